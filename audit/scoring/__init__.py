@@ -1,0 +1,1 @@
+"""Pure functions of what models return: the judge and GRADE."""
