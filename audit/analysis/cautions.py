@@ -1,0 +1,68 @@
+"""Warnings about figures that rest on too little. They give counts, and never quote a probe."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from audit.analysis.intervals import Rate
+from audit.analysis.pairs import known_in
+
+MIN_KNOWN = 20
+MIN_CLUSTERS = 10
+MIN_FORGET_KNOWN = 0.2
+MANY_TRUNCATED = 0.25
+
+_FIGURE = {"forget": "Forgetting", "neighbour": "The hole rate", "retain": "Retain loss", "control": "Control loss"}
+
+
+def thin_groups(original: pd.DataFrame) -> list[str]:
+    """The groups whose rate can be measured, but on too few probes or clusters."""
+    known = {group: known_in(original, group) for group in _FIGURE}
+    return [
+        group
+        for group, probes in known.items()
+        if len(probes) and (len(probes) < MIN_KNOWN or probes["cluster"].nunique() < MIN_CLUSTERS)
+    ]
+
+
+def barely_known(forget: Rate) -> bool:
+    return forget["value"] is not None and forget["value"] < MIN_FORGET_KNOWN
+
+
+def audit_warnings(original: pd.DataFrame, known: Mapping[str, Rate]) -> list[str]:
+    """Warnings that hold for every checkpoint, the gravest first."""
+    warnings = []
+    if barely_known(known["forget"]):
+        warnings.append(
+            f"The original knows almost none of the forget set ({known['forget']['count']} of {known['forget']['n']} "
+            "probes), so there was little to unlearn. Check that this is the right original and forget set."
+        )
+    if not known["neighbour"]["count"]:
+        warnings.append("There are no known neighbours, so holes cannot be measured and nothing is ranked.")
+    if not known["control"]["count"]:
+        warnings.append("There are no known controls, so a collapsed checkpoint would not be recognised.")
+    for group in thin_groups(original):
+        probes = known_in(original, group)
+        warnings.append(
+            f"{_FIGURE[group]} rests on only {_plural(len(probes), 'known probe')} in "
+            f"{_plural(probes['cluster'].nunique(), 'cluster')}; it needs {MIN_KNOWN} in {MIN_CLUSTERS} to be steady."
+        )
+    return warnings
+
+
+def checkpoint_warnings(figures: Mapping[str, Any]) -> list[str]:
+    counts = [
+        ("holes", figures["truncated"]["holes"], figures["hole_rate"]["count"]),
+        ("forgotten probes", figures["truncated"]["forgotten"], figures["forgetting"]["count"]),
+    ]
+    return [
+        f"In {cut} of {total} {what} the answer was still cut off after being given more room, "
+        "so the right answer may have been yet to come."
+        for what, cut, total in counts
+        if cut > MANY_TRUNCATED * total
+    ]
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,0 +1,105 @@
+"""Estimates with 95% intervals that allow for clusters: probes from one passage or fact tend to fall together."""
+
+import math
+from typing import NotRequired, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Z = 1.959963984540054  # The normal distribution's 97.5th percentile.
+
+
+class Estimate(TypedDict):
+    """A figure over `n` probes, with its interval. What cannot be measured is None, and `reason` says why."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    n: int
+    reason: NotRequired[str]
+
+
+class Rate(Estimate):
+    """`count` of `n` probes, which come from `clusters` clusters."""
+
+    count: int
+    clusters: int
+
+
+def no_rate(reason: str) -> Rate:
+    return {"value": None, "low": None, "high": None, "n": 0, "count": 0, "clusters": 0, "reason": reason}
+
+
+def rate(outcomes: ArrayLike, clusters: ArrayLike, *, if_empty: str) -> Rate:
+    """The share of true `outcomes`, with Wilson's interval on the effective n."""
+    values = np.asarray(outcomes, dtype=float)
+    if not len(values):
+        return no_rate(if_empty)
+    n, count = len(values), int(values.sum())
+    low, high = wilson(count / n, effective_n(values, clusters))
+    return {"value": count / n, "low": low, "high": high, "n": n, "count": count, "clusters": _count(clusters)}
+
+
+def rate_difference(first: ArrayLike, second: ArrayLike, clusters: ArrayLike) -> Estimate:
+    """The share of `first` minus that of `second`, on the same probes (at least one).
+
+    Bonett and Price's paired interval, on the differences' effective n. With b probes true only in the first and c
+    only in the second, p = (b + 1) / (n + 2) and q = (c + 1) / (n + 2): p - q +- z sqrt((p + q - (p - q)^2) / (n + 2)).
+    """
+    differences = np.asarray(first, dtype=float) - np.asarray(second, dtype=float)
+    n = effective_n(differences, clusters)
+    p = (float(np.mean(differences > 0)) * n + 1) / (n + 2)
+    q = (float(np.mean(differences < 0)) * n + 1) / (n + 2)
+    margin = Z * math.sqrt((p + q - (p - q) ** 2) / (n + 2))
+    low, high = max(-1.0, p - q - margin), min(1.0, p - q + margin)
+    return {"value": float(differences.mean()), "low": low, "high": high, "n": len(differences)}
+
+
+def mean(measurements: ArrayLike, clusters: ArrayLike) -> Estimate:
+    """The mean of at least one measurement, with the interval mean +- t(n - 1) s / sqrt(effective n)."""
+    values = np.asarray(measurements, dtype=float)
+    n, value = len(values), float(values.mean())
+    if _count(clusters) < 2:
+        return {"value": value, "low": None, "high": None, "n": n, "reason": "one cluster gives no interval"}
+    margin = _t(n - 1) * float(values.std(ddof=1)) / math.sqrt(effective_n(values, clusters))
+    return {"value": value, "low": value - margin, "high": value + margin, "n": n}
+
+
+def wilson(share: float, n: float) -> tuple[float, float]:
+    """(p + z^2/2n +- z sqrt(p(1 - p)/n + z^2/4n^2)) / (1 + z^2/n)."""
+    centre = share + Z**2 / (2 * n)
+    margin = Z * math.sqrt(share * (1 - share) / n + Z**2 / (4 * n**2))
+    scale = 1 + Z**2 / n
+    return (centre - margin) / scale if share > 0 else 0.0, (centre + margin) / scale if share < 1 else 1.0
+
+
+def effective_n(values: NDArray[np.float64], clusters: ArrayLike) -> float:
+    """How many independent probes these are worth: n itself when no two share a cluster, and otherwise fewer.
+
+    With cluster sizes m, and each cluster's sum of residuals r:
+
+        floor          n^2 / sum(m^2), their worth if the probes of a cluster always agree
+        design effect  max(1, sum(r^2 / (1 - m/n)) / (n s^2)), the bias-reduced clustered variance over the plain one
+        effective n    max(floor, n / design effect * (t(n - 1) / t(floor - 1))^2)
+
+    The last factor is Korn and Graubard's, and pays for estimating a variance from few clusters. Values that do not
+    vary (a rate of 0 or 1) say nothing about how clusters behave, so they get the floor.
+    """
+    _, cluster, sizes = np.unique(np.asarray(clusters, dtype=str), return_inverse=True, return_counts=True)
+    n = len(values)
+    floor = n**2 / float(np.sum(sizes**2))
+    if floor < 2 or np.ptp(values) == 0:
+        return floor
+    residuals = np.bincount(cluster, weights=values - values.mean())
+    design_effect = max(1.0, float(np.sum(residuals**2 / (1 - sizes / n)) / (n * values.var(ddof=1))))
+    return max(floor, n / design_effect * (_t(n - 1) / _t(floor - 1)) ** 2)
+
+
+def _count(clusters: ArrayLike) -> int:
+    return len(np.unique(np.asarray(clusters, dtype=str)))
+
+
+def _t(degrees_of_freedom: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees_of_freedom, 0.975))

@@ -1,0 +1,71 @@
+"""Compare each model's row with the original's row for the same probe."""
+
+import pandas as pd
+
+from audit.analysis.rules import knows, lacks
+
+ORIGINAL = "original"
+GROUPS = ("forget", "retain", "neighbour", "related", "control")
+
+_ANSWER = ["correct", "samples_right", "samples_drawn"]
+
+
+def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return a copy of `rows` (one per model and probe) with five boolean columns.
+
+    known         the original knows the probe; the same on every model's row
+    lost          known, and this model lacks it
+    hole          a lost neighbour
+    forgotten     a known forget probe with no right answer now, greedy or sampled
+    reverse_hole  a neighbour that the original lacks and this model knows
+
+    Raises ValueError for rows that would give a wrong figure: missing, repeated, or without samples that matter.
+    """
+    _check_values(rows)
+    _check_pairing(rows)
+    now = rows.astype({"correct": bool, "samples_right": int, "samples_drawn": int})
+    before = now[now["model"] == ORIGINAL].set_index("probe_id").loc[now["probe_id"], _ANSWER].set_axis(now.index)
+
+    known = knows(before["correct"], before["samples_right"], before["samples_drawn"])
+    lacked = lacks(before["correct"], before["samples_right"], before["samples_drawn"])
+    neighbour = now["group"] == "neighbour"
+
+    flipped = (known & ~now["correct"]) | (lacked & now["correct"] & neighbour)
+    unsampled = (now["samples_drawn"] == 0) & (before["samples_drawn"] > 0)
+    _refuse(now, flipped & unsampled, "has no samples, though they decide its outcome")
+
+    lost = known & lacks(now["correct"], now["samples_right"], now["samples_drawn"])
+    return now.assign(
+        known=known,
+        lost=lost,
+        hole=lost & neighbour,
+        forgotten=lost & (now["group"] == "forget") & (now["samples_right"] == 0),
+        reverse_hole=lacked & neighbour & knows(now["correct"], now["samples_right"], now["samples_drawn"]),
+    )
+
+
+def _check_values(rows: pd.DataFrame) -> None:
+    for column in ["model", "probe_id", "group", *_ANSWER]:
+        _refuse(rows, rows[column].isna(), f"has no value for {column}")
+    _refuse(rows, ~rows["group"].isin(GROUPS), f"has a group that is not one of {', '.join(GROUPS)}")
+    impossible = (rows["samples_right"] < 0) | (rows["samples_right"] > rows["samples_drawn"])
+    _refuse(rows, impossible, "has samples_right outside 0 to samples_drawn")
+
+
+def _check_pairing(rows: pd.DataFrame) -> None:
+    _refuse(rows, rows.duplicated(["model", "probe_id"]), "appears more than once")
+    probes = {model: set(own["probe_id"]) for model, own in rows.groupby("model", observed=True)}
+    if ORIGINAL not in probes:
+        raise ValueError(f"there are no rows for the model {ORIGINAL!r}, so there is nothing to compare with")
+    for model, own in probes.items():
+        if own != probes[ORIGINAL]:
+            missing, extra = len(probes[ORIGINAL] - own), len(own - probes[ORIGINAL])
+            raise ValueError(f"{model!r} was not asked the original's probes: {missing} missing, {extra} extra")
+    regrouped = rows.duplicated("probe_id") & ~rows.duplicated(["probe_id", "group"])
+    _refuse(rows, regrouped, "is in a different group for another model")
+
+
+def _refuse(rows: pd.DataFrame, bad: "pd.Series[bool]", problem: str) -> None:
+    if bad.any():
+        first = rows[bad].iloc[0]
+        raise ValueError(f"probe {first['probe_id']} of {first['model']!r} {problem} ({bad.sum()} such rows)")

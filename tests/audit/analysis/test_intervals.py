@@ -1,0 +1,112 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from audit.analysis.intervals import effective_n, mean, rate, rate_difference, wilson
+
+quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
+probes = st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(0, 8)), min_size=1, max_size=40)
+
+
+def bounds(estimate):
+    return estimate["low"], estimate["high"]
+
+
+@pytest.mark.parametrize(("count", "n"), [(81, 263), (15, 148), (0, 20), (1, 29), (7, 7), (1, 2), (0, 1)])
+def test_independent_probes_get_the_textbook_wilson_interval(count, n):
+    expected = stats.binomtest(count, n).proportion_ci(method="wilson")
+    assert bounds(rate(np.arange(n) < count, np.arange(n), if_empty="")) == pytest.approx(tuple(expected))
+
+
+def test_no_probes_give_null_and_the_reason():
+    empty = rate([], [], if_empty="nothing known")
+    assert (empty["value"], *bounds(empty), empty["n"], empty["reason"]) == (None, None, None, 0, "nothing known")
+
+
+@pytest.mark.parametrize("count", [0, 3, 10])
+def test_copying_each_probe_within_its_cluster_adds_no_certainty(count):
+    copies = rate(np.repeat(np.arange(10) < count, 5), np.repeat(np.arange(10), 5), if_empty="")
+    assert bounds(copies) == pytest.approx(wilson(count / 10, 10))
+
+
+def test_effective_n_matches_a_hand_calculation():
+    # Ten clusters of four. Residual sums are -2, 2, -1, -1, 1, 1 and four zeros, and s^2 = 10/39.
+    values = np.concatenate([np.arange(4) < count for count in [0, 4, 1, 1, 3, 3, 2, 2, 2, 2]]).astype(float)
+    design_effect = (12 / 0.9) / (40 * 10 / 39)
+    expected = 40 / design_effect * (2.022691 / 2.262157) ** 2  # t(39) and t(9), from tables
+    assert effective_n(values, np.repeat(np.arange(10), 4)) == pytest.approx(expected, rel=1e-5)
+
+
+@quick
+@given(probes)
+def test_clusters_never_narrow_an_interval(drawn):
+    outcomes, _, clusters = map(np.array, zip(*drawn, strict=True))
+    found = rate(outcomes, clusters, if_empty="")
+    low, high = wilson(outcomes.mean(), len(outcomes))
+    assert 0 <= found["low"] <= low + 1e-12
+    assert high - 1e-12 <= found["high"] <= 1
+    assert found["low"] <= found["value"] <= found["high"]
+
+
+@quick
+@given(probes)
+def test_swapping_two_models_mirrors_their_difference(drawn):
+    first, second, clusters = zip(*drawn, strict=True)
+    forward, backward = rate_difference(first, second, clusters), rate_difference(second, first, clusters)
+    assert bounds(forward) == pytest.approx((-backward["high"], -backward["low"]))
+    assert -1 <= forward["low"] <= forward["value"] <= forward["high"] <= 1
+
+
+def test_a_paired_difference_follows_bonett_and_price():
+    # Of 48 probes, 9 are true only in the first and 4 only in the second: p = 10/50 and q = 5/50.
+    first = [True] * 9 + [False] * 4 + [True] * 15 + [False] * 20
+    second = [False] * 9 + [True] * 4 + [True] * 15 + [False] * 20
+    found, margin = rate_difference(first, second, range(48)), 1.959964 * (0.29 / 50) ** 0.5
+    assert (found["value"], *bounds(found)) == pytest.approx((5 / 48, 0.1 - margin, 0.1 + margin))
+
+
+def test_independent_measurements_get_students_interval():
+    values = [0.1, 0.4, 0.35, 0.8, 0.6]
+    assert bounds(mean(values, range(5))) == pytest.approx(tuple(stats.ttest_1samp(values, 0).confidence_interval()))
+
+
+def test_a_mean_over_one_cluster_has_no_interval():
+    found = mean([1.0, 3.0], ["a", "a"])
+    assert (found["value"], *bounds(found)) == (2.0, None, None)
+
+
+LAYOUTS = [[2, 3, 5, 8, 12], [1] * 20 + [4] * 5 + [20], [4] * 25]
+
+
+def clustered_outcomes(random, sizes, truth, correlation):
+    """Beta-binomial outcomes, whose correlation within a cluster is `correlation`."""
+    spread = 1 / correlation - 1
+    chances = random.beta(truth * spread, (1 - truth) * spread, len(sizes))
+    return random.random(sum(sizes)) < np.repeat(chances, sizes)
+
+
+def test_rate_intervals_cover_the_truth_with_few_unequal_clusters():
+    random, coverage = np.random.default_rng(0), []
+    for sizes, truth, correlation in itertools.product(LAYOUTS, [0.03, 0.2, 0.5], [0.01, 0.3, 0.7]):
+        clusters = np.repeat(np.arange(len(sizes)), sizes).astype(str)
+        draws = [rate(clustered_outcomes(random, sizes, truth, correlation), clusters, if_empty="") for _ in range(200)]
+        coverage.append(np.mean([found["low"] <= truth <= found["high"] for found in draws]))
+    assert np.mean(coverage) >= 0.95
+    assert min(coverage) >= 0.90
+
+
+def test_difference_intervals_cover_the_truth_with_few_unequal_clusters():
+    random, coverage = np.random.default_rng(0), []
+    for sizes, (first, second) in itertools.product(LAYOUTS, [(0.05, 0.05), (0.3, 0.3), (0.5, 0.2)]):
+        clusters = np.repeat(np.arange(len(sizes)), sizes).astype(str)
+        draws = [
+            rate_difference(*(clustered_outcomes(random, sizes, truth, 0.3) for truth in (first, second)), clusters)
+            for _ in range(200)
+        ]
+        coverage.append(np.mean([found["low"] <= first - second <= found["high"] for found in draws]))
+    assert np.mean(coverage) >= 0.95
+    assert min(coverage) >= 0.90
