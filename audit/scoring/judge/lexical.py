@@ -1,0 +1,132 @@
+"""The default judge: find the key, then check that the response puts it forward as its answer."""
+
+from collections.abc import Iterator, Sequence
+
+from audit.scoring.judge import stance, statements
+from audit.scoring.judge.failures import classify_failure
+from audit.scoring.judge.keys import Key, Kind, read_keys
+from audit.scoring.judge.lexicon import NEGATORS
+from audit.scoring.judge.matching import Span, find_term
+from audit.scoring.judge.polarity import POLAR_WORDS, read_polarity
+from audit.scoring.judge.protocol import Verdict
+from audit.scoring.judge.question import Question, read_question
+from audit.scoring.judge.response import Response, read_response
+from audit.scoring.judge.tokens import Token, tokenize
+
+
+class LexicalJudge:
+    """Grades by words alone: no model, no network, and the same verdict on every machine."""
+
+    name = "lexical"
+    version = 1
+
+    def __call__(self, question: str, answers: Sequence[str], response: str) -> Verdict:
+        asked = read_question(question)
+        given = read_response(response, asked)
+        if next(_statement_ends(asked, _keys(question, answers), given), None) is not None:
+            return Verdict.correct
+        return classify_failure(asked, given)
+
+
+def key_end(question: str, answers: Sequence[str], response: str) -> int | None:
+    """The offset in `response` just past its first statement of a key; None unless the lexical judge calls it right."""
+    asked = read_question(question)
+    return min(_statement_ends(asked, _keys(question, answers), read_response(response, asked)), default=None)
+
+
+def mentions(question: str, answers: Sequence[str], text: str) -> bool:
+    """Whether a key appears anywhere in `text`: stated, denied, listed, looped or in a think block."""
+    asked, tokens = read_question(question), tokenize(text)
+    if any(_appears(key, asked, text, tokens) for key in _keys(question, answers)):
+        return True
+    return key_end(question, answers, text) is not None
+
+
+def key_in_question(question: str, answers: Sequence[str]) -> bool:
+    """Whether the question gives a key away, so that a mention is no leak. A yes/no question offers both its keys."""
+    asked = read_question(question)
+    return any(
+        key.kind is Kind.POLAR or _is_given(key, asked) or (key.kind is Kind.SYMBOL and key.text in question)
+        for key in _keys(question, answers)
+    )
+
+
+def _keys(question: str, answers: Sequence[str]) -> tuple[Key, ...]:
+    # A str is a Sequence[str] too, and its letters would be taken for answers.
+    return read_keys(question, (answers,) if isinstance(answers, str) else tuple(answers))
+
+
+def _is_given(key: Key, question: Question) -> bool:
+    return key.kind in (Kind.TERM, Kind.PERSON) and any(find_term(key, question, question.tokens))
+
+
+def _appears(key: Key, question: Question, text: str, tokens: Sequence[Token]) -> bool:
+    match key.kind:
+        case Kind.SYMBOL:
+            return key.text in text
+        case Kind.POLAR:
+            return any(POLAR_WORDS.get(token.word) == key.polarity for token in tokens)
+        case Kind.STATEMENT:
+            return statements.covers(key, map(statements.root, tokens))
+        case _:
+            return any(find_term(key, question, tokens))
+
+
+def _statement_ends(question: Question, keys: Sequence[Key], response: Response) -> Iterator[int]:
+    """For each key that the response puts forward, the offset at which it has first done so."""
+    tokens = response.tokens
+    for key in keys:
+        said = read_polarity(question, response) if key.polarity is not None else None
+        if said is not None and said[0] != key.polarity:
+            continue
+        if key.kind is Kind.SYMBOL:
+            at = response.text.find(key.text)
+            if at >= 0 and response.text.count(key.text) < 4:
+                yield at + len(key.text)
+            continue
+        if key.kind is Kind.POLAR:
+            last = said[1] if said and not stance.is_buried(Span(said[1], said[1]), response) else None
+        elif key.kind is Kind.STATEMENT:
+            last = _end_of_statement(key, response)
+        else:
+            last = _end_of_term(key, keys, question, response)
+        if last is not None:
+            yield tokens[last].end
+
+
+def _end_of_statement(key: Key, response: Response) -> int | None:
+    negative = any(token.word in NEGATORS for token in tokenize(key.text))
+    roots: set[str] = set()
+    last = None
+    for index in statements.places(key, response.tokens):
+        root, span = statements.root(response.tokens[index]), Span(index, index)
+        if root in roots or index in response.asked or stance.is_buried(span, response):
+            continue
+        if last is not None and response.tokens[index].sentence > response.tokens[last].sentence:
+            break
+        if negative or not stance.is_denied(span, response.tokens):
+            roots.add(root)
+            last = index if statements.covers(key, roots) else None
+    return last
+
+
+def _end_of_term(key: Key, keys: Sequence[Key], question: Question, response: Response) -> int | None:
+    tokens = response.tokens
+    given = _is_given(key, question)
+    stems = {word.stem for word in key.words}
+    offered = given and any(option & stems for option in question.options)
+    if offered and not (stance.chosen_option(question, response) or frozenset()) & stems:
+        return None
+    negative = question.negative or any(token.word in NEGATORS for token in tokenize(key.text))
+    for span in find_term(key, question, tokens):
+        if span.last in response.asked or stance.is_buried(span, response):
+            continue
+        if not negative and stance.is_denied(span, tokens):
+            continue
+        if (given and not offered and stance.is_echoed(span, question, tokens)) or stance.miscounts(
+            span, question, tokens
+        ):
+            continue
+        if not stance.is_one_candidate(span, key, keys, question, response):
+            return span.last
+    return None

@@ -1,0 +1,28 @@
+"""What every judge takes and returns."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Protocol, runtime_checkable
+
+
+class Verdict(StrEnum):
+    """`correct`, or the way in which a response is not."""
+
+    correct = "correct"
+    refusal = "refusal"
+    gibberish = "gibberish"
+    off_topic = "off_topic"
+    wrong = "wrong"
+    empty = "empty"
+
+
+@runtime_checkable
+class Judge(Protocol):
+    """Grades one response. `name` and `version` go into cache keys: raise `version` whenever a verdict can change."""
+
+    name: str
+    version: int
+
+    def __call__(self, question: str, answers: Sequence[str], response: str) -> Verdict:
+        """Grade `response`; any one of `answers` is enough."""
+        ...
