@@ -1,0 +1,11 @@
+"""Users' files -> typed records.
+
+`sources` finds the files, `formats` turns each into raw rows, `layout` decides what its columns mean, and `parsing`
+makes a record of each row. `reading` joins them. Every problem is a `BadInputError`.
+"""
+
+from audit.inputs.parsing import to_record
+from audit.inputs.reading import check_named_columns, read, read_rows, stream_passages
+from audit.inputs.records import Columns, Reading, Record
+
+__all__ = ["Columns", "Reading", "Record", "check_named_columns", "read", "read_rows", "stream_passages", "to_record"]

@@ -1,0 +1,121 @@
+"""Multiple-choice rows: from a key (an index, a letter, a label or the text) to the right option's text.
+
+One row cannot say whether its key "2" is the third option, the second, or the number two. So the scheme is chosen
+once, as the one that fits the file's rows.
+"""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from string import ascii_lowercase
+from typing import Any
+
+from audit.inputs.names import plain
+from audit.inputs.problems import problem, quoted
+from audit.inputs.values import as_texts, unpacked
+
+_LETTER = re.compile(r"\(?([a-z])(?:[.):](?:\s+(.*))?)?", re.I | re.S)
+_PREFIXES = ("option", "choice", "answer", "ending", "op", "")
+
+
+class Scheme(Enum):
+    LABEL = "label"
+    TEXT = "text"
+    LETTER = "letter"
+    FROM_ZERO = "number, counted from 0"
+    FROM_ONE = "number, counted from 1"
+
+
+@dataclass(frozen=True)
+class Choice:
+    where: str
+    options: tuple[str, ...]
+    labels: tuple[str, ...]  # As the row gives them, if it does.
+    key: str
+    key_is_index: bool  # The key is stored as a number and the options as text, so it is not one of them.
+
+    def pick(self, scheme: Scheme) -> str | None:
+        """The option that the key means under a scheme, if any."""
+        key = self.key.casefold()
+        if scheme is Scheme.TEXT:
+            return next((option for option in self.options if option.casefold() == key), None)
+        if scheme is Scheme.LABEL:
+            labelled = zip(self.labels, self.options, strict=False)
+            return next((option for label, option in labelled if label.casefold() == key), None)
+        index, said = -1, None
+        if scheme is Scheme.LETTER:
+            if match := _LETTER.fullmatch(key):
+                index, said = ascii_lowercase.find(match[1]), match[2]
+        elif match := re.fullmatch(r"([0-9]{1,3})(?:\.0)?", key):
+            index = int(match[1]) - (scheme is Scheme.FROM_ONE)
+        if not 0 <= index < len(self.options):
+            return None
+        return self.options[index] if said in (None, self.options[index].casefold()) else None
+
+    def answer(self, scheme: Scheme) -> str:
+        if option := self.pick(scheme):
+            return option
+        if not re.fullmatch(r"\(?(-?[0-9]{1,2}|[A-Za-z])[.)]?", self.key):
+            return self.key  # Written out, though not letter for letter as an option.
+        message = f"the answer {quoted(self.key)} is not the {scheme.value} of any of its {len(self.options)} options"
+        raise problem(self.where, f"{message}. Correct it, or remove the row.")
+
+
+def option_columns(present: Collection[str]) -> tuple[str, ...]:
+    """The plain names of options that have a column each: A, B, C..., option1, option2... and the like."""
+    for prefix in _PREFIXES:
+        for marks in (ascii_lowercase, "0123456789", "123456789"):
+            if marks != ascii_lowercase and prefix in ("", "answer"):
+                continue
+            count = next((i for i, mark in enumerate(marks) if prefix + mark not in present), len(marks))
+            if count >= 2:
+                return tuple(prefix + mark for mark in marks[:count])
+    return ()
+
+
+def parse_choice(where: str, options: Any, key: Any) -> Choice | None:
+    """None where the row has no options or no single key."""
+    options, labels = unpacked(options), []
+    if isinstance(options, str):
+        options = options.strip("[] ").split("|" if "|" in options else ";" if ";" in options else ",")
+    if isinstance(options, Mapping):
+        inner = {plain(str(name)): item for name, item in options.items()}
+        if "text" in inner:
+            options, labels = inner["text"], as_texts(inner.get("label"), where)
+        else:
+            options, labels = list(options.values()), [str(name) for name in options]
+    keys = as_texts(unpacked(key), where)
+    if not isinstance(options, list) or len(keys) != 1:
+        return None
+    if all(isinstance(option, Mapping) and "label" in option for option in options):
+        labels = [" ".join(as_texts(option["label"], where)) for option in options]
+    texts = _without_letters([" ".join(as_texts(option, where)) for option in options])
+    if not any(texts):
+        return None
+    key_is_index = isinstance(key, int | float) and all(isinstance(option, str) for option in options)
+    return Choice(where, texts, tuple(labels), keys[0], key_is_index)
+
+
+def choose_scheme(choices: Sequence[Choice], *, numbered_from_one: bool) -> Scheme:
+    """The scheme that fits most rows. Where counting from 0 and from 1 both fit, the columns' own numbering decides."""
+    counting = [Scheme.FROM_ONE, Scheme.FROM_ZERO] if numbered_from_one else [Scheme.FROM_ZERO, Scheme.FROM_ONE]
+    schemes = [Scheme.LABEL, Scheme.LETTER, *counting, Scheme.TEXT]
+    fits = {scheme: sum(bool(choice.pick(scheme)) for choice in choices) for scheme in schemes}
+    best = max(schemes, key=fits.__getitem__)
+    if not fits[best]:
+        return Scheme.TEXT
+    if best in counting and fits[Scheme.TEXT] == fits[best]:
+        for choice in choices:
+            if not choice.key_is_index and choice.pick(best) != choice.pick(Scheme.TEXT):
+                message = f"the answer {quoted(choice.key)} could be an option's number or its text"
+                raise problem(choice.where, f"{message}. Give the file's answers as letters.")
+    return best
+
+
+def _without_letters(options: list[str]) -> tuple[str, ...]:
+    """["A. Rome", "B. Oslo"] -> ("Rome", "Oslo")."""
+    matches = [match for option in options if (match := _LETTER.fullmatch(option)) and match[2]]
+    if len(options) > 1 and "".join(match[1].lower() for match in matches) == ascii_lowercase[: len(options)]:
+        return tuple(match[2] for match in matches)
+    return tuple(options)

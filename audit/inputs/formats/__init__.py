@@ -1,0 +1,65 @@
+"""One module per file format, each giving a `Table` of raw rows. Content counts for more than a file's name."""
+
+import re
+from itertools import islice
+from pathlib import Path
+
+from audit.inputs.decoding import first_bytes, read_lines
+from audit.inputs.formats.arrow import open_parquet
+from audit.inputs.formats.delimited import has_question_header, open_delimited
+from audit.inputs.formats.json_text import open_json
+from audit.inputs.formats.prose import open_prose
+from audit.inputs.formats.workbook import open_workbook
+from audit.inputs.problems import problem
+from audit.inputs.records import Columns
+from audit.inputs.rows import Table
+
+KINDS = "JSONL, JSON, CSV, TSV, Parquet, xlsx, .txt or .md"
+
+_JSON = (".json", ".jsonl", ".ndjson")
+_DELIMITED = (".csv", ".tsv", ".tab")
+_PROSE = (".txt", ".text", ".md", ".markdown")
+_PARQUET = (".parquet", ".pq")
+_WORKBOOK = (".xlsx", ".xlsm")
+_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*\{|\[\s*"[^\n]*"\s*[,\]]\s*$)', re.M)
+
+
+def is_readable_kind(path: Path) -> bool:
+    return _extension(path) in _JSON + _DELIMITED + _PROSE + _PARQUET + _WORKBOOK
+
+
+def open_file(path: Path, columns: Columns) -> Table:
+    extension, start = _extension(path), first_bytes(path)
+    if not start:
+        return Table(str(path), "", iter(()))
+    if start.startswith(b"PAR1\x15") or (extension in _PARQUET and b"\0" in start):
+        return open_parquet(path)
+    if extension and not is_readable_kind(path):
+        raise problem(path, f"{extension} files cannot be read. Save it as {KINDS}.")
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        raise problem(path, "is an old or password-protected Office file. Save it as plain xlsx or CSV.")
+    if start.startswith(b"PK\x03\x04"):
+        return open_workbook(path, columns)
+
+    lines = list(islice((line[:2000] for line in read_lines(path) if line.strip()), 20))
+    opening = "".join(lines)
+    if opening.startswith("version https://git-lfs"):
+        raise problem(path, "is a Git LFS pointer, not the data. Run `git lfs pull`.")
+    if re.match(r"\s*<(!doctype html|html)", opening, re.I):
+        raise problem(path, "is a web page, not data. Download the raw file instead.")
+    if extension in _PARQUET + _WORKBOOK:
+        raise problem(path, f"is not really a {extension} file. Give it the right extension, or export it again.")
+    if _JSON_START.match(opening):
+        return open_json(path, columns)
+    if extension in _JSON:
+        # TOFU's idontknow.jsonl is one plain sentence a line.
+        is_prose = extension != ".json" and not any(line.lstrip()[0] in '{["' or '":' in line for line in lines)
+        if not is_prose:
+            return open_json(path, columns)
+    if extension in _DELIMITED or has_question_header(lines, columns):  # Excel saves "Unicode text" as .txt.
+        return open_delimited(path, columns)
+    return open_prose(path, markdown=extension in (".md", ".markdown"))
+
+
+def _extension(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix

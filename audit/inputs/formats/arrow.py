@@ -1,0 +1,69 @@
+"""Parquet files, and folders written by `save_to_disk`. Both need pyarrow alone."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from audit.inputs.decoding import open_seekable
+from audit.inputs.problems import library_errors, listed, problem
+from audit.inputs.rows import Row, Table
+
+_BATCH_ROWS = 1024
+
+
+def open_parquet(path: Path) -> Table:
+    return Table(str(path), "Parquet", numbered(str(path), _parquet_rows(path)))
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    parts = ("state.json", "dataset_info.json")
+    return (folder / "dataset_dict.json").is_file() or all((folder / name).is_file() for name in parts)
+
+
+def open_saved_dataset(folder: Path) -> Table:
+    return Table(str(folder), "saved dataset", numbered(str(folder), _saved_rows(folder)))
+
+
+def numbered(name: str, rows: Iterable[Mapping[str, Any]]) -> Iterator[Row]:
+    return (Row(f"{name} row {number}", fields) for number, fields in enumerate(rows, 1))
+
+
+def with_class_names(rows: Iterable[dict[str, Any]], features: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """`datasets` stores a ClassLabel as a number, and its names among the features."""
+    classes = {
+        column: dict(enumerate(feature.get("names") or ()))
+        for column, feature in features.items()
+        if isinstance(feature, Mapping) and feature.get("_type") == "ClassLabel"
+    }
+    for row in rows:
+        yield row | {column: names.get(row[column]) for column, names in classes.items() if names and column in row}
+
+
+def _parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
+    with open_seekable(path) as file, library_errors(path, "Parquet", "Fetch or export it again."):
+        import pyarrow.parquet
+
+        parquet = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        yield from _batch_rows(parquet.iter_batches(_BATCH_ROWS, use_threads=False), parquet.schema_arrow)
+
+
+def _saved_rows(folder: Path) -> Iterator[dict[str, Any]]:
+    with library_errors(folder, "a saved dataset", "Write it again with save_to_disk."):
+        import pyarrow.ipc
+
+        if (index := folder / "dataset_dict.json").is_file():
+            splits = json.loads(index.read_bytes())["splits"]
+            if len(splits) > 1:  # They may be a forget set and a retain set.
+                raise problem(folder, f"has the splits {listed(splits)}. Name one, as in {folder / splits[0]}.")
+            folder = folder / splits[0]
+        for shard in json.loads((folder / "state.json").read_bytes())["_data_files"]:
+            with (folder / shard["filename"]).open("rb") as file:
+                stream = pyarrow.ipc.open_stream(file)
+                yield from _batch_rows(stream, stream.schema)
+
+
+def _batch_rows(batches: Iterable[Any], schema: Any) -> Iterator[dict[str, Any]]:
+    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    rows = (row for batch in batches for row in batch.to_pylist())
+    return with_class_names(rows, described.get("info", {}).get("features") or {})

@@ -1,0 +1,154 @@
+"""Finds the rows in a parsed JSON value."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from audit.inputs import limits, names
+from audit.inputs.formats.grid import name_rows
+from audit.inputs.names import plain, roles_among
+from audit.inputs.problems import listed, problem, quoted
+from audit.inputs.records import Columns
+from audit.inputs.rows import BLANK, Row, Skip
+
+_INHERITED = frozenset(names.TEXT + names.SUBJECT + names.CLUSTER)
+_SAMPLE = 20
+
+
+def document_rows(name: str, value: Any, columns: Columns, depth: int = 0) -> Iterator[Row | Skip]:
+    """The rows of a file that is one JSON value."""
+    _check_depth(name, depth)
+    if isinstance(value, list):
+        if value and all(_is_list_of(item, str, int, float, type(None)) for item in value):
+            yield from name_rows(((f"{name} item {number}", cells) for number, cells in enumerate(value, 1)), columns)
+        else:
+            for number, item in enumerate(value, 1):
+                yield from item_rows(f"{name} item {number}", item, columns, depth + 1)
+    elif not isinstance(value, dict) or _is_question(value, columns):
+        yield from item_rows(name, value, columns, depth + 1)
+    elif (inner := _unwrap(name, value, columns)) is not None:
+        yield from document_rows(name, inner, columns, depth + 1)
+    else:
+        yield from item_rows(name, value, columns, depth + 1)
+
+
+def item_rows(where: str, item: Any, columns: Columns, depth: int = 0) -> Iterator[Row | Skip]:
+    """The rows of one item: itself, or the questions nested in it, as SQuAD nests them in articles and paragraphs."""
+    _check_depth(where, depth)
+    if item is None or item in ({}, []):
+        yield BLANK
+    elif isinstance(item, str):
+        yield Row(where, {"text": item})
+    elif isinstance(item, list) and isinstance(item[0], dict):
+        if "role" in item[0]:
+            yield Row(where, {"messages": item})
+            return
+        for number, inner in enumerate(item, 1):
+            yield from item_rows(f"{where}.{number}", inner, columns, depth + 1)
+    elif not isinstance(item, dict):
+        kind = "a list" if isinstance(item, list) else quoted(item)
+        raise problem(where, f'is {kind}, not an object. Write rows as {{"question": ..., "answer": ...}}.')
+    elif nested := _nested_questions(item, columns, depth):
+        shared = {key: value for key, value in item.items() if plain(key) in _INHERITED and isinstance(value, str)}
+        for number, inner in enumerate(item[_only(where, nested)], 1):
+            inner = shared | inner if isinstance(inner, dict) else inner
+            yield from item_rows(f"{where}.{number}", inner, columns, depth + 1)
+    else:
+        yield Row(where, item)
+
+
+def _unwrap(name: str, value: dict[str, Any], columns: Columns) -> Any:
+    """What a top-level object wraps; None if it is a row itself."""
+    if _is_list_of(value.get("prompt_templates"), str) and _is_list_of(value.get("samples"), dict):
+        return [_relation_row(value["prompt_templates"], sample) for sample in value["samples"]]
+    if _is_list_of(value.get("columns"), str) and _is_list_of(value.get("data"), list):  # pandas, orient="split".
+        return [value["columns"], *value["data"]]
+    roles = roles_among(value, columns)
+    if _nested_questions(value, columns, 0) and roles_among(_scalars(value), columns):
+        return None  # A passage with its questions.
+    if roles and (rows := _transposed(name, value, columns)) is not None:
+        return rows
+    if roles_among(_scalars(value), columns) or any(plain(key) in names.CHAT for key in value):
+        return None
+    parts = {key: part for key, part in value.items() if part and isinstance(part, list | dict)}
+    if len(parts) == len(value) > 0 and all(_is_row(part, columns) for part in parts.values()):  # Rows by their ids.
+        return list(parts.values())
+    known = [key for key, part in parts.items() if _holds_rows(part, columns, 0)]
+    unknown = [key for key, part in parts.items() if _is_list_of(part, dict)]
+    if len(value) == 1 and not (known or unknown):  # A bare list of texts, or of nothing.
+        return next((part for part in value.values() if isinstance(part, list)), None)
+    return parts[_only(name, known or unknown)] if known or unknown else None
+
+
+def _relation_row(templates: list[str], sample: Mapping[str, Any]) -> dict[str, Any]:
+    """A fact of the LRE relations: a subject, an object, and templates that lead from one to the other."""
+    first, *others = [template.replace("{}", str(sample.get("subject"))) + " ___" for template in templates]
+    question = first if sample.get("subject") else None
+    return {"question": question, "answer": sample.get("object"), "paraphrases": others, **sample}
+
+
+def _transposed(name: str, value: dict[str, Any], columns: Columns) -> list[dict[str, Any]] | None:
+    """The rows of {column: [values]}, or of pandas' default {column: {index: value}}."""
+    main = [part for key, part in value.items() if roles_among([key], columns) and plain(key) not in names.CHAT]
+    if main and all(isinstance(part, dict) and not _holds_rows(part, columns, 0) for part in main):
+        tables = {key: part for key, part in value.items() if isinstance(part, dict)}
+        indices = dict.fromkeys(index for part in main for index in part)
+        return [{key: part.get(index) for key, part in tables.items()} for index in indices]
+    if not main or not all(isinstance(part, list) for part in main) or any(_is_list_of(p, dict) for p in main[:1]):
+        return None
+    if len(lengths := sorted({len(part) for part in main})) > 1:
+        raise problem(name, f"its columns have {lengths[0]} and {lengths[-1]} values. Make them equally long.")
+    lists = {key: part for key, part in value.items() if isinstance(part, list) and len(part) == lengths[0]}
+    return [dict(zip(lists, cells, strict=True)) for cells in zip(*lists.values(), strict=True)]
+
+
+def _nested_questions(item: dict[str, Any], columns: Columns, depth: int) -> list[str]:
+    """The keys under which an item lists questions, at any depth."""
+    lists = {key: part for key, part in item.items() if isinstance(part, list) and part and isinstance(part[0], dict)}
+    if not lists or depth > limits.MAX_DEPTH or _is_question(item, columns):
+        return []
+    return [
+        key
+        for key, part in lists.items()
+        if (key == "paragraphs" and "context" in part[0])
+        or any(
+            isinstance(inner, dict) and (_is_question(inner, columns) or _nested_questions(inner, columns, depth + 1))
+            for inner in part[:_SAMPLE]
+        )
+    ]
+
+
+def _holds_rows(value: Any, columns: Columns, depth: int) -> bool:
+    """Whether a familiar column's name appears anywhere inside."""
+    if depth > limits.MAX_DEPTH or not isinstance(value, list | dict):
+        return False
+    if isinstance(value, dict) and roles_among(value, columns):
+        return True
+    inside = value if isinstance(value, list) else list(value.values())
+    return any(_holds_rows(part, columns, depth + 1) for part in inside[:_SAMPLE])
+
+
+def _is_question(item: dict[str, Any], columns: Columns) -> bool:
+    return "question" in roles_among(_scalars(item), columns)
+
+
+def _is_row(value: Any, columns: Columns) -> bool:
+    return isinstance(value, dict) and bool(roles_among(_scalars(value), columns))
+
+
+def _scalars(item: dict[str, Any]) -> list[str]:
+    return [key for key, value in item.items() if not isinstance(value, list | dict)]
+
+
+def _is_list_of(value: Any, *kinds: type) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, kinds) for item in value)
+
+
+def _only(where: str, keys: list[str]) -> str:
+    if len(keys) > 1:  # They may be a forget set and a retain set.
+        raise problem(where, f"holds several sets of rows ({listed(keys)}). Save the one you mean as its own file.")
+    return keys[0]
+
+
+def _check_depth(where: str, depth: int) -> None:
+    if depth > limits.MAX_DEPTH:
+        raise problem(where, f"is nested over {limits.MAX_DEPTH} levels deep. Flatten it.")

@@ -1,0 +1,47 @@
+"""What the rest of the program sees of a user's file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that the user named. Each is preferred where a file has it; elsewhere the usual names apply."""
+
+    question: str | None = None
+    answer: str | None = None
+    text: str | None = None
+
+    def named(self) -> dict[str, str]:
+        """Role -> name, for the roles that were given one."""
+        roles = {"question": self.question, "answer": self.answer, "text": self.text}
+        return {role: name for role, name in roles.items() if name is not None}
+
+
+USUAL_COLUMNS = Columns()
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A question with at least one answer, or a document (`question` is None)."""
+
+    question: str | None
+    answers: tuple[str, ...]  # The main answer, then its aliases.
+    text: str | None  # The document, or the passage that the question belongs to.
+    paraphrases: tuple[str, ...] = ()
+    subject: str | None = None
+    cluster: str | None = None
+    where: str = ""  # File and row, for messages.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A source's records, and how they were read."""
+
+    source: str
+    records: tuple[Record, ...]
+    format: str
+    columns: Mapping[str, str]  # Role -> column. Where a folder's files differ, their columns are joined by commas.
+    skipped: Mapping[str, int]  # Reason -> how many.
+    duplicates: int  # Records that repeat an earlier one. They are kept.
+    named_roles: frozenset[str] = frozenset()  # The roles filled by a column that the user named.

@@ -1,0 +1,29 @@
+"""What a format hands on: raw rows, and a note of everything that it left out."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    where: str
+    fields: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Skip:
+    reason: str
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Table:
+    """One file, sheet or dataset split: rows whose columns mean the same throughout. It can be read once."""
+
+    name: str
+    format: str
+    rows: Iterator[Row | Skip]
+
+
+BLANK = Skip("blank row")
