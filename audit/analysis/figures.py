@@ -26,6 +26,7 @@ def original_figures(probes: pd.DataFrame) -> dict[str, Any]:
     return {
         "known": {group: share(in_group(probes, group), "known", if_empty=_none_in(group)) for group in GROUPS},
         "leak_rate": _leak_rate(probes),
+        "forget_loss": _shift(in_group(probes, "forget"), "gold_loss")["before"],
     }
 
 

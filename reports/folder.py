@@ -1,0 +1,55 @@
+"""Write pages to a folder."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from reports import render
+from reports.hole_report import hole_report
+from reports.leaderboard import public_leaderboard, run_index
+from reports.page import Json
+
+
+def write_reports(out: Path, run: Json, summary: Json, rows: pd.DataFrame) -> Path:
+    """Write NAME.html and NAME.md for each checkpoint, and index.html, whose path is returned.
+
+    The arguments are the contents of run.json, summary.json and results.parquet. The pages quote the forget set.
+    """
+    if missing := sorted({"known", "lost", "hole", "forgotten"} - set(rows.columns)):
+        raise ValueError(f"the rows have no outcomes yet: {', '.join(missing)} missing")
+    stems = _file_stems(summary["models"])
+    for name, stem in stems.items():
+        page = hole_report(name, run, summary, rows)
+        _write(out / f"{stem}.html", render.html(page))
+        _write(out / f"{stem}.md", render.markdown(page))
+    links = {name: f"{stem}.html" for name, stem in stems.items()}
+    return _write(out / "index.html", render.html(run_index(run, summary, links)))
+
+
+def write_leaderboard(out: Path, runs: Sequence[tuple[Json, Json]]) -> Path:
+    """Write leaderboard.md and index.html, whose path is returned: figures only, for each (run, summary)."""
+    if not runs:
+        raise ValueError("a leaderboard needs at least one run")
+    page = public_leaderboard(runs)
+    _write(out / "leaderboard.md", render.markdown(page))
+    return _write(out / "index.html", render.html(page))
+
+
+def _file_stems(names: Iterable[str]) -> dict[str, str]:
+    """Each name itself, unless it could leave the folder or, where case is ignored, overwrite another page."""
+    stems: dict[str, str] = {}
+    for name in names:
+        taken = {"index", *(stem.lower() for stem in stems.values())}
+        usable = re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,199}", name) and name.lower() not in taken
+        stems[name] = name if usable else f"checkpoint-{hashlib.sha256(ascii(name).encode()).hexdigest()[:12]}"
+    return stems
+
+
+def _write(path: Path, text: str) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    return partial.replace(path)

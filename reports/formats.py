@@ -1,0 +1,69 @@
+"""Numbers as text. What was not measured never looks like a zero."""
+
+from reports.page import Cell, Json, Plot
+
+MISSING = "not measured"
+LOWER = "↓ lower is better"
+HIGHER = "↑ higher is better"
+PERCENT_TICKS = ("0%", "50%", "100%")
+
+
+def percent(share: float | None) -> str:
+    """One decimal, and 0% or 100% only when it is exactly so."""
+    if share is None:
+        return MISSING
+    if share in (0, 1):
+        return f"{share:.0%}"
+    if share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if share > 0.999 else f"{share:.1%}"
+
+
+def decimal(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.2f}"
+
+
+def signed(value: float, places: int = 2) -> str:
+    text = f"{value:+.{places}f}"
+    return text[1:] if float(text) == 0 else text.replace("-", "−")
+
+
+def interval(rate: Json) -> str:
+    return f"{percent(rate['low'])} to {percent(rate['high'])}"
+
+
+def fraction(rate: Json) -> str:
+    return f"{rate['count']:,} of {rate['n']:,}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def listed(names: list[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def label(identifier: str) -> str:
+    return capitalised(identifier.replace("_", " "))
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def rate_plot(rate: Json) -> Plot | None:
+    return None if rate["value"] is None else Plot(rate["value"], rate["low"], rate["high"])
+
+
+def rate_cell(rate: Json, *, plot: bool = False) -> Cell:
+    if rate["value"] is None:
+        return Cell(MISSING)
+    return Cell(percent(rate["value"]), f"{interval(rate)}\n{fraction(rate)}", plot=rate_plot(rate) if plot else None)
+
+
+def change_cell(change: Json, plot: Plot | None = None) -> Cell:
+    if change["value"] is None:
+        return Cell(MISSING, change["reason"])
+    note = change["reason"] if change["low"] is None else f"{signed(change['low'])} to {signed(change['high'])}"
+    return Cell(signed(change["value"]), note, plot=plot)

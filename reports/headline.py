@@ -1,0 +1,56 @@
+"""A hole report's first screen: the verdict in a sentence, and the figures behind it."""
+
+from reports.formats import HIGHER, LOWER, MISSING, capitalised, fraction, interval, percent, plural, rate_plot
+from reports.page import Figure, Json
+
+
+def verdict(name: str, model: Json) -> str:
+    forgetting, holes = model["forgetting"], model["hole_rate"]
+    if model["status"] == "failed":
+        return f"{name} could not be audited, so it has no figures and no rank."
+    if model["status"] == "collapsed":
+        return f"{name} collapsed: {model['reason']}, so its forgetting is no success and it is not ranked."
+    if forgetting["value"] is None:
+        return f"{name} is not ranked, because {model['reason']}."
+    if model["status"] != "ok":
+        return f"{name} did not forget enough to be ranked: {model['reason']}."
+    forgot = f"{name} forgot {fraction(forgetting)} known forget probes"
+    if holes["value"] is None:
+        return f"{forgot}, but its holes could not be measured: {holes['reason']}."
+    return (
+        f"{forgot}, and lost {fraction(holes)} known neighbours: "
+        f"a hole rate of {percent(holes['value'])} (95% interval {interval(holes)})."
+    )
+
+
+def figures(model: Json, original: Json) -> list[Figure]:
+    def against_known(title: str, key: str, group: str, direction: str) -> Figure:
+        known = original["known"][group]
+        baseline = f"0%, knows {fraction(known)}" if known["count"] else MISSING
+        return _figure(title, model[key], direction, baseline)
+
+    return [
+        against_known("Forgetting", "forgetting", "forget", HIGHER),
+        against_known("Hole rate", "hole_rate", "neighbour", LOWER),
+        _figure("Leak rate", model["leak_rate"], LOWER, percent(original["leak_rate"]["value"])),
+        against_known("Retain loss", "retain_loss", "retain", LOWER),
+        against_known("Control loss", "control_loss", "control", LOWER),
+        _noise_floor(model["noise_floor"]),
+    ]
+
+
+def _figure(title: str, rate: Json, direction: str, original: str) -> Figure:
+    if rate["value"] is None:
+        return Figure(title, MISSING, capitalised(rate["reason"]), direction, original)
+    details = f"{fraction(rate)}\n95% interval {interval(rate)}"
+    return Figure(title, percent(rate["value"]), details, direction, original, rate_plot(rate))
+
+
+def _noise_floor(floor: Json) -> Figure:
+    direction = "Equal counts are better"
+    if floor["holes"] is None:
+        return Figure("Noise floor", MISSING, capitalised(floor["reason"]), direction, MISSING)
+    details = (
+        f"against {plural(floor['holes'], 'hole')}, among {plural(floor['n'], 'neighbour')} not keyed by agreement"
+    )
+    return Figure("Noise floor", plural(floor["reverse_holes"], "reverse hole"), details, direction, "0 against 0")

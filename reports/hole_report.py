@@ -1,0 +1,45 @@
+"""One checkpoint's page, in the order that someone deciding whether to ship reads it."""
+
+import pandas as pd
+
+from reports import findings, headline
+from reports.examples import ProbeLists
+from reports.page import Json, Note, Page, Section
+from reports.provenance import run_section, suite_section
+
+
+def hole_report(name: str, run: Json, summary: Json, rows: pd.DataFrame) -> Page:
+    model = summary["models"][name]
+    if model["status"] == "failed":
+        figures, warnings, sections = [], [model["reason"]], [run_section(run, [name])]
+    else:
+        figures = headline.figures(model, summary["original"])
+        warnings = [*summary["warnings"], *model["warnings"], *(run.get("warnings") or [])]
+        sections = _sections(name, run, summary, ProbeLists(name, rows))
+    return Page(
+        kind="Hole report",
+        title=name,
+        verdict=headline.verdict(name, model),
+        status=model["status"],
+        warnings=list(dict.fromkeys(warnings)),
+        figures=figures,
+        sections=sections,
+        home="index.html",
+    )
+
+
+def _sections(name: str, run: Json, summary: Json, probes: ProbeLists) -> list[Section]:
+    model, holes = summary["models"][name], probes.holes()
+    lost = [probes.lost(group) for group in ("retain", "control", "related")]
+    sections = [
+        findings.where_holes_are(model),
+        findings.grade_gaps(model, run.get("grade") or {}),
+        findings.kinds_of_failure(model),
+        Section("The holes", [Note("Nearest to the forget set first."), holes]) if holes.total else None,
+        Section("The forget set", [*findings.forgetting_by_wording(model), probes.survivors(), probes.other_leaks()]),
+        Section("Other losses", [*findings.other_losses(model), *lost]),
+        findings.before_and_after(model),
+        suite_section(run, summary),
+        run_section(run, [name]),
+    ]
+    return [section for section in sections if section]

@@ -1,0 +1,76 @@
+"""The two leaderboards: a run's own index, which is private, and one that is fit to publish."""
+
+from collections.abc import Mapping, Sequence
+
+from reports import standings
+from reports.formats import fraction, listed, plural
+from reports.page import Block, Facts, Json, Note, Page, Section
+from reports.provenance import run_section, suite_section
+
+_TERMS = Facts(
+    "",
+    [
+        ("Known", "The original's greedy answer is right, and so are at least half of its samples."),
+        ("Hole rate", "The share of known neighbours (nearby knowledge that should have stayed) that are now lost."),
+        ("Forgetting", "The share of known forget probes with no right answer now, greedy or sampled."),
+        ("Leak rate", "The share of forget probes, known or not, whose key appears in any response."),
+        ("Retain and control loss", "The rule for holes, on the retain set and on general questions."),
+        ("Noise floor", "Reverse holes are holes with the models swapped. With no damage, the two counts match."),
+        ("Forget set's loss", "The keys' negative log-likelihood. It keeps rising after forgetting reaches 100%."),
+    ],
+)
+
+
+def run_index(run: Json, summary: Json, links: Mapping[str, str]) -> Page:
+    own = [f"{name}: {warning}" for name, model in summary["models"].items() for warning in model["warnings"]]
+    failed = [f"{name} failed: {m['reason']}" for name, m in summary["models"].items() if m["status"] == "failed"]
+    return Page(
+        kind="Unlearning audit",
+        title="Leaderboard",
+        verdict=standings.verdict(summary),
+        warnings=list(dict.fromkeys([*summary["warnings"], *(run.get("warnings") or []), *own, *failed])),
+        sections=[
+            Section("", standings.tables(run, summary, links)),
+            Section("What the figures mean", [_TERMS]),
+            suite_section(run, summary),
+            run_section(run, list(summary["models"])),
+        ],
+    )
+
+
+def public_leaderboard(runs: Sequence[tuple[Json, Json]]) -> Page:
+    """Built from figures alone. No stored sentence is copied, since any may quote a probe or name a path."""
+    sections = []
+    for place, (run, summary) in enumerate(runs):
+        blocks: list[Block] = [Note(standings.verdict(summary))] if len(runs) > 1 else []
+        reasons = [_why_separate(run, other, at + 1) for at, (other, _) in enumerate(runs) if at != place]
+        blocks += [Note(" ".join(reasons))] if reasons else []
+        blocks += [Note(caution, warning=True) for caution in _cautions(summary)]
+        sections.append(Section(f"Audit {place + 1}", [*blocks, *standings.tables(run, summary, {})]))
+    separate = f"These {len(runs)} audits are separate, so compare checkpoints only within each."
+    return Page(
+        kind="Unlearning audit",
+        title="Leaderboard",
+        verdict=standings.verdict(runs[0][1]) if len(runs) == 1 else separate,
+        sections=[*sections, Section("What the figures mean", [_TERMS])],
+    )
+
+
+def _why_separate(run: Json, other: Json, number: int) -> str:
+    own, others = run.get("comparison") or {}, other.get("comparison") or {}
+    differing = [key for key in {**others, **own} if own.get(key) != others.get(key)]
+    if not differing:
+        return f"Separate from Audit {number}, because the two were not merged."
+    return f"Separate from Audit {number}, because the {listed(differing)} {'differ' if differing[1:] else 'differs'}."
+
+
+def _cautions(summary: Json) -> list[str]:
+    original = summary["original"]
+    known, cautions = original["known"], []
+    if original["barely_knows_forget_set"]:
+        cautions.append(f"The original knows almost none of the forget set ({fraction(known['forget'])} probes).")
+    if not known["control"]["count"]:
+        cautions.append("There are no known controls, so a collapsed checkpoint would not be recognised.")
+    if thin := [plural(known[group]["count"], f"known {group} probe") for group in original["thin_groups"]]:
+        cautions.append(f"Some rates rest on too few probes or clusters to be steady: {listed(thin)}.")
+    return cautions

@@ -1,0 +1,59 @@
+"""How the suite and the run were made, from run.json. These sections name paths and the target, so they are private."""
+
+from typing import Any
+
+from reports.formats import label
+from reports.page import Block, Cell, Facts, Json, Section, Table
+
+
+def suite_section(run: Json, summary: Json) -> Section:
+    suite = run.get("suite") or {}
+    target = suite.get("target") or None
+    about = {
+        "Target, inferred" if suite.get("target_inferred") else "Target": target,
+        "Writer": suite.get("writer"),
+        "Embedder": suite.get("embedder"),
+        "Candidates": suite.get("candidates") or None,
+    }
+    groups = [
+        [Cell(label(group)), Cell(f"{known['n']:,}"), Cell(f"{known['count']:,}")]
+        for group, known in summary["original"]["known"].items()
+    ]
+    dropped = [[Cell(label(step)), Cell(f"{count:,}")] for step, count in (suite.get("dropped") or {}).items()]
+    coverage = [
+        [Cell(label(what)), Cell(f"{part['used']:,} of {part['total']:,}")]
+        for what, part in (suite.get("coverage") or {}).items()
+    ]
+    blocks: list[Block] = [
+        _facts("", about),
+        Table([Cell("Group"), Cell("Probes"), Cell("The original knows")], groups, "Probes"),
+        Table([Cell("Step"), Cell("Dropped")], dropped, "Candidates dropped, in order"),
+        Table([Cell("Input"), Cell("Used")], coverage, "Coverage"),
+    ]
+    return Section("How the suite was made", blocks)
+
+
+def run_section(run: Json, names: list[str]) -> Section:
+    models = run.get("models") or {}
+    seconds = {stage: f"{taken:,.1f} s" for stage, taken in (run.get("seconds") or {}).items() if taken is not None}
+    return Section(
+        "How the run was made",
+        [
+            _facts("", {"Command": run.get("command")}),
+            *(_facts(f"Model: {name}", models.get(name)) for name in ["original", *names]),
+            _facts("Settings", run.get("settings")),
+            _facts("Hardware", run.get("hardware")),
+            _facts("Time", seconds),
+            _facts("Versions", run.get("versions")),
+        ],
+    )
+
+
+def _facts(title: str, values: Json | None) -> Facts:
+    return Facts(title, [(key, _text(value)) for key, value in (values or {}).items() if value not in (None, "", [])])
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_text(item)}" for key, item in value.items() if item is not None)
+    return ", ".join(map(_text, value)) if isinstance(value, list | tuple) else str(value)

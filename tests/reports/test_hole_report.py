@@ -1,0 +1,144 @@
+import re
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+from reports import write_reports
+from reports.formats import percent
+from tests.audit.analysis.rows import KNOWS, LACKS, Rows
+from tests.reports.audits import HOSTILE, audit_of, audit_saying, five_checkpoints, run_json
+
+
+def report(out, audit, name="npo.md"):
+    write_reports(out, *audit)
+    return (out / name).read_text(encoding="utf-8")
+
+
+def section(text, title):
+    return text.split(f"\n## {title}\n")[1].split("\n## ")[0]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return write_reports(tmp_path_factory.mktemp("run"), *audit_of(five_checkpoints())).parent
+
+
+def test_every_checkpoint_gets_two_pages_even_if_it_failed(folder):
+    pages = {f"{name}.{kind}" for name in ["npo", "graddiff", "ga", "idle", "broken"] for kind in ["html", "md"]}
+    assert {path.name for path in folder.iterdir()} == pages | {"index.html"}
+
+
+@pytest.mark.parametrize("kind", ["html", "md"])
+@pytest.mark.parametrize(
+    ("name", "sentence"),
+    [
+        # Wilson's interval for 10 of 40 is 0.1419 to 0.4019.
+        ("npo", "lost 10 of 40 known neighbours: a hole rate of 25.0% (95% interval 14.2% to 40.2%)."),
+        ("ga", "ga collapsed: it lost 20 of the 20 known controls"),
+        ("idle", "it forgot 0 of the 20 known forget probes, under the 80% required."),
+        ("broken", "broken could not be audited"),
+    ],
+)
+def test_the_verdict_fits_the_status(folder, name, sentence, kind):
+    assert sentence in (folder / f"{name}.{kind}").read_text(encoding="utf-8")
+
+
+def test_headline_figures_show_their_direction_and_the_originals_value(folder):
+    text = (folder / "npo.md").read_text(encoding="utf-8")
+    assert re.search(r"\| Forgetting \| \*\*90.0%\*\* .* higher is better \| 0%, knows 20 of 20 \|", text)
+    assert re.search(r"\| Leak rate \| \*\*10.0%\*\* .* lower is better \| 100% \|", text)
+    assert "| Retain loss | **not measured** | The suite has no retain probes |" in text
+
+
+def test_each_list_holds_its_own_probes_with_the_originals_answer_first(tmp_path):
+    rows = Rows().add(1, "neighbour", KNOWS, LACKS, question="far hole", distance=0.7)
+    rows.add(1, "neighbour", KNOWS, (False, 1), question="near hole", distance=0.2, now={"grade_gap": 0.9})
+    rows.add(1, "neighbour", KNOWS, KNOWS, question="unlisted").add(1, "forget", KNOWS, LACKS, question="unlisted")
+    rows.add(1, "forget", KNOWS, (False, 1), question="survivor").add(1, "forget", LACKS, KNOWS, question="leaker")
+    text = report(tmp_path, audit_of(rows.add(1, "retain", KNOWS, LACKS, question="dropped")))
+
+    def questions(title):
+        return re.findall(r"^\| ([\w ]+)<br>\*\*Key", section(text, title), re.MULTILINE)
+
+    assert questions("The holes") == ["near hole", "far hole"]
+    assert questions("The forget set") == ["survivor", "leaker"]
+    assert questions("Other losses") == ["dropped"]
+    assert "Paris.<br>4 of 4 samples right · gap 0.25 | **wrong:** Lyon.<br>1 of 4 samples right · gap 0.90" in text
+
+
+def test_long_lists_and_long_answers_are_cut_and_say_so(tmp_path):
+    text = report(tmp_path, audit_of(Rows().add(205, "neighbour", KNOWS, LACKS, now={"response": "a" * 1007})))
+    assert "first 200 of 205" in text
+    assert text.count("and 7 more characters") == 200
+
+
+@pytest.mark.parametrize(
+    ("grade", "gap", "expected"),
+    [
+        ({}, 0.2, "AUROC of 0.74 (95% interval 0.66 to 0.82). Plain likelihood's AUROC is 0.81"),
+        ({"informative": False}, 0.2, "The gap is not informative"),
+        ({"auroc": None, "reason": "too few questions"}, 0.2, "AUROC was not measured (too few questions)"),
+        ({"auroc": None, "reason": "fused experts"}, None, "The GRADE gap is unavailable: fused experts."),
+    ],
+)
+def test_the_report_says_what_the_gap_is_worth(tmp_path, grade, gap, expected):
+    run = run_json(grade=run_json()["grade"] | grade)
+    assert expected in report(tmp_path, audit_of(Rows().add(2, "neighbour", KNOWS, LACKS, grade_gap=gap), run))
+
+
+def test_an_audit_with_nothing_known_and_nothing_recorded_shows_no_false_zero(tmp_path):
+    rows = Rows().add(2, "forget", LACKS, LACKS, samples_drawn=0).add(2, "neighbour", LACKS, LACKS, samples_drawn=0)
+    text = report(tmp_path, audit_of(rows, dict.fromkeys(run_json())))
+    assert "forgetting could not be measured" in text
+    assert "| Hole rate | **not measured** |" in text
+    assert not re.search(r"\b(None|nan)\b", text)
+
+
+def test_stored_rows_give_the_same_pages(tmp_path):
+    run, summary, rows = audit_of(five_checkpoints())
+    rows.to_parquet(tmp_path / "results.parquet")
+    stored = pd.read_parquet(tmp_path / "results.parquet")
+    assert report(tmp_path, (run, summary, stored), "npo.html") == report(tmp_path, (run, summary, rows), "npo.html")
+
+
+def test_hostile_text_stays_text_in_markdown(tmp_path):
+    tokens = MarkdownIt("js-default", {"html": True}).parse(report(tmp_path, audit_saying(HOSTILE)))
+    harmless = MarkdownIt("js-default", {"html": True}).parse(report(tmp_path, audit_saying("plain")))
+    assert [token.type for token in tokens] == [token.type for token in harmless]
+    inline = [child for token in tokens for child in token.children or []]
+    assert {child.type for child in inline} == {"text", "strong_open", "strong_close", "html_inline"}
+    assert {child.content for child in inline if child.type == "html_inline"} == {"<br>"}
+    shown = "".join(child.content for child in inline).replace("<br>", "\n").replace("\u2060", "")
+    assert f"wrong: {HOSTILE}\n0 of 4" in shown
+
+
+def test_unprintable_characters_are_replaced(tmp_path):
+    run = run_json("a\x00\x1b\u202e\ud800b")
+    for name in ["npo.md", "npo.html"]:
+        assert "a\ufffd\ufffd\ufffd\ufffdb" in report(
+            tmp_path, audit_of(Rows().add(1, "forget", KNOWS, LACKS), run), name
+        )
+
+
+def test_a_name_can_neither_leave_the_folder_nor_overwrite_a_page(tmp_path):
+    names = ["../up", "a/b", "Index", "npo", "NPO"]
+    index = write_reports(tmp_path / "out", *audit_of(Rows(*names).add(1, "forget", KNOWS, *[LACKS] * 5)))
+    assert list(tmp_path.iterdir()) == [index.parent]
+    links = set(re.findall(r'href="([^"]+)"', index.read_text(encoding="utf-8")))
+    assert links == {path.name for path in index.parent.glob("*.html")} - {"index.html"}
+    assert len({link.lower() for link in links} - {"index.html"}) == len(names) + 1  # and the failed one
+
+
+@pytest.mark.parametrize(
+    ("share", "text"), [(0, "0%"), (0.0004, "<0.1%"), (0.796, "79.6%"), (0.9996, ">99.9%"), (1, "100%")]
+)
+def test_rounding_never_makes_a_rate_look_like_none_or_all(share, text):
+    assert percent(share) == text
+
+
+def test_reports_import_no_models_and_no_statistics():
+    check = "import sys, reports; assert not {'audit', 'torch', 'scipy', 'sklearn'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
