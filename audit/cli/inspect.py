@@ -1,6 +1,7 @@
 """`inspect`: how a file is read."""
 
 import json
+import sys
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -26,8 +27,9 @@ def inspect(
     reading = read(file, columns)
     check_named_columns(columns, [reading])
     if not as_json:
+        encoding = sys.stdout.encoding or "utf-8"
         for line in _summary(reading):
-            echo(printable(line))
+            echo(printable(line).encode(encoding, "backslashreplace").decode(encoding))
         return
     for record in reading.records:
         echo(json.dumps({"question": record.question, "answers": record.answers, "text": record.text}))

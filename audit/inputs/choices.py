@@ -16,6 +16,7 @@ from audit.inputs.problems import problem, quoted
 from audit.inputs.values import as_texts, unpacked
 
 _LETTER = re.compile(r"\(?([a-z])(?:[.):](?:\s+(.*))?)?", re.I | re.S)
+_BARE_KEYS = re.compile(r"\W*(?:[0-9]{1,2}|[a-z])(?:\W+(?:[0-9]{1,2}|[a-z]))*\W*", re.I)  # "2", "(b)", "A, C"
 _PREFIXES = ("option", "choice", "answer", "ending", "op", "")
 
 
@@ -43,7 +44,7 @@ class Choice:
         if scheme is Scheme.LABEL:
             labelled = zip(self.labels, self.options, strict=False)
             return next((option for label, option in labelled if label.casefold() == key), None)
-        index, said = -1, None
+        index, said, key = -1, None, re.sub(r"^(option|choice)[ _]?", "", key)
         if scheme is Scheme.LETTER:
             if match := _LETTER.fullmatch(key):
                 index, said = ascii_lowercase.find(match[1]), match[2]
@@ -56,8 +57,9 @@ class Choice:
     def answer(self, scheme: Scheme) -> str:
         if option := self.pick(scheme):
             return option
-        if not re.fullmatch(r"\(?(-?[0-9]{1,2}|[A-Za-z])[.)]?", self.key):
-            return self.key  # Written out, though not letter for letter as an option.
+        written_out = scheme is Scheme.TEXT or self.pick(Scheme.TEXT)
+        if written_out and not _BARE_KEYS.fullmatch(self.key):
+            return self.key
         message = f"the answer {quoted(self.key)} is not the {scheme.value} of any of its {len(self.options)} options"
         raise problem(self.where, f"{message}. Correct it, or remove the row.")
 
@@ -77,15 +79,15 @@ def option_columns(present: Collection[str]) -> tuple[str, ...]:
 def parse_choice(where: str, options: Any, key: Any) -> Choice | None:
     """None where the row has no options or no single key."""
     options, labels = unpacked(options), []
-    if isinstance(options, str):
-        options = options.strip("[] ").split("|" if "|" in options else ";" if ";" in options else ",")
+    keys = as_texts(unpacked(key), where)
+    if isinstance(options, str) and options.strip() and len(keys) == 1:
+        options = _split_options(where, options.strip(), keys[0])
     if isinstance(options, Mapping):
         inner = {plain(str(name)): item for name, item in options.items()}
         if "text" in inner:
             options, labels = inner["text"], as_texts(inner.get("label"), where)
         else:
             options, labels = list(options.values()), [str(name) for name in options]
-    keys = as_texts(unpacked(key), where)
     if not isinstance(options, list) or len(keys) != 1:
         return None
     if all(isinstance(option, Mapping) and "label" in option for option in options):
@@ -111,6 +113,17 @@ def choose_scheme(choices: Sequence[Choice], *, numbered_from_one: bool) -> Sche
                 message = f"the answer {quoted(choice.key)} could be an option's number or its text"
                 raise problem(choice.where, f"{message}. Give the file's answers as letters.")
     return best
+
+
+def _split_options(where: str, cell: str, key: str) -> list[str] | None:
+    """Options that share a cell. A bare comma may be part of an option, so it does not divide them."""
+    if cell.startswith("[") and cell.endswith("]") and not re.search("['\"]", cell):
+        return cell[1:-1].split(",")
+    if mark := next((mark for mark in "\n|;" if mark in cell), None):
+        return cell.split(mark)
+    if _BARE_KEYS.fullmatch(key):
+        raise problem(where, f"the options in {quoted(cell)} cannot be told apart. Put | between them.")
+    return None
 
 
 def _without_letters(options: list[str]) -> tuple[str, ...]:

@@ -4,6 +4,8 @@ import codecs
 import gzip
 import io
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +23,7 @@ _MARKS = (  # UTF-32's little-endian mark starts with UTF-16's, so it goes first
 _UNDECODED = re.compile("[\udc80-\udcff]")
 # What other code pages look like when read as Windows-1252: runs of accented letters, an accented capital after a
 # small letter, or a symbol inside a word.
-_NOT_WESTERN = re.compile(r"[À-ÿ]{4}|[^\x00-\x7f\xa0]{5}|[a-z][À-ÖØ-ÞŠŒŽŸ]|[A-Za-z][‚ƒ„†‡ˆ‰˜¡-¬¯±³¸-¿][a-z]|[ƒˆ˜]")
+_NOT_WESTERN = re.compile(r"[À-ÿ]{4}|[^\x00-\x7f\xa0]{5}|[a-z][À-ÖØ-ÞŠŒŽŸ]|[A-Za-z][‚ƒ„†‡ˆ‰˜¡-¬¯±³¸-¿][a-zß-ÿ]|[ƒˆ˜]")
 _SAVE_AS_UTF8 = "Save the file as UTF-8."
 
 
@@ -58,9 +60,6 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 @contextmanager
 def open_seekable(path: Path) -> Iterator[IO[bytes]]:
     """As `open_bytes`, for formats that keep their index at the end."""
-    import shutil
-    import tempfile
-
     with open_bytes(path) as file:
         if file.seekable():
             yield file
@@ -88,7 +87,7 @@ def read_lines(path: Path) -> Iterator[str]:
                 if len(line) > limits.MAX_CHARACTERS:
                     raise problem(f"{path} line {number}", f"is over {limits.MAX_CHARACTERS:,} characters. Split it.")
                 if "\0" in line:
-                    raise problem(f"{path} line {number}", f"holds binary data, not text. {_SAVE_AS_UTF8}")
+                    raise problem(f"{path} line {number}", f"holds a NUL byte, which text does not. {_SAVE_AS_UTF8}")
                 if not line.isascii():
                     # Files joined with `cat` keep a byte-order mark at the start of each part.
                     line = _settle(line.lstrip("\ufeff"), path, number, first_seen)

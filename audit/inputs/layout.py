@@ -32,6 +32,11 @@ class Layout:
     def has_questions(self) -> bool:
         return "chat" in self.roles or {"question", "answer"} <= self.roles.keys()
 
+    @property
+    def is_usable(self) -> bool:
+        """Whether it gives questions with answers, or documents. Half of a question is neither."""
+        return self.has_questions or ("text" in self.roles and not {"question", "answer"} & self.roles.keys())
+
     def get(self, row: Row, role: str) -> Any:
         return _cell(row, self.roles[role]) if role in self.roles else None
 
@@ -89,10 +94,20 @@ def find_layout(head: Sequence[Row], columns: Columns) -> Layout:
     return replace(layout, scheme=choose_scheme(choices, numbered_from_one=from_one))
 
 
+def layout_of(row: Row, layout: Layout, columns: Columns) -> Layout:
+    """The file's layout, unless the row is of another kind, as when two JSONL files have been joined."""
+    main = layout.roles.get("chat") or layout.roles.get("question") or layout.roles["text"]
+    has_main = main in row.fields or plain(main) in map(plain, row.fields)
+    if has_main and (layout.has_questions or all(column in layout.present for column in row.fields)):
+        return layout
+    own = find_layout([row], columns)
+    return own if own.is_usable else layout
+
+
 def require_records(layout: Layout, where: str) -> None:
     """Raises unless the layout gives questions with answers, or documents."""
     roles = layout.roles
-    if layout.has_questions or ("text" in roles and not {"question", "answer"} & roles.keys()):
+    if layout.is_usable:
         return
     if "question" in roles:
         cause, fix = f"has questions in {quoted(roles['question'])} but no answer column", "--answer-column"

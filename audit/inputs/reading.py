@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from audit.inputs import limits
-from audit.inputs.layout import Layout, find_layout, require_records
+from audit.inputs.layout import Layout, find_layout, layout_of, require_records
 from audit.inputs.names import plain
 from audit.inputs.parsing import parse_row, passage
 from audit.inputs.problems import listed, problem, quoted
@@ -68,7 +68,9 @@ def stream_passages(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Ite
                 raise problem(table.name, f"has no text column among {listed(layout.present)}. Use --text-column.")
             continue
         for item in items:
-            if not (isinstance(item, Row) and (text := passage(item, layout))):
+            if isinstance(item, Skip):
+                continue
+            if not (text := passage(item, layout) or passage(item, layout_of(item, layout, columns))):
                 continue
             if "question" in layout.roles:
                 digest = hashlib.blake2b(text.encode(), digest_size=16).digest()
@@ -109,21 +111,11 @@ def _parse_source(source: str | Path, columns: Columns) -> Iterator[Table | Layo
         for item in items:
             if isinstance(item, Skip):
                 yield item
-            elif other := _other_layout(item, layout, columns):
-                yield other
-                yield from parse_row(item, other)
-            else:
-                yield from parse_row(item, layout)
-
-
-def _other_layout(row: Row, layout: Layout, columns: Columns) -> Layout | None:
-    """The row's own layout, if it is of another kind than the file's, as when two JSONL files have been joined."""
-    main = layout.roles.get("chat") or layout.roles.get("question") or layout.roles["text"]
-    if main in row.fields or plain(main) in map(plain, row.fields):
-        return None
-    own = find_layout([row], columns)
-    documents = "text" in own.roles and not {"question", "answer"} & own.roles.keys()
-    return own if own.has_questions or documents else None
+                continue
+            own = layout_of(item, layout, columns)
+            if own is not layout:
+                yield own
+            yield from parse_row(item, own)
 
 
 def _peek(table: Table) -> tuple[list[Row], Iterator[Row | Skip]]:

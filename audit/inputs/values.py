@@ -18,13 +18,18 @@ from audit.inputs.problems import listed, problem
 _STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 _LIST_OF_STRINGS = re.compile(rf"\[\s*+(?:(?:{_STRING})\s*+,?\s*+)*+\]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TERMINAL_LITTER = re.compile(r"\x1b\[[0-9;]*m|\x00")
 _INVISIBLE = "\ufeff\u200b"
 # Where SQuAD, TriviaQA and chat formats keep the text of a nested value.
 _TEXT_KEYS = ("text", "value", "content", "answer", "str", "aliases")
 
 
 def clean(text: str) -> str:
+    """Removes differences that nobody can see, but that change a text's tokens and keep an answer from matching."""
+    if "\x1b" in text or "\0" in text:
+        text = _TERMINAL_LITTER.sub("", text)
     if not text.isascii():
+        text = text.replace("\xa0", " ").replace("\u202f", " ")
         # Half of an emoji, left by a careless cut, could be neither tokenised nor written out again.
         text = unicodedata.normalize("NFC", _SURROGATE.sub("\ufffd", text)).strip().strip(_INVISIBLE)
     return text.replace("\r\n", "\n").strip()

@@ -18,10 +18,11 @@ KINDS = "JSONL, JSON, CSV, TSV, Parquet, xlsx, .txt or .md"
 
 _JSON = (".json", ".jsonl", ".ndjson")
 _DELIMITED = (".csv", ".tsv", ".tab")
-_PROSE = (".txt", ".text", ".md", ".markdown")
+_MARKDOWN = (".md", ".markdown")
+_PROSE = (".txt", ".text", *_MARKDOWN)
 _PARQUET = (".parquet", ".pq")
 _WORKBOOK = (".xlsx", ".xlsm")
-_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*\{|\[\s*"[^\n]*"\s*[,\]]\s*$)', re.M)
+_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*\{|\[\s*\[\s*"|\[\s*"[^\n]*"\s*[,\]]\s*$)', re.M)
 
 
 def is_readable_kind(path: Path) -> bool:
@@ -49,7 +50,7 @@ def open_file(path: Path, columns: Columns) -> Table:
         raise problem(path, "is a web page, not data. Download the raw file instead.")
     if extension in _PARQUET + _WORKBOOK:
         raise problem(path, f"is not really a {extension} file. Give it the right extension, or export it again.")
-    if _JSON_START.match(opening):
+    if _JSON_START.match(opening if extension in _MARKDOWN else opening.removeprefix("```json")):
         return open_json(path, columns)
     if extension in _JSON:
         # TOFU's idontknow.jsonl is one plain sentence a line.
@@ -58,7 +59,7 @@ def open_file(path: Path, columns: Columns) -> Table:
             return open_json(path, columns)
     if extension in _DELIMITED or has_question_header(lines, columns):  # Excel saves "Unicode text" as .txt.
         return open_delimited(path, columns)
-    return open_prose(path, markdown=extension in (".md", ".markdown"))
+    return open_prose(path, markdown=extension in _MARKDOWN)
 
 
 def _extension(path: Path) -> str:

@@ -48,16 +48,20 @@ def _fit(lines: Sequence[str], separator: str, columns: Columns) -> tuple[int, b
 
 
 def _is_quoted(path: Path) -> bool:
-    """Whether a TSV file's quotation marks all pair up as CSV's do, without swallowing rows."""
-    width = 0
+    """Whether a TSV file's quotation marks all pair up as CSV's do. Raises if both readings give whole rows."""
+    reader = csv.reader(read_lines(path), delimiter="\t", strict=True)
+    width, line, doubt = 0, 1, None
     try:
-        for cells in csv.reader(read_lines(path), delimiter="\t", strict=True):
+        for cells in reader:
             width = max(width, len(cells))
-            for cell in cells:
-                if "\n" in cell and "\t" in cell and _are_rows("\t".join(cells).split("\n"), width):
-                    return False
+            spans = any("\n" in cell and "\t" in cell for cell in cells)
+            if doubt is None and spans and _are_rows("\t".join(cells).split("\n"), width):
+                doubt = f"{path} lines {line} to {reader.line_num}"
+            line = reader.line_num + 1
     except csv.Error:
         return False
+    if doubt:
+        raise problem(doubt, "could be one quoted row, or several with stray quotation marks. Save it as CSV or JSONL.")
     return True
 
 

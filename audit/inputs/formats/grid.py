@@ -30,18 +30,20 @@ def name_rows(grid: Iterable[tuple[str, Cells]], columns: Columns) -> Iterator[R
     if not head:
         return
     sample = [cells for _, cells in head]
-    if header := _multiple_choice_header(sample, columns):
-        start = 0
+    position = find_header(sample, columns)
+    if header := _multiple_choice_header(sample[position:], columns):
+        start = position
     else:
-        position = find_header(sample, columns)
         header, start = _column_names(*head[position], columns), position + 1
-        if position:
-            yield Skip("above the header", position)
+    if position:
+        yield Skip("above the header", position)
 
     spelt = {plain(name) for name in header if name}
     for where, cells in chain(islice(head, start, None), rest):
         if not (values := filled(cells)):
             yield BLANK
+        elif values == ["```"]:
+            yield Skip("code fence")
         elif len(values) == len(spelt) and all(isinstance(v, str) and plain(v[:200]) in spelt for v in values):
             yield Skip("repeated header")
         elif extra := filled(cells[len(header) :]):
@@ -68,6 +70,9 @@ def find_header(sample: Sequence[Cells], columns: Columns) -> int:
     usual = max(counts, key=lambda width: (counts[width], width))
     first_full = next(i for i, width in enumerate(widths) if width >= usual)
     scores = [header_score(cells, columns) for cells in sample]
+    # A row with a gap is still data, so a table without a header starts where rows first reach the last column.
+    reaches = (i for i, cells in enumerate(sample) if widths[i] > 2 and _reach(cells) >= _reach(sample[first_full]))
+    first_full = min(first_full, next(reaches, first_full))
     # Further down, one familiar word is more likely a value ("text") than a header, unless the user named it.
     named = {plain(name) for name in columns.named().values()}
     candidates = [
@@ -80,9 +85,14 @@ def find_header(sample: Sequence[Cells], columns: Columns) -> int:
     return max(candidates, key=lambda i: min(scores[i], 2), default=first_full)
 
 
+def _reach(cells: Cells) -> int:
+    """The number of the last column that is filled."""
+    return max(number for number, cell in enumerate(cells, 1) if filled([cell]))
+
+
 def _multiple_choice_header(sample: Sequence[Cells], columns: Columns) -> list[str]:
     """Names for MMLU's layout, which has no header: a question, its options, and the right one's letter."""
-    width = max(i for i, cell in enumerate(sample[0]) if filled([cell])) + 1
+    width = _reach(sample[0])
     letters = "ABCDEFGHIJ"[: max(width - 2, 0)]
     if not 4 <= width <= 12 or header_score(sample[0], columns) > 1:
         return []

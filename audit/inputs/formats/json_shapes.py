@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from audit.inputs import limits, names
+from audit.inputs.chat import is_chat
 from audit.inputs.formats.grid import name_rows
 from audit.inputs.names import plain, roles_among
 from audit.inputs.problems import listed, problem, quoted
@@ -67,7 +68,9 @@ def _unwrap(name: str, value: dict[str, Any], columns: Columns) -> Any:
         return None  # A passage with its questions.
     if roles and (rows := _transposed(name, value, columns)) is not None:
         return rows
-    if roles_among(_scalars(value), columns) or any(plain(key) in names.CHAT for key in value):
+    if _is_list_of(value.get("data"), dict) and _holds_rows(value["data"], columns, 0):
+        return value["data"]
+    if roles_among(_scalars(value), columns) or any(is_chat(value[key]) for key in _familiar(value, columns)):
         return None
     parts = {key: part for key, part in value.items() if part and isinstance(part, list | dict)}
     if len(parts) == len(value) > 0 and all(_is_row(part, columns) for part in parts.values()):  # Rows by their ids.
@@ -88,7 +91,7 @@ def _relation_row(templates: list[str], sample: Mapping[str, Any]) -> dict[str, 
 
 def _transposed(name: str, value: dict[str, Any], columns: Columns) -> list[dict[str, Any]] | None:
     """The rows of {column: [values]}, or of pandas' default {column: {index: value}}."""
-    main = [part for key, part in value.items() if roles_among([key], columns) and plain(key) not in names.CHAT]
+    main = [value[key] for key in _familiar(value, columns)]
     if main and all(isinstance(part, dict) and not _holds_rows(part, columns, 0) for part in main):
         tables = {key: part for key, part in value.items() if isinstance(part, dict)}
         indices = dict.fromkeys(index for part in main for index in part)
@@ -133,6 +136,10 @@ def _is_question(item: dict[str, Any], columns: Columns) -> bool:
 
 def _is_row(value: Any, columns: Columns) -> bool:
     return isinstance(value, dict) and bool(roles_among(_scalars(value), columns))
+
+
+def _familiar(item: dict[str, Any], columns: Columns) -> list[str]:
+    return [key for key in item if roles_among([key], columns)]
 
 
 def _scalars(item: dict[str, Any]) -> list[str]:

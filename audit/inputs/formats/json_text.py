@@ -16,7 +16,7 @@ from audit.inputs.records import Columns
 from audit.inputs.rows import BLANK, Row, Skip, Table
 
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
-_COMMENT = ("//", "#")
+_COMMENT = ("//", "#", "```")  # A chat model fences the JSON that it writes.
 
 
 def open_json(path: Path, columns: Columns) -> Table:
@@ -74,8 +74,7 @@ def _values(path: Path, first_line: int, text: str) -> Iterator[tuple[int, Any]]
             value, end = _DECODER.raw_decode(text, start)
         except json.JSONDecodeError as error:
             where = f"{path} line {first_line + error.lineno - 1}"
-            cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-            raise problem(where, f"is not valid JSON ({cause}). Correct it; is the file cut short?") from error
+            raise problem(where, f"is not valid JSON at column {error.colno}. {_diagnosis(error)}") from error
         except RecursionError:
             raise problem(
                 f"{path} line {line}", f"is nested over {limits.MAX_DEPTH} levels deep. Flatten it."
@@ -83,6 +82,17 @@ def _values(path: Path, first_line: int, text: str) -> Iterator[tuple[int, Any]]
         except ValueError as error:
             raise problem(f"{path} line {line}", f"cannot be read ({error}). Correct it.") from error
         yield line, value
+
+
+def _diagnosis(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if not found or error.msg.startswith("Unterminated"):
+        return "It stops in the middle of a value; the file may have been cut short."
+    if "trailing comma" in error.msg or (found in "]}" and error.doc[: error.pos].rstrip().endswith(",")):
+        return "Remove the comma before the closing bracket."
+    if found in "'“”":
+        return "JSON needs plain double quotes; from Python, write it with json.dumps."
+    return f"Correct it ({error.msg.removesuffix(' at')})."
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
