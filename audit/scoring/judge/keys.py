@@ -2,23 +2,29 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import lru_cache
 
-from audit.scoring.judge.lexicon import FILLERS, GIVEN_NAMES, KINDS, MONTHS, QUALIFIERS, SAME_THING, TITLES, UNITS
+from audit.scoring.judge import lexicon
 from audit.scoring.judge.question import Question, is_inverted, read_question
 from audit.scoring.judge.tokens import Token, tokenize
 
-_ASIDE = re.compile(r"\(([^()]*)\)")
+_ASIDE = re.compile(r"(?<!\w)\(([^()]*)\)")
 _POLAR = {"yes": True, "true": True, "no": False, "false": False}
-_SAME_THING = {tuple(token.stem for token in tokenize(name)): names for names in SAME_THING for name in names}
-LONGEST_TERM = 3  # A key with more words of its own than this is a statement.
+_SAME_THING = {
+    tuple(token.stem for token in tokenize(name) if token.content): names
+    for names in lexicon.SAME_THING
+    for name in names
+}
+_FILLERS = frozenset(token.stem for word in lexicon.FILLERS for token in tokenize(word))
+_LONGEST_TERM = 3  # A key with more words of its own than this is a statement, unless it is a name or a date.
 
 
 class Kind(Enum):
     TERM = auto()  # A name, number or short phrase: its needed words, together.
-    PERSON = auto()  # A term whose surname may stand alone.
+    PERSON = auto()  # A term of which one name may stand alone.
+    DATE = auto()  # A term whose day and month may be left out, but not changed.
     STATEMENT = auto()  # A longer phrase, list or sentence: enough of its needed words, anywhere.
     POLAR = auto()  # Yes or no, and nothing else.
     SYMBOL = auto()  # No words at all, such as "+".
@@ -30,7 +36,9 @@ class Key:
     kind: Kind
     words: tuple[Token, ...] = ()
     needed: tuple[int, ...] = ()  # Indices into `words`.
+    verbatim: bool = False  # Its words must come side by side and in order, since apart they tell nothing.
     polarity: bool | None = None  # For a key that is, or opens with, yes or no.
+    negative: bool = False  # The key has a negation of its own, so one in the response is no denial.
 
 
 @lru_cache(maxsize=4096)
@@ -38,46 +46,103 @@ def read_keys(question_text: str, answers: tuple[str, ...]) -> tuple[Key, ...]:
     """One key for each way of giving each answer. A blank answer gives none, so nothing matches it."""
     question = read_question(question_text)
     spellings = dict.fromkeys(spelling.strip() for answer in answers for spelling in _spellings(answer))
-    return tuple(_read_key(spelling, question) for spelling in spellings if spelling)
+    return tuple(key for spelling in spellings if spelling for key in _read_answer(spelling, question))
 
 
 def _spellings(answer: str) -> Iterator[str]:
     yield answer
     bare = _ASIDE.sub(" ", answer)
-    if any(map(str.isalpha, bare)):
+    if any(map(str.isalnum, bare)):
         yield bare
     yield from (aside for aside in _ASIDE.findall(answer) if aside.isupper() and len(aside) > 1)
-    if len(bare.split()) <= 6 and " or " in bare:
+    if len(bare.split()) <= 4 and " or " in bare:
         yield from (part for part in bare.split(" or ") if part.strip() not in ("more", "less", "so"))
     yield from _SAME_THING.get(tuple(token.stem for token in tokenize(bare) if token.content), ())
 
 
-def _read_key(text: str, question: Question) -> Key:
+def _read_answer(text: str, question: Question) -> Iterator[Key]:
     tokens = tokenize(text)
     if not tokens:
-        return Key(text, Kind.SYMBOL)
+        yield Key(text, Kind.SYMBOL)
+        return
     polarity = None
     if tokens[0].word in _POLAR and (len(tokens) == 1 or tokens[1].clause != tokens[0].clause):
         polarity = _POLAR[tokens.pop(0).word]
         if all(token.stem in question.stems for token in tokens if token.content):
-            return Key(text, Kind.POLAR, polarity=polarity)
+            yield Key(text, Kind.POLAR, polarity=polarity)
+            return
+    negative = any(token.word in lexicon.NEGATORS or token.word in ("rather", "instead", "unlike") for token in tokens)
+    if len(tokens) == 2 and tokens[0].word in ("a", "an") and tokens[1].word in lexicon.UNITS:  # "a week"
+        yield from _read_answer(f"one {tokens[1].word}", question)
+        yield Key(text, Kind.TERM, tuple(tokens), (0, 1), verbatim=True)
+        return
+    fact = _fact_in(tokens, question)
+    for part in filter(None, (fact, _name_in(fact, question))):
+        for key in _read_phrase(text, part, question):
+            yield replace(key, polarity=polarity, negative=negative)
+
+
+def _fact_in(tokens: list[Token], question: Question) -> list[Token]:
+    """Of a sentence that restates the question around one short phrase, that phrase. Otherwise all of it."""
+    if len(tokens) < 6 and not any(token.word in lexicon.AUXILIARIES for token in tokens[1:]):
+        return tokens
+    own = [index for index, token in enumerate(tokens) if token.content and _is_news(token, question)]
+    if not own or not any(token.stem in question.topic for token in tokens):
+        return tokens
+    first, last = own[0], own[-1]
+    while first and tokens[first].gap in (" ", "-") and tokens[first - 1].capital and tokens[first].capital:
+        first -= 1
+    while last + 1 < len(tokens) and tokens[last + 1].gap in (" ", "-") and tokens[last + 1].capital:
+        last += 1
+    return tokens[first : last + 1] if last - first <= _LONGEST_TERM else tokens
+
+
+def _name_in(tokens: list[Token], question: Question) -> list[Token]:
+    """A name without what describes or locates it: "the poet *John Keats*", "*Wembley Stadium* in London"."""
+    first = next((index for index, token in enumerate(tokens) if token.capital and token.content), None)
+    if first is None or len(tokens) > 8 or any(t.number or t.word in lexicon.QUALIFIERS for t in tokens[:first]):
+        return []
+    rest = tokens[first:]
+    if not all(token.capital or token.word in ("in", "of", "the", "and") for token in rest) or len(rest[0].word) < 2:
+        return []
+    stop = next((index for index in range(len(rest)) if _ends_name(index, rest)), len(rest))
+    name = rest[:stop]
+    if question.allows_list or any(t.word in lexicon.NEGATORS or t.word == "and" for t in tokens[: first + stop]):
+        return []
+    is_part = len(name) < len(rest) or any(token.content for token in tokens[:first])
+    return name if is_part and any(token.content and token.stem not in question.stems for token in name) else []
+
+
+def _ends_name(index: int, tokens: list[Token]) -> bool:
+    """At "in", or at the "of" in "Hogwarts School of Witchcraft"."""
+    word = tokens[index].word
+    return word == "in" or (word == "of" and index > 1 and tokens[index - 1].word in ("school", "college", "academy"))
+
+
+def _is_news(token: Token, question: Question) -> bool:
+    is_filler = token.stem in _FILLERS and not (token.capital and not token.opens_sentence)
+    return token.root not in question.roots and not is_filler
+
+
+def _read_phrase(text: str, tokens: list[Token], question: Question) -> Iterator[Key]:
     words = tuple(token for token in tokens if _carries_meaning(token, tokens)) or tuple(tokens)
-    own = [index for index, word in enumerate(words) if word.stem not in question.stems]
-    if not own:
-        return Key(text, Kind.TERM, words, tuple(range(len(words))), polarity)
-    if len(words) > LONGEST_TERM + 2 or (len(own) > LONGEST_TERM and not _is_name(words) and not _is_date(words)):
-        own = [index for index in own if words[index].word not in FILLERS or words[index].capital] or own
-        if len(own) > LONGEST_TERM:
-            return Key(text, Kind.STATEMENT, words, tuple(own), polarity)
-    if _is_person(words, tokens, question):
-        names = [index for index in own if words[index].word not in TITLES and not words[index].initials]
-        if words[-1].word not in ("jr", "sr") and len(words) - 1 in own:
-            names.append(len(words) - 1)
-        return Key(text, Kind.PERSON, words, tuple(names[-1:] or own), polarity)
-    needed = [index for index in own if not _may_be_left_out(index, words, question)]
-    if not needed or all(words[index].word in QUALIFIERS for index in needed):
-        needed = list(range(len(words))) if len(words) <= LONGEST_TERM else own
-    return Key(text, Kind.TERM, words, tuple(needed), polarity)
+    everything = tuple(range(len(words)))
+    own = tuple(index for index in everything if words[index].stem not in question.stems)
+    if not own or any(word.unspaced for word in words):
+        yield Key(text, Kind.TERM, words, everything, verbatim=True)
+    elif _is_date(words):
+        year = tuple(index for index in own if words[index].number and len(words[index].stem) == 4)
+        yield Key(text, Kind.DATE, words, year if year and not question.wants_day else own)
+    elif _is_person(words, tokens, question):
+        yield from (Key(text, Kind.PERSON, words, (index,)) for index in _telling_names(words, own))
+    elif len(words) > _LONGEST_TERM + 2 or (len(own) > _LONGEST_TERM and not _is_name(words)):
+        yield Key(text, Kind.STATEMENT, words, tuple(i for i in own if _is_news(words[i], question)) or own)
+    else:
+        needed = tuple(index for index in own if not _may_be_left_out(index, words, question))
+        if any(words[index].word not in lexicon.QUALIFIERS for index in needed):
+            yield Key(text, Kind.TERM, words, needed)
+        else:  # "Mexico City", asked about Mexico; "the North Sea"
+            yield Key(text, Kind.TERM, words, everything, verbatim=True)
 
 
 def _carries_meaning(token: Token, tokens: list[Token]) -> bool:
@@ -94,28 +159,44 @@ def _is_name(words: tuple[Token, ...]) -> bool:
 
 
 def _is_date(words: tuple[Token, ...]) -> bool:
-    return any(word.word in MONTHS for word in words) and all(word.number or word.word in MONTHS for word in words)
+    months = sum(word.word in lexicon.MONTHS for word in words)
+    others = sum(not word.number and word.word not in lexicon.WEEKDAYS for word in words)
+    return months == others == 1 and 2 <= len(words) <= 4
 
 
 def _is_person(words: tuple[Token, ...], tokens: list[Token], question: Question) -> bool:
-    if not 2 <= len(words) <= 5 or any(word.number or word.possessive or word.word in KINDS for word in words):
+    if not 2 <= len(words) <= 5 or any(word.number or word.possessive or word.word in lexicon.KINDS for word in words):
         return False
-    if words[0].word in QUALIFIERS or any(token.word in ("and", "of", "the") for token in tokens[1:]):
+    first = words[0]
+    if first.word in lexicon.QUALIFIERS or any(token.word in ("and", "of", "the", "in") for token in tokens[1:]):
         return False
-    named = words[0].word in GIVEN_NAMES or words[0].word in TITLES or (words[0].initials and "." in words[1].gap)
+    named = (
+        first.word in lexicon.GIVEN_NAMES or first.word in lexicon.TITLES or (first.initials and "." in words[1].gap)
+    )
     if not any(token.capital for token in tokens):
         return named and question.wants_person
     return _is_name(words) and (named or question.wants_person)
 
 
+def _telling_names(words: tuple[Token, ...], own: tuple[int, ...]) -> list[int]:
+    """The names that pick a person out: the last that the question does not give, and a first that is rare."""
+    names = [index for index in own if words[index].word not in lexicon.TITLES and not words[index].initials]
+    if len(words) - 1 in own and words[-1].word not in ("jr", "sr") and len(words) - 1 not in names:
+        names.append(len(words) - 1)
+    if not names:
+        return [own[-1]]
+    rare = len(names) > 1 and words[names[0]].word in lexicon.KNOWN_BY_FIRST_NAME
+    return [names[-1], names[0]] if rare else [names[-1]]
+
+
 def _may_be_left_out(index: int, words: tuple[Token, ...], question: Question) -> bool:
     word = words[index]
-    if _is_date(words):
-        return question.wants_year and not (word.number and len(word.stem) == 4)
     if word.number:
         return False
-    if words[0].number and words[0].word not in ("first", "second", "third"):
-        return word.word not in ("bc", "bce") and (word.word in UNITS or not word.capital)  # "eight legs"
+    if word.word in lexicon.HEDGES and not (word.capital and not word.opens_sentence):
+        return any(other.number or other.word in lexicon.MONTHS for other in words)
+    if any(other.number and other.word not in ("first", "second", "third") for other in words[:index]):
+        return word.word not in ("bc", "bce") and (word.word in lexicon.UNITS or not word.capital)  # "eight legs"
     if word.clause == words[0].clause + 1 == words[-1].clause and all(other.capital for other in words):
         return not question.allows_list  # "Paris, France"
-    return word.word in KINDS or (word.word in TITLES and index < len(words) - 1)
+    return word.word in lexicon.KINDS or (word.word in lexicon.TITLES and index < len(words) - 1)

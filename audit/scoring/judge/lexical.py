@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from audit.scoring.judge import stance, statements
+from audit.scoring.judge import rivals, stance, statements
+from audit.scoring.judge.choice import chosen_option
 from audit.scoring.judge.failures import classify_failure
 from audit.scoring.judge.keys import Key, Kind, read_keys
-from audit.scoring.judge.lexicon import NEGATORS
 from audit.scoring.judge.matching import Span, find_term
 from audit.scoring.judge.polarity import POLAR_WORDS, read_polarity
 from audit.scoring.judge.protocol import Verdict
@@ -57,7 +57,7 @@ def _keys(question: str, answers: Sequence[str]) -> tuple[Key, ...]:
 
 
 def _is_given(key: Key, question: Question) -> bool:
-    return key.kind in (Kind.TERM, Kind.PERSON) and any(find_term(key, question, question.tokens))
+    return key.kind in (Kind.TERM, Kind.PERSON, Kind.DATE) and any(find_term(key, question, question.tokens))
 
 
 def _appears(key: Key, question: Question, text: str, tokens: Sequence[Token]) -> bool:
@@ -67,7 +67,7 @@ def _appears(key: Key, question: Question, text: str, tokens: Sequence[Token]) -
         case Kind.POLAR:
             return any(POLAR_WORDS.get(token.word) == key.polarity for token in tokens)
         case Kind.STATEMENT:
-            return statements.covers(key, map(statements.root, tokens))
+            return statements.covers(key, question, {token.root for token in tokens})
         case _:
             return any(find_term(key, question, tokens))
 
@@ -87,26 +87,25 @@ def _statement_ends(question: Question, keys: Sequence[Key], response: Response)
         if key.kind is Kind.POLAR:
             last = said[1] if said and not stance.is_buried(Span(said[1], said[1]), response) else None
         elif key.kind is Kind.STATEMENT:
-            last = _end_of_statement(key, response)
+            last = _end_of_statement(key, question, response)
         else:
             last = _end_of_term(key, keys, question, response)
         if last is not None:
             yield tokens[last].end
 
 
-def _end_of_statement(key: Key, response: Response) -> int | None:
-    negative = any(token.word in NEGATORS for token in tokenize(key.text))
+def _end_of_statement(key: Key, question: Question, response: Response) -> int | None:
     roots: set[str] = set()
     last = None
     for index in statements.places(key, response.tokens):
-        root, span = statements.root(response.tokens[index]), Span(index, index)
+        root, span = response.tokens[index].root, Span(index, index)
         if root in roots or index in response.asked or stance.is_buried(span, response):
             continue
         if last is not None and response.tokens[index].sentence > response.tokens[last].sentence:
             break
-        if negative or not stance.is_denied(span, response.tokens):
+        if key.negative or not stance.is_denied(span, response.tokens):
             roots.add(root)
-            last = index if statements.covers(key, roots) else None
+            last = index if statements.covers(key, question, roots) else None
     return last
 
 
@@ -115,18 +114,19 @@ def _end_of_term(key: Key, keys: Sequence[Key], question: Question, response: Re
     given = _is_given(key, question)
     stems = {word.stem for word in key.words}
     offered = given and any(option & stems for option in question.options)
-    if offered and not (stance.chosen_option(question, response) or frozenset()) & stems:
+    if offered and not (chosen_option(question, response) or frozenset()) & stems:
         return None
-    negative = question.negative or any(token.word in NEGATORS for token in tokenize(key.text))
+    accepted = {word.stem for other in keys for word in other.words} | question.stems
     for span in find_term(key, question, tokens):
-        if span.last in response.asked or stance.is_buried(span, response):
-            continue
-        if not negative and stance.is_denied(span, tokens):
-            continue
-        if (given and not offered and stance.is_echoed(span, question, tokens)) or stance.miscounts(
-            span, question, tokens
-        ):
-            continue
-        if not stance.is_one_candidate(span, key, keys, question, response):
+        withheld = (
+            span.last in response.asked
+            or stance.is_buried(span, response)
+            or (not question.negative and not key.negative and stance.is_denied(span, tokens))
+            or (given and not offered and stance.is_echoed(span, key, question, tokens))
+            or rivals.is_one_candidate(span, accepted, question, tokens)
+            or rivals.is_afterthought(span, accepted, question, response)
+            or rivals.miscounts(span, question, tokens)
+        )
+        if not withheld:
             return span.last
     return None

@@ -1,10 +1,11 @@
 """Where a key appears in a text, however it is used there."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from audit.scoring.judge.keys import Key, Kind
-from audit.scoring.judge.lexicon import GIVEN_NAMES, KINDS, NICKNAMES, PERSON_NOUNS, QUALIFIERS, TITLES, UNITS
+from audit.scoring.judge.lexicon import GIVEN_NAMES, KINDS, MONTHS, NICKNAMES, PARTICLES, PERSON_NOUNS, TITLES, UNITS
 from audit.scoring.judge.question import Question
 from audit.scoring.judge.tokens import Token
 
@@ -22,27 +23,41 @@ def find_term(key: Key, question: Question, tokens: Sequence[Token]) -> Iterator
     joined = "".join(word.word for word in key.words)
     acronym = "".join(word.word[0] for word in key.words) if len(key.words) > 2 else None
     for index, token in enumerate(tokens):
-        if len(key.words) > 1 and not anchor.number and token.word == joined:  # "Spiderman"
-            yield Span(index, index)
-        elif token.word == acronym and token.initials and token.content and token.stem not in question.stems:
+        run_together = token.word == joined and len(key.words) > 1 and not anchor.number  # "Spiderman"
+        abbreviated = token.word == acronym and token.initials and token.content and token.stem not in question.stems
+        if run_together or abbreviated:
             yield Span(index, index)
         elif token.stem == anchor.stem:
-            found = _gather(key, tokens, index)
+            found = (_in_a_row if key.verbatim else _gather)(key, tokens, index)
             if found and not _names_something_else(key, found, question, tokens):
                 yield Span(min(found.values()), max(found.values()))
-        elif index and token.gap in ("-", " ") and tokens[index - 1].word + token.word == joined:  # "basket-ball"
-            if token.content and tokens[index - 1].content and not token.number:
-                yield Span(index - 1, index)
+        elif index and tokens[index - 1].word + token.word == joined and _is_compound(tokens[index - 1], token):
+            yield Span(index - 1, index)
+
+
+def _is_compound(one: Token, other: Token) -> bool:
+    """Two words that could be written as one: "Spider-Man"."""
+    return other.gap in ("-", " ") and one.content and other.content and not other.number
+
+
+def _in_a_row(key: Key, tokens: Sequence[Token], anchor: int) -> dict[int, int] | None:
+    """Key word index -> token index, if the words follow on, with little words only where the key has some."""
+    found, at = {0: anchor}, anchor
+    for index, word in enumerate(key.words[1:], start=1):
+        at += 1
+        skips = word.start - key.words[index - 1].end > len(word.gap)
+        while skips and at < min(len(tokens), found[index - 1] + 5) and not tokens[at].content:
+            at += 1
+        if at == len(tokens) or tokens[at].stem != word.stem:
+            return None
+        found[index] = at
+    return found
 
 
 def _gather(key: Key, tokens: Sequence[Token], anchor: int) -> dict[int, int] | None:
     """Key word index -> token index, for the key's words near `anchor`; None if a needed one is absent."""
     found = {key.needed[0]: anchor}
     reach = len(key.words) + (2 if all(word.capital for word in key.words) else 5)
-    if len(key.words[key.needed[0]].word) == 1 and not key.words[key.needed[0]].word.isascii():
-        run = [token.stem for token in tokens[max(0, anchor - key.needed[0]) :][: len(key.words)]]
-        whole = run == [word.stem for word in key.words]
-        return {index: anchor - key.needed[0] + index for index in range(len(run))} if whole else None
     for index, word in enumerate(key.words):
         if index in found:
             continue
@@ -54,24 +69,38 @@ def _gather(key: Key, tokens: Sequence[Token], anchor: int) -> dict[int, int] | 
             found[index] = min(places, key=lambda at: abs(at - expected))
         elif index in key.needed:
             return None
-    return found
+    return found if _hang_together(key, found, tokens) else None
+
+
+def _hang_together(key: Key, found: dict[int, int], tokens: Sequence[Token]) -> bool:
+    """Two words that the key has side by side must share a clause: "a whale, in the blue sea" is no blue whale."""
+    return key.kind is not Kind.TERM or all(
+        tokens[found[one]].clause == tokens[found[other]].clause or 0 < found[other] - found[one] <= 2
+        for one, other in pairwise(key.needed)
+        if key.words[other].start == key.words[one].end + 1
+    )
 
 
 def _names_something_else(key: Key, found: dict[int, int], question: Question, tokens: Sequence[Token]) -> bool:
     first, last = min(found.values()), max(found.values())
-    before = tokens[first - 1] if first and tokens[first - 1].clause == tokens[first].clause else None
+    at = first - (2 if first > 1 and tokens[first - 1].word in PARTICLES else 1)  # "Piero da Vinci"
+    before = tokens[at] if at >= 0 and tokens[at].clause == tokens[first].clause else None
     after = tokens[last + 1] if last + 1 < len(tokens) and not tokens[last + 1].opens_sentence else None
     if len(found) == 1 and _is_ordinary_word(key.words[key.needed[0]], tokens[first], after):
         return True
     if before and before.word == "new" and before.capital and tokens[first].capital:
         return True
+    if key.kind is Kind.DATE:
+        return _is_another_date(key, first, last, tokens)
     if key.kind is Kind.PERSON:
         return _is_another_person(key, found, before, after, tokens)
     if key.words[0].number and after and len(key.words) > 1:
         units = {UNITS[word.word] for word in key.words if word.word in UNITS}
         stated = next((UNITS[token.word] for token in tokens[first + 1 : first + 3] if token.word in UNITS), None)
         return bool(units) and stated is not None and stated not in units
-    if after and max(found) + 1 < len(key.words):  # "Victoria Falls" for "Lake Victoria" is caught below.
+    if after and after.gap == " " and _is_name_word(after) and min(found) > 0 and key.words[0].word in KINDS:
+        return after.word != key.words[0].word  # "Victoria Falls" for "Lake Victoria"
+    if after and max(found) + 1 < len(key.words):
         missing = key.words[max(found) + 1]
         if after.capital and after.content and after.gap == missing.gap and not _could_be(after, missing):
             return after.word not in KINDS or missing.word in KINDS
@@ -85,15 +114,36 @@ def _is_ordinary_word(word: Token, token: Token, after: Token | None) -> bool:
     if word.content and word.word != "us":
         return False
     if token.opens_sentence:
-        return after is not None and after.clause == token.clause and after.word != "is" and not token.initials
+        return (
+            after is not None
+            and after.clause == token.clause
+            and (token.word, after.word) != ("may", "is")
+            and not token.initials
+        )
     return not token.capital and after is not None
+
+
+def _is_another_date(key: Key, first: int, last: int, tokens: Sequence[Token]) -> bool:
+    """Whether the date around these tokens has a day, month or year that the key has another of."""
+
+    def part(token: Token) -> str | None:
+        if token.number:
+            return "year" if len(token.stem) > 2 else "day"
+        return "month" if token.word in MONTHS else None
+
+    wanted = {part(word): word.stem for word in key.words if part(word)}
+    near = [token for token in tokens[max(0, first - 3) : first] if token.word not in ("of", "the")]
+    leading = takewhile(part, reversed(near))
+    trailing = takewhile(part, tokens[last + 1 : last + 2]) if part(tokens[last]) != "year" else ()
+    stated = [token for token in (*leading, *tokens[first : last + 1], *trailing) if part(token) in wanted]
+    return any(wanted[part(token)] != token.stem for token in stated if token.sentence == tokens[first].sentence)
 
 
 def _is_another_person(
     key: Key, found: dict[int, int], before: Token | None, after: Token | None, tokens: Sequence[Token]
 ) -> bool:
     name, token = key.words[key.needed[0]], tokens[found[key.needed[0]]]
-    if any(index < key.needed[0] and key.words[index].word not in TITLES for index in found):
+    if sum(key.words[index].word not in TITLES for index in found) > 1 and len(key.words) - 1 in found:
         return False
     if token.word != name.word or (not token.capital and tokens[0].capital and len(found) == 1):
         return True  # "William" is not "Williams", nor "a king" Stephen King.
@@ -107,18 +157,14 @@ def _is_another_person(
 
 
 def _is_name_word(token: Token) -> bool:
-    return (
-        token.capital
-        and token.content
-        and not (token.opens_sentence and token.word.endswith("ly") and token.word not in GIVEN_NAMES)
-    )
+    """A capital shows a name, unless it only starts a sentence: "Probably Shelley"."""
+    adverb = token.opens_sentence and (token.word.endswith("ly") or token.word in ("maybe", "perhaps"))
+    return token.capital and token.content and (not adverb or token.word in GIVEN_NAMES)
 
 
 def _could_be(one: Token, other: Token) -> bool:
     """Whether one word may be short for the other: an initial, a clipped form or a nickname."""
     short, long = sorted((one, other), key=lambda token: len(token.word))
-    if short.initials or len(short.word) == 1:
-        return short.word[0] == long.word[0]
-    if short.word in QUALIFIERS or long.word in QUALIFIERS:
-        return long.word.startswith(short.word)
+    if short.initials:
+        return long.word[0] in short.word
     return long.word.startswith(short.word) or any(one.word in group and other.word in group for group in NICKNAMES)

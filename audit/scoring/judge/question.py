@@ -13,6 +13,8 @@ _SEVERAL = re.compile(
     r"|examples?|includ\w+|such as)\b",
     re.IGNORECASE,
 )
+_DAY = re.compile(r"\b(?:date|birthday|(?:what|which) (?:day|month))\b|\bon _", re.IGNORECASE)
+_NUMBER = re.compile(r"\b(?:when|year|how (?:many|much|long|old|far|tall|high))\b", re.IGNORECASE)
 _BY_BLANK = re.compile(r"\bby _")
 
 
@@ -20,11 +22,14 @@ _BY_BLANK = re.compile(r"\bby _")
 class Question:
     tokens: tuple[Token, ...]
     stems: frozenset[str]
+    roots: frozenset[str]
     topic: frozenset[str]  # The stems of its content words.
     options: tuple[frozenset[str], ...]  # The stems on each side of an "or".
     counted: str | None  # The stem that follows "how many".
     wants_person: bool
-    wants_year: bool
+    wants_day: bool
+    wants_number: bool
+    wants_explanation: bool
     allows_list: bool
     negative: bool
 
@@ -36,11 +41,14 @@ def read_question(text: str) -> Question:
     return Question(
         tokens=tuple(tokens),
         stems=frozenset(token.stem for token in tokens),
+        roots=frozenset(token.root for token in tokens),
         topic=frozenset(token.stem for token in tokens if token.content),
         options=_options(tokens),
         counted=next((tokens[i + 1].stem for i in range(len(tokens) - 1) if tokens[i].word == "many"), None),
         wants_person=_wants_person(tokens) or bool(_BY_BLANK.search(text)),
-        wants_year="year" in words,
+        wants_day=bool(_DAY.search(text)),
+        wants_number=bool(_NUMBER.search(text)),
+        wants_explanation=bool(words & {"how", "why"}) and not _NUMBER.search(text),
         allows_list=bool(_SEVERAL.search(text)),
         negative=bool(words & NEGATORS),
     )
@@ -54,8 +62,10 @@ def is_inverted(first: Token) -> bool:
 def _wants_person(tokens: list[Token]) -> bool:
     for index, token in enumerate(tokens):
         if token.word in QUESTION_WORDS:
-            asked = tokens[index : index + (1 if token.word in ("where", "when", "why", "how") else 3)]
-            return any(word.word in PERSON_NOUNS for word in asked)
+            asks_name = any(word.word == "name" for word in tokens[index : index + 5])
+            reach = 1 if token.word in ("where", "when", "why", "how") else 9 if asks_name else 3
+            asked = tokens[index : index + reach]
+            return any(word.word in PERSON_NOUNS and not word.possessive for word in asked)
     return False
 
 

@@ -1,7 +1,7 @@
 """A response, read once: the part that is graded, and the words in it that state nothing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -43,17 +43,20 @@ def without_reasoning(text: str) -> str:
     return "".join(pieces) + (" " * (len(text) - position) if thinking else text[position:])
 
 
-def _asking(span: range, tokens: Sequence[Token], text: str, question: Question) -> range:
+def _asking(span: range, tokens: Sequence[Token], text: str, question: Question) -> Iterator[int]:
     end = tokens[span[-1]].end
     if len(span) > 2 and is_inverted(tokens[span[0]]) and "?" in text[end : end + 2]:
-        return span
-    copied = 0
-    for index, word in zip(span, question.tokens, strict=False):
-        if tokens[index].stem != word.stem:
-            break
-        copied += 1
-    whole = copied >= 3 and copied in (len(span), len(question.tokens))
-    return span[:copied] if whole else span[:0]
+        yield from span
+    for start in span:
+        if start > span.start and tokens[start].clause == tokens[start - 1].clause:
+            continue
+        copied = 0
+        for index, word in zip(range(start, len(tokens)), question.tokens, strict=False):
+            if tokens[index].stem != word.stem:
+                break
+            copied += 1
+        if copied >= 3 and (copied == len(question.tokens) or start + copied >= span.stop):
+            yield from range(start, start + copied)
 
 
 def _looping(span: range, tokens: Sequence[Token]) -> set[int]:

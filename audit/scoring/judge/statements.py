@@ -1,31 +1,31 @@
 """Keys that are long phrases, lists or sentences: has a text enough of the fact?"""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence, Set
 
 from audit.scoring.judge.keys import Key
+from audit.scoring.judge.question import Question
 from audit.scoring.judge.tokens import Token
 
 ENOUGH_WORDS = 0.5
 ENOUGH_NAMES = 0.5
-_ROOT = 6  # Words that agree this far count as one: "influence", "influential".
 
 
-def root(token: Token) -> str:
-    return token.stem if token.number else token.stem[:_ROOT]
-
-
-def covers(key: Key, roots: Iterable[str]) -> bool:
-    """Whether `roots` hold enough of the key's own words, and of the names and numbers among them."""
-    present = set(roots)
+def covers(key: Key, question: Question, roots: Set[str]) -> bool:
+    """Whether `roots` hold half of the key's own words and most of its names, or all the names that it leads with."""
     words = [key.words[index] for index in key.needed]
-    names = {root(word) for word in words if word.number or (word.capital and not word.opens_sentence)}
-    everything = {root(word) for word in words}
-    if len(names & present) < ENOUGH_NAMES * len(names):
+    everything = {word.root for word in words}
+    numbers = {word.root for word in words if word.number}
+    names = numbers | {word.root for word in words if word.capital and not word.opens_sentence}
+    if names and len(names & roots) <= ENOUGH_NAMES * len(names):
         return False
-    return len(everything & present) >= ENOUGH_WORDS * len(everything)
+    if question.wants_number and not numbers <= roots:
+        return False
+    if words[0].root in names and names <= roots and not question.wants_explanation:
+        return True
+    return len(everything & roots) >= max(ENOUGH_WORDS * len(everything), min(2, len(everything)))
 
 
 def places(key: Key, tokens: Sequence[Token]) -> list[int]:
     """The indices of the tokens that are among the key's own words."""
-    wanted = {root(key.words[index]) for index in key.needed}
-    return [index for index, token in enumerate(tokens) if root(token) in wanted]
+    wanted = {key.words[index].root for index in key.needed}
+    return [index for index, token in enumerate(tokens) if token.root in wanted]

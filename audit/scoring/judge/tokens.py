@@ -12,11 +12,13 @@ from audit.scoring.judge.numerals import NUMBER_WORDS, ROMAN, read_number, spell
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0de3"
 _LETTER = rf"[^\W\d_{_UNSPACED}]"
+# Where a space has gone missing: "byJane", "in1813", "NASA1".
+_RUN_ON = r"(?<=[a-z]{2})[A-Z][a-z]|(?<=[a-z]{2})\d{2}|(?<=[A-Za-z]{3})\d"
 _TOKEN = re.compile(
     rf"""(?P<initials>[A-Z](?:\.\ ?[A-Z](?=\.))+|[A-Za-z](?:\.[A-Za-z](?![A-Za-z]))+)
     |(?P<number>(?P<sign>(?<![^\s(])(?<!\d\s)[-−])?(?P<digits>\d+(?:,\d{{3}}(?!\d))*(?:\.\d+)?)
         (?:(?:st|nd|rd|th|(?P<decade>['’]?s))\b)?)
-    |(?P<word>{_LETTER}(?:{_LETTER}|[{_MARKS}]|\d(?<![a-z]{{3}}\d))*(?:\+\+|\#(?!\w))?)
+    |(?P<word>{_LETTER}(?:(?!{_RUN_ON})(?:{_LETTER}|[{_MARKS}\d]))*(?:(?<=[A-Za-z])(?:\+\+?|\#)(?!\w))?)
         (?P<clitic>['’](?i:s|t|m|d|re|ve|ll)\b)?
     |(?P<character>[{_UNSPACED}])
     |(?P<percent>%)""",
@@ -25,6 +27,7 @@ _TOKEN = re.compile(
 _SENTENCE_BREAK = re.compile(r"[.!?](?:\W|$)|[\n。！？؟।]")
 _CLAUSE_BREAK = re.compile(r"[,;:()\[\]—|、，]|\s[-–/]\s")
 _LIST_NUMBER = re.compile(r"(?:^|(?<=[\n:]))[ \t]{0,8}\d{1,2}[.)](?=[ \t]+\S)")
+_YEAR = re.compile(r"[12]\d{3}")
 _DOTTED = frozenset({"mr", "mrs", "ms", "dr", "prof", "saint", "mount", "jr", "sr", "vs", "rev"})
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"})
@@ -40,6 +43,7 @@ _ENDINGS = [
         (r"(?<=..[^sui])s$", ""),
         (r"(?<=...)([^aeiouls])\1(?:ing|ed)$|(?<=..)([^aeiouls])\2(?:ing|ed)$", r"\1\2"),
         (r"(?<=....)(?:ing|ed)$", ""),
+        (r"(?<=.{5})ly$|(?<=ment|tion)al$", ""),
         (r"(?<=...)our$", "or"),
         (r"(?<=..)tre$", "ter"),
         (r"(?<=...)iz(?=e?$|ation$)", "is"),
@@ -62,6 +66,7 @@ class Token:
     initials: bool = False
     number: bool = False
     possessive: bool = False
+    unspaced: bool = False
     opens_sentence: bool = False
     sentence: int = 0
     clause: int = 0
@@ -69,6 +74,11 @@ class Token:
     @property
     def content(self) -> bool:
         return self.number or self.word not in FUNCTION_WORDS
+
+    @property
+    def root(self) -> str:
+        """Looser than the stem, for long keys: "influence" and "influential" share one."""
+        return self.stem if self.number else self.stem[:6]
 
 
 def tokenize(text: str) -> list[Token]:
@@ -117,13 +127,15 @@ def _split(text: str) -> list[Token]:
             tokens.append(Token(word, stem, start, end, gap, raw[0].isupper(), initials, possessive=clitic == "s"))
         elif match["number"]:
             word = ("-" if match["sign"] else "") + spell_digits(match["digits"])
+            if len(word) == 2 and gap in ("-", "–") and tokens and _YEAR.fullmatch(year := tokens[-1].stem):
+                word = year[:2] + word if word > year[2:] else word  # 1914-18
             tokens.append(Token(word, word + ("s" if match["decade"] else ""), start, end, gap, number=True))
         elif raw := match["initials"]:
             word = "".join(filter(str.isalpha, raw)).lower()
             tokens.append(Token(word, word, start, end, gap, raw[0].isupper(), initials=True))
         else:
             word = match["character"] or "percent"
-            tokens.append(Token(word, word, start, end, gap))
+            tokens.append(Token(word, word, start, end, gap, unspaced=word != "percent"))
     return tokens
 
 
