@@ -150,7 +150,7 @@ def main() -> int:
         missed |= miss
         outcome = "no target" if check.target is None else f"target {check.target:.2f} {'MISS' if miss else 'met'}"
         print(
-            f"{check.name:<34} {check.metric.__name__:<5} {value:.3f} [{low:.2f}, {high:.2f}]  {outcome:<16}  "
+            f"{check.name:<34} {check.metric.__name__:<5} {value:.4f} [{low:.2f}, {high:.2f}]  {outcome:<16}  "
             f"n={len(rows):<5} false yes {pairs.count((False, True)):<4} false no {pairs.count((True, False)):<4} "
             f"{milliseconds:.2f} ms each"
         )
