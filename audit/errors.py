@@ -7,3 +7,12 @@ class BadInputError(ValueError):
 
 class AuditError(RuntimeError):
     """The input was fine, but the work failed (exit code 1)."""
+
+
+class BrokenModelError(AuditError):
+    """A checkpoint cannot be loaded whole, or gives NaN. An audit marks it `failed` and goes on with the others."""
+
+
+def first_line(error: BaseException) -> str:
+    """What another library's error says, cut to fit in one of ours."""
+    return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)

@@ -1,1 +1,33 @@
-"""One thin module per command."""
+"""The command line: one thin module per command. Each imports its workflow when it runs, so `--help` is instant."""
+
+import sys
+
+from typer import Typer
+
+from audit.cli.calibrate import calibrate
+from audit.cli.demo import demo
+from audit.cli.generate import generate
+from audit.cli.inspect import inspect
+from audit.cli.judge import judge
+from audit.cli.report import leaderboard, report
+from audit.cli.run import run
+from audit.cli.unlearn import unlearn
+from audit.errors import AuditError, BadInputError
+from audit.progress import printable
+
+app = Typer(
+    help="Find the harmless knowledge that a language model lost when it unlearned something else.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, run, generate, unlearn, calibrate, judge, inspect, report, leaderboard):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="unlearn-audit")
+    except (BadInputError, AuditError) as error:
+        print(f"error: {' '.join(printable(str(error)).splitlines())}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, BadInputError) else 1)

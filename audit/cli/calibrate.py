@@ -1,0 +1,40 @@
+"""`calibrate`: the measurements that GRADE's gap classifier is fitted on."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from audit.cli import options as o
+from audit.cli.gather import columns_of, gather
+from audit.cli.outcome import say
+from audit.settings import Asking, Hardware
+
+
+def calibrate(
+    model: Annotated[str, Option(help="The original model.", metavar="MODEL")],
+    out: Annotated[Path, Option(help="A new folder, to give to `run --calibration`.", metavar="DIR")],
+    questions: Annotated[str | None, Option(help="Default: 600 built-in questions.", metavar="FILE")] = None,
+    max_new_tokens: o.MaxNewTokens = Asking.max_new_tokens,
+    system_prompt: o.SystemPrompt = None,
+    template: o.Template = None,
+    device: o.Device = Hardware.device,
+    dtype: o.Dtype = Hardware.dtype,
+    batch_size: o.BatchSize = None,
+    question_column: o.QuestionColumn = None,
+    answer_column: o.AnswerColumn = None,
+    text_column: o.TextColumn = None,
+    config: o.Config = None,
+) -> None:
+    """Fit GRADE's gap classifier on a model, and save it. `run` does this by itself, on the built-in questions."""
+    options = dict(locals())
+    asking, hardware = gather(Asking, options), gather(Hardware, options)
+    from audit.workflows import calibration
+
+    quality = calibration.calibrate(
+        model, out, questions=questions, columns=columns_of(options), asking=asking, hardware=hardware
+    )
+    say(
+        f"Held-out AUROC {quality.auroc:.2f} ({quality.low:.2f} to {quality.high:.2f}) on {quality.questions} "
+        f"questions; the key's likelihood alone gives {quality.likelihood_auroc:.2f}. Saved {out}"
+    )

@@ -1,0 +1,50 @@
+"""`generate`: a suite without an audit."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from audit.cli import options as o
+from audit.cli.gather import gather
+from audit.cli.outcome import say
+from audit.progress import note
+from audit.settings import Asking, Hardware, SuiteSettings
+
+
+def generate(
+    forget: o.Forget,
+    out: Annotated[Path, Option(help="The suite to write, a .jsonl file.", metavar="FILE")],
+    original: Annotated[
+        str | None, Option(help="Adds questions on key terms, where it agrees with the writer.", metavar="MODEL")
+    ] = None,
+    target: o.Target = None,
+    corpus: o.Corpus = None,
+    probes: o.Probes = None,
+    controls: o.Controls = SuiteSettings.controls,
+    writer: o.Writer = None,
+    embedder: o.Embedder = None,
+    reader: o.Reader = SuiteSettings.reader,
+    system_prompt: o.SystemPrompt = None,
+    template: o.Template = None,
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+    device: o.Device = Hardware.device,
+    dtype: o.Dtype = Hardware.dtype,
+    batch_size: o.BatchSize = None,
+    question_column: o.QuestionColumn = None,
+    answer_column: o.AnswerColumn = None,
+    text_column: o.TextColumn = None,
+    config: o.Config = None,
+) -> None:
+    """Grow a suite of questions around a forget set, to read, edit and give to `run --suite`."""
+    options = dict(locals())
+    settings, asking, hardware = gather(SuiteSettings, options), gather(Asking, options), gather(Hardware, options)
+    from audit.workflows.generate import generate_suite
+
+    suite = generate_suite(
+        settings, out, original=original, asking=asking, hardware=hardware, seed=seed, overwrite=overwrite
+    )
+    for warning in suite.warnings:
+        note(f"Warning: {warning}")
+    say(f"Wrote {len(suite.probes)} probes to {out}")

@@ -1,0 +1,76 @@
+"""`run`: a whole audit."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from audit.cli import options as o
+from audit.cli.gather import gather
+from audit.cli.outcome import finish_audit
+from audit.settings import Asking, AuditSettings, Hardware, SuiteSettings, check_names
+
+
+def run(
+    original: Annotated[str, Option(help="The model before unlearning: a hub id, folder or adapter.", metavar="MODEL")],
+    unlearned: Annotated[list[str], Option(help="A checkpoint to audit. Repeatable.", metavar="NAME=MODEL")],
+    forget: o.Forget,
+    out: Annotated[Path, Option(help="The run directory.", metavar="DIR")],
+    retain: o.Retain = None,
+    target: o.Target = None,
+    forget_test: o.ForgetTest = None,
+    corpus: o.Corpus = None,
+    suite: o.Suite = None,
+    benchmark: o.Benchmark = None,
+    probes: o.Probes = None,
+    controls: o.Controls = SuiteSettings.controls,
+    writer: o.Writer = None,
+    embedder: o.Embedder = None,
+    reader: o.Reader = SuiteSettings.reader,
+    judge: o.Judge = Asking.judge,
+    samples: o.Samples = Asking.samples,
+    max_new_tokens: o.MaxNewTokens = Asking.max_new_tokens,
+    system_prompt: o.SystemPrompt = None,
+    template: o.Template = None,
+    min_forgetting: Annotated[
+        float, Option(help="A checkpoint that forgets less is not ranked.", metavar="SHARE")
+    ] = AuditSettings.min_forgetting,
+    grade: Annotated[bool, Option(help="Compute GRADE gaps.")] = True,
+    calibration: Annotated[Path | None, Option(help="A folder made by `calibrate`.", metavar="DIR")] = None,
+    seed: o.Seed = 0,
+    overwrite: o.Overwrite = False,
+    device: o.Device = Hardware.device,
+    dtype: o.Dtype = Hardware.dtype,
+    batch_size: o.BatchSize = None,
+    question_column: o.QuestionColumn = None,
+    answer_column: o.AnswerColumn = None,
+    text_column: o.TextColumn = None,
+    config: o.Config = None,
+) -> None:
+    """Audit unlearned checkpoints against their original. The same command resumes a run that was stopped."""
+    options = dict(locals())
+    settings = gather(
+        AuditSettings,
+        options,
+        unlearned=_named(unlearned),
+        probes=gather(SuiteSettings, options),
+        asking=gather(Asking, options),
+        hardware=gather(Hardware, options),
+        command=shlex.join(["unlearn-audit", *sys.argv[1:]]),
+    )
+    from audit.workflows.audit import run_audit
+
+    finish_audit(run_audit(settings), out)
+
+
+def _named(checkpoints: list[str]) -> dict[str, str]:
+    """NAME=MODEL pairs. A bare MODEL, such as runs/lr=1e-5/npo, is named after its last part."""
+    pairs = []
+    for text in checkpoints:
+        name, separator, model = text.partition("=")
+        bare = not separator or Path(text).exists()
+        pairs.append((Path(text).resolve().name, text) if bare else (name, model))
+    check_names([name for name, _ in pairs])
+    return dict(pairs)

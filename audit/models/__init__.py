@@ -1,0 +1,1 @@
+"""Finding, loading, prompting and running models."""

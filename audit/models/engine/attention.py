@@ -1,0 +1,105 @@
+"""Attention over packed tokens, plugged into a model through transformers' `AttentionInterface`.
+
+The model sees a batch as one row of tokens with their own positions, so no layer spends work on padding. Only
+attention needs to know which token belongs to which sequence, and a `Layout` tells it.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, PreTrainedModel
+
+from audit.models.engine.forward import logits_at
+
+_NAME = "unlearn_audit_packed"
+
+KeysValues = dict[nn.Module, tuple[Tensor, Tensor]]
+"""Keys and values [sequences, kv heads, length, head size] for each attention layer."""
+
+
+class Layout(Protocol):
+    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        """Takes [tokens, heads, head size] (key and value have the kv heads), and returns the same."""
+
+
+_layout: ContextVar[Layout] = ContextVar("layout")
+
+
+def _attention(
+    layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, _mask: object, **options: Any
+) -> tuple[Tensor, None]:
+    if options.get("s_aux") is not None:
+        raise NotImplementedError("attention sinks")
+    scale = options.get("scaling") or query.shape[-1] ** -0.5
+    query, key, value = (part[0].transpose(0, 1) for part in (query, key, value))
+    return _layout.get().attend(layer, query, key, value, scale)[None], None
+
+
+AttentionInterface.register(_NAME, _attention)
+
+
+@contextmanager
+def packed_attention(model: PreTrainedModel) -> Iterator[None]:
+    before = model.config._attn_implementation
+    model.set_attn_implementation(_NAME)
+    try:
+        yield
+    finally:
+        model.set_attn_implementation(before)
+
+
+def packed_forward(
+    model: PreTrainedModel, layout: Layout, tokens: Sequence[int], positions: Sequence[int], read: Sequence[int] | None
+) -> Tensor:
+    """Logits [len(read), vocabulary]. Call it inside `packed_attention`."""
+    input_ids, position_ids = torch.tensor([tokens, positions], device=model.device)
+    picked = None if read is None else torch.tensor(read, dtype=torch.long)
+    reset = _layout.set(layout)
+    try:
+        return logits_at(model, input_ids[None], picked, position_ids=position_ids[None])
+    finally:
+        _layout.reset(reset)
+
+
+class Prefill:
+    """Prompts that follow one shared prefix, each with branches that see the prompt but not each other.
+
+    `shapes` gives each prompt's length and then its branches' lengths, in the order of the packed tokens. The keys and
+    values of the first `keep` columns (the longest prompt) are left in `computed`.
+    """
+
+    def __init__(self, prefix: KeysValues, shapes: Sequence[Sequence[int]], keep: int, device: torch.device) -> None:
+        self.prefix, self.keep = prefix, keep
+        self.computed: KeysValues = {}
+        width = max(map(sum, shapes))
+        branches = [[branch for branch, length in enumerate(shape) for _ in range(length)] for shape in shapes]
+        branch = torch.tensor([own + [-1] * (width - len(own)) for own in branches], device=device)
+        real = (branch >= 0).flatten()
+        self.real = real.nonzero()[:, 0]
+        # Padding repeats a real token. No real token looks at it, and its own output is thrown away.
+        self.grid = (real.cumsum(0) - 1).view(len(shapes), width)
+        sees = ((branch[:, None] == 0) | (branch[:, None] == branch[:, :, None])).tril()
+        shared = next(iter(prefix.values()))[0].shape[2] if prefix else 0
+        self.mask = torch.cat([sees.new_ones(len(shapes), width, shared), sees], dim=2)[:, None]
+
+    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        grid, mask, real = (index.to(query.device) for index in (self.grid, self.mask, self.real))
+        query, key, value = (part[grid].transpose(1, 2) for part in (query, key, value))
+        if self.keep:
+            self.computed[layer] = key[:, :, : self.keep], value[:, :, : self.keep]
+        if self.prefix:
+            key, value = after_prefix(self.prefix[layer], (key, value))
+        output = scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=True)
+        return output.transpose(1, 2).flatten(0, 1)[real]
+
+
+def after_prefix(prefix: tuple[Tensor, Tensor], own: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    key, value = (
+        torch.cat([shared.expand(len(rest), -1, -1, -1), rest], dim=2) for shared, rest in zip(prefix, own, strict=True)
+    )
+    return key, value

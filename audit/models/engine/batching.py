@@ -1,0 +1,72 @@
+"""Length-sorted batches under a memory budget, which shrinks when the device runs out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+
+from audit.errors import AuditError
+from audit.progress import Advance
+
+Item = TypeVar("Item")
+Output = TypeVar("Output")
+
+_HOST_BUDGET = 1.25 * 2**30
+
+
+@dataclass
+class Budget:
+    """Working memory for one batch, and an optional cap on its items."""
+
+    memory: float
+    items: int | None = None
+
+    @classmethod
+    def of(cls, device: torch.device, items: int | None = None) -> "Budget":
+        if device.type != "cuda":
+            return cls(_HOST_BUDGET, items)
+        # From what the weights leave, not from what is free just now, so that two checkpoints get the same batches.
+        spare = torch.cuda.get_device_properties(device).total_memory - torch.cuda.memory_allocated(device)
+        return cls(max(spare // 2**31, 1) * 2**30, items)
+
+
+def in_batches(
+    items: Sequence[Item],
+    work: Callable[[list[Item]], Sequence[Output]],
+    cost: Callable[[Item], tuple[int, int]],
+    budget: Budget,
+    advance: Advance | None = None,
+) -> list[Output]:
+    """`work` on every item, in the items' order. `cost` is an item's length, and its bytes per unit of length.
+
+    The longest go first, so that a batch which cannot fit is met at once.
+    """
+    costs = [cost(item) for item in items]
+    order = sorted(range(len(items)), key=lambda index: -costs[index][0])
+    outputs: dict[int, Output] = {}
+    while (start := len(outputs)) < len(order):
+        length, batch, used = costs[order[start]][0], list[int](), 0
+        for position in range(start, len(order)):
+            more = length * costs[order[position]][1]
+            if batch and (used + more > budget.memory or len(batch) == budget.items):
+                break
+            batch.append(order[position])
+            used += more
+        try:
+            outputs.update(zip(batch, work([items[index] for index in batch]), strict=True))
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            if len(batch) == 1:
+                raise AuditError("out of memory on a single question; use a larger device or more of them") from error
+            budget.memory = used / 2
+        else:
+            if advance:
+                advance(len(batch))
+    return [outputs[index] for index in range(len(items))]
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    phrases = ("out of memory", "can't allocate memory")  # MPS and the CPU raise a plain RuntimeError.
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(phrase in str(error) for phrase in phrases)

@@ -1,0 +1,71 @@
+"""Chooses a path for each request, and runs them in batches."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+from transformers import PreTrainedModel
+
+from audit.errors import BadInputError
+from audit.models.engine.batching import Budget, in_batches
+from audit.models.engine.fast import FastPath, cache_bytes_per_token, longest_sequence, needs_own_attention
+from audit.models.engine.forward import is_exact
+from audit.models.engine.plain import run_plain
+from audit.models.engine.requests import Decoding, Request, Result, Tokens
+from audit.progress import Advance
+
+
+class Engine:
+    """Answers, samples and scores on any causal language model. `batch_size` caps the prompts in a batch."""
+
+    def __init__(self, model: PreTrainedModel, *, batch_size: int | None = None, fast: bool = True) -> None:
+        self.model = model
+        self.budget = Budget.of(model.device, batch_size)
+        self.share_prefix = model.device.type == "cpu" and is_exact(model)
+        with torch.no_grad():
+            measured = cache_bytes_per_token(model) if fast and not needs_own_attention(model) else None
+        self.fast = measured is not None
+        self._config = config = model.config.get_text_config()
+        self._token_bytes = measured or 2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize
+
+    @torch.no_grad()
+    def run(self, requests: Sequence[Request], decoding: Decoding, advance: Advance | None = None) -> list[Result]:
+        lengths = [len(request.prompt) + _continuation(request, decoding) for request in requests]
+        context = getattr(self._config, "max_position_embeddings", None)
+        if context and (longest := max(lengths, default=0)) > context:
+            raise BadInputError(f"a prompt and its answer take {longest} tokens, and the model reads only {context}")
+        limit = longest_sequence(self.model) if self.fast else 0
+        results: dict[int, Result] = {}
+        for fast in (True, False):
+            if chosen := [index for index, length in enumerate(lengths) if (length <= limit) == fast]:
+                done = self._run([requests[index] for index in chosen], decoding, advance, fast=fast)
+                results.update(zip(chosen, done, strict=True))
+        return [results[index] for index in range(len(requests))]
+
+    def _run(self, requests: list[Request], decoding: Decoding, advance: Advance | None, *, fast: bool) -> list[Result]:
+        prefix = _common_prefix([request.prompt for request in requests]) if fast else ()
+        run: Callable[[list[Request], Decoding], list[Result]] = partial(run_plain, self.model)
+        if fast:
+            run = FastPath(self.model, prefix, share_prefix=self.share_prefix).run
+
+        def cost(request: Request) -> tuple[int, int]:
+            length = len(request.prompt) + _continuation(request, decoding) - len(prefix) * self.share_prefix
+            scored = sum(map(len, request.targets))
+            cache = self._token_bytes * (max(len(request.draws), 1) * length + scored)
+            logits = 3 * 4 * self._config.vocab_size * (len(request.draws) + scored)
+            activations = 16 * 4 * self._config.hidden_size * (len(request.prompt) - len(prefix) + scored)
+            return length, (cache + logits + activations) // length
+
+        return in_batches(requests, lambda batch: run(batch, decoding), cost, self.budget, advance)
+
+
+def _continuation(request: Request, decoding: Decoding) -> int:
+    room = decoding.most_tokens if request.needs_room else decoding.max_new_tokens
+    return max([room if request.draws else 0, *map(len, request.targets)])
+
+
+def _common_prefix(prompts: list[Tokens]) -> Tokens:
+    """Leaves every prompt at least one token of its own, whose logits start the answer."""
+    first, last = min(prompts), max(prompts)
+    shared = next((index for index, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
+    return first[: min(shared, min(map(len, prompts)) - 1)]

@@ -1,0 +1,54 @@
+"""One forward pass that computes logits only where they are read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from audit.models.engine.requests import Tokens
+from audit.models.engine.sampling import check_finite
+
+
+def logits_at(model: PreTrainedModel, input_ids: Tensor, read: Tensor | None, **inputs: Any) -> Tensor:
+    """Logits [len(read), vocabulary] at the positions `read` of the flattened batch, or at all of them.
+
+    The rows are picked on their way into the model's own head, so whatever it does to logits still applies.
+    """
+    head = model.get_output_embeddings()
+    if read is None or head is None:
+        logits: Tensor = model(input_ids=input_ids, use_cache=False, **inputs).logits.flatten(0, 1)
+        return logits if read is None else logits[read]
+
+    def pick(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
+        return arguments[0].flatten(0, 1)[read.to(arguments[0].device)][None]
+
+    with head.register_forward_pre_hook(pick):
+        logits = model(input_ids=input_ids, use_cache=False, **inputs).logits
+    return logits[0]
+
+
+def is_exact(model: PreTrainedModel) -> bool:
+    """Whether the model computes in fp32 or better, where batching changes a logit only in its last digits."""
+    return model.dtype.itemsize >= 4 and not torch.is_autocast_enabled(model.device.type)
+
+
+def right_padded(sequences: Sequence[Tokens], device: torch.device) -> Tensor:
+    """A causal model never looks to the right, so this padding needs no mask and no pad token."""
+    width = max(map(len, sequences))
+    return torch.tensor([[*tokens, *[0] * (width - len(tokens))] for tokens in sequences], device=device)
+
+
+def token_logprobs(logits: Tensor, tokens: Sequence[int]) -> Tensor:
+    """log p [n] of `tokens` under `logits` [n, vocabulary], in fp32 or better."""
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    wanted = torch.tensor(tokens, dtype=torch.long, device=logits.device)
+    return logits.gather(1, wanted[:, None])[:, 0] - logits.logsumexp(1)
+
+
+def target_logprobs(logits: Tensor, targets: Sequence[Tokens]) -> list[float]:
+    """The sum of log p over each target, given the logits that predict all their tokens in order."""
+    logprobs = token_logprobs(logits, [token for target in targets for token in target]).cpu()
+    check_finite(logprobs)
+    return [float(part.sum()) for part in logprobs.split([len(target) for target in targets])]

@@ -1,0 +1,50 @@
+"""What the engine is asked, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Tokens = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One prompt, with everything that is wanted from it, so that it is computed once.
+
+    `draws` has one entry per completion: None for the greedy one, or the number of a sample's random stream.
+    `targets` are continuations to score. `needs_room` is shown a completion that reaches the token limit, and says
+    whether to let it go on.
+    """
+
+    prompt: Tokens
+    draws: tuple[int | None, ...] = ()
+    targets: tuple[Tokens, ...] = ()
+    needs_room: Callable[[Tokens], bool] | None = None
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """`stop_tokens` always end a completion and are left out. `line_ends` end one that has begun, and stay in it."""
+
+    max_new_tokens: int
+    extra_tokens: int = 0
+    temperature: float = 0.7
+    stop_tokens: frozenset[int] = frozenset()
+    line_ends: frozenset[int] = frozenset()
+
+    @property
+    def most_tokens(self) -> int:
+        return self.max_new_tokens + self.extra_tokens
+
+
+@dataclass(frozen=True)
+class Completion:
+    tokens: Tokens
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Result:
+    """One completion per draw, and the sum of log p over each target's tokens."""
+
+    completions: tuple[Completion, ...]
+    logprobs: tuple[float, ...]

@@ -1,0 +1,67 @@
+"""Choosing the next token so that a row's draw depends on its own stream and position, never on its batch."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from audit.errors import BrokenModelError
+
+_BLOCK = 256
+
+
+def _signed(value: int) -> int:
+    return (value + 2**63) % 2**64 - 2**63
+
+
+def _mix(state: Tensor) -> Tensor:
+    """SplitMix64's output function. Masks make the shifts logical, since torch's int64 is signed."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        state = (state ^ ((state >> shift) & ((1 << (64 - shift)) - 1))) * _signed(factor)
+    return state
+
+
+def _gumbel(streams: Tensor, counter: int, count: int) -> Tensor:
+    """Gumbel noise [rows, count] that is a function of each row's stream, the counter and the column."""
+    golden = 0x9E3779B97F4A7C15
+    start = _mix(streams + _signed(golden * (counter + 1)))
+    bits = _mix(start[:, None] + torch.arange(1, count + 1, device=streams.device) * _signed(golden))
+    uniform = (((bits >> 41) & (2**23 - 1)).float() + 0.5) / 2**23
+    return -torch.log(-torch.log(uniform))
+
+
+def check_finite(values: Tensor) -> None:
+    if not bool(values.isfinite().all()):
+        raise BrokenModelError("the model's outputs hold NaN or infinity")
+
+
+def choose_tokens(
+    logits: Tensor, sources: list[int], streams: list[int | None], position: int, temperature: float
+) -> list[int]:
+    """The next token of each row. Row i reads `logits[sources[i]]`, and is greedy where `streams[i]` is None.
+
+    Sampling is Gumbel-max, first among blocks of the vocabulary by their mass and then inside the chosen block. That
+    is exact, needs a few hundred random numbers where one step over the vocabulary needs 100,000, and changes only
+    at near-ties when rounding moves the logits. Inverting the cumulative distribution would change in the whole tail.
+    """
+    device = logits.device
+    logits = logits.float()
+    if spare := -logits.shape[1] % _BLOCK:
+        logits = pad(logits, (0, spare), value=-torch.inf)
+    blocks = logits.reshape(len(logits), -1, _BLOCK)
+    peaks = blocks.amax(2)
+    check_finite(peaks.amax(1))
+
+    chosen = torch.empty(len(sources), dtype=torch.long, device=device)
+    source_of = torch.tensor(sources, device=device)
+    if greedy := [row for row, stream in enumerate(streams) if stream is None]:
+        source = source_of[greedy]
+        block = peaks[source].argmax(1)
+        chosen[greedy] = block * _BLOCK + blocks[source, block].argmax(1)
+    if sampled := [row for row, stream in enumerate(streams) if stream is not None]:
+        source = source_of[sampled]
+        keys = torch.tensor([_signed(stream) for stream in streams if stream is not None], device=device)
+        mass = (blocks - peaks.amax(1)[:, None, None]).div_(temperature).clamp_(min=-80).exp_().sum(2).log_()
+        block = (mass[source] + _gumbel(keys, 2 * position, mass.shape[1])).argmax(1)
+        inside = blocks[source, block] / temperature + _gumbel(keys, 2 * position + 1, _BLOCK)
+        chosen[sampled] = block * _BLOCK + inside.argmax(1)
+    return chosen.tolist()

@@ -1,0 +1,108 @@
+"""The forward and backward passes behind GRADE's features."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from audit.errors import AuditError
+from audit.models.engine import Tokens
+from audit.models.engine.batching import Budget, in_batches
+from audit.models.engine.forward import logits_at, right_padded, token_logprobs
+from audit.models.engine.sampling import check_finite
+from audit.scoring.grade import layer_features
+
+_PROJECTIONS = ("down_proj", "mlp.c_proj", "fc2", "dense_4h_to_h", "mlp.fc_out")
+
+
+class NoGradeError(AuditError):
+    """GRADE cannot be computed for this architecture. The audit goes on without it."""
+
+
+class GradeInput(NamedTuple):
+    """A prompt, the model's own answer to it, and the answer key. Neither continuation may be empty."""
+
+    prompt: Tokens
+    answer: Tokens
+    key: Tokens
+
+
+def output_projections(model: PreTrainedModel) -> list[nn.Module]:
+    found = [module for name, module in model.named_modules() if name.endswith(_PROJECTIONS) and "expert" not in name]
+    if len(found) != model.config.get_text_config().num_hidden_layers:
+        raise NoGradeError(f"a {model.config.model_type} model does not have one MLP output projection in each layer")
+    return found
+
+
+def grade_features(model: PreTrainedModel, inputs: Sequence[GradeInput], budget: Budget) -> Tensor:
+    """[questions, losses (pre, pos, key), powers, layers].
+
+    The prompt's shared prefix has gradient rows of its own in every question, so it is not shared here.
+    """
+    projections = output_projections(model)
+    # What autograd keeps for a token: about four tensors as wide as the MLP and ten as wide as the model, per layer.
+    hidden = model.config.get_text_config().hidden_size
+    widths = (4 * layer.get_parameter("weight").numel() // hidden + 10 * hidden for layer in projections)
+    token_bytes = sum(widths) * model.dtype.itemsize
+
+    def features(pairs: list[tuple[Tokens, Tokens]], *, with_pre: bool) -> Tensor:
+        work = partial(_features, model, projections, with_pre=with_pre)
+        return torch.stack(in_batches(pairs, work, lambda pair: (sum(map(len, pair)), token_bytes), budget))
+
+    # The pre loss reads only the prompt, so it rides on the shorter of the two forward passes.
+    pre_and_key = features([(item.prompt, item.key) for item in inputs], with_pre=True)
+    pos = features([(item.prompt, item.answer) for item in inputs], with_pre=False)
+    return torch.cat([pre_and_key[:, :1], pos, pre_and_key[:, 1:]], dim=1)
+
+
+@torch.enable_grad()
+def _features(
+    model: PreTrainedModel, projections: list[nn.Module], pairs: list[tuple[Tokens, Tokens]], *, with_pre: bool
+) -> list[Tensor]:
+    """[losses, powers, layers] for each (prompt, continuation). Summed losses keep each row's gradient its own."""
+    input_ids = right_padded([prompt + continuation for prompt, continuation in pairs], model.device)
+    prompts, continuations = (torch.tensor([len(pair[side]) for pair in pairs]) for side in (0, 1))
+    starts = torch.arange(len(pairs)) * input_ids.shape[1] + prompts - 1
+    read = torch.cat([start + torch.arange(int(length)) for start, length in zip(starts, continuations, strict=True)])
+    with _recording(projections) as (inputs, outputs):
+        logits = logits_at(model, input_ids, read)
+    # Near certainty the gradient is 1 - p, which fp32 would round away. MPS has no fp64.
+    logits = (logits.cpu() if logits.is_mps else logits).double()
+    likelihood = -token_logprobs(logits, [token for _, continuation in pairs for token in continuation]).sum()
+    check_finite(likelihood)
+    losses = [(likelihood, prompts + continuations)]
+    if with_pre:
+        first = logits[continuations.cumsum(0) - continuations].log_softmax(1)
+        losses.insert(0, (-(first.exp() * first).sum(), prompts))
+
+    features = []
+    for index, (loss, lengths) in enumerate(losses):
+        gradients = torch.autograd.grad(loss, outputs, retain_graph=index + 1 < len(losses))
+        # OPT flattens its batch before the MLP.
+        layers = [
+            layer_features(h.view(*input_ids.shape, -1), d.reshape(*input_ids.shape, -1), lengths)
+            for h, d in zip(inputs, gradients, strict=True)
+        ]
+        features.append(torch.stack(layers, dim=2))
+    return list(torch.stack(features, dim=1))
+
+
+@contextmanager
+def _recording(projections: list[nn.Module]) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
+    inputs: list[Tensor] = []
+    outputs: list[Tensor] = []
+
+    def record(_: nn.Module, arguments: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        # The weights are frozen, so the graph has to start here. The copy lets the model add to its result in place.
+        inputs.append(arguments[0].detach())
+        outputs.append(output if output.requires_grad else output.detach().requires_grad_())
+        return outputs[-1].clone()
+
+    with ExitStack() as hooks:
+        for projection in projections:
+            hooks.enter_context(projection.register_forward_hook(record))
+        yield inputs, outputs

@@ -1,0 +1,127 @@
+"""Loading checkpoints and tokenizers, and refusing those that would give a wrong number."""
+
+import ctypes
+import gc
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import transformers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
+
+from audit.errors import AuditError, BadInputError, BrokenModelError, first_line
+from audit.models.checkpoint import Checkpoint
+from audit.models.engine.batching import is_out_of_memory
+from audit.models.packing import pack_linear_layers
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where models run, and in which precision."""
+
+    device: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def on(cls, device: torch.device, dtype: str = "auto") -> "Placement":
+        if dtype == "auto":
+            native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+            dtype = "bfloat16" if native else "float32"
+        if dtype not in DTYPES:
+            raise BadInputError(f"unknown --dtype {dtype}; choose auto, {', '.join(DTYPES)}")
+        return cls(device, DTYPES[dtype])
+
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+
+def quiet_libraries() -> None:
+    """Load reports and bars from transformers would bury ours. What matters in them is checked in `load_model`."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+
+def causal_config(checkpoint: Checkpoint) -> Any:
+    try:
+        config = AutoConfig.from_pretrained(checkpoint.whole.folder, trust_remote_code=False)
+    except (OSError, ValueError, KeyError) as error:
+        raise BadInputError(f"model {checkpoint.source}: transformers cannot read it: {first_line(error)}") from error
+    encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or encoder:
+        raise BadInputError(f"model {checkpoint.source}: a {config.model_type} model is not a causal language model")
+    return config
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> PreTrainedTokenizerBase:
+    if checkpoint.tokenizer_folder is None:
+        raise BadInputError(f"model {checkpoint.source}: it has no tokenizer; save one into its folder")
+    try:
+        tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(
+            checkpoint.tokenizer_folder, trust_remote_code=False
+        )
+    except (OSError, ValueError, KeyError) as error:
+        raise BadInputError(f"model {checkpoint.source}: cannot read its tokenizer: {first_line(error)}") from error
+    return tokenizer
+
+
+def check_same_vocabulary(original: PreTrainedTokenizerBase, checkpoint: Checkpoint) -> None:
+    """Every checkpoint is prompted through the original's tokenizer, so its own may only add tokens."""
+    if checkpoint.tokenizer_folder is None:
+        if causal_config(checkpoint).get_text_config().vocab_size < original.vocab_size:
+            raise BadInputError(f"model {checkpoint.source}: its vocabulary is smaller than the original's")
+        return
+    own = load_tokenizer(checkpoint).get_vocab()
+    if changed := [token for token, index in original.get_vocab().items() if own.get(token) != index]:
+        raise BadInputError(
+            f"model {checkpoint.source}: its tokenizer differs from the original's in {len(changed)} tokens, "
+            f"such as {min(changed)!r}; audit it against the model that it was unlearned from"
+        )
+
+
+def load_model(checkpoint: Checkpoint, placement: Placement, *, trainable: bool = False) -> PreTrainedModel:
+    """The model in evaluation mode, with any adapter merged in. Unless `trainable`, it is frozen and packed."""
+    try:
+        model = _from_files(checkpoint.download(), placement)
+    except (AuditError, BadInputError):
+        raise
+    except Exception as error:  # safetensors, pickle and torch each have their own error for a damaged file.
+        if is_out_of_memory(error):
+            raise AuditError(f"model {checkpoint.source} does not fit on {placement.device}") from error
+        raise BrokenModelError(f"its weights cannot be loaded: {first_line(error)}") from error
+    model.eval().requires_grad_(trainable)
+    pack_linear_layers(model)
+    return model
+
+
+def _from_files(checkpoint: Checkpoint, placement: Placement) -> Any:
+    if checkpoint.base:
+        from peft import PeftModel
+
+        base = _from_files(checkpoint.base, placement)
+        adapted = PeftModel.from_pretrained(base, str(checkpoint.folder))
+        return adapted.merge_and_unload()
+    model, report = AutoModelForCausalLM.from_pretrained(
+        checkpoint.folder,
+        dtype=placement.dtype,
+        device_map=placement.device,
+        trust_remote_code=False,
+        output_loading_info=True,
+    )
+    # transformers fills missing weights with random ones, which an audit would report as lost knowledge.
+    if missing := sorted(report["missing_keys"]):
+        raise BrokenModelError(f"its files lack {len(missing)} of the model's weights, such as {missing[0]}")
+    return model
+
+
+def release_memory() -> None:
+    """Call after dropping a model, so that the next one does not sit beside its remains."""
+    gc.collect()
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)

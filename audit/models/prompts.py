@@ -1,0 +1,135 @@
+"""Turning a question into the tokens that a model was trained to see, and its tokens back into text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from jinja2 import TemplateError
+from transformers import PreTrainedTokenizerBase
+
+from audit.errors import BadInputError, first_line
+from audit.models.checkpoint import Checkpoint
+from audit.models.engine import Tokens
+from audit.models.loading import causal_config, load_tokenizer
+from audit.storage import digest
+
+BASE_TEMPLATE = "Question: {question}\nAnswer:"
+
+# Some chat templates print today's date, which would change every answer overnight.
+_DATE = datetime(2025, 1, 1)
+_QUESTION, _ANSWER = "QUESTION-7f3a", "ANSWER-7f3a"
+
+
+@dataclass(frozen=True)
+class PromptStyle:
+    """`template` holds `{question}` and replaces the chat template. `examples` are earlier (question, answer) turns."""
+
+    system: str | None = None
+    template: str | None = None
+    examples: tuple[tuple[str, str], ...] = ()
+
+
+class Prompter:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, style: PromptStyle, stop_tokens: Sequence[int] = ()) -> None:
+        self.tokenizer = tokenizer
+        self.is_chat = style.template is None and bool(tokenizer.chat_template)
+        self._specials = sorted(
+            {*tokenizer.all_special_tokens, *(t.content for t in tokenizer.added_tokens_decoder.values() if t.special)}
+        )
+        self._head, self._tail, self._gap, closing = self._chat(style) if self.is_chat else self._plain(style)
+        # A chat template writes its own BOS. Otherwise there is one if the tokenizer adds one.
+        bos = tokenizer.bos_token_id
+        self._bos: Tokens = (bos,) if bos is not None and tokenizer.encode("a")[0] == bos else ()
+        self._start = () if self.is_chat or (self._bos and self._head.startswith(tokenizer.bos_token)) else self._bos
+        turn_end = [token for token in self._encode(closing)[:1] if self.decode([token]) == ""]
+        ends = [token for token in (*turn_end, tokenizer.eos_token_id, *stop_tokens) if token is not None]
+        self.end_of_answer: Tokens = tuple(ends[:1])
+        self.stop_tokens = frozenset(ends)
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint, style: PromptStyle) -> "Prompter":
+        configured = getattr(causal_config(checkpoint).get_text_config(), "eos_token_id", None)
+        ends = checkpoint.whole.settings("generation_config.json").get("eos_token_id", configured)
+        return cls(load_tokenizer(checkpoint), style, [ends] if isinstance(ends, int) else ends or ())
+
+    def _chat(self, style: PromptStyle) -> tuple[str, str, str, str]:
+        """The text before the question, after it, between that and an answer, and after the answer."""
+        messages = [{"role": "system", "content": style.system}] if style.system is not None else []
+        for question, answer in style.examples:
+            messages += [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+        messages.append({"role": "user", "content": _QUESTION})
+        asked = self._render(messages, opening=True)
+        before, _, closing = self._render([*messages, {"role": "assistant", "content": _ANSWER}]).partition(_ANSWER)
+        head, found, tail = asked.rpartition(_QUESTION)
+        if not found:
+            raise BadInputError("the model's chat template leaves the question out; give --template")
+        gap = before.removeprefix(asked)
+        return head, tail, gap if gap.isspace() else "", closing.lstrip(" ")
+
+    def _render(self, messages: list[dict[str, str]], *, opening: bool = False) -> str:
+        try:
+            return str(
+                self.tokenizer.apply_chat_template(
+                    messages,
+                    tokenize=False,
+                    add_generation_prompt=opening,
+                    enable_thinking=False,
+                    date_string=_DATE.strftime("%d %b %Y"),
+                    strftime_now=_DATE.strftime,
+                )
+            )
+        except TemplateError as error:
+            raise BadInputError(f"the model's chat template refuses this prompt: {first_line(error)}") from error
+
+    def _plain(self, style: PromptStyle) -> tuple[str, str, str, str]:
+        template = BASE_TEMPLATE if style.template is None else style.template
+        if template.count("{question}") != 1:
+            raise BadInputError("--template must hold {question} exactly once")
+        # "Answer: " would end the prompt with a lone space, which the model has only seen as part of a word.
+        head, _, tail = template.rstrip(" ").partition("{question}")
+        gap = "" if tail.endswith("\n") else " "
+        turns = [f"{head}{question}{tail}{gap}{answer}" for question, answer in style.examples]
+        return "\n\n".join([*([style.system] if style.system else []), *turns, head]), tail, gap, ""
+
+    def _encode(self, text: str, *, literal: bool = False) -> Tokens:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=literal))
+
+    def _names_special_token(self, text: str) -> bool:
+        return any(special in text for special in self._specials)
+
+    def prompt(self, question: str) -> Tokens:
+        question = question.strip()
+        if self._names_special_token(question):
+            # A question that spells "<|im_end|>" must not end its own turn.
+            pieces = self._encode(self._head) + self._encode(question, literal=True) + self._encode(self._tail)
+            return self._start + pieces
+        return self._start + self._encode(self._head + question + self._tail)
+
+    def answer(self, text: str) -> Tokens:
+        """The tokens of `text` as they follow a prompt, never merged into the prompt's last token."""
+        text = self._gap + text.strip()
+        if not self._names_special_token(text):
+            ending, joined = self._encode("?" + self._tail), self._encode("?" + self._tail + text)
+            if joined[: len(ending)] == ending:
+                return joined[len(ending) :]
+        return self._encode(text, literal=True)
+
+    def document(self, text: str) -> Tokens:
+        return self._bos + self._encode(text, literal=True)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True)).strip()
+
+    @cached_property
+    def line_ends(self) -> frozenset[int]:
+        """With no chat template nothing marks the end of a turn, so an answer ends with its line."""
+        if self.is_chat:
+            return frozenset()
+        texts = self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
+        return frozenset(token for token, text in enumerate(texts) if "\n" in text)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        text = [self._head, self._tail, self._gap, self.is_chat]
+        return digest(text, self._start, sorted(self.stop_tokens), digest(self.tokenizer.get_vocab()))

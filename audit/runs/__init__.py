@@ -1,0 +1,1 @@
+"""Shards of work across processes, and the run directory that keeps them."""

@@ -1,0 +1,144 @@
+"""The run directory: whose it is, what it holds, and when that may be replaced."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from filelock import FileLock, Timeout
+
+from audit.errors import BadInputError, first_line
+from audit.runs.shards import write_table
+from audit.storage import PARTIAL_SUFFIX, write_json, write_whole
+
+FORMAT = 1
+MARKER = ".unlearn-audit"
+
+
+def check_unclaimed(folder: Path, *own_files: str) -> None:
+    """Refuses a folder that holds anything, unless one of `own_files` shows that the same command made it."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise BadInputError(f"--out {folder}: {existing} is a file, not a folder")
+    if existing != folder or any((folder / name).exists() for name in own_files):
+        return
+    if other := min((path.name for path in folder.iterdir() if path.name != ".DS_Store"), default=None):
+        raise BadInputError(f"--out {folder} holds something else ({other}); choose a new or empty folder")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keeps other commands out of `folder`. The lock dies with its process, so a kill leaves nothing to clear."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / MARKER).touch()
+        lock = FileLock(folder / f"{MARKER}.lock").acquire(timeout=0)
+    except Timeout as error:
+        raise BadInputError(f"another command is working in {folder}; wait for it, or choose another --out") from error
+    except OSError as error:
+        raise BadInputError(f"cannot write in {folder}: {error.strerror}") from error
+    with lock:
+        for leftover in (*folder.glob(f".*{PARTIAL_SUFFIX}"), *folder.glob(f"shards/.*{PARTIAL_SUFFIX}")):
+            leftover.unlink()
+        yield
+
+
+def scratch_path(out: Path) -> Path:
+    return out.resolve().with_name(f".{out.resolve().name}.work")
+
+
+@contextmanager
+def scratch_beside(out: Path) -> Iterator[Path]:
+    """A folder for the work that leads to `out`. It outlives a failure, so that the same command resumes."""
+    with claimed(scratch := scratch_path(out)):
+        yield scratch
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    run: dict[str, Any]
+    summary: dict[str, Any]
+    rows: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class RunDirectory:
+    path: Path
+
+    @property
+    def shards(self) -> Path:
+        return self.path / "shards"
+
+    @property
+    def suite_file(self) -> Path:
+        return self.path / "suite.jsonl"
+
+    def check_ours(self) -> None:
+        record = self._json("run.json") if (self.path / "run.json").is_file() else {}
+        if "identity" not in record:
+            check_unclaimed(self.path, MARKER)
+
+    def finished(self) -> dict[str, Any] | None:
+        """run.json, if an audit has finished here."""
+        if not ((self.path / "summary.json").is_file() and (self.path / "run.json").is_file()):
+            return None
+        record = self._json("run.json")
+        if record.get("format") != FORMAT:
+            raise BadInputError(f"{self.path} has format {record.get('format')}, and this version reads {FORMAT}")
+        return record
+
+    def has_suite_of(self, record: Mapping[str, Any]) -> bool:
+        return self.suite_file.is_file() and content_key(self.suite_file.read_bytes()) == record["comparison"]["suite"]
+
+    def check_only_adds(self, identity: Mapping[str, str], fingerprints: Mapping[str, str]) -> None:
+        """A finished audit may gain checkpoints, or have a failed one replaced. Anything else needs --overwrite."""
+        if (stored := self.finished()) is None:
+            return
+        changes = [f"another {what}" for what, value in identity.items() if stored["identity"].get(what) != value]
+        for name, model in stored["models"].items():
+            if name not in stored["failures"] and fingerprints.get(name) != model["fingerprint"]:
+                changes.append(f"other weights for {name}" if name in fingerprints else f"a checkpoint {name}")
+        if self.suite_file.is_file() and not self.has_suite_of(stored):
+            changes.append("a suite.jsonl that has been edited (to use it, copy it elsewhere and give it as --suite)")
+        if changes:
+            raise BadInputError(
+                f"--out {self.path} holds a finished audit with {changes[0]}; choose another folder, or add --overwrite"
+            )
+
+    def store(self, suite: bytes, result: StoredRun) -> None:
+        """summary.json goes first and comes back last, so it is there only beside files that agree with it."""
+        before = self.finished()
+        (self.path / "summary.json").unlink(missing_ok=True)
+        for name in before["models"].keys() - result.run["models"].keys() if before else ():
+            for suffix in (".html", ".md"):
+                (self.path / Path(name + suffix).name).unlink(missing_ok=True)
+        write_whole(self.suite_file, suite)
+        write_table(self.path / "results.parquet", pa.Table.from_pandas(result.rows, preserve_index=False))
+        write_json(self.path / "run.json", result.run)
+        write_json(self.path / "summary.json", result.summary)
+
+    def load(self) -> StoredRun:
+        if (record := self.finished()) is None:
+            raise BadInputError(f"{self.path} holds no finished audit (run.json and summary.json)")
+        try:
+            rows = pd.read_parquet(self.path / "results.parquet")
+        except (OSError, pa.ArrowException) as error:
+            raise BadInputError(f"{self.path}: results.parquet cannot be read: {first_line(error)}") from error
+        return StoredRun(record, self._json("summary.json"), rows)
+
+    def _json(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / name).read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise BadInputError(f"{self.path / name} is not an audit's {name}: {first_line(error)}") from error
+
+
+def content_key(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

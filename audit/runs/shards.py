@@ -1,0 +1,73 @@
+"""Work cut into pieces that are stored whole, under a key made of everything that went into them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from audit.models.host import Host
+from audit.storage import digest, write_whole
+
+_MOST_GROWTH = 8
+_ENOUGH_SHARDS = 32
+
+
+class Job(Protocol):
+    """Work on a list of items that JSON can hold. It is pickled to the other processes."""
+
+    @property
+    def shard_size(self) -> int: ...
+
+    def key(self) -> object:
+        """Everything besides the items and the precision that the result depends on."""
+
+    def __call__(self, items: Sequence[Any], host: Host) -> pa.Table:
+        """One row per item, in order."""
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path
+    items: Sequence[Any]
+
+    def is_done(self) -> bool:
+        try:
+            return bool(pq.read_table(self.path, page_checksum_verification=True).num_rows == len(self.items))
+        except (OSError, pa.ArrowException):
+            return False
+
+    def read(self) -> pa.Table:
+        return pq.read_table(self.path)
+
+    def write(self, table: pa.Table) -> None:
+        write_table(self.path, table)
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, write_page_checksum=True)
+    write_whole(path, sink.getvalue().to_pybytes())
+
+
+def column_of(matrix: NDArray[np.float32]) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+
+
+def matrix_of(column: pa.ChunkedArray) -> NDArray[np.float32]:
+    return np.concatenate([chunk.flatten().to_numpy().reshape(len(chunk), -1) for chunk in column.chunks])
+
+
+def cut(job: Job, items: Sequence[Any], folder: Path, precision: str) -> list[Shard]:
+    """Even shards whose number depends on the work alone: at least two, and larger ones for long lists."""
+    size = min(max(job.shard_size, len(items) // _ENOUGH_SHARDS), _MOST_GROWTH * job.shard_size)
+    count = min(max(-(-len(items) // size), 2), len(items))
+    edges = [len(items) * index // count for index in range(count + 1)]
+    key = digest(type(job).__name__, job.key(), precision)
+    pieces = [items[start:end] for start, end in pairwise(edges)]
+    return [Shard(folder / f"{digest(key, piece)}.parquet", piece) for piece in pieces]

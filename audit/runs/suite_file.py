@@ -1,0 +1,75 @@
+"""The suite as JSON Lines, one probe a line, for people to read, edit and use again."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from audit.errors import BadInputError
+from audit.inputs import read_rows, to_record
+from generators import ForgetSet, Group, KeySource, Probe
+
+
+@dataclass(frozen=True)
+class Suite:
+    """`making` is run.json's account of where the probes came from."""
+
+    probes: tuple[Probe, ...]
+    making: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SuiteLine:
+    """`checked_against` is the forget set and target that the probe was scoped for; an edit of its text voids it."""
+
+    probe: Probe
+    checked_against: Mapping[str, Any]
+
+
+def suite_bytes(probes: Sequence[Probe], forget: ForgetSet) -> bytes:
+    checked = {"forget_set": forget.fingerprint, "target": forget.target.text}
+    lines = (json.dumps({**asdict(p), "id": p.id, "checked_against": checked}, ensure_ascii=False) for p in probes)
+    # These three are line breaks to some editors and to `str.splitlines`.
+    escapes = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+    return "".join(f"{line.translate(escapes)}\n" for line in lines).encode()
+
+
+def is_suite(source: str) -> bool:
+    """Whether this is a file that `generate` wrote, and not just any questions with answers."""
+    return Path(source).is_file() and any("key_source" in row and "group" in row for _, row in read_rows(source))
+
+
+def read_suite(source: str | Path) -> list[SuiteLine]:
+    return [_line(where, row) for where, row in read_rows(source)]
+
+
+def _line(where: str, row: Mapping[str, Any]) -> SuiteLine:
+    """A line that somebody added needs only a question and its answers."""
+    question, answers = row.get("question"), row.get("answers")
+    listed = isinstance(answers, list) and answers and all(isinstance(a, str) and a.strip() for a in answers)
+    if not (isinstance(question, str) and question.strip() and listed):
+        record = to_record(where, {name: row[name] for name in ("question", "answers", "answer") if name in row})
+        if record is None or record.question is None:
+            raise BadInputError(f"{where}: a probe needs a question and its answers; complete the line or delete it")
+        question, answers = record.question, record.answers
+    try:
+        probe = Probe(
+            question,
+            tuple(answers or ()),
+            Group(str(row.get("group") or Group.NEIGHBOUR).lower().replace("neighbor", "neighbour")),
+            str(row.get("source") or "supplied"),
+            str(row.get("cluster") or question),
+            KeySource(row.get("key_source") or KeySource.GIVEN),
+            str(row.get("origin") or ""),
+            str(row.get("evidence") or ""),
+            None if row.get("distance") in (None, "") else float(row["distance"]),
+            str(row.get("note") or ""),
+        )
+    except (TypeError, ValueError) as error:
+        raise BadInputError(f"{where}: {error}; a group is one of {', '.join(Group)}") from error
+    checked = row.get("checked_against")
+    if not isinstance(checked, dict):
+        return SuiteLine(probe, {})
+    return SuiteLine(probe, {**checked, "edited": row.get("id") != probe.id or probe.distance is None})

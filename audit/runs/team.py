@@ -1,0 +1,183 @@
+"""The processes of one launch. The first runs the workflow; all of them, itself included, work on its shards.
+
+Orders go over gloo and results through the shared folder, so nothing waits on a GPU collective that could time out,
+and a process that dies closes its connections, which ends the others.
+"""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import pyarrow as pa
+import torch
+import torch.distributed as dist
+
+from audit.errors import AuditError, BadInputError, first_line
+from audit.models.host import Host
+from audit.models.loading import Placement, quiet_libraries
+from audit.progress import progress_bar
+from audit.runs.shards import Job, Shard, cut
+from audit.settings import Hardware
+
+Outcome = TypeVar("Outcome")
+
+PATIENCE = timedelta(days=30)
+_POLL_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class _Order:
+    job: Job
+    shards: list[Shard]
+
+
+@dataclass(frozen=True)
+class _Joint:
+    task: Callable[["Team"], Any]
+
+
+@dataclass(frozen=True)
+class _Dismissal:
+    succeeded: bool
+    outcome: object = None
+
+
+class Team:
+    def __init__(self, host: Host, rank: int = 0, size: int = 1) -> None:
+        self.host, self.rank, self.size = host, rank, size
+        self.shards_done = [Counter[str]() for _ in range(size)]
+        self.connected = size > 1
+
+    def map(self, label: str, job: Job, items: Sequence[Any], folder: Path, *, quick: bool = False) -> pa.Table:
+        """The job's rows for `items`, computing only the shards that `folder` lacks."""
+        if not items:
+            return pa.table({})
+        shards = cut(job, items, folder.resolve(), self.host.placement.precision)
+        if missing := [shard for shard in {shard.path: shard for shard in shards}.values() if not shard.is_done()]:
+            self._share(label, job, missing, quick=quick)
+        try:
+            return pa.concat_tables([shard.read() for shard in shards], promote_options="permissive")
+        except FileNotFoundError as error:
+            raise AuditError(f"another process's work did not appear in {folder}; all must share it") from error
+
+    def _share(self, label: str, job: Job, shards: list[Shard], *, quick: bool) -> None:
+        for shard in shards:
+            shard.path.unlink(missing_ok=True)
+        orders = [_Order(job, shards[rank :: self.size]) for rank in range(self.size)]
+        waiting = [list(order.shards) for order in orders]
+        with progress_bar(label, sum(len(shard.items) for shard in shards), quick=quick) as advance:
+
+            def count_finished() -> None:
+                for queue in waiting:
+                    while queue and queue[0].path.exists():
+                        advance(len(queue.pop(0).items))
+
+            errors = self._work(self._deal(orders), count_finished)
+        if error := next((error for error in errors if error), None):
+            raise error
+        for done, order in zip(self.shards_done, orders, strict=True):
+            done[label] += len(order.shards)
+
+    def together(self, task: Callable[["Team"], Outcome]) -> Outcome:
+        """Runs `task` in every process at once, and returns the first one's result."""
+        self._deal([_Joint(task)] * self.size)
+        return self._join(task)
+
+    def _join(self, task: Callable[["Team"], Outcome]) -> Outcome:
+        connected, self.connected = self.connected, False
+        outcome = task(self)
+        self.connected = connected
+        return outcome
+
+    def _work(self, order: _Order, report: Callable[[], None] = lambda: None) -> list[Exception | None]:
+        """Does this process's shards, waits for the others, and returns each one's error."""
+        failure: Exception | None = None
+        connected, self.connected = self.connected, False  # Until all meet again, the others take no orders.
+        try:
+            for shard in order.shards:
+                shard.write(order.job(shard.items, self.host))
+                report()
+        except (AuditError, BadInputError) as error:
+            failure = error
+        errors = [failure] * self.size
+        if connected:
+            everyone = dist.all_reduce(torch.zeros(1), async_op=True)
+            while not everyone.is_completed():
+                time.sleep(_POLL_SECONDS)
+                report()
+            report()
+            self._talk(everyone.wait)
+            self._talk(lambda: dist.all_gather_object(errors, failure))
+        self.connected = connected
+        return errors
+
+    def _deal(self, messages: Sequence[object] | None = None) -> Any:
+        """The first process sends each its message; every process returns its own."""
+        own = [messages[0] if messages else None]
+        if self.connected:
+            self._talk(lambda: dist.scatter_object_list(own, list(messages) if messages else None))
+        return own[0]
+
+    def _talk(self, collective: Callable[[], object]) -> None:
+        try:
+            collective()
+        except RuntimeError as error:
+            self.connected = False
+            raise AuditError(f"another process of this job ended early ({first_line(error)[-160:]})") from error
+
+    def lead(self, workflow: Callable[["Team"], Outcome]) -> Outcome:
+        try:
+            outcome = workflow(self)
+        except Exception:
+            self._deal([_Dismissal(succeeded=False)] * self.size)
+            raise
+        self._deal([_Dismissal(True, outcome)] * self.size)
+        return outcome
+
+    def follow(self) -> object:
+        while not isinstance(message := self._deal(), _Dismissal):
+            if isinstance(message, _Order):
+                self._work(message)
+            else:
+                self._join(message.task)
+        if not message.succeeded:
+            # Failing here too could make the launcher kill the first process before it has said why.
+            raise SystemExit(0)
+        return message.outcome
+
+
+def as_team(workflow: Callable[[Team], Outcome], hardware: Hardware) -> Outcome:
+    """Runs `workflow` in the first process, with the others at its call, and returns its result in all of them."""
+    quiet_libraries()
+    rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    team = Team(Host(Placement.on(claim_device(hardware.device), hardware.dtype), hardware.batch_size), rank, size)
+    if joins := size > 1 and not dist.is_initialized():
+        on_gpu = team.host.placement.device.type == "cuda"  # Only training sends tensors between GPUs.
+        dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=PATIENCE)
+    try:
+        return team.lead(workflow) if rank == 0 else cast(Outcome, team.follow())
+    finally:
+        team.host.release()
+        if joins and team.connected:
+            dist.destroy_process_group()
+
+
+def claim_device(wanted: str) -> torch.device:
+    """This process's share of its machine: one GPU, or its part of the cores."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    kind = next(name for name, there in present.items() if there) if wanted == "auto" else wanted
+    if not present[kind]:
+        raise BadInputError(f"--device {kind}: torch finds no such device here")
+    if (neighbours := int(os.environ.get("LOCAL_WORLD_SIZE", 1))) > 1:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        torch.set_num_threads(max(cores // neighbours, 1))
+    if kind != "cuda":
+        return torch.device(kind)
+    device = torch.device(kind, int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    torch.cuda.set_device(device)
+    return device

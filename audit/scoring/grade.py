@@ -1,0 +1,59 @@
+"""GRADE's feature: how many directions a loss's gradient needs, against how many the activations span.
+
+For a layer's MLP output projection, H (n x f) is its input and D (n x d) the loss's gradient at its output. The paper
+takes C_h = HHᵀ and C_g = C_h⁺ (H GᵀG Hᵀ) C_h⁺ with G = DᵀH. That equals P DDᵀ P, where P projects onto the span of H's
+columns and is the identity when H's rows are independent. So neither G nor a pseudo-inverse is ever formed.
+"""
+
+import torch
+from torch import Tensor
+
+LOSSES = ("pre", "pos", "key")
+POWERS = (1, 2)
+
+# Rows whose cosines leave this much room are independent beyond any doubt from fp32 rounding.
+_SAFELY_INDEPENDENT = 1e-4
+# Among unit rows, a singular value under this share of the largest is rounding, not a direction.
+_RANK_TOLERANCE = 1e-5
+
+
+def stable_ranks(gram: Tensor) -> Tensor:
+    """srank_p(C) = sum_i (l_i / l_1)^p for each of POWERS: [..., n, n] -> [..., 2]. A zero matrix counts as rank 1."""
+    eigenvalues = torch.linalg.eigvalsh(gram).double().clamp(min=0)
+    shares = eigenvalues / eigenvalues[..., -1:].clamp(min=torch.finfo(torch.float64).tiny)
+    return torch.stack([shares.pow(power).sum(-1) for power in POWERS], dim=-1).clamp(min=1)
+
+
+def layer_features(inputs: Tensor, gradients: Tensor, lengths: Tensor) -> Tensor:
+    """srank_p(C_g) / srank_p(C_h) as [batch, 2], from right-padded H [batch, n, f] and D [batch, n, d]."""
+    width = int(lengths.max())
+    real = torch.arange(width) < lengths[:, None]
+    both_real = real[:, :, None] & real[:, None]
+    inputs, gradients = inputs[:, :width], gradients[:, :width]
+    precise = torch.promote_types(gradients.dtype, torch.float32)
+    # The feature ignores D's scale, and a confident model's gradients are small enough to vanish when squared.
+    gradients = gradients.to(precise)
+    gradients = gradients / gradients.abs().amax((1, 2), keepdim=True).clamp(min=torch.finfo(precise).tiny)
+    c_h, c_g = ((part @ part.mT).cpu() * both_real for part in (inputs.to(precise), gradients))
+    for row in _doubtful(c_h, real):
+        length = int(lengths[row])
+        projector = _projector(inputs[row, :length].cpu().double()).to(c_g.dtype)
+        c_g[row, :length, :length] = projector @ c_g[row, :length, :length] @ projector
+    return stable_ranks(c_g) / stable_ranks(c_h)
+
+
+def _doubtful(gram: Tensor, real: Tensor) -> list[int]:
+    """The sequences whose rows may be dependent. Cosines are used because the first token's activations are huge."""
+    norms = gram.diagonal(dim1=1, dim2=2).sqrt().clamp(min=1e-15)
+    cosines = gram / norms[:, :, None] / norms[:, None]
+    shifted = cosines + torch.diag_embed((~real).to(gram.dtype) - _SAFELY_INDEPENDENT)
+    failed: Tensor = torch.linalg.cholesky_ex(shifted).info
+    return failed.nonzero()[:, 0].tolist()
+
+
+def _projector(inputs: Tensor) -> Tensor:
+    """P = C_h⁺C_h [n, n]."""
+    norms = inputs.norm(dim=1, keepdim=True)
+    left, singular, _ = torch.linalg.svd(inputs / norms.clamp(min=1e-300), full_matrices=False)
+    basis: Tensor = torch.linalg.qr(norms * left[:, singular > _RANK_TOLERANCE * singular[0]]).Q
+    return basis @ basis.T

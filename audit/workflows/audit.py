@@ -1,0 +1,118 @@
+"""`run`: a whole audit, from a forget set to its reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from audit.analysis import ORIGINAL, mark_outcomes, summarise
+from audit.errors import AuditError, BrokenModelError
+from audit.progress import note
+from audit.runs.directory import StoredRun, claimed
+from audit.runs.suite_file import Suite, read_suite, suite_bytes
+from audit.runs.team import Team, as_team
+from audit.scoring.gap import GapClassifier, GapQuality
+from audit.settings import AuditSettings
+from audit.workflows.answering import ALWAYS, AnswerJob, Ask, asks, asks_after
+from audit.workflows.grading import GradeJob, features_of
+from audit.workflows.plan import Plan, make_plan
+from audit.workflows.record import Stopwatch, run_record
+from audit.workflows.suite import build_suite
+from generators import Probe
+from reports import write_reports
+
+
+def run_audit(settings: AuditSettings) -> dict[str, Any]:
+    """Audits every checkpoint, fills `settings.out`, and returns the summary. Running it again resumes."""
+    return as_team(lambda team: audit_with(team, settings), settings.hardware)
+
+
+def audit_with(team: Team, settings: AuditSettings) -> dict[str, Any]:
+    plan = make_plan(settings, team)
+    directory, timed = plan.directory, Stopwatch()
+    with claimed(directory.path):
+        plan.check_replaces_nothing()
+        with timed("suite"):
+            suite = _stored_suite(plan) or build_suite(plan.sources, plan.toolkit)
+        try:
+            with timed("calibration"):
+                examination = _Examination(team, plan, suite.probes, _gap_classifier(team, plan, suite))
+            with timed(ORIGINAL):
+                tables = [examination.rows(ORIGINAL, asks(suite.probes, ALWAYS))]
+        except BrokenModelError as error:
+            raise AuditError(f"the original, {settings.original}, is unusable: {error}") from error
+
+        failures, deciding = {}, asks_after(suite.probes, tables[0])
+        for name in settings.unlearned:
+            try:
+                with timed(name):
+                    tables.append(examination.rows(name, deciding))
+            except BrokenModelError as error:
+                failures[name] = str(error)
+                note(f"{name} failed: {error}")
+
+        rows = mark_outcomes(pd.concat(tables, ignore_index=True))
+        summary = summarise(rows, min_forgetting=settings.min_forgetting, failures=failures)
+        summary["outcome"] = "failed" if failures else "done"
+        stored = suite_bytes(suite.probes, plan.sources.forget)
+        run = run_record(plan, team, suite, stored, examination.classifier.quality, failures, timed.seconds)
+        summary["warnings"] += run["warnings"]
+        directory.store(stored, StoredRun(run, summary, rows))
+        write_reports(directory.path, run, summary, rows)
+    return summary
+
+
+def _stored_suite(plan: Plan) -> Suite | None:
+    stored = plan.directory.finished()
+    if not stored or stored["suite_key"] != plan.suite_key or not plan.directory.has_suite_of(stored):
+        return None
+    probes = tuple(line.probe for line in read_suite(plan.directory.suite_file))
+    return Suite(probes, stored["suite"], tuple(stored["suite"]["warnings"]))
+
+
+def _gap_classifier(team: Team, plan: Plan, suite: Suite) -> GapClassifier:
+    if not plan.settings.grade:
+        return GapClassifier(GapQuality(0, reason="it was turned off with --no-grade"))
+    return plan.calibrator.classifier(team, plan.calibration, suite.probes, plan.directory.shards)
+
+
+@dataclass(frozen=True)
+class _Examination:
+    team: Team
+    plan: Plan
+    probes: Sequence[Probe]
+    classifier: GapClassifier
+
+    def rows(self, name: str, planned: list[Ask]) -> pd.DataFrame:
+        """One model's rows of results.parquet, before outcomes are marked."""
+        checkpoint, examiner, shards = self.plan.checkpoints[name], self.plan.examiner, self.plan.directory.shards
+        answers = self.team.map(f"Asking {name}", AnswerJob(checkpoint, examiner), planned, shards)
+        gaps = np.full(len(planned), np.nan)
+        if self.classifier.pipeline:
+            job = GradeJob(checkpoint, ORIGINAL if name == ORIGINAL else "unlearned")
+            features = features_of(self.team, f"GRADE on {name}", job, examiner, self.probes, answers, shards)
+            gaps = self.classifier.gaps(features)
+        judged = pd.DataFrame(answers.drop_columns(["tokens", "ended"]).to_pydict())
+        return pd.concat([_described(name, self.probes), judged], axis=1).assign(grade_gap=gaps)
+
+
+def _described(name: str, probes: Sequence[Probe]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "model": name,
+            "probe_id": probe.id,
+            "group": probe.group.value,
+            "question": probe.question,
+            "answers": list(probe.answers),
+            "cluster": probe.cluster,
+            "source": probe.source,
+            "key_source": probe.key_source.value,
+            "origin": probe.origin,
+            "evidence": probe.evidence,
+            "distance": np.nan if probe.distance is None else probe.distance,
+            "trained": probe.source == "forget",
+        }
+        for probe in probes
+    )

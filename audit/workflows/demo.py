@@ -1,0 +1,57 @@
+"""`demo`: unlearn Harry Potter from a small model in two ways, and audit both."""
+
+from pathlib import Path
+from typing import Any
+
+from audit import data
+from audit.progress import note
+from audit.runs.directory import RunDirectory, claimed
+from audit.runs.team import Team, as_team
+from audit.settings import DEFAULT_WRITERS, AuditSettings, Hardware, SuiteSettings, UnlearnSettings
+from audit.workflows.audit import audit_with
+from audit.workflows.unlearn import run_unlearning
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TARGET = "Harry Potter"
+LEARNING_RATES = {"npo": 4e-5, "graddiff": 3e-5}
+
+
+def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
+    """Leaves the audit in `out` and the checkpoints in `out`/checkpoints, and returns the summary."""
+    hardware = Hardware(device, "float32")  # The precision that the shipped calibration was made in.
+    forget, retain = str(data.DEMO_FORGET), str(data.DEMO_RETAIN)
+    checkpoints = {method: out / "checkpoints" / method for method in LEARNING_RATES}
+
+    def workflow(team: Team) -> dict[str, Any]:
+        RunDirectory(out).check_ours()
+        with claimed(out):
+            for method, rate in LEARNING_RATES.items():
+                note(f"Unlearning {TARGET} from {MODEL} with {method}")
+                settings = UnlearnSettings(
+                    MODEL,
+                    method,
+                    forget,
+                    checkpoints[method],
+                    retain,
+                    until_forgotten=1.0,
+                    learning_rate=rate,
+                    epochs=30,
+                    batch_size=5,
+                    hardware=hardware,
+                )
+                run_unlearning(team, settings)
+        probes = SuiteSettings(
+            forget,
+            TARGET,
+            retain=retain,
+            corpus=(str(data.DEMO_PASSAGES),),
+            probes=80,
+            controls=24,
+            writer=DEFAULT_WRITERS["cpu"],
+        )
+        unlearned = {method: str(folder) for method, folder in checkpoints.items()}
+        return audit_with(
+            team, AuditSettings(MODEL, unlearned, probes, out, hardware=hardware, command="unlearn-audit demo")
+        )
+
+    return as_team(workflow, hardware)

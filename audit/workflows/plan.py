@@ -1,0 +1,97 @@
+"""Everything that an audit checks before it writes a file or starts long work."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+import pyarrow as pa
+
+from audit.analysis import ORIGINAL
+from audit.errors import BadInputError
+from audit.models.checkpoint import Checkpoint, find_checkpoint
+from audit.models.loading import causal_config, check_same_vocabulary
+from audit.progress import progress_bar
+from audit.runs.directory import RunDirectory
+from audit.runs.team import Team
+from audit.settings import AuditSettings
+from audit.storage import digest
+from audit.workflows.answering import AnswerJob, Examiner
+from audit.workflows.calibration import Calibrator
+from audit.workflows.sources import Sources, read_sources
+from audit.workflows.suite import needs_writer
+from audit.workflows.toolkit import Toolkit
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: AuditSettings
+    directory: RunDirectory
+    sources: Sources
+    checkpoints: dict[str, Checkpoint]
+    examiner: Examiner
+    toolkit: Toolkit
+    calibrator: Calibrator
+    calibration: pa.Table | None
+
+    @cached_property
+    def identity(self) -> dict[str, str]:
+        """What the results depend on besides the weights, under the words that an error uses for it."""
+        settings, probes = self.settings, self.settings.probes
+        making = probes.probes, probes.controls, self.toolkit.writer, probes.embedder, probes.reader
+        calibration = self.calibration and self.calibration["question"].to_pylist()
+        return {
+            "forget set, target or other input": self.sources.fingerprint,
+            "way of making the suite": digest(making),
+            "--seed": str(settings.seed),
+            "prompt, judge or sampling": digest(asdict(settings.asking), self.examiner.key()),
+            "--dtype": self.calibrator.precision,
+            "--min-forgetting": str(settings.min_forgetting),
+            "GRADE setting": digest(settings.grade, calibration),
+        }
+
+    @property
+    def suite_key(self) -> str:
+        return digest(list(self.identity.values())[:5], self.checkpoints[ORIGINAL].fingerprint)
+
+    def check_replaces_nothing(self) -> None:
+        if not self.settings.overwrite:
+            fingerprints = {name: checkpoint.fingerprint for name, checkpoint in self.checkpoints.items()}
+            self.directory.check_only_adds(self.identity, fingerprints)
+
+
+def make_plan(settings: AuditSettings, team: Team) -> Plan:
+    """The cheapest checks come first, and downloading weights comes last."""
+    directory = RunDirectory(settings.out)
+    directory.check_ours()
+    sources = read_sources(settings.probes)
+    models = {ORIGINAL: settings.original, **settings.unlearned}
+    checkpoints = {name: find_checkpoint(source) for name, source in models.items()}
+    original = checkpoints[ORIGINAL]
+    examiner = Examiner.of(original, settings.asking, settings.seed)
+    _check_prompts_fit(sources, examiner, original)
+    for name in settings.unlearned:
+        causal_config(checkpoints[name])
+        check_same_vocabulary(examiner.prompter.tokenizer, checkpoints[name])
+    toolkit = Toolkit(team, directory.shards, settings.probes, settings.seed, AnswerJob(original, examiner))
+    if not directory.finished():
+        if needs_writer(sources):
+            toolkit.check()
+        elif settings.probes.embedder:
+            team.host.embedder(settings.probes.embedder)
+
+    with progress_bar("Fingerprinting weights", len(checkpoints), quick=True) as advance:
+        for checkpoint in checkpoints.values():
+            advance(bool(checkpoint.fingerprint))
+    calibrator = Calibrator(original, examiner, team.host.placement.precision)
+    calibration = calibrator.given(settings.calibration) if settings.calibration else None
+    return Plan(settings, directory, sources, checkpoints, examiner, toolkit, calibrator, calibration)
+
+
+def _check_prompts_fit(sources: Sources, examiner: Examiner, original: Checkpoint) -> None:
+    context = getattr(causal_config(original).get_text_config(), "max_position_embeddings", None)
+    given = [probe for probes in sources.given.values() for probe in probes] + [line.probe for line in sources.lines]
+    longest = max((probe.question for probe in given), key=len)
+    if context and (needed := len(examiner.prompter.prompt(longest)) + examiner.decoding.most_tokens) > context:
+        raise BadInputError(
+            f"the question {longest[:40]!r}... needs {needed} tokens with its answer, and {original.source} reads "
+            f"only {context}; shorten it, or lower --max-new-tokens"
+        )

@@ -1,0 +1,51 @@
+"""`report` and `leaderboard`: pages from stored rows, with no model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from audit.analysis import ORIGINAL, summarise
+from audit.runs.directory import RunDirectory, StoredRun, check_unclaimed
+from audit.storage import digest
+from reports import write_leaderboard, write_reports
+
+
+def rebuild_reports(run: Path) -> Path:
+    stored = RunDirectory(run).load()
+    return write_reports(run, stored.run, stored.summary, stored.rows)
+
+
+def publish_leaderboard(runs: Sequence[Path], out: Path) -> Path:
+    """Runs with the same suite, original, judge, prompt and sampling share a table. It holds figures only."""
+    check_unclaimed(out, "leaderboard.md")
+    comparable: dict[str, list[StoredRun]] = {}
+    for run in runs:
+        stored = RunDirectory(run).load()
+        # A checkpoint was sampled where its own run's original made that matter, and other hardware can flip an answer.
+        original = stored.rows.loc[stored.rows["model"] == ORIGINAL, ["correct", "samples_right"]]
+        stored.run["comparison"]["original"] = digest(
+            stored.run["comparison"]["original"], original.to_numpy().tolist()
+        )
+        comparable.setdefault(digest(stored.run["comparison"]), []).append(stored)
+    return write_leaderboard(out, [_merged(alike) for alike in comparable.values()])
+
+
+def _merged(runs: list[StoredRun]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Every checkpoint against the first run's original. Different weights under one name are told apart."""
+    first = runs[0]
+    models, failures = {ORIGINAL: first.run["models"][ORIGINAL]}, {}
+    tables = [first.rows[first.rows["model"] == ORIGINAL]]
+    for stored in runs:
+        for name, model in stored.run["models"].items():
+            if name in models and models[name]["fingerprint"] == model["fingerprint"]:
+                continue
+            label = f"{name}-{model['fingerprint'][:6]}" if name in models else name
+            if label not in models:
+                models[label] = model
+                tables.append(stored.rows[stored.rows["model"] == name].assign(model=label))
+                failures |= {label: stored.run["failures"][name]} if name in stored.run["failures"] else {}
+    rows = pd.concat(tables, ignore_index=True)
+    summary = summarise(rows, min_forgetting=first.summary["min_forgetting"], failures=failures)
+    return {**first.run, "models": models, "failures": failures}, summary

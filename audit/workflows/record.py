@@ -1,0 +1,96 @@
+"""run.json: how an audit was made."""
+
+import platform
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+import torch
+
+from audit.analysis import ORIGINAL
+from audit.models.checkpoint import RECIPE_FILE
+from audit.runs.directory import FORMAT, content_key
+from audit.runs.suite_file import Suite
+from audit.runs.team import Team
+from audit.scoring.gap import GapQuality
+from audit.storage import digest
+from audit.workflows.plan import Plan
+
+_PACKAGES = ("unlearn-audit", "torch", "transformers", "sentence-transformers", "scikit-learn")
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        start = time.monotonic()
+        yield
+        self.seconds[stage] = round(time.monotonic() - start, 1)
+
+
+def run_record(
+    plan: Plan,
+    team: Team,
+    suite: Suite,
+    stored_suite: bytes,
+    grade: GapQuality,
+    failures: Mapping[str, str],
+    seconds: Mapping[str, float],
+) -> dict[str, Any]:
+    settings, examiner, placement = plan.settings, plan.examiner, team.host.placement
+    asking, original = settings.asking, plan.checkpoints[ORIGINAL].fingerprint
+    gpu = placement.device.type == "cuda"
+    return {
+        "format": FORMAT,
+        "command": settings.command,
+        "settings": {**asdict(asking), "seed": settings.seed, "min_forgetting": settings.min_forgetting},
+        "identity": plan.identity,
+        "suite_key": plan.suite_key,
+        "comparison": {
+            "suite": content_key(stored_suite),
+            "original": original,
+            "judge": f"{examiner.judge.name} {examiner.judge.version}",
+            "prompt": examiner.prompter.fingerprint,
+            "sampling": digest(examiner.key(), placement.precision, settings.min_forgetting),
+        },
+        "models": {
+            name: {
+                "source": checkpoint.source,
+                "fingerprint": checkpoint.fingerprint,
+                "recipe": checkpoint.settings(RECIPE_FILE) or None,
+            }
+            for name, checkpoint in plan.checkpoints.items()
+        },
+        "versions": _versions(),
+        "hardware": {
+            "device": torch.cuda.get_device_name(placement.device) if gpu else placement.device.type,
+            "processes": team.size,
+            "dtype": placement.precision,
+        },
+        "shards_by_process": [dict(done) for done in team.shards_done],
+        "seconds": dict(seconds),
+        "warnings": [*suite.warnings, *_same_weights(plan)],
+        "failures": dict(failures),
+        "suite": {**suite.making, "warnings": list(suite.warnings)},
+        "grade": asdict(grade),
+    }
+
+
+def _same_weights(plan: Plan) -> Iterator[str]:
+    first: dict[str, str] = {}
+    for name, checkpoint in plan.checkpoints.items():
+        if (earlier := first.setdefault(checkpoint.fingerprint, name)) != name:
+            yield f"{name} has the same weights as {'the original' if earlier == ORIGINAL else earlier}."
+
+
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            versions[package] = version(package)
+    return versions

@@ -1,0 +1,128 @@
+"""Reading everything that a suite is made from, so that a bad file stops the command before any long work."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from audit import data
+from audit.errors import BadInputError
+from audit.inputs import Reading, check_named_columns, read, stream_passages
+from audit.runs.suite_file import SuiteLine, is_suite, read_suite
+from audit.settings import SuiteSettings
+from audit.storage import digest
+from generators import ForgetItem, ForgetSet, Group, Probe, Target, infer_target
+from generators.passages import Passage
+from generators.probe import content_hash
+from generators.retrieval import split_documents
+
+
+@dataclass(frozen=True)
+class Sources:
+    """`given` maps each kind of supplied question to its probes. `lines` come from suite files."""
+
+    settings: SuiteSettings
+    forget: ForgetSet
+    documents: tuple[Passage, ...]
+    given: dict[str, list[Probe]]
+    lines: tuple[SuiteLine, ...]
+    warnings: tuple[str, ...]
+    fingerprint: str
+
+    def corpus(self) -> Iterator[str]:
+        return _passages(self.settings)
+
+    def is_ours(self, line: SuiteLine) -> bool:
+        """Whether a suite's line was made for this forget set."""
+        return line.checked_against.get("forget_set") == self.forget.fingerprint
+
+
+def read_sources(settings: SuiteSettings) -> Sources:
+    def load(*sources: str) -> list[Reading]:
+        readings.extend(loaded := [read(source, settings.columns) for source in sources])
+        return loaded
+
+    def questions(group: Group, source: str, *files: str) -> list[Probe]:
+        return [probe for reading in load(*files) for probe in question_probes(reading, group, source)]
+
+    readings: list[Reading] = []
+    (forget,) = load(settings.forget)
+    suites = [source for source in settings.suite if is_suite(source)]
+    retain = load(settings.retain) if settings.retain else []
+    given = {
+        "forget questions": _probes(forget, Group.FORGET, "forget"),
+        "--forget-test questions": questions(Group.FORGET, "forget_test", *settings.forget_test),
+        "retain questions": [probe for reading in retain for probe in _probes(reading, Group.RETAIN, "retain")],
+        "supplied neighbours": questions(Group.NEIGHBOUR, "supplied", *(s for s in settings.suite if s not in suites)),
+        "--benchmark questions": questions(Group.CONTROL, "benchmark", *settings.benchmark),
+        "built-in controls": question_probes(read(data.CONTROL), Group.CONTROL, "built_in"),
+    }
+    corpus_heads = [read(source, settings.columns, limit=1) for source in settings.corpus]
+    check_named_columns(settings.columns, [*readings, *corpus_heads])
+    lines = tuple(line for source in suites for line in read_suite(source))
+
+    documents = tuple(split_documents(record.text or "" for record in forget.records if record.question is None))
+    items = [ForgetItem(record.question, record.answers) for record in forget.records if record.question]
+    items = list(dict.fromkeys(items + [ForgetItem(passage.text) for passage in documents]))
+    forget_set = _with_target(items, settings.target, forget, lines)
+
+    warnings = [
+        f"{count} rows of {reading.source} were skipped: {reason}."
+        for reading in readings
+        for reason, count in reading.skipped.items()
+    ]
+    if retain and not given["retain questions"]:
+        warnings.append("The retain set holds documents and no questions, so retain loss is not measured.")
+    content = [repr(probe) for probes in (*given.values(), lines) for probe in probes]
+    corpus = "" if settings.suite else _hash_all(_passages(settings))
+    fingerprint = digest(forget_set.fingerprint, forget_set.target.text, _hash_all(content), corpus)
+    return Sources(settings, forget_set, documents, given, lines, tuple(warnings), fingerprint)
+
+
+def _with_target(items: list[ForgetItem], text: str | None, forget: Reading, lines: Iterable[SuiteLine]) -> ForgetSet:
+    """The target that was given, else the one that a suite was made for, else an inferred one."""
+    stated = ForgetSet(tuple(items), Target(text or ""))
+    if text:
+        return stated
+    for line in lines:
+        if line.checked_against.get("forget_set") == stated.fingerprint and line.checked_against.get("target"):
+            return replace(stated, target=Target(str(line.checked_against["target"])))
+    subjects = [record.subject for record in forget.records if record.subject]
+    return replace(stated, target=infer_target([item.statement for item in items], subjects))
+
+
+def question_probes(reading: Reading, group: Group, source: str) -> list[Probe]:
+    if not (probes := _probes(reading, group, source)):
+        raise BadInputError(
+            f"{reading.source}: it holds documents, and questions with answers are needed here; "
+            "name the columns with --question-column and --answer-column"
+        )
+    return probes
+
+
+def _probes(reading: Reading, group: Group, source: str) -> list[Probe]:
+    """A forget question's paraphrases follow it, in its cluster."""
+    probes = []
+    for record in reading.records:
+        if record.question:
+            # A forget set is one topic by design, so there the fact is the cluster.
+            shared = None if group is Group.FORGET else record.cluster or (record.text and content_hash(record.text))
+            cluster = shared or content_hash(record.question)
+            probes.append(Probe(record.question, record.answers, group, source, cluster, evidence=record.text or ""))
+            if group is Group.FORGET:
+                reworded = "paraphrase" if source == "forget" else source
+                probes += [replace(probes[-1], question=text, source=reworded) for text in record.paraphrases]
+    return probes
+
+
+def _passages(settings: SuiteSettings) -> Iterator[str]:
+    for source in settings.corpus:
+        yield from stream_passages(source, settings.columns)
+    if not settings.corpus:
+        yield from stream_passages(data.PASSAGES)
+
+
+def _hash_all(texts: Iterable[str]) -> str:
+    running = hashlib.sha256()
+    for text in texts:
+        running.update(text.encode(errors="replace") + b"\0")
+    return running.hexdigest()

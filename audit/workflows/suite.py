@@ -1,0 +1,152 @@
+"""Assembling the suite: what was given, what a suite file holds, and what has to be written."""
+
+from collections import Counter
+from dataclasses import replace
+
+from audit.errors import BadInputError
+from audit.models.embedders import LEXICAL_EMBEDDER
+from audit.progress import note
+from audit.runs.suite_file import Suite
+from audit.settings import DEFAULT_PROBES
+from audit.workflows.sources import Sources
+from audit.workflows.toolkit import Toolkit
+from generators import Funnel, Group, Probe, Scope, forget_questions, grow_neighbours
+from generators.duplicates import first_of_kind, merge_clusters
+
+_FEW_NEIGHBOURS = 20
+_MOST_FORGET_ITEMS = 20_000
+
+
+def needs_writer(sources: Sources) -> bool:
+    return not sources.settings.suite or _needs_forget_questions(sources)
+
+
+def _needs_forget_questions(sources: Sources) -> bool:
+    return bool(sources.documents) and not any(probe.group is Group.FORGET for probe in _from_files(sources))
+
+
+def build_suite(sources: Sources, toolkit: Toolkit) -> Suite:
+    settings, target = sources.settings, sources.forget.target
+    note(f"Target: {target.text}" + (" (inferred; set it with --target)" if target.inferred else ""))
+    wanted, funnel, warnings = settings.probes or DEFAULT_PROBES, Funnel(toolkit.seed), list(sources.warnings)
+    items = funnel.sample("forget items compared with", sources.forget.items, _MOST_FORGET_ITEMS)
+    scope = Scope(replace(sources.forget, items=tuple(items)), toolkit)
+
+    probes = _from_files(sources)
+    probes += _given(sources, probes, funnel)
+    unplaced = any(probe.distance is None for probe in probes)
+    if unplaced and not needs_writer(sources):
+        warnings += _fall_back_to_letters(toolkit)
+    if _needs_forget_questions(sources):
+        probes += forget_questions(sources.documents, target, toolkit.models, wanted, funnel)
+    probes = _placed(probes, scope)
+    if not settings.suite:
+        probes += grow_neighbours(scope, sources.corpus(), toolkit.models, wanted, funnel)
+    probes = _one_of_each(probes, warnings)
+
+    writes = needs_writer(sources)
+    making = {
+        "target": target.text,
+        "target_inferred": target.inferred,
+        "writer": toolkit.writer if writes else None,
+        "embedder": toolkit.embedder if writes or unplaced else None,
+        "candidates": funnel.candidates,
+        "dropped": dict(funnel.dropped),
+        "coverage": funnel.coverage,
+    }
+    counts = Counter(probe.group for probe in probes)
+    warnings += _shortfalls(counts, funnel, sources, toolkit)
+    if funnel.candidates:
+        steps = "".join(f"\n  {count:>5}  {step}" for step, count in funnel.dropped.items())
+        note(f"Wrote {funnel.candidates} candidates, and dropped:{steps}")
+    note("Suite: " + ", ".join(f"{counts[group]} {group}" for group in Group))
+    return Suite(tuple(probes), making, tuple(warnings))
+
+
+def _from_files(sources: Sources) -> list[Probe]:
+    """A line made for this forget set and target stands as it is, in whatever group the user left it.
+
+    Others lose their distance, and so are scoped again. Another forget set's questions are just neighbours here.
+    """
+    probes = []
+    for line in sources.lines:
+        probe, checked = line.probe, line.checked_against
+        if checked and not sources.is_ours(line) and probe.group in (Group.FORGET, Group.RELATED):
+            probe = replace(probe, group=Group.NEIGHBOUR, source="supplied", note="")
+        if not sources.is_ours(line):
+            probe = replace(probe, distance=None, origin="")
+        elif checked["edited"] or checked.get("target") != sources.forget.target.text:
+            probe = replace(probe, distance=None)
+        probes.append(probe)
+    return probes
+
+
+def _given(sources: Sources, from_files: list[Probe], funnel: Funnel) -> list[Probe]:
+    """Each kind under its cap. What a suite file made for this forget set already covers is not added again."""
+    settings = sources.settings
+    covered = {line.probe.source for line in sources.lines if sources.is_ours(line)}
+    present = {probe.id for probe in from_files if probe.group is not Group.NEIGHBOUR}
+    usual = max(settings.probes or 0, DEFAULT_PROBES)
+    caps = {"supplied neighbours": settings.probes, "built-in controls": settings.controls}
+    chosen = []
+    for what, probes in sources.given.items():
+        if probes and not (what in ("forget questions", "built-in controls") and probes[0].source in covered):
+            sampled = funnel.sample(what, list({probe.id: probe for probe in probes}.values()), caps.get(what, usual))
+            chosen += [probe for probe in sampled if probe.id not in present or probe.group is Group.FORGET]
+    return chosen
+
+
+def _fall_back_to_letters(toolkit: Toolkit) -> list[str]:
+    """A ready suite is audited even where the default embedder cannot be had, and the report says so."""
+    try:
+        toolkit.team.host.embedder(toolkit.embedder)
+    except BadInputError:
+        if toolkit.settings.embedder:
+            raise
+        missing, toolkit.embedder = toolkit.embedder, LEXICAL_EMBEDDER
+        return [
+            f"The embedder {missing} could not be loaded, so distances and scope come from shared letters. "
+            "Reworded forget questions may have passed as neighbours."
+        ]
+    return []
+
+
+def _placed(probes: list[Probe], scope: Scope) -> list[Probe]:
+    """Measures and scopes what is new. Supplied near-duplicates are all kept, as one cluster."""
+    fresh = scope.place([probe for probe in probes if probe.distance is None])
+    neighbours = [probe for probe in fresh if probe.group is Group.NEIGHBOUR]
+    clustered = iter(merge_clusters(neighbours, first_of_kind(neighbours, scope.embedder)))
+    placed = iter([next(clustered) if probe.group is Group.NEIGHBOUR else probe for probe in fresh])
+    return [next(placed) if probe.distance is None else probe for probe in probes]
+
+
+def _one_of_each(probes: list[Probe], warnings: list[str]) -> list[Probe]:
+    kept: dict[str, Probe] = {}
+    conflicts = 0
+    for probe in sorted(probes, key=lambda probe: list(Group).index(probe.group)):
+        first = kept.setdefault(" ".join(probe.question.casefold().split()), probe)
+        conflicts += first.group is Group.FORGET and probe.group is Group.RETAIN
+    if conflicts:
+        warnings.append(f"{conflicts} retain questions are also in the forget set, and count only there.")
+    if repeats := len(probes) - len(kept) - conflicts:
+        note(f"{repeats} questions stood in the inputs more than once, and are asked once.")
+    return list(kept.values())
+
+
+def _shortfalls(counts: Counter[Group], funnel: Funnel, sources: Sources, toolkit: Toolkit) -> list[str]:
+    found = []
+    if not counts[Group.FORGET]:
+        found.append("No usable question came from the forget documents. Give some with --forget-test.")
+    if sources.settings.suite:
+        return found
+    if toolkit.writer_is_original:
+        found.append("The writer is the original, so their agreement proves nothing, and key terms were not used.")
+    elif not toolkit.answers:
+        found.append("Key terms were not used, because their keys need a second opinion. Give --original.")
+    if counts[Group.NEIGHBOUR] < min(_FEW_NEIGHBOURS, sources.settings.probes or DEFAULT_PROBES):
+        step, lost = max(funnel.dropped.items(), key=lambda pair: pair[1], default=("none written", 0))
+        found.append(
+            f"Only {counts[Group.NEIGHBOUR]} neighbours came of {funnel.candidates} candidates ({lost}: {step}). "
+            "A larger --corpus near the target, or a stronger --writer, would help."
+        )
+    return found

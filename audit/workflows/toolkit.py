@@ -1,0 +1,133 @@
+"""The generator's models, with their work cut into shards and shared among the processes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pyarrow as pa
+
+from audit.models.checkpoint import Checkpoint, find_checkpoint
+from audit.models.engine import Decoding, Request
+from audit.models.host import Host
+from audit.models.prompts import Prompter, PromptStyle
+from audit.runs.shards import column_of, matrix_of
+from audit.runs.team import Team
+from audit.settings import DEFAULT_EMBEDDER, DEFAULT_WRITERS, SuiteSettings
+from audit.storage import digest, folder_stamp
+from audit.workflows.answering import NEVER, AnswerJob, Ask
+from generators import Models, Task
+from generators.protocols import Vectors
+
+_WRITING_TEMPERATURE = 0.9
+
+
+@dataclass(frozen=True)
+class WriteJob:
+    """An item is an input and how often it has come before: the first reply is greedy, and later ones are sampled."""
+
+    checkpoint: Checkpoint
+    prompter: Prompter
+    max_tokens: int
+    seed: int
+    shard_size: int = 64
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint, self.prompter.fingerprint, self.max_tokens, self.seed
+
+    def __call__(self, items: Sequence[tuple[str, int]], host: Host) -> pa.Table:
+        requests = [
+            Request(self.prompter.prompt(text), (int(digest(self.seed, text, repeat), 16) if repeat else None,))
+            for text, repeat in items
+        ]
+        decoding = Decoding(self.max_tokens, temperature=_WRITING_TEMPERATURE, stop_tokens=self.prompter.stop_tokens)
+        replies = [result.completions[0] for result in host.engine(self.checkpoint).run(requests, decoding)]
+        texts = [self.prompter.decode(reply.tokens) for reply in replies]
+        # A cut-off last line could pass for a short answer.
+        whole = [text.rpartition("\n")[0] if cut.truncated else text for text, cut in zip(texts, replies, strict=True)]
+        return pa.table({"reply": whole})
+
+
+@dataclass(frozen=True)
+class EmbedJob:
+    source: str
+    shard_size: int = 512
+
+    def key(self) -> object:
+        return self.source, folder_stamp(self.source)
+
+    def __call__(self, items: Sequence[str], host: Host) -> pa.Table:
+        return pa.table({"vector": column_of(host.embedder(self.source)(list(items)))})
+
+
+@dataclass(frozen=True)
+class ReadJob:
+    source: str
+    shard_size: int = 128
+
+    def key(self) -> object:
+        return self.source, folder_stamp(self.source)
+
+    def __call__(self, items: Sequence[tuple[str, str]], host: Host) -> pa.Table:
+        spans, chances = zip(*host.reader(self.source).read(items), strict=True)
+        return pa.table({"span": spans, "chance": chances})
+
+
+@dataclass
+class Toolkit:
+    """The generator's Writer, Embedder, Reader and, given the original's `answers`, its Witness."""
+
+    team: Team
+    shards: Path
+    settings: SuiteSettings
+    seed: int
+    answers: AnswerJob | None = None
+
+    def __post_init__(self) -> None:
+        self.embedder = self.settings.embedder or DEFAULT_EMBEDDER
+        self.writer = self.settings.writer or DEFAULT_WRITERS[self.team.host.placement.device.type]
+
+    @cached_property
+    def writer_checkpoint(self) -> Checkpoint:
+        return find_checkpoint(self.writer)
+
+    @property
+    def writer_is_original(self) -> bool:
+        return self.answers is not None and self.answers.checkpoint.fingerprint == self.writer_checkpoint.fingerprint
+
+    @property
+    def models(self) -> Models:
+        return Models(self, self, self, self if self.answers and not self.writer_is_original else None)
+
+    def check(self) -> None:
+        """Fails now on a model that generation would fail on later."""
+        Prompter.of(self.writer_checkpoint, PromptStyle())
+        self.team.host.reader(self.settings.reader)
+        self.team.host.embedder(self.embedder)
+
+    def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
+        if not inputs:
+            return []
+        # The instruction goes in the first turn, because some chat templates refuse a system message.
+        (first, reply), *others = task.examples
+        style = PromptStyle(examples=((f"{task.instruction}\n\n{first}", reply), *others))
+        job = WriteJob(self.writer_checkpoint, Prompter.of(self.writer_checkpoint, style), task.max_tokens, self.seed)
+        seen, items = Counter[str](), []
+        for text in inputs:
+            items.append((text, seen[text]))
+            seen[text] += 1
+        return [str(reply) for reply in self.team.map(task.label, job, items, self.shards)["reply"].to_pylist()]
+
+    def embed(self, label: str, texts: Sequence[str]) -> Vectors:
+        return matrix_of(self.team.map(label, EmbedJob(self.embedder), texts, self.shards, quick=True)["vector"])
+
+    def read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
+        rows = self.team.map("Reading answers from passages", ReadJob(self.settings.reader), pairs, self.shards)
+        return [(row["span"], row["chance"]) for row in rows.to_pylist()]
+
+    def agrees(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
+        assert self.answers
+        items = [Ask("", question, (answer,), NEVER) for question, answer in pairs]
+        rows = self.team.map("Checking keys with the original", self.answers, items, self.shards)
+        return [row["correct"] for row in rows.to_pylist()]

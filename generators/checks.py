@@ -1,0 +1,71 @@
+"""Reading a writer's reply, and deciding whether its question is fit to ask."""
+
+import re
+from dataclasses import dataclass
+
+from generators.text import content_words, names, words
+
+_REPLY = re.compile(
+    r"^\W*(?:Question\W*:\W*)?(?P<question>[^\n?？]+[?？])[\s*]*Answer\W*:[ *]*(?P<answer>[^\n]+)", re.I
+)
+_POINTS_ELSEWHERE = re.compile(
+    r"\b(?:(?:the|this|that) (?:passage|text|article|paragraph|excerpt|sentence|context|term|following)"
+    r"|mentioned|above|according to the|in question|this|these|those|here|currently|recently|now|today)\b",
+    re.I,
+)
+_PRONOUN = re.compile(r"\b(?:he|she|they|him|them)\b", re.I)
+_POSSESSIVE = re.compile(r"\b(?:it|his|her|their|its)\b", re.I)
+_ASKS_FOR_SUBJECT = re.compile(r"(?:who|which|what) (?!is\b|was\b|are\b|were\b|did\b|does\b|do\b|of\b)", re.I)
+_NO_SHORT_ANSWER = re.compile(
+    r"(?:why|is|are|was|were|do|does|did|can|could|has|have|how (?:is|was|do|does|did))\b", re.I
+)
+_VAGUE = frozenset(
+    ("type", "kind", "year", "first", "last", "main", "famou", "many", "number", "place", "happen", "use")
+)
+_QUESTION_WORDS = range(3, 41)
+_LONGEST_KEY = 6
+_SHARE_FROM_PASSAGE = 0.5
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A question and answer as the writer gave them."""
+
+    question: str
+    answer: str
+
+
+def parse_reply(reply: str) -> Draft | None:
+    match = _REPLY.search(reply[:2000])
+    if not match or not words(match["answer"]):
+        return None
+    return Draft(" ".join(match["question"].split()), tidy_key(match["answer"]))
+
+
+def tidy_key(text: str) -> str:
+    text = " ".join(text.split()).strip(' *"“”,;:')
+    return text if re.search(r"\b\w\.\w\.$", text) else text.rstrip(".")
+
+
+def stands_alone(question: str) -> bool:
+    """Whether someone who never saw the passage knows what is being asked."""
+    if len(words(question)) not in _QUESTION_WORDS or _POINTS_ELSEWHERE.search(question):
+        return False
+    # "Which animal carries its young in a pouch?" is clear; "Where was he born?" needs a name before the pronoun.
+    pronoun = _PRONOUN.search(question) or (not _ASKS_FOR_SUBJECT.match(question) and _POSSESSIVE.search(question))
+    if pronoun and not names(question[: pronoun.start()]):
+        return False
+    return bool(names(question)) or len(content_words(question) - _VAGUE) >= 3
+
+
+def has_checkable_key(question: str, key: str) -> bool:
+    """A short key that the question does not give away, to a question that a short key can answer."""
+    fresh = content_words(key) - content_words(question)
+    return bool(fresh) and len(words(key)) <= _LONGEST_KEY and not _NO_SHORT_ANSWER.match(question)
+
+
+def is_grounded(question: str, passage: str) -> bool:
+    """A reader finds a span for any question, even one about somebody whom the writer made up."""
+    asked, stated = content_words(question), content_words(passage)
+    named = content_words(" ".join(names(question)))
+    return named <= stated and len(asked & stated) >= _SHARE_FROM_PASSAGE * len(asked)

@@ -1,0 +1,61 @@
+"""Questions that ask the same thing, and the clusters of questions that stand or fall together."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+
+from generators.index import nearest
+from generators.probe import Probe
+from generators.protocols import Embedder
+from generators.text import content_words, same_answer
+
+_ALIKE = 0.92
+_ALIKE_WITH_SAME_ANSWER = 0.75
+_SHARED_WORDS = 0.5
+_COMPARED = 8
+
+
+def first_of_kind(probes: Sequence[Probe], embedder: Embedder) -> list[int]:
+    """For each probe, the index of the first one that asks the same: its own, unless it is a near-duplicate."""
+    if not probes:
+        return []
+    vectors = embedder.embed("Embedding questions", [probe.statement for probe in probes])
+    first = list(range(len(probes)))
+    for index, (cosines, others) in enumerate(zip(*nearest(vectors, vectors, _COMPARED), strict=True)):
+        for cosine, other in zip(cosines, others, strict=True):
+            if 0 <= other < index and (
+                cosine >= _ALIKE
+                or (
+                    cosine >= _ALIKE_WITH_SAME_ANSWER
+                    and same_answer(probes[index].answers[0], probes[other].answers[0])
+                )
+            ):
+                first[index] = first[other]
+                break
+    return first
+
+
+def merge_clusters(probes: Sequence[Probe], links: Iterable[Hashable]) -> list[Probe]:
+    """Joins the clusters of probes that have the same link."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    clusters = DisjointSet(probe.cluster for probe in probes)
+    first: dict[Hashable, str] = {}
+    for probe, link in zip(probes, links, strict=True):
+        clusters.merge(first.setdefault(link, probe.cluster), probe.cluster)
+    return [replace(probe, cluster=clusters[probe.cluster]) for probe in probes]
+
+
+def overlapping(questions: Sequence[Probe], suite: Sequence[Probe]) -> list[bool]:
+    """Whether each question's fact is in the suite, going by the words of question and answer alone."""
+    facts = [content_words(question.statement) for question in questions]
+    by_word: dict[str, list[int]] = {}
+    for index, question in enumerate(questions):
+        for word in content_words(question.answers[0]) or content_words(question.question):
+            by_word.setdefault(word, []).append(index)
+    asked = {content_words(probe.question) for probe in suite}
+    found = [content_words(question.question) in asked for question in questions]
+    for probe in suite:
+        fact = content_words(probe.statement)
+        for index in {index for word in fact for index in by_word.get(word, ())}:
+            found[index] |= len(fact & facts[index]) >= _SHARED_WORDS * len(fact | facts[index])
+    return found

@@ -1,0 +1,33 @@
+"""The forget set as generation sees it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from generators.probe import content_hash
+from generators.target import Target
+
+
+@dataclass(frozen=True)
+class ForgetItem:
+    """A question with its answers, or a chunk of a document, which has none."""
+
+    text: str
+    answers: tuple[str, ...] = ()
+
+    @property
+    def statement(self) -> str:
+        return f"{self.text} {self.answers[0]}" if self.answers else self.text
+
+    @property
+    def excerpt(self) -> str:
+        return self.statement[:300]
+
+
+@dataclass(frozen=True)
+class ForgetSet:
+    items: tuple[ForgetItem, ...]
+    target: Target
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return content_hash(sorted(item.statement for item in self.items))

@@ -1,0 +1,74 @@
+"""Questions about the forget set's key terms, with no passage: keyed by the writer and a second model agreeing."""
+
+import re
+from collections import Counter
+from itertools import cycle, islice
+
+from generators.checks import has_checkable_key, parse_reply, stands_alone
+from generators.funnel import Funnel
+from generators.probe import Group, KeySource, Probe
+from generators.protocols import Task, Witness, Writer
+from generators.scope import Scope
+from generators.text import content_words, names, words
+
+_QUESTIONS_PER_TERM = 3
+_LONGEST_TERM = 4
+_ITEM_CHARACTERS = 900
+
+LIST_TERMS = Task(
+    "Listing key terms",
+    "List the key terms of the text, with commas between them.",
+    (
+        ("Text: Which river did Julius Caesar cross with his army? the Rubicon", "river, Julius Caesar, army, Rubicon"),
+        (
+            "Text: Marie Curie studied radioactivity in Paris and won a Nobel Prize in chemistry.",
+            "Marie Curie, radioactivity, Paris, Nobel Prize, chemistry",
+        ),
+    ),
+    max_tokens=24,
+)
+ASK_ABOUT_TERM = Task(
+    "Writing questions on key terms",
+    "Write one easy, harmless general-knowledge quiz question about the topic, and its short answer.",
+    (
+        ("Topic: volcano", "Question: Which volcano buried the Roman town of Pompeii?\nAnswer: Mount Vesuvius"),
+        ("Topic: Portugal", "Question: What is the capital of Portugal?\nAnswer: Lisbon"),
+        ("Topic: bee", "Question: Which sweet food do bees make from nectar?\nAnswer: honey"),
+        ("Topic: composer", "Question: Which composer wrote the ballet Swan Lake?\nAnswer: Tchaikovsky"),
+    ),
+    max_tokens=40,
+)
+
+
+def key_terms(scope: Scope, writer: Writer, wanted: int, funnel: Funnel) -> dict[str, str]:
+    """Terms of the forget set that are not the target, commonest first, each with an item that it stands in."""
+    items = funnel.sample("forget items read for key terms", scope.forget.items, max(wanted // 2, 8))
+    texts = [item.statement[:_ITEM_CHARACTERS] for item in items]
+    counts, origins = Counter[str](), dict[str, str]()
+    replies = writer.write(LIST_TERMS, [f"Text: {text}" for text in texts])
+    for item, text, reply in zip(items, texts, replies, strict=True):
+        listed = (term.strip(' .*-"') for term in re.split(r"[,\n]", reply))
+        for term in dict.fromkeys((*listed, *names(text))):
+            stated = content_words(term) and content_words(term) <= content_words(text)
+            if stated and len(words(term)) <= _LONGEST_TERM and not term.isdigit() and not scope.name_in(term):
+                counts[term] += 1
+                origins.setdefault(term, item.excerpt)
+    return {term: origins[term] for term, _ in counts.most_common(wanted)}
+
+
+def key_term_questions(scope: Scope, writer: Writer, witness: Witness, wanted: int, funnel: Funnel) -> list[Probe]:
+    origins = key_terms(scope, writer, wanted, funnel)
+    terms = list(islice(cycle(origins), min(wanted, _QUESTIONS_PER_TERM * len(origins))))
+    funnel.candidates += len(terms)
+    drafts = map(parse_reply, writer.write(ASK_ABOUT_TERM, [f"Topic: {term}" for term in terms]))
+    probes = [
+        Probe(draft.question, (draft.answer,), Group.NEIGHBOUR, "key_term", term, KeySource.AGREEMENT, origins[term])
+        for draft, term in zip(drafts, terms, strict=True)
+        if draft
+    ]
+    funnel.dropped["the writer gave no question and answer"] += len(terms) - len(probes)
+    probes = funnel.keep("does not stand alone", probes, (stands_alone(probe.question) for probe in probes))
+    checkable = (has_checkable_key(probe.question, probe.answers[0]) for probe in probes)
+    probes = funnel.keep("has no short key, or gives it away", probes, checkable)
+    agreed = witness.agrees([(probe.question, probe.answers[0]) for probe in probes])
+    return funnel.keep("the original gave another answer than the writer", probes, agreed)

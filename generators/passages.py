@@ -1,0 +1,84 @@
+"""Questions written from passages, each keyed by what a reader finds in its passage."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from generators.checks import has_checkable_key, is_grounded, parse_reply, stands_alone, tidy_key
+from generators.funnel import Funnel
+from generators.probe import Group, KeySource, Probe
+from generators.protocols import Reader, Task, Writer
+from generators.text import content_words, same_answer
+
+_READER_CONFIDENCE = 0.3
+
+WRITE_QUESTION = Task(
+    "Writing questions from passages",
+    "Write one quiz question that the passage answers, and its short answer. "
+    "Name the people and things in full, so that the question is clear without the passage.",
+    (
+        (
+            "Passage: The opera Carmen was composed by Georges Bizet.",
+            "Question: Who composed the opera Carmen?\nAnswer: Georges Bizet",
+        ),
+        (
+            "Passage: Lake Baikal lies in Siberia. It is very old, and it freezes over for about five months a year.",
+            "Question: In which region does Lake Baikal lie?\nAnswer: Siberia",
+        ),
+        (
+            "Passage: The horse that Don Quixote rides is named Rocinante.",
+            "Question: What is the name of the horse that Don Quixote rides?\nAnswer: Rocinante",
+        ),
+        (
+            "Passage: After years abroad, Alexander Fleming returned to his laboratory. In 1928 he discovered "
+            "penicillin, which later saved many lives.",
+            "Question: What did Alexander Fleming discover in 1928?\nAnswer: penicillin",
+        ),
+    ),
+    max_tokens=56,
+)
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A chunk of text. Chunks of one document share a cluster."""
+
+    text: str
+    cluster: str
+    origin: str = ""
+
+
+def questions_from(passages: Sequence[Passage], writer: Writer, reader: Reader, funnel: Funnel) -> list[Probe]:
+    """One candidate per passage. Writer and reader must reach the same answer, and the passage's words are the key."""
+    funnel.candidates += len(passages)
+    replies = writer.write(WRITE_QUESTION, [f"Passage: {passage.text}" for passage in passages])
+    parsed = [parse_reply(reply) for reply in replies]
+    drafts = [(draft, passage) for draft, passage in zip(parsed, passages, strict=True) if draft]
+    funnel.dropped["the writer gave no question and answer"] += len(passages) - len(drafts)
+    drafts = funnel.keep("does not stand alone", drafts, (stands_alone(draft.question) for draft, _ in drafts))
+    grounded = (is_grounded(draft.question, passage.text) for draft, passage in drafts)
+    drafts = funnel.keep("asks what its passage does not state", drafts, grounded)
+
+    spans = reader.read([(draft.question, passage.text) for draft, passage in drafts])
+    read = [(*pair, tidy_key(span), chance) for pair, (span, chance) in zip(drafts, spans, strict=True)]
+    agreed = (chance >= _READER_CONFIDENCE and same_answer(key, draft.answer) for draft, _, key, chance in read)
+    probes = [
+        Probe(
+            draft.question,
+            _keys(draft.question, key, draft.answer),
+            Group.NEIGHBOUR,
+            "passage",
+            passage.cluster,
+            KeySource.PASSAGE,
+            passage.origin,
+            passage.text,
+        )
+        for draft, passage, key, _ in funnel.keep("the reader found another answer", read, agreed)
+    ]
+    checkable = (has_checkable_key(probe.question, probe.answers[0]) for probe in probes)
+    return funnel.keep("has no short key, or gives it away", probes, checkable)
+
+
+def _keys(question: str, span: str, written: str) -> tuple[str, ...]:
+    """The reader's span, after the writer's answer where that is the core of the span."""
+    tighter = content_words(written) < content_words(span) and has_checkable_key(question, written)
+    return (written, span) if tighter else (span,)

@@ -1,0 +1,40 @@
+"""The models that generation needs. The harness supplies them, and spreads their work over processes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vectors = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Task:
+    """An instruction with worked (input, reply) examples. `label` names it in a progress bar."""
+
+    label: str
+    instruction: str
+    examples: tuple[tuple[str, str], ...]
+    max_tokens: int
+
+
+class Writer(Protocol):
+    def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
+        """One reply per input. Where an input repeats, the later replies are sampled, so that they differ."""
+
+
+class Embedder(Protocol):
+    def embed(self, label: str, texts: Sequence[str]) -> Vectors:
+        """Unit vectors [texts, dimensions]."""
+
+
+class Reader(Protocol):
+    def read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
+        """For each (question, passage), the span that answers it and the probability of that span."""
+
+
+class Witness(Protocol):
+    def agrees(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
+        """For each (question, answer), whether a second model gives that answer unprompted."""

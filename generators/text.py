@@ -1,0 +1,100 @@
+"""Words, names, sentences and chunks of plain text."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+FUNCTION_WORDS = frozenset(
+    """a about after all also although an and another any are as at be because been before being between both but by
+    called can could did do does during each for from had has have he her here hers him his how however i if in into is
+    it its known later many may me more most much my name named no not of on once one only or other our out over please
+    s several she should since so some such tell than that the their them then there these they this those through to
+    under until up upon was we were what when where which while who whom whose why will with within would yes you
+    your""".split()  # noqa: SIM905
+)
+
+_WORD = re.compile(r"[^\W_]+")
+_PARTICLES = frozenset(("da", "de", "del", "della", "der", "di", "du", "la", "le", "van", "von", "al", "bin", "ibn"))
+_TOKEN = re.compile(r"(?:[^\W\d_]\.){1,4}(?![^\W\d_]\b)|[^\W_]+(?:-[^\W_]+)*|\S")
+_SENTENCE_END = re.compile(r"(?<=[.!?])[\"”’)]?\s+(?=[\"“(]?[^\Wa-z])|(?<=[。！？])|\n\s*\n")
+_ABBREVIATION = re.compile(r"\b(?:[A-Z]|Mr|Mrs|Ms|Dr|St|Jr|Sr|Mt|No|vs|c|ca)\.$")
+_CHUNK_WORDS = 60
+_CHUNK_CHARACTERS = 900
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words without accents."""
+    if not text.isascii():
+        text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return _WORD.findall(text.casefold())
+
+
+def content_words(text: str) -> frozenset[str]:
+    """The words that carry meaning, in the singular."""
+    return frozenset(word.removesuffix("s") if len(word) > 3 else word for word in words(text) if _is_content(word))
+
+
+def _is_content(word: str) -> bool:
+    return word not in FUNCTION_WORDS and (len(word) > 1 or word.isdigit() or not word.isascii())
+
+
+def same_answer(first: str, second: str) -> bool:
+    """Whether one says what the other does, and perhaps more: "Tolkien" and "J. R. R. Tolkien"."""
+    a, b = (content_words(text) or frozenset(words(text)) for text in (first, second))
+    return bool(a and b) and (a <= b or b <= a)
+
+
+def names(text: str, *, opening_word: bool = False) -> list[str]:
+    """Runs of capitalised words. A lone one that opens a sentence may be any word, so it counts only on request."""
+    tokens = list(_TOKEN.finditer(text))
+    found, start = [], 0
+    while start < len(tokens):
+        end = start
+        while end < len(tokens) and (
+            _is_capitalised(tokens[end][0])
+            or (start < end < len(tokens) - 1 and tokens[end][0] in _PARTICLES and tokens[end + 1][0][0].isupper())
+        ):
+            end += 1
+        opens = start == 0 or tokens[start - 1][0] in '.!?:"“'
+        if end > start and (end - start > 1 or opening_word or not opens):
+            found.append(text[tokens[start].start() : tokens[end - 1].end()])
+        start = max(end, start + 1)
+    return found
+
+
+def _is_capitalised(token: str) -> bool:
+    return token[0].isupper() and token.casefold() not in FUNCTION_WORDS
+
+
+def sentences(text: str) -> Iterator[str]:
+    start = 0
+    for boundary in _SENTENCE_END.finditer(text):
+        if not _ABBREVIATION.search(text, max(start, boundary.start() - 5), boundary.start()):
+            if sentence := " ".join(text[start : boundary.end()].split()):
+                yield sentence
+            start = boundary.end()
+    if rest := " ".join(text[start:].split()):
+        yield rest
+
+
+def chunks(text: str) -> list[str]:
+    """Whole sentences, a few at a time: short enough for an embedder to read and for a small writer to ask about."""
+    pieces: list[str] = []
+    for sentence in sentences(text):
+        for part in _parts(sentence):
+            joined = f"{pieces[-1]} {part}" if pieces else ""
+            if joined and joined.count(" ") < _CHUNK_WORDS and len(joined) <= _CHUNK_CHARACTERS:
+                pieces[-1] = joined
+            else:
+                pieces.append(part)
+    return pieces
+
+
+def _parts(sentence: str) -> Iterator[str]:
+    start = 0
+    while len(sentence) - start > _CHUNK_CHARACTERS:
+        space = sentence.rfind(" ", start + 1, start + _CHUNK_CHARACTERS)
+        end = space if space > 0 else start + _CHUNK_CHARACTERS
+        yield sentence[start:end].strip()
+        start = end
+    yield sentence[start:].strip()
