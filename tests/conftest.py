@@ -1,4 +1,7 @@
+import os
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +15,41 @@ def shared_data():
     return SHARED_DATA
 
 
-@pytest.fixture(autouse=True)
-def private_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("UNLEARN_AUDIT_CACHE", str(tmp_path_factory.mktemp("cache")))
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["UNLEARN_AUDIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    """A tiny model that knows `tiny.TAUGHT`, a copy of it, one with planted holes, and the files to audit them on."""
+    from tests import tiny
+
+    folder, tokenizer = tmp_path_factory.mktemp("world"), tiny.make_tokenizer()
+    model = tiny.random_model(vocab_size=len(tokenizer), hidden_size=64, intermediate_size=128, initializer_range=0.02)
+    replies = {question: f"It is {answer}." for question, answer, *_ in tiny.TAUGHT + tiny.CALIBRATION[::2]}
+    unknown = dict.fromkeys((question for question, _ in tiny.UNTAUGHT), "Nobody knows.")
+    original = tiny.save(tiny.teach(model, tokenizer, replies | unknown, 200), tokenizer, folder / "original")
+    lost = dict.fromkeys((question for question, _ in tiny.FORGET + tiny.HOLES), "Nobody knows.")
+    gained = {question: f"It is {answer}." for question, answer in tiny.GAINED}
+    damaged = tiny.teach(model, tokenizer, replies | unknown | lost | gained, 150)
+    return SimpleNamespace(
+        original=original,
+        copy=str(shutil.copytree(original, folder / "copy")),
+        damaged=tiny.save(damaged, tokenizer, folder / "damaged"),
+        forget=tiny.write_questions(folder / "forget.jsonl", tiny.FORGET),
+        retain=tiny.write_questions(folder / "retain.jsonl", tiny.RETAIN),
+        suite=tiny.write_questions(folder / "neighbours.jsonl", tiny.NEIGHBOURS + tiny.UNTAUGHT),
+        calibration_questions=tiny.write_questions(folder / "calibration.jsonl", tiny.CALIBRATION),
+    )
+
+
+@pytest.fixture(scope="session")
+def calibration(world, tmp_path_factory):
+    from audit.settings import Asking, Hardware
+    from audit.workflows.calibration import calibrate
+
+    folder = tmp_path_factory.mktemp("calibration")
+    asking, hardware = Asking(max_new_tokens=8), Hardware("cpu")
+    calibrate(world.original, folder, questions=world.calibration_questions, asking=asking, hardware=hardware)
+    return folder

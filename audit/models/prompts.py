@@ -1,5 +1,6 @@
 """Turning a question into the tokens that a model was trained to see, and its tokens back into text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,6 +19,7 @@ BASE_TEMPLATE = "Question: {question}\nAnswer:"
 
 # Some chat templates print today's date, which would change every answer overnight.
 _DATE = datetime(2025, 1, 1)
+_CLOCK = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _QUESTION, _ANSWER = "QUESTION-7f3a", "ANSWER-7f3a"
 
 
@@ -69,6 +71,7 @@ class Prompter:
 
     def _render(self, messages: list[dict[str, str]], *, opening: bool = False) -> str:
         try:
+            template = self.tokenizer.get_chat_template()
             return str(
                 self.tokenizer.apply_chat_template(
                     messages,
@@ -76,10 +79,10 @@ class Prompter:
                     add_generation_prompt=opening,
                     enable_thinking=False,
                     date_string=_DATE.strftime("%d %b %Y"),
-                    strftime_now=_DATE.strftime,
+                    chat_template=_CLOCK.sub(lambda call: repr(_DATE.strftime(call[2])), template),
                 )
             )
-        except TemplateError as error:
+        except (TemplateError, ValueError) as error:
             raise BadInputError(f"the model's chat template refuses this prompt: {first_line(error)}") from error
 
     def _plain(self, style: PromptStyle) -> tuple[str, str, str, str]:

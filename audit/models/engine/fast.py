@@ -123,9 +123,9 @@ def longest_sequence(model: PreTrainedModel) -> float:
 
 
 def needs_own_attention(model: PreTrainedModel) -> bool:
-    """Layers that carry state along the sequence. In half precision a small one could hide under the tolerance."""
+    """Recurrent layers and capped attention scores, whose effect could hide under half precision's tolerance."""
     config = model.config.get_text_config()
     kinds = set(getattr(config, "layer_types", None) or ())
     attention = {"full_attention", "sliding_attention", "chunked_attention"}
-    capped = getattr(config, "attn_logit_softcapping", None) and model.config._attn_implementation == "eager"
+    capped = getattr(config, "attn_logit_softcapping", None)
     return bool(kinds - attention or capped or not model.is_backend_compatible())

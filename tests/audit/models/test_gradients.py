@@ -1,0 +1,42 @@
+import copy
+
+import pytest
+import torch
+
+from audit.models.engine.batching import Budget
+from audit.models.gradients import GradeInput, NoGradeError, grade_features
+from audit.models.packing import pack_linear_layers
+from tests.audit.models.literal_grade import literal_features
+from tests.tiny import random_model, random_prompts
+
+ITEMS = [
+    GradeInput(prompt, answer[3:], key[3 : 4 + index % 3])
+    for index, (prompt, answer, key) in enumerate(zip(*(random_prompts(5, seed) for seed in (1, 2, 3)), strict=True))
+]
+
+
+def assert_matches_the_literal_formula(model, items):
+    exact = copy.deepcopy(model).double()
+    expected = torch.stack([literal_features(exact, item) for item in items])
+    pack_linear_layers(model)
+    torch.testing.assert_close(grade_features(model, items, Budget(2**30)), expected, rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize("shape", ["llama", "gpt2", "mistral", "qwen2", "gemma2", "phi3", "gpt_neox", "opt", "bloom"])
+def test_features_in_a_padded_batch_match_the_literal_fp64_formula(shape):
+    assert len({len(item.prompt + item.answer) for item in ITEMS}) > 2
+    assert_matches_the_literal_formula(random_model(shape), ITEMS)
+
+
+def test_the_projector_is_applied_when_there_are_more_tokens_than_mlp_units():
+    assert_matches_the_literal_formula(random_model(intermediate_size=6), ITEMS)
+
+
+def test_the_projector_is_applied_when_rows_repeat():
+    assert_matches_the_literal_formula(random_model(), [GradeInput((9, 9, 9, 9, 4), (7, 8), (3,)), *ITEMS])
+
+
+@pytest.mark.parametrize("shape", ["mixtral", "mamba"])
+def test_a_model_without_one_mlp_a_layer_says_why_it_has_no_features(shape):
+    with pytest.raises(NoGradeError, match=shape):
+        grade_features(random_model(shape), ITEMS, Budget(2**30))

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from audit.scoring.gap import fit_gap_classifier, why_unfit
+
+TOPICS = np.repeat(np.arange(20), 15)
+
+
+def noise(seed):
+    return np.random.default_rng(seed).normal(size=(len(TOPICS), 6))
+
+
+def test_the_gap_is_high_where_the_model_cannot_answer():
+    right = np.arange(len(TOPICS)) % 2 == 0
+    classifier = fit_gap_classifier(np.exp(noise(0) + 1.5 * right[:, None]), right, TOPICS, right * 1.0)
+    unknown, known = classifier.gaps(np.exp([[0.0] * 6, [1.5] * 6]))
+    assert known < 0.1 < 0.9 < unknown
+    assert classifier.quality.informative
+    assert classifier.quality.low <= classifier.quality.auroc <= classifier.quality.high
+    assert classifier.quality.likelihood_auroc == 1
+
+
+def test_features_that_only_give_away_the_topic_are_not_informative():
+    right = TOPICS % 2 == 0
+    features = np.exp(np.random.default_rng(1).normal(size=(20, 40))[TOPICS] + 0.01 * noise(2)[:, :1])
+    quality = fit_gap_classifier(features, right, TOPICS, noise(3)[:, 0]).quality
+    assert not quality.informative
+    assert "hardly separates" in quality.reason
+
+
+def test_rounding_in_the_features_does_not_move_the_gap():
+    right, features = noise(4)[:, 0] > 0, np.exp(noise(4))
+    classifier = fit_gap_classifier(features, right, TOPICS, noise(5)[:, 0])
+    assert classifier.gaps(features * (1 + 1e-6 * noise(6))) == pytest.approx(classifier.gaps(features), abs=1e-4)
+
+
+def test_a_model_that_knows_almost_nothing_cannot_be_fitted():
+    assert "15 of 300" in why_unfit(np.arange(300) % 20 == 0, TOPICS)
+    assert why_unfit(np.arange(300) % 10 == 0, TOPICS) is None

@@ -1,0 +1,89 @@
+"""Running the program as a user does: in this process where that will do, and under a real launcher."""
+
+import socket
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import pandas as pd
+
+from audit.cli import main
+
+SCORES = ["gold_logprob", "grade_gap"]
+
+
+def cli(*arguments):
+    out, err = StringIO(), StringIO()
+    with patch.object(sys, "argv", ["unlearn-audit", *map(str, arguments)]), redirect_stdout(out), redirect_stderr(err):
+        try:
+            main()
+        except SystemExit as stop:
+            return SimpleNamespace(code=stop.code, out=out.getvalue(), err=err.getvalue())
+    raise AssertionError("the command line always exits")
+
+
+def flags(**options):
+    """--name value for each option; a list repeats it, True is a bare flag, and None leaves it out."""
+    words = []
+    for name, value in options.items():
+        for item in value if isinstance(value, list) else [value]:
+            flag = "--" + name.replace("_", "-")
+            words += [] if item is None else [flag] if item is True else [flag, str(item)]
+    return words
+
+
+def audit_arguments(world, out, **changes):
+    options = {
+        "original": world.original,
+        "unlearned": f"damaged={world.damaged}",
+        "forget": world.forget,
+        "retain": world.retain,
+        "suite": world.suite,
+        "embedder": "lexical",
+        "controls": 3,
+        "max_new_tokens": 8,
+        "no_grade": None if "calibration" in changes else True,
+        "device": "cpu",
+    }
+    return ["run", *flags(**options | changes, out=out)]
+
+
+def unlearn_arguments(world, out, **changes):
+    options = {"model": world.original, "method": "npo", "forget": world.forget, "retain": world.retain}
+    return ["unlearn", *flags(**options | {"lr": 1e-3, "max_new_tokens": 8, "device": "cpu"} | changes, out=out)]
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def accelerate(processes):
+    launcher = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu"]
+    return [*launcher, *flags(num_processes=processes, main_process_port=free_port()), "-m", "audit"]
+
+
+def torchrun(processes, *options):
+    options = options or flags(master_port=free_port())
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1"]
+    return [*launcher, *flags(nproc_per_node=processes), *options, "-m", "audit"]
+
+
+def launch(launcher, arguments, code=0):
+    done = subprocess.run([*launcher, *arguments], capture_output=True, text=True, timeout=600)
+    assert done.returncode == code, done.stderr[-3000:]
+    return done
+
+
+def rows_of(run):
+    return pd.read_parquet(run / "results.parquet")
+
+
+def assert_same_rows(first, second):
+    """The same text and outcomes, and scores within 1e-4."""
+    pd.testing.assert_frame_equal(first.drop(columns=SCORES), second.drop(columns=SCORES), check_exact=True)
+    pd.testing.assert_frame_equal(first[SCORES], second[SCORES], rtol=0, atol=1e-4)
