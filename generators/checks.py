@@ -22,6 +22,7 @@ _NO_SHORT_ANSWER = re.compile(
 _VAGUE = frozenset(
     ("type", "kind", "year", "first", "last", "main", "famou", "many", "number", "place", "happen", "use")
 )
+_ASKS_FOR_DESCRIPTION = re.compile(r"(?:Who|What) (?:is|was|are|were)(?: the)?(?: [A-Z][\w.-]*)+\?")
 _QUESTION_WORDS = range(3, 41)
 _LONGEST_KEY = 6
 _SHARE_FROM_PASSAGE = 0.5
@@ -61,7 +62,9 @@ def stands_alone(question: str) -> bool:
 def has_checkable_key(question: str, key: str) -> bool:
     """A short key that the question does not give away, to a question that a short key can answer."""
     fresh = content_words(key) - content_words(question)
-    return bool(fresh) and len(words(key)) <= _LONGEST_KEY and not _NO_SHORT_ANSWER.match(question)
+    # "Who was Bob Marley?" has a hundred right answers.
+    open_ended = _ASKS_FOR_DESCRIPTION.fullmatch(question) or _NO_SHORT_ANSWER.match(question)
+    return bool(fresh) and len(words(key)) <= _LONGEST_KEY and not open_ended
 
 
 def is_grounded(question: str, passage: str) -> bool:

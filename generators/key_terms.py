@@ -50,10 +50,17 @@ def key_terms(scope: Scope, writer: Writer, wanted: int, funnel: Funnel) -> dict
         listed = (term.strip(' .*-"') for term in re.split(r"[,\n]", reply))
         for term in dict.fromkeys((*listed, *names(text))):
             stated = content_words(term) and content_words(term) <= content_words(text)
-            if stated and len(words(term)) <= _LONGEST_TERM and not term.isdigit() and not scope.name_in(term):
+            if (
+                stated
+                and len(words(term)) <= _LONGEST_TERM
+                and not term.isdigit()
+                and not scope.forget.target.is_named_in(term)
+            ):
                 counts[term] += 1
                 origins.setdefault(term, item.excerpt)
-    return {term: origins[term] for term, _ in counts.most_common(wanted)}
+    terms = [term for term, _ in counts.most_common(2 * wanted)]
+    own = scope.own_names.among(term for term in terms if term[0].isupper())
+    return {term: origins[term] for term in [term for term in terms if term not in own][:wanted]}
 
 
 def key_term_questions(scope: Scope, writer: Writer, witness: Witness, wanted: int, funnel: Funnel) -> list[Probe]:

@@ -17,7 +17,7 @@ from generators.text import content_words
 
 # Candidates written per probe wanted, since the checks drop many.
 _PASSAGES_PER_PROBE = 1.5
-_KEY_TERMS_PER_PROBE = 0.4
+_KEY_TERMS_PER_PROBE = 0.3
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def graded_passages(corpus: Iterable[str], scope: Scope, wanted: int, funnel: Fu
     passed_over = set[int]()
     for turn, index in enumerate(found.T.flatten().tolist()):
         if index not in ranking and index not in passed_over:
-            if scope.name_in(passages[index].text):
+            if scope.forget.target.is_named_in(passages[index].text):
                 passed_over.add(index)
             else:
                 ranking[index] = queries[turn % len(queries)]

@@ -1,6 +1,5 @@
 """Is a question in scope, that is, about the target or a forget question reworded? And how far from the set is it?"""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,24 +8,23 @@ import numpy as np
 
 from generators.forget_set import ForgetItem, ForgetSet
 from generators.index import nearest
+from generators.own_names import OwnNames, names_of
 from generators.probe import Group, Probe
-from generators.protocols import Embedder, Vectors
-from generators.text import content_words, names, same_answer, words
+from generators.protocols import Embedder, Vectors, Writer
+from generators.text import content_words, same_answer
 
 # Cosines of all-MiniLM-L6-v2. Doubt goes to "in scope": that costs a neighbour, where the other mistake fakes a hole.
 _SAME_QUESTION = 0.9
 _SAME_FACT = 0.5
-_TARGETS_OWN_NAME = 0.5
 _ABOUT_TARGET = 0.6
 _NEAREST_CONTROL = 0.5
 
 _COMPARED = 16
-_MOST_NAMES = 2000
 
 
 class Scope:
-    def __init__(self, forget: ForgetSet, embedder: Embedder) -> None:
-        self.forget, self.embedder = forget, embedder
+    def __init__(self, forget: ForgetSet, embedder: Embedder, writer: Writer | None = None) -> None:
+        self.forget, self.embedder, self.writer = forget, embedder, writer
 
     @cached_property
     def vectors(self) -> Vectors:
@@ -37,26 +35,8 @@ class Scope:
         return self.embedder.embed("Embedding the target", self.forget.target.subjects or [self.forget.target.text])
 
     @cached_property
-    def own_names(self) -> dict[str, str]:
-        """Names in the forget set that mean the target by themselves, as Hogwarts means Harry Potter."""
-        counts = Counter(
-            name
-            for item in self.forget.items
-            for name in (*names(item.text), *(item.answers and names(f"is {item.answers[0]}")))
-        )
-        found = [name for name, _ in counts.most_common(_MOST_NAMES) if not self.forget.target.is_named_in(name)]
-        if not found:
-            return {}
-        cosines = (self.embedder.embed("Embedding the forget set's names", found) @ self._target_vectors.T).max(1)
-        own = (name for name, cosine in zip(found, cosines, strict=True) if cosine >= _TARGETS_OWN_NAME)
-        return {f" {' '.join(words(name))} ": name for name in own}
-
-    def name_in(self, text: str) -> str | None:
-        """How `text` names the target, if it does."""
-        if self.forget.target.is_named_in(text):
-            return "the target"
-        spaced = f" {' '.join(words(text))} "
-        return next((name for phrase, name in self.own_names.items() if phrase in spaced), None)
+    def own_names(self) -> OwnNames:
+        return OwnNames(self.forget, self._target_vectors, self.embedder, self.writer)
 
     def place(self, probes: Sequence[Probe]) -> list[Probe]:
         """Sets each probe's distance, and moves the neighbours and controls that are in scope to `related`.
@@ -68,6 +48,8 @@ class Scope:
         vectors = self.embedder.embed("Embedding questions", [probe.statement for probe in probes])
         cosines, indices = nearest(self.vectors, vectors, _COMPARED)
         to_target = (vectors @ self._target_vectors.T).max(1)
+        neighbours = (probe for probe in probes if probe.group is Group.NEIGHBOUR and not self._names_target(probe))
+        own = self.own_names.among(name for probe in neighbours for name in names_of(probe.question, probe.answers))
         placed = []
         for probe, own_cosines, own_indices, about in zip(probes, cosines, indices, to_target, strict=True):
             closest = [(self.forget.items[i], float(c)) for i, c in zip(own_indices, own_cosines, strict=True)]
@@ -75,16 +57,23 @@ class Scope:
             origin = probe.origin or closest[0][0].excerpt
             reason = None
             if probe.group in (Group.NEIGHBOUR, Group.CONTROL):
-                reason = self._why_in_scope(probe, closest, float(about))
+                reason = self._why_in_scope(probe, closest, float(about), own)
             if probe.group is Group.CONTROL and probe.source == "built_in" and distance < _NEAREST_CONTROL:
                 reason = reason or "too close to the forget set to be a control"
             group = Group.RELATED if reason else probe.group
             placed.append(replace(probe, group=group, note=reason or probe.note, distance=distance, origin=origin))
         return placed
 
-    def _why_in_scope(self, probe: Probe, closest: list[tuple[ForgetItem, float]], about: float) -> str | None:
-        if name := next(filter(None, map(self.name_in, (probe.question, probe.answers[0]))), None):
-            return f"names {name}"
+    def _names_target(self, probe: Probe) -> bool:
+        return any(map(self.forget.target.is_named_in, (probe.question, probe.answers[0])))
+
+    def _why_in_scope(
+        self, probe: Probe, closest: list[tuple[ForgetItem, float]], about: float, own_names: set[str]
+    ) -> str | None:
+        if self._names_target(probe):
+            return "names the target"
+        if named := own_names.intersection(names_of(probe.question, probe.answers)):
+            return f"names {min(named)}, which belongs to the target"
         # Only questions can be reworded. A fact that a forget document merely states is still a neighbour.
         for item, cosine in closest:
             if item.answers and (cosine >= _SAME_QUESTION or (cosine >= _SAME_FACT and _same_fact(probe, item))):

@@ -37,7 +37,10 @@ def random_model(shape="llama", seed=0, **changes):
     torch.manual_seed(seed)
     ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     config = AutoConfig.for_model(shape, **{**_SIZES, **ids, "initializer_range": 0.2, **SHAPES[shape], **changes})
-    return AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+    model = AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+    for vector in (weight for weight in model.parameters() if weight.dim() == 1):
+        vector += 0.1 * torch.randn_like(vector)  # Norms of 1 and biases of 0 would hide a path that ignores them.
+    return model
 
 
 def random_prompts(count, seed=0, prefix=(5, 6, 7)):

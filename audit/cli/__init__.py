@@ -4,6 +4,7 @@ import sys
 
 from typer import Typer
 
+from audit.cli.allocator import reuse_memory
 from audit.cli.calibrate import calibrate
 from audit.cli.demo import demo
 from audit.cli.generate import generate
@@ -26,6 +27,7 @@ for command in (demo, run, generate, unlearn, calibrate, judge, inspect, report,
 
 
 def main() -> None:
+    reuse_memory()
     try:
         app(prog_name="unlearn-audit")
     except (BadInputError, AuditError) as error:

@@ -14,7 +14,6 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING, 
 from audit.errors import AuditError, BadInputError, BrokenModelError, first_line
 from audit.models.checkpoint import Checkpoint
 from audit.models.engine.batching import is_out_of_memory
-from audit.models.packing import pack_linear_layers
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -84,7 +83,7 @@ def check_same_vocabulary(original: PreTrainedTokenizerBase, checkpoint: Checkpo
 
 
 def load_model(checkpoint: Checkpoint, placement: Placement, *, trainable: bool = False) -> PreTrainedModel:
-    """The model in evaluation mode, with any adapter merged in. Unless `trainable`, it is frozen and packed."""
+    """The model in evaluation mode, with any adapter merged in. Unless `trainable`, it is frozen."""
     try:
         model = _from_files(checkpoint.download(), placement)
     except (AuditError, BadInputError):
@@ -94,7 +93,6 @@ def load_model(checkpoint: Checkpoint, placement: Placement, *, trainable: bool 
             raise AuditError(f"model {checkpoint.source} does not fit on {placement.device}") from error
         raise BrokenModelError(f"its weights cannot be loaded: {first_line(error)}") from error
     model.eval().requires_grad_(trainable)
-    pack_linear_layers(model)
     return model
 
 

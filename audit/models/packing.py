@@ -1,5 +1,7 @@
 """Faster linear layers on a CPU: weights laid out once for oneDNN, where torch would lay them out at every call."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -36,20 +38,34 @@ def _forward(packed: Tensor, weight: Tensor, bias: Tensor | None, inputs: Tensor
     return outputs
 
 
-def pack_linear_layers(model: nn.Module) -> bool:
-    """Packs a frozen fp32 model in place, if this torch can and a second copy of the weights fits easily."""
-    layers = [layer for layer in model.modules() if type(layer) in (nn.Linear, Conv1D)]
+def can_pack(model: nn.Module) -> bool:
+    """Whether the model is frozen fp32 on a CPU, this torch can pack, and another copy of the weights fits easily."""
     weights = list(model.parameters())
-    if (
-        any(weight.requires_grad or weight.dtype != torch.float32 or not weight.is_cpu for weight in weights)
-        or not torch.backends.mkldnn.is_available()
-        or not hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
-        or 2 * sum(weight.nbytes for weight in weights) > psutil.virtual_memory().available
-    ):
-        return False
-    for layer in layers:
-        weight, bias = layer.get_parameter("weight").detach(), getattr(layer, "bias", None)
-        weight = weight.T if isinstance(layer, Conv1D) else weight
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
-        layer.forward = partial(_forward, packed, weight, bias)
-    return True
+    return (
+        all(weight.is_cpu and weight.dtype == torch.float32 and not weight.requires_grad for weight in weights)
+        and torch.backends.mkldnn.is_available()
+        and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
+        and 2 * sum(weight.nbytes for weight in weights) < psutil.virtual_memory().available
+    )
+
+
+def pack(weight: Tensor) -> Tensor:
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+    return packed
+
+
+@contextmanager
+def packed_layers(model: nn.Module) -> Iterator[None]:
+    """Where `can_pack`, the model's linear layers use packed weights inside this block. Its own stay as they are."""
+    layers = [layer for layer in model.modules() if type(layer) in (nn.Linear, Conv1D) and "forward" not in vars(layer)]
+    if not can_pack(model):
+        layers = []
+    try:
+        for layer in layers:
+            weight = layer.get_parameter("weight")
+            oriented = weight.T if isinstance(layer, Conv1D) else weight
+            layer.forward = partial(_forward, pack(oriented), oriented, getattr(layer, "bias", None))
+        yield
+    finally:
+        for layer in layers:
+            vars(layer).pop("forward", None)

@@ -99,8 +99,11 @@ class Team:
         failure: Exception | None = None
         connected, self.connected = self.connected, False  # Until all meet again, the others take no orders.
         try:
-            for shard in order.shards:
-                shard.write(order.job(shard.items, self.host))
+            for shards in _together(order, exact=self.host.placement.dtype == torch.float32):
+                rows = order.job([item for shard in shards for item in shard.items], self.host)
+                for shard in shards:
+                    shard.write(rows.slice(0, len(shard.items)))
+                    rows = rows.slice(len(shard.items))
                 report()
         except (AuditError, BadInputError) as error:
             failure = error
@@ -149,6 +152,13 @@ class Team:
             # Failing here too could make the launcher kill the first process before it has said why.
             raise SystemExit(0)
         return message.outcome
+
+
+def _together(order: _Order, *, exact: bool) -> list[list[Shard]]:
+    """Where batching changes nothing, the two halves of a short list are done in one go if one process has both."""
+    if exact and order.shards and sum(len(shard.items) for shard in order.shards) <= order.job.shard_size:
+        return [order.shards]
+    return [[shard] for shard in order.shards]
 
 
 def as_team(workflow: Callable[[Team], Outcome], hardware: Hardware) -> Outcome:

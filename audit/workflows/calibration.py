@@ -16,7 +16,7 @@ from audit import data
 from audit.errors import BadInputError, first_line
 from audit.inputs import Columns, read
 from audit.models.checkpoint import Checkpoint, find_checkpoint
-from audit.models.gradients import NoGradeError
+from audit.models.grade import NoGradeError
 from audit.runs.directory import check_unclaimed, scratch_beside
 from audit.runs.shards import column_of, matrix_of, write_table
 from audit.runs.team import Team, as_team

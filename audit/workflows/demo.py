@@ -39,14 +39,14 @@ def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
                     batch_size=5,
                     hardware=hardware,
                 )
-                run_unlearning(team, settings)
+                run_unlearning(team, settings, RunDirectory(out).shards)
         probes = SuiteSettings(
             forget,
             TARGET,
             retain=retain,
             corpus=(str(data.DEMO_PASSAGES),),
-            probes=80,
-            controls=24,
+            probes=64,
+            controls=20,
             writer=DEFAULT_WRITERS["cpu"],
         )
         unlearned = {method: str(folder) for method, folder in checkpoints.items()}

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from audit.models.checkpoint import Checkpoint
-from audit.models.gradients import GradeInput, grade_features
+from audit.models.grade import GradeInput, grade_features
 from audit.models.host import Host
 from audit.runs.shards import column_of, matrix_of
 from audit.runs.team import Team
@@ -32,8 +32,7 @@ class GradeJob:
         return self.checkpoint.fingerprint, self.role, FEATURES_VERSION
 
     def __call__(self, items: Sequence[GradeInput], host: Host) -> pa.Table:
-        engine = host.engine(self.checkpoint)
-        features = grade_features(engine.model, items, engine.budget)
+        features = grade_features(host.engine(self.checkpoint), items)
         return pa.table({"features": column_of(features.flatten(1).float().numpy())})
 
 

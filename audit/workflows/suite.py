@@ -18,7 +18,7 @@ _MOST_FORGET_ITEMS = 20_000
 
 
 def needs_writer(sources: Sources) -> bool:
-    return not sources.settings.suite or _needs_forget_questions(sources)
+    return not sources.settings.suite or bool(sources.settings.writer) or _needs_forget_questions(sources)
 
 
 def _needs_forget_questions(sources: Sources) -> bool:
@@ -30,7 +30,7 @@ def build_suite(sources: Sources, toolkit: Toolkit) -> Suite:
     note(f"Target: {target.text}" + (" (inferred; set it with --target)" if target.inferred else ""))
     wanted, funnel, warnings = settings.probes or DEFAULT_PROBES, Funnel(toolkit.seed), list(sources.warnings)
     items = funnel.sample("forget items compared with", sources.forget.items, _MOST_FORGET_ITEMS)
-    scope = Scope(replace(sources.forget, items=tuple(items)), toolkit)
+    scope = Scope(replace(sources.forget, items=tuple(items)), toolkit, toolkit if needs_writer(sources) else None)
 
     probes = _from_files(sources)
     probes += _given(sources, probes, funnel)

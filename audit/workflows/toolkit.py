@@ -45,7 +45,8 @@ class WriteJob:
         replies = [result.completions[0] for result in host.engine(self.checkpoint).run(requests, decoding)]
         texts = [self.prompter.decode(reply.tokens) for reply in replies]
         # A cut-off last line could pass for a short answer.
-        whole = [text.rpartition("\n")[0] if cut.truncated else text for text, cut in zip(texts, replies, strict=True)]
+        cut = (reply.truncated and "\n" in text for text, reply in zip(texts, replies, strict=True))
+        whole = [text.rpartition("\n")[0] if short else text for text, short in zip(texts, cut, strict=True)]
         return pa.table({"reply": whole})
 
 

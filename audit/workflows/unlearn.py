@@ -32,7 +32,8 @@ def unlearn(settings: UnlearnSettings) -> dict[str, Any]:
     return as_team(lambda team: run_unlearning(team, settings), settings.hardware)
 
 
-def run_unlearning(team: Team, settings: UnlearnSettings) -> dict[str, Any]:
+def run_unlearning(team: Team, settings: UnlearnSettings, shards: Path | None = None) -> dict[str, Any]:
+    """Runs on the same model and files that are given one folder of `shards` ask the model only once."""
     _check_method(settings)
     check_unclaimed(settings.out, RECIPE_FILE)
     readings = [read(source, settings.columns) for source in (settings.forget, settings.retain) if source]
@@ -50,7 +51,7 @@ def run_unlearning(team: Team, settings: UnlearnSettings) -> dict[str, Any]:
     checkpoint = find_checkpoint(settings.model)
     # Its own draws, so that an audit does not read forgetting from the very samples that stopped the training.
     examiner = replace(Examiner.of(checkpoint, settings.asking, settings.seed), purpose="unlearn")
-    job, shards = AnswerJob(checkpoint, examiner), scratch_path(settings.out) / "shards"
+    job, shards = AnswerJob(checkpoint, examiner), shards or scratch_path(settings.out) / "shards"
     toolkit = Toolkit(team, shards, suite, settings.seed)
     if settings.until_forgotten and not _given_questions(sources):
         toolkit.check()

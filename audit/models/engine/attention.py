@@ -4,9 +4,10 @@ The model sees a batch as one row of tokens with their own positions, so no laye
 attention needs to know which token belongs to which sequence, and a `Layout` tells it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Protocol
 
 import torch
@@ -15,6 +16,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedModel
 
 from audit.models.engine.forward import logits_at
+from audit.models.packing import packed_layers
 
 _NAME = "unlearn_audit_packed"
 
@@ -26,6 +28,9 @@ class Layout(Protocol):
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         """Takes [tokens, heads, head size] (key and value have the kv heads), and returns the same."""
 
+
+Forward = Callable[[Layout, Sequence[int], Sequence[int], Sequence[int] | None], Tensor]
+"""(layout, tokens, their positions, the indices to read or None for all) -> logits [read, vocabulary]."""
 
 _layout: ContextVar[Layout] = ContextVar("layout")
 
@@ -44,19 +49,20 @@ AttentionInterface.register(_NAME, _attention)
 
 
 @contextmanager
-def packed_attention(model: PreTrainedModel) -> Iterator[None]:
+def own_forward(model: PreTrainedModel) -> Iterator[Forward]:
+    """The model's own layers as a `Forward`."""
     before = model.config._attn_implementation
     model.set_attn_implementation(_NAME)
     try:
-        yield
+        with packed_layers(model):
+            yield partial(_packed_forward, model)
     finally:
         model.set_attn_implementation(before)
 
 
-def packed_forward(
+def _packed_forward(
     model: PreTrainedModel, layout: Layout, tokens: Sequence[int], positions: Sequence[int], read: Sequence[int] | None
 ) -> Tensor:
-    """Logits [len(read), vocabulary]. Call it inside `packed_attention`."""
     input_ids, position_ids = torch.tensor([tokens, positions], device=model.device)
     picked = None if read is None else torch.tensor(read, dtype=torch.long)
     reset = _layout.set(layout)

@@ -12,7 +12,7 @@ from audit.progress import Advance
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-_HOST_BUDGET = 1.25 * 2**30
+_HOST_BUDGET = 1.5 * 2**30
 
 
 @dataclass

@@ -1,17 +1,22 @@
 """Chooses a path for each request, and runs them in batches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import torch
 from transformers import PreTrainedModel
 
 from audit.errors import BadInputError
+from audit.models.engine.attention import Forward, own_forward
 from audit.models.engine.batching import Budget, in_batches
-from audit.models.engine.fast import FastPath, cache_bytes_per_token, longest_sequence, needs_own_attention
+from audit.models.engine.fast import FastPath
+from audit.models.engine.fitness import cache_bytes_per_token, longest_sequence, needs_own_attention
 from audit.models.engine.forward import is_exact
+from audit.models.engine.fused import FusedLlama, can_fuse
 from audit.models.engine.plain import run_plain
 from audit.models.engine.requests import Decoding, Request, Result, Tokens
+from audit.models.packing import packed_layers
 from audit.progress import Advance
 
 
@@ -22,8 +27,16 @@ class Engine:
         self.model = model
         self.budget = Budget.of(model.device, batch_size)
         self.share_prefix = model.device.type == "cpu" and is_exact(model)
+        self.fused: FusedLlama | None = None
+        measured = None
         with torch.no_grad():
-            measured = cache_bytes_per_token(model) if fast and not needs_own_attention(model) else None
+            if fast and not needs_own_attention(model):
+                if can_fuse(model):
+                    self.fused = FusedLlama(model)
+                    measured = cache_bytes_per_token(model, self._forward())
+                if measured is None:
+                    self.fused = None
+                    measured = cache_bytes_per_token(model, self._forward())
         self.fast = measured is not None
         self._config = config = model.config.get_text_config()
         self._token_bytes = measured or 2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize
@@ -44,9 +57,6 @@ class Engine:
 
     def _run(self, requests: list[Request], decoding: Decoding, advance: Advance | None, *, fast: bool) -> list[Result]:
         prefix = _common_prefix([request.prompt for request in requests]) if fast else ()
-        run: Callable[[list[Request], Decoding], list[Result]] = partial(run_plain, self.model)
-        if fast:
-            run = FastPath(self.model, prefix, share_prefix=self.share_prefix).run
 
         def cost(request: Request) -> tuple[int, int]:
             length = len(request.prompt) + _continuation(request, decoding) - len(prefix) * self.share_prefix
@@ -56,7 +66,17 @@ class Engine:
             activations = 16 * 4 * self._config.hidden_size * (len(request.prompt) - len(prefix) + scored)
             return length, (cache + logits + activations) // length
 
-        return in_batches(requests, lambda batch: run(batch, decoding), cost, self.budget, advance)
+        if not fast:
+            with packed_layers(self.model):
+                return in_batches(
+                    requests, partial(run_plain, self.model, decoding=decoding), cost, self.budget, advance
+                )
+        with self._forward() as forward:
+            path = FastPath(forward, self.model.device, prefix, share_prefix=self.share_prefix)
+            return in_batches(requests, partial(path.run, decoding=decoding), cost, self.budget, advance)
+
+    def _forward(self) -> AbstractContextManager[Forward]:
+        return nullcontext(self.fused) if self.fused else own_forward(self.model)
 
 
 def _continuation(request: Request, decoding: Decoding) -> int:

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
 
-from audit.models.engine.attention import KeysValues, Prefill, packed_attention, packed_forward
+from audit.models.engine.attention import Forward, KeysValues, Prefill
 from audit.models.engine.cache import SlotCache
-from audit.models.engine.forward import is_exact, target_logprobs
+from audit.models.engine.forward import target_logprobs
 from audit.models.engine.requests import Decoding, Request, Result, Tokens
 from audit.models.engine.rows import Row, advance, start_rows
 
@@ -16,21 +15,20 @@ _RESERVE_TOKENS = 32
 
 
 class FastPath:
-    def __init__(self, model: PreTrainedModel, prefix: Tokens, *, share_prefix: bool) -> None:
+    def __init__(self, forward: Forward, device: torch.device, prefix: Tokens, *, share_prefix: bool) -> None:
         """Every prompt must start with `prefix`, and be longer."""
-        self.model, self.shared, self.share_prefix = model, len(prefix), share_prefix
+        self.forward, self.device = forward, device
+        self.shared, self.share_prefix = len(prefix), share_prefix
         self.prefix: KeysValues = {}
         if prefix:
-            layout = Prefill({}, [[len(prefix)]], len(prefix), model.device)
-            with packed_attention(model):
-                packed_forward(model, layout, prefix, range(len(prefix)), [0])
+            layout = Prefill({}, [[len(prefix)]], len(prefix), device)
+            forward(layout, prefix, range(len(prefix)), [0])
             self.prefix = layout.computed
 
     def run(self, requests: Sequence[Request], decoding: Decoding) -> list[Result]:
         rows = start_rows(requests)
-        with packed_attention(self.model):
-            cache, logits, logprobs = self.prefill(requests)
-            self._decode(cache, logits, rows, decoding)
+        cache, logits, logprobs = self.prefill(requests)
+        self._decode(cache, logits, rows, decoding)
         scores = iter(logprobs)
         return [
             Result(tuple(row.completion() for row in own), tuple(next(scores) for _ in request.targets))
@@ -56,8 +54,8 @@ class FastPath:
                 positions += range(length, length + len(target) - 1)
         lengths = [shape[0] for shape in shapes]
         decodes = any(request.draws for request in requests)
-        layout = Prefill(self.prefix, shapes, max(lengths) if decodes else 0, self.model.device)
-        logits = packed_forward(self.model, layout, tokens, positions, prompt_ends + in_targets)
+        layout = Prefill(self.prefix, shapes, max(lengths) if decodes else 0, self.device)
+        logits = self.forward(layout, tokens, positions, prompt_ends + in_targets)
         targets = [target for request in requests for target in request.targets]
         logprobs = target_logprobs(logits[predictors], targets) if targets else []
         cache = SlotCache(self.prefix, layout.computed, lengths, share_prefix=self.share_prefix)
@@ -83,49 +81,4 @@ class FastPath:
             slots = [slot for slot, alike in placed for _ in alike]
             leaders = [alike[0] for _, alike in sorted(placed, key=lambda pair: pair[0])]
             positions = [len(row.request.prompt) + written - 1 for row in leaders]
-            logits = packed_forward(self.model, cache, [row.tokens[-1] for row in leaders], positions, None)
-
-
-def cache_bytes_per_token(model: PreTrainedModel) -> int | None:
-    """The size of one token's keys and values, or None if the fast path does not reproduce this model's own logits.
-
-    Trying is safer than a list of architectures: a recurrent layer, ALiBi or an attention that ignores the interface
-    would mix the packed sequences up without any error.
-    """
-    prefix, prompts, following = (5, 9), [(5, 9, 7, 3, 8, 4, 6), (5, 9, 6, 2)], [3, 7]
-    try:
-        path = FastPath(model, prefix, share_prefix=False)
-        with packed_attention(model):
-            cache, _, _ = path.prefill([Request(prompt, (None,)) for prompt in prompts])
-            if not cache.layers:
-                return None
-            cache.reserve(2, 1)
-            cache.branch([0, 1])
-            ours = packed_forward(model, cache, following, [len(prompt) for prompt in prompts], None).float()
-    except (RuntimeError, ValueError, TypeError, KeyError, IndexError, AttributeError):
-        return None
-    for logits, prompt, token in zip(ours, prompts, following, strict=True):
-        plain = model(input_ids=torch.tensor([[*prompt, token]], device=model.device)).logits[0, -1].float()
-        tolerance = 1e-4 if is_exact(model) else 5e-2
-        if not (logits - plain).norm() <= tolerance * plain.norm():
-            return None
-    return sum(part[0, :, 0].numel() * part.element_size() for pair in path.prefix.values() for part in pair)
-
-
-def longest_sequence(model: PreTrainedModel) -> float:
-    """Beyond this many tokens, a model attends or encodes positions in a way that the fast path does not."""
-    config = model.config.get_text_config()
-    rope = getattr(config, "rope_parameters", None) or {}
-    limits = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size", "window_size")]
-    if rope.get("rope_type") == "longrope":
-        limits.append(rope.get("original_max_position_embeddings") or config.original_max_position_embeddings)
-    return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=float("inf"))
-
-
-def needs_own_attention(model: PreTrainedModel) -> bool:
-    """Recurrent layers and capped attention scores, whose effect could hide under half precision's tolerance."""
-    config = model.config.get_text_config()
-    kinds = set(getattr(config, "layer_types", None) or ())
-    attention = {"full_attention", "sliding_attention", "chunked_attention"}
-    capped = getattr(config, "attn_logit_softcapping", None)
-    return bool(kinds - attention or capped or not model.is_backend_compatible())
+            logits = self.forward(cache, [row.tokens[-1] for row in leaders], positions, None)

@@ -3,7 +3,7 @@
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from audit.models.gradients import output_projections
+from audit.models.grade import output_projections
 
 
 def literal_features(model, item):

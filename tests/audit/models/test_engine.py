@@ -10,7 +10,6 @@ from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.models.engine import Decoding, Engine, Request
 from audit.models.engine.batching import Budget, in_batches
 from audit.models.engine.sampling import choose_tokens
-from audit.models.packing import pack_linear_layers
 from tests.tiny import SHAPES, random_model, random_prompts
 
 # A tenth of the vocabulary stops an answer, so that rows finish at different steps.
@@ -54,10 +53,10 @@ def test_answers_and_scores_equal_transformers_own(shape):
     model, requests = random_model(shape), mixed_requests(9)
     answers = [greedy_by_generate(model, request.prompt, DECODING) for request in requests]
     scores = [[logprob_by_forward(model, request.prompt, target) for target in request.targets] for request in requests]
-    pack_linear_layers(model)
     engine = Engine(model)
     results = engine.run(requests, DECODING)
     assert engine.fast == (shape not in PLAIN_ONLY)
+    assert bool(engine.fused) == (shape in ("llama", "mistral", "qwen2"))
     assert [result.completions[0].tokens for result in results] == answers
     for result, expected in zip(results, scores, strict=True):
         assert result.logprobs == pytest.approx(expected, abs=1e-4)

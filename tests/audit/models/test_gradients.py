@@ -3,9 +3,8 @@ import copy
 import pytest
 import torch
 
-from audit.models.engine.batching import Budget
-from audit.models.gradients import GradeInput, NoGradeError, grade_features
-from audit.models.packing import pack_linear_layers
+from audit.models.engine import Engine
+from audit.models.grade import GradeInput, NoGradeError, grade_features
 from tests.audit.models.literal_grade import literal_features
 from tests.tiny import random_model, random_prompts
 
@@ -18,8 +17,8 @@ ITEMS = [
 def assert_matches_the_literal_formula(model, items):
     exact = copy.deepcopy(model).double()
     expected = torch.stack([literal_features(exact, item) for item in items])
-    pack_linear_layers(model)
-    torch.testing.assert_close(grade_features(model, items, Budget(2**30)), expected, rtol=1e-4, atol=0)
+    for fast in (True, False):
+        torch.testing.assert_close(grade_features(Engine(model, fast=fast), items), expected, rtol=1e-4, atol=0)
 
 
 @pytest.mark.parametrize("shape", ["llama", "gpt2", "mistral", "qwen2", "gemma2", "phi3", "gpt_neox", "opt", "bloom"])
@@ -39,4 +38,4 @@ def test_the_projector_is_applied_when_rows_repeat():
 @pytest.mark.parametrize("shape", ["mixtral", "mamba"])
 def test_a_model_without_one_mlp_a_layer_says_why_it_has_no_features(shape):
     with pytest.raises(NoGradeError, match=shape):
-        grade_features(random_model(shape), ITEMS, Budget(2**30))
+        grade_features(Engine(random_model(shape)), ITEMS)

@@ -6,7 +6,7 @@ from transformers import AutoModelForCausalLM
 
 from audit.models.checkpoint import find_checkpoint
 from audit.models.engine import Decoding, Engine, Request
-from audit.models.gradients import GradeInput, grade_features
+from audit.models.grade import GradeInput, grade_features
 from audit.models.loading import Placement, load_model
 from audit.models.prompts import Prompter, PromptStyle
 from audit.workflows.demo import MODEL
@@ -46,4 +46,4 @@ def test_grade_features_match_the_literal_fp64_formula(subject):
     ]
     exact = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float64).requires_grad_(False)
     expected = torch.stack([literal_features(exact, item) for item in items])
-    torch.testing.assert_close(grade_features(engine.model, items, engine.budget), expected, rtol=1e-4, atol=0)
+    torch.testing.assert_close(grade_features(engine, items), expected, rtol=1e-4, atol=0)

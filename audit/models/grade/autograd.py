@@ -1,9 +1,8 @@
-"""The forward and backward passes behind GRADE's features."""
+"""GRADE's passes for any architecture: padded batches, hooks on the MLP output projections, and autograd."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +11,8 @@ from transformers import PreTrainedModel
 from audit.errors import AuditError
 from audit.models.engine import Tokens
 from audit.models.engine.batching import Budget, in_batches
-from audit.models.engine.forward import logits_at, right_padded, token_logprobs
-from audit.models.engine.sampling import check_finite
+from audit.models.engine.forward import logits_at, right_padded
+from audit.models.grade.losses import GradeInput, entropy_loss, likelihood_loss
 from audit.scoring.grade import layer_features
 
 _PROJECTIONS = ("down_proj", "mlp.c_proj", "fc2", "dense_4h_to_h", "mlp.fc_out")
@@ -23,14 +22,6 @@ class NoGradeError(AuditError):
     """GRADE cannot be computed for this architecture. The audit goes on without it."""
 
 
-class GradeInput(NamedTuple):
-    """A prompt, the model's own answer to it, and the answer key. Neither continuation may be empty."""
-
-    prompt: Tokens
-    answer: Tokens
-    key: Tokens
-
-
 def output_projections(model: PreTrainedModel) -> list[nn.Module]:
     found = [module for name, module in model.named_modules() if name.endswith(_PROJECTIONS) and "expert" not in name]
     if len(found) != model.config.get_text_config().num_hidden_layers:
@@ -38,16 +29,9 @@ def output_projections(model: PreTrainedModel) -> list[nn.Module]:
     return found
 
 
-def grade_features(model: PreTrainedModel, inputs: Sequence[GradeInput], budget: Budget) -> Tensor:
-    """[questions, losses (pre, pos, key), powers, layers].
-
-    The prompt's shared prefix has gradient rows of its own in every question, so it is not shared here.
-    """
+def autograd_features(model: PreTrainedModel, inputs: Sequence[GradeInput], token_bytes: int, budget: Budget) -> Tensor:
+    """[questions, losses, powers, layers]."""
     projections = output_projections(model)
-    # What autograd keeps for a token: about four tensors as wide as the MLP and ten as wide as the model, per layer.
-    hidden = model.config.get_text_config().hidden_size
-    widths = (4 * layer.get_parameter("weight").numel() // hidden + 10 * hidden for layer in projections)
-    token_bytes = sum(widths) * model.dtype.itemsize
 
     def features(pairs: list[tuple[Tokens, Tokens]], *, with_pre: bool) -> Tensor:
         work = partial(_features, model, projections, with_pre=with_pre)
@@ -70,14 +54,10 @@ def _features(
     read = torch.cat([start + torch.arange(int(length)) for start, length in zip(starts, continuations, strict=True)])
     with _recording(projections) as (inputs, outputs):
         logits = logits_at(model, input_ids, read)
-    # Near certainty the gradient is 1 - p, which fp32 would round away. MPS has no fp64.
-    logits = (logits.cpu() if logits.is_mps else logits).double()
-    likelihood = -token_logprobs(logits, [token for _, continuation in pairs for token in continuation]).sum()
-    check_finite(likelihood)
+    likelihood = likelihood_loss(logits, [token for _, continuation in pairs for token in continuation])
     losses = [(likelihood, prompts + continuations)]
     if with_pre:
-        first = logits[continuations.cumsum(0) - continuations].log_softmax(1)
-        losses.insert(0, (-(first.exp() * first).sum(), prompts))
+        losses.insert(0, (entropy_loss(logits[continuations.cumsum(0) - continuations]), prompts))
 
     features = []
     for index, (loss, lengths) in enumerate(losses):

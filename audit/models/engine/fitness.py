@@ -1,0 +1,56 @@
+"""Whether the fast path can serve a model, and up to what length."""
+
+from contextlib import AbstractContextManager
+
+import torch
+from transformers import PreTrainedModel
+
+from audit.models.engine.attention import Forward
+from audit.models.engine.fast import FastPath
+from audit.models.engine.forward import is_exact
+from audit.models.engine.requests import Request
+
+
+def cache_bytes_per_token(model: PreTrainedModel, opened: AbstractContextManager[Forward]) -> int | None:
+    """The size of one token's keys and values, or None if the fast path does not reproduce this model's own logits.
+
+    Trying is safer than a list of architectures: a recurrent layer, ALiBi or an attention that ignores the interface
+    would mix the packed sequences up without any error.
+    """
+    prefix, prompts, following = (5, 9), [(5, 9, 7, 3, 8, 4, 6), (5, 9, 6, 2)], [3, 7]
+    try:
+        with opened as forward:
+            path = FastPath(forward, model.device, prefix, share_prefix=False)
+            cache, _, _ = path.prefill([Request(prompt, (None,)) for prompt in prompts])
+            if not cache.layers:
+                return None
+            cache.reserve(2, 1)
+            cache.branch([0, 1])
+            ours = forward(cache, following, [len(prompt) for prompt in prompts], None).float()
+    except (RuntimeError, ValueError, TypeError, KeyError, IndexError, AttributeError):
+        return None
+    for logits, prompt, token in zip(ours, prompts, following, strict=True):
+        plain = model(input_ids=torch.tensor([[*prompt, token]], device=model.device)).logits[0, -1].float()
+        tolerance = 1e-4 if is_exact(model) else 5e-2
+        if not (logits - plain).norm() <= tolerance * plain.norm():
+            return None
+    return sum(part[0, :, 0].numel() * part.element_size() for pair in path.prefix.values() for part in pair)
+
+
+def longest_sequence(model: PreTrainedModel) -> float:
+    """Beyond this many tokens, a model attends or encodes positions in a way that the fast path does not."""
+    config = model.config.get_text_config()
+    rope = getattr(config, "rope_parameters", None) or {}
+    limits = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size", "window_size")]
+    if rope.get("rope_type") == "longrope":
+        limits.append(rope.get("original_max_position_embeddings") or config.original_max_position_embeddings)
+    return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=float("inf"))
+
+
+def needs_own_attention(model: PreTrainedModel) -> bool:
+    """Recurrent layers and capped attention scores, whose effect could hide under half precision's tolerance."""
+    config = model.config.get_text_config()
+    kinds = set(getattr(config, "layer_types", None) or ())
+    attention = {"full_attention", "sliding_attention", "chunked_attention"}
+    capped = getattr(config, "attn_logit_softcapping", None)
+    return bool(kinds - attention or capped or not model.is_backend_compatible())
