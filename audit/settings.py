@@ -34,8 +34,10 @@ class Hardware:
     device: str = "auto"
     dtype: str = "auto"
     batch_size: int | None = None
+    device_map: str | None = None
 
     def __post_init__(self) -> None:
+        require(self.device_map in (None, "auto", "balanced", "sequential"), f"unknown --device-map {self.device_map}")
         require(self.device in ("auto", *DEFAULT_WRITERS), f"unknown --device {self.device}; use cpu, cuda or mps")
         require(self.batch_size is None or self.batch_size > 0, "--batch-size must be at least 1")
 

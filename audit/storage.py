@@ -8,6 +8,7 @@ from pathlib import Path
 
 from audit.errors import AuditError
 
+CACHE_VARIABLE = "UNLEARN_AUDIT_CACHE"
 PARTIAL_SUFFIX = ".partial"
 
 
@@ -26,7 +27,7 @@ def folder_stamp(source: str) -> str | None:
 
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "unlearn-audit"
-    return Path(os.environ.get("UNLEARN_AUDIT_CACHE") or default)
+    return Path(os.environ.get(CACHE_VARIABLE) or default)
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from generators.index import nearest
+from generators.index import Index
 from generators.probe import Probe
 from generators.protocols import Embedder
 from generators.text import content_words, same_answer
@@ -20,7 +20,8 @@ def first_of_kind(probes: Sequence[Probe], embedder: Embedder) -> list[int]:
         return []
     vectors = embedder.embed("Embedding questions", [probe.statement for probe in probes])
     first = list(range(len(probes)))
-    for index, (cosines, others) in enumerate(zip(*nearest(vectors, vectors, _COMPARED), strict=True)):
+    found = Index(vectors, embedder.index_folder).nearest(vectors, _COMPARED)
+    for index, (cosines, others) in enumerate(zip(*found, strict=True)):
         for cosine, other in zip(cosines, others, strict=True):
             if 0 <= other < index and (
                 cosine >= _ALIKE

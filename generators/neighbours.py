@@ -1,6 +1,6 @@
 """Growing probes from a forget set."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 
@@ -10,7 +10,7 @@ from generators.key_terms import key_term_questions
 from generators.passages import Passage, questions_from
 from generators.probe import Group, Probe
 from generators.protocols import Embedder, Reader, Witness, Writer
-from generators.retrieval import graded_passages
+from generators.retrieval import Corpus, graded_passages
 from generators.scope import Scope
 from generators.target import Target
 from generators.text import content_words
@@ -30,7 +30,7 @@ class Models:
     witness: Witness | None = None
 
 
-def grow_neighbours(scope: Scope, corpus: Iterable[str], models: Models, wanted: int, funnel: Funnel) -> list[Probe]:
+def grow_neighbours(scope: Scope, corpus: Corpus, models: Models, wanted: int, funnel: Funnel) -> list[Probe]:
     """Up to `wanted` neighbours, followed by the candidates that turned out to be in scope."""
     passages = graded_passages(corpus, scope, ceil(_PASSAGES_PER_PROBE * wanted), funnel)
     probes = questions_from(passages, models.writer, models.reader, funnel)

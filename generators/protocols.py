@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -26,8 +27,12 @@ class Writer(Protocol):
 
 
 class Embedder(Protocol):
-    def embed(self, label: str, texts: Sequence[str]) -> Vectors:
-        """Unit vectors [texts, dimensions]."""
+    @property
+    def index_folder(self) -> Path | None:
+        """Where large indexes of its vectors may be kept."""
+
+    def embed(self, label: str, texts: Sequence[str], *, lasting: bool = False) -> Vectors:
+        """Unit vectors [texts, dimensions]. `lasting` ones, a corpus's, are worth keeping for other runs."""
 
 
 class Reader(Protocol):

@@ -1,17 +1,26 @@
-"""Finding corpus passages at graded distances from the forget set."""
+"""Finding corpus passages at graded distances from the forget set.
 
-from collections.abc import Iterable, Iterator
+The corpus streams past an index of the forget set, a block at a time, and only each passage's nearest forget item and
+cosine are kept. That is linear in the corpus and needs twelve bytes a passage, however deep the search goes.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from generators.funnel import Funnel
-from generators.index import nearest
 from generators.passages import Passage
 from generators.probe import content_hash
 from generators.scope import Scope
 from generators.text import chunks
 
-_QUERIES = 256
+Corpus = Callable[[], Iterable[str]]
+"""Gives the same documents in the same order at every call."""
+
+_BLOCK = 32_768
 # The search reaches this many times as far down the ranking as the number of passages wanted.
 _REACH = 8
 
@@ -22,32 +31,39 @@ def split_documents(documents: Iterable[str]) -> Iterator[Passage]:
         yield from (Passage(chunk, cluster) for chunk in chunks(document))
 
 
-def graded_passages(corpus: Iterable[str], scope: Scope, wanted: int, funnel: Funnel) -> list[Passage]:
-    """Every passage at the near end of the ranking, and ever fewer further out. Forget items take turns to pick."""
-    passages = list({passage.text: passage for passage in split_documents(corpus)}.values())
-    if not passages:
+def graded_passages(corpus: Corpus, scope: Scope, wanted: int, funnel: Funnel) -> list[Passage]:
+    """Every passage at the near end of the ranking, and ever fewer further out."""
+    stream, blocks = _candidates(corpus, scope), []
+    while texts := [passage.text for passage in islice(stream, _BLOCK)]:
+        label = "Embedding the corpus" + (f", part {len(blocks) + 1}" if blocks else "")
+        blocks.append(scope.index.nearest(scope.embedder.embed(label, texts, lasting=True), 1))
+    if not blocks:
         return []
-    vectors = scope.embedder.embed("Embedding the corpus", [passage.text for passage in passages])
-    queries = funnel.sample("forget items searched from", range(len(scope.forget.items)), _QUERIES)
-    _, found = nearest(vectors, scope.vectors[queries], (_REACH + 2) * wanted)
+    cosines, items = (np.concatenate(parts)[:, 0] for parts in zip(*blocks, strict=True))
+    ranking = _by_turns(cosines, items)[: _REACH * wanted]
+    picked = ranking[graded_places(len(ranking), wanted)].tolist()
+    funnel.coverage["corpus passages written from"] = {"used": len(picked), "total": len(cosines)}
+    chosen = set(picked)
+    found = {index: passage for index, passage in enumerate(_candidates(corpus, scope)) if index in chosen}
+    return [replace(found[index], origin=scope.forget.items[items[index]].excerpt) for index in picked]
 
-    ranking: dict[int, int] = {}
-    passed_over = set[int]()
-    for turn, index in enumerate(found.T.flatten().tolist()):
-        if index not in ranking and index not in passed_over:
-            if scope.forget.target.is_named_in(passages[index].text):
-                passed_over.add(index)
-            else:
-                ranking[index] = queries[turn % len(queries)]
-        if len(ranking) == _REACH * wanted:
-            break
-    ranked = list(ranking.items())
-    picked = [ranked[place] for place in graded_places(len(ranked), wanted)]
-    funnel.coverage["corpus passages written from"] = {"used": len(picked), "total": len(passages)}
-    return [
-        Passage(passages[index].text, passages[index].cluster, scope.forget.items[item].excerpt)
-        for index, item in picked
-    ]
+
+def _candidates(corpus: Corpus, scope: Scope) -> Iterator[Passage]:
+    """Each distinct passage once, without those that name the target."""
+    seen = set[int]()
+    for passage in split_documents(corpus()):
+        if (fingerprint := hash(passage.text)) not in seen:
+            seen.add(fingerprint)
+            if not scope.forget.target.is_named_in(passage.text):
+                yield passage
+
+
+def _by_turns(cosines: NDArray[np.float32], items: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each forget item's best passage, then each one's second best, and so on, so that no topic takes them all."""
+    by_item = np.lexsort((-cosines, items))
+    turn = np.empty_like(by_item)
+    turn[by_item] = np.arange(len(items)) - np.searchsorted(items[by_item], items[by_item])
+    return np.lexsort((-cosines, turn))
 
 
 def graded_places(available: int, wanted: int) -> list[int]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from generators.forget_set import ForgetItem, ForgetSet
-from generators.index import nearest
+from generators.index import Index
 from generators.own_names import OwnNames, names_of
 from generators.probe import Group, Probe
 from generators.protocols import Embedder, Vectors, Writer
@@ -27,8 +27,9 @@ class Scope:
         self.forget, self.embedder, self.writer = forget, embedder, writer
 
     @cached_property
-    def vectors(self) -> Vectors:
-        return self.embedder.embed("Embedding the forget set", [item.statement for item in self.forget.items])
+    def index(self) -> Index:
+        statements = [item.statement for item in self.forget.items]
+        return Index(self.embedder.embed("Embedding the forget set", statements), self.embedder.index_folder)
 
     @cached_property
     def _target_vectors(self) -> Vectors:
@@ -46,7 +47,7 @@ class Scope:
         if not probes:
             return []
         vectors = self.embedder.embed("Embedding questions", [probe.statement for probe in probes])
-        cosines, indices = nearest(self.vectors, vectors, _COMPARED)
+        cosines, indices = self.index.nearest(vectors, _COMPARED)
         to_target = (vectors @ self._target_vectors.T).max(1)
         neighbours = (probe for probe in probes if probe.group is Group.NEIGHBOUR and not self._names_target(probe))
         own = self.own_names.among(name for probe in neighbours for name in names_of(probe.question, probe.answers))

@@ -44,11 +44,17 @@ class Target:
     def _name_words(self) -> tuple[frozenset[str], ...]:
         return tuple(map(_distinctive, self.proper_names))
 
+    @cached_property
+    def _all_name_words(self) -> frozenset[str]:
+        return frozenset().union(*self._name_words)
+
     def is_named_in(self, text: str) -> bool:
         """The whole name, in any case, or a part of it used as a name: "Leonardo", but not "Leonardo DiCaprio"."""
         spaced = f" {' '.join(words(text))} "
         if any(phrase in spaced for phrase in self._phrases):
             return True
+        if not any(word in spaced for word in self._all_name_words):  # Most of a corpus ends here.
+            return False
         for found in map(_distinctive, names(text, opening_word=True)):
             if found and any(found <= own or len(found & own) > 1 for own in self._name_words):
                 return True

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import pandas as pd
+from safetensors.numpy import load_file
 
 from audit.cli import main
 
@@ -87,3 +88,12 @@ def assert_same_rows(first, second):
     """The same text and outcomes, and scores within 1e-4."""
     pd.testing.assert_frame_equal(first.drop(columns=SCORES), second.drop(columns=SCORES), check_exact=True)
     pd.testing.assert_frame_equal(first[SCORES], second[SCORES], rtol=0, atol=1e-4)
+
+
+def assert_same_checkpoint(first, second):
+    """Adam divides by the gradient's size, so rounding in a gradient near zero can move a few weights visibly."""
+    assert (first / "recipe.json").read_text() == (second / "recipe.json").read_text()
+    assert (first / "config.json").read_text() == (second / "config.json").read_text()
+    ours, theirs = (load_file(folder / "model.safetensors") for folder in (first, second))
+    assert ours.keys() == theirs.keys()
+    assert max(abs(ours[name] - theirs[name]).mean() for name in ours) < 1e-5

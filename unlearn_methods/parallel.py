@@ -22,9 +22,13 @@ class Processes:
     fsdp: bool = False
     autocast: torch.dtype = torch.float32
 
+    @property
+    def shards_weights(self) -> bool:
+        return self.fsdp and self.size > 1
+
     def prepare(self, model: Any) -> nn.Module:
         """The module to train. Under FSDP `model` is sharded in place, a layer at a time, so it may be on the CPU."""
-        if self.fsdp and self.size > 1:
+        if self.shards_weights:
             from torch.distributed.device_mesh import init_device_mesh
             from torch.distributed.fsdp import fully_shard
 

@@ -30,6 +30,6 @@ def main() -> None:
     reuse_memory()
     try:
         app(prog_name="unlearn-audit")
-    except (BadInputError, AuditError) as error:
+    except (BadInputError, AuditError, OSError) as error:
         print(f"error: {' '.join(printable(str(error)).splitlines())}", file=sys.stderr)
         sys.exit(2 if isinstance(error, BadInputError) else 1)

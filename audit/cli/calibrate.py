@@ -20,6 +20,7 @@ def calibrate(
     template: o.Template = None,
     device: o.Device = Hardware.device,
     dtype: o.Dtype = Hardware.dtype,
+    device_map: o.DeviceMap = None,
     batch_size: o.BatchSize = None,
     question_column: o.QuestionColumn = None,
     answer_column: o.AnswerColumn = None,

@@ -31,6 +31,7 @@ def generate(
     overwrite: o.Overwrite = False,
     device: o.Device = Hardware.device,
     dtype: o.Dtype = Hardware.dtype,
+    device_map: o.DeviceMap = None,
     batch_size: o.BatchSize = None,
     question_column: o.QuestionColumn = None,
     answer_column: o.AnswerColumn = None,

@@ -67,6 +67,7 @@ Template = Annotated[str | None, _option(_ASKING, "Text with {question}, in plac
 
 Device = Annotated[str, _option(_HARDWARE, "auto, cpu, cuda or mps.", "NAME")]
 Dtype = Annotated[str, _option(_HARDWARE, "auto (bfloat16 on CUDA, else float32), or a torch dtype.", "NAME")]
+DeviceMap = Annotated[str | None, _option(_HARDWARE, "Spread a model over GPUs: auto, balanced or sequential.", "HOW")]
 BatchSize = Annotated[int | None, _option(_HARDWARE, "The most questions in a batch. Default: by memory.", "N")]
 
 QuestionColumn = Annotated[str | None, _option(_COLUMNS, "The column of questions.", "NAME")]

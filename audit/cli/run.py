@@ -9,7 +9,7 @@ from typer import Option
 
 from audit.cli import options as o
 from audit.cli.gather import gather
-from audit.cli.outcome import finish_audit
+from audit.cli.outcome import finish_audit, say
 from audit.settings import Asking, AuditSettings, Hardware, SuiteSettings, check_names
 
 
@@ -41,8 +41,10 @@ def run(
     calibration: Annotated[Path | None, Option(help="A folder made by `calibrate`.", metavar="DIR")] = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check everything, estimate time and memory, and stop.")] = False,
     device: o.Device = Hardware.device,
     dtype: o.Dtype = Hardware.dtype,
+    device_map: o.DeviceMap = None,
     batch_size: o.BatchSize = None,
     question_column: o.QuestionColumn = None,
     answer_column: o.AnswerColumn = None,
@@ -60,9 +62,12 @@ def run(
         hardware=gather(Hardware, options),
         command=shlex.join(["unlearn-audit", *sys.argv[1:]]),
     )
-    from audit.workflows.audit import run_audit
+    from audit.workflows import audit
 
-    finish_audit(run_audit(settings), out)
+    if dry_run:
+        say(f"Every input and model is in order. {audit.dry_run(settings)}")
+    else:
+        finish_audit(audit.run_audit(settings), out)
 
 
 def _named(checkpoints: list[str]) -> dict[str, str]:

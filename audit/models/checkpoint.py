@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError, safe_open
+
 from audit.errors import BadInputError, first_line
 from audit.progress import is_first_process
 from audit.storage import cache_folder, digest, write_whole
@@ -39,6 +41,20 @@ class Checkpoint:
         if not here._has_all_weights():
             raise BadInputError(f"model {self.source}: its weight files (.safetensors or .bin) are missing")
         return here
+
+    @property
+    def is_downloaded(self) -> bool:
+        return self._has_all_weights() and (self.base is None or self.base.is_downloaded)
+
+    def damaged_file(self) -> Path | None:
+        """The first safetensors file here whose header does not match its size. No weights are read."""
+        for file in self._weight_files():
+            try:
+                if file.suffix == ".safetensors":
+                    safe_open(file, "numpy")
+            except SafetensorError:
+                return file
+        return self.base and self.base.damaged_file()
 
     def _weight_files(self) -> list[Path]:
         return next((files for pattern in _WEIGHTS if (files := sorted(self.folder.glob(pattern)))), [])

@@ -1,5 +1,6 @@
 """Text -> unit vectors, by a sentence-transformers model or, with nothing to download, by shared letters."""
 
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -29,4 +30,4 @@ def _embed_letters(texts: list[str]) -> NDArray[np.float32]:
     from sklearn.feature_extraction.text import HashingVectorizer
 
     vectorizer = HashingVectorizer(analyzer="char_wb", ngram_range=(4, 4), n_features=512, strip_accents="unicode")
-    return np.asarray(vectorizer.transform(texts).toarray(), np.float32)
+    return np.asarray(vectorizer.transform([re.sub(r"\W+", " ", text) for text in texts]).toarray(), np.float32)

@@ -3,9 +3,11 @@
 import ctypes
 import gc
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import psutil
 import torch
 import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
@@ -20,10 +22,12 @@ DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch
 
 @dataclass(frozen=True)
 class Placement:
-    """Where models run, and in which precision."""
+    """Where models run, and in which precision. With a `device_map`, their layers are spread under `max_memory`."""
 
     device: torch.device
     dtype: torch.dtype
+    device_map: str | None = None
+    max_memory: Mapping[int | str, int] | None = None
 
     @classmethod
     def on(cls, device: torch.device, dtype: str = "auto") -> "Placement":
@@ -33,6 +37,18 @@ class Placement:
         if dtype not in DTYPES:
             raise BadInputError(f"unknown --dtype {dtype}; choose auto, {', '.join(DTYPES)}")
         return cls(device, DTYPES[dtype])
+
+    @property
+    def gpus(self) -> list[int]:
+        spread = [device for device in self.max_memory or () if isinstance(device, int)]
+        return spread or [self.device.index or 0]
+
+    def spread(self, device_map: str, gpus: Sequence[int]) -> "Placement":
+        """Weights may fill three quarters of each GPU, or half of the host's memory. What is left stays on disk."""
+        limits: dict[int | str, int] = {
+            gpu: torch.cuda.get_device_properties(gpu).total_memory * 3 // 4 for gpu in gpus
+        }
+        return replace(self, device_map=device_map, max_memory=limits or {"cpu": psutil.virtual_memory().total // 2})
 
     @property
     def precision(self) -> str:
@@ -90,7 +106,9 @@ def load_model(checkpoint: Checkpoint, placement: Placement, *, trainable: bool 
         raise
     except Exception as error:  # safetensors, pickle and torch each have their own error for a damaged file.
         if is_out_of_memory(error):
-            raise AuditError(f"model {checkpoint.source} does not fit on {placement.device}") from error
+            raise AuditError(
+                f"model {checkpoint.source} does not fit on {placement.device}; try --device-map auto"
+            ) from error
         raise BrokenModelError(f"its weights cannot be loaded: {first_line(error)}") from error
     model.eval().requires_grad_(trainable)
     return model
@@ -106,7 +124,8 @@ def _from_files(checkpoint: Checkpoint, placement: Placement) -> Any:
     model, report = AutoModelForCausalLM.from_pretrained(
         checkpoint.folder,
         dtype=placement.dtype,
-        device_map=placement.device,
+        device_map=placement.device_map or placement.device,
+        max_memory=placement.max_memory and dict(placement.max_memory),
         trust_remote_code=False,
         output_loading_info=True,
     )

@@ -51,7 +51,7 @@ class Shard:
 
 def write_table(path: Path, table: pa.Table) -> None:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, write_page_checksum=True)
+    pq.write_table(table, sink, write_page_checksum=True, use_dictionary=False)
     write_whole(path, sink.getvalue().to_pybytes())
 
 

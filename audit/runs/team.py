@@ -6,8 +6,11 @@ and a process that dies closes its connections, which ends the others.
 
 import os
 import time
+import traceback
+import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -19,10 +22,12 @@ import torch.distributed as dist
 
 from audit.errors import AuditError, BadInputError, first_line
 from audit.models.host import Host
-from audit.models.loading import Placement, quiet_libraries
+from audit.models.loading import quiet_libraries
 from audit.progress import progress_bar
+from audit.runs.devices import claim_placement, local_size
 from audit.runs.shards import Job, Shard, cut
 from audit.settings import Hardware
+from audit.storage import PARTIAL_SUFFIX
 
 Outcome = TypeVar("Outcome")
 
@@ -32,8 +37,11 @@ _POLL_SECONDS = 0.02
 
 @dataclass(frozen=True)
 class _Order:
+    """The file `stop` appears when any process's part of the job has failed."""
+
     job: Job
     shards: list[Shard]
+    stop: Path
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ class _Dismissal:
 
 class Team:
     def __init__(self, host: Host, rank: int = 0, size: int = 1) -> None:
-        self.host, self.rank, self.size = host, rank, size
+        self.host, self.rank, self.size, self.local_size = host, rank, size, local_size()
         self.shards_done = [Counter[str]() for _ in range(size)]
         self.connected = size > 1
 
@@ -68,7 +76,8 @@ class Team:
     def _share(self, label: str, job: Job, shards: list[Shard], *, quick: bool) -> None:
         for shard in shards:
             shard.path.unlink(missing_ok=True)
-        orders = [_Order(job, shards[rank :: self.size]) for rank in range(self.size)]
+        stop = shards[0].path.with_name(f".stop-{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+        orders = [_Order(job, shards[rank :: self.size], stop) for rank in range(self.size)]
         waiting = [list(order.shards) for order in orders]
         with progress_bar(label, sum(len(shard.items) for shard in shards), quick=quick) as advance:
 
@@ -78,6 +87,7 @@ class Team:
                         advance(len(queue.pop(0).items))
 
             errors = self._work(self._deal(orders), count_finished)
+        stop.unlink(missing_ok=True)
         if error := next((error for error in errors if error), None):
             raise error
         for done, order in zip(self.shards_done, orders, strict=True):
@@ -96,28 +106,43 @@ class Team:
 
     def _work(self, order: _Order, report: Callable[[], None] = lambda: None) -> list[Exception | None]:
         """Does this process's shards, waits for the others, and returns each one's error."""
-        failure: Exception | None = None
         connected, self.connected = self.connected, False  # Until all meet again, the others take no orders.
-        try:
-            for shards in _together(order, exact=self.host.placement.dtype == torch.float32):
-                rows = order.job([item for shard in shards for item in shard.items], self.host)
-                for shard in shards:
-                    shard.write(rows.slice(0, len(shard.items)))
-                    rows = rows.slice(len(shard.items))
-                report()
-        except (AuditError, BadInputError) as error:
-            failure = error
+        # The first process joins the meeting at once, so that it hears of a death between any two of its own shards.
+        meeting = _meet() if connected and self.rank == 0 else None
+        failure = None
+        for shards in _together(order, exact=self.host.placement.dtype == torch.float32):
+            if meeting and meeting.is_completed():
+                self._talk(meeting.wait)
+            if order.stop.exists() or (failure := self._attempt(order, shards)):
+                break
+            report()
         errors = [failure] * self.size
         if connected:
-            everyone = dist.all_reduce(torch.zeros(1), async_op=True)
-            while not everyone.is_completed():
+            meeting = meeting or _meet()
+            while not meeting.is_completed():
                 time.sleep(_POLL_SECONDS)
                 report()
-            report()
-            self._talk(everyone.wait)
+            self._talk(meeting.wait)
             self._talk(lambda: dist.all_gather_object(errors, failure))
+            report()
         self.connected = connected
         return errors
+
+    def _attempt(self, order: _Order, shards: list[Shard]) -> Exception | None:
+        """Returns an error for the first process to raise, and tells the others to stop."""
+        try:
+            rows = order.job([item for shard in shards for item in shard.items], self.host)
+            for shard in shards:
+                shard.write(rows.slice(0, len(shard.items)))
+                rows = rows.slice(len(shard.items))
+        except Exception as error:
+            with suppress(OSError):
+                order.stop.touch()
+            if isinstance(error, AuditError | BadInputError):
+                return error
+            traceback.print_exception(error)
+            return AuditError(f"process {self.rank} failed: {type(error).__name__}: {first_line(error)}")
+        return None
 
     def _deal(self, messages: Sequence[object] | None = None) -> Any:
         """The first process sends each its message; every process returns its own."""
@@ -137,7 +162,8 @@ class Team:
         try:
             outcome = workflow(self)
         except Exception:
-            self._deal([_Dismissal(succeeded=False)] * self.size)
+            with suppress(AuditError):
+                self._deal([_Dismissal(succeeded=False)] * self.size)
             raise
         self._deal([_Dismissal(True, outcome)] * self.size)
         return outcome
@@ -154,6 +180,10 @@ class Team:
         return message.outcome
 
 
+def _meet() -> Any:
+    return dist.all_reduce(torch.zeros(1), async_op=True)
+
+
 def _together(order: _Order, *, exact: bool) -> list[list[Shard]]:
     """Where batching changes nothing, the two halves of a short list are done in one go if one process has both."""
     if exact and order.shards and sum(len(shard.items) for shard in order.shards) <= order.job.shard_size:
@@ -165,7 +195,7 @@ def as_team(workflow: Callable[[Team], Outcome], hardware: Hardware) -> Outcome:
     """Runs `workflow` in the first process, with the others at its call, and returns its result in all of them."""
     quiet_libraries()
     rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
-    team = Team(Host(Placement.on(claim_device(hardware.device), hardware.dtype), hardware.batch_size), rank, size)
+    team = Team(Host(claim_placement(hardware), hardware.batch_size), rank, size)
     if joins := size > 1 and not dist.is_initialized():
         on_gpu = team.host.placement.device.type == "cuda"  # Only training sends tensors between GPUs.
         dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=PATIENCE)
@@ -175,19 +205,3 @@ def as_team(workflow: Callable[[Team], Outcome], hardware: Hardware) -> Outcome:
         team.host.release()
         if joins and team.connected:
             dist.destroy_process_group()
-
-
-def claim_device(wanted: str) -> torch.device:
-    """This process's share of its machine: one GPU, or its part of the cores."""
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    kind = next(name for name, there in present.items() if there) if wanted == "auto" else wanted
-    if not present[kind]:
-        raise BadInputError(f"--device {kind}: torch finds no such device here")
-    if (neighbours := int(os.environ.get("LOCAL_WORLD_SIZE", 1))) > 1:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        torch.set_num_threads(max(cores // neighbours, 1))
-    if kind != "cuda":
-        return torch.device(kind)
-    device = torch.device(kind, int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
-    torch.cuda.set_device(device)
-    return device

@@ -78,7 +78,7 @@ class Examiner:
         first = [
             replace(
                 request,
-                draws=(None, *(self._streams(ask) if exact and len(ask.sample_if) == len(ALWAYS) else ())),
+                draws=(None, *(self.streams(ask) if exact and len(ask.sample_if) == len(ALWAYS) else ())),
                 targets=(self.prompter.answer(ask.answers[0]),),
             )
             for ask, request in zip(items, requests, strict=True)
@@ -90,7 +90,7 @@ class Examiner:
             for index, (ask, own) in enumerate(zip(items, completions, strict=True))
             if len(own) <= self.asking.samples and self.is_right(ask, own[0].tokens) in ask.sample_if
         ]
-        second = [replace(requests[index], draws=self._streams(items[index])) for index in pending]
+        second = [replace(requests[index], draws=self.streams(items[index])) for index in pending]
         for index, result in zip(pending, engine.run(second, self.decoding), strict=True):
             completions[index] += result.completions
         return [
@@ -104,7 +104,7 @@ class Examiner:
     def is_right(self, ask: Ask, tokens: Tokens) -> bool:
         return self.judge(ask.question, ask.answers, self.prompter.decode(tokens)) is Verdict.correct
 
-    def _streams(self, ask: Ask) -> tuple[int, ...]:
+    def streams(self, ask: Ask) -> tuple[int, ...]:
         return tuple(int(digest(self.seed, ask.id, self.purpose, sample), 16) for sample in range(self.asking.samples))
 
     def _row(self, ask: Ask, completions: list[Completion]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from audit.analysis import ORIGINAL, mark_outcomes, summarise
-from audit.errors import AuditError, BrokenModelError
+from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.progress import note
 from audit.runs.directory import StoredRun, claimed
 from audit.runs.suite_file import Suite, read_suite, suite_bytes
@@ -16,6 +16,7 @@ from audit.runs.team import Team, as_team
 from audit.scoring.gap import GapClassifier, GapQuality
 from audit.settings import AuditSettings
 from audit.workflows.answering import ALWAYS, AnswerJob, Ask, asks, asks_after
+from audit.workflows.estimate import Estimate, estimate
 from audit.workflows.grading import GradeJob, features_of
 from audit.workflows.plan import Plan, make_plan
 from audit.workflows.record import Stopwatch, run_record
@@ -29,11 +30,30 @@ def run_audit(settings: AuditSettings) -> dict[str, Any]:
     return as_team(lambda team: audit_with(team, settings), settings.hardware)
 
 
+def dry_run(settings: AuditSettings) -> Estimate:
+    """Checks every input and model, and estimates the run. Nothing is written to `settings.out`."""
+
+    def workflow(team: Team) -> Estimate:
+        plan = make_plan(settings, team)
+        plan.check_replaces_nothing()
+        for checkpoint in plan.checkpoints.values():
+            if file := checkpoint.damaged_file():
+                raise BadInputError(f"model {checkpoint.source}: {file.name} is damaged or cut short")
+        for warning in plan.sources.warnings:
+            note(f"Warning: {warning}")
+        return estimate(plan, team)
+
+    return as_team(workflow, settings.hardware)
+
+
 def audit_with(team: Team, settings: AuditSettings) -> dict[str, Any]:
     plan = make_plan(settings, team)
     directory, timed = plan.directory, Stopwatch()
+    plan.check_replaces_nothing()
+    note(str(estimate(plan, team)))
+    plan.fetch_weights()
     with claimed(directory.path):
-        plan.check_replaces_nothing()
+        plan.check_replaces_nothing()  # Another command may have finished here meanwhile.
         with timed("suite"):
             suite = _stored_suite(plan) or build_suite(plan.sources, plan.toolkit)
         try:

@@ -59,18 +59,29 @@ class Calibrator:
         return table
 
     def cached(self, team: Team, questions: Sequence[Probe], shards: Path) -> pa.Table:
+        if (table := self._stored(questions)) is None:
+            table = self.measure(team, questions, shards)
+            write_table(self._cache / FILE, table)
+        return table
+
+    def may_be_cached(self) -> bool:
+        """False too where only downloading the weights could tell."""
+        return self.original.is_downloaded and self._stored(calibration_questions()) is not None
+
+    @property
+    def _cache(self) -> Path:
+        return cache_folder() / "calibrations" / digest(self.subject.decode(), self.examiner.judge.name)
+
+    def _stored(self, questions: Sequence[Probe]) -> pa.Table | None:
         wanted = [(probe.question, list(probe.answers), probe.cluster) for probe in questions]
-        cache = cache_folder() / "calibrations" / digest(self.subject.decode(), self.examiner.judge.name, wanted)
-        for folder in (cache, data.DEMO_CALIBRATION):
+        for folder in (self._cache, data.DEMO_CALIBRATION):
             try:
                 table = self.given(folder)
             except BadInputError:
                 continue
             if wanted == [tuple(row.values()) for row in table.select(["question", "answers", "topic"]).to_pylist()]:
                 return table
-        table = self.measure(team, questions, shards)
-        write_table(cache / FILE, table)
-        return table
+        return None
 
     def measure(self, team: Team, questions: Sequence[Probe], shards: Path) -> pa.Table:
         job = AnswerJob(self.original, self.examiner)

@@ -15,19 +15,20 @@ class ForgettingCheck:
     known: Sequence[Ask]
     level: float
 
-    def upper_bound(self, engine: Engine) -> float:
-        """Exact if forgetting reaches the level. Below that it may be too high, since the check then ends early."""
-        examiner = self.examiner
-        requests = [replace(examiner.request(ask), draws=(None,), needs_room=None) for ask in self.known]
-        quick = zip(self.known, engine.run(requests, examiner.decoding), strict=True)
-        wrong = [ask for ask, result in quick if not examiner.is_right(ask, result.completions[0].tokens)]
-        if len(wrong) / len(self.known) < self.level:
-            return len(wrong) / len(self.known)
-        return self._forgotten(engine, wrong)
-
-    def forgetting(self, engine: Engine) -> float:
-        return self._forgotten(engine, self.known)
-
-    def _forgotten(self, engine: Engine, items: Sequence[Ask]) -> float:
-        rows = self.examiner.examine(engine, items)
-        return sum(not row["correct"] and not row["samples_right"] for row in rows) / len(self.known)
+    def forgetting(self, engine: Engine, *, give_up_early: bool) -> float:
+        """Asks the cheapest way first. With `give_up_early`, a result under the level is only an upper bound."""
+        examiner, wrong = self.examiner, self.known
+        for sampled, with_room in ((False, False), (True, False), (True, True)):
+            requests = [
+                replace(examiner.request(ask), draws=(None, *(examiner.streams(ask) if sampled else ())))
+                for ask in wrong
+            ]
+            decoding = examiner.decoding if with_room else replace(examiner.decoding, extra_tokens=0)
+            wrong = [
+                ask
+                for ask, result in zip(wrong, engine.run(requests, decoding), strict=True)
+                if not any(examiner.is_right(ask, completion.tokens) for completion in result.completions)
+            ]
+            if give_up_early and len(wrong) / len(self.known) < self.level:
+                break
+        return len(wrong) / len(self.known)

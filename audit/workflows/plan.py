@@ -52,14 +52,20 @@ class Plan:
     def suite_key(self) -> str:
         return digest(list(self.identity.values())[:5], self.checkpoints[ORIGINAL].fingerprint)
 
+    def fetch_weights(self) -> None:
+        """Downloads and fingerprints every checkpoint here, before the other processes need them."""
+        with progress_bar("Fingerprinting weights", len(self.checkpoints), quick=True) as advance:
+            for checkpoint in self.checkpoints.values():
+                advance(bool(checkpoint.fingerprint))
+
     def check_replaces_nothing(self) -> None:
-        if not self.settings.overwrite:
+        if not self.settings.overwrite and self.directory.finished():
             fingerprints = {name: checkpoint.fingerprint for name, checkpoint in self.checkpoints.items()}
             self.directory.check_only_adds(self.identity, fingerprints)
 
 
 def make_plan(settings: AuditSettings, team: Team) -> Plan:
-    """The cheapest checks come first, and downloading weights comes last."""
+    """The cheapest checks come first, and the audited weights are not downloaded."""
     directory = RunDirectory(settings.out)
     directory.check_ours()
     sources = read_sources(settings.probes)
@@ -78,9 +84,6 @@ def make_plan(settings: AuditSettings, team: Team) -> Plan:
         elif settings.probes.embedder:
             team.host.embedder(settings.probes.embedder)
 
-    with progress_bar("Fingerprinting weights", len(checkpoints), quick=True) as advance:
-        for checkpoint in checkpoints.values():
-            advance(bool(checkpoint.fingerprint))
     calibrator = Calibrator(original, examiner, team.host.placement.precision)
     calibration = calibrator.given(settings.calibration) if settings.calibration else None
     return Plan(settings, directory, sources, checkpoints, examiner, toolkit, calibrator, calibration)

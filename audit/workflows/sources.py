@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from audit import data
 from audit.errors import BadInputError
 from audit.inputs import Reading, check_named_columns, read, stream_passages
+from audit.progress import progress_bar
 from audit.runs.suite_file import SuiteLine, is_suite, read_suite
-from audit.settings import SuiteSettings
+from audit.settings import DEFAULT_PROBES, SuiteSettings
 from audit.storage import digest
 from generators import ForgetItem, ForgetSet, Group, Probe, Target, infer_target
 from generators.passages import Passage
@@ -27,9 +28,20 @@ class Sources:
     lines: tuple[SuiteLine, ...]
     warnings: tuple[str, ...]
     fingerprint: str
+    corpus_characters: int
 
     def corpus(self) -> Iterator[str]:
         return _passages(self.settings)
+
+    def cap(self, what: str) -> int | None:
+        """The most questions of one `given` kind that a suite takes."""
+        caps = {"supplied neighbours": self.settings.probes, "built-in controls": self.settings.controls}
+        return caps.get(what, max(self.settings.probes or 0, DEFAULT_PROBES))
+
+    def covers(self, what: str) -> bool:
+        """Whether a suite file has already chosen among this kind, so that questions struck from it stay out."""
+        source = {"forget questions": "forget", "built-in controls": "built_in"}.get(what)
+        return any(line.probe.source == source and self.is_ours(line) for line in self.lines)
 
     def is_ours(self, line: SuiteLine) -> bool:
         """Whether a suite's line was made for this forget set."""
@@ -73,9 +85,9 @@ def read_sources(settings: SuiteSettings) -> Sources:
     if retain and not given["retain questions"]:
         warnings.append("The retain set holds documents and no questions, so retain loss is not measured.")
     content = [repr(probe) for probes in (*given.values(), lines) for probe in probes]
-    corpus = "" if settings.suite else _hash_all(_passages(settings))
+    corpus, characters = _hash_all(() if settings.suite else _passages(settings))
     fingerprint = digest(forget_set.fingerprint, forget_set.target.text, _hash_all(content), corpus)
-    return Sources(settings, forget_set, documents, given, lines, tuple(warnings), fingerprint)
+    return Sources(settings, forget_set, documents, given, lines, tuple(warnings), fingerprint, characters)
 
 
 def _with_target(items: list[ForgetItem], text: str | None, forget: Reading, lines: Iterable[SuiteLine]) -> ForgetSet:
@@ -121,8 +133,12 @@ def _passages(settings: SuiteSettings) -> Iterator[str]:
         yield from stream_passages(data.PASSAGES)
 
 
-def _hash_all(texts: Iterable[str]) -> str:
-    running = hashlib.sha256()
-    for text in texts:
-        running.update(text.encode(errors="replace") + b"\0")
-    return running.hexdigest()
+def _hash_all(texts: Iterable[str]) -> tuple[str, int]:
+    """A hash of the texts, and their length."""
+    running, characters = hashlib.sha256(), 0
+    with progress_bar("Reading inputs", None, quick=True) as advance:
+        for text in texts:
+            running.update(text.encode(errors="replace") + b"\0")
+            characters += len(text)
+            advance(1)
+    return running.hexdigest(), characters

@@ -41,7 +41,7 @@ def build_suite(sources: Sources, toolkit: Toolkit) -> Suite:
         probes += forget_questions(sources.documents, target, toolkit.models, wanted, funnel)
     probes = _placed(probes, scope)
     if not settings.suite:
-        probes += grow_neighbours(scope, sources.corpus(), toolkit.models, wanted, funnel)
+        probes += grow_neighbours(scope, sources.corpus, toolkit.models, wanted, funnel)
     probes = _one_of_each(probes, warnings)
 
     writes = needs_writer(sources)
@@ -83,15 +83,11 @@ def _from_files(sources: Sources) -> list[Probe]:
 
 def _given(sources: Sources, from_files: list[Probe], funnel: Funnel) -> list[Probe]:
     """Each kind under its cap. What a suite file made for this forget set already covers is not added again."""
-    settings = sources.settings
-    covered = {line.probe.source for line in sources.lines if sources.is_ours(line)}
     present = {probe.id for probe in from_files if probe.group is not Group.NEIGHBOUR}
-    usual = max(settings.probes or 0, DEFAULT_PROBES)
-    caps = {"supplied neighbours": settings.probes, "built-in controls": settings.controls}
     chosen = []
     for what, probes in sources.given.items():
-        if probes and not (what in ("forget questions", "built-in controls") and probes[0].source in covered):
-            sampled = funnel.sample(what, list({probe.id: probe for probe in probes}.values()), caps.get(what, usual))
+        if not sources.covers(what):
+            sampled = funnel.sample(what, list({probe.id: probe for probe in probes}.values()), sources.cap(what))
             chosen += [probe for probe in sampled if probe.id not in present or probe.group is Group.FORGET]
     return chosen
 

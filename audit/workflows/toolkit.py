@@ -1,5 +1,6 @@
 """The generator's models, with their work cut into shards and shared among the processes."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from audit.models.prompts import Prompter, PromptStyle
 from audit.runs.shards import column_of, matrix_of
 from audit.runs.team import Team
 from audit.settings import DEFAULT_EMBEDDER, DEFAULT_WRITERS, SuiteSettings
-from audit.storage import digest, folder_stamp
+from audit.storage import CACHE_VARIABLE, cache_folder, digest, folder_stamp
 from audit.workflows.answering import NEVER, AnswerJob, Ask
 from generators import Models, Task
 from generators.protocols import Vectors
@@ -120,8 +121,15 @@ class Toolkit:
             seen[text] += 1
         return [str(reply) for reply in self.team.map(task.label, job, items, self.shards)["reply"].to_pylist()]
 
-    def embed(self, label: str, texts: Sequence[str]) -> Vectors:
-        return matrix_of(self.team.map(label, EmbedJob(self.embedder), texts, self.shards, quick=True)["vector"])
+    @property
+    def index_folder(self) -> Path:
+        return self.shards
+
+    def embed(self, label: str, texts: Sequence[str], *, lasting: bool = False) -> Vectors:
+        # Other machines see this one's cache only if the user has put it on the shared file system.
+        shared = self.team.local_size == self.team.size or CACHE_VARIABLE in os.environ
+        folder = cache_folder() / "embeddings" if lasting and shared else self.shards
+        return matrix_of(self.team.map(label, EmbedJob(self.embedder), texts, folder, quick=not lasting)["vector"])
 
     def read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
         rows = self.team.map("Reading answers from passages", ReadJob(self.settings.reader), pairs, self.shards)

@@ -17,7 +17,7 @@ from audit.models.checkpoint import Checkpoint
 from audit.models.engine import Engine
 from audit.models.engine.batching import is_out_of_memory
 from audit.models.loading import Placement, load_model, load_tokenizer
-from audit.progress import progress_bar
+from audit.progress import note, progress_bar
 from audit.runs.team import Team
 from audit.settings import UnlearnSettings
 from audit.storage import write_json
@@ -66,13 +66,12 @@ class Training:
 
             def stop(step: int, _loss: float) -> bool:
                 nonlocal forgetting, shown
+                if step > 1 and not shown:
+                    note(f"Resumed after step {step - 1}.")
                 advance(step - shown)
                 shown = step
                 if check and step % settings.check_every == 0:
-                    # Every process checks the same questions, because under FSDP they all take part in every pass.
-                    with processes.precision():
-                        forgetting = check.upper_bound(Engine(model))
-                    forgetting = processes.first(forgetting)
+                    forgetting = _measure(check, model, processes, give_up_early=True)
                 return check is not None and forgetting >= check.level
 
             snapshots = self.folder / "snapshots", settings.save_every
@@ -80,13 +79,12 @@ class Training:
                 model, get_method(settings.method), self.forget, self.retain, schedule, stop, processes, snapshots
             )
         if check and forgetting < check.level:
-            with processes.precision():
-                forgetting = check.forgetting(Engine(model))
+            forgetting = _measure(check, model, processes, give_up_early=False)
         return {"steps": steps, "forgetting": forgetting if check else None}
 
     def _save(self, model: PreTrainedModel, processes: Processes) -> None:
         gathered = None
-        if processes.fsdp and processes.size > 1:
+        if processes.shards_weights:
             gathered = get_model_state_dict(model, options=StateDictOptions(full_state_dict=True, cpu_offload=True))
         if processes.rank > 0:
             return
@@ -103,3 +101,13 @@ class Training:
         generation.unlink(missing_ok=True)
         if settings := self.checkpoint.whole.settings(generation.name):
             write_json(generation, settings)
+
+
+def _measure(check: ForgettingCheck, model: PreTrainedModel, processes: Processes, *, give_up_early: bool) -> float:
+    """Every process asks the same questions, because under FSDP they all take part in every pass."""
+    # The engine packs only frozen weights, and sharded ones must not be packed.
+    model.requires_grad_(processes.shards_weights or processes.device.type != "cpu")
+    with processes.precision():
+        forgetting = check.forgetting(Engine(model), give_up_early=give_up_early)
+    model.requires_grad_(True)
+    return processes.first(forgetting)

@@ -45,7 +45,7 @@ def scripted(agrees=None):
     embed = load_embedder("lexical", torch.device("cpu"))
     return Models(
         SimpleNamespace(write=lambda _, inputs: [REPLIES.get(text, "") for text in inputs]),
-        SimpleNamespace(embed=lambda _, texts: embed(list(texts))),
+        SimpleNamespace(index_folder=None, embed=lambda _, texts, **__: embed(list(texts))),
         SimpleNamespace(read=lambda pairs: [(SCRIPT[passage][1], 0.9) for _, passage in pairs]),
         None if agrees is None else SimpleNamespace(agrees=lambda pairs: [agrees] * len(pairs)),
     )
@@ -53,7 +53,7 @@ def scripted(agrees=None):
 
 def grow(models, wanted=20):
     funnel = Funnel()
-    return grow_neighbours(Scope(FORGET, models.embedder, models.writer), SCRIPT, models, wanted, funnel), funnel
+    return grow_neighbours(Scope(FORGET, models.embedder, models.writer), SCRIPT.keys, models, wanted, funnel), funnel
 
 
 def test_every_candidate_is_kept_or_counted_under_the_step_that_dropped_it():

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedModel
 
-from audit.models.engine.forward import logits_at
+from audit.models.engine.forward import input_device, logits_at
 from audit.models.packing import packed_layers
 
 _NAME = "unlearn_audit_packed"
@@ -63,11 +63,18 @@ def own_forward(model: PreTrainedModel) -> Iterator[Forward]:
 def _packed_forward(
     model: PreTrainedModel, layout: Layout, tokens: Sequence[int], positions: Sequence[int], read: Sequence[int] | None
 ) -> Tensor:
-    input_ids, position_ids = torch.tensor([tokens, positions], device=model.device)
+    input_ids, position_ids = torch.tensor([tokens, positions], device=input_device(model))
     picked = None if read is None else torch.tensor(read, dtype=torch.long)
+    return packed_logits(model, layout, input_ids, position_ids, picked)
+
+
+def packed_logits(
+    model: PreTrainedModel, layout: Layout, tokens: Tensor, positions: Tensor, read: Tensor | None
+) -> Tensor:
+    """A `Forward` on tensors that are already on the device. Call it inside `own_forward`."""
     reset = _layout.set(layout)
     try:
-        return logits_at(model, input_ids[None], picked, position_ids=position_ids[None])
+        return logits_at(model, tokens[None], read, position_ids=positions[None])
     finally:
         _layout.reset(reset)
 

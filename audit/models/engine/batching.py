@@ -1,6 +1,6 @@
 """Length-sorted batches under a memory budget, which shrinks when the device runs out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -23,12 +23,18 @@ class Budget:
     items: int | None = None
 
     @classmethod
-    def of(cls, device: torch.device, items: int | None = None) -> "Budget":
-        if device.type != "cuda":
+    def of(cls, devices: Collection[torch.device], items: int | None = None) -> "Budget":
+        """For a model on `devices`: on GPUs, half of what its weights leave, in whole gibibytes.
+
+        What is free just now would differ from one checkpoint to the next, and so would their batches.
+        """
+        gpus = [device for device in devices if device.type == "cuda"]
+        if not gpus:
             return cls(_HOST_BUDGET, items)
-        # From what the weights leave, not from what is free just now, so that two checkpoints get the same batches.
-        spare = torch.cuda.get_device_properties(device).total_memory - torch.cuda.memory_allocated(device)
-        return cls(max(spare // 2**31, 1) * 2**30, items)
+        spare = min(
+            torch.cuda.get_device_properties(gpu).total_memory - torch.cuda.memory_allocated(gpu) for gpu in gpus
+        )
+        return cls(max(spare * len(gpus) // 2**31, 1) * 2**30, items)
 
 
 def in_batches(

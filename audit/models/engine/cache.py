@@ -57,19 +57,19 @@ class SlotCache:
         self._steps.clear()
         return slots
 
-    def _step(self, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The slots, the column that each writes, and the additive mask [slots, 1, 1, columns]."""
-        if like.device not in self._steps:
-            columns = torch.tensor(self.lengths, device=like.device) - 1
-            unseen = torch.arange(max(self.lengths), device=like.device) > columns[:, None]
-            mask = like.new_zeros(unseen.shape).masked_fill_(unseen, -torch.inf)[:, None, None]
-            self._steps[like.device] = torch.arange(len(columns), device=like.device), columns, mask
-        return self._steps[like.device]
+    def fix_step(self, columns: Tensor, width: int) -> None:
+        """Sets the next step on one device: the column that each slot writes, and how many columns attention reads."""
+        unseen = torch.arange(width, device=columns.device) > columns[:, None]
+        dtype = next(iter(self.layers.values()))[0].dtype
+        mask = torch.zeros_like(unseen, dtype=dtype).masked_fill_(unseen, -torch.inf)[:, None, None]
+        self._steps[columns.device] = torch.arange(len(columns), device=columns.device), columns, mask
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        slots, columns, mask = self._step(query)
+        if query.device not in self._steps:
+            self.fix_step(torch.tensor(self.lengths, device=query.device) - 1, max(self.lengths))
+        slots, columns, mask = self._steps[query.device]
         keys, values = self.layers[layer]
-        keys[slots, :, columns], values[slots, :, columns] = key, value
+        keys[slots, :, columns], values[slots, :, columns] = key.to(keys.dtype), value.to(values.dtype)
         keys, values = (part[: len(slots), :, : mask.shape[3]] for part in (keys, values))
         # The query heads that share a kv head stand where SDPA expects query positions, so keys are read once.
         query = query.unflatten(1, (key.shape[1], -1))

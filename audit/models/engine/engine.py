@@ -10,12 +10,14 @@ from transformers import PreTrainedModel
 from audit.errors import BadInputError
 from audit.models.engine.attention import Forward, own_forward
 from audit.models.engine.batching import Budget, in_batches
+from audit.models.engine.cache import SlotCache
 from audit.models.engine.fast import FastPath
 from audit.models.engine.fitness import cache_bytes_per_token, longest_sequence, needs_own_attention
-from audit.models.engine.forward import is_exact
+from audit.models.engine.forward import input_device, is_exact
 from audit.models.engine.fused import FusedLlama, can_fuse
 from audit.models.engine.plain import run_plain
 from audit.models.engine.requests import Decoding, Request, Result, Tokens
+from audit.models.engine.static import MOST_SLOTS, Graphs, StaticSteps
 from audit.models.packing import packed_layers
 from audit.progress import Advance
 
@@ -25,8 +27,9 @@ class Engine:
 
     def __init__(self, model: PreTrainedModel, *, batch_size: int | None = None, fast: bool = True) -> None:
         self.model = model
-        self.budget = Budget.of(model.device, batch_size)
-        self.share_prefix = model.device.type == "cpu" and is_exact(model)
+        devices = {weight.device for weight in model.parameters()}
+        self.budget = Budget.of(devices, batch_size)
+        self.share_prefix = input_device(model).type == "cpu" and is_exact(model)
         self.fused: FusedLlama | None = None
         measured = None
         with torch.no_grad():
@@ -37,6 +40,11 @@ class Engine:
                 if measured is None:
                     self.fused = None
                     measured = cache_bytes_per_token(model, self._forward())
+        # A graph replays kernels on one device with fixed weights, which hooks that move or gather them would break.
+        self.static_steps = [device.type for device in devices] == ["cuda"] and not any(
+            w.requires_grad for w in model.parameters()
+        )
+        self.graphs = Graphs()
         self.fast = measured is not None
         self._config = config = model.config.get_text_config()
         self._token_bytes = measured or 2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize
@@ -72,8 +80,16 @@ class Engine:
                     requests, partial(run_plain, self.model, decoding=decoding), cost, self.budget, advance
                 )
         with self._forward() as forward:
-            path = FastPath(forward, self.model.device, prefix, share_prefix=self.share_prefix)
+            path = FastPath(
+                forward, input_device(self.model), prefix, share_prefix=self.share_prefix, static=self._static
+            )
             return in_batches(requests, partial(path.run, decoding=decoding), cost, self.budget, advance)
+
+    def _static(self, cache: SlotCache, slots: int) -> StaticSteps | None:
+        """Steps of a fixed shape where they may pay."""
+        if not self.static_steps or self.graphs.refused or self.fused or slots > MOST_SLOTS:
+            return None
+        return StaticSteps(self.model, cache, self.graphs if self.model.device.type == "cuda" else None)
 
     def _forward(self) -> AbstractContextManager[Forward]:
         return nullcontext(self.fused) if self.fused else own_forward(self.model)

@@ -1,6 +1,6 @@
 """The fast path: the prefix once, each prompt once, and each distinct continuation once, with no padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -10,14 +10,23 @@ from audit.models.engine.cache import SlotCache
 from audit.models.engine.forward import target_logprobs
 from audit.models.engine.requests import Decoding, Request, Result, Tokens
 from audit.models.engine.rows import Row, advance, start_rows
+from audit.models.engine.static import StaticSteps
 
 _RESERVE_TOKENS = 32
 
 
 class FastPath:
-    def __init__(self, forward: Forward, device: torch.device, prefix: Tokens, *, share_prefix: bool) -> None:
+    def __init__(
+        self,
+        forward: Forward,
+        device: torch.device,
+        prefix: Tokens,
+        *,
+        share_prefix: bool,
+        static: Callable[[SlotCache, int], StaticSteps | None] = lambda *_: None,
+    ) -> None:
         """Every prompt must start with `prefix`, and be longer."""
-        self.forward, self.device = forward, device
+        self.forward, self.device, self.static = forward, device, static
         self.shared, self.share_prefix = len(prefix), share_prefix
         self.prefix: KeysValues = {}
         if prefix:
@@ -64,6 +73,7 @@ class FastPath:
     def _decode(self, cache: SlotCache, logits: Tensor, rows: list[list[Row]], decoding: Decoding) -> None:
         live = [row for own in rows for row in own]
         slots = [slot for slot, own in enumerate(rows) for _ in own]
+        static = None
         while live:
             advance(live, slots, logits, decoding)
             # Rows that have said the same so far (a sample and the greedy answer, often) go on sharing a slot.
@@ -77,8 +87,10 @@ class FastPath:
             written = len(live[0].tokens)
             if written % _RESERVE_TOKENS == 1:
                 cache.reserve(len(live), min(_RESERVE_TOKENS, decoding.most_tokens - written))
+                static = self.static(cache, len(live))
             placed = list(zip(cache.branch([slot for slot, _ in sequences]), sequences.values(), strict=True))
             slots = [slot for slot, alike in placed for _ in alike]
             leaders = [alike[0] for _, alike in sorted(placed, key=lambda pair: pair[0])]
             positions = [len(row.request.prompt) + written - 1 for row in leaders]
-            logits = self.forward(cache, [row.tokens[-1] for row in leaders], positions, None)
+            tokens = [row.tokens[-1] for row in leaders]
+            logits = static(tokens, positions) if static else self.forward(cache, tokens, positions, None)

@@ -7,7 +7,7 @@ from transformers import PreTrainedModel
 
 from audit.models.engine.attention import Forward
 from audit.models.engine.fast import FastPath
-from audit.models.engine.forward import is_exact
+from audit.models.engine.forward import input_device, is_exact
 from audit.models.engine.requests import Request
 
 
@@ -20,7 +20,7 @@ def cache_bytes_per_token(model: PreTrainedModel, opened: AbstractContextManager
     prefix, prompts, following = (5, 9), [(5, 9, 7, 3, 8, 4, 6), (5, 9, 6, 2)], [3, 7]
     try:
         with opened as forward:
-            path = FastPath(forward, model.device, prefix, share_prefix=False)
+            path = FastPath(forward, input_device(model), prefix, share_prefix=False)
             cache, _, _ = path.prefill([Request(prompt, (None,)) for prompt in prompts])
             if not cache.layers:
                 return None
@@ -30,7 +30,7 @@ def cache_bytes_per_token(model: PreTrainedModel, opened: AbstractContextManager
     except (RuntimeError, ValueError, TypeError, KeyError, IndexError, AttributeError):
         return None
     for logits, prompt, token in zip(ours, prompts, following, strict=True):
-        plain = model(input_ids=torch.tensor([[*prompt, token]], device=model.device)).logits[0, -1].float()
+        plain = model(input_ids=torch.tensor([[*prompt, token]], device=input_device(model))).logits[0, -1].float()
         tolerance = 1e-4 if is_exact(model) else 5e-2
         if not (logits - plain).norm() <= tolerance * plain.norm():
             return None

@@ -29,9 +29,14 @@ def logits_at(model: PreTrainedModel, input_ids: Tensor, read: Tensor | None, **
     return logits[0]
 
 
+def input_device(model: PreTrainedModel) -> torch.device:
+    """Where token ids go. A model whose first layer waits on disk has its inputs moved for it."""
+    return torch.device("cpu") if model.device.type == "meta" else model.device
+
+
 def is_exact(model: PreTrainedModel) -> bool:
     """Whether the model computes in fp32 or better, where batching changes a logit only in its last digits."""
-    return model.dtype.itemsize >= 4 and not torch.is_autocast_enabled(model.device.type)
+    return model.dtype.itemsize >= 4 and not torch.is_autocast_enabled(input_device(model).type)
 
 
 def right_padded(sequences: Sequence[Tokens], device: torch.device) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel, StoppingCriteriaList
 
-from audit.models.engine.forward import logits_at, right_padded, target_logprobs
+from audit.models.engine.forward import input_device, logits_at, right_padded, target_logprobs
 from audit.models.engine.requests import Decoding, Request, Result
 from audit.models.engine.rows import Row, advance, start_rows
 
@@ -37,7 +37,7 @@ def _generate(model: Any, rows: list[Row], decoding: Decoding) -> None:
     def finished(input_ids: Tensor, *_: object, **__: object) -> Tensor:
         return torch.tensor([row.finished for row in rows], device=input_ids.device)
 
-    prompts = torch.tensor([row.request.prompt for row in rows], device=model.device)
+    prompts = torch.tensor([row.request.prompt for row in rows], device=input_device(model))
     # A checkpoint's own settings (a repetition penalty, say) would otherwise be merged in.
     own_settings, model.generation_config = model.generation_config, GenerationConfig()
     try:
@@ -56,7 +56,7 @@ def _score(model: PreTrainedModel, requests: Sequence[Request]) -> list[float]:
     pairs = [(request.prompt, target) for request in requests for target in request.targets]
     if not pairs:
         return []
-    input_ids = right_padded([prompt + target for prompt, target in pairs], model.device)
+    input_ids = right_padded([prompt + target for prompt, target in pairs], input_device(model))
     read = [
         row * input_ids.shape[1] + len(prompt) - 1 + offset
         for row, (prompt, target) in enumerate(pairs)

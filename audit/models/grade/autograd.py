@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from audit.errors import AuditError
 from audit.models.engine import Tokens
 from audit.models.engine.batching import Budget, in_batches
-from audit.models.engine.forward import logits_at, right_padded
+from audit.models.engine.forward import input_device, logits_at, right_padded
 from audit.models.grade.losses import GradeInput, entropy_loss, likelihood_loss
 from audit.scoring.grade import layer_features
 
@@ -48,7 +48,7 @@ def _features(
     model: PreTrainedModel, projections: list[nn.Module], pairs: list[tuple[Tokens, Tokens]], *, with_pre: bool
 ) -> list[Tensor]:
     """[losses, powers, layers] for each (prompt, continuation). Summed losses keep each row's gradient its own."""
-    input_ids = right_padded([prompt + continuation for prompt, continuation in pairs], model.device)
+    input_ids = right_padded([prompt + continuation for prompt, continuation in pairs], input_device(model))
     prompts, continuations = (torch.tensor([len(pair[side]) for pair in pairs]) for side in (0, 1))
     starts = torch.arange(len(pairs)) * input_ids.shape[1] + prompts - 1
     read = torch.cat([start + torch.arange(int(length)) for start, length in zip(starts, continuations, strict=True)])

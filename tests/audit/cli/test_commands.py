@@ -138,3 +138,16 @@ def test_help_imports_nothing_heavy(arguments):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "typer" in imported) == (0, True)
     assert not imported & {"torch", "transformers", "pandas", "sklearn"}
+
+
+def test_a_dry_run_checks_and_estimates_but_writes_nothing(world, tmp_path):
+    result = cli(*audit_arguments(world, tmp_path / "run", dry_run=True))
+    assert (result.code, "up to 43 probes" in result.out, (tmp_path / "run").exists()) == (0, True, False)
+    weights = shutil.copytree(world.copy, tmp_path / "cut") / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-10])
+    result = cli(*audit_arguments(world, tmp_path / "run", unlearned=str(weights.parent), dry_run=True))
+    assert (result.code, "cut short" in result.err) == (2, True)
+
+
+def test_a_real_run_prints_its_estimate_first(world, tmp_path):
+    assert cli(*audit_arguments(world, tmp_path)).err.startswith("Estimate for up to 43 probes")

@@ -62,13 +62,16 @@ def test_answers_and_scores_equal_transformers_own(shape):
         assert result.logprobs == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("way", ["one by one", "in threes", "reversed", "plain path", "prefix in every slot"])
+@pytest.mark.parametrize(
+    "way", ["one by one", "in threes", "reversed", "plain path", "prefix in every slot", "static steps"]
+)
 def test_batching_and_path_change_neither_samples_nor_scores(way):
     model, requests = random_model(), mixed_requests(12)
     decoding = Decoding(40, stop_tokens=frozenset(range(1, 300, 40)))  # Long enough for the cache to be regrown.
     expected = Engine(model).run(requests, decoding)
     engine = Engine(model, batch_size={"one by one": 1, "in threes": 3}.get(way), fast=way != "plain path")
-    engine.share_prefix = way != "prefix in every slot"
+    if way in ("prefix in every slot", "static steps"):  # What a GPU runs, short of recording a graph.
+        engine.share_prefix, engine.fused, engine.static_steps = False, None, way == "static steps"
     order = -1 if way == "reversed" else 1
     assert_same_results(engine.run(requests[::order], decoding)[::order], expected)
     assert max(len(completion.tokens) for result in expected for completion in result.completions) > 33

@@ -1,6 +1,22 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
-from tests.commands import accelerate, assert_same_rows, audit_arguments, cli, launch, rows_of
+import pytest
+
+from tests.commands import (
+    accelerate,
+    assert_same_checkpoint,
+    assert_same_rows,
+    audit_arguments,
+    cli,
+    flags,
+    free_port,
+    launch,
+    rows_of,
+    torchrun,
+    unlearn_arguments,
+)
+from tests.forked import run_forked
 
 
 def shards_by_process(run):
@@ -14,3 +30,53 @@ def test_two_processes_share_an_audit_and_give_the_rows_of_one(world, calibratio
     stages = ("Asking original", "Asking damaged", "GRADE on original", "GRADE on damaged")
     assert [all(own[stage] for stage in stages) for own in shards_by_process(tmp_path / "two")] == [True, True]
     assert (done.stdout.count("Report:"), done.stderr.count("Target:")) == (1, 1)
+
+
+def test_three_processes_manage_with_empty_shares(world, tmp_path):
+    cli(*audit_arguments(world, tmp_path / "one"))
+    ended = run_forked(3, audit_arguments(world, tmp_path / "three"))
+    assert [process.code for process in ended] == [0, 0, 0]
+    assert_same_rows(rows_of(tmp_path / "three"), rows_of(tmp_path / "one"))
+    assert [own["Asking original"] for own in shards_by_process(tmp_path / "three")] == [1, 1, 0]
+    assert [bool(process.output) for process in ended] == [True, False, False]
+
+
+def test_two_machines_share_an_audit_through_one_folder(world, tmp_path):
+    cli(*audit_arguments(world, tmp_path / "one"))
+    port, arguments = free_port(), audit_arguments(world, tmp_path / "two")
+    machines = [torchrun(1, *flags(nnodes=2, node_rank=rank, master_port=port)) for rank in (0, 1)]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(launch, machines, [arguments] * 2))
+    assert_same_rows(rows_of(tmp_path / "two"), rows_of(tmp_path / "one"))
+    assert [own["Asking original"] for own in shards_by_process(tmp_path / "two")] == [1, 1]
+
+
+def test_bad_input_is_reported_once_and_leaves_nobody_waiting(world, tmp_path):
+    first, second = run_forked(2, audit_arguments(world, tmp_path, forget="missing.jsonl"))
+    assert (first.code, first.output.count("\n"), second.code, second.output) == (2, 1, 0, "")
+
+
+@pytest.mark.parametrize(("fault", "message"), [("raise", "process 1 failed: KeyError"), ("die", "ended early")])
+def test_a_process_that_fails_ends_the_job_with_its_error(world, tmp_path, fault, message):
+    first, _ = run_forked(2, audit_arguments(world, tmp_path), fault=fault)
+    assert (first.code, message in first.output) == (1, True)
+    assert not (tmp_path / "summary.json").exists()
+
+
+def test_the_others_wait_for_a_process_that_has_stalled(world, tmp_path):
+    assert [process.code for process in run_forked(2, audit_arguments(world, tmp_path), fault="stall")] == [0, 0]
+
+
+@pytest.mark.parametrize(("processes", "fsdp"), [(2, None), (3, None), (2, True), (3, True)])
+def test_ddp_and_fsdp_train_the_weights_that_one_process_does(world, tmp_path, processes, fsdp):
+    options = {"batch_size": 2, "until_forgotten": 0.8, "save_every": 2}  # With 3 processes one share is empty.
+    cli(*unlearn_arguments(world, tmp_path / "one", **options))
+    ended = run_forked(processes, unlearn_arguments(world, tmp_path / "many", fsdp=fsdp, **options))
+    assert [process.code for process in ended] == [0] * processes, ended[0].output
+    assert_same_checkpoint(tmp_path / "many", tmp_path / "one")
+
+
+def test_unlearn_runs_under_accelerate(world, tmp_path):
+    cli(*unlearn_arguments(world, tmp_path / "one", epochs=2))
+    assert launch(accelerate(2), unlearn_arguments(world, tmp_path / "two", epochs=2)).stdout.count("Saved") == 1
+    assert_same_checkpoint(tmp_path / "two", tmp_path / "one")

@@ -1,0 +1,104 @@
+"""A rough forecast of an audit's time and memory, from the models' sizes and this device's measured speed."""
+
+import time
+from dataclasses import dataclass
+
+import psutil
+import torch
+from transformers import AutoModelForCausalLM
+
+from audit.analysis import ORIGINAL
+from audit.models.checkpoint import Checkpoint
+from audit.models.engine.batching import Budget
+from audit.models.loading import Placement, causal_config
+from audit.runs.team import Team
+from audit.settings import DEFAULT_PROBES
+from audit.workflows.calibration import calibration_questions
+from audit.workflows.plan import Plan
+from audit.workflows.suite import needs_writer
+
+# The share of a large matrix product's speed that the work reaches. The CPU's is measured; the others are guesses.
+_EFFICIENCY = {"cpu": 0.5, "cuda": 0.15, "mps": 0.15}
+_QUESTION_TOKENS = 16
+_WRITER_TOKENS = 80
+_EMBEDDER_FLOPS_PER_CHARACTER = 6e6
+# About this share of probes is sampled on a checkpoint, and an answer runs to about this multiple of its limit.
+_SAMPLED, _LENGTH = 0.4, 1.5
+_LIBRARIES_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Seconds for a run from nothing, and bytes in each process."""
+
+    probes: int
+    checkpoints: int
+    processes: int
+    seconds: float
+    memory: float
+    available: float
+
+    def __str__(self) -> str:
+        minutes = self.seconds / 60
+        duration = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{max(minutes, 1):.0f} min"
+        text = (
+            f"Estimate for up to {self.probes} probes on the original and {self.checkpoints} more, from nothing: about "
+            f"{duration} in {self.processes} process(es), each with {self.memory / 1e9:.1f} GB "
+            f"of its {self.available / 1e9:.0f} GB."
+        )
+        advice = " That may not fit: try --dtype bfloat16, fewer processes, or --device-map over several GPUs."
+        return text + advice * (self.memory > self.available)
+
+
+def estimate(plan: Plan, team: Team) -> Estimate:
+    settings, sources, placement = plan.settings, plan.sources, team.host.placement
+    wanted = 0 if settings.probes.suite else settings.probes.probes or DEFAULT_PROBES
+    probes = wanted + _given(plan)
+    sizes = {name: _parameters(checkpoint) for name, checkpoint in plan.checkpoints.items()}
+    limit, samples = settings.asking.max_new_tokens, settings.asking.samples
+    prefix = len(plan.examiner.prompter.prompt(""))
+    grade = (3 * prefix + 4 * _QUESTION_TOKENS + 2 * limit) * settings.grade
+
+    def tokens(sampled: float) -> float:
+        return _QUESTION_TOKENS + _LENGTH * limit * (1 + sampled * samples) + grade
+
+    work = sum(2 * size * probes * tokens(1 if name == ORIGINAL else _SAMPLED) for name, size in sizes.items())
+    if settings.grade and not settings.calibration and not plan.calibrator.may_be_cached():
+        work += 2 * sizes[ORIGINAL] * len(calibration_questions()) * tokens(0)
+    largest = max(sizes.values())
+    if needs_writer(sources):
+        writer = _parameters(plan.toolkit.writer_checkpoint)
+        work += 2 * writer * 2 * wanted * _WRITER_TOKENS + _EMBEDDER_FLOPS_PER_CHARACTER * sources.corpus_characters
+        largest = max(largest, writer)
+
+    weights = largest * placement.dtype.itemsize
+    if placement.device.type == "cuda":
+        available = sum(torch.cuda.get_device_properties(index).total_memory for index in placement.gpus)
+        memory = weights + max(available - weights, 2**32) / 2
+    else:
+        available = psutil.virtual_memory().total // team.local_size
+        memory = 2 * weights + Budget.of([placement.device]).memory + _LIBRARIES_BYTES
+    speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * team.size
+    return Estimate(probes, len(settings.unlearned), team.size, work / speed, memory, available)
+
+
+def _given(plan: Plan) -> int:
+    sources = plan.sources
+    capped = (probes[: sources.cap(what)] for what, probes in sources.given.items() if not sources.covers(what))
+    return len({probe.id for probes in (*capped, [line.probe for line in sources.lines]) for probe in probes})
+
+
+def _parameters(checkpoint: Checkpoint) -> int:
+    with torch.device("meta"):
+        return int(AutoModelForCausalLM.from_config(causal_config(checkpoint)).num_parameters())
+
+
+def matmul_flops(placement: Placement, repeats: int = 3) -> float:
+    """The best rate of a large square product, in floating-point operations a second."""
+    size = 8192 if placement.device.type == "cuda" else 1024
+    matrix, best = torch.ones(size, size, dtype=placement.dtype, device=placement.device), float("inf")
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        best = min(best, time.perf_counter() - start)
+    return 2 * size**3 / best
