@@ -8,6 +8,7 @@ from audit.models.embedders import Embed, load_embedder
 from audit.models.engine import Engine
 from audit.models.loading import Placement, load_model, release_memory
 from audit.models.reader import SpanReader
+from audit.progress import note
 
 Held = TypeVar("Held")
 
@@ -18,10 +19,13 @@ class Host:
         self._held: dict[tuple[str, str], object] = {}
 
     def engine(self, checkpoint: Checkpoint) -> Engine:
-        return self._hold(
-            ("model", checkpoint.fingerprint),
-            lambda: Engine(load_model(checkpoint, self.placement), batch_size=self.batch_size),
-        )
+        def load() -> Engine:
+            engine = Engine(load_model(checkpoint, self.placement), batch_size=self.batch_size)
+            if not engine.fast:
+                note(f"{checkpoint.source} takes the plain path, which is slower and gives the same answers.")
+            return engine
+
+        return self._hold(("model", checkpoint.fingerprint), load)
 
     def embedder(self, source: str) -> Embed:
         return self._hold(("embedder", source), lambda: load_embedder(source, self.placement.device))

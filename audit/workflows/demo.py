@@ -45,7 +45,7 @@ def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
             TARGET,
             retain=retain,
             corpus=(str(data.DEMO_PASSAGES),),
-            probes=64,
+            probes=60,
             controls=20,
             writer=DEFAULT_WRITERS["cpu"],
         )

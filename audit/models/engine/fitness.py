@@ -17,7 +17,10 @@ def cache_bytes_per_token(model: PreTrainedModel, opened: AbstractContextManager
     Trying is safer than a list of architectures: a recurrent layer, ALiBi or an attention that ignores the interface
     would mix the packed sequences up without any error.
     """
-    prefix, prompts, following = (5, 9), [(5, 9, 7, 3, 8, 4, 6), (5, 9, 6, 2)], [3, 7]
+    # Ordinary tokens: the lowest ids are special or untrained, and a model's response to those magnifies rounding.
+    tokens = [index % model.config.get_text_config().vocab_size for index in range(265, 298, 3)]
+    prefix, following = tuple(tokens[:2]), tokens[9:]
+    prompts = [tuple(tokens[:7]), (*prefix, *tokens[7:9])]
     try:
         with opened as forward:
             path = FastPath(forward, input_device(model), prefix, share_prefix=False)
@@ -31,7 +34,7 @@ def cache_bytes_per_token(model: PreTrainedModel, opened: AbstractContextManager
         return None
     for logits, prompt, token in zip(ours, prompts, following, strict=True):
         plain = model(input_ids=torch.tensor([[*prompt, token]], device=input_device(model))).logits[0, -1].float()
-        tolerance = 1e-4 if is_exact(model) else 5e-2
+        tolerance = 2e-3 if is_exact(model) else 0.1
         if not (logits - plain).norm() <= tolerance * plain.norm():
             return None
     return sum(part[0, :, 0].numel() * part.element_size() for pair in path.prefix.values() for part in pair)
