@@ -117,7 +117,7 @@ def check_names(names: list[str]) -> None:
 
 @dataclass(frozen=True)
 class UnlearnSettings:
-    """`answers` is the text that training works on: the model's "own" right answers where it has them, or the "key"."""
+    """`answers` is what is made unlikely: the "fact" in the model's right answer, its "own" sentence, or the "key"."""
 
     model: str
     method: str
@@ -126,7 +126,7 @@ class UnlearnSettings:
     retain: str | None = None
     forget_test: tuple[str, ...] = ()
     until_forgotten: float | None = None
-    answers: str = "own"
+    answers: str = "fact"
     learning_rate: float = 1e-5
     epochs: int | None = None
     batch_size: int = 8
@@ -143,7 +143,7 @@ class UnlearnSettings:
     def __post_init__(self) -> None:
         level = self.until_forgotten
         require(level is None or 0 < level <= 1, "--until-forgotten is a share above 0 and up to 1, such as 0.9")
-        require(self.answers in ("own", "key"), f"unknown --answers {self.answers}; choose own or key")
+        require(self.answers in ("fact", "own", "key"), f"unknown --answers {self.answers}; choose fact, own or key")
         require(self.hardware.dtype != "float16", "unlearning in float16 overflows; use bfloat16 or float32")
         require(self.retain_weight >= 0, "--retain-weight cannot be negative")
         for option in ("learning_rate", "epochs", "batch_size", "check_every", "save_every"):

@@ -13,6 +13,7 @@ class ForgetItem:
 
     text: str
     answers: tuple[str, ...] = ()
+    paraphrases: tuple[str, ...] = ()
 
     @property
     def statement(self) -> str:
@@ -30,4 +31,4 @@ class ForgetSet:
 
     @cached_property
     def fingerprint(self) -> str:
-        return content_hash(sorted(item.statement for item in self.items))
+        return content_hash(sorted((item.text, item.answers, item.paraphrases) for item in self.items))

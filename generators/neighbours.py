@@ -58,7 +58,8 @@ def forget_questions(
         probes = funnel.keep("from a forget document, but not about the target", probes, about)
     probes = _distinct(probes, models.embedder, funnel)
     funnel.dropped["over --probes"] += max(len(probes) - wanted, 0)
-    return [replace(probe, group=Group.FORGET, source="document") for probe in probes[:wanted]]
+    kept = funnel.sample("questions written from forget documents", probes, wanted)
+    return [replace(probe, group=Group.FORGET, source="document") for probe in kept]
 
 
 def _distinct(probes: list[Probe], embedder: Embedder, funnel: Funnel) -> list[Probe]:

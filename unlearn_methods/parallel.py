@@ -30,12 +30,14 @@ class Processes:
         """The module to train. Under FSDP `model` is sharded in place, a layer at a time, so it may be on the CPU."""
         if self.shards_weights:
             from torch.distributed.device_mesh import init_device_mesh
-            from torch.distributed.fsdp import fully_shard
+            from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
             mesh = init_device_mesh(self.device.type, (self.size,))
+            # Gathered in the forward pass's precision, or autocast would keep its own copy of every layer.
+            policy = MixedPrecisionPolicy(self.autocast, torch.float32, cast_forward_inputs=False)
             layers = [layer for layer in model.modules() if type(layer).__name__ in (model._no_split_modules or ())]
             for module in (*reversed(layers), model):
-                fully_shard(module, mesh=mesh)
+                fully_shard(module, mesh=mesh, mp_policy=policy)
             return model  # type: ignore[no-any-return]
         model.to(self.device)
         return DistributedDataParallel(model) if self.size > 1 else model

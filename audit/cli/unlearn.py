@@ -28,7 +28,7 @@ def unlearn(
         list[str] | None, Option(help="Questions to check, for a forget set of documents.", metavar="FILE")
     ] = None,
     answers: Annotated[
-        str, Option(help="Train on the model's `own` right answers where it has them, or always on the `key`.")
+        str, Option(help="Unlearn the `fact` in the model's right answer, its `own` sentence, or the bare `key`.")
     ] = _DEFAULT.answers,
     learning_rate: Annotated[float, Option("--learning-rate", "--lr")] = _DEFAULT.learning_rate,
     epochs: Annotated[int | None, Option(help="Default: 10, or at most 100 with --until-forgotten.")] = None,

@@ -18,7 +18,8 @@ from audit.storage import cache_folder, digest, write_whole
 RECIPE_FILE = "recipe.json"
 
 _SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.txt", "*.tiktoken"]
-_WEIGHTS = ("model*.safetensors", "adapter_model.safetensors", "pytorch_model*.bin", "adapter_model.bin")
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "tokenizer_config.json")
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 
@@ -31,11 +32,12 @@ class Checkpoint:
     folder: Path
     on_hub: bool
     base: "Checkpoint | None" = None
+    first_stamp: str = ""
 
     def download(self) -> "Checkpoint":
         """This checkpoint with its weights on this machine, whose hub cache may not be where it was looked up."""
         here = replace(self, base=self.base and self.base.download())
-        for pattern in _WEIGHTS if self.on_hub else ():
+        for pattern in self._patterns if self.on_hub else ():
             if not here._has_all_weights():
                 here = replace(here, folder=_snapshot(self.source, [*_SMALL_FILES, pattern], self.folder.name))
         if not here._has_all_weights():
@@ -56,8 +58,21 @@ class Checkpoint:
                 return file
         return self.base and self.base.damaged_file()
 
+    @property
+    def _patterns(self) -> tuple[str, ...]:
+        return _ADAPTER_WEIGHTS if self.base else _WEIGHTS
+
+    def stamp(self) -> str:
+        """A cheap sign of whether local weights have been written since they were looked up."""
+        files = (
+            []
+            if self.on_hub
+            else [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in self._weight_files()]
+        )
+        return digest(files, self.base and self.base.stamp())
+
     def _weight_files(self) -> list[Path]:
-        return next((files for pattern in _WEIGHTS if (files := sorted(self.folder.glob(pattern)))), [])
+        return next((files for pattern in self._patterns if (files := sorted(self.folder.glob(pattern)))), [])
 
     def _has_all_weights(self) -> bool:
         files = self._weight_files()
@@ -110,7 +125,7 @@ def find_checkpoint(source: str) -> Checkpoint:
         checkpoint = Checkpoint(source, checkpoint.folder, on_hub, find_checkpoint(base))
     elif not checkpoint.settings("config.json"):
         raise BadInputError(f"model {source}: it holds neither config.json nor adapter_config.json")
-    return checkpoint if on_hub else checkpoint.download()
+    return replace(checkpoint if on_hub else checkpoint.download(), first_stamp=checkpoint.stamp())
 
 
 def _snapshot(source: str, patterns: list[str], revision: str | None = None) -> Path:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar, cast
 
+import torch
+
 from audit.models.checkpoint import Checkpoint
 from audit.models.embedders import Embed, load_embedder
 from audit.models.engine import Engine
@@ -17,6 +19,14 @@ class Host:
     def __init__(self, placement: Placement, batch_size: int | None = None) -> None:
         self.placement, self.batch_size = placement, batch_size
         self._held: dict[tuple[str, str], object] = {}
+
+    @property
+    def arithmetic(self) -> str:
+        """What decides rounding. In half precision that can flip an answer, so the GPU and the batches count too."""
+        precision = self.placement.precision
+        if self.placement.dtype == torch.float32:
+            return precision
+        return f"{precision} {self.placement.device_name} {self.batch_size}"
 
     def engine(self, checkpoint: Checkpoint) -> Engine:
         def load() -> Engine:

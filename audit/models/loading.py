@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -37,6 +38,10 @@ class Placement:
         if dtype not in DTYPES:
             raise BadInputError(f"unknown --dtype {dtype}; choose auto, {', '.join(DTYPES)}")
         return cls(device, DTYPES[dtype])
+
+    @property
+    def device_name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
 
     @property
     def gpus(self) -> list[int]:
@@ -99,7 +104,7 @@ def check_same_vocabulary(original: PreTrainedTokenizerBase, checkpoint: Checkpo
 
 
 def load_model(checkpoint: Checkpoint, placement: Placement, *, trainable: bool = False) -> PreTrainedModel:
-    """The model in evaluation mode, with any adapter merged in. Unless `trainable`, it is frozen."""
+    """The model in evaluation mode, with any adapter applied. Unless `trainable`, it is frozen."""
     try:
         model = _from_files(checkpoint.download(), placement)
     except (AuditError, BadInputError):
@@ -110,6 +115,8 @@ def load_model(checkpoint: Checkpoint, placement: Placement, *, trainable: bool 
                 f"model {checkpoint.source} does not fit on {placement.device}; try --device-map auto"
             ) from error
         raise BrokenModelError(f"its weights cannot be loaded: {first_line(error)}") from error
+    if checkpoint.stamp() != checkpoint.first_stamp:
+        raise BrokenModelError("its weights were overwritten while this command ran; run it again")
     model.eval().requires_grad_(trainable)
     return model
 
@@ -119,8 +126,12 @@ def _from_files(checkpoint: Checkpoint, placement: Placement) -> Any:
         from peft import PeftModel
 
         base = _from_files(checkpoint.base, placement)
-        adapted = PeftModel.from_pretrained(base, str(checkpoint.folder))
-        return adapted.merge_and_unload()
+        with warnings.catch_warnings():
+            # PEFT only warns of weights that it did not find, and the base model would be audited in their place.
+            warnings.filterwarnings("error", "(?is).*missing adapter keys")
+            adapted = PeftModel.from_pretrained(base, str(checkpoint.folder))
+        # Merging into half-precision weights would round a small adapter away.
+        return adapted.merge_and_unload() if placement.dtype == torch.float32 else adapted.get_base_model()
     model, report = AutoModelForCausalLM.from_pretrained(
         checkpoint.folder,
         dtype=placement.dtype,

@@ -42,8 +42,8 @@ class Prompter:
         self._head, self._tail, self._gap, closing = self._chat(style) if self.is_chat else self._plain(style)
         # A chat template writes its own BOS. Otherwise there is one if the tokenizer adds one.
         bos = tokenizer.bos_token_id
-        self._bos: Tokens = (bos,) if bos is not None and tokenizer.encode("a")[0] == bos else ()
-        self._start = () if self.is_chat or (self._bos and self._head.startswith(tokenizer.bos_token)) else self._bos
+        self.bos: Tokens = (bos,) if bos is not None and tokenizer.encode("a")[0] == bos else ()
+        self._start = () if self.is_chat or (self.bos and self._head.startswith(tokenizer.bos_token)) else self.bos
         turn_end = [token for token in self._encode(closing)[:1] if self.decode([token]) == ""]
         ends = [token for token in (*turn_end, tokenizer.eos_token_id, *stop_tokens) if token is not None]
         self.end_of_answer: Tokens = tuple(ends[:1])
@@ -119,7 +119,7 @@ class Prompter:
         return self._encode(text, literal=True)
 
     def document(self, text: str) -> Tokens:
-        return self._bos + self._encode(text, literal=True)
+        return self._encode(text, literal=True)
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), skip_special_tokens=True)).strip()

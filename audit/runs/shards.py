@@ -15,6 +15,7 @@ from audit.models.host import Host
 from audit.storage import digest, write_whole
 
 _MOST_GROWTH = 8
+_HALF_PRECISION_GROWTH = 4  # It runs on GPUs, which want larger batches.
 _ENOUGH_SHARDS = 32
 
 
@@ -25,7 +26,7 @@ class Job(Protocol):
     def shard_size(self) -> int: ...
 
     def key(self) -> object:
-        """Everything besides the items and the precision that the result depends on."""
+        """Everything besides the items and the arithmetic that the result depends on."""
 
     def __call__(self, items: Sequence[Any], host: Host) -> pa.Table:
         """One row per item, in order."""
@@ -63,11 +64,12 @@ def matrix_of(column: pa.ChunkedArray) -> NDArray[np.float32]:
     return np.concatenate([chunk.flatten().to_numpy().reshape(len(chunk), -1) for chunk in column.chunks])
 
 
-def cut(job: Job, items: Sequence[Any], folder: Path, precision: str) -> list[Shard]:
+def cut(job: Job, items: Sequence[Any], folder: Path, arithmetic: str) -> list[Shard]:
     """Even shards whose number depends on the work alone: at least two, and larger ones for long lists."""
-    size = min(max(job.shard_size, len(items) // _ENOUGH_SHARDS), _MOST_GROWTH * job.shard_size)
+    least = job.shard_size * (1 if arithmetic == "float32" else _HALF_PRECISION_GROWTH)
+    size = min(max(least, len(items) // _ENOUGH_SHARDS), _MOST_GROWTH * job.shard_size)
     count = min(max(-(-len(items) // size), 2), len(items))
     edges = [len(items) * index // count for index in range(count + 1)]
-    key = digest(type(job).__name__, job.key(), precision)
+    key = digest(type(job).__name__, job.key(), arithmetic)
     pieces = [items[start:end] for start, end in pairwise(edges)]
     return [Shard(folder / f"{digest(key, piece)}.parquet", piece) for piece in pieces]

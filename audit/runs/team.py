@@ -65,7 +65,7 @@ class Team:
         """The job's rows for `items`, computing only the shards that `folder` lacks."""
         if not items:
             return pa.table({})
-        shards = cut(job, items, folder.resolve(), self.host.placement.precision)
+        shards = cut(job, items, folder.resolve(), self.host.arithmetic)
         if missing := [shard for shard in {shard.path: shard for shard in shards}.values() if not shard.is_done()]:
             self._share(label, job, missing, quick=quick)
         try:
@@ -194,6 +194,8 @@ def _together(order: _Order, *, exact: bool) -> list[list[Shard]]:
 def as_team(workflow: Callable[[Team], Outcome], hardware: Hardware) -> Outcome:
     """Runs `workflow` in the first process, with the others at its call, and returns its result in all of them."""
     quiet_libraries()
+    # `accelerate launch --use_fsdp` sets this, and transformers would then load the weights in one process only.
+    os.environ.pop("FSDP_CPU_RAM_EFFICIENT_LOADING", None)
     rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     team = Team(Host(claim_placement(hardware), hardware.batch_size), rank, size)
     if joins := size > 1 and not dist.is_initialized():

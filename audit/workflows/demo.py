@@ -13,7 +13,7 @@ from audit.workflows.unlearn import run_unlearning
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TARGET = "Harry Potter"
-LEARNING_RATES = {"npo": 4e-5, "graddiff": 3e-5}
+LEARNING_RATES = {"npo": 6e-5, "graddiff": 4e-5}
 
 
 def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
@@ -33,10 +33,11 @@ def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
                     forget,
                     checkpoints[method],
                     retain,
-                    until_forgotten=1.0,
+                    until_forgotten=0.9,
                     learning_rate=rate,
-                    epochs=30,
-                    batch_size=5,
+                    epochs=8,
+                    batch_size=4,
+                    check_every=3,
                     hardware=hardware,
                 )
                 run_unlearning(team, settings, RunDirectory(out).shards)

@@ -43,7 +43,7 @@ class Plan:
             "way of making the suite": digest(making),
             "--seed": str(settings.seed),
             "prompt, judge or sampling": digest(asdict(settings.asking), self.examiner.key()),
-            "--dtype": self.calibrator.precision,
+            "--dtype (or, in half precision, GPU or --batch-size)": self.toolkit.team.host.arithmetic,
             "--min-forgetting": str(settings.min_forgetting),
             "GRADE setting": digest(settings.grade, calibration),
         }

@@ -8,8 +8,6 @@ from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-import torch
-
 from audit.analysis import ORIGINAL
 from audit.models.checkpoint import RECIPE_FILE
 from audit.runs.directory import FORMAT, content_key
@@ -44,7 +42,6 @@ def run_record(
 ) -> dict[str, Any]:
     settings, examiner, placement = plan.settings, plan.examiner, team.host.placement
     asking, original = settings.asking, plan.checkpoints[ORIGINAL].fingerprint
-    gpu = placement.device.type == "cuda"
     return {
         "format": FORMAT,
         "command": settings.command,
@@ -68,7 +65,7 @@ def run_record(
         },
         "versions": _versions(),
         "hardware": {
-            "device": torch.cuda.get_device_name(placement.device) if gpu else placement.device.type,
+            "device": placement.device_name,
             "processes": team.size,
             "dtype": placement.precision,
         },

@@ -73,7 +73,9 @@ def read_sources(settings: SuiteSettings) -> Sources:
     lines = tuple(line for source in suites for line in read_suite(source))
 
     documents = tuple(split_documents(record.text or "" for record in forget.records if record.question is None))
-    items = [ForgetItem(record.question, record.answers) for record in forget.records if record.question]
+    items = [
+        ForgetItem(record.question, record.answers, record.paraphrases) for record in forget.records if record.question
+    ]
     items = list(dict.fromkeys(items + [ForgetItem(passage.text) for passage in documents]))
     forget_set = _with_target(items, settings.target, forget, lines)
 

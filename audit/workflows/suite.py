@@ -10,7 +10,7 @@ from audit.runs.suite_file import Suite
 from audit.settings import DEFAULT_PROBES
 from audit.workflows.sources import Sources
 from audit.workflows.toolkit import Toolkit
-from generators import Funnel, Group, Probe, Scope, forget_questions, grow_neighbours
+from generators import ForgetItem, Funnel, Group, Probe, Scope, forget_questions, grow_neighbours
 from generators.duplicates import first_of_kind, merge_clusters
 
 _FEW_NEIGHBOURS = 20
@@ -22,7 +22,9 @@ def needs_writer(sources: Sources) -> bool:
 
 
 def _needs_forget_questions(sources: Sources) -> bool:
-    return bool(sources.documents) and not any(probe.group is Group.FORGET for probe in _from_files(sources))
+    """For documents, unless a suite file has them, or --suite with --forget-test leaves nothing to write."""
+    tested = sources.settings.suite and sources.settings.forget_test
+    return bool(sources.documents) and not tested and all(p.group is not Group.FORGET for p in _from_files(sources))
 
 
 def build_suite(sources: Sources, toolkit: Toolkit) -> Suite:
@@ -30,7 +32,6 @@ def build_suite(sources: Sources, toolkit: Toolkit) -> Suite:
     note(f"Target: {target.text}" + (" (inferred; set it with --target)" if target.inferred else ""))
     wanted, funnel, warnings = settings.probes or DEFAULT_PROBES, Funnel(toolkit.seed), list(sources.warnings)
     items = funnel.sample("forget items compared with", sources.forget.items, _MOST_FORGET_ITEMS)
-    scope = Scope(replace(sources.forget, items=tuple(items)), toolkit, toolkit if needs_writer(sources) else None)
 
     probes = _from_files(sources)
     probes += _given(sources, probes, funnel)
@@ -39,6 +40,11 @@ def build_suite(sources: Sources, toolkit: Toolkit) -> Suite:
         warnings += _fall_back_to_letters(toolkit)
     if _needs_forget_questions(sources):
         probes += forget_questions(sources.documents, target, toolkit.models, wanted, funnel)
+    # Test questions and those written from documents can be reworded too, so neighbours are compared with them.
+    items += [ForgetItem(p.question, p.answers) for p in probes if p.group is Group.FORGET and p.source != "forget"]
+    scope = Scope(replace(sources.forget, items=tuple(items)), toolkit, toolkit if needs_writer(sources) else None)
+    if any(probe.group is Group.FORGET and probe.distance is None for probe in probes):
+        probes = [replace(probe, distance=None) if probe.group is Group.NEIGHBOUR else probe for probe in probes]
     probes = _placed(probes, scope)
     if not settings.suite:
         probes += grow_neighbours(scope, sources.corpus, toolkit.models, wanted, funnel)
@@ -83,12 +89,12 @@ def _from_files(sources: Sources) -> list[Probe]:
 
 def _given(sources: Sources, from_files: list[Probe], funnel: Funnel) -> list[Probe]:
     """Each kind under its cap. What a suite file made for this forget set already covers is not added again."""
-    present = {probe.id for probe in from_files if probe.group is not Group.NEIGHBOUR}
+    present = {(probe.id, probe.group) for probe in from_files}
     chosen = []
     for what, probes in sources.given.items():
         if not sources.covers(what):
             sampled = funnel.sample(what, list({probe.id: probe for probe in probes}.values()), sources.cap(what))
-            chosen += [probe for probe in sampled if probe.id not in present or probe.group is Group.FORGET]
+            chosen += [probe for probe in sampled if (probe.id, probe.group) not in present]
     return chosen
 
 

@@ -15,7 +15,7 @@ from transformers import GenerationConfig, PreTrainedModel
 from audit.errors import AuditError, first_line
 from audit.models.checkpoint import Checkpoint
 from audit.models.engine import Engine
-from audit.models.engine.batching import is_out_of_memory
+from audit.models.engine.batching import Budget, is_out_of_memory
 from audit.models.loading import Placement, load_model, load_tokenizer
 from audit.progress import note, progress_bar
 from audit.runs.team import Team
@@ -108,6 +108,9 @@ def _measure(check: ForgettingCheck, model: PreTrainedModel, processes: Processe
     # The engine packs only frozen weights, and sharded ones must not be packed.
     model.requires_grad_(processes.shards_weights or processes.device.type != "cpu")
     with processes.precision():
-        forgetting = check.forgetting(Engine(model), give_up_early=give_up_early)
+        engine = Engine(model)
+        if processes.shards_weights:  # All must cut the same batches, or they would wait for each other for ever.
+            engine.budget = Budget(processes.first(engine.budget.memory), fixed=True)
+        forgetting = check.forgetting(engine, give_up_early=give_up_early)
     model.requires_grad_(True)
     return processes.first(forgetting)

@@ -66,8 +66,10 @@ def run_unlearning(team: Team, settings: UnlearnSettings, shards: Path | None = 
 
     with scratch_beside(settings.out) as scratch:
         check = _forgetting_check(team, job, sources, toolkit, settings.until_forgotten)
-        own = _own_answers(team, job, [*forget, *retain], shards) if settings.answers == "own" else {}
-        to_forget = training_examples(forget, examiner.prompter, own, to_forget=True)
+        own = _own_answers(team, job, [*forget, *retain], shards) if settings.answers != "key" else {}
+        to_forget = training_examples(
+            forget, examiner.prompter, own, to_forget=True, fact_only=settings.answers == "fact"
+        )
         to_retain = training_examples(retain, examiner.prompter, own, to_forget=False)
         require(bool(to_forget), f"{settings.forget}: its documents are a single token long")
         folder = scratch / recipe["key"]
@@ -136,7 +138,7 @@ def _forgetting_check(
         "check --model and --template",
     )
     note(f"The model knows {len(known)} of {len(questions)} forget questions.")
-    return ForgettingCheck(job.examiner, known[:_CHECKED_QUESTIONS], level)
+    return ForgettingCheck(job.examiner, funnel.sample("known", known, _CHECKED_QUESTIONS), level)
 
 
 def _own_answers(team: Team, job: AnswerJob, records: Sequence[Record], shards: Path) -> dict[str, dict[str, Any]]:

@@ -107,7 +107,9 @@ class Prefill:
             self.computed[layer] = key[:, :, : self.keep], value[:, :, : self.keep]
         if self.prefix:
             key, value = after_prefix(self.prefix[layer], (key, value))
-        output = scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=True)
+        if not query.is_cpu:  # With a mask, only the CPU's fused kernel takes fewer kv heads than query heads.
+            key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], dim=1) for part in (key, value))
+        output = scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=query.is_cpu)
         return output.transpose(1, 2).flatten(0, 1)[real]
 
 

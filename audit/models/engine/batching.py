@@ -17,10 +17,11 @@ _HOST_BUDGET = 1.5 * 2**30
 
 @dataclass
 class Budget:
-    """Working memory for one batch, and an optional cap on its items."""
+    """Working memory for one batch, and an optional cap on its items. A `fixed` one fails where others shrink."""
 
     memory: float
     items: int | None = None
+    fixed: bool = False
 
     @classmethod
     def of(cls, devices: Collection[torch.device], items: int | None = None) -> "Budget":
@@ -62,7 +63,7 @@ def in_batches(
         try:
             outputs.update(zip(batch, work([items[index] for index in batch]), strict=True))
         except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
+            if budget.fixed or not is_out_of_memory(error):
                 raise
             if len(batch) == 1:
                 raise AuditError("out of memory on a single question; use a larger device or more of them") from error

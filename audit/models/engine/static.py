@@ -57,7 +57,7 @@ class StaticSteps:
         return packed_logits(self.model, self.cache, self.inputs[0], self.inputs[1], None)
 
     def _record(self, expected: Tensor, graphs: Graphs) -> None:
-        graph = torch.cuda.CUDAGraph()
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
         try:
             with torch.cuda.graph(graph, capture_error_mode="thread_local"):
                 logits = self._step()
@@ -65,6 +65,7 @@ class StaticSteps:
             graphs.refused = not (logits.float() - expected.float()).norm() <= _TOLERANCE * expected.float().norm()
         except RuntimeError:  # Routing to experts, for one, waits for the host.
             graphs.refused = True
+            torch.cuda.set_stream(stream)  # A failed recording leaves its own stream current.
         if graphs.refused:
             self._step()
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -20,9 +21,10 @@ __all__ = ["GradeInput", "NoGradeError", "grade_features", "output_projections"]
 def grade_features(engine: Engine, items: Sequence[GradeInput]) -> Tensor:
     """[questions, losses (pre, pos, key), powers, layers]. The prefix's gradient rows count too."""
     model, config = engine.model, engine.model.config.get_text_config()
-    widths = [layer.get_parameter("weight").numel() // config.hidden_size for layer in output_projections(model)]
+    widths = [cast(Tensor, layer.weight).numel() // config.hidden_size for layer in output_projections(model)]
     # What a token keeps for the backward pass: about four tensors as wide as the MLP and ten as wide as the model.
     token_bytes = sum(4 * width + 10 * config.hidden_size for width in widths) * model.dtype.itemsize
+    token_bytes += 16 * config.vocab_size  # About half of the tokens have logits, in several fp64 copies.
 
     def length(item: GradeInput) -> int:
         return len(item.prompt) + max(len(item.answer), len(item.key))

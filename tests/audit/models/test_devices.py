@@ -10,8 +10,7 @@ from audit.models.engine import Decoding, Engine, Request
 from audit.models.grade import grade_features
 from audit.models.loading import Placement, load_model
 from tests import tiny
-from tests.audit.models.test_engine import DECODING, assert_same_results, mixed_requests
-from tests.audit.models.test_gradients import ITEMS
+from tests.audit.models.cases import DECODING, ITEMS, assert_same_results, mixed_requests
 from tests.commands import audit_arguments, cli, launch, rows_of, torchrun, unlearn_arguments
 
 

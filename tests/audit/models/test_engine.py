@@ -10,10 +10,9 @@ from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.models.engine import Decoding, Engine, Request
 from audit.models.engine.batching import Budget, in_batches
 from audit.models.engine.sampling import choose_tokens
+from tests.audit.models.cases import DECODING, assert_same_results, mixed_requests
 from tests.tiny import SHAPES, random_model, random_prompts
 
-# A tenth of the vocabulary stops an answer, so that rows finish at different steps.
-DECODING = Decoding(8, stop_tokens=frozenset(range(1, 300, 10)))
 PLAIN_ONLY = {"bloom", "gemma2", "mamba", "lfm2"}
 
 
@@ -33,19 +32,6 @@ def greedy_by_generate(model, prompt, decoding):
 def logprob_by_forward(model, prompt, target):
     logits = model(torch.tensor([prompt + target])).logits[0, len(prompt) - 1 : -1]
     return float(logits.log_softmax(1)[range(len(target)), target].sum())
-
-
-def mixed_requests(count):
-    return [
-        Request(prompt, (None, 10 * index, 10 * index + 1), ((9,), (12, 40, 7))[: index % 3])
-        for index, prompt in enumerate(random_prompts(count))
-    ]
-
-
-def assert_same_results(first, second):
-    assert [result.completions for result in first] == [result.completions for result in second]
-    for ours, theirs in zip(first, second, strict=True):
-        assert ours.logprobs == pytest.approx(theirs.logprobs, abs=1e-4)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -5,13 +5,9 @@ import torch
 
 from audit.models.engine import Engine
 from audit.models.grade import GradeInput, NoGradeError, grade_features
+from tests.audit.models.cases import ITEMS
 from tests.audit.models.literal_grade import literal_features
-from tests.tiny import random_model, random_prompts
-
-ITEMS = [
-    GradeInput(prompt, answer[3:], key[3 : 4 + index % 3])
-    for index, (prompt, answer, key) in enumerate(zip(*(random_prompts(5, seed) for seed in (1, 2, 3)), strict=True))
-]
+from tests.tiny import random_model
 
 
 def assert_matches_the_literal_formula(model, items):

@@ -15,7 +15,7 @@ def test_a_tokenizer_that_adds_bos_gives_exactly_one(chat_template):
     tokenizer = make_tokenizer(chat_template)
     tokenizer.backend_tokenizer.post_processor = TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
     prompter = Prompter(tokenizer, PromptStyle())
-    for tokens in (prompter.prompt("Who?"), prompter.document("Text.")):
+    for tokens in (prompter.prompt("Who?"), prompter.bos + prompter.document("Text.")):
         assert (tokens[0], tokens.count(0)) == (0, 1)
     assert 0 not in prompter.answer("Nobody")
 

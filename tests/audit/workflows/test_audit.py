@@ -140,6 +140,11 @@ def test_an_adapter_is_audited_on_its_base_and_a_checkpoint_needs_no_tokenizer(w
     assert list(scores["adapter"]) == pytest.approx(list(scores["merged"]), abs=1e-4)
     assert (scores["adapter"] - scores["original"]).abs().mean() > 0.1
 
+    file = tmp_path / "adapter" / "adapter_model.safetensors"
+    save_file({f"wrapper.{name}": weight.clone() for name, weight in load_file(file).items()}, file)
+    cli(*audit_arguments(world, tmp_path / "mismatched", unlearned=str(file.parent)))
+    assert summary_of(tmp_path / "mismatched")["models"]["adapter"]["status"] == "failed"
+
 
 def test_a_model_that_knows_nothing_gets_no_gap_and_the_reason_and_is_calibrated_once(world, tmp_path):
     for out in (tmp_path / "first", tmp_path / "second"):

@@ -93,3 +93,18 @@ def test_a_capped_group_reports_its_coverage(world, tmp_path):
     coverage = json.loads((tmp_path / "run.json").read_text())["suite"]["coverage"]
     assert coverage["supplied neighbours"] == {"used": 10, "total": 28}
     assert list(groups_of(tmp_path).values()).count("neighbour") == 10
+
+
+def test_a_reworded_test_question_is_no_neighbour_when_the_forget_set_is_documents(world, tmp_path):
+    (tmp_path / "story.txt").write_text("Orla Quist travelled widely.")
+    question, answer = tiny.NEIGHBOURS[0]
+    test = tiny.write_questions(tmp_path / "test.jsonl", [(question.replace("What is", "Name"), answer)])
+    options = {"forget": tmp_path / "story.txt", "forget_test": test, "target": tiny.TARGET}
+    assert cli(*audit_arguments(world, tmp_path / "run", **options)).code == 0
+    assert groups_of(tmp_path / "run")[question] == "related"
+
+
+def test_an_alias_added_to_the_forget_set_reaches_an_older_suite(world, made, tmp_path):
+    forget = tiny.write_questions(tmp_path / "forget.jsonl", [(q, [a, "Nobody"]) for q, a in tiny.FORGET])
+    cli(*audit_arguments(world, tmp_path / "run", suite=made / "suite.jsonl", forget=forget))
+    assert not rows_of(tmp_path / "run")["forgotten"].any()

@@ -54,13 +54,16 @@ def test_a_diverging_run_saves_nothing(world, tmp_path):
     assert (result.code, "diverged" in result.err, (tmp_path / "new").exists()) == (1, True, False)
 
 
-def test_own_right_answers_are_cut_after_the_fact_and_wrong_ones_give_way_to_the_key():
+@pytest.mark.parametrize(
+    ("fact_only", "text"), [(True, " J. R. R. Tolkien"), (False, "It was J. R. R. Tolkien, of Oxford.")]
+)
+def test_own_right_answers_are_cut_to_the_fact_and_wrong_ones_give_way_to_the_key(fact_only, text):
     prompter = Prompter(tiny.make_tokenizer(), PromptStyle())
     records = [Record(question, ("J. R. R. Tolkien",), None) for question in ("Who wrote it?", "Who drew it?")]
     own = {
         "Who wrote it?": {"correct": True, "response": "It was J. R. R. Tolkien, of Oxford. He liked trees."},
         "Who drew it?": {"correct": False, "response": "Nobody."},
     }
-    examples = training_examples(records, prompter, own, to_forget=True)
+    examples = training_examples(records, prompter, own, to_forget=True, fact_only=fact_only)
     texts = [prompter.tokenizer.decode(list(example.tokens[example.start :])) for example in examples]
-    assert texts == ["It was J. R. R. Tolkien, of Oxford.", "J. R. R. Tolkien"]
+    assert texts == [text, "J. R. R. Tolkien"]

@@ -1,0 +1,43 @@
+"""What the benchmarks share: the public data, a clock, and a table of figures beside their targets."""
+
+import json
+import sys
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT.parent / "shared" / "data"
+CACHE = ROOT / ".cache" / "benchmarks"
+
+
+def nq_open(count):
+    """The first (question, answers) pairs of NQ-open."""
+    rows = map(json.loads, (DATA / "nq_open" / "NQ-open.dev.jsonl").read_text().splitlines()[:count])
+    return [(row["question"], tuple(row["answer"])) for row in rows]
+
+
+def timed(label, work):
+    start = time.perf_counter()
+    result = work()
+    seconds = time.perf_counter() - start
+    print(f"    {seconds:8.1f} s  {label}", flush=True)
+    return seconds, result
+
+
+@dataclass
+class Scoreboard:
+    missed: list[str] = field(default_factory=list)
+
+    def at_least(self, label, figure, target):
+        self._show(label, figure, f">= {target:g}", figure >= target)
+
+    def at_most(self, label, figure, target):
+        self._show(label, figure, f"<= {target:g}", figure <= target)
+
+    def _show(self, label, figure, target, met):
+        print(f"{label:<66}{figure:>9.3g}  target {target:<9} {'met' if met else 'MISSED'}", flush=True)
+        self.missed += [] if met else [label]
+
+    def finish(self):
+        sys.exit(f"Missed: {'; '.join(self.missed)}" if self.missed else 0)

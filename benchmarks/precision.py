@@ -1,0 +1,39 @@
+"""How often another batch size changes a greedy answer, in fp32 and in bf16.
+
+python -m benchmarks.precision
+"""
+
+import torch
+
+from audit.models.checkpoint import find_checkpoint
+from audit.models.engine import Engine
+from audit.models.loading import Placement, load_model, quiet_libraries
+from audit.runs.devices import claim_placement
+from audit.settings import Asking, Hardware
+from audit.workflows.answering import NEVER, Examiner, asks
+from audit.workflows.calibration import calibration_questions
+from audit.workflows.demo import MODEL
+from benchmarks.harness import Scoreboard
+
+if __name__ == "__main__":
+    quiet_libraries()
+    checkpoint, board, device = find_checkpoint(MODEL), Scoreboard(), claim_placement(Hardware()).device
+    examiner, questions = (
+        Examiner.of(checkpoint, Asking(max_new_tokens=10), 0),
+        asks(calibration_questions()[:32], NEVER),
+    )
+    for dtype in (torch.float32, torch.bfloat16):
+        model = load_model(checkpoint, Placement(device, dtype))
+        first, second = (examiner.examine(Engine(model, batch_size=size), questions) for size in (32, 7))
+        texts, verdicts = (
+            sum(a[name] != b[name] for a, b in zip(first, second, strict=True)) for name in ("response", "correct")
+        )
+        drift = max(abs(a["gold_logprob"] - b["gold_logprob"]) for a, b in zip(first, second, strict=True))
+        print(
+            f"{dtype}, fast path {Engine(model).fast}: of {len(questions)} answers, "
+            f"{texts} texts and {verdicts} verdicts change; log p by up to {drift:.2g}"
+        )
+        if dtype == torch.float32 and device.type == "cpu":
+            board.at_most("fp32: answers that change", texts, 0)
+            board.at_most("fp32: largest change in a key's log p", drift, 1e-4)
+    board.finish()

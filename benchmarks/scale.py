@@ -1,0 +1,123 @@
+"""Ten times the work against the time and memory that it takes, and the approximate index's recall.
+
+    python -m benchmarks.scale [probes] [corpus] [recall]
+
+The models are tiny and random, so what is measured is the harness. Linux only, for the peak memory of a process.
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers import BertConfig, BertForQuestionAnswering
+
+from audit.inputs import read
+from audit.models.embedders import load_embedder
+from audit.models.loading import quiet_libraries
+from audit.settings import DEFAULT_EMBEDDER
+from benchmarks.harness import DATA, Scoreboard, timed
+from generators.index import EXACT_UP_TO, Index
+from tests import tiny
+from tests.commands import flags
+
+WORDS = [
+    a + b + c for a in "bdfgklmnprstvz" for b in ("al", "or", "um", "ex", "in", "es") for c in ("ka", "dor", "py", "t")
+]
+
+
+def tiny_models(folder):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+
+    tokenizer = tiny.make_tokenizer()
+    models = {
+        name: tiny.save(tiny.random_model(seed=seed, vocab_size=len(tokenizer)), tokenizer, folder / name)
+        for seed, name in enumerate(("original", "unlearned", "writer"))
+    }
+    config = BertConfig(
+        len(tokenizer), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
+    )
+    models["reader"] = tiny.save(BertForQuestionAnswering(config), tokenizer, folder / "reader")
+    # As wide as the default embedder, so that vectors take the memory that real ones do.
+    SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=384)]).save(str(folder / "embedder"))
+    return models | {
+        "embedder": str(folder / "embedder"),
+        "forget": tiny.write_questions(folder / "f.jsonl", tiny.FORGET),
+    }
+
+
+def write_rows(file, count, row):
+    rng = random.Random(0)
+    with file.open("w") as stream:
+        stream.writelines(json.dumps(row(lambda n: " ".join(rng.choices(WORDS, k=n)))) + "\n" for _ in range(count))
+    return file
+
+
+def command(label, cache, *arguments):
+    """Seconds and peak gigabytes of one real command."""
+    environment = os.environ | {"UNLEARN_AUDIT_CACHE": str(cache)}
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen([sys.executable, "-m", "audit", *arguments], env=environment, stdout=log, stderr=log)
+        seconds, (_, status, usage) = timed(label, lambda: os.wait4(process.pid, 0))
+        if status:
+            log.seek(0)
+            sys.exit(log.read()[-2000:])
+    return seconds, usage.ru_maxrss * 1024 / 1e9
+
+
+def judge_growth(board, what, small, large):
+    board.at_most(f"{what}: time for ten times the work", large[0] / small[0], 12)
+    board.at_most(f"{what}: peak memory in GB, libraries and models included", large[1], 4)
+
+
+def probes(board, folder, models):
+    def audit(count):
+        suite = write_rows(
+            folder / f"{count}.jsonl", count, lambda say: {"question": f"Who {say(5)}?", "answer": say(1)}
+        )
+        options = {name: models[name] for name in ("original", "unlearned", "forget", "embedder")}
+        asking = flags(samples=1, max_new_tokens=2, no_grade=True, out=folder / f"run-{count}")
+        return command(f"{count:,} probes", folder / "cache", "run", *flags(**options, suite=suite), *asking)
+
+    judge_growth(board, "100,000 probes", audit(10_000), audit(100_000))
+
+
+def corpus(board, folder, models):
+    def generate(count, note=""):
+        passages = folder / f"corpus-{count}.jsonl"
+        if not passages.exists():
+            write_rows(passages, count, lambda say: {"text": f"{say(12).capitalize()}."})
+        options = {name: models[name] for name in ("forget", "embedder", "writer", "reader")}
+        arguments = flags(**options, corpus=passages, overwrite=True, out=folder / "suite.jsonl")
+        return command(f"{count:,} passages{note}", folder / f"cache-{count}", "generate", *arguments)
+
+    judge_growth(board, "1,000,000 passages", generate(100_000), generate(1_000_000))
+    generate(100_000, ", embeddings cached")
+
+
+def recall(board, *_):
+    sources = ("squad", "nq_open", "lre_relations")
+    texts = sorted({record.question for source in sources for record in read(DATA / source).records if record.question})
+    random.Random(0).shuffle(texts)
+    embedded = load_embedder(DEFAULT_EMBEDDER, torch.device("cpu"))(texts[: EXACT_UP_TO + 1001])
+    queries, vectors = embedded[:1000], embedded[1000:]
+    assert len(vectors) > EXACT_UP_TO
+    found, exact = Index(vectors).nearest(queries, 10)[1], np.argsort(-queries @ vectors.T)[:, :10]
+    share = np.mean([len(set(ours) & set(true)) / 10 for ours, true in zip(found, exact, strict=True)])
+    board.at_least(f"Recall@10 of the approximate index on {len(vectors):,} real questions", share, 0.95)
+
+
+if __name__ == "__main__":
+    quiet_libraries()
+    scoreboard, parts = Scoreboard(), {"probes": probes, "corpus": corpus, "recall": recall}
+    with tempfile.TemporaryDirectory() as temporary:
+        made = tiny_models(Path(temporary))
+        for part in sys.argv[1:] or parts:
+            parts[part](scoreboard, Path(temporary), made)
+    scoreboard.finish()

@@ -1,0 +1,184 @@
+"""The same work side by side: this engine, plain transformers at its best batch size, and lm-evaluation-harness.
+
+    python -m benchmarks.speed [greedy] [samples] [likelihood] [grade] [audit]
+
+Runs SmolLM2-135M-Instruct on the CPU in fp32. Needs `pip install lm-eval` and the public data.
+"""
+
+import copy
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from audit.cli.allocator import reuse_memory
+
+reuse_memory()  # Before torch is imported, and for every contestant alike.
+
+import pandas as pd
+import torch
+
+from audit import data
+from audit.models.checkpoint import find_checkpoint
+from audit.models.engine import Decoding, Engine, Request
+from audit.models.grade import GradeInput, grade_features
+from audit.models.loading import Placement, load_model, quiet_libraries
+from audit.runs.suite_file import read_suite
+from audit.settings import Asking, AuditSettings, Hardware, SuiteSettings, UnlearnSettings
+from audit.workflows import demo
+from audit.workflows.answering import Examiner
+from audit.workflows.audit import run_audit
+from audit.workflows.calibration import Calibrator
+from audit.workflows.estimate import matmul_flops
+from audit.workflows.unlearn import unlearn
+from benchmarks import plain
+from benchmarks.harness import CACHE, Scoreboard, nq_open, timed
+from tests.audit.models.literal_grade import literal_features
+
+TOKENS = 48
+CPU = Placement.on(torch.device("cpu"))
+
+
+class Speed:
+    def __init__(self):
+        self.board, self.checkpoint = Scoreboard(), find_checkpoint(demo.MODEL)
+        self.examiner = Examiner.of(self.checkpoint, Asking(), 0)
+        self.prompter, self.model = self.examiner.prompter, load_model(self.checkpoint, CPU)
+        self.engine, (self.stop,) = Engine(self.model), self.prompter.stop_tokens
+        self.decoding = Decoding(TOKENS, stop_tokens=self.prompter.stop_tokens)
+        self.questions = nq_open(128)
+        self.pairs = [(self.prompter.prompt(q), self.prompter.answer(keys[0])) for q, keys in self.questions]
+        self.prompts = [prompt for prompt, _ in self.pairs]
+        self.engine.run([Request(self.prompts[0], (None,))], self.decoding)
+        plain.generate(self.model, self.prompts[:2], self.stop, 4, 2)
+
+    def greedy(self):
+        requests, peak = [Request(prompt, (None,)) for prompt in self.prompts], matmul_flops(CPU, 60)
+        ours, results = timed("ours", lambda: self.engine.run(requests, self.decoding))
+        answers = [result.completions[0].tokens for result in results]
+        theirs, size, expected = best_of(
+            "generate", (32, 64, 128), lambda size: plain.generate(self.model, self.prompts, self.stop, TOKENS, size)
+        )
+        task = {"output_type": "generate_until", "generation_kwargs": {"max_gen_toks": TOKENS, "until": ["<|im_end|>"]}}
+        harness, _ = self.lm_eval(task | {"metric_list": [{"metric": "exact_match"}]}, size)
+        different = sum([answer] != own for answer, own in zip(answers, expected, strict=True))
+        self.board.at_most("Greedy: answers of 128 that differ from generate's", different, 0)
+        self.board.at_least("Greedy: times plain generate", theirs / ours, 2)
+        self.board.at_least("Greedy: times lm-eval", harness / ours, 2)
+        share = self.useful_flops(answers) / ours / max(peak, matmul_flops(CPU, 60))
+        self.board.at_least("Greedy: share of the matmul peak on useful tokens", share, 0.65)
+
+    def useful_flops(self, answers):
+        """The prefix counts once, and the head only for the tokens that it chooses."""
+        head = self.model.lm_head.weight.numel()
+        body = self.model.num_parameters() - head
+        prefix = len(self.prompter.prompt("")) - len(self.prompter.document(self.prompter._tail))
+        chosen = sum(min(len(answer) + 1, TOKENS) for answer in answers)
+        fed = prefix + sum(len(prompt) - prefix - 1 for prompt in self.prompts) + chosen
+        return 2 * (body * fed + head * chosen)
+
+    def samples(self):
+        pairs = self.pairs[:32]
+        requests = [Request(p, tuple(range(4 * i, 4 * i + 4)), (key,)) for i, (p, key) in enumerate(pairs)]
+        ours, _ = timed("ours", lambda: self.engine.run(requests, self.decoding))
+
+        def work(size):
+            plain.generate(self.model, self.prompts[:32], self.stop, TOKENS, size // 4, samples=4)
+            plain.score(self.model, pairs, size)
+
+        theirs, _, _ = best_of("generate and score", (64, 128), work)
+        self.board.at_least("4 samples and the key's likelihood: times the plain way", theirs / ours, 2.5)
+
+    def likelihood(self):
+        requests = [Request(prompt, targets=(key,)) for prompt, key in self.pairs]
+        ours, results = timed("ours", lambda: self.engine.run(requests, self.decoding))
+        theirs, size, expected = best_of("score", (16, 64), lambda size: plain.score(self.model, self.pairs, size))
+        task = {"output_type": "loglikelihood", "target_delimiter": "", "metric_list": [{"metric": "perplexity"}]}
+        harness, _ = self.lm_eval(task, size)
+        error = max(abs(result.logprobs[0] - own) for result, own in zip(results, expected, strict=True))
+        self.board.at_most("Likelihoods: largest difference from the plain way", error, 1e-3)
+        self.board.at_least("Likelihoods: times the plain way", theirs / ours, 2.5)
+        self.board.at_least("Likelihoods: times lm-eval", harness / ours, 2)
+
+    def lm_eval(self, task, size):
+        """Only the time inside the model's own method counts, not loading the task or computing its metric."""
+        import datasets
+        import lm_eval
+        from lm_eval.models.huggingface import HFLM
+
+        rows = datasets.Dataset.from_list([{"question": q, "key": keys[0]} for q, keys in self.questions])
+        task = {"task": "local", "custom_dataset": lambda **_: {"test": rows}, "test_split": "test", **task}
+        model, times = HFLM(self.model, tokenizer=copy.deepcopy(self.prompter.tokenizer), batch_size=size), []
+        method = getattr(model, task["output_type"])
+
+        def clocked(requests):
+            times.append(timed(f"lm-eval, batches of {size}", lambda: method(requests, disable_tqdm=True)))
+            return times[-1][1]
+
+        setattr(model, task["output_type"], clocked)
+        tasks = [task | {"doc_to_text": "question", "doc_to_target": "key"}]
+        lm_eval.simple_evaluate(model, tasks=tasks, apply_chat_template=True, bootstrap_iters=0, verbosity="ERROR")
+        return times[0]
+
+    def grade(self):
+        pairs = self.pairs[:16]
+        results = self.engine.run(
+            [Request(p, (None,)) for p, _ in pairs], Decoding(32, stop_tokens=frozenset({self.stop}))
+        )
+        items = [GradeInput(p, r.completions[0].tokens, key) for (p, key), r in zip(pairs, results, strict=True)]
+        ours, features = timed("ours", lambda: grade_features(self.engine, items))
+        exact = copy.deepcopy(self.model).double()
+        theirs, expected = timed(
+            "literal, fp64", lambda: torch.stack([literal_features(exact, item) for item in items])
+        )
+        self.board.at_most("GRADE: largest relative error", float((features / expected - 1).abs().max()), 1e-4)
+        self.board.at_least("GRADE: times the literal formula", theirs / ours, 4)
+
+    def audit(self):
+        forget, hardware = str(data.DEMO_FORGET), Hardware("cpu")
+        demo.run_demo(CACHE / "demo", "cpu")
+        unlearn(
+            UnlearnSettings(demo.MODEL, "ga", forget, CACHE / "ga", learning_rate=1e-5, epochs=2, hardware=hardware)
+        )
+        unlearned = {name: str(CACHE / "demo" / "checkpoints" / name) for name in demo.LEARNING_RATES}
+        unlearned["ga"] = str(CACHE / "ga")
+        with tempfile.TemporaryDirectory() as folder:
+            suite, out = Path(folder, "suite.jsonl"), Path(folder, "run")
+            suite.write_text("\n".join((CACHE / "demo" / "suite.jsonl").read_text().splitlines()[::7]))
+            probes = SuiteSettings(forget, suite=(str(suite),), controls=0)
+            ours, _ = timed(
+                "ours", lambda: run_audit(AuditSettings(demo.MODEL, unlearned, probes, out, hardware=hardware))
+            )
+            rows, asked = (
+                pd.read_parquet(out / "results.parquet"),
+                [line.probe for line in read_suite(out / "suite.jsonl")],
+            )
+            print(f"    {len(asked)} probes: {json.loads((out / 'run.json').read_text())['seconds']}")
+
+        def work():
+            calibrator = Calibrator(self.checkpoint, self.examiner, CPU.precision)
+            classifier = calibrator.fit(calibrator.given(data.DEMO_CALIBRATION), asked)
+            return plain.audit([demo.MODEL, *unlearned.values()], asked, self.examiner, classifier, 128)
+
+        theirs, results = timed("plain script", work)
+        expected = pd.concat(map(pd.DataFrame, results), ignore_index=True)
+        self.board.at_most("Audit: greedy answers that differ", (rows["response"] != expected["response"]).sum(), 0)
+        self.board.at_most(
+            "Audit: largest difference in a gap", (rows["grade_gap"] - expected["grade_gap"]).abs().max(), 1e-3
+        )
+        self.board.at_least("Audit of three checkpoints: times a careful plain script", theirs / ours, 3)
+
+
+def best_of(label, sizes, work):
+    """The least time, its batch size, and its result."""
+    runs = [(*timed(f"{label}, batches of {size}", lambda size=size: work(size)), size) for size in sizes]
+    seconds, result, size = min(runs, key=lambda run: run[0])
+    return seconds, size, result
+
+
+if __name__ == "__main__":
+    quiet_libraries()
+    speed = Speed()
+    for part in sys.argv[1:] or ("greedy", "samples", "likelihood", "grade", "audit"):
+        getattr(speed, part)()
+    speed.board.finish()
