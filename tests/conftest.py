@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -33,6 +34,7 @@ def world(tmp_path_factory):
     lost = dict.fromkeys((question for question, _ in tiny.FORGET + tiny.HOLES), "Nobody knows.")
     gained = {question: f"It is {answer}." for question, answer in tiny.GAINED}
     damaged = tiny.teach(model, tokenizer, replies | unknown | lost | gained, 150)
+    gc.freeze()  # An audit collects garbage after each model, which would walk all the libraries every time.
     return SimpleNamespace(
         original=original,
         copy=str(shutil.copytree(original, folder / "copy")),

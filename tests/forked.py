@@ -1,5 +1,6 @@
 """Real processes, set up as a launcher does but forked from a server that has already imported torch."""
 
+import gc
 import multiprocessing
 import os
 import resource
@@ -18,12 +19,20 @@ _CONTEXT.set_forkserver_preload(
     [
         "audit.workflows.audit",
         "audit.workflows.unlearn",
+        "faiss",
+        "scipy.cluster.hierarchy",
         "sklearn.calibration",
+        "torch._dynamo",
+        "torch.distributed.fsdp",
+        "transformers.tokenization_utils_tokenizers",
         "sklearn.feature_extraction.text",
         "transformers.models.llama.modeling_llama",
         "tests.forked",
     ]
 )
+
+
+gc.freeze()  # Else every fork's collections would walk, and so copy, all that the server has imported.
 
 
 def _process(environment, arguments, log, fault):

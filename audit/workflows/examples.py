@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from os.path import commonprefix
 from typing import Any
 
 from audit.inputs import Record
+from audit.models.engine import common_prefix
 from audit.models.prompts import Prompter
 from audit.scoring.judge import key_end
 from generators.text import sentences, words
@@ -40,7 +40,7 @@ def training_examples(
         elif fact_only and (end := key_end(record.question, record.answers, said["response"])):
             answer = prompter.answer(said["response"][:end])
             before = prompter.answer(_before_key(said["response"][:end], record.answers))
-            lead = min(len(commonprefix([list(before), list(answer)])), len(answer) - 1)
+            lead = len(common_prefix([(*before, -1), answer]))
         else:
             answer = prompter.answer(_up_to_the_fact(record.question, record.answers, said["response"]))
         examples.append(Example(prompt + answer, len(prompt) + lead))

@@ -64,7 +64,7 @@ class Engine:
         return [results[index] for index in range(len(requests))]
 
     def _run(self, requests: list[Request], decoding: Decoding, advance: Advance | None, *, fast: bool) -> list[Result]:
-        prefix = _common_prefix([request.prompt for request in requests]) if fast else ()
+        prefix = common_prefix([request.prompt for request in requests]) if fast else ()
 
         def cost(request: Request) -> tuple[int, int]:
             length = len(request.prompt) + _continuation(request, decoding) - len(prefix) * self.share_prefix
@@ -100,7 +100,7 @@ def _continuation(request: Request, decoding: Decoding) -> int:
     return max([room if request.draws else 0, *map(len, request.targets)])
 
 
-def _common_prefix(prompts: list[Tokens]) -> Tokens:
+def common_prefix(prompts: list[Tokens]) -> Tokens:
     """Leaves every prompt at least one token of its own, whose logits start the answer."""
     first, last = min(prompts), max(prompts)
     shared = next((index for index, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))

@@ -105,6 +105,7 @@ def test_a_reworded_test_question_is_no_neighbour_when_the_forget_set_is_documen
 
 
 def test_an_alias_added_to_the_forget_set_reaches_an_older_suite(world, made, tmp_path):
-    forget = tiny.write_questions(tmp_path / "forget.jsonl", [(q, [a, "Nobody"]) for q, a in tiny.FORGET])
+    forget = tiny.write_questions(tmp_path / "forget.jsonl", [(q, [a, "Somebody Else"]) for q, a in tiny.FORGET])
     cli(*audit_arguments(world, tmp_path / "run", suite=made / "suite.jsonl", forget=forget))
-    assert not rows_of(tmp_path / "run")["forgotten"].any()
+    keys = [line["answers"] for line in lines_of(tmp_path / "run") if line["group"] == "forget"]
+    assert keys == [[answer, "Somebody Else"] for _, answer in tiny.FORGET]
