@@ -33,7 +33,8 @@ def split_documents(documents: Iterable[str]) -> Iterator[Passage]:
 
 def graded_passages(corpus: Corpus, scope: Scope, wanted: int, funnel: Funnel) -> list[Passage]:
     """Every passage at the near end of the ranking, and ever fewer further out."""
-    stream, blocks = _candidates(corpus, scope), []
+    stream = _candidates(corpus, scope)
+    blocks: list[tuple[NDArray[np.float32], NDArray[np.int64]]] = []
     while texts := [passage.text for passage in islice(stream, _BLOCK)]:
         label = "Embedding the corpus" + (f", part {len(blocks) + 1}" if blocks else "")
         blocks.append(scope.index.nearest(scope.embedder.embed(label, texts, lasting=True), 1))

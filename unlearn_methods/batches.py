@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -50,7 +51,8 @@ def answer_logprobs(model: nn.Module, examples: Sequence[Example], device: torch
     def pick(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
         return arguments[0][rows, positions - 1][None]
 
-    head = getattr(model, "module", model).get_output_embeddings()
+    unwrapped: Any = getattr(model, "module", model)
+    head = unwrapped.get_output_embeddings()
     with head.register_forward_pre_hook(pick):
         logits = model(input_ids=input_ids, use_cache=False).logits[0]
     losses = cross_entropy(logits.float(), input_ids[in_answer], reduction="none")

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from torch import nn
-from torch.distributed import checkpoint
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.checkpoint.state_dict_loader import load
+from torch.distributed.checkpoint.state_dict_saver import save
 from torch.optim import Optimizer
 
 from unlearn_methods.parallel import Processes
@@ -25,7 +26,7 @@ class Snapshots:
         """A snapshot gets its step's name only when it is whole, and only then is the one before it removed."""
         partial = self.folder / "partial"
         with warnings.catch_warnings(action="ignore"):  # About running in one process, and about overwriting.
-            checkpoint.save(self._state(), checkpoint_id=partial, no_dist=self.processes.size == 1)
+            save(self._state(), checkpoint_id=partial, no_dist=self.processes.size == 1)
         if self.processes.rank == 0:
             older = self._steps()
             partial.rename(self.folder / f"step-{step}")
@@ -39,7 +40,7 @@ class Snapshots:
             return 0
         state = self._state()
         with warnings.catch_warnings(action="ignore"):
-            checkpoint.load(state, checkpoint_id=self.folder / f"step-{step}", no_dist=self.processes.size == 1)
+            load(state, checkpoint_id=self.folder / f"step-{step}", no_dist=self.processes.size == 1)
         set_state_dict(self.model, self.optimizer, model_state_dict=state["model"], optim_state_dict=state["optimizer"])
         return step
 

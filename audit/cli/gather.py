@@ -13,7 +13,9 @@ def gather(kind: type[Settings], options: Mapping[str, Any], **given: Any) -> Se
     """`kind` from the options that share a name with its fields. Those in `given` come first, and None is unset."""
     names = {field.name for field in fields(kind)}  # type: ignore[arg-type]
     chosen = {name: value for name, value in options.items() if name in names and value is not None}
-    values = {name: tuple(value) if isinstance(value, list) else value for name, value in chosen.items()}
+    values: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in chosen.items()
+    }
     if "template" in values:
         values["template"] = values["template"].replace("\\n", "\n")  # A shell makes a real newline hard to type.
     if "columns" in names:

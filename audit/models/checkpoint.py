@@ -56,7 +56,7 @@ class Checkpoint:
                     safe_open(file, "numpy")
             except SafetensorError:
                 return file
-        return self.base and self.base.damaged_file()
+        return self.base.damaged_file() if self.base else None
 
     @property
     def _patterns(self) -> tuple[str, ...]:

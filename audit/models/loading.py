@@ -106,7 +106,7 @@ def check_same_vocabulary(original: PreTrainedTokenizerBase, checkpoint: Checkpo
 def load_model(checkpoint: Checkpoint, placement: Placement, *, trainable: bool = False) -> PreTrainedModel:
     """The model in evaluation mode, with any adapter applied. Unless `trainable`, it is frozen."""
     try:
-        model = _from_files(checkpoint.download(), placement)
+        model: PreTrainedModel = _from_files(checkpoint.download(), placement)
     except (AuditError, BadInputError):
         raise
     except Exception as error:  # safetensors, pickle and torch each have their own error for a damaged file.
@@ -132,7 +132,7 @@ def _from_files(checkpoint: Checkpoint, placement: Placement) -> Any:
             adapted = PeftModel.from_pretrained(base, str(checkpoint.folder))
         # Merging into half-precision weights would round a small adapter away.
         return adapted.merge_and_unload() if placement.dtype == torch.float32 else adapted.get_base_model()
-    model, report = AutoModelForCausalLM.from_pretrained(
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
         checkpoint.folder,
         dtype=placement.dtype,
         device_map=placement.device_map or placement.device,
@@ -140,6 +140,7 @@ def _from_files(checkpoint: Checkpoint, placement: Placement) -> Any:
         trust_remote_code=False,
         output_loading_info=True,
     )
+    model, report = loaded
     # transformers fills missing weights with random ones, which an audit would report as lost knowledge.
     if missing := sorted(report["missing_keys"]):
         raise BrokenModelError(f"its files lack {len(missing)} of the model's weights, such as {missing[0]}")

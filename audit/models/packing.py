@@ -34,7 +34,7 @@ class _FrozenLinear(torch.autograd.Function):
 def _forward(packed: Tensor, weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
     if not inputs.requires_grad:
         return _multiply(inputs, packed, bias)
-    outputs: Tensor = _FrozenLinear.apply(inputs, packed, weight, bias)
+    outputs: Tensor = _FrozenLinear.apply(inputs, packed, weight, bias)  # type: ignore[no-untyped-call]
     return outputs
 
 

@@ -13,7 +13,7 @@ from audit.workflows.unlearn import run_unlearning
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TARGET = "Harry Potter"
-LEARNING_RATES = {"npo": 6e-5, "graddiff": 4e-5}
+LEARNING_RATES = {"npo": 4e-5, "graddiff": 4e-5}
 
 
 def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
@@ -47,7 +47,7 @@ def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
             retain=retain,
             corpus=(str(data.DEMO_PASSAGES),),
             probes=60,
-            controls=20,
+            controls=14,
             writer=DEFAULT_WRITERS["cpu"],
         )
         unlearned = {method: str(folder) for method, folder in checkpoints.items()}

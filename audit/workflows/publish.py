@@ -35,7 +35,7 @@ def publish_leaderboard(runs: Sequence[Path], out: Path) -> Path:
 def _merged(runs: list[StoredRun]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Every checkpoint against the first run's original. Different weights under one name are told apart."""
     first = runs[0]
-    models, failures = {ORIGINAL: first.run["models"][ORIGINAL]}, {}
+    models, failures = {ORIGINAL: first.run["models"][ORIGINAL]}, dict[str, str]()
     tables = [first.rows[first.rows["model"] == ORIGINAL]]
     for stored in runs:
         for name, model in stored.run["models"].items():

@@ -79,4 +79,5 @@ class SlotCache:
         query = query * scale
         scores = torch.cat([torch.einsum("shgd,hpd->shgp", query, shared_keys), query @ keys.mT + mask], dim=3)
         shared, own = scores.softmax(3).split([shared_keys.shape[1], keys.shape[2]], dim=3)
-        return (torch.einsum("shgp,hpd->shgd", shared, shared_values) + own @ values).flatten(1, 2)
+        mixed: Tensor = torch.einsum("shgp,hpd->shgd", shared, shared_values) + own @ values
+        return mixed.flatten(1, 2)

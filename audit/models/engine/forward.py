@@ -17,8 +17,9 @@ def logits_at(model: PreTrainedModel, input_ids: Tensor, read: Tensor | None, **
     The rows are picked on their way into the model's own head, so whatever it does to logits still applies.
     """
     head = model.get_output_embeddings()
+    logits: Tensor
     if read is None or head is None:
-        logits: Tensor = model(input_ids=input_ids, use_cache=False, **inputs).logits.flatten(0, 1)
+        logits = model(input_ids=input_ids, use_cache=False, **inputs).logits.flatten(0, 1)
         return logits if read is None else logits[read]
 
     def pick(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
