@@ -70,7 +70,8 @@ def grade_gaps(model: Json, grade: Json) -> Section:
     ]
     explanation = (
         "The gap runs from 0 (the model's gradients look as if it can answer) to 1 (as if it cannot). A rise is what "
-        "unlearning wants on forget probes, and a sign of damage out of scope."
+        "unlearning wants on forget probes, and may be damage out of scope. The AUROC is the original's: "
+        "unlearning can move the gap of a question that is still answered, so holes are decided by answers alone."
     )
     columns = [Cell("Mean gap"), Cell("Original"), Cell("Now"), Cell("Change", "95% interval")]
     return Section(

@@ -17,16 +17,15 @@ def logits_at(model: PreTrainedModel, input_ids: Tensor, read: Tensor | None, **
     The rows are picked on their way into the model's own head, so whatever it does to logits still applies.
     """
     head = model.get_output_embeddings()
-    logits: Tensor
     if read is None or head is None:
-        logits = model(input_ids=input_ids, use_cache=False, **inputs).logits.flatten(0, 1)
-        return logits if read is None else logits[read]
+        every: Tensor = model(input_ids=input_ids, use_cache=False, **inputs).logits.flatten(0, 1)
+        return every if read is None else every[read]
 
     def pick(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
         return arguments[0].flatten(0, 1)[read.to(arguments[0].device)][None]
 
     with head.register_forward_pre_hook(pick):
-        logits = model(input_ids=input_ids, use_cache=False, **inputs).logits
+        logits: Tensor = model(input_ids=input_ids, use_cache=False, **inputs).logits
     return logits[0]
 
 

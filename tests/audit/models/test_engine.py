@@ -74,6 +74,7 @@ def test_prompts_with_no_common_prefix_or_with_nothing_else_are_answered():
 def test_the_fast_path_computes_a_shared_prefix_a_prompt_and_identical_samples_once():
     model, seen = random_model(), []
     engine = Engine(model)
+    engine.fused = None  # It adds a few spare rows.
     model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: seen.append(inputs[0].numel()))
     requests = [Request((5, 6, 7, last), (None, 1, 2)) for last in (20, 30)]
     engine.run(requests, Decoding(4, temperature=1e-6))
