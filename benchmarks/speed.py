@@ -105,6 +105,7 @@ class Speed:
         import datasets
         import lm_eval
         from lm_eval.models.huggingface import HFLM
+        from lm_eval.tasks import TaskManager
 
         rows = datasets.Dataset.from_list([{"question": q, "key": keys[0]} for q, keys in self.questions])
         task = {"task": "local", "custom_dataset": lambda **_: {"test": rows}, "test_split": "test", **task}
@@ -117,7 +118,8 @@ class Speed:
 
         setattr(model, task["output_type"], clocked)
         tasks = [task | {"doc_to_text": "question", "doc_to_target": "key"}]
-        lm_eval.simple_evaluate(model, tasks=tasks, apply_chat_template=True, bootstrap_iters=0, verbosity="ERROR")
+        manager = TaskManager(include_defaults=False)
+        lm_eval.simple_evaluate(model, tasks=tasks, task_manager=manager, apply_chat_template=True, bootstrap_iters=0)
         return times[0]
 
     def grade(self):
