@@ -17,7 +17,7 @@ from audit.workflows.calibration import calibration_questions
 from audit.workflows.plan import Plan
 from audit.workflows.suite import needs_writer
 
-# The share of a large matrix product's speed that the work reaches. The CPU's is measured; the others are guesses.
+# The share of a large matrix product's speed that the work reaches. Only the CPU's has been seen in use.
 _EFFICIENCY = {"cpu": 0.5, "cuda": 0.15, "mps": 0.15}
 _QUESTION_TOKENS = 16
 _WRITER_TOKENS = 80
