@@ -9,6 +9,7 @@ import copy
 import json
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from audit.cli.allocator import reuse_memory
@@ -23,6 +24,7 @@ from audit.models.checkpoint import find_checkpoint
 from audit.models.engine import Decoding, Engine, Request
 from audit.models.grade import GradeInput, grade_features
 from audit.models.loading import Placement, load_model, quiet_libraries
+from audit.models.packing import pack
 from audit.runs.suite_file import read_suite
 from audit.settings import Asking, AuditSettings, Hardware, SuiteSettings, UnlearnSettings
 from audit.workflows import demo
@@ -53,7 +55,7 @@ class Speed:
         plain.generate(self.model, self.prompts[:2], self.stop, 4, 2)
 
     def greedy(self):
-        requests, peak = [Request(prompt, (None,)) for prompt in self.prompts], matmul_flops(CPU, 60)
+        requests, peak = [Request(prompt, (None,)) for prompt in self.prompts], matmul_peak()
         ours, results = timed("ours", lambda: self.engine.run(requests, self.decoding))
         answers = [result.completions[0].tokens for result in results]
         theirs, size, expected = best_of(
@@ -63,9 +65,10 @@ class Speed:
         harness, _ = self.lm_eval(task | {"metric_list": [{"metric": "exact_match"}]}, size)
         different = sum([answer] != own for answer, own in zip(answers, expected, strict=True))
         self.board.at_most("Greedy: answers of 128 that differ from generate's", different, 0)
+        self.board.at_least("Greedy: times plain generate, the floor", theirs / ours, 1.5)
         self.board.at_least("Greedy: times plain generate", theirs / ours, 2)
         self.board.at_least("Greedy: times lm-eval", harness / ours, 2)
-        share = self.useful_flops(answers) / ours / max(peak, matmul_flops(CPU, 60))
+        share = self.useful_flops(answers) / ours / max(peak, matmul_peak())
         self.board.at_least("Greedy: share of the matmul peak on useful tokens", share, 0.65)
 
     def useful_flops(self, answers):
@@ -169,6 +172,17 @@ class Speed:
             "Audit: largest difference in a gap", (rows["grade_gap"] - expected["grade_gap"]).abs().max(), 1e-3
         )
         self.board.at_least("Audit of three checkpoints: times a careful plain script", theirs / ours, 3)
+
+
+def matmul_peak():
+    """The better of torch's own product and the packed one that the engine uses."""
+    matrix, best = torch.ones(1024, 1024), float("inf")
+    packed = pack(matrix)
+    for _ in range(60):
+        start = time.perf_counter()
+        torch.ops.mkldnn._linear_pointwise(matrix, packed, None, "none", [], "")
+        best = min(best, time.perf_counter() - start)
+    return max(2 * 1024**3 / best, matmul_flops(CPU, 60))
 
 
 def best_of(label, sizes, work):
