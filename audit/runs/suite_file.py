@@ -4,11 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from audit.errors import BadInputError
 from audit.inputs import read_rows, to_record
 from generators import ForgetSet, Group, KeySource, Probe
+
+Label = TypeVar("Label", Group, KeySource)
 
 
 @dataclass(frozen=True)
@@ -54,22 +56,35 @@ def _line(where: str, row: Mapping[str, Any]) -> SuiteLine:
         if record is None or record.question is None:
             raise BadInputError(f"{where}: a probe needs a question and its answers; complete the line or delete it")
         question, answers = record.question, record.answers
-    try:
-        probe = Probe(
-            question,
-            tuple(answers or ()),
-            Group(str(row.get("group") or Group.NEIGHBOUR).lower().replace("neighbor", "neighbour")),
-            str(row.get("source") or "supplied"),
-            str(row.get("cluster") or question),
-            KeySource(row.get("key_source") or KeySource.GIVEN),
-            str(row.get("origin") or ""),
-            str(row.get("evidence") or ""),
-            None if row.get("distance") in (None, "") else float(row["distance"]),
-            str(row.get("note") or ""),
-        )
-    except (TypeError, ValueError) as error:
-        raise BadInputError(f"{where}: {error}; a group is one of {', '.join(Group)}") from error
+    probe = Probe(
+        question,
+        tuple(answers or ()),
+        _label(where, row, "group", Group.NEIGHBOUR),
+        str(row.get("source") or "supplied"),
+        str(row.get("cluster") or question),
+        _label(where, row, "key_source", KeySource.GIVEN),
+        str(row.get("origin") or ""),
+        str(row.get("evidence") or ""),
+        _distance(row.get("distance")),
+        str(row.get("note") or ""),
+    )
     checked = row.get("checked_against")
     if not isinstance(checked, dict):
         return SuiteLine(probe, {})
     return SuiteLine(probe, {**checked, "edited": row.get("id") != probe.id or probe.distance is None})
+
+
+def _label(where: str, row: Mapping[str, Any], name: str, default: Label) -> Label:
+    kind, text = type(default), str(row.get(name) or default)
+    try:
+        return kind(text.strip().lower().replace("neighbor", "neighbour"))
+    except ValueError as error:
+        raise BadInputError(f"{where}: {name} is {text!r}; use one of {', '.join(kind)}") from error
+
+
+def _distance(value: Any) -> float | None:
+    """None for anything that is no distance, so that it is measured again."""
+    try:
+        return float(value) if 0 <= float(value) <= 2 else None
+    except (TypeError, ValueError):
+        return None
