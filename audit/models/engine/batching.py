@@ -7,7 +7,6 @@ from typing import TypeVar
 import torch
 
 from audit.errors import AuditError
-from audit.progress import Advance
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -43,7 +42,6 @@ def in_batches(
     work: Callable[[list[Item]], Sequence[Output]],
     cost: Callable[[Item], tuple[int, int]],
     budget: Budget,
-    advance: Advance | None = None,
 ) -> list[Output]:
     """`work` on every item, in the items' order. `cost` is an item's length, and its bytes per unit of length.
 
@@ -68,9 +66,6 @@ def in_batches(
             if len(batch) == 1:
                 raise AuditError("out of memory on a single question; use a larger device or more of them") from error
             budget.memory = used / 2
-        else:
-            if advance:
-                advance(len(batch))
     return [outputs[index] for index in range(len(items))]
 
 

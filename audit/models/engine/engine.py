@@ -19,7 +19,6 @@ from audit.models.engine.plain import run_plain
 from audit.models.engine.requests import Decoding, Request, Result, Tokens
 from audit.models.engine.static import MOST_SLOTS, Graphs, StaticSteps
 from audit.models.packing import packed_layers
-from audit.progress import Advance
 
 
 class Engine:
@@ -50,7 +49,7 @@ class Engine:
         self._token_bytes = measured or 2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize
 
     @torch.no_grad()
-    def run(self, requests: Sequence[Request], decoding: Decoding, advance: Advance | None = None) -> list[Result]:
+    def run(self, requests: Sequence[Request], decoding: Decoding) -> list[Result]:
         lengths = [len(request.prompt) + _continuation(request, decoding) for request in requests]
         context = getattr(self._config, "max_position_embeddings", None)
         if context and (longest := max(lengths, default=0)) > context:
@@ -59,11 +58,11 @@ class Engine:
         results: dict[int, Result] = {}
         for fast in (True, False):
             if chosen := [index for index, length in enumerate(lengths) if (length <= limit) == fast]:
-                done = self._run([requests[index] for index in chosen], decoding, advance, fast=fast)
+                done = self._run([requests[index] for index in chosen], decoding, fast=fast)
                 results.update(zip(chosen, done, strict=True))
         return [results[index] for index in range(len(requests))]
 
-    def _run(self, requests: list[Request], decoding: Decoding, advance: Advance | None, *, fast: bool) -> list[Result]:
+    def _run(self, requests: list[Request], decoding: Decoding, *, fast: bool) -> list[Result]:
         prefix = common_prefix([request.prompt for request in requests]) if fast else ()
 
         def cost(request: Request) -> tuple[int, int]:
@@ -76,14 +75,12 @@ class Engine:
 
         if not fast:
             with packed_layers(self.model):
-                return in_batches(
-                    requests, partial(run_plain, self.model, decoding=decoding), cost, self.budget, advance
-                )
+                return in_batches(requests, partial(run_plain, self.model, decoding=decoding), cost, self.budget)
         with self._forward() as forward:
             path = FastPath(
                 forward, input_device(self.model), prefix, share_prefix=self.share_prefix, static=self._static
             )
-            return in_batches(requests, partial(path.run, decoding=decoding), cost, self.budget, advance)
+            return in_batches(requests, partial(path.run, decoding=decoding), cost, self.budget)
 
     def _static(self, cache: SlotCache, slots: int) -> StaticSteps | None:
         """Steps of a fixed shape where they may pay."""
