@@ -112,7 +112,7 @@ def test_a_missing_package_is_named(monkeypatch, refusal):
         ("a.xlsx", b"PK\x03\x04\0", "cannot be read as an xlsx workbook"),
         ("a.xlsx", "question,answer\n", "not really a .xlsx file"),
         ("a.txt", b"\x89PNG\0\0\0\0\0\0", "NUL byte"),
-        ("a.txt.gz", gzip.compress(b"a" * 8_000_000), "unpacks to over"),
+        ("a.txt.gz", gzip.compress(b"a" * 8_000_000, mtime=0), "unpacks to over"),
     ],
     ids=lambda value: str(value)[:20],
 )

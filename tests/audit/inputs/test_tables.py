@@ -68,7 +68,7 @@ def test_every_row_left_out_is_counted_and_duplicates_are_kept(write):
         ("question,answer\nWho?,Wałęsa\n".encode("cp1250"), "line 2: has an encoding other"),
         ("question,answer\nWhat?,café\n".encode("mac-roman"), "line 2: has an encoding other"),
         ("question,answer\nA?,é\n".encode() + "B?,é\n".encode("cp1252"), "line 3: is not UTF-8, though line 2 is"),
-        (gzip.compress(CLEAN.encode())[:-9], "cannot be read as gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be read as gzip"),
     ],
 )
 def test_an_ambiguous_or_damaged_table_is_refused_with_its_cause(write, refusal, content, message):
