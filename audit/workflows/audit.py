@@ -1,11 +1,12 @@
 """`run`: a whole audit, from a forget set to its reports."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from audit.analysis import ORIGINAL, mark_outcomes, summarise
 from audit.errors import AuditError, BadInputError, BrokenModelError
@@ -17,10 +18,11 @@ from audit.scoring.gap import GapClassifier, GapQuality
 from audit.settings import AuditSettings
 from audit.workflows.answering import ALWAYS, AnswerJob, Ask, asks, asks_after
 from audit.workflows.estimate import Estimate, estimate
-from audit.workflows.grading import GradeJob, features_of
+from audit.workflows.gaps import GapReader
 from audit.workflows.plan import Plan, make_plan
 from audit.workflows.record import Stopwatch, run_record
 from audit.workflows.suite import build_suite
+from audit.workflows.topics import topics_of
 from generators import Probe
 from reports import write_reports
 
@@ -56,9 +58,10 @@ def audit_with(team: Team, settings: AuditSettings) -> dict[str, Any]:
         plan.check_replaces_nothing()  # Another command may have finished here meanwhile.
         with timed("suite"):
             suite = _stored_suite(plan) or build_suite(plan.sources, plan.toolkit)
+            topics = topics_of(plan, suite)
         try:
             with timed("calibration"):
-                examination = _Examination(team, plan, suite.probes, _gap_classifier(team, plan, suite))
+                examination = _Examination(team, plan, suite.probes, _gap_classifier(team, plan, suite), topics)
             with timed(ORIGINAL):
                 tables = [examination.rows(ORIGINAL, asks(suite.probes, ALWAYS))]
         except BrokenModelError as error:
@@ -104,18 +107,17 @@ class _Examination:
     plan: Plan
     probes: Sequence[Probe]
     classifier: GapClassifier
+    topics: list[str | None]
+    answers: dict[str, pa.Table] = field(default_factory=dict)
 
     def rows(self, name: str, planned: list[Ask]) -> pd.DataFrame:
         """One model's rows of results.parquet, before outcomes are marked."""
         checkpoint, examiner, shards = self.plan.checkpoints[name], self.plan.examiner, self.plan.directory.shards
         answers = self.team.map(f"Asking {name}", AnswerJob(checkpoint, examiner), planned, shards)
-        gaps = np.full(len(planned), np.nan)
-        if self.classifier.pipeline:
-            job = GradeJob(checkpoint, ORIGINAL if name == ORIGINAL else "unlearned")
-            features = features_of(self.team, f"GRADE on {name}", job, examiner, self.probes, answers, shards)
-            gaps = self.classifier.gaps(features)
+        reader = GapReader(self.team, examiner, self.classifier, self.probes, shards)
+        gaps = reader.columns(name, checkpoint, answers, self.answers.setdefault(ORIGINAL, answers))
         judged = pd.DataFrame(answers.drop_columns(["tokens", "ended"]).to_pydict())
-        return pd.concat([_described(name, self.probes), judged], axis=1).assign(grade_gap=gaps)
+        return pd.concat([_described(name, self.probes), judged], axis=1).assign(**gaps, topic=self.topics)
 
 
 def _described(name: str, probes: Sequence[Probe]) -> pd.DataFrame:
