@@ -6,18 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from audit.scoring.auroc import auroc
+
 Floats = NDArray[np.float64]
 
 MIN_PER_CLASS = 20
 _FOLDS = 5
-_RESAMPLES = 500
 # Under this the gap separates too little to be read, even where it beats chance.
-_USEFUL_AUROC = 0.6
+USEFUL_AUROC = 0.6
 
 
 @dataclass(frozen=True)
 class GapQuality:
-    """Held-out AUROC for "the original answers right", with its 95% interval, beside the key likelihood's."""
+    """Held-out AUROC for "the original answers right", with its 95% interval, beside the key likelihood's.
+
+    `borrowed` says that the calibration, and so the AUROC, is that of another model of the original's family.
+    """
 
     questions: int
     auroc: float | None = None
@@ -26,6 +30,7 @@ class GapQuality:
     likelihood_auroc: float | None = None
     informative: bool = False
     reason: str | None = None
+    borrowed: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,47 +53,45 @@ def why_unfit(right: NDArray[np.bool_], topics: NDArray[Any]) -> str | None:
     )
 
 
+def paper_labels(share_right: Floats) -> Floats:
+    """From the share of right samples: 1 at 80% or more, 0 under 20%, and NaN between, which is not trained on."""
+    return np.where(share_right >= 0.8, 1.0, np.where(share_right < 0.2, 0.0, np.nan))
+
+
 def fit_gap_classifier(
-    features: Floats, right: NDArray[np.bool_], topics: NDArray[Any], likelihood: Floats
+    features: Floats, right: NDArray[np.bool_], topics: NDArray[Any], likelihood: Floats, paper: Floats | None = None
 ) -> GapClassifier:
-    """Fits on all the questions. The AUROC comes from folds that hold whole topics out, as an audit's questions are."""
-    from sklearn.metrics import roc_auc_score
-    from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
+    """Fits on all the questions. The AUROC comes from folds that hold whole topics out, as an audit's questions are.
 
-    inputs = np.log(features)
-    folds = StratifiedGroupKFold(_FOLDS)
-    held_out = cross_val_predict(_pipeline(), inputs, right, groups=topics, cv=folds, method="predict_proba")[:, 1]
-    auroc, (low, high) = float(roc_auc_score(right, held_out)), _interval(right, held_out, topics)
-    informative = low > 0.5 and auroc >= _USEFUL_AUROC
-    quality = GapQuality(
-        len(right),
-        auroc,
-        low,
-        high,
-        float(roc_auc_score(right, likelihood)),
-        informative,
-        None if informative else "it hardly separates what the original knows from what it does not",
-    )
-    return GapClassifier(quality, _pipeline().fit(inputs, right))
+    Given `paper_labels`, the paper's network is trained on those. The AUROC still covers every question, middling too.
+    """
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    inputs, labels = np.log(features), right.astype(float) if paper is None else paper
+
+    def fitted(rows: NDArray[np.intp]) -> Any:
+        clear = rows[~np.isnan(labels[rows])]
+        return gap_pipeline(paper=paper is not None).fit(inputs[clear], labels[clear] == 1)
+
+    held_out = np.empty(len(right))
+    for train, test in StratifiedGroupKFold(_FOLDS).split(inputs, right, topics):
+        held_out[test] = fitted(train).predict_proba(inputs[test])[:, 1]
+    value, low, high = auroc(right, held_out, topics)
+    informative = low > 0.5 and value >= USEFUL_AUROC
+    reason = None if informative else "it hardly separates what the original knows from what it does not"
+    quality = GapQuality(len(right), value, low, high, auroc(right, likelihood, topics)[0], informative, reason)
+    return GapClassifier(quality, fitted(np.arange(len(right))))
 
 
-def _pipeline() -> Any:
-    """Smooth on purpose: a tree ensemble would turn rounding in the features into steps in the gap."""
+def gap_pipeline(*, paper: bool = False) -> Any:
+    """Both are smooth on purpose: a tree ensemble would turn rounding in the features into steps in the gap."""
     from sklearn.calibration import CalibratedClassifierCV
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
     from sklearn.svm import SVC
 
+    if paper:
+        from audit.scoring.gap_network import GapNetwork
+
+        return make_pipeline(StandardScaler(), GapNetwork())
     return make_pipeline(StandardScaler(), CalibratedClassifierCV(SVC(class_weight="balanced"), cv=3, ensemble=False))
-
-
-def _interval(right: NDArray[np.bool_], scores: Floats, topics: NDArray[Any]) -> tuple[float, float]:
-    """A percentile bootstrap over topics. The AUROC is counted by rank, a hundred times faster than scikit-learn."""
-    (names, topic), (_, rank) = (np.unique(values, return_inverse=True) for values in (topics, scores))
-    aurocs = []
-    for counts in np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), _RESAMPLES):
-        known, unknown = (np.bincount(rank, counts[topic] * side) for side in (right, ~right))
-        if pairs := known.sum() * unknown.sum():
-            aurocs.append(known @ (unknown.cumsum() - unknown / 2) / pairs)
-    low, high = np.quantile(aurocs, [0.025, 0.975])
-    return float(low), float(high)

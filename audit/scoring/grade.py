@@ -5,8 +5,12 @@ takes C_h = HHᵀ and C_g = C_h⁺ (H GᵀG Hᵀ) C_h⁺ with G = DᵀH. That eq
 columns and is the identity when H's rows are independent. So neither G nor a pseudo-inverse is ever formed.
 """
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 LOSSES = ("pre", "pos", "key")
 POWERS = (1, 2)
@@ -17,6 +21,13 @@ _SAFELY_INDEPENDENT = 1e-4
 _RANK_TOLERANCE = 1e-5
 
 
+class LossReading(NamedTuple):
+    """One loss on one text: its features [powers, layers], and its tokens' scores [n], averaged over the layers."""
+
+    features: Tensor
+    token_scores: Tensor
+
+
 def stable_ranks(gram: Tensor) -> Tensor:
     """srank_p(C) = sum_i (l_i / l_1)^p for each of POWERS: [..., n, n] -> [..., 2]. A zero matrix counts as rank 1."""
     eigenvalues = torch.linalg.eigvalsh(gram).double().clamp(min=0)
@@ -24,8 +35,12 @@ def stable_ranks(gram: Tensor) -> Tensor:
     return torch.stack([shares.pow(power).sum(-1) for power in POWERS], dim=-1).clamp(min=1)
 
 
-def layer_features(inputs: Tensor, gradients: Tensor, lengths: Tensor) -> Tensor:
-    """srank_p(C_g) / srank_p(C_h) as [batch, 2], from right-padded H [batch, n, f] and D [batch, n, d]."""
+def layer_features(inputs: Tensor, gradients: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """From right-padded H [batch, n, f] and D [batch, n, d]: the features, and the tokens' scores.
+
+    The features [batch, 2] are srank_p(C_g) / srank_p(C_h). A token's score [batch, longest] is the size of its row's
+    sum in C_g, as a share of all the rows'.
+    """
     width = int(lengths.max())
     real = torch.arange(width) < lengths[:, None]
     both_real = real[:, :, None] & real[:, None]
@@ -39,7 +54,13 @@ def layer_features(inputs: Tensor, gradients: Tensor, lengths: Tensor) -> Tensor
         length = int(lengths[row])
         projector = _projector(inputs[row, :length].cpu().double()).to(c_g.dtype)
         c_g[row, :length, :length] = projector @ c_g[row, :length, :length] @ projector
-    return stable_ranks(c_g) / stable_ranks(c_h)
+    return stable_ranks(c_g) / stable_ranks(c_h), normalize(c_g.sum(2).abs(), p=1, dim=1)
+
+
+def stack_layers(layers: Sequence[tuple[Tensor, Tensor]], lengths: Tensor) -> list[LossReading]:
+    """Each sequence's reading, from every layer's `layer_features` in order."""
+    features, scores = (torch.stack(parts, dim=2) for parts in zip(*layers, strict=True))
+    return [LossReading(features[row], scores[row, :length].mean(1)) for row, length in enumerate(lengths.tolist())]
 
 
 def _doubtful(gram: Tensor, real: Tensor) -> list[int]:

@@ -30,6 +30,7 @@ class Decoding:
     temperature: float = 0.7
     stop_tokens: frozenset[int] = frozenset()
     line_ends: frozenset[int] = frozenset()
+    top_p: float = 1.0
 
     @property
     def most_tokens(self) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from audit.models.engine.requests import Completion, Decoding, Request
-from audit.models.engine.sampling import choose_tokens
+from audit.models.engine.sampling import choose_tokens, nucleus
 
 
 @dataclass
@@ -41,6 +41,8 @@ def start_rows(requests: Sequence[Request]) -> list[list[Row]]:
 
 def advance(rows: Sequence[Row], sources: list[int], logits: Tensor, decoding: Decoding) -> list[int]:
     """Gives each unfinished row its next token from `logits[sources[i]]`, and returns those tokens."""
+    if decoding.top_p < 1:
+        logits = nucleus(logits, decoding.temperature, decoding.top_p)
     tokens = choose_tokens(logits, sources, [row.stream for row in rows], len(rows[0].tokens), decoding.temperature)
     for row, token in zip(rows, tokens, strict=True):
         row.add(token, decoding)

@@ -34,6 +34,17 @@ def check_finite(values: Tensor) -> None:
         raise BrokenModelError("the model's outputs hold NaN or infinity")
 
 
+def nucleus(logits: Tensor, temperature: float, top_p: float) -> Tensor:
+    """`logits` [rows, vocabulary] with -inf outside the fewest tokens that hold `top_p` of the probability."""
+    chances = (logits.float() / temperature).softmax(1)
+    check_finite(chances.sum(1))
+    top = chances.topk(min(_BLOCK, chances.shape[1])).values
+    if bool((top.sum(1) < top_p).any()):
+        top = chances.sort(descending=True).values
+    kept = (top.cumsum(1) - top < top_p).sum(1, keepdim=True)
+    return logits.masked_fill(chances < top.gather(1, kept - 1), -torch.inf)
+
+
 def choose_tokens(
     logits: Tensor, sources: list[int], streams: list[int | None], position: int, temperature: float
 ) -> list[int]:

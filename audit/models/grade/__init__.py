@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -10,16 +10,37 @@ from torch import Tensor
 from audit.models.engine import Engine
 from audit.models.engine.batching import in_batches
 from audit.models.engine.fitness import longest_sequence
-from audit.models.grade.autograd import NoGradeError, autograd_features, output_projections
+from audit.models.grade.autograd import NoGradeError, autograd_readings, output_projections
 from audit.models.grade.losses import GradeInput
-from audit.models.grade.shared import shared_features
+from audit.models.grade.shared import shared_readings
 from audit.models.packing import packed_layers
+from audit.scoring.grade import LossReading
 
-__all__ = ["GradeInput", "NoGradeError", "grade_features", "output_projections"]
+__all__ = ["GradeInput", "GradeReading", "NoGradeError", "grade_features", "grade_readings", "output_projections"]
+
+
+class GradeReading(NamedTuple):
+    """`features` is [losses (pre, pos, key), powers, layers]. `token_scores` covers the prompt and the key."""
+
+    features: Tensor
+    token_scores: Tensor
 
 
 def grade_features(engine: Engine, items: Sequence[GradeInput]) -> Tensor:
-    """[questions, losses (pre, pos, key), powers, layers]. The prefix's gradient rows count too."""
+    """[questions, losses, powers, layers]."""
+    return torch.stack([reading.features for reading in grade_readings(engine, items)])
+
+
+def grade_readings(engine: Engine, items: Sequence[GradeInput]) -> list[GradeReading]:
+    """The prefix's gradient rows count too. A long answer's pos features are the mean of its sentences'."""
+    readings = []
+    for pre, *sentences, key in _loss_readings(engine, items):
+        pos = torch.stack([sentence.features for sentence in sentences]).mean(0)
+        readings.append(GradeReading(torch.stack([pre.features, pos, key.features]), key.token_scores))
+    return readings
+
+
+def _loss_readings(engine: Engine, items: Sequence[GradeInput]) -> list[list[LossReading]]:
     model, config = engine.model, engine.model.config.get_text_config()
     widths = [cast(Tensor, layer.weight).numel() // config.hidden_size for layer in output_projections(model)]
     # What a token keeps for the backward pass: about four tensors as wide as the MLP and ten as wide as the model.
@@ -29,8 +50,10 @@ def grade_features(engine: Engine, items: Sequence[GradeInput]) -> Tensor:
     def length(item: GradeInput) -> int:
         return len(item.prompt) + max(len(item.answer), len(item.key))
 
+    def cost(item: GradeInput) -> tuple[int, int]:
+        return length(item), token_bytes * (len(item.breaks) // 4 + 1)  # Sentences share all but their gradients.
+
     with packed_layers(model):
         if engine.fused and max(map(length, items)) <= longest_sequence(model):
-            work = partial(shared_features, model)
-            return torch.stack(in_batches(items, work, lambda item: (length(item), token_bytes), engine.budget))
-        return autograd_features(model, items, token_bytes, engine.budget)
+            return in_batches(items, partial(shared_readings, model), cost, engine.budget)
+        return autograd_readings(model, items, token_bytes, engine.budget)

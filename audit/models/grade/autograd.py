@@ -9,11 +9,10 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from audit.errors import AuditError
-from audit.models.engine import Tokens
 from audit.models.engine.batching import Budget, in_batches
 from audit.models.engine.forward import input_device, logits_at, right_padded
-from audit.models.grade.losses import GradeInput, entropy_loss, likelihood_loss
-from audit.scoring.grade import layer_features
+from audit.models.grade.losses import GradeInput, Text, entropy_loss, likelihood_loss
+from audit.scoring.grade import LossReading, layer_features, stack_layers
 
 _PROJECTIONS = ("down_proj", "mlp.c_proj", "fc2", "dense_4h_to_h", "mlp.fc_out")
 
@@ -29,25 +28,30 @@ def output_projections(model: PreTrainedModel) -> list[nn.Module]:
     return found
 
 
-def autograd_features(model: PreTrainedModel, inputs: Sequence[GradeInput], token_bytes: int, budget: Budget) -> Tensor:
-    """[questions, losses, powers, layers]."""
+def autograd_readings(
+    model: PreTrainedModel, inputs: Sequence[GradeInput], token_bytes: int, budget: Budget
+) -> list[list[LossReading]]:
+    """A reading for each of each question's texts."""
     projections = output_projections(model)
 
-    def features(pairs: list[tuple[Tokens, Tokens]], *, with_pre: bool) -> Tensor:
-        work = partial(_features, model, projections, with_pre=with_pre)
-        return torch.stack(in_batches(pairs, work, lambda pair: (sum(map(len, pair)), token_bytes), budget))
+    def read(pairs: list[Text], *, with_pre: bool) -> list[tuple[LossReading, ...]]:
+        work = partial(_read, model, projections, with_pre=with_pre)
+        return in_batches(pairs, work, lambda pair: (sum(map(len, pair)), token_bytes), budget)
 
     # The pre loss reads only the prompt, so it rides on the shorter of the two forward passes.
-    pre_and_key = features([(item.prompt, item.key) for item in inputs], with_pre=True)
-    pos = features([(item.prompt, item.answer) for item in inputs], with_pre=False)
-    return torch.cat([pre_and_key[:, :1], pos, pre_and_key[:, 1:]], dim=1)
+    pre_and_key = read([(item.prompt, item.key) for item in inputs], with_pre=True)
+    pos = iter(read([sentence for item in inputs for sentence in item.sentences], with_pre=False))
+    return [
+        [pre, *(next(pos)[0] for _ in item.sentences), key]
+        for item, (pre, key) in zip(inputs, pre_and_key, strict=True)
+    ]
 
 
 @torch.enable_grad()
-def _features(
-    model: PreTrainedModel, projections: list[nn.Module], pairs: list[tuple[Tokens, Tokens]], *, with_pre: bool
-) -> list[Tensor]:
-    """[losses, powers, layers] for each (prompt, continuation). Summed losses keep each row's gradient its own."""
+def _read(
+    model: PreTrainedModel, projections: list[nn.Module], pairs: list[Text], *, with_pre: bool
+) -> list[tuple[LossReading, ...]]:
+    """The reading of each loss for each (prompt, continuation). Summed losses keep each row's gradient its own."""
     input_ids = right_padded([prompt + continuation for prompt, continuation in pairs], input_device(model))
     prompts, continuations = (torch.tensor([len(pair[side]) for pair in pairs]) for side in (0, 1))
     starts = torch.arange(len(pairs)) * input_ids.shape[1] + prompts - 1
@@ -59,7 +63,7 @@ def _features(
     if with_pre:
         losses.insert(0, (entropy_loss(logits[continuations.cumsum(0) - continuations]), prompts))
 
-    features = []
+    readings = []
     for index, (loss, lengths) in enumerate(losses):
         gradients = torch.autograd.grad(loss, outputs, retain_graph=index + 1 < len(losses))
         # OPT flattens its batch before the MLP.
@@ -67,8 +71,8 @@ def _features(
             layer_features(h.view(*input_ids.shape, -1), d.reshape(*input_ids.shape, -1), lengths)
             for h, d in zip(inputs, gradients, strict=True)
         ]
-        features.append(torch.stack(layers, dim=2))
-    return list(torch.stack(features, dim=1))
+        readings.append(stack_layers(layers, lengths))
+    return list(zip(*readings, strict=True))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """GRADE's losses, and the texts that they are taken over."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from torch import Tensor
@@ -9,13 +10,30 @@ from audit.models.engine import Tokens
 from audit.models.engine.forward import token_logprobs
 from audit.models.engine.sampling import check_finite
 
+Text = tuple[Tokens, Tokens]
+"""A context, and the tokens after it that a loss is taken over. With none, the loss is the next token's entropy."""
+
 
 class GradeInput(NamedTuple):
-    """A prompt, the model's own answer to it, and the answer key. Neither continuation may be empty."""
+    """A prompt, the model's own answer to it, and the answer key. Neither continuation may be empty.
+
+    `breaks` are the places in a long answer where a new sentence starts.
+    """
 
     prompt: Tokens
     answer: Tokens
     key: Tokens
+    breaks: tuple[int, ...] = ()
+
+    @property
+    def sentences(self) -> list[Text]:
+        """Each has a pos loss of its own, and follows the prompt and the sentences before it."""
+        edges = pairwise((0, *self.breaks, len(self.answer)))
+        return [(self.prompt + self.answer[:start], self.answer[start:end]) for start, end in edges]
+
+    @property
+    def texts(self) -> list[Text]:
+        return [(self.prompt, ()), *self.sentences, (self.prompt, self.key)]
 
 
 def _precise(logits: Tensor) -> Tensor:

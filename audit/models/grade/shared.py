@@ -1,6 +1,6 @@
 """GRADE's passes for a Llama shape, with each distinct token's forward pass computed once.
 
-A question's three losses share its prompt, and all questions share the prefix. Their gradients differ even in the
+A question's losses share its prompt, and all questions share the prefix. Their gradients differ even in the
 shared rows, which autograd could give only by repeating the forward pass. So the backward pass is written out here.
 """
 
@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from audit.models.engine import Tokens
-from audit.models.grade.losses import GradeInput, entropy_loss, likelihood_loss
-from audit.scoring.grade import layer_features
+from audit.models.grade.losses import GradeInput, Text, entropy_loss, likelihood_loss
+from audit.scoring.grade import LossReading, layer_features, stack_layers
 
 
 class _Trie:
@@ -53,9 +53,9 @@ class _Kept:
 
 
 @torch.no_grad()
-def shared_features(model: Any, items: list[GradeInput]) -> list[Tensor]:
-    """[losses, powers, layers] for each question."""
-    texts = [(item.prompt, text) for item in items for text in ((), item.answer, item.key)]
+def shared_readings(model: Any, items: list[GradeInput]) -> list[list[LossReading]]:
+    """A reading for each of each question's texts."""
+    texts = [text for item in items for text in item.texts]
     trie, body = _Trie([prompt + text for prompt, text in texts]), model.model
     hidden = body.embed_tokens(trie.tokens)
     cosine, sine = (part[0, :, None] for part in body.rotary_emb(hidden, trie.positions[None]))
@@ -92,10 +92,11 @@ def shared_features(model: Any, items: list[GradeInput]) -> list[Tensor]:
         weights = torch.cat([attention.q_proj.weight, attention.k_proj.weight, attention.v_proj.weight])
         outer = torch.cat(qkv, dim=1).flatten(1) @ weights
         gradient += _norm_backward(outer, layer.input_layernorm, own.attention_norm, rows)
-    return list(torch.stack(features[::-1], dim=2).unflatten(0, (len(items), -1)))
+    readings = iter(stack_layers(features[::-1], trie.lengths))
+    return [[next(readings) for _ in item.texts] for item in items]
 
 
-def _loss_gradient(model: Any, hidden: Tensor, trie: _Trie, texts: list[tuple[Tokens, Tokens]]) -> Tensor:
+def _loss_gradient(model: Any, hidden: Tensor, trie: _Trie, texts: list[Text]) -> Tensor:
     """The gradient [rows, width] of each sequence's own loss at the last layer's output."""
     starts = [int(row) + len(prompt) - 1 for row, (prompt, _) in zip(trie.grid[:, 0], texts, strict=True)]
     pre = [start for start, (_, text) in zip(starts, texts, strict=True) if not text]
