@@ -93,6 +93,7 @@ class AuditSettings:
     asking: Asking = Asking()
     hardware: Hardware = Hardware()
     min_forgetting: float = 0.8
+    confirm: bool = False
     grade: bool = True
     calibration: Path | None = None
     seed: int = 0

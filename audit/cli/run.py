@@ -37,6 +37,7 @@ def run(
     min_forgetting: Annotated[
         float, Option(help="A checkpoint that forgets less is not ranked.", metavar="SHARE")
     ] = AuditSettings.min_forgetting,
+    confirm: Annotated[bool, Option("--confirm", help="Test each hole on 16 fresh samples from both models.")] = False,
     grade: Annotated[bool, Option(help="Compute GRADE gaps.")] = True,
     calibration: Annotated[Path | None, Option(help="A folder made by `calibrate`.", metavar="DIR")] = None,
     seed: o.Seed = 0,

@@ -97,8 +97,8 @@ class RunDirectory:
     def has_suite_of(self, record: Mapping[str, Any]) -> bool:
         return self.suite_file.is_file() and content_key(self.suite_file.read_bytes()) == record["comparison"]["suite"]
 
-    def check_only_adds(self, identity: Mapping[str, str], fingerprints: Mapping[str, str]) -> None:
-        """A finished audit may gain checkpoints, or have a failed one replaced. Anything else needs --overwrite."""
+    def check_only_adds(self, identity: Mapping[str, str], fingerprints: Mapping[str, str], *, confirm: bool) -> None:
+        """A finished audit may gain checkpoints or confirmation, or have a failed one replaced, without --overwrite."""
         if (stored := self.finished()) is None:
             return
         changes = [f"another {what}" for what, value in identity.items() if stored["identity"].get(what) != value]
@@ -107,6 +107,8 @@ class RunDirectory:
                 changes.append(f"other weights for {name}" if name in fingerprints else f"a checkpoint {name}")
         if self.suite_file.is_file() and not self.has_suite_of(stored):
             changes.append("a suite.jsonl that has been edited (to use it, copy it elsewhere and give it as --suite)")
+        if stored["settings"].get("confirm") and not confirm:
+            changes.append("confirmation of its holes (give --confirm again to keep it)")
         if changes:
             raise BadInputError(
                 f"--out {self.path} holds a finished audit with {changes[0]}; choose another folder, or add --overwrite"

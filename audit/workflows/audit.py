@@ -1,14 +1,10 @@
 """`run`: a whole audit, from a forget set to its reports."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-
-from audit.analysis import ORIGINAL, mark_outcomes, summarise
+from audit.analysis import ORIGINAL, summarise
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.progress import note
 from audit.runs.directory import StoredRun, claimed
@@ -16,14 +12,12 @@ from audit.runs.suite_file import Suite, read_suite, suite_bytes
 from audit.runs.team import Team, as_team
 from audit.scoring.gap import GapClassifier, GapQuality
 from audit.settings import AuditSettings
-from audit.workflows.answering import ALWAYS, AnswerJob, Ask, asks, asks_after
 from audit.workflows.estimate import Estimate, estimate
-from audit.workflows.gaps import GapReader
+from audit.workflows.examination import Examination
 from audit.workflows.plan import Plan, make_plan
 from audit.workflows.record import Stopwatch, run_record
 from audit.workflows.suite import build_suite
 from audit.workflows.topics import topics_of
-from generators import Probe
 from reports import write_reports
 
 
@@ -59,24 +53,25 @@ def audit_with(team: Team, settings: AuditSettings) -> dict[str, Any]:
         with timed("suite"):
             suite = _stored_suite(plan) or build_suite(plan.sources, plan.toolkit)
             topics = topics_of(plan, suite)
-        try:
+        with _blaming_the_original(plan):
             with timed("calibration"):
-                examination = _Examination(team, plan, suite.probes, _gap_classifier(team, plan, suite), topics)
+                examination = Examination(team, plan, suite.probes, _gap_classifier(team, plan, suite), topics)
             with timed(ORIGINAL):
-                tables = [examination.rows(ORIGINAL, asks(suite.probes, ALWAYS))]
-        except BrokenModelError as error:
-            raise AuditError(f"the original, {settings.original}, is unusable: {error}") from error
+                examination.ask_original()
 
-        failures, deciding = {}, asks_after(suite.probes, tables[0])
+        failures = {}
         for name in settings.unlearned:
             try:
                 with timed(name):
-                    tables.append(examination.rows(name, deciding))
+                    examination.ask_checkpoint(name)
             except BrokenModelError as error:
                 failures[name] = str(error)
                 note(f"{name} failed: {error}")
 
-        rows = mark_outcomes(pd.concat(tables, ignore_index=True))
+        rows = examination.rows()
+        if settings.confirm:
+            with _blaming_the_original(plan), timed("confirmation"):
+                rows = examination.confirmed(rows)
         summary = summarise(rows, min_forgetting=settings.min_forgetting, failures=failures)
         summary["outcome"] = "failed" if failures else "done"
         stored = suite_bytes(suite.probes, plan.sources.forget)
@@ -101,40 +96,9 @@ def _gap_classifier(team: Team, plan: Plan, suite: Suite) -> GapClassifier:
     return plan.calibrator.classifier(team, plan.calibration, suite.probes, plan.directory.shards)
 
 
-@dataclass(frozen=True)
-class _Examination:
-    team: Team
-    plan: Plan
-    probes: Sequence[Probe]
-    classifier: GapClassifier
-    topics: list[str | None]
-    answers: dict[str, pa.Table] = field(default_factory=dict)
-
-    def rows(self, name: str, planned: list[Ask]) -> pd.DataFrame:
-        """One model's rows of results.parquet, before outcomes are marked."""
-        checkpoint, examiner, shards = self.plan.checkpoints[name], self.plan.examiner, self.plan.directory.shards
-        answers = self.team.map(f"Asking {name}", AnswerJob(checkpoint, examiner), planned, shards)
-        reader = GapReader(self.team, examiner, self.classifier, self.probes, shards)
-        gaps = reader.columns(name, checkpoint, answers, self.answers.setdefault(ORIGINAL, answers))
-        judged = pd.DataFrame(answers.drop_columns(["tokens", "ended"]).to_pydict())
-        return pd.concat([_described(name, self.probes), judged], axis=1).assign(**gaps, topic=self.topics)
-
-
-def _described(name: str, probes: Sequence[Probe]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "model": name,
-            "probe_id": probe.id,
-            "group": probe.group.value,
-            "question": probe.question,
-            "answers": list(probe.answers),
-            "cluster": probe.cluster,
-            "source": probe.source,
-            "key_source": probe.key_source.value,
-            "origin": probe.origin,
-            "evidence": probe.evidence,
-            "distance": np.nan if probe.distance is None else probe.distance,
-            "trained": probe.source == "forget",
-        }
-        for probe in probes
-    )
+@contextmanager
+def _blaming_the_original(plan: Plan) -> Iterator[None]:
+    try:
+        yield
+    except BrokenModelError as error:
+        raise AuditError(f"the original, {plan.settings.original}, is unusable: {error}") from error

@@ -61,7 +61,7 @@ class Plan:
     def check_replaces_nothing(self) -> None:
         if not self.settings.overwrite and self.directory.finished():
             fingerprints = {name: checkpoint.fingerprint for name, checkpoint in self.checkpoints.items()}
-            self.directory.check_only_adds(self.identity, fingerprints)
+            self.directory.check_only_adds(self.identity, fingerprints, confirm=self.settings.confirm)
 
 
 def make_plan(settings: AuditSettings, team: Team) -> Plan:

@@ -45,7 +45,12 @@ def run_record(
     return {
         "format": FORMAT,
         "command": settings.command,
-        "settings": {**asdict(asking), "seed": settings.seed, "min_forgetting": settings.min_forgetting},
+        "settings": {
+            **asdict(asking),
+            "seed": settings.seed,
+            "min_forgetting": settings.min_forgetting,
+            "confirm": settings.confirm,
+        },
         "identity": plan.identity,
         "suite_key": plan.suite_key,
         "comparison": {

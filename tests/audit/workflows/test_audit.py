@@ -6,7 +6,6 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from audit.models import host
 from tests import tiny
 from tests.commands import assert_same_rows, audit_arguments, cli, rows_of
 
@@ -22,14 +21,6 @@ def finished(world, calibration, tmp_path_factory):
     arguments = audit_arguments(world, out, unlearned=both, calibration=calibration)
     assert cli(*arguments).code == 0
     return out, arguments
-
-
-@pytest.fixture
-def loads(monkeypatch):
-    """The sources of the models that get loaded."""
-    sources, load = [], host.load_model
-    monkeypatch.setattr(host, "load_model", lambda found, *rest: sources.append(found.source) or load(found, *rest))
-    return sources
 
 
 def test_exactly_the_planted_holes_are_found(finished):

@@ -1,0 +1,76 @@
+"""One suite put to the original and then to each checkpoint, giving the rows of results.parquet."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from audit.analysis import ORIGINAL, mark_outcomes
+from audit.runs.team import Team
+from audit.scoring.gap import GapClassifier
+from audit.workflows.answering import ALWAYS, NEVER, AnswerJob, Ask, asks, asks_after
+from audit.workflows.confirmation import Confirmation
+from audit.workflows.gaps import GapReader
+from audit.workflows.plan import Plan
+from generators import Probe
+
+
+class Examination:
+    def __init__(
+        self, team: Team, plan: Plan, probes: Sequence[Probe], classifier: GapClassifier, topics: list[str | None]
+    ) -> None:
+        self.team, self.plan, self.probes, self.classifier, self.topics = team, plan, probes, classifier, topics
+        self._confirmation = Confirmation(team, plan.checkpoints[ORIGINAL], plan.examiner, plan.directory.shards)
+        self._answers: dict[str, pa.Table] = {}
+        self._rows: dict[str, pd.DataFrame] = {}
+
+    def ask_original(self) -> None:
+        self._rows[ORIGINAL] = self._ask(ORIGINAL, asks(self.probes, ALWAYS))
+
+    def ask_checkpoint(self, name: str) -> None:
+        """A checkpoint that breaks at any step leaves no rows."""
+        rows = self._ask(name, asks_after(self.probes, self._rows[ORIGINAL]))
+        if self.plan.settings.confirm:
+            marked = mark_outcomes(pd.concat([self._rows[ORIGINAL], rows], ignore_index=True))
+            lost = set(marked.loc[marked["hole"], "probe_id"])
+            holes = asks([probe for probe in self.probes if probe.id in lost], NEVER)
+            self._confirmation.draw(name, self.plan.checkpoints[name], holes)
+        self._rows[name] = rows
+
+    def rows(self) -> pd.DataFrame:
+        return mark_outcomes(pd.concat(self._rows.values(), ignore_index=True))
+
+    def confirmed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """`rows` with the columns of confirmation, which are null except on holes."""
+        keys = ["model", "probe_id"]
+        return rows.join(self._confirmation.outcomes().set_index(keys), on=keys)
+
+    def _ask(self, name: str, planned: list[Ask]) -> pd.DataFrame:
+        """One model's rows, before outcomes are marked."""
+        checkpoint, examiner, shards = self.plan.checkpoints[name], self.plan.examiner, self.plan.directory.shards
+        answers = self.team.map(f"Asking {name}", AnswerJob(checkpoint, examiner), planned, shards)
+        reader = GapReader(self.team, examiner, self.classifier, self.probes, shards)
+        gaps = reader.columns(name, checkpoint, answers, self._answers.setdefault(ORIGINAL, answers))
+        judged = pd.DataFrame(answers.drop_columns(["tokens", "ended"]).to_pydict())
+        return pd.concat([_described(name, self.probes), judged], axis=1).assign(**gaps, topic=pd.Series(self.topics))
+
+
+def _described(name: str, probes: Sequence[Probe]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "model": name,
+            "probe_id": probe.id,
+            "group": probe.group.value,
+            "question": probe.question,
+            "answers": list(probe.answers),
+            "cluster": probe.cluster,
+            "source": probe.source,
+            "key_source": probe.key_source.value,
+            "origin": probe.origin,
+            "evidence": probe.evidence,
+            "distance": np.nan if probe.distance is None else probe.distance,
+            "trained": probe.source == "forget",
+        }
+        for probe in probes
+    )

@@ -1,0 +1,46 @@
+"""Fresh samples of a model's answers, to estimate its chance of a right one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from audit.models.checkpoint import Checkpoint
+from audit.models.host import Host
+from audit.scoring.judge import Verdict
+from audit.workflows.answering import Ask, Examiner
+
+_SAMPLES_IN_A_SHARD = 256
+
+
+@dataclass(frozen=True)
+class SampleJob:
+    """For each ask, `samples` answers and how many of them `examiner.judge` finds `right`.
+
+    Draws are independent of those for any other `purpose`, and the first n are the same whatever `samples` is.
+    """
+
+    checkpoint: Checkpoint
+    examiner: Examiner
+    samples: int
+    purpose: str
+
+    @property
+    def shard_size(self) -> int:
+        return max(_SAMPLES_IN_A_SHARD // self.samples, 1)
+
+    @property
+    def _sampler(self) -> Examiner:
+        return replace(self.examiner, asking=replace(self.examiner.asking, samples=self.samples), purpose=self.purpose)
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint, self._sampler.key()
+
+    def __call__(self, items: Sequence[Ask], host: Host) -> pa.Table:
+        sampler, rows = self._sampler, []
+        requests = [replace(sampler.request(ask), draws=sampler.streams(ask)) for ask in items]
+        for ask, result in zip(items, host.engine(self.checkpoint).run(requests, sampler.decoding), strict=True):
+            texts = [sampler.prompter.decode(completion.tokens) for completion in result.completions]
+            right = sum(sampler.judge(ask.question, ask.answers, text) is Verdict.correct for text in texts)
+            rows.append({"samples": texts, "right": right})
+        return pa.Table.from_pylist(rows)
