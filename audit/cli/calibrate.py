@@ -15,6 +15,9 @@ def calibrate(
     model: Annotated[str, Option(help="The original model.", metavar="MODEL")],
     out: Annotated[Path, Option(help="A new folder, to give to `run --calibration`.", metavar="DIR")],
     questions: Annotated[str | None, Option(help="Default: 600 built-in questions.", metavar="FILE")] = None,
+    paper: Annotated[
+        bool, Option("--paper", help="Use the GRADE paper's network, and its labels from 10 samples a question.")
+    ] = False,
     max_new_tokens: o.MaxNewTokens = Asking.max_new_tokens,
     system_prompt: o.SystemPrompt = None,
     template: o.Template = None,
@@ -33,7 +36,7 @@ def calibrate(
     from audit.workflows import calibration
 
     quality = calibration.calibrate(
-        model, out, questions=questions, columns=columns_of(options), asking=asking, hardware=hardware
+        model, out, questions=questions, columns=columns_of(options), asking=asking, hardware=hardware, paper=paper
     )
     say(
         f"Held-out AUROC {quality.auroc:.2f} ({quality.low:.2f} to {quality.high:.2f}) on {quality.questions} "

@@ -1,37 +1,57 @@
-"""Fitting the gap classifier on the original, once per model and prompt.
-
-What is stored is the original's answers and features, not the classifier: that takes a second to fit again, needs no
-pickle, and lets each audit leave out the questions that its own suite asks.
-"""
+"""Fitting the gap classifier on the original, once per model and prompt."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import torch
+from transformers import AutoModelForCausalLM
 
 from audit import data
-from audit.errors import BadInputError, first_line
+from audit.errors import BadInputError
 from audit.inputs import Columns, read
 from audit.models.checkpoint import Checkpoint, find_checkpoint
-from audit.models.grade import NoGradeError
+from audit.models.grade import NoGradeError, output_projections
+from audit.models.host import Host
+from audit.models.loading import causal_config
 from audit.runs.directory import check_unclaimed, scratch_beside
-from audit.runs.shards import column_of, matrix_of, write_table
+from audit.runs.shards import matrix_of, write_table
 from audit.runs.team import Team, as_team
-from audit.scoring.gap import GapClassifier, GapQuality, fit_gap_classifier, why_unfit
+from audit.scoring.gap import GapClassifier, GapQuality, fit_gap_classifier, paper_labels, why_unfit
 from audit.scoring.judge import Verdict
 from audit.settings import Asking, Hardware
 from audit.storage import cache_folder, digest
-from audit.workflows.answering import NEVER, AnswerJob, Examiner, asks
-from audit.workflows.grading import FEATURES_VERSION, GradeJob, features_of
+from audit.workflows.answering import NEVER, AnswerJob, Ask, Examiner, asks
+from audit.workflows.calibration_file import FILE, Subject, read_calibration
+from audit.workflows.grading import GradeJob, grade_inputs
 from audit.workflows.sources import question_probes
 from generators import Group, Probe
 from generators.duplicates import overlapping
 
-FILE = "calibration.parquet"
-FORMAT = b"1"
+_PAPER_SAMPLES, _PAPER_TEMPERATURE, _PAPER_TOP_P = 10, 0.7, 0.9
+
+
+@dataclass(frozen=True)
+class PaperSampleJob:
+    """The samples that the GRADE paper takes its labels from."""
+
+    checkpoint: Checkpoint
+    examiner: Examiner
+    shard_size: int = 32
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint, self.examiner.key()
+
+    def __call__(self, items: Sequence[Ask], host: Host) -> pa.Table:
+        asking = replace(self.examiner.asking, samples=_PAPER_SAMPLES, temperature=_PAPER_TEMPERATURE)
+        examiner = replace(self.examiner, asking=asking, purpose="calibration")
+        requests = [replace(examiner.request(ask), draws=examiner.streams(ask)) for ask in items]
+        results = host.engine(self.checkpoint).run(requests, replace(examiner.decoding, top_p=_PAPER_TOP_P))
+        texts = [[examiner.prompter.decode(sample.tokens) for sample in result.completions] for result in results]
+        return pa.table({"samples": texts})
 
 
 @dataclass(frozen=True)
@@ -41,22 +61,16 @@ class Calibrator:
     precision: str
 
     @property
-    def subject(self) -> bytes:
-        """What a calibration is valid for."""
-        prompt, limit = self.examiner.prompter.fingerprint, self.examiner.asking.max_new_tokens
-        return digest(self.original.fingerprint, prompt, limit, self.precision, FEATURES_VERSION).encode()
+    def subject(self) -> Subject:
+        return Subject(*self._kind, self.original.fingerprint)
+
+    @property
+    def _kind(self) -> tuple[str, str]:
+        """The family and the manner, which need no weights."""
+        return Subject.family_of(self.original), Subject.manner_of(self.examiner, self.precision)
 
     def given(self, folder: Path) -> pa.Table:
-        try:
-            table = pq.read_table(folder / FILE, page_checksum_verification=True)
-        except (OSError, pa.ArrowException) as error:
-            raise BadInputError(f"--calibration {folder}: cannot read its {FILE}: {first_line(error)}") from error
-        if table.schema.metadata != {b"format": FORMAT, b"subject": self.subject}:
-            raise BadInputError(
-                f"--calibration {folder} was made for another model, prompt, --max-new-tokens or --dtype; "
-                "leave it out, or make one with `calibrate`"
-            )
-        return table
+        return read_calibration(folder, *self._kind)
 
     def cached(self, team: Team, questions: Sequence[Probe], shards: Path) -> pa.Table:
         if (table := self._stored(questions)) is None:
@@ -70,7 +84,7 @@ class Calibrator:
 
     @property
     def _cache(self) -> Path:
-        return cache_folder() / "calibrations" / digest(self.subject.decode(), self.examiner.judge.name)
+        return cache_folder() / "calibrations" / digest(astuple(self.subject), self.examiner.judge.name)
 
     def _stored(self, questions: Sequence[Probe]) -> pa.Table | None:
         wanted = [(probe.question, list(probe.answers), probe.cluster) for probe in questions]
@@ -79,11 +93,13 @@ class Calibrator:
                 table = self.given(folder)
             except BadInputError:
                 continue
-            if wanted == [tuple(row.values()) for row in table.select(["question", "answers", "topic"]).to_pylist()]:
+            asked = [tuple(row.values()) for row in table.select(["question", "answers", "topic"]).to_pylist()]
+            if asked == wanted and Subject.of(table) == self.subject:
                 return table
         return None
 
-    def measure(self, team: Team, questions: Sequence[Probe], shards: Path) -> pa.Table:
+    def measure(self, team: Team, questions: Sequence[Probe], shards: Path, *, paper: bool = False) -> pa.Table:
+        """With `paper`, the table holds samples too, and the paper's network will be fitted on their labels."""
         job = AnswerJob(self.original, self.examiner)
         answers = team.map("Calibration answers", job, asks(questions, NEVER), shards)
         topics = np.array([probe.cluster for probe in questions])
@@ -94,26 +110,39 @@ class Calibrator:
             **{name: answers[name] for name in ("response", "gold_logprob", "gold_tokens")},
         }
         if not why_unfit(answers["correct"].to_numpy(), topics):
-            grade = GradeJob(self.original, "original")
-            features = features_of(team, "Calibration GRADE", grade, self.examiner, questions, answers, shards)
-            columns["features"] = column_of(features.astype(np.float32))
-        return pa.table(columns, metadata={b"format": FORMAT, b"subject": self.subject})
+            grade, items = GradeJob(self.original, "original"), grade_inputs(self.examiner, questions, answers)
+            columns["features"] = team.map("Calibration GRADE", grade, items, shards)["features"]
+            if paper:
+                sample = PaperSampleJob(self.original, self.examiner)
+                columns["samples"] = team.map("Calibration samples", sample, asks(questions, NEVER), shards)["samples"]
+        return pa.table(columns, metadata=self.subject.metadata)
 
     def fit(self, table: pa.Table, suite: Sequence[Probe] = ()) -> GapClassifier:
         rows = table.select(["question", "answers", "topic", "response"]).to_pylist()
         questions = [Probe(row["question"], tuple(row["answers"]), Group.CONTROL, "", row["topic"]) for row in rows]
-        judge = self.examiner.judge
-        right = np.array([judge(row["question"], row["answers"], row["response"]) is Verdict.correct for row in rows])
+
+        def share_right(row: dict[str, Any], responses: list[str]) -> float:
+            verdicts = [self.examiner.judge(row["question"], row["answers"], response) for response in responses]
+            return verdicts.count(Verdict.correct) / len(verdicts)
+
+        right = np.array([share_right(row, [row["response"]]) == 1 for row in rows])
         outside = ~np.array(overlapping(questions, suite))
         right, topics = right[outside], np.array([row["topic"] for row in rows])[outside]
-        if (reason := why_unfit(right, topics)) or "features" not in table.column_names:
+        reason, paper = why_unfit(right, topics), None
+        if "samples" in table.column_names:
+            paper = paper_labels(np.array(list(map(share_right, rows, table["samples"].to_pylist()))))[outside]
+            reason = reason or why_unfit(paper[~np.isnan(paper)] == 1, topics[~np.isnan(paper)])
+        if reason or "features" not in table.column_names:
             return GapClassifier(GapQuality(len(right), reason=reason or "the calibration holds no features"))
         likelihood = table["gold_logprob"].to_numpy() / table["gold_tokens"].to_numpy()
         features = matrix_of(table["features"]).astype(np.float64)
-        return fit_gap_classifier(features[outside], right, topics, likelihood[outside])
+        fitted = fit_gap_classifier(features[outside], right, topics, likelihood[outside], paper)
+        return replace(fitted, quality=replace(fitted.quality, borrowed=Subject.of(table) != self.subject))
 
     def classifier(self, team: Team, given: pa.Table | None, suite: Sequence[Probe], shards: Path) -> GapClassifier:
         try:
+            with torch.device("meta"):  # Before any question is asked, and for a calibration from another model too.
+                output_projections(AutoModelForCausalLM.from_config(causal_config(self.original)))
             return self.fit(given or self.cached(team, calibration_questions(), shards), suite)
         except NoGradeError as error:
             return GapClassifier(GapQuality(0, reason=str(error)))
@@ -132,6 +161,7 @@ def calibrate(
     columns: Columns | None = None,
     asking: Asking = Asking(),
     hardware: Hardware = Hardware(),
+    paper: bool = False,
 ) -> GapQuality:
     """Measures a model on calibration questions, and saves the result in `out` for `run --calibration`."""
 
@@ -141,7 +171,7 @@ def calibrate(
         original = find_checkpoint(model)
         calibrator = Calibrator(original, Examiner.of(original, asking, 0), team.host.placement.precision)
         with scratch_beside(out) as scratch:
-            table = calibrator.measure(team, probes, scratch / "shards")
+            table = calibrator.measure(team, probes, scratch / "shards", paper=paper)
             if (classifier := calibrator.fit(table)).pipeline is None:
                 raise NoGradeError(f"no gap classifier can be fitted: {classifier.quality.reason}")
             write_table(out / FILE, table)

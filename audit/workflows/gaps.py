@@ -10,10 +10,14 @@ import pyarrow as pa
 
 from audit.analysis import ORIGINAL
 from audit.models.checkpoint import Checkpoint
+from audit.runs.shards import matrix_of
 from audit.runs.team import Team
-from audit.scoring.gap import GapClassifier
+from audit.scoring.gap import Floats, GapClassifier
+from audit.scoring.grade import LOSSES, POWERS
 from audit.workflows.answering import Examiner
-from audit.workflows.grading import GradeJob, features_of
+from audit.workflows.explanation import Explainer
+from audit.workflows.grading import GradeJob, grade_inputs
+from audit.workflows.key_in_place import LikelihoodJob, split_at_key
 from generators import Probe
 
 
@@ -27,9 +31,38 @@ class GapReader:
 
     def columns(self, name: str, checkpoint: Checkpoint, answers: pa.Table, original: pa.Table) -> dict[str, Any]:
         """Columns of results.parquet, from this model's rows of an `AnswerJob` and the original's."""
+        likelihood_gaps = self._likelihood_gaps(name, checkpoint, original)
+        return {"likelihood_gap": likelihood_gaps, **self._grade(name, checkpoint, answers)}
+
+    def _likelihood_gaps(self, name: str, checkpoint: Checkpoint, original: pa.Table) -> Floats:
+        """1 - P(key | prompt, the original's answer up to the key). NaN where the original did not give the key."""
+        prompter, items = self.examiner.prompter, {}
+        for row, (probe, response) in enumerate(zip(self.probes, original["response"].to_pylist(), strict=True)):
+            if probe.answers and (split := split_at_key(prompter, probe.question, probe.answers, response)):
+                items[row] = prompter.prompt(probe.question) + split[0], split[1]
         gaps = np.full(len(self.probes), np.nan)
-        if self.classifier.pipeline:
-            job = GradeJob(checkpoint, ORIGINAL if name == ORIGINAL else "unlearned")
-            features = features_of(self.team, f"GRADE on {name}", job, self.examiner, self.probes, answers, self.shards)
-            gaps = self.classifier.gaps(features)
-        return {"grade_gap": gaps}
+        if items:
+            job = LikelihoodJob(checkpoint)
+            scored = self.team.map(f"Likelihoods on {name}", job, list(items.values()), self.shards, quick=True)
+            gaps[list(items)] = -np.expm1(scored["logprob"].to_numpy())
+        return gaps
+
+    def _grade(self, name: str, checkpoint: Checkpoint, answers: pa.Table) -> dict[str, Any]:
+        gaps, keyed = np.full(len(self.probes), np.nan), [row for row, probe in enumerate(self.probes) if probe.answers]
+        if not (self.classifier.pipeline and keyed):
+            return {"grade_gap": gaps}
+        items = grade_inputs(self.examiner, [self.probes[row] for row in keyed], answers.take(keyed))
+        job = GradeJob(checkpoint, ORIGINAL if name == ORIGINAL else "unlearned")
+        table = self.team.map(f"GRADE on {name}", job, items, self.shards)
+        features = matrix_of(table["features"])
+        gaps[keyed] = self.classifier.gaps(features.astype(np.float64))
+        profiles = features.reshape(len(keyed), len(LOSSES), len(POWERS), -1)[:, LOSSES.index("key"), 0].copy()
+        explained = map(Explainer(self.examiner.prompter), items, table["token_scores"].to_numpy())
+        tokens, scores = zip(*explained, strict=True)
+
+        def spread(values: Any) -> list[Any]:
+            by_row = dict(zip(keyed, values, strict=True))
+            return [by_row.get(row) for row in range(len(self.probes))]
+
+        readings = {"grade_layers": profiles, "grade_tokens": tokens, "grade_token_scores": scores}
+        return {"grade_gap": gaps} | {column: spread(values) for column, values in readings.items()}

@@ -1,23 +1,28 @@
-"""GRADE's features for answered probes."""
+"""GRADE's readings for answered probes."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
 
 from audit.models.checkpoint import Checkpoint
-from audit.models.grade import GradeInput, grade_features
+from audit.models.engine import Tokens
+from audit.models.grade import GradeInput, grade_readings
 from audit.models.host import Host
-from audit.runs.shards import column_of, matrix_of
-from audit.runs.team import Team
-from audit.scoring.gap import Floats
+from audit.models.prompts import Prompter
+from audit.runs.shards import column_of
 from audit.workflows.answering import Examiner
 from generators import Probe
+from generators.text import sentences
 
 # Goes into cache keys. Raise it when the features' definition changes.
 FEATURES_VERSION = 1
+# An answer of more tokens than this has a pos loss for each sentence.
+LONG_ANSWER = 32
 
 
 @dataclass(frozen=True)
@@ -32,25 +37,34 @@ class GradeJob:
         return self.checkpoint.fingerprint, self.role, FEATURES_VERSION
 
     def __call__(self, items: Sequence[GradeInput], host: Host) -> pa.Table:
-        features = grade_features(host.engine(self.checkpoint), items)
-        return pa.table({"features": column_of(features.flatten(1).float().numpy())})
+        """`features` is losses x powers x layers wide. `token_scores` covers the prompt and the key."""
+        readings = grade_readings(host.engine(self.checkpoint), items)
+        features = np.stack([reading.features.flatten().float().numpy() for reading in readings])
+        scores = [reading.token_scores.float().numpy() for reading in readings]
+        return pa.table({"features": column_of(features), "token_scores": scores})
 
 
-def features_of(
-    team: Team, label: str, job: GradeJob, examiner: Examiner, probes: Sequence[Probe], answers: pa.Table, folder: Path
-) -> Floats:
-    """[probes, losses x powers x layers].
+def grade_inputs(examiner: Examiner, probes: Sequence[Probe], answers: pa.Table) -> list[GradeInput]:
+    """From the probes' rows of an `AnswerJob`.
 
     The key is always bare, and the own answer never includes the room that only wrong answers get. Otherwise the form
     of the text would tell the gap classifier whether the answer was right.
     """
     prompter, limit = examiner.prompter, examiner.asking.max_new_tokens
-    items = [
-        GradeInput(
-            prompter.prompt(probe.question),
-            tuple(tokens[:limit]) or prompter.end_of_answer,
-            prompter.answer(probe.answers[0]),
-        )
-        for probe, tokens in zip(probes, answers["tokens"].to_pylist(), strict=True)
-    ]
-    return matrix_of(team.map(label, job, items, folder)["features"]).astype(np.float64)
+    items = []
+    for probe, tokens in zip(probes, answers["tokens"].to_pylist(), strict=True):
+        answer = tuple(tokens[:limit]) or prompter.end_of_answer
+        breaks = sentence_breaks(prompter, answer) if len(answer) > LONG_ANSWER else ()
+        items.append(GradeInput(prompter.prompt(probe.question), answer, prompter.answer(probe.answers[0]), breaks))
+    return items
+
+
+def sentence_breaks(prompter: Prompter, answer: Tokens) -> tuple[int, ...]:
+    """The index of the first token of each sentence but the first. Lengths are compared without white space."""
+
+    def length(text: str) -> int:
+        return len(re.sub(r"\s", "", text))
+
+    ends = list(accumulate(map(length, sentences(prompter.decode(answer)))))[:-1]
+    found = (bisect_left(range(len(answer)), end, key=lambda n: length(prompter.decode(answer[:n]))) for end in ends)
+    return tuple(sorted({index for index in found if 0 < index < len(answer)}))
