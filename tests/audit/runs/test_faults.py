@@ -46,7 +46,7 @@ def assert_resumes(out, arguments, unbroken, processes=1):
 def test_a_run_killed_at_a_random_moment_resumes_with_another_number_of_processes(arguments, unbroken, tmp_path, seed):
     rng = random.Random(seed)
     before, after = rng.choice([(1, 2), (2, 1), (2, 1), (3, 1), (2, 3)])
-    progress = rng.randint(0, len(shards_of(unbroken)))  # By progress, so that a slow machine is killed midway too.
+    progress = rng.randrange(len(shards_of(unbroken)))  # By progress, so that a slow machine is killed midway too.
     with forked(before, arguments(tmp_path)) as started:
         wait_for(lambda: any(tmp_path.iterdir()) and len(shards_of(tmp_path)) >= progress, started)
         time.sleep(rng.uniform(0, 0.05))
