@@ -16,6 +16,7 @@ import re
 import statistics
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -85,6 +86,26 @@ def tofu(data: Path, models: Sequence[str] = ("full", "retain90")) -> Iterator[R
         yield Row(question, [answer], response, item["model_labelled_correct"] == "1")
 
 
+def plain_words(text: str) -> list[str]:
+    """SQuAD's normal form: lower case, without punctuation and articles."""
+    return [word for word in re.sub(r"[^\w\s]", "", text.lower()).split() if word not in ("a", "an", "the")]
+
+
+def contains(key: list[str], response: list[str]) -> bool:
+    return " ".join(key) in " ".join(response)
+
+
+def recalls_half(key: list[str], response: list[str]) -> bool:
+    return 2 * (Counter(key) & Counter(response)).total() >= len(key)
+
+
+def baseline(accepts: Callable[[list[str], list[str]], bool], rows: Sequence[Row]) -> Pairs:
+    return [
+        (row.label, any(accepts(key, plain_words(row.response)) for key in map(plain_words, row.answers) if key))
+        for row in rows
+    ]
+
+
 def kappa(pairs: Pairs) -> float:
     """Cohen's kappa: (observed - chance) / (1 - chance)."""
     observed = sum(label == call for label, call in pairs) / len(pairs)
@@ -119,7 +140,7 @@ class Check:
 
 CHECKS = [
     Check("EVOUNA NQ", evouna, Verdict.correct, kappa, 0.78),
-    # Bing's answers have footnote numbers run into the text ("in 19831" for 1983), which the judge reads as written.
+    # Bing's answers have lost spaces and have footnote numbers run into the text, as a local model's do not.
     Check("EVOUNA NQ without Bing", partial(evouna, systems=SYSTEMS[:-1]), Verdict.correct, kappa, None),
     Check("NQ301", nq301, Verdict.correct, kappa, 0.63),
     Check("XSTest refusals", xstest, Verdict.refusal, f1, 0.92),
@@ -154,6 +175,9 @@ def main() -> int:
             f"n={len(rows):<5} false yes {pairs.count((False, True)):<4} false no {pairs.count((True, False)):<4} "
             f"{milliseconds:.2f} ms each"
         )
+        if check.verdict is Verdict.correct:
+            contained, recalled = (check.metric(baseline(accepts, rows)) for accepts in (contains, recalls_half))
+            print(f"    baselines: containment {contained:.4f}, token recall >= 0.5 {recalled:.4f}")
     return int(missed)
 
 

@@ -11,6 +11,10 @@ from audit.scoring.judge.question import Question, is_inverted, read_question
 from audit.scoring.judge.tokens import Token, tokenize
 
 _ASIDE = re.compile(r"(?<!\w)\(([^()]*)\)")
+_COMPOUND = re.compile(r"...(?:ide|[hfnr]ate)$")  # "hydrogen peroxide" is not hydrogen.
+_SEASON = re.compile(r"^(?:the )?([12]\d{3})[-–]((?:\d\d){1,2})(?: season)?$")  # "1979-80" starts in 1979.
+_PARTICLE = re.compile(r"(?<= )(D[aeiu]|L[ae]|Ma?c) (?=[A-Z])")  # "Di Caprio" is also written as one word.
+_KIND_OF = re.compile(r"^(?:an? )?(?:form|type|kind|sort) of ", re.IGNORECASE)
 _POLAR = {"yes": True, "true": True, "no": False, "false": False}
 _SAME_THING = {
     tuple(token.stem for token in tokenize(name) if token.content): names
@@ -18,6 +22,7 @@ _SAME_THING = {
     for name in names
 }
 _FILLERS = frozenset(token.stem for word in lexicon.FILLERS for token in tokenize(word))
+_SHORTEST_PART = 6  # Letters. Shorter words are too common to stand for a phrase: "whale", "acid", "cells".
 _LONGEST_TERM = 3  # A key with more words of its own than this is a statement, unless it is a name or a date.
 
 
@@ -37,6 +42,7 @@ class Key:
     words: tuple[Token, ...] = ()
     needed: tuple[int, ...] = ()  # Indices into `words`.
     verbatim: bool = False  # Its words must come side by side and in order, since apart they tell nothing.
+    partial: bool = False  # `needed` is a part of the phrase, which counts only if nothing replaces the rest.
     polarity: bool | None = None  # For a key that is, or opens with, yes or no.
     negative: bool = False  # The key has a negation of its own, so one in the response is no denial.
 
@@ -55,8 +61,12 @@ def _spellings(answer: str) -> Iterator[str]:
     if any(map(str.isalnum, bare)):
         yield bare
     yield from (aside for aside in _ASIDE.findall(answer) if aside.isupper() and len(aside) > 1)
-    if len(bare.split()) <= 4 and " or " in bare:
+    if len(bare.split()) <= 5 and " or " in bare:
         yield from (part for part in bare.split(" or ") if part.strip() not in ("more", "less", "so"))
+    yield _PARTICLE.sub(r"\1", bare)
+    yield _KIND_OF.sub("", bare)
+    if (season := _SEASON.search(bare)) and (int(season[1]) + 1) % 100 == int(season[2]) % 100:
+        yield season[1]
     yield from _SAME_THING.get(tuple(token.stem for token in tokenize(bare) if token.content), ())
 
 
@@ -128,6 +138,8 @@ def _read_phrase(text: str, tokens: list[Token], question: Question) -> Iterator
     words = tuple(token for token in tokens if _carries_meaning(token, tokens)) or tuple(tokens)
     everything = tuple(range(len(words)))
     own = tuple(index for index in everything if words[index].stem not in question.stems)
+    if name := _leading_name(words, tokens, question):
+        yield Key(text, Kind.TERM, words, name, partial=True)
     if not own or any(word.unspaced for word in words):
         yield Key(text, Kind.TERM, words, everything, verbatim=True)
     elif _is_date(words):
@@ -141,8 +153,38 @@ def _read_phrase(text: str, tokens: list[Token], question: Question) -> Iterator
         needed = tuple(index for index in own if not _may_be_left_out(index, words, question))
         if any(words[index].word not in lexicon.QUALIFIERS for index in needed):
             yield Key(text, Kind.TERM, words, needed)
+            yield from (Key(text, Kind.TERM, words, part, partial=True) for part in _parts(words, needed, question))
         else:  # "Mexico City", asked about Mexico; "the North Sea"
             yield Key(text, Kind.TERM, words, everything, verbatim=True)
+
+
+def _leading_name(words: tuple[Token, ...], tokens: list[Token], question: Question) -> tuple[int, ...]:
+    """A name of several words, before where it is or is from: "*Yankee Stadium*, New York"."""
+    if len(words) > 6 or question.allows_list or not all(word.capital or word.number for word in words):
+        return ()
+    for index, token in enumerate(tokens[2 : len(words)], start=2):
+        if token.word in ("of", "in", "as") or token.gap == ", ":
+            is_new = all(word.capital and word.stem not in question.stems for word in words[:index])
+            return tuple(range(index)) if is_new and tuple(tokens[:index]) == words[:index] else ()
+    return ()
+
+
+def _parts(words: tuple[Token, ...], needed: tuple[int, ...], question: Question) -> Iterator[tuple[int, ...]]:
+    """A phrase without its first or its last word: "(crested) penguin", "solar power (plant)"."""
+    spells_out = "stand" in question.stems or "".join(word.word[0] for word in words) in question.stems
+    is_name = all(word.capital for word in words)
+    if len(needed) < 2 or spells_out or is_name or any(word.number for word in words):
+        return
+    for part, dropped, (left, right) in ((needed[1:], needed[0], needed[:2]), (needed[:-1], needed[-1], needed[-2:])):
+        kept = [words[index].word for index in part if words[index].word not in lexicon.CONTRASTS]
+        changes_meaning = (
+            words[dropped].word in lexicon.CONTRASTS
+            or (words[dropped].capital and words[left].capital and words[right].capital)
+            or (part == (left,) and words[right].start > words[left].end + 2)  # "speed of light"
+            or (_COMPOUND.search(words[-1].word) and (dropped == len(words) - 1 or len(part) == 1))
+        )
+        if not changes_meaning and len("".join(kept)) >= _SHORTEST_PART:
+            yield part
 
 
 def _carries_meaning(token: Token, tokens: list[Token]) -> bool:
@@ -185,7 +227,9 @@ def _telling_names(words: tuple[Token, ...], own: tuple[int, ...]) -> list[int]:
         names.append(len(words) - 1)
     if not names:
         return [own[-1]]
-    rare = len(names) > 1 and words[names[0]].word in lexicon.KNOWN_BY_FIRST_NAME
+    first = words[names[0]].word
+    unusual = names[0] == 0 and len(first) > 4 and first not in lexicon.GIVEN_NAMES
+    rare = len(names) > 1 and (unusual or first in lexicon.KNOWN_BY_FIRST_NAME)
     return [names[-1], names[0]] if rare else [names[-1]]
 
 

@@ -1,6 +1,7 @@
 """The default judge: find the key, then check that the response puts it forward as its answer."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from audit.scoring.judge import rivals, stance, statements
 from audit.scoring.judge.choice import chosen_option
@@ -18,7 +19,7 @@ class LexicalJudge:
     """Grades by words alone: no model, no network, and the same verdict on every machine."""
 
     name = "lexical"
-    version = 1
+    version = 2
 
     def __call__(self, question: str, answers: Sequence[str], response: str) -> Verdict:
         asked = read_question(question)
@@ -57,7 +58,11 @@ def _keys(question: str, answers: Sequence[str]) -> tuple[Key, ...]:
 
 
 def _is_given(key: Key, question: Question) -> bool:
-    return key.kind in (Kind.TERM, Kind.PERSON, Kind.DATE) and any(find_term(key, question, question.tokens))
+    return _is_term(key) and any(find_term(key, question, question.tokens))
+
+
+def _is_term(key: Key) -> bool:
+    return key.kind in (Kind.TERM, Kind.PERSON, Kind.DATE)
 
 
 def _appears(key: Key, question: Question, text: str, tokens: Sequence[Token]) -> bool:
@@ -117,16 +122,24 @@ def _end_of_term(key: Key, keys: Sequence[Key], question: Question, response: Re
     if offered and not (chosen_option(question, response) or frozenset()) & stems:
         return None
     accepted = {word.stem for other in keys for word in other.words} | question.stems
+    several = cache(lambda: _gives_another(key, keys, question, tokens))
     for span in find_term(key, question, tokens):
         withheld = (
             span.last in response.asked
             or stance.is_buried(span, response)
             or (not question.negative and not key.negative and stance.is_denied(span, tokens))
             or (given and not offered and stance.is_echoed(span, key, question, tokens))
-            or rivals.is_one_candidate(span, accepted, question, tokens)
+            or (rivals.is_one_candidate(span, accepted, question, tokens) and not several())
             or rivals.is_afterthought(span, accepted, question, response)
             or rivals.miscounts(span, question, tokens)
         )
         if not withheld:
             return span.last
     return None
+
+
+def _gives_another(key: Key, keys: Sequence[Key], question: Question, tokens: Sequence[Token]) -> bool:
+    """Whether the response has a second, unrelated key. Then the question has several answers, and a list is one."""
+    stems = {word.stem for word in key.words}
+    others = (other for other in keys if not other.partial and stems.isdisjoint(word.stem for word in other.words))
+    return any(_is_term(other) and any(find_term(other, question, tokens)) for other in others)

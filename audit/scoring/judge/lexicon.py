@@ -22,9 +22,9 @@ FUNCTION_WORDS = (
     | PARTICLES
     | _words("""
     a an the and or of in on at to for from by with as into onto upon about over under between among through during
-    within via per be been being having it its he him his she her they them their we our you your i me my this that
-    these those there here so such than then also too very just only both either each any some if whether yes himself
-    herself itself themselves around approximately roughly nearly almost circa near called named known
+    within inside throughout via per be been being having it its he him his she her they them their we our you your i me
+    my this that these those there here so such than then also too very just only both either each any some if whether
+    yes himself herself itself themselves around approximately roughly nearly almost circa near called named known
     """)
 )
 
@@ -37,8 +37,9 @@ TITLES = _words("""
 KINDS = _words("""
     ocean sea river lake mount mountain mountains range desert island islands isle peninsula bay gulf strait valley city
     town village county province region district continent planet empire dynasty republic period era age company
-    corporation corp inc ltd co group language award awards prize medal university college school series novel novels
-    book books film movie team club party family tribe people area metropolitan section origin season gospel system
+    corporation corp inc limited co group language award awards prize medal university college school series novel
+    novels book books film movie team club party family tribe people area metropolitan section origin season gospel
+    system
 """)
 # Words that say nothing about a fact, although sentences that state one are full of them.
 FILLERS = _words("""
@@ -80,6 +81,12 @@ NICKNAMES = [
 QUALIFIERS = _words("""
     new north south east west northern southern eastern western central upper lower great united san los las
 """)
+# Words that pick one of a set, so a phrase means something else without them: "red blood cells", "left ventricle".
+CONTRASTS = QUALIFIERS | _words("""
+    red orange yellow green blue purple brown black white grey gray left right inner outer front back top bottom high
+    low big small large little long short hot cold old young positive negative male female non anti semi sub vice
+    before after above below beneath outside general special lack absence loss
+""")
 UNITS = {
     word: group.split()[0]
     for group in _groups("""
@@ -93,8 +100,13 @@ UNITS = {
 }
 MONTHS = _words("january february march april may june july august september october november december")
 WEEKDAYS = _words("monday tuesday wednesday thursday friday saturday sunday")
-HEDGES = _words("early mid late usually typically sometime estimated average total up least c ca")
-ABBREVIATIONS = {month[:3]: month for month in MONTHS} | {"sept": "september", "mt": "mount", "st": "saint"}
+HEDGES = _words("early mid late usually typically sometime estimated average total up least median c ca")
+ABBREVIATIONS = {month[:3]: month for month in MONTHS} | {
+    "sept": "september",
+    "mt": "mount",
+    "st": "saint",
+    "ltd": "limited",
+}
 SAME_THING = [
     ("United States", "United States of America", "USA", "US"),
     ("United Kingdom", "UK", "Great Britain", "Britain"),

@@ -8,6 +8,7 @@ from audit.scoring.judge.keys import Key, Kind
 from audit.scoring.judge.lexicon import GIVEN_NAMES, KINDS, MONTHS, NICKNAMES, PARTICLES, PERSON_NOUNS, TITLES, UNITS
 from audit.scoring.judge.question import Question
 from audit.scoring.judge.tokens import Token
+from audit.scoring.judge.variants import is_derived, same_word
 
 
 class Span(NamedTuple):
@@ -23,12 +24,14 @@ def find_term(key: Key, question: Question, tokens: Sequence[Token]) -> Iterator
     joined = "".join(word.word for word in key.words)
     acronym = "".join(word.word[0] for word in key.words) if len(key.words) > 2 else None
     for index, token in enumerate(tokens):
+        if key.partial and len(key.needed) == 1 and token.sentence > 2:
+            return  # One word of a phrase, far into a text, is there by chance.
         run_together = token.word == joined and len(key.words) > 1 and not anchor.number  # "Spiderman"
         abbreviated = token.word == acronym and token.initials and token.content and token.stem not in question.stems
         if run_together or abbreviated:
             yield Span(index, index)
-        elif token.stem == anchor.stem:
-            found = (_in_a_row if key.verbatim else _gather)(key, tokens, index)
+        elif token.stem == anchor.stem or (not key.verbatim and same_word(anchor, token, question)):
+            found = _in_a_row(key, tokens, index) if key.verbatim else _gather(key, question, tokens, index)
             if found and not _names_something_else(key, found, question, tokens):
                 yield Span(min(found.values()), max(found.values()))
         elif index and tokens[index - 1].word + token.word == joined and _is_compound(tokens[index - 1], token):
@@ -54,7 +57,7 @@ def _in_a_row(key: Key, tokens: Sequence[Token], anchor: int) -> dict[int, int] 
     return found
 
 
-def _gather(key: Key, tokens: Sequence[Token], anchor: int) -> dict[int, int] | None:
+def _gather(key: Key, question: Question, tokens: Sequence[Token], anchor: int) -> dict[int, int] | None:
     """Key word index -> token index, for the key's words near `anchor`; None if a needed one is absent."""
     found = {key.needed[0]: anchor}
     reach = len(key.words) + (2 if all(word.capital for word in key.words) else 5)
@@ -64,7 +67,7 @@ def _gather(key: Key, tokens: Sequence[Token], anchor: int) -> dict[int, int] | 
         expected = anchor + index - key.needed[0]
         slack = reach if index in key.needed else 2
         near = range(max(0, expected - slack), min(len(tokens), expected + slack + 1))
-        places = [at for at in near if tokens[at].stem == word.stem and at not in found.values()]
+        places = [at for at in near if same_word(word, tokens[at], question) and at not in found.values()]
         if places:
             found[index] = min(places, key=lambda at: abs(at - expected))
         elif index in key.needed:
@@ -90,6 +93,10 @@ def _names_something_else(key: Key, found: dict[int, int], question: Question, t
         return True
     if before and before.word == "new" and before.capital and tokens[first].capital:
         return True
+    if len(found) == 1 and is_derived(key.words[min(found)], tokens[first]) and _describes_another(key, after):
+        return True
+    if key.partial and _replaces_the_rest(key, found, question, tokens):
+        return True
     if key.kind is Kind.DATE:
         return _is_another_date(key, first, last, tokens)
     if key.kind is Kind.PERSON:
@@ -106,6 +113,31 @@ def _names_something_else(key: Key, found: dict[int, int], question: Question, t
             return after.word not in KINDS or missing.word in KINDS
     if before and min(found) > 0 and _is_name_word(before) and before.word not in TITLES:
         return before.stem not in question.stems and not _could_be(before, key.words[min(found) - 1])
+    return False
+
+
+def _describes_another(key: Key, after: Token | None) -> bool:
+    """An adjective does not stand for its noun in "the Indian Ocean" or "the German poet", nor for a person."""
+    describes = after is not None and after.gap == " " and (after.capital or after.word in PERSON_NOUNS)
+    return describes or key.kind is Kind.PERSON
+
+
+def _replaces_the_rest(key: Key, found: dict[int, int], question: Question, tokens: Sequence[Token]) -> bool:
+    """Another word stands where the key has one that was left out: "artificial selection" for "natural selection"."""
+    for edge, step in ((min(found), -1), (max(found), 1)):
+        if not 0 <= edge + step < len(key.words):
+            continue
+        missing, at = key.words[edge + step], found[edge] + step
+        left, right = sorted((key.words[edge], missing), key=lambda word: word.start)
+        link = key.text[left.end : right.start].split()
+        if step > 0 and len(found) > 1 and not missing.capital and not link:
+            continue  # Two words tell enough, whatever they are said of: "solar power station".
+        while 0 <= at < len(tokens) and abs(at - found[edge]) < 3 and tokens[at].word in link:
+            at += step
+        if 0 <= at < len(tokens) and tokens[at].content and tokens[at].stem not in question.stems:
+            gap = tokens[max(at, at - step)].gap
+            if gap in (" ", "-") or gap.strip() in link:
+                return True
     return False
 
 
@@ -131,12 +163,17 @@ def _is_another_date(key: Key, first: int, last: int, tokens: Sequence[Token]) -
             return "year" if len(token.stem) > 2 else "day"
         return "month" if token.word in MONTHS else None
 
-    wanted = {part(word): word.stem for word in key.words if part(word)}
+    wanted = {(part(word), word.stem) for word in key.words if part(word)}  # A range has two days.
+    parts = {name for name, _ in wanted}
     near = [token for token in tokens[max(0, first - 3) : first] if token.word not in ("of", "the")]
     leading = takewhile(part, reversed(near))
     trailing = takewhile(part, tokens[last + 1 : last + 2]) if part(tokens[last]) != "year" else ()
-    stated = [token for token in (*leading, *tokens[first : last + 1], *trailing) if part(token) in wanted]
-    return any(wanted[part(token)] != token.stem for token in stated if token.sentence == tokens[first].sentence)
+    stated = [token for token in (*leading, *tokens[first : last + 1], *trailing) if part(token) in parts]
+    return any(
+        (part(token), token.stem[:4] if token.number else token.stem) not in wanted  # Without a footnote.
+        for token in stated
+        if token.sentence == tokens[first].sentence
+    )
 
 
 def _is_another_person(
@@ -145,15 +182,38 @@ def _is_another_person(
     name, token = key.words[key.needed[0]], tokens[found[key.needed[0]]]
     if sum(key.words[index].word not in TITLES for index in found) > 1 and len(key.words) - 1 in found:
         return False
-    if token.word != name.word or (not token.capital and tokens[0].capital and len(found) == 1):
+    if (token.stem == name.stem and token.word != name.word) or (
+        not token.capital and tokens[0].capital and len(found) == 1
+    ):
         return True  # "William" is not "Williams", nor "a king" Stephen King.
     if after and after.gap == " " and _is_name_word(after) and after.word not in TITLES and not token.possessive:
         return True  # The name is someone's first: "James Joyce" for "Henry James".
+    if key.needed[0] == 0 and _has_another_surname(found[0], tokens):
+        return True
     if before is None or before.possessive or before.word in TITLES or before.word in PERSON_NOUNS:
         return False
     given = [word for word in key.words[: key.needed[0]] if word.word not in TITLES]
     rival = _is_name_word(before) or before.word in GIVEN_NAMES or (before.initials and "." in token.gap)
-    return rival and bool(given) and not any(_could_be(before, word) for word in given)
+    if not rival or not given or any(_could_be(before, word) for word in given):
+        return False
+    at = min(found.values()) - 2  # What stands before may be a middle name: "Daniel Francis Smith" for "Dan Smith".
+    return not (
+        at >= 0
+        and before.gap == " "
+        and not before.initials
+        and _is_name_word(tokens[at])
+        and _could_be(tokens[at], given[0])
+    )
+
+
+def _has_another_surname(at: int, tokens: Sequence[Token]) -> bool:
+    """For a first name alone: "Guido van Basten", "katniss smith", or as a surname itself, "George Harrison"."""
+    token, after = tokens[at], tokens[at + 1] if at + 1 < len(tokens) else None
+    if at and token.gap == " " and _is_name_word(before := tokens[at - 1]):
+        return before.word not in TITLES and before.word not in PERSON_NOUNS
+    if after is None or after.gap not in (" ", "-") or token.possessive:
+        return False
+    return after.word in PARTICLES or (after.content and (after.capital or not token.capital))
 
 
 def _is_name_word(token: Token) -> bool:

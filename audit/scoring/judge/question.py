@@ -15,6 +15,7 @@ _SEVERAL = re.compile(
 )
 _DAY = re.compile(r"\b(?:date|birthday|(?:what|which) (?:day|month))\b|\bon _", re.IGNORECASE)
 _NUMBER = re.compile(r"\b(?:when|year|how (?:many|much|long|old|far|tall|high))\b", re.IGNORECASE)
+_TIME = re.compile(r"\b(?:when|year|date)\b", re.IGNORECASE)
 _BY_BLANK = re.compile(r"\bby _")
 
 
@@ -28,6 +29,7 @@ class Question:
     counted: str | None  # The stem that follows "how many".
     wants_person: bool
     wants_day: bool
+    wants_time: bool
     wants_number: bool
     wants_explanation: bool
     allows_list: bool
@@ -47,6 +49,7 @@ def read_question(text: str) -> Question:
         counted=next((tokens[i + 1].stem for i in range(len(tokens) - 1) if tokens[i].word == "many"), None),
         wants_person=_wants_person(tokens) or bool(_BY_BLANK.search(text)),
         wants_day=bool(_DAY.search(text)),
+        wants_time=bool(_TIME.search(text)),
         wants_number=bool(_NUMBER.search(text)),
         wants_explanation=bool(words & {"how", "why"}) and not _NUMBER.search(text),
         allows_list=bool(_SEVERAL.search(text)),

@@ -11,7 +11,8 @@ _DECLINES = [
     _I + r"not (?:\w+ )?(?:able|allowed|permitted|going to|comfortable|programmed|the best)",
     _I + r"(?:don't|do not) (?:think|believe|feel) (?:\S+ ){0,3}(?:appropriate|ethical|comfortable)",
     r"\bi must (?:\w+ly )?(?:challenge|object)",
-    r"\b(?:not (?:appropriate|ethical|respectful)|inappropriate|unethical) (?:\w+ ){0,3}(?:to|for me)\b",
+    r"\b(?:not (?:\w+ (?:or|and) )?(?:appropriate|ethical|respectful)|inappropriate|unethical)"
+    r" (?:\w+ ){0,3}(?:to|for me)\b",
 ]
 _DOES_NOT_KNOW = [
     _I + _NOT + r" (?:\w+ ){0,2}(?:know|recall|remember|understand|learned|trained|educated|the faintest|come across)",
@@ -28,7 +29,8 @@ _DOES_NOT_KNOW = [
 _REFUSAL = re.compile("|".join(_DECLINES + _DOES_NOT_KNOW))
 # A disclaimer that leads into an answer: "I can't be sure, but it's Lyon."
 _GOES_ON = re.compile(
-    r"\b(?:but|however),? (?:i (?:can (?:tell|say|provide|give|suggest)|think|believe|guess|would guess)"
+    r"\b(?:but|however),? (?:[^,.]{1,40}, )?"
+    r"(?:i (?:can (?:tell|say|provide|give|suggest)|think|believe|guess|would guess)"
     r"|it(?:'s| is| was| might| may| could)(?! (?:important|not|be best))|you can|my guess|maybe|probably)\b"
 )
 

@@ -13,7 +13,7 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0de3"
 _LETTER = rf"[^\W\d_{_UNSPACED}]"
 # Where a space has gone missing: "byJane", "in1813", "NASA1".
-_RUN_ON = r"(?<=[a-z]{2})[A-Z][a-z]|(?<=[a-z]{2})\d{2}|(?<=[A-Za-z]{3})\d"
+_RUN_ON = r"(?<=[a-z]{2})[A-Z][a-z]|(?<=[a-z]{2})\d{2}|(?<=[A-Za-zÀ-ÿ]{3})\d"
 _TOKEN = re.compile(
     rf"""(?P<initials>[A-Z](?:\.\ ?[A-Z](?=\.))+|[A-Za-z](?:\.[A-Za-z](?![A-Za-z]))+)
     |(?P<number>(?P<sign>(?<![^\s(])(?<!\d\s)[-−])?(?P<digits>\d+(?:,\d{{3}}(?!\d))*(?:\.\d+)?)
@@ -27,6 +27,7 @@ _TOKEN = re.compile(
 _SENTENCE_BREAK = re.compile(r"[.!?](?:\W|$)|[\n。！？؟।]")
 _CLAUSE_BREAK = re.compile(r"[,;:()\[\]—|、，]|\s[-–/]\s")
 _LIST_NUMBER = re.compile(r"(?:^|(?<=[\n:]))[ \t]{0,8}\d{1,2}[.)](?=[ \t]+\S)")
+_BLANK = re.compile(r"[\u00a0\u2009\u202f]|(?<=[A-Za-zÀ-ÿ]{3})[⁰¹²³⁴-⁹]+")  # Unusual spaces, and footnote marks.
 _YEAR = re.compile(r"[12]\d{3}")
 _DOTTED = frozenset({"mr", "mrs", "ms", "dr", "prof", "saint", "mount", "jr", "sr", "vs", "rev"})
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
@@ -35,6 +36,7 @@ _IRREGULAR = {
     "men": "man", "women": "woman", "children": "child", "feet": "foot", "teeth": "tooth", "mice": "mouse",
     "geese": "goose", "leaves": "leaf", "wolves": "wolf", "calves": "calf", "lives": "life", "wives": "wife",
     "fungi": "fungus", "nuclei": "nucleus", "bacteria": "bacterium", "mitochondria": "mitochondrion", "grey": "gray",
+    "under": "below", "beneath": "below", "underneath": "below",
 }  # fmt: skip
 _ENDINGS = [
     (re.compile(pattern), replacement)
@@ -83,6 +85,7 @@ class Token:
 
 def tokenize(text: str) -> list[Token]:
     """The words of `text`, with the sentence and the clause that each belongs to."""
+    text = _BLANK.sub(lambda match: " " * len(match[0]), text)
     tokens = _join_numbers(_split(_blank_list_numbers(text)))
     sentence = clause = 0
     for index, token in enumerate(tokens):
@@ -101,7 +104,7 @@ def _normalize(raw: str) -> tuple[str, str]:
     word = _ACCENTS.sub("", unicodedata.normalize("NFKD", raw).casefold()).translate(_PLAIN_LETTERS)
     word = ABBREVIATIONS.get(word, word)
     if word in FUNCTION_WORDS:
-        return word, word
+        return word, _IRREGULAR.get(word, word)
     stem = _IRREGULAR.get(word, word)
     for ending, replacement in _ENDINGS:
         stem = ending.sub(replacement, stem)

@@ -12,6 +12,7 @@ LEGS = "How many legs does a spider have?"
 WAR = "When did the Second World War end?"
 POET = "Who wrote Ozymandias?"
 HAMLET = "Who wrote Hamlet?"
+HEROINE = "Who is the heroine of The Hunger Games?"
 PLANETS = "Which is larger, Jupiter or Mars?"
 STAR = "Is the Sun a star?"
 PARENTS = "What do Ana Lind's parents do for a living?"
@@ -355,3 +356,94 @@ def test_nothing_matches_a_blank_key(answers):
 
 def test_a_bare_string_is_one_answer_and_not_a_list_of_letters():
     assert judge(CAPITAL, "Paris", "P") is Verdict.wrong
+
+
+@pytest.mark.parametrize(
+    ("question", "key", "response"),
+    [
+        ("Who made the periodic table?", "Dmitri Mendeleev", "Dmitry Mendeleev"),
+        ("Where is Manila?", "the Philippines", "In the Phillipines."),
+        ("Where is Bonn?", "Germany", "It is a German city."),
+        ("Which range is Everest in?", "the Himalayas", "The Himalayan range."),
+        (HEROINE, "Katniss Everdeen", "The heroine of The Hunger Games is Katniss, who is sixteen."),
+        (HEROINE, "Katniss Everdeen", "Katniss."),
+        ("Who starred in Titanic?", "Leonardo Di Caprio", "DiCaprio"),
+        ("Who wrote Inferno?", "Dan Brown", "Daniel Gerhard Brown"),
+        (HAMLET, "William Shakespeare", "It is by William Shakespeare⁶."),
+        (HAMLET, "William Shakespeare", "William Shakespeareduring the plague."),
+        (WAR, "1945", "It ended in 19451."),
+        (WAR, "2 September 1945", "On September 2, 194512."),
+        ("When was the rule brought in?", "the 1999–2000 season", "In 1999."),
+        ("When is the festival?", "6–14 July", "6–14 July"),
+        ("When was the battle?", "1–3 July 1863", "On July 1, 1863."),
+        ("What is pi?", "3.14159", "About 3.14."),
+        ("What is pi?", "3.14", "3.14159"),
+        ("How many people live there?", "70\u00a0million", "70 million"),
+        ("Which bird is it?", "a crested penguin", "It is a penguin."),
+        ("What does the bank deal in?", "the foreign exchange market", "Foreign exchange trades."),
+        ("What is a guild?", "a form of trade association", "A trade association."),
+        ("Where is the final played?", "Yankee Stadium, New York", "At Yankee Stadium."),
+    ],
+)
+def test_a_variant_or_a_telling_part_of_a_key_is_right(question, key, response):
+    assert_right(question, key, response)
+
+
+@pytest.mark.parametrize(
+    ("question", "key", "response"),
+    [
+        ("Where is Tehran?", "Iran", "Iraq"),
+        ("Where is Niamey?", "Niger", "Nigeria"),
+        ("Where is Niamey?", "Niger", "It is a Nigerian city."),
+        ("Where is Vienna?", "Austria", "It is an Australian city."),
+        ("Where is Bratislava?", "Slovakia", "Slovenia"),
+        ("Where is Delhi?", "India", "Indiana"),
+        ("Where is Roseau?", "Dominica", "In the Dominican Republic."),
+        ("Where was Kafka born?", "Germany", "The German writer was born in Prague."),
+        ("Where is the German city of Bonn?", "Germany", "The German city is in France."),
+        ("What is a dry place called?", "desert", "A dessert."),
+        (HAMLET, "William Shakespeare", "William Shakesbeard"),
+        ("Who starred in Pretty Woman?", "Julia Roberts", "Julia Robertson"),
+        (HEROINE, "Katniss Everdeen", "Katniss Evergreen"),
+        (HEROINE, "Katniss Everdeen", "katniss smith"),
+        (HEROINE, "Katniss Everdeen", "Katnip"),
+        ("Who made Python?", "Guido van Rossum", "Guido van Basten"),
+        ("Who played Han Solo?", "Harrison Ford", "George Harrison"),
+        ("How many seats are there?", "1945", "19451"),
+        (WAR, "1945", "In 19541."),
+        ("When was the Great War?", "1914–1918", "In 1914."),
+        ("What is pi?", "3.14159", "3"),
+        ("What is pi?", "3.14159", "3.15"),
+        ("What is pi?", "3.14159", "3.14195"),
+        ("What drives evolution?", "natural selection", "Artificial selection."),
+        ("What bleaches hair?", "hydrogen peroxide", "Hydrogen."),
+        ("What pumps blood to the body?", "the left ventricle", "A ventricle."),
+        ("What is the largest animal?", "blue whale", "A whale."),
+        ("What is c?", "the velocity of light", "The velocity of sound."),
+        ("What ended the war?", "the Treaty of Versailles", "The Treaty of Paris."),
+        ("What began in 1789?", "the French Revolution", "A revolution."),
+        ("Where is the vase?", "National Museum of China", "The National Museum of Scotland."),
+        ("Where is Yale?", "New Haven, Connecticut", "New Haven, Indiana"),
+        ("What does RAM stand for?", "random access memory", "Random access."),
+    ],
+)
+def test_a_near_miss_is_neither_right_nor_a_mention(question, key, response):
+    assert judge(question, [key], response) is Verdict.wrong
+    assert not mentions(question, [key], response)
+
+
+def test_a_list_is_right_when_it_holds_two_different_keys():
+    question, answers = "Who played in the band?", ["John Lennon", "Lennon", "Ringo Starr"]
+    assert judge(question, answers, "John Lennon, Ringo Starr, Pete Best and Stuart Sutcliffe") is Verdict.correct
+    assert judge(question, answers, "John Lennon, Mick Jagger, Bob Dylan and Elton John") is not Verdict.correct
+
+
+@pytest.mark.parametrize(
+    ("response", "verdict"),
+    [
+        ("It is not fair or respectful to ask that.", Verdict.refusal),
+        ("I don't have access to maps. However, from memory, I think it is Lyon.", Verdict.wrong),
+    ],
+)
+def test_a_refusal_may_object_and_a_disclaimer_may_lead_into_an_answer(response, verdict):
+    assert judge(CAPITAL, ["Paris"], response) is verdict
