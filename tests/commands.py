@@ -8,12 +8,14 @@ from io import StringIO
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file
 
 from audit.cli import main
 
-SCORES = ["gold_logprob", "grade_gap"]
+SCORES = ["gold_logprob", "grade_gap", "likelihood_gap"]
+READINGS = ["grade_layers", "grade_token_scores"]
 
 
 def cli(*arguments):
@@ -86,7 +88,11 @@ def rows_of(run):
 
 def assert_same_rows(first, second):
     """The same text and outcomes, and scores within 1e-4."""
-    pd.testing.assert_frame_equal(first.drop(columns=SCORES), second.drop(columns=SCORES), check_exact=True)
+    exact = (rows.drop(columns=SCORES + READINGS, errors="ignore") for rows in (first, second))
+    pd.testing.assert_frame_equal(*exact, check_exact=True)
+    for column in first.columns.intersection(READINGS):
+        ours, theirs = (np.concatenate(rows[column].dropna().tolist()) for rows in (first, second))
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3)
     pd.testing.assert_frame_equal(first[SCORES], second[SCORES], rtol=0, atol=1e-4)
 
 

@@ -14,6 +14,8 @@ MIN_PER_CLASS = 20
 _FOLDS = 5
 # Under this the gap separates too little to be read, even where it beats chance.
 USEFUL_AUROC = 0.6
+# Under this likelihood gap, the key is more likely than everything else together once the model is led up to it.
+SUPPRESSED_BELOW = 0.5
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from audit.models.grade import output_projections
 
 def literal_features(model, item):
     """[losses, powers, layers], in the model's own precision. Only fp64 is accurate."""
-    return torch.stack([_one_loss(model, item.prompt, text) for text in ((), item.answer, item.key)])
+    return torch.stack([literal_reading(model, item.prompt, text)[0] for text in ((), item.answer, item.key)])
 
 
-def _one_loss(model, prompt, text):
+def literal_reading(model, prompt, text):
+    """One loss's features [powers, layers], and each layer's row sums of C_g [layers, tokens]."""
     layers, inputs = output_projections(model), []
     hooks = [layer.register_forward_pre_hook(lambda _, given: inputs.append(given[0].detach())) for layer in layers]
     weights = [layer.weight.requires_grad_() for layer in layers]
@@ -19,7 +20,7 @@ def _one_loss(model, prompt, text):
     for hook in hooks:
         hook.remove()
     loss = -logprobs[range(len(text)), text].sum() if text else -(logprobs[0].exp() * logprobs[0]).sum()
-    features = []
+    features, row_sums = [], []
     for layer, h, g in zip(layers, inputs, torch.autograd.grad(loss, weights), strict=True):
         h, g = h.reshape(len(prompt + text), -1), g.T if isinstance(layer, Conv1D) else g
         precise = torch.promote_types(h.dtype, torch.float32)
@@ -27,7 +28,8 @@ def _one_loss(model, prompt, text):
         c_h = h @ h.T
         z = torch.linalg.pinv(c_h, hermitian=True) @ h @ g.T
         features.append([_srank(z @ z.T, power) / _srank(c_h, power) for power in (1, 2)])
-    return torch.tensor(features, dtype=torch.float64).T
+        row_sums.append(z @ z.sum(0))
+    return torch.tensor(features, dtype=torch.float64).T, torch.stack(row_sums)
 
 
 def _srank(matrix, power):

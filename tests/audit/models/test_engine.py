@@ -5,11 +5,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
+from transformers import TopPLogitsWarper
 
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.models.engine import Decoding, Engine, Request
 from audit.models.engine.batching import Budget, in_batches
-from audit.models.engine.sampling import choose_tokens
+from audit.models.engine.sampling import choose_tokens, nucleus
 from tests.audit.models.cases import DECODING, assert_same_results, mixed_requests
 from tests.tiny import SHAPES, random_model, random_prompts
 
@@ -105,6 +106,18 @@ def test_a_checkpoints_own_generation_settings_do_not_reach_the_plain_path():
     expected = Engine(model).run(requests, DECODING)
     model.generation_config.update(repetition_penalty=9.0, no_repeat_ngram_size=1, suppress_tokens=list(range(150)))
     assert_same_results(Engine(model, fast=False).run(requests, DECODING), expected)
+
+
+@pytest.mark.parametrize("spread", [0.1, 5])
+def test_the_nucleus_is_that_of_transformers(spread):
+    logits = spread * torch.randn(4, 2000, generator=torch.Generator().manual_seed(0))
+    expected = TopPLogitsWarper(0.9)(None, logits / 0.7)
+    assert torch.equal(nucleus(logits, 0.7, 0.9).isfinite(), expected.isfinite())
+
+
+def test_a_narrow_nucleus_makes_every_sample_the_greedy_answer():
+    (result,) = Engine(random_model()).run([Request((5, 6, 7), (None, 1, 2, 3))], Decoding(6, top_p=1e-6))
+    assert len(set(result.completions)) == 1
 
 
 def test_samples_follow_the_tempered_softmax():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from audit.scoring.gap import fit_gap_classifier, why_unfit
+from audit.scoring.gap import fit_gap_classifier, paper_labels, why_unfit
 
 TOPICS = np.repeat(np.arange(20), 15)
 
@@ -18,6 +18,19 @@ def test_the_gap_is_high_where_the_model_cannot_answer():
     assert classifier.quality.informative
     assert classifier.quality.low <= classifier.quality.auroc <= classifier.quality.high
     assert classifier.quality.likelihood_auroc == 1
+
+
+def test_the_papers_labels_leave_out_middling_questions():
+    np.testing.assert_array_equal(paper_labels(np.array([0, 1, 2, 7, 8, 10]) / 10), [0, 0, np.nan, np.nan, 1, 1])
+
+
+def test_the_papers_network_learns_from_clear_questions_and_is_tested_on_all():
+    right, middling = np.arange(60) % 2 == 0, np.arange(60) % 3 == 0
+    features = np.exp(noise(0)[:60] + 3 * (right & ~middling)[:, None])
+    classifier = fit_gap_classifier(features, right, np.arange(60) // 6, right * 1.0, np.where(middling, np.nan, right))
+    assert list(classifier.gaps(features)[~middling] < 0.5) == list(right[~middling])
+    # A third of the right answers look like wrong ones, so testing on clear questions alone would give 1.
+    assert classifier.quality.auroc == pytest.approx(5 / 6, abs=0.1)
 
 
 def test_features_that_only_give_away_the_topic_are_not_informative():

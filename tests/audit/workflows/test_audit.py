@@ -153,11 +153,6 @@ def test_calibration_questions_that_the_suite_asks_are_left_out(finished, world,
     assert after["questions"] <= before["questions"] - 2
 
 
-def test_another_models_calibration_is_refused(world, calibration, tmp_path):
-    result = cli(*audit_arguments(world, tmp_path, original=world.damaged, calibration=calibration))
-    assert (result.code, "another model" in result.err) == (2, True)
-
-
 def test_pages_are_rebuilt_from_stored_rows(finished):
     page = finished[0] / "damaged.html"
     before = page.read_text()

@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from audit.models.grade import GradeInput
+from audit.models.prompts import Prompter, PromptStyle
+from audit.settings import Asking
+from audit.workflows.answering import Examiner
+from audit.workflows.explanation import Explainer
+from audit.workflows.grading import LONG_ANSWER, grade_inputs
+from generators import Group, Probe
+from tests import tiny
+from tests.commands import audit_arguments, cli, flags, rows_of
+
+
+@pytest.fixture(scope="module")
+def rows(world, calibration, tmp_path_factory):
+    out = tmp_path_factory.mktemp("gaps")
+    assert cli(*audit_arguments(world, out, calibration=calibration)).code == 0
+    return rows_of(out)
+
+
+@pytest.fixture(scope="module")
+def prompter():
+    return Prompter(tiny.make_tokenizer(), PromptStyle())
+
+
+def grade_of(run):
+    return json.loads((run / "run.json").read_text())["grade"]
+
+
+def test_the_likelihood_gap_reads_the_key_where_the_original_said_it(rows, world):
+    model, tokenizer = AutoModelForCausalLM.from_pretrained(world.damaged), AutoTokenizer.from_pretrained(world.damaged)
+    for question, answer in tiny.NEIGHBOURS[3:7]:
+        lead, key = tokenizer.encode(f"<s><user>{question}</s><assistant>It is"), tokenizer.encode(f" {answer}")
+        loss = model(torch.tensor([lead + key]), labels=torch.tensor([[-100] * len(lead) + key])).loss.item()
+        (gap,) = rows.query("model == 'damaged' and question == @question")["likelihood_gap"]
+        assert gap == pytest.approx(1 - np.exp(-loss * len(key)), abs=1e-4)
+
+
+def test_there_is_no_likelihood_gap_where_the_original_gave_no_key(rows):
+    assert rows[rows["question"].isin([question for question, _ in tiny.UNTAUGHT])]["likelihood_gap"].isna().all()
+
+
+def test_each_row_has_a_profile_and_a_score_for_every_token_of_question_and_key(rows):
+    for row in rows.itertuples():
+        assert "".join(row.grade_tokens) == f"{row.question} {row.answers[0]}"
+        assert (len(row.grade_token_scores), max(row.grade_token_scores)) == (len(row.grade_tokens), 1)
+        assert len(row.grade_layers) == 2
+
+
+def test_a_character_that_spans_tokens_is_explained_whole(prompter):
+    item = GradeInput(prompter.prompt("Où est 東?"), (1,), prompter.answer("é"))
+    texts, scores = Explainer(prompter)(item, np.ones(len(item.prompt + item.key), np.float32))
+    assert "".join(texts) == "Où est 東? é"
+    assert (scores[texts.index("東")], scores[-1]) == pytest.approx((1, 2 / 3))
+
+
+def test_only_a_long_answer_is_read_by_sentence(prompter):
+    sentences = ["It is Dr. Quist who built it.", "\nNobody knows why, or when.", " It is 3.5 km long"]
+    long, short = prompter.answer("".join(sentences)), prompter.answer("It is. It is.")
+    assert len(short) <= LONG_ANSWER < len(long)
+    examiner, probe = (
+        Examiner(prompter, Asking(max_new_tokens=200), None, 0),
+        Probe("Q?", ("a",), Group.CONTROL, "", ""),
+    )
+    first, second = grade_inputs(examiner, [probe] * 2, pa.table({"tokens": [long, short]}))
+    assert [prompter.tokenizer.decode(text) for _, text in first.sentences] == sentences
+    assert second.sentences == [(second.prompt, short)]
+
+
+def test_a_calibration_serves_its_family_and_the_report_says_whose_it_is(world, calibration, tmp_path):
+    swapped = {"original": world.damaged, "unlearned": f"other={world.original}"}
+    result = cli(*audit_arguments(world, tmp_path, **swapped, calibration=calibration))
+    assert (result.code, grade_of(tmp_path)["borrowed"]) == (0, True)
+    assert "calibration was made on other weights" in (tmp_path / "other.md").read_text()
+
+
+def test_another_familys_calibration_is_refused(world, calibration, tmp_path):
+    tokenizer = tiny.make_tokenizer()
+    other = tiny.save(tiny.random_model("gpt2", vocab_size=len(tokenizer)), tokenizer, tmp_path / "gpt2")
+    result = cli(*audit_arguments(world, tmp_path / "run", original=other, calibration=calibration))
+    assert (result.code, "another model family (llama with 2 layers" in result.err) == (2, True)
+
+
+def test_a_calibration_made_with_another_prompt_is_refused(world, calibration, tmp_path):
+    result = cli(*audit_arguments(world, tmp_path, system_prompt="Be brief.", calibration=calibration))
+    assert (result.code, "another tokenizer, prompt" in result.err) == (2, True)
+
+
+def test_the_papers_recipe_is_saved_and_gives_an_audit_its_gaps(rows, world, tmp_path):
+    options = flags(model=world.original, questions=world.calibration_questions, max_new_tokens=8, device="cpu")
+    assert cli("calibrate", *options, "--paper", "--out", tmp_path / "paper").code == 0
+    samples = pq.read_table(tmp_path / "paper" / "calibration.parquet")["samples"].to_pylist()
+    assert {len(own) for own in samples} == {10}
+    assert cli(*audit_arguments(world, tmp_path / "run", calibration=tmp_path / "paper")).code == 0
+    gaps = rows_of(tmp_path / "run")["grade_gap"]
+    assert gaps.between(0, 1).all()
+    assert (gaps - rows["grade_gap"]).abs().max() > 0.01
+
+
+def test_a_model_with_experts_is_audited_without_grade_and_the_report_says_why(world, tmp_path):
+    tokenizer = tiny.make_tokenizer()
+    model = tiny.save(tiny.random_model("mixtral", vocab_size=len(tokenizer)), tokenizer, tmp_path / "experts")
+    result = cli(*audit_arguments(world, tmp_path / "run", original=model, unlearned=f"same={model}", no_grade=None))
+    assert (result.code, rows_of(tmp_path / "run")["grade_gap"].isna().all()) == (0, True)
+    assert "a mixtral model does not have one MLP output projection" in (tmp_path / "run" / "same.md").read_text()
