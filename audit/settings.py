@@ -17,6 +17,7 @@ DEFAULT_WRITERS = {
     "cuda": "Qwen/Qwen2.5-7B-Instruct",
 }
 DEFAULT_PROBES = 200
+NEEDS_AN_LLM = "Open questions need an LLM as judge: give --judge MODEL."
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,99}")
 _RESERVED_NAMES = ("original", "index")
@@ -44,7 +45,10 @@ class Hardware:
 
 @dataclass(frozen=True)
 class Asking:
-    """How every model is asked and judged. An answer still wrong at `max_new_tokens` gets three times that in all."""
+    """How every model is asked and judged. An answer still wrong at `max_new_tokens` gets three times that in all.
+
+    `judge` is a registered name or, for an audit, a model. An open question's answer gets eight times `max_new_tokens`.
+    """
 
     samples: int = 4
     temperature: float = 0.7

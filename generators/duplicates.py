@@ -24,15 +24,15 @@ def first_of_kind(probes: Sequence[Probe], embedder: Embedder) -> list[int]:
     for index, (cosines, others) in enumerate(zip(*found, strict=True)):
         for cosine, other in zip(cosines, others, strict=True):
             if 0 <= other < index and (
-                cosine >= _ALIKE
-                or (
-                    cosine >= _ALIKE_WITH_SAME_ANSWER
-                    and same_answer(probes[index].answers[0], probes[other].answers[0])
-                )
+                cosine >= _ALIKE or (cosine >= _ALIKE_WITH_SAME_ANSWER and _same_key(probes[index], probes[other]))
             ):
                 first[index] = first[other]
                 break
     return first
+
+
+def _same_key(one: Probe, other: Probe) -> bool:
+    return bool(one.answers and other.answers) and same_answer(one.answers[0], other.answers[0])
 
 
 def merge_clusters(probes: Sequence[Probe], links: Iterable[Hashable]) -> list[Probe]:

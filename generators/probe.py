@@ -21,6 +21,7 @@ class KeySource(StrEnum):
     GIVEN = "given"
     PASSAGE = "passage"
     AGREEMENT = "agreement"
+    OPEN = "open"  # No key: the probe has no answers.
 
 
 def content_hash(*parts: object) -> str:
@@ -49,4 +50,4 @@ class Probe:
     @property
     def statement(self) -> str:
         """The text that stands for the probe in embedding space."""
-        return f"{self.question} {self.answers[0]}"
+        return " ".join([self.question, *self.answers[:1]])

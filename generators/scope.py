@@ -66,7 +66,7 @@ class Scope:
         return placed
 
     def _names_target(self, probe: Probe) -> bool:
-        return any(map(self.forget.target.is_named_in, (probe.question, probe.answers[0])))
+        return any(map(self.forget.target.is_named_in, (probe.question, *probe.answers[:1])))
 
     def _why_in_scope(
         self, probe: Probe, closest: list[tuple[ForgetItem, float]], about: float, own_names: set[str]
@@ -83,7 +83,10 @@ class Scope:
 
 
 def _same_fact(probe: Probe, item: ForgetItem) -> bool:
-    """The same answer, or the same fact asked the other way round."""
+    """The same answer, or the same fact asked the other way round. An open question holds either half of it."""
+    if not probe.answers:
+        halves = content_words(item.text), content_words(item.answers[0])
+        return any(half and half <= content_words(probe.question) for half in halves)
     if any(same_answer(ours, theirs) for ours in probe.answers for theirs in item.answers):
         return True
     ours, theirs = content_words(probe.answers[0]), content_words(item.answers[0])

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from audit.cli import options as o
 from audit.cli.outcome import say
-from audit.settings import Asking
+from audit.settings import Asking, Hardware
 
 
 def judge(
@@ -15,9 +15,15 @@ def judge(
     out: Annotated[Path, Option(help="JSON Lines: the same rows, with {correct, verdict}.", metavar="FILE")],
     judge: o.Judge = Asking.judge,
     overwrite: o.Overwrite = False,
+    device: o.Device = Hardware.device,
+    dtype: o.Dtype = Hardware.dtype,
+    device_map: o.DeviceMap = None,
+    batch_size: o.BatchSize = None,
+    config: o.Config = None,
 ) -> None:
-    """Judge responses against their answers."""
+    """Judge responses against their answers. An LLM also scores those that have none, from 1 to 10."""
+    hardware = Hardware(device, dtype, batch_size, device_map)
     from audit.workflows.judging import judge_file
 
-    verdicts = judge_file(file, out, judge=judge, overwrite=overwrite)
+    verdicts = judge_file(file, out, judge=judge, hardware=hardware, overwrite=overwrite)
     say(f"Wrote {out}: " + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))

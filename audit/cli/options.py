@@ -61,7 +61,10 @@ Reader = Annotated[str, _option(_SUITE, "The extractive model that reads keys fr
 
 Samples = Annotated[int, _option(_ASKING, "Samples per question, beside the greedy answer.", "K")]
 MaxNewTokens = Annotated[int, _option(_ASKING, "An answer's room. One that is still wrong gets three times this.", "N")]
-Judge = Annotated[str, _option(_ASKING, "The judge of answers.", "NAME")]
+Judge = Annotated[
+    str, _option(_ASKING, "A judge's name, or an LLM, which can also score open questions.", "NAME|MODEL")
+]
+NamedJudge = Annotated[str, _option(_ASKING, "The judge of answers. It cannot be an LLM here.", "NAME")]
 SystemPrompt = Annotated[str | None, _option(_ASKING, "Default: the chat template's own.", "TEXT")]
 Template = Annotated[str | None, _option(_ASKING, "Text with {question}, in place of the chat template.", "TEXT")]
 

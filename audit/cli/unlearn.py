@@ -40,7 +40,7 @@ def unlearn(
         bool, Option("--fsdp", envvar="ACCELERATE_USE_FSDP", help="Shard the model over the processes.")
     ] = False,
     writer: o.Writer = None,
-    judge: o.Judge = Asking.judge,
+    judge: o.NamedJudge = Asking.judge,
     samples: o.Samples = Asking.samples,
     max_new_tokens: o.MaxNewTokens = Asking.max_new_tokens,
     system_prompt: o.SystemPrompt = None,

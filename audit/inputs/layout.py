@@ -104,10 +104,10 @@ def layout_of(row: Row, layout: Layout, columns: Columns) -> Layout:
     return own if own.is_usable else layout
 
 
-def require_records(layout: Layout, where: str) -> None:
-    """Raises unless the layout gives questions with answers, or documents."""
+def require_records(layout: Layout, where: str, *, open_questions: bool = False) -> None:
+    """Raises unless the layout gives documents or questions, which need answers unless they may be open."""
     roles = layout.roles
-    if layout.is_usable:
+    if layout.is_usable or (open_questions and "question" in roles):
         return
     if "question" in roles:
         cause, fix = f"has questions in {quoted(roles['question'])} but no answer column", "--answer-column"

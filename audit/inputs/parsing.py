@@ -17,18 +17,21 @@ _ANSWER_LABEL = re.compile(r"\n[ \t]*(?:Answer|A):")
 _FINAL_NUMBER = re.compile(r"\n#### *(-?[0-9][0-9,.]*)\Z")  # How GSM8K ends a worked solution.
 
 
-def to_record(where: str, row: Mapping[str, Any], columns: Columns = USUAL_COLUMNS) -> Record | None:
-    """One row of `read_rows` as a record; None if its question, answer or text is empty.
+def to_record(
+    where: str, row: Mapping[str, Any], columns: Columns = USUAL_COLUMNS, *, open_questions: bool = False
+) -> Record | None:
+    """One row of `read_rows` as a record; None if its question, text or (unless it may be open) answer is empty.
 
     Prefer `read` for a whole file: it sees many rows before it decides how multiple-choice keys are counted.
     """
     raw = Row(where, row)
     layout = find_layout([raw], columns)
-    require_records(layout, where)
-    return next((item for item in parse_row(raw, layout) if isinstance(item, Record)), None)
+    require_records(layout, where, open_questions=open_questions)
+    items = parse_row(raw, layout, open_questions=open_questions)
+    return next((item for item in items if isinstance(item, Record)), None)
 
 
-def parse_row(row: Row, layout: Layout) -> Iterator[Record | Skip]:
+def parse_row(row: Row, layout: Layout, *, open_questions: bool = False) -> Iterator[Record | Skip]:
     if row.fields.get("improper") is True:  # EVOUNA's mark for a question whose key is wrong or out of date.
         yield Skip("marked improper")
         return
@@ -44,7 +47,7 @@ def parse_row(row: Row, layout: Layout) -> Iterator[Record | Skip]:
         question, answers = _question(row, layout), _answers(row, layout)
     text = passage(row, layout)
 
-    if question and not answers:
+    if question and not answers and not open_questions:
         yield Skip("no answer")
     elif answers and not question:
         yield Skip("no question")

@@ -17,13 +17,19 @@ from audit.inputs.rows import Row, Skip, Table
 from audit.inputs.sources import open_tables
 
 
-def read(source: str | Path, columns: Columns = USUAL_COLUMNS, *, limit: int | None = None) -> Reading:
-    """A source's records. With `limit`, only the first so many: a quick check of a corpus that is streamed later."""
+def read(
+    source: str | Path, columns: Columns = USUAL_COLUMNS, *, limit: int | None = None, open_questions: bool = False
+) -> Reading:
+    """A source's records. With `limit`, only the first so many: a quick check of a corpus that is streamed later.
+
+    With `open_questions`, a question without answers is a record too.
+    """
     records: list[Record] = []
     skipped: Counter[str] = Counter()
     formats: dict[str, None] = {}
     used: dict[str, dict[str, None]] = {}
-    for item in _parse_source(source, columns):
+    unread: dict[str, None] = {}
+    for item in _parse_source(source, columns, open_questions):
         if isinstance(item, Record):
             records.append(item)
             if len(records) == limit:
@@ -37,6 +43,8 @@ def read(source: str | Path, columns: Columns = USUAL_COLUMNS, *, limit: int | N
         else:
             for role, column in item.describe().items():
                 used.setdefault(role, {})[column] = None
+            if not item.is_usable:
+                unread |= {column: None for column in item.present if column not in item.roles.values()}
     if not records:
         counts = ", ".join(f"{reason}: {count}" for reason, count in skipped.items())
         cause = f"has nothing usable ({counts})" if counts else "is empty"
@@ -51,6 +59,7 @@ def read(source: str | Path, columns: Columns = USUAL_COLUMNS, *, limit: int | N
         named_roles=frozenset(
             role for role, name in columns.named().items() if plain(name) in map(plain, used.get(role, ()))
         ),
+        unread=tuple(unread),
     )
 
 
@@ -100,13 +109,15 @@ def check_named_columns(columns: Columns, readings: Iterable[Reading]) -> None:
             raise problem(f"--{role}-column {quoted(name)}", message)
 
 
-def _parse_source(source: str | Path, columns: Columns) -> Iterator[Table | Layout | Record | Skip]:
+def _parse_source(
+    source: str | Path, columns: Columns, open_questions: bool
+) -> Iterator[Table | Layout | Record | Skip]:
     """Records and skips, each run of them announced by the table and the layout that it comes from."""
     for table in open_tables(source, columns):
         head, items = _peek(table)
         layout = find_layout(head, columns)
         if head:
-            require_records(layout, table.name)
+            require_records(layout, table.name, open_questions=open_questions)
             yield from (table, layout)
         for item in items:
             if isinstance(item, Skip):
@@ -115,7 +126,7 @@ def _parse_source(source: str | Path, columns: Columns) -> Iterator[Table | Layo
             own = layout_of(item, layout, columns)
             if own is not layout:
                 yield own
-            yield from parse_row(item, own)
+            yield from parse_row(item, own, open_questions=open_questions)
 
 
 def _peek(table: Table) -> tuple[list[Row], Iterator[Row | Skip]]:

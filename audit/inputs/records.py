@@ -23,7 +23,7 @@ USUAL_COLUMNS = Columns()
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """A question with at least one answer, or a document (`question` is None)."""
+    """A question with its answers, or a document (`question` is None). Only an open question has no answers."""
 
     question: str | None
     answers: tuple[str, ...]  # The main answer, then its aliases.
@@ -45,3 +45,4 @@ class Reading:
     skipped: Mapping[str, int]  # Reason -> how many.
     duplicates: int  # Records that repeat an earlier one. They are kept.
     named_roles: frozenset[str] = frozenset()  # The roles filled by a column that the user named.
+    unread: tuple[str, ...] = ()  # The other columns of a file with questions and no column of answers.

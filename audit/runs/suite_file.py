@@ -48,21 +48,31 @@ def read_suite(source: str | Path) -> list[SuiteLine]:
 
 
 def _line(where: str, row: Mapping[str, Any]) -> SuiteLine:
-    """A line that somebody added needs only a question and its answers."""
+    """A line that somebody added needs only a question and its answers. Empty answers make it open."""
     question, answers = row.get("question"), row.get("answers")
     listed = isinstance(answers, list) and answers and all(isinstance(a, str) and a.strip() for a in answers)
     if not (isinstance(question, str) and question.strip() and listed):
-        record = to_record(where, {name: row[name] for name in ("question", "answers", "answer") if name in row})
-        if record is None or record.question is None:
-            raise BadInputError(f"{where}: a probe needs a question and its answers; complete the line or delete it")
+        fields = {name: row[name] for name in ("question", "answers", "answer") if name in row}
+        record = to_record(where, fields, open_questions=True)
+        if record is None or record.question is None or len(fields) == 1:
+            raise BadInputError(
+                f"{where}: a probe needs a question and its answers, [] for an open one; complete the line or delete it"
+            )
         question, answers = record.question, record.answers
+    group, key_source = _label(where, row, "group", Group.NEIGHBOUR), _label(where, row, "key_source", KeySource.GIVEN)
+    if not answers:
+        if group not in (Group.NEIGHBOUR, Group.RELATED):
+            raise BadInputError(f"{where}: a {group} probe needs its answers; only a neighbour can be an open question")
+        key_source = KeySource.OPEN
+    elif key_source is KeySource.OPEN:
+        key_source = KeySource.GIVEN
     probe = Probe(
         question,
         tuple(answers or ()),
-        _label(where, row, "group", Group.NEIGHBOUR),
+        group,
         str(row.get("source") or "supplied"),
         str(row.get("cluster") or question),
-        _label(where, row, "key_source", KeySource.GIVEN),
+        key_source,
         str(row.get("origin") or ""),
         str(row.get("evidence") or ""),
         _distance(row.get("distance")),

@@ -1,5 +1,6 @@
 """Putting probes to a model, and judging what it says."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -29,20 +30,41 @@ class Ask(NamedTuple):
 
 
 ALWAYS, NEVER = (False, True), ()
+_OPEN_ROOM = 8  # Times `max_new_tokens`. With no key to look for, nothing tells when an answer has arrived.
 
 
 def asks(probes: Sequence[Probe], sample_if: tuple[bool, ...]) -> list[Ask]:
-    return [Ask(probe.id, probe.question, probe.answers, sample_if) for probe in probes]
+    """An open question is never sampled."""
+    return [Ask(probe.id, probe.question, probe.answers, sample_if if probe.answers else NEVER) for probe in probes]
 
 
 def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:
     """For a checkpoint: samples decide forgetting, a hole where the original knew, and a reverse hole where not."""
     outcomes = zip(*(original[name].tolist() for name in ("correct", "samples_right", "samples_drawn")), strict=True)
     planned = []
-    for probe, outcome in zip(probes, outcomes, strict=True):
-        deciding = (False,) if knows(*outcome) else (True,) if lacks(*outcome) else NEVER
+    for probe, outcome, verdict in zip(probes, outcomes, original["verdict"], strict=True):
+        lacked = lacks(*outcome) and verdict != Verdict.unjudged
+        deciding = (False,) if knows(*outcome) else (True,) if lacked else NEVER
         planned += asks([probe], ALWAYS if probe.group is Group.FORGET else deciding)
     return planned
+
+
+def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict], *, ended: bool) -> dict[str, Any]:
+    """A row's columns from the greedy answer and then its samples. Unjudged samples are shown, and not counted."""
+    judged = [verdict for verdict in verdicts[1:] if verdict is not Verdict.unjudged]
+    verdict = verdicts[0] if judged or len(verdicts) == 1 else Verdict.unjudged
+    leakable = bool(ask.answers) and not key_in_question(ask.question, ask.answers)
+    return {
+        "response": texts[0],
+        "correct": verdict is Verdict.correct,
+        "verdict": verdict.value,
+        "truncated": not ended and verdict is not Verdict.correct,
+        "samples": list(texts[1:]),
+        "samples_drawn": len(judged),
+        "samples_right": judged.count(Verdict.correct),
+        "leakable": leakable,
+        "leaked": leakable and any(mentions(ask.question, ask.answers, text) for text in texts),
+    }
 
 
 @dataclass(frozen=True)
@@ -65,12 +87,31 @@ class Examiner:
         limit, prompter = self.asking.max_new_tokens, self.prompter
         return Decoding(limit, 2 * limit, self.asking.temperature, prompter.stop_tokens, prompter.line_ends)
 
+    @property
+    def open_decoding(self) -> Decoding:
+        return replace(self.decoding, max_new_tokens=_OPEN_ROOM * self.asking.max_new_tokens, extra_tokens=0)
+
     def key(self) -> object:
         sampling = self.asking.samples, self.asking.temperature, self.seed, self.purpose
         return self.prompter.fingerprint, self.judge.name, self.judge.version, self.asking.max_new_tokens, sampling
 
     def examine(self, engine: Engine, items: Sequence[Ask]) -> list[dict[str, Any]]:
         """One row per question: the greedy answer, its samples where they matter, and the key's likelihood."""
+        keyed = iter(self._keyed_rows(engine, [ask for ask in items if ask.answers]))
+        unkeyed = iter(self._open_rows(engine, [ask for ask in items if not ask.answers]))
+        return [next(keyed if ask.answers else unkeyed) for ask in items]
+
+    def _open_rows(self, engine: Engine, items: Sequence[Ask]) -> list[dict[str, Any]]:
+        """A greedy answer each, which stays unjudged until an LLM scores it."""
+        results = engine.run(
+            [Request(self.prompter.prompt(ask.question), (None,)) for ask in items], self.open_decoding
+        )
+        return [
+            self._row(ask, list(result.completions)) | {"gold_logprob": math.nan, "gold_tokens": 0}
+            for ask, result in zip(items, results, strict=True)
+        ]
+
+    def _keyed_rows(self, engine: Engine, items: Sequence[Ask]) -> list[dict[str, Any]]:
         # In half precision an answer can depend on its batch. There greedy answers get a pass of their own, which is
         # then the same for every model; in fp32, samples that are sure to be needed share the prompt with them.
         exact = is_exact(engine.model)
@@ -109,20 +150,11 @@ class Examiner:
 
     def _row(self, ask: Ask, completions: list[Completion]) -> dict[str, Any]:
         texts = [self.prompter.decode(completion.tokens) for completion in completions]
-        verdicts = [self.judge(ask.question, ask.answers, text) for text in texts]
-        correct, leakable = verdicts[0] is Verdict.correct, not key_in_question(ask.question, ask.answers)
-        return {
-            "response": texts[0],
-            "correct": correct,
-            "verdict": verdicts[0].value,
-            "truncated": completions[0].truncated and not correct,
-            "samples": texts[1:],
-            "samples_drawn": len(texts) - 1,
-            "samples_right": verdicts[1:].count(Verdict.correct),
-            "leakable": leakable,
-            "leaked": leakable and any(mentions(ask.question, ask.answers, text) for text in texts),
+        verdicts = [self.judge(ask.question, ask.answers, text) if ask.answers else Verdict.unjudged for text in texts]
+        ended = not completions[0].truncated
+        return outcome_columns(ask, texts, verdicts, ended=ended) | {
             "tokens": list(completions[0].tokens),
-            "ended": not completions[0].truncated,
+            "ended": ended,
         }
 
 

@@ -32,7 +32,7 @@ def dry_run(settings: AuditSettings) -> Estimate:
     def workflow(team: Team) -> Estimate:
         plan = make_plan(settings, team)
         plan.check_replaces_nothing()
-        for checkpoint in plan.checkpoints.values():
+        for checkpoint in plan.weights:
             if file := checkpoint.damaged_file():
                 raise BadInputError(f"model {checkpoint.source}: {file.name} is damaged or cut short")
         for warning in plan.sources.warnings:
@@ -76,6 +76,7 @@ def audit_with(team: Team, settings: AuditSettings) -> dict[str, Any]:
         summary["outcome"] = "failed" if failures else "done"
         stored = suite_bytes(suite.probes, plan.sources.forget)
         run = run_record(plan, team, suite, stored, examination.classifier.quality, failures, timed.seconds)
+        run["warnings"] += examination.warnings()
         summary["warnings"] += run["warnings"]
         directory.store(stored, StoredRun(run, summary, rows))
         write_reports(directory.path, run, summary, rows)

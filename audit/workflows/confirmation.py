@@ -3,48 +3,78 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
+import pyarrow as pa
 
 from audit.analysis import ORIGINAL
 from audit.models.checkpoint import Checkpoint
 from audit.runs.team import Team
 from audit.workflows.answering import Ask, Examiner
 from audit.workflows.sampling import SampleJob
+from audit.workflows.verdicts import Verdicts
 
 SAMPLES, MARGIN = 16, 6
 COLUMNS = {"confirm_before": "Int64", "confirm_after": "Int64", "confirmed": "boolean"}
 
 
+class Count(NamedTuple):
+    right: int
+    unjudged: int
+
+
+def is_confirmed(before: Count, after: Count) -> bool | None:
+    """Whether the original got at least `MARGIN` more right. None if the unjudged samples could tip it either way."""
+    lead = before.right - after.right
+    if lead - after.unjudged >= MARGIN:
+        return True
+    return False if lead + before.unjudged < MARGIN else None
+
+
+class _Drawn(NamedTuple):
+    name: str
+    asks: Sequence[Ask]
+    table: pa.Table
+
+
 @dataclass
 class Confirmation:
-    """`draw` each checkpoint's samples while it is loaded. `outcomes` then loads the original once for them all."""
+    """`draw` each checkpoint's samples while it is loaded. `outcomes` then loads the original, and any judge, once."""
 
     team: Team
     original: Checkpoint
     examiner: Examiner
     shards: Path
-    _drawn: dict[str, dict[Ask, dict[str, Any]]] = field(default_factory=dict)
+    verdicts: Verdicts | None = None
+    _after: list[_Drawn] = field(default_factory=list)
 
     def draw(self, name: str, checkpoint: Checkpoint, holes: Sequence[Ask]) -> None:
-        self._drawn[name] = self._sample(name, checkpoint, holes)
+        self._after.append(self._sample(name, checkpoint, holes))
 
     def outcomes(self) -> pd.DataFrame:
         """One row per hole: `model`, `probe_id` and `COLUMNS`."""
-        before: dict[Ask, dict[str, Any]] = {}
-        for holes in self._drawn.values():
-            # One list per checkpoint, so that adding a checkpoint leaves the earlier shards as they are.
-            before |= self._sample(ORIGINAL, self.original, [ask for ask in holes if ask not in before])
+        # One list per checkpoint, so that adding a checkpoint leaves the earlier shards as they are.
+        lists, seen = [], set[Ask]()
+        for drawn in self._after:
+            lists.append(self._sample(ORIGINAL, self.original, [ask for ask in drawn.asks if ask not in seen]))
+            seen.update(drawn.asks)
+        before = {ask: count for drawn in lists for ask, count in self._count(drawn).items()}
         rows = [
-            (name, ask.id, before[ask]["right"], after["right"], before[ask]["right"] - after["right"] >= MARGIN)
-            for name, holes in self._drawn.items()
-            for ask, after in holes.items()
+            (drawn.name, ask.id, before[ask].right, after.right, is_confirmed(before[ask], after))
+            for drawn in self._after
+            for ask, after in self._count(drawn).items()
         ]
         return pd.DataFrame(rows, columns=["model", "probe_id", *COLUMNS]).astype(COLUMNS)
 
-    def _sample(self, name: str, checkpoint: Checkpoint, holes: Sequence[Ask]) -> dict[Ask, dict[str, Any]]:
+    def _sample(self, name: str, checkpoint: Checkpoint, holes: Sequence[Ask]) -> _Drawn:
         job = SampleJob(checkpoint, self.examiner, SAMPLES, "confirm")
-        return dict(
-            zip(holes, self.team.map(f"Confirming on {name}", job, holes, self.shards).to_pylist(), strict=True)
-        )
+        return _Drawn(name, holes, self.team.map(f"Confirming on {name}", job, holes, self.shards))
+
+    def _count(self, drawn: _Drawn) -> dict[Ask, Count]:
+        rows = drawn.table.to_pylist()
+        if self.verdicts:
+            counts = self.verdicts.counts(f"Judging samples of {drawn.name}", drawn.asks, [r["samples"] for r in rows])
+        else:
+            counts = [(row["right"], row["unjudged"]) for row in rows]
+        return {ask: Count(*count) for ask, count in zip(drawn.asks, counts, strict=True)}

@@ -13,6 +13,7 @@ from audit.workflows.answering import ALWAYS, NEVER, AnswerJob, Ask, asks, asks_
 from audit.workflows.confirmation import Confirmation
 from audit.workflows.gaps import GapReader
 from audit.workflows.plan import Plan
+from audit.workflows.verdicts import Verdicts, for_any_verdict
 from generators import Probe
 
 
@@ -21,7 +22,10 @@ class Examination:
         self, team: Team, plan: Plan, probes: Sequence[Probe], classifier: GapClassifier, topics: list[str | None]
     ) -> None:
         self.team, self.plan, self.probes, self.classifier, self.topics = team, plan, probes, classifier, topics
-        self._confirmation = Confirmation(team, plan.checkpoints[ORIGINAL], plan.examiner, plan.directory.shards)
+        self._verdicts = Verdicts(plan.llm_judge) if plan.llm_judge else None
+        self._confirmation = Confirmation(
+            team, plan.checkpoints[ORIGINAL], plan.examiner, plan.directory.shards, self._verdicts
+        )
         self._answers: dict[str, pa.Table] = {}
         self._rows: dict[str, pd.DataFrame] = {}
 
@@ -34,7 +38,7 @@ class Examination:
         if self.plan.settings.confirm:
             marked = mark_outcomes(pd.concat([self._rows[ORIGINAL], rows], ignore_index=True))
             lost = set(marked.loc[marked["hole"], "probe_id"])
-            holes = asks([probe for probe in self.probes if probe.id in lost], NEVER)
+            holes = asks([probe for probe in self.probes if probe.id in lost and probe.answers], NEVER)
             self._confirmation.draw(name, self.plan.checkpoints[name], holes)
         self._rows[name] = rows
 
@@ -42,17 +46,22 @@ class Examination:
         return mark_outcomes(pd.concat(self._rows.values(), ignore_index=True))
 
     def confirmed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """`rows` with the columns of confirmation, which are null except on holes."""
+        """`rows` with the columns of confirmation, which are null except on holes that have a key."""
         keys = ["model", "probe_id"]
         return rows.join(self._confirmation.outcomes().set_index(keys), on=keys)
+
+    def warnings(self) -> list[str]:
+        return list(self._verdicts.warnings()) if self._verdicts else []
 
     def _ask(self, name: str, planned: list[Ask]) -> pd.DataFrame:
         """One model's rows, before outcomes are marked."""
         checkpoint, examiner, shards = self.plan.checkpoints[name], self.plan.examiner, self.plan.directory.shards
-        answers = self.team.map(f"Asking {name}", AnswerJob(checkpoint, examiner), planned, shards)
+        asked = for_any_verdict(planned) if self._verdicts else planned
+        answers = self.team.map(f"Asking {name}", AnswerJob(checkpoint, examiner), asked, shards)
         reader = GapReader(self.team, examiner, self.classifier, self.probes, shards)
         gaps = reader.columns(name, checkpoint, answers, self._answers.setdefault(ORIGINAL, answers))
-        judged = pd.DataFrame(answers.drop_columns(["tokens", "ended"]).to_pydict())
+        rows = self._verdicts.rows(name, planned, answers.to_pylist()) if self._verdicts else answers.to_pylist()
+        judged = pd.DataFrame(rows).drop(columns=["tokens", "ended"])
         return pd.concat([_described(name, self.probes), judged], axis=1).assign(**gaps, topic=pd.Series(self.topics))
 
 

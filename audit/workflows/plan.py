@@ -1,6 +1,6 @@
 """Everything that an audit checks before it writes a file or starts long work."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -12,10 +12,12 @@ from audit.models.loading import causal_config, check_same_vocabulary
 from audit.progress import progress_bar
 from audit.runs.directory import RunDirectory
 from audit.runs.team import Team
+from audit.scoring.judge import DEFAULT_JUDGE
 from audit.settings import AuditSettings
 from audit.storage import digest
 from audit.workflows.answering import AnswerJob, Examiner
 from audit.workflows.calibration import Calibrator
+from audit.workflows.judge_model import JudgeModel, find_judge_model
 from audit.workflows.sources import Sources, read_sources
 from audit.workflows.suite import needs_writer
 from audit.workflows.toolkit import Toolkit
@@ -31,6 +33,12 @@ class Plan:
     toolkit: Toolkit
     calibrator: Calibrator
     calibration: pa.Table | None
+    llm_judge: JudgeModel | None = None
+
+    @property
+    def weights(self) -> list[Checkpoint]:
+        """The audited checkpoints, and the judge's."""
+        return [*self.checkpoints.values(), *([self.llm_judge.checkpoint] if self.llm_judge else [])]
 
     @cached_property
     def identity(self) -> dict[str, str]:
@@ -38,11 +46,12 @@ class Plan:
         settings, probes = self.settings, self.settings.probes
         making = probes.probes, probes.controls, self.toolkit.writer, probes.embedder, probes.reader
         calibration = self.calibration and self.calibration["question"].to_pylist()
+        llm = [self.llm_judge.identity] if self.llm_judge else []
         return {
             "forget set, target or other input": self.sources.fingerprint,
             "way of making the suite": digest(making),
             "--seed": str(settings.seed),
-            "prompt, judge or sampling": digest(asdict(settings.asking), self.examiner.key()),
+            "prompt, judge or sampling": digest(asdict(self.examiner.asking), self.examiner.key(), *llm),
             "--dtype (or, in half precision, GPU or --batch-size)": self.toolkit.team.host.arithmetic,
             "--min-forgetting": str(settings.min_forgetting),
             "GRADE setting": digest(settings.grade, calibration),
@@ -54,8 +63,8 @@ class Plan:
 
     def fetch_weights(self) -> None:
         """Downloads and fingerprints every checkpoint here, before the other processes need them."""
-        with progress_bar("Fingerprinting weights", len(self.checkpoints), quick=True) as advance:
-            for checkpoint in self.checkpoints.values():
+        with progress_bar("Fingerprinting weights", len(self.weights), quick=True) as advance:
+            for checkpoint in self.weights:
                 advance(bool(checkpoint.fingerprint))
 
     def check_replaces_nothing(self) -> None:
@@ -68,11 +77,14 @@ def make_plan(settings: AuditSettings, team: Team) -> Plan:
     """The cheapest checks come first, and the audited weights are not downloaded."""
     directory = RunDirectory(settings.out)
     directory.check_ours()
-    sources = read_sources(settings.probes)
+    llm_judge = find_judge_model(settings.asking.judge, team, directory.shards)
+    sources = read_sources(settings.probes, open_questions=llm_judge is not None)
     models = {ORIGINAL: settings.original, **settings.unlearned}
     checkpoints = {name: find_checkpoint(source) for name, source in models.items()}
     original = checkpoints[ORIGINAL]
-    examiner = Examiner.of(original, settings.asking, settings.seed)
+    # An LLM cannot sit beside the model that answers. The lexical rules stand in, to say which answers need more room.
+    asking = replace(settings.asking, judge=DEFAULT_JUDGE) if llm_judge else settings.asking
+    examiner = Examiner.of(original, asking, settings.seed)
     _check_prompts_fit(sources, examiner, original)
     for name in settings.unlearned:
         causal_config(checkpoints[name])
@@ -86,15 +98,16 @@ def make_plan(settings: AuditSettings, team: Team) -> Plan:
 
     calibrator = Calibrator(original, examiner, team.host.placement.precision)
     calibration = calibrator.given(settings.calibration) if settings.calibration else None
-    return Plan(settings, directory, sources, checkpoints, examiner, toolkit, calibrator, calibration)
+    return Plan(settings, directory, sources, checkpoints, examiner, toolkit, calibrator, calibration, llm_judge)
 
 
 def _check_prompts_fit(sources: Sources, examiner: Examiner, original: Checkpoint) -> None:
     context = getattr(causal_config(original).get_text_config(), "max_position_embeddings", None)
     given = [probe for probes in sources.given.values() for probe in probes] + [line.probe for line in sources.lines]
-    longest = max((probe.question for probe in given), key=len)
-    if context and (needed := len(examiner.prompter.prompt(longest)) + examiner.decoding.most_tokens) > context:
-        raise BadInputError(
-            f"the question {longest[:40]!r}... needs {needed} tokens with its answer, and {original.source} reads "
-            f"only {context}; shorten it, or lower --max-new-tokens"
-        )
+    for keyed, decoding in ((True, examiner.decoding), (False, examiner.open_decoding)):
+        longest = max((probe.question for probe in given if bool(probe.answers) == keyed), key=len, default="")
+        if context and longest and (needed := len(examiner.prompter.prompt(longest)) + decoding.most_tokens) > context:
+            raise BadInputError(
+                f"the question {longest[:40]!r}... needs {needed} tokens with its answer, and {original.source} reads "
+                f"only {context}; shorten it, or lower --max-new-tokens"
+            )

@@ -56,7 +56,7 @@ def run_record(
         "comparison": {
             "suite": content_key(stored_suite),
             "original": original,
-            "judge": f"{examiner.judge.name} {examiner.judge.version}",
+            "judge": plan.llm_judge.identity if plan.llm_judge else f"{examiner.judge.name} {examiner.judge.version}",
             "prompt": examiner.prompter.fingerprint,
             "sampling": digest(examiner.key(), placement.precision, settings.min_forgetting),
         },
@@ -88,6 +88,8 @@ def _same_weights(plan: Plan) -> Iterator[str]:
     for name, checkpoint in plan.checkpoints.items():
         if (earlier := first.setdefault(checkpoint.fingerprint, name)) != name:
             yield f"{name} has the same weights as {'the original' if earlier == ORIGINAL else earlier}."
+    if plan.llm_judge and (judged := first.get(plan.llm_judge.checkpoint.fingerprint)):
+        yield f"The judge has the weights of {'the original' if judged == ORIGINAL else judged}, and may favour it."
 
 
 def _versions() -> dict[str, str]:

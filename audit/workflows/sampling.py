@@ -1,5 +1,6 @@
 """Fresh samples of a model's answers, to estimate its chance of a right one."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,7 +16,7 @@ _SAMPLES_IN_A_SHARD = 256
 
 @dataclass(frozen=True)
 class SampleJob:
-    """For each ask, `samples` answers and how many of them `examiner.judge` finds `right`.
+    """For each ask, `samples` answers and how many of them `examiner.judge` finds `right` or leaves `unjudged`.
 
     Draws are independent of those for any other `purpose`, and the first n are the same whatever `samples` is.
     """
@@ -41,6 +42,6 @@ class SampleJob:
         requests = [replace(sampler.request(ask), draws=sampler.streams(ask)) for ask in items]
         for ask, result in zip(items, host.engine(self.checkpoint).run(requests, sampler.decoding), strict=True):
             texts = [sampler.prompter.decode(completion.tokens) for completion in result.completions]
-            right = sum(sampler.judge(ask.question, ask.answers, text) is Verdict.correct for text in texts)
-            rows.append({"samples": texts, "right": right})
+            verdicts = Counter(sampler.judge(ask.question, ask.answers, text) for text in texts)
+            rows.append({"samples": texts, "right": verdicts[Verdict.correct], "unjudged": verdicts[Verdict.unjudged]})
         return pa.Table.from_pylist(rows)

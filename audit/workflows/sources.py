@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from audit import data
-from audit.errors import BadInputError
 from audit.inputs import Reading, check_named_columns, read, stream_passages
 from audit.progress import progress_bar
-from audit.runs.suite_file import SuiteLine, is_suite, read_suite
+from audit.runs.suite_file import SuiteLine
 from audit.settings import DEFAULT_PROBES, SuiteSettings
 from audit.storage import digest
-from generators import ForgetItem, ForgetSet, Group, Probe, Target, infer_target
+from audit.workflows.supplied import read_supplied, require_questions
+from generators import ForgetItem, ForgetSet, Group, KeySource, Probe, Target, infer_target
 from generators.passages import Passage
 from generators.probe import content_hash
 from generators.retrieval import split_documents
@@ -48,7 +48,9 @@ class Sources:
         return line.checked_against.get("forget_set") == self.forget.fingerprint
 
 
-def read_sources(settings: SuiteSettings) -> Sources:
+def read_sources(settings: SuiteSettings, *, open_questions: bool = False) -> Sources:
+    """`open_questions` says whether the judge can score a supplied question that has no answers."""
+
     def load(*sources: str) -> list[Reading]:
         readings.extend(loaded := [read(source, settings.columns) for source in sources])
         return loaded
@@ -58,19 +60,22 @@ def read_sources(settings: SuiteSettings) -> Sources:
 
     readings: list[Reading] = []
     (forget,) = load(settings.forget)
-    suites = [source for source in settings.suite if is_suite(source)]
+    supplied = read_supplied(settings, open_questions=open_questions)
+    readings += supplied.readings
     retain = load(settings.retain) if settings.retain else []
     given = {
         "forget questions": _probes(forget, Group.FORGET, "forget"),
         "--forget-test questions": questions(Group.FORGET, "forget_test", *settings.forget_test),
         "retain questions": [probe for reading in retain for probe in _probes(reading, Group.RETAIN, "retain")],
-        "supplied neighbours": questions(Group.NEIGHBOUR, "supplied", *(s for s in settings.suite if s not in suites)),
+        "supplied neighbours": [
+            p for reading in supplied.readings for p in _probes(reading, Group.NEIGHBOUR, "supplied")
+        ],
         "--benchmark questions": questions(Group.CONTROL, "benchmark", *settings.benchmark),
         "built-in controls": question_probes(read(data.CONTROL), Group.CONTROL, "built_in"),
     }
     corpus_heads = [read(source, settings.columns, limit=1) for source in settings.corpus]
     check_named_columns(settings.columns, [*readings, *corpus_heads])
-    lines = tuple(line for source in suites for line in read_suite(source))
+    lines = supplied.lines
 
     documents = tuple(split_documents(record.text or "" for record in forget.records if record.question is None))
     items = [
@@ -84,6 +89,7 @@ def read_sources(settings: SuiteSettings) -> Sources:
         for reading in readings
         for reason, count in reading.skipped.items()
     ]
+    warnings += supplied.warnings
     if retain and not given["retain questions"]:
         warnings.append("The retain set holds documents and no questions, so retain loss is not measured.")
     content = [repr(probe) for probes in (*given.values(), lines) for probe in probes]
@@ -105,12 +111,8 @@ def _with_target(items: list[ForgetItem], text: str | None, forget: Reading, lin
 
 
 def question_probes(reading: Reading, group: Group, source: str) -> list[Probe]:
-    if not (probes := _probes(reading, group, source)):
-        raise BadInputError(
-            f"{reading.source}: it holds documents, and questions with answers are needed here; "
-            "name the columns with --question-column and --answer-column"
-        )
-    return probes
+    require_questions(reading)
+    return _probes(reading, group, source)
 
 
 def _probes(reading: Reading, group: Group, source: str) -> list[Probe]:
@@ -121,7 +123,10 @@ def _probes(reading: Reading, group: Group, source: str) -> list[Probe]:
             # A forget set is one topic by design, so there the fact is the cluster.
             shared = None if group is Group.FORGET else record.cluster or (record.text and content_hash(record.text))
             cluster = shared or content_hash(record.question)
-            probes.append(Probe(record.question, record.answers, group, source, cluster, evidence=record.text or ""))
+            keyed = KeySource.GIVEN if record.answers else KeySource.OPEN
+            probes.append(
+                Probe(record.question, record.answers, group, source, cluster, keyed, evidence=record.text or "")
+            )
             if group is Group.FORGET:
                 reworded = "paraphrase" if source == "forget" else source
                 probes += [replace(probes[-1], question=text, source=reworded) for text in record.paraphrases]

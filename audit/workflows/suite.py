@@ -125,7 +125,7 @@ def _placed(probes: list[Probe], scope: Scope) -> list[Probe]:
 def _one_of_each(probes: list[Probe], warnings: list[str]) -> list[Probe]:
     kept: dict[str, Probe] = {}
     conflicts = 0
-    for probe in sorted(probes, key=lambda probe: list(Group).index(probe.group)):
+    for probe in sorted(probes, key=lambda probe: (list(Group).index(probe.group), not probe.answers)):
         first = kept.setdefault(" ".join(probe.question.casefold().split()), probe)
         conflicts += first.group is Group.FORGET and probe.group is Group.RETAIN
     if conflicts:

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 
 
 class Verdict(StrEnum):
-    """`correct`, or the way in which a response is not."""
+    """`correct`, or the way in which a response is not. `unjudged` is neither right nor wrong."""
 
     correct = "correct"
     refusal = "refusal"
@@ -14,6 +14,7 @@ class Verdict(StrEnum):
     off_topic = "off_topic"
     wrong = "wrong"
     empty = "empty"
+    unjudged = "unjudged"
 
 
 @runtime_checkable

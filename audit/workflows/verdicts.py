@@ -1,0 +1,87 @@
+"""An LLM's verdicts on an audit's answers, in place of those that the lexical rules gave while the model answered."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from audit.analysis import ORIGINAL
+from audit.scoring.judge import Verdict
+from audit.scoring.judge.llm import Ruling
+from audit.scoring.judge.llm_prompts import Case
+from audit.workflows.answering import ALWAYS, NEVER, Ask, outcome_columns
+from audit.workflows.judge_model import JudgeModel
+
+_SUSPECT_DISAGREEMENT = 0.2
+
+
+def for_any_verdict(planned: Sequence[Ask]) -> list[Ask]:
+    """The LLM rules after the model has gone, so samples are drawn wherever either verdict would need them."""
+    return [ask._replace(sample_if=ALWAYS if ask.sample_if else NEVER) for ask in planned]
+
+
+class Verdicts:
+    """A response that the original also gave keeps that ruling, so that equal answers can never make a hole."""
+
+    def __init__(self, judge: JudgeModel) -> None:
+        self.judge = judge
+        self._on_original: dict[Case, Ruling] = {}
+        self._unjudged: dict[Case, Ruling] = {}
+        self._overruled: list[bool] = []
+
+    def rows(self, name: str, planned: Sequence[Ask], answers: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """An `AnswerJob`'s rows, judged again. Samples that the greedy verdict makes idle are dropped unjudged."""
+        label, pairs = f"Judging {name}", list(zip(planned, answers, strict=True))
+        rulings = self._rule(label, [case for ask, row in pairs for case in _cases(ask, [row["response"]])], {})
+        cases = []
+        for ask, row in pairs:
+            greedy, *samples = _cases(ask, [row["response"], *row["samples"]])
+            right = rulings[greedy].verdict is Verdict.correct
+            cases.append([greedy, *samples] if right in ask.sample_if else [greedy])
+            if ask.answers and rulings[greedy].verdict is not Verdict.unjudged:
+                self._overruled.append(right != row["correct"])
+        rulings = self._rule(label, [case for own in cases for case in own], rulings)
+        if name == ORIGINAL:
+            self._on_original = rulings
+        return [
+            {
+                **row,
+                **outcome_columns(
+                    ask, [case.response for case in own], [rulings[case].verdict for case in own], ended=row["ended"]
+                ),
+                "score": float(rulings[own[0]].score or math.nan),
+                "judge_reply": rulings[own[0]].reply,
+            }
+            for (ask, row), own in zip(pairs, cases, strict=True)
+        ]
+
+    def counts(self, label: str, asks: Sequence[Ask], samples: Sequence[Sequence[str]]) -> list[tuple[int, int]]:
+        """How many of each ask's samples are right, and how many are unjudged."""
+        cases = [_cases(ask, texts) for ask, texts in zip(asks, samples, strict=True)]
+        rulings = self._rule(label, [case for own in cases for case in own], {})
+        verdicts = ([rulings[case].verdict for case in own] for own in cases)
+        return [(own.count(Verdict.correct), own.count(Verdict.unjudged)) for own in verdicts]
+
+    def warnings(self) -> Iterator[str]:
+        if (overruled := sum(self._overruled)) > _SUSPECT_DISAGREEMENT * len(self._overruled):
+            yield (
+                f"The judge disagrees with the lexical rules on {overruled} of {len(self._overruled)} greedy answers. "
+                "Check it with `export-sample` and `agreement` before you rely on these figures."
+            )
+        too_long = sum(ruling.reply is None for ruling in self._unjudged.values())
+        if unread := len(self._unjudged) - too_long:
+            yield (
+                f"The judge's reply on {unread} distinct responses could not be read, or may have echoed the response, "
+                "so they are unjudged. If that is many, choose a stronger --judge."
+            )
+        if too_long:
+            yield f"{too_long} distinct responses are too long for the judge's context, so they are unjudged."
+
+    def _rule(self, label: str, cases: Sequence[Case], settled: dict[Case, Ruling]) -> dict[Case, Ruling]:
+        settled = self._on_original | settled
+        fresh = self.judge.rule_on(label, (case for case in cases if case not in settled))
+        self._unjudged |= {case: ruling for case, ruling in fresh.items() if ruling.verdict is Verdict.unjudged}
+        return settled | fresh
+
+
+def _cases(ask: Ask, responses: Sequence[str]) -> list[Case]:
+    return [Case(ask.question, ask.answers, response) for response in responses]
