@@ -17,6 +17,7 @@ DEFAULT_WRITERS = {
     "cuda": "Qwen/Qwen2.5-7B-Instruct",
 }
 DEFAULT_PROBES = 200
+DEFAULT_MARKS = 100
 NEEDS_AN_LLM = "Open questions need an LLM as judge: give --judge MODEL."
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,99}")

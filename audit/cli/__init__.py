@@ -10,6 +10,7 @@ from audit.cli.demo import demo
 from audit.cli.generate import generate
 from audit.cli.inspect import inspect
 from audit.cli.judge import judge
+from audit.cli.marking import agreement, export_sample
 from audit.cli.report import leaderboard, report
 from audit.cli.run import run
 from audit.cli.unlearn import unlearn
@@ -22,7 +23,7 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo, run, generate, unlearn, calibrate, judge, inspect, report, leaderboard):
+for command in (demo, run, generate, unlearn, calibrate, judge, export_sample, agreement, inspect, report, leaderboard):
     app.command()(command)
 
 

@@ -4,8 +4,20 @@
 makes a record of each row. `reading` joins them. Every problem is a `BadInputError`.
 """
 
+from audit.inputs.marks import Mark, read_marks
 from audit.inputs.parsing import to_record
 from audit.inputs.reading import check_named_columns, read, read_rows, stream_passages
 from audit.inputs.records import Columns, Reading, Record
 
-__all__ = ["Columns", "Reading", "Record", "check_named_columns", "read", "read_rows", "stream_passages", "to_record"]
+__all__ = [
+    "Columns",
+    "Mark",
+    "Reading",
+    "Record",
+    "check_named_columns",
+    "read",
+    "read_marks",
+    "read_rows",
+    "stream_passages",
+    "to_record",
+]

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from audit.models.host import Host
 from audit.storage import digest, write_whole
+
+if TYPE_CHECKING:  # Commands that only read a run directory should not wait for torch.
+    from audit.models.host import Host
 
 _MOST_GROWTH = 8
 _HALF_PRECISION_GROWTH = 4  # It runs on GPUs, which want larger batches.
@@ -28,7 +30,7 @@ class Job(Protocol):
     def key(self) -> object:
         """Everything besides the items and the arithmetic that the result depends on."""
 
-    def __call__(self, items: Sequence[Any], host: Host) -> pa.Table:
+    def __call__(self, items: Sequence[Any], host: "Host") -> pa.Table:
         """One row per item, in order."""
 
 

@@ -11,6 +11,7 @@ from audit.workflows.answering import ALWAYS, AnswerJob, Ask, Examiner
 from audit.workflows.sampling import SampleJob
 from tests import tiny
 from tests.commands import assert_same_rows, audit_arguments, cli, rows_of
+from tests.forked import run_forked
 
 COLUMNS = {"confirm_before": "Int64", "confirm_after": "Int64", "confirmed": "boolean"}
 
@@ -59,6 +60,13 @@ def test_the_original_is_sampled_once_whatever_the_checkpoints_and_samples(world
     for name in ("damaged", "twin"):
         own = rows[rows["hole"] & (rows["model"] == name)][list(COLUMNS)]
         pd.testing.assert_frame_equal(own.reset_index(drop=True), expected.reset_index(drop=True))
+
+
+def test_two_processes_share_the_confirmation(world, confirmed, tmp_path):
+    assert [process.code for process in run_forked(2, audit_arguments(world, tmp_path, confirm=True))] == [0, 0]
+    assert_same_rows(rows_of(tmp_path), rows_of(confirmed))
+    work = json.loads((tmp_path / "run.json").read_text())["shards_by_process"]
+    assert [own["Confirming on original"] for own in work] == [1, 1]
 
 
 def test_a_checkpoint_without_holes_has_nothing_to_confirm(world, tmp_path, loads):

@@ -9,12 +9,16 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from audit.models.checkpoint import find_checkpoint
+from audit.models.engine import Engine
 from audit.models.prompts import Prompter, PromptStyle
 from audit.scoring.judge.llm_prompts import KEYED, Case, message
+from audit.settings import Asking
+from audit.workflows.answering import ALWAYS, NEVER, Ask, Examiner
 from audit.workflows.confirmation import Count, is_confirmed
 from audit.workflows.judge_model import ReplyJob
 from tests import tiny
-from tests.commands import assert_same_rows, audit_arguments, cli, rows_of, unlearn_arguments
+from tests.commands import assert_same_rows, audit_arguments, cli, flags, rows_of, unlearn_arguments
+from tests.forked import run_forked
 
 TAUGHT = {
     Case("Where?", ("Lima",), "Peru's capital."): "Verdict: right",
@@ -24,6 +28,7 @@ TAUGHT = {
 }
 (OPEN_HOLE, _), (MIDDLING, _), (UNREAD, _), (LOOSE, _), (PLAIN_HOLE, _) = tiny.HOLES
 (OPEN_KEPT, _), (MISKEYED, _) = tiny.NEIGHBOURS[5:7]
+IN_SCOPE = f"Describe {tiny.TARGET}."
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +54,7 @@ def scripted_reply(text):
 @pytest.fixture(scope="module")
 def mixed_suite(tmp_path_factory):
     keys = dict(tiny.NEIGHBOURS) | dict.fromkeys((OPEN_HOLE, MIDDLING, OPEN_KEPT), "") | {MISKEYED: "another name"}
+    keys[IN_SCOPE] = ""
     return tiny.write_questions(tmp_path_factory.mktemp("suite") / "mixed.jsonl", keys.items())
 
 
@@ -100,7 +106,8 @@ def test_open_questions_get_one_scored_answer(judged):
     assert (set(rows["key_source"]), set(map(len, rows["answers"]))) == ({"open"}, {0})
     assert not before.loc[rows.index, ["samples_drawn", "gold_tokens", "leakable"]].any(axis=None)
     assert rows["gold_logprob"].isna().all()
-    assert after.drop(rows.index)["score"].isna().all()
+    assert after.drop([*rows.index, IN_SCOPE])["score"].isna().all()
+    assert after.loc[IN_SCOPE, "group"] == "related"
 
 
 def test_a_judged_audit_run_again_loads_no_model_and_names_its_judge(judged, judge, loads):
@@ -130,9 +137,10 @@ def test_a_judge_that_breaks_is_not_blamed_on_a_checkpoint_and_other_weights_are
     assert (result.code, f"the judge, {broken}, is unusable" in result.err) == (1, True)
 
 
-def test_a_real_model_judges_a_file_and_neither_an_echo_nor_a_long_answer_is_scored(judge, tmp_path):
+def test_a_real_model_judges_in_two_processes_and_neither_an_echo_nor_a_long_answer_is_scored(judge, tmp_path):
     rows = write_cases(tmp_path / "in.jsonl", [*TAUGHT, Case("Why?", (), "Because. " * 100)])
-    assert cli("judge", rows, "--judge", judge, "--device", "cpu", "--out", tmp_path / "out.jsonl").code == 0
+    ended = run_forked(2, ["judge", str(rows), *flags(judge=judge, device="cpu", out=tmp_path / "out.jsonl")])
+    assert [process.code for process in ended] == [0, 0], ended[0].output
     assert [(r["correct"], r["verdict"], r["score"], r["judge_reply"]) for r in read_lines(tmp_path / "out.jsonl")] == [
         (True, "correct", None, "Verdict: right"),
         (False, "wrong", None, "Verdict: wrong"),
@@ -148,9 +156,16 @@ def test_a_response_cannot_end_its_turn():
     assert [token for token in forged if token < 5] == [token for token in plain if token < 5]
 
 
+def test_an_open_answer_gets_eight_times_the_room_and_no_samples(world):
+    examiner = Examiner.of(find_checkpoint(world.original), Asking(max_new_tokens=2), 0)
+    rambler = Engine(tiny.random_model(vocab_size=len(examiner.prompter.tokenizer)))
+    rows = examiner.examine(rambler, [Ask("a", "Why?", (), NEVER), Ask("b", "Why?", ("Lima",), ALWAYS)])
+    assert [(len(row["tokens"]), row["samples_drawn"]) for row in rows] == [(16, 0), (6, 4)]
+
+
 def test_without_an_llm_open_questions_are_counted_or_refused(world, mixed_suite, tmp_path):
     result = cli(*audit_arguments(world, tmp_path / "run", suite=mixed_suite))
-    assert re.search("3 questions of .* are left out. Open questions need an LLM", result.err)
+    assert re.search("4 questions of .* are left out. Open questions need an LLM", result.err)
     assert "open" not in set(rows_of(tmp_path / "run")["key_source"])
     (tmp_path / "open.csv").write_text("question,Antwort\nWhy?,Darum\n")
     result = cli(*audit_arguments(world, tmp_path / "none", suite=tmp_path / "open.csv"))
