@@ -1,0 +1,58 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from audit.errors import BadInputError
+from audit.models import host
+from audit.models.embedders import LEXICAL_EMBEDDER
+from audit.models.loading import Placement
+from audit.runs.directory import RunDirectory
+from audit.runs.suite_file import Suite
+from audit.runs.team import Team
+from audit.settings import DEFAULT_EMBEDDER
+from audit.workflows.toolkit import Toolkit
+from audit.workflows.topics import topics_of
+from generators import Group, Probe
+from tests.generators.test_topics import NAMES
+
+NOVELS = [f"Who wrote the novel {name}?" for name in NAMES[:700:100]]
+CITIES = [f"What is the capital city of {name}?" for name in NAMES[1000:1700:100]]
+
+
+def suite_of(questions, embedder):
+    probes = [Probe(question, ("key",), Group.NEIGHBOUR, "supplied", question) for question in questions]
+    return Suite((Probe("Who wrote Emma?", ("key",), Group.FORGET, "forget", ""), *probes), {"embedder": embedder})
+
+
+def plan_in(folder):
+    directory, team = RunDirectory(folder), Team(host.Host(Placement(torch.device("cpu"), torch.float32)))
+    toolkit = Toolkit(team, directory.shards, SimpleNamespace(embedder=None, writer=None), 0)
+    return SimpleNamespace(directory=directory, toolkit=toolkit)
+
+
+@pytest.fixture
+def loads(monkeypatch):
+    """The embedders that are asked for, on a machine that has no pretrained one."""
+    sources, load = [], host.load_embedder
+
+    def offline(source, device):
+        sources.append(source)
+        if source != LEXICAL_EMBEDDER:
+            raise BadInputError("no network")
+        return load(source, device)
+
+    monkeypatch.setattr(host, "load_embedder", offline)
+    return sources
+
+
+@pytest.mark.parametrize(("embedder", "tried"), [(None, [DEFAULT_EMBEDDER]), ("gone", ["gone"]), ("lexical", [])])
+def test_topics_fall_back_to_letters_and_are_found_only_once(tmp_path, loads, embedder, tried):
+    for _ in range(2):
+        topics = topics_of(plan_in(tmp_path), suite_of(NOVELS + CITIES, embedder))
+        assert topics == [None, *["Who wrote the novel…"] * 7, *["Capital city"] * 7]
+        assert loads == [*tried, LEXICAL_EMBEDDER]
+
+
+def test_a_suite_without_neighbours_loads_no_embedder(tmp_path, loads):
+    assert (topics_of(plan_in(tmp_path), suite_of([], None)), loads) == ([None], [])
