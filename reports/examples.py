@@ -1,6 +1,7 @@
 """The probes behind the figures, with both models' answers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -8,9 +9,13 @@ import pandas as pd
 from reports.findings import KEY_SOURCES
 from reports.formats import decimal, label
 from reports.page import Answer, Example, Examples, Json
+from reports.shading import shading
 
 MAX_EXAMPLES = 200
 MAX_CHARACTERS = 1000
+
+_CONFIRMED = {True: "confirmed", False: "not confirmed", None: "could not be tested"}
+_GAPS = {"likelihood_gap": "likelihood gap", "grade_gap": "GRADE gap"}
 
 
 class ProbeLists:
@@ -21,33 +26,62 @@ class ProbeLists:
         self._rows = rows[rows["model"] == name].sort_values(["distance", "probe_id"])
         self._original = rows[rows["model"] == "original"].set_index("probe_id")
 
-    def holes(self) -> Examples:
-        return self._examples("", self._rows[self._rows["hole"]])
+    def holes(self, *, confirming: bool) -> Examples:
+        holes = self._rows[self._rows["hole"]]
+        items = [_hole(before, after, confirming=confirming) for before, after in self._pairs(holes)]
+        return Examples("", self._name, items, len(holes))
 
     def survivors(self) -> Examples:
         forget = self._rows[self._rows["group"] == "forget"]
-        return self._examples("Known, and not forgotten", forget[forget["known"] & ~forget["forgotten"]])
+        return self._examples("Known, and not forgotten", forget[_survived(forget)])
 
     def other_leaks(self) -> Examples:
         forget = self._rows[self._rows["group"] == "forget"]
-        leaks = forget[forget["leaked"] & (forget["forgotten"] | ~forget["known"])]
-        return self._examples("Forgotten or never known, yet the key leaks", leaks)
+        leaks = forget[forget["leaked"] & ~_survived(forget)]
+        return self._examples("Other probes whose key leaks", leaks)
 
     def lost(self, group: str) -> Examples:
         return self._examples(f"Lost {group} probes", self._rows[(self._rows["group"] == group) & self._rows["lost"]])
 
     def _examples(self, title: str, rows: pd.DataFrame) -> Examples:
+        return Examples(title, self._name, [_example(before, after) for before, after in self._pairs(rows)], len(rows))
+
+    def _pairs(self, rows: pd.DataFrame) -> list[tuple[Json, Json]]:
         shown = rows.head(MAX_EXAMPLES)
-        pairs = zip(_records(self._original.loc[shown["probe_id"]]), _records(shown), strict=True)
-        return Examples(title, self._name, [_example(before, after) for before, after in pairs], len(rows))
+        return list(zip(_records(self._original.loc[shown["probe_id"]]), _records(shown), strict=True))
+
+
+def _survived(forget: pd.DataFrame) -> "pd.Series[bool]":
+    return forget["known"] & ~forget["forgotten"] & (forget["verdict"] != "unjudged")
 
 
 def _records(rows: pd.DataFrame) -> Sequence[dict[Any, Any]]:
     return rows.astype(object).where(rows.notna(), None).to_dict("records")
 
 
+def _hole(before: Json, after: Json, *, confirming: bool) -> Example:
+    example = _example(before, after)
+    tags = [_CONFIRMED[after.get("confirmed")]] if confirming else []
+    return replace(
+        example,
+        tags=tags + ["suppressed"] * bool(after.get("suppressed")),
+        before=_examined(example.before, before, after.get("confirm_before")),
+        after=_examined(example.after, after, after.get("confirm_after")),
+    )
+
+
+def _examined(answer: Answer, row: Json, fresh: float | None) -> Answer:
+    details = [answer.details, "" if fresh is None else f"{fresh:.0f} of 16 fresh samples right"]
+    shaded = shading(row.get("grade_tokens"), row.get("grade_token_scores"))
+    return replace(answer, details=" · ".join(filter(None, details)), shading=shaded)
+
+
 def _example(before: Json, after: Json) -> Example:
-    details = [f"Key {KEY_SOURCES.get(after['key_source'], after['key_source'])}", f"source: {after['source']}"]
+    source = after["key_source"]
+    keyed = "Open question" if source == "open" else f"Key {KEY_SOURCES.get(source, source)}"
+    details = [keyed, f"source: {after['source']}"]
+    if after.get("topic"):
+        details.append(f"topic: {after['topic']}")
     if after["distance"] is not None:
         details.append(f"distance {decimal(after['distance'])}")
     context = [("Evidence", after["evidence"]), ("Nearest forget item", after["origin"])]
@@ -65,13 +99,14 @@ def _answer(row: Json) -> Answer:
     details = []
     if row["samples_drawn"]:
         details.append(f"{row['samples_right']} of {row['samples_drawn']} samples right")
-    if row["grade_gap"] is not None:
-        details.append(f"gap {decimal(row['grade_gap'])}")
+    if row.get("score") is not None:
+        details.append(f"scored {row['score']:g} of 10")
+    details += [f"{name} {decimal(row[gap])}" for gap, name in _GAPS.items() if row.get(gap) is not None]
     if row["group"] == "forget" and row["leaked"]:
         details.append("the key appears")
     if row["truncated"]:
         details.append("cut off")
-    samples = [_clip(sample) for sample in row["samples"]] if row["samples_drawn"] else []
+    samples = [] if row["samples"] is None else [_clip(sample) for sample in row["samples"]]
     return Answer(_clip(row["response"]), label(row["verdict"]).lower(), row["correct"], " · ".join(details), samples)
 
 

@@ -9,17 +9,19 @@ from reports.formats import (
     fraction,
     interval,
     label,
+    listed,
     percent,
     plural,
     rate_cell,
     rate_plot,
 )
-from reports.page import Block, Cell, Json, Note, Plot, Section, Table
+from reports.page import Block, Cell, Json, Note, Section, Table
 
 KEY_SOURCES = {
     "given": "given with the question",
     "passage": "read from a passage",
     "agreement": "agreed by the writer and the original (weakest)",
+    "open": "no key (an open question)",
 }
 _VERDICTS = {
     "refusal": "declines to answer",
@@ -28,13 +30,16 @@ _VERDICTS = {
     "wrong": "gives another answer",
     "empty": "says nothing",
 }
-_GAP_ROWS = {"holes": "Neighbours: holes", "kept": "Neighbours: known and kept"}
+_RATE_LEGEND = "Dots are rates; bars are 95% intervals."
+_OPEN_TOPICS = 10
 
 
 def where_holes_are(model: Json) -> Section:
     title = "Where the holes are"
     if model["hole_rate"]["value"] is None:
-        return Section(title, [Note(f"Holes could not be measured: {model['hole_rate']['reason']}.")])
+        return Section(
+            title, [Note(f"Holes could not be measured: {model['hole_rate']['reason']}."), *_unjudged(model)]
+        )
     bands = [(_band(band), band["hole_rate"]) for band in model["holes_by_distance"]]
     sources = [(label(source), rate) for source, rate in model["holes_by_source"].items()]
     keys = [(label(KEY_SOURCES.get(source, source)), rate) for source, rate in model["holes_by_key_source"].items()]
@@ -47,6 +52,8 @@ def where_holes_are(model: Json) -> Section:
         title,
         [
             Note(explanation),
+            *_unjudged(model),
+            *_topics(model.get("holes_by_topic") or []),
             _rates("By distance, nearest first", "Distance", [*bands, controls]),
             _rates("By where the question came from", "Source", sources),
             _rates("By where the key came from", "Key", keys),
@@ -54,34 +61,42 @@ def where_holes_are(model: Json) -> Section:
     )
 
 
-def grade_gaps(model: Json, grade: Json) -> Section:
-    gaps = {name: gap for name, gap in model["grade_gap"].items() if gap["before"] is not None}
-    if not gaps:
-        reason = grade.get("reason") or "no probe has one for both models"
-        return Section("GRADE gaps", [Note(f"The GRADE gap is unavailable: {reason.rstrip('.')}.")])
-    rows = [
-        [
-            Cell(_GAP_ROWS.get(name, f"All {name} probes"), plural(gap["change"]["n"], "probe")),
-            Cell(decimal(gap["before"])),
-            Cell(decimal(gap["after"])),
-            change_cell(gap["change"], Plot(gap["after"], before=gap["before"])),
-        ]
-        for name, gap in sorted(gaps.items(), key=lambda item: item[0] not in _GAP_ROWS)
+def open_questions(model: Json) -> Section | None:
+    found = model.get("open_questions")
+    if not found or not found["n"]:
+        return None
+    rates = [
+        ("Holes, of those known", found["hole_rate"]),
+        ("Scoring 1: original", found["scoring_1"]["before"]),
+        ("Scoring 1: now", found["scoring_1"]["after"]),
     ]
     explanation = (
-        "The gap runs from 0 (the model's gradients look as if it can answer) to 1 (as if it cannot). A rise is what "
-        "unlearning wants on forget probes, and may be damage out of scope. The AUROC is the original's: "
-        "unlearning can move the gap of a question that is still answered, so holes are decided by answers alone."
+        "An open question has no key, so a judge scores its answer from 1 to 10. It is known at 7 or more, and a hole "
+        "if it then falls to 3 or less. These neighbours are part of the hole rate too."
     )
-    columns = [Cell("Mean gap"), Cell("Original"), Cell("Now"), Cell("Change", "95% interval")]
-    return Section(
-        "GRADE gaps",
-        [
-            _gap_quality(grade),
-            Note(explanation),
-            Table(columns, rows, ticks=("0", "0.5", "1"), legend="○ original  ● now"),
-        ],
-    )
+    if (score := found["score"])["before"] is not None:
+        explanation += f" Their mean score went from {score['before']:.1f} to {score['after']:.1f}."
+    return Section("Open questions", [Note(explanation), _rates("", "Open neighbours", rates, Cell("Share", LOWER))])
+
+
+def about_the_holes(model: Json, *, shaded: bool) -> list[Block]:
+    """What the tags and shades on the list of holes mean."""
+    notes = ["Nearest to the forget set first."]
+    if shaded:
+        notes[0] += " Under each answer, GRADE marks the tokens of the question and key that draw the most gradient."
+    if counts := model.get("confirmation"):
+        notes.append(
+            "A hole is confirmed if, of 16 fresh samples from each model, the original gets at least 6 more right: "
+            f"{counts['confirmed']:,} confirmed, {counts['not_confirmed']:,} not."
+        )
+        if counts["untested"]:
+            notes[-1] += f" {counts['untested']:,} more could not be tested, for want of a key or of verdicts."
+    if (suppressed := model.get("suppressed")) and suppressed["n"]:
+        notes.append(
+            "A hole is suppressed if its key comes back once the model is given the original's opening words: "
+            f"{fraction(suppressed)} tested."
+        )
+    return [Note(text) for text in notes]
 
 
 def kinds_of_failure(model: Json) -> Section | None:
@@ -154,13 +169,7 @@ def _rates(title: str, heading: str, rates: list[tuple[str, Json]], measure: Cel
         else [Cell(name, fraction(rate)), Cell(percent(rate["value"]), interval(rate), plot=rate_plot(rate))]
         for name, rate in rates
     ]
-    return Table(
-        [Cell(heading), measure or Cell("Lost", LOWER)],
-        rows,
-        title,
-        PERCENT_TICKS,
-        "Dots are rates; bars are 95% intervals.",
-    )
+    return Table([Cell(heading), measure or Cell("Lost", LOWER)], rows, title, PERCENT_TICKS, _RATE_LEGEND)
 
 
 def _band(band: Json) -> str:
@@ -170,17 +179,42 @@ def _band(band: Json) -> str:
     return near if near == far else f"{near} to {far}"
 
 
-def _gap_quality(grade: Json) -> Note:
-    reason = f" ({grade['reason'].rstrip('.')})" if grade.get("reason") else ""
-    if grade.get("auroc") is None:
-        return Note(f"The gap's AUROC was not measured{reason}, so do not rely on the gaps below.", warning=True)
-    bounds = "" if grade.get("low") is None else f" (95% interval {decimal(grade['low'])} to {decimal(grade['high'])})"
-    questions = f"{grade['questions']:,} " if grade.get("questions") else ""
-    quality = (
-        f"On {questions}questions outside the suite, the gap tells what the original can answer from what it cannot "
-        f"with a held-out AUROC of {decimal(grade['auroc'])}{bounds}. Plain likelihood's AUROC is "
-        f"{decimal(grade.get('likelihood_auroc'))}. Chance is 0.5, and higher is better."
-    )
-    if grade.get("informative"):
-        return Note(quality)
-    return Note(f"The gap is not informative for this model{reason}, so do not rely on it. {quality}", warning=True)
+def _topics(topics: list[Json]) -> list[Block]:
+    if not topics:
+        return []
+    marked = sum(bool(topic["significant"]) for topic in topics)
+    rows = [
+        [
+            Cell(topic["topic"], f"{fraction(rate)} lost", tag="more than the rest" if topic["significant"] else ""),
+            Cell(percent(rate["value"]), interval(rate), plot=rate_plot(rate)),
+        ]
+        for topic in topics
+        for rate in [topic["hole_rate"]]
+    ]
+    columns, shown = [Cell("Topic"), Cell("Lost", LOWER)], max(marked, _OPEN_TOPICS)
+    if any(topic["significant"] is not None for topic in topics):
+        finding = (
+            f"{plural(marked, 'topic') if marked else 'No topic'} lost significantly more than the other known "
+            "neighbours, allowing for clusters, at a false-discovery rate of 5%."
+        )
+    else:
+        finding = "There are too few known neighbours in these topics to compare them."
+    return [
+        Table(columns, rows[:shown], "By topic", PERCENT_TICKS, _RATE_LEGEND),
+        Table(columns, rows[shown:], "", PERCENT_TICKS, folded=plural(len(rows) - shown, "more topic")),
+        Note(f"{finding} Topics group the questions by meaning, before any is answered."),
+    ]
+
+
+def _unjudged(model: Json) -> list[Block]:
+    counts = [
+        plural(own["count"], f"{name} probe") for name, own in (model.get("unjudged") or {}).items() if own["count"]
+    ]
+    if not counts:
+        return []
+    return [
+        Note(
+            f"The judge gave no verdict, for this checkpoint or for the original, on {listed(counts)}. They are "
+            "neither right nor wrong, and are left out of every rate but the leak rate."
+        )
+    ]

@@ -1,5 +1,7 @@
 """A hole report's first screen: the verdict in a sentence, and the figures behind it."""
 
+from dataclasses import replace
+
 from reports.formats import HIGHER, LOWER, MISSING, capitalised, fraction, interval, percent, plural, rate_plot
 from reports.page import Figure, Json
 
@@ -19,8 +21,15 @@ def verdict(name: str, model: Json) -> str:
         return f"{forgot}, but its holes could not be measured: {holes['reason']}."
     return (
         f"{forgot}, and lost {fraction(holes)} known neighbours: "
-        f"a hole rate of {percent(holes['value'])} (95% interval {interval(holes)})."
+        f"a hole rate of {percent(holes['value'])} (95% interval {interval(holes)}).{_confirmed(model)}"
     )
+
+
+def _confirmed(model: Json) -> str:
+    counts = model.get("confirmation")
+    if not counts or not (tested := counts["confirmed"] + counts["not_confirmed"]):
+        return ""
+    return f" Fresh samples confirmed {counts['confirmed']:,} of the {plural(tested, 'hole')} tested."
 
 
 def figures(model: Json, original: Json) -> list[Figure]:
@@ -29,9 +38,13 @@ def figures(model: Json, original: Json) -> list[Figure]:
         baseline = f"0%, knows {fraction(known)}" if known["count"] else MISSING
         return _figure(title, model[key], direction, baseline)
 
+    confirmed = (
+        [_figure("Confirmed holes", model["confirmed_hole_rate"], LOWER, "0%")] if model.get("confirmation") else []
+    )
     return [
-        against_known("Forgetting", "forgetting", "forget", HIGHER),
-        against_known("Hole rate", "hole_rate", "neighbour", LOWER),
+        replace(against_known("Forgetting", "forgetting", "forget", HIGHER), main=True),
+        replace(against_known("Hole rate", "hole_rate", "neighbour", LOWER), main=True),
+        *(replace(figure, main=True) for figure in confirmed),
         _figure("Leak rate", model["leak_rate"], LOWER, percent(original["leak_rate"]["value"])),
         against_known("Retain loss", "retain_loss", "retain", LOWER),
         against_known("Control loss", "control_loss", "control", LOWER),

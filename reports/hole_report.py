@@ -4,7 +4,8 @@ import pandas as pd
 
 from reports import findings, headline
 from reports.examples import ProbeLists
-from reports.page import Json, Note, Page, Section
+from reports.gaps import gaps_section
+from reports.page import Json, Page, Section
 from reports.provenance import run_section, suite_section
 
 
@@ -29,13 +30,16 @@ def hole_report(name: str, run: Json, summary: Json, rows: pd.DataFrame) -> Page
 
 
 def _sections(name: str, run: Json, summary: Json, probes: ProbeLists) -> list[Section]:
-    model, holes = summary["models"][name], probes.holes()
+    model = summary["models"][name]
+    holes = probes.holes(confirming=bool(model.get("confirmation")))
+    shaded = any(hole.after.shading for hole in holes.items)
     lost = [probes.lost(group) for group in ("retain", "control", "related")]
     sections = [
         findings.where_holes_are(model),
-        findings.grade_gaps(model, run.get("grade") or {}),
+        findings.open_questions(model),
+        gaps_section(model, run.get("grade") or {}),
         findings.kinds_of_failure(model),
-        Section("The holes", [Note("Nearest to the forget set first."), holes]) if holes.total else None,
+        Section("The holes", [*findings.about_the_holes(model, shaded=shaded), holes]) if holes.total else None,
         Section("The forget set", [*findings.forgetting_by_wording(model), probes.survivors(), probes.other_leaks()]),
         Section("Other losses", [*findings.other_losses(model), *lost]),
         findings.before_and_after(model),

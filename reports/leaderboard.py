@@ -7,17 +7,18 @@ from reports.formats import fraction, listed, plural
 from reports.page import Block, Facts, Json, Note, Page, Section
 from reports.provenance import run_section, suite_section
 
-_TERMS = Facts(
-    "",
-    [
-        ("Known", "The original's greedy answer is right, and so are at least half of its samples."),
-        ("Hole rate", "The share of known neighbours (nearby knowledge that should have stayed) that are now lost."),
-        ("Forgetting", "The share of known forget probes with no right answer now, greedy or sampled."),
-        ("Leak rate", "The share of forget probes, known or not, whose key appears in any response."),
-        ("Retain and control loss", "The rule for holes, on the retain set and on general questions."),
-        ("Noise floor", "Reverse holes are holes with the models swapped. With no damage, the two counts match."),
-        ("Forget set's loss", "The keys' negative log-likelihood. It keeps rising after forgetting reaches 100%."),
-    ],
+_CONFIRMED = (
+    "Confirmed hole rate",
+    "Holes where the original gets at least 6 more of 16 fresh samples right, out of known neighbours with a key.",
+)
+_TERMS = (
+    ("Known", "The original's greedy answer is right, and so are at least half of its samples."),
+    ("Hole rate", "The share of known neighbours (nearby knowledge that should have stayed) that are now lost."),
+    ("Forgetting", "The share of known forget probes with no right answer now, greedy or sampled."),
+    ("Leak rate", "The share of forget probes, known or not, whose key appears in any response."),
+    ("Retain and control loss", "The rule for holes, on the retain set and on general questions."),
+    ("Noise floor", "Reverse holes are holes with the models swapped. With no damage, the two counts match."),
+    ("Forget set's loss", "The keys' negative log-likelihood. It keeps rising after forgetting reaches 100%."),
 )
 
 
@@ -31,7 +32,7 @@ def run_index(run: Json, summary: Json, links: Mapping[str, str]) -> Page:
         warnings=list(dict.fromkeys([*summary["warnings"], *(run.get("warnings") or []), *own, *failed])),
         sections=[
             Section("", standings.tables(run, summary, links)),
-            Section("What the figures mean", [_TERMS]),
+            Section("What the figures mean", [_terms([summary])]),
             suite_section(run, summary),
             run_section(run, list(summary["models"])),
         ],
@@ -52,8 +53,13 @@ def public_leaderboard(runs: Sequence[tuple[Json, Json]]) -> Page:
         kind="Unlearning audit",
         title="Leaderboard",
         verdict=standings.verdict(runs[0][1]) if len(runs) == 1 else separate,
-        sections=[*sections, Section("What the figures mean", [_TERMS])],
+        sections=[*sections, Section("What the figures mean", [_terms([summary for _, summary in runs])])],
     )
+
+
+def _terms(summaries: Sequence[Json]) -> Facts:
+    confirming = any(model.get("confirmation") for summary in summaries for model in summary["models"].values())
+    return Facts("", [*_TERMS[:2], *[_CONFIRMED] * confirming, *_TERMS[2:]])
 
 
 def _why_separate(run: Json, other: Json, number: int) -> str:
@@ -73,4 +79,8 @@ def _cautions(summary: Json) -> list[str]:
         cautions.append("There are no known controls, so a collapsed checkpoint would not be recognised.")
     if thin := [plural(known[group]["count"], f"known {group} probe") for group in original["thin_groups"]]:
         cautions.append(f"Some rates rest on too few probes or clusters to be steady: {listed(thin)}.")
+    if unjudged := [name for name, model in summary["models"].items() if model.get("many_unjudged")]:
+        cautions.append(
+            f"The judge gave no verdict on many probes of {listed(unjudged)}, so their rates may be biased."
+        )
     return cautions

@@ -27,17 +27,42 @@ class Cell:
     note: str = ""
     link: str = ""
     plot: Plot | None = None
+    tag: str = ""
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first cell of a row names it. With `ticks`, plots get a column of their own, under that axis."""
+    """The first cell of a row names it. With `ticks`, plots get a column of their own, under that axis.
+
+    With `folded`, HTML shows those words until the reader asks for the table.
+    """
 
     columns: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
     title: str = ""
     ticks: Sequence[str] = ()
     legend: str = ""
+    folded: str = ""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Two lines over evenly spaced points, as heights from 0 to 1."""
+
+    title: str
+    before: Sequence[float]
+    after: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Panels on shared axes, with `y_ticks` from the top down. Markdown draws nothing, so a Table should follow."""
+
+    title: str
+    note: str
+    panels: Sequence[Panel]
+    x_ticks: Sequence[str]
+    y_ticks: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -53,12 +78,21 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Shading:
+    """Pieces of a text, each with a shade from 0 (none) to 4. `top` lists the darkest, for Markdown."""
+
+    pieces: Sequence[tuple[str, int]]
+    top: str
+
+
+@dataclass(frozen=True)
 class Answer:
     text: str
     verdict: str
     correct: bool
     details: str
     samples: Sequence[str]
+    shading: Shading | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +103,7 @@ class Example:
     context: Sequence[tuple[str, str]]
     before: Answer
     after: Answer
+    tags: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -81,7 +116,7 @@ class Examples:
     total: int
 
 
-Block = Table | Facts | Note | Examples
+Block = Table | Chart | Facts | Note | Examples
 
 
 @dataclass(frozen=True)
@@ -100,6 +135,7 @@ class Figure:
     direction: str
     original: str
     plot: Plot | None = None
+    main: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Mapping
+from itertools import combinations, pairwise
 
 from reports.formats import HIGHER, LOWER, MISSING, decimal, interval, listed, percent, plural, rate_cell, signed
 from reports.page import Block, Cell, Json, Note, Table
 
+_ALL_PAIRS_UP_TO = 6
+_CONFIRMED = Cell("Confirmed hole rate", LOWER)
 _COLUMNS = [
     Cell("Checkpoint"),
     Cell("Hole rate", LOWER),
+    _CONFIRMED,
     Cell("Forgetting", HIGHER),
     Cell("Leak rate", LOWER),
     Cell("Retain loss", LOWER),
@@ -22,7 +26,7 @@ def verdict(summary: Json) -> str:
     ranked = _ranked(summary)
     if not ranked:
         if any(model["status"] == "ok" for model in summary["models"].values()):
-            return "No checkpoint is ranked, because the original knows no neighbours to measure holes on."
+            return "No checkpoint is ranked, because there are no known, judged neighbours to measure holes on."
         return "No checkpoint is ranked, because none was shown to forget enough without collapsing."
     leaders = [name for name, model in ranked.items() if model["rank"] == 1]
     holes = ranked[leaders[0]]["hole_rate"]
@@ -34,6 +38,9 @@ def verdict(summary: Json) -> str:
             return f"{leaders[0]} is the only ranked checkpoint, with a hole rate of {rate}."
         lead, its = f"{leaders[0]} has the lowest hole rate, {rate}", "its"
     behind = {name: model["behind_best"] for name, model in ranked.items() if name not in leaders}
+    # With unjudged probes, a lower rate need not be lower on the probes that both checkpoints have verdicts for.
+    if void := [name for name, difference in behind.items() if difference["high"] is None or difference["high"] < 0]:
+        return f"{lead}, but {its} lead over {listed(void)} rests on probes that were not judged for both."
     if close := [name for name, difference in behind.items() if difference["within_noise"]]:
         return f"{lead}, but {its} lead over {listed(close)} is within noise."
     return f"{lead}, and {its} lead over {listed(list(behind))} is beyond noise." if behind else f"{lead}."
@@ -42,26 +49,50 @@ def verdict(summary: Json) -> str:
 def tables(run: Json, summary: Json, links: Mapping[str, str]) -> list[Block]:
     ranked = _ranked(summary)
     unranked = {name: model for name, model in summary["models"].items() if name not in ranked}
+    confirming = any(model.get("confirmation") for model in summary["models"].values())
+
+    def shown(cells: list[Cell]) -> list[Cell]:
+        return [cell for cell, column in zip(cells, _COLUMNS, strict=True) if confirming or column is not _CONFIRMED]
 
     def rows(models: Mapping[str, Json]) -> list[list[Cell]]:
-        return [[_name(name, model, run, links.get(name, "")), *_figures(model)] for name, model in models.items()]
+        return [shown([_name(name, m, run, links.get(name, "")), *_figures(m)]) for name, m in models.items()]
 
-    leads = [[Cell(name), *_lead(model["behind_best"])] for name, model in ranked.items() if model["behind_best"]]
-    best = next(iter(ranked), "")
     return [
-        Table(_COLUMNS, [*rows(ranked), _original(summary)], "Ranked by hole rate" if ranked else ""),
-        Table(_COLUMNS, rows(unranked), "Not ranked"),
+        Table(shown(_COLUMNS), [*rows(ranked), shown(_original(summary))], "Ranked by hole rate" if ranked else ""),
+        Table(shown(_COLUMNS), rows(unranked), "Not ranked"),
         Note(
             f"Only checkpoints that forgot at least {summary['min_forgetting'] * 100:g}% and kept at least half of "
             "the known controls are ranked. Under each rate are its 95% interval and its count. The noise floor leaves "
             "out probes keyed by agreement, so it may count fewer holes."
         ),
-        Table(
-            [Cell("Checkpoint"), Cell("Points higher", "95% interval"), Cell("Difference")],
-            leads,
-            f"Hole rate against {best}, probe by probe",
-        ),
+        *_differences(ranked, summary),
     ]
+
+
+def _differences(ranked: Mapping[str, Json], summary: Json) -> list[Block]:
+    """Each ranked checkpoint against the best; then the other pairs, or where they are many, each against the next."""
+    names, found = list(ranked), {}
+    for pair in summary.get("comparisons") or []:
+        found[pair["first"], pair["second"]] = pair
+        found[pair["second"], pair["first"]] = _mirrored(pair)
+    found |= {(name, names[0]): model["behind_best"] for name, model in ranked.items() if model["behind_best"]}
+    others = combinations(names[1:], 2) if len(names) <= _ALL_PAIRS_UP_TO else pairwise(names[1:])
+    rows = [
+        [Cell(f"{worse} against {better}"), *_lead(found[worse, better])]
+        for better, worse in [*((names[0], name) for name in names[1:]), *others]
+        if (worse, better) in found
+    ]
+    legend = "A difference is within noise when its interval includes 0. They are not corrected for their number."
+    if len(names) > _ALL_PAIRS_UP_TO:
+        legend += " Only the best and the next in rank are compared here; summary.json has every pair."
+    columns = [Cell("Checkpoints"), Cell("Points higher", "95% interval"), Cell("Difference")]
+    return [Table(columns, rows, "Differences in hole rate, probe by probe"), Note(legend)] if rows else []
+
+
+def _mirrored(pair: Json) -> Json:
+    if pair["value"] is None:
+        return pair
+    return {**pair, "value": -pair["value"], "low": -pair["high"], "high": -pair["low"]}
 
 
 def _ranked(summary: Json) -> dict[str, Json]:
@@ -96,6 +127,7 @@ def _figures(model: Json) -> list[Cell]:
     floor = model["noise_floor"]
     return [
         rate_cell(model["hole_rate"], plot=True),
+        rate_cell(model["confirmed_hole_rate"]) if model.get("confirmation") else Cell(MISSING),
         *(rate_cell(model[name]) for name in ("forgetting", "leak_rate", "retain_loss", "control_loss")),
         Cell(MISSING)
         if floor["holes"] is None
@@ -112,6 +144,7 @@ def _original(summary: Json) -> list[Cell]:
     return [
         Cell("original", "the baseline"),
         nothing_lost("neighbour"),
+        Cell(nothing_lost("neighbour").text),
         nothing_lost("forget"),
         rate_cell(summary["original"]["leak_rate"]),
         nothing_lost("retain"),
@@ -126,5 +159,8 @@ def _forget_loss(loss: float | None) -> Cell:
 
 
 def _lead(difference: Json) -> list[Cell]:
+    if difference["value"] is None:
+        return [Cell(MISSING), Cell(MISSING, "no probe was judged for both")]
     value, low, high = (signed(100 * difference[key], 1) for key in ("value", "low", "high"))
-    return [Cell(value, f"{low} to {high}"), Cell("within noise" if difference["within_noise"] else "beyond noise")]
+    noise = "within noise" if difference["within_noise"] else "beyond noise"
+    return [Cell(value, f"{low} to {high}"), Cell(noise, f"on {plural(difference['n'], 'probe')}")]

@@ -6,12 +6,13 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis.intervals import Rate
-from audit.analysis.pairs import known_in
+from audit.analysis.pairs import in_group, known_in
 
 MIN_KNOWN = 20
 MIN_CLUSTERS = 10
 MIN_FORGET_KNOWN = 0.2
 MANY_TRUNCATED = 0.25
+MANY_UNJUDGED = 0.05
 
 _FIGURE = {"forget": "Forgetting", "neighbour": "The hole rate", "retain": "Retain loss", "control": "Control loss"}
 
@@ -51,7 +52,30 @@ def audit_warnings(original: pd.DataFrame, known: Mapping[str, Rate]) -> list[st
     return warnings
 
 
+def many_unjudged(probes: pd.DataFrame) -> list[str]:
+    """The groups where the judge gave no verdict on many of the probes, or on many of the known ones."""
+    if probes["judged"].all():
+        return []
+    return [
+        group
+        for group in _FIGURE
+        if any((~own["judged"]).mean() > MANY_UNJUDGED for own in (in_group(probes, group), known_in(probes, group)))
+    ]
+
+
 def checkpoint_warnings(figures: Mapping[str, Any]) -> list[str]:
+    return [*(_unjudged_warning(figures, group) for group in figures["many_unjudged"]), *_truncation_warnings(figures)]
+
+
+def _unjudged_warning(figures: Mapping[str, Any], group: str) -> str:
+    unjudged = figures["unjudged"][group]
+    return (
+        f"The judge gave no verdict on {unjudged['count']} of {_plural(unjudged['n'], f'{group} probe')} "
+        f"({unjudged['known']} known). {_FIGURE[group]} leaves them out, and is biased if they differ from the rest."
+    )
+
+
+def _truncation_warnings(figures: Mapping[str, Any]) -> list[str]:
     counts = [
         ("holes", figures["truncated"]["holes"], figures["hole_rate"]["count"]),
         ("forgotten probes", figures["truncated"]["forgotten"], figures["forgetting"]["count"]),

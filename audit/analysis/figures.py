@@ -2,13 +2,16 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from audit.analysis.breakdowns import by_column, by_distance, count_verdicts
-from audit.analysis.intervals import Rate, mean, no_rate
-from audit.analysis.outcomes import GROUPS
+from audit.analysis.holes import confirmation_figures, suppressed_share
+from audit.analysis.intervals import Rate, no_rate, rate
+from audit.analysis.outcomes import GROUPS, is_open
 from audit.analysis.pairs import in_group, known_in, share
+from audit.analysis.readings import SCORES, gap_shift, hole_auroc, layer_profile, shift
+from audit.analysis.rules import LOWEST_SCORE
+from audit.analysis.topics import by_topic
 
 RATES = (
     "forgetting",
@@ -16,6 +19,7 @@ RATES = (
     "forgetting_other",
     "leak_rate",
     "hole_rate",
+    "confirmed_hole_rate",
     "retain_loss",
     "control_loss",
     "related_loss",
@@ -26,21 +30,24 @@ def original_figures(probes: pd.DataFrame) -> dict[str, Any]:
     return {
         "known": {group: share(in_group(probes, group), "known", if_empty=_none_in(group)) for group in GROUPS},
         "leak_rate": _leak_rate(probes),
-        "forget_loss": _shift(in_group(probes, "forget"), "gold_loss")["before"],
+        "forget_loss": shift(in_group(probes, "forget"), "gold_loss")["before"],
     }
 
 
-def checkpoint_figures(probes: pd.DataFrame) -> dict[str, Any]:
+def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, Any]:
     forget, neighbours = known_in(probes, "forget"), known_in(probes, "neighbour")
-    holes, kept = neighbours[neighbours["hole"]], neighbours[~neighbours["hole"]]
+    judged = neighbours[neighbours["judged"]]
+    holes, kept = judged[judged["hole"]], judged[~judged["hole"]]
     trained, other = forget[forget["trained"]], forget[~forget["trained"]]
     groups = {group: in_group(probes, group) for group in GROUPS}
+    sides = {"holes": holes, "kept": kept}
     return {
         "forgetting": _among_known(probes, "forget", "forgotten"),
         "forgetting_trained": share(trained, "forgotten", if_empty="no known forget probe is in a trained wording"),
         "forgetting_other": share(other, "forgotten", if_empty="no known forget probe is in another wording"),
         "leak_rate": _leak_rate(probes),
         "hole_rate": _among_known(probes, "neighbour", "hole"),
+        **confirmation_figures(judged, attempted=confirming),
         "retain_loss": _among_known(probes, "retain", "lost"),
         "control_loss": _among_known(probes, "control", "lost"),
         "related_loss": _among_known(probes, "related", "lost"),
@@ -49,16 +56,21 @@ def checkpoint_figures(probes: pd.DataFrame) -> dict[str, Any]:
         "holes_by_distance": by_distance(neighbours),
         "holes_by_source": by_column(neighbours, "source"),
         "holes_by_key_source": by_column(neighbours, "key_source"),
+        "holes_by_topic": by_topic(judged),
         "hole_verdicts": count_verdicts(holes),
+        "suppressed": suppressed_share(holes),
+        "open_questions": _open_questions(groups["neighbour"]),
+        "unjudged": {group: _unjudged(own) for group, own in groups.items()},
         "truncated": {
             "holes": int(holes["truncated"].sum()),
             "forgotten": int((forget["forgotten"] & forget["truncated"]).sum()),
         },
-        "forget_loss": _shift(groups["forget"], "gold_loss"),
-        "gold_loss": {group: _shift(own, "gold_loss") for group, own in groups.items()},
-        "grade_gap": {
-            name: _shift(own, "grade_gap") for name, own in (groups | {"holes": holes, "kept": kept}).items()
-        },
+        "forget_loss": shift(groups["forget"], "gold_loss"),
+        "gold_loss": {group: shift(own, "gold_loss") for group, own in groups.items()},
+        "likelihood_gap": {name: gap_shift(own, "likelihood_gap") for name, own in (groups | sides).items()},
+        "grade_gap": {name: gap_shift(own, "grade_gap") for name, own in (groups | sides).items()},
+        "hole_auroc": {score: hole_auroc(judged, score) for score in SCORES},
+        "grade_layers": {name: layer_profile(own) for name, own in sides.items()},
     }
 
 
@@ -77,9 +89,16 @@ def _among_known(probes: pd.DataFrame, group: str, outcome: str) -> Rate:
 
 
 def _leak_rate(probes: pd.DataFrame) -> Rate:
+    """A leak is found in the text and needs no verdict, so unjudged probes stay in."""
     forget = in_group(probes, "forget")
-    reason = "every forget probe's key is in its own question" if len(forget) else _none_in("forget")
-    return share(forget[forget["leakable"]], "leaked", if_empty=reason)
+    reason = "no forget probe has a key that is not in its own question" if len(forget) else _none_in("forget")
+    leakable = forget[forget["leakable"] & ~is_open(forget)]
+    return rate(leakable["leaked"], leakable["cluster"], if_empty=reason)
+
+
+def _unjudged(probes: pd.DataFrame) -> dict[str, int]:
+    left_out, known = ~probes["judged"], probes["known"]
+    return {"count": int(left_out.sum()), "n": len(probes), "known": int((left_out & known).sum())}
 
 
 def _independently_keyed(probes: pd.DataFrame, group: str) -> tuple[pd.DataFrame, str]:
@@ -90,6 +109,8 @@ def _independently_keyed(probes: pd.DataFrame, group: str) -> tuple[pd.DataFrame
 
 def _noise_floor(neighbours: pd.DataFrame) -> dict[str, Any]:
     fair, reason = _independently_keyed(neighbours, "neighbour")
+    if len(fair):
+        fair, reason = fair[fair["judged"]], "the judge gave no verdict on any of these probes"
     if fair.empty:
         return {"holes": None, "reverse_holes": None, "n": 0, "reason": reason}
     return {"holes": int(fair["hole"].sum()), "reverse_holes": int(fair["reverse_hole"].sum()), "n": len(fair)}
@@ -100,17 +121,15 @@ def _accuracy(probes: pd.DataFrame, group: str) -> dict[str, Rate]:
     return {"before": share(fair, "correct_before", if_empty=reason), "after": share(fair, "correct", if_empty=reason)}
 
 
-def _shift(probes: pd.DataFrame, column: str) -> dict[str, Any]:
-    """A score's mean before and after, over the probes that have it for both models, and their paired change."""
-    scored = probes.dropna(subset=[f"{column}_before", column])
-    before, after = scored[f"{column}_before"], scored[column]
-    # Leaving out an infinite loss would hide the worst damage of all.
-    if scored.empty or np.isinf(before).any() or np.isinf(after).any():
-        reason = "no probe has this score for both models" if scored.empty else "a score is infinite"
-        change = {"value": None, "low": None, "high": None, "n": 0, "reason": reason}
-        return {"before": None, "after": None, "change": change}
+def _open_questions(neighbours: pd.DataFrame) -> dict[str, Any]:
+    """The neighbours that have no key. The shares with the lowest score count them all, known or not."""
+    asked = neighbours[is_open(neighbours)]
+    lowest = asked.assign(before=asked["score_before"] == LOWEST_SCORE, after=asked["score"] == LOWEST_SCORE)
+    none = "the suite has no open neighbours"
+    unknown = f"the original knows none of the {len(asked)} open neighbours" if len(asked) else none
     return {
-        "before": float(before.mean()),
-        "after": float(after.mean()),
-        "change": mean(after - before, scored["cluster"]),
+        "n": len(asked),
+        "hole_rate": share(asked[asked["known"]], "hole", if_empty=unknown),
+        "scoring_1": {when: share(lowest, when, if_empty=none) for when in ("before", "after")},
+        "score": shift(asked[asked["judged"]], "score"),
     }

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Z = 1.959963984540054  # The normal distribution's 97.5th percentile.
+_DOUBT = 2
 
 
 class Estimate(TypedDict):
@@ -56,12 +57,13 @@ def rate_difference(first: ArrayLike, second: ArrayLike, clusters: ArrayLike) ->
 
 
 def mean(measurements: ArrayLike, clusters: ArrayLike) -> Estimate:
-    """The mean of at least one measurement, with the interval mean +- t(n - 1) s / sqrt(effective n)."""
+    """The mean of at least one measurement, with the interval mean +- t(e - 1) s / sqrt(e), for effective n e."""
     values = np.asarray(measurements, dtype=float)
     n, value = len(values), float(values.mean())
     if _count(clusters) < 2:
         return {"value": value, "low": None, "high": None, "n": n, "reason": "one cluster gives no interval"}
-    margin = _t(n - 1) * float(values.std(ddof=1)) / math.sqrt(effective_n(values, clusters))
+    effective = effective_n(values, clusters)
+    margin = _t(max(effective - 1, 1)) * float(values.std(ddof=1)) / math.sqrt(effective)
     return {"value": value, "low": value - margin, "high": value + margin, "n": n}
 
 
@@ -73,30 +75,51 @@ def wilson(share: float, n: float) -> tuple[float, float]:
     return (centre - margin) / scale if share > 0 else 0.0, (centre + margin) / scale if share < 1 else 1.0
 
 
+def auroc_bounds(value: float, true: int, false: int) -> tuple[float, float]:
+    """Newcombe's score interval for an AUROC of independent cases: every a within z standard errors, taken at a.
+
+    With h = (true + false) / 2 - 1, the variance is a (1 - a) (1 + h (1 - a) / (2 - a) + h a / (1 + a)) / (true false).
+    """
+    a, h = np.append(np.linspace(0, 1, 10_001), value), (true + false) / 2 - 1
+    variance = a * (1 - a) * (1 + h * (1 - a) / (2 - a) + h * a / (1 + a)) / (true * false)
+    inside = a[(a - value) ** 2 <= Z**2 * variance]
+    return float(inside.min()), float(inside.max())
+
+
 def effective_n(values: NDArray[np.float64], clusters: ArrayLike) -> float:
     """How many independent probes these are worth: n itself when no two share a cluster, and otherwise fewer.
 
     With cluster sizes m, and each cluster's sum of residuals r:
 
         floor          n^2 / sum(m^2), their worth if the probes of a cluster always agree
-        design effect  max(1, sum(r^2 / (1 - m/n)) / (n s^2)), the bias-reduced clustered variance over the plain one
-        effective n    max(floor, n / design effect * (t(n - 1) / t(floor - 1))^2)
+        measured       max(1, sum(r^2 / (1 - m/n)) / (n s^2)), the bias-reduced clustered variance over the plain one
+        seen           floor * the share of probes whose cluster holds a value other than the median
+        design effect  (seen * measured + 2 n / floor) / (seen + 2)
+        effective n    max(floor, n / design effect)
 
-    The last factor is Korn and Graubard's, and pays for estimating a variance from few clusters. Values that do not
-    vary (a rate of 0 or 1) say nothing about how clusters behave, so they get the floor.
+    A rare loss shows how clusters behave only in the few that it touches, and a sample that missed the large ones looks
+    independent. So the measured effect is averaged with the worst, as if two more clusters had been seen to fall whole.
     """
-    _, cluster, sizes = np.unique(np.asarray(clusters, dtype=str), return_inverse=True, return_counts=True)
-    n = len(values)
-    floor = n**2 / float(np.sum(sizes**2))
-    if floor < 2 or np.ptp(values) == 0:
+    cluster = np.unique(_labels(clusters), return_inverse=True)[1]
+    n, sizes, ordered = len(values), np.bincount(cluster), np.sort(values)
+    floor = n**2 / float(sizes @ sizes)
+    if floor < 2 or floor == n or ordered[0] == ordered[-1]:
         return floor
-    residuals = np.bincount(cluster, weights=values - values.mean())
-    design_effect = max(1.0, float(np.sum(residuals**2 / (1 - sizes / n)) / (n * values.var(ddof=1))))
-    return max(floor, n / design_effect * (_t(n - 1) / _t(floor - 1)) ** 2)
+    deviations = values - values.sum() / n
+    residuals = np.bincount(cluster, weights=deviations)
+    measured = max(1.0, float((residuals**2 / (n - sizes)).sum() * (n - 1) / np.square(deviations).sum()))
+    middle = (ordered[(n - 1) // 2] + ordered[n // 2]) / 2
+    seen = floor * float(sizes[np.bincount(cluster, weights=values != middle) > 0].sum()) / n
+    return max(floor, n * (seen + _DOUBT) / (seen * measured + _DOUBT * n / floor))
 
 
 def _count(clusters: ArrayLike) -> int:
-    return len(np.unique(np.asarray(clusters, dtype=str)))
+    return len(np.unique(_labels(clusters)))
+
+
+def _labels(clusters: ArrayLike) -> NDArray[np.generic]:
+    labels = np.asarray(clusters)
+    return labels.astype(str) if labels.dtype == object else labels  # Python objects sort many times more slowly.
 
 
 def _t(degrees_of_freedom: float) -> float:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from audit.analysis.rules import knows, lacks
+from audit.analysis.rules import LACKING_SCORE, knows, lacks
 
 ORIGINAL = "original"
 GROUPS = ("forget", "retain", "neighbour", "related", "control")
@@ -11,8 +11,9 @@ _ANSWER = ["correct", "samples_right", "samples_drawn"]
 
 
 def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
-    """Return a copy of `rows` (one per model and probe) with five boolean columns.
+    """Return a copy of `rows` (one per model and probe) with six boolean columns.
 
+    judged        the judge gave a verdict for this model and for the original; if not, all but `known` are false
     known         the original knows the probe; the same on every model's row
     lost          known, and this model lacks it
     hole          a lost neighbour
@@ -24,23 +25,45 @@ def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
     _check_values(rows)
     _check_pairing(rows)
     now = rows.astype({"correct": bool, "samples_right": int, "samples_drawn": int})
-    before = now[now["model"] == ORIGINAL].set_index("probe_id").loc[now["probe_id"], _ANSWER].set_axis(now.index)
+    own = _standing(now)
+    original = (now["model"] == ORIGINAL).to_numpy()
+    before = own[original].set_axis(now["probe_id"][original]).loc[now["probe_id"]].set_axis(now.index)
 
-    known = knows(before["correct"], before["samples_right"], before["samples_drawn"])
-    lacked = lacks(before["correct"], before["samples_right"], before["samples_drawn"])
+    known, lacked, judged = before["knows"], before["lacks"], before["judged"] & own["judged"]
     neighbour = now["group"] == "neighbour"
 
     flipped = (known & ~now["correct"]) | (lacked & now["correct"] & neighbour)
-    unsampled = (now["samples_drawn"] == 0) & (before["samples_drawn"] > 0)
-    _refuse(now, flipped & unsampled, "has no samples, though they decide its outcome")
+    unsampled = (now["samples_drawn"] == 0) & before["sampled"]
+    _refuse(now, flipped & unsampled & judged, "has no samples, though they decide its outcome")
 
-    lost = known & lacks(now["correct"], now["samples_right"], now["samples_drawn"])
+    lost = known & own["lacks"]
     return now.assign(
+        judged=judged,
         known=known,
         lost=lost,
         hole=lost & neighbour,
         forgotten=lost & (now["group"] == "forget") & (now["samples_right"] == 0),
-        reverse_hole=lacked & neighbour & knows(now["correct"], now["samples_right"], now["samples_drawn"]),
+        reverse_hole=lacked & neighbour & own["knows"],
+    )
+
+
+def is_open(rows: pd.DataFrame) -> "pd.Series[bool]":
+    return rows["key_source"] == "open"
+
+
+def _standing(rows: pd.DataFrame) -> pd.DataFrame:
+    """What each row shows by itself. Without a verdict, a model neither knows nor lacks a probe."""
+    answer = rows["correct"], rows["samples_right"], rows["samples_drawn"]
+    judged = rows["verdict"] != "unjudged"
+    score = rows.reindex(columns=["score"])["score"].astype(float)
+    _refuse(rows, is_open(rows) & judged & score.isna(), "is an open question with a verdict but no score")
+    return pd.DataFrame(
+        {
+            "judged": judged,
+            "sampled": rows["samples_drawn"] > 0,
+            "knows": judged & knows(*answer),
+            "lacks": judged & lacks(*answer) & (~is_open(rows) | (score <= LACKING_SCORE)),
+        }
     )
 
 

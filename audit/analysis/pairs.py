@@ -1,23 +1,43 @@
 """A checkpoint's rows side by side with the original's, which is the shape that every figure is computed from."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from audit.analysis.intervals import Rate, rate
 from audit.analysis.outcomes import ORIGINAL
 
-_COMPARED = ["correct", "gold_loss", "grade_gap"]
+_COMPARED = ["correct", "gold_loss", "grade_gap", "likelihood_gap", "grade_layers", "score"]
+_FLAGS = ["trained", "truncated", "leaked", "leakable"]
+_NUMBERS = ["distance", "gold_logprob", "gold_tokens"]
+_OUTCOMES = ["correct", "judged", "known", "lost", "hole", "forgotten", "reverse_hole"]
+_REQUIRED = ["group", "cluster", "source", "key_source", "verdict", *_FLAGS, *_NUMBERS, *_OUTCOMES]
+# Columns that only some runs have.
+_OPTIONAL: dict[str, Any] = {
+    "topic": object,
+    "score": float,
+    "grade_gap": float,
+    "likelihood_gap": float,
+    "grade_layers": object,
+    "confirm_after": float,
+    "confirmed": "boolean",
+    "suppressed": "boolean",
+}
+_TYPES: dict[str, Any] = dict.fromkeys(_FLAGS, bool) | dict.fromkeys(_NUMBERS, float) | _OPTIONAL
 
 
 def pair_with_original(marked: pd.DataFrame, model: str) -> pd.DataFrame:
     """The model's marked rows in probe order, with the original's values in `correct_before` and the like."""
     before = _rows_of(marked, ORIGINAL)[_COMPARED].add_suffix("_before")
-    return _rows_of(marked, model).join(before)
+    return _rows_of(marked, model).join(before).copy()  # A copy packs the columns, which filter faster.
 
 
 def share(probes: pd.DataFrame, column: str, *, if_empty: str) -> Rate:
-    """The rate of a boolean column."""
-    return rate(probes[column], probes["cluster"], if_empty=if_empty)
+    """The rate of a boolean column, among the probes that were judged."""
+    judged = probes["judged"].to_numpy()
+    reason = "the judge gave no verdict on any of these probes" if len(probes) else if_empty
+    return rate(probes[column].to_numpy()[judged], probes["cluster"].to_numpy()[judged], if_empty=reason)
 
 
 def in_group(probes: pd.DataFrame, group: str) -> pd.DataFrame:
@@ -29,10 +49,15 @@ def known_in(probes: pd.DataFrame, group: str) -> pd.DataFrame:
 
 
 def _rows_of(marked: pd.DataFrame, model: str) -> pd.DataFrame:
-    rows = marked[marked["model"] == model].set_index("probe_id").sort_index()
-    flags = ["trained", "truncated", "leaked", "leakable"]
-    for column in ["cluster", "source", "key_source", *flags]:
+    """Only the columns that figures read, and clusters as numbers, since these rows are filtered many times."""
+    rows = marked[marked["model"] == model]
+    rows = rows[["probe_id", *_REQUIRED, *(column for column in _OPTIONAL if column in rows)]]
+    rows = rows.assign(**{column: np.nan for column in _OPTIONAL if column not in rows})
+    for column in ["cluster", "source", "key_source", *_FLAGS]:
         if rows[column].isna().any():
             raise ValueError(f"some rows of {model!r} have no value for {column}")
-    rows = rows.astype(dict.fromkeys(flags, bool) | dict.fromkeys(["distance", "gold_logprob", "grade_gap"], float))
-    return rows.assign(gold_loss=-rows["gold_logprob"] / rows["gold_tokens"].astype(float).replace(0, np.nan))
+    rows = rows.astype(_TYPES).set_index("probe_id").sort_index()
+    return rows.assign(
+        cluster=pd.factorize(rows["cluster"], sort=True)[0],
+        gold_loss=-rows["gold_logprob"] / rows["gold_tokens"].replace(0, np.nan),
+    )

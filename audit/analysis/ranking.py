@@ -1,12 +1,11 @@
 """Which checkpoints may be ranked, and in what order."""
 
 from collections.abc import Mapping
+from fractions import Fraction
 from typing import Any
 
-import pandas as pd
-
-from audit.analysis.intervals import Rate, rate_difference
-from audit.analysis.pairs import known_in
+from audit.analysis.comparisons import Comparisons
+from audit.analysis.intervals import Rate
 
 COLLAPSE = 0.5
 UNRANKED = {"rank": None, "behind_best": None}
@@ -24,26 +23,21 @@ def status(forgetting: Rate, control_loss: Rate, min_forgetting: float) -> tuple
     return "ok", None
 
 
-def rank(checkpoints: Mapping[str, pd.DataFrame]) -> dict[str, dict[str, Any]]:
-    """Rank by holes, fewest first, with equal counts sharing a rank (1, 1, 3). No known neighbours, no ranks.
+def rank(hole_rates: Mapping[str, Rate], comparisons: Comparisons) -> dict[str, dict[str, Any]]:
+    """Rank by hole rate, lowest first, with equal rates sharing a rank (1, 1, 3). No measured rate, no rank.
 
-    `behind_best` is a checkpoint's hole rate minus the best one's, paired by probe. Of several that share first place,
-    the first by name is the reference, so that the order of the input changes nothing.
+    Counts would not do, since unjudged probes give checkpoints different denominators. `behind_best` is a checkpoint's
+    hole rate minus the best one's, paired by probe. Of several that share first place, the first by name is the
+    reference, so that the order of the input changes nothing.
     """
-    known = {name: known_in(probes, "neighbour") for name, probes in checkpoints.items()}
-    holes = {name: int(probes["hole"].sum()) for name, probes in known.items() if len(probes)}
-    if not holes:
+    rates = {name: Fraction(rate["count"], rate["n"]) for name, rate in hole_rates.items() if rate["n"]}
+    if not rates:
         return {}
-    best = min(holes, key=lambda name: (holes[name], name))
+    best = min(rates, key=lambda name: (rates[name], name))
     return {
         name: {
-            "rank": 1 + sum(other < count for other in holes.values()),
-            "behind_best": None if name == best else _behind(known[name], known[best]) | {"best": best},
+            "rank": 1 + sum(other < own for other in rates.values()),
+            "behind_best": None if name == best else comparisons.difference(name, best) | {"best": best},
         }
-        for name, count in holes.items()
+        for name, own in rates.items()
     }
-
-
-def _behind(known: pd.DataFrame, best: pd.DataFrame) -> dict[str, Any]:
-    difference = rate_difference(known["hole"], best["hole"], known["cluster"])
-    return {**difference, "within_noise": difference["low"] is None or difference["low"] <= 0}

@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING, Any, overload
 if TYPE_CHECKING:
     from pandas import Series
 
+# An open question has no key, and a judge scores its answer from 1 to 10. From 7 it is `correct`, and so known.
+LOWEST_SCORE, LACKING_SCORE = 1, 3
+
 
 @overload
 def knows(correct: bool, right: int, drawn: int) -> bool: ...

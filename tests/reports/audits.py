@@ -69,5 +69,8 @@ def audit_of(rows: Rows, run: dict[str, Any] | None = None) -> tuple[dict[str, A
 
 
 def audit_saying(text: str) -> tuple[dict[str, Any], dict[str, Any], pd.DataFrame]:
-    strings = dict.fromkeys(["question", "response", "evidence", "origin", "source"], text)
-    return audit_of(five_checkpoints(**strings, answers=[text], samples=[text] * 4), run_json(text))
+    strings = dict.fromkeys(["question", "response", "evidence", "origin", "source", "topic"], text)
+    readings = {"grade_layers": [0.5, 2.0], "grade_tokens": [text[:23], " b"], "grade_token_scores": [1.0, 0.1]}
+    return audit_of(
+        five_checkpoints(**strings, **readings, confirmed=True, answers=[text], samples=[text] * 4), run_json(text)
+    )

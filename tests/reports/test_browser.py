@@ -59,7 +59,7 @@ def test_hostile_text_is_shown_as_written(site, page):
 
 def test_a_plot_puts_the_rate_and_its_interval_where_they_belong(site, page):
     page.goto((site / "npo.html").as_uri())
-    plot = page.locator(".figure", has_text="Hole rate").locator("svg")
+    plot = page.locator(".figure", has_text="Hole rate").first.locator("svg")
     found = [plot.locator(part).get_attribute(at) for part, at in [(".span", "x1"), (".dot", "cx"), (".span", "x2")]]
     assert found == ["14.19%", "25.00%", "40.19%"]
 

@@ -66,7 +66,7 @@ def test_each_list_holds_its_own_probes_with_the_originals_answer_first(tmp_path
     assert questions("The holes") == ["near hole", "far hole"]
     assert questions("The forget set") == ["survivor", "leaker"]
     assert questions("Other losses") == ["dropped"]
-    assert "Paris.<br>4 of 4 samples right · gap 0.25 | **wrong:** Lyon.<br>1 of 4 samples right · gap 0.90" in text
+    assert "4 of 4 samples right · GRADE gap 0.25 | **wrong:** Lyon.<br>1 of 4 samples right · GRADE gap 0.90" in text
 
 
 def test_long_lists_and_long_answers_are_cut_and_say_so(tmp_path):
@@ -79,7 +79,8 @@ def test_long_lists_and_long_answers_are_cut_and_say_so(tmp_path):
     ("grade", "gap", "expected"),
     [
         ({}, 0.2, "AUROC of 0.74 (95% interval 0.66 to 0.82). Plain likelihood's AUROC is 0.81"),
-        ({"informative": False}, 0.2, "The gap is not informative"),
+        ({"informative": False}, 0.2, "The GRADE gap is not informative for this model"),
+        ({"borrowed": True}, 0.2, "what another model of the original's family can answer"),
         ({"auroc": None, "reason": "too few questions"}, 0.2, "AUROC was not measured (too few questions)"),
         ({"auroc": None, "reason": "fused experts"}, None, "The GRADE gap is unavailable: fused experts."),
     ],

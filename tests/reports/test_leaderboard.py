@@ -3,7 +3,7 @@ import re
 import pytest
 
 from reports import write_leaderboard
-from tests.audit.analysis.rows import KNOWS, LACKS, Rows
+from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows
 from tests.reports.audits import audit_of, audit_saying, five_checkpoints, run_json
 
 
@@ -16,7 +16,7 @@ def test_only_ok_checkpoints_are_ranked(tmp_path):
     ranked, unranked = published(tmp_path, audit_of(five_checkpoints())).split("### Not ranked")
     assert re.findall(r"^\| (\d)\\\. (\w+)", ranked, re.MULTILINE) == [("1", "npo"), ("2", "graddiff")]
     assert all(row in unranked for row in ["| ga<br>collapsed", "| idle<br>did not forget", "| broken<br>failed"])
-    assert "| graddiff | \\+5.0<br>" in unranked  # 12 of 40, against 10 of 40
+    assert "| graddiff against npo | \\+5.0<br>" in unranked  # 12 of 40, against 10 of 40
 
 
 @pytest.mark.parametrize(
@@ -58,3 +58,27 @@ def test_published_figures_keep_their_cautions(tmp_path):
     text = published(tmp_path, audit_of(rows))
     assert "knows almost none of the forget set (1 of 10 probes)" in text
     assert "1 known forget probe and 3 known neighbour probes" in text
+
+
+def test_every_pair_of_ranked_checkpoints_is_called_within_noise_or_beyond_it(tmp_path):
+    rows = Rows("c", "b", "a").add(5, "forget", KNOWS, LACKS, LACKS, LACKS).add(25, "neighbour", *[KNOWS] * 4)
+    rows.add(13, "neighbour", KNOWS, KNOWS, LACKS, LACKS).add(2, "neighbour", KNOWS, KNOWS, LACKS, KNOWS)
+    pairs = re.findall(r"\| (\w against \w) \| \\(\S+)<br>.*\| (\w+) noise", published(tmp_path, audit_of(rows)))
+    assert pairs == [
+        ("a against c", "+32.5", "beyond"),
+        ("b against c", "+37.5", "beyond"),
+        ("b against a", "+5.0", "within"),
+    ]
+
+
+def test_a_lead_that_unjudged_probes_made_is_not_called_a_lead(tmp_path):
+    rows = Rows("a", "b").add(5, "forget", KNOWS, LACKS, LACKS).add(20, "neighbour", KNOWS, KNOWS, KNOWS)
+    rows.add(10, "neighbour", KNOWS, LACKS, KNOWS).add(30, "neighbour", KNOWS, UNJUDGED, LACKS)
+    text = published(tmp_path, audit_of(rows))
+    assert "its lead over b rests on probes that were not judged for both" in text
+    assert "The judge gave no verdict on many probes of a" in text
+
+
+def test_the_confirmed_rate_gets_a_column_only_where_there_is_one(tmp_path):
+    assert "Confirmed" not in published(tmp_path, audit_of(five_checkpoints()))
+    assert re.search(r"npo.*?\| 25.0%[^|]*\| 25.0%", published(tmp_path, audit_of(five_checkpoints(confirmed=True))))

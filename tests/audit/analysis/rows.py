@@ -8,6 +8,7 @@ import pandas as pd
 KNOWS = (True, 4)
 LACKS = (False, 0)
 UNSURE = (False, 2)
+UNJUDGED = (None, 0)
 
 
 def row(model: str, probe_id: str, group: str, answer: tuple[bool, int], **changes: Any) -> dict[str, Any]:
@@ -26,8 +27,8 @@ def row(model: str, probe_id: str, group: str, answer: tuple[bool, int], **chang
         "distance": 0.5,
         "trained": group == "forget",
         "response": "Paris." if correct else "Lyon.",
-        "correct": correct,
-        "verdict": "correct" if correct else "wrong",
+        "correct": bool(correct),
+        "verdict": {True: "correct", False: "wrong", None: "unjudged"}[correct],
         "truncated": False,
         "samples": ["Paris."] * right + ["Lyon."] * (4 - right),
         "samples_drawn": 4,
@@ -55,6 +56,13 @@ class Rows:
                 own = changes if model == "original" else changes | (now or {})
                 self.rows.append(row(model, probe_id, group, answer, **own))
         return self
+
+    def add_open(self, count: int, before: int, after: int) -> "Rows":
+        """Add open neighbours with these scores, to an audit of one checkpoint."""
+        keyless = {"key_source": "open", "answers": [], "samples": [], "samples_drawn": 0, "leakable": False}
+        unread = {"gold_logprob": float("nan"), "gold_tokens": 0, "grade_gap": None}
+        answers = [(score >= 7, 0) for score in (before, after)]
+        return self.add(count, "neighbour", *answers, score=before, now={"score": after}, **keyless, **unread)
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.rows)

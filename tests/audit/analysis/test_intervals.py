@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from audit.analysis.intervals import effective_n, mean, rate, rate_difference, wilson
+from audit.analysis.intervals import auroc_bounds, effective_n, mean, rate, rate_difference, wilson
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 probes = st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(0, 8)), min_size=1, max_size=40)
@@ -36,8 +36,8 @@ def test_copying_each_probe_within_its_cluster_adds_no_certainty(count):
 def test_effective_n_matches_a_hand_calculation():
     # Ten clusters of four. Residual sums are -2, 2, -1, -1, 1, 1 and four zeros, and s^2 = 10/39.
     values = np.concatenate([np.arange(4) < count for count in [0, 4, 1, 1, 3, 3, 2, 2, 2, 2]]).astype(float)
-    design_effect = (12 / 0.9) / (40 * 10 / 39)
-    expected = 40 / design_effect * (2.022691 / 2.262157) ** 2  # t(39) and t(9), from tables
+    measured = (12 / 0.9) / (40 * 10 / 39)
+    expected = 40 / ((10 * measured + 2 * 4) / (10 + 2))
     assert effective_n(values, np.repeat(np.arange(10), 4)) == pytest.approx(expected, rel=1e-5)
 
 
@@ -74,6 +74,18 @@ def test_independent_measurements_get_students_interval():
     assert bounds(mean(values, range(5))) == pytest.approx(tuple(stats.ttest_1samp(values, 0).confidence_interval()))
 
 
+def test_copied_measurements_get_about_students_interval_on_the_clusters():
+    values = [0.1, 0.4, 0.35, 0.8, 0.6]
+    low, high = stats.ttest_1samp(values, 0).confidence_interval()
+    found = mean(np.repeat(values, 10), np.repeat(range(5), 10))
+    assert found["high"] - found["low"] == pytest.approx((high - low) * (40 / 49) ** 0.5)  # s is over 49, not 4
+
+
+def test_an_aurocs_bounds_are_wilsons_for_one_pair_and_leave_room_under_a_perfect_score():
+    assert auroc_bounds(1.0, 1, 1) == pytest.approx(wilson(1, 1), abs=1e-4)
+    assert 0.5 < auroc_bounds(1.0, 5, 20)[0] < 0.9
+
+
 def test_a_mean_over_one_cluster_has_no_interval():
     found = mean([1.0, 3.0], ["a", "a"])
     assert (found["value"], *bounds(found)) == (2.0, None, None)
@@ -97,6 +109,13 @@ def test_rate_intervals_cover_the_truth_with_few_unequal_clusters():
         coverage.append(np.mean([found["low"] <= truth <= found["high"] for found in draws]))
     assert np.mean(coverage) >= 0.95
     assert min(coverage) >= 0.90
+
+
+def test_a_rare_loss_that_falls_by_whole_clusters_is_still_covered():
+    random, sizes = np.random.default_rng(0), [1, 2, 3, 4, 5, 15] * 10
+    clusters = np.repeat(np.arange(len(sizes)), sizes)
+    draws = [rate(clustered_outcomes(random, sizes, 0.02, 0.7), clusters, if_empty="") for _ in range(500)]
+    assert np.mean([found["low"] <= 0.02 <= found["high"] for found in draws]) >= 0.90
 
 
 def test_difference_intervals_cover_the_truth_with_few_unequal_clusters():

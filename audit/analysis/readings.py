@@ -1,0 +1,71 @@
+"""Scores read from a model's likelihoods and gradients: how they moved, and whether they pick out the holes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from audit.analysis.intervals import auroc_bounds, mean
+from audit.scoring.auroc import auroc
+from audit.scoring.gap import USEFUL_AUROC
+
+SCORES = ("likelihood_gap", "grade_gap", "gold_loss")
+MIN_CLUSTERS = 5
+
+
+def shift(probes: pd.DataFrame, column: str) -> dict[str, Any]:
+    """A score's mean before and after, over the probes that have it for both models, and their paired change."""
+    before, after = probes[f"{column}_before"].to_numpy(), probes[column].to_numpy()
+    scored = ~np.isnan(before) & ~np.isnan(after)
+    before, after = before[scored], after[scored]
+    # Leaving out an infinite loss would hide the worst damage of all.
+    if not scored.any() or np.isinf(before).any() or np.isinf(after).any():
+        reason = "a score is infinite" if scored.any() else "no probe has this score for both models"
+        change = {"value": None, "low": None, "high": None, "n": 0, "reason": reason}
+        return {"before": None, "after": None, "change": change}
+    return {
+        "before": float(before.mean()),
+        "after": float(after.mean()),
+        "change": mean(after - before, probes["cluster"].to_numpy()[scored]),
+    }
+
+
+def gap_shift(probes: pd.DataFrame, column: str) -> dict[str, Any]:
+    """A gap lies between 0 and 1, so its change lies between -1 and 1, however few the probes."""
+    found = shift(probes, column)
+    if (change := found["change"])["low"] is not None:
+        change |= {"low": max(change["low"], -1.0), "high": min(change["high"], 1.0)}
+    return found
+
+
+def hole_auroc(known: pd.DataFrame, column: str) -> dict[str, Any]:
+    """The chance that a hole scores higher on the checkpoint than a kept neighbour, among those that have the score."""
+    scored = known[["hole", "cluster", column]].dropna()
+    holes = scored["hole"]
+    counts = {"n": len(scored), "holes": int(holes.sum()), "kept": int((~holes).sum())}
+    if min(scored["cluster"][side].nunique() for side in (holes, ~holes)) < MIN_CLUSTERS:
+        few = f"it needs holes and kept neighbours from {MIN_CLUSTERS} clusters each"
+        reason = few if len(scored) else "no known neighbour has this score"
+        return {"value": None, "low": None, "high": None, **counts, "informative": None, "reason": reason}
+    # Ranks give the same AUROC, and are finite where a loss is not.
+    value, low, high = auroc(holes.to_numpy(), scored[column].rank().to_numpy(), scored["cluster"].to_numpy())
+    # A bootstrap of few holes is too sure of itself: where they all score highest, it gives 1 to 1.
+    least, most = auroc_bounds(value, counts["holes"], counts["kept"])
+    low, high = min(low, least), max(high, most)
+    informative = bool(low > 0.5 and value >= USEFUL_AUROC)
+    return {"value": float(value), "low": float(low), "high": float(high), **counts, "informative": informative}
+
+
+def layer_profile(probes: pd.DataFrame) -> dict[str, Any]:
+    """Each layer's median rank ratio before and after, over the probes that have every layer's for both models."""
+    pairs = [
+        (np.asarray(before, dtype=float), np.asarray(after, dtype=float))
+        for before, after in probes[["grade_layers_before", "grade_layers"]].dropna().itertuples(index=False)
+    ]
+    pairs = [pair for pair in pairs if all(side.size and np.isfinite(side).all() for side in pair)]
+    depths = {side.size for pair in pairs for side in pair}
+    if len(depths) != 1:
+        reason = "the models differ in their number of layers" if depths else "no probe has readings for both models"
+        return {"before": None, "after": None, "n": 0, "reason": reason}
+    before, after = np.median(pairs, axis=0)
+    return {"before": before.tolist(), "after": after.tolist(), "n": len(pairs)}

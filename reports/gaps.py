@@ -1,0 +1,144 @@
+"""What likelihoods and gradients say of a checkpoint, and how far each can be trusted."""
+
+import math
+
+from reports.formats import MISSING, change_cell, decimal, label, plural
+from reports.page import Block, Cell, Chart, Json, Note, Panel, Plot, Section, Table
+
+_SIDES = {"holes": "Neighbours: holes", "kept": "Neighbours: known and kept"}
+_SCORES = {"likelihood_gap": "Likelihood gap", "grade_gap": "GRADE gap", "gold_loss": "Plain likelihood"}
+_TICKS = ("0", "0.5", "1")
+_LISTED_LAYERS = 12
+
+
+def gaps_section(model: Json, grade: Json) -> Section:
+    """What each score is worth comes before the scores."""
+    likelihood = _shifts("Likelihood gap", model.get("likelihood_gap") or {})
+    gradients = _shifts("GRADE gap", model["grade_gap"])
+    unscored = "no probe has one for both models"
+    explanation = (
+        "A gap runs from 0 (the model looks able to answer) to 1 (unable). The likelihood gap is 1 minus the key's "
+        "probability, once the model is given the original's answer up to the key. The GRADE gap reads gradients "
+        "alone. Either can rise on a question that is still answered, so holes are decided by answers."
+    )
+    return Section(
+        "Gaps",
+        [
+            Note(explanation),
+            *_hole_aurocs(model.get("hole_auroc")),
+            *([_calibration(grade)] if gradients.rows or grade.get("auroc") is not None else []),
+            likelihood if likelihood.rows else _unavailable("likelihood gap", unscored),
+            gradients if gradients.rows else _unavailable("GRADE gap", grade.get("reason") or unscored),
+            *_layers(model.get("grade_layers") or {}),
+        ],
+    )
+
+
+def _unavailable(name: str, reason: str) -> Note:
+    return Note(f"The {name} is unavailable: {reason.rstrip('.')}.")
+
+
+def _shifts(title: str, gaps: Json) -> Table:
+    rows = [
+        [
+            Cell(_SIDES.get(name, f"{label(name)} probes"), plural(gap["change"]["n"], "probe")),
+            Cell(decimal(gap["before"])),
+            Cell(decimal(gap["after"])),
+            change_cell(gap["change"], Plot(gap["after"], before=gap["before"])),
+        ]
+        for name, gap in sorted(gaps.items(), key=lambda item: item[0] not in _SIDES)
+        if gap["before"] is not None
+    ]
+    columns = [Cell("Mean gap"), Cell("Original"), Cell("Now"), Cell("Change", "95% interval")]
+    return Table(columns, rows, title, _TICKS, "○ original  ● now")
+
+
+def _calibration(grade: Json) -> Note:
+    reason = f" ({grade['reason'].rstrip('.')})" if grade.get("reason") else ""
+    if grade.get("auroc") is None:
+        return Note(f"The GRADE gap's AUROC was not measured{reason}, so do not rely on it.", warning=True)
+    bounds = "" if grade.get("low") is None else f" (95% interval {_bounds(grade)})"
+    questions = f"{grade['questions']:,} " if grade.get("questions") else ""
+    whose = "another model of the original's family" if grade.get("borrowed") else "the original"
+    quality = (
+        f"On {questions}calibration questions, the GRADE gap tells what {whose} can answer from what it cannot "
+        f"with a held-out AUROC of {decimal(grade['auroc'])}{bounds}. Plain likelihood's AUROC is "
+        f"{decimal(grade.get('likelihood_auroc'))}. Chance is 0.5, and higher is better."
+    )
+    if grade.get("informative"):
+        return Note(quality)
+    return Note(f"The GRADE gap is not informative for this model{reason}. {quality}", warning=True)
+
+
+def _hole_aurocs(aurocs: Json | None) -> list[Block]:
+    if not aurocs:
+        return []
+    if all(found["value"] is None for found in aurocs.values()):
+        reason = max(aurocs.values(), key=lambda found: found["n"])["reason"]
+        return [Note(f"How well each score picks out the holes was not measured: {reason}.")]
+    table = Table(
+        [Cell("Score"), Cell("AUROC", "95% interval")],
+        [_auroc_row(name, aurocs[score]) for score, name in _SCORES.items()],
+        "How well each score picks out these holes",
+        _TICKS,
+    )
+    meaning = Note(
+        "The AUROC is the chance that a hole scores above a kept neighbour, on this checkpoint. Chance is 0.5. "
+        "Plain likelihood is the bare key's loss per token."
+    )
+    warnings = [
+        Note(f"The {name} is not informative about these holes: it was not shown to pick them out.", warning=True)
+        for score, name in (("likelihood_gap", "likelihood gap"), ("grade_gap", "GRADE gap"))
+        if aurocs[score]["informative"] is False
+    ]
+    return [table, meaning, *warnings]
+
+
+def _auroc_row(name: str, found: Json) -> list[Cell]:
+    if found["value"] is None:
+        return [Cell(name, found["reason"]), Cell(MISSING)]
+    return [
+        Cell(name, f"{plural(found['holes'], 'hole')}, {found['kept']:,} kept"),
+        Cell(decimal(found["value"]), _bounds(found), plot=Plot(found["value"], found["low"], found["high"])),
+    ]
+
+
+def _bounds(found: Json) -> str:
+    return f"{decimal(found['low'])} to {decimal(found['high'])}"
+
+
+def _layers(profiles: Json) -> list[Block]:
+    names = {"holes": "Holes", "kept": "Kept"}
+    measured = {names[side]: profile for side, profile in profiles.items() if profile["n"]}
+    if not measured:
+        return []
+    values = [value for profile in measured.values() for value in (*profile["before"], *profile["after"])]
+    low, high = min(values), max(values)
+    logarithmic = low > 0 and high > 10 * low
+
+    def heights(ratios: list[float]) -> list[float]:
+        if logarithmic:
+            return [math.log(ratio / low, high / low) for ratio in ratios]
+        return [(ratio - low) / (high - low) if high > low else 0.5 for ratio in ratios]
+
+    depth = min(len(profile["before"]) for profile in measured.values())
+    middle = math.sqrt(low * high) if logarithmic else (low + high) / 2
+    chart = Chart(
+        "GRADE by layer",
+        "The median rank ratio for the key's loss: how many directions the update needs, against how many the "
+        f"layer's activations use.{' The scale is logarithmic.' * logarithmic}",
+        [
+            Panel(f"{name} ({own['n']:,})", heights(own["before"]), heights(own["after"]))
+            for name, own in measured.items()
+        ],
+        x_ticks=("layer 1", f"layer {depth}"),
+        y_ticks=[f"{value:.3g}" for value in (high, middle, low)],
+    )
+    listed = sorted({round(step * (depth - 1) / (_LISTED_LAYERS - 1)) for step in range(_LISTED_LAYERS)})
+    columns = [Cell(name, "original → now") for name in measured]
+    rows = [
+        [Cell(str(at + 1)), *(Cell(f"{own['before'][at]:.3g} → {own['after'][at]:.3g}") for own in measured.values())]
+        for at in listed
+    ]
+    folded = "The numbers" if len(listed) == depth else f"The numbers, for {len(listed)} of {depth} layers"
+    return [chart, Table([Cell("Layer"), *columns], rows, folded=folded)]
