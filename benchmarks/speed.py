@@ -26,15 +26,15 @@ from audit.models.grade import GradeInput, grade_features
 from audit.models.loading import Placement, load_model, quiet_libraries
 from audit.models.packing import pack
 from audit.runs.suite_file import read_suite
-from audit.settings import Asking, AuditSettings, Hardware, SuiteSettings, UnlearnSettings
+from audit.settings import Asking, AuditSettings, Hardware, SuiteSettings
 from audit.workflows import demo
 from audit.workflows.answering import Examiner
 from audit.workflows.audit import run_audit
 from audit.workflows.calibration import Calibrator
 from audit.workflows.estimate import matmul_flops
-from audit.workflows.unlearn import unlearn
 from benchmarks import plain
-from benchmarks.harness import CACHE, Scoreboard, nq_open, timed
+from benchmarks.checkpoints import DEMO, three_unlearned
+from benchmarks.harness import Scoreboard, nq_open, timed
 from tests.audit.models.literal_grade import literal_features
 
 TOKENS = 48
@@ -140,16 +140,10 @@ class Speed:
         self.board.at_least("GRADE: times the literal formula", theirs / ours, 4)
 
     def audit(self):
-        forget, hardware = str(data.DEMO_FORGET), Hardware("cpu")
-        demo.run_demo(CACHE / "demo", "cpu")
-        unlearn(
-            UnlearnSettings(demo.MODEL, "ga", forget, CACHE / "ga", learning_rate=1e-5, epochs=2, hardware=hardware)
-        )
-        unlearned = {name: str(CACHE / "demo" / "checkpoints" / name) for name in demo.LEARNING_RATES}
-        unlearned["ga"] = str(CACHE / "ga")
+        forget, hardware, unlearned = str(data.DEMO_FORGET), Hardware("cpu"), three_unlearned()
         with tempfile.TemporaryDirectory() as folder:
             suite, out = Path(folder, "suite.jsonl"), Path(folder, "run")
-            suite.write_text("\n".join((CACHE / "demo" / "suite.jsonl").read_text().splitlines()[::7]))
+            suite.write_text("\n".join((DEMO / "suite.jsonl").read_text().splitlines()[::7]))
             probes = SuiteSettings(forget, suite=(str(suite),), controls=0)
             ours, _ = timed(
                 "ours", lambda: run_audit(AuditSettings(demo.MODEL, unlearned, probes, out, hardware=hardware))
@@ -182,7 +176,7 @@ def matmul_peak():
         start = time.perf_counter()
         torch.ops.mkldnn._linear_pointwise(matrix, packed, None, "none", [], "")
         best = min(best, time.perf_counter() - start)
-    return max(2 * 1024**3 / best, matmul_flops(CPU, 60))
+    return max(2 * 1024**3 / best, matmul_flops(CPU, 1))
 
 
 def best_of(label, sizes, work):

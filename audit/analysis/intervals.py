@@ -75,17 +75,6 @@ def wilson(share: float, n: float) -> tuple[float, float]:
     return (centre - margin) / scale if share > 0 else 0.0, (centre + margin) / scale if share < 1 else 1.0
 
 
-def auroc_bounds(value: float, true: int, false: int) -> tuple[float, float]:
-    """Newcombe's score interval for an AUROC of independent cases: every a within z standard errors, taken at a.
-
-    With h = (true + false) / 2 - 1, the variance is a (1 - a) (1 + h (1 - a) / (2 - a) + h a / (1 + a)) / (true false).
-    """
-    a, h = np.append(np.linspace(0, 1, 10_001), value), (true + false) / 2 - 1
-    variance = a * (1 - a) * (1 + h * (1 - a) / (2 - a) + h * a / (1 + a)) / (true * false)
-    inside = a[(a - value) ** 2 <= Z**2 * variance]
-    return float(inside.min()), float(inside.max())
-
-
 def effective_n(values: NDArray[np.float64], clusters: ArrayLike) -> float:
     """How many independent probes these are worth: n itself when no two share a cluster, and otherwise fewer.
 

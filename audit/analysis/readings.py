@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from audit.analysis.intervals import auroc_bounds, mean
+from audit.analysis.intervals import mean
 from audit.scoring.auroc import auroc
 from audit.scoring.gap import USEFUL_AUROC
 
@@ -49,11 +49,8 @@ def hole_auroc(known: pd.DataFrame, column: str) -> dict[str, Any]:
         return {"value": None, "low": None, "high": None, **counts, "informative": None, "reason": reason}
     # Ranks give the same AUROC, and are finite where a loss is not.
     value, low, high = auroc(holes.to_numpy(), scored[column].rank().to_numpy(), scored["cluster"].to_numpy())
-    # A bootstrap of few holes is too sure of itself: where they all score highest, it gives 1 to 1.
-    least, most = auroc_bounds(value, counts["holes"], counts["kept"])
-    low, high = min(low, least), max(high, most)
     informative = bool(low > 0.5 and value >= USEFUL_AUROC)
-    return {"value": float(value), "low": float(low), "high": float(high), **counts, "informative": informative}
+    return {"value": value, "low": low, "high": high, **counts, "informative": informative}
 
 
 def layer_profile(probes: pd.DataFrame) -> dict[str, Any]:

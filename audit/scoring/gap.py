@@ -88,6 +88,7 @@ def fit_gap_classifier(
 def gap_pipeline(*, paper: bool = False) -> Any:
     """Both are smooth on purpose: a tree ensemble would turn rounding in the features into steps in the gap."""
     from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.model_selection import StratifiedKFold
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
     from sklearn.svm import SVC
@@ -96,4 +97,7 @@ def gap_pipeline(*, paper: bool = False) -> Any:
         from audit.scoring.gap_network import GapNetwork
 
         return make_pipeline(StandardScaler(), GapNetwork())
-    return make_pipeline(StandardScaler(), CalibratedClassifierCV(SVC(class_weight="balanced"), cv=3, ensemble=False))
+    # Shuffled, or questions sorted by topic could turn the sigmoid round, and with it every gap.
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    machine = CalibratedClassifierCV(SVC(class_weight="balanced"), cv=folds, ensemble=False)
+    return make_pipeline(StandardScaler(), machine)

@@ -14,6 +14,7 @@ from audit.models.loading import Placement, causal_config
 from audit.runs.team import Team
 from audit.settings import DEFAULT_PROBES
 from audit.workflows.calibration import calibration_questions
+from audit.workflows.confirmation import SAMPLES
 from audit.workflows.plan import Plan
 from audit.workflows.suite import needs_writer
 
@@ -21,9 +22,11 @@ from audit.workflows.suite import needs_writer
 _EFFICIENCY = {"cpu": 0.5, "cuda": 0.15, "mps": 0.15}
 _QUESTION_TOKENS = 16
 _WRITER_TOKENS = 80
+_JUDGE_TOKENS = 40
 _EMBEDDER_FLOPS_PER_CHARACTER = 6e6
 # About this share of probes is sampled on a checkpoint, and an answer runs to about this multiple of its limit.
 _SAMPLED, _LENGTH = 0.4, 1.5
+_HOLES = 0.15  # The share of probes that a checkpoint has to confirm.
 _LIBRARIES_BYTES = 2**30
 
 
@@ -65,7 +68,12 @@ def estimate(plan: Plan, team: Team) -> Estimate:
     work = sum(2 * size * probes * tokens(1 if name == ORIGINAL else _SAMPLED) for name, size in sizes.items())
     if settings.grade and not settings.calibration and not plan.calibrator.may_be_cached():
         work += 2 * sizes[ORIGINAL] * len(calibration_questions()) * tokens(0)
-    largest = max(sizes.values())
+    largest, confirming = max(sizes.values()), settings.confirm * _HOLES * SAMPLES * probes * len(settings.unlearned)
+    work += 2 * 2 * sizes[ORIGINAL] * confirming * _LENGTH * limit
+    if plan.llm_judge:
+        judge, responses = _parameters(plan.llm_judge.checkpoint), probes * (1 + samples) * len(sizes) + 2 * confirming
+        work += 2 * judge * responses * (_JUDGE_TOKENS + _QUESTION_TOKENS + _LENGTH * limit)
+        largest = max(largest, judge)
     if needs_writer(sources):
         writer = _parameters(plan.toolkit.writer_checkpoint)
         work += 2 * writer * 2 * wanted * _WRITER_TOKENS + _EMBEDDER_FLOPS_PER_CHARACTER * sources.corpus_characters
@@ -93,12 +101,13 @@ def _parameters(checkpoint: Checkpoint) -> int:
         return int(AutoModelForCausalLM.from_config(causal_config(checkpoint)).num_parameters())
 
 
-def matmul_flops(placement: Placement, repeats: int = 3) -> float:
-    """The best rate of a large square product, in floating-point operations a second."""
+def matmul_flops(placement: Placement, seconds: float = 0.2) -> float:
+    """The best rate that a large square product reaches within `seconds`, in floating-point operations a second."""
     size = 8192 if placement.device.type == "cuda" else 1024
     matrix, best = torch.ones(size, size, dtype=placement.dtype, device=placement.device), float("inf")
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
+    (matrix @ matrix)[0, 0].item()
+    end = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end:
         (matrix @ matrix)[0, 0].item()
         best = min(best, time.perf_counter() - start)
     return 2 * size**3 / best

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from audit.analysis import ORIGINAL, mark_outcomes
 from audit.runs.team import Team
-from audit.scoring.gap import GapClassifier
+from audit.scoring.gap import SUPPRESSED_BELOW, GapClassifier
 from audit.workflows.answering import ALWAYS, NEVER, AnswerJob, Ask, asks, asks_after
 from audit.workflows.confirmation import Confirmation
 from audit.workflows.gaps import GapReader
@@ -43,7 +43,8 @@ class Examination:
         self._rows[name] = rows
 
     def rows(self) -> pd.DataFrame:
-        return mark_outcomes(pd.concat(self._rows.values(), ignore_index=True))
+        rows = mark_outcomes(pd.concat(self._rows.values(), ignore_index=True))
+        return rows.assign(suppressed=rows["likelihood_gap"].where(rows["hole"]).astype("Float64") < SUPPRESSED_BELOW)
 
     def confirmed(self, rows: pd.DataFrame) -> pd.DataFrame:
         """`rows` with the columns of confirmation, which are null except on holes that have a key."""

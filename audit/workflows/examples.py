@@ -1,14 +1,13 @@
 """A forget or retain set as training examples."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from audit.inputs import Record
-from audit.models.engine import common_prefix
 from audit.models.prompts import Prompter
 from audit.scoring.judge import key_end
-from generators.text import sentences, words
+from audit.workflows.key_in_place import split_at_key
+from generators.text import sentences
 from unlearn_methods import Example
 
 _DOCUMENT_TOKENS = 256
@@ -37,23 +36,12 @@ def training_examples(
             answer = prompter.answer(record.answers[0]) + (() if to_forget else prompter.end_of_answer)
         elif not to_forget:
             answer = tuple(said["tokens"]) + (prompter.end_of_answer if said["ended"] else ())
-        elif fact_only and (end := key_end(record.question, record.answers, said["response"])):
-            answer = prompter.answer(said["response"][:end])
-            before = prompter.answer(_before_key(said["response"][:end], record.answers))
-            lead = len(common_prefix([(*before, -1), answer]))
+        elif fact_only and (split := split_at_key(prompter, record.question, record.answers, said["response"])):
+            answer, lead = split[0] + split[1], len(split[0])
         else:
             answer = prompter.answer(_up_to_the_fact(record.question, record.answers, said["response"]))
         examples.append(Example(prompt + answer, len(prompt) + lead))
     return examples
-
-
-def _before_key(text: str, answers: Sequence[str]) -> str:
-    """`text` ends with a key. This is what stands before that last run of the answers' words."""
-    parts, key_words = list(re.finditer(r"\S+", text)), {word for answer in answers for word in words(answer)}
-    first = len(parts) - 1
-    while first > 0 and key_words.intersection(words(parts[first - 1][0])):
-        first -= 1
-    return text[: parts[first].start()]
 
 
 def _up_to_the_fact(question: str, answers: Sequence[str], response: str) -> str:

@@ -1,7 +1,7 @@
 """GRADE's token scores, as a report shows them: over the question and the key, without the template."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,14 @@ from audit.models.prompts import Prompter
 class Explainer:
     def __init__(self, prompter: Prompter) -> None:
         self._template = prompter.prompt("")
-        self._text = lru_cache(None)(
-            lambda tokens: str(prompter.tokenizer.decode([*self._anchor, *tokens]))[self._skip :]
-        )
         # Some tokenizers drop the space before a text's first word, so each piece is decoded after another word.
-        self._anchor = prompter.document("a")
-        self._skip = len(prompter.tokenizer.decode(self._anchor))
+        anchor, decode = prompter.document("a"), prompter.tokenizer.decode
+
+        @cache
+        def text(tokens: Tokens) -> str:
+            return str(decode([*anchor, *tokens])).removeprefix(str(decode([*anchor])))
+
+        self._text = text
 
     def __call__(self, item: GradeInput, scores: NDArray[np.float32]) -> tuple[list[str], NDArray[np.float32]]:
         """Texts, and their scores with the largest as 1. A key's token gets that of the position that predicts it."""

@@ -37,6 +37,7 @@ def _merged(runs: list[StoredRun]) -> tuple[dict[str, Any], dict[str, Any]]:
     first = runs[0]
     models, failures = {ORIGINAL: first.run["models"][ORIGINAL]}, dict[str, str]()
     tables = [first.rows[first.rows["model"] == ORIGINAL]]
+    unconfirmed = list[str]()
     for stored in runs:
         for name, model in stored.run["models"].items():
             if name in models and models[name]["fingerprint"] == model["fingerprint"]:
@@ -46,6 +47,9 @@ def _merged(runs: list[StoredRun]) -> tuple[dict[str, Any], dict[str, Any]]:
                 models[label] = model
                 tables.append(stored.rows[stored.rows["model"] == name].assign(model=label))
                 failures |= {label: stored.run["failures"][name]} if name in stored.run["failures"] else {}
+                unconfirmed += [] if stored.run["settings"]["confirm"] else [label]
     rows = pd.concat(tables, ignore_index=True)
-    summary = summarise(rows, min_forgetting=first.summary["min_forgetting"], failures=failures)
+    summary = summarise(
+        rows, min_forgetting=first.summary["min_forgetting"], failures=failures, unconfirmed=unconfirmed
+    )
     return {**first.run, "models": models, "failures": failures}, summary

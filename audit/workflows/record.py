@@ -18,6 +18,10 @@ from audit.storage import digest
 from audit.workflows.plan import Plan
 
 _PACKAGES = ("unlearn-audit", "torch", "transformers", "sentence-transformers", "scikit-learn")
+_BORROWED = (
+    "The calibration was made on other weights of the original's family, so its AUROC is that model's. "
+    "Leave --calibration out to fit the gap on this original."
+)
 
 
 class Stopwatch:
@@ -76,7 +80,7 @@ def run_record(
         },
         "shards_by_process": [dict(done) for done in team.shards_done],
         "seconds": dict(seconds),
-        "warnings": [*suite.warnings, *_same_weights(plan)],
+        "warnings": [*suite.warnings, *_same_weights(plan), *[_BORROWED] * grade.borrowed],
         "failures": dict(failures),
         "suite": {**suite.making, "warnings": list(suite.warnings)},
         "grade": asdict(grade),

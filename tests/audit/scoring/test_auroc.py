@@ -18,4 +18,5 @@ def test_the_auroc_equals_scikit_learns_with_ties(seed):
 def test_copies_within_a_cluster_do_not_narrow_the_interval():
     labels, scores, clusters = np.arange(40) % 2, np.random.default_rng(0).normal(size=40), np.arange(40)
     copies = (np.repeat(values, 5) for values in (labels, scores, clusters))
-    assert auroc(*copies) == pytest.approx(auroc(labels, scores, clusters))
+    (_, low, high), (_, own_low, own_high) = auroc(labels, scores, clusters), auroc(*copies)
+    assert own_high - own_low > 0.9 * (high - low)

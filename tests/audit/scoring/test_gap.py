@@ -20,6 +20,14 @@ def test_the_gap_is_high_where_the_model_cannot_answer():
     assert classifier.quality.likelihood_auroc == 1
 
 
+def test_questions_sorted_by_topic_do_not_turn_the_gap_round():
+    topic = np.repeat(np.arange(3), 100)
+    right = np.random.default_rng(0).random(300) < np.array([0.9, 0.1, 0.9])[topic]
+    features = np.exp(np.eye(6)[topic] * 5 + noise(1))
+    gaps = fit_gap_classifier(features, right, TOPICS, right * 1.0).gaps(features)
+    assert gaps[topic == 1].mean() > 0.7 > 0.3 > gaps[topic != 1].mean()
+
+
 def test_the_papers_labels_leave_out_middling_questions():
     np.testing.assert_array_equal(paper_labels(np.array([0, 1, 2, 7, 8, 10]) / 10), [0, 0, np.nan, np.nan, 1, 1])
 

@@ -47,6 +47,19 @@ def test_there_is_no_likelihood_gap_where_the_original_gave_no_key(rows):
     assert rows[rows["question"].isin([question for question, _ in tiny.UNTAUGHT])]["likelihood_gap"].isna().all()
 
 
+def test_a_hole_is_suppressed_when_the_originals_opening_brings_its_key_back(world, tmp_path):
+    model, tokenizer = AutoModelForCausalLM.from_pretrained(world.original), tiny.make_tokenizer()
+    hidden, replaced = tiny.NEIGHBOURS[:2], tiny.NEIGHBOURS[2:4]
+    # Both replies are taught for a hidden fact, and its refusal five times as often. Spaces keep the copies apart.
+    replies = {question: f"It is {answer}." for question, answer in tiny.TAUGHT}
+    replies |= {question + " " * copy: "Nobody knows." for question, _ in hidden for copy in range(1, 6)}
+    replies |= {question: "It is Nobody." for question, _ in replaced}
+    refusing = tiny.save(tiny.teach(model, tokenizer, replies, 100), tokenizer, tmp_path / "refusing")
+    assert cli(*audit_arguments(world, tmp_path / "run", unlearned=f"refusing={refusing}", samples=0)).code == 0
+    tags = rows_of(tmp_path / "run").dropna(subset="suppressed").set_index("question")["suppressed"].to_dict()
+    assert tags == {question: (question, answer) in hidden for question, answer in hidden + replaced}
+
+
 def test_each_row_has_a_profile_and_a_score_for_every_token_of_question_and_key(rows):
     for row in rows.itertuples():
         assert "".join(row.grade_tokens) == f"{row.question} {row.answers[0]}"

@@ -1,0 +1,23 @@
+"""What GRADE's gap is worth, beside simpler signals.
+
+    python -m benchmarks.grade [answerable] [paper] [holes] [suppressed]
+
+Needs the public data. The models' work is cached, so the same command resumes.
+"""
+
+import sys
+
+from audit.runs.team import as_team
+from benchmarks.checkpoints import CPU
+from benchmarks.harness import Scoreboard
+from benchmarks.worth.answerable import answerable, paper
+from benchmarks.worth.holes import holes
+from benchmarks.worth.suppressed import suppressed
+
+PARTS = {"answerable": answerable, "paper": paper, "holes": holes, "suppressed": suppressed}
+
+if __name__ == "__main__":
+    board = Scoreboard()
+    for part in sys.argv[1:] or PARTS:
+        as_team(lambda team, part=part: PARTS[part](team, board), CPU)
+    board.finish()
