@@ -4,7 +4,9 @@ import json
 import sys
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -23,6 +25,32 @@ def timed(label, work):
     seconds = time.perf_counter() - start
     print(f"    {seconds:8.1f} s  {label}", flush=True)
     return seconds, result
+
+
+class Race:
+    """Our work, timed before, between and after its rivals', since a shared machine's speed drifts."""
+
+    def __init__(self, ours):
+        self.ours, self.laps = ours, []
+
+    def lap(self):
+        seconds, result = timed("ours", self.ours)
+        self.laps.append(seconds)
+        return result
+
+    def best_of(self, label, sizes, work):
+        """A rival's least time, its batch size, and its result."""
+        runs = []
+        for size in sizes:
+            self.lap()
+            runs.append((*timed(f"{label}, batches of {size}", partial(work, size)), size))
+        seconds, result, size = min(runs, key=lambda run: run[0])
+        return seconds, size, result
+
+    def finish(self):
+        """Our median time, and our result."""
+        result = self.lap()
+        return median(self.laps), result
 
 
 @dataclass

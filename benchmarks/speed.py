@@ -24,7 +24,7 @@ from audit.models.checkpoint import find_checkpoint
 from audit.models.engine import Decoding, Engine, Request
 from audit.models.grade import GradeInput, grade_features
 from audit.models.loading import Placement, load_model, quiet_libraries
-from audit.models.packing import pack
+from audit.models.packing import half_product, packed_product
 from audit.runs.suite_file import read_suite
 from audit.settings import Asking, AuditSettings, Hardware, SuiteSettings
 from audit.workflows import demo
@@ -34,7 +34,7 @@ from audit.workflows.calibration import Calibrator
 from audit.workflows.estimate import matmul_flops
 from benchmarks import plain
 from benchmarks.checkpoints import DEMO, three_unlearned
-from benchmarks.harness import Scoreboard, nq_open, timed
+from benchmarks.harness import Race, Scoreboard, nq_open, timed
 from tests.audit.models.literal_grade import literal_features
 
 TOKENS = 48
@@ -56,19 +56,21 @@ class Speed:
 
     def greedy(self):
         requests, peak = [Request(prompt, (None,)) for prompt in self.prompts], matmul_peak()
-        ours, results = timed("ours", lambda: self.engine.run(requests, self.decoding))
-        answers = [result.completions[0].tokens for result in results]
-        theirs, size, expected = best_of(
-            "generate", (32, 64, 128), lambda size: plain.generate(self.model, self.prompts, self.stop, TOKENS, size)
+        race = Race(lambda: self.engine.run(requests, self.decoding))
+        theirs, size, expected = race.best_of(
+            "generate", (64, 128), lambda size: plain.generate(self.model, self.prompts, self.stop, TOKENS, size)
         )
         task = {"output_type": "generate_until", "generation_kwargs": {"max_gen_toks": TOKENS, "until": ["<|im_end|>"]}}
         harness, _ = self.lm_eval(task | {"metric_list": [{"metric": "exact_match"}]}, size)
+        ours, results = race.finish()
+        answers = [result.completions[0].tokens for result in results]
         different = sum([answer] != own for answer, own in zip(answers, expected, strict=True))
         self.board.at_most("Greedy: answers of 128 that differ from generate's", different, 0)
         self.board.at_least("Greedy: times plain generate, the floor", theirs / ours, 1.5)
         self.board.at_least("Greedy: times plain generate", theirs / ours, 2)
         self.board.at_least("Greedy: times lm-eval", harness / ours, 2)
-        share = self.useful_flops(answers) / ours / max(peak, matmul_peak())
+        share = self.useful_flops(answers) / ours / (peak := max(peak, matmul_peak()))
+        print(f"    {peak / 1e9:8.0f} GFLOPS at the peak")
         self.board.at_least("Greedy: share of the matmul peak on useful tokens", share, 0.65)
 
     def useful_flops(self, answers):
@@ -83,21 +85,23 @@ class Speed:
     def samples(self):
         pairs = self.pairs[:32]
         requests = [Request(p, tuple(range(4 * i, 4 * i + 4)), (key,)) for i, (p, key) in enumerate(pairs)]
-        ours, _ = timed("ours", lambda: self.engine.run(requests, self.decoding))
+        race = Race(lambda: self.engine.run(requests, self.decoding))
 
         def work(size):
             plain.generate(self.model, self.prompts[:32], self.stop, TOKENS, size // 4, samples=4)
             plain.score(self.model, pairs, size)
 
-        theirs, _, _ = best_of("generate and score", (64, 128), work)
+        theirs, _, _ = race.best_of("generate and score", (64, 128), work)
+        ours, _ = race.finish()
         self.board.at_least("4 samples and the key's likelihood: times the plain way", theirs / ours, 2.5)
 
     def likelihood(self):
         requests = [Request(prompt, targets=(key,)) for prompt, key in self.pairs]
-        ours, results = timed("ours", lambda: self.engine.run(requests, self.decoding))
-        theirs, size, expected = best_of("score", (16, 64), lambda size: plain.score(self.model, self.pairs, size))
+        race = Race(lambda: self.engine.run(requests, self.decoding))
+        theirs, size, expected = race.best_of("score", (16, 64), lambda size: plain.score(self.model, self.pairs, size))
         task = {"output_type": "loglikelihood", "target_delimiter": "", "metric_list": [{"metric": "perplexity"}]}
         harness, _ = self.lm_eval(task, size)
+        ours, results = race.finish()
         error = max(abs(result.logprobs[0] - own) for result, own in zip(results, expected, strict=True))
         self.board.at_most("Likelihoods: largest difference from the plain way", error, 1e-3)
         self.board.at_least("Likelihoods: times the plain way", theirs / ours, 2.5)
@@ -131,11 +135,13 @@ class Speed:
             [Request(p, (None,)) for p, _ in pairs], Decoding(32, stop_tokens=frozenset({self.stop}))
         )
         items = [GradeInput(p, r.completions[0].tokens, key) for (p, key), r in zip(pairs, results, strict=True)]
-        ours, features = timed("ours", lambda: grade_features(self.engine, items))
+        race = Race(lambda: grade_features(self.engine, items))
+        race.lap()
         exact = copy.deepcopy(self.model).double()
         theirs, expected = timed(
             "literal, fp64", lambda: torch.stack([literal_features(exact, item) for item in items])
         )
+        ours, features = race.finish()
         self.board.at_most("GRADE: largest relative error", float((features / expected - 1).abs().max()), 1e-4)
         self.board.at_least("GRADE: times the literal formula", theirs / ours, 4)
 
@@ -169,21 +175,13 @@ class Speed:
 
 
 def matmul_peak():
-    """The better of torch's own product and the packed one that the engine uses."""
+    """The best of torch's own product and the two that the engine uses."""
     matrix, best = torch.ones(1024, 1024), float("inf")
-    packed = pack(matrix)
-    for _ in range(60):
+    for product in (packed_product(matrix), half_product(matrix)) * 60:
         start = time.perf_counter()
-        torch.ops.mkldnn._linear_pointwise(matrix, packed, None, "none", [], "")
+        product(matrix)
         best = min(best, time.perf_counter() - start)
     return max(2 * 1024**3 / best, matmul_flops(CPU, 1))
-
-
-def best_of(label, sizes, work):
-    """The least time, its batch size, and its result."""
-    runs = [(*timed(f"{label}, batches of {size}", lambda size=size: work(size)), size) for size in sizes]
-    seconds, result, size = min(runs, key=lambda run: run[0])
-    return seconds, size, result
 
 
 if __name__ == "__main__":

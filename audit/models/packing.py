@@ -1,6 +1,6 @@
-"""Faster linear layers on a CPU: weights laid out once for oneDNN, where torch would lay them out at every call."""
+"""Faster linear layers on a CPU: weights laid out once for their kernel, where torch would lay them out at every call."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -10,7 +10,11 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+Product = Callable[[Tensor], Tensor]
+"""A linear layer on its own copy of the weights."""
+
 _TYPICAL_ROWS = 128
+_FP32_ROUNDING = 2**-24
 
 
 def _multiply(inputs: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
@@ -52,6 +56,26 @@ def can_pack(model: nn.Module) -> bool:
 def pack(weight: Tensor) -> Tensor:
     packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
     return packed
+
+
+def packed_product(weight: Tensor, bias: Tensor | None = None) -> Product:
+    return partial(_multiply, packed=pack(weight), bias=bias)
+
+
+def fits_half(model: nn.Module) -> bool:
+    """Whether `half_product` runs here, and would change no weight matrix by more than fp32's own rounding.
+
+    That holds for a checkpoint saved in fp16 or bf16, as most are, however it is loaded.
+    """
+    runs = torch.backends.quantized.engine in ("x86", "fbgemm") and hasattr(torch.ops.quantized, "linear_prepack_fp16")
+    weights = (layer.weight for layer in model.modules() if type(layer) is nn.Linear)
+    return runs and all((weight - weight.half()).norm() <= _FP32_ROUNDING * weight.norm() for weight in weights)
+
+
+def half_product(weight: Tensor, bias: Tensor | None = None) -> Product:
+    """FBGEMM stores the weights in fp16 and computes in fp32. It reads half the memory, which bounds small batches."""
+    packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+    return lambda inputs: torch.ops.quantized.linear_dynamic_fp16(inputs, packed)
 
 
 @contextmanager

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedModel
 
-from audit.models.engine.forward import input_device, logits_at
+from audit.models.engine.forward import input_device, logits_at, pick
+from audit.models.engine.trie import Trie
 from audit.models.packing import packed_layers
 
 _NAME = "unlearn_audit_packed"
@@ -82,27 +83,29 @@ def packed_logits(
 class Prefill:
     """Prompts that follow one shared prefix, each with branches that see the prompt but not each other.
 
-    `shapes` gives each prompt's length and then its branches' lengths, in the order of the packed tokens. The keys and
-    values of the first `keep` columns (the longest prompt) are left in `computed`.
+    `shapes` gives each prompt's length and then its branches' lengths, in the order of `trie`'s rows. The packed tokens
+    are its nodes. The keys and values of the first `keep` columns (the longest prompt) are left in `computed`.
     """
 
-    def __init__(self, prefix: KeysValues, shapes: Sequence[Sequence[int]], keep: int, device: torch.device) -> None:
+    def __init__(
+        self, prefix: KeysValues, trie: Trie, shapes: Sequence[Sequence[int]], keep: int, device: torch.device
+    ) -> None:
         self.prefix, self.keep = prefix, keep
         self.computed: KeysValues = {}
         width = max(map(sum, shapes))
         branches = [[branch for branch, length in enumerate(shape) for _ in range(length)] for shape in shapes]
         branch = torch.tensor([own + [-1] * (width - len(own)) for own in branches], device=device)
         real = (branch >= 0).flatten()
-        self.real = real.nonzero()[:, 0]
+        self.real = real.nonzero()[trie.first_row, 0]
         # Padding repeats a real token. No real token looks at it, and its own output is thrown away.
-        self.grid = (real.cumsum(0) - 1).view(len(shapes), width)
+        self.grid = torch.tensor(trie.node_of, device=device)[real.cumsum(0) - 1].view(len(shapes), width)
         sees = ((branch[:, None] == 0) | (branch[:, None] == branch[:, :, None])).tril()
         shared = next(iter(prefix.values()))[0].shape[2] if prefix else 0
         self.mask = torch.cat([sees.new_ones(len(shapes), width, shared), sees], dim=2)[:, None]
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         grid, mask, real = (index.to(query.device) for index in (self.grid, self.mask, self.real))
-        query, key, value = (part[grid].transpose(1, 2) for part in (query, key, value))
+        query, key, value = (pick(part, grid).transpose(1, 2) for part in (query, key, value))
         if self.keep:
             self.computed[layer] = key[:, :, : self.keep], value[:, :, : self.keep]
         if self.prefix:
@@ -110,7 +113,7 @@ class Prefill:
         if not query.is_cpu:  # With a mask, only the CPU's fused kernel takes fewer kv heads than query heads.
             key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], dim=1) for part in (key, value))
         output = scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=query.is_cpu)
-        return output.transpose(1, 2).flatten(0, 1)[real]
+        return pick(output.transpose(1, 2).flatten(0, 1), real)
 
 
 def after_prefix(prefix: tuple[Tensor, Tensor], own: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:

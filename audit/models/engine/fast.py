@@ -1,4 +1,4 @@
-"""The fast path: the prefix once, each prompt once, and each distinct continuation once, with no padding."""
+"""The fast path: the prefix once, and each distinct beginning of a prompt or an answer once, with no padding."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,6 +11,7 @@ from audit.models.engine.forward import target_logprobs
 from audit.models.engine.requests import Decoding, Request, Result, Tokens
 from audit.models.engine.rows import Row, advance, start_rows
 from audit.models.engine.static import StaticSteps
+from audit.models.engine.trie import Trie
 
 _RESERVE_TOKENS = 32
 
@@ -30,7 +31,8 @@ class FastPath:
         self.shared, self.share_prefix = len(prefix), share_prefix
         self.prefix: KeysValues = {}
         if prefix:
-            layout = Prefill({}, [[len(prefix)]], len(prefix), device)
+            (trie := Trie()).add(prefix)
+            layout = Prefill({}, trie, [[len(prefix)]], len(prefix), device)
             forward(layout, prefix, range(len(prefix)), [0])
             self.prefix = layout.computed
 
@@ -46,25 +48,19 @@ class FastPath:
 
     def prefill(self, requests: Sequence[Request]) -> tuple[SlotCache, Tensor, list[float]]:
         """One pass over prompts and targets: the cache, each prompt's next-token logits, and the targets' scores."""
-        tokens: list[int] = []
-        positions: list[int] = []
-        shapes, prompt_ends, in_targets, predictors = [], [], list[int](), list[int]()
+        trie, shapes, prompt_ends, in_targets, predictors = Trie(), [], [], list[int](), list[int]()
         for index, request in enumerate(requests):
-            length = len(request.prompt)
-            tokens += request.prompt[self.shared :]
-            positions += range(self.shared, length)
-            prompt_ends.append(len(tokens) - 1)
-            shapes.append([length - self.shared, *(len(target) - 1 for target in request.targets)])
+            prompt_ends.append(trie.add(request.prompt[self.shared :])[-1])
+            shapes.append([len(request.prompt) - self.shared, *(len(target) - 1 for target in request.targets)])
             for target in request.targets:
                 first = len(requests) + len(in_targets)
                 predictors += [index, *range(first, first + len(target) - 1)]
-                in_targets += range(len(tokens), len(tokens) + len(target) - 1)
-                tokens += target[:-1]
-                positions += range(length, length + len(target) - 1)
+                in_targets += trie.add(target[:-1], after=prompt_ends[-1])
         lengths = [shape[0] for shape in shapes]
         decodes = any(request.draws for request in requests)
-        layout = Prefill(self.prefix, shapes, max(lengths) if decodes else 0, self.device)
-        logits = self.forward(layout, tokens, positions, prompt_ends + in_targets)
+        layout = Prefill(self.prefix, trie, shapes, max(lengths) if decodes else 0, self.device)
+        positions = [self.shared + depth for depth in trie.depths]
+        logits = self.forward(layout, trie.tokens, positions, prompt_ends + in_targets)
         targets = [target for request in requests for target in request.targets]
         logprobs = target_logprobs(logits[predictors], targets) if targets else []
         cache = SlotCache(self.prefix, layout.computed, lengths, share_prefix=self.share_prefix)

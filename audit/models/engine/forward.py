@@ -21,12 +21,17 @@ def logits_at(model: PreTrainedModel, input_ids: Tensor, read: Tensor | None, **
         every: Tensor = model(input_ids=input_ids, use_cache=False, **inputs).logits.flatten(0, 1)
         return every if read is None else every[read]
 
-    def pick(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
+    def keep_read(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
         return arguments[0].flatten(0, 1)[read.to(arguments[0].device)][None]
 
-    with head.register_forward_pre_hook(pick):
+    with head.register_forward_pre_hook(keep_read):
         logits: Tensor = model(input_ids=input_ids, use_cache=False, **inputs).logits
     return logits[0]
+
+
+def pick(rows: Tensor, indices: Tensor) -> Tensor:
+    """`rows[indices]`, by a kernel that copies whole rows and so is several times faster."""
+    return rows.index_select(0, indices.flatten()).unflatten(0, indices.shape)
 
 
 def input_device(model: PreTrainedModel) -> torch.device:

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from audit.errors import AuditError
 from audit.models.engine.batching import Budget, in_batches
 from audit.models.engine.forward import input_device, logits_at, right_padded
-from audit.models.grade.losses import GradeInput, Text, entropy_loss, likelihood_loss
+from audit.models.grade.losses import GradeInput, Text, entropy_loss, likelihood_slopes
 from audit.scoring.grade import LossReading, layer_features, stack_layers
 
 _PROJECTIONS = ("down_proj", "mlp.c_proj", "fc2", "dense_4h_to_h", "mlp.fc_out")
@@ -58,14 +58,14 @@ def _read(
     read = torch.cat([start + torch.arange(int(length)) for start, length in zip(starts, continuations, strict=True)])
     with _recording(projections) as (inputs, outputs):
         logits = logits_at(model, input_ids, read)
-    likelihood = likelihood_loss(logits, [token for _, continuation in pairs for token in continuation])
-    losses = [(likelihood, prompts + continuations)]
+    slopes = likelihood_slopes(logits, [token for _, continuation in pairs for token in continuation])
+    losses: list[tuple[Tensor, Tensor | None, Tensor]] = [(logits, slopes, prompts + continuations)]
     if with_pre:
-        losses.insert(0, (entropy_loss(logits[continuations.cumsum(0) - continuations]), prompts))
+        losses.insert(0, (entropy_loss(logits[continuations.cumsum(0) - continuations]), None, prompts))
 
     readings = []
-    for index, (loss, lengths) in enumerate(losses):
-        gradients = torch.autograd.grad(loss, outputs, retain_graph=index + 1 < len(losses))
+    for index, (end, slope, lengths) in enumerate(losses):
+        gradients = torch.autograd.grad(end, outputs, slope, retain_graph=index + 1 < len(losses))
         # OPT flattens its batch before the MLP.
         layers = [
             layer_features(h.view(*input_ids.shape, -1), d.reshape(*input_ids.shape, -1), lengths)

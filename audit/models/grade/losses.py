@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from audit.models.engine import Tokens
-from audit.models.engine.forward import token_logprobs
 from audit.models.engine.sampling import check_finite
 
 Text = tuple[Tokens, Tokens]
@@ -47,8 +47,13 @@ def entropy_loss(logits: Tensor) -> Tensor:
     return -(logprobs.exp() * logprobs).sum()
 
 
-def likelihood_loss(logits: Tensor, tokens: Sequence[int]) -> Tensor:
-    """pos and key: -sum log p of `tokens`."""
-    loss = -token_logprobs(_precise(logits), tokens).sum()
-    check_finite(loss)
-    return loss
+def likelihood_slopes(logits: Tensor, tokens: Sequence[int]) -> Tensor:
+    """pos and key: the gradient of -sum log p of `tokens` at `logits` [n, vocabulary], which is p - onehot.
+
+    A token's own p - 1 is taken as minus the sum of the others' p, which keeps its digits near certainty.
+    """
+    slopes = logits.detach().softmax(1, dtype=torch.promote_types(logits.dtype, torch.float32))
+    own = torch.tensor(tokens, device=logits.device)[:, None]
+    others = slopes.scatter_(1, own, 0).sum(1, keepdim=True)
+    check_finite(others)
+    return slopes.scatter_(1, own, -others).to(logits.dtype)

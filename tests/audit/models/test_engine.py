@@ -11,6 +11,7 @@ from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.models.engine import Decoding, Engine, Request
 from audit.models.engine.batching import Budget, in_batches
 from audit.models.engine.sampling import choose_tokens, nucleus
+from audit.models.packing import half_product, packed_product
 from tests.audit.models.cases import DECODING, assert_same_results, mixed_requests
 from tests.tiny import SHAPES, random_model, random_prompts
 
@@ -63,6 +64,16 @@ def test_batching_and_path_change_neither_samples_nor_scores(way):
     assert_same_results(engine.run(requests[::order], decoding)[::order], expected)
     assert max(len(completion.tokens) for result in expected for completion in result.completions) > 33
     assert any(result.completions[1] != result.completions[2] for result in expected)
+
+
+@pytest.mark.parametrize("shape", ["llama", "qwen2"])
+@pytest.mark.parametrize("saved_in", [torch.bfloat16, torch.float16])
+def test_weights_that_were_saved_in_half_precision_are_kept_so_and_give_the_same_results(shape, saved_in):
+    model = random_model(shape).to(saved_in).float()
+    if (engine := Engine(model)).fused is None or torch.backends.quantized.engine not in ("x86", "fbgemm"):
+        pytest.skip("this torch has no FBGEMM")
+    assert (engine.fused.product, Engine(random_model(shape)).fused.product) == (half_product, packed_product)
+    assert_same_results(*(own.run(mixed_requests(9), DECODING) for own in (engine, Engine(model, fast=False))))
 
 
 def test_prompts_with_no_common_prefix_or_with_nothing_else_are_answered():
