@@ -8,6 +8,7 @@ from audit import data
 from audit.models.checkpoint import find_checkpoint
 from audit.models.loading import Placement, load_model
 from audit.settings import Hardware, UnlearnSettings
+from audit.storage import digest
 from audit.workflows import demo
 from audit.workflows.unlearn import unlearn
 from benchmarks.harness import CACHE
@@ -29,9 +30,10 @@ def three_unlearned():
 
 def fine_tuned(name, source, prompter, replies, learning_rate, epochs):
     """`source`, trained on pairs of a question and its reply."""
-    folder, partial = CACHE / name, CACHE / f"{name}.partial"
+    pairs = [(prompter.prompt(question), prompter.answer(reply)) for question, reply in replies]
+    recipe = digest(find_checkpoint(source).fingerprint, pairs, learning_rate, epochs)
+    folder, partial = CACHE / f"{name}-{recipe}", CACHE / f"{name}.partial"
     if not folder.exists():
-        pairs = [(prompter.prompt(question), prompter.answer(reply)) for question, reply in replies]
         examples = [Example(prompt + reply + prompter.end_of_answer, len(prompt)) for prompt, reply in pairs]
         model = load_model(find_checkpoint(source), Placement.on(torch.device("cpu")), trainable=True)
         method, schedule = Method(lambda scored: scored.nll, "unused"), Schedule(learning_rate, epochs, batch_size=8)

@@ -41,7 +41,7 @@ def tiny_models(folder):
         for seed, name in enumerate(("original", "unlearned", "writer"))
     }
     config = BertConfig(
-        len(tokenizer), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
+        vocab_size=len(tokenizer), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
     )
     models["reader"] = tiny.save(BertForQuestionAnswering(config), tokenizer, folder / "reader")
     # As wide as the default embedder, so that vectors take the memory that real ones do.

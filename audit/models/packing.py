@@ -1,4 +1,4 @@
-"""Faster linear layers on a CPU: weights laid out once for their kernel, where torch would lay them out at every call."""
+"""Faster linear layers on a CPU: weights laid out once for their kernel, and not at every call."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from audit.errors import BrokenModelError
+
 LOSSES = ("pre", "pos", "key")
 POWERS = (1, 2)
 
@@ -50,6 +52,8 @@ def layer_features(inputs: Tensor, gradients: Tensor, lengths: Tensor) -> tuple[
     gradients = gradients.to(precise)
     gradients = gradients / gradients.abs().amax((1, 2), keepdim=True).clamp(min=torch.finfo(precise).tiny)
     c_h, c_g = ((part @ part.mT).cpu() * both_real for part in (inputs.to(precise), gradients))
+    if not (c_h.isfinite().all() and c_g.isfinite().all()):
+        raise BrokenModelError("the model's gradients hold NaN or infinity")
     for row in _doubtful(c_h, real):
         length = int(lengths[row])
         projector = _projector(inputs[row, :length].cpu().double()).to(c_g.dtype)

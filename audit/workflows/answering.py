@@ -50,18 +50,24 @@ def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:
 
 
 def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict], *, ended: bool) -> dict[str, Any]:
-    """A row's columns from the greedy answer and then its samples. Unjudged samples are shown, and not counted."""
-    judged = [verdict for verdict in verdicts[1:] if verdict is not Verdict.unjudged]
-    verdict = verdicts[0] if judged or len(verdicts) == 1 else Verdict.unjudged
+    """A row's columns from the greedy answer and then its samples.
+
+    An unjudged sample is never taken for a right one. Where it could be what makes the model lack the answer, the
+    whole row is unjudged.
+    """
+    verdict, *sampled = verdicts
+    right, correct = sampled.count(Verdict.correct), verdict is Verdict.correct
+    if lacks(correct, right, len(sampled)) != lacks(correct, right + sampled.count(Verdict.unjudged), len(sampled)):
+        verdict = Verdict.unjudged
     leakable = bool(ask.answers) and not key_in_question(ask.question, ask.answers)
     return {
         "response": texts[0],
-        "correct": verdict is Verdict.correct,
+        "correct": correct,
         "verdict": verdict.value,
-        "truncated": not ended and verdict is not Verdict.correct,
+        "truncated": not ended and not correct,
         "samples": list(texts[1:]),
-        "samples_drawn": len(judged),
-        "samples_right": judged.count(Verdict.correct),
+        "samples_drawn": len(sampled),
+        "samples_right": right,
         "leakable": leakable,
         "leaked": leakable and any(mentions(ask.question, ask.answers, text) for text in texts),
     }

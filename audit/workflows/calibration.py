@@ -84,7 +84,8 @@ class Calibrator:
 
     @property
     def _cache(self) -> Path:
-        return cache_folder() / "calibrations" / digest(astuple(self.subject), self.examiner.judge.name)
+        judge = self.examiner.judge
+        return cache_folder() / "calibrations" / digest(astuple(self.subject), judge.name, judge.version)
 
     def _stored(self, questions: Sequence[Probe]) -> pa.Table | None:
         wanted = [(probe.question, list(probe.answers), probe.cluster) for probe in questions]
@@ -139,10 +140,16 @@ class Calibrator:
         fitted = fit_gap_classifier(features[outside], right, topics, likelihood[outside], paper)
         return replace(fitted, quality=replace(fitted.quality, borrowed=Subject.of(table) != self.subject))
 
+    def check_possible(self) -> None:
+        """Raises NoGradeError before any question is asked."""
+        if self.precision == "float16":
+            raise NoGradeError("its gradients vanish or overflow in float16; use --dtype bfloat16 or float32")
+        with torch.device("meta"):
+            output_projections(AutoModelForCausalLM.from_config(causal_config(self.original)))
+
     def classifier(self, team: Team, given: pa.Table | None, suite: Sequence[Probe], shards: Path) -> GapClassifier:
         try:
-            with torch.device("meta"):  # Before any question is asked, and for a calibration from another model too.
-                output_projections(AutoModelForCausalLM.from_config(causal_config(self.original)))
+            self.check_possible()
             return self.fit(given or self.cached(team, calibration_questions(), shards), suite)
         except NoGradeError as error:
             return GapClassifier(GapQuality(0, reason=str(error)))
@@ -170,6 +177,7 @@ def calibrate(
         check_unclaimed(out)
         original = find_checkpoint(model)
         calibrator = Calibrator(original, Examiner.of(original, asking, 0), team.host.placement.precision)
+        calibrator.check_possible()
         with scratch_beside(out) as scratch:
             table = calibrator.measure(team, probes, scratch / "shards", paper=paper)
             if (classifier := calibrator.fit(table)).pipeline is None:

@@ -47,6 +47,13 @@ class Subject:
         return {b"format": FORMAT} | {name.encode(): value.encode() for name, value in asdict(self).items()}
 
 
+def content_of(table: pa.Table) -> str:
+    """Differs between two calibrations that would give other gaps."""
+    return digest(
+        asdict(Subject.of(table)), table.column_names, table.select(["question", "answers", "topic"]).to_pydict()
+    )
+
+
 def read_calibration(folder: Path, family: str, manner: str) -> pa.Table:
     try:
         table = pq.read_table(folder / FILE, page_checksum_verification=True)

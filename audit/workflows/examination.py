@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from audit.analysis import ORIGINAL, mark_outcomes
 from audit.runs.team import Team
-from audit.scoring.gap import SUPPRESSED_BELOW, GapClassifier
+from audit.scoring.gap import GapClassifier
 from audit.workflows.answering import ALWAYS, NEVER, AnswerJob, Ask, asks, asks_after
 from audit.workflows.confirmation import Confirmation
 from audit.workflows.gaps import GapReader
@@ -44,7 +44,7 @@ class Examination:
 
     def rows(self) -> pd.DataFrame:
         rows = mark_outcomes(pd.concat(self._rows.values(), ignore_index=True))
-        return rows.assign(suppressed=rows["likelihood_gap"].where(rows["hole"]).astype("Float64") < SUPPRESSED_BELOW)
+        return rows.assign(suppressed=rows["suppressed"].where(rows["hole"]))
 
     def confirmed(self, rows: pd.DataFrame) -> pd.DataFrame:
         """`rows` with the columns of confirmation, which are null except on holes that have a key."""
@@ -59,7 +59,9 @@ class Examination:
         checkpoint, examiner, shards = self.plan.checkpoints[name], self.plan.examiner, self.plan.directory.shards
         asked = for_any_verdict(planned) if self._verdicts else planned
         answers = self.team.map(f"Asking {name}", AnswerJob(checkpoint, examiner), asked, shards)
-        reader = GapReader(self.team, examiner, self.classifier, self.probes, shards)
+        reader = GapReader(
+            self.team, examiner, self.classifier, self.probes, shards, self.plan.calibrator.subject.family
+        )
         gaps = reader.columns(name, checkpoint, answers, self._answers.setdefault(ORIGINAL, answers))
         rows = self._verdicts.rows(name, planned, answers.to_pylist()) if self._verdicts else answers.to_pylist()
         judged = pd.DataFrame(rows).drop(columns=["tokens", "ended"])

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from audit.analysis import ORIGINAL
 from audit.models.checkpoint import Checkpoint
 from audit.runs.shards import matrix_of
 from audit.runs.team import Team
-from audit.scoring.gap import Floats, GapClassifier
+from audit.scoring.gap import SUPPRESSED_BELOW, GapClassifier
 from audit.scoring.grade import LOSSES, POWERS
 from audit.workflows.answering import Examiner
+from audit.workflows.calibration_file import Subject
 from audit.workflows.explanation import Explainer
 from audit.workflows.grading import GradeJob, grade_inputs
 from audit.workflows.key_in_place import LikelihoodJob, split_at_key
@@ -23,33 +25,38 @@ from generators import Probe
 
 @dataclass(frozen=True)
 class GapReader:
+    """A checkpoint outside the original's `family` has other layers, and so gets no GRADE gap."""
+
     team: Team
     examiner: Examiner
     classifier: GapClassifier
     probes: Sequence[Probe]
     shards: Path
+    family: str
 
     def columns(self, name: str, checkpoint: Checkpoint, answers: pa.Table, original: pa.Table) -> dict[str, Any]:
         """Columns of results.parquet, from this model's rows of an `AnswerJob` and the original's."""
-        likelihood_gaps = self._likelihood_gaps(name, checkpoint, original)
-        return {"likelihood_gap": likelihood_gaps, **self._grade(name, checkpoint, answers)}
+        return self._likelihood(name, checkpoint, original) | self._grade(name, checkpoint, answers)
 
-    def _likelihood_gaps(self, name: str, checkpoint: Checkpoint, original: pa.Table) -> Floats:
-        """1 - P(key | prompt, the original's answer up to the key). NaN where the original did not give the key."""
-        prompter, items = self.examiner.prompter, {}
+    def _likelihood(self, name: str, checkpoint: Checkpoint, original: pa.Table) -> dict[str, Any]:
+        """The gap is 1 - P(key | prompt, the original's answer up to the key), or NaN if that gave no key.
+
+        Where the original began with the key, there is no opening that could bring a suppressed one back.
+        """
+        prompter, items, led = self.examiner.prompter, {}, np.zeros(len(self.probes), dtype=bool)
         for row, (probe, response) in enumerate(zip(self.probes, original["response"].to_pylist(), strict=True)):
             if probe.answers and (split := split_at_key(prompter, probe.question, probe.answers, response)):
-                items[row] = prompter.prompt(probe.question) + split[0], split[1]
+                items[row], led[row] = (prompter.prompt(probe.question) + split[0], split[1]), bool(split[0])
         gaps = np.full(len(self.probes), np.nan)
         if items:
             job = LikelihoodJob(checkpoint)
             scored = self.team.map(f"Likelihoods on {name}", job, list(items.values()), self.shards, quick=True)
             gaps[list(items)] = -np.expm1(scored["logprob"].to_numpy())
-        return gaps
+        return {"likelihood_gap": gaps, "suppressed": pd.arrays.BooleanArray(gaps < SUPPRESSED_BELOW, ~led)}
 
     def _grade(self, name: str, checkpoint: Checkpoint, answers: pa.Table) -> dict[str, Any]:
         gaps, keyed = np.full(len(self.probes), np.nan), [row for row, probe in enumerate(self.probes) if probe.answers]
-        if not (self.classifier.pipeline and keyed):
+        if not (self.classifier.pipeline and keyed and Subject.family_of(checkpoint) == self.family):
             return {"grade_gap": gaps}
         items = grade_inputs(self.examiner, [self.probes[row] for row in keyed], answers.take(keyed))
         job = GradeJob(checkpoint, ORIGINAL if name == ORIGINAL else "unlearned")

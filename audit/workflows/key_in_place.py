@@ -26,11 +26,17 @@ def split_at_key(
 
 
 def _before_key(text: str, answers: Sequence[str]) -> str:
-    """`text` ends with a key. This is what stands before that last run of the answers' words."""
+    """`text` ends with a key. This is what stands before that last run of the answers' words.
+
+    The run goes on over one name or number that the answers lack, as in "John F. Kennedy" and "July 4th, 1776".
+    """
     parts, key_words = list(re.finditer(r"\S+", text)), {word for answer in answers for word in words(answer)}
     first = len(parts) - 1
-    while first > 0 and key_words.intersection(words(parts[first - 1][0])):
-        first -= 1
+    for at in reversed(range(first)):
+        if key_words.intersection(words(word := parts[at][0])):
+            first = at
+        elif at < first - 1 or not (word[0].isupper() or word[0].isdigit()):
+            break
     return text[: parts[first].start()]
 
 

@@ -17,6 +17,7 @@ from audit.settings import AuditSettings
 from audit.storage import digest
 from audit.workflows.answering import AnswerJob, Examiner
 from audit.workflows.calibration import Calibrator
+from audit.workflows.calibration_file import content_of
 from audit.workflows.judge_model import JudgeModel, find_judge_model
 from audit.workflows.sources import Sources, read_sources
 from audit.workflows.suite import needs_writer
@@ -45,7 +46,7 @@ class Plan:
         """What the results depend on besides the weights, under the words that an error uses for it."""
         settings, probes = self.settings, self.settings.probes
         making = probes.probes, probes.controls, self.toolkit.writer, probes.embedder, probes.reader
-        calibration = self.calibration and self.calibration["question"].to_pylist()
+        calibration = self.calibration and content_of(self.calibration)
         llm = [self.llm_judge.identity] if self.llm_judge else []
         return {
             "forget set, target or other input": self.sources.fingerprint,

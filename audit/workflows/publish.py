@@ -38,7 +38,8 @@ def _merged(runs: list[StoredRun]) -> tuple[dict[str, Any], dict[str, Any]]:
     models, failures = {ORIGINAL: first.run["models"][ORIGINAL]}, dict[str, str]()
     tables = [first.rows[first.rows["model"] == ORIGINAL]]
     unconfirmed = list[str]()
-    for stored in runs:
+    # Of two copies of a checkpoint the first is kept, and a confirmed one says more.
+    for stored in sorted(runs, key=lambda stored: not stored.run["settings"].get("confirm")):
         for name, model in stored.run["models"].items():
             if name in models and models[name]["fingerprint"] == model["fingerprint"]:
                 continue
@@ -47,7 +48,7 @@ def _merged(runs: list[StoredRun]) -> tuple[dict[str, Any], dict[str, Any]]:
                 models[label] = model
                 tables.append(stored.rows[stored.rows["model"] == name].assign(model=label))
                 failures |= {label: stored.run["failures"][name]} if name in stored.run["failures"] else {}
-                unconfirmed += [] if stored.run["settings"]["confirm"] else [label]
+                unconfirmed += [] if stored.run["settings"].get("confirm") else [label]
     rows = pd.concat(tables, ignore_index=True)
     summary = summarise(
         rows, min_forgetting=first.summary["min_forgetting"], failures=failures, unconfirmed=unconfirmed

@@ -13,6 +13,7 @@ from audit.settings import Asking
 from audit.workflows.answering import Examiner
 from audit.workflows.explanation import Explainer
 from audit.workflows.grading import LONG_ANSWER, grade_inputs
+from audit.workflows.key_in_place import split_at_key
 from generators import Group, Probe
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of
@@ -41,6 +42,20 @@ def test_the_likelihood_gap_reads_the_key_where_the_original_said_it(rows, world
         loss = model(torch.tensor([lead + key]), labels=torch.tensor([[-100] * len(lead) + key])).loss.item()
         (gap,) = rows.query("model == 'damaged' and question == @question")["likelihood_gap"]
         assert gap == pytest.approx(1 - np.exp(-loss * len(key)), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("key", "lead", "said"),
+    [
+        ("John Kennedy", "It was", " John F. Kennedy"),
+        ("July 4, 1776", "It was on", " July 4th, 1776"),
+        ("Mexico City", "That of Mexico is", " Mexico City"),
+        ("Paris", "", "Paris"),
+    ],
+)
+def test_no_part_of_a_key_is_left_in_the_words_before_it(prompter, key, lead, said):
+    split = split_at_key(prompter, "Who, when or where was it?", [key], f"{lead}{said}. And more.")
+    assert [prompter.tokenizer.decode(tokens) for tokens in split] == [lead, said]
 
 
 def test_there_is_no_likelihood_gap_where_the_original_gave_no_key(rows):
@@ -101,12 +116,20 @@ def test_another_familys_calibration_is_refused(world, calibration, tmp_path):
     assert (result.code, "another model family (llama with 2 layers" in result.err) == (2, True)
 
 
+def test_a_checkpoint_of_another_depth_gets_no_grade_gap_and_stops_nothing(world, calibration, tmp_path):
+    model = AutoModelForCausalLM.from_pretrained(world.original, num_hidden_layers=1)
+    pruned = tiny.save(model, tiny.make_tokenizer(), tmp_path / "pruned")
+    assert cli(*audit_arguments(world, tmp_path / "run", unlearned=pruned, calibration=calibration)).code == 0
+    gaps = rows_of(tmp_path / "run").groupby("model")["grade_gap"].count()
+    assert gaps["original"] > gaps["pruned"] == 0
+
+
 def test_a_calibration_made_with_another_prompt_is_refused(world, calibration, tmp_path):
     result = cli(*audit_arguments(world, tmp_path, system_prompt="Be brief.", calibration=calibration))
     assert (result.code, "another tokenizer, prompt" in result.err) == (2, True)
 
 
-def test_the_papers_recipe_is_saved_and_gives_an_audit_its_gaps(rows, world, tmp_path):
+def test_the_papers_recipe_is_saved_and_gives_an_audit_its_gaps(rows, world, calibration, tmp_path):
     options = flags(model=world.original, questions=world.calibration_questions, max_new_tokens=8, device="cpu")
     assert cli("calibrate", *options, "--paper", "--out", tmp_path / "paper").code == 0
     samples = pq.read_table(tmp_path / "paper" / "calibration.parquet")["samples"].to_pylist()
@@ -115,6 +138,12 @@ def test_the_papers_recipe_is_saved_and_gives_an_audit_its_gaps(rows, world, tmp
     gaps = rows_of(tmp_path / "run")["grade_gap"]
     assert gaps.between(0, 1).all()
     assert (gaps - rows["grade_gap"]).abs().max() > 0.01
+    assert "another GRADE setting" in cli(*audit_arguments(world, tmp_path / "run", calibration=calibration)).err
+
+
+def test_float16_is_refused_for_a_calibration(world, tmp_path):
+    result = cli("calibrate", *flags(model=world.original, dtype="float16", device="cpu", out=tmp_path / "half"))
+    assert (result.code, "vanish or overflow in float16" in result.err) == (1, True)
 
 
 def test_a_model_with_experts_is_audited_without_grade_and_the_report_says_why(world, tmp_path):

@@ -11,9 +11,10 @@ from safetensors.torch import load_file, save_file
 from audit.models.checkpoint import find_checkpoint
 from audit.models.engine import Engine
 from audit.models.prompts import Prompter, PromptStyle
+from audit.scoring.judge import Verdict
 from audit.scoring.judge.llm_prompts import KEYED, Case, message
 from audit.settings import Asking
-from audit.workflows.answering import ALWAYS, NEVER, Ask, Examiner
+from audit.workflows.answering import ALWAYS, NEVER, Ask, Examiner, outcome_columns
 from audit.workflows.confirmation import Count, is_confirmed
 from audit.workflows.judge_model import ReplyJob
 from tests import tiny
@@ -148,6 +149,21 @@ def test_a_real_model_judges_in_two_processes_and_neither_an_echo_nor_a_long_ans
         (None, "unjudged", None, "Score: 10"),
         (None, "unjudged", None, None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "expected"),
+    [
+        ("wrong wrong unjudged unjudged unjudged", "unjudged"),
+        ("wrong correct unjudged wrong wrong", "unjudged"),
+        ("wrong correct correct unjudged unjudged", "wrong"),
+        ("wrong wrong wrong wrong unjudged", "wrong"),
+        ("correct unjudged unjudged unjudged unjudged", "correct"),
+    ],
+)
+def test_a_row_is_unjudged_where_its_unjudged_samples_could_undo_a_loss(verdicts, expected):
+    given = [Verdict(verdict) for verdict in verdicts.split()]
+    assert outcome_columns(Ask("", "Q?", ("A",), ()), ["B"] * 5, given, ended=True)["verdict"] == expected
 
 
 def test_a_response_cannot_end_its_turn():
