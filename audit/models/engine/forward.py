@@ -31,7 +31,7 @@ def logits_at(model: PreTrainedModel, input_ids: Tensor, read: Tensor | None, **
 
 def pick(rows: Tensor, indices: Tensor) -> Tensor:
     """`rows[indices]`, by a kernel that copies whole rows and so is several times faster."""
-    return rows.index_select(0, indices.flatten()).unflatten(0, indices.shape)
+    return rows.index_select(0, indices.flatten()).view(*indices.shape, *rows.shape[1:])
 
 
 def input_device(model: PreTrainedModel) -> torch.device:

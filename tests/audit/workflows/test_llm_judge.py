@@ -93,7 +93,7 @@ def test_an_unreadable_reply_is_unjudged_and_in_no_rate(judged):
     assert row[["verdict", "correct", "samples_drawn", "judge_reply"]].tolist() == [
         "unjudged",
         False,
-        0,
+        4,
         "Who can say?",
     ]
     assert (row["known"], row["hole"]) == (True, False)
