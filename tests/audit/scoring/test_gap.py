@@ -21,11 +21,12 @@ def test_the_gap_is_high_where_the_model_cannot_answer():
 
 
 def test_questions_sorted_by_topic_do_not_turn_the_gap_round():
-    topic = np.repeat(np.arange(3), 100)
-    right = np.random.default_rng(0).random(300) < np.array([0.9, 0.1, 0.9])[topic]
-    features = np.exp(np.eye(6)[topic] * 5 + noise(1))
+    # Six topics on a circle, known and unknown by turns, so that a topic left out looks like its opposite.
+    topic = np.repeat([0, 3, 1, 4, 2, 5], 50)
+    right, angle = topic % 2 == 0, topic * np.pi / 3
+    features = np.exp(np.stack([np.cos(angle), np.sin(angle)], axis=1) + 0.05 * noise(1)[:, :2])
     gaps = fit_gap_classifier(features, right, TOPICS, right * 1.0).gaps(features)
-    assert gaps[topic == 1].mean() > 0.7 > 0.3 > gaps[topic != 1].mean()
+    assert gaps[right].max() < 0.5 < gaps[~right].min()
 
 
 def test_the_papers_labels_leave_out_middling_questions():
