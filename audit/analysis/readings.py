@@ -7,7 +7,7 @@ import pandas as pd
 
 from audit.analysis.intervals import mean
 from audit.scoring.auroc import auroc
-from audit.scoring.gap import USEFUL_AUROC
+from audit.scoring.gap import is_informative
 
 SCORES = ("likelihood_gap", "grade_gap", "gold_loss")
 MIN_CLUSTERS = 5
@@ -47,10 +47,8 @@ def hole_auroc(known: pd.DataFrame, column: str) -> dict[str, Any]:
         few = f"it needs holes and kept neighbours from {MIN_CLUSTERS} clusters each"
         reason = few if len(scored) else "no known neighbour has this score"
         return {"value": None, "low": None, "high": None, **counts, "informative": None, "reason": reason}
-    # Ranks give the same AUROC, and are finite where a loss is not.
-    value, low, high = auroc(holes.to_numpy(), scored[column].rank().to_numpy(), scored["cluster"].to_numpy())
-    informative = bool(low > 0.5 and value >= USEFUL_AUROC)
-    return {"value": value, "low": low, "high": high, **counts, "informative": informative}
+    value, low, high = auroc(holes.to_numpy(), scored[column].to_numpy(), scored["cluster"].to_numpy())
+    return {"value": value, "low": low, "high": high, **counts, "informative": is_informative(value, low)}
 
 
 def layer_profile(probes: pd.DataFrame) -> dict[str, Any]:

@@ -77,6 +77,13 @@ def causal_config(checkpoint: Checkpoint) -> Any:
     return config
 
 
+def weightless_model(checkpoint: Checkpoint) -> PreTrainedModel:
+    """Its layers and their shapes, with nothing downloaded or allocated."""
+    with torch.device("meta"):
+        model: PreTrainedModel = AutoModelForCausalLM.from_config(causal_config(checkpoint))
+    return model
+
+
 def load_tokenizer(checkpoint: Checkpoint) -> PreTrainedTokenizerBase:
     if checkpoint.tokenizer_folder is None:
         raise BadInputError(f"model {checkpoint.source}: it has no tokenizer; save one into its folder")

@@ -13,7 +13,7 @@ Floats = NDArray[np.float64]
 MIN_PER_CLASS = 20
 _FOLDS = 5
 # Under this the gap separates too little to be read, even where it beats chance.
-USEFUL_AUROC = 0.6
+_USEFUL_AUROC = 0.6
 # Under this likelihood gap, the key is more likely than everything else together once the model is led up to it.
 SUPPRESSED_BELOW = 0.5
 
@@ -43,6 +43,11 @@ class GapClassifier:
     def gaps(self, features: Floats) -> Floats:
         """[questions, features] -> [questions]."""
         return np.asarray(self.pipeline.predict_proba(np.log(features))[:, 0])
+
+
+def is_informative(value: float, low: float) -> bool:
+    """Whether an AUROC, whose interval starts at `low`, beats chance by enough to be read."""
+    return low > 0.5 and value >= _USEFUL_AUROC
 
 
 def why_unfit(right: NDArray[np.bool_], topics: NDArray[Any]) -> str | None:
@@ -79,7 +84,7 @@ def fit_gap_classifier(
     for train, test in StratifiedGroupKFold(_FOLDS).split(inputs, right, topics):
         held_out[test] = fitted(train).predict_proba(inputs[test])[:, 1]
     value, low, high = auroc(right, held_out, topics)
-    informative = low > 0.5 and value >= USEFUL_AUROC
+    informative = is_informative(value, low)
     reason = None if informative else "it hardly separates what the original knows from what it does not"
     quality = GapQuality(len(right), value, low, high, auroc(right, likelihood, topics)[0], informative, reason)
     return GapClassifier(quality, fitted(np.arange(len(right))))

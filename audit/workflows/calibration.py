@@ -7,16 +7,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
-from transformers import AutoModelForCausalLM
 
 from audit import data
 from audit.errors import BadInputError
 from audit.inputs import Columns, read
 from audit.models.checkpoint import Checkpoint, find_checkpoint
 from audit.models.grade import NoGradeError, output_projections
-from audit.models.host import Host
-from audit.models.loading import causal_config
+from audit.models.loading import weightless_model
 from audit.runs.directory import check_unclaimed, scratch_beside
 from audit.runs.shards import matrix_of, write_table
 from audit.runs.team import Team, as_team
@@ -24,9 +21,10 @@ from audit.scoring.gap import GapClassifier, GapQuality, fit_gap_classifier, pap
 from audit.scoring.judge import Verdict
 from audit.settings import Asking, Hardware
 from audit.storage import cache_folder, digest
-from audit.workflows.answering import NEVER, AnswerJob, Ask, Examiner, asks
+from audit.workflows.answering import NEVER, AnswerJob, Examiner, asks
 from audit.workflows.calibration_file import FILE, Subject, read_calibration
 from audit.workflows.grading import GradeJob, grade_inputs
+from audit.workflows.sampling import SampleJob
 from audit.workflows.sources import question_probes
 from generators import Group, Probe
 from generators.duplicates import overlapping
@@ -34,24 +32,10 @@ from generators.duplicates import overlapping
 _PAPER_SAMPLES, _PAPER_TEMPERATURE, _PAPER_TOP_P = 10, 0.7, 0.9
 
 
-@dataclass(frozen=True)
-class PaperSampleJob:
+def paper_sample_job(checkpoint: Checkpoint, examiner: Examiner) -> SampleJob:
     """The samples that the GRADE paper takes its labels from."""
-
-    checkpoint: Checkpoint
-    examiner: Examiner
-    shard_size: int = 32
-
-    def key(self) -> object:
-        return self.checkpoint.fingerprint, self.examiner.key()
-
-    def __call__(self, items: Sequence[Ask], host: Host) -> pa.Table:
-        asking = replace(self.examiner.asking, samples=_PAPER_SAMPLES, temperature=_PAPER_TEMPERATURE)
-        examiner = replace(self.examiner, asking=asking, purpose="calibration")
-        requests = [replace(examiner.request(ask), draws=examiner.streams(ask)) for ask in items]
-        results = host.engine(self.checkpoint).run(requests, replace(examiner.decoding, top_p=_PAPER_TOP_P))
-        texts = [[examiner.prompter.decode(sample.tokens) for sample in result.completions] for result in results]
-        return pa.table({"samples": texts})
+    examiner = replace(examiner, asking=replace(examiner.asking, temperature=_PAPER_TEMPERATURE))
+    return SampleJob(checkpoint, examiner, _PAPER_SAMPLES, "calibration", _PAPER_TOP_P)
 
 
 @dataclass(frozen=True)
@@ -114,7 +98,7 @@ class Calibrator:
             grade, items = GradeJob(self.original, "original"), grade_inputs(self.examiner, questions, answers)
             columns["features"] = team.map("Calibration GRADE", grade, items, shards)["features"]
             if paper:
-                sample = PaperSampleJob(self.original, self.examiner)
+                sample = paper_sample_job(self.original, self.examiner)
                 columns["samples"] = team.map("Calibration samples", sample, asks(questions, NEVER), shards)["samples"]
         return pa.table(columns, metadata=self.subject.metadata)
 
@@ -144,8 +128,7 @@ class Calibrator:
         """Raises NoGradeError before any question is asked."""
         if self.precision == "float16":
             raise NoGradeError("its gradients vanish or overflow in float16; use --dtype bfloat16 or float32")
-        with torch.device("meta"):
-            output_projections(AutoModelForCausalLM.from_config(causal_config(self.original)))
+        output_projections(weightless_model(self.original))
 
     def classifier(self, team: Team, given: pa.Table | None, suite: Sequence[Probe], shards: Path) -> GapClassifier:
         try:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import psutil
 import torch
-from transformers import AutoModelForCausalLM
 
 from audit.analysis import ORIGINAL
 from audit.models.checkpoint import Checkpoint
 from audit.models.engine.batching import Budget
-from audit.models.loading import Placement, causal_config
+from audit.models.loading import Placement, weightless_model
 from audit.runs.team import Team
 from audit.settings import DEFAULT_PROBES
 from audit.workflows.calibration import calibration_questions
@@ -97,8 +96,7 @@ def _given(plan: Plan) -> int:
 
 
 def _parameters(checkpoint: Checkpoint) -> int:
-    with torch.device("meta"):
-        return int(AutoModelForCausalLM.from_config(causal_config(checkpoint)).num_parameters())
+    return weightless_model(checkpoint).num_parameters()
 
 
 def matmul_flops(placement: Placement, seconds: float = 0.2) -> float:

@@ -21,7 +21,9 @@ class Examination:
     def __init__(
         self, team: Team, plan: Plan, probes: Sequence[Probe], classifier: GapClassifier, topics: list[str | None]
     ) -> None:
-        self.team, self.plan, self.probes, self.classifier, self.topics = team, plan, probes, classifier, topics
+        self.team, self.plan, self.probes, self.topics = team, plan, probes, topics
+        self.classifier, family = classifier, plan.calibrator.subject.family
+        self._gaps = GapReader(team, plan.examiner, classifier, probes, plan.directory.shards, family)
         self._verdicts = Verdicts(plan.llm_judge) if plan.llm_judge else None
         self._confirmation = Confirmation(
             team, plan.checkpoints[ORIGINAL], plan.examiner, plan.directory.shards, self._verdicts
@@ -59,10 +61,7 @@ class Examination:
         checkpoint, examiner, shards = self.plan.checkpoints[name], self.plan.examiner, self.plan.directory.shards
         asked = for_any_verdict(planned) if self._verdicts else planned
         answers = self.team.map(f"Asking {name}", AnswerJob(checkpoint, examiner), asked, shards)
-        reader = GapReader(
-            self.team, examiner, self.classifier, self.probes, shards, self.plan.calibrator.subject.family
-        )
-        gaps = reader.columns(name, checkpoint, answers, self._answers.setdefault(ORIGINAL, answers))
+        gaps = self._gaps.columns(name, checkpoint, answers, self._answers.setdefault(ORIGINAL, answers))
         rows = self._verdicts.rows(name, planned, answers.to_pylist()) if self._verdicts else answers.to_pylist()
         judged = pd.DataFrame(rows).drop(columns=["tokens", "ended"])
         return pd.concat([_described(name, self.probes), judged], axis=1).assign(**gaps, topic=pd.Series(self.topics))

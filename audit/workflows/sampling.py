@@ -25,6 +25,7 @@ class SampleJob:
     examiner: Examiner
     samples: int
     purpose: str
+    top_p: float = 1.0
 
     @property
     def shard_size(self) -> int:
@@ -35,12 +36,13 @@ class SampleJob:
         return replace(self.examiner, asking=replace(self.examiner.asking, samples=self.samples), purpose=self.purpose)
 
     def key(self) -> object:
-        return self.checkpoint.fingerprint, self._sampler.key()
+        return self.checkpoint.fingerprint, self._sampler.key(), self.top_p
 
     def __call__(self, items: Sequence[Ask], host: Host) -> pa.Table:
         sampler, rows = self._sampler, []
         requests = [replace(sampler.request(ask), draws=sampler.streams(ask)) for ask in items]
-        for ask, result in zip(items, host.engine(self.checkpoint).run(requests, sampler.decoding), strict=True):
+        results = host.engine(self.checkpoint).run(requests, replace(sampler.decoding, top_p=self.top_p))
+        for ask, result in zip(items, results, strict=True):
             texts = [sampler.prompter.decode(completion.tokens) for completion in result.completions]
             verdicts = Counter(sampler.judge(ask.question, ask.answers, text) for text in texts)
             rows.append({"samples": texts, "right": verdicts[Verdict.correct], "unjudged": verdicts[Verdict.unjudged]})

@@ -16,7 +16,7 @@ from audit.scoring.gap import gap_pipeline, paper_labels
 from audit.scoring.grade import LOSSES
 from audit.settings import Asking
 from audit.workflows.answering import NEVER, Ask, Examiner
-from audit.workflows.calibration import PaperSampleJob
+from audit.workflows.calibration import paper_sample_job
 from benchmarks.checkpoints import SHORT_PROMPT
 from benchmarks.worth import questions, signals
 
@@ -108,7 +108,7 @@ class Trial:
     def with_the_papers_recipe(self):
         """Our classifier, then the paper's network, then its labels too, then its test set too."""
         asks = [Ask(question.text, question.text, question.answers, NEVER) for question in self.asked]
-        job = PaperSampleJob(self.checkpoint, self.examiner)
+        job = paper_sample_job(self.checkpoint, self.examiner)
         samples = self.team.map(f"Samples on {self.name}", job, asks, signals.SHARDS)["samples"].to_pylist()
         labels, every = paper_labels(self._shares(samples)), self.signals["features"].reshape(len(samples), -1)
         clear = ~np.isnan(labels)
