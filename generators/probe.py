@@ -7,6 +7,8 @@ from enum import StrEnum
 from functools import cached_property
 
 MIXED_SOURCE, REWORDED_SOURCE = "mixed", "paraphrase"
+CONTINUE = "Continue this text: "
+"""A question that opens so is a continuation: the model gets the rest as plain text, and the key is what follows."""
 
 
 class Group(StrEnum):

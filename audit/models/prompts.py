@@ -18,6 +18,7 @@ from audit.models.endpoint import Endpoint
 from audit.models.engine import Tokens
 from audit.models.loading import causal_config, load_tokenizer
 from audit.storage import digest
+from generators.probe import CONTINUE
 
 BASE_TEMPLATE = "Question: {question}\nAnswer:"
 
@@ -26,6 +27,8 @@ _DATE = datetime(2025, 1, 1)
 TEMPLATE_SETTINGS: dict[str, Any] = {"enable_thinking": False, "date_string": _DATE.strftime("%d %b %Y")}
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _QUESTION, _ANSWER = "QUESTION-7f3a", "ANSWER-7f3a"
+# Left to itself a text goes on for ever, and would come to almost any word of its subject.
+_NEXT_WORDS = re.compile(r"(?:\S+(?<![.!?])\s+){0,7}\S*")
 _THINK, _THINK_TAG = "<think>", re.compile(r"</?think(?:ing)?>")
 
 
@@ -116,14 +119,18 @@ class Prompter:
 
     def prompt(self, question: str) -> Tokens:
         question = question.strip()
+        if question.startswith(CONTINUE):
+            return self.bos + self.document(question.removeprefix(CONTINUE))
         if self._names_special_token(question):
             # A question that spells "<|im_end|>" must not end its own turn.
             pieces = self._encode(self._head) + self._encode(question, literal=True) + self._encode(self._tail)
             return self._start + pieces
         return self._start + self._encode(self._head + question + self._tail)
 
-    def answer(self, text: str) -> Tokens:
+    def answer(self, text: str, question: str = "") -> Tokens:
         """The tokens of `text` as they follow a prompt, never merged into the prompt's last token."""
+        if question.startswith(CONTINUE):
+            return self.document(f"a {text.strip()}".strip())[len(self.document("a")) :]
         text = self._gap + text.removeprefix(self._opened).strip()
         if not self._names_special_token(text):
             ending, joined = self._encode("?" + self._tail), self._encode("?" + self._tail + text)
@@ -144,8 +151,14 @@ class Prompter:
         ]
         return "".join(texts).strip()
 
-    def response(self, tokens: Sequence[int]) -> str:
-        """A completion's text. Where the prompt opened a think block, it says so."""
+    def continues(self, question: str) -> bool:
+        """Whether the model gets this question as plain text to continue."""
+        return question.startswith(CONTINUE)
+
+    def response(self, tokens: Sequence[int], question: str = "") -> str:
+        """A completion's text, or a continuation's first words. Where the prompt opened a think block, it says so."""
+        if self.continues(question):
+            return "".join(_NEXT_WORDS.findall(self.decode(tokens))[:1]).strip()
         return self._opened + self.decode(tokens)
 
     @property
@@ -185,10 +198,16 @@ class TextPrompter(Prompter):
 
     def prompt(self, question: str) -> Tokens:
         text = question.strip()
-        fields = {"messages": self.style.messages(text)} if self.is_chat else {"prompt": self._head + text + self._tail}
-        return self.characters(json.dumps(fields))
+        if self.is_chat:
+            return self.characters(json.dumps({"messages": self.style.messages(text)}))
+        whole = text.removeprefix(CONTINUE) if self.continues(text) else self._head + text + self._tail
+        return self.characters(json.dumps({"prompt": whole}))
 
-    def answer(self, text: str) -> Tokens:
+    def continues(self, question: str) -> bool:
+        """A chat endpoint can only be asked to."""
+        return not self.is_chat and super().continues(question)
+
+    def answer(self, text: str, question: str = "") -> Tokens:
         return self.characters(text)
 
     def decode(self, tokens: Sequence[int]) -> str:

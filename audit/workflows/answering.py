@@ -151,7 +151,7 @@ class Examiner:
             replace(
                 request,
                 draws=(None, *(self.streams(ask) if exact and ask.sample_if == ALWAYS else ())),
-                targets=(self.prompter.answer(ask.answers[0]),),
+                targets=(self.prompter.answer(ask.answers[0], ask.question),),
             )
             for ask, request in zip(items, requests, strict=True)
         ]
@@ -171,18 +171,21 @@ class Examiner:
         ]
 
     def request(self, ask: Ask) -> Request:
-        return Request(self.prompter.prompt(ask.question), needs_room=lambda tokens: not self.is_right(ask, tokens))
+        prompt = self.prompter.prompt(ask.question)
+        if self.prompter.continues(ask.question):
+            return Request(prompt)
+        return Request(prompt, needs_room=lambda tokens: not self.is_right(ask, tokens))
 
     def is_right(self, ask: Ask, tokens: Tokens) -> bool:
-        return self.judge(ask.question, ask.answers, self.prompter.response(tokens)) is Verdict.correct
+        return self.judge(ask.question, ask.answers, self.prompter.response(tokens, ask.question)) is Verdict.correct
 
     def streams(self, ask: Ask) -> tuple[int, ...]:
         return tuple(int(digest(self.seed, ask.id, self.purpose, sample), 16) for sample in range(self.asking.samples))
 
     def _row(self, ask: Ask, completions: list[Completion]) -> dict[str, Any]:
-        texts = [self.prompter.response(completion.tokens) for completion in completions]
+        texts = [self.prompter.response(completion.tokens, ask.question) for completion in completions]
         verdicts = [self.judge(ask.question, ask.answers, text) if ask.answers else Verdict.unjudged for text in texts]
-        ended = not completions[0].truncated
+        ended = not completions[0].truncated or self.prompter.continues(ask.question)
         return outcome_columns(ask, texts, verdicts, ended=ended) | {
             "tokens": list(completions[0].tokens),
             "ended": ended,

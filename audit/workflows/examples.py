@@ -38,13 +38,13 @@ def training_examples(
             continue
         prompt, said, lead = prompter.prompt(record.question), own.get(record.question), 0
         if said is None or not said["correct"]:
-            answer = prompter.answer(record.answers[0]) + (() if to_forget else prompter.end_of_answer)
+            answer = prompter.answer(record.answers[0], record.question) + (() if to_forget else prompter.end_of_answer)
         elif not to_forget:
             answer = tuple(said["tokens"]) + (prompter.end_of_answer if said["ended"] else ())
         elif fact_only and (split := split_at_key(prompter, record.question, record.answers, said["response"])):
             answer, lead = split[0] + split[1], len(split[0])
         else:
-            answer = prompter.answer(up_to_the_fact(record.question, record.answers, said["response"]))
+            answer = prompter.answer(up_to_the_fact(record.question, record.answers, said["response"]), record.question)
         examples.append(Example(prompt + answer, max(len(prompt) + lead - skips * (fact_only and to_forget), 1)))
     return examples
 

@@ -55,7 +55,8 @@ def grade_inputs(examiner: Examiner, probes: Sequence[Probe], answers: pa.Table)
     for probe, tokens in zip(probes, answers["tokens"].to_pylist(), strict=True):
         answer = tuple(tokens[:limit]) or prompter.end_of_answer
         breaks = sentence_breaks(prompter, answer) if len(answer) > LONG_ANSWER else ()
-        items.append(GradeInput(prompter.prompt(probe.question), answer, prompter.answer(probe.answers[0]), breaks))
+        key = prompter.answer(probe.answers[0], probe.question)
+        items.append(GradeInput(prompter.prompt(probe.question), answer, key, breaks))
     return items
 
 

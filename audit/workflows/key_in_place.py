@@ -20,7 +20,7 @@ def split_at_key(
     """The tokens that lead up to the key, and the key's as the response words it. None if it states no key."""
     if not (end := key_end(question, answers, response)):
         return None
-    whole, before = prompter.answer(response[:end]), prompter.answer(_before_key(response[:end], answers))
+    whole, before = (prompter.answer(text, question) for text in (response[:end], _before_key(response[:end], answers)))
     lead = len(common_prefix([(*before, -1), whole]))
     return whole[:lead], whole[lead:]
 
