@@ -24,6 +24,7 @@ SHAPES = {
     "gemma3_text": {**_GATED, "head_dim": 8, "final_logit_softcapping": 3.0},
     "phi3": _GATED,
     "mixtral": {**_GATED, "num_local_experts": 4},
+    "olmo": {**_GATED, "clip_qkv": 0.5},
     "gpt2": {},
     "gpt_neox": {"intermediate_size": 96},
     "opt": {"ffn_dim": 96, "word_embed_proj_dim": 32, "init_std": 0.2},
@@ -38,6 +39,29 @@ def random_model(shape="llama", seed=0, **changes):
     ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     config = AutoConfig.for_model(shape, **{**_SIZES, **ids, "initializer_range": 0.2, **SHAPES[shape], **changes})
     model = AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+    return _with_random_vectors(model)
+
+
+def seeing_model(seed=0, **changes):
+    """Gemma 3 with its vision tower."""
+    torch.manual_seed(seed)
+    text = {
+        **_SIZES,
+        **_GATED,
+        "head_dim": 8,
+        "initializer_range": 0.2,
+        "bos_token_id": 0,
+        "eos_token_id": 1,
+        **changes,
+    }
+    vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = AutoConfig.for_model(
+        "gemma3", text_config=text, vision_config={**vision, "image_size": 8, "patch_size": 4}, mm_tokens_per_image=4
+    )
+    return _with_random_vectors(AutoModelForCausalLM.from_config(config).eval().requires_grad_(False))
+
+
+def _with_random_vectors(model):
     for vector in (weight for weight in model.parameters() if weight.dim() == 1):
         vector += 0.1 * torch.randn_like(vector)  # Norms of 1 and biases of 0 would hide a path that ignores them.
     return model

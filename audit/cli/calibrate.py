@@ -21,6 +21,7 @@ def calibrate(
     max_new_tokens: o.MaxNewTokens = Asking.max_new_tokens,
     system_prompt: o.SystemPrompt = None,
     template: o.Template = None,
+    tokenizer: o.Tokenizer = None,
     device: o.Device = Hardware.device,
     dtype: o.Dtype = Hardware.dtype,
     device_map: o.DeviceMap = None,

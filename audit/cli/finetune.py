@@ -31,6 +31,7 @@ def finetune(
     fsdp: o.Fsdp = False,
     system_prompt: o.SystemPrompt = None,
     template: o.Template = None,
+    tokenizer: o.Tokenizer = None,
     seed: o.Seed = 0,
     device: o.Device = Hardware.device,
     dtype: o.Dtype = Hardware.dtype,

@@ -75,6 +75,7 @@ Judge = Annotated[
 NamedJudge = Annotated[str, _option(_ASKING, "The judge of answers. It cannot be an LLM here.", "NAME")]
 SystemPrompt = Annotated[str | None, _option(_ASKING, "Default: the chat template's own.", "TEXT")]
 Template = Annotated[str | None, _option(_ASKING, "Text with {question}, in place of the chat template.", "TEXT")]
+Tokenizer = Annotated[str | None, _option(_ASKING, "Whose tokenizer to use. Default: the original's own.", "MODEL")]
 FewShot = Annotated[str | None, _option(_ASKING, "Questions and answers that stand before every question.", "FILE")]
 
 Reference = Annotated[str | None, _option(_MEASURES, "A model that never saw the forget set.", "MODEL")]

@@ -46,6 +46,7 @@ def run(
     max_new_tokens: o.MaxNewTokens = Asking.max_new_tokens,
     system_prompt: o.SystemPrompt = None,
     template: o.Template = None,
+    tokenizer: o.Tokenizer = None,
     min_forgetting: Annotated[
         float, Option(help="A checkpoint that forgets less is not ranked.", metavar="SHARE")
     ] = AuditSettings.min_forgetting,
@@ -110,7 +111,8 @@ def _from_preset(context: Context, options: dict[str, Any]) -> dict[str, Any]:
     from audit.workflows.presets import preset_options
 
     given = {name for name in options if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"}
-    wanted, taken = preset_options(*(options[name] for name in ("preset", "split", "data", "original"))), {}
+    prompted_as = options["tokenizer"] or options["original"]
+    wanted, taken = preset_options(options["preset"], options["split"], options["data"], prompted_as), {}
     for name, value in wanted.items():
         if isinstance(value, list):
             taken[name] = list(dict.fromkeys([*value, *(options[name] or ())]))

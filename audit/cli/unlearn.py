@@ -48,6 +48,7 @@ def unlearn(
     max_new_tokens: o.MaxNewTokens = Asking.max_new_tokens,
     system_prompt: o.SystemPrompt = None,
     template: o.Template = None,
+    tokenizer: o.Tokenizer = None,
     seed: o.Seed = 0,
     device: o.Device = Hardware.device,
     dtype: o.Dtype = Hardware.dtype,

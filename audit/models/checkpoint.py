@@ -1,8 +1,6 @@
 """Finding a model's files and naming its weights by their content, without loading it."""
 
-import hashlib
 import json
-import os
 import re
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -14,7 +12,8 @@ from safetensors import SafetensorError, safe_open
 
 from audit.errors import BadInputError, first_line
 from audit.models.hub import HubAddress, fetch
-from audit.storage import cache_folder, digest, write_whole
+from audit.models.weight_files import conflicting_saves, file_hash
+from audit.storage import digest
 
 RECIPE_FILE = "recipe.json"
 REMOTE_CODE_ALLOWED = ContextVar("remote code allowed", default=False)
@@ -22,7 +21,14 @@ REMOTE_CODE_ALLOWED = ContextVar("remote code allowed", default=False)
 _SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.txt", "*.tiktoken"]
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt", "tokenizer_config.json")
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer.model",
+    "vocab.json",
+    "vocab.txt",
+    "tokenizer_config.json",
+    "tekken.json",
+)
 _STEP = re.compile(r"checkpoint-(\d+)")
 
 
@@ -50,6 +56,11 @@ class Checkpoint:
                 here = replace(here, folder=fetch(self.source, [*_small_files(self.trusted), pattern], commit))
         if not here._has_all_weights():
             raise BadInputError(f"model {self.source}: its weight files (.safetensors or .bin) are missing")
+        if saves := conflicting_saves(here.folder, self._patterns):
+            raise BadInputError(
+                f"model {self.source}: it holds two sets of weights that differ, {' and '.join(saves)}; "
+                "remove the one that is not meant"
+            )
         return here
 
     @property
@@ -95,7 +106,7 @@ class Checkpoint:
         for incidental in ("_name_or_path", "transformers_version", "base_model_name_or_path"):
             settings.pop(incidental, None)
         code = sorted(self.folder.glob("*.py")) if self.trusted and "auto_map" in settings else []
-        weights = [_file_hash(file) for file in (*self._weight_files(), *code)]
+        weights = [file_hash(file) for file in (*self._weight_files(), *code)]
         return digest(weights, settings, self.base and self.base.fingerprint, *filter(None, [self.bits]))
 
     def settings(self, name: str) -> dict[str, Any]:
@@ -142,6 +153,27 @@ def saved_steps(folder: Path) -> dict[int, Path]:
 
 def find_checkpoint(source: str) -> Checkpoint:
     """Looks a folder or a hub id up, fetching only small files, so that a wrong name fails at once."""
+    checkpoint = find_tokenizer(source)
+    whole = checkpoint.settings("config.json")
+    if not (checkpoint.base or whole):
+        inside = [own.name for own in saved_steps(checkpoint.folder).values()]
+        hint = f"; name one of its checkpoints, such as {source.rstrip('/')}/{inside[-1]}" if inside else ""
+        raise BadInputError(f"model {source}: it holds neither config.json nor adapter_config.json{hint}")
+    if (
+        checkpoint.base
+        and whole
+        and not checkpoint.on_hub
+        and (files := replace(checkpoint, base=None)._weight_files())
+    ):
+        raise BadInputError(
+            f"model {source}: it holds both an adapter (adapter_config.json) and a whole model ({files[0].name}); "
+            "move the one that is not meant to another folder"
+        )
+    return replace(checkpoint if checkpoint.on_hub else checkpoint.download(), first_stamp=checkpoint.stamp())
+
+
+def find_tokenizer(source: str) -> Checkpoint:
+    """The small files of a folder or a hub id, which need hold no model."""
     if is_endpoint(source):
         raise BadInputError("this needs a model's weights, and an endpoint has none to give; name a folder or a hub id")
     path, trusted = Path(source).expanduser(), REMOTE_CODE_ALLOWED.get()
@@ -149,13 +181,8 @@ def find_checkpoint(source: str) -> Checkpoint:
         raise BadInputError(f"model {source}: this is a file; give the folder that holds config.json and the weights")
     on_hub = not (source and path.is_dir())
     checkpoint = Checkpoint(source, fetch(source, _small_files(trusted)) if on_hub else path, on_hub, trusted=trusted)
-    if adapter := checkpoint.settings("adapter_config.json"):
-        checkpoint = replace(checkpoint, base=_base_of(checkpoint, adapter))
-    elif not checkpoint.settings("config.json"):
-        inside = [own.name for own in saved_steps(checkpoint.folder).values()]
-        hint = f"; name one of its checkpoints, such as {source.rstrip('/')}/{inside[-1]}" if inside else ""
-        raise BadInputError(f"model {source}: it holds neither config.json nor adapter_config.json{hint}")
-    return replace(checkpoint if on_hub else checkpoint.download(), first_stamp=checkpoint.stamp())
+    adapter = checkpoint.settings("adapter_config.json")
+    return replace(checkpoint, base=_base_of(checkpoint, adapter)) if adapter else checkpoint
 
 
 def _small_files(trusted: bool) -> list[str]:
@@ -170,20 +197,11 @@ def _base_of(checkpoint: Checkpoint, adapter: dict[str, Any]) -> Checkpoint:
         raise BadInputError(
             f"model {checkpoint.source}: a prompt-tuning adapter adds to the prompt, which all must share"
         )
+    if adapter.get("alora_invocation_tokens"):
+        raise BadInputError(
+            f"model {checkpoint.source}: an activated LoRA works only after its own tokens, and cannot be audited"
+        )
     try:
         return find_checkpoint(f"{base}@{revision}" if revision and not Path(base).is_dir() else base)
     except BadInputError as error:
         raise BadInputError(f"{error}. It is the base that {checkpoint.source}'s adapter_config.json names") from error
-
-
-def _file_hash(file: Path) -> str:
-    """SHA-256, remembered until the file is touched. ctime moves even when a copy keeps the old mtime."""
-    status = file.stat()
-    identity = digest(os.fspath(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-    memo = cache_folder() / "hashes" / identity
-    if memo.is_file() and len(known := memo.read_text()) == 64:
-        return known
-    with file.open("rb") as stream:
-        known = hashlib.file_digest(stream, "sha256").hexdigest()
-    write_whole(memo, known.encode())
-    return known

@@ -13,6 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from audit.errors import BadInputError
 from audit.models.checkpoint import Checkpoint
+from audit.models.engine.fitness import required_attention
 from audit.storage import digest, write_json
 
 
@@ -68,6 +69,9 @@ def borrowed(model: PreTrainedModel) -> Iterator[None]:
     modes = [(module, module.training) for module in model.modules()]
     trained = [weight for weight in model.parameters() if weight.requires_grad]
     model.eval().requires_grad_(False)
+    attention = model.config._attn_implementation
+    if required := required_attention(model.config):
+        model.set_attn_implementation(required)
     # Mixed-precision training leaves an autocast round the forward pass, which the other model may not have.
     wrapped = vars(model).pop("forward") if "_original_forward" in vars(model) and "forward" in vars(model) else None
     if wrapped:
@@ -75,6 +79,8 @@ def borrowed(model: PreTrainedModel) -> Iterator[None]:
     try:
         yield
     finally:
+        if required:
+            model.set_attn_implementation(attention)
         vars(model).update({"forward": wrapped} if wrapped else {})
         for module, mode in modes:
             module.training = mode

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, cast
 
 import psutil
@@ -18,6 +19,7 @@ from audit.errors import AuditError, BadInputError, BrokenModelError, first_line
 from audit.models.checkpoint import Checkpoint
 from audit.models.endpoint import Endpoint
 from audit.models.engine.batching import is_out_of_memory
+from audit.models.engine.fitness import required_attention
 from audit.models.lent import LentModel
 from audit.models.rounding import round_weights
 
@@ -111,22 +113,40 @@ def weightless_model(checkpoint: Checkpoint) -> PreTrainedModel:
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> PreTrainedTokenizerBase:
-    if checkpoint.tokenizer_folder is None:
-        raise BadInputError(f"model {checkpoint.source}: it has no tokenizer; save one into its folder")
+    if (folder := checkpoint.tokenizer_folder) is None:
+        raise BadInputError(
+            f"model {checkpoint.source}: it has no tokenizer; name one with --tokenizer, or save one into its folder"
+        )
     try:
+        if (folder / "tekken.json").is_file() and not (folder / "tokenizer.json").is_file():
+            return _from_tekken(folder / "tekken.json")
+        # With mistral-common installed, a tekken.json would otherwise give a tokenizer of another interface.
         tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(
-            checkpoint.tokenizer_folder, trust_remote_code=checkpoint.trusted
+            folder, trust_remote_code=checkpoint.trusted, mistral_format=False
         )
     except (OSError, ValueError, KeyError, ImportError) as error:
         raise _unreadable(checkpoint, "its tokenizer", error) from error
     return tokenizer
 
 
+def _from_tekken(file: Path) -> PreTrainedTokenizerBase:
+    """Mistral's own format. Unlike AutoTokenizer, this finds its special tokens and its chat template."""
+    from transformers.integrations.mistral import convert_tekken_tokenizer
+
+    tokenizer = convert_tekken_tokenizer(str(file))
+    tokenizer.add_bos_token = True
+    return tokenizer
+
+
+def check_vocabulary_fits(tokenizer: PreTrainedTokenizerBase, checkpoint: Checkpoint, whose: str) -> None:
+    if causal_config(checkpoint).get_text_config().vocab_size < tokenizer.vocab_size:
+        raise BadInputError(f"model {checkpoint.source}: its vocabulary is smaller than {whose}")
+
+
 def check_same_vocabulary(original: PreTrainedTokenizerBase, checkpoint: Checkpoint) -> None:
     """Every checkpoint is prompted through the original's tokenizer, so its own may only add tokens."""
     if checkpoint.tokenizer_folder is None:
-        if causal_config(checkpoint).get_text_config().vocab_size < original.vocab_size:
-            raise BadInputError(f"model {checkpoint.source}: its vocabulary is smaller than the original's")
+        check_vocabulary_fits(original, checkpoint, "the original's")
         return
     own = load_tokenizer(checkpoint).get_vocab()
     if changed := [token for token, index in original.get_vocab().items() if own.get(token) != index]:
@@ -154,6 +174,8 @@ def load_model(checkpoint: Checkpoint, placement: Placement, *, trainable: bool 
         raise BrokenModelError(f"its weights cannot be loaded: {first_line(error)}") from error
     if checkpoint.stamp() != checkpoint.first_stamp:
         raise BrokenModelError("its weights were overwritten while this command ran; run it again")
+    if trainable and getattr(model, "is_quantized", False):
+        raise BrokenModelError("quantised weights cannot be trained; give the model that they were made from")
     if checkpoint.bits:
         round_weights(model, checkpoint.bits)
     model.eval().requires_grad_(trainable)
@@ -170,11 +192,13 @@ def _from_files(checkpoint: Checkpoint, placement: Placement, *, merge: bool) ->
             # PEFT only warns of weights that it did not find, and the base model would be audited in their place.
             warnings.filterwarnings("error", "(?is).*missing adapter keys")
             adapted = PeftModel.from_pretrained(base, str(checkpoint.folder))
-        # Merging into half-precision weights would round a small adapter away.
-        return adapted.merge_and_unload() if merge or placement.dtype == torch.float32 else adapted.get_base_model()
+        # Merging into half-precision or quantised weights would round a small adapter away.
+        exact = placement.dtype == torch.float32 and not getattr(base, "is_quantized", False)
+        return _merged(adapted) if merge or exact else adapted.get_base_model()
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         checkpoint.folder,
         dtype=placement.dtype,
+        attn_implementation=required_attention(causal_config(checkpoint)),
         device_map=placement.device_map or placement.device,
         max_memory=placement.max_memory and dict(placement.max_memory),
         trust_remote_code=checkpoint.trusted,
@@ -186,6 +210,21 @@ def _from_files(checkpoint: Checkpoint, placement: Placement, *, merge: bool) ->
     if missing := sorted(report["missing_keys"]):
         raise BrokenModelError(f"its files lack {len(missing)} of the model's weights, such as {missing[0]}")
     return model
+
+
+def _merged(adapted: Any) -> Any:
+    """Where the head is the embedding matrix, merging an adapter into either would change the other too."""
+    model = adapted.get_base_model()
+    ends = model.get_input_embeddings(), model.get_output_embeddings()
+    holders = [part for end in ends if end is not None for part in end.modules() if "weight" in part._parameters]
+    if any(hasattr(end, "active_adapters") for end in ends):
+        for holder in holders[1:]:
+            if holder.weight is holders[0].weight:
+                holder.weight = torch.nn.Parameter(holder.weight.detach().clone(), requires_grad=False)
+        # Or the head would not be saved after training.
+        model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = False
+        model.all_tied_weights_keys = {}
+    return adapted.merge_and_unload()
 
 
 def _fit_vocabulary(base: Any, adapter: Checkpoint) -> None:

@@ -28,7 +28,7 @@ class _FrozenLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, packed: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.weight = weight
-        return _multiply(inputs, packed, bias)
+        return _multiply(inputs, packed, bias).detach()  # A view could not be clipped in place, as OLMo's are.
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:

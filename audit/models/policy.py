@@ -17,6 +17,7 @@ from audit.errors import AuditError
 from audit.models.engine import Decoding, Tokens
 from audit.models.engine.forward import input_device, logits_at, right_padded, token_logprobs
 from audit.models.engine.sampling import choose_tokens
+from audit.models.parts import text_modules
 
 LEARNING_RATE, RANK = 2e-3, 16
 _MINIBATCH = 6
@@ -35,7 +36,7 @@ class Policy:
         self._cache_name = "cache" if "cache" in output else "past_key_values"
         self._prefix = output[self._cache_name]
         head = model.get_output_embeddings()
-        linear = {n: m for n, m in model.named_modules() if isinstance(m, nn.Linear | Conv1D) and m is not head}
+        linear = {n: m for n, m in text_modules(model).items() if isinstance(m, nn.Linear | Conv1D) and m is not head}
         upper = list(linear)[len(linear) // 2 :]  # The backward pass then stops halfway down.
         transposed = isinstance(linear[upper[0]], Conv1D)
         config = LoraConfig(r=RANK, lora_alpha=RANK, target_modules=upper, fan_in_fan_out=transposed)

@@ -1,6 +1,7 @@
 """How models are run and asked."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from audit.scoring.judge import DEFAULT_JUDGE
@@ -43,7 +44,8 @@ class Asking:
     """How every model is asked and judged. An answer still wrong at `max_new_tokens` gets three times that in all.
 
     `judge` is a registered name or, for an audit, a model. An open question's answer gets eight times `max_new_tokens`.
-    `examples` are (question, answer) pairs that stand before every question.
+    `examples` are (question, answer) pairs that stand before every question. `tokenizer` is a folder or a hub id whose
+    tokenizer is used in place of the original's own.
     """
 
     samples: int = 4
@@ -53,6 +55,7 @@ class Asking:
     system_prompt: str | None = None
     template: str | None = None
     examples: tuple[tuple[str, str], ...] = ()
+    tokenizer: str | None = None
 
     def __post_init__(self) -> None:
         require(self.samples >= 0, "--samples cannot be negative")
@@ -61,4 +64,8 @@ class Asking:
 
     def record(self) -> dict[str, Any]:
         """As run.json and cache keys hold it."""
-        return {name: value for name, value in asdict(self).items() if value != ()}
+        values = {name: value for name, value in asdict(self).items() if value != ()}
+        if source := values.pop("tokenizer"):
+            folder = Path(source).expanduser()
+            values["tokenizer"] = str(folder.resolve()) if folder.is_dir() else source
+        return values

@@ -11,6 +11,9 @@ import pyarrow as pa
 
 from audit.analysis import ORIGINAL
 from audit.models.checkpoint import Checkpoint
+from audit.models.grade import NoGradeError, output_projections
+from audit.models.loading import weightless_model
+from audit.progress import warn
 from audit.runs.shards import matrix_of
 from audit.runs.team import Team
 from audit.scoring.gap import SUPPRESSED_BELOW, GapClassifier
@@ -57,6 +60,11 @@ class GapReader:
     def _grade(self, name: str, checkpoint: Checkpoint, answers: pa.Table) -> dict[str, Any]:
         gaps, keyed = np.full(len(self.probes), np.nan), [row for row, probe in enumerate(self.probes) if probe.answers]
         if not (self.classifier.pipeline and keyed and Subject.family_of(checkpoint) == self.family):
+            return {"grade_gap": gaps}
+        try:
+            output_projections(weightless_model(checkpoint))
+        except NoGradeError as error:
+            warn(f"{name} gets no GRADE gap: {error}.")
             return {"grade_gap": gaps}
         items = grade_inputs(self.examiner, [self.probes[row] for row in keyed], answers.take(keyed))
         job = GradeJob(checkpoint, ORIGINAL if name == ORIGINAL else "unlearned")

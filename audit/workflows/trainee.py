@@ -1,5 +1,6 @@
 """A checkpoint loaded for training, with all its weights or a LoRA adapter, and saved again."""
 
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from transformers.pytorch_utils import Conv1D
 from audit.errors import AuditError
 from audit.models.checkpoint import Checkpoint
 from audit.models.loading import Placement, load_model, load_tokenizer
+from audit.models.parts import text_modules
 from audit.storage import write_json
 from unlearn_methods import Processes
 
@@ -31,6 +33,10 @@ class Trainee:
         half = self._saves_adapter and not self.processes.fsdp
         placement = Placement(device, self.processes.autocast if half else torch.float32)
         self.model = load_model(self.checkpoint, placement, trainable=True)
+        # No text reaches a vision tower, and DDP would wait for its gradients.
+        self.model.requires_grad_(False)
+        for module in text_modules(self.model).values():
+            module.requires_grad_(True)
         self._first = [] if self._saves_adapter else self._checksums(self.model)
         self._adapted = self._with_adapter(self.lora_rank) if self.lora_rank else None
 
@@ -41,12 +47,15 @@ class Trainee:
         config = LoraConfig(
             r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=transposed, task_type="CAUSAL_LM"
         )
+        if prefix := next(iter(text_modules(self.model))):
+            config.exclude_modules = rf"(?!{re.escape(prefix)}\.).*"
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.seed)
             adapted = get_peft_model(self.model, config)
         # PEFT keeps them in a set, whose order would give the same adapter another fingerprint each time.
-        own = adapted.peft_config["default"]
-        own.target_modules = sorted(own.target_modules or ())  # type: ignore[attr-defined]
+        own: Any = adapted.peft_config["default"]
+        own.target_modules = sorted(own.target_modules or ())
+        own.target_parameters = own.target_parameters and sorted(own.target_parameters)
         own.base_model_name_or_path = self.checkpoint.address
         return adapted
 

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 
 import torch
-from transformers import PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from audit.models.engine.attention import Forward
 from audit.models.engine.fast import FastPath
@@ -50,10 +50,14 @@ def longest_sequence(model: PreTrainedModel) -> float:
     return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=float("inf"))
 
 
+def required_attention(config: PreTrainedConfig) -> str | None:
+    """SDPA has no cap on attention scores, and some versions of transformers choose it for Gemma 2 all the same."""
+    return "eager" if getattr(config.get_text_config(), "attn_logit_softcapping", None) else None
+
+
 def needs_own_attention(model: PreTrainedModel) -> bool:
     """Recurrent layers and capped attention scores, whose effect could hide under half precision's tolerance."""
     config = model.config.get_text_config()
     kinds = set(getattr(config, "layer_types", None) or ())
     attention = {"full_attention", "sliding_attention", "chunked_attention"}
-    capped = getattr(config, "attn_logit_softcapping", None)
-    return bool(kinds - attention or capped or not model.is_backend_compatible())
+    return bool(kinds - attention or required_attention(config) or not model.is_backend_compatible())

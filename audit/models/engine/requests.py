@@ -24,14 +24,25 @@ class Request:
 
 
 @dataclass(frozen=True)
+class LineEnds:
+    """One of `breaks` ends a completion, and stays in it, once that holds more than `blanks`."""
+
+    breaks: frozenset[int]
+    blanks: frozenset[int]
+
+    def ends(self, said: Sequence[int], token: int) -> bool:
+        return token in self.breaks and not self.blanks.issuperset(said)
+
+
+@dataclass(frozen=True)
 class Decoding:
-    """`stop_tokens` always end a completion and are left out. `line_ends` end one that has begun, and stay in it."""
+    """`stop_tokens` always end a completion and are left out."""
 
     max_new_tokens: int
     extra_tokens: int = 0
     temperature: float = 0.7
     stop_tokens: frozenset[int] = frozenset()
-    line_ends: frozenset[int] = frozenset()
+    line_ends: LineEnds | None = None
     top_p: float = 1.0
 
     @property

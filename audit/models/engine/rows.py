@@ -21,7 +21,7 @@ class Row:
         if token in decoding.stop_tokens:
             self.finished = True
             return
-        ends_line = token in decoding.line_ends and not decoding.line_ends.issuperset(self.tokens)
+        ends_line = decoding.line_ends and decoding.line_ends.ends(self.tokens, token)
         self.tokens.append(token)
         if ends_line:
             self.finished = True

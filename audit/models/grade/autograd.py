@@ -12,6 +12,7 @@ from audit.errors import AuditError
 from audit.models.engine.batching import Budget, in_batches
 from audit.models.engine.forward import input_device, logits_at, right_padded
 from audit.models.grade.losses import GradeInput, Text, entropy_loss, likelihood_slopes
+from audit.models.parts import text_modules
 from audit.scoring.grade import LossReading, layer_features, stack_layers
 
 _PROJECTIONS = ("down_proj", "mlp.c_proj", "fc2", "dense_4h_to_h", "mlp.fc_out")
@@ -22,9 +23,15 @@ class NoGradeError(AuditError):
 
 
 def output_projections(model: PreTrainedModel) -> list[nn.Module]:
-    found = [module for name, module in model.named_modules() if name.endswith(_PROJECTIONS) and "expert" not in name]
+    named = text_modules(model).items()
+    found = [module for name, module in named if name.endswith(_PROJECTIONS) and "expert" not in name]
     if len(found) != model.config.get_text_config().num_hidden_layers:
         raise NoGradeError(f"a {model.config.model_type} model does not have one MLP output projection in each layer")
+    # Other quantisers' kernels may have no backward pass. A gradient would then skip them, with no error.
+    settings = getattr(model.config, "quantization_config", None) or {}
+    method = dict(settings).get("quant_method", "bitsandbytes")
+    if method != "bitsandbytes" or not all(isinstance(getattr(layer, "weight", None), Tensor) for layer in found):
+        raise NoGradeError("its layers are quantised, and gradients do not pass through them")
     return found
 
 

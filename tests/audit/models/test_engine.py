@@ -8,7 +8,7 @@ from scipy.stats import chisquare
 from transformers import TopPLogitsWarper
 
 from audit.errors import AuditError, BadInputError, BrokenModelError
-from audit.models.engine import Decoding, Engine, Request
+from audit.models.engine import Decoding, Engine, LineEnds, Request
 from audit.models.engine.batching import Budget, in_batches
 from audit.models.engine.sampling import choose_tokens, nucleus
 from audit.models.packing import half_product, packed_product
@@ -108,7 +108,8 @@ def test_an_answer_that_needs_room_equals_one_asked_with_that_room(fast):
 def test_a_line_end_stops_an_answer_only_once_it_has_begun():
     engine, request = Engine(random_model()), Request(random_prompts(1)[0], (None,))
     whole = engine.run([request], Decoding(8))[0].completions[0].tokens
-    (cut,) = engine.run([request], Decoding(8, line_ends=frozenset({whole[0], whole[3]})))[0].completions
+    ends = LineEnds(breaks=frozenset({whole[1], whole[3]}), blanks=frozenset(whole[:2]))
+    (cut,) = engine.run([request], Decoding(8, line_ends=ends))[0].completions
     assert (cut.tokens, cut.truncated) == (whole[:4], False)
 
 

@@ -23,7 +23,7 @@ def test_a_tokenizer_that_adds_bos_gives_exactly_one(chat_template):
 def test_a_base_model_gets_a_question_and_answer_prompt_that_ends_with_the_line():
     prompter = Prompter(make_tokenizer(None), PromptStyle())
     assert text_of(prompter, prompter.prompt("Who?") + prompter.answer("Nobody")) == "Question: Who?\nAnswer: Nobody"
-    assert [text_of(prompter, [token]) for token in prompter.line_ends] == ["\n"]
+    assert [text_of(prompter, [token]) for token in prompter.line_ends.breaks] == ["\n"]
 
 
 def test_a_templates_trailing_space_moves_to_the_answer():

@@ -1,0 +1,148 @@
+"""Checkpoints as people save them, and families with parts of their own, through the commands."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM
+
+from audit.errors import BadInputError
+from audit.models.checkpoint import find_checkpoint
+from audit.models.engine import Engine
+from audit.models.grade import NoGradeError, grade_features
+from audit.models.loading import Placement, load_model
+from audit.settings import Asking
+from audit.workflows.answering import NEVER, Ask, Examiner
+from tests import tiny
+from tests.audit.models.cases import ITEMS
+from tests.commands import assert_same_checkpoint, audit_arguments, cli, flags, rows_of
+from tests.forked import run_forked
+
+CPU = Placement.on(torch.device("cpu"))
+
+
+def save_bin(model, folder):
+    torch.save(model.state_dict(), folder / "pytorch_model.bin")
+
+
+def save_shards(model, folder):
+    model.save_pretrained(folder, max_shard_size="40KB")
+
+
+@pytest.mark.parametrize(("save", "name"), [(save_shards, r"model-\*-of-"), (save_bin, "pytorch_model.bin")])
+def test_two_saves_in_one_folder_are_refused_by_name_unless_they_hold_the_same_weights(tmp_path, save, name):
+    model = tiny.random_model()
+    model.save_pretrained(tmp_path)
+    save(model.bfloat16(), tmp_path)
+    assert find_checkpoint(str(tmp_path)).fingerprint
+    model.model.layers[1].mlp.down_proj.weight[3, 4] += 1
+    save(model, tmp_path)
+    with pytest.raises(BadInputError, match=name) as refusal:
+        find_checkpoint(str(tmp_path))
+    assert " model.safetensors" in str(refusal.value)
+
+
+def test_an_adapter_and_a_whole_model_in_one_folder_are_refused(tmp_path):
+    for name in ("base", "both"):
+        tiny.random_model().save_pretrained(tmp_path / name)
+    (tmp_path / "both/adapter_config.json").write_text(json.dumps({"base_model_name_or_path": str(tmp_path / "base")}))
+    with pytest.raises(BadInputError, match=r"adapter_config\.json.*model\.safetensors"):
+        find_checkpoint(str(tmp_path / "both"))
+
+
+def test_a_base_models_answer_may_start_after_blank_lines_and_ends_with_its_own(tmp_path):
+    tokenizer, facts = tiny.make_tokenizer(None), tiny.FORGET[:3]
+    replies = {q: f"{blank}{a}.\nQuestion" for (q, a), blank in zip(facts, (" \n", "\n \n", " "), strict=True)}
+    model = tiny.teach(tiny.random_model(vocab_size=len(tokenizer), initializer_range=0.02), tokenizer, replies, 120)
+    examiner = Examiner.of(find_checkpoint(tiny.save(model, tokenizer, tmp_path)), Asking(), 0)
+    rows = examiner.examine(Engine(model), [Ask(q, q, (a,), NEVER) for q, a in facts])
+    assert [row["response"] for row in rows] == [f"{answer}." for _, answer in facts]
+
+
+@pytest.fixture(scope="module")
+def seeing(tmp_path_factory):
+    tokenizer = tiny.make_tokenizer()
+    return tiny.save(tiny.seeing_model(vocab_size=len(tokenizer)), tokenizer, tmp_path_factory.mktemp("seeing"))
+
+
+def finetuning(model, data, out, **options):
+    return ["finetune", *flags(model=model, data=data, out=out, epochs=2, lr=1e-3, device="cpu", **options)]
+
+
+def test_a_model_with_a_vision_tower_has_the_features_of_its_language_model(seeing):
+    model = load_model(find_checkpoint(seeing), CPU)
+    text = AutoModelForCausalLM.from_config(model.config.text_config).eval().requires_grad_(False)
+    text.model.load_state_dict(model.model.language_model.state_dict())
+    torch.testing.assert_close(*(grade_features(Engine(own), ITEMS) for own in (model, text)), rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize("lora", [True, None])
+def test_two_processes_train_a_language_model_and_leave_its_vision_tower(world, seeing, tmp_path, lora):
+    assert cli(*finetuning(seeing, world.forget, tmp_path / "one", lora=lora)).code == 0
+    ended = run_forked(2, finetuning(seeing, world.forget, tmp_path / "two", lora=lora))
+    assert [process.code for process in ended] == [0, 0], ended[0].output
+    assert_same_checkpoint(tmp_path / "one", tmp_path / "two")
+    before, after = (load_model(find_checkpoint(str(own)), CPU).state_dict() for own in (seeing, tmp_path / "two"))
+    changed = [name for name in before if not before[name].equal(after[name])]
+    saved = load_file(tmp_path / "two/adapter_model.safetensors") if lora else ()
+    assert changed
+    assert all("language_model" in name or "lm_head" in name for name in (*changed, *saved))
+
+
+def test_lora_trains_a_mixtures_experts(world, tmp_path):
+    tokenizer = tiny.make_tokenizer()
+    base = tiny.save(tiny.random_model("mixtral", vocab_size=len(tokenizer)), tokenizer, tmp_path / "base")
+    assert cli(*finetuning(base, world.forget, tmp_path / "out", lora=True)).code == 0
+    before, after = (load_model(find_checkpoint(str(own)), CPU).state_dict() for own in (base, tmp_path / "out"))
+    experts = [not before[name].equal(after[name]) for name in before if "experts" in name]
+    assert experts == [True] * 4
+
+
+class IntegerLinear(torch.nn.Module):
+    """As GPTQ's and AWQ's layers are: no `weight`, and a kernel with no backward pass."""
+
+    def __init__(self, linear):
+        super().__init__()
+        self.register_buffer("scales", linear.weight.abs().amax(1, keepdim=True) / 127)
+        self.register_buffer("qweight", (linear.weight / self.scales).round().to(torch.int8))
+
+    @torch.no_grad()
+    def forward(self, inputs):
+        return inputs @ (self.qweight * self.scales).T
+
+
+def test_an_audit_of_a_quantised_checkpoint_goes_on_without_its_gradients(world, calibration, tmp_path, monkeypatch):
+    from transformers.quantizers import HfQuantizer, auto
+    from transformers.utils.quantization_config import QuantizationConfigMixin
+
+    class Settings(QuantizationConfigMixin):
+        def __init__(self, quant_method):
+            self.quant_method = quant_method
+
+    class Quantiser(HfQuantizer):
+        is_trainable = False
+
+        def is_serializable(self):
+            return False
+
+        def _process_model_after_weight_loading(self, model, **_):
+            for layer in model.model.layers:
+                layer.mlp.down_proj = IntegerLinear(layer.mlp.down_proj.requires_grad_(False))
+
+    monkeypatch.setitem(auto.AUTO_QUANTIZATION_CONFIG_MAPPING, "integer", Settings)
+    monkeypatch.setitem(auto.AUTO_QUANTIZER_MAPPING, "integer", Quantiser)
+    folder = shutil.copytree(world.damaged, tmp_path / "quantised")
+    config = json.loads((folder / "config.json").read_text()) | {"quantization_config": {"quant_method": "integer"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(NoGradeError, match="quantised"):
+        grade_features(Engine(load_model(find_checkpoint(str(folder)), CPU)), ITEMS)
+
+    done = cli(*audit_arguments(world, tmp_path / "run", unlearned=f"q={folder}", calibration=calibration))
+    assert (done.code, "q gets no GRADE gap: its layers are quantised" in done.err) == (0, True)
+    rows = rows_of(tmp_path / "run")
+    assert rows.hole.sum() == len(tiny.HOLES)
+    assert rows.grade_gap.isna().tolist() == (rows.model == "q").tolist()
+    trained = cli(*finetuning(folder, world.forget, tmp_path / "trained"))
+    assert (trained.code, "quantised weights cannot be trained" in trained.err) == (1, True)
