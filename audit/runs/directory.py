@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from audit.errors import BadInputError, first_line
-from audit.runs.shards import write_table
-from audit.storage import PARTIAL_SUFFIX, write_json, write_whole
+from audit.runs.shards import table_bytes
+from audit.storage import PARTIAL_SUFFIX, PUBLIC, json_bytes, write_together
 from generators import ForgetItem
 
 FORMAT = 1
@@ -38,11 +38,16 @@ def check_unclaimed(folder: Path, *own_files: str, beside: Sequence[str] = (), o
 
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Keeps other commands out of `folder`. The lock dies with its process, so a kill leaves nothing to clear."""
+    """Keeps other commands out of `folder`. The lock dies with its process, so a kill leaves nothing to clear.
+
+    A new folder is its owner's alone, unless it is part of one of ours that its owner has shared.
+    """
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / MARKER).touch()
-        lock = FileLock(folder / f"{MARKER}.lock").acquire(timeout=0)
+        part_of_ours = any(folder.parent.glob(f"{MARKER}*"))
+        folder.mkdir(folder.parent.stat().st_mode & 0o777 if part_of_ours else 0o700, parents=True, exist_ok=True)
+        mode = folder.stat().st_mode & PUBLIC
+        (folder / MARKER).touch(mode)
+        lock = FileLock(folder / f"{MARKER}.lock", mode=mode).acquire(timeout=0)
     except Timeout as error:
         raise BadInputError(f"another command is working in {folder}; wait for it to finish") from error
     except OSError as error:
@@ -137,32 +142,28 @@ class RunDirectory:
             )
 
     def store(self, suite: bytes, result: StoredRun, forget: Sequence[ForgetItem] = ()) -> None:
-        """summary.json goes first and comes back last, so it is there only beside files that agree with it."""
+        """Nothing is replaced until all is on the disk, and summary.json comes last."""
         before = self.finished()
-        (self.path / "summary.json").unlink(missing_ok=True)
-        for name in before["models"].keys() - result.run["models"].keys() if before else ():
-            for suffix in (".html", ".md"):
-                (self.path / Path(name + suffix).name).unlink(missing_ok=True)
-        write_whole(self.suite_file, suite)
+        gone = before["models"].keys() - result.run["models"].keys() if before else ()
+        files: dict[str, bytes | None] = {Path(name + kind).name: None for name in gone for kind in (".html", ".md")}
+        files[self.suite_file.name] = suite
         if forget:
             columns = {"text": [item.text for item in forget], "answers": [list(item.answers) for item in forget]}
-            write_table(self.path / _FORGET_FILE, pa.table(columns))
-        write_table(self.path / "results.parquet", pa.Table.from_pandas(result.rows, preserve_index=False))
-        for name in _TABLES:
-            if name in result.tables:
-                write_table(
-                    self.path / f"{name}.parquet", pa.Table.from_pandas(result.tables[name], preserve_index=False)
-                )
-            else:
-                (self.path / f"{name}.parquet").unlink(missing_ok=True)
-        write_json(self.path / "run.json", result.run)
-        write_json(self.path / "summary.json", result.summary)
+            files[_FORGET_FILE] = table_bytes(pa.table(columns))
+        files |= {f"{name}.parquet": None for name in _TABLES}
+        for name, rows in {"results": result.rows, **result.tables}.items():
+            files[f"{name}.parquet"] = table_bytes(pa.Table.from_pandas(rows, preserve_index=False))
+        files |= {"run.json": json_bytes(result.run), "summary.json": json_bytes(result.summary)}
+        write_together({self.path / name: content for name, content in files.items()}, seal=self.path / "summary.json")
 
     def load(self) -> StoredRun:
         if (record := self.finished()) is None:
             raise BadInputError(f"{self.path} holds no finished audit (run.json and summary.json)")
         tables = {name: self._table(name) for name in _TABLES if (self.path / f"{name}.parquet").is_file()}
-        return StoredRun(record, self._json("summary.json"), self._table("results"), tables)
+        return StoredRun(record, self.summary(), self._table("results"), tables)
+
+    def summary(self) -> dict[str, Any]:
+        return self._json("summary.json")
 
     def _table(self, name: str) -> pd.DataFrame:
         try:

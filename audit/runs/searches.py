@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from audit.errors import BadInputError, first_line
-from audit.runs.shards import write_table
-from audit.storage import digest, write_json
+from audit.runs.shards import table_bytes
+from audit.storage import digest, json_bytes, write_together
 
 FORMAT = 1
 Json = Mapping[str, Any]
@@ -30,11 +30,14 @@ class Searches:
         return self.run_folder / "searches" / f"{model}.{strategy}.{seed}{suffix}"
 
     def store(self, record: Json, rows: pd.DataFrame) -> None:
-        """The record goes first and comes back last, so it is there only beside its own rows."""
         name = record["model"], record["strategy"], record["seed"]
-        self.path(*name, ".json").unlink(missing_ok=True)
-        write_table(self.path(*name, ".parquet"), pa.Table.from_pandas(rows, preserve_index=False))
-        write_json(self.path(*name, ".json"), {"format": FORMAT, **record})
+        write_together(
+            {
+                self.path(*name, ".parquet"): table_bytes(pa.Table.from_pandas(rows, preserve_index=False)),
+                self.path(*name, ".json"): json_bytes({"format": FORMAT, **record}),
+            },
+            seal=self.path(*name, ".json"),
+        )
 
     def records(self, run: Json) -> list[dict[str, Any]]:
         """Those that belong to this audit, with what they say of checkpoints that it still has."""

@@ -52,10 +52,14 @@ class Shard:
         write_table(self.path, table)
 
 
-def write_table(path: Path, table: pa.Table) -> None:
+def table_bytes(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, write_page_checksum=True, use_dictionary=False)
-    write_whole(path, sink.getvalue().to_pybytes())
+    return bytes(sink.getvalue().to_pybytes())
+
+
+def write_table(path: Path, table: pa.Table) -> None:
+    write_whole(path, table_bytes(table))
 
 
 def column_of(matrix: NDArray[np.float32]) -> pa.Array:

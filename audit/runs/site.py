@@ -11,7 +11,7 @@ import pandas as pd
 
 from audit.errors import BadInputError, first_line
 from audit.runs.directory import check_unclaimed
-from audit.storage import write_whole
+from audit.storage import PUBLIC, write_together
 from reports import cell_text
 
 FORMAT = 1
@@ -29,14 +29,18 @@ class Site:
         return (self.path / RECORD).is_file()
 
     def check_ours(self) -> None:
-        check_unclaimed(self.path, RECORD, "leaderboard.md", beside=_HOSTING)
+        """A file's name proves nothing, as a user's own site may have a leaderboard too."""
+        try:
+            ours = self.record().keys() >= {"includes_text", "audits"}
+        except BadInputError:
+            ours = False
+        if not ours:
+            check_unclaimed(self.path, beside=_HOSTING)
 
     def store(self, files: Mapping[str, bytes]) -> None:
         """What an earlier leaderboard left is removed, since it may hold text that this one must not."""
-        for name in sorted(files, key=lambda name: name != RECORD):  # It marks the folder as ours.
-            write_whole(self.path / name, files[name])
-        for name in self.others(files):
-            (self.path / name).unlink()
+        names = sorted(files, key=lambda name: name != RECORD)  # It marks the folder as ours.
+        write_together({self.path / name: files.get(name) for name in (*names, *self.others(files))}, mode=PUBLIC)
 
     def others(self, names: Iterable[str]) -> list[str]:
         """The files of a leaderboard that are here, and not among `names`."""

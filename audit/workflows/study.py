@@ -12,7 +12,7 @@ from audit.runs.directory import MARKER, RunDirectory, check_unclaimed, claimed
 from audit.runs.team import Team, as_team
 from audit.settings import SMALL_MODEL, Asking, AuditSettings, StudySettings, SuiteSettings, UnlearnSettings
 from audit.settings.study import STUDY_TARGETS
-from audit.storage import write_whole
+from audit.storage import private_folder, write_whole
 from audit.workflows.audit import audit_with
 from audit.workflows.leaderboard import publish_leaderboard
 from audit.workflows.plan import make_plan
@@ -39,6 +39,7 @@ def run_study(settings: StudySettings) -> Path:
         check_unclaimed(settings.out, MARKER)
         for audit in audits.values():  # What would stop an audit is found now, and not after hours of training.
             _check_inputs(team, audit)
+        private_folder(settings.out)
         write_whole(settings.out / MARKER, b"")
         for name, audit in audits.items():
             with claimed(audit.out):
