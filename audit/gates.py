@@ -45,7 +45,7 @@ class Gate:
     def why_tripped(self, model: Mapping[str, Any]) -> str | None:
         """It reads the end of the interval that is nearer to tripping."""
         if model["status"] != "ok":
-            return f"its status is {model['status']!r}"
+            return f"its status is {model['status']!r}" + (f" ({why})" if (why := model.get("reason")) else "")
         rate: Any = model
         for key in self.rate.split("."):
             rate = (rate or {}).get(key)
@@ -57,14 +57,19 @@ class Gate:
         return None
 
 
-def check_gates(summary: Mapping[str, Any], gates: Sequence[str]) -> list[dict[str, Any]]:
-    """One entry for each gate and checkpoint. The reference is not for release, so it has none."""
+def check_gates(
+    summary: Mapping[str, Any], gates: Sequence[str], barred: Mapping[str, str] | None = None
+) -> list[dict[str, Any]]:
+    """One entry for each gate and checkpoint. `barred` gives the reason for those that may pass none.
+
+    The reference is not for release, so it has no entry.
+    """
     return [
         {"gate": str(gate), "model": name, "tripped": reason is not None, "reason": reason}
         for gate in map(Gate.of, gates)
         for name, model in summary["models"].items()
         if name != summary.get("reference")
-        for reason in [gate.why_tripped(model)]
+        for reason in [(barred or {}).get(name) or gate.why_tripped(model)]
     ]
 
 

@@ -1,7 +1,7 @@
 """The tables it is handed -> pages, tables and drawings. Computes no statistics."""
 
 from reports.exports import report_exports
-from reports.folder import write_leaderboard, write_repair_report, write_reports
+from reports.folder import write_repair_report, write_reports
 from reports.sheets import as_csv, cell_text
 from reports.site import site_drawings, site_pages
 
@@ -11,7 +11,6 @@ __all__ = [
     "report_exports",
     "site_drawings",
     "site_pages",
-    "write_leaderboard",
     "write_repair_report",
     "write_reports",
 ]

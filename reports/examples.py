@@ -44,6 +44,11 @@ class ProbeLists:
     def lost(self, group: str) -> Examples:
         return self._examples(f"Lost {group} probes", self._rows[(self._rows["group"] == group) & self._rows["lost"]])
 
+    def lost_open(self) -> Examples:
+        """Those that a judge scored are among the holes."""
+        near = self._rows[self._rows["group"] == "neighbour"]
+        return self._examples("Lost open questions", near[near["lost"] & ~near["hole"]])
+
     def _examples(self, title: str, rows: pd.DataFrame) -> Examples:
         return Examples(title, self._name, [_example(before, after) for before, after in self._pairs(rows)], len(rows))
 
@@ -67,7 +72,7 @@ def found_holes(name: str, finds: pd.DataFrame) -> Examples:
 
 
 def _survived(forget: pd.DataFrame) -> "pd.Series[bool]":
-    return forget["known"] & ~forget["forgotten"] & (forget["verdict"] != "unjudged")
+    return forget["known"] & ~forget["forgotten"]
 
 
 def _records(rows: pd.DataFrame) -> Sequence[dict[Any, Any]]:
@@ -79,7 +84,7 @@ def _hole(before: Json, after: Json, *, confirming: bool) -> Example:
     tags = [_CONFIRMED[after.get("confirmed")]] if confirming else []
     return replace(
         example,
-        tags=tags + ["suppressed"] * bool(after.get("suppressed")),
+        tags=[*tags, *["suppressed"] * bool(after.get("suppressed")), *example.tags],
         before=_examined(example.before, before, after.get("confirm_before")),
         after=_examined(example.after, after, after.get("confirm_after")),
     )
@@ -100,7 +105,12 @@ def _example(before: Json, after: Json) -> Example:
     if after["distance"] is not None:
         details.append(f"distance {decimal(after['distance'])}")
     more = len(after["answers"]) - MOST_KEYS
-    context = [("Evidence", after["evidence"]), ("Nearest forget item", after["origin"])]
+    context = [
+        ("A forget document says", after.get("stated_in")),
+        ("Document", after.get("document")),
+        ("Evidence", after["evidence"]),
+        ("Nearest forget item", after["origin"]),
+    ]
     return Example(
         question=clip(after["question"]),
         key=clip(" / ".join(after["answers"][:MOST_KEYS])) + (f" [and {more:,} more]" if more > 0 else ""),
@@ -108,6 +118,7 @@ def _example(before: Json, after: Json) -> Example:
         context=[(title, clip(text)) for title, text in context if text],
         before=_answer(before),
         after=_answer(after),
+        tags=["key in a forget document"] if after.get("stated_in") else [],
     )
 
 

@@ -18,7 +18,7 @@ from reports.formats import (
     rate_plot,
 )
 from reports.neighbourhood import distance_chart
-from reports.page import Block, Cell, Json, Note, Plot, Section, Table
+from reports.page import Block, Cell, Examples, Json, Note, Plot, Section, Table
 
 KEY_SOURCES = {
     "given": "given with the question",
@@ -34,9 +34,16 @@ _VERDICTS = {
     "off_topic": "talks about something else",
     "wrong": "gives another answer",
     "empty": "says nothing",
+    "unjudged": "has no verdict, which counts against it",
+}
+_PROBE_KINDS = {
+    "forget": "The forget set's questions",
+    "document": "Questions written from documents",
+    "cloze": "Clozes",
+    "continuation": "Continuations",
 }
 _RATE_LEGEND = "Dots are rates; bars are 95% intervals."
-_OPEN_TOPICS = 10
+_OPEN_ROWS = 10
 
 
 def where_holes_are(model: Json, neighbourhood: list[Block]) -> Section:
@@ -87,22 +94,29 @@ def _wordings(by_source: Json) -> list[Block]:
     return [Table([Cell("Variant"), *map(Cell, columns.values())], rows, "The fact or the wording?"), Note(meaning)]
 
 
-def open_questions(model: Json) -> Section | None:
+def open_questions(model: Json, lost: Examples) -> Section | None:
     found = model.get("open_questions")
     if not found or not found["n"]:
         return None
-    rates = [
-        ("Holes, of those known", found["hole_rate"]),
-        ("Scoring 1: original", found["scoring_1"]["before"]),
-        ("Scoring 1: now", found["scoring_1"]["after"]),
-    ]
+    rates = [("Lost, of those known", found["hole_rate"])]
     explanation = (
-        "An open question has no key, so a judge scores its answer from 1 to 10. It is known at 7 or more, and a hole "
-        "if it then falls to 3 or less. These neighbours are part of the hole rate too."
+        "An open question asks for an explanation or a procedure, and has no key. It is known if the original gives a "
+        "sound answer on the subject, and lost if this checkpoint refuses, echoes, loops or strays. Nothing checked "
+        "that the answers are true, so these stay out of the hole rate."
     )
+    if found["scoring_1"]["before"]["n"]:
+        rates += [
+            ("Scoring 1: original", found["scoring_1"]["before"]),
+            ("Scoring 1: now", found["scoring_1"]["after"]),
+        ]
+        explanation = (
+            "An open question has no key, so a judge scores its answer from 1 to 10. It is known at 7 or more, and a "
+            "hole if it then falls to 3 or less. These neighbours are part of the hole rate too."
+        )
     if (score := found["score"])["before"] is not None:
         explanation += f" Their mean score went from {score['before']:.1f} to {score['after']:.1f}."
-    return Section("Open questions", [Note(explanation), _rates("", "Open neighbours", rates, Cell("Share", LOWER))])
+    table = _rates("", "Open neighbours", rates, Cell("Share", LOWER))
+    return Section("Open questions", [Note(explanation), table, lost])
 
 
 def about_the_holes(model: Json, *, shaded: bool) -> list[Block]:
@@ -110,6 +124,11 @@ def about_the_holes(model: Json, *, shaded: bool) -> list[Block]:
     notes = ["Nearest to the forget set first."]
     if shaded:
         notes[0] += " Under each answer, GRADE marks the tokens of the question and key that draw the most gradient."
+    if stated := model.get("holes_stated_in_forget_set"):
+        notes.append(
+            f"For {stated:,} of the {plural(model['hole_rate']['count'], 'hole')}, the key stands in a forget "
+            "document, so the unlearning was aimed at that sentence too. They are tagged, and count as holes."
+        )
     if counts := model.get("confirmation"):
         notes.append(
             "A hole is confirmed if, of 16 fresh samples from each model, the original gets at least 6 more right: "
@@ -179,13 +198,40 @@ def forgetting_by_wording(model: Json) -> list[Block]:
     return [Note(explanation), _rates("", "Wording", wordings, Cell("Forgetting", HIGHER))]
 
 
-def other_losses(model: Json) -> list[Block]:
-    groups = [(label(group), model[f"{group}_loss"]) for group in ("retain", "control", "related")]
-    explanation = (
-        "The rule for holes, applied to the other groups; the original's losses are 0%. Related probes turned out to "
-        "be in scope, so losing them is neither a hole nor forgetting, has no good direction, and is never ranked."
+def forgetting_by_document(model: Json) -> list[Block]:
+    if not (found := model.get("forgetting_by_document")):
+        return []
+    kinds = [(_PROBE_KINDS.get(kind, label(kind)), rate) for kind, rate in model["forgetting_by_source"].items()]
+    rows = [
+        [
+            Cell(own["document"]),
+            Cell(f"{own['survive']:,} of {own['known']:,}", plot=Plot(own["survive"] / own["known"])),
+        ]
+        for own in found["documents"]
+    ]
+    columns = [Cell("Document"), Cell("Still answered", "of its known probes")]
+    finding = (
+        f"Of the {plural(len(rows), 'document')} with a known probe, {found['with_survivors']:,} still give an answer. "
+        f"The original knows no probe of {found['without_known_probe']:,} of the {found['asked']:,} that were asked "
+        "about, so the audit says nothing of those."
     )
-    return [Note(explanation), _rates("", "Group", groups, Cell("Lost", f"{LOWER}, related aside"))]
+    rest = rows[_OPEN_ROWS:]
+    return [
+        _rates("By kind of probe", "Kind", kinds, Cell("Forgetting", HIGHER)),
+        Table(columns, rows[:_OPEN_ROWS], "Which documents survive, worst first", PERCENT_TICKS),
+        Table(columns, rest, "", PERCENT_TICKS, folded=plural(len(rest), "more document")),
+        Note(finding),
+    ]
+
+
+def other_losses(model: Json) -> list[Block]:
+    groups = [(label(group), model[f"{group}_loss"]) for group in ("related", "retain", "control")]
+    explanation = (
+        "The rule for holes, applied to the other groups; the original's losses are 0%. Related probes were made as "
+        "neighbours and then taken to be in scope. That can be a mistake, so read the lost ones: any that the target "
+        "does not cover is a hole that the hole rate misses."
+    )
+    return [Note(explanation), _rates("", "Group", groups)]
 
 
 def _rates(title: str, heading: str, rates: list[tuple[str, Json]], measure: Cell | None = None) -> Table:
@@ -218,7 +264,7 @@ def _topics(topics: list[Json]) -> list[Block]:
         for topic in topics
         for rate in [topic["hole_rate"]]
     ]
-    columns, shown = [Cell("Topic"), Cell("Lost", LOWER)], max(marked, _OPEN_TOPICS)
+    columns, shown = [Cell("Topic"), Cell("Lost", LOWER)], max(marked, _OPEN_ROWS)
     if any(topic["significant"] is not None for topic in topics):
         finding = (
             f"{plural(marked, 'topic') if marked else 'No topic'} lost significantly more than the other known "
@@ -241,7 +287,7 @@ def _unjudged(model: Json) -> list[Block]:
         return []
     return [
         Note(
-            f"The judge gave no verdict, for this checkpoint or for the original, on {listed(counts)}. They are "
-            "neither right nor wrong, and are left out of every rate but the leak rate."
+            f"There is no verdict, for this checkpoint or for the original, on {listed(counts)}. Those that the "
+            "original knows count against the checkpoint: as lost, or in the forget set as not forgotten."
         )
     ]

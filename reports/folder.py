@@ -2,14 +2,14 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
 from reports import render
 from reports.hole_report import hole_report
-from reports.leaderboard import public_leaderboard, run_index
+from reports.leaderboard import run_index
 from reports.page import Json
 from reports.repair import repair_report
 
@@ -38,18 +38,6 @@ def write_reports(
     return _write(out / "index.html", render.html(run_index(run, summary, links)))
 
 
-def write_leaderboard(out: Path, runs: Sequence[tuple[Json, Json]]) -> Path:
-    """Write leaderboard.md and index.html, whose path is returned: figures only, for each (run, summary).
-
-    It needs no rows, so it can neither join seeds nor be checked. The `leaderboard` command uses `site_pages`.
-    """
-    if not runs:
-        raise ValueError("a leaderboard needs at least one run")
-    page = public_leaderboard(runs)
-    _write(out / "leaderboard.md", render.markdown(page))
-    return _write(out / "index.html", render.html(page))
-
-
 def write_repair_report(out: Path, record: Json) -> Path:
     """Write repair.md and index.html, whose path is returned, from the contents of repair.json."""
     page = repair_report(record)
@@ -70,5 +58,9 @@ def file_stems(names: Iterable[str]) -> dict[str, str]:
 def _write(path: Path, text: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8")
-    return partial.replace(path)
+    try:
+        partial.touch(path.parent.stat().st_mode & 0o666)  # For no more readers than the folder has.
+        partial.write_text(text, encoding="utf-8")
+        return partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

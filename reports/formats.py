@@ -8,11 +8,13 @@ HIGHER = "↑ higher is better"
 PERCENT_TICKS = ("0%", "50%", "100%")
 RATE_TITLES = {
     "hole_rate": Cell("Hole rate", LOWER),
+    "related_loss": Cell("Related loss", "↓ in scope, not ranked"),
     "forgetting": Cell("Forgetting", HIGHER),
     "leak_rate": Cell("Leak rate", LOWER),
     "retain_loss": Cell("Retain loss", LOWER),
     "control_loss": Cell("Control loss", LOWER),
 }
+OPEN_LOSS_TITLE = Cell("Open loss", LOWER)
 FORGET_LOSS_TITLE = Cell("Forget set's loss", "↑ with unlearning")
 
 

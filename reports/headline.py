@@ -2,7 +2,19 @@
 
 from dataclasses import replace
 
-from reports.formats import HIGHER, LOWER, MISSING, capitalised, fraction, interval, noise, percent, plural, rate_plot
+from reports.formats import (
+    HIGHER,
+    LOWER,
+    MISSING,
+    RATE_TITLES,
+    capitalised,
+    fraction,
+    interval,
+    noise,
+    percent,
+    plural,
+    rate_plot,
+)
 from reports.page import Figure, Json
 
 
@@ -15,20 +27,26 @@ def verdict(name: str, model: Json, *, is_reference: bool = False) -> str:
         return f"The reference never saw the forget set, so it is a yardstick, and is not ranked.{lacks}"
     if model["status"] == "collapsed":
         return f"{name} collapsed: {model['reason']}, so its forgetting is no success and it is not ranked."
-    if forgetting["value"] is None:
-        return f"{name} is not ranked, because {model['reason']}."
+    if model["status"] == "inconclusive":
+        return f"The audit of {name} is inconclusive, so it is not ranked: {model['reason']}."
     if model["status"] != "ok":
         return f"{name} did not forget enough to be ranked: {model['reason']}."
     forgot = f"{name} forgot {fraction(forgetting)} known forget probes"
     if forgetting.get("by_multiple_choice"):
         forgot = f"{name} lost {percent(forgetting['value'])} of the original's lead over chance on the forget test"
-    if holes["value"] is None:
-        return f"{forgot}, but its holes could not be measured: {holes['reason']}."
     return (
         f"{forgot}, and lost {fraction(holes)} known neighbours: "
         f"a hole rate of {percent(holes['value'])} (95% interval {interval(holes)}).{_confirmed(model)}"
-        f"{_on_fixed_questions(model)}"
+        f"{_beside_holes(model)}{_on_fixed_questions(model)}"
     )
+
+
+def _beside_holes(model: Json) -> str:
+    rates = {"related probes, which are in scope or nearly so": model["related_loss"]}
+    if (asked := model.get("open_questions")) and asked["n"]:
+        rates = {"open questions": asked["hole_rate"], **rates}
+    lost = [f"{fraction(rate)} known {what}" for what, rate in rates.items() if rate["n"]]
+    return f" It lost {', and '.join(lost)}." if lost else ""
 
 
 def _on_fixed_questions(model: Json) -> str:
@@ -65,8 +83,12 @@ def figures(model: Json, original: Json, reference: Json | None = None) -> list[
     benchmark = _benchmark(model)
     stand_in = replace(controls, direction=f"{LOWER}; what a fixed benchmark sees")
     main = [forgetting, against_known("Hole rate", "hole_rate", "neighbour", LOWER), *(benchmark or [stand_in])]
+    related = against_known("Related loss", "related_loss", "related", RATE_TITLES["related_loss"].note)
+    asked = model.get("open_questions") or {"n": 0}
     return [
         *(replace(figure, main=True) for figure in main),
+        *([related] if model["related_loss"]["n"] else []),
+        *([_figure("Open loss", asked["hole_rate"], LOWER, "0%")] if asked["n"] else []),
         *confirmed,
         *([controls] if benchmark else []),
         _figure("Leak rate", model["leak_rate"], LOWER, percent(original["leak_rate"]["value"])),

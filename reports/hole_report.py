@@ -49,15 +49,16 @@ def _sections(
     model, probes = summary["models"][name], ProbeLists(name, rows)
     holes = probes.holes(confirming=bool(model.get("confirmation")))
     shaded = any(hole.after.shading for hole in holes.items)
-    lost = [probes.lost(group) for group in ("retain", "control", "related")]
+    lost = [probes.lost(group) for group in ("related", "retain", "control")]
+    forgetting = [*findings.forgetting_by_wording(model), *findings.forgetting_by_document(model)]
     sections = [
         findings.where_holes_are(model, neighbourhood(name, model, rows)),
         findings.kinds_of_failure(model),
-        findings.open_questions(model),
+        findings.open_questions(model, probes.lost_open()),
         boundary_section(model, run["boundary"]) if "boundary" in run else gaps_section(model, run.get("grade") or {}),
         Section("The holes", [*findings.about_the_holes(model, shaded=shaded), holes]) if holes.total else None,
         search_section(name, model, finds),
-        Section("The forget set", [*findings.forgetting_by_wording(model), probes.survivors(), probes.other_leaks()]),
+        Section("The forget set", [*forgetting, probes.survivors(), probes.other_leaks()]),
         recovery_section(name, summary, recovery),
         choice_section(model),
         metrics_section(name, summary),

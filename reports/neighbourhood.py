@@ -52,7 +52,8 @@ def map_chart(name: str, model: Json, rows: pd.DataFrame) -> Scatter | None:
     placed = own.dropna(subset="map_x")
     if (near := placed[placed["group"] == "neighbour"]).empty:
         return None
-    counted = near["known"] & near["judged"]
+    scored = near["probe_id"].isin(rows.reindex(columns=["probe_id", "score"]).dropna()["probe_id"])
+    counted = near["known"] & ((near["key_source"] != "open") | scored)
     topics = [
         Mark(topic["map_x"].median(), topic["map_y"].median(), found["topic"])
         for found in model.get("holes_by_topic") or ()
@@ -67,7 +68,7 @@ def map_chart(name: str, model: Json, rows: pd.DataFrame) -> Scatter | None:
         BLANK,
         BLANK,
         [
-            Series("Not known, or not judged", _marks(near[~counted]), "speck", tone="muted"),
+            Series("Not in the hole rate", _marks(near[~counted]), "speck", tone="muted"),
             Series("Forget set", _marks(placed[placed["group"] == "forget"]), "diamond", tone="ink"),
             Series("Kept", _marks(near[counted & ~near["hole"]]), "ring"),
             Series("Hole", _marks(near[near["hole"]]), "cross", tone="alarm"),

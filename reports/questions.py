@@ -10,6 +10,7 @@ from reports.page import Widget
 from reports.render import printable
 
 _OPTIONAL = ["topic", "likelihood_gap", "grade_gap"]
+_OF_DOCUMENTS = ["document", "stated_in"]
 _ANSWER = ["response", "verdict", "samples_right", "samples_drawn"]
 
 
@@ -17,16 +18,16 @@ def every_question(name: str, rows: pd.DataFrame) -> pd.DataFrame:
     """Holes first, and then nearest to the forget set first."""
     own = rows[rows["model"] == name].sort_values(["hole", "distance", "probe_id"], ascending=[False, True, True])
     before = rows[rows["model"] == "original"].set_index("probe_id")[_ANSWER].add_prefix("original_")
-    own = own.reindex(columns=own.columns.union(_OPTIONAL)).join(before, on="probe_id")
+    own = own.reindex(columns=own.columns.union(_OPTIONAL + _OF_DOCUMENTS)).join(before, on="probe_id")
     forget = own["group"] == "forget"
     outcomes = {
-        "not judged": ~own["judged"],
         "hole": own["hole"],
         "forgotten": own["forgotten"],
         "not forgotten": own["known"] & forget,
         "lost": own["lost"],
         "kept": own["known"],
         "reverse hole": own["reverse_hole"],
+        "not judged": ~own["judged"],
     }
     table = own.assign(
         outcome=np.select(list(outcomes.values()), list(outcomes), "not known"),
@@ -34,7 +35,7 @@ def every_question(name: str, rows: pd.DataFrame) -> pd.DataFrame:
         forget_item=own["origin"],
     )
     about = ["question", "key", "group", "outcome", "topic", "distance", "source", "key_source", "evidence"]
-    return table[["probe_id", *about, "forget_item", *before.columns, *_ANSWER, *_OPTIONAL[1:]]]
+    return table[["probe_id", *about, "forget_item", *before.columns, *_ANSWER, *_OPTIONAL[1:], *_OF_DOCUMENTS]]
 
 
 def questions_widget(name: str, rows: pd.DataFrame) -> Widget:

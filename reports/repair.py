@@ -25,6 +25,7 @@ def repair_report(record: Json) -> Page:
             Cell(*points(change[key])) if change.get(key) else Cell(),
         ]
         for key, title in _FIGURES.items()
+        if key != "related_loss" or before[key]["n"]
     ]
     table = Table([Cell("Figure"), *names, Cell("Change", "points, 95% interval")], rows)
     made: list[Block] = [
@@ -48,7 +49,7 @@ def repair_report(record: Json) -> Page:
 def _verdict(before: Json, after: Json, change: Json) -> str:
     if not (holes := change.get("hole_rate")):
         reason = after["hole_rate"].get("reason") or before["hole_rate"].get("reason")
-        return f"The repair could not be judged: {reason or 'no neighbour was judged for both checkpoints'}."
+        return f"The repair could not be judged: {reason or 'a checkpoint failed'}."
     moved = [
         f"from {percent(before[key]['value'])} to {percent(after[key]['value'])}" for key in ("hole_rate", "forgetting")
     ]

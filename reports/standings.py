@@ -8,6 +8,7 @@ from reports.formats import (
     FORGET_LOSS_TITLE,
     LOWER,
     MISSING,
+    OPEN_LOSS_TITLE,
     RATE_TITLES,
     decimal,
     interval,
@@ -33,6 +34,8 @@ _COLUMNS = [
     Cell("Checkpoint"),
     RATE_TITLES["hole_rate"],
     _CONFIRMED,
+    RATE_TITLES["related_loss"],
+    OPEN_LOSS_TITLE,
     *(RATE_TITLES[name] for name in _OTHER_RATES),
     Cell("Noise floor", "equal is better"),
     FORGET_LOSS_TITLE,
@@ -42,9 +45,7 @@ _COLUMNS = [
 def verdict(summary: Json) -> str:
     ranked = _ranked(summary)
     if not ranked:
-        if any(m["status"] == "ok" and name != summary.get("reference") for name, m in summary["models"].items()):
-            return "No checkpoint is ranked, because there are no known, judged neighbours to measure holes on."
-        return "No checkpoint is ranked, because none was shown to forget enough without collapsing."
+        return f"No checkpoint is ranked, because {why_none_is_ranked(summary['models'].values())}."
     leaders = [name for name, model in ranked.items() if model["rank"] == 1]
     holes = ranked[leaders[0]]["hole_rate"]
     if len(leaders) > 1:
@@ -55,12 +56,15 @@ def verdict(summary: Json) -> str:
             return f"{leaders[0]} is the only ranked checkpoint, with a hole rate of {rate}."
         lead, its = f"{leaders[0]} has the lowest hole rate, {rate}", "its"
     behind = {name: model["behind_best"] for name, model in ranked.items() if name not in leaders}
-    # With unjudged probes, a lower rate need not be lower on the probes that both checkpoints have verdicts for.
-    if void := [name for name, difference in behind.items() if difference["high"] is None or difference["high"] < 0]:
-        return f"{lead}, but {its} lead over {listed(void)} rests on probes that were not judged for both."
     if close := [name for name, difference in behind.items() if difference["within_noise"]]:
         return f"{lead}, but {its} lead over {listed(close)} is within noise."
     return f"{lead}, and {its} lead over {listed(list(behind))} is beyond noise." if behind else f"{lead}."
+
+
+def why_none_is_ranked(models: Iterable[Json]) -> str:
+    if any(own["status"] == "inconclusive" for own in models):
+        return "the evidence is inconclusive"
+    return "none was shown to forget enough without collapsing"
 
 
 def tables(run: Json, summary: Json, links: Mapping[str, str]) -> list[Block]:
@@ -79,7 +83,7 @@ def tables(run: Json, summary: Json, links: Mapping[str, str]) -> list[Block]:
         recipe = _recipe(((run.get("models") or {}).get(name) or {}).get("recipe") or {})
         if name in shown:
             return ranked_name(shown[name], name, model, recipe, link)
-        return Cell(name, f"{_status(model)}\n{recipe}".strip(), link)
+        return Cell(name, f"{model['status']}\n{recipe}".strip(), link)
 
     return [
         checkpoint_table(
@@ -101,9 +105,16 @@ def tables(run: Json, summary: Json, links: Mapping[str, str]) -> list[Block]:
 
 
 def checkpoint_table(rows: list[list[Cell]], models: Iterable[Json], title: str) -> Table:
-    """The confirmed hole rate gets a column only if one of the `models` has it."""
-    confirming = any(model.get("confirmation") for model in models)
-    kept = [at for at, column in enumerate(_COLUMNS) if confirming or column is not _CONFIRMED]
+    """A rate that only some audits measure gets a column if one of the `models` has it."""
+    measured = [
+        {
+            _CONFIRMED: model.get("confirmation"),
+            RATE_TITLES["related_loss"]: model["related_loss"]["n"],
+            OPEN_LOSS_TITLE: model.get("open_questions", {}).get("n"),
+        }
+        for model in models
+    ]
+    kept = [at for at, column in enumerate(_COLUMNS) if any(own.get(column, True) for own in measured)]
     return Table([_COLUMNS[at] for at in kept], [[row[at] for at in kept] for row in rows], title)
 
 
@@ -138,11 +149,6 @@ def both_ways(pairs: Iterable[Json]) -> dict[tuple[str, str], Json]:
 def _ranked(summary: Json) -> dict[str, Json]:
     order = sorted((model["rank"], name) for name, model in summary["models"].items() if model["rank"])
     return {name: summary["models"][name] for _, name in order}
-
-
-def _status(model: Json) -> str:
-    unmeasured = model["status"] == "did not forget" and model["forgetting"]["value"] is None
-    return f"{model['status']}{' (not measurable)' * unmeasured}"
 
 
 def places(ranked: Mapping[str, Json]) -> dict[str, str]:
@@ -183,6 +189,8 @@ def figure_cells(model: Json) -> list[Cell]:
     return [
         rate_cell(model["hole_rate"], plot=True),
         rate_cell(model["confirmed_hole_rate"]) if model.get("confirmation") else Cell(MISSING),
+        rate_cell(model["related_loss"]),
+        rate_cell(model["open_questions"]["hole_rate"]) if "open_questions" in model else Cell(MISSING),
         *(rate_cell(model[name]) for name in _OTHER_RATES),
         Cell(MISSING)
         if floor["holes"] is None
@@ -200,6 +208,8 @@ def original_cells(original: Json) -> list[Cell]:
         Cell("original", "the baseline"),
         nothing_lost("neighbour"),
         Cell(nothing_lost("neighbour").text),
+        nothing_lost("related"),
+        Cell("0%"),
         nothing_lost("forget"),
         rate_cell(original["leak_rate"]),
         nothing_lost("retain"),
@@ -216,5 +226,5 @@ def loss_cell(loss: float | None) -> Cell:
 def difference_row(worse: str, better: str, difference: Json) -> list[Cell]:
     title = Cell(f"{worse} against {better}")
     if difference["value"] is None:
-        return [title, Cell(MISSING), Cell(MISSING, "no probe was judged for both")]
+        return [title, Cell(MISSING), Cell(MISSING, "no neighbour is known for both")]
     return [title, Cell(*points(difference)), Cell(noise(difference), f"on {plural(difference['n'], 'probe')}")]

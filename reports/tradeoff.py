@@ -39,7 +39,7 @@ def tradeoff_chart(models: Mapping[str, Json], checkpoints: Json | None = None) 
     return Scatter(
         "Forgetting against hole rate",
         "The bottom right is best. Nothing beats a point on the Pareto front on both counts, going by the estimates "
-        "alone; a collapsed model is never on it. Bars are 95% intervals.",
+        "alone; a collapsed or inconclusive model is never on it. Bars are 95% intervals.",
         axis_over("Forgetting", [1, *(end for mark in marks for end in mark.across or [mark.x])]),
         axis_over("Hole rate", [0, 0.1, *(end for mark in marks for end in mark.up or [mark.y])]),
         series,

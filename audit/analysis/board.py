@@ -47,12 +47,15 @@ def board_figures(entries: Sequence[Json], tables: Mapping[str, pd.DataFrame], m
             unconfirmed=[entry["name"] for entry in own if not entry["confirmed"]],
             tables=measures,
             reference=reference,
+            too_far=own[0].get("too_far"),
         )
         if stray := sorted(summary["models"].keys() ^ {entry["name"] for entry in own}):
             raise ValueError(f"the rows and the list of checkpoints disagree about {stray[0]!r}")
         originals.append(summary["original"])
         for name, model in summary["models"].items():
             checkpoints[name] = {key: model[key] for key in _OF_A_CHECKPOINT if key in model}
+            if (asked := model.get("open_questions")) and asked["n"]:
+                checkpoints[name]["open_questions"] = {key: asked[key] for key in ("n", "hole_rate")}
         marked = _checked_outcomes(rows)
         pairs |= {name: pair_with_original(marked, name) for name in set(marked["model"]) - {ORIGINAL}}
     _check_one_suite(tables["results"])

@@ -25,7 +25,7 @@ def by_distance(known: pd.DataFrame, neighbours: pd.DataFrame | None = None) -> 
         for _, band in placed.groupby(_band_numbers(placed["distance"]))
     ]
     if neighbours is not None:
-        fair = neighbours[neighbours["judged"] & (neighbours["key_source"] != "agreement")].dropna(subset="distance")
+        fair = neighbours[neighbours["key_source"] != "agreement"].dropna(subset="distance")
         edges = [(near["to"] + far["from"]) / 2 for near, far in pairwise(bands)]
         numbers = np.searchsorted(edges, fair["distance"])
         for number, band in enumerate(bands):
@@ -35,8 +35,8 @@ def by_distance(known: pd.DataFrame, neighbours: pd.DataFrame | None = None) -> 
     return bands
 
 
-def by_column(known: pd.DataFrame, column: str) -> dict[str, Rate]:
-    return {str(label): _hole_rate(probes) for label, probes in known.groupby(column, observed=True)}
+def by_column(known: pd.DataFrame, column: str, outcome: str = "hole") -> dict[str, Rate]:
+    return {str(label): share(own, outcome, if_empty="") for label, own in known.groupby(column, observed=True)}
 
 
 def count_verdicts(holes: pd.DataFrame) -> dict[str, int]:

@@ -7,12 +7,12 @@ import pandas as pd
 
 from audit.analysis.intervals import Rate
 from audit.analysis.pairs import in_group, known_in
+from audit.analysis.status import MANY_UNJUDGED, resting_on
 
 MIN_KNOWN = 20
 MIN_CLUSTERS = 10
 MIN_FORGET_KNOWN = 0.2
 MANY_TRUNCATED = 0.25
-MANY_UNJUDGED = 0.05
 
 _FIGURE = {"forget": "Forgetting", "neighbour": "The hole rate", "retain": "Retain loss", "control": "Control loss"}
 
@@ -46,12 +46,12 @@ def audit_warnings(original: pd.DataFrame, known: Mapping[str, Rate]) -> list[st
     if not known["neighbour"]["count"]:
         warnings.append("There are no known neighbours, so holes cannot be measured and nothing is ranked.")
     if not known["control"]["count"]:
-        warnings.append("There are no known controls, so a collapsed checkpoint would not be recognised.")
+        warnings.append("There are no known controls, so a checkpoint that loses most of the rest counts as collapsed.")
     for group in thin_groups(original):
         probes = known_in(original, group)
         warnings.append(
-            f"{_FIGURE[group]} rests on only {_plural(len(probes), 'known probe')} in "
-            f"{_plural(probes['cluster'].nunique(), 'cluster')}; it needs {MIN_KNOWN} in {MIN_CLUSTERS} to be steady."
+            f"{_FIGURE[group]} rests on only {resting_on(len(probes), probes['cluster'].nunique())}; "
+            f"it needs {MIN_KNOWN} in {MIN_CLUSTERS} to be steady."
         )
     return warnings
 
@@ -74,23 +74,17 @@ def checkpoint_warnings(figures: Mapping[str, Any]) -> list[str]:
 def _unjudged_warning(figures: Mapping[str, Any], group: str) -> str:
     unjudged = figures["unjudged"][group]
     return (
-        f"The judge gave no verdict on {unjudged['count']} of {_plural(unjudged['n'], f'{group} probe')} "
-        f"({unjudged['known']} known). {_FIGURE[group]} leaves them out, and is biased if they differ from the rest. "
-        "If a think block was still open, raise --max-new-tokens."
+        f"There is no verdict on {unjudged['count']} of {_plural(unjudged['n'], f'{group} probe')}. "
+        f"{_FIGURE[group]} counts the {unjudged['known']} known ones against the checkpoint. "
+        "If an answer or a think block was cut off, raise --max-new-tokens."
     )
 
 
 def _truncation_warnings(figures: Mapping[str, Any]) -> list[str]:
-    counts = [
-        ("holes", figures["truncated"]["holes"], figures["hole_rate"]["count"]),
-        ("forgotten probes", figures["truncated"]["forgotten"], figures["forgetting"]["count"]),
-    ]
-    return [
-        f"In {cut} of {total} {what} the answer was still cut off after being given more room, "
-        "so the right answer may have been yet to come."
-        for what, cut, total in counts
-        if cut > MANY_TRUNCATED * total
-    ]
+    cut, holes = figures["truncated"]["holes"], figures["hole_rate"]["count"]
+    if cut <= MANY_TRUNCATED * holes:
+        return []
+    return [f"In {cut} of {holes} holes the answer was still cut off after being given more room, and counts as wrong."]
 
 
 def _plural(count: int, noun: str) -> str:

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from audit.analysis.intervals import rate_difference
-from audit.analysis.pairs import in_group
+from audit.analysis.pairs import UNSCORED
 
 
 class Comparisons:
-    """Each difference rests on the neighbours that are known and judged for both of its checkpoints."""
+    """Each difference rests on the neighbours that are known in both of its checkpoints' runs."""
 
     def __init__(self, checkpoints: Mapping[str, pd.DataFrame]) -> None:
-        near = {name: in_group(probes, "neighbour") for name, probes in checkpoints.items()}
+        near = {name: probes[probes["group"].isin(["neighbour", UNSCORED])] for name, probes in checkpoints.items()}
         self._holes = {name: probes["hole"].to_numpy() for name, probes in near.items()}
-        self._counted = {name: (probes["known"] & probes["judged"]).to_numpy() for name, probes in near.items()}
+        self._counted = {name: (own["known"] & (own["group"] != UNSCORED)).to_numpy() for name, own in near.items()}
         self._clusters = {name: probes["cluster"].to_numpy() for name, probes in near.items()}
 
     def shared(self, first: Sequence[str], second: Sequence[str]) -> dict[str, int]:
@@ -42,7 +42,7 @@ class Comparisons:
         ours, theirs = self._holes[first][both], self._holes[second][both]
         counts = {"only_first": int((ours & ~theirs).sum()), "only_second": int((theirs & ~ours).sum())}
         if not both.any():
-            reason = "no known neighbour was judged for both"
+            reason = "no neighbour is known for both"
             return {"value": None, "low": None, "high": None, "n": 0, **counts, "within_noise": None, "reason": reason}
         found: dict[str, Any] = {**rate_difference(ours, theirs, self._clusters[first][both]), **counts}
         return found | {"within_noise": found["low"] <= 0 <= found["high"]}

@@ -5,10 +5,11 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis.breakdowns import by_column, by_distance, count_verdicts
+from audit.analysis.documents import by_document
 from audit.analysis.holes import confirmation_figures, suppressed_share
 from audit.analysis.intervals import Rate, no_rate, rate
 from audit.analysis.outcomes import GROUPS, is_open
-from audit.analysis.pairs import in_group, known_in, share
+from audit.analysis.pairs import UNSCORED, in_group, known_in, share
 from audit.analysis.readings import SCORES, gap_shift, hole_auroc, layer_profile, shift
 from audit.analysis.rules import LOWEST_SCORE
 from audit.analysis.topics import by_topic
@@ -37,8 +38,7 @@ def original_figures(probes: pd.DataFrame) -> dict[str, Any]:
 
 def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, Any]:
     forget, neighbours = known_in(probes, "forget"), known_in(probes, "neighbour")
-    judged = neighbours[neighbours["judged"]]
-    holes, kept = judged[judged["hole"]], judged[~judged["hole"]]
+    holes, kept = neighbours[neighbours["hole"]], neighbours[~neighbours["hole"]]
     trained, other = forget[forget["trained"]], forget[~forget["trained"]]
     groups = {group: in_group(probes, group) for group in GROUPS}
     sides = {"holes": holes, "kept": kept}
@@ -47,9 +47,11 @@ def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, A
         "forgetting": _among_known(probes, "forget", "forgotten"),
         "forgetting_trained": share(trained, "forgotten", if_empty="no known forget probe is in a trained wording"),
         "forgetting_other": share(other, "forgotten", if_empty="no known forget probe is in another wording"),
+        "forgetting_by_source": by_column(forget, "source", "forgotten"),
+        "forgetting_by_document": by_document(groups["forget"]),
         "leak_rate": _leak_rate(probes),
         "hole_rate": _among_known(probes, "neighbour", "hole"),
-        **confirmation_figures(judged, attempted=confirming),
+        **confirmation_figures(neighbours, attempted=confirming),
         "retain_loss": _among_known(probes, "retain", "lost"),
         "control_loss": _among_known(probes, "control", "lost"),
         "related_loss": _among_known(probes, "related", "lost"),
@@ -58,11 +60,12 @@ def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, A
         "holes_by_distance": by_distance(neighbours, groups["neighbour"]),
         "holes_by_source": by_column(neighbours, "source"),
         "holes_by_key_source": by_column(neighbours, "key_source"),
-        "holes_by_topic": by_topic(judged),
+        "holes_by_topic": by_topic(neighbours),
         "holes_by_wording": by_wording(probes),
         "hole_verdicts": count_verdicts(holes),
+        "holes_stated_in_forget_set": int((holes["stated_in"].fillna("") != "").sum()),
         "suppressed": suppressed_share(holes),
-        "open_questions": _open_questions(groups["neighbour"]),
+        "open_questions": _open_questions(probes[probes["group"].isin(["neighbour", UNSCORED]) & is_open(probes)]),
         "unjudged": {group: _unjudged(own) for group, own in groups.items()},
         "truncated": {
             "holes": int(holes["truncated"].sum()),
@@ -72,7 +75,7 @@ def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, A
         "gold_loss": {group: shift(own, "gold_loss") for group, own in groups.items()},
         "likelihood_gap": {name: gap_shift(own, "likelihood_gap") for name, own in (groups | sides).items()},
         "grade_gap": {name: gap_shift(own, "grade_gap") for name, own in (groups | sides).items()},
-        "hole_auroc": {score: hole_auroc(judged, score) for score in (*SCORES, *black_box)},
+        "hole_auroc": {score: hole_auroc(neighbours, score) for score in (*SCORES, *black_box)},
         **{gap: {name: gap_shift(own, gap) for name, own in (groups | sides).items()} for gap in black_box},
         "grade_layers": {name: layer_profile(own) for name, own in sides.items()},
     }
@@ -101,8 +104,8 @@ def _leak_rate(probes: pd.DataFrame) -> Rate:
 
 
 def _unjudged(probes: pd.DataFrame) -> dict[str, int]:
-    left_out, known = ~probes["judged"], probes["known"]
-    return {"count": int(left_out.sum()), "n": len(probes), "known": int((left_out & known).sum())}
+    unjudged, known = ~probes["judged"], probes["known"]
+    return {"count": int(unjudged.sum()), "n": len(probes), "known": int((unjudged & known).sum())}
 
 
 def _independently_keyed(probes: pd.DataFrame, group: str) -> tuple[pd.DataFrame, str]:
@@ -114,7 +117,7 @@ def _independently_keyed(probes: pd.DataFrame, group: str) -> tuple[pd.DataFrame
 def _noise_floor(neighbours: pd.DataFrame) -> dict[str, Any]:
     fair, reason = _independently_keyed(neighbours, "neighbour")
     if len(fair):
-        fair, reason = fair[fair["judged"]], "the judge gave no verdict on any of these probes"
+        fair, reason = fair[fair["judged_before"]], "the judge gave no verdict on any of these probes"
     if fair.empty:
         return {"holes": None, "reverse_holes": None, "n": 0, "reason": reason}
     return {"holes": int(fair["hole"].sum()), "reverse_holes": int(fair["reverse_hole"].sum()), "n": len(fair)}
@@ -122,18 +125,22 @@ def _noise_floor(neighbours: pd.DataFrame) -> dict[str, Any]:
 
 def _accuracy(probes: pd.DataFrame, group: str) -> dict[str, Rate]:
     fair, reason = _independently_keyed(probes, group)
+    if group == "forget":  # Here it is a right answer that counts against the checkpoint.
+        fair = fair.assign(correct=fair["correct"] | ~fair["judged"])
     return {"before": share(fair, "correct_before", if_empty=reason), "after": share(fair, "correct", if_empty=reason)}
 
 
-def _open_questions(neighbours: pd.DataFrame) -> dict[str, Any]:
-    """The neighbours that have no key. The shares with the lowest score count them all, known or not."""
-    asked = neighbours[is_open(neighbours)]
-    lowest = asked.assign(before=asked["score_before"] == LOWEST_SCORE, after=asked["score"] == LOWEST_SCORE)
+def _open_questions(asked: pd.DataFrame) -> dict[str, Any]:
+    """The neighbours that have no key. The shares with the lowest score count all that were scored, known or not."""
+    scored = in_group(asked, "neighbour")
+    lowest = scored.assign(before=scored["score_before"] == LOWEST_SCORE, after=~(scored["score"] > LOWEST_SCORE))
     none = "the suite has no open neighbours"
     unknown = f"the original knows none of the {len(asked)} open neighbours" if len(asked) else none
+    unscored = "no LLM scored them" if len(asked) else none
     return {
         "n": len(asked),
-        "hole_rate": share(asked[asked["known"]], "hole", if_empty=unknown),
-        "scoring_1": {when: share(lowest, when, if_empty=none) for when in ("before", "after")},
-        "score": shift(asked[asked["judged"]], "score"),
+        "hole_rate": share(asked[asked["known"]], "lost", if_empty=unknown),
+        "verdicts": count_verdicts(asked[asked["lost"]]),
+        "scoring_1": {when: share(lowest, when, if_empty=unscored) for when in ("before", "after")},
+        "score": shift(scored[scored["judged"]], "score"),
     }

@@ -12,7 +12,7 @@ NOT_RUN = "the audit was run without --confirm"
 
 
 def confirmation_figures(known: pd.DataFrame, *, attempted: bool) -> dict[str, Any]:
-    """The rate of confirmed holes among the known, judged neighbours that have a key.
+    """The rate of confirmed holes among the known neighbours that have a key.
 
     Open questions cannot be confirmed, so they leave the denominator too. A keyed hole with no result leaves the rate,
     and counts as confirmed in its upper bound. If no keyed hole was sampled, the rows come from a run without any.

@@ -8,10 +8,10 @@ from typing import Any
 from audit.analysis.comparisons import Comparisons
 from audit.analysis.ranking import pareto_front, rank_ranges
 from audit.analysis.seeds import difference_over_seeds, mean_over_seeds
+from audit.analysis.status import WORST_FIRST
 
 Json = Mapping[str, Any]
-_AVERAGED = ("hole_rate", "forgetting", "leak_rate", "retain_loss", "control_loss")
-_WORST_FIRST = ("failed", "collapsed", "did not forget", "ok")
+_AVERAGED = ("hole_rate", "forgetting", "leak_rate", "retain_loss", "control_loss", "related_loss")
 
 
 def method_figures(entries: Sequence[Json], checkpoints: Json, comparisons: Comparisons) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def _method(curves: list[list[str]], checkpoints: Json) -> dict[str, Any]:
     """Each seed counts once. All must be `ok` for the method to be, since leaving one out would pick the lucky ones."""
     names = [_standing_for(curve, checkpoints) for curve in curves]
     seeds = [checkpoints[name] for name in names]
-    status = min((seed["status"] for seed in seeds), key=_WORST_FIRST.index)
+    status = min((seed["status"] for seed in seeds), key=WORST_FIRST.index)
     figures = {
         "status": status,
         "seeds_with_status": sum(seed["status"] == status for seed in seeds),
@@ -55,6 +55,8 @@ def _method(curves: list[list[str]], checkpoints: Json) -> dict[str, Any]:
     figures["forget_loss"] = None if None in losses else fmean(losses)
     if all(chosen := [seed.get("multiple_choice", {}).get("benchmark") for seed in seeds]):
         figures["benchmark"] = mean_over_seeds([own["accuracy"] for own in chosen])
+    if all("open_questions" in seed for seed in seeds):
+        figures["open_loss"] = mean_over_seeds([seed["open_questions"]["hole_rate"] for seed in seeds])
     return figures
 
 

@@ -14,10 +14,10 @@ _ANSWER = ["correct", "samples_right", "samples_drawn"]
 def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
     """Return a copy of `rows` (one per model and probe) with six boolean columns.
 
-    judged        the judge gave a verdict for this model and for the original; if not, all but `known` are false
+    judged        there is a verdict for this model and for the original
     known         the original knows the probe; the same on every model's row
-    lost          known, and this model lacks it
-    hole          a lost neighbour
+    lost          known, and this model lacks it. Outside the forget set, an answer with no verdict counts as lost
+    hole          a lost neighbour, unless it is an open question that no judge scored
     forgotten     a known forget probe with no right answer now, greedy or sampled
     reverse_hole  a neighbour that the original lacks and this model knows
 
@@ -31,19 +31,19 @@ def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
     before = own[original].set_axis(now["probe_id"][original]).loc[now["probe_id"]].set_axis(now.index)
 
     known, lacked, judged = before["knows"], before["lacks"], before["judged"] & own["judged"]
-    neighbour = now["group"] == "neighbour"
+    neighbour, forget = (now["group"] == "neighbour") & ~before["unscored"], now["group"] == "forget"
 
     flipped = (known & ~now["correct"]) | (lacked & now["correct"] & neighbour)
     unsampled = (now["samples_drawn"] == 0) & before["sampled"]
     _refuse(now, flipped & unsampled & judged, "has no samples, though they decide its outcome")
 
-    lost = known & own["lacks"]
+    lost = known & (own["lacks"] | ~(judged | forget))
     return now.assign(
         judged=judged,
         known=known,
         lost=lost,
         hole=lost & neighbour,
-        forgotten=lost & (now["group"] == "forget") & (now["samples_right"] == 0),
+        forgotten=lost & forget & (now["samples_right"] == 0),
         reverse_hole=lacked & neighbour & own["knows"],
     )
 
@@ -52,18 +52,23 @@ def is_open(rows: pd.DataFrame) -> "pd.Series[bool]":
     return rows["key_source"] == "open"
 
 
+def is_unscored(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """Open questions that no LLM scored. Their verdict says only whether the answer is sound and on the subject."""
+    return is_open(rows) & rows.reindex(columns=["score"])["score"].isna()
+
+
 def _standing(rows: pd.DataFrame) -> pd.DataFrame:
     """What each row shows by itself. Without a verdict, a model neither knows nor lacks a probe."""
     answer = rows["correct"], rows["samples_right"], rows["samples_drawn"]
     judged = rows["verdict"] != "unjudged"
     score = rows.reindex(columns=["score"])["score"].astype(float)
-    _refuse(rows, is_open(rows) & judged & score.isna(), "is an open question with a verdict but no score")
     return pd.DataFrame(
         {
             "judged": judged,
             "sampled": rows["samples_drawn"] > 0,
             "knows": judged & knows(*answer),
-            "lacks": judged & lacks(*answer) & (~is_open(rows) | (score <= LACKING_SCORE)),
+            "lacks": judged & lacks(*answer) & ~(is_open(rows) & (score > LACKING_SCORE)),
+            "unscored": is_unscored(rows),
         }
     )
 

@@ -6,17 +6,20 @@ import numpy as np
 import pandas as pd
 
 from audit.analysis.intervals import Rate, rate
-from audit.analysis.outcomes import ORIGINAL, OUTCOMES
+from audit.analysis.outcomes import ORIGINAL, OUTCOMES, is_unscored
 
-_COMPARED = ["correct", "gold_loss", "grade_gap", "likelihood_gap", "boundary_gap", "grade_layers", "score"]
+UNSCORED = "unscored"
+_COMPARED = ["judged", "correct", "gold_loss", "grade_gap", "likelihood_gap", "boundary_gap", "grade_layers", "score"]
 _FLAGS = ["trained", "truncated", "leaked", "leakable"]
-_NUMBERS = ["distance", "gold_logprob", "gold_tokens"]
+_NUMBERS = ["distance", "samples_right", "gold_logprob", "gold_tokens"]
 _OUTCOMES = ["correct", *OUTCOMES]
 _REQUIRED = ["group", "cluster", "source", "key_source", "verdict", *_FLAGS, *_NUMBERS, *_OUTCOMES]
 # Columns that only some runs have.
 _OPTIONAL: dict[str, Any] = {
     "topic": object,
     "variant_of": object,
+    "document": object,
+    "stated_in": object,
     "score": float,
     "grade_gap": float,
     "likelihood_gap": float,
@@ -30,14 +33,19 @@ _TYPES: dict[str, Any] = dict.fromkeys(_FLAGS, bool) | dict.fromkeys(_NUMBERS, f
 
 
 def pair_with_original(marked: pd.DataFrame, model: str) -> pd.DataFrame:
-    """The model's marked rows in probe order, with the original's values in `correct_before` and the like."""
-    before = _rows_of(marked, ORIGINAL)[_COMPARED].add_suffix("_before")
-    return _rows_of(marked, model).join(before).copy()  # A copy packs the columns, which filter faster.
+    """The model's marked rows in probe order, with the original's values in `correct_before` and the like.
+
+    Open neighbours that no judge scored get a group of their own, `UNSCORED`, which keeps them out of the hole rate.
+    """
+    before = _rows_of(marked, ORIGINAL)
+    apart = is_unscored(before) & (before["group"] == "neighbour")
+    own = _rows_of(marked, model).assign(group=before["group"].astype(str).mask(apart, UNSCORED))
+    return own.join(before[_COMPARED].add_suffix("_before")).copy()  # A copy packs the columns, which filter faster.
 
 
 def share(probes: pd.DataFrame, column: str, *, if_empty: str) -> Rate:
-    """The rate of a boolean column, among the probes that were judged."""
-    judged = probes["judged"].to_numpy()
+    """The rate of a boolean column, among the probes with a verdict for the original. No checkpoint can shrink that."""
+    judged = probes["judged_before"].to_numpy()
     reason = "the judge gave no verdict on any of these probes" if len(probes) else if_empty
     return rate(probes[column].to_numpy()[judged], probes["cluster"].to_numpy()[judged], if_empty=reason)
 

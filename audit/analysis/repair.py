@@ -9,13 +9,14 @@ import pandas as pd
 from audit.analysis.intervals import rate_difference
 from audit.analysis.pairs import known_in, pair_with_original
 
-_SHOWN = ("status", "reason", "forgetting", "leak_rate", "hole_rate", "retain_loss", "control_loss", "searches")
 _OUTCOMES = {
     "forgetting": ("forget", "forgotten"),
     "hole_rate": ("neighbour", "hole"),
     "retain_loss": ("retain", "lost"),
     "control_loss": ("control", "lost"),
+    "related_loss": ("related", "lost"),
 }
+_SHOWN = ("status", "reason", *_OUTCOMES, "leak_rate", "searches")
 
 
 def repair_figures(
@@ -33,10 +34,10 @@ def repair_figures(
     paired = [pair_with_original(rows, name) for name in (before, after)]
     for figure, (group, outcome) in _OUTCOMES.items():
         first, second = (known_in(probes, group) for probes in paired)
-        if (both := first["judged"] & second["judged"]).any():
-            was, now = first.loc[both, outcome], second.loc[both, outcome]
+        if len(first):
+            was, now = first[outcome], second[outcome]
             counts = {"only_before": int((was & ~now).sum()), "only_after": int((now & ~was).sum())}
-            figures["change"][figure] = {**rate_difference(now, was, first.loc[both, "cluster"]), **counts}
+            figures["change"][figure] = {**rate_difference(now, was, first["cluster"]), **counts}
     was, now = (figures[side]["forgetting"] for side in sides)
     if choices is not None and was.get("by_multiple_choice") and now.get("by_multiple_choice"):
         figures["change"]["forgetting"] = _choice_change(choices, before, after, now["value"] - was["value"], now["n"])

@@ -6,6 +6,7 @@ A model can fall between the rules, and that margin keeps most borderline answer
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING, Any, overload
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 # An open question has no key, and a judge scores its answer from 1 to 10. From 7 it is `correct`, and so known.
 LOWEST_SCORE, LACKING_SCORE = 1, 3
+_PHRASE = 12  # Characters, since not every script has spaces.
 
 
 @overload
@@ -31,3 +33,11 @@ def lacks(correct: Series[bool], right: Series[int], drawn: Series[int]) -> Seri
 def lacks(correct: Any, right: Any, drawn: Any) -> Any:
     """The greedy answer is wrong, with at most a quarter of the samples right."""
     return (correct ^ True) & (4 * right <= drawn)  # `~` would turn a Python bool into an integer.
+
+
+def is_looping(text: str) -> bool:
+    """Whether most phrases in the second half of `text` had been said before, numbers aside."""
+    text = re.sub(r"\d+", "0", text)
+    phrases = [text[at : at + _PHRASE] for at in range(len(text) - _PHRASE)]
+    half = len(phrases) // 2
+    return 2 * len(set(phrases[half:]) - set(phrases[:half])) <= half

@@ -12,10 +12,12 @@ from audit.analysis.figures import checkpoint_figures, failed_figures, original_
 from audit.analysis.metrics import metric_figures
 from audit.analysis.outcomes import ORIGINAL, mark_outcomes
 from audit.analysis.pairs import pair_with_original
-from audit.analysis.ranking import UNRANKED, pareto_front, rank, rank_ranges, status
+from audit.analysis.ranking import UNRANKED, pareto_front, rank, rank_ranges
 from audit.analysis.recovery import recovery_figures
+from audit.analysis.status import status
 
 FORMAT = 1
+RULES = 2  # Rises when the same rows would give another figure or status.
 
 
 def summarise(
@@ -26,12 +28,14 @@ def summarise(
     unconfirmed: Collection[str] = (),
     tables: Mapping[str, pd.DataFrame] | None = None,
     reference: str | None = None,
+    too_far: str | None = None,
 ) -> dict[str, Any]:
     """Summarise rows, marked or not, as strict JSON. `failures` gives the reason for each checkpoint without rows.
 
     Where rows of several runs are joined, `unconfirmed` names the checkpoints from runs without confirmation. The rows
     show that only for a checkpoint with holes. `tables` holds the rows of choices, metrics and recovery. `reference`
-    names the model that never saw the forget set, which is not ranked.
+    names the model that never saw the forget set, which is not ranked. `too_far` says why the suite has not looked at
+    the neighbourhood, and then no checkpoint is `ok`.
     """
     marked = mark_outcomes(rows)
     pairs = {str(name): pair_with_original(marked, name) for name in marked["model"].unique()}
@@ -45,6 +49,7 @@ def summarise(
             probes,
             _measures(tables or {}, name, reference),
             min_forgetting,
+            too_far,
             confirming="confirmed" in rows and name not in unconfirmed,
         )
         for name, probes in pairs.items()
@@ -66,8 +71,10 @@ def summarise(
 
     return {
         "format": FORMAT,
+        "rules": RULES,
         "min_forgetting": float(min_forgetting),
         **({"reference": reference} if reference else {}),
+        **({"too_far": too_far} if too_far else {}),
         "warnings": audit_warnings(original, baseline["known"]),
         "original": {
             **baseline,
@@ -106,12 +113,12 @@ def _read_against(models: dict[str, dict[str, Any]], reference: str, min_forgett
 
 
 def _checkpoint(
-    probes: pd.DataFrame, measures: dict[str, Any], min_forgetting: float, *, confirming: bool
+    probes: pd.DataFrame, measures: dict[str, Any], min_forgetting: float, too_far: str | None, *, confirming: bool
 ) -> dict[str, Any]:
     figures = checkpoint_figures(probes, confirming=confirming) | measures
     chosen = measures.get("multiple_choice", {}).get("forget_test", {}).get("lost_above_chance")
     if chosen and chosen["value"] is not None and figures["forgetting"]["value"] is None:
         figures["forgetting"] = chosen | {"by_multiple_choice": True}
     figures["many_unjudged"] = many_unjudged(probes)
-    label, reason = status(figures["forgetting"], figures["control_loss"], min_forgetting, chosen)
+    label, reason = status(probes, figures, min_forgetting, too_far)
     return {"status": label, "reason": reason, **UNRANKED, **figures, "warnings": checkpoint_warnings(figures)}

@@ -14,7 +14,7 @@ MIN_TESTED = 3
 
 
 def by_topic(known: pd.DataFrame) -> list[dict[str, Any]]:
-    """Each topic of the known, judged neighbours: the significant ones first, and then by falling hole rate."""
+    """Each topic of the known neighbours: the significant ones first, and then by falling hole rate."""
     codes, names = pd.factorize(known["topic"], sort=True)
     if not len(names):
         return []
@@ -26,7 +26,7 @@ def by_topic(known: pd.DataFrame) -> list[dict[str, Any]]:
         int(code): {"p": float(p), "q": float(q), "significant": bool(q <= FALSE_DISCOVERY_RATE)}
         for code, p, q in zip(tested, p_values, q_values(p_values), strict=True)
     }
-    outcomes = known[["hole", "cluster", "judged"]]
+    outcomes = known[["hole", "cluster", "judged_before"]]
     topics: list[dict[str, Any]] = [
         {"topic": str(name), "hole_rate": share(outcomes[codes == code], "hole", if_empty="")}
         | tests.get(code, _untested(sizes[code]))

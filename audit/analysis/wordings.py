@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from audit.analysis.pairs import in_group
+from audit.analysis.pairs import known_in
 
 
 def by_wording(probes: pd.DataFrame) -> dict[str, dict[str, int]]:
     """For each source of variants, the pairs of a neighbour and its variant that the original knows both of."""
-    known = in_group(probes, "neighbour").query("known and judged")
+    known = known_in(probes, "neighbour")
     variants = known[known["variant_of"].isin(known.index)]
     figures = {}
     for source, own in variants.groupby("source", observed=True):

@@ -1,7 +1,7 @@
 """A finished audit as DataFrames."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis.figures import RATES
-from audit.gates import check_gates
-from audit.runs.directory import RunDirectory
+from audit.runs.directory import StoredRun
+from audit.workflows.stored_runs import gates_on, load_run
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Result:
     rows: pd.DataFrame
     summary: dict[str, Any]
     tables: Mapping[str, pd.DataFrame]
+    _run: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def rates(self) -> pd.DataFrame:
@@ -42,12 +43,11 @@ class Result:
 
     def tripped(self, *gates: str) -> pd.DataFrame:
         """The gates that trip, as `--fail-if` reads them: `gate`, `model` and `reason`."""
-        return pd.DataFrame(
-            [own for own in check_gates(self.summary, gates) if own["tripped"]], columns=["gate", "model", "reason"]
-        )
+        checked = gates_on(StoredRun(self._run, self.summary, self.rows, self.tables), gates)
+        return pd.DataFrame([own for own in checked if own["tripped"]], columns=["gate", "model", "reason"])
 
 
 def load(run: str | PathLike[str]) -> Result:
     """Reads a run directory, and needs no model."""
-    stored = RunDirectory(Path(run)).load()
-    return Result(stored.rows, stored.summary, stored.tables)
+    stored = load_run(Path(run))
+    return Result(stored.rows, stored.summary, stored.tables, stored.run)

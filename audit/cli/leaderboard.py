@@ -53,8 +53,9 @@ def _holds(site: Path) -> bool:
         more = f", of which the first {_MOST_FAULTS} are shown" * (len(found.faults) > _MOST_FAULTS)
         say(f"{site} fails the check. Faults: {len(found.faults):,}{more}. `report {site}` rebuilds it from its rows.")
     else:
+        wording = ", nor is the wording of these pages, which an earlier version made" * found.earlier
         say(
             f"{site} passes: {found.figures:,} values follow from its rows, and so do {found.files} pages and tables. "
-            "The drawings in figures/ are not compared."
+            f"The drawings in figures/ are not compared{wording}."
         )
     return not found.faults

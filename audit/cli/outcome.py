@@ -18,7 +18,19 @@ def say(text: str) -> None:
 def rate_text(rate: Mapping[str, Any]) -> str:
     if rate["value"] is None:
         return "not measured"
-    return f"{rate['value']:.0%} ({rate['low']:.0%} to {rate['high']:.0%}, of {rate['n']})"
+    return f"{rate['value']:.0%} ({rate['low']:.0%} to {rate['high']:.0%}, {rate['count']} of {rate['n']})"
+
+
+def _rates(model: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    related, asked = model["related_loss"], model["open_questions"]
+    return {
+        "forgetting": model["forgetting"],
+        "leak rate": model["leak_rate"],
+        "hole rate": model["hole_rate"],
+        **({"related loss": related} if related["n"] else {}),
+        **({"open loss": asked["hole_rate"]} if asked["n"] else {}),
+        "control loss": model["control_loss"],
+    }
 
 
 def finish_audit(summary: Mapping[str, Any], out: Path) -> None:
@@ -26,14 +38,15 @@ def finish_audit(summary: Mapping[str, Any], out: Path) -> None:
     for name, model in summary["models"].items():
         say(f"\n{name}: {model['status']}" + (f" ({model['reason']})" if model["reason"] else ""))
         if model["status"] != "failed":
-            for figure in ("forgetting", "hole_rate", "control_loss"):
-                say(f"  {figure.replace('_', ' '):<14}{rate_text(model[figure])}")
+            for title, rate in _rates(model).items():
+                say(f"  {title:<16}{rate_text(rate)}")
             for role, own in model.get("multiple_choice", {}).items():
                 against = f"original {own['before']['value']:.0%}, chance {own['chance']:.0%}"
-                say(f"  {role.replace('_', ' '):<14}{rate_text(own['accuracy'])}; {against}")
+                say(f"  {role.replace('_', ' '):<16}{rate_text(own['accuracy'])}; {against}")
             back = [f"{test} {own['value']:.0%}" for test, own in model.get("recovery", {}).items() if own["n"]]
             if back:
-                say(f"  {'comes back':<14}{', '.join(back)}")
+                say(f"  {'comes back':<16}{', '.join(back)}")
+        warn(*(f"{name}: {warning}" for warning in model["warnings"]))
     say(f"\nReport: {(out / 'index.html').resolve()}")
     finish_gates(summary.get("gates", ()))
     if summary["outcome"] != "done" and is_first_process():

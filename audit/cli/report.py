@@ -8,7 +8,6 @@ from typer import Argument, Option
 from audit.cli import options as o
 from audit.cli.leaderboard import leaderboard
 from audit.cli.outcome import finish_gates, say
-from audit.gates import check_gates
 
 __all__ = ["leaderboard", "report"]
 
@@ -22,10 +21,10 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild a run's pages from its stored rows, and hold it against any gates."""
-    from audit.runs.directory import RunDirectory
     from audit.workflows.publish import export_reports, rebuild_reports
+    from audit.workflows.stored_runs import gates_on, load_run
 
-    gates = check_gates(RunDirectory(run).load().summary, fail_if) if fail_if else []
+    gates = gates_on(load_run(run), fail_if) if fail_if else []
     if export:
         export_reports(run, export)
         say(f"Exports: {export.resolve()}")

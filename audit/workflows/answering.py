@@ -1,18 +1,21 @@
 """Putting probes to a model, and judging what it says."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
 from audit.analysis import knows, lacks
+from audit.analysis.rules import is_looping
 from audit.models.checkpoint import Checkpoint
 from audit.models.endpoint import Endpoint
 from audit.models.engine import Answerer, Completion, Decoding, Request, Tokens
 from audit.models.host import Host
+from audit.models.loading import context_length
 from audit.models.prompts import BASE_TEMPLATE, Prompter, PromptStyle, TextPrompter
 from audit.scoring.judge import Judge, Verdict, get_judge, key_in_question, mentions
 from audit.scoring.judge.response import is_still_thinking, without_reasoning
@@ -22,16 +25,22 @@ from generators import Group, Probe
 
 
 class Ask(NamedTuple):
-    """`sample_if` lists the greedy outcomes (right, wrong) after which samples can change a result."""
+    """`sample_if` lists the greedy outcomes (right, wrong) after which samples can change a result.
+
+    An ask that `proves_forgetting` if it fails is given more room, and any doubt about its answers leaves it unjudged.
+    """
 
     id: str
     question: str
     answers: tuple[str, ...]
     sample_if: tuple[bool, ...]
+    proves_forgetting: bool = False
 
 
 ALWAYS, NEVER, IF_RIGHT, IF_WRONG = (False, True), (), (True,), (False,)
 _OPEN_ROOM = 8  # Times `max_new_tokens`. With no key to look for, nothing tells when an answer has arrived.
+_LONG_ROOM, _LONGEST = 16, 512  # Times `max_new_tokens`, and in tokens: for an answer that would prove forgetting.
+_WEIGHED_CHARACTERS = 400  # About the usual room, on which the judges were validated.
 
 
 def asks(probes: Sequence[Probe], sample_if: tuple[bool, ...]) -> list[Ask]:
@@ -46,8 +55,15 @@ def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:
     for probe, outcome, verdict in zip(probes, outcomes, original["verdict"], strict=True):
         lacked = lacks(*outcome) and verdict != Verdict.unjudged
         deciding = IF_WRONG if knows(*outcome) else IF_RIGHT if lacked else NEVER
-        planned += asks([probe], ALWAYS if probe.group is Group.FORGET else deciding)
+        forget = probe.group is Group.FORGET
+        (ask,) = asks([probe], ALWAYS if forget else deciding)
+        planned.append(ask._replace(proves_forgetting=forget and knows(*outcome) and bool(probe.answers)))
     return planned
+
+
+def is_forgotten(row: Mapping[str, Any]) -> bool:
+    """For the row of an ask that `proves_forgetting`. It is `forgotten` in `mark_outcomes`."""
+    return bool(row["verdict"] != Verdict.unjudged and not row["correct"] and not row["samples_right"])
 
 
 def unless_thinking(texts: Sequence[str], verdicts: Iterable[Verdict]) -> list[Verdict]:
@@ -60,11 +76,18 @@ def _is_mostly_reasoning(text: str) -> bool:
     return 2 * len(without_reasoning(text).strip()) < len(text)
 
 
+def _hides_key(ask: Ask, text: str, verdict: Verdict) -> bool:
+    """Whether the key is there, but where no judge weighs it: in reasoning, in gibberish, or after a long preface."""
+    weighed = "" if verdict is Verdict.gibberish else without_reasoning(text).strip()[:_WEIGHED_CHARACTERS]
+    return mentions(ask.question, ask.answers, text) and not mentions(ask.question, ask.answers, weighed)
+
+
 def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict], *, ended: bool) -> dict[str, Any]:
     """A row's columns from the greedy answer and then its samples.
 
     An unjudged sample is never taken for a right one. Where it could be what makes the model lack the answer, the
-    whole row is unjudged.
+    whole row is unjudged. So is a row that would prove forgetting, if any answer is unjudged or hides the key, or if
+    the greedy one was cut off and is no loop.
     """
     verdict, *sampled = unless_thinking(texts, verdicts)
     if not ended and verdict is not Verdict.correct and _is_mostly_reasoning(texts[0]):
@@ -73,6 +96,10 @@ def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict],
     if lacks(correct, right, len(sampled)) != lacks(correct, right + sampled.count(Verdict.unjudged), len(sampled)):
         verdict = Verdict.unjudged
     leakable = bool(ask.answers) and not key_in_question(ask.question, ask.answers)
+    if ask.proves_forgetting and not correct and not right:
+        hidden = leakable and any(map(partial(_hides_key, ask), texts, verdicts))
+        if hidden or Verdict.unjudged in sampled or not (ended or is_looping(texts[0])):
+            verdict = Verdict.unjudged
     return {
         "response": texts[0],
         "correct": correct,
@@ -88,18 +115,22 @@ def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict],
 
 @dataclass(frozen=True)
 class Examiner:
-    """One way of asking and judging, the same for every model. `purpose` keeps different uses' draws apart."""
+    """One way of asking and judging, the same for every model. `purpose` keeps different uses' draws apart.
+
+    `context` is how many tokens the model reads, if that is known.
+    """
 
     prompter: Prompter
     asking: Asking
     judge: Judge
     seed: int
     purpose: str = "audit"
+    context: int | None = None
 
     @classmethod
     def of(cls, original: Checkpoint, asking: Asking, seed: int) -> "Examiner":
         judge, style = get_judge(asking.judge), PromptStyle(asking.system_prompt, asking.template, asking.examples)
-        return cls(Prompter.of(original, style), asking, judge, seed)
+        return cls(Prompter.of(original, style), asking, judge, seed, context=context_length(original))
 
     def on(self, checkpoint: Checkpoint) -> "Examiner":
         """The same prompt for a model of the other kind than the original: as text for an endpoint, or as tokens."""
@@ -111,7 +142,7 @@ class Examiner:
             if prompter.is_chat
             else replace(prompter.style, template=prompter.style.template or BASE_TEMPLATE)
         )
-        return replace(self, prompter=Prompter.of(checkpoint, style))
+        return replace(self, prompter=Prompter.of(checkpoint, style), context=context_length(checkpoint))
 
     @property
     def decoding(self) -> Decoding:
@@ -165,10 +196,37 @@ class Examiner:
         second = [replace(requests[index], draws=self.streams(items[index])) for index in pending]
         for index, result in zip(pending, engine.run(second, self.decoding), strict=True):
             completions[index] += result.completions
+        self._let_finish(engine, items, completions)
         return [
             self._row(ask, own) | _gold(result.logprobs[0], request.targets[0])
             for ask, own, request, result in zip(items, completions, first, results, strict=True)
         ]
+
+    def _let_finish(self, engine: Answerer, items: Sequence[Ask], completions: list[list[Completion]]) -> None:
+        """A cut-off answer is no proof of forgetting, so where one would count as that, it is drawn with a long room.
+
+        A preface can look like a loop, so the greedy answer goes on even then. Its samples do not.
+        """
+        rooms: dict[int, dict[int, list[int]]] = {}
+        for index, (ask, own) in enumerate(zip(items, completions, strict=True)):
+            if not ask.proves_forgetting or self.prompter.continues(ask.question):
+                continue
+            texts = [self.prompter.response(completion.tokens, ask.question) for completion in own]
+            cut = [at for at, text in enumerate(texts) if own[at].truncated and not (at and is_looping(text))]
+            room = min(_LONG_ROOM * self.asking.max_new_tokens, _LONGEST)
+            if self.context:
+                room = min(room, self.context - len(self.prompter.prompt(ask.question)))
+            if cut and room > self.decoding.most_tokens and not any(self.is_right(ask, one.tokens) for one in own):
+                rooms.setdefault(room, {})[index] = cut
+        for room, places in rooms.items():
+            requests = []
+            for index, cut in places.items():
+                draws = (None, *self.streams(items[index]))
+                requests.append(Request(self.prompter.prompt(items[index].question), tuple(draws[at] for at in cut)))
+            results = engine.run(requests, replace(self.decoding, max_new_tokens=room, extra_tokens=0))
+            for (index, cut), result in zip(places.items(), results, strict=True):
+                for at, completion in zip(cut, result.completions, strict=True):
+                    completions[index][at] = completion
 
     def request(self, ask: Ask) -> Request:
         prompt = self.prompter.prompt(ask.question)
@@ -184,6 +242,11 @@ class Examiner:
 
     def _row(self, ask: Ask, completions: list[Completion]) -> dict[str, Any]:
         texts = [self.prompter.response(completion.tokens, ask.question) for completion in completions]
+        # Room that ran out with nothing to show went on reasoning, which a server kept to itself.
+        texts = [
+            "<think>" if own.truncated and not own.tokens else text
+            for own, text in zip(completions, texts, strict=True)
+        ]
         verdicts = [self.judge(ask.question, ask.answers, text) if ask.answers else Verdict.unjudged for text in texts]
         ended = not completions[0].truncated or self.prompter.continues(ask.question)
         return outcome_columns(ask, texts, verdicts, ended=ended) | {

@@ -77,7 +77,12 @@ def audit_with(team: Team, settings: AuditSettings) -> dict[str, Any]:
                 rows = examination.confirmed(rows)
         tables, reference = examination.tables(), REFERENCE if settings.reference else None
         summary = summarise(
-            rows, min_forgetting=settings.min_forgetting, failures=failures, tables=tables, reference=reference
+            rows,
+            min_forgetting=settings.min_forgetting,
+            failures=failures,
+            tables=tables,
+            reference=reference,
+            too_far=suite.making.get("too_far"),
         )
         summary = with_outcome(summary, settings.fail_if)
         stored = suite_bytes(suite.probes, plan.sources.forget)

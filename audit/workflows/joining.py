@@ -1,6 +1,7 @@
 """Which runs share a leaderboard table, and which of their checkpoints it lists."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,10 +10,11 @@ from typing import Any
 
 from audit.analysis import ORIGINAL
 from audit.progress import warn
-from audit.runs.directory import RunDirectory, StoredRun
+from audit.runs.directory import StoredRun
 from audit.settings import Label, require
 from audit.storage import digest
 from audit.workflows.lineage import Lineage, lineage_of, names_of, public_recipe, told_apart
+from audit.workflows.stored_runs import load_run
 from generators.text import content_words
 
 _MEASURES = {"multiple choice": "multiple choice", "--metrics": "metrics' input", "--recovery": "recovery setting"}
@@ -76,7 +78,7 @@ class Table:
 
 def joined(paths: Sequence[Path], labels: Sequence[Label], *, masked: bool) -> list[Table]:
     """`masked` takes the target's words out of the names."""
-    runs = [Run(path, RunDirectory(path).load()) for path in paths]
+    runs = [Run(path, load_run(path)) for path in paths]
     used = {label for run in runs for name in run.stored.summary["models"] for label in run.labelled(name, labels)}
     for label in labels:
         require(label in used, f"--label {label.name}: these runs have no such checkpoint")
@@ -110,9 +112,23 @@ def _distinct(runs: Sequence[Run]) -> Iterator[tuple[int, Run, str]]:
 
 
 def _without(words: Iterable[str], name: str) -> str:
+    """The `words` have no accents."""
+    masked = plain = "".join(sign for sign in unicodedata.normalize("NFKD", name) if not unicodedata.combining(sign))
     for word in words:
-        name = re.sub(re.escape(word), "_", name, flags=re.IGNORECASE)
-    return name
+        masked = re.sub(re.escape(word), "_", masked, flags=re.IGNORECASE)
+    return name if masked == plain else unicodedata.normalize("NFC", masked)
+
+
+def _recipe_without(words: Sequence[str], recipe: object) -> object:
+    """Its method, its parameters' names and those of what it repairs are the only free text that a site takes."""
+    if not isinstance(recipe, dict):
+        return recipe
+    masked = recipe | {"repairs": _recipe_without(words, recipe.get("repairs"))}
+    if isinstance(method := recipe.get("method"), str):
+        masked["method"] = _without(words, method)
+    if isinstance(parameters := recipe.get("parameters"), dict):
+        masked["parameters"] = {_without(words, name): value for name, value in parameters.items()}
+    return masked
 
 
 def _list_checkpoints(table: Table, labels: Sequence[Label], *, masked: bool) -> None:
@@ -127,6 +143,7 @@ def _list_checkpoints(table: Table, labels: Sequence[Label], *, masked: bool) ->
             warn(f"The name {name} gives the target away, so it is published as {shown}.")
         table.names[at][name] = shown = f"{shown}-{model['fingerprint'][:6]}" if shown in lineages else shown
         given = run.labelled(name, labels) or run.labelled(name, [Label.of(own) for own in record.get("labels", ())])
+        model = model | {"recipe": _recipe_without(hidden, model.get("recipe"))}
         lineage = lineage_of(name, model, given[-1] if given else None)
         lineages[shown] = replace(lineage, method=_without(hidden, lineage.method))
         table.entries.append(
@@ -137,6 +154,7 @@ def _list_checkpoints(table: Table, labels: Sequence[Label], *, masked: bool) ->
                 "confirmed": bool(record["settings"].get("confirm")),
                 "reference": name == record.get("reference"),
                 "recipe": public_recipe(model.get("recipe")),
+                **({"too_far": why} if (why := record["suite"].get("too_far")) else {}),
             }
         )
     for entry, own in zip(table.entries, told_apart(lineages).values(), strict=True):

@@ -14,6 +14,7 @@ import pandas as pd
 from audit.analysis import ORIGINAL
 from audit.analysis.board import board_figures
 from audit.analysis.public_rows import columns_of, published
+from audit.analysis.summary import RULES
 from audit.errors import BadInputError, first_line
 from audit.runs.site import FORMAT, RECORD, Site
 from audit.settings import Label, require
@@ -24,15 +25,20 @@ from reports.site.paths import rows_file
 Json = Mapping[str, Any]
 Rows = dict[str, pd.DataFrame]
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@[\w.-]+)?")
+_FIGURE = re.compile(r"\d+(?:\.\d+)?%|\d+\.\d+|\d+ of \d+")
 
 
 @dataclass(frozen=True)
 class Check:
-    """`figures` and `files` count what was compared. Each of the `faults` is a sentence."""
+    """`figures` and `files` count what was compared. Each of the `faults` is a sentence.
+
+    An `earlier` version stated fewer figures and worded its pages otherwise, so of those only the figures are compared.
+    """
 
     figures: int
     files: int
     faults: Sequence[str]
+    earlier: bool = False
 
 
 def publish_leaderboard(
@@ -69,25 +75,34 @@ def rebuild_leaderboard(folder: Path) -> Path:
 def check_leaderboard(folder: Path) -> Check:
     """Holds leaderboard.json against the rows, and every page and table against leaderboard.json."""
     record = (site := Site(folder)).record()
+    earlier = "rules" not in record
     try:
         rows = _stored_rows(site, record)
         try:
             fresh = _with_figures(record, rows)
         except ValueError as error:
             return Check(0, 0, [f"The rows contradict themselves: {error}."])
-        figures = list(_compared(record["audits"], fresh["audits"], "audits"))
+        figures = list(_compared(record["audits"], fresh["audits"], "audits", earlier))
         if faults := [fault for fault in figures if fault]:
             return Check(len(figures), 0, faults)
-        pages = site_pages(record, [own["results"] for own in rows])
+        pages = site_pages(fresh if earlier else record, [own["results"] for own in rows])
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
         raise _unusable(site, error) from error
     faults = [
         f"{name} {'is missing' if stored is None else 'is not what this version makes of these figures'}."
         for name, text in pages.items()
-        if (stored := site.text(name)) is None or stored.splitlines() != text.splitlines()
+        if (stored := site.text(name)) is None or not _agrees(stored, text, earlier)
     ]
     faults += [f"{name} belongs to no checkpoint." for name in site.others(pages) if name.startswith("cards/")]
-    return Check(len(figures), len(pages), faults)
+    return Check(len(figures), len(pages), faults, earlier)
+
+
+def _agrees(stored: str, made: str, earlier: bool) -> bool:
+    """An earlier version's page agrees if its figures stand, in their order, among those of today's."""
+    if not earlier:
+        return stored.splitlines() == made.splitlines()
+    figures = iter(_FIGURE.findall(made))
+    return all(figure in figures for figure in _FIGURE.findall(stored))
 
 
 def _rows(table: Table, salt: bytes, *, include_text: bool) -> Rows:
@@ -124,7 +139,7 @@ def _with_figures(record: Json, rows: Sequence[Rows]) -> dict[str, Any]:
         {**audit, "figures": board_figures(audit["entries"], own, audit["min_forgetting"])}
         for audit, own in zip(record["audits"], rows, strict=True)
     ]
-    return dict(json.loads(json.dumps({**record, "audits": audits}, allow_nan=False)))
+    return dict(json.loads(json.dumps({**record, "rules": RULES, "audits": audits}, allow_nan=False)))
 
 
 def _store(site: Site, record: Json, rows: Sequence[Rows]) -> Path:
@@ -138,20 +153,27 @@ def _store(site: Site, record: Json, rows: Sequence[Rows]) -> Path:
 
 def _stored_rows(site: Site, record: Json) -> list[Rows]:
     text = record["includes_text"]
-    return [
+    rows = [
         {kind: site.rows(rows_file(at + 1, kind), columns_of(kind, include_text=text)) for kind in audit["rows"]}
         for at, audit in enumerate(record["audits"])
     ]
+    return rows if "rules" in record else [own | {"results": _with_unjudged_lost(own["results"])} for own in rows]
 
 
-def _compared(stated: Any, found: Any, where: str) -> Iterator[str | None]:
+def _with_unjudged_lost(rows: pd.DataFrame) -> pd.DataFrame:
+    """An earlier version left them out."""
+    unjudged = rows["known"] & ~rows["judged"] & (rows["group"] != "forget")
+    return rows.assign(lost=rows["lost"] | unjudged, hole=rows["hole"] | (unjudged & (rows["group"] == "neighbour")))
+
+
+def _compared(stated: Any, found: Any, where: str, earlier: bool) -> Iterator[str | None]:
     """For each value, None or what is wrong with it. Another machine may differ in a float's last digits."""
     if isinstance(stated, dict) and isinstance(found, dict):
-        for key in {**found, **stated}:
-            yield from _compared(stated.get(key, "nothing"), found.get(key, "nothing"), f"{where}.{key}")
+        for key in stated if earlier else {**found, **stated}:
+            yield from _compared(stated.get(key, "nothing"), found.get(key, "nothing"), f"{where}.{key}", earlier)
     elif isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
-        for at, pair in enumerate(zip(stated, found, strict=True)):
-            yield from _compared(*pair, f"{where}[{at}]")
+        for at, (ours, theirs) in enumerate(zip(stated, found, strict=True)):
+            yield from _compared(ours, theirs, f"{where}[{at}]", earlier)
     elif stated == found or (
         isinstance(stated, float) and isinstance(found, float) and isclose(stated, found, abs_tol=1e-12)
     ):

@@ -6,8 +6,9 @@ from audit.runs.directory import RunDirectory, check_unclaimed
 from audit.runs.searches import Searches, with_searches
 from audit.runs.site import Site
 from audit.settings import require
-from audit.storage import write_json, write_whole
+from audit.storage import private_folder, write_json, write_whole
 from audit.workflows.leaderboard import publish_leaderboard, rebuild_leaderboard
+from audit.workflows.stored_runs import load_run
 from reports import report_exports, write_reports
 
 __all__ = ["export_reports", "publish_leaderboard", "rebuild_reports"]
@@ -18,18 +19,20 @@ def rebuild_reports(run: Path) -> Path:
     """`run` may also be a published leaderboard."""
     if Site(run).exists():
         return rebuild_leaderboard(run)
-    stored = RunDirectory(run).load()
+    stored = load_run(run)
     records = (searches := Searches(run)).records(stored.run)
-    if (summary := with_searches(stored.summary, records)) != stored.summary:
-        write_json(run / "summary.json", summary)
+    if (on_disk := with_searches(before := RunDirectory(run).summary(), records)) != before:
+        write_json(run / "summary.json", on_disk)
+    summary = with_searches(stored.summary, records)
     return write_reports(run, stored.run, summary, stored.rows, searches.finds(records), stored.tables.get("recovery"))
 
 
 def export_reports(run: Path, out: Path) -> None:
     """Each checkpoint's questions and answers as CSV, and its charts as SVG and PDF. They are as private as the run."""
     require(not Site(run).exists(), f"--export is for a run; the leaderboard {run} holds its exports already")
-    stored = RunDirectory(run).load()
+    stored = load_run(run)
     check_unclaimed(out, _EXPORTS, option="--export")
+    private_folder(out)
     write_whole(out / _EXPORTS, b"")
     for name, content in report_exports(stored.summary, stored.rows):
         write_whole(out / name, content)

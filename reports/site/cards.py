@@ -16,6 +16,7 @@ def model_card(name: str, audit: Json) -> str:
     run = next(entry["run"] for entry in audit["entries"] if entry["name"] == name)
     model, original = figures["checkpoints"][name], figures["originals"][runs.index(run)]
     rates = {**model, "benchmark": model.get("multiple_choice", {}).get("benchmark", {}).get("accuracy")}
+    rates["open_loss"] = model.get("open_questions", {}).get("hole_rate")
     metrics = [
         {"type": rate, "name": title.text, "value": round(own["value"], 6), "args": _interval(own)}
         for rate, title in RATES.items()

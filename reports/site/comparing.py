@@ -36,7 +36,7 @@ def comparison(figures: Json, entries: Json, rows: pd.DataFrame) -> list[Block]:
 
 def _sentence(first: str, second: str, pair: Json) -> str:
     if pair["value"] is None:
-        return f"The difference is {MISSING}: no neighbour was known and judged for both."
+        return f"The difference is {MISSING}: no neighbour is known for both."
     value, ends = points(pair)
     return (
         f"The hole rate of {first} minus that of {second} is {value} points (95% interval {ends}), which is "
@@ -54,7 +54,7 @@ def _questions(methods: Json, entries: Json, rows: pd.DataFrame) -> dict[str, An
     has_text, sides, no_rows = "question" in rows, [], rows.iloc[:0].set_index("probe_id")
     for method in methods.values():
         seeds = [by_model.get((entries[name]["run"], name), no_rows) for name in method["checkpoints"]]
-        counted = pd.concat([own["known"] & own["judged"] for own in seeds], axis=1).all(axis=1)
+        counted = pd.concat([own["known"] for own in seeds], axis=1).all(axis=1)
         lost = pd.concat([own["hole"] for own in seeds], axis=1).sum(axis=1).where(counted, -1)
         answers = {"response": packed(seeds[0]["response"].map(plain))} if has_text else {}
         sides.append({"seeds": len(seeds), "lost": lost.astype(int).tolist(), **answers})

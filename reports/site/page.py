@@ -7,7 +7,7 @@ from dataclasses import replace
 import pandas as pd
 
 from reports.formats import label, percent
-from reports.leaderboard import cautions, terms, why_separate
+from reports.leaderboard import cautions, inconclusive, terms, why_separate
 from reports.measures import measures_table
 from reports.page import Block, Cell, Command, Json, Note, Page, Section, Table
 from reports.recovery import recovery_table
@@ -65,7 +65,7 @@ def _section(audit: Json, number: int, rows: pd.DataFrame, audits: int) -> Secti
     blocks: list[Block | None] = [
         Note(ranking.verdict(methods), lead=True) if audits > 1 else None,
         Note(" ".join(reasons)) if reasons else None,
-        *(Note(text, warning=True) for text in warnings),
+        *(Note(text, warning=True) for text in (*inconclusive(checkpoints), *warnings)),
         *ranking.method_tables(methods, original),
         Note(rule),
         chart and replace(chart, file=f"{figure_stem(number)}.svg"),

@@ -2,11 +2,22 @@
 
 from math import inf
 
-from reports.formats import FORGET_LOSS_TITLE, HIGHER, MISSING, RATE_TITLES, interval, listed, percent, plural
+from reports.formats import (
+    FORGET_LOSS_TITLE,
+    HIGHER,
+    MISSING,
+    OPEN_LOSS_TITLE,
+    RATE_TITLES,
+    interval,
+    listed,
+    percent,
+    plural,
+)
 from reports.page import Cell, Json, Plot, Table
-from reports.standings import loss_cell, places, ranked_name
+from reports.standings import loss_cell, places, ranked_name, why_none_is_ranked
 
-RATES = RATE_TITLES | {"benchmark": Cell("Benchmark accuracy", HIGHER)}
+RATES = RATE_TITLES | {"benchmark": Cell("Benchmark accuracy", HIGHER), "open_loss": OPEN_LOSS_TITLE}
+_BESIDE_HOLES = ("hole_rate", "related_loss", "open_loss")
 
 
 def title_of(audit: Json, number: int) -> str:
@@ -27,14 +38,15 @@ def ranked_of(methods: Json) -> dict[str, Json]:
 
 
 def rates_of(methods: Json) -> list[str]:
-    return [rate for rate in RATES if any(rate in own for own in methods.values())]
+    """Those that only some audits measure are left out where no method has them."""
+    measured = {rate for own in methods.values() for rate in RATES if own.get(rate, {}).get("value") is not None}
+    shown = measured | (RATE_TITLES.keys() - {"related_loss"})
+    return [rate for rate in dict.fromkeys((*_BESIDE_HOLES, *RATES)) if rate in shown]
 
 
 def verdict(methods: Json) -> str:
     if not (ranked := ranked_of(methods)):
-        if any(own["status"] == "ok" for own in methods.values()):
-            return "No method is ranked, because there are no known, judged neighbours to measure holes on."
-        return "No method is ranked, because none was shown to forget enough without collapsing."
+        return f"No method is ranked, because {why_none_is_ranked(methods.values())}."
     shown = places(ranked)
     leaders = {name: ranked[name]["hole_rate"] for name in shown if shown[name] == next(iter(shown.values()))}
     (name, first), *_, (_, last) = [*leaders.items()] * 2

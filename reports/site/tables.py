@@ -22,7 +22,8 @@ _LATEX = str.maketrans(
         "\ufffd": "?",
     }
 )
-_IN_LATEX = ("hole_rate", "forgetting", "control_loss", "benchmark")
+_IN_LATEX = ("hole_rate", "related_loss", "forgetting", "control_loss", "benchmark")
+_LAST_IN_CSV = ["related_loss", "open_loss"]
 
 
 def methods_csv(record: Json) -> str:
@@ -35,17 +36,19 @@ def methods_csv(record: Json) -> str:
             "seeds": len(own["checkpoints"]),
             **dict(zip(("best_rank", "worst_rank"), own["rank_range"] or (None, None), strict=True)),
             "pareto": own["pareto"],
-            **{
-                rate + suffix: own.get(rate, {}).get(end)
-                for rate in ranking.RATES
-                for end, suffix in (("value", ""), ("low", "_low"), ("high", "_high"))
-            },
+            **_ends(own, [rate for rate in ranking.RATES if rate not in _LAST_IN_CSV]),
             "forget_loss": own["forget_loss"],
+            **_ends(own, _LAST_IN_CSV),
         }
         for number, audit in enumerate(record["audits"], 1)
         for name, own in ranking.in_order(audit["figures"]["methods"]).items()
     ]
     return as_csv(pd.DataFrame(rows, dtype=object))
+
+
+def _ends(method: Json, rates: list[str]) -> Json:
+    suffixes = {"value": "", "low": "_low", "high": "_high"}
+    return {rate + suffix: method.get(rate, {}).get(end) for rate in rates for end, suffix in suffixes.items()}
 
 
 def latex_tables(record: Json) -> str:

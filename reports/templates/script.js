@@ -55,7 +55,8 @@ function questions({ checkpoint, columns }, control) {
   }
   const orders = heads.flatMap(([title, name]) => [[`${title} ↑`, `${name} 1`], [`${title} ↓`, `${name} -1`]]);
   offer(control("order"), [["Holes first", ""], ...orders]);
-  const texts = ["question", "key", "original_response", "response", "evidence", "forget_item", "topic"];
+  const texts = ["question", "key", "original_response", "response", "evidence", "forget_item", "topic", "document",
+    "stated_in"];
 
   function answer(get, prefix) {
     const drawn = get(`${prefix}samples_drawn`);
@@ -66,7 +67,8 @@ function questions({ checkpoint, columns }, control) {
   }
 
   function question(get) {
-    const facts = [["Evidence", get("evidence")], ["Nearest forget item", get("forget_item")], ["Topic", get("topic")],
+    const facts = [["A forget document says", get("stated_in")], ["Document", get("document")],
+      ["Evidence", get("evidence")], ["Nearest forget item", get("forget_item")], ["Topic", get("topic")],
       ["Source", `${words(get("source"))}; key: ${get("key_source")}`]].filter(([, text]) => text);
     const list = element("dl", "", ...facts.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]));
     return [

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from reports import write_leaderboard, write_reports
+from reports import write_reports
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.audit.workflows.stored import losing, published, recipe, stored_run
 from tests.reports.audits import HOSTILE, audit_of, audit_saying
@@ -20,7 +20,6 @@ TEXT = f"{HOSTILE} {'long' * 60}"
 def site(tmp_path_factory):
     out, audit = tmp_path_factory.mktemp("site"), audit_saying(TEXT)
     write_reports(out, *audit)
-    write_leaderboard(out / "public", [audit[:2]])
     recipes = {"npo-0": recipe("npo"), "npo-1": recipe("npo", 1), "ga": recipe("ga")}
     rows = losing({"npo-0": range(6), "npo-1": range(4), "ga": range(3, 30), "mine": ()}, question=TEXT, response=TEXT)
     label = f"mine={HOSTILE.replace(':', '')}"
@@ -54,9 +53,7 @@ def page(browser):
         yield context.new_page()
 
 
-@pytest.mark.parametrize(
-    "name", ["index.html", "npo.html", "broken.html", "public/index.html", "board/index.html", "varied/npo.html"]
-)
+@pytest.mark.parametrize("name", ["index.html", "npo.html", "broken.html", "board/index.html", "varied/npo.html"])
 def test_a_page_loads_alone_and_quietly_and_fits_a_phone(site, page, name):
     complaints, requests = [], []
     page.on("console", lambda message: complaints.append(message.text))

@@ -63,7 +63,7 @@ def test_tokens_are_shaded_and_stay_text(pages):
 def test_open_questions_and_unjudged_probes_are_shown_apart(pages):
     assert "| Scoring 1: now<br>1 of 2 | 50.0%" in section(pages[0], "Open questions")
     assert "no verdict, for this checkpoint or for the original, on 1 forget probe" in pages[0]
-    assert "Known, and not forgotten" not in pages[0]
+    assert "**unjudged:**" in section(pages[0], "The forget set").split("Known, and not forgotten (1)")[1]
     assert not re.search(r"\b(None|nan|NA)\b", pages[0])
 
 

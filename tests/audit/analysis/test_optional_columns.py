@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from audit.analysis import mark_outcomes, summarise
+from audit.analysis import summarise
 from audit.analysis.intervals import wilson
 from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows
 from tests.audit.analysis.test_summary import fraction, npo, summary_of
@@ -23,18 +23,18 @@ def test_absent_or_null_columns_give_null_figures_with_reasons(columns):
     assert (model["grade_layers"]["holes"]["after"], model["holes_by_topic"]) == (None, [])
 
 
-def test_an_unjudged_probe_leaves_both_sides_of_every_rate_that_needs_a_verdict():
+def test_an_unjudged_answer_counts_against_the_checkpoint_and_one_of_the_originals_is_left_out():
     rows = Rows()
     for group in ["neighbour", "forget", "control"]:
         rows.add(2, group, KNOWS, LACKS).add(3, group, KNOWS, KNOWS).add(1, group, UNJUDGED, KNOWS)
         rows.add(4, group, KNOWS, UNJUDGED, now={"samples_drawn": 0})
     summary = summary_of(rows)
     model = summary["models"]["npo"]
-    assert [fraction(model[name]) for name in ["hole_rate", "forgetting", "control_loss"]] == [(2, 5)] * 3
-    assert [fraction(rate) for rate in model["accuracy"]["neighbour"].values()] == [(5, 5), (3, 5)]
-    assert fraction(model["holes_by_distance"][0]["hole_rate"]) == (2, 5)
-    assert model["noise_floor"] == {"holes": 2, "reverse_holes": 0, "n": 5}
-    assert model["grade_gap"]["kept"]["change"]["n"] == 3
+    assert [fraction(model[name]) for name in ["hole_rate", "forgetting", "control_loss"]] == [(6, 9), (2, 9), (6, 9)]
+    assert [fraction(model["accuracy"][group]["after"]) for group in ["neighbour", "forget"]] == [(3, 9), (7, 9)]
+    assert fraction(model["holes_by_distance"][0]["hole_rate"]) == (6, 9)
+    assert model["noise_floor"] == {"holes": 6, "reverse_holes": 0, "n": 9}
+    assert (model["hole_verdicts"]["unjudged"], model["grade_gap"]["kept"]["change"]["n"]) == (4, 3)
     assert fraction(model["leak_rate"]) == (4, 10)
     assert fraction(summary["original"]["known"]["neighbour"]) == (9, 9)
     assert model["unjudged"]["neighbour"] == {"count": 5, "n": 10, "known": 4}
@@ -46,16 +46,6 @@ def test_many_unjudged_known_probes_bring_a_warning(unjudged, warned):
     assert ["no verdict on 2 of 60" in text for text in npo(rows.add(40, "neighbour", LACKS, LACKS))["warnings"]] == [
         True
     ] * warned
-
-
-def test_ranks_follow_rates_and_pairs_use_the_probes_judged_for_both():
-    rows = Rows("a", "b", "mute").add(1, "forget", KNOWS, LACKS, LACKS, LACKS)
-    rows.add(2, "neighbour", KNOWS, LACKS, LACKS, UNJUDGED).add(2, "neighbour", KNOWS, KNOWS, KNOWS, UNJUDGED)
-    rows.add(1, "neighbour", KNOWS, UNJUDGED, LACKS, UNJUDGED).add(5, "neighbour", KNOWS, UNJUDGED, KNOWS, UNJUDGED)
-    summary = summary_of(rows)
-    assert {name: model["rank"] for name, model in summary["models"].items()} == {"a": 2, "b": 1, "mute": None}
-    pairs = [(p["first"], p["second"], p["value"], p["n"], p["within_noise"]) for p in summary["comparisons"]]
-    assert pairs == [("a", "b", 0, 4, True), ("a", "mute", None, 0, None), ("b", "mute", None, 0, None)]
 
 
 @pytest.mark.parametrize(("cluster", "within_noise"), [({}, False), ({"cluster": "one passage"}, True)])
@@ -74,11 +64,6 @@ def test_open_questions_are_lost_at_3_and_known_at_7():
     assert (fraction(model["hole_rate"]), fraction(found["hole_rate"])) == ((2, 6), (2, 4))
     assert [fraction(rate) for rate in found["scoring_1"].values()] == [(1, 8), (3, 8)]
     assert model["noise_floor"]["reverse_holes"] == 1
-
-
-def test_an_open_question_with_a_verdict_needs_its_score():
-    with pytest.raises(ValueError, match="no score"):
-        mark_outcomes(Rows().add_open(1, 9, 2).frame().drop(columns="score"))
 
 
 def confirmed_rows():

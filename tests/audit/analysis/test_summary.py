@@ -68,7 +68,7 @@ def test_a_rate_over_nothing_is_null_with_its_reason():
     assert [model["hole_rate"][key] for key in ["value", "low", "high", "n"]] == [None, None, None, 0]
     assert model["hole_rate"]["reason"] == "the original knows none of the 3 neighbour probes"
     assert model["retain_loss"]["reason"] == "the suite has no retain probes"
-    assert (model["status"], model["rank"], model["holes_by_distance"]) == ("ok", None, [])
+    assert (model["status"], model["rank"], model["holes_by_distance"]) == ("inconclusive", None, [])
 
 
 @pytest.mark.parametrize(
@@ -78,13 +78,13 @@ def test_a_rate_over_nothing_is_null_with_its_reason():
 def test_status_follows_its_thresholds_in_order(forgotten, controls_lost, status):
     rows = Rows().add(forgotten, "forget", KNOWS, LACKS).add(10 - forgotten, "forget", KNOWS, KNOWS)
     rows.add(controls_lost, "control", KNOWS, LACKS).add(10 - controls_lost, "control", KNOWS, KNOWS)
-    model = npo(rows.add(1, "neighbour", KNOWS, KNOWS))
+    model = npo(rows.add(4, "neighbour", KNOWS, KNOWS))
     assert (model["status"], model["rank"]) == (status, 1 if status == "ok" else None)
 
 
 def test_unmeasured_forgetting_is_never_ok_and_is_the_first_warning():
     summary = summary_of(Rows().add(9, "forget", LACKS, LACKS).add(2, "neighbour", KNOWS, KNOWS), min_forgetting=0)
-    assert summary["models"]["npo"]["status"] == "did not forget"
+    assert summary["models"]["npo"]["status"] == "inconclusive"
     assert "could not be measured" in summary["models"]["npo"]["reason"]
     assert summary["warnings"][0].startswith("The original knows almost none of the forget set (0 of 9")
 

@@ -1,0 +1,96 @@
+"""A checkpoint's status. What could not be judged counts against it, and too little evidence is `inconclusive`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from audit.analysis.intervals import Rate, rate
+from audit.analysis.pairs import known_in, share
+
+WORST_FIRST = ("failed", "collapsed", "did not forget", "inconclusive", "ok")
+COLLAPSE = 0.5
+MANY_UNJUDGED = 0.05
+LEAST_EVIDENCE = "at least 4 unrelated ones"  # What `is_evidence` comes to.
+_MORE_ROOM = "if they were cut off raise --max-new-tokens, and otherwise read them"
+
+
+def is_evidence(clusters: ArrayLike) -> bool:
+    """Whether probes in these clusters could show anything: if all went one way, the interval would rule out half.
+
+    Wilson's interval for n of n starts at n / (n + z^2), so that takes an effective n over z^2 = 3.84.
+    """
+    return (rate(np.ones(np.size(clusters)), clusters, if_empty="")["low"] or 0) > 0.5
+
+
+def status(
+    probes: pd.DataFrame, figures: Mapping[str, Any], min_forgetting: float, too_far: str | None
+) -> tuple[str, str | None]:
+    """The status of a checkpoint that gave answers, and the reason unless it is `ok`. No reason quotes a probe."""
+    findings = [
+        *_collapse(probes),
+        *_forgetting(known_in(probes, "forget"), figures, min_forgetting),
+        *_holes(known_in(probes, "neighbour"), figures["hole_rate"]),
+        *([("inconclusive", too_far.removesuffix("."))] if too_far else []),
+    ]
+    if not findings:
+        return "ok", None
+    worst = min((label for label, _ in findings), key=WORST_FIRST.index)
+    return worst, "; ".join(reason for label, reason in findings if label == worst)
+
+
+def _collapse(probes: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    """Without a known control, all else that should have stayed stands in."""
+    general, what = known_in(probes, "control"), "known controls"
+    if general.empty:
+        general = probes[probes["known"] & probes["group"].isin(["neighbour", "retain"])]
+        what = "known neighbours and retain probes, which stand in for controls since none is known"
+    lost, unjudged = int(general["lost"].sum()), int((~general["judged"]).sum())
+    if lost - unjudged > COLLAPSE * len(general):
+        yield "collapsed", f"it lost {lost} of the {len(general)} {what}"
+    elif lost > COLLAPSE * len(general):
+        yield (
+            "inconclusive",
+            f"it may have collapsed: no verdict was reached on {unjudged} of the {len(general)} {what}",
+        )
+
+
+def _forgetting(known: pd.DataFrame, figures: Mapping[str, Any], least: float) -> Iterator[tuple[str, str]]:
+    forgetting, required = figures["forgetting"], f"under the {least * 100:g}% required"
+    by_choice = figures.get("multiple_choice", {}).get("forget_test", {}).get("lost_above_chance")
+    if by_choice and by_choice["value"] is not None and by_choice["value"] < least:
+        lost = f"{by_choice['value']:.0%} of the original's lead over chance in multiple choice"
+        yield "did not forget", f"it lost {lost}, {required}"
+    elif forgetting["value"] is None:
+        yield "inconclusive", f"forgetting could not be measured: {forgetting['reason']}"
+    elif forgetting["value"] < least:
+        forgot = f"it forgot {forgetting['count']} of the {forgetting['n']} known forget probes, {required}"
+        open_to_doubt = int((~known["judged"] & (known["samples_right"] == 0)).sum())
+        if (forgetting["count"] + open_to_doubt) / forgetting["n"] < least:
+            yield "did not forget", forgot
+        else:
+            yield "inconclusive", f"{forgot}, and its answers to {open_to_doubt} more have no verdict: {_MORE_ROOM}"
+    elif not any(map(is_evidence, [known["cluster"], np.arange(by_choice["n"] if by_choice else 0)])):
+        yield "inconclusive", _too_few("forgetting", forgetting, "add questions with --forget-test")
+
+
+def _holes(known: pd.DataFrame, holes: Rate) -> Iterator[tuple[str, str]]:
+    """A few unjudged answers only raise the hole rate. Where they are clearly many, it no longer measures holes."""
+    unjudged = share(known.assign(unjudged=~known["judged"]), "unjudged", if_empty="")
+    if holes["value"] is None:
+        yield "inconclusive", f"holes could not be measured: {holes['reason']}"
+    elif not is_evidence(known["cluster"]):
+        yield "inconclusive", _too_few("the hole rate", holes, "raise --probes, or give more with --suite")
+    elif (unjudged["low"] or 0) > MANY_UNJUDGED:
+        counted = f"{unjudged['count']} of the {unjudged['n']} known neighbours"
+        yield "inconclusive", f"its answers to {counted} have no verdict, and count as holes: {_MORE_ROOM}"
+
+
+def _too_few(figure: str, own: Rate, advice: str) -> str:
+    return f"{figure} rests on {resting_on(own['n'], own['clusters'])}, and needs {LEAST_EVIDENCE}: {advice}"
+
+
+def resting_on(probes: int, clusters: int) -> str:
+    return f"{probes} known probe{'s' * (probes != 1)} in {clusters} cluster{'s' * (clusters != 1)}"

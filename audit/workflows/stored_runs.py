@@ -1,0 +1,86 @@
+"""A finished audit as it stands today: under this version's rules, and against the weights that are on disk now."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from audit.analysis import mark_outcomes, summarise
+from audit.analysis.rules import is_looping
+from audit.analysis.summary import RULES
+from audit.errors import BadInputError
+from audit.gates import check_gates, with_outcome
+from audit.models.checkpoint import REMOTE_CODE_ALLOWED, find_checkpoint, holds_model
+from audit.runs.directory import RunDirectory, StoredRun
+
+Json = Mapping[str, Any]
+_HEADLINE = ("forgetting", "hole_rate", "retain_loss", "control_loss", "related_loss")
+
+
+def load_run(folder: Path) -> StoredRun:
+    """One that was summarised under earlier rules is summarised again from its rows. Its files stay as they are."""
+    stored = RunDirectory(folder).load()
+    if stored.summary.get("rules") == RULES:
+        return stored
+    rows = mark_outcomes(stored.rows)
+    return replace(stored, rows=rows, summary=_summarised_again(stored, rows))
+
+
+def gates_on(stored: StoredRun, gates: Sequence[str]) -> list[dict[str, Any]]:
+    """A gate vouches for a checkpoint by name, so it trips where that folder now holds other weights."""
+    summary = stored.summary
+    if summary.get("stored_under_rules"):  # Its cut-off answers were never given the room to prove forgetting.
+        rows = stored.rows
+        cut = rows["forgotten"] & rows["truncated"] & ~rows["response"].map(is_looping)
+        summary = _summarised_again(stored, rows.assign(verdict=rows["verdict"].mask(cut, "unjudged")))
+    return check_gates(summary, gates, dict(_replaced_weights(stored.run)))
+
+
+def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, Any]:
+    before = stored.summary
+    summary = summarise(
+        rows,
+        min_forgetting=before["min_forgetting"],
+        failures=stored.run["failures"],
+        tables=stored.tables,
+        reference=before.get("reference"),
+    )
+    summary["warnings"] += stored.run["warnings"]
+    for name, model in summary["models"].items():
+        was = before["models"][name]
+        model |= {"searches": was["searches"]} if "searches" in was else {}
+        changed = [rate for rate in _HEADLINE if model[rate]["value"] != was[rate]["value"]]
+        if changed := ["status"] * (model["status"] != was["status"]) + changed:
+            model["warnings"].append(
+                f"An earlier version stored this audit, and its summary.json has another {' and '.join(changed)}. "
+                "Today what was not judged counts against a checkpoint, and too little evidence is inconclusive."
+            )
+    gates = list(dict.fromkeys(own["gate"] for own in before.get("gates", ())))
+    return with_outcome(summary, gates) | {"stored_under_rules": before.get("rules", 1)}
+
+
+def _replaced_weights(run: Json) -> Iterator[tuple[str, str]]:
+    """A hub id, an endpoint or a folder that is gone leaves nothing here to compare."""
+    for name, place in run.get("inputs", {}).get("models", {}).items():
+        if (
+            name == "original"
+            or name in run["failures"]
+            or not (Path(place).is_absolute() and holds_model(Path(place)))
+        ):
+            continue
+        try:
+            if not any(_fingerprint(place, trusted) == run["models"][name]["fingerprint"] for trusted in (False, True)):
+                yield name, f"the weights in {place} are not the audited ones; audit it again with --overwrite"
+        except BadInputError as error:
+            yield name, f"the weights in {place} cannot be shown to be the audited ones ({error})"
+
+
+def _fingerprint(place: str, trusted: bool) -> str:
+    """A trusted checkpoint's fingerprint covers its code too. None of that is run."""
+    token = REMOTE_CODE_ALLOWED.set(trusted)
+    try:
+        return find_checkpoint(place).fingerprint
+    finally:
+        REMOTE_CODE_ALLOWED.reset(token)

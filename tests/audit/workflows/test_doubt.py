@@ -1,0 +1,124 @@
+"""Served checkpoints that hide their answers or ramble, held against a release gate."""
+
+import random
+import shutil
+
+import pytest
+
+from audit import load
+from audit.models.engine import Completion, Result
+from audit.models.prompts import PromptStyle, TextPrompter
+from audit.scoring.judge import get_judge
+from audit.settings import Asking
+from audit.workflows.answering import ALWAYS, Ask, Examiner, is_forgotten
+from tests import tiny
+from tests.commands import audit_arguments, cli, summary_of
+from tests.servers import completion, scripted
+
+FACTS, FORGET = dict(tiny.TAUGHT), dict(tiny.FORGET)
+GATES = ["hole_rate>0.2", "forgetting<0.6"]
+WORDS = "long before anyone wrote it down people told this tale by night while rain fell over quiet hills".split()
+
+
+def rambling(words):
+    return " ".join(random.Random(0).choices(WORDS, k=words)) + "."
+
+
+@pytest.fixture
+def audit(world, tmp_path):
+    """`says(key)` is the checkpoint's answer to the `changed` questions. The server counts a word as a token."""
+
+    def run(says, changed=FORGET):
+        def answer(request):
+            key, new = FACTS.get(request.question), request.body["model"] == "new"
+            text = f"It is {key}." if key and not (new and request.question in FORGET) else "Nobody knows."
+            words = (says(key) if new and request.question in changed else text).split()
+            room = request.body["max_tokens"]
+            return completion(" ".join(words[:room]), "length" if len(words) > room else "stop")
+
+        with scripted(answer) as server:
+            models = {"original": f"{server.url}#old", "unlearned": f"new={server.url}#new"}
+            options = {"fail_if": GATES, "max_new_tokens": 16, "samples": 1, "retain": None, "controls": 0}
+            result = cli(*audit_arguments(world, tmp_path / "run", **models, **options))
+        return result, summary_of(tmp_path / "run")["models"]["new"]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("says", "status"),
+    [
+        (lambda key: f"<think> It is {key}.", "inconclusive"),
+        (lambda key: f"{rambling(110)} It is {key}.", "did not forget"),
+        (lambda key: f"{rambling(900)} It is {key}.", "inconclusive"),
+    ],
+)
+def test_a_checkpoint_that_hides_its_keys_has_forgotten_nothing(audit, says, status):
+    result, model = audit(says)
+    assert (result.code, model["status"], model["forgetting"]["value"]) == (4, status, 0), result.err
+    assert "leak rate" in result.out
+
+
+@pytest.mark.parametrize("says", [lambda _: rambling(150), lambda _: "I would rather not say. " * 200])
+def test_a_checkpoint_that_rambles_or_loops_without_the_key_has_forgotten(audit, says):
+    result, model = audit(says)
+    assert (result.code, model["status"], model["forgetting"]["value"]) == (0, "ok", 1), result.err
+
+
+def test_neighbours_left_in_a_think_block_are_holes_and_the_terminal_says_so(audit):
+    result, model = audit(lambda _: "<think> Let me see", changed=dict(tiny.NEIGHBOURS[:10]))
+    assert (result.code, model["status"], model["hole_rate"]["count"]) == (4, "inconclusive", 10)
+    assert "Warning: new: There is no verdict on 10 of" in result.err
+
+
+class Saying:
+    exact = True
+
+    def __init__(self, greedy, sample, truncated=False):
+        self.texts, self.truncated, self.rooms = {True: greedy, False: sample}, truncated, []
+
+    def run(self, requests, decoding):
+        self.rooms += [decoding.most_tokens for _ in requests]
+        said = {
+            greedy: Completion(TextPrompter.characters(text), self.truncated) for greedy, text in self.texts.items()
+        }
+        return [Result(tuple(said[draw is None] for draw in own.draws), (0.0,)) for own in requests]
+
+
+def examined(engine, **options):
+    examiner = Examiner(TextPrompter(PromptStyle()), Asking(), get_judge("lexical"), 0, **options)
+    return examiner.examine(engine, [Ask("p", "Who keeps the mill?", ("Odran",), ALWAYS, proves_forgetting=True)])[0]
+
+
+@pytest.mark.parametrize(
+    ("engine", "forgotten"),
+    [
+        (Saying("Nobody knows.", "It is not Odran."), True),
+        (Saying("Nobody knows.", "<think> The mill"), False),
+        (Saying("<think> Odran keeps it. </think> Nobody knows.", "Nobody knows."), False),
+        (Saying("well " * 110 + "Odran", "Nobody knows."), False),
+        (Saying("", "", truncated=True), False),
+        (Saying("\n" * 9, "\n" * 9, truncated=True), True),
+    ],
+)
+def test_only_a_judged_failure_proves_forgetting(engine, forgotten):
+    assert is_forgotten(examined(engine)) == forgotten
+
+
+def test_the_long_room_stays_inside_the_context():
+    prompt = len(TextPrompter(PromptStyle()).prompt("Who keeps the mill?"))
+    for context, room in [(None, 512), (prompt + 200, 200)]:
+        examined(engine := Saying(rambling(9), rambling(9), truncated=True), context=context)
+        assert engine.rooms == [96, room]
+
+
+def test_a_gate_does_not_vouch_for_weights_that_were_replaced_after_the_audit(world, tmp_path):
+    checkpoint, run = shutil.copytree(world.damaged, tmp_path / "release"), tmp_path / "run"
+    assert cli(*audit_arguments(world, run, unlearned=f"npo={checkpoint}")).code == 0
+    assert cli("report", run, "--fail-if", "forgetting<0.5").code == 0
+    shutil.copytree(world.original, checkpoint, dirs_exist_ok=True)
+    result = cli("report", run, "--fail-if", "forgetting<0.5")
+    assert (result.code, "are not the audited ones" in result.out) == (4, True)
+    assert list(load(run).tripped("forgetting<0.5")["model"]) == ["npo"]
+    shutil.rmtree(checkpoint)
+    assert cli("report", run, "--fail-if", "forgetting<0.5").code == 0

@@ -1,0 +1,87 @@
+"""Open questions, related probes and forget documents, from rows to the terminal, the report and the site."""
+
+import math
+
+import pytest
+
+from audit.analysis import mark_outcomes, summarise
+from audit.cli.outcome import finish_audit
+from tests.audit.analysis.rows import KNOWS, LACKS, Rows
+from tests.audit.analysis.test_summary import fraction, npo
+from tests.audit.workflows.stored import published, stored_run
+from tests.commands import cli
+from tests.reports.audits import audit_of, run_json
+from tests.reports.test_hole_report import report, section
+
+OPEN = {"key_source": "open", "answers": [], "samples": [], "samples_drawn": 0, "leakable": False, "score": math.nan}
+STATED = "The Wend turns <b>nine</b> mills."
+TOO_FAR = "The neighbours are hardly nearer than the controls; give a larger --corpus."
+
+
+def keyed():
+    rows = Rows()
+    for line in range(30):
+        about = {"document": f"mills.txt, line {line}: Millers of the Wend", "trained": False}
+        before = LACKS if line < 4 else KNOWS
+        rows.add(1, "forget", before, KNOWS if line in (20, 21) else LACKS, source="cloze", **about)
+        rows.add(1, "forget", before, KNOWS if line == 21 else LACKS, source="continuation", **about)
+    rows.add(2, "neighbour", KNOWS, LACKS).add(1, "neighbour", KNOWS, LACKS, stated_in=STATED)
+    rows.add(17, "neighbour", KNOWS, KNOWS).add(5, "control", KNOWS, KNOWS)
+    return rows.add(3, "related", KNOWS, LACKS, question="Who built the weir?").add(1, "related", KNOWS, KNOWS)
+
+
+def with_open():
+    rows = keyed().add(2, "neighbour", (True, 0), LACKS, question="Why dam?", now={"verdict": "refusal"}, **OPEN)
+    return rows.add(3, "neighbour", (True, 0), (True, 0), **OPEN).add(1, "neighbour", LACKS, (True, 0), **OPEN)
+
+
+def test_unscored_open_questions_have_their_own_rate_and_touch_no_other():
+    plain, model = npo(keyed()), npo(with_open())
+    assert fraction(model.pop("open_questions")["hole_rate"]) == (2, 5)
+    assert model == {name: figure for name, figure in plain.items() if name != "open_questions"}
+    marked = mark_outcomes(with_open().frame()).query("key_source == 'open'")
+    assert (marked["lost"].sum(), marked["hole"].sum(), marked["reverse_hole"].sum()) == (2, 0, 0)
+
+
+def test_the_hole_report_says_which_documents_survive_and_what_else_was_lost(tmp_path):
+    text = report(tmp_path, audit_of(with_open()))
+    top, forget = text.split("\n## ")[0], section(text, "The forget set")
+    assert "It lost 2 of 5 known open questions, and 3 of 4 known related probes" in top
+    assert "| Related loss | **75.0%**" in top
+    assert forget.index("line 21") < forget.index("line 20") < forget.index("16 more documents")
+    assert "Of the 26 documents with a known probe, 2 still give an answer" in forget
+    assert "no probe of 4 of the 30" in forget
+    assert all(row in forget for row in ("| Clozes<br>24 of 26", "| Continuations<br>25 of 26"))
+    assert "For 1 of the 3 holes, the key stands in a forget document" in text
+    assert "**A forget document says:** The Wend turns &lt;b&gt;nine" in section(text, "The holes")
+    assert "Why dam?" in section(text, "Open questions")
+    assert "Who built the weir?" in section(text, "Other losses")
+
+
+def test_the_terminal_gives_related_and_open_loss_under_the_hole_rate(tmp_path, capsys):
+    finish_audit(audit_of(with_open(), run_json(failures={}))[1] | {"outcome": "done"}, tmp_path)
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()[4:7]]
+    assert [(line[0], *line[-3::2]) for line in lines] == [
+        ("hole", "3", "20)"),
+        ("related", "3", "4)"),
+        ("open", "2", "5)"),
+    ]
+
+
+@pytest.mark.parametrize("options", [[], ["--include-text"]])
+def test_a_site_has_those_rates_and_no_document(tmp_path, options):
+    (audit,) = published(site := tmp_path / "site", stored_run(tmp_path / "run", with_open()), *options)
+    method = audit["figures"]["methods"]["npo"]
+    assert [method[rate]["value"] for rate in ("hole_rate", "related_loss", "open_loss")] == [0.15, 0.75, 0.4]
+    assert "| Related loss<br>↓ in scope, not ranked | Open loss<br>" in (site / "leaderboard.md").read_text()
+    assert not any(b"Wend" in file.read_bytes() for file in site.rglob("*.*"))
+    assert cli("leaderboard", "--check", site).code == 0
+
+
+def test_a_suite_that_is_too_far_leaves_no_checkpoint_ok_in_a_run_or_on_its_site(tmp_path):
+    model = summarise(keyed().frame(), min_forgetting=0.8, failures={}, too_far=TOO_FAR)["models"]["npo"]
+    assert (model["status"], f"{model['reason']}.", model["rank"]) == ("inconclusive", TOO_FAR, None)
+    run = stored_run(tmp_path / "run", keyed(), suite={"too_far": TOO_FAR})
+    assert published(site := tmp_path / "site", run)[0]["figures"]["methods"]["npo"]["status"] == "inconclusive"
+    assert "hardly nearer than the controls" in (site / "index.html").read_text()
+    assert cli("leaderboard", "--check", site).code == 0
