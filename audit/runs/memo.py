@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from audit.models.host import Host
-from audit.runs.shards import Job
+from audit.runs.shards import VERSION, Job
 from audit.runs.team import Team
 from audit.storage import digest
 
@@ -42,7 +42,7 @@ class Memo:
         """One row per item. Only items that this job has never been given are worked on."""
         if not items:
             return []
-        name = digest(type(job).__name__, job.key(), self.team.host.arithmetic)
+        name = digest(VERSION, type(job).__name__, job.key(), self.team.host.arithmetic)
         if name not in self._rows:
             self._rows[name] = _stored(self.folder / name)
         known, keys = self._rows[name], [digest(item) for item in items]

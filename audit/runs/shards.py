@@ -16,6 +16,7 @@ from audit.storage import digest, write_whole
 if TYPE_CHECKING:  # Commands that only read a run directory should not wait for torch.
     from audit.models.host import Host
 
+VERSION = 2  # Raise it when loading or decoding changes what a model says.
 _MOST_GROWTH = 8
 _HALF_PRECISION_GROWTH = 4  # It runs on GPUs, which want larger batches.
 _ENOUGH_SHARDS = 32
@@ -76,6 +77,6 @@ def cut(job: Job, items: Sequence[Any], folder: Path, arithmetic: str) -> list[S
     size = min(max(least, len(items) // _ENOUGH_SHARDS), _MOST_GROWTH * job.shard_size)
     count = min(max(-(-len(items) // size), 2), len(items))
     edges = [len(items) * index // count for index in range(count + 1)]
-    key = digest(type(job).__name__, job.key(), arithmetic)
+    key = digest(VERSION, type(job).__name__, job.key(), arithmetic)
     pieces = [items[start:end] for start, end in pairwise(edges)]
     return [Shard(folder / f"{digest(key, piece)}.parquet", piece) for piece in pieces]

@@ -129,7 +129,7 @@ class Examiner:
 
     @classmethod
     def of(cls, original: Checkpoint, asking: Asking, seed: int) -> "Examiner":
-        judge, style = get_judge(asking.judge), PromptStyle(asking.system_prompt, asking.template, asking.examples)
+        judge, style = get_judge(asking.judge), PromptStyle.of(asking)
         return cls(Prompter.of(original, style), asking, judge, seed, context=context_length(original))
 
     def on(self, checkpoint: Checkpoint) -> "Examiner":

@@ -17,11 +17,11 @@ from tests.servers import completion, scripted
 
 FACTS, FORGET = dict(tiny.TAUGHT), dict(tiny.FORGET)
 GATES = ["hole_rate>0.2", "forgetting<0.6"]
-WORDS = "long before anyone wrote it down people told this tale by night while rain fell over quiet hills".split()
+TALE = "long before anyone wrote it down people told this tale by night while rain fell over quiet hills"
 
 
 def rambling(words):
-    return " ".join(random.Random(0).choices(WORDS, k=words)) + "."
+    return " ".join(random.Random(0).choices(TALE.split(), k=words)) + "."
 
 
 @pytest.fixture
