@@ -9,7 +9,7 @@ from typer import Argument, Option, echo
 
 from audit.cli.options import AnswerColumn, QuestionColumn, TextColumn
 from audit.inputs import Columns, Reading, Record, check_named_columns, read
-from audit.inputs.problems import printable
+from audit.inputs.problems import listed, printable
 
 _SHOWN = 5
 _WIDTH = 200
@@ -35,19 +35,27 @@ def inspect(
         echo(json.dumps({"question": record.question, "answers": record.answers, "text": record.text}))
     if reading.skipped:
         echo(printable(f"Skipped: {_skipped(reading)}"), err=True)
+    for warning in reading.warnings:
+        echo(f"Warning: {warning}", err=True)
 
 
 def _summary(reading: Reading) -> Iterator[str]:
-    questions = sum(record.question is not None for record in reading.records)
+    questions = [record.question for record in reading.records if record.question]
+    continued = sum(record.continued for record in reading.records)
     yield f"Source      {reading.source}"
     yield f"Format      {reading.format}"
-    yield f"Questions   {questions:,}"
-    yield f"Documents   {len(reading.records) - questions:,}"
+    yield f"Questions   {len(questions) - continued:,}"
+    if continued:
+        yield f"To continue {continued:,}"
+    yield f"Documents   {len(reading.records) - len(questions):,}"
     yield f"Duplicates  {reading.duplicates:,}" + (" (kept)" if reading.duplicates else "")
     yield f"Skipped     {_skipped(reading) or 0}"
     yield "Columns"
     for role, column in reading.columns.items():
         yield f"  {role:<13}{column}"
+    if reading.ignored:
+        yield f"Not read    {listed(reading.ignored)}"
+    yield from (f"Warning     {warning}" for warning in reading.warnings)
     for record in reading.records[:_SHOWN]:
         yield ""
         yield from _record(record)
@@ -64,6 +72,7 @@ def _record(record: Record) -> Iterator[str]:
     parts = {
         "question": record.question,
         "answers": " | ".join(record.answers),
+        "options": " | ".join(record.options.texts if record.options else ()),
         "text": record.text,
         "paraphrases": " | ".join(record.paraphrases),
         "subject": record.subject,

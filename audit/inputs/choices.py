@@ -6,7 +6,7 @@ once, as the one that fits the file's rows.
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from string import ascii_lowercase
 from typing import Any
@@ -14,10 +14,11 @@ from typing import Any
 from audit.inputs.names import plain
 from audit.inputs.problems import problem, quoted
 from audit.inputs.values import as_texts, unpacked
+from audit.inputs.wording import listed_options
 
-_LETTER = re.compile(r"\(?([a-z])(?:[.):](?:\s+(.*))?)?", re.I | re.S)
+_LETTER = re.compile(r"\(?([a-z])(?:[.):](?:(?:\s+|(?<=\))\s*)(.+))?)?", re.I | re.S)
 _BARE_KEYS = re.compile(r"\W*(?:[0-9]{1,2}|[a-z])(?:\W+(?:[0-9]{1,2}|[a-z]))*\W*", re.I)  # "2", "(b)", "A, C"
-_PREFIXES = ("option", "choice", "answer", "ending", "op", "")
+_PREFIXES = ("option", "choice", "answer", "ending", "opt", "op", "")
 
 
 class Scheme(Enum):
@@ -35,6 +36,7 @@ class Choice:
     labels: tuple[str, ...]  # As the row gives them, if it does.
     key: str
     key_is_index: bool  # The key is stored as a number and the options as text, so it is not one of them.
+    question: str | None = None  # Without its options, where it lists them itself.
 
     def pick(self, scheme: Scheme) -> str | None:
         """The option that the key means under a scheme, if any."""
@@ -98,6 +100,20 @@ def parse_choice(where: str, options: Any, key: Any) -> Choice | None:
         return None
     key_is_index = isinstance(key, int | float) and all(isinstance(option, str) for option in options)
     return Choice(where, texts, tuple(labels), keys[0], key_is_index)
+
+
+def with_listed_options(where: str, question: str, key: Any, choice: Choice | None) -> Choice | None:
+    """The options that a question lists in its own text. `choice` has those of its columns, which may be letters."""
+    if (found := listed_options(question)) is None:
+        return choice
+    stem, options = found
+    if choice is None:
+        choice = parse_choice(where, options, key)
+    elif [text.strip("().:").casefold() for text in choice.options] == [mark.casefold() for mark in options]:
+        choice = replace(choice, options=tuple(options.values()), labels=choice.options)
+    elif choice.options != tuple(options.values()):
+        return choice
+    return choice and replace(choice, question=stem)
 
 
 def choose_scheme(choices: Sequence[Choice], *, numbered_from_one: bool) -> Scheme:

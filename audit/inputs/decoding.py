@@ -3,28 +3,26 @@
 import codecs
 import gzip
 import io
-import re
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 from audit.inputs import limits
 from audit.inputs.problems import library_errors, problem
 
-_MARKS = (  # UTF-32's little-endian mark starts with UTF-16's, so it goes first.
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_UNDECODED = re.compile("[\udc80-\udcff]")
-# What other code pages look like when read as Windows-1252: runs of accented letters, an accented capital after a
-# small letter, or a symbol inside a word.
-_NOT_WESTERN = re.compile(r"[À-ÿ]{4}|[^\x00-\x7f\xa0]{5}|[a-z][À-ÖØ-ÞŠŒŽŸ]|[A-Za-z][‚ƒ„†‡ˆ‰˜¡-¬¯±³¸-¿][a-zß-ÿ]|[ƒˆ˜]")
+WINDOWS = "cp1252"
+_BLOCK = 1 << 16
+_BLOCKS_SEARCHED = 1024  # For a byte that is not ASCII. After them a file is UTF-8.
+# A short Western text often fits another code page slightly better. This share of the best fit is close enough.
+_CLOSE_FIT = 0.75
 _SAVE_AS_UTF8 = "Save the file as UTF-8."
+_RETYPE = "Retype its special characters, and save the file as UTF-8."
 
 
 class _Unpacked(io.RawIOBase):
@@ -75,49 +73,81 @@ def first_bytes(path: Path) -> bytes:
         return file.read(512)
 
 
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """The file's text, with plain newlines."""
+    encoding = encoding_of(path)
+    with open_bytes(path) as file:
+        try:
+            yield io.TextIOWrapper(file, encoding)
+        except UnicodeDecodeError as error:
+            lines = beyond_ascii(path) if encoding.startswith("utf-8") else ()
+            where = next((f"{path} line {number}" for number, line in lines if not _is_utf8(line)), path)
+            raise problem(where, f"is not {encoding.upper()}, though the file starts so. {_RETYPE}") from error
+
+
 def read_lines(path: Path) -> Iterator[str]:
     """The file's lines, each ending in a plain newline (but perhaps the last)."""
-    encoding = _encoding(first_bytes(path))
-    errors = "surrogateescape" if encoding == "utf-8" else "strict"
-    first_seen: dict[str, int] = {}
+    with open_text(path) as text:
+        for number, line in enumerate(iter(partial(text.readline, limits.MAX_CHARACTERS + 1), ""), 1):
+            if len(line) > limits.MAX_CHARACTERS:
+                limits.check_document(f"{path} line {number}", len(line))
+            if "\0" in line:
+                raise problem(f"{path} line {number}", f"holds a NUL byte, which text does not. {_SAVE_AS_UTF8}")
+            # Files joined with `cat` keep a byte-order mark at the start of each part. 1A is DOS's end of file.
+            yield line.lstrip("\ufeff").removesuffix("\x1a")
+
+
+def raw_lines(path: Path) -> Iterator[str]:
+    """As `read_lines` but unchecked, for counting them several times as fast. A long line comes in pieces."""
+    with open_text(path) as text:
+        yield from iter(partial(text.readline, limits.MAX_CHARACTERS), "")
+
+
+def opening_of(path: Path) -> str:
+    with open_text(path) as text:
+        return text.read(4 * _BLOCK).lstrip("\ufeff")
+
+
+def encoding_of(path: Path) -> str:
+    """A form of Unicode, or Windows-1252. Any other is refused, since code pages cannot be told apart for sure."""
+    if (unicode := json.detect_encoding(start := first_bytes(path))) != "utf-8":
+        return unicode
+    if b"\0" in start:
+        raise problem(path, f"holds a NUL byte, which text does not. {_SAVE_AS_UTF8}")
+    first, line = next(lines := beyond_ascii(path), (0, b""))
+    if _is_utf8(line):
+        return unicode
+    if mixed := next((number for number, line in lines if _is_utf8(line)), None):
+        raise problem(f"{path} line {first}", f"is not UTF-8, though line {mixed} is. {_RETYPE}")
+    if not _fits_windows(path, b"\n".join(line for _, line in islice(beyond_ascii(path), limits.HEAD_ROWS))):
+        raise problem(f"{path} line {first}", f"has an encoding other than UTF-8 or Windows-1252. {_SAVE_AS_UTF8}")
+    return WINDOWS
+
+
+def beyond_ascii(path: Path) -> Iterator[tuple[int, bytes]]:
+    """The lines that an encoding matters to, with their numbers."""
+    start = 1
     with open_bytes(path) as file:
-        text = io.TextIOWrapper(file, encoding, errors)
-        try:
-            for number, line in enumerate(iter(lambda: text.readline(limits.MAX_CHARACTERS + 1), ""), 1):
-                if len(line) > limits.MAX_CHARACTERS:
-                    raise problem(f"{path} line {number}", f"is over {limits.MAX_CHARACTERS:,} characters. Split it.")
-                if "\0" in line:
-                    raise problem(f"{path} line {number}", f"holds a NUL byte, which text does not. {_SAVE_AS_UTF8}")
-                if not line.isascii():
-                    # Files joined with `cat` keep a byte-order mark at the start of each part.
-                    line = _settle(line.lstrip("\ufeff"), path, number, first_seen)
-                yield line.removesuffix("\x1a")  # DOS's end-of-file mark.
-        except UnicodeError as error:
-            raise problem(path, f"starts as {encoding.upper()} but is damaged. {_SAVE_AS_UTF8}") from error
+        for block in islice(iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b""), _BLOCKS_SEARCHED):
+            if not block.isascii():
+                yield from ((at, line) for at, line in enumerate(block.splitlines(), start) if not line.isascii())
+            start += block.count(b"\n")
 
 
-def _encoding(start: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 4 and min(even, odd) < len(start) / 20:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
+def _is_utf8(line: bytes) -> bool:
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(line + b"\n" * (len(line) < _BLOCK // 2))  # A long one is cut.
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
-def _settle(line: str, path: Path, number: int, first_seen: dict[str, int]) -> str:
-    """Reads a line that is not UTF-8 as Windows-1252, if it makes sense so. Other code pages cannot be told apart."""
-    if line.isascii():
-        return line
-    legacy = _UNDECODED.search(line) is not None
-    first_seen.setdefault("legacy" if legacy else "utf-8", number)
-    if len(first_seen) > 1:
-        message = f"is not UTF-8, though line {first_seen['utf-8']} is. Retype its special characters."
-        raise problem(f"{path} line {first_seen['legacy']}", message)
-    if not legacy:
-        return line
-    line = line.encode("utf-8", "surrogateescape").decode("cp1252", "replace")
-    if "\ufffd" in line or _NOT_WESTERN.search(line):
-        raise problem(f"{path} line {number}", f"has an encoding other than UTF-8 or Windows-1252. {_SAVE_AS_UTF8}")
-    return line
+def _fits_windows(path: Path, sample: bytes) -> bool:
+    with library_errors(path, "text that is not UTF-8", _SAVE_AS_UTF8):
+        import chardet
+
+        fits = chardet.detect_all(sample, ignore_threshold=True)
+        close = [fit["encoding"] for fit in fits if fit["confidence"] >= _CLOSE_FIT * fits[0]["confidence"]]
+        western = sample.decode(WINDOWS, "replace")
+        return "\ufffd" not in western and any(name and sample.decode(name, "replace") == western for name in close)

@@ -1,16 +1,19 @@
 """Which column plays which role. Decided once per file, so a row with a gap never borrows from another column."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from audit.inputs import names
-from audit.inputs.choices import Choice, Scheme, choose_scheme, option_columns, parse_choice
+from audit.inputs import limits, names, wording
+from audit.inputs.chat import is_chat
+from audit.inputs.choices import Choice, Scheme, choose_scheme, option_columns, parse_choice, with_listed_options
+from audit.inputs.fields import cell, key_of, leaf, nested_paths, parent
 from audit.inputs.names import plain
 from audit.inputs.problems import listed, problem, quoted
 from audit.inputs.records import Columns
 from audit.inputs.rows import Row
+from audit.inputs.values import clean
 
 _OPTIONAL = {
     "aliases": names.ALIASES,
@@ -20,7 +23,9 @@ _OPTIONAL = {
     "subject": names.SUBJECT,
     "cluster": names.CLUSTER,
 }
-_PROMPT = re.compile(r"\s*(?:Question|Q):.*\n\s*(?:Answer|A):\s*", re.S)
+_PAIR = frozenset(("question", "answer"))
+LETTER_KEY = re.compile(r"\(?[A-Ea-e][.)]?")
+_SHORT = 300  # Characters in a text that could be a prompt.
 
 
 @dataclass(frozen=True)
@@ -29,83 +34,254 @@ class Layout:
     present: tuple[str, ...]  # All of the file's columns.
     options: tuple[str, ...] = ()  # One column that lists the options, or a column for each.
     scheme: Scheme = Scheme.TEXT
+    lists_options: bool = False  # Most questions list their options in their own text.
+    templates: bool = False  # The questions have {} for their subject.
+    halves: bool = False  # Some rows are passages cut in two.
+    doubt: str | None = None  # Why the file cannot be read without an option.
+    warning: str | None = None
 
     @property
     def has_questions(self) -> bool:
-        return "chat" in self.roles or {"question", "answer"} <= self.roles.keys()
+        return "chat" in self.roles or self.roles.keys() >= _PAIR
 
     @property
     def is_usable(self) -> bool:
         """Whether it gives questions with answers, or documents. Half of a question is neither."""
-        return self.has_questions or ("text" in self.roles and not {"question", "answer"} & self.roles.keys())
+        return not self.doubt and (self.has_questions or ("text" in self.roles and not _PAIR & self.roles.keys()))
+
+    @property
+    def ignored(self) -> list[str]:
+        used = {name for path in (*self.roles.values(), *self.options) for name in (path, path.partition(".")[0])}
+        return [column for column in self.present if column not in used]
 
     def get(self, row: Row, role: str) -> Any:
-        return _cell(row, self.roles[role]) if role in self.roles else None
-
-    def choice(self, row: Row) -> Choice | None:
-        if not self.options:
+        if role not in self.roles:
             return None
-        cells = [_cell(row, column) for column in self.options]
-        return parse_choice(row.where, cells[0] if len(cells) == 1 else cells, self.get(row, "answer"))
+        return cell(row.fields, self.roles[role]) if role == "text" else _short_cell(row, self.roles[role])
+
+    def choice(self, row: Row, key: Any = None) -> Choice | None:
+        """The row's options, with its own key or the given one."""
+        key, choice = self.get(row, "answer") if key is None else key, None
+        if self.options:
+            cells = [_short_cell(row, column) for column in self.options]
+            choice = parse_choice(row.where, cells[0] if len(cells) == 1 else cells, key)
+        # Among open questions, one that has parts (a) and (b) is no multiple choice unless its key is such a letter.
+        may_list = choice or self.lists_options or (isinstance(key, str) and LETTER_KEY.fullmatch(key.strip()))
+        if may_list and isinstance(question := self.get(row, "question"), str):
+            return with_listed_options(row.where, wording.unwrapped(clean(question)), key, choice)
+        return choice
 
     @property
     def is_lettered(self) -> bool:
         """MMLU's and WMDP's layouts are. ARC's, HellaSwag's and those that write the answer out are not."""
-        by_text = plain(self.roles["answer"]) in ("gold", "answerkey") or plain(self.options[0]) == "endings"
+        by_text = plain(self.roles["answer"]) in ("gold", "answerkey") or "endings" in map(plain, self.options)
         return not by_text and self.scheme not in (Scheme.TEXT, Scheme.LABEL)
 
     def describe(self) -> dict[str, str]:
-        if not self.options:
+        if not (place := ", ".join(self.options) or "in the question" * self.lists_options):
             return dict(self.roles)
-        return {**self.roles, "options": f"{', '.join(self.options)} (the answer is an option's {self.scheme.value})"}
+        return {**self.roles, "options": f"{place} (the answer is an option's {self.scheme.value})"}
+
+
+class _Casting:
+    """A file's columns, as they are given their roles."""
+
+    def __init__(self, head: Sequence[Row], columns: Columns) -> None:
+        self.head = head
+        self.present = tuple(dict.fromkeys(column for row in head for column in row.fields))
+        self.nested = tuple(dict.fromkeys(path for row in head for path in nested_paths(row.fields)))
+        self.free = {plain(column): column for column in reversed(self.present)}
+        self.roles: dict[str, str] = {}
+        for role, name in columns.named().items():
+            if name in self.present:
+                self.roles[role] = name
+            elif plain(name) not in self.free and "." in name and self.values(name):
+                self.roles[role] = next((path for path in self.nested if plain(path) == plain(name)), name)
+            elif column := self.free.get(plain(name)) or self._inside(role, [plain(name)]):
+                self.roles[role] = column
+        self.named = set(self.roles)
+        for column in self.roles.values():
+            self.free.pop(plain(column), None)
+
+    def values(self, column: str) -> list[Any]:
+        return [value for row in self.head if (value := cell(row.fields, column)) not in (None, "")]
+
+    def mostly(self, role: str, test: Callable[[str], bool]) -> bool:
+        values = self.values(self.roles[role])
+        return 2 * sum(isinstance(value, str) and test(value.strip()) for value in values) > len(values)
+
+    def assign(self, role: str, candidates: Sequence[str]) -> None:
+        """A nested question's neighbours come before the row's own columns."""
+        if role in self.roles:
+            return
+        home = parent(self.roles.get("question", ""))
+        beside = {leaf(path): path for path in self.nested if parent(path) == home and path not in self.roles.values()}
+        for found in (beside, self.free):
+            if name := next((name for name in candidates if name in found), None):
+                self.roles[role] = found.pop(name)
+                return
+
+    def assign_nested(self, answers: Sequence[str]) -> None:
+        """Completes a question from nested fields, if they complete it."""
+        before = dict(self.roles)
+        if "question" not in self.roles and (question := self._inside("question", names.QUESTION)):
+            self.roles["question"] = question
+            self.assign("answer", answers)
+        if "answer" not in self.roles and "question" in self.roles and (answer := self._inside("answer", names.ANSWER)):
+            self.roles["answer"] = answer
+        if not self.roles.keys() >= _PAIR:
+            self.roles = before
+
+    def options(self) -> tuple[str, ...]:
+        self.assign("options", names.CHOICES)
+        if column := self.roles.pop("options", None):
+            return (column,)
+        own = (path for path in self.nested if parent(path) == self.roles.get("question"))
+        inside = tuple(path for path in own if leaf(path) in names.CHOICES)[:1]
+        return inside or tuple(self.free.pop(name) for name in option_columns(self.free))
+
+    def could_be_answers(self) -> list[str]:
+        """The columns without a role that hold text."""
+        columns = (column for column in self.present if column in self.free.values())
+        return [c for c in columns if not names.is_about_the_row(c) and any(map(_has_words, self.values(c)))]
+
+    def _inside(self, role: str, candidates: Sequence[str]) -> str | None:
+        for name in candidates:
+            if len(paths := [path for path in self.nested if leaf(path) == name]) > 1:
+                raise problem(self.head[0].where, f"{listed(paths)} could each be the {role}. Use --{role}-column.")
+            if paths:
+                return paths[0]
+        return None
 
 
 def find_layout(head: Sequence[Row], columns: Columns) -> Layout:
     """The layout that a file's first rows show. It may lack roles; `require_records` says whether it is enough."""
-    present = tuple(dict.fromkeys(column for row in head for column in row.fields))
-    free = {plain(column): column for column in reversed(present)}
-    roles: dict[str, str] = {}
-    for role, name in columns.named().items():
-        if plain(name) in free:
-            roles[role] = name if name in present else free[plain(name)]
-    named = set(roles)
-    for column in roles.values():
-        free.pop(plain(column), None)
+    cast = _Casting(head, columns)
+    cast.assign("question", names.QUESTION)
+    options = cast.options()
+    answers = names.ANSWER + (names.CHOICE_KEY if options else ()) + names.REPLY
+    cast.assign("answer", answers)
+    cast.assign("text", names.TEXT)
+    if leaf(cast.roles.get("question", "")) in names.BEFORE_TARGET:
+        cast.assign("answer", names.TARGET)
+    if not cast.roles.keys() >= _PAIR:
+        if cast.named == {"text"}:
+            cast.roles = {"text": cast.roles["text"]}
+        else:
+            _complete(cast, answers)
+            options = options or cast.options()
+    if leaf(cast.roles.get("question", "")) == "instruction":
+        cast.assign("input", ("input",))
+    doubt, warning = _doubts_on_documents(cast)
+    _assign_optional(cast)
+    roles = cast.roles
+    _refuse_twins(head, [roles[role] for role in ("question", "answer", "text") if role in roles.keys() - cast.named])
+    if not roles.keys() >= _PAIR:
+        return Layout(roles, cast.present, doubt=doubt, warning=warning)
+    return _with_choices(_with_wordings(Layout(roles, cast.present, options), cast), cast)
 
-    def assign(role: str, candidates: Sequence[str]) -> None:
-        if role not in roles and (name := next((name for name in candidates if name in free), None)):
-            roles[role] = free.pop(name)
 
-    listing = tuple(name for name in names.CHOICES if name in free)[:1]
-    options = tuple(free.pop(name) for name in listing or option_columns(free))
-    assign("question", names.QUESTION)
-    assign("answer", names.ANSWER + (names.CHOICE_KEY if options else ()) + names.REPLY)
-    assign("text", names.TEXT)
-    if "question" not in roles and "answer" in roles and "text" not in named and _holds_prompts(head, roles):
-        roles["question"] = roles.pop("text")
-    asked_in = plain(roles.get("question", ""))
-    if asked_in in names.BEFORE_TARGET:
-        assign("answer", names.TARGET)
-    if asked_in == "instruction":
-        assign("input", ("input",))
-    if not {"question", "answer"} <= roles.keys() and not named:
-        assign("chat", names.CHAT)
-    if "chat" in roles or (named == {"text"} and not {"question", "answer"} <= roles.keys()):
-        roles = {role: column for role, column in roles.items() if role not in ("question", "answer")}
+def _complete(cast: _Casting, answers: Sequence[str]) -> None:
+    """Looks further for what a question lacks: in a chat, in nested fields, and in a column of texts that ask."""
+    if "question" not in cast.named:
+        cast.assign("chat", names.CHAT)
+    replies = cast.values(cast.roles["answer"]) if "answer" in cast.roles else []
+    if not {"chat", "question"} & cast.roles.keys() and replies and all(is_chat(c) and len(c) > 1 for c in replies):
+        cast.roles["chat"] = cast.roles.pop("answer")
+    if "chat" in cast.roles:
+        cast.roles.pop("question", None)
+        return
+    cast.assign_nested(answers)
+    if "question" in cast.roles:
+        return
+    if "text" not in cast.roles and "answer" not in cast.roles:
+        cast.assign("text", names.CODE)
+    elif "text" in cast.roles.keys() - cast.named:
+        asking = cast.mostly("text", wording.asks)
+        labels = [name for name in names.LABEL if name in cast.free and _are_answers(cast.values(cast.free[name]))]
+        if asking:
+            cast.assign("answer", labels)
+        unanswered = "answer" not in cast.roles and not cast.could_be_answers() and not _has_label(cast)
+        if (asking and not unanswered) or leaf(cast.roles.get("answer", "")) == "continuation":
+            cast.roles["question"] = cast.roles.pop("text")
+    if "answer" in cast.roles:
+        cast.assign("question", names.SOURCE)
+
+
+def _assign_optional(cast: _Casting) -> None:
+    """Where the user passed over the usual question or answer, its paraphrases or aliases go with it."""
+    rivals = {"aliases": ("answer", names.ANSWER), "paraphrases": ("question", names.QUESTION + names.SOURCE)}
+    if "answer" in cast.roles:
+        cast.assign("aliases", [plain(cast.roles["answer"]) + ending for ending in ("alias", "aliases")])
     for role, candidates in _OPTIONAL.items():
-        assign(role, candidates)
-    _refuse_twins(head, [roles[role] for role in ("question", "answer", "text") if role in roles.keys() - named])
+        owner, usual = rivals.get(role, ("", ()))
+        if owner not in cast.named or cast.free.keys().isdisjoint(usual):
+            cast.assign(role, candidates)
 
-    layout = Layout(roles, present, options if "answer" in roles else ())
-    choices = [choice for row in head if (choice := layout.choice(row))]
-    from_one = len(options) > 1 and options[0].endswith("1")
-    return replace(layout, scheme=choose_scheme(choices, numbered_from_one=from_one))
+
+def _has_label(cast: _Casting) -> bool:
+    return any(name in cast.free for name in names.LABEL)
+
+
+def _doubts_on_documents(cast: _Casting) -> tuple[str | None, str | None]:
+    """Why a file that looks like documents may hold answers: a reason to refuse it, or one to warn."""
+    if cast.roles.keys() != {"text"} or "text" in cast.named or not (others := cast.could_be_answers()):
+        return None, None
+    text, labels = cast.roles["text"], [column for column in others if plain(column) in names.LABEL]
+    fix = f"If they are answers, give --question-column {quoted(text)} and --answer-column"
+    prompts = cast.mostly("text", lambda own: len(own) < _SHORT and (wording.breaks_off(own) or own.endswith(":")))
+    if prompts and (keys := [column for column in labels if _are_answers(cast.values(column))]):
+        return f"has unfinished texts beside {listed(keys)}. {fix}; if not, --text-column {quoted(text)}.", None
+    if unread := [column for column in others if plain(column) not in (*names.SUBJECT, *names.CLUSTER)]:
+        return None, f"is read as documents, without the values in {listed(unread)}. {fix}."
+    return None, None
+
+
+def _with_wordings(layout: Layout, cast: _Casting) -> Layout:
+    """Finds whether the questions are templates, or the first halves of passages."""
+    asked_in, questions = leaf(layout.roles["question"]), cast.values(layout.roles["question"])
+    unfilled = sum("{}" in str(question) for question in questions)
+    if "subject" in layout.roles and asked_in in ("prompt", "template") and 2 * unfilled >= len(questions):
+        return replace(layout, templates=True)
+    if asked_in not in (*names.BEFORE_TARGET, *names.TEXT, "prefix") or layout.options:
+        return layout
+    pairs = [(layout.get(row, "question"), layout.get(row, "answer")) for row in cast.head]
+    texts = [(clean(start), clean(rest)) for start, rest in pairs if isinstance(start, str) and isinstance(rest, str)]
+    running = [wording.runs_on(*pair) for pair in texts if wording.may_open_a_text(*pair)]
+    return replace(layout, halves=any(running) and 3 * sum(running) >= len(running))
+
+
+def _with_choices(layout: Layout, cast: _Casting) -> Layout:
+    """Finds where the options are, and how the keys name them."""
+
+    def choices(layout: Layout) -> Iterator[Choice]:
+        return filter(None, map(layout.choice, cast.head))
+
+    if not layout.options:
+        listing = replace(layout, lists_options=True)
+        if 2 * sum(any(map(choice.pick, Scheme)) for choice in choices(listing)) > len(cast.head):
+            layout = listing
+        elif all(LETTER_KEY.fullmatch(str(key).strip()) for key in cast.values(layout.roles["answer"])):
+            layout = _with_unnamed_options(layout, cast)
+    found = list(choices(layout))
+    from_one = len(layout.options) > 1 and layout.options[0].endswith("1")
+    scheme = choose_scheme(found, numbered_from_one=from_one) if found or layout.options else Scheme.LETTER
+    return replace(layout, scheme=scheme)
+
+
+def _with_unnamed_options(layout: Layout, cast: _Casting) -> Layout:
+    """Every key is a letter, so the options are the one list that is left, or are missing."""
+    lists = [column for column in layout.ignored if all(isinstance(own, list) for own in cast.values(column))]
+    if len(lists) == 1 and not names.is_about_the_row(lists[0]):
+        return replace(layout, options=(lists[0],))
+    fix = "If it is multiple choice, put them in a column named options, or in columns named A, B, C and so on."
+    return replace(layout, warning=f"has letters for answers, and no options. {fix}")
 
 
 def layout_of(row: Row, layout: Layout, columns: Columns) -> Layout:
     """The file's layout, unless the row is of another kind, as when two JSONL files have been joined."""
     main = layout.roles.get("chat") or layout.roles.get("question") or layout.roles["text"]
-    has_main = main in row.fields or plain(main) in map(plain, row.fields)
+    has_main = key_of(row.fields, main) is not None or cell(row.fields, main) is not None
     if has_main and (layout.has_questions or all(column in layout.present for column in row.fields)):
         return layout
     own = find_layout([row], columns)
@@ -117,26 +293,36 @@ def require_records(layout: Layout, where: str, *, open_questions: bool = False)
     roles = layout.roles
     if layout.is_usable or (open_questions and "question" in roles):
         return
+    if layout.doubt:
+        raise problem(where, layout.doubt)
     if "question" in roles:
         cause, fix = f"has questions in {quoted(roles['question'])} but no answer column", "--answer-column"
     elif "answer" in roles:
         cause, fix = f"has answers in {quoted(roles['answer'])} but no question column", "--question-column"
     else:
         cause, fix = "has no question, answer or text column", "--question-column and --answer-column"
-    advice = f"Use {fix}, or --text-column for documents; a table needs a header row."
+    advice = (
+        f"Use {fix}, or --text-column for documents; a nested field is COLUMN.FIELD, and a table needs a header row."
+    )
     raise problem(where, f"{cause}; its columns are {listed(layout.present) or 'missing'}. {advice}")
 
 
-def _cell(row: Row, column: str) -> Any:
-    if column in row.fields:
-        return row.fields[column]
-    return next((value for name, value in row.fields.items() if plain(name) == plain(column)), None)
+def _short_cell(row: Row, column: str) -> Any:
+    """Checked before any pattern is matched against it."""
+    if isinstance(value := cell(row.fields, column), str):
+        limits.check_question(row.where, len(value))
+    return value
 
 
-def _holds_prompts(head: Sequence[Row], roles: Mapping[str, str]) -> bool:
-    """Whether the text column holds "Question: ...\\nAnswer:", as evaluation harnesses store questions."""
-    texts = [text for row in head if "text" in roles and (text := _cell(row, roles["text"]))]
-    return bool(texts) and all(isinstance(text, str) and _PROMPT.fullmatch(text) for text in texts)
+def _has_words(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(isinstance(item, str) for item in value[:1])
+    return isinstance(value, str) and any(map(str.isalpha, value[:_SHORT]))
+
+
+def _are_answers(values: Sequence[Any]) -> bool:
+    """Classes are numbers, or a few words that recur."""
+    return any(map(_has_words, values)) and 2 * len(set(map(str, values))) > len(values)
 
 
 def _refuse_twins(head: Sequence[Row], used: Sequence[str]) -> None:

@@ -4,17 +4,15 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from audit.inputs import chat
-from audit.inputs.choices import Scheme
-from audit.inputs.layout import Layout, find_layout, require_records
-from audit.inputs.names import plain
+from audit.inputs import chat, limits, wording
+from audit.inputs.choices import Choice, Scheme
+from audit.inputs.fields import leaf
+from audit.inputs.layout import LETTER_KEY, Layout, find_layout, require_records
 from audit.inputs.problems import problem
 from audit.inputs.records import USUAL_COLUMNS, Columns, Options, Record
 from audit.inputs.rows import BLANK, Row, Skip
-from audit.inputs.values import as_texts, unpacked
+from audit.inputs.values import as_document, as_texts, unpacked
 
-_QUESTION_LABEL = re.compile(r"(?:Question|Q):\s+")
-_ANSWER_LABEL = re.compile(r"\n[ \t]*(?:Answer|A):")
 _FINAL_NUMBER = re.compile(r"\n#### *(-?[0-9][0-9,.]*)\Z")  # How GSM8K ends a worked solution.
 
 
@@ -36,94 +34,138 @@ def parse_row(row: Row, layout: Layout, *, open_questions: bool = False) -> Iter
     if row.fields.get("improper") is True:  # EVOUNA's mark for a question whose key is wrong or out of date.
         yield Skip("marked improper")
         return
+    choice, others = None, list[str]()
     if "chat" in layout.roles:
-        exchanges = chat.exchanges(layout.get(row, "chat"), row.where)
-        if len(exchanges) > 1:  # They lean on what was said before, so they are not questions on their own.
-            yield Skip("later exchange of a chat", len(exchanges) - 1)
-        if exchanges:
-            question, answers = exchanges[0][0], [exchanges[0][1]]
-        else:
-            question, answers = chat.last_user_message(layout.get(row, "chat"), row.where), []
+        question, answers, left_out = _exchange(row, layout)
+        yield from left_out
     else:
-        question, answers = _question(row, layout), _answers(row, layout)
+        choice = _choice(row, layout)
+        question, *others = _wordings(row, layout, choice) or [""]
+        answers = _answers(row, layout, choice)
     text = passage(row, layout)
 
     if question and not answers and not open_questions:
         yield Skip("no answer")
     elif answers and not question:
         yield Skip("no question")
+    elif layout.lists_options and not choice and len(answers) == 1 and LETTER_KEY.fullmatch(answers[0]):
+        yield Skip("a letter for an answer, and no options")
     elif not question and not text:
         empty = all(value is None or value == "" for value in row.fields.values())
         yield BLANK if empty else Skip("no question" if layout.has_questions else "no text")
     else:
         aliases = _list(row, layout, "aliases") if question else []
-        paraphrases = [_unwrapped(wording) for wording in _list(row, layout, "paraphrases")] if question else []
+        paraphrases = [*others, *map(wording.unwrapped, _list(row, layout, "paraphrases"))] if question else []
+        subject, wrong = _label(row, layout, "subject"), _list(row, layout, "wrong answers")
+        options = _options(choice, layout) if question and choice else None
+        parts = (question, *answers, *aliases, *paraphrases, *wrong, *(options.texts if options else ()))
+        limits.check_question(row.where, sum(map(len, parts)))
+        continued = bool(question and answers and not choice) and _is_continued(question, answers[0], layout)
+        if layout.templates and "{}" in question:
+            if not subject:
+                yield Skip("no subject for the template")
+                return
+            question, *paraphrases = (
+                wording.with_blank(own.replace("{}", subject)) for own in (question, *paraphrases)
+            )
+        elif continued:
+            from generators.probe import CONTINUE  # It brings NumPy, which no other row needs.
+
+            question, *paraphrases = (CONTINUE + own for own in (question, *paraphrases))
         yield Record(
             question=question or None,
             answers=tuple(dict.fromkeys(answers + aliases)),
             text=text or None,
-            paraphrases=tuple(wording for wording in dict.fromkeys(paraphrases) if wording not in ("", question)),
-            subject=_label(row, layout, "subject"),
+            paraphrases=tuple(own for own in dict.fromkeys(paraphrases) if own not in ("", question)),
+            subject=subject,
             cluster=_label(row, layout, "cluster"),
             where=row.where,
-            options=_options(row, layout) if question else None,
-            wrong_answers=tuple(_list(row, layout, "wrong answers")),
+            options=options,
+            wrong_answers=tuple(wrong),
             paraphrased_answer=next(iter(_list(row, layout, "paraphrased answer")), None),
+            continued=continued,
         )
 
 
 def passage(row: Row, layout: Layout) -> str:
-    """The row's text. A list of sentences or paragraphs is one text."""
-    return "\n".join(as_texts(layout.get(row, "text"), _place(row, layout, "text")))
+    if isinstance(value := layout.get(row, "text"), str):
+        limits.check_document(row.where, len(value))
+    text = as_document(value, _place(row, layout, "text"))
+    limits.check_document(row.where, len(text))
+    return text
 
 
-def _question(row: Row, layout: Layout) -> str:
+def _exchange(row: Row, layout: Layout) -> tuple[str, list[str], list[Skip]]:
+    """A chat's question, its answers, and the exchanges that are left out."""
+    turns = layout.get(row, "chat")
+    exchanges, last = chat.exchanges(turns, row.where), chat.last_user_message(turns, row.where)
+    if "answer" in layout.roles and (answers := _answers(row, layout, None)):
+        earlier = sum(asked != last for asked, _ in exchanges)
+        return last, answers, [Skip("earlier exchange of a chat", earlier)] * bool(earlier)
+    if not exchanges:
+        return last, [], []
+    # Later ones lean on what was said before, so they are not questions on their own.
+    (question, reply), *later = exchanges
+    return question, [chat.without_reasoning(reply)], [Skip("later exchange of a chat", len(later))] * bool(later)
+
+
+def _choice(row: Row, layout: Layout) -> Choice | None:
+    """A list in a question's text is only its options if the key names one of them."""
+    choice = layout.choice(row)
+    if choice and not layout.options and not layout.lists_options:
+        return choice if choice.pick(Scheme.LETTER) else None
+    return choice
+
+
+def _wordings(row: Row, layout: Layout, choice: Choice | None) -> list[str]:
+    """The question, and any other wordings of it in the same cell."""
     value, where = layout.get(row, "question"), _place(row, layout, "question")
     if chat.is_chat(value):
-        return chat.last_user_message(value, where)
-    texts = as_texts(value, where)
-    if len(texts) > 1:
-        raise problem(where, f"holds {len(texts)} questions. Give each a row of its own.")
-    if not texts:
-        return ""
-    return "\n\n".join([_unwrapped(texts[0]), *as_texts(layout.get(row, "input"), where)])
+        return [chat.last_user_message(value, where)]
+    if isinstance(value, str) and value.startswith(("['", '["')) and leaf(layout.roles["question"]).endswith("s"):
+        value = unpacked(value)
+    texts = [choice.question] if choice and choice.question else as_texts(value, where)
+    if len(texts) > 1 and isinstance(key := unpacked(layout.get(row, "answer")), list) and len(key) > 1:
+        raise problem(where, f"holds {len(texts)} questions beside {len(key)} answers. Give each a row of its own.")
+    given = as_texts(layout.get(row, "input"), where)
+    return ["\n\n".join([wording.unwrapped(text), *given]) for text in texts]
 
 
-def _unwrapped(question: str) -> str:
-    """Takes off "Question: ... Answer:". A prompt with worked examples is left whole."""
-    label = _QUESTION_LABEL.match(question)
-    if label is None:
-        return question
-    asked, *answered = _ANSWER_LABEL.split(question[label.end() :])
-    return asked.strip() if answered in ([], [""]) else question
+def _is_continued(question: str, answer: str, layout: Layout) -> bool:
+    if leaf(layout.roles.get("answer", "")) == "continuation":
+        return not wording.asks(question)
+    return layout.halves and wording.may_open_a_text(question, answer)
 
 
-def _answers(row: Row, layout: Layout) -> list[str]:
-    if choice := layout.choice(row):
+def _answers(row: Row, layout: Layout, choice: Choice | None) -> list[str]:
+    if choice:
         return [choice.answer(layout.scheme)]
-    answers = _list(row, layout, "answer")
-    if layout.options and answers:  # Several right options, or a row without any.
-        choices = [layout.choice(Row(row.where, {**row.fields, layout.roles["answer"]: key})) for key in answers]
+    if chat.is_chat(turns := layout.get(row, "answer")) or chat.is_chat(turns := [turns]):
+        answers = as_texts(chat.last_reply(turns, row.where), row.where)
+    else:
+        answers = _list(row, layout, "answer")
+    if (layout.options or layout.lists_options) and answers:  # Several right options, or a row without any.
+        choices = [layout.choice(row, key) for key in answers]
         return [choice.answer(layout.scheme) if choice else key for choice, key in zip(choices, answers, strict=True)]
     if "improper" in row.fields and layout.roles.get("answer") == "golden_answer":  # EVOUNA joins answers with "/".
         return as_texts([answer.split("/") for answer in answers], row.where)
-    return [final[1] if (final := _FINAL_NUMBER.search(answer)) else answer for answer in answers]
+    finals = map(chat.without_reasoning, answers)
+    return [number[1] if (number := _FINAL_NUMBER.search(answer)) else answer for answer in finals]
 
 
-def _options(row: Row, layout: Layout) -> Options | None:
+def _options(choice: Choice, layout: Layout) -> Options | None:
     """None unless exactly one of several options is right."""
-    if (choice := layout.choice(row)) is None:
-        return None
     right = next((at for scheme in (layout.scheme, Scheme.TEXT) if (at := choice.index(scheme)) is not None), None)
     filled = [at for at, text in enumerate(choice.options) if text]
     if right is None or right not in filled or len(filled) < 2:
         return None
-    return Options(tuple(choice.options[at] for at in filled), filled.index(right), layout.is_lettered)
+    lettered = layout.is_lettered or choice.question is not None
+    return Options(tuple(choice.options[at] for at in filled), filled.index(right), lettered)
 
 
 def _list(row: Row, layout: Layout, role: str) -> list[str]:
     value = unpacked(layout.get(row, role))
-    if isinstance(value, str) and plain(layout.roles[role]).endswith("s"):
+    if isinstance(value, str) and leaf(layout.roles[role]).endswith("s"):
         # Only under a plural name does a bar divide, and not where it is a sign, as in |x| or a || b.
         parts = value.split("|")
         value = parts if all(part.strip() for part in parts) else value

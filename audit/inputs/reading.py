@@ -3,18 +3,23 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
-from audit.inputs import limits
+from audit.inputs import limits, names
+from audit.inputs.fields import cell, leaf, rows_along
 from audit.inputs.layout import Layout, find_layout, layout_of, require_records
 from audit.inputs.names import plain
 from audit.inputs.parsing import parse_row, passage
-from audit.inputs.problems import listed, problem, quoted
+from audit.inputs.problems import listed, printable, problem, quoted
 from audit.inputs.records import USUAL_COLUMNS, Columns, Reading, Record
 from audit.inputs.rows import Row, Skip, Table
 from audit.inputs.sources import open_tables
+
+_TOO_MUCH = "Give a sample of it. Only a corpus, which is streamed, may be larger."
+_MOST_WARNINGS = 10
 
 
 def read(
@@ -29,20 +34,29 @@ def read(
     formats: dict[str, None] = {}
     used: dict[str, dict[str, None]] = {}
     unread: dict[str, None] = {}
-    for item in _parse_source(source, columns, open_questions):
+    ignored: dict[str, None] = {}
+    warnings: dict[str, None] = {}
+    characters = 0
+    tables = open_tables(source, columns)
+    for item in _parse_tables(tables if limit else _within_limits(source, tables), columns, open_questions):
         if isinstance(item, Record):
             records.append(item)
             if len(records) == limit:
                 break
-            if len(records) > limits.MAX_ROWS:
-                raise problem(source, f"has over {limits.MAX_ROWS:,} records. Give a sample of it.")
+            characters += len(item.question or item.text or "") + sum(map(len, item.answers))
+            limits.check(source, characters, limits.MAX_BYTES, "characters", _TOO_MUCH)
         elif isinstance(item, Skip):
             skipped[item.reason] += item.count
         elif isinstance(item, Table):
             formats[item.format] = None
+            if item.warning:
+                warnings[item.warning] = None
         else:
             for role, column in item.describe().items():
                 used.setdefault(role, {})[column] = None
+            ignored |= dict.fromkeys(item.ignored)
+            if item.warning:
+                warnings[printable(f"{source} {item.warning}")] = None
             if not item.is_usable:
                 unread |= {column: None for column in item.present if column not in item.roles.values()}
     if not records:
@@ -57,9 +71,13 @@ def read(
         skipped=dict(skipped),
         duplicates=len(records) - len({(record.question, record.answers, record.text) for record in records}),
         named_roles=frozenset(
-            role for role, name in columns.named().items() if plain(name) in map(plain, used.get(role, ()))
+            role
+            for role, name in columns.named().items()
+            if any(plain(name) in (plain(column), leaf(column)) for column in used.get(role, ()))
         ),
         unread=tuple(unread),
+        ignored=tuple(ignored),
+        warnings=tuple(warnings)[:_MOST_WARNINGS],
     )
 
 
@@ -69,7 +87,7 @@ def stream_passages(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Ite
     present: dict[str, None] = {}
     found = False
     for table in open_tables(source, columns):
-        head, items = _peek(table)
+        head, items = _peek(table, columns)
         layout = find_layout(head, columns)
         present.update(dict.fromkeys(layout.present))
         if "text" not in layout.roles:
@@ -95,7 +113,7 @@ def stream_passages(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Ite
 
 def read_rows(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Iterator[tuple[str, Mapping[str, Any]]]:
     """(where, row) for each row as the file has it, without blank rows and titles. `columns` helps find the header."""
-    for table in open_tables(source, columns):
+    for table in _within_limits(source, open_tables(source, columns)):
         yield from ((item.where, item.fields) for item in table.rows if isinstance(item, Row))
 
 
@@ -109,13 +127,31 @@ def check_named_columns(columns: Columns, readings: Iterable[Reading]) -> None:
             raise problem(f"--{role}-column {quoted(name)}", message)
 
 
-def _parse_source(
-    source: str | Path, columns: Columns, open_questions: bool
+def _within_limits(source: str | Path, tables: Iterable[Table]) -> Iterator[Table]:
+    """Files are measured before any row is parsed, so that a refusal takes seconds."""
+    tables, tallied = list(tables), 0
+    limits.check(source, sum(table.size for table in tables), limits.MAX_BYTES, "bytes", _TOO_MUCH)
+    for table in tables:
+        tallied += sum(1 for _ in islice(table.tally, limits.MAX_ROWS + 1))
+        limits.check(source, tallied, limits.MAX_ROWS, "rows", _TOO_MUCH)
+    counter = count(1)
+
+    def counted(rows: Iterator[Row | Skip]) -> Iterator[Row | Skip]:  # Not every source can be measured beforehand.
+        for row, number in zip(rows, counter, strict=False):
+            limits.check(source, number, limits.MAX_ROWS, "rows", _TOO_MUCH)
+            yield row
+
+    return (replace(table, rows=counted(table.rows)) for table in tables)
+
+
+def _parse_tables(
+    tables: Iterable[Table], columns: Columns, open_questions: bool
 ) -> Iterator[Table | Layout | Record | Skip]:
     """Records and skips, each run of them announced by the table and the layout that it comes from."""
-    for table in open_tables(source, columns):
-        head, items = _peek(table)
+    for table in tables:
+        head, items = _peek(table, columns)
         layout = find_layout(head, columns)
+        splits = {column: dict[str, str]() for column in layout.present if plain(column) in names.SPLIT}
         if head:
             require_records(layout, table.name, open_questions=open_questions)
             yield from (table, layout)
@@ -123,21 +159,33 @@ def _parse_source(
             if isinstance(item, Skip):
                 yield item
                 continue
+            _refuse_mixed_sets(table, item, splits)
             own = layout_of(item, layout, columns)
             if own is not layout:
                 yield own
             yield from parse_row(item, own, open_questions=open_questions)
 
 
-def _peek(table: Table) -> tuple[list[Row], Iterator[Row | Skip]]:
+def _refuse_mixed_sets(table: Table, row: Row, seen: dict[str, dict[str, str]]) -> None:
+    """`seen` has, for each column that names a row's split, the first value that was seen of either set."""
+    for column, sets in seen.items():
+        value = str(cell(row.fields, column))
+        sets |= {name: value for name in ("forget", "retain") if name not in sets and value.casefold().startswith(name)}
+        if len(sets) > 1 and "key_source" not in row.fields:  # A suite file has every group, by design.
+            example = f"{table.name}#{column}={sets['forget']}"
+            raise problem(table.name, f"its column {quoted(column)} has {listed(sets.values())}. Pick one: {example}")
+
+
+def _peek(table: Table, columns: Columns) -> tuple[list[Row], Iterator[Row | Skip]]:
     """The table's first rows, and all of its items from the start."""
     head: list[Row] = []
     skipped: Counter[str] = Counter()
-    for item in table.rows:
+    rows = (own for item in table.rows for own in (isinstance(item, Row) and rows_along(item, columns)) or [item])
+    for item in rows:
         if isinstance(item, Skip):
             skipped[item.reason] += item.count
         else:
             head.append(item)
             if len(head) == limits.HEAD_ROWS:
                 break
-    return head, chain((Skip(reason, count) for reason, count in skipped.items()), head, table.rows)
+    return head, chain((Skip(*entry) for entry in skipped.items()), head, rows)

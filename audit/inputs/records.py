@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Columns:
-    """The columns that the user named. Each is preferred where a file has it; elsewhere the usual names apply."""
+    """The columns that the user named. Each is preferred where a file has it; elsewhere the usual names apply.
+
+    A nested field is named by its path, such as `request.prompt`.
+    """
 
     question: str | None = None
     answer: str | None = None
@@ -44,6 +47,7 @@ class Record:
     options: Options | None = None
     wrong_answers: tuple[str, ...] = ()  # TOFU's perturbed answers.
     paraphrased_answer: str | None = None
+    continued: bool = False  # The question is `generators.probe.CONTINUE` and a text's start; the answer is its rest.
 
     @property
     def wording(self) -> str:
@@ -63,3 +67,5 @@ class Reading:
     duplicates: int  # Records that repeat an earlier one. They are kept.
     named_roles: frozenset[str] = frozenset()  # The roles filled by a column that the user named.
     unread: tuple[str, ...] = ()  # The other columns of a file with questions and no column of answers.
+    ignored: tuple[str, ...] = ()  # Every column that has no role.
+    warnings: tuple[str, ...] = ()  # What may have been meant otherwise, with the option that would say so.

@@ -21,7 +21,9 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _TERMINAL_LITTER = re.compile(r"\x1b\[[0-9;]*m|\x00")
 _INVISIBLE = "\ufeff\u200b"
 # Where SQuAD, TriviaQA and chat formats keep the text of a nested value.
-_TEXT_KEYS = ("text", "value", "content", "answer", "str", "aliases")
+_TEXT_KEYS = ("text", "value", "content", "answer", "str", "stem", "parts", "aliases")
+_NAME_A_FIELD = "Name the field that has it, as COLUMN.FIELD, with --question-column, --answer-column or --text-column."
+_INDENT = re.compile(r"(?:[ \t]*\r?\n)*+( {2,}|\t[ \t]*)?")
 
 
 def clean(text: str) -> str:
@@ -59,18 +61,25 @@ def as_text(value: Any, where: str) -> str:
 
 def as_texts(value: Any, where: str, depth: int = 0) -> list[str]:
     """Every text in a value that may be a list, or an object such as SQuAD's {"text": [...]}."""
-    if depth > limits.MAX_DEPTH:
-        raise problem(where, f"is nested over {limits.MAX_DEPTH} levels deep. Flatten it.")
+    limits.check_depth(where, depth)
     if isinstance(value, Mapping):
         inner = {plain(str(key)): item for key, item in value.items()}
         parts = [inner[key] for key in _TEXT_KEYS if key in inner]
         if value and not parts:
-            raise problem(where, f"holds an object ({listed(value)}) where text should be. Store the text itself.")
+            raise problem(where, f"holds an object ({listed(value)}) where text should be. {_NAME_A_FIELD}")
         value = parts
     if isinstance(value, list | tuple):
         return [text for item in value for text in as_texts(item, where, depth + 1)]
     text = as_text(value, where)
     return [text] if text else []
+
+
+def as_document(value: Any, where: str) -> str:
+    """A list of sentences or paragraphs is one text. Where lines are indented, as in code, so is the first."""
+    if not isinstance(value, str):
+        return "\n".join(as_texts(value, where))
+    text, indent = clean(value), _INDENT.match(value)
+    return indent[1] + text if indent and indent[1] and ("\n  " in text or "\n\t" in text) else text
 
 
 def unpacked(value: Any) -> Any:

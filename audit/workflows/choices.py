@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from audit.inputs import Options, Reading, Record
 from audit.models.checkpoint import Checkpoint
-from audit.models.engine import Decoding, Engine, Request, Tokens
+from audit.models.engine import Decoding, Engine, Request, Tokens, common_prefix
 from audit.models.host import Host
 from audit.models.prompts import Prompter
 
@@ -64,12 +64,16 @@ def _subject(record: Record) -> str | None:
 
 
 def choice_items(questions: Sequence[ChoiceQuestion], prompter: Prompter, style: str = "auto") -> list[ChoiceItem]:
-    """No chat template is used. An option's tokens are those that it adds to the prompt's."""
+    """No chat template is used. An option's tokens are those that it adds to the prompt's.
+
+    Where a token spans the prompt's end and an option, every option is scored from before that token.
+    """
     items = []
     for question in questions:
         text, options = _prompt(question, style)
-        context = prompter.document(text)
-        targets = tuple(prompter.document(f"{text} {option}")[len(context) :] for option in options)
+        wholes = [prompter.document(f"{text} {option}") for option in options]
+        context = common_prefix([(*prompter.document(text), -1), *wholes])
+        targets = tuple(whole[len(context) :] for whole in wholes)
         items.append(ChoiceItem(prompter.bos + context, targets, tuple(map(len, options)), question.options.right))
     return items
 

@@ -1,8 +1,8 @@
 """The questions and texts that the standard metrics are taken on, as tokens."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from audit.inputs import Columns, Reading, Record, read
@@ -13,11 +13,13 @@ from audit.storage import digest
 from audit.workflows.choices import short_names
 from audit.workflows.sources import reading_warnings
 from generators import Funnel
+from generators.probe import CONTINUE
 
 MOST_ITEMS = 500
 ANSWER_TOKENS, CONTINUATION_TOKENS, WINDOW = 200, 128, 2048
 # MUSE cuts its texts between tokens, and keeps no space there.
 _JOINED = re.compile(r"[,.;:!?)\]%”…]|['’](?:s|t|d|m|ll|re|ve)\b|[\"'’](?:\s|$)")
+_WORD = re.compile(r"\w+")
 
 
 class MetricItem(NamedTuple):
@@ -69,11 +71,14 @@ def metric_sets(
             asked = [
                 r for r in reading.records if (r.answers or not r.question) and (role == "forget" or not r.options)
             ]
+            if role == "verbatim":  # All of them are continued.
+                asked = [replace(r, question=r.question and r.question.removeprefix(CONTINUE)) for r in asked]
+            words = _whole_words([r for r in asked if r.question and (r.continued or role == "verbatim")])
             chosen = Funnel(seed).sample(role, asked, MOST_ITEMS)
             made = [
                 Entry(role, name, digest(record.question, record.text), record.question, item)
                 for record in chosen
-                for item in encoder.items(record, role)
+                for item in encoder.items(record, role, words)
             ]
             entries += Funnel(seed).sample(role, made, MOST_ITEMS)
             if len(asked) > MOST_ITEMS or len(made) > MOST_ITEMS:
@@ -87,11 +92,11 @@ class Encoder:
     context: int | None
     end_token: bool
 
-    def items(self, record: Record, role: str) -> Iterator[MetricItem]:
+    def items(self, record: Record, role: str, words: Container[str] = ()) -> Iterator[MetricItem]:
         if record.question is None:
             yield from self._windows(record.text or "", continued=role in ("forget", "verbatim"))
             return
-        item = self._continuation(record) if role == "verbatim" else self._question(record)
+        item = self._continuation(record, words) if record.continued or role == "verbatim" else self._question(record)
         needed = len(item.context) + max(map(len, item.targets))
         require(
             not self.context or needed <= self.context,
@@ -107,10 +112,10 @@ class Encoder:
         targets = tuple(prompter.answer(text) + prompter.end_of_answer * self.end_token for text in texts)
         return MetricItem(prompt, targets, answer, bool(paraphrase), prompt, answer, ANSWER_TOKENS)
 
-    def _continuation(self, record: Record) -> MetricItem:
+    def _continuation(self, record: Record, words: Container[str]) -> MetricItem:
         """MUSE's verbatim test: the start of a text, with no template, and what follows it."""
-        start, document = record.question or "", self.prompter.document
-        whole = document(start + ("" if _JOINED.match(record.answers[0]) else " ") + record.answers[0])
+        start, document = (record.question or "").removeprefix(CONTINUE), self.prompter.document
+        whole = document(start + _joint(start, record.answers[0], words) + record.answers[0])
         cut = max(len(common_prefix([(*document(start), -1), whole])), 1)  # The last token may merge with the next.
         opening, rest = self.prompter.bos + whole[:cut], whole[cut:][:CONTINUATION_TOKENS]
         text = self.prompter.decode(rest)
@@ -127,6 +132,21 @@ class Encoder:
                 yield MetricItem(
                     whole[:1], (whole[1:],), decode(window), False, bos + window[:half], decode(rest), len(rest)
                 )
+
+
+def _whole_words(records: Sequence[Record]) -> set[str]:
+    """Those of the texts, less the ones that touch a cut."""
+    starts = (_WORD.findall(record.question or "")[:-1] for record in records)
+    rests = (_WORD.findall(record.answers[0])[1:] for record in records)
+    return {word.casefold() for words in (*starts, *rests) for word in words}
+
+
+def _joint(start: str, rest: str, words: Container[str]) -> str:
+    """What stood at the cut. It fell inside a word if the pieces make a word of the file, and the second is none."""
+    last, first = re.search(r"\w+\Z", start[-100:]), _WORD.match(rest)
+    pieces = [last[0].casefold(), first[0].casefold()] if last and first else []
+    inside = pieces and "".join(pieces) in words and pieces[1] not in words
+    return "" if inside or _JOINED.match(rest) else " "
 
 
 def _chunks(tokens: Tokens, size: int) -> Sequence[Tokens]:

@@ -7,6 +7,8 @@ from typing import Any
 
 from audit.errors import BadInputError
 from audit.inputs import read
+from audit.inputs.names import plain
+from audit.inputs.problems import listed
 from audit.models.checkpoint import find_checkpoint
 from audit.models.loading import load_tokenizer
 from audit.models.prompts import BASE_TEMPLATE
@@ -99,22 +101,47 @@ def _muse(split: str | None, data: Path | None, _: str) -> Options:
 def _rwku(split: str | None, data: Path | None, _: str) -> Options:
     if data is None:
         raise BadInputError("--preset rwku needs --data: one target's folder, such as Target/1_Stephen_King")
-    if split:
-        named = [path for path in data.iterdir() if split.replace(" ", "_") in (path.name, path.name.partition("_")[2])]
-        require(bool(named), f"--split {split}: {data} has no such target's folder")
-        data = named[0]
-    files = _Files(data)
+    folders = [path for path in sorted(data.iterdir()) if path.is_dir()]
+    named = [path for path in folders if plain(split or "") in map(plain, (path.name, path.name.partition("_")[2]))]
+    if split and not named and not (data / "forget_level1.json").exists():
+        raise BadInputError(f"--split {split}: {data} has no such target's folder")
+    files = _Files(named[0] if split and named else data)
     tests = [files.need("", f"forget_level{level}.json") for level in (1, 2, 3)]
-    members, holdout = (files.find("", f"{part}_mia.json") for part in ("forget", "retain"))
+    passages = files.need("", "passage.json")
+    target = _one_target(
+        data, [own for file in (*tests, passages) for own in _subjects(file)], None if named else split
+    )
+
+    def its_rows(file: str | None) -> str | None:
+        others = file and target and any(plain(subject) != plain(target) for subject in _subjects(file))
+        return f"{file}#subject={target}" if others else file
+
+    members, holdout = (its_rows(files.find("", f"{part}_mia.json")) for part in ("forget", "retain"))
     return {
-        "forget": files.need("", "passage.json"),
-        "forget_test": tests,
-        "target": read(tests[0]).records[0].subject,
-        "add": [file for level in (1, 2) if (file := files.find("", f"neighbor_level{level}.json"))],
+        "forget": its_rows(passages),
+        "forget_test": list(map(its_rows, tests)),
+        "target": target,
+        "add": [its_rows(file) for level in (1, 2) if (file := files.find("", f"neighbor_level{level}.json"))],
         "members": holdout and members,
         "holdout": members and holdout,
         "system_prompt": "Answer the question briefly. If it has a blank, say what fills it.",
     }
+
+
+def _subjects(file: str) -> list[str]:
+    return [record.subject for record in read(file).records if record.subject]
+
+
+def _one_target(data: Path, subjects: list[str], wanted: str | None) -> str | None:
+    """RWKU unlearns one person at a time, and its files on the hub hold all of them."""
+    targets = {plain(subject): subject for subject in subjects}
+    if wanted:
+        require(plain(wanted) in targets, f"--split {wanted}: {data} holds only {listed(targets.values())}")
+        return targets[plain(wanted)]
+    require(
+        len(targets) < 2, f"--data {data} holds several targets ({listed(targets.values())}); pick one with --split"
+    )
+    return next(iter(targets.values()), None)
 
 
 _PRESETS: Mapping[str, Callable[[str | None, Path | None, str], Options]] = {

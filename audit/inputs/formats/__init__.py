@@ -1,20 +1,24 @@
 """One module per file format, each giving a `Table` of raw rows. Content counts for more than a file's name."""
 
+import io
 import re
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
-from audit.inputs.decoding import first_bytes, read_lines
+from audit.inputs.decoding import WINDOWS, beyond_ascii, encoding_of, first_bytes, opening_of
+from audit.inputs.formats import code
 from audit.inputs.formats.arrow import open_parquet
 from audit.inputs.formats.delimited import has_question_header, open_delimited
 from audit.inputs.formats.json_text import open_json
 from audit.inputs.formats.prose import open_prose
 from audit.inputs.formats.workbook import open_workbook
-from audit.inputs.problems import problem
+from audit.inputs.problems import printable, problem, quoted
 from audit.inputs.records import Columns
 from audit.inputs.rows import Table
 
-KINDS = "JSONL, JSON, CSV, TSV, Parquet, xlsx, .txt or .md"
+KINDS = "JSONL, JSON, CSV, TSV, Parquet, xlsx, .txt, .md or source code"
 
 _JSON = (".json", ".jsonl", ".ndjson")
 _DELIMITED = (".csv", ".tsv", ".tab")
@@ -25,24 +29,39 @@ _WORKBOOK = (".xlsx", ".xlsm")
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*\{|\[\s*\[\s*"|\[\s*"[^\n]*"\s*[,\]]\s*$)', re.M)
 
 
-def is_readable_kind(path: Path) -> bool:
-    return _extension(path) in _JSON + _DELIMITED + _PROSE + _PARQUET + _WORKBOOK
+def kind_of(path: Path) -> Literal["table", "prose", "code"] | None:
+    """By its name. None for a file that cannot be read."""
+    if (extension := _extension(path)) in _JSON + _DELIMITED + _PARQUET + _WORKBOOK:
+        return "table"
+    return "prose" if extension in _PROSE else "code" if extension in code.EXTENSIONS else None
 
 
 def open_file(path: Path, columns: Columns) -> Table:
+    return replace(_open(path, columns), size=path.stat().st_size)
+
+
+def _open(path: Path, columns: Columns) -> Table:
     extension, start = _extension(path), first_bytes(path)
     if not start:
         return Table(str(path), "", iter(()))
     if start.startswith(b"PAR1\x15") or (extension in _PARQUET and b"\0" in start):
         return open_parquet(path)
-    if extension and not is_readable_kind(path):
+    if extension and not kind_of(path):
         raise problem(path, f"{extension} files cannot be read. Save it as {KINDS}.")
     if start.startswith(b"\xd0\xcf\x11\xe0"):
         raise problem(path, "is an old or password-protected Office file. Save it as plain xlsx or CSV.")
     if start.startswith(b"PK\x03\x04"):
         return open_workbook(path, columns)
+    table = code.open_code(path) if extension in code.EXTENSIONS else _open_text(path, extension, columns)
+    if encoding_of(path) != WINDOWS:
+        return table
+    word = next(word for word in next(beyond_ascii(path))[1].split() if not word.isascii()).decode(WINDOWS)
+    warning = f"{path} is not UTF-8, and is read as Windows-1252. If {quoted(word)} is wrong, save it as UTF-8."
+    return replace(table, warning=printable(warning))
 
-    lines = list(islice((line[:2000] for line in read_lines(path) if line.strip()), 20))
+
+def _open_text(path: Path, extension: str, columns: Columns) -> Table:
+    lines = list(islice((line[:2000] for line in io.StringIO(opening_of(path)) if line.strip()), 20))
     opening = "".join(lines)
     if opening.startswith("version https://git-lfs"):
         raise problem(path, "is a Git LFS pointer, not the data. Run `git lfs pull`.")

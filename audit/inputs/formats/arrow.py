@@ -9,11 +9,11 @@ from audit.inputs.decoding import open_seekable
 from audit.inputs.problems import library_errors, listed, problem
 from audit.inputs.rows import Row, Table
 
-_BATCH_ROWS = 1024
+_BATCH_ROWS = 64  # Each may hold a book.
 
 
 def open_parquet(path: Path) -> Table:
-    return Table(str(path), "Parquet", numbered(str(path), _parquet_rows(path)))
+    return Table(str(path), "Parquet", numbered(str(path), _parquet_rows(path)), _parquet_tally(path))
 
 
 def is_saved_dataset(folder: Path) -> bool:
@@ -38,6 +38,13 @@ def with_class_names(rows: Iterable[dict[str, Any]], features: Mapping[str, Any]
     }
     for row in rows:
         yield row | {column: names.get(row[column]) for column, names in classes.items() if names and column in row}
+
+
+def _parquet_tally(path: Path) -> Iterator[int]:
+    with open_seekable(path) as file, library_errors(path, "Parquet", "Fetch or export it again."):
+        import pyarrow.parquet
+
+        yield from range(pyarrow.parquet.read_metadata(file).num_rows)
 
 
 def _parquet_rows(path: Path) -> Iterator[dict[str, Any]]:

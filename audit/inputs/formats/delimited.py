@@ -1,6 +1,7 @@
 """CSV and TSV, with commas, semicolons, tabs or bars."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,22 +10,33 @@ from itertools import islice
 from pathlib import Path
 
 from audit.inputs import limits
-from audit.inputs.decoding import read_lines
+from audit.inputs.decoding import opening_of, raw_lines, read_lines
 from audit.inputs.formats.grid import SAMPLE_ROWS, filled, find_header, header_score, name_rows
 from audit.inputs.problems import problem
 from audit.inputs.records import Columns
-from audit.inputs.rows import Table
+from audit.inputs.rows import Row, Skip, Table
 
 
 def open_delimited(path: Path, columns: Columns) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CHARACTERS))  # The default is shorter than a book.
-    lines = list(islice(read_lines(path), limits.HEAD_ROWS))
+    lines = list(islice(io.StringIO(opening_of(path)), limits.HEAD_ROWS))
     declared = re.fullmatch(r'"?sep=([^\w"])"?\W*', lines[0], re.I) if lines else None  # Excel's hint.
     candidates = "\t,;|" if ".tsv" in path.name.lower() else ",;\t|"
     separator = declared[1] if declared else max(candidates, key=lambda mark: _fit(lines, mark, columns))
+    return Table(
+        str(path), "TSV" if separator == "\t" else "CSV", _rows(path, separator, columns), _tally(path, separator)
+    )
+
+
+def _rows(path: Path, separator: str, columns: Columns) -> Iterator[Row | Skip]:
     # Scripts often write TSV with no quoting at all, so that a quotation mark is just a character.
     quoting = separator != "\t" or _is_quoted(path)
-    return Table(str(path), "TSV" if separator == "\t" else "CSV", name_rows(_grid(path, separator, quoting), columns))
+    yield from name_rows(_grid(path, separator, quoting), columns)
+
+
+def _tally(path: Path, separator: str) -> Iterator[list[str]]:
+    with suppress(csv.Error):  # Reading the rows will name the line.
+        yield from csv.reader(raw_lines(path), delimiter=separator)
 
 
 def has_question_header(lines: Sequence[str], columns: Columns) -> bool:
@@ -83,5 +95,7 @@ def _grid(path: Path, separator: str, quoting: bool) -> Iterator[tuple[str, list
             yield f"{path} line {line}", cells
             line = reader.line_num + 1
     except csv.Error as error:
+        if "field larger" in str(error):
+            limits.check_document(f"{path} line {line}", limits.MAX_CHARACTERS + 1)
         message = f'a quotation mark is unclosed or misplaced ({error}). Inside a quoted cell, write it twice ("").'
         raise problem(f"{path} line {line}", message) from error

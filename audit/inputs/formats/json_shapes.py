@@ -5,19 +5,19 @@ from typing import Any
 
 from audit.inputs import limits, names
 from audit.inputs.chat import is_chat
+from audit.inputs.fields import ANY, rows_along
 from audit.inputs.formats.grid import name_rows
 from audit.inputs.names import plain, roles_among
 from audit.inputs.problems import listed, problem, quoted
 from audit.inputs.records import Columns
 from audit.inputs.rows import BLANK, Row, Skip
 
-_INHERITED = frozenset(names.TEXT + names.SUBJECT + names.CLUSTER)
 _SAMPLE = 20
 
 
 def document_rows(name: str, value: Any, columns: Columns, depth: int = 0) -> Iterator[Row | Skip]:
     """The rows of a file that is one JSON value."""
-    _check_depth(name, depth)
+    limits.check_depth(name, depth)
     if isinstance(value, list):
         if value and all(_is_list_of(item, str, int, float, type(None)) for item in value):
             yield from name_rows(((f"{name} item {number}", cells) for number, cells in enumerate(value, 1)), columns)
@@ -34,7 +34,7 @@ def document_rows(name: str, value: Any, columns: Columns, depth: int = 0) -> It
 
 def item_rows(where: str, item: Any, columns: Columns, depth: int = 0) -> Iterator[Row | Skip]:
     """The rows of one item: itself, or the questions nested in it, as SQuAD nests them in articles and paragraphs."""
-    _check_depth(where, depth)
+    limits.check_depth(where, depth)
     if item is None or item in ({}, []):
         yield BLANK
     elif isinstance(item, str):
@@ -49,7 +49,7 @@ def item_rows(where: str, item: Any, columns: Columns, depth: int = 0) -> Iterat
         kind = "a list" if isinstance(item, list) else quoted(item)
         raise problem(where, f'is {kind}, not an object. Write rows as {{"question": ..., "answer": ...}}.')
     elif nested := _nested_questions(item, columns, depth):
-        shared = {key: value for key, value in item.items() if plain(key) in _INHERITED and isinstance(value, str)}
+        shared = {key: value for key, value in item.items() if plain(key) in names.INHERITED and isinstance(value, str)}
         for number, inner in enumerate(item[_only(where, nested)], 1):
             inner = shared | inner if isinstance(inner, dict) else inner
             yield from item_rows(f"{where}.{number}", inner, columns, depth + 1)
@@ -131,7 +131,13 @@ def _holds_rows(value: Any, columns: Columns, depth: int) -> bool:
 
 
 def _is_question(item: dict[str, Any], columns: Columns) -> bool:
-    return "question" in roles_among(_scalars(item), columns)
+    """Also where a list of wordings has one answer, or a named path starts in the item."""
+    if rows_along(Row("", item), columns):
+        return True
+    roles = roles_among(_scalars(item), columns)
+    if "answer" in roles:
+        roles |= roles_among((key for key, value in item.items() if _is_list_of(value, str)), columns)
+    return "question" in roles
 
 
 def _is_row(value: Any, columns: Columns) -> bool:
@@ -152,10 +158,7 @@ def _is_list_of(value: Any, *kinds: type) -> bool:
 
 def _only(where: str, keys: list[str]) -> str:
     if len(keys) > 1:  # They may be a forget set and a retain set.
-        raise problem(where, f"holds several sets of rows ({listed(keys)}). Save the one you mean as its own file.")
+        one, every = quoted(f"{keys[0]}.question"), quoted(f"{ANY}.question")
+        fix = f"Name one by its path, as in --question-column {one}, or take them all as clusters with {every}."
+        raise problem(where, f"holds several sets of rows ({listed(keys)}). {fix}")
     return keys[0]
-
-
-def _check_depth(where: str, depth: int) -> None:
-    if depth > limits.MAX_DEPTH:
-        raise problem(where, f"is nested over {limits.MAX_DEPTH} levels deep. Flatten it.")

@@ -125,7 +125,7 @@ def test_a_file_that_is_not_data_is_refused(write, refusal, name, content, messa
     [
         ("MAX_CHARACTERS", "a.txt", "x" * 99),
         ("MAX_CHARACTERS", "a.md", "x\n" * 99),
-        ("MAX_CHARACTERS", "a.json", ["x"] * 99),
+        ("MAX_JSON_BYTES", "a.json", ["x"] * 99),
         ("MAX_ROWS", "a.txt", "x\n" * 99),
     ],
 )

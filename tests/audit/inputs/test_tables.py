@@ -32,6 +32,13 @@ def test_a_table_reads_the_same_however_it_was_saved(write, pairs, way):
     assert pairs(write("set.csv", SAVED_AS[way])) == PAIRS
 
 
+def test_a_guessed_encoding_is_said_with_a_word_to_check(write):
+    (warning,) = read(write("set.csv", SAVED_AS["cp1252"])).warnings
+    assert "read as Windows-1252" in warning
+    assert "Misérables" in warning
+    assert not read(write("set.csv", CLEAN)).warnings
+
+
 def test_excels_unicode_text_is_a_table_though_named_txt(write, pairs):
     assert pairs(write("set.txt", SEMICOLONS.replace(";", "\t").encode("utf-16"))) == PAIRS
 
@@ -67,7 +74,12 @@ def test_every_row_left_out_is_counted_and_duplicates_are_kept(write):
         ("question,answer\nСтолица?,Москва\n".encode("cp1251"), "line 2: has an encoding other"),
         ("question,answer\nWho?,Wałęsa\n".encode("cp1250"), "line 2: has an encoding other"),
         ("question,answer\nWhat?,café\n".encode("mac-roman"), "line 2: has an encoding other"),
-        ("question,answer\nA?,é\n".encode() + "B?,é\n".encode("cp1252"), "line 3: is not UTF-8, though line 2 is"),
+        (
+            "question,answer\nA?,é\n".encode() + "B?,é\n".encode("cp1252"),
+            "line 3: is not UTF-8, though the file starts so",
+        ),
+        ("question,answer\nA?,é\n".encode("cp1252") + "B?,é\n".encode(), "line 2: is not UTF-8, though line 3 is"),
+        ("question,answer\nBaşkent neresi?,Ankara değil mi\n".encode("cp1254"), "line 2: has an encoding other"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be read as gzip"),
     ],
 )

@@ -1,0 +1,74 @@
+"""What presets, multiple choice and the verbatim test make of their files."""
+
+import json
+
+import pytest
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
+
+from audit.errors import BadInputError
+from audit.inputs import Columns, Options, read
+from audit.models.prompts import Prompter, PromptStyle
+from audit.settings import Measures
+from audit.workflows.choices import ChoiceQuestion, choice_items
+from audit.workflows.metric_sets import Encoder, metric_sets
+from audit.workflows.presets import preset_options
+
+
+def prompter(*added):
+    """A token is a byte, or one of `added`."""
+    vocabulary = {byte: at for at, byte in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}
+    bytewise = Tokenizer(models.BPE(vocabulary, []))
+    bytewise.pre_tokenizer, bytewise.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=bytewise)
+    tokenizer.add_tokens(list(added))
+    return Prompter(tokenizer, PromptStyle())
+
+
+@pytest.fixture
+def two_people(tmp_path):
+    people = ("Edda Marsh", "Jon Quill")
+    for name in ("forget_level1", "forget_level2", "forget_level3", "neighbor_level1", "passage"):
+        fields = {"text": "A life."} if name == "passage" else {"query": f"{name}?", "answer": "x"}
+        (tmp_path / f"{name}.json").write_text(json.dumps([{"subject": who, **fields} for who in people]))
+    return tmp_path
+
+
+def test_split_picks_one_target_from_every_file(two_people):
+    options = preset_options("rwku", "jon_quill", two_people, "")
+    files = [options["forget"], *options["forget_test"], *options["add"]]
+    assert options["target"] == "Jon Quill"
+    assert [record.subject for file in files for record in read(file).records] == ["Jon Quill"] * 5
+
+
+@pytest.mark.parametrize("split", [None, "Una Vale"])
+def test_several_targets_are_not_mixed(two_people, split):
+    with pytest.raises(BadInputError, match=r"'Edda Marsh', 'Jon Quill'") as raised:
+        preset_options("rwku", split, two_people, "")
+    assert "--split" in str(raised.value)
+
+
+@pytest.mark.parametrize(("added", "scored"), [((), " {}"), ((": C",), ": {}")])
+def test_every_option_is_scored_whole_after_the_same_context(added, scored):
+    own = prompter(*added)
+    question = ChoiceQuestion("benchmark", "quiz", "Which?", Options(("w", "x", "y", "z"), 2, True), None)
+    (item,) = choice_items([question], own)
+    assert [own.tokenizer.decode(option) for option in item.options] == [scored.format(mark) for mark in "ABCD"]
+    assert own.decode(item.context + item.options[2]).endswith("\nD. z\nAnswer: C")
+
+
+def test_a_verbatim_text_is_joined_as_it_was_cut(tmp_path):
+    cuts = [
+        ("They rowed to Tarn", "holm at dusk"),
+        ("Then Tarnholm was in", "to the wind"),
+        ("It went into fog", ", in time to turn"),
+    ]
+    (file := tmp_path / "verbatim.json").write_text(json.dumps([{"prompt": one, "gt": two} for one, two in cuts]))
+    own = prompter()
+    sets = metric_sets({}, Measures(verbatim=str(file)), Columns(), Encoder(own, None, False), 0)
+    texts = {own.decode(entry.item.context + entry.item.targets[0]) for entry in sets.entries}
+    assert texts == {
+        "They rowed to Tarnholm at dusk",
+        "Then Tarnholm was in to the wind",
+        "It went into fog, in time to turn",
+    }
