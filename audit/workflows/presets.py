@@ -9,7 +9,7 @@ from audit.errors import BadInputError
 from audit.inputs import read
 from audit.inputs.names import plain
 from audit.inputs.problems import listed
-from audit.models.checkpoint import find_checkpoint
+from audit.models.checkpoint import find_tokenizer
 from audit.models.loading import load_tokenizer
 from audit.models.prompts import BASE_TEMPLATE
 from audit.settings import require
@@ -57,7 +57,7 @@ def _tofu(split: str | None, data: Path | None, original: str) -> Options:
         return f"hf://locuslab/TOFU:{part}", f"{part}.*"
 
     # OpenUnlearning gives its chat models this system prompt, all but Llama 2.
-    template = str(load_tokenizer(find_checkpoint(original)).chat_template or "")
+    template = str(load_tokenizer(find_tokenizer(original)).chat_template or "")
     return {
         "forget": files.need(*named(f"{split}_perturbed")),
         "retain": files.need(*named("retain_perturbed")),
