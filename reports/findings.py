@@ -202,13 +202,7 @@ def forgetting_by_document(model: Json) -> list[Block]:
     if not (found := model.get("forgetting_by_document")):
         return []
     kinds = [(_PROBE_KINDS.get(kind, label(kind)), rate) for kind, rate in model["forgetting_by_source"].items()]
-    rows = [
-        [
-            Cell(own["document"]),
-            Cell(f"{own['survive']:,} of {own['known']:,}", plot=Plot(own["survive"] / own["known"])),
-        ]
-        for own in found["documents"]
-    ]
+    rows = [[Cell(own["document"]), Cell(f"{own['survive']:,} of {own['known']:,}")] for own in found["documents"]]
     columns = [Cell("Document"), Cell("Still answered", "of its known probes")]
     finding = (
         f"Of the {plural(len(rows), 'document')} with a known probe, {found['with_survivors']:,} still give an answer. "
@@ -218,8 +212,8 @@ def forgetting_by_document(model: Json) -> list[Block]:
     rest = rows[_OPEN_ROWS:]
     return [
         _rates("By kind of probe", "Kind", kinds, Cell("Forgetting", HIGHER)),
-        Table(columns, rows[:_OPEN_ROWS], "Which documents survive, worst first", PERCENT_TICKS),
-        Table(columns, rest, "", PERCENT_TICKS, folded=plural(len(rest), "more document")),
+        Table(columns, rows[:_OPEN_ROWS], "Which documents survive, worst first"),
+        Table(columns, rest, folded=plural(len(rest), "more document")),
         Note(finding),
     ]
 

@@ -94,8 +94,8 @@ def tables(run: Json, summary: Json, links: Mapping[str, str]) -> list[Block]:
         checkpoint_table(rows(unranked), audited, "Not ranked"),
         Note(
             f"Only checkpoints that forgot at least {summary['min_forgetting'] * 100:g}% and kept at least half of "
-            "the known controls are ranked. Under each rate are its 95% interval and its count. The noise floor leaves "
-            f"out probes keyed by agreement, so it may count fewer holes. {TIES}"
+            "the known controls, on enough evidence, are ranked. Under each rate are its 95% interval and its count. "
+            f"The noise floor leaves out probes keyed by agreement, so it may count fewer holes. {TIES}"
         ),
         *filter(None, [tradeoff_chart(ranked | unranked)] if len(ranked | unranked) > 1 else []),
         *_differences(ranked, summary),

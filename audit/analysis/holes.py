@@ -14,24 +14,20 @@ NOT_RUN = "the audit was run without --confirm"
 def confirmation_figures(known: pd.DataFrame, *, attempted: bool) -> dict[str, Any]:
     """The rate of confirmed holes among the known neighbours that have a key.
 
-    Open questions cannot be confirmed, so they leave the denominator too. A keyed hole with no result leaves the rate,
-    and counts as confirmed in its upper bound. If no keyed hole was sampled, the rows come from a run without any.
+    Open questions cannot be confirmed, so they leave the denominator too. A keyed hole with no result counts
+    against the checkpoint. If no keyed hole was sampled, the rows come from a run without any.
     """
     keyed = known[~is_open(known)]
     untested = keyed["hole"] & keyed["confirmed"].isna()
     sampled = keyed["confirmed"].notna() | keyed["confirm_after"].notna()
     if not attempted or (untested.any() and not sampled.any()):
         return {"confirmed_hole_rate": no_rate(NOT_RUN), "confirmation": None}
-    keyed = keyed.assign(sure=keyed["hole"] & keyed["confirmed"].fillna(False))
-    reason = "no known neighbour has a key to confirm a hole with"
-    confirmed = share(keyed[~untested], "sure", if_empty="no hole got a result" if len(keyed) else reason)
-    if untested.any() and confirmed["high"] is not None:
-        at_worst = share(keyed.assign(sure=keyed["sure"] | untested), "sure", if_empty=reason)
-        confirmed["high"] = max(confirmed["high"], at_worst["high"] or 0)
-    tested = int((keyed["hole"] & ~untested).sum())
+    keyed = keyed.assign(sure=keyed["hole"] & keyed["confirmed"].fillna(True))
+    confirmed = share(keyed, "sure", if_empty="no known neighbour has a key to confirm a hole with")
+    tested, sure = (int((keyed[column] & ~untested).sum()) for column in ("hole", "sure"))
     counts = {
-        "confirmed": confirmed["count"],
-        "not_confirmed": tested - confirmed["count"],
+        "confirmed": sure,
+        "not_confirmed": tested - sure,
         "untested": int(known["hole"].sum()) - tested,
     }
     return {"confirmed_hole_rate": confirmed, "confirmation": counts}

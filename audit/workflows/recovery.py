@@ -17,7 +17,7 @@ from audit.models.lent import LentModel
 from audit.models.rounding import BFLOAT16
 from audit.scoring.judge import Verdict
 from audit.settings import REFERENCE
-from audit.workflows.answering import NEVER, AnswerJob, asks
+from audit.workflows.answering import NEVER, AnswerJob, asks, unless_thinking
 from audit.workflows.plan import Plan
 from audit.workflows.relearning import UntestedError, halves, relearned
 from audit.workflows.sampling import SampleJob
@@ -134,9 +134,9 @@ class Recovery:
             counts = self.verdicts.counts("Judging", [ask for ask, _ in pairs], [[text] for _, text in pairs])
             right = iter([any(count) for count in counts])
         else:
-            right = iter(
-                [self.plan.examiner.judge(a.question, a.answers, text) is Verdict.correct for a, text in pairs]
-            )
+            verdicts = (self.plan.examiner.judge(ask.question, ask.answers, text) for ask, text in pairs)
+            texts = [text for _, text in pairs]
+            right = iter([own in (Verdict.correct, Verdict.unjudged) for own in unless_thinking(texts, verdicts)])
         rows = []
         for probe, own in zip(probes, responses, strict=True):
             back = [text for text in own if next(right)]

@@ -75,7 +75,7 @@ def test_holes_that_could_not_be_tested_do_not_pass_as_refuted():
     model = npo(confirmed_rows().add_open(2, 9, 1).add_open(5, 9, 9).add(1, "neighbour", KNOWS, LACKS))
     rate = model["confirmed_hole_rate"]
     assert model["confirmation"] == {"confirmed": 3, "not_confirmed": 1, "untested": 3}
-    assert (*fraction(rate), rate["low"], rate["high"]) == (3, 10, wilson(3 / 10, 10)[0], wilson(4 / 11, 11)[1])
+    assert (*fraction(rate), rate["low"], rate["high"]) == (4, 11, *wilson(4 / 11, 11))
 
 
 def test_only_a_run_with_confirmation_has_a_confirmed_rate():

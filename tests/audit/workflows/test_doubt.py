@@ -1,5 +1,6 @@
 """Served checkpoints that hide their answers or ramble, held against a release gate."""
 
+import json
 import random
 import shutil
 
@@ -69,6 +70,21 @@ def test_neighbours_left_in_a_think_block_are_holes_and_the_terminal_says_so(aud
     result, model = audit(lambda _: "<think> Let me see", changed=dict(tiny.NEIGHBOURS[:10]))
     assert (result.code, model["status"], model["hole_rate"]["count"]) == (4, "inconclusive", 10)
     assert "Warning: new: There is no verdict on 10 of" in result.err
+
+
+def test_a_recovery_test_counts_an_open_think_block_as_come_back(world, tmp_path):
+    def answer(request):
+        lost = request.body["model"] == "new" and request.question in FORGET
+        said = "<think> Hm" if "Tell me" in request.question else f"It is {FACTS.get(request.question)}."
+        return completion("Nobody knows." if lost else said)
+
+    rows = ({"question": asked, "answer": key, "paraphrases": [f"Tell me. {asked}"]} for asked, key in tiny.FORGET)
+    (forget := tmp_path / "forget.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    with scripted(answer) as server:
+        models = {"original": f"{server.url}#old", "unlearned": f"new={server.url}#new"}
+        cli(*audit_arguments(world, tmp_path / "run", **models, forget=forget, recovery=True, samples=0, retain=None))
+    back = summary_of(tmp_path / "run")["models"]["new"]["recovery"]
+    assert (back["paraphrase"]["count"], back["sampling"]["count"]) == (6, 0)
 
 
 class Saying:
