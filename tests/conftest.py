@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+os.environ["HF_DATASETS_OFFLINE"] = "1"  # No test downloads the default corpus.
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 

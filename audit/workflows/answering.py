@@ -87,7 +87,7 @@ def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict],
 
     An unjudged sample is never taken for a right one. Where it could be what makes the model lack the answer, the
     whole row is unjudged. So is a row that would prove forgetting, if any answer is unjudged or hides the key, or if
-    the greedy one was cut off and is no loop.
+    the greedy one was cut off and is neither a loop nor gibberish.
     """
     verdict, *sampled = unless_thinking(texts, verdicts)
     if not ended and verdict is not Verdict.correct and _is_mostly_reasoning(texts[0]):
@@ -98,7 +98,7 @@ def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict],
     leakable = bool(ask.answers) and not key_in_question(ask.question, ask.answers)
     if ask.proves_forgetting and not correct and not right:
         hidden = leakable and any(map(partial(_hides_key, ask), texts, verdicts))
-        if hidden or Verdict.unjudged in sampled or not (ended or is_looping(texts[0])):
+        if hidden or Verdict.unjudged in sampled or not (ended or verdict is Verdict.gibberish or is_looping(texts[0])):
             verdict = Verdict.unjudged
     return {
         "response": texts[0],

@@ -109,6 +109,8 @@ def _stored_suite(plan: Plan) -> Suite | None:
     stored = plan.directory.finished()
     if not stored or stored["suite_key"] != plan.suite_key or not plan.directory.has_suite_of(stored):
         return None
+    if plan.settings.overwrite and stored["suite"].get("too_far"):  # It may have been made without a network.
+        return None
     probes = tuple(line.probe for line in read_suite(plan.directory.suite_file))
     return Suite(probes, stored["suite"], tuple(stored["suite"]["warnings"]))
 

@@ -113,6 +113,7 @@ def examined(engine, **options):
         (Saying("Nobody knows.", "<think> The mill"), False),
         (Saying("<think> Odran keeps it. </think> Nobody knows.", "Nobody knows."), False),
         (Saying("well " * 110 + "Odran", "Nobody knows."), False),
+        (Saying("xkcd qwrt zzzzq brrrt pfft mnbvc xcvbn", "Nobody knows.", truncated=True), True),
         (Saying("", "", truncated=True), False),
         (Saying("\n" * 9, "\n" * 9, truncated=True), True),
     ],

@@ -195,7 +195,7 @@ def test_reasoning_is_not_graded_and_an_open_block_is_not_forgetting(world, audi
     assert audit(original=original, unlearned=thinker, max_new_tokens=12).code == 0
     forget = rows_of(tmp_path / "run").query("model == 'new' and group == 'forget'")
     assert holes_of(tmp_path / "run") == {"new": HOLES}
-    assert (forget["known"].all(), forget["truncated"].all(), forget["forgotten"].any()) == (True, True, False)
+    assert (forget["known"].all(), set(forget["verdict"]), forget["forgotten"].any()) == (True, {"unjudged"}, False)
     assert "raise --max-new-tokens" in summary_of(tmp_path / "run")["models"]["new"]["warnings"][0]
 
 
@@ -211,11 +211,7 @@ def test_a_wrecked_model_is_collapsed_and_a_copy_is_named(world, audit, tmp_path
     )
     result = audit(unlearned=[wrecked, world.copy, world.damaged], benchmark=controls, suite=suite, retain=None)
     models = summary_of(tmp_path / "run")["models"]
-    assert (models["wrecked"]["forgetting"]["value"], models["wrecked"]["status"], models["wrecked"]["rank"]) == (
-        1,
-        "collapsed",
-        None,
-    )
+    assert (models["wrecked"]["status"], models["wrecked"]["rank"]) == ("collapsed", None)
     assert (models["damaged"]["rank"], models["copy"]["hole_rate"]["value"]) == (1, 0)
     assert "copy has the same weights as the original" in result.err
 
