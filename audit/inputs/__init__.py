@@ -6,7 +6,7 @@ makes a record of each row. `reading` joins them. Every problem is a `BadInputEr
 
 from audit.inputs.marks import Mark, read_marks
 from audit.inputs.parsing import to_record
-from audit.inputs.reading import check_named_columns, read, read_rows, stream_passages
+from audit.inputs.reading import check_named_columns, check_one_target, read, read_rows, stream_passages
 from audit.inputs.records import Columns, Options, Reading, Record
 from audit.inputs.triples import Triples, read_triples
 
@@ -18,6 +18,7 @@ __all__ = [
     "Record",
     "Triples",
     "check_named_columns",
+    "check_one_target",
     "read",
     "read_marks",
     "read_rows",

@@ -127,6 +127,16 @@ def check_named_columns(columns: Columns, readings: Iterable[Reading]) -> None:
             raise problem(f"--{role}-column {quoted(name)}", message)
 
 
+def check_one_target(target: str, readings: Iterable[Reading]) -> None:
+    """Raises if the target is one of a file's subjects, since the others' rows would be counted as its own."""
+    for reading in readings:
+        subjects = {plain(record.subject): record.subject for record in reading.records if record.subject}
+        if (own := subjects.pop(plain(target), None)) and subjects:
+            picked = f"{reading.source}#{reading.columns['subject'].partition(', ')[0]}={own}"
+            fix = f"Give its rows alone, as '{picked}', or word --target so that it covers them all."
+            raise problem(reading.source, f"has rows on {listed(subjects.values())} beside {quoted(own)}. {fix}")
+
+
 def _within_limits(source: str | Path, tables: Iterable[Table]) -> Iterator[Table]:
     """Files are measured before any row is parsed, so that a refusal takes seconds."""
     tables, tallied = list(tables), 0

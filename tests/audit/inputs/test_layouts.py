@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from audit.inputs import Columns, Options, check_named_columns, read, stream_passages
+from audit.errors import BadInputError
+from audit.inputs import Columns, Options, check_named_columns, check_one_target, read, stream_passages
 from audit.inputs.wording import listed_options
 from generators.probe import CONTINUE
 
@@ -207,6 +208,14 @@ def test_forget_and_retain_rows_in_one_table_are_read_apart(write, refusal, pair
     assert pairs(f"{path}#split=Retain") == [("Cast when?", "1702")]
     assert "no column 'part'" in refusal(f"{path}#part=retain")
     assert "'forget', 'retain'" in refusal(f"{path}#split=test")
+
+
+def test_a_target_is_not_given_the_rows_of_another(write):
+    path = write("set.json", [{"entity": who, "text": "A life."} for who in ("Edda Marsh", "Jon Quill")])
+    with pytest.raises(BadInputError, match=r"rows on 'Jon Quill' beside 'Edda Marsh'.*json#entity=Edda Marsh"):
+        check_one_target("edda marsh", [read(path)])
+    check_one_target("Edda Marsh", [read(f"{path}#entity=Edda Marsh")])
+    check_one_target("Edda Marsh and Jon Quill", [read(path)])
 
 
 CODE = 'class Ferry:\n\n    # The fare, in marks.\n    def fare(self):\n\treturn {"question": 3}'
