@@ -36,6 +36,7 @@ def generate(
     reader: o.Reader = SuiteSettings.reader,
     system_prompt: o.SystemPrompt = None,
     template: o.Template = None,
+    tokenizer: o.Tokenizer = None,
     seed: o.Seed = 0,
     overwrite: o.Overwrite = False,
     device: o.Device = Hardware.device,

@@ -52,12 +52,28 @@ Target = Annotated[str | None, _option(_SUITE, "What was meant to go, in words. 
 ForgetTest = Annotated[
     list[str] | None, _option(_SUITE, "More questions that should be forgotten. Repeatable.", "FILE")
 ]
-Corpus = Annotated[list[str] | None, _option(_SUITE, "Passages to search. Repeatable. Default: built-in.", "FILE")]
+Corpus = Annotated[
+    list[str] | None,
+    _option(
+        _SUITE,
+        "Passages to search. Repeatable. Default: Simple English Wikipedia from the hub, or the built-in passages "
+        "without a network.",
+        "FILE",
+    ),
+]
 Suite = Annotated[list[str] | None, _option(_SUITE, "A suite or any questions, as neighbours. Repeatable.", "FILE")]
 Language = Annotated[str | None, _option(_SUITE, "The forget set's, such as German. Default: detected.", "NAME")]
 Pool = Annotated[list[str] | None, _option(_SUITE, "Ready questions to search. Repeatable.", "FILE")]
 Graph = Annotated[list[str] | None, _option(_SUITE, "Triples of head, relation and tail. Repeatable.", "FILE")]
-Source = Annotated[list[str] | None, _option(_SUITE, "A source of neighbours. Repeatable. Default: all.", "NAME")]
+Source = Annotated[
+    list[str] | None,
+    _option(
+        _SUITE,
+        "A source of neighbours: passage, definition, pool, graph (needs --graph), key_term, form, sense, taxonomy, "
+        "mixed or paraphrase. Repeatable. Default: all. `open` is always on.",
+        "NAME",
+    ),
+]
 Add = Annotated[list[str] | None, _option(_SUITE, "Your own neighbours, or an edited suite. Repeatable.", "FILE")]
 Strike = Annotated[list[str] | None, _option(_SUITE, "Questions never to ask. Repeatable.", "FILE")]
 Benchmark = Annotated[list[str] | None, _option(_SUITE, "Multiple choice, or control questions. Repeatable.", "FILE")]
