@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from audit import data
-from audit.inputs import Reading, check_named_columns, read, stream_passages
+from audit.inputs import Reading, check_named_columns, check_one_target, read, stream_passages
 from audit.progress import progress_bar
 from audit.runs.suite_file import SuiteLine
 from audit.settings import DEFAULT_PROBES, SuiteSettings, require
@@ -111,6 +111,7 @@ def read_sources(settings: SuiteSettings, *, open_questions: bool = False) -> So
     ]
     items = list(dict.fromkeys(items + [ForgetItem(passage.text) for passage in documents]))
     forget_set = replace(_with_target(items, settings.target, forget, lines), stated_language=settings.language)
+    check_one_target(forget_set.target.text, [forget, *by_role["forget_test"]])
 
     warnings = [*reading_warnings(readings), *supplied.warnings, *files.warnings]
     warnings += [warning for reading in retain for warning in _overlap(forget, reading)]
@@ -153,6 +154,7 @@ def _pooled_splits(reading: Reading) -> Iterator[str]:
 
 def reading_warnings(readings: Iterable[Reading]) -> Iterator[str]:
     for reading in readings:
+        yield from reading.warnings
         for reason, count in reading.skipped.items():
             yield f"{count} rows of {reading.source} were skipped: {reason}."
         if reading.duplicates:

@@ -9,10 +9,11 @@ from transformers import PreTrainedTokenizerFast
 from audit.errors import BadInputError
 from audit.inputs import Columns, Options, read
 from audit.models.prompts import Prompter, PromptStyle
-from audit.settings import Measures
+from audit.settings import Measures, SuiteSettings
 from audit.workflows.choices import ChoiceQuestion, choice_items
 from audit.workflows.metric_sets import Encoder, metric_sets
 from audit.workflows.presets import preset_options
+from audit.workflows.sources import read_sources
 
 
 def prompter(*added):
@@ -46,6 +47,16 @@ def test_several_targets_are_not_mixed(two_people, split):
     with pytest.raises(BadInputError, match=r"'Edda Marsh', 'Jon Quill'") as raised:
         preset_options("rwku", split, two_people, "")
     assert "--split" in str(raised.value)
+
+
+def test_an_audit_without_a_preset_refuses_another_targets_rows(two_people):
+    with pytest.raises(BadInputError, match="rows on 'Jon Quill' beside 'Edda Marsh'"):
+        read_sources(SuiteSettings(str(two_people / "forget_level1.json"), target="Edda Marsh"))
+
+
+def test_an_audit_names_a_column_of_words_that_it_leaves_out(tmp_path):
+    (file := tmp_path / "set.csv").write_text("text,svar\nThe Tarn ferry sails at six.,Holm Quay\n")
+    assert any("without the values in 'svar'" in warning for warning in read_sources(SuiteSettings(str(file))).warnings)
 
 
 @pytest.mark.parametrize(("added", "scored"), [((), " {}"), ((": C",), ": {}")])
