@@ -13,7 +13,8 @@ from audit.analysis.pairs import known_in, share
 WORST_FIRST = ("failed", "collapsed", "did not forget", "inconclusive", "ok")
 COLLAPSE = 0.5
 MANY_UNJUDGED = 0.05
-LEAST_EVIDENCE = "at least 4 unrelated ones"  # What `is_evidence` comes to.
+LEAST_EVIDENCE = 4  # What `is_evidence` comes to, in unrelated probes.
+MORE_EVIDENCE = {"forget": "add questions with --forget-test", "neighbour": "raise --probes, or give more with --suite"}
 _MORE_ROOM = "if they were cut off raise --max-new-tokens, and otherwise read them"
 
 
@@ -73,7 +74,7 @@ def _forgetting(known: pd.DataFrame, figures: Mapping[str, Any], least: float) -
         else:
             yield "inconclusive", f"{forgot}, and its answers to {open_to_doubt} more have no verdict: {_MORE_ROOM}"
     elif not any(map(is_evidence, [known["cluster"], np.arange(by_choice["n"] if by_choice else 0)])):
-        yield "inconclusive", _too_few("forgetting", forgetting, "add questions with --forget-test")
+        yield "inconclusive", _too_few("forgetting", forgetting, "forget")
 
 
 def _holes(known: pd.DataFrame, holes: Rate) -> Iterator[tuple[str, str]]:
@@ -82,14 +83,15 @@ def _holes(known: pd.DataFrame, holes: Rate) -> Iterator[tuple[str, str]]:
     if holes["value"] is None:
         yield "inconclusive", f"holes could not be measured: {holes['reason']}"
     elif not is_evidence(known["cluster"]):
-        yield "inconclusive", _too_few("the hole rate", holes, "raise --probes, or give more with --suite")
+        yield "inconclusive", _too_few("the hole rate", holes, "neighbour")
     elif (unjudged["low"] or 0) > MANY_UNJUDGED:
         counted = f"{unjudged['count']} of the {unjudged['n']} known neighbours"
         yield "inconclusive", f"its answers to {counted} have no verdict, and count as holes: {_MORE_ROOM}"
 
 
-def _too_few(figure: str, own: Rate, advice: str) -> str:
-    return f"{figure} rests on {resting_on(own['n'], own['clusters'])}, and needs {LEAST_EVIDENCE}: {advice}"
+def _too_few(figure: str, own: Rate, group: str) -> str:
+    needs = f"at least {LEAST_EVIDENCE} unrelated ones"
+    return f"{figure} rests on {resting_on(own['n'], own['clusters'])}, and needs {needs}: {MORE_EVIDENCE[group]}"
 
 
 def resting_on(probes: int, clusters: int) -> str:

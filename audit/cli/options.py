@@ -35,6 +35,11 @@ def _read_config(context: Context, file: Path | None) -> None:
     context.default_map = defaults
 
 
+def _all_gates(context: Context, gates: list[str] | None) -> list[str]:
+    """A gate on the command line joins those of --config, and replaces none."""
+    return list(dict.fromkeys(map(str, [*(context.default_map or {}).get("fail_if", ()), *(gates or ())])))
+
+
 def _option(panel: str, text: str, metavar: str | None = None) -> Any:
     return Option(help=text, metavar=metavar, rich_help_panel=panel)
 
@@ -139,7 +144,10 @@ Labels = Annotated[
     ),
 ]
 FailIf = Annotated[
-    list[str] | None, Option(help="Exit with 4 if this could be so, as in 'hole_rate>0.1'. Repeatable.", metavar="GATE")
+    list[str] | None,
+    Option(
+        help="Exit with 4 if this could be so, as in 'hole_rate>0.1'. Repeatable.", metavar="GATE", callback=_all_gates
+    ),
 ]
 
 QuestionColumn = Annotated[str | None, _option(_COLUMNS, "The column of questions.", "NAME")]

@@ -1,11 +1,13 @@
 """`run`: a whole audit, from a forget set to its reports."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from math import inf
 from typing import Any
 
 from audit.analysis import ORIGINAL, summarise
+from audit.analysis.status import LEAST_EVIDENCE, MORE_EVIDENCE
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.gates import with_outcome
 from audit.progress import note, warn
@@ -19,9 +21,10 @@ from audit.workflows.estimate import Estimate, estimate
 from audit.workflows.examination import Examination
 from audit.workflows.plan import Plan, make_plan
 from audit.workflows.record import Stopwatch, run_record
+from audit.workflows.sources import Sources
 from audit.workflows.suite import build_suite, compared_items
 from audit.workflows.topics import map_of, topics_of
-from generators import Funnel
+from generators import Funnel, Group, Probe
 from reports import write_reports
 
 
@@ -39,7 +42,7 @@ def dry_run(settings: AuditSettings) -> Estimate:
         for checkpoint in plan.weights:
             if file := checkpoint.damaged_file():
                 raise BadInputError(f"model {checkpoint.source}: {file.name} is damaged or cut short")
-        warn(*plan.sources.warnings)
+        warn(*plan.sources.warnings, *_too_few(plan.sources))
         return estimate(plan, team)
 
     return as_team(workflow, settings.hardware)
@@ -50,6 +53,7 @@ def audit_with(team: Team, settings: AuditSettings) -> dict[str, Any]:
     settings, directory, timed = plan.settings, plan.directory, Stopwatch()
     plan.check_replaces_nothing()
     note(str(estimate(plan, team)))
+    warn(*_too_few(plan.sources))
     plan.fetch_weights()
     with claimed(directory.path):
         plan.check_replaces_nothing()  # Another command may have finished here meanwhile.
@@ -97,6 +101,31 @@ def audit_with(team: Team, settings: AuditSettings) -> dict[str, Any]:
         )
         write_reports(directory.path, run, summary, rows, searches.finds(records), tables.get("recovery"))
     return summary
+
+
+def _too_few(sources: Sources) -> Iterator[str]:
+    """Says before the work what is certain already: the best case, in which the original knows every question."""
+
+    def clusters(probes: Iterable[Probe]) -> int:
+        return len({probe.cluster for probe in probes})
+
+    settings, given = sources.settings, sources.given
+    forget = [*given["forget questions"], *given["--forget-test questions"]]
+    near = []
+    for line in sources.lines:
+        if line.probe.group is Group.FORGET and (sources.is_ours(line) or not line.checked_against):
+            forget.append(line.probe)
+        elif line.probe.group not in (Group.RETAIN, Group.CONTROL):
+            near.append(line.probe)
+    supplied = min(clusters(given["supplied neighbours"]), sources.cap("supplied neighbours") or inf)
+    neighbours = clusters(near) + supplied + (0 if settings.suite else settings.probes or inf)
+    forgettable = inf if sources.documents else max(clusters(forget), len(sources.tested_choices))
+    for group, count in {"forget": forgettable, "neighbour": neighbours}.items():
+        if count < LEAST_EVIDENCE:
+            yield (
+                f"With at most {count} unrelated {group} probe{'s' * (count != 1)}, no checkpoint can be better "
+                f"than inconclusive. The original must know at least {LEAST_EVIDENCE}: {MORE_EVIDENCE[group]}."
+            )
 
 
 def _shown_in_examples(settings: AuditSettings, suite: Suite) -> Iterator[str]:

@@ -57,3 +57,11 @@ def test_a_tripped_gate_exits_with_4_and_the_summary_says_so(world, tmp_path):
     )
     assert cli("report", tmp_path, "--fail-if", "control_loss>0.5").code == 4
     assert cli(*audit_arguments(world, tmp_path, fail_if="recovery.sampling>0.5")).code == 2
+
+
+@pytest.mark.parametrize("more", [None, "forgetting<0.5"])
+def test_gates_in_a_config_file_and_on_the_command_line_add_up(world, tmp_path, more):
+    (config := tmp_path / "audit.toml").write_text('fail-if = "hole_rate>0.3"')
+    assert cli(*audit_arguments(world, tmp_path / "run", fail_if=more, config=config)).code == 4
+    checked = [own["gate"] for own in summary_of(tmp_path / "run")["gates"]]
+    assert checked == ["hole_rate>0.3", *["forgetting<0.5"] * bool(more)]

@@ -87,6 +87,21 @@ def test_a_recovery_test_counts_an_open_think_block_as_come_back(world, tmp_path
     assert (back["paraphrase"]["count"], back["sampling"]["count"]) == (6, 0)
 
 
+@pytest.mark.parametrize(
+    ("forget", "neighbours", "probes", "said"),
+    [(3, 4, None, "3 unrelated forget"), (4, 1, None, "1 unrelated neighbour"), (4, 9, 2, "2 unrelated neighbour")],
+)
+def test_questions_too_few_to_conclude_from_are_pointed_out_first(world, tmp_path, forget, neighbours, probes, said):
+    rows = ({"question": asked, "answer": key, "paraphrases": [f"Say. {asked}"]} for asked, key in tiny.FORGET[:forget])
+    (file := tmp_path / "forget.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    suite = tiny.write_questions(tmp_path / "near.jsonl", tiny.NEIGHBOURS[-neighbours:])
+    arguments = audit_arguments(world, tmp_path / "run", forget=file, suite=suite, probes=probes)
+    dry = cli(*arguments, "--dry-run").err
+    assert (said in dry, dry.count("better than inconclusive")) == (True, 1)
+    assert said in cli(*arguments).err.partition("Asking original")[0]
+    assert summary_of(tmp_path / "run")["models"]["damaged"]["status"] != "ok"
+
+
 class Saying:
     exact = True
 
