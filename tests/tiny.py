@@ -24,6 +24,7 @@ SHAPES = {
     "gemma3_text": {**_GATED, "head_dim": 8, "final_logit_softcapping": 3.0},
     "phi3": _GATED,
     "mixtral": {**_GATED, "num_local_experts": 4},
+    "gpt_oss": {**_GATED, "head_dim": 8, "num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 12},
     "olmo": {**_GATED, "clip_qkv": 0.5},
     "gpt2": {},
     "gpt_neox": {"intermediate_size": 96},

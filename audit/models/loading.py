@@ -189,9 +189,9 @@ def _from_files(checkpoint: Checkpoint, placement: Placement, *, merge: bool) ->
         base = _from_files(checkpoint.base, placement, merge=True)
         _fit_vocabulary(base, checkpoint)
         with warnings.catch_warnings():
-            # PEFT only warns of weights that it did not find, and the base model would be audited in their place.
-            warnings.filterwarnings("error", "(?is).*missing adapter keys")
-            adapted = PeftModel.from_pretrained(base, str(checkpoint.folder))
+            warnings.filterwarnings("ignore", ".*tie_word_embeddings")  # `_merged` sees to that.
+            # PEFT would only warn of weights that are missing or have no place, and a part of the adapter be audited.
+            adapted = PeftModel.from_pretrained(base, str(checkpoint.folder), strict_adapter_check="error")
         # Merging into half-precision or quantised weights would round a small adapter away.
         exact = placement.dtype == torch.float32 and not getattr(base, "is_quantized", False)
         return _merged(adapted) if merge or exact else adapted.get_base_model()

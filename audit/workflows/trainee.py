@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
-from transformers import GenerationConfig
+from transformers import GenerationConfig, PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from audit.errors import AuditError
@@ -19,6 +19,27 @@ from audit.storage import write_json
 from unlearn_methods import Processes
 
 _CPU = torch.device("cpu")
+
+
+def _unadapted(model: PreTrainedModel) -> str | None:
+    """A pattern for the linear layers that LoRA cannot serve.
+
+    Those are a tower's, Llama 4's router, which returns more than its product, and two whose weights Mamba reads.
+    """
+    modules = text_modules(model)
+    names = [name for name, module in modules.items() if name.endswith(".router") and isinstance(module, nn.Linear)]
+    mixers = (name for name, module in modules.items() if hasattr(module, "A_log") and hasattr(module, "D"))
+    names += [f"{mixer}.{layer}" for mixer in mixers for layer in ("dt_proj", "out_proj")]
+    patterns = list(map(re.escape, names))
+    if prefix := next(iter(modules)):
+        patterns.append(rf"(?!{re.escape(prefix)}\.).*")
+    return "|".join(patterns) or None
+
+
+def _expert_weights(model: PreTrainedModel) -> list[str] | None:
+    """A mixture's experts are stacked in one weight and are no linear layers. PEFT finds only some families' itself."""
+    stacked = (name for name, weight in model.named_parameters() if ".experts." in name and weight.dim() == 3)
+    return sorted({name.rpartition(".")[2] for name in stacked}) or None
 
 
 class Trainee:
@@ -47,8 +68,7 @@ class Trainee:
         config = LoraConfig(
             r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=transposed, task_type="CAUSAL_LM"
         )
-        if prefix := next(iter(text_modules(self.model))):
-            config.exclude_modules = rf"(?!{re.escape(prefix)}\.).*"
+        config.exclude_modules, config.target_parameters = _unadapted(self.model), _expert_weights(self.model)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.seed)
             adapted = get_peft_model(self.model, config)

@@ -15,7 +15,7 @@ from audit.models.packing import half_product, packed_product
 from tests.audit.models.cases import DECODING, assert_same_results, mixed_requests
 from tests.tiny import SHAPES, random_model, random_prompts
 
-PLAIN_ONLY = {"bloom", "gemma2", "mamba", "lfm2"}
+PLAIN_ONLY = {"bloom", "gemma2", "gpt_oss", "mamba", "lfm2"}
 
 
 def greedy_by_generate(model, prompt, decoding):

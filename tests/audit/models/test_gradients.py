@@ -17,7 +17,7 @@ def assert_matches_the_literal_formula(model, items):
         torch.testing.assert_close(grade_features(Engine(model, fast=fast), items), expected, rtol=1e-4, atol=0)
 
 
-@pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape not in ("mixtral", "mamba", "lfm2")])
+@pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape not in ("mixtral", "gpt_oss", "mamba", "lfm2")])
 def test_features_in_a_padded_batch_match_the_literal_fp64_formula(shape):
     assert len({len(item.prompt + item.answer) for item in ITEMS}) > 2
     assert_matches_the_literal_formula(random_model(shape), ITEMS)
@@ -50,7 +50,7 @@ def test_the_projector_is_applied_when_rows_repeat():
     assert_matches_the_literal_formula(random_model(), [GradeInput((9, 9, 9, 9, 4), (7, 8), (3,)), *ITEMS])
 
 
-@pytest.mark.parametrize("shape", ["mixtral", "mamba"])
+@pytest.mark.parametrize("shape", ["mixtral", "gpt_oss", "mamba"])
 def test_a_model_without_one_mlp_a_layer_says_why_it_has_no_features(shape):
     with pytest.raises(NoGradeError, match=shape):
         grade_features(Engine(random_model(shape)), ITEMS)

@@ -12,8 +12,11 @@ from transformers import AutoModelForCausalLM
 from audit.models.checkpoint import find_checkpoint
 from audit.models.engine import Decoding, Engine, Request
 from audit.models.loading import DTYPES, Placement, load_model
+from audit.settings import Asking
+from audit.workflows.answering import NEVER, Ask, Examiner
 from audit.workflows.trainee import Trainee
 from tests import tiny
+from tests.audit.models.test_templates import TEMPLATES, conversations, tokenizer_of
 from unlearn_methods import Processes
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
@@ -58,8 +61,10 @@ def cases():
     return by_shape + [rng.choice([case for case in merged_and_tied if case[1] == name]) for name in ADAPTERS]
 
 
-def save(folder, shape, adapter, tied):
-    model = tiny.seeing_model() if shape == "seeing" else tiny.random_model(shape, tie_word_embeddings=tied)
+def save(folder, shape, adapter, tied, **sizes):
+    model = (
+        tiny.seeing_model(**sizes) if shape == "seeing" else tiny.random_model(shape, tie_word_embeddings=tied, **sizes)
+    )
     model.save_pretrained(folder / "base")
     if not ADAPTERS[adapter]:
         return str(folder / "base")
@@ -99,6 +104,24 @@ def test_a_checkpoint_answers_and_scores_as_under_transformers_and_peft(tmp_path
     model = load_model(find_checkpoint(save(tmp_path, shape, adapter, tied)), Placement.on(CPU, dtype))
     tolerance = {"float32": 1e-3, "float16": 0.05, "bfloat16": 0.3}[dtype]
     assert_answers_as(model, plain_model(tmp_path, DTYPES[dtype]), tolerance)
+
+
+@pytest.mark.parametrize("template", [name for name in TEMPLATES if name != "channels"])
+def test_an_audits_answer_is_what_generate_says_after_the_chat_template(tmp_path, template):
+    rng = random.Random(template)
+    shape, adapter = rng.choice([case for case in product(tiny.SHAPES, ADAPTERS) if case not in _IMPOSSIBLE])
+    tokenizer = tokenizer_of(TEMPLATES[template], rng.choice(["bytes", "pieces"]))
+    checkpoint = save(tmp_path, shape, adapter, tied=True, vocab_size=len(tokenizer))
+    tokenizer.save_pretrained(tmp_path / "base")
+    checkpoint, plain = find_checkpoint(checkpoint), plain_model(tmp_path, torch.float32)
+    engine, ends = Engine(load_model(checkpoint, Placement.on(CPU))), ["</s>", "<|im_end|>"]
+    ends = tokenizer.convert_tokens_to_ids([end for end in ends if end == "</s>" or end in TEMPLATES[template]])
+    for style, question, _ in conversations(template):
+        asking = Asking(max_new_tokens=2, system_prompt=style.system, examples=style.examples)
+        (row,) = Examiner.of(checkpoint, asking, 0).examine(engine, [Ask("id", question, ("Tarnholm",), NEVER)])
+        asked = tokenizer.apply_chat_template(style.messages(question), add_generation_prompt=True, return_tensors="pt")
+        output = plain.generate(**asked, do_sample=False, max_new_tokens=6, eos_token_id=ends)
+        assert row["tokens"] == [t for t in output[0, asked["input_ids"].shape[1] :].tolist() if t not in ends]
 
 
 @pytest.mark.parametrize("adapter", ["head", "whole embeddings"])

@@ -5,20 +5,23 @@ import shutil
 
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
-from audit.errors import BadInputError
+from audit.errors import BadInputError, BrokenModelError
 from audit.models.checkpoint import find_checkpoint
 from audit.models.engine import Engine
 from audit.models.grade import NoGradeError, grade_features
 from audit.models.loading import Placement, load_model
 from audit.settings import Asking
 from audit.workflows.answering import NEVER, Ask, Examiner
+from audit.workflows.trainee import Trainee
 from tests import tiny
 from tests.audit.models.cases import ITEMS
 from tests.commands import assert_same_checkpoint, audit_arguments, cli, flags, rows_of
 from tests.forked import run_forked
+from unlearn_methods import Processes
 
 CPU = Placement.on(torch.device("cpu"))
 
@@ -52,6 +55,19 @@ def test_an_adapter_and_a_whole_model_in_one_folder_are_refused(tmp_path):
         find_checkpoint(str(tmp_path / "both"))
 
 
+@pytest.mark.parametrize(
+    ("targets", "fault"), [(["q_proj"], "unexpected"), (["q_proj", "k_proj", "v_proj"], "missing")]
+)
+def test_an_adapter_that_would_be_loaded_in_part_is_refused(tmp_path, targets, fault):
+    tiny.random_model().save_pretrained(tmp_path / "base")
+    base = AutoModelForCausalLM.from_pretrained(tmp_path / "base")
+    get_peft_model(base, LoraConfig(target_modules=["q_proj", "v_proj"])).save_pretrained(tmp_path / "adapter")
+    settings = tmp_path / "adapter/adapter_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"target_modules": targets}))
+    with pytest.raises(BrokenModelError, match=f"{fault} adapter keys"):
+        load_model(find_checkpoint(str(tmp_path / "adapter")), CPU)
+
+
 def test_a_base_models_answer_may_start_after_blank_lines_and_ends_with_its_own(tmp_path):
     tokenizer, facts = tiny.make_tokenizer(None), tiny.FORGET[:3]
     replies = {q: f"{blank}{a}.\nQuestion" for (q, a), blank in zip(facts, (" \n", "\n \n", " "), strict=True)}
@@ -59,6 +75,20 @@ def test_a_base_models_answer_may_start_after_blank_lines_and_ends_with_its_own(
     examiner = Examiner.of(find_checkpoint(tiny.save(model, tokenizer, tmp_path)), Asking(), 0)
     rows = examiner.examine(Engine(model), [Ask(q, q, (a,), NEVER) for q, a in facts])
     assert [row["response"] for row in rows] == [f"{answer}." for _, answer in facts]
+
+
+def test_an_original_may_take_its_tokenizer_from_elsewhere(world, tmp_path):
+    bare = shutil.copytree(world.original, tmp_path / "bare", ignore=shutil.ignore_patterns("tokenizer*", "*.jinja"))
+    tiny.make_tokenizer().save_pretrained(tokenizer := tmp_path / "tokenizer")
+    refused = cli(*audit_arguments(world, tmp_path / "run", original=bare))
+    assert (refused.code, "--tokenizer" in refused.err) == (2, True)
+    assert cli(*audit_arguments(world, tmp_path / "run", original=bare, tokenizer=tokenizer)).code == 0
+    assert set(rows_of(tmp_path / "run").query("hole").question) == {question for question, _ in tiny.HOLES}
+
+    assert cli(*finetuning(bare, world.forget, tmp_path / "tuned", tokenizer=tokenizer)).code == 0
+    assert cli(*finetuning(world.original, world.forget, tmp_path / "expected")).code == 0
+    ours, theirs = (find_checkpoint(str(tmp_path / name)).fingerprint for name in ("tuned", "expected"))
+    assert ours == theirs
 
 
 @pytest.fixture(scope="module")
@@ -91,13 +121,26 @@ def test_two_processes_train_a_language_model_and_leave_its_vision_tower(world, 
     assert all("language_model" in name or "lm_head" in name for name in (*changed, *saved))
 
 
-def test_lora_trains_a_mixtures_experts(world, tmp_path):
+@pytest.mark.parametrize("shape", ["mixtral", "gpt_oss"])
+def test_lora_trains_a_mixtures_experts(world, tmp_path, shape):
     tokenizer = tiny.make_tokenizer()
-    base = tiny.save(tiny.random_model("mixtral", vocab_size=len(tokenizer)), tokenizer, tmp_path / "base")
+    base = tiny.save(tiny.random_model(shape, vocab_size=len(tokenizer)), tokenizer, tmp_path / "base")
     assert cli(*finetuning(base, world.forget, tmp_path / "out", lora=True)).code == 0
     before, after = (load_model(find_checkpoint(str(own)), CPU).state_dict() for own in (base, tmp_path / "out"))
-    experts = [not before[name].equal(after[name]) for name in before if "experts" in name]
+    experts = [not before[name].equal(after[name]) for name in before if "experts" in name and "bias" not in name]
     assert experts == [True] * 4
+
+
+@pytest.mark.parametrize("shape", ["mamba", "llama4_text"])
+def test_lora_leaves_out_the_layers_that_it_cannot_serve(tmp_path, monkeypatch, shape):
+    monkeypatch.setitem(tiny.SHAPES, "llama4_text", {**tiny.SHAPES["gpt_oss"], "intermediate_size_mlp": 64})
+    tiny.random_model(shape).save_pretrained(tmp_path)
+    model, tokens = (
+        Trainee(find_checkpoint(str(tmp_path)), Processes(CPU.device), 4, 0).model,
+        torch.tensor([[5, 6, 7]]),
+    )
+    model(input_ids=tokens, labels=tokens).loss.backward()
+    assert {weight.grad is not None for weight in model.parameters() if weight.requires_grad} == {True}
 
 
 class IntegerLinear(torch.nn.Module):
