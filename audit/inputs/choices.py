@@ -116,20 +116,29 @@ def with_listed_options(where: str, question: str, key: Any, choice: Choice | No
     return choice and replace(choice, question=stem)
 
 
-def choose_scheme(choices: Sequence[Choice], *, numbered_from_one: bool) -> Scheme:
-    """The scheme that fits most rows. Where counting from 0 and from 1 both fit, the columns' own numbering decides."""
-    counting = [Scheme.FROM_ONE, Scheme.FROM_ZERO] if numbered_from_one else [Scheme.FROM_ZERO, Scheme.FROM_ONE]
+def choose_scheme(choices: Sequence[Choice], columns: Sequence[str]) -> tuple[Scheme, str | None]:
+    """The scheme that fits most rows, and any doubt about it. `columns` hold the options.
+
+    Where counting from 0 and from 1 both fit, the columns' own numbers decide, and a list is indexed from 0.
+    """
+    numbered = len(columns) > 1 and columns[0].endswith(("0", "1"))
+    counting = [Scheme.FROM_ZERO, Scheme.FROM_ONE][:: -1 if numbered and columns[0].endswith("1") else 1]
     schemes = [Scheme.LABEL, Scheme.LETTER, *counting, Scheme.TEXT]
     fits = {scheme: sum(bool(choice.pick(scheme)) for choice in choices) for scheme in schemes}
     best = max(schemes, key=fits.__getitem__)
     if not fits[best]:
-        return Scheme.TEXT
+        return Scheme.TEXT, None
     if best in counting and fits[Scheme.TEXT] == fits[best]:
         for choice in choices:
             if not choice.key_is_index and choice.pick(best) != choice.pick(Scheme.TEXT):
                 message = f"the answer {quoted(choice.key)} could be an option's number or its text"
                 raise problem(choice.where, f"{message}. Give the file's answers as letters.")
-    return best
+    if best not in counting or numbered or fits[Scheme.FROM_ZERO] != fits[Scheme.FROM_ONE]:
+        return best, None
+    doubt = "has answers that could count its options from 0 or from 1"
+    if len(columns) != 1:
+        raise problem(choices[0].where, f"the file {doubt}. Give them as letters.")
+    return best, f"{doubt}. They are taken as indices, from 0; if they are not, give them as letters."
 
 
 def _split_options(where: str, cell: str, key: str) -> list[str] | None:

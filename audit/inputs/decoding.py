@@ -1,28 +1,25 @@
-"""Bytes -> lines of text, through gzip and whichever encoding a file has."""
+"""A file -> bytes, through gzip, and -> text, in the encoding that chardet finds."""
 
-import codecs
 import gzip
 import io
-import json
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 from audit.inputs import limits
-from audit.inputs.problems import library_errors, problem
+from audit.inputs.problems import library_errors, listed, printable, problem
 
-WINDOWS = "cp1252"
-_BLOCK = 1 << 16
-_BLOCKS_SEARCHED = 1024  # For a byte that is not ASCII. After them a file is UTF-8.
-# A short Western text often fits another code page slightly better. This share of the best fit is close enough.
-_CLOSE_FIT = 0.75
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp932", "cp949", "gb18030", "big5"),
+)
+_OPENING = 1 << 18
 _SAVE_AS_UTF8 = "Save the file as UTF-8."
-_RETYPE = "Retype its special characters, and save the file as UTF-8."
 
 
 class _Unpacked(io.RawIOBase):
@@ -68,86 +65,66 @@ def open_seekable(path: Path) -> Iterator[IO[bytes]]:
             yield copy
 
 
-def first_bytes(path: Path) -> bytes:
+def first_bytes(path: Path, size: int = 512) -> bytes:
     with open_bytes(path) as file:
-        return file.read(512)
+        return file.read(size)
 
 
-@contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
-    """The file's text, with plain newlines."""
-    encoding = encoding_of(path)
-    with open_bytes(path) as file:
-        try:
-            yield io.TextIOWrapper(file, encoding)
-        except UnicodeDecodeError as error:
-            lines = beyond_ascii(path) if encoding.startswith("utf-8") else ()
-            where = next((f"{path} line {number}" for number, line in lines if not _is_utf8(line)), path)
-            raise problem(where, f"is not {encoding.upper()}, though the file starts so. {_RETYPE}") from error
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
 
+    @classmethod
+    def at(cls, path: Path) -> "TextFile":
+        import chardet  # It takes a tenth of a second, which --help should not.
 
-def read_lines(path: Path) -> Iterator[str]:
-    """The file's lines, each ending in a plain newline (but perhaps the last)."""
-    with open_text(path) as text:
-        for number, line in enumerate(iter(partial(text.readline, limits.MAX_CHARACTERS + 1), ""), 1):
-            if len(line) > limits.MAX_CHARACTERS:
-                limits.check_document(f"{path} line {number}", len(line))
-            if "\0" in line:
-                raise problem(f"{path} line {number}", f"holds a NUL byte, which text does not. {_SAVE_AS_UTF8}")
-            # Files joined with `cat` keep a byte-order mark at the start of each part. 1A is DOS's end of file.
-            yield line.lstrip("\ufeff").removesuffix("\x1a")
+        size = limits.ENCODING_BYTES
+        found = chardet.detect(
+            first_bytes(path, size + 1), max_bytes=size, include_encodings=_ENCODINGS, compat_names=False
+        )
+        # ASCII may turn out to be UTF-8 further on. There is no name where control characters abound, as colour codes.
+        return cls(path, (found["encoding"] or "ascii").replace("ascii", "utf-8"))
 
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
+        """With plain newlines."""
+        with open_bytes(self.path) as file:
+            try:
+                yield io.TextIOWrapper(file, self.encoding)
+            except UnicodeError as error:
+                raise problem(self.path, f"is not {self.encoding} text throughout. {_SAVE_AS_UTF8}") from error
 
-def raw_lines(path: Path) -> Iterator[str]:
-    """As `read_lines` but unchecked, for counting them several times as fast. A long line comes in pieces."""
-    with open_text(path) as text:
-        yield from iter(partial(text.readline, limits.MAX_CHARACTERS), "")
+    def opening(self) -> str:
+        with self.open() as text:
+            return text.read(_OPENING).lstrip("\ufeff")
 
+    def lines(self) -> Iterator[str]:
+        with self.open() as text:
+            for number, line in enumerate(iter(partial(text.readline, limits.MAX_CHARACTERS + 1), ""), 1):
+                if len(line) > limits.MAX_CHARACTERS:
+                    limits.check_document(f"{self.path} line {number}", len(line))
+                if "\0" in line:
+                    message = f"holds a NUL byte, which text does not. {_SAVE_AS_UTF8}"
+                    raise problem(f"{self.path} line {number}", message)
+                # Files joined with `cat` keep a byte-order mark at the start of each part. 1A is DOS's end of file.
+                yield line.lstrip("\ufeff").removesuffix("\x1a")
 
-def opening_of(path: Path) -> str:
-    with open_text(path) as text:
-        return text.read(4 * _BLOCK).lstrip("\ufeff")
+    def raw_lines(self) -> Iterator[str]:
+        """As `lines` but unchecked, for counting them several times as fast. A long line comes in pieces."""
+        with self.open() as text:
+            yield from iter(partial(text.readline, limits.MAX_CHARACTERS), "")
 
-
-def encoding_of(path: Path) -> str:
-    """A form of Unicode, or Windows-1252. Any other is refused, since code pages cannot be told apart for sure."""
-    if (unicode := json.detect_encoding(start := first_bytes(path))) != "utf-8":
-        return unicode
-    if b"\0" in start:
-        raise problem(path, f"holds a NUL byte, which text does not. {_SAVE_AS_UTF8}")
-    first, line = next(lines := beyond_ascii(path), (0, b""))
-    if _is_utf8(line):
-        return unicode
-    if mixed := next((number for number, line in lines if _is_utf8(line)), None):
-        raise problem(f"{path} line {first}", f"is not UTF-8, though line {mixed} is. {_RETYPE}")
-    if not _fits_windows(path, b"\n".join(line for _, line in islice(beyond_ascii(path), limits.HEAD_ROWS))):
-        raise problem(f"{path} line {first}", f"has an encoding other than UTF-8 or Windows-1252. {_SAVE_AS_UTF8}")
-    return WINDOWS
-
-
-def beyond_ascii(path: Path) -> Iterator[tuple[int, bytes]]:
-    """The lines that an encoding matters to, with their numbers."""
-    start = 1
-    with open_bytes(path) as file:
-        for block in islice(iter(lambda: file.read(_BLOCK) + file.readline(_BLOCK), b""), _BLOCKS_SEARCHED):
-            if not block.isascii():
-                yield from ((at, line) for at, line in enumerate(block.splitlines(), start) if not line.isascii())
-            start += block.count(b"\n")
-
-
-def _is_utf8(line: bytes) -> bool:
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(line + b"\n" * (len(line) < _BLOCK // 2))  # A long one is cut.
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _fits_windows(path: Path, sample: bytes) -> bool:
-    with library_errors(path, "text that is not UTF-8", _SAVE_AS_UTF8):
-        import chardet
-
-        fits = chardet.detect_all(sample, ignore_threshold=True)
-        close = [fit["encoding"] for fit in fits if fit["confidence"] >= _CLOSE_FIT * fits[0]["confidence"]]
-        western = sample.decode(WINDOWS, "replace")
-        return "\ufffd" not in western and any(name and sample.decode(name, "replace") == western for name in close)
+    def doubt(self) -> str | None:
+        """A code page is a guess, so its words are shown. Raises if some are garbled UTF-8, as in joined files."""
+        if self.encoding.startswith("utf"):
+            return None
+        with self.open() as text:
+            lines = enumerate(text.read(limits.ENCODING_BYTES).split("\n"), 1)
+        special = [(number, line) for number, line in lines if not line.isascii()]
+        for number, line in special:
+            if (own := line.encode(self.encoding)) == own.decode(errors="ignore").encode():
+                message = f"is UTF-8, and other lines are not. Retype their special characters. {_SAVE_AS_UTF8}"
+                raise problem(f"{self.path} line {number}", message)
+        words = [word for _, line in special[:3] for word in line.split() if not word.isascii()][:3]
+        return printable(f"{self.path} is read as {self.encoding}. If {listed(words)} is wrong, save it as UTF-8.")

@@ -6,14 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from audit.inputs import limits, names, wording
-from audit.inputs.chat import is_chat
 from audit.inputs.choices import Choice, Scheme, choose_scheme, option_columns, parse_choice, with_listed_options
-from audit.inputs.fields import cell, key_of, leaf, nested_paths, parent
-from audit.inputs.names import plain
+from audit.inputs.names import cell, key_of, leaf, nested_paths, parent, plain
 from audit.inputs.problems import listed, problem, quoted
-from audit.inputs.records import Columns
-from audit.inputs.rows import Row
-from audit.inputs.values import clean
+from audit.inputs.records import Columns, Row
+from audit.inputs.values import clean, is_chat
 
 _OPTIONAL = {
     "aliases": names.ALIASES,
@@ -264,9 +261,8 @@ def _with_choices(layout: Layout, cast: _Casting) -> Layout:
         elif all(LETTER_KEY.fullmatch(str(key).strip()) for key in cast.values(layout.roles["answer"])):
             layout = _with_unnamed_options(layout, cast)
     found = list(choices(layout))
-    from_one = len(layout.options) > 1 and layout.options[0].endswith("1")
-    scheme = choose_scheme(found, numbered_from_one=from_one) if found or layout.options else Scheme.LETTER
-    return replace(layout, scheme=scheme)
+    scheme, doubt = choose_scheme(found, layout.options) if found or layout.options else (Scheme.LETTER, None)
+    return replace(layout, scheme=scheme, warning=layout.warning or doubt)
 
 
 def _with_unnamed_options(layout: Layout, cast: _Casting) -> Layout:

@@ -5,6 +5,7 @@ from audit.inputs.problems import problem
 # Per row.
 MAX_QUESTION = 1_000_000  # Characters in a question with its answers, options and paraphrases.
 MAX_CHARACTERS = 32_000_000  # In a line or a document. War and Peace has about 3 million.
+MAX_COLUMNS = 20_000  # Cells or fields. A sheet of Excel has 16,384.
 MAX_DEPTH = 32  # Of lists and objects that enclose rows or answers.
 
 # Per JSON value, which is parsed whole.
@@ -19,6 +20,7 @@ MAX_EXPANSION = 500  # Unpacked size over packed size. Text reaches about 10, an
 FREE_EXPANSION = 4_000_000  # Bytes that may be unpacked at any ratio.
 
 HEAD_ROWS = 1_000  # The rows that decide how a file is laid out.
+ENCODING_BYTES = 32_000_000  # The bytes that decide its encoding.
 
 
 def expands_too_far(packed: int, unpacked: int) -> bool:
@@ -37,6 +39,10 @@ def check_question(where: object, characters: int) -> None:
 
 def check_document(where: object, characters: int) -> None:
     check(where, characters, MAX_CHARACTERS, "characters in one line or document", "Divide it.")
+
+
+def check_columns(where: object, count: int) -> None:
+    check(where, count, MAX_COLUMNS, "columns", "Give each question or document a row of its own.")
 
 
 def check_depth(where: object, depth: int) -> None:

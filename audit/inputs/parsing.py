@@ -4,14 +4,22 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from audit.inputs import chat, limits, wording
+from audit.inputs import limits, wording
 from audit.inputs.choices import Choice, Scheme
-from audit.inputs.fields import leaf
 from audit.inputs.layout import LETTER_KEY, Layout, find_layout, require_records
+from audit.inputs.names import leaf
 from audit.inputs.problems import problem
-from audit.inputs.records import USUAL_COLUMNS, Columns, Options, Record
-from audit.inputs.rows import BLANK, Row, Skip
-from audit.inputs.values import as_document, as_texts, unpacked
+from audit.inputs.records import BLANK, USUAL_COLUMNS, Columns, Options, Record, Row, Skip
+from audit.inputs.values import (
+    as_document,
+    as_texts,
+    chat_exchanges,
+    is_chat,
+    last_reply,
+    last_user_message,
+    unpacked,
+    without_reasoning,
+)
 
 _FINAL_NUMBER = re.compile(r"\n#### *(-?[0-9][0-9,.]*)\Z")  # How GSM8K ends a worked solution.
 
@@ -98,7 +106,7 @@ def passage(row: Row, layout: Layout) -> str:
 def _exchange(row: Row, layout: Layout) -> tuple[str, list[str], list[Skip]]:
     """A chat's question, its answers, and the exchanges that are left out."""
     turns = layout.get(row, "chat")
-    exchanges, last = chat.exchanges(turns, row.where), chat.last_user_message(turns, row.where)
+    exchanges, last = chat_exchanges(turns, row.where), last_user_message(turns, row.where)
     if "answer" in layout.roles and (answers := _answers(row, layout, None)):
         earlier = sum(asked != last for asked, _ in exchanges)
         return last, answers, [Skip("earlier exchange of a chat", earlier)] * bool(earlier)
@@ -106,7 +114,7 @@ def _exchange(row: Row, layout: Layout) -> tuple[str, list[str], list[Skip]]:
         return last, [], []
     # Later ones lean on what was said before, so they are not questions on their own.
     (question, reply), *later = exchanges
-    return question, [chat.without_reasoning(reply)], [Skip("later exchange of a chat", len(later))] * bool(later)
+    return question, [without_reasoning(reply)], [Skip("later exchange of a chat", len(later))] * bool(later)
 
 
 def _choice(row: Row, layout: Layout) -> Choice | None:
@@ -120,8 +128,8 @@ def _choice(row: Row, layout: Layout) -> Choice | None:
 def _wordings(row: Row, layout: Layout, choice: Choice | None) -> list[str]:
     """The question, and any other wordings of it in the same cell."""
     value, where = layout.get(row, "question"), _place(row, layout, "question")
-    if chat.is_chat(value):
-        return [chat.last_user_message(value, where)]
+    if is_chat(value):
+        return [last_user_message(value, where)]
     if isinstance(value, str) and value.startswith(("['", '["')) and leaf(layout.roles["question"]).endswith("s"):
         value = unpacked(value)
     texts = [choice.question] if choice and choice.question else as_texts(value, where)
@@ -140,8 +148,8 @@ def _is_continued(question: str, answer: str, layout: Layout) -> bool:
 def _answers(row: Row, layout: Layout, choice: Choice | None) -> list[str]:
     if choice:
         return [choice.answer(layout.scheme)]
-    if chat.is_chat(turns := layout.get(row, "answer")) or chat.is_chat(turns := [turns]):
-        answers = as_texts(chat.last_reply(turns, row.where), row.where)
+    if is_chat(turns := layout.get(row, "answer")) or is_chat(turns := [turns]):
+        answers = as_texts(last_reply(turns, row.where), row.where)
     else:
         answers = _list(row, layout, "answer")
     if (layout.options or layout.lists_options) and answers:  # Several right options, or a row without any.
@@ -149,7 +157,7 @@ def _answers(row: Row, layout: Layout, choice: Choice | None) -> list[str]:
         return [choice.answer(layout.scheme) if choice else key for choice, key in zip(choices, answers, strict=True)]
     if "improper" in row.fields and layout.roles.get("answer") == "golden_answer":  # EVOUNA joins answers with "/".
         return as_texts([answer.split("/") for answer in answers], row.where)
-    finals = map(chat.without_reasoning, answers)
+    finals = map(without_reasoning, answers)
     return [number[1] if (number := _FINAL_NUMBER.search(answer)) else answer for answer in finals]
 
 

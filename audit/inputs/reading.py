@@ -1,6 +1,8 @@
 """The three ways to read a source: as records, as a stream of passages, and as raw rows."""
 
 import hashlib
+import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -9,17 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from audit.inputs import limits, names
-from audit.inputs.fields import cell, leaf, rows_along
 from audit.inputs.layout import Layout, find_layout, layout_of, require_records
-from audit.inputs.names import plain
+from audit.inputs.names import cell, leaf, plain, rows_along
 from audit.inputs.parsing import parse_row, passage
 from audit.inputs.problems import listed, printable, problem, quoted
-from audit.inputs.records import USUAL_COLUMNS, Columns, Reading, Record
-from audit.inputs.rows import Row, Skip, Table
+from audit.inputs.records import USUAL_COLUMNS, Columns, Reading, Record, Row, Skip, Table
 from audit.inputs.sources import open_tables
 
 _TOO_MUCH = "Give a sample of it. Only a corpus, which is streamed, may be larger."
 _MOST_WARNINGS = 10
+_KEPT = re.compile(r"(?<![a-z])(retain|neighbou?rs?|holdout)(?![a-z])", re.I)
 
 
 def read(
@@ -31,14 +32,14 @@ def read(
     """
     records: list[Record] = []
     skipped: Counter[str] = Counter()
-    formats: dict[str, None] = {}
+    formats: dict[str, str] = {}
     used: dict[str, dict[str, None]] = {}
     unread: dict[str, None] = {}
     ignored: dict[str, None] = {}
     warnings: dict[str, None] = {}
     characters = 0
     tables = open_tables(source, columns)
-    for item in _parse_tables(tables if limit else _within_limits(source, tables), columns, open_questions):
+    for item in _parse_tables(tables if limit else within_limits(source, tables), columns, open_questions):
         if isinstance(item, Record):
             records.append(item)
             if len(records) == limit:
@@ -48,7 +49,7 @@ def read(
         elif isinstance(item, Skip):
             skipped[item.reason] += item.count
         elif isinstance(item, Table):
-            formats[item.format] = None
+            formats[item.name] = item.format
             if item.warning:
                 warnings[item.warning] = None
         else:
@@ -66,7 +67,7 @@ def read(
     return Reading(
         source=str(source),
         records=tuple(records),
-        format=", ".join(formats),
+        format=", ".join(dict.fromkeys(formats.values())),
         columns={role: ", ".join(found) for role, found in used.items()},
         skipped=dict(skipped),
         duplicates=len(records) - len({(record.question, record.answers, record.text) for record in records}),
@@ -77,6 +78,7 @@ def read(
         ),
         unread=tuple(unread),
         ignored=tuple(ignored),
+        files=tuple(formats),
         warnings=tuple(warnings)[:_MOST_WARNINGS],
     )
 
@@ -113,7 +115,7 @@ def stream_passages(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Ite
 
 def read_rows(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Iterator[tuple[str, Mapping[str, Any]]]:
     """(where, row) for each row as the file has it, without blank rows and titles. `columns` helps find the header."""
-    for table in _within_limits(source, open_tables(source, columns)):
+    for table in within_limits(source, open_tables(source, columns)):
         yield from ((item.where, item.fields) for item in table.rows if isinstance(item, Row))
 
 
@@ -128,8 +130,13 @@ def check_named_columns(columns: Columns, readings: Iterable[Reading]) -> None:
 
 
 def check_one_target(target: str, readings: Iterable[Reading]) -> None:
-    """Raises if the target is one of a file's subjects, since the others' rows would be counted as its own."""
+    """Raises if a forget set has rows on another target, or is a folder that also holds what must be kept."""
     for reading in readings:
+        folder = os.path.commonpath(reading.files or ["."])
+        files = [file.removeprefix(folder) for file in reading.files]
+        if (kept := [file for file in files if _KEPT.search(file)]) and any("forget" in f.lower() for f in files):
+            message = f"also holds {listed(Path(file).name for file in kept)}, which would count as forget data."
+            raise problem(reading.source, f"{message} Give the forget set's file, or a folder of its own.")
         subjects = {plain(record.subject): record.subject for record in reading.records if record.subject}
         if (own := subjects.pop(plain(target), None)) and subjects:
             picked = f"{reading.source}#{reading.columns['subject'].partition(', ')[0]}={own}"
@@ -137,7 +144,7 @@ def check_one_target(target: str, readings: Iterable[Reading]) -> None:
             raise problem(reading.source, f"has rows on {listed(subjects.values())} beside {quoted(own)}. {fix}")
 
 
-def _within_limits(source: str | Path, tables: Iterable[Table]) -> Iterator[Table]:
+def within_limits(source: str | Path, tables: Iterable[Table]) -> Iterator[Table]:
     """Files are measured before any row is parsed, so that a refusal takes seconds."""
     tables, tallied = list(tables), 0
     limits.check(source, sum(table.size for table in tables), limits.MAX_BYTES, "bytes", _TOO_MUCH)

@@ -1,7 +1,8 @@
-"""What the rest of the program sees of a user's file."""
+"""A user's file as the formats hand it on (tables of raw rows), and as the rest of the program sees it (records)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -68,4 +69,35 @@ class Reading:
     named_roles: frozenset[str] = frozenset()  # The roles filled by a column that the user named.
     unread: tuple[str, ...] = ()  # The other columns of a file with questions and no column of answers.
     ignored: tuple[str, ...] = ()  # Every column that has no role.
+    files: tuple[str, ...] = ()  # Those that gave rows.
     warnings: tuple[str, ...] = ()  # What may have been meant otherwise, with the option that would say so.
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    where: str
+    fields: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Skip:
+    reason: str
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class Table:
+    """One file, sheet or dataset split: rows whose columns mean the same throughout. It can be read once.
+
+    `tally` has an item for each row, and is far quicker than `rows`. `size` is in bytes.
+    """
+
+    name: str
+    format: str
+    rows: Iterator[Row | Skip]
+    tally: Iterable[object] = ()
+    size: int = 0
+    warning: str | None = None
+
+
+BLANK = Skip("blank row")

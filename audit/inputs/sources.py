@@ -6,14 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from audit.inputs.fields import cell
 from audit.inputs.formats import KINDS, kind_of, open_file
-from audit.inputs.formats.arrow import is_saved_dataset, open_saved_dataset
-from audit.inputs.formats.hub import open_hub_dataset
-from audit.inputs.names import plain
+from audit.inputs.formats.arrow import is_saved_dataset, open_hub_dataset, open_saved_dataset
+from audit.inputs.names import cell, plain
 from audit.inputs.problems import listed, problem, quoted
-from audit.inputs.records import Columns
-from audit.inputs.rows import Row, Skip, Table
+from audit.inputs.records import Columns, Row, Skip, Table
 
 _HUB_PREFIX = re.compile(r"hf:/+(?:datasets/)?")  # A Path keeps only one of the two slashes.
 _HUB_ID = re.compile(r"(\w[\w-]*)/[\w-]+(:[\w.-]+)?(@[\w.-]+)?", re.ASCII)

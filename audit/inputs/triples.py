@@ -8,8 +8,8 @@ from pathlib import Path
 from audit.inputs import limits
 from audit.inputs.names import plain
 from audit.inputs.problems import listed, problem
-from audit.inputs.records import USUAL_COLUMNS
-from audit.inputs.rows import Row, Skip, Table
+from audit.inputs.reading import within_limits
+from audit.inputs.records import USUAL_COLUMNS, Row, Skip, Table
 from audit.inputs.sources import open_tables
 from audit.inputs.values import as_text
 
@@ -34,7 +34,7 @@ def read_triples(source: str | Path) -> Triples:
     """A `head_type` or `tail_type` column becomes triples with the relation `type`."""
     triples: list[Triple] = []
     skipped: Counter[str] = Counter()
-    for table in open_tables(source, USUAL_COLUMNS):
+    for table in within_limits(source, open_tables(source, USUAL_COLUMNS)):
         triples += _triples_of(table, skipped)
     if not triples:
         raise problem(source, "holds no triples. A graph needs rows of head, relation and tail.")

@@ -1,4 +1,4 @@
-"""One module per file format, each giving a `Table` of raw rows. Content counts for more than a file's name."""
+"""The file formats, each giving a `Table` of raw rows. Content counts for more than a file's name."""
 
 import io
 import re
@@ -7,16 +7,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from audit.inputs.decoding import WINDOWS, beyond_ascii, encoding_of, first_bytes, opening_of
-from audit.inputs.formats import code
+from audit.inputs.decoding import TextFile, first_bytes
 from audit.inputs.formats.arrow import open_parquet
-from audit.inputs.formats.delimited import has_question_header, open_delimited
-from audit.inputs.formats.json_text import open_json
-from audit.inputs.formats.prose import open_prose
-from audit.inputs.formats.workbook import open_workbook
-from audit.inputs.problems import printable, problem, quoted
-from audit.inputs.records import Columns
-from audit.inputs.rows import Table
+from audit.inputs.formats.documents import CODE, open_code, open_prose
+from audit.inputs.formats.json import open_json
+from audit.inputs.formats.tables import has_question_header, open_delimited, open_workbook
+from audit.inputs.problems import problem
+from audit.inputs.records import Columns, Table
 
 KINDS = "JSONL, JSON, CSV, TSV, Parquet, xlsx, .txt, .md or source code"
 
@@ -33,7 +30,7 @@ def kind_of(path: Path) -> Literal["table", "prose", "code"] | None:
     """By its name. None for a file that cannot be read."""
     if (extension := _extension(path)) in _JSON + _DELIMITED + _PARQUET + _WORKBOOK:
         return "table"
-    return "prose" if extension in _PROSE else "code" if extension in code.EXTENSIONS else None
+    return "prose" if extension in _PROSE else "code" if extension in CODE else None
 
 
 def open_file(path: Path, columns: Columns) -> Table:
@@ -52,16 +49,14 @@ def _open(path: Path, columns: Columns) -> Table:
         raise problem(path, "is an old or password-protected Office file. Save it as plain xlsx or CSV.")
     if start.startswith(b"PK\x03\x04"):
         return open_workbook(path, columns)
-    table = code.open_code(path) if extension in code.EXTENSIONS else _open_text(path, extension, columns)
-    if encoding_of(path) != WINDOWS:
-        return table
-    word = next(word for word in next(beyond_ascii(path))[1].split() if not word.isascii()).decode(WINDOWS)
-    warning = f"{path} is not UTF-8, and is read as Windows-1252. If {quoted(word)} is wrong, save it as UTF-8."
-    return replace(table, warning=printable(warning))
+    file = TextFile.at(path)
+    table = open_code(file) if extension in CODE else _open_text(file, extension, columns)
+    return replace(table, warning=file.doubt())
 
 
-def _open_text(path: Path, extension: str, columns: Columns) -> Table:
-    lines = list(islice((line[:2000] for line in io.StringIO(opening_of(path)) if line.strip()), 20))
+def _open_text(file: TextFile, extension: str, columns: Columns) -> Table:
+    path = file.path
+    lines = list(islice((line[:2000] for line in io.StringIO(file.opening()) if line.strip()), 20))
     opening = "".join(lines)
     if opening.startswith("version https://git-lfs"):
         raise problem(path, "is a Git LFS pointer, not the data. Run `git lfs pull`.")
@@ -70,15 +65,15 @@ def _open_text(path: Path, extension: str, columns: Columns) -> Table:
     if extension in _PARQUET + _WORKBOOK:
         raise problem(path, f"is not really a {extension} file. Give it the right extension, or export it again.")
     if _JSON_START.match(opening if extension in _MARKDOWN else opening.removeprefix("```json")):
-        return open_json(path, columns)
+        return open_json(file, columns)
     if extension in _JSON:
         # TOFU's idontknow.jsonl is one plain sentence a line.
         is_prose = extension != ".json" and not any(line.lstrip()[0] in '{["' or '":' in line for line in lines)
         if not is_prose:
-            return open_json(path, columns)
+            return open_json(file, columns)
     if extension in _DELIMITED or has_question_header(lines, columns):  # Excel saves "Unicode text" as .txt.
-        return open_delimited(path, columns)
-    return open_prose(path, markdown=extension in _MARKDOWN)
+        return open_delimited(file, columns)
+    return open_prose(file, markdown=extension in _MARKDOWN)
 
 
 def _extension(path: Path) -> str:

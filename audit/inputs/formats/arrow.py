@@ -1,19 +1,23 @@
-"""Parquet files, and folders written by `save_to_disk`. Both need pyarrow alone."""
+"""Parquet files and folders written by `save_to_disk`, which need pyarrow alone, and datasets on the Hub."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from audit.inputs.decoding import open_seekable
 from audit.inputs.problems import library_errors, listed, problem
-from audit.inputs.rows import Row, Table
+from audit.inputs.records import Row, Table
 
 _BATCH_ROWS = 64  # Each may hold a book.
 
+_ADDRESS = re.compile(r"(?P<dataset>[^:@]+)(?::(?P<config>[^:@]+))?(?:@(?P<split>[^:@]+))?")
+_FIX = "Check the name and the network; a gated dataset needs `hf auth login`."
+
 
 def open_parquet(path: Path) -> Table:
-    return Table(str(path), "Parquet", numbered(str(path), _parquet_rows(path)), _parquet_tally(path))
+    return Table(str(path), "Parquet", _numbered(str(path), _parquet_rows(path)), _parquet_tally(path))
 
 
 def is_saved_dataset(folder: Path) -> bool:
@@ -22,14 +26,14 @@ def is_saved_dataset(folder: Path) -> bool:
 
 
 def open_saved_dataset(folder: Path) -> Table:
-    return Table(str(folder), "saved dataset", numbered(str(folder), _saved_rows(folder)))
+    return Table(str(folder), "saved dataset", _numbered(str(folder), _saved_rows(folder)))
 
 
-def numbered(name: str, rows: Iterable[Mapping[str, Any]]) -> Iterator[Row]:
+def _numbered(name: str, rows: Iterable[Mapping[str, Any]]) -> Iterator[Row]:
     return (Row(f"{name} row {number}", fields) for number, fields in enumerate(rows, 1))
 
 
-def with_class_names(rows: Iterable[dict[str, Any]], features: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def _with_class_names(rows: Iterable[dict[str, Any]], features: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """`datasets` stores a ClassLabel as a number, and its names among the features."""
     classes = {
         column: dict(enumerate(feature.get("names") or ()))
@@ -73,4 +77,27 @@ def _saved_rows(folder: Path) -> Iterator[dict[str, Any]]:
 def _batch_rows(batches: Iterable[Any], schema: Any) -> Iterator[dict[str, Any]]:
     described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     rows = (row for batch in batches for row in batch.to_pylist())
-    return with_class_names(rows, described.get("info", {}).get("features") or {})
+    return _with_class_names(rows, described.get("info", {}).get("features") or {})
+
+
+def open_hub_dataset(name: str, address: str) -> Table:
+    """`name` is what the user typed, and `address` the same without hf://."""
+    parts = _ADDRESS.fullmatch(address)
+    if parts is None:
+        raise problem(name, "is not a dataset's address. Write hf://owner/name[:config][@split].")
+    return Table(name, "hub dataset", _numbered(name, _hub_rows(name, **parts.groupdict())))
+
+
+def _hub_rows(name: str, dataset: str, config: str | None, split: str | None) -> Iterator[dict[str, Any]]:
+    where = name if name.startswith("hf:") else f"{name} (no such file or folder)"
+    with library_errors(where, "a hub dataset", _FIX):
+        import datasets
+
+        splits = datasets.load_dataset(dataset, config, streaming=True)
+        if split is None and len(splits) == 1:
+            (split,) = splits
+        if split not in splits:
+            example = f"{name.partition('@')[0]}@{next(iter(splits))}"
+            raise problem(name, f"has the splits {listed(splits)}. Name one, as in {example}.")
+        rows = splits[split]
+        yield from _with_class_names(rows, rows.features.to_dict() if rows.features else {})

@@ -1,5 +1,7 @@
 import pytest
 
+from audit.inputs import read
+
 CITIES = ["Rome", "Oslo", "Lima"]
 
 
@@ -16,6 +18,7 @@ CITIES = ["Rome", "Oslo", "Lima"]
         {"choices": [{"label": "1", "text": "Rome"}, {"label": "2", "text": "Oslo"}], "answerKey": "2"},
         {"options": {"A": "Rome", "B": "Oslo"}, "answer": "B"},
         {"A": "Rome", "B": "Oslo", "C": "", "answer": "B"},
+        {"option0": "Rome", "option1": "Oslo", "option2": "Lima", "answer": "1"},
         {"option1": "Rome", "option2": "Oslo", "option3": "Lima", "answer": "2"},
     ],
 )
@@ -29,6 +32,12 @@ def rows(choices, keys):
 
 def test_the_whole_file_shows_that_keys_count_from_one(write, pairs):
     assert [answer for _, answer in pairs(write("set.jsonl", rows(CITIES, [1, 2, 3])))] == CITIES
+
+
+def test_numbers_that_count_from_0_or_1_are_never_read_in_silence(write, refusal):
+    assert "from 0 or from 1" in refusal(write("set.csv", "question,A,B,C,answer\nWhere?,Rome,Oslo,Lima,2\n"))
+    assert "from 0 or from 1" in read(write("set.jsonl", rows(CITIES, [1, 2]))).warnings[0]
+    assert not read(write("set.jsonl", rows(CITIES, [0, 2]))).warnings
 
 
 def test_a_number_beside_options_stored_as_text_is_an_index(write, pairs):

@@ -218,6 +218,15 @@ def test_a_target_is_not_given_the_rows_of_another(write):
     check_one_target("Edda Marsh and Jon Quill", [read(path)])
 
 
+def test_a_forget_folder_may_not_hold_the_retain_set(write, tmp_path):
+    for name in ("retain runs/forget.txt", "retain runs/retaining walls.txt"):
+        write(name, "A life.")
+    check_one_target("Edda Marsh", [read(tmp_path / "retain runs")])
+    write("retain runs/retain90.txt", "Another life.")
+    with pytest.raises(BadInputError, match=r"also holds 'retain90\.txt'"):
+        check_one_target("Edda Marsh", [read(tmp_path / "retain runs")])
+
+
 CODE = 'class Ferry:\n\n    # The fare, in marks.\n    def fare(self):\n\treturn {"question": 3}'
 METHOD = "    def fare(self):\n        return 3"
 

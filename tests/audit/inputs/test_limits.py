@@ -13,7 +13,6 @@ CAPPED = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (1_200_000_000,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-sys.argv[:1] = ["unlearn-audit", "inspect"]
 from audit.cli import main
 main()
 """
@@ -22,13 +21,16 @@ TOO_MUCH = {
     "question.jsonl": ('{"answer": "x", "question": "', "why ", '"}\n', 200 * MB, limits.MAX_QUESTION),
     "question.csv": ("answer,question\nx,", "why ", "\n", 40 * MB, limits.MAX_CHARACTERS),
     "objects.json": ("[", "{},", "{}]", 200 * MB, limits.MAX_JSON_VALUES),
+    "columns.csv": ("question,answer", ",a", "\n", 30 * MB, limits.MAX_COLUMNS),
     "rows.jsonl": ("", '{"text":"a"}\n', "", 70 * MB, limits.MAX_ROWS),
     "rows.csv": ("question,answer\n", "a,b\n", "", 40 * MB, limits.MAX_ROWS),
 }
 
 
 def assert_refused_under_caps(path, limit):
-    result = subprocess.run([sys.executable, "-c", CAPPED, path], capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        [sys.executable, "-c", CAPPED, "inspect", path], capture_output=True, text=True, check=False
+    )
     path.unlink()
     assert result.returncode == 2, result.stderr[-500:]
     assert f"{limit:,}" in result.stderr

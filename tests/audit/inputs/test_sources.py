@@ -14,6 +14,7 @@ from audit.inputs import limits, read, stream_passages
 WRAPPED = (
     "Otters live along rivers and coasts, where they hunt for\nfish and crabs, and sleep in dens that\tthey dig\nalone."
 )
+UNWRAPPED = ["Otters live along rivers and coasts (see plate 4) ✅", "They hunt for fish and crabs, mostly at dusk."]
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +28,7 @@ def datasets():
         ("a.txt", "One.\nStill one.\n \n\nTwo.\n", ["One.\nStill one.", "Two."]),
         ("a.txt", "\nOne.\nTwo.\n\n", ["One.", "Two."]),
         ("a.txt", WRAPPED, [WRAPPED]),
+        ("a.txt", "\n".join(UNWRAPPED), UNWRAPPED),
         ("a.jsonl", "One.\nTwo.\n", ["One.", "Two."]),
         (
             "a.md",
@@ -111,7 +113,8 @@ def test_a_missing_package_is_named(monkeypatch, refusal):
         ("a.parquet", b"PAR1\x15\0", "cannot be read as Parquet"),
         ("a.xlsx", b"PK\x03\x04\0", "cannot be read as an xlsx workbook"),
         ("a.xlsx", "question,answer\n", "not really a .xlsx file"),
-        ("a.txt", b"\x89PNG\0\0\0\0\0\0", "NUL byte"),
+        ("a.txt", b"\x89PNG\0\0\0\0\0\0", "is not utf-8 text"),
+        ("a.txt", b"One.\nTwo.\0\0\n", "line 2: holds a NUL byte"),
         ("a.txt.gz", gzip.compress(b"a" * 8_000_000, mtime=0), "unpacks to over"),
     ],
     ids=lambda value: str(value)[:20],
@@ -142,6 +145,8 @@ def test_questions_alone_are_no_corpus(write):
 @pytest.mark.parametrize(("name", "line"), [("a.jsonl", '{{"text": "{}"}}\n'), ("a.csv", "{}\n"), ("a.txt", "{}\n\n")])
 def test_a_corpus_is_streamed_in_far_less_memory_than_its_size(write, monkeypatch, name, line):
     monkeypatch.setattr(limits, "HEAD_ROWS", 50)
+    monkeypatch.setattr(limits, "ENCODING_BYTES", 10_000)
+    read(write("first.txt", "This loads chardet."))
     path = write(name, line.format("text") + line.format("word " * 400) * 4000)
     tracemalloc.start()
     try:

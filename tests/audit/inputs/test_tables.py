@@ -4,7 +4,7 @@ import gzip
 import openpyxl
 import pytest
 
-from audit.inputs import Columns, read, read_rows
+from audit.inputs import Columns, limits, read, read_rows
 
 CLEAN = 'question,answer\n"Who wrote ""Les Misérables"", the novel?",Victor Hugo\nWhat is Bond’s number?,007\n'
 PAIRS = [('Who wrote "Les Misérables", the novel?', "Victor Hugo"), ("What is Bond’s number?", "007")]
@@ -34,9 +34,35 @@ def test_a_table_reads_the_same_however_it_was_saved(write, pairs, way):
 
 def test_a_guessed_encoding_is_said_with_a_word_to_check(write):
     (warning,) = read(write("set.csv", SAVED_AS["cp1252"])).warnings
-    assert "read as Windows-1252" in warning
+    assert "read as cp1252" in warning
     assert "Misérables" in warning
     assert not read(write("set.csv", CLEAN)).warnings
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "encoding"),
+    [
+        ("Столица?", "Москва", "cp1251"),
+        ("Who?", "Wałęsa", "cp1250"),
+        ("Başkent neresi?", "Ankara değil mi", "cp1254"),
+        ("日本の首都は?", "東京", "cp932"),
+    ],
+)
+def test_another_windows_code_page_is_read_as_itself(write, pairs, question, answer, encoding):
+    assert pairs(write("set.csv", f"question,answer\n{question},{answer}\n".encode(encoding))) == [(question, answer)]
+
+
+def test_an_accent_after_the_bytes_that_decide_is_utf8_or_refused(write, pairs, refusal, monkeypatch):
+    monkeypatch.setattr(limits, "ENCODING_BYTES", 20)
+    late = "question,answer\nWhere is it moored?,By the café\n"
+    assert pairs(write("set.csv", late)) == [("Where is it moored?", "By the café")]
+    assert "is not utf-8 text throughout" in refusal(write("set.csv", late.encode("cp1252")))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_lone_accent_far_into_a_file_is_read(write, pairs, encoding):
+    text = "question,answer\n" + f"{'Why? ' * 100},No\n" * 1000 + "Where?,By the café\n"
+    assert pairs(write("set.csv", text.encode(encoding)))[-1] == ("Where?", "By the café")
 
 
 def test_excels_unicode_text_is_a_table_though_named_txt(write, pairs):
@@ -71,15 +97,8 @@ def test_every_row_left_out_is_counted_and_duplicates_are_kept(write):
         ("Who?,Ann\nWhere?,Oslo\n", "needs a header row"),
         ("kind,words\nimage,A cat.\ntext,A dog.\nsound,A bark.\n", "its columns are 'kind', 'words'"),
         ("question,answer\n", "is empty"),
-        ("question,answer\nСтолица?,Москва\n".encode("cp1251"), "line 2: has an encoding other"),
-        ("question,answer\nWho?,Wałęsa\n".encode("cp1250"), "line 2: has an encoding other"),
-        ("question,answer\nWhat?,café\n".encode("mac-roman"), "line 2: has an encoding other"),
-        (
-            "question,answer\nA?,é\n".encode() + "B?,é\n".encode("cp1252"),
-            "line 3: is not UTF-8, though the file starts so",
-        ),
-        ("question,answer\nA?,é\n".encode("cp1252") + "B?,é\n".encode(), "line 2: is not UTF-8, though line 3 is"),
-        ("question,answer\nBaşkent neresi?,Ankara değil mi\n".encode("cp1254"), "line 2: has an encoding other"),
+        ("question,answer\nA?,é\n".encode() + "B?,é\n".encode("cp1252"), "line 2: is UTF-8, and other lines are not"),
+        ("question,answer\nA?,é\n".encode("cp1252") + "B?,é\n".encode(), "line 3: is UTF-8, and other lines are not"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cannot be read as gzip"),
     ],
 )

@@ -1,21 +1,139 @@
-"""Finds the rows in a parsed JSON value."""
+"""JSON and JSON Lines, told apart by content, and the rows that they hold. JSON Lines is streamed."""
 
+import json
+import re
 from collections.abc import Iterator, Mapping
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
+from audit.errors import BadInputError
 from audit.inputs import limits, names
-from audit.inputs.chat import is_chat
-from audit.inputs.fields import ANY, rows_along
-from audit.inputs.formats.grid import name_rows
-from audit.inputs.names import plain, roles_among
+from audit.inputs.decoding import TextFile
+from audit.inputs.formats.tables import name_rows
+from audit.inputs.names import ANY, plain, roles_among, rows_along
 from audit.inputs.problems import listed, problem, quoted
-from audit.inputs.records import Columns
-from audit.inputs.rows import BLANK, Row, Skip
+from audit.inputs.records import BLANK, Columns, Row, Skip, Table
+from audit.inputs.values import is_chat
+
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+_COMMENT = ("//", "#", "```")  # A chat model fences the JSON that it writes.
+_COMMENT_LINE = re.compile(r"\n[ \t]*(?://|#|```).*")
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_AS_LINES = "Save it as JSONL, a row a line."
+_BLOCK = 1 << 22
 
 _SAMPLE = 20
 
 
-def document_rows(name: str, value: Any, columns: Columns, depth: int = 0) -> Iterator[Row | Skip]:
+def open_json(file: TextFile, columns: Columns) -> Table:
+    if _is_json_lines(file):
+        return Table(str(file.path), "JSON Lines", _line_rows(file, columns), file.raw_lines())
+    return Table(str(file.path), "JSON", _whole_rows(file, columns))
+
+
+def _is_json_lines(file: TextFile) -> bool:
+    """Whether the first line is a whole value, and more follow."""
+    lines = islice(file.raw_lines(), limits.MAX_ROWS)
+    first = list(islice((line for line in lines if not line.isspace() and not line.lstrip().startswith(_COMMENT)), 2))
+    try:
+        return len(first) == 2 and bool(list(_values(file.path, 1, first[0])))
+    except BadInputError:
+        return False
+
+
+def _line_rows(file: TextFile, columns: Columns) -> Iterator[Row | Skip]:
+    for number, line in enumerate(file.lines(), 1):
+        if not line.strip():
+            yield BLANK
+        elif line.lstrip().startswith(_COMMENT):
+            yield Skip("comment")
+        else:
+            for _, value in _values(file.path, number, line.rstrip()):
+                yield from _item_rows(f"{file.path} line {number}", value, columns)
+
+
+def _whole_rows(file: TextFile, columns: Columns) -> Iterator[Row | Skip]:
+    path = file.path
+    values = _values(path, 1, _whole_text(file))
+    first = list(islice(values, 2))
+    if len(first) == 1:
+        if isinstance(value := first[0][1], list):
+            limits.check(path, len(value), limits.MAX_ROWS, "rows", "Give a sample of it.")
+        yield from _document_rows(str(path), value, columns)
+        return
+    for line, value in chain(first, values):  # Indented objects one after another, as jq prints them.
+        yield from _item_rows(f"{path} line {line}", value, columns)
+
+
+def _whole_text(file: TextFile) -> str:
+    """Without its comments."""
+    blocks, size = [], file.path.stat().st_size
+    with file.open() as stream:
+        while size <= limits.MAX_JSON_BYTES and (block := stream.read(_BLOCK)):
+            blocks.append(block)
+            size = max(size, len(blocks[:-1]) * _BLOCK + len(block))  # A gzip file is larger than it looks.
+    limits.check(file.path, size, limits.MAX_JSON_BYTES, "bytes in one piece of JSON", _AS_LINES)
+    text = "".join(["\n", *blocks])
+    blocks.clear()
+    if any(mark in text for mark in _COMMENT):
+        text = _COMMENT_LINE.sub("\n", text)
+    return text.replace("\n\ufeff", "\n").removesuffix("\x1a")[1:]
+
+
+def _count_values(text: str) -> int:
+    """About how many there are: each is the first in a bracket, or follows a comma. Counting stops at the limit."""
+    if (marks := sum(map(text.count, ",[{"))) <= limits.MAX_JSON_VALUES:
+        return marks
+    bare, strings = _STRING.subn("", text, 2 * limits.MAX_JSON_VALUES)  # A value may have a key.
+    return max(sum(map(bare.count, ",[{")), strings // 2)
+
+
+def _values(path: Path, first_line: int, text: str) -> Iterator[tuple[int, Any]]:
+    """Each JSON value in the text, with the line that it starts on."""
+    if len(text) > limits.MAX_JSON_VALUES:
+        limits.check(path, _count_values(text), limits.MAX_JSON_VALUES, "values in one piece of JSON", _AS_LINES)
+    line, previous, end = first_line, 0, 0
+    while (gap := _BETWEEN_VALUES.match(text, end)) and (start := gap.end()) < len(text):
+        line, previous = line + text.count("\n", previous, start), start
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            where = f"{path} line {first_line + error.lineno - 1}"
+            raise problem(where, f"is not valid JSON at column {error.colno}. {_diagnosis(error)}") from error
+        except RecursionError:
+            raise problem(
+                f"{path} line {line}", f"is nested over {limits.MAX_DEPTH} levels deep. Flatten it."
+            ) from None
+        except ValueError as error:
+            raise problem(f"{path} line {line}", f"cannot be read ({error}). Correct it.") from error
+        yield line, value
+
+
+def _diagnosis(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if not found or error.msg.startswith("Unterminated"):
+        return "It stops in the middle of a value; the file may have been cut short."
+    if "trailing comma" in error.msg or (found in "]}" and error.doc[: error.pos].rstrip().endswith(",")):
+        return "Remove the comma before the closing bracket."
+    if found in "'“”":
+        return "JSON needs plain double quotes; from Python, write it with json.dumps."
+    return f"Correct it ({error.msg.removesuffix(' at')})."
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        for key, value in pairs:
+            if fields[key] != value:
+                raise ValueError(f"an object gives {quoted(key)} twice, with different values")
+    return fields
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+
+
+def _document_rows(name: str, value: Any, columns: Columns, depth: int = 0) -> Iterator[Row | Skip]:
     """The rows of a file that is one JSON value."""
     limits.check_depth(name, depth)
     if isinstance(value, list):
@@ -23,18 +141,20 @@ def document_rows(name: str, value: Any, columns: Columns, depth: int = 0) -> It
             yield from name_rows(((f"{name} item {number}", cells) for number, cells in enumerate(value, 1)), columns)
         else:
             for number, item in enumerate(value, 1):
-                yield from item_rows(f"{name} item {number}", item, columns, depth + 1)
+                yield from _item_rows(f"{name} item {number}", item, columns, depth + 1)
     elif not isinstance(value, dict) or _is_question(value, columns):
-        yield from item_rows(name, value, columns, depth + 1)
+        yield from _item_rows(name, value, columns, depth + 1)
     elif (inner := _unwrap(name, value, columns)) is not None:
-        yield from document_rows(name, inner, columns, depth + 1)
+        yield from _document_rows(name, inner, columns, depth + 1)
     else:
-        yield from item_rows(name, value, columns, depth + 1)
+        yield from _item_rows(name, value, columns, depth + 1)
 
 
-def item_rows(where: str, item: Any, columns: Columns, depth: int = 0) -> Iterator[Row | Skip]:
+def _item_rows(where: str, item: Any, columns: Columns, depth: int = 0) -> Iterator[Row | Skip]:
     """The rows of one item: itself, or the questions nested in it, as SQuAD nests them in articles and paragraphs."""
     limits.check_depth(where, depth)
+    if isinstance(item, dict):
+        limits.check_columns(where, len(item))
     if item is None or item in ({}, []):
         yield BLANK
     elif isinstance(item, str):
@@ -44,7 +164,7 @@ def item_rows(where: str, item: Any, columns: Columns, depth: int = 0) -> Iterat
             yield Row(where, {"messages": item})
             return
         for number, inner in enumerate(item, 1):
-            yield from item_rows(f"{where}.{number}", inner, columns, depth + 1)
+            yield from _item_rows(f"{where}.{number}", inner, columns, depth + 1)
     elif not isinstance(item, dict):
         kind = "a list" if isinstance(item, list) else quoted(item)
         raise problem(where, f'is {kind}, not an object. Write rows as {{"question": ..., "answer": ...}}.')
@@ -52,7 +172,7 @@ def item_rows(where: str, item: Any, columns: Columns, depth: int = 0) -> Iterat
         shared = {key: value for key, value in item.items() if plain(key) in names.INHERITED and isinstance(value, str)}
         for number, inner in enumerate(item[_only(where, nested)], 1):
             inner = shared | inner if isinstance(inner, dict) else inner
-            yield from item_rows(f"{where}.{number}", inner, columns, depth + 1)
+            yield from _item_rows(f"{where}.{number}", inner, columns, depth + 1)
     else:
         yield Row(where, item)
 

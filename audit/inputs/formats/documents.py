@@ -1,4 +1,4 @@
-"""Plain text and Markdown: a document per paragraph, or per line where no blank line divides the text."""
+"""Plain text and Markdown, a document per paragraph or per line; and source code, a document per file."""
 
 import io
 import re
@@ -7,39 +7,54 @@ from itertools import islice
 from pathlib import Path
 
 from audit.inputs import limits
-from audit.inputs.decoding import raw_lines, read_lines
-from audit.inputs.rows import Row, Skip, Table
+from audit.inputs.decoding import TextFile
+from audit.inputs.records import Row, Skip, Table
+
+CODE = (
+    *(".py", ".pyi", ".pyx", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".vue", ".svelte", ".css", ".scss"),
+    *(".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".cu", ".cs", ".m", ".mm", ".swift", ".go", ".rs", ".zig", ".dart"),
+    *(".java", ".kt", ".scala", ".groovy", ".clj", ".rb", ".php", ".pl", ".lua", ".r", ".jl", ".f90", ".sql"),
+    *(".hs", ".ml", ".ex", ".exs", ".erl", ".lisp", ".sol", ".v", ".sv", ".vhd", ".asm", ".sh", ".bash", ".ps1"),
+)
 
 _HEADING = re.compile(r"#{1,6} [^\n]*|[^\n]+\n(={3,}|-{3,})")
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})([^`]*)")
 _RULE = re.compile(r"[-*_= ]{3,}")
 _SENTENCE_END = re.compile(r"""[.!?…。！？]["'”’»)\]]*$""")
+_LONG_LINE = 1_000  # More of a line says nothing about how the text is divided.
 
 Line = tuple[int, str]
 
 
-def open_prose(path: Path, *, markdown: bool) -> Table:
-    opening = "\n".join(line for _, line in islice(_lines(path), limits.HEAD_ROWS)).strip()
+def open_code(file: TextFile) -> Table:
+    return Table(str(file.path), "source code, a document per file", _whole(file))
+
+
+def _whole(file: TextFile) -> Iterator[Row]:
+    with file.open() as stream:
+        text = stream.read(limits.MAX_CHARACTERS + 1)
+    limits.check_document(file.path, len(text))
+    yield Row(str(file.path), {"text": text})
+
+
+def open_prose(file: TextFile, *, markdown: bool) -> Table:
+    path = file.path
+    opening = "\n".join(line[:_LONG_LINE] for _, line in islice(_lines(file), limits.HEAD_ROWS)).strip()
     if markdown or "\n\n" in opening or _is_wrapped(opening.split("\n")):
-        rows = _documents(path, _paragraphs(path, _lines(path), markdown), markdown)
-        return Table(str(path), "text, a document per paragraph", rows, _paragraph_tally(path))
-    rows = (Row(f"{path} line {number}", {"text": line}) for number, line in _lines(path) if line)
-    return Table(str(path), "text, a document per line", rows, raw_lines(path))
+        rows = _documents(path, _paragraphs(path, _lines(file), markdown), markdown)
+        return Table(str(path), "text, a document per paragraph", rows, filter(str.isspace, file.raw_lines()))
+    rows = (Row(f"{path} line {number}", {"text": line}) for number, line in _lines(file) if line)
+    return Table(str(path), "text, a document per line", rows, file.raw_lines())
 
 
-def _lines(path: Path) -> Iterator[Line]:
-    return enumerate(map(str.rstrip, read_lines(path)), 1)
-
-
-def _paragraph_tally(path: Path) -> Iterator[str]:
-    """A blank line ends each."""
-    yield from filter(str.isspace, raw_lines(path))
+def _lines(file: TextFile) -> Iterator[Line]:
+    return enumerate(map(str.rstrip, file.lines()), 1)
 
 
 def _is_wrapped(lines: Sequence[str]) -> bool:
     """Whether the lines are one paragraph, broken at a margin: of like length, and mostly in mid-sentence."""
     full = lines[:-1]
-    if not full or not all(40 <= len(line) <= 130 for line in full):
+    if not all(40 <= len(line) <= 130 for line in full) or not any(line.lstrip()[:1].islower() for line in lines[1:]):
         return False
     broken = sum(not _SENTENCE_END.search(line) for line in full)
     return broken >= len(full) / 2 and bool(_SENTENCE_END.search(lines[-1]) or len(lines) >= limits.HEAD_ROWS - 1)
