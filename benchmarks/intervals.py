@@ -9,8 +9,9 @@ import time
 from collections import defaultdict
 
 import numpy as np
+from scipy.stats import false_discovery_control
 
-from audit.analysis.enrichment import excess_p_values, q_values
+from audit.analysis.enrichment import excess_p_values
 from audit.analysis.intervals import rate, rate_difference
 from audit.analysis.topics import FALSE_DISCOVERY_RATE
 from benchmarks.harness import Scoreboard
@@ -120,7 +121,8 @@ def discoveries(random, draws, suite, rates, correlation, *, naive=False):
     clusters = np.arange(len(topics)) if naive else np.repeat(np.arange(len(sizes)), sizes)
     parts = zip(suite, rates, np.broadcast_to(correlation, len(suite)), strict=True)
     lost = np.hstack([outcomes(random, draws, *part) for part in parts])
-    return np.array([q_values(excess_p_values(drawn, clusters, topics)) <= FALSE_DISCOVERY_RATE for drawn in lost])
+    p_values = [excess_p_values(drawn, clusters, topics) for drawn in lost]
+    return false_discovery_control(p_values, axis=1) <= FALSE_DISCOVERY_RATE
 
 
 def topics(board, random):

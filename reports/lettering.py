@@ -1,16 +1,13 @@
 """Where a chart's names go, so that none covers another or a named mark."""
 
-import math
-from collections.abc import Iterator
+import warnings
 from typing import NamedTuple
 
 from reports.page import Scatter
 
-_LETTER, _LINE, _MARK = 6.9, 16, 7  # Pixels, for text of 12.
+_PIXELS = 12
 _LONGEST = 28
-_DISTANCES = (9, 22, 40, 64, 95)
-_DIRECTIONS = ((1, -0.6), (-1, -0.6), (1, 0.6), (-1, 0.6), (1, 0), (-1, 0), (0, -1), (0, 1), (1, -1.2), (-1, -1.2))
-Box = tuple[float, float, float, float]
+_NEAR, _FAR, _FAR_FROM_REGION = 9, 95, 30  # Pixels from the mark.
 
 
 class Name(NamedTuple):
@@ -24,33 +21,42 @@ class Name(NamedTuple):
 
 def placed_names(chart: Scatter, width: float, height: float) -> list[Name]:
     """For a plot of at least this many pixels. Earlier marks choose first, and a name with no room is left out."""
-    named = [
-        (mark.name, chart.x.share(mark.x) * width, (1 - chart.y.share(mark.y)) * height, bool(series.shape))
-        for series in reversed(chart.series)
-        for mark in series.marks
-        if mark.name
-    ]
-    taken: list[Box] = [(x - _MARK, y - _MARK, x + _MARK, y + _MARK) for _, x, y, drawn in named if drawn]
+    named = [(mark, series.shape) for series in reversed(chart.series) for mark in series.marks if mark.name]
+    if not named:
+        return []
+    from matplotlib import style
+    from matplotlib.figure import Figure
+    from textalloc import allocate
+
+    texts = [mark.name if len(mark.name) <= _LONGEST else f"{mark.name[: _LONGEST - 1]}…" for mark, _ in named]
+    xs, ys = [chart.x.share(mark.x) for mark, _ in named], [chart.y.share(mark.y) for mark, _ in named]
+    regions = not any(shape for _, shape in named)  # A name without a mark must stay near the region that it names.
+    with style.context("default"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        axes = Figure((width / 72, height / 72), dpi=72).add_axes((0, 0, 1, 1), xticks=[], yticks=[])
+        places, lines, *_ = allocate(
+            axes,
+            xs,
+            ys,
+            [" ".join(text.split()) for text in texts],
+            x_scatter=xs,
+            y_scatter=ys,
+            scatter_sizes=[0 if regions else 5] * len(xs),
+            textsize=_PIXELS,
+            margin=2 / width,
+            min_distance=_NEAR / width,
+            max_distance=(_FAR_FROM_REGION if regions else _FAR) / width,
+            draw_all=False,
+            draw_lines=False,
+            auto_ha=False,
+            ha="center",
+            va="center",
+            parse_math=False,
+        )
     names = []
-    for name, x, y, drawn in named:
-        text = name if len(name) <= _LONGEST else f"{name[: _LONGEST - 1]}…"
-        for box, far in _choices(x, y, len(text) * _LETTER / 2, on_top=not drawn):
-            if box[0] >= 0 and box[1] >= -8 and box[2] <= width and box[3] <= height and not _covers(box, taken):
-                taken.append(box)
-                end = min(max(x, box[0]), box[2]) / width, min(max(y, box[1]), box[3]) / height
-                leader = (x / width, y / height, *end) if far else None
-                names.append(Name(text, (box[0] + box[2]) / 2 / width, (box[1] + box[3]) / 2 / height, leader))
-                break
+    for text, place, line in zip(texts, places, lines, strict=True):
+        if place:
+            (end_x, x), (end_y, y), _ = line
+            far = max(abs(end_x - x) * width, abs(end_y - y) * height) > 1.5 * _NEAR
+            names.append(Name(text, place[0], 1 - place[1], (x, 1 - y, end_x, 1 - end_y) if far else None))
     return names
-
-
-def _choices(x: float, y: float, half: float, *, on_top: bool) -> Iterator[tuple[Box, bool]]:
-    """A name without a mark stands for a region, and must stay near it."""
-    for distance in _DISTANCES[:2] if on_top else _DISTANCES:
-        for across, down in _DIRECTIONS[6:8] + _DIRECTIONS if on_top else _DIRECTIONS:
-            middle = x + across * (distance + half), y + down * distance + math.copysign(_LINE / 2, down) * bool(down)
-            yield (middle[0] - half, middle[1] - _LINE / 2, middle[0] + half, middle[1] + _LINE / 2), distance > 9
-
-
-def _covers(box: Box, others: list[Box]) -> bool:
-    return any(box[0] < own[2] and own[0] < box[2] and box[1] < own[3] and own[1] < box[3] for own in others)

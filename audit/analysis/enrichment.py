@@ -1,4 +1,4 @@
-"""Whether a subset of clustered outcomes is true more often than the rest, with false discoveries controlled."""
+"""Whether a subset of clustered outcomes is true more often than the rest."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -50,13 +50,6 @@ def fisher(true: Floats, false: Floats, other_true: Floats, other_false: Floats)
     density = np.exp(c * log_expit(odds) + d * log_expit(-odds) - betaln(c, d))
     p_values[possible] = np.sum(density * betainc(a, b, expit(odds)), axis=1) / density.sum(axis=1)
     return p_values
-
-
-def q_values(p_values: Floats) -> Floats:
-    """Benjamini and Hochberg's: the least false-discovery rate at which each test is significant."""
-    order = np.argsort(p_values)
-    scaled = p_values[order] * len(order) / np.arange(1, len(order) + 1)
-    return np.minimum.accumulate(scaled[::-1])[::-1][np.argsort(order)]
 
 
 def _correlation(values: Floats, cluster: NDArray[np.intp]) -> float:

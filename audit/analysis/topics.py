@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from audit.analysis.enrichment import excess_p_values, q_values
+from audit.analysis.enrichment import excess_p_values
 from audit.analysis.pairs import share
 
 FALSE_DISCOVERY_RATE = 0.05
@@ -18,13 +18,15 @@ def by_topic(known: pd.DataFrame) -> list[dict[str, Any]]:
     codes, names = pd.factorize(known["topic"], sort=True)
     if not len(names):
         return []
+    from scipy.stats import false_discovery_control
+
     codes = np.where(codes < 0, len(names), codes)
     sizes = np.bincount(codes)[: len(names)]
     tested = np.flatnonzero((sizes >= MIN_TESTED) & (sizes < len(known)))
     p_values = excess_p_values(known["hole"], known["cluster"], codes)[tested]
     tests = {
         int(code): {"p": float(p), "q": float(q), "significant": bool(q <= FALSE_DISCOVERY_RATE)}
-        for code, p, q in zip(tested, p_values, q_values(p_values), strict=True)
+        for code, p, q in zip(tested, p_values, false_discovery_control(p_values), strict=True)
     }
     outcomes = known[["hole", "cluster", "judged_before"]]
     topics: list[dict[str, Any]] = [

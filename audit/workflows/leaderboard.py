@@ -26,6 +26,8 @@ Json = Mapping[str, Any]
 Rows = dict[str, pd.DataFrame]
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@[\w.-]+)?")
 _FIGURE = re.compile(r"\d+(?:\.\d+)?%|\d+\.\d+|\d+ of \d+")
+_PLOT = re.compile(r'<div class="field">.*?</div>', re.DOTALL)
+_TIP = re.compile("<title>.*?</title>", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,15 @@ def check_leaderboard(folder: Path) -> Check:
     faults = [
         f"{name} {'is missing' if stored is None else 'is not what this version makes of these figures'}."
         for name, text in pages.items()
-        if (stored := site.text(name)) is None or not _agrees(stored, text, earlier)
+        if (stored := site.text(name)) is None or not _agrees(_without_layout(stored), _without_layout(text), earlier)
     ]
     faults += [f"{name} belongs to no checkpoint." for name in site.others(pages) if name.startswith("cards/")]
     return Check(len(figures), len(pages), faults, earlier)
+
+
+def _without_layout(page: str) -> str:
+    """Where a plot's ticks and names go depends on the libraries' versions. Its marks' tips state its figures."""
+    return _PLOT.sub(lambda plot: "".join(_TIP.findall(plot[0])), page)
 
 
 def _agrees(stored: str, made: str, earlier: bool) -> bool:

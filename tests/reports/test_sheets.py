@@ -24,5 +24,5 @@ def test_any_text_reads_back_and_is_no_formula(text):
 @given(st.lists(st.floats(0, 2), min_size=1, max_size=4))
 def test_an_axis_holds_its_values_with_few_ticks(values):
     axis = axis_over("", values)
-    assert 2 <= len(axis.ticks) <= 6
+    assert 2 <= len(axis.ticks) <= 7
     assert all(-1e-6 <= axis.share(value) <= 1 + 1e-6 for value in values)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from audit.analysis.enrichment import excess_p_values, q_values
+from audit.analysis.enrichment import excess_p_values
 from tests.audit.analysis.test_intervals import clustered_outcomes
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
@@ -27,12 +27,6 @@ def test_copying_each_probe_within_its_cluster_adds_no_evidence():
     assert table_p_value((4, 1, 3, 12), copies=6) == pytest.approx(table_p_value((4, 1, 3, 12)))
 
 
-@quick
-@given(st.lists(st.floats(0, 1), min_size=1, max_size=20))
-def test_q_values_are_benjamini_and_hochbergs(p_values):
-    assert q_values(np.array(p_values)) == pytest.approx(stats.false_discovery_control(p_values))
-
-
 SUITE = [[1] * 11, [1, 2, 3, 5], [12], [2] * 6, [1, 1, 8], [4] * 4, [1] * 8, [1, 1, 2, 6, 10]]
 
 
@@ -43,7 +37,7 @@ def discoveries(rates, correlation, draws):
         np.concatenate([clustered_outcomes(random, *topic, correlation) for topic in zip(SUITE, rates, strict=True)])
         for _ in range(draws)
     )
-    return np.array([q_values(excess_p_values(drawn, clusters, topics)) <= 0.05 for drawn in lost])
+    return np.array([stats.false_discovery_control(excess_p_values(drawn, clusters, topics)) <= 0.05 for drawn in lost])
 
 
 @pytest.mark.parametrize("correlation", [0.3, 0.9])

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from huggingface_hub import ModelCard
 
@@ -112,6 +113,7 @@ def test_rows_that_a_spreadsheet_saved_pass_the_check(site, separator):
         ("leaderboard.json", '"value": 0.25,', '"value": 0.2,', "hole_rate.value, and the rows give 0.25"),
         ("leaderboard.json", '"pareto": false', '"pareto": true', "pareto"),
         ("index.html", "25.0%", "20.0%", "index.html is not what"),
+        ("index.html", "hole rate 25.0%</title>", "hole rate 2.0%</title>", "index.html is not what"),
         ("leaderboard.tex", "25.0", "20.0", "leaderboard.tex is not what"),
         ("cards/audit-1-a.md", "0.25", "0.2", "audit-1-a.md is not what"),
         (
@@ -143,6 +145,15 @@ def test_a_damaged_site_gets_one_line(site, name, old, new, cause):
     (site / name).write_text((site / name).read_text().replace(old, new, 1))
     result = cli("leaderboard", "--check", site)
     assert (result.code, cause in result.err, result.err.count("\n")) == (2, True, 1)
+
+
+def test_the_check_does_not_depend_on_how_the_libraries_lay_out_a_plot(site, monkeypatch):
+    monkeypatch.setattr("matplotlib.ticker.MaxNLocator.tick_values", lambda _, low, high: np.linspace(low - 1, high, 8))
+    monkeypatch.setattr("textalloc.allocate", lambda _, xs, *rest, **options: ([None] * len(xs),) * 4)
+    before = (site / "index.html").read_text()
+    for folder in (site, Path(__file__).parents[2] / "stored" / "site"):
+        assert cli("leaderboard", "--check", folder).code == 0
+    assert (cli("report", site).code, (site / "index.html").read_text() != before) == (0, True)
 
 
 def test_a_site_is_rebuilt_from_its_rows(made, site):
