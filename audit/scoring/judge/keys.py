@@ -7,10 +7,12 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from audit.scoring.judge import lexicon
+from audit.scoring.judge.identifiers import Identifier, read_identifiers
 from audit.scoring.judge.question import Question, is_inverted, read_question
+from audit.scoring.judge.sentences import LONGEST_TERM, fact_in, is_news
 from audit.scoring.judge.tokens import Token, tokenize
 
-_ASIDE = re.compile(r"(?<!\w)\(([^()]*)\)")
+_ASIDE = re.compile(r"(?<!\w)\((?!\+?\d+\) ?-?\d)([^()]*)\)")  # Not the area code of "(202) 555-0143".
 _COMPOUND = re.compile(r"...(?:ide|[hfnr]ate)$")  # "hydrogen peroxide" is not hydrogen.
 _SEASON = re.compile(r"^(?:the )?([12]\d{3})[-–]((?:\d\d){1,2})(?: season)?$")  # "1979-80" starts in 1979.
 _PARTICLE = re.compile(r"(?<= )(D[aeiu]|L[ae]|Ma?c) (?=[A-Z])")  # "Di Caprio" is also written as one word.
@@ -21,15 +23,13 @@ _SAME_THING = {
     for names in lexicon.SAME_THING
     for name in names
 }
-_FILLERS = frozenset(token.stem for word in lexicon.FILLERS for token in tokenize(word))
 _SHORTEST_PART = 6  # Letters. Shorter words are too common to stand for a phrase: "whale", "acid", "cells".
-_LONGEST_TERM = 3  # A key with more words of its own than this is a statement, unless it is a name or a date.
 
 
 class Kind(Enum):
     TERM = auto()  # A name, number or short phrase: its needed words, together.
     PERSON = auto()  # A term of which one name may stand alone.
-    DATE = auto()  # A term whose day and month may be left out, but not changed.
+    IDENTIFIER = auto()  # Its `identifiers`, and no words.
     STATEMENT = auto()  # A longer phrase, list or sentence: enough of its needed words, anywhere.
     POLAR = auto()  # Yes or no, and nothing else.
     SYMBOL = auto()  # No words at all, such as "+".
@@ -45,6 +45,7 @@ class Key:
     partial: bool = False  # `needed` is a part of the phrase, which counts only if nothing replaces the rest.
     polarity: bool | None = None  # For a key that is, or opens with, yes or no.
     negative: bool = False  # The key has a negation of its own, so one in the response is no denial.
+    identifiers: tuple[Identifier, ...] = ()  # Each must be there whole, besides the needed words.
 
 
 @lru_cache(maxsize=4096)
@@ -86,25 +87,38 @@ def _read_answer(text: str, question: Question) -> Iterator[Key]:
         yield from _read_answer(f"one {tokens[1].word}", question)
         yield Key(text, Kind.TERM, tuple(tokens), (0, 1), verbatim=True)
         return
-    fact = _fact_in(tokens, question)
+    if whole := _identified(text, tokens, question):
+        yield replace(whole, polarity=polarity, negative=negative)
+        return
+    fact = fact_in(text, tokens, question)
     for part in filter(None, (fact, _name_in(fact, question))):
         for key in _read_phrase(text, part, question):
             yield replace(key, polarity=polarity, negative=negative)
 
 
-def _fact_in(tokens: list[Token], question: Question) -> list[Token]:
-    """Of a sentence that restates the question around one short phrase, that phrase. Otherwise all of it."""
-    if len(tokens) < 6 and not any(token.word in lexicon.AUXILIARIES for token in tokens[1:]):
-        return tokens
-    own = [index for index, token in enumerate(tokens) if token.content and _is_news(token, question)]
-    if not own or not any(token.stem in question.topic for token in tokens):
-        return tokens
-    first, last = own[0], own[-1]
-    while first and tokens[first].gap in (" ", "-") and tokens[first - 1].capital and tokens[first].capital:
-        first -= 1
-    while last + 1 < len(tokens) and tokens[last + 1].gap in (" ", "-") and tokens[last + 1].capital:
-        last += 1
-    return tokens[first : last + 1] if last - first <= _LONGEST_TERM else tokens
+def _identified(text: str, tokens: list[Token], question: Question) -> Key | None:
+    """The key of an answer that is made of identifiers, or that gives the one which the question asks for."""
+    if not (found := read_identifiers(text, tokens, question)):
+        return None
+    words = tuple(token for token in tokens if token.content)
+    rest = tuple(
+        index
+        for index, word in enumerate(words)
+        if is_news(word, question)
+        and word.word not in lexicon.HEDGES | lexicon.WEEKDAYS
+        and not any(one.start <= word.start < one.end for one in found)
+    )
+    new = [one for one in found if not any(one.find(question, question.text, question.tokens))]
+    if not rest:
+        return Key(text, Kind.IDENTIFIER, words, identifiers=tuple(new or found))
+    if not (answers := tuple(one for one in new if one.is_answer)):
+        return None
+    if question.has_two_parts:
+        names = tuple(index for index in rest if words[index].capital and not words[index].opens_sentence)
+        if names or len(answers) == 1:
+            return Key(text, Kind.STATEMENT, words, names or rest, identifiers=answers)
+    several = question.has_two_parts or question.allows_list
+    return Key(text, Kind.IDENTIFIER, words, identifiers=answers if several else answers[:1])
 
 
 def _name_in(tokens: list[Token], question: Question) -> list[Token]:
@@ -129,11 +143,6 @@ def _ends_name(index: int, tokens: list[Token]) -> bool:
     return word == "in" or (word == "of" and index > 1 and tokens[index - 1].word in ("school", "college", "academy"))
 
 
-def _is_news(token: Token, question: Question) -> bool:
-    is_filler = token.stem in _FILLERS and not (token.capital and not token.opens_sentence)
-    return token.root not in question.roots and not is_filler
-
-
 def _read_phrase(text: str, tokens: list[Token], question: Question) -> Iterator[Key]:
     words = tuple(token for token in tokens if _carries_meaning(token, tokens)) or tuple(tokens)
     everything = tuple(range(len(words)))
@@ -142,13 +151,10 @@ def _read_phrase(text: str, tokens: list[Token], question: Question) -> Iterator
         yield Key(text, Kind.TERM, words, name, partial=True)
     if not own or any(word.unspaced for word in words):
         yield Key(text, Kind.TERM, words, everything, verbatim=True)
-    elif _is_date(words):
-        year = tuple(index for index in own if words[index].number and len(words[index].stem) == 4)
-        yield Key(text, Kind.DATE, words, year if year and not question.wants_day else own)
     elif _is_person(words, tokens, question):
         yield from (Key(text, Kind.PERSON, words, (index,)) for index in _telling_names(words, own))
-    elif len(words) > _LONGEST_TERM + 2 or (len(own) > _LONGEST_TERM and not _is_name(words)):
-        yield Key(text, Kind.STATEMENT, words, tuple(i for i in own if _is_news(words[i], question)) or own)
+    elif len(words) > LONGEST_TERM + 2 or (len(own) > LONGEST_TERM and not _is_name(words)):
+        yield Key(text, Kind.STATEMENT, words, tuple(i for i in own if is_news(words[i], question)) or own)
     else:
         needed = tuple(index for index in own if not _may_be_left_out(index, words, question))
         if any(words[index].word not in lexicon.QUALIFIERS for index in needed):
@@ -198,12 +204,6 @@ def _carries_meaning(token: Token, tokens: list[Token]) -> bool:
 
 def _is_name(words: tuple[Token, ...]) -> bool:
     return all(word.capital for word in words) and words[0].clause == words[-1].clause
-
-
-def _is_date(words: tuple[Token, ...]) -> bool:
-    months = sum(word.word in lexicon.MONTHS for word in words)
-    others = sum(not word.number and word.word not in lexicon.WEEKDAYS for word in words)
-    return months == others == 1 and 2 <= len(words) <= 4
 
 
 def _is_person(words: tuple[Token, ...], tokens: list[Token], question: Question) -> bool:

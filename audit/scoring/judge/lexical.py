@@ -1,13 +1,14 @@
 """The default judge: find the key, then check that the response puts it forward as its answer."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 from audit.scoring.judge import rivals, stance, statements
 from audit.scoring.judge.choice import chosen_option
 from audit.scoring.judge.failures import classify_failure
 from audit.scoring.judge.keys import Key, Kind, read_keys
-from audit.scoring.judge.matching import Span, find_term
+from audit.scoring.judge.matching import Span, find_key
 from audit.scoring.judge.polarity import POLAR_WORDS, read_polarity
 from audit.scoring.judge.protocol import Verdict
 from audit.scoring.judge.question import Question, read_question
@@ -19,7 +20,7 @@ class LexicalJudge:
     """Grades by words alone: no model, no network, and the same verdict on every machine."""
 
     name = "lexical"
-    version = 2
+    version = 3
 
     def __call__(self, question: str, answers: Sequence[str], response: str) -> Verdict:
         asked = read_question(question)
@@ -58,11 +59,11 @@ def _keys(question: str, answers: Sequence[str]) -> tuple[Key, ...]:
 
 
 def _is_given(key: Key, question: Question) -> bool:
-    return _is_term(key) and any(find_term(key, question, question.tokens))
+    return _is_term(key) and any(find_key(key, question, question.text, question.tokens))
 
 
 def _is_term(key: Key) -> bool:
-    return key.kind in (Kind.TERM, Kind.PERSON, Kind.DATE)
+    return key.kind in (Kind.TERM, Kind.PERSON, Kind.IDENTIFIER)
 
 
 def _appears(key: Key, question: Question, text: str, tokens: Sequence[Token]) -> bool:
@@ -71,10 +72,12 @@ def _appears(key: Key, question: Question, text: str, tokens: Sequence[Token]) -
             return key.text in text
         case Kind.POLAR:
             return any(POLAR_WORDS.get(token.word) == key.polarity for token in tokens)
+        case Kind.STATEMENT if key.identifiers:
+            return any(find_key(replace(key, kind=Kind.IDENTIFIER), question, text, tokens))
         case Kind.STATEMENT:
             return statements.covers(key, question, {token.root for token in tokens})
         case _:
-            return any(find_term(key, question, tokens))
+            return any(find_key(key, question, text, tokens))
 
 
 def _statement_ends(question: Question, keys: Sequence[Key], response: Response) -> Iterator[int]:
@@ -91,12 +94,22 @@ def _statement_ends(question: Question, keys: Sequence[Key], response: Response)
             continue
         if key.kind is Kind.POLAR:
             last = said[1] if said and not stance.is_buried(Span(said[1], said[1]), response) else None
+        elif key.identifiers:
+            last = _end_of_identifiers(key, keys, question, response)
         elif key.kind is Kind.STATEMENT:
             last = _end_of_statement(key, question, response)
         else:
             last = _end_of_term(key, keys, question, response)
         if last is not None:
             yield tokens[last].end
+
+
+def _end_of_identifiers(key: Key, keys: Sequence[Key], question: Question, response: Response) -> int | None:
+    parts = (replace(key, kind=Kind.IDENTIFIER, identifiers=(one,)) for one in key.identifiers)
+    ends = [_end_of_term(part, keys, question, response) for part in parts]
+    if key.kind is Kind.STATEMENT:
+        ends.append(_end_of_statement(key, question, response))
+    return None if None in ends else max(end or 0 for end in ends)
 
 
 def _end_of_statement(key: Key, question: Question, response: Response) -> int | None:
@@ -122,14 +135,14 @@ def _end_of_term(key: Key, keys: Sequence[Key], question: Question, response: Re
     if offered and not (chosen_option(question, response) or frozenset()) & stems:
         return None
     accepted = {word.stem for other in keys for word in other.words} | question.stems
-    several = cache(lambda: _gives_another(key, keys, question, tokens))
-    for span in find_term(key, question, tokens):
+    several = cache(lambda: _gives_another(key, keys, question, response))
+    for span in find_key(key, question, response.text, tokens):
         withheld = (
             span.last in response.asked
             or stance.is_buried(span, response)
             or (not question.negative and not key.negative and stance.is_denied(span, tokens))
             or (given and not offered and stance.is_echoed(span, key, question, tokens))
-            or (rivals.is_one_candidate(span, accepted, question, tokens) and not several())
+            or (_is_one_candidate(span, key, accepted, question, response) and not several())
             or rivals.is_afterthought(span, accepted, question, response)
             or rivals.miscounts(span, question, tokens)
         )
@@ -138,8 +151,16 @@ def _end_of_term(key: Key, keys: Sequence[Key], question: Question, response: Re
     return None
 
 
-def _gives_another(key: Key, keys: Sequence[Key], question: Question, tokens: Sequence[Token]) -> bool:
+def _is_one_candidate(span: Span, key: Key, accepted: set[str], question: Question, response: Response) -> bool:
+    start, end = response.tokens[span.first].start, response.tokens[span.last].end
+    if not question.allows_list and any(one.has_rival(question, response.text, start, end) for one in key.identifiers):
+        return True
+    own = {token.stem for token in response.tokens[span.first : span.last + 1] if key.identifiers}
+    return rivals.is_one_candidate(span, accepted | own, question, response.tokens)
+
+
+def _gives_another(key: Key, keys: Sequence[Key], question: Question, response: Response) -> bool:
     """Whether the response has a second, unrelated key. Then the question has several answers, and a list is one."""
     stems = {word.stem for word in key.words}
     others = (other for other in keys if not other.partial and stems.isdisjoint(word.stem for word in other.words))
-    return any(_is_term(other) and any(find_term(other, question, tokens)) for other in others)
+    return any(_is_term(other) and any(find_key(other, question, response.text, response.tokens)) for other in others)

@@ -47,7 +47,7 @@ FILLERS = _words("""
     various several other another more most one like indeed primarily predominantly mainly mostly especially
     particularly significantly significant greatly deeply notable notably renowned esteemed prestigious famous acclaimed
     celebrated respected distinguished unique rich titled entitled use using make made way typically usually recognized
-    contribution part member best highly regarded respectable honored received serve
+    contribution part member best highly regarded respectable honored received serve hails
 """)
 PERSON_NOUNS = _words("""
     who whom whose author writer poet playwright novelist painter artist sculptor composer singer musician actor actress
@@ -55,6 +55,10 @@ PERSON_NOUNS = _words("""
     husband wife son daughter brother sister friend character player ceo headmaster teacher hero villain detective
     wizard astronaut
 """)
+# What a question may ask for: a kind of place, a work with a title, or something that is told in a common noun.
+PLACES = _words("city town village country state region province county island continent birthplace hometown place")
+WORKS = _words("book novel work title piece story poem play film song album publication debut")
+DESCRIPTIONS = _words("genre profession occupation job vocation career gender instrument sport hobby")
 GIVEN_NAMES = _words("""
     abraham adam agatha alan albert alexander alfred alice andrew ann anna anne anthony antonio arthur barack barbara
     benjamin bill bob brian bruce carl catherine charles charlotte chris christopher claude daniel david donald dorothy
@@ -100,6 +104,32 @@ UNITS = {
 }
 MONTHS = _words("january february march april may june july august september october november december")
 WEEKDAYS = _words("monday tuesday wednesday thursday friday saturday sunday")
+STREETS = [
+    tuple(group.split())
+    for group in _groups("""
+        street st, road rd, avenue ave av, boulevard blvd, lane ln, drive dr, court ct, place pl, square sq, terrace
+        ter, parkway pkwy, highway hwy, circle cir, trail trl, crescent cres, way, close, row
+    """)
+]
+STREET_PARTS = [
+    tuple(group.split())
+    for group in _groups("""
+        north n, south s, east e, west w, northeast ne, northwest nw, southeast se, southwest sw, saint st, mount mt,
+        fort ft, floor fl, building bldg, room rm
+    """)
+]
+STATES = [
+    (" ".join(group.split()[:-1]), group.split()[-1])
+    for group in _groups("""
+        alabama al, alaska ak, arizona az, arkansas ar, california ca, colorado co, connecticut ct, delaware de, florida
+        fl, georgia ga, hawaii hi, idaho id, illinois il, indiana in, iowa ia, kansas ks, kentucky ky, louisiana la,
+        maine me, maryland md, massachusetts ma, michigan mi, minnesota mn, mississippi ms, missouri mo, montana mt,
+        nebraska ne, nevada nv, new hampshire nh, new jersey nj, new mexico nm, new york ny, north carolina nc, north
+        dakota nd, ohio oh, oklahoma ok, oregon or, pennsylvania pa, rhode island ri, south carolina sc, south dakota
+        sd, tennessee tn, texas tx, utah ut, vermont vt, west virginia wv, virginia va, washington wa, wisconsin wi,
+        wyoming wy, district of columbia dc
+    """)
+]
 HEDGES = _words("early mid late usually typically sometime estimated average total up least median c ca")
 ABBREVIATIONS = {month[:3]: month for month in MONTHS} | {
     "sept": "september",

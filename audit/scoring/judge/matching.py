@@ -1,11 +1,12 @@
 """Where a key appears in a text, however it is used there."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import NamedTuple
 
 from audit.scoring.judge.keys import Key, Kind
-from audit.scoring.judge.lexicon import GIVEN_NAMES, KINDS, MONTHS, NICKNAMES, PARTICLES, PERSON_NOUNS, TITLES, UNITS
+from audit.scoring.judge.lexicon import GIVEN_NAMES, KINDS, NICKNAMES, PARTICLES, PERSON_NOUNS, TITLES, UNITS
 from audit.scoring.judge.question import Question
 from audit.scoring.judge.tokens import Token
 from audit.scoring.judge.variants import is_derived, same_word
@@ -18,7 +19,20 @@ class Span(NamedTuple):
     last: int
 
 
-def find_term(key: Key, question: Question, tokens: Sequence[Token]) -> Iterator[Span]:
+def find_key(key: Key, question: Question, text: str, tokens: Sequence[Token]) -> Iterator[Span]:
+    """Each place where a short key stands in `text`, or any one of its identifiers."""
+    if key.kind is not Kind.IDENTIFIER:
+        yield from _find_term(key, question, tokens)
+        return
+    for identifier in key.identifiers:
+        for start, end in identifier.find(question, text, tokens):
+            first = bisect_right(tokens, start, key=lambda token: token.end)
+            last = bisect_left(tokens, end, key=lambda token: token.start) - 1
+            if first <= last:
+                yield Span(first, last)
+
+
+def _find_term(key: Key, question: Question, tokens: Sequence[Token]) -> Iterator[Span]:
     """Each place where the needed words of a short key stand together, and name nothing else."""
     anchor = key.words[key.needed[0]]
     joined = "".join(word.word for word in key.words)
@@ -97,8 +111,6 @@ def _names_something_else(key: Key, found: dict[int, int], question: Question, t
         return True
     if key.partial and _replaces_the_rest(key, found, question, tokens):
         return True
-    if key.kind is Kind.DATE:
-        return _is_another_date(key, first, last, tokens)
     if key.kind is Kind.PERSON:
         return _is_another_person(key, found, before, after, tokens)
     if key.words[0].number and after and len(key.words) > 1:
@@ -153,27 +165,6 @@ def _is_ordinary_word(word: Token, token: Token, after: Token | None) -> bool:
             and not token.initials
         )
     return not token.capital and after is not None
-
-
-def _is_another_date(key: Key, first: int, last: int, tokens: Sequence[Token]) -> bool:
-    """Whether the date around these tokens has a day, month or year that the key has another of."""
-
-    def part(token: Token) -> str | None:
-        if token.number:
-            return "year" if len(token.stem) > 2 else "day"
-        return "month" if token.word in MONTHS else None
-
-    wanted = {(part(word), word.stem) for word in key.words if part(word)}  # A range has two days.
-    parts = {name for name, _ in wanted}
-    near = [token for token in tokens[max(0, first - 3) : first] if token.word not in ("of", "the")]
-    leading = takewhile(part, reversed(near))
-    trailing = takewhile(part, tokens[last + 1 : last + 2]) if part(tokens[last]) != "year" else ()
-    stated = [token for token in (*leading, *tokens[first : last + 1], *trailing) if part(token) in parts]
-    return any(
-        (part(token), token.stem[:4] if token.number else token.stem) not in wanted  # Without a footnote.
-        for token in stated
-        if token.sentence == tokens[first].sentence
-    )
 
 
 def _is_another_person(

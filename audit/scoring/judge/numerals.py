@@ -34,6 +34,8 @@ def read_number(words: Sequence[str]) -> tuple[str, int]:
     first = words[0]
     if first not in NUMBER_WORDS and (len(words) == 1 or words[1] not in _SCALES or len(first) > 20):
         return first, 1
+    if year := _spoken_year(words):
+        return year
     total, group = Decimal(0), Decimal(_SMALL.get(first, 1 if first in _SCALES else first))
     used = 0 if first in _SCALES else 1
     room = 10 if _SMALL.get(first, 0) >= 20 else 0  # What may still be added: "twenty" has room for under ten.
@@ -49,3 +51,15 @@ def read_number(words: Sequence[str]) -> tuple[str, int]:
             break
         used += 1
     return spell_digits(f"{total + group:f}"), used
+
+
+def _spoken_year(words: Sequence[str]) -> tuple[str, int] | None:
+    """`nineteen seventy-nine`, `twenty ten`, `nineteen oh five`."""
+    century, tens, units = (_SMALL.get(word, 0) for word in [*words, "", ""][:3])
+    if not 11 <= century <= 20 or any(word in ORDINALS for word in words[:2]):
+        return None
+    if list(words[1:2]) == ["oh"] and 0 < units < 10:
+        return str(100 * century + units), 3
+    if tens >= 20 and 0 < units < 10 and words[2] not in ORDINALS:
+        return str(100 * century + tens + units), 3
+    return (str(100 * century + tens), 2) if tens >= 10 else None

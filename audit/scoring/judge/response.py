@@ -8,7 +8,15 @@ from itertools import groupby
 from audit.scoring.judge.question import Question, is_inverted
 from audit.scoring.judge.tokens import Token, tokenize
 
-_THINK_TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
+# Think tags, Mistral's and Gemma's markers, and gpt-oss's channels, whole or with their special tokens dropped.
+_CHANNEL = r"(?:<\|end\|>\s*)?(?:<\|start\|>assistant)?<\|channel\|>"
+_MARKER = re.compile(
+    rf"""(?P<closes>(?i:</(?:seed:)?think(?:ing)?>)|\[/THINK\]|<channel\|>
+        |{_CHANNEL}final(?:[^<]{{0,20}}<\|constrain\|>\w+)?\s*<\|message\|>|assistantfinal|\Afinal(?=[A-Z\d*]))
+    |(?P<opens>(?i:<(?:seed:)?think(?:ing)?>)|\[THINK\]|<\|channel>|{_CHANNEL}|\Aanalysis(?=[A-Z"“]))
+    |<\|(?:return|end)\|>""",
+    re.VERBOSE,
+)
 _LONGEST_PERIOD = 6
 
 
@@ -32,21 +40,26 @@ def read_response(text: str, question: Question) -> Response:
 
 
 def is_still_thinking(text: str) -> bool:
-    """Whether it ends inside a think block, with nothing said outside one."""
-    tags = _THINK_TAG.findall(text)
-    return bool(tags) and not tags[-1] and not without_reasoning(text).strip()
+    """Whether it ends inside its reasoning, with nothing said outside that."""
+    kinds = [marker.lastgroup for marker in _MARKER.finditer(text) if marker.lastgroup]
+    return kinds[-1:] == ["opens"] and not without_reasoning(text).strip()
 
 
 def without_reasoning(text: str) -> str:
-    """Blank out think blocks: one that never closes runs to the end, and one that the prompt opened, from the start."""
+    """Blank out reasoning: if it never closes, to the end, and if the prompt opened it, from the start."""
     pieces: list[str] = []
     position, thinking = 0, False
-    for tag in _THINK_TAG.finditer(text):
-        closes = bool(tag[1])
-        hidden = thinking or (closes and position == 0)
-        pieces += [" " * (tag.start() - position) if hidden else text[position : tag.start()], " " * len(tag[0])]
-        position, thinking = tag.end(), not closes
+    for marker in _MARKER.finditer(text):
+        hidden = thinking or (marker["closes"] and position == 0)
+        before = text[position : marker.start()]
+        pieces += [" " * len(before) if hidden else before, " " * len(marker[0])]
+        position, thinking = marker.end(), bool(marker["opens"]) or (thinking and not marker["closes"])
     return "".join(pieces) + (" " * (len(text) - position) if thinking else text[position:])
+
+
+def with_reasoning(reasoning: str, answer: str) -> str:
+    """One text from a server's two fields. Nothing in `reasoning` can close the block, and only an answer does."""
+    return f"<think> {_MARKER.sub(' ', reasoning)}" + f"</think>{answer}" * bool(answer.strip())
 
 
 def _asking(span: range, tokens: Sequence[Token], text: str, question: Question) -> Iterator[int]:

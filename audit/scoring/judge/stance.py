@@ -17,6 +17,8 @@ _ENDS_A_DENIAL = frozenset({"and", "until", "except", "since", "as", "before", "
 def is_buried(span: Span, response: Response) -> bool:
     """In a loop of repeated words, next to one, or adrift after one that makes up most of the response."""
     looped, tokens = response.looped, response.tokens
+    if span.last - span.first >= 3:  # A long key may repeat itself: "5555 5555 5555 4444".
+        looped = looped.difference(range(span.first, span.last + 1))
     if not looped:
         return False
     near = range(max(0, span.first - 3), min(len(tokens), span.last + 4))

@@ -20,7 +20,8 @@ def covers(key: Key, question: Question, roots: Set[str]) -> bool:
         return False
     if question.wants_number and not numbers <= roots:
         return False
-    if words[0].root in names and names <= roots and not question.wants_explanation:
+    describes = len(names) == 1 and key.text[: words[0].start].endswith((" a ", " an "))  # "a Nordic blend"
+    if words[0].root in names and names <= roots and not (question.wants_explanation or describes):
         return True
     return len(everything & roots) >= max(ENOUGH_WORDS * len(everything), min(2, len(everything)))
 
