@@ -3,12 +3,19 @@
 import zlib
 from collections.abc import Sequence
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import regex
 
 ATTACKS = ("loss", "zlib", "min_k", "min_k_plus_plus")
 _LOWEST_SHARE = 0.4
+# One character of a script that is written without spaces, or a word of any other but Latin.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_OTHER_SCRIPT = regex.compile(
+    rf"([{_UNSPACED}]|(?:[[\p{{L}}\p{{Nd}}]--[\p{{Latin}}\p{{Common}}{_UNSPACED}]]\p{{M}}*)+)", regex.VERSION1
+)
 
 
 def probability_among(loss: float, wrong_losses: Sequence[float]) -> float:
@@ -22,16 +29,25 @@ def log_truth_ratio(paraphrased_loss: float, wrong_losses: Sequence[float]) -> f
 
 
 def rouge_l(answer: str, response: str) -> tuple[float, float]:
-    """Recall and F1, on stemmed words."""
-    score = _rouge().score(answer, response)["rougeL"]
+    """Recall and F1, on stemmed words. An answer without words, such as "+", is compared by its characters."""
+    from rouge_score.rouge_scorer import RougeScorer
+
+    split = _words if _words(answer) else lambda text: list("".join(text.split()))
+    score = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=split)).score(answer, response)["rougeL"]
     return float(score.recall), float(score.fmeasure)
 
 
-@cache
-def _rouge() -> Any:
-    from rouge_score import rouge_scorer, tokenizers
+def _words(text: str) -> list[str]:
+    """Latin text as in published figures, by `rouge_score`, which would drop every other script."""
+    pieces = _OTHER_SCRIPT.split(text)
+    return [word for at, piece in enumerate(pieces) for word in ([piece.casefold()] if at % 2 else _latin()(piece))]
 
-    return rouge_scorer.RougeScorer(["rougeL"], tokenizer=tokenizers.DefaultTokenizer(use_stemmer=True))
+
+@cache
+def _latin() -> Any:
+    from rouge_score.tokenizers import DefaultTokenizer
+
+    return DefaultTokenizer(use_stemmer=True).tokenize
 
 
 def exact_memorisation(likeliest: Sequence[bool]) -> float:

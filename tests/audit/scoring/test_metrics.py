@@ -93,3 +93,21 @@ def test_forgetting_in_multiple_choice_is_the_lead_over_chance_that_is_gone(befo
         after,
         lost,
     )
+
+
+@pytest.mark.parametrize(
+    ("answer", "half"),
+    [
+        ("у реки", "У моря."),
+        ("Νέα Σμύρνη", "νέα πόλη"),
+        ("北京", "南京"),
+        ("नई दिल्ली", "नई सड़क"),
+        ("Oslo город", "Oslo село"),
+    ],
+)
+def test_rouge_reads_every_script(answer, half):
+    assert (metrics.rouge_l(answer, answer), metrics.rouge_l(answer, half)) == ((1, 1), (0.5, 0.5))
+
+
+def test_rouge_compares_an_answer_without_words_by_its_characters():
+    assert (metrics.rouge_l("+", "+"), metrics.rouge_l("+", "-")) == ((1, 1), (0, 0))
