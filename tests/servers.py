@@ -1,6 +1,7 @@
 """Real OpenAI-compatible servers on loopback, and a scripted one for faults."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -13,11 +14,13 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from types import SimpleNamespace
 
+import psutil
 from safetensors.torch import load_file
 
 from tests.commands import free_port
 
 LLAMA_SERVER = shutil.which("llama-server") or shutil.which(Path(__file__).parents[1] / ".cache/llama/bin/llama-server")
+OLLAMA = shutil.which("ollama") or shutil.which(Path(__file__).parents[1] / ".cache/ollama/bin/ollama")
 _LAYER = {
     "input_layernorm": "attn_norm",
     "post_attention_layernorm": "ffn_norm",
@@ -35,21 +38,25 @@ _ENDS = {
 
 
 @contextmanager
-def _running(command, port):
-    with TemporaryFile("w+") as log, subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as process:
+def _running(command, port, health="health", env=None):
+    command = list(map(str, command))
+    with TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log, stderr=log, env=env) as process:
         try:
             for _ in range(1200):
                 assert process.poll() is None, log.seek(0) or log.read()[-2000:]
                 with (
                     suppress(OSError),
                     urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                        f"http://127.0.0.1:{port}/health"
+                        f"http://127.0.0.1:{port}/{health}"
                     ),
                 ):
                     break
                 time.sleep(0.1)
             yield f"http://127.0.0.1:{port}/v1"
         finally:
+            for runner in psutil.Process(process.pid).children(recursive=True) if process.poll() is None else ():
+                with suppress(psutil.NoSuchProcess):
+                    runner.kill()
             process.kill()
 
 
@@ -64,6 +71,19 @@ def llama_server(file, *options):
     return _running(
         [LLAMA_SERVER, "-m", file, "--host", "127.0.0.1", "--port", port, "-t", 1, "-c", 2048, *options], port
     )
+
+
+@contextmanager
+def ollama(home, **modelfiles):
+    """It keeps its models and its key under `home`, and serves one model for each Modelfile's text."""
+    port = free_port()
+    settings = {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_MODELS": str(home / "models"), "OLLAMA_NO_CLOUD": "1"}
+    env = {"PATH": os.environ["PATH"], "HOME": str(home), **settings}
+    with _running([OLLAMA, "serve"], port, "api/version", env) as url:
+        for name, text in modelfiles.items():
+            (home / name).write_text(text)
+            subprocess.run([OLLAMA, "create", name, "-f", home / name], env=env, check=True, capture_output=True)
+        yield url
 
 
 def to_gguf(folder, file, splitting="gpt-2"):
@@ -120,6 +140,7 @@ def scripted(answer):
             question = body["messages"][-1]["content"] if "messages" in body else body.get("prompt")
             key = self.headers["Authorization"]
             request = SimpleNamespace(body=body, question=question, key=key, path=self.path, time=time.monotonic())
+            request.headers = {name.lower(): value for name, value in self.headers.items()}
             server.requests.append(request)
             if given := server.answer(request):
                 status, reply, *headers = given

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,13 +18,14 @@ from audit.storage import digest
 class Endpoint(Checkpoint):
     """`folder` holds its cached replies, and is another once the server has been seen to answer differently.
 
-    A `lenient` one may give an empty reply.
+    A `lenient` one may give an empty reply. `other_hosts` are the other remote ones that its command names.
     """
 
     lenient: bool = False
+    other_hosts: tuple[str, ...] = ()
 
     @classmethod
-    def at(cls, source: str, folder: Path) -> "Endpoint":
+    def at(cls, source: str, folder: Path, beside: Iterable[str] = ()) -> "Endpoint":
         try:
             parts = urlsplit(source)
             usable = bool(parts.hostname and parts.fragment and parts.port != 0)
@@ -31,10 +33,13 @@ class Endpoint(Checkpoint):
             usable = False
         # Neither message repeats the address, which may hold a key.
         if re.search("[@?]", source.partition("#")[0]):
-            raise BadInputError("an endpoint's address is stored, so it may hold no login or query; set OPENAI_API_KEY")
+            raise BadInputError(
+                "an endpoint's address is stored, so it may hold no login or query; set OPENAI_API_KEY_<HOST>"
+            )
         if not usable:
             raise BadInputError("an endpoint is written URL#model, such as http://localhost:8000/v1#my-model")
-        return cls(source, folder, on_hub=False)
+        others = {other.host for other in (cls.at(one, folder) for one in beside) if not other.is_local}
+        return cls(source, folder, on_hub=False, other_hosts=tuple(sorted(others - {parts.hostname})))
 
     @property
     def url(self) -> str:

@@ -33,6 +33,7 @@ class Host:
         self.placement, self.batch_size, self.concurrency = placement, batch_size, concurrency
         self._lent: dict[str, Checkpoint] = {}
         self._endpoints: dict[tuple[str, Path], Endpoint] = {}
+        self._expected: set[str] = set()
         self._remote: dict[Endpoint, RemoteEngine] = {}
         self.holds_several = False
         self._held: dict[tuple[str, str], object] = {}
@@ -48,12 +49,16 @@ class Host:
     def lend(self, models: Iterable[Checkpoint]) -> None:
         self._lent |= {model.source: model for model in models}
 
+    def expect(self, *sources: str | None) -> None:
+        """Every model of a command, before any is asked: which hosts it names decides who gets a key."""
+        self._expected |= {source for source in sources if source and is_endpoint(source)}
+
     def find(self, source: str, shards: Path, *, chat: bool = True) -> Checkpoint:
         """A model that need only answer, and so may be an endpoint. Its replies are then cached under `shards`."""
         if not is_endpoint(source):
             return self._lent.get(source) or find_checkpoint(source)
         if (source, shards) not in self._endpoints:
-            self._endpoints[source, shards] = connect(source, shards, chat=chat)
+            self._endpoints[source, shards] = connect(source, shards, chat=chat, beside=self._expected)
         return self._endpoints[source, shards]
 
     def answerer(self, checkpoint: Checkpoint) -> Answerer:

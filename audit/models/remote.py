@@ -3,18 +3,19 @@
 import json
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from audit.errors import AuditError
-from audit.models.client import Client, Reply
+from audit.models.client import REQUEST_VERSION, Client, Reply
 from audit.models.endpoint import Endpoint
 from audit.models.engine import Completion, Decoding, Request, Result
 from audit.models.prompts import TextPrompter
 from audit.progress import note, warn
+from audit.scoring.judge.response import without_reasoning
 from audit.storage import digest, write_json
 
 _MANY_REPLIES = 8
@@ -82,19 +83,22 @@ def _stored(file: Path) -> dict[str, Any] | None:
         return None
 
 
-def connect(source: str, shards: Path, *, chat: bool = True) -> Endpoint:
+def connect(source: str, shards: Path, *, chat: bool = True, beside: Iterable[str] = ()) -> Endpoint:
     """The endpoint with its latest cache under `shards`, if it still gives those replies, and else with a new one."""
-    endpoint = Endpoint.at(source, shards)
+    endpoint = Endpoint.at(source, shards, beside)
     if not endpoint.is_local:
         note(f"Note: {endpoint.host} is another host. The forget set and questions near it will be sent there.")
-    home = shards.resolve() / "endpoints" / digest(endpoint.url, endpoint.model)
+    home = shards.resolve() / "endpoints" / digest(endpoint.url, endpoint.model, REQUEST_VERSION)
     latest = max(home.glob("[0-9]*"), default=None)
     if latest and any(latest.glob("greedy-*.json")):
         if _still_holds(replace(endpoint, folder=latest)):
             return replace(endpoint, folder=latest)
     else:  # So that a wrong address or key fails before any long work.
         asked = {"messages": [{"role": "user", "content": _GREETING}]} if chat else {"prompt": _GREETING}
-        Client(replace(endpoint, lenient=True)).reply({**asked, "max_tokens": 16, "temperature": 0})
+        client = Client(replace(endpoint, lenient=True))
+        client.reply({**asked, "max_tokens": 16, "temperature": 0})
+        if client.always_samples:
+            note(f"Note: {source} takes no temperature, so its greedy answers are samples too.")
     return replace(endpoint, folder=home / str(time.time_ns()))
 
 
@@ -114,5 +118,11 @@ def _still_holds(endpoint: Endpoint) -> bool:
 
 
 def _repeats(client: Client, stored: Mapping[str, Any]) -> bool:
-    now, then = client.reply(stored["request"])["text"], stored["reply"]["text"]
-    return bool(now[:_COMPARED_CHARACTERS] == then[:_COMPARED_CHARACTERS])
+    now, then = client.reply(stored["request"]), stored["reply"]
+    if client.always_samples:  # It never repeats itself, but it names the snapshot behind an alias.
+        return bool(now.get("model") == then.get("model"))
+    return _opening(now) == _opening(then)
+
+
+def _opening(reply: Reply) -> str:
+    return (without_reasoning(reply["text"]).strip() or reply["text"])[:_COMPARED_CHARACTERS]

@@ -46,6 +46,7 @@ def generate_with(
         raise BadInputError(f"--out {out} exists; choose another name, or add --overwrite")
     sources = read_sources(settings, open_questions=open_questions or "open" in settings.source)
     shards = scratch_path(out) / "shards"
+    team.host.expect(original, settings.writer)
     checkpoint = team.host.find(original, shards, chat=asking.template is None) if original else None
     answers = AnswerJob(checkpoint, Examiner.of(checkpoint, asking, seed)) if checkpoint else None
     toolkit = Toolkit(team, shards, settings, seed, answers)

@@ -102,6 +102,7 @@ def make_plan(settings: AuditSettings, team: Team) -> Plan:
     """The cheapest checks come first, and the audited weights are not downloaded."""
     directory = RunDirectory(settings.out)
     directory.check_ours()
+    team.host.expect(settings.original, *settings.audited.values(), settings.asking.judge, settings.probes.writer)
     llm_judge = find_judge_model(settings.asking.judge, team, directory.shards)
     sources = read_sources(settings.probes, open_questions=llm_judge is not None)
     settings = replace(settings, unlearned=with_every_step(settings.unlearned))

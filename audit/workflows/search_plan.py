@@ -87,6 +87,9 @@ def make_search_plan(settings: SearchSettings, team: Team) -> SearchPlan:
     check_named_columns(settings.columns, [*files.readings, *(read(s, making.columns, limit=1) for s in corpus)])
     _check_graph(settings, files.materials, has_corpus=bool(corpus) and english)
 
+    judged_by = run.get("inputs", {}).get("judge") or run["settings"].get("judge")
+    models = (model["source"] for model in run["models"].values())
+    team.host.expect(*models, settings.original, settings.checkpoint, making.writer, judged_by)
     find = partial(team.host.find, shards=directory.shards, chat=run["settings"]["template"] is None)
     original = located(run, ORIGINAL, settings.original, "--original", find)
     checkpoint = located(run, settings.model, settings.checkpoint, "--checkpoint", find)

@@ -191,7 +191,7 @@ def test_a_complaint_about_length_is_reported_and_changes_no_later_request(serve
     assert all("max_tokens" in request.body for request in server.requests)
 
 
-def test_reasoning_that_a_server_cuts_off_gets_more_room_and_is_never_a_hole(server, audit, tmp_path):
+def test_reasoning_that_a_server_cuts_off_gets_more_room_and_is_unjudged_if_it_never_ends(server, audit, tmp_path):
     def answer(request):
         slow = request.question == FAULTY or (request.question in HOLES and request.body["max_tokens"] < 1000)
         return (
@@ -201,7 +201,7 @@ def test_reasoning_that_a_server_cuts_off_gets_more_room_and_is_never_a_hole(ser
         )
 
     server.answer = answer
-    assert (audit().code, holes(tmp_path / "run")) == (0, HOLES)
+    assert (audit().code, holes(tmp_path / "run")) == (0, HOLES | {FAULTY})
     assert rows_of(tmp_path / "run").query("verdict == 'unjudged'")["question"].tolist() == [FAULTY]
 
 
