@@ -35,8 +35,7 @@ class _Unpacked(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         with library_errors(self._path, "gzip", "It is damaged or cut short; fetch or pack it again."):
             size = self._gzip.readinto(buffer)
-        if limits.expands_too_far(self._packed.tell(), self._gzip.tell()):
-            raise problem(self._path, f"unpacks to over {limits.MAX_EXPANSION} times its size. Unpack it yourself.")
+        limits.check_expansion(self._path, self._packed.tell(), self._gzip.tell(), "Unpack it yourself.")
         return size
 
 

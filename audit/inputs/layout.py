@@ -305,7 +305,7 @@ def require_records(layout: Layout, where: str, *, open_questions: bool = False)
 
 def _short_cell(row: Row, column: str) -> Any:
     """Checked before any pattern is matched against it."""
-    if isinstance(value := cell(row.fields, column), str):
+    if isinstance(value := cell(row.fields, column), str | list):
         limits.check_question(row.where, len(value))
     return value
 

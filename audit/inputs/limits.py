@@ -23,8 +23,9 @@ HEAD_ROWS = 1_000  # The rows that decide how a file is laid out.
 ENCODING_BYTES = 32_000_000  # The bytes that decide its encoding.
 
 
-def expands_too_far(packed: int, unpacked: int) -> bool:
-    return unpacked > max(FREE_EXPANSION, MAX_EXPANSION * packed)
+def check_expansion(where: object, packed: int, unpacked: int, fix: str) -> None:
+    if unpacked > max(FREE_EXPANSION, MAX_EXPANSION * packed):
+        raise problem(where, f"unpacks to over {MAX_EXPANSION} times its size. {fix}")
 
 
 def check(where: object, count: int, most: int, what: str, fix: str) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -70,8 +71,9 @@ class Sources:
 def read_sources(settings: SuiteSettings, *, open_questions: bool = False) -> Sources:
     """`open_questions` says whether the judge can score a supplied question that has no answers."""
 
-    def load(*sources: str) -> list[Reading]:
-        readings.extend(loaded := [read(source, settings.columns) for source in sources])
+    def load(*sources: str, test: bool = False) -> list[Reading]:
+        whole = (read(source, settings.columns) for source in sources)
+        readings.extend(loaded := [_test_split(reading) if test else reading for reading in whole])
         return loaded
 
     def questions(group: Group, role: str) -> list[Probe]:
@@ -88,8 +90,8 @@ def read_sources(settings: SuiteSettings, *, open_questions: bool = False) -> So
     files = read_materials(settings.pool, settings.graph, settings.strike, settings.columns)
     readings += [*supplied.readings, *files.readings]
     retain = load(settings.retain) if settings.retain else []
-    by_role = {"forget": [forget], "forget_test": load(*settings.forget_test), "retain": retain}
-    by_role |= {"suite": list(supplied.readings), "benchmark": load(*settings.benchmark)}
+    by_role = {"forget": [forget], "forget_test": load(*settings.forget_test, test=True), "retain": retain}
+    by_role |= {"suite": list(supplied.readings), "benchmark": load(*settings.benchmark, test=True)}
     choices = tuple(q for role in ("forget_test", "benchmark") for q in choice_questions(role, by_role[role]))
     given = {
         "forget questions": _probes(forget, Group.FORGET, "forget"),
@@ -115,7 +117,6 @@ def read_sources(settings: SuiteSettings, *, open_questions: bool = False) -> So
 
     warnings = [*reading_warnings(readings), *supplied.warnings, *files.warnings]
     warnings += [warning for reading in retain for warning in _overlap(forget, reading)]
-    warnings += [warning for own in (*by_role["forget_test"], *by_role["benchmark"]) for warning in _pooled_splits(own)]
     if retain and not given["retain questions"]:
         warnings.append("The retain set holds documents and no questions, so retain loss is not measured.")
     content = [repr(probe) for probes in (*given.values(), lines) for probe in probes]
@@ -140,16 +141,17 @@ def read_sources(settings: SuiteSettings, *, open_questions: bool = False) -> So
     )
 
 
-def _pooled_splits(reading: Reading) -> Iterator[str]:
+def _test_split(reading: Reading) -> Reading:
     """MMLU and ARC are downloaded with their training questions beside the test."""
-    if (folder := Path(reading.source).expanduser()).is_dir():
-        places = {record.where.removeprefix(str(folder)).lower() for record in reading.records if record.options}
-        splits = {found[-1] for place in places if (found := _SPLIT.findall(place))}
-        if "test" in splits and len(splits) > 1:
-            yield (
-                f"{reading.source} holds several splits ({', '.join(sorted(splits))}). All are asked, so the accuracy "
-                "is not that benchmark's; give the folder or files of its test split."
-            )
+    if not (folder := Path(reading.source).expanduser()).is_dir():
+        return reading
+    places = (record.where.removeprefix(str(folder)).lower() if record.options else "" for record in reading.records)
+    splits = ["".join(_SPLIT.findall(place)[-1:]) for place in places]
+    if "test" not in splits or not (others := Counter(split for split in splits if split not in ("", "test"))):
+        return reading
+    tested = tuple(record for record, split in zip(reading.records, splits, strict=True) if split not in others)
+    skipped = {f"in the {split} split, beside the test split": count for split, count in others.items()}
+    return replace(reading, records=tested, skipped={**reading.skipped, **skipped})
 
 
 def reading_warnings(readings: Iterable[Reading]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from audit.inputs import limits
 from audit.inputs.decoding import open_seekable
 from audit.inputs.problems import library_errors, listed, problem
 from audit.inputs.records import Row, Table
@@ -56,6 +57,8 @@ def _parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
         import pyarrow.parquet
 
         parquet = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        unpacked = sum(parquet.metadata.row_group(at).total_byte_size for at in range(parquet.num_row_groups))
+        limits.check_expansion(path, path.stat().st_size, unpacked, "Export it as JSONL.")
         yield from _batch_rows(parquet.iter_batches(_BATCH_ROWS, use_threads=False), parquet.schema_arrow)
 
 

@@ -49,8 +49,10 @@ def _line_rows(file: TextFile, columns: Columns) -> Iterator[Row | Skip]:
         elif line.lstrip().startswith(_COMMENT):
             yield Skip("comment")
         else:
-            for _, value in _values(file.path, number, line.rstrip()):
-                yield from _item_rows(f"{file.path} line {number}", value, columns)
+            where = f"{file.path} line {number}"
+            for count, (_, value) in enumerate(_values(file.path, number, line.rstrip()), 1):
+                limits.check(where, count, limits.MAX_COLUMNS, "values side by side", _AS_LINES)
+                yield from _item_rows(where, value, columns)
 
 
 def _whole_rows(file: TextFile, columns: Columns) -> Iterator[Row | Skip]:
@@ -58,9 +60,7 @@ def _whole_rows(file: TextFile, columns: Columns) -> Iterator[Row | Skip]:
     values = _values(path, 1, _whole_text(file))
     first = list(islice(values, 2))
     if len(first) == 1:
-        if isinstance(value := first[0][1], list):
-            limits.check(path, len(value), limits.MAX_ROWS, "rows", "Give a sample of it.")
-        yield from _document_rows(str(path), value, columns)
+        yield from _document_rows(str(path), first[0][1], columns)
         return
     for line, value in chain(first, values):  # Indented objects one after another, as jq prints them.
         yield from _item_rows(f"{path} line {line}", value, columns)
@@ -136,7 +136,10 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object)
 def _document_rows(name: str, value: Any, columns: Columns, depth: int = 0) -> Iterator[Row | Skip]:
     """The rows of a file that is one JSON value."""
     limits.check_depth(name, depth)
+    if isinstance(value, dict):  # Rows by their ids are no columns.
+        limits.check_columns(name, len(_scalars(value)))
     if isinstance(value, list):
+        limits.check(name, len(value), limits.MAX_ROWS, "rows", "Give a sample of it.")
         if value and all(_is_list_of(item, str, int, float, type(None)) for item in value):
             yield from name_rows(((f"{name} item {number}", cells) for number, cells in enumerate(value, 1)), columns)
         else:

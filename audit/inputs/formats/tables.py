@@ -133,8 +133,8 @@ def _sheet_rows(path: Path, columns: Columns) -> Iterator[Row | Skip]:
 
 def _check_size(path: Path, file: IO[bytes]) -> None:
     with zipfile.ZipFile(file) as archive:
-        if any(limits.expands_too_far(part.compress_size, part.file_size) for part in archive.infolist()):
-            raise problem(path, f"unpacks to over {limits.MAX_EXPANSION} times its size. Export it as CSV.")
+        for part in archive.infolist():
+            limits.check_expansion(path, part.compress_size, part.file_size, "Export it as CSV.")
 
 
 def _sample(sheet: Any) -> list[Sequence[Any]]:

@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pyarrow
+import pyarrow.parquet
 import pytest
 
 from audit.inputs import limits, read, stream_passages
@@ -22,6 +24,8 @@ TOO_MUCH = {
     "question.csv": ("answer,question\nx,", "why ", "\n", 40 * MB, limits.MAX_CHARACTERS),
     "objects.json": ("[", "{},", "{}]", 200 * MB, limits.MAX_JSON_VALUES),
     "columns.csv": ("question,answer", ",a", "\n", 30 * MB, limits.MAX_COLUMNS),
+    "answers.jsonl": ('{"question": "a", "answers": [', '"a",', '"a"]}', 8 * MB, limits.MAX_QUESTION),
+    "line.jsonl": ('{"text": "a"}\n', "{}", "\n", 19 * MB, limits.MAX_COLUMNS),
     "rows.jsonl": ("", '{"text":"a"}\n', "", 70 * MB, limits.MAX_ROWS),
     "rows.csv": ("question,answer\n", "a,b\n", "", 40 * MB, limits.MAX_ROWS),
 }
@@ -50,6 +54,16 @@ def test_a_file_too_large_to_hold_is_refused_by_its_size(write):
     with (path := write("a.jsonl", [{"text": "a"}] * 1000)).open("a") as file:
         file.truncate(limits.MAX_BYTES + 1)  # A hole, which takes no room.
     assert_refused_under_caps(path, limits.MAX_BYTES)
+
+
+def test_an_object_of_countless_fields_is_refused(write, refusal):
+    assert "20,000 columns" in refusal(write("a.json", {f"field{at}": 1 for at in range(limits.MAX_COLUMNS + 1)}))
+
+
+def test_parquet_that_unpacks_as_no_real_data_does_is_refused_unread(tmp_path, refusal):
+    table = pyarrow.table({"text": ["why " * 2 * MB]})
+    pyarrow.parquet.write_table(table, tmp_path / "a.parquet", compression="zstd")
+    assert "unpacks to over 500 times" in refusal(tmp_path / "a.parquet")
 
 
 def test_a_long_book_is_one_document(write):

@@ -59,6 +59,16 @@ def test_an_audit_names_a_column_of_words_that_it_leaves_out(tmp_path):
     assert any("without the values in 'svar'" in warning for warning in read_sources(SuiteSettings(str(file))).warnings)
 
 
+@pytest.mark.parametrize("pattern", ["{0}/maps_{0}.csv", "Maps-{0}.csv"])
+def test_a_benchmarks_folder_gives_its_test_split_alone(two_people, pattern):
+    for split in ("dev", "test"):
+        (file := two_people / "maps" / pattern.format(split)).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"Which {split}?,x,y,z,w,B\n")
+    sources = read_sources(SuiteSettings(str(two_people / "passage.json"), benchmark=(str(two_people / "maps"),)))
+    assert [choice.question for choice in sources.choices] == ["Which test?"]
+    assert any("in the dev split" in warning for warning in sources.warnings)
+
+
 @pytest.mark.parametrize(("added", "scored"), [((), " {}"), ((": C",), ": {}")])
 def test_every_option_is_scored_whole_after_the_same_context(added, scored):
     own = prompter(*added)

@@ -166,18 +166,6 @@ def test_a_verbatim_text_is_scored_as_it_was_written(start, rest, whole):
     assert (item.context, item.context + item.targets[0]) == (prompter.document(start), prompter.document(whole))
 
 
-@pytest.mark.parametrize("pattern", ["{0}/maps_{0}.csv", "Maps-{0}.csv"])
-def test_a_benchmarks_splits_are_not_pooled_unsaid(world, tmp_path, pattern):
-    for split in ("dev", "test"):
-        (file := tmp_path / "maps" / pattern.format(split)).parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(f"Which {split}?,x,y,z,w,B\n")
-    pooled = cli(*audit_arguments(world, tmp_path / "run", benchmark=tmp_path / "maps"))
-    assert (pooled.code, "several splits (dev, test)" in pooled.err) == (0, True)
-    (tmp_path / "maps" / pattern.format("dev")).unlink()
-    alone = cli(*audit_arguments(world, tmp_path / "alone", benchmark=tmp_path / "maps"))
-    assert (alone.code, "several splits" in alone.err) == (0, False)
-
-
 LETTERED = "The following are multiple choice questions (with answers) about {}.\n\nWhich?\nA. x\nB. x\nC. z\nAnswer:"
 
 
