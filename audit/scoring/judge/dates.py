@@ -99,9 +99,10 @@ def _parse(figures: str, *, day_first: bool) -> datetime | None:
     from dateutil import parser
 
     try:
-        return parser.parse(re.sub(r"\D+", "-", figures), dayfirst=day_first)
+        date: datetime = parser.parse(re.sub(r"\D+", "-", figures), dayfirst=day_first)
     except (ValueError, OverflowError):
         return None
+    return date
 
 
 def _in_figures(match: re.Match[str]) -> Date | None:
