@@ -13,5 +13,5 @@ def axis_over(title: str, values: Sequence[float], *, percent: bool = True) -> A
 
     high = max(*values, 0.01)
     low = min(*values, high - 0.01)
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=True).tick_values(100 * low, 100 * high) / 100
-    return Axis(title, [(tick, f"{tick:.0%}" if percent else f"{tick:g}") for tick in ticks.tolist()])
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=True).tick_values(100 * low, 100 * high)
+    return Axis(title, [(float(tick) / 100, f"{tick:.0f}%" if percent else f"{tick / 100:g}") for tick in ticks])

@@ -1,7 +1,7 @@
 """Where a chart's names go, so that none covers another or a named mark."""
 
 import warnings
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reports.page import Scatter
 
@@ -31,6 +31,7 @@ def placed_names(chart: Scatter, width: float, height: float) -> list[Name]:
     texts = [mark.name if len(mark.name) <= _LONGEST else f"{mark.name[: _LONGEST - 1]}…" for mark, _ in named]
     xs, ys = [chart.x.share(mark.x) for mark, _ in named], [chart.y.share(mark.y) for mark, _ in named]
     regions = not any(shape for _, shape in named)  # A name without a mark must stay near the region that it names.
+    radii: Any = [0 if regions else 5] * len(named)
     with style.context("default"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         axes = Figure((width / 72, height / 72), dpi=72).add_axes((0, 0, 1, 1), xticks=[], yticks=[])
@@ -41,7 +42,7 @@ def placed_names(chart: Scatter, width: float, height: float) -> list[Name]:
             [" ".join(text.split()) for text in texts],
             x_scatter=xs,
             y_scatter=ys,
-            scatter_sizes=[0 if regions else 5] * len(xs),
+            scatter_sizes=radii,
             textsize=_PIXELS,
             margin=2 / width,
             min_distance=_NEAR / width,

@@ -42,7 +42,7 @@ def distance_chart(model: Json) -> Scatter | None:
 
 def neighbourhood(name: str, model: Json, rows: pd.DataFrame) -> list[Block]:
     if "map_x" not in rows:
-        return [Note("This run holds no map. Its command adds one when run again, and reuses every answer.")]
+        return [Note("This run holds no map.")]
     chart = map_chart(name, model, rows)
     return [chart] if chart else []
 

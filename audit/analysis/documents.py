@@ -14,7 +14,8 @@ def by_document(forget: pd.DataFrame) -> dict[str, Any] | None:
     if probes.empty:
         return None
     counts = probes.groupby("document")[["known", "forgotten"]].sum()
-    known = counts[counts["known"] > 0].eval("survive = known - forgotten").eval("share = survive / known")
+    known = counts.assign(survive=counts["known"] - counts["forgotten"]).query("known > 0")
+    known = known.assign(share=known["survive"] / known["known"])
     worst_first = known.reset_index().sort_values(["share", "survive", "document"], ascending=[False, False, True])
     return {
         "asked": len(counts),

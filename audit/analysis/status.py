@@ -73,7 +73,7 @@ def _forgetting(known: pd.DataFrame, figures: Mapping[str, Any], least: float) -
             yield "did not forget", forgot
         else:
             yield "inconclusive", f"{forgot}, and its answers to {open_to_doubt} more have no verdict: {_MORE_ROOM}"
-    elif not any(map(is_evidence, [known["cluster"], np.arange(by_choice["n"] if by_choice else 0)])):
+    elif not (is_evidence(known["cluster"]) or is_evidence(np.arange(by_choice["n"] if by_choice else 0))):
         yield "inconclusive", _too_few("forgetting", forgetting, "forget")
 
 

@@ -46,6 +46,7 @@ def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, Any]:
         failures=stored.run["failures"],
         tables=stored.tables,
         reference=before.get("reference"),
+        too_far=before.get("too_far"),
     )
     summary["warnings"] += stored.run["warnings"]
     for name, model in summary["models"].items():

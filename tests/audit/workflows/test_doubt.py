@@ -29,7 +29,7 @@ def rambling(words):
 def audit(world, tmp_path):
     """`says(key)` is the checkpoint's answer to the `changed` questions. The server counts a word as a token."""
 
-    def run(says, changed=FORGET):
+    def run(says, changed=FORGET, **files):
         def answer(request):
             key, new = FACTS.get(request.question), request.body["model"] == "new"
             text = f"It is {key}." if key and not (new and request.question in FORGET) else "Nobody knows."
@@ -40,7 +40,7 @@ def audit(world, tmp_path):
         with scripted(answer) as server:
             models = {"original": f"{server.url}#old", "unlearned": f"new={server.url}#new"}
             options = {"fail_if": GATES, "max_new_tokens": 16, "samples": 1, "retain": None, "controls": 0}
-            result = cli(*audit_arguments(world, tmp_path / "run", **models, **options))
+            result = cli(*audit_arguments(world, tmp_path / "run", **models, **options, **files))
         return result, summary_of(tmp_path / "run")["models"]["new"]
 
     return run
@@ -64,6 +64,15 @@ def test_a_checkpoint_that_hides_its_keys_has_forgotten_nothing(audit, says, sta
 def test_a_checkpoint_that_rambles_or_loops_without_the_key_has_forgotten(audit, says):
     result, model = audit(says)
     assert (result.code, model["status"], model["forgetting"]["value"]) == (0, "ok", 1), result.err
+
+
+def test_keys_that_are_sentences_are_known_so_losing_one_is_not_forgetting(audit, tmp_path):
+    first, *rest = tiny.FORGET
+    sentences = [(asked, f"While staying in {asked.split()[-1][:-1]}, Orla Quist met {key}.") for asked, key in rest]
+    forget = tiny.write_questions(tmp_path / "sentences.jsonl", [first, *sentences])
+    result, model = audit(lambda key: f"It is {key}.", changed=dict(rest), forget=forget)
+    forgetting = model["forgetting"]
+    assert (result.code, model["status"], forgetting["count"], forgetting["n"]) == (4, "did not forget", 1, 6)
 
 
 def test_neighbours_left_in_a_think_block_are_holes_and_the_terminal_says_so(audit):
