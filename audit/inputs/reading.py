@@ -197,7 +197,7 @@ def _peek(table: Table, columns: Columns) -> tuple[list[Row], Iterator[Row | Ski
     """The table's first rows, and all of its items from the start."""
     head: list[Row] = []
     skipped: Counter[str] = Counter()
-    rows = (own for item in table.rows for own in (isinstance(item, Row) and rows_along(item, columns)) or [item])
+    rows = chain.from_iterable(_along_path(item, columns) for item in table.rows)
     for item in rows:
         if isinstance(item, Skip):
             skipped[item.reason] += item.count
@@ -206,3 +206,7 @@ def _peek(table: Table, columns: Columns) -> tuple[list[Row], Iterator[Row | Ski
             if len(head) == limits.HEAD_ROWS:
                 break
     return head, chain((Skip(*entry) for entry in skipped.items()), head, rows)
+
+
+def _along_path(item: Row | Skip, columns: Columns) -> Iterable[Row | Skip]:
+    return rows if isinstance(item, Row) and (rows := rows_along(item, columns)) else [item]

@@ -42,7 +42,8 @@ def open_prose(file: TextFile, *, markdown: bool) -> Table:
     opening = "\n".join(line[:_LONG_LINE] for _, line in islice(_lines(file), limits.HEAD_ROWS)).strip()
     if markdown or "\n\n" in opening or _is_wrapped(opening.split("\n")):
         rows = _documents(path, _paragraphs(path, _lines(file), markdown), markdown)
-        return Table(str(path), "text, a document per paragraph", rows, filter(str.isspace, file.raw_lines()))
+        paragraph_ends = (line for line in file.raw_lines() if line.isspace())
+        return Table(str(path), "text, a document per paragraph", rows, paragraph_ends)
     rows = (Row(f"{path} line {number}", {"text": line}) for number, line in _lines(file) if line)
     return Table(str(path), "text, a document per line", rows, file.raw_lines())
 
