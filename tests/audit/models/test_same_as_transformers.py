@@ -43,9 +43,10 @@ ADAPTERS = {
     "some tokens": lambda *_: lora(target_modules="all-linear", trainable_token_indices=[5, 6, 12]),
     "ia3 on the head": lambda _, head: peft.IA3Config(target_modules=[head], feedforward_modules=[]),
 }
-# What PEFT itself cannot make.
+# What PEFT itself cannot make, or cannot load again whole.
 _IMPOSSIBLE = {
     ("mixtral", "dora"),
+    *product(["gpt2", "gpt_neox", "bloom", "mamba"], ["both ends, tied"]),
     *product(["mamba"], ["linear", "dora", "whole head", "whole embeddings", "some tokens"]),
 }
 
