@@ -131,9 +131,9 @@ def load_tokenizer(checkpoint: Checkpoint) -> PreTrainedTokenizerBase:
 
 def _from_tekken(file: Path) -> PreTrainedTokenizerBase:
     """Mistral's own format. Unlike AutoTokenizer, this finds its special tokens and its chat template."""
-    from transformers.integrations.mistral import convert_tekken_tokenizer
+    from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
 
-    tokenizer = convert_tekken_tokenizer(str(file))
+    tokenizer: PreTrainedTokenizerBase = convert_tekken_tokenizer(str(file))
     tokenizer.add_bos_token = True
     return tokenizer
 
