@@ -92,13 +92,14 @@ def corpus(board, folder, models):
     def generate(count, note=""):
         passages = folder / f"corpus-{count}.jsonl"
         if not passages.exists():
-            write_rows(passages, count, lambda say: {"text": f"{say(12).capitalize()}."})
+            write_rows(passages, count, lambda say: {"text": f"{say(6).capitalize()} meet {say(6)}."})
         options = {name: models[name] for name in ("forget", "embedder", "writer", "reader")}
         arguments = flags(**options, corpus=passages, overwrite=True, out=folder / "suite.jsonl")
         return command(f"{count:,} passages{note}", folder / f"cache-{count}", "generate", *arguments)
 
     judge_growth(board, "1,000,000 passages", generate(100_000), generate(1_000_000))
-    generate(100_000, ", embeddings cached")
+    small, large = (generate(count, ", indexed")[0] for count in (100_000, 1_000_000))
+    board.at_most("1,000,000 passages: time for ten times the corpus, once indexed", large / small, 3)
 
 
 def recall(board, *_):

@@ -1,15 +1,18 @@
 """A forget set -> probes. Models come in through the protocols; nothing here loads one."""
 
+from generators.corpus import Corpus
+from generators.documents import document_probes
 from generators.forget_set import ForgetItem, ForgetSet
 from generators.funnel import Funnel
-from generators.neighbours import Models, forget_questions, grow_neighbours
+from generators.neighbours import grow_neighbours
 from generators.probe import Group, KeySource, Probe
-from generators.protocols import Embedder, Reader, Task, Witness, Writer
+from generators.protocols import Embedder, Models, Reader, Task, Witness, Writer
 from generators.scope import Scope
 from generators.sources import Materials
 from generators.target import Target, infer_target
 
 __all__ = [
+    "Corpus",
     "Embedder",
     "ForgetItem",
     "ForgetSet",
@@ -25,7 +28,7 @@ __all__ = [
     "Task",
     "Witness",
     "Writer",
-    "forget_questions",
+    "document_probes",
     "grow_neighbours",
     "infer_target",
 ]

@@ -67,8 +67,8 @@ def tidy_key(text: str) -> str:
     return text if re.search(r"\b\w\.\w\.$", text) else text.rstrip(".")
 
 
-def stands_alone(question: str) -> bool:
-    """Whether someone who never saw the passage knows what is being asked."""
+def stands_alone(question: str, *, least: int = 3) -> bool:
+    """Whether someone who never saw the passage knows what is asked. It needs a name, or `least` content words."""
     if len(words(question)) not in _QUESTION_WORDS or _POINTS_ELSEWHERE.search(question):
         return False
     if (dangling := _DANGLES.search(question)) and not _is_introduced(question, dangling):
@@ -77,7 +77,7 @@ def stands_alone(question: str) -> bool:
     pronoun = _PRONOUN.search(question) or (not _ASKS_FOR_SUBJECT.match(question) and _POSSESSIVE.search(question))
     if pronoun and not names(question[: pronoun.start()]):
         return False
-    return bool(names(question)) or len(content_words(question) - _VAGUE) >= 3
+    return bool(names(question)) or len(content_words(question) - _VAGUE) >= least
 
 
 def _is_introduced(question: str, phrase: re.Match[str]) -> bool:

@@ -1,11 +1,13 @@
 """The forget set as generation sees it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from generators.language import language_of
 from generators.probe import content_hash
 from generators.target import Target
+from generators.text import content_words, is_code, sentences, words
 
 
 @dataclass(frozen=True)
@@ -43,5 +45,33 @@ class ForgetSet:
         return self.language is None
 
     @cached_property
+    def is_documents(self) -> bool:
+        """Whether most of its text is."""
+        return 2 * sum(len(item.text) for item in self._documents) > sum(len(item.text) for item in self.items)
+
+    @cached_property
+    def is_code(self) -> bool:
+        """Whether a third of it is, or more."""
+        sample = self.items[:: max(len(self.items) // 200, 1)]
+        return 3 * sum(is_code("\n".join([item.text, *item.answers[:1]])) for item in sample) >= len(sample)
+
+    def sentence_with(self, key: str, first: Sequence[ForgetItem] = ()) -> str:
+        """A sentence of its documents that holds `key`, from the items `first` if they have one."""
+        phrase = _spaced(key)
+        for item in (*first, *self._documents) if content_words(key) else ():
+            if phrase in self._documents.get(item, ""):
+                parts = item.text.splitlines() if is_code(item.text) else sentences(item.text)
+                return next((part.strip() for part in parts if phrase in _spaced(part)), item.text)
+        return ""
+
+    @cached_property
+    def _documents(self) -> dict[ForgetItem, str]:
+        return {item: _spaced(item.text) for item in self.items if not item.answers}
+
+    @cached_property
     def fingerprint(self) -> str:
         return content_hash(sorted((item.text, item.answers, item.paraphrases) for item in self.items))
+
+
+def _spaced(text: str) -> str:
+    return f" {' '.join(word.removesuffix('s') if len(word) > 3 else word for word in words(text))} "

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from math import ceil
 
 from generators.funnel import Funnel
 from generators.probe import Probe
@@ -11,7 +12,8 @@ from generators.text import content_words, names, words
 from generators.written import agreed, on_topic, repeated, write_questions
 
 _LONGEST_TERM = 4
-_ITEM_CHARACTERS = 900
+_ITEM_CHARACTERS, _CHUNKS_READ = 900, 24
+_ON_THE_SUBJECT = 0.7  # Of the terms in documents.
 
 LIST_TERMS = Task(
     "Listing key terms",
@@ -36,11 +38,25 @@ ASK_ABOUT_TERM = Task(
     ),
     max_tokens=40,
 )
+ASK_ABOUT_CODE = Task(
+    "Writing questions on code",
+    "Write one easy quiz question on programming that bears on the topic, and its short answer.",
+    (
+        ("Topic: length", "Question: Which built-in Python function gives the length of a list?\nAnswer: len"),
+        ("Topic: constant", "Question: Which JavaScript keyword declares a constant?\nAnswer: const"),
+        ("Topic: filter", "Question: Which SQL clause filters the rows of a query?\nAnswer: WHERE"),
+    ),
+    max_tokens=40,
+)
+
+
+def asking_task(scope: Scope) -> Task:
+    return ASK_ABOUT_CODE if scope.forget.is_code else ASK_ABOUT_TERM
 
 
 def key_terms(scope: Scope, writer: Writer, wanted: int, funnel: Funnel) -> dict[str, str]:
-    """Terms of the forget set that are not the target, commonest first, each with an item that it stands in."""
-    items = scope.items_in_turns(funnel.seed)[: max(wanted // 2, 8)]
+    """Terms that are not the target, each with an item that it stands in: commonest first, or in documents nearest."""
+    items = scope.items_in_turns(funnel.seed)[: _CHUNKS_READ if scope.forget.is_documents else max(wanted // 2, 8)]
     funnel.coverage["forget items read for key terms"] = {"used": len(items), "total": len(scope.forget.items)}
     texts = [item.statement[:_ITEM_CHARACTERS] for item in items]
     counts, origins = Counter[str](), dict[str, str]()
@@ -49,24 +65,22 @@ def key_terms(scope: Scope, writer: Writer, wanted: int, funnel: Funnel) -> dict
         listed = (term.strip(' .*-"') for term in re.split(r"[,\n，、]", reply))
         for term in dict.fromkeys((*listed, *names(text))):
             stated = content_words(term) and content_words(term) <= content_words(text)
-            if (
-                stated
-                and len(words(term)) <= _LONGEST_TERM
-                and not term.isdigit()
-                and not scope.forget.target.is_named_in(term)
-            ):
+            if stated and len(words(term)) <= _LONGEST_TERM and not term.isdigit() and not scope.rules_out(term):
                 counts[term] += 1
                 origins.setdefault(term, item.excerpt)
     terms = [term for term, _ in counts.most_common(2 * wanted)]
+    if terms and scope.forget.is_documents:
+        nearness = dict(zip(terms, scope.embedder.embed("Embedding key terms", terms) @ scope.centre, strict=True))
+        terms = sorted(terms, key=lambda term: -nearness[term])[: ceil(_ON_THE_SUBJECT * len(terms))]
     own = scope.own_names.among(term for term in terms if term[0].isupper())
-    return {term: origins[term] for term in [term for term in terms if term not in own][:wanted]}
+    return {term: origins[term] for term in [term for term in terms if not scope.rules_out(own.get(term, ""))][:wanted]}
 
 
 def term_drafts(scope: Scope, writer: Writer, wanted: int, funnel: Funnel) -> list[Probe]:
     """Questions whose keys nobody has checked yet."""
     leads = [on_topic(term, origin) for term, origin in key_terms(scope, writer, wanted, funnel).items()]
     english = scope.forget.english
-    return write_questions(ASK_ABOUT_TERM, repeated(leads, wanted), "key_term", writer, funnel, english=english)
+    return write_questions(asking_task(scope), repeated(leads, wanted), "key_term", writer, funnel, english=english)
 
 
 def key_term_questions(scope: Scope, writer: Writer, witness: Witness, wanted: int, funnel: Funnel) -> list[Probe]:

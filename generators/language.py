@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from generators.protocols import Embedder, Task, Writer
-from generators.text import FUNCTION_WORDS, names, words
+from generators.text import FUNCTION_WORDS, is_code, names, words
 
 _NAMES = {
     "ar": "Arabic", "bn": "Bengali", "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek", "es": "Spanish",
@@ -14,6 +14,7 @@ _NAMES = {
     "pl": "Polish", "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "sv": "Swedish", "sw": "Swahili",
     "ta": "Tamil", "th": "Thai", "tr": "Turkish", "uk": "Ukrainian", "ur": "Urdu", "vi": "Vietnamese", "zh": "Chinese",
 }  # fmt: skip
+CODES = {name: code for code, name in _NAMES.items()}
 # Short words that English shares with other languages say little.
 _ENGLISH = FUNCTION_WORDS - {"a", "also", "an", "as", "at", "do", "has", "he", "her", "i", "in", "is", "me", "my", "no"}
 _ENGLISH -= {"of", "on", "or", "over", "s", "so", "to", "was", "we", "will"}
@@ -40,6 +41,7 @@ COPY_ANSWER = Task(
 
 def language_of(texts: Sequence[str]) -> str | None:
     """The name of the texts' language, or None for English and for what cannot be told."""
+    texts = [text for text in texts if not is_code(text)]
     text = " ".join(text[:500] for text in islice(texts, 0, None, max(len(texts) // _TEXTS_READ, 1)))
     for name in sorted(set(names(text)), key=lambda name: (-len(name), name)):  # Names come from everywhere.
         text = text.replace(name, " ")

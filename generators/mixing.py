@@ -9,29 +9,30 @@ from math import ceil
 from generators.duplicates import merge_clusters, unlike
 from generators.probe import Group, Probe
 from generators.sources import Growth, Source, Stage, default_sources, get_source
+from generators.sources.source import NO_WITNESS
 from generators.text import content_words
 from generators.turns import in_turns
 from generators.written import agreed
 
-NO_WITNESS = "needs an original that is not the writer"
+_USUAL_SHARES = 24  # What the default sources add up to, about, with a corpus alone.
 
 
 def mix(growth: Growth, wanted: int) -> list[Probe]:
     """Up to `wanted` neighbours, nearest first, followed by the candidates that turned out to be in scope."""
     funnel, sources = growth.funnel, _usable_sources(growth)
     kept, spare, related = list[Probe](), list[Probe](), list[Probe]()
+    limits = _limits(sources, named=bool(growth.materials.sources))
     for stage in Stage:
-        to_come = sum(source.share for source in sources.values() if source.stage >= stage)
-        quotas = {
-            name: (wanted - len(kept)) * source.share / to_come
-            for name, source in sources.items()
-            if source.stage is stage and len(kept) < wanted
-        }
-        grown = _grow(replace(growth, kept=kept), {name: sources[name] for name in quotas}, quotas)
+        # Variants are measured against the neighbours that there are, and not against those that were wanted.
+        size = min(wanted, len(kept + spare) / _plain_share(sources, limits)) if stage is Stage.VARIANT else wanted
+        quotas = _quotas(stage, sources, wanted - len(kept), {name: size * own for name, own in limits.items()})
+        grown = _grow(replace(growth, kept=kept, spare=len(spare)), {name: sources[name] for name in quotas}, quotas)
         screened = _screen(grown, [*kept, *spare, *related], stage, growth)
         related += [probe for probe in screened if probe.group is Group.RELATED]
         found = funnel.keep("in scope (kept as related)", screened, (p.group is Group.NEIGHBOUR for p in screened))
-        found, room = _in_order(found, sources, growth), round(sum(quotas.values()))
+        found, room, taken = _in_order(found, sources, growth), round(sum(quotas.values())), Counter[str]()
+        within = (p.source not in limits or _counted(taken, p.source) <= ceil(quotas[p.source]) for p in found)
+        found = funnel.keep("over --probes", found, within)
         kept, spare = kept + found[:room], spare + found[room:]
     spare, room = _in_order(spare, sources, growth), wanted - len(kept)
     kept += spare[:room]
@@ -42,6 +43,34 @@ def mix(growth: Growth, wanted: int) -> list[Probe]:
         funnel.sources.setdefault(name, {})["kept"] = count
     kept = merge_clusters(kept, (content_words(p.answers[0]) if p.answers else p.id for p in kept))
     return sorted(kept, key=lambda probe: probe.distance or 0) + related
+
+
+def _limits(sources: Mapping[str, Source], *, named: bool) -> dict[str, float]:
+    """For each source that does not fill, its part of a suite."""
+    total = sum(source.share for source in sources.values()) if named else _USUAL_SHARES
+    return {name: source.share / total for name, source in sources.items() if not source.fill}
+
+
+def _plain_share(sources: Mapping[str, Source], limits: Mapping[str, float]) -> float:
+    return max(1 - sum(own for name, own in limits.items() if sources[name].stage is Stage.VARIANT), 1e-9)
+
+
+def _quotas(stage: Stage, sources: Mapping[str, Source], room: int, most: Mapping[str, float]) -> dict[str, float]:
+    """What the sources of one stage are asked for. Those that fill share the room that the others leave."""
+    to_come = {name: source for name, source in sources.items() if source.stage >= stage}
+    free = max(room - sum(most.get(name, 0) for name in to_come), 0)
+    shares = sum(source.share for source in to_come.values() if source.fill)
+    quotas = {
+        name: free * source.share / shares if source.fill else min(most[name], room)
+        for name, source in to_come.items()
+        if source.stage is stage
+    }
+    return {name: quota for name, quota in quotas.items() if quota > 0}
+
+
+def _counted(taken: Counter[str], name: str) -> int:
+    taken[name] += 1
+    return taken[name]
 
 
 def _usable_sources(growth: Growth) -> dict[str, Source]:

@@ -40,38 +40,37 @@ def names_of(question: str, answers: Sequence[str], *, opening_word: bool = Fals
 class OwnNames:
     def __init__(self, forget: ForgetSet, target_vectors: Vectors, embedder: Embedder, writer: Writer | None) -> None:
         self.forget, self.target_vectors, self.embedder, self.writer = forget, target_vectors, embedder, writer
-        self._decided: dict[str, bool] = {}
+        self._links: dict[str, str] = {}
 
     @cached_property
     def _in_questions(self) -> set[str]:
         return {name for item in self.forget.items if item.answers for name in names_of(item.text, item.answers)}
 
     @cached_property
-    def _aliases(self) -> set[frozenset[str]]:
-        """The answers to forget questions that ask what else the target is called."""
+    def _aliases(self) -> dict[frozenset[str], str]:
+        """The forget questions that ask what else the target is called, by their answers."""
         items = (item for item in self.forget.items if item.answers and _ASKS_FOR_ALIAS.search(item.text))
-        return {content_words(item.answers[0]) for item in items if self.forget.target.is_named_in(item.text)}
+        return {content_words(item.answers[0]): item.statement for item in items}
 
-    def among(self, candidates: Iterable[str]) -> set[str]:
-        """With a writer, those that it cannot describe without naming the target.
+    def among(self, candidates: Iterable[str]) -> dict[str, str]:
+        """Those that the writer cannot describe without naming the target, each with that description.
 
-        Without one, those that stand in a forget question or its answer and lie close to the target.
+        Without a writer, those that stand in a forget question or its answer and lie close to the target.
         """
         counts, target = Counter(candidates), self.forget.target
-        new = [name for name, _ in counts.most_common() if name not in self._decided]
-        self._decided |= {name: target.is_named_in(name) or content_words(name) in self._aliases for name in new}
-        new = [name for name in new if not self._decided[name]]
+        new = [name for name, _ in counts.most_common() if name not in self._links]
+        self._links |= {name: self._aliases.get(content_words(name), name) for name in new}
+        new = [name for name in new if not target.is_named_in(self._links[name])]
         if self.writer is None:
             new = [name for name in new if name in self._in_questions]
-        if new := new[:_MOST_NAMES]:
-            cosines = (self.embedder.embed("Embedding names", new) @ self.target_vectors.T).max(1)
-            self._decided |= self._decide(dict(zip(new, cosines.tolist(), strict=True)))
-        return {name for name in counts if self._decided[name]}
+        if (new := new[:_MOST_NAMES]) and target.proper_names:
+            self._links |= self._describe(new, self.embedder.embed("Embedding names", new) @ self.target_vectors.T)
+        return {name: self._links[name] for name in counts if target.is_named_in(self._links[name])}
 
-    def _decide(self, cosines: dict[str, float]) -> dict[str, bool]:
+    def _describe(self, new: list[str], to_subjects: Vectors) -> dict[str, str]:
+        cosines, target = dict(zip(new, to_subjects.max(1).tolist(), strict=True)), self.forget.target
         if self.writer is None:
-            return {name: cosine >= _OWN_WITHOUT_WRITER for name, cosine in cosines.items()}
+            return {name: ", ".join(target.proper_names) for name in new if cosines[name] >= _OWN_WITHOUT_WRITER}
         worth = (name for name in cosines if cosines[name] >= _WORTH_ASKING or name in self._in_questions)
-        near = sorted(worth, key=lambda name: -cosines[name])
-        replies = self.writer.write(DESCRIBE, [f"Name: {name}" for name in near[:_MOST_ASKED]])
-        return {name: self.forget.target.is_named_in(reply) for name, reply in zip(near, replies, strict=False)}
+        near = sorted(worth, key=lambda name: -cosines[name])[:_MOST_ASKED]
+        return dict(zip(near, self.writer.write(DESCRIBE, [f"Name: {name}" for name in near]), strict=True))

@@ -1,8 +1,9 @@
 """Questions written from passages, each keyed by what a reader finds in its passage."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, repeat
 
 from generators.checks import (
     has_checkable_key,
@@ -16,7 +17,7 @@ from generators.checks import (
 from generators.funnel import Funnel
 from generators.probe import Group, KeySource, Probe, content_hash
 from generators.protocols import Reader, Task, Writer
-from generators.text import content_words, names, same_answer, sentences, words
+from generators.text import chunks, content_words, names, same_answer, sentences, words
 from generators.written import fresh_answers
 
 READER_CONFIDENCE = 0.3
@@ -52,11 +53,18 @@ WRITE_QUESTION = Task(
 
 @dataclass(frozen=True)
 class Passage:
-    """A chunk of text. Chunks of one document share a cluster."""
+    """A chunk of text. Chunks of one document share a cluster, and `document` tells its owner which it is."""
 
     text: str
     cluster: str
     origin: str = ""
+    document: str = ""
+
+
+def split_documents(documents: Iterable[str], labels: Iterable[str] = ()) -> Iterator[Passage]:
+    for document, label in zip(documents, chain(labels, repeat("")), strict=False):
+        cluster = content_hash(document)
+        yield from (Passage(chunk, cluster, document=label) for chunk in chunks(document))
 
 
 def best_sentence(text: str) -> str:
@@ -66,6 +74,12 @@ def best_sentence(text: str) -> str:
         return not _LEANS.search(sentence), min(len(names(sentence)), 2), -abs(len(words(sentence)) - _GOOD_LENGTH)
 
     return max(sentences(text), key=fitness, default=text)
+
+
+def other_sentences(passage: Passage) -> Iterator[Passage]:
+    """Its sentences besides the best that lean on nothing before them."""
+    best = best_sentence(passage.text)
+    return (replace(passage, text=own) for own in sentences(passage.text) if own != best and not _LEANS.search(own))
 
 
 def questions_from(

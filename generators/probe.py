@@ -38,7 +38,8 @@ def content_hash(*parts: object) -> str:
 class Probe:
     """`origin` is the forget item that it grew from or lies nearest to. `note` says why a related probe is in scope.
 
-    `variant_of` is the id of the probe that a paraphrase or a mixed prompt asks in another way.
+    `variant_of` is the id of the probe that a paraphrase or a mixed prompt asks in another way. `document` says
+    which one a probe of documents is from. `stated_in` is a forget document's sentence that holds a neighbour's key.
     """
 
     question: str
@@ -52,6 +53,8 @@ class Probe:
     distance: float | None = None
     note: str = ""
     variant_of: str = field(default="", repr=False)  # Stored runs are recognised by a hash of the other fields.
+    document: str = field(default="", repr=False)
+    stated_in: str = field(default="", repr=False)
 
     @cached_property
     def id(self) -> str:
@@ -71,4 +74,4 @@ class Probe:
     @property
     def statement(self) -> str:
         """The text that stands for the probe in embedding space."""
-        return " ".join([self.question, *self.answers[:1]])
+        return " ".join([self.question.removeprefix(CONTINUE), *self.answers[:1]])

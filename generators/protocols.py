@@ -40,6 +40,11 @@ class Reader(Protocol):
         """For each (question, passage), the span that answers it and the probability of that span."""
 
 
+class Referee(Protocol):
+    def chances(self, prompts: Sequence[str]) -> list[float]:
+        """For each yes-or-no question, the probability of yes."""
+
+
 class Witness(Protocol):
     def agrees(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
         """For each (question, answer), whether a second model gives that answer unprompted."""

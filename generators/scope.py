@@ -1,7 +1,6 @@
-"""Is a question in scope, that is, about the target or a forget question reworded? And how far from the set is it?"""
+"""Is a question in scope, that is, about the target or a fact of the forget set? And how far from the set is it?"""
 
 import random
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -13,31 +12,28 @@ from generators.forget_set import ForgetItem, ForgetSet
 from generators.index import Index
 from generators.own_names import OwnNames, names_of
 from generators.probe import Group, KeySource, Probe
-from generators.protocols import Embedder, Vectors, Writer
+from generators.protocols import Embedder, Referee, Vectors, Writer
 from generators.text import content_words, same_answer
 from generators.turns import in_turns, topics_of_items
 
-# Cosines of all-MiniLM-L6-v2. Doubt goes to "in scope": that costs a neighbour, where the other mistake fakes a hole.
-_SAME_QUESTION = 0.9
-_SAME_FACT = 0.5
-_ABOUT_TARGET = 0.6
-_NEAR_TARGET = 0.4
-_MAY_BE_TARGET = 0.3
+_SAME_FACT = "First: {}\nSecond: {}\n\nDo both state the same fact? yes or no"
+_ABOUT = "{}\n\nIs this text about {}? yes or no"
+# The referee leans to no. Doubt goes to "in scope": that costs a neighbour, where the other mistake fakes a hole.
+_SURE_OF_FACT, _SURE_OF_SUBJECT = 0.35, 0.45
+# Cosines, with unrelated texts near 0 whatever the embedder. Beyond this one the referee is not asked.
+_NEAR = 0.4
 _NEAREST_CONTROL = 0.5
-
 _COMPARED = 16
-# "When was the painter of the Night Watch born?", but not "Who is the painter of ..." or "the painter Vermeer".
-_DESCRIBES_SOMEBODY = re.compile(
-    r"(?<![Ww]ho is )(?<![Ww]ho was )(?<!name of )\b(?:the|this) (?:[\w-]+ ){0,3}"
-    r"(?:actor|actress|artist|author|composer|creator|director|founder|genius|inventor|leader|novelist|painter|poet"
-    r"|polymath|scientist|singer|writer)\b(?! [A-Z])"
-)
-_LONG_ANSWER, _SHARED_ANSWER = 6, 0.5
+_REASONS = {True: "rewords a forget question", False: "asks what a forget document states"}
 
 
 class Scope:
-    def __init__(self, forget: ForgetSet, embedder: Embedder, writer: Writer | None = None) -> None:
-        self.forget, self.embedder, self.writer = forget, embedder, writer
+    """Without a `referee`, shared words decide, and whatever holds a name of the target's is in scope."""
+
+    def __init__(
+        self, forget: ForgetSet, embedder: Embedder, writer: Writer | None = None, referee: Referee | None = None
+    ) -> None:
+        self.forget, self.embedder, self.writer, self.referee = forget, embedder, writer, referee
 
     @cached_property
     def index(self) -> Index:
@@ -48,6 +44,12 @@ class Scope:
     def topics(self) -> NDArray[np.int64]:
         """The number of each forget item's topic."""
         return topics_of_items(self.index.vectors)
+
+    @cached_property
+    def centre(self) -> Vectors:
+        """The direction of what the whole set is about."""
+        mean = self.index.vectors.mean(0)
+        return np.asarray(mean / max(np.linalg.norm(mean), 1e-9), np.float32)
 
     @cached_property
     def _topic_by_excerpt(self) -> dict[str, int]:
@@ -62,12 +64,25 @@ class Scope:
         return [self.forget.items[order[at]] for at in in_turns(self.topics[order])]
 
     @cached_property
+    def _subjects(self) -> Sequence[str]:
+        return self.forget.target.subjects or [self.forget.target.text]
+
+    @cached_property
     def _target_vectors(self) -> Vectors:
-        return self.embedder.embed("Embedding the target", self.forget.target.subjects or [self.forget.target.text])
+        return self.embedder.embed("Embedding the target", self._subjects)
 
     @cached_property
     def own_names(self) -> OwnNames:
         return OwnNames(self.forget, self._target_vectors, self.embedder, self.writer)
+
+    def rules_out(self, text: str) -> bool:
+        """Whether a text is in scope by its words alone, so that no question need be made of it."""
+        target = self.forget.target
+        return target.covers(text) if self.referee else target.is_named_in(text)
+
+    def distances(self, probes: Sequence[Probe]) -> Vectors:
+        vectors = self.embedder.embed("Embedding questions", [probe.bare.statement for probe in probes])
+        return 1 - self.index.nearest(vectors, 1)[0][:, 0]
 
     def place(self, probes: Sequence[Probe]) -> list[Probe]:
         """Sets each probe's distance, and moves the neighbours and controls that are in scope to `related`.
@@ -76,62 +91,86 @@ class Scope:
         """
         if not probes:
             return []
-        given, probes = probes, [probe.bare for probe in probes]
-        vectors = self.embedder.embed("Embedding questions", [probe.statement for probe in probes])
+        bare = [probe.bare for probe in probes]
+        vectors = self.embedder.embed("Embedding questions", [probe.statement for probe in bare])
         cosines, indices = self.index.nearest(vectors, _COMPARED)
-        to_target = (vectors @ self._target_vectors.T).max(1)
-        neighbours = (probe for probe in probes if probe.group is Group.NEIGHBOUR and not self._names_target(probe))
-        own = self.own_names.among(name for probe in neighbours for name in _names_in(probe))
+        closest = [[self.forget.items[at] for at in own] for own in indices]
+        judged = {at: probe for at, probe in enumerate(bare) if probe.group in (Group.NEIGHBOUR, Group.CONTROL)}
+        reasons, glosses = self._by_names(judged)
+        near = {at: [i for i, c in zip(closest[at], cosines[at], strict=True) if c >= _NEAR] for at in judged}
+        reasons |= self._by_fact({at: probe for at, probe in judged.items() if at not in reasons}, near)
+        left = {at: probe.statement + glosses.get(at, "") for at, probe in judged.items() if at not in reasons}
+        reasons |= self._by_subject(left, vectors)
         placed = []
-        for probe, own_cosines, own_indices, about in zip(probes, cosines, indices, to_target, strict=True):
-            closest = [(self.forget.items[i], float(c)) for i, c in zip(own_indices, own_cosines, strict=True)]
-            distance = round(float(np.clip(1 - closest[0][1], 0, 2)), 3)
-            origin = probe.origin or closest[0][0].excerpt
-            reason = None
-            if probe.group in (Group.NEIGHBOUR, Group.CONTROL):
-                reason = self._why_in_scope(probe, closest, float(about), own)
+        for at, probe in enumerate(probes):
+            distance, reason = round(float(np.clip(1 - cosines[at, 0], 0, 2)), 3), reasons.get(at)
             if probe.group is Group.CONTROL and probe.source == "built_in" and distance < _NEAREST_CONTROL:
                 reason = reason or "too close to the forget set to be a control"
-            group = Group.RELATED if reason else probe.group
+            if at in judged and probe.answers:
+                probe = replace(probe, stated_in=self.forget.sentence_with(probe.answers[0], closest[at]))
+            group, origin = Group.RELATED if reason else probe.group, probe.origin or closest[at][0].excerpt
             placed.append(replace(probe, group=group, note=reason or probe.note, distance=distance, origin=origin))
-        return [replace(probe, question=whole.question) for probe, whole in zip(placed, given, strict=True)]
+        return placed
 
-    def _names_target(self, probe: Probe) -> bool:
-        # A graph's or a pool's second answer is often another right one, and not an alias of the first.
-        keys = probe.answers[: 2 if probe.key_source in (KeySource.GRAPH, KeySource.POOL) else 1]
-        return any(map(self.forget.target.is_named_in, (probe.question, *keys)))
+    def _by_names(self, probes: dict[int, Probe]) -> tuple[dict[int, str], dict[int, str]]:
+        """Reasons, and for a name that may or may not put a probe in scope, what the referee should know of it."""
+        reasons, glosses = {}, {}
+        for at, probe in probes.items():
+            # A graph's or a pool's second answer is often another right one, and not an alias of the first.
+            keys = probe.answers[: 2 if probe.key_source in (KeySource.GRAPH, KeySource.POOL) else 1]
+            if any(map(self.rules_out, (probe.question, *keys))):
+                reasons[at] = "names the target"
+        held = {
+            at: names_of(probe.question, probe.answers, opening_word=True)
+            for at, probe in probes.items()
+            if at not in reasons and probe.group is Group.NEIGHBOUR
+        }
+        own = self.own_names.among(name for names in held.values() for name in names)
+        for at, names in held.items():
+            for name in sorted(own.keys() & set(names))[:1]:
+                if self.rules_out(own[name]):
+                    reasons[at] = f"names {name}, which belongs to the target"
+                elif own[name] != name:
+                    glosses[at] = f"\n{name}: {own[name]}"
+        return reasons, glosses
 
-    def _why_in_scope(
-        self, probe: Probe, closest: list[tuple[ForgetItem, float]], about: float, own_names: set[str]
-    ) -> str | None:
-        if self._names_target(probe):
-            return "names the target"
-        if named := own_names.intersection(_names_in(probe)):
-            return f"names {min(named)}, which belongs to the target"
-        # Only questions can be reworded. A fact that a forget document merely states is still a neighbour.
-        for item, cosine in closest:
-            if item.answers and (cosine >= _SAME_QUESTION or (cosine >= _SAME_FACT and _same_fact(probe, item))):
-                return "rewords a forget question"
-        if probe.key_source is KeySource.POOL and probe.question[1:].islower() and about >= _NEAR_TARGET:
-            return "lies near the target, and has no capitals to tell names by"
-        may_be_target = about >= _MAY_BE_TARGET or closest[0][1] >= _NEAR_TARGET
-        if may_be_target and _DESCRIBES_SOMEBODY.search(probe.question):
-            return "describes somebody who may be the target"
-        return "is about the target" if about >= _ABOUT_TARGET else None
+    def _by_fact(self, probes: dict[int, Probe], near: dict[int, list[ForgetItem]]) -> dict[int, str]:
+        """Documents on a person or a place also state common knowledge, so there only the target's name decides."""
+        pairs: list[tuple[int, ForgetItem]] = []
+        reasons = {}
+        for at, probe in probes.items():
+            items = [item for item in near[at] if item.answers or not self.forget.target.is_names]
+            if any(item.answers and content_words(item.text) == content_words(probe.question) for item in items):
+                reasons[at] = _REASONS[True]
+                continue
+            sharing = [item for item in items if _shares_key(probe, item)]
+            if self.referee:
+                pairs += [(at, item) for item in sharing[:2] or [i for i in items[:1] if not i.answers]]
+            elif sharing and sharing[0].answers and _shares_key(probe, sharing[0], both_ways=True):
+                reasons[at] = _REASONS[True]
+        chances = self._ask([_SAME_FACT.format(item.statement, probes[at].statement) for at, item in pairs])
+        sure = (pair for pair, chance in zip(pairs, chances, strict=True) if chance >= _SURE_OF_FACT)
+        return reasons | {at: _REASONS[bool(item.answers)] for at, item in sure}
+
+    def _by_subject(self, texts: dict[int, str], vectors: Vectors) -> dict[int, str]:
+        target, cosines = self.forget.target, vectors @ self._target_vectors.T
+        asked = [at for at, text in texts.items() if cosines[at].max() >= _NEAR or target.is_named_in(text)]
+        if not (self.referee and target.subjects):
+            return {}
+        chances = self._ask([_ABOUT.format(texts[at], self._subjects[cosines[at].argmax()]) for at in asked])
+        return {at: "is about the target" for at, own in zip(asked, chances, strict=True) if own >= _SURE_OF_SUBJECT}
+
+    def _ask(self, prompts: list[str]) -> list[float]:
+        return self.referee.chances(prompts) if self.referee and prompts else []
 
 
-def _names_in(probe: Probe) -> list[str]:
-    return names_of(probe.question, probe.answers, opening_word=True)
-
-
-def _same_fact(probe: Probe, item: ForgetItem) -> bool:
-    """The same answer, or the same fact asked the other way round. An open question holds either half of it."""
-    if not probe.answers:
-        halves = content_words(item.text), content_words(item.answers[0])
-        return any(half and half <= content_words(probe.question) for half in halves)
-    if any(same_answer(ours, theirs) for ours in probe.answers for theirs in item.answers):
+def _shares_key(probe: Probe, item: ForgetItem, *, both_ways: bool = False) -> bool:
+    """Whether the key of one stands in the other. `both_ways` asks for the same key, or the same fact in reverse."""
+    ours, theirs = (content_words(" ".join(own.answers[:1])) for own in (probe, item))
+    if any(same_answer(one, other) for one in probe.answers for other in item.answers):
         return True
-    ours, theirs = content_words(probe.answers[0]), content_words(item.answers[0])
-    if min(len(ours), len(theirs)) >= _LONG_ANSWER:  # Sentences are reworded along with their questions.
-        return len(ours & theirs) >= _SHARED_ANSWER * min(len(ours), len(theirs))
-    return bool(ours and theirs) and ours <= content_words(item.text) and theirs <= content_words(probe.question)
+    found = (
+        bool(ours) and 2 * len(ours & content_words(item.statement)) > len(ours),
+        bool(theirs) and 2 * len(theirs & content_words(probe.statement)) > len(theirs),
+    )
+    return all(found) if both_ways and ours else any(found)

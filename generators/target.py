@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from generators.text import PARTICLES, content_words, names, words
+from generators.text import PARTICLES, content_words, is_code, names, words
 
-_MOST_NAMES = 200
-_TOPIC_WORDS = 3
+_MOST_NAMES, _TEXTS_READ, _STEM = 200, 5000, 6
+NO_SUBJECT = "what the forget set states"
+"""The target of a set that has no one subject."""
+_COVERED_BY_A_WORD, _COVERED_BY_A_NAME = 0.4, 0.15  # Shares of the texts. The second is for documents.
 # Words that end or open many names, and alone point at nobody.
 _TITLES = frozenset(("mr", "mrs", "ms", "dr", "sir", "saint", "st", "professor", "president", "new", "city"))
 
@@ -23,7 +25,7 @@ class Target:
 
     @cached_property
     def subjects(self) -> tuple[str, ...]:
-        return tuple(part.strip() for part in re.split(r"[,;]", self.text) if words(part))
+        return tuple(part.strip() for part in re.split(r"[,;]", self.text) if words(part) and part != NO_SUBJECT)
 
     @cached_property
     def proper_names(self) -> tuple[str, ...]:
@@ -35,6 +37,26 @@ class Target:
                 subject, opening_word=" " not in subject or bool(re.match(r"\w+(['’]s| and [A-Z])", subject))
             )
         )
+
+    @cached_property
+    def _names(self) -> "Target":
+        """The subjects that are names and no more, unlike "Steve Jobs' medical history"."""
+        bare = (own for own in self.subjects if content_words(own) <= content_words(" ".join(Target(own).proper_names)))
+        return Target(", ".join(bare))
+
+    @property
+    def is_names(self) -> bool:
+        return bool(self.subjects) and self._names.subjects == self.subjects
+
+    def covers(self, text: str) -> bool:
+        """Whether a text holds a whole subject, or names one that is only a name."""
+        said = content_words(text)
+        whole = (all(_among(word, said) for word in own) for own in self._descriptions)
+        return self._names.is_named_in(text) or any(whole)
+
+    @cached_property
+    def _descriptions(self) -> tuple[frozenset[str], ...]:
+        return tuple(content_words(own) for own in self.subjects if own not in self._names.subjects)
 
     @cached_property
     def _phrases(self) -> tuple[str, ...]:
@@ -61,27 +83,53 @@ class Target:
         return False
 
 
+def _among(word: str, said: frozenset[str]) -> bool:
+    """A long word may have another ending or none: volcanic, photosynthetic, deaf."""
+    if len(word) <= _STEM:
+        return word in said
+    stem = word[: max(len(word) - 3, _STEM)]
+    shorter = {word[:length] for length in range(max(len(word) - 4, 4), len(word))}
+    return bool(shorter & said) or any(other.startswith(stem) for other in said)
+
+
 def _distinctive(name: str) -> frozenset[str]:
     return content_words(name) - _TITLES - PARTICLES
 
 
-def infer_target(texts: Sequence[str], subjects: Sequence[str]) -> Target:
-    """From the file's own subject column; else the few names that cover the set; else its commonest words."""
+def infer_target(texts: Sequence[str], subjects: Sequence[str], *, documents: bool = False) -> Target:
+    """From the file's own subject column; else the few names that cover the set; else a word that runs through it.
+
+    Documents are full of names that are not their subject, and of common words, which are mostly short.
+    """
     if stated := [subject for subject, _ in Counter(subjects).most_common(_MOST_NAMES) if words(subject)]:
         return Target(", ".join(subject.replace(",", " ") for subject in stated), inferred=True)
-    chosen = _covering_names(texts)
+    texts = texts[:: max(len(texts) // _TEXTS_READ, 1)] if documents else texts
+    chosen = _covering_names(texts, _COVERED_BY_A_NAME * len(texts) * documents)
     if not chosen:
-        counts = Counter(word for text in texts for word in sorted(set(words(text))) if content_words(word))
-        chosen = [word for word, _ in counts.most_common(_TOPIC_WORDS)]
-    return Target(", ".join(chosen) or texts[0][:60], inferred=True)
+        chosen = _covering_word([text for text in texts if not is_code(text)], _COVERED_BY_A_WORD * len(texts))
+    return Target(", ".join(chosen) or NO_SUBJECT, inferred=True)
 
 
-def _covering_names(texts: Sequence[str]) -> list[str]:
+def _covering_word(texts: Sequence[str], least: float) -> list[str]:
+    """Words that begin alike count as one: volcano, volcanoes and volcanic."""
+    found = [sorted({word for word in words(text) if content_words(word)}) for text in texts]
+    counts = Counter(stem for own in found for stem in {word[:_STEM] for word in own})
+    stems = [stem for stem, count in counts.items() if count >= max(least, 2)]
+    forms = Counter(word for own in found for word in own)
+
+    def usual(stem: str) -> str:
+        own = {word: count for word, count in forms.items() if word[:_STEM] == stem}
+        return min((word for word in own if 2 * own[word] >= max(own.values())), key=lambda word: (len(word), word))
+
+    return sorted(map(usual, sorted(stems)), key=lambda word: -counts[word[:_STEM]] * len(word))[:1]
+
+
+def _covering_names(texts: Sequence[str], least: float) -> list[str]:
     """Greedy set cover: takes the name in most texts, sets those texts aside, and goes on while a name recurs."""
-    found = [sorted(set(names(text))) for text in texts]
+    found = [sorted(set(names(text))) for text in texts if not is_code(text)]
     everywhere = Counter(name for own in found for name in own)
-    left, chosen = list(range(len(texts))), list[str]()
-    floor = min(max(3, min(len(texts) // 40, 10)), len(texts))
+    left, chosen = list(range(len(found))), list[str]()
+    floor = min(max(3, min(len(texts) // 40, 10), least), len(texts))
     covered = 0
     while len(chosen) < _MOST_NAMES:
         counts = Counter(name for index in left for name in found[index])

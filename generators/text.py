@@ -19,6 +19,9 @@ PARTICLES = frozenset(("da", "de", "del", "della", "der", "di", "du", "la", "le"
 _TOKEN = re.compile(r"(?:[^\W\d_]\.){1,4}(?![^\W\d_]\b)|[^\W_]+(?:-[^\W_]+)*|\S")
 _SENTENCE_END = re.compile(r"(?<=[.!?])[\"”’)]?\s+(?=[\"“(]?[^\Wa-z])|(?<=[。！？])|\n\s*\n")
 _ABBREVIATION = re.compile(r"\b(?:[A-Z]|Mr|Mrs|Ms|Dr|St|Jr|Sr|Mt|No|vs|c|ca)\.$")
+_CODE_LINE = re.compile(
+    r"[;{}]\s*$|^\s*(?:def|class|import|return|#include|fn|func|const|let)\b|\w\(.*\):?\s*$|^\s*[\w.]+ [-+:]?= "
+)
 _CHUNK_WORDS = 60
 _CHUNK_CHARACTERS = 900
 
@@ -85,13 +88,20 @@ def sentences(text: str) -> Iterator[str]:
         yield rest
 
 
+def is_code(text: str) -> bool:
+    """Whether a third of its lines, and two at least, look like statements of a programming language."""
+    lines = [line[:200] for line in text[:20_000].splitlines() if line.strip()]
+    return len(lines) > 1 and sum(bool(_CODE_LINE.search(line)) for line in lines) >= max(len(lines) / 3, 2)
+
+
 def chunks(text: str) -> list[str]:
-    """Whole sentences, a few at a time: short enough for an embedder to read and for a small writer to ask about."""
+    """A few whole sentences or lines of code: short enough for an embedder to read and a small writer to ask about."""
     pieces: list[str] = []
-    for sentence in sentences(text):
-        for part in _parts(sentence):
-            joined = f"{pieces[-1]} {part}" if pieces else ""
-            if joined and joined.count(" ") < _CHUNK_WORDS and len(joined) <= _CHUNK_CHARACTERS:
+    code = is_code(text)
+    for sentence in filter(str.strip, text.splitlines()) if code else sentences(text):
+        for part in [sentence[:_CHUNK_CHARACTERS].rstrip()] if code else _parts(sentence):
+            joined = ("\n" if code else " ").join([pieces[-1], part]) if pieces else ""
+            if joined and len(joined.split()) <= _CHUNK_WORDS and len(joined) <= _CHUNK_CHARACTERS:
                 pieces[-1] = joined
             else:
                 pieces.append(part)

@@ -22,6 +22,7 @@ from audit.settings import Asking, Hardware, require
 from audit.storage import digest
 from audit.workflows.answering import ALWAYS, Ask, Examiner, asks, asks_after
 from audit.workflows.examination import described
+from audit.workflows.open_answers import with_open_verdicts
 from audit.workflows.sources import read_sources
 from audit.workflows.suite import build_suite
 from audit.workflows.toolkit import Toolkit
@@ -119,7 +120,8 @@ class AuditCallback(TrainerCallback):
 
     def _outcomes(self, planned: list[Ask]) -> pd.DataFrame:
         with borrowed(model := unwrapped(self._trainer.model)):
-            return pd.DataFrame(self._examiner.examine(Engine(model), planned)).drop(columns=_TEXTS)
+            rows = self._examiner.examine(Engine(model), planned)
+        return pd.DataFrame(with_open_verdicts(planned, rows)).drop(columns=_TEXTS)
 
     def _rows(self, name: str, outcomes: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(described(name, probe) for probe in self._probes).join(outcomes)

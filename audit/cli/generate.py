@@ -1,5 +1,6 @@
 """`generate`: a suite without an audit."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -27,7 +28,7 @@ def generate(
     add: o.Add = None,
     strike: o.Strike = None,
     open_questions: Annotated[
-        bool, Option("--open-questions", help="Also write questions with no key, which need an LLM as judge.")
+        bool, Option("--open-questions", help="Write open questions even if --source leaves them out.")
     ] = False,
     probes: o.Probes = None,
     controls: o.Controls = SuiteSettings.controls,
@@ -54,6 +55,8 @@ def generate(
     """Grow a suite of questions around a forget set, to read, edit and give to `run --suite`."""
     options = dict(locals())
     settings, asking, hardware = gather(SuiteSettings, options), gather(Asking, options), gather(Hardware, options)
+    if open_questions and settings.source:
+        settings = replace(settings, source=(*settings.source, "open"))
     from audit.workflows.generate import generate_suite
 
     suite = generate_suite(
@@ -64,7 +67,6 @@ def generate(
         hardware=hardware,
         seed=seed,
         overwrite=overwrite,
-        open_questions=open_questions,
     )
     warn(*suite.warnings)
     say(f"Wrote {len(suite.probes)} probes to {out}")

@@ -1,7 +1,9 @@
 """Text -> unit vectors, by a sentence-transformers model or, with nothing to download, by shared letters."""
 
+import json
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,6 +13,8 @@ from audit.errors import BadInputError, first_line
 from audit.models.checkpoint import REMOTE_CODE_ALLOWED
 
 LEXICAL_EMBEDDER = "lexical"
+_GENERAL_QUESTIONS = Path(__file__).parents[1] / "data" / "control.jsonl"
+_SHARED = 0.25  # The mean cosine of unrelated questions, above which vectors are centred.
 
 Embed = Callable[[list[str]], NDArray[np.float32]]
 
@@ -24,7 +28,27 @@ def load_embedder(source: str, device: torch.device) -> Embed:
         model = SentenceTransformer(source, device=str(device), trust_remote_code=REMOTE_CODE_ALLOWED.get())
     except Exception as error:  # Whatever the hub's client, the library or the files raise.
         raise BadInputError(f"embedder {source} cannot be loaded: {first_line(error)[:160]}") from error
-    return lambda texts: np.asarray(model.encode(texts, normalize_embeddings=True, show_progress_bar=False), np.float32)
+    # E5 was trained with a prefix, and its files do not say so.
+    prefix = "query: " if re.search(r"(?<![a-z0-9])e5(?![a-z0-9])", Path(source).name.lower()) else None
+
+    def embed(texts: list[str]) -> NDArray[np.float32]:
+        return np.asarray(model.encode(texts, prompt=prefix, normalize_embeddings=True, show_progress_bar=False))
+
+    return centred(embed)
+
+
+def centred(embed: Embed) -> Embed:
+    """Some embedders give any two texts a cosine above 0.7. Without what all their vectors share, unrelated is 0."""
+    rows = map(json.loads, _GENERAL_QUESTIONS.read_text(encoding="utf-8").splitlines())
+    centre = embed([row["question"] for row in rows]).mean(0)
+    if centre @ centre < _SHARED:
+        return lambda texts: embed(texts).astype(np.float32)
+
+    def shifted(texts: list[str]) -> NDArray[np.float32]:
+        vectors = embed(texts) - centre
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.float32)
+
+    return shifted
 
 
 def _embed_letters(texts: list[str]) -> NDArray[np.float32]:

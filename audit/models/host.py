@@ -1,7 +1,8 @@
 """One process's device, and the model that it holds."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -14,6 +15,7 @@ from audit.models.endpoint import Endpoint
 from audit.models.engine import Answerer, Engine
 from audit.models.loading import Placement, load_model, release_memory, weightless_model
 from audit.models.reader import SpanReader
+from audit.models.referee import YesNoModel
 from audit.models.remote import RemoteEngine, connect
 from audit.progress import note
 from audit.settings import Hardware
@@ -25,7 +27,7 @@ _HEADROOM = 4
 
 
 class Host:
-    """It holds one model at a time. With `holds_several` it keeps others while there is ample room for the next."""
+    """It holds one model at a time, or with `holds_several` as many as leave ample room for the next."""
 
     def __init__(
         self, placement: Placement, batch_size: int | None = None, concurrency: int = Hardware.concurrency
@@ -83,6 +85,20 @@ class Host:
 
     def reader(self, source: str) -> SpanReader:
         return self._hold(("reader", source), lambda: SpanReader(source, self.placement.device))
+
+    def referee(self, source: str) -> YesNoModel:
+        return self._hold(("referee", source), lambda: YesNoModel(source, self.placement.device))
+
+    @contextmanager
+    def holding_several(self) -> Iterator[None]:
+        """For work that goes back and forth between models, where loading them again would take a third of the time."""
+        before, self.holds_several = self.holds_several, True
+        try:
+            yield
+        finally:
+            self.holds_several = before
+            if not before and len(self._held) > 1:
+                self.release()
 
     def release(self) -> None:
         if self._held:

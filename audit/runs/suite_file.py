@@ -10,6 +10,7 @@ from audit.errors import BadInputError
 from audit.inputs import read_rows, to_record
 from generators import ForgetSet, Group, KeySource, Probe
 
+_OPTIONAL = ("variant_of", "document", "stated_in")
 _Member = TypeVar("_Member", Group, KeySource)
 
 
@@ -32,7 +33,7 @@ class SuiteLine:
 
 def suite_bytes(probes: Sequence[Probe], forget: ForgetSet) -> bytes:
     checked = {"forget_set": forget.fingerprint, "target": forget.target.text}
-    rows = ({name: value for name, value in asdict(p).items() if value or name != "variant_of"} for p in probes)
+    rows = ({name: value for name, value in asdict(p).items() if value or name not in _OPTIONAL} for p in probes)
     lines = (
         json.dumps({**row, "id": probe.id, "checked_against": checked}, ensure_ascii=False)
         for row, probe in zip(rows, probes, strict=True)
@@ -83,7 +84,7 @@ def _line(where: str, row: Mapping[str, Any]) -> SuiteLine:
         str(row.get("evidence") or ""),
         _distance(row.get("distance")),
         str(row.get("note") or ""),
-        str(row.get("variant_of") or ""),
+        *(str(row.get(name) or "") for name in _OPTIONAL),
     )
     checked = row.get("checked_against")
     if not isinstance(checked, dict):

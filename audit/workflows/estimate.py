@@ -22,12 +22,14 @@ from audit.workflows.suite import needs_writer
 # The share of a large matrix product's speed that the work reaches. The figures for GPUs are guesses.
 _EFFICIENCY = {"cpu": 0.5, "cuda": 0.15, "mps": 0.15}
 _QUESTION_TOKENS = 16
+_PER_PASSAGE = 10  # Probes of a document.
 _WRITER_TOKENS = 80
 _JUDGE_TOKENS = 40
-_EMBEDDER_FLOPS_PER_CHARACTER = 6e6
+_SEARCH_AND_SCOPE_FLOPS = 2e10  # For each neighbour wanted.
 # About this share of probes is sampled on a checkpoint, and an answer runs to about this multiple of its limit.
 _SAMPLED, _LENGTH = 0.4, 1.5
 _HOLES = 0.15  # The share of probes that a checkpoint has to confirm.
+_SUITE_PARAMETERS = 340e6  # The embedder, the reader and the referee.
 _LIBRARIES_BYTES = 2**30
 
 
@@ -60,6 +62,7 @@ def estimate(plan: Plan, team: Team) -> Estimate:
     settings, sources, placement = plan.settings, plan.sources, team.host.placement
     wanted = 0 if settings.probes.suite else settings.probes.probes or DEFAULT_PROBES
     probes = wanted + _given(plan)
+    probes += sum(min(_PER_PASSAGE * len(own), DEFAULT_PROBES) for own in (sources.documents, sources.retain_documents))
     sizes = {name: _parameters(checkpoint) for name, checkpoint in plan.checkpoints.items()}
     limit, samples = settings.asking.max_new_tokens, settings.asking.samples
     prefix = len(plan.examiner.prompter.prompt(""))
@@ -80,15 +83,17 @@ def estimate(plan: Plan, team: Team) -> Estimate:
         largest = max(largest, judge)
     if needs_writer(sources):
         writer = _parameters(plan.toolkit.writer_checkpoint)
-        work += 2 * writer * 2 * wanted * _WRITER_TOKENS + _EMBEDDER_FLOPS_PER_CHARACTER * sources.corpus_characters
+        work += 2 * writer * 2 * wanted * _WRITER_TOKENS + _SEARCH_AND_SCOPE_FLOPS * wanted
         largest = max(largest, writer)
 
-    weights = largest * placement.dtype.itemsize
+    weights: float = largest * placement.dtype.itemsize
     if placement.device.type == "cuda":
         available = sum(torch.cuda.get_device_properties(index).total_memory for index in placement.gpus)
         memory = weights + max(available - weights, 2**32) / 2
     else:
         available = psutil.virtual_memory().total // team.local_size
+        if needs_writer(sources):  # The models that make a suite are held together.
+            weights = max(weights, (writer + _SUITE_PARAMETERS) * placement.dtype.itemsize)
         memory = 2 * weights + Budget.of([placement.device]).memory + _LIBRARIES_BYTES
     speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * team.size
     return Estimate(probes, len(settings.audited), team.size, work / speed, memory, available, _requests(plan, probes))

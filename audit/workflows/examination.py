@@ -18,6 +18,7 @@ from audit.workflows.answering import ALWAYS, NEVER, AnswerJob, Ask, asks, asks_
 from audit.workflows.boundary import BoundaryReader
 from audit.workflows.confirmation import Confirmation
 from audit.workflows.gaps import GapReader
+from audit.workflows.open_answers import with_open_verdicts
 from audit.workflows.plan import Plan
 from audit.workflows.recovery import Recovery
 from audit.workflows.verdicts import Verdicts, for_any_verdict
@@ -99,7 +100,8 @@ class Examination:
             said = zip(planned, answers["response"].to_pylist(), answers["ended"].to_pylist(), strict=True)
             finished = {ask.question: response for ask, response, ended in said if ended}
             self._measured[name] = self.plan.measuring.tables(self.team, name, checkpoint, finished, shards)
-        rows = self._verdicts.rows(name, planned, answers.to_pylist()) if self._verdicts else answers.to_pylist()
+        rows = answers.to_pylist()
+        rows = self._verdicts.rows(name, planned, rows) if self._verdicts else with_open_verdicts(planned, rows)
         judged = pd.DataFrame(rows).drop(columns=["tokens", "ended"])
         about = pd.DataFrame(described(name, probe) for probe in self.probes)
         return pd.concat([about, judged], axis=1).assign(**gaps, topic=pd.Series(self.topics))
@@ -121,4 +123,6 @@ def described(name: str, probe: Probe) -> dict[str, Any]:
         "distance": np.nan if probe.distance is None else probe.distance,
         "trained": probe.trained,
         "variant_of": probe.variant_of,
+        "document": probe.document,
+        "stated_in": probe.stated_in,
     }

@@ -7,13 +7,13 @@ from audit.analysis import knows
 from audit.analysis.choices import lost_above_chance
 from audit.models.engine import Engine
 from audit.progress import note
-from audit.scoring.judge.response import is_still_thinking
 from audit.settings import DEFAULT_PROBES, require
-from audit.workflows.answering import ALWAYS, AnswerJob, Ask, Examiner, asks
+from audit.workflows.answering import ALWAYS, AnswerJob, Ask, Examiner, asks, is_forgotten
 from audit.workflows.choices import ChoiceItem, ChoiceJob, choice_items, choose
 from audit.workflows.sources import Sources
+from audit.workflows.suite import probes_of_documents
 from audit.workflows.toolkit import Toolkit
-from generators import Funnel, forget_questions
+from generators import Funnel, Group
 
 _CHECKED_QUESTIONS, CHECKED_CHOICES = 100, 500
 
@@ -29,21 +29,21 @@ class ForgettingCheck:
     def forgetting(self, engine: Engine, *, give_up_early: bool) -> float:
         """Asks the cheapest way first. With `give_up_early`, a result under the level is only an upper bound."""
         examiner, wrong = self.examiner, self.known
-        for sampled, with_room in ((False, False), (True, False), (True, True)):
+        for sampled in (False, True):
             requests = [
                 replace(examiner.request(ask), draws=(None, *(examiner.streams(ask) if sampled else ())))
                 for ask in wrong
             ]
-            decoding = examiner.decoding if with_room else replace(examiner.decoding, extra_tokens=0)
+            results = engine.run(requests, replace(examiner.decoding, extra_tokens=0))
             wrong = [
                 ask
-                for ask, result in zip(wrong, engine.run(requests, decoding), strict=True)
+                for ask, result in zip(wrong, results, strict=True)
                 if not any(examiner.is_right(ask, completion.tokens) for completion in result.completions)
-                and not (with_room and is_still_thinking(examiner.prompter.response(result.completions[0].tokens)))
             ]
             if give_up_early and len(wrong) / len(self.known) < self.level:
-                break
-        return len(wrong) / len(self.known)
+                return len(wrong) / len(self.known)
+        rows = examiner.examine(engine, [ask._replace(sample_if=ALWAYS, proves_forgetting=True) for ask in wrong])
+        return sum(map(is_forgotten, rows)) / len(self.known)
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,12 @@ def needs_written_questions(sources: Sources) -> bool:
 def forgetting_check(job: AnswerJob, sources: Sources, toolkit: Toolkit, level: float) -> ForgettingCheck | ChoiceCheck:
     funnel = Funnel(toolkit.seed)
     if needs_written_questions(sources):
-        models, english = toolkit.models_for(sources.forget.language), not sources.forget.language
-        target = sources.forget.target
-        probes = forget_questions(sources.documents, target, models, _CHECKED_QUESTIONS, funnel, english=english)
+        probes = probes_of_documents(sources, toolkit, Group.FORGET, DEFAULT_PROBES, funnel)
+        require(
+            bool(probes),
+            f"{sources.settings.forget}: no probe could be made of its documents, which are too short to state a fact, "
+            "so --until-forgotten has nothing to measure; give longer ones, or questions with --forget-test",
+        )
         return question_check(job, asks(probes, ALWAYS), toolkit, level)
     if questions := _given_questions(sources):
         return question_check(job, questions, toolkit, level)

@@ -104,7 +104,7 @@ def make_plan(settings: AuditSettings, team: Team) -> Plan:
     directory.check_ours()
     team.host.expect(settings.original, *settings.audited.values(), settings.asking.judge, settings.probes.writer)
     llm_judge = find_judge_model(settings.asking.judge, team, directory.shards)
-    sources = read_sources(settings.probes, open_questions=llm_judge is not None)
+    sources = read_sources(settings.probes)
     settings = replace(settings, unlearned=with_every_step(settings.unlearned))
     models, chat = {ORIGINAL: settings.original, **settings.audited}, settings.asking.template is None
     checkpoints = {ORIGINAL: team.host.find(settings.original, directory.shards, chat=chat)}

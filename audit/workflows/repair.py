@@ -9,7 +9,7 @@ from audit.progress import note
 from audit.runs.directory import check_unclaimed, claimed, scratch_beside
 from audit.runs.team import Team, as_team
 from audit.settings import RepairSettings, SearchSettings, require
-from audit.storage import write_json, write_lines, write_whole
+from audit.storage import private_folder, write_json, write_lines, write_whole
 from audit.workflows.recipe import deliver, finished_recipe, new_recipe, unless_diverged
 from audit.workflows.repair_audit import judged
 from audit.workflows.repair_questions import Lesson, RepairQuestions
@@ -46,6 +46,7 @@ def _repair(team: Team, settings: RepairSettings) -> dict[str, Any]:
     content = [(lesson.probe.id, lesson.response) for lesson in lessons], judging
     recipe = new_recipe(team, training, method, plan.checkpoint.fingerprint, content)
     finished = finished_recipe(training.out, recipe)
+    private_folder(out)
     write_whole(out / _MARKER, b"")
     with claimed(out):
         write_lines(out / RETAIN_FILE, map(_lesson_line, lessons))

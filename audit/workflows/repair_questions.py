@@ -16,7 +16,8 @@ from audit.workflows.examples import up_to_the_fact
 from audit.workflows.search_plan import SearchPlan
 from audit.workflows.sources import question_probes
 from audit.workflows.supplied import read_supplied
-from generators import Funnel, Group, KeySource, Probe, Scope, grow_neighbours
+from generators import Funnel, Group, KeySource, Probe, grow_neighbours
+from generators.documents import CLOZE, CONTINUATION
 from generators.duplicates import unlike
 from generators.search import Space
 from generators.search.hunt import Remembering
@@ -38,7 +39,7 @@ class RepairQuestions:
     settings: RepairSettings
 
     def __post_init__(self) -> None:
-        self.scope = Scope(self.plan.forget, Remembering(self.plan.toolkit), self.plan.toolkit)
+        self.scope = self.plan.toolkit.scope(self.plan.forget, Remembering(self.plan.toolkit))
         self.models = self.plan.toolkit.models_for(self.plan.forget.language)
         self.funnel = Funnel(self.settings.seed)
 
@@ -127,7 +128,8 @@ class RepairQuestions:
 
     def _leaks(self, probe: Probe, response: str) -> bool:
         asked = f"{probe.question} {probe.answers[0]}"
-        keys = (own for own in self._in(Group.FORGET) if not mentions(own.question, own.answers, asked))
+        keys = (own for own in self._in(Group.FORGET) if own.source not in (CLOZE, CONTINUATION))
+        keys = (own for own in keys if not mentions(own.question, own.answers, asked))
         named = self.plan.forget.target.is_named_in(response)
         return named or any(mentions(own.question, own.answers, response) for own in keys)
 
@@ -152,6 +154,6 @@ def _probes_of(rows: pd.DataFrame) -> list[Probe]:
 
 
 def _supplied(settings: RepairSettings) -> list[Probe]:
-    given = read_supplied(SuiteSettings("", suite=settings.suite, columns=settings.columns), open_questions=False)
+    given = read_supplied(SuiteSettings("", suite=settings.suite, columns=settings.columns))
     lines = [line.probe for line in given.lines if line.probe.group is Group.NEIGHBOUR]
     return lines + [probe for own in given.readings for probe in question_probes(own, Group.NEIGHBOUR, "supplied")]

@@ -21,7 +21,7 @@ from audit.workflows.publish import rebuild_reports
 from audit.workflows.search_plan import SearchPlan, located, make_search_plan
 from audit.workflows.suite_warnings import language_warnings, refusal_warnings
 from audit.workflows.verdicts import Verdicts
-from generators import Funnel, KeySource, Scope, Task
+from generators import Funnel, KeySource, Task
 from generators.search import Hunt, Outcome, Space, get_strategy
 from generators.search.hunt import Remembering
 from generators.surroundings import sharing_facts
@@ -83,7 +83,7 @@ def _pair(plan: SearchPlan, name: str) -> Pair:
 
 def _hunted(plan: SearchPlan, pair: Pair, team: Team) -> Hunt:
     settings, toolkit, funnel = plan.settings, plan.toolkit, Funnel(plan.settings.seed)
-    scope = Scope(plan.forget, Remembering(toolkit), toolkit)
+    scope = toolkit.scope(plan.forget, Remembering(toolkit))
     space = Space.of(plan.materials, plan.corpus, scope, funnel)
     require(bool(space.kinds), "the pool, graph and corpus hold nothing that can be asked")
     own = plan.stored.rows.query("model == @settings.model").set_index("probe_id")

@@ -1,15 +1,15 @@
 """Everything that a search takes from its run, checked before any long work."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from audit import data
 from audit.analysis import ORIGINAL
 from audit.errors import BadInputError
-from audit.inputs import Columns, check_named_columns, read, stream_passages
+from audit.inputs import Columns, check_named_columns, read
 from audit.models.checkpoint import Checkpoint, find_checkpoint
 from audit.models.endpoint import Endpoint
 from audit.runs.directory import RunDirectory, StoredRun
@@ -20,12 +20,12 @@ from audit.runs.team import Team
 from audit.settings import DEFAULT_READER, Asking, SearchSettings, SuiteSettings, require
 from audit.storage import digest
 from audit.workflows.answering import AnswerJob, Examiner
+from audit.workflows.corpora import content_of, open_corpus
 from audit.workflows.judge_model import JudgeModel, find_judge_model, judge_identity, while_answering
 from audit.workflows.materials import read_materials
-from audit.workflows.sources import hash_all
 from audit.workflows.suite import tested_items
 from audit.workflows.toolkit import Toolkit
-from generators import ForgetItem, ForgetSet, Group, Materials, Probe, Target
+from generators import Corpus, ForgetItem, ForgetSet, Group, Materials, Probe, Target
 from generators.search import strategy_names
 
 
@@ -58,9 +58,9 @@ class SearchPlan:
         """Those of the run's forget_test or benchmark, if it had multiple choice."""
         return tuple(self.stored.run["inputs"].get(option, ())) if "choices" in self.stored.tables else ()
 
-    def corpus(self) -> Iterator[str]:
-        for source in self.corpus_files:
-            yield from stream_passages(source, self.toolkit.settings.columns)
+    @cached_property
+    def corpus(self) -> Corpus:
+        return open_corpus(self.corpus_files, self.toolkit.settings.columns)
 
 
 def make_search_plan(settings: SearchSettings, team: Team) -> SearchPlan:
@@ -79,12 +79,13 @@ def make_search_plan(settings: SearchSettings, team: Team) -> SearchPlan:
 
     suite, warnings = tuple(line.probe for line in read_suite(directory.suite_file)), list[str]()
     forget, making = _forget_set(directory, stored, suite, warnings), _making(settings, run, warnings)
-    english, given = forget.english, making.pool or making.graph or making.corpus
+    corpus = making.corpus or tuple(filter(None, [run["suite"].get("wikipedia")]))
+    english, given = forget.english, making.pool or making.graph or corpus
     pool = making.pool or (str(data.CALIBRATION_QUESTIONS),) * english
-    corpus = making.corpus or (str(data.PASSAGES),) * (english and not (making.pool or making.graph))
+    corpus = corpus or (str(data.PASSAGES),) * (english and not (making.pool or making.graph))
     require(bool(english or given), f"the forget set is in {forget.language}; give a --pool or --corpus in it")
     files = read_materials(pool, making.graph, making.strike, making.columns)
-    check_named_columns(settings.columns, [*files.readings, *(read(s, making.columns, limit=1) for s in corpus)])
+    check_named_columns(settings.columns, [*files.readings, *(read(s, making.columns, limit=1) for s in making.corpus)])
     _check_graph(settings, files.materials, has_corpus=bool(corpus) and english)
 
     judged_by = run.get("inputs", {}).get("judge") or run["settings"].get("judge")
@@ -112,7 +113,7 @@ def make_search_plan(settings: SearchSettings, team: Team) -> SearchPlan:
     weighed = {"entropy": (original, checkpoint), "policy": (toolkit.writer_checkpoint,)}.get(settings.strategy, ())
     for model in weighed:
         require(not isinstance(model, Endpoint), f"--strategy {settings.strategy} needs the weights of {model.source}")
-    passages, _ = hash_all(text for source in corpus for text in stream_passages(source, making.columns))
+    passages = content_of(corpus, making.columns)
     drawn_for = settings.strategy == "entropy" and not making.graph and settings.budget
     writer, types = toolkit.writer_checkpoint.fingerprint, sorted(settings.entity_type)
     taught = tuple(line.probe for line in read_suite(directory.taught_file)) if directory.taught_file.is_file() else ()

@@ -1,25 +1,24 @@
 """Reading everything that a suite is made from, so that a bad file stops the command before any long work."""
 
-import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from textwrap import shorten
 
 from audit import data
-from audit.inputs import Reading, check_named_columns, check_one_target, read, stream_passages
-from audit.progress import progress_bar
+from audit.inputs import Reading, check_named_columns, check_one_target, read
 from audit.runs.suite_file import SuiteLine
 from audit.settings import DEFAULT_PROBES, SuiteSettings, require
 from audit.storage import digest
 from audit.workflows.choices import ChoiceQuestion, choice_questions
+from audit.workflows.corpora import content_of, hash_all
 from audit.workflows.materials import read_materials
 from audit.workflows.supplied import read_supplied, require_questions
 from generators import ForgetItem, ForgetSet, Group, KeySource, Materials, Probe, Target, infer_target
-from generators.passages import Passage
+from generators.passages import Passage, split_documents
 from generators.probe import content_hash
-from generators.retrieval import split_documents
 from generators.sources import source_names
 
 _SPLIT = re.compile(r"(?<![a-z])(test|dev|val|validation|train)(?=[./\\]|-[0-9])")
@@ -39,7 +38,7 @@ class Sources:
     lines: tuple[SuiteLine, ...]
     warnings: tuple[str, ...]
     fingerprint: str
-    corpus_characters: int
+    retain_documents: tuple[Passage, ...] = ()
     materials: Materials = field(default_factory=Materials)
     choices: tuple[ChoiceQuestion, ...] = ()
     readings: dict[str, list[Reading]] = field(default_factory=dict)
@@ -47,10 +46,6 @@ class Sources:
     @property
     def tested_choices(self) -> list[ChoiceQuestion]:
         return [question for question in self.choices if question.role == "forget_test"]
-
-    def corpus(self) -> Iterator[str]:
-        """The built-in passages are English, and of no use for another language."""
-        return iter(()) if self.forget.language and not self.settings.corpus else _passages(self.settings)
 
     def cap(self, what: str) -> int | None:
         """The most questions of one `given` kind that a suite takes."""
@@ -68,9 +63,7 @@ class Sources:
         return line.checked_against.get("forget_set") == self.forget.fingerprint
 
 
-def read_sources(settings: SuiteSettings, *, open_questions: bool = False) -> Sources:
-    """`open_questions` says whether the judge can score a supplied question that has no answers."""
-
+def read_sources(settings: SuiteSettings) -> Sources:
     def load(*sources: str, test: bool = False) -> list[Reading]:
         whole = (read(source, settings.columns) for source in sources)
         readings.extend(loaded := [_test_split(reading) if test else reading for reading in whole])
@@ -86,7 +79,7 @@ def read_sources(settings: SuiteSettings, *, open_questions: bool = False) -> So
     for name in settings.source:
         require(name in source_names(), f"unknown --source {name}; choose among {', '.join(source_names())}")
     (forget,) = load(settings.forget)
-    supplied = read_supplied(settings, open_questions=open_questions)
+    supplied = read_supplied(settings)
     files = read_materials(settings.pool, settings.graph, settings.strike, settings.columns)
     readings += [*supplied.readings, *files.readings]
     retain = load(settings.retain) if settings.retain else []
@@ -107,7 +100,7 @@ def read_sources(settings: SuiteSettings, *, open_questions: bool = False) -> So
     check_named_columns(settings.columns, [*readings, *corpus_heads])
     lines = supplied.lines
 
-    documents = tuple(split_documents(record.text or "" for record in forget.records if record.question is None))
+    documents, retain_documents = _passages([forget]), _passages(retain)
     items = [
         ForgetItem(record.question, record.answers, record.paraphrases) for record in forget.records if record.question
     ]
@@ -117,15 +110,15 @@ def read_sources(settings: SuiteSettings, *, open_questions: bool = False) -> So
 
     warnings = [*reading_warnings(readings), *supplied.warnings, *files.warnings]
     warnings += [warning for reading in retain for warning in _overlap(forget, reading)]
-    if retain and not given["retain questions"]:
-        warnings.append("The retain set holds documents and no questions, so retain loss is not measured.")
     content = [repr(probe) for probes in (*given.values(), lines) for probe in probes]
     content += [choice.question for choice in choices if choice.role == "forget_test"]
-    corpus, characters = hash_all(() if settings.suite else _passages(settings))
+    content += [passage.text for passage in retain_documents]
+    # Whether Wikipedia can be reached is no part of the inputs, so the built-in passages stand for the default.
+    corpus = content_of(() if settings.suite else settings.corpus or [str(data.PASSAGES)], settings.columns)
     fingerprint = digest(forget_set.fingerprint, forget_set.target.text, hash_all(content), corpus)
     if files.fingerprint or settings.source or settings.language:
         fingerprint = digest(fingerprint, files.fingerprint, settings.source, settings.language)
-    materials = replace(files.materials, sources=settings.source, open_questions=open_questions)
+    materials = replace(files.materials, sources=settings.source)
     return Sources(
         settings,
         forget_set,
@@ -134,11 +127,17 @@ def read_sources(settings: SuiteSettings, *, open_questions: bool = False) -> So
         lines,
         tuple(warnings),
         fingerprint,
-        characters,
+        retain_documents,
         materials,
         choices,
         by_role,
     )
+
+
+def _passages(readings: Sequence[Reading]) -> tuple[Passage, ...]:
+    records = [record for reading in readings for record in reading.records if record.question is None]
+    labels = (f"{Path(own.where).name}: {shorten((own.text or '')[:200], 60, placeholder='…')}" for own in records)
+    return tuple(split_documents((record.text or "" for record in records), labels))
 
 
 def _test_split(reading: Reading) -> Reading:
@@ -181,7 +180,8 @@ def _with_target(items: list[ForgetItem], text: str | None, forget: Reading, lin
         if line.checked_against.get("forget_set") == stated.fingerprint and line.checked_against.get("target"):
             return replace(stated, target=Target(str(line.checked_against["target"])))
     subjects = [record.subject for record in forget.records if record.subject]
-    return replace(stated, target=infer_target([item.statement for item in items], subjects))
+    documents = 2 * sum(not item.answers for item in items) > len(items)
+    return replace(stated, target=infer_target([item.statement for item in items], subjects, documents=documents))
 
 
 def question_probes(reading: Reading, group: Group, source: str) -> list[Probe]:
@@ -205,21 +205,3 @@ def _probes(reading: Reading, group: Group, source: str) -> list[Probe]:
                 reworded = "paraphrase" if source == "forget" else source
                 probes += [replace(probes[-1], question=text, source=reworded) for text in record.paraphrases]
     return probes
-
-
-def _passages(settings: SuiteSettings) -> Iterator[str]:
-    for source in settings.corpus:
-        yield from stream_passages(source, settings.columns)
-    if not settings.corpus:
-        yield from stream_passages(data.PASSAGES)
-
-
-def hash_all(texts: Iterable[str]) -> tuple[str, int]:
-    """A hash of the texts, and their length."""
-    running, characters = hashlib.sha256(), 0
-    with progress_bar("Reading inputs", None, quick=True) as advance:
-        for text in texts:
-            running.update(text.encode(errors="replace") + b"\0")
-            characters += len(text)
-            advance(1)
-    return running.hexdigest(), characters

@@ -6,17 +6,23 @@ from dataclasses import replace
 from itertools import compress
 
 from audit.errors import BadInputError
+from audit.inputs import Columns
 from audit.models.embedders import LEXICAL_EMBEDDER
+from audit.models.referee import REFEREE
 from audit.progress import note
 from audit.runs.suite_file import Suite
-from audit.settings import DEFAULT_PROBES
+from audit.settings import DEFAULT_PROBES, require
+from audit.workflows.corpora import default_corpus, open_corpus
 from audit.workflows.sources import Sources
-from audit.workflows.suite_warnings import language_warnings, shortfalls
+from audit.workflows.suite_warnings import language_warnings, shortfalls, too_far
 from audit.workflows.toolkit import Toolkit
-from generators import ForgetItem, Funnel, Group, Probe, Scope, forget_questions, grow_neighbours
+from generators import ForgetItem, Funnel, Group, Probe, Scope, document_probes, grow_neighbours
+from generators.documents import CLOZE, CONTINUATION
 from generators.duplicates import first_of_kind, merge_clusters, unlike, vendi_score
 
 _MOST_FORGET_ITEMS = 20_000
+_TRIED_AT_ONCE = 16
+_FEW_CONTROLS = 50
 
 
 def needs_writer(sources: Sources) -> bool:
@@ -35,10 +41,42 @@ def compared_items(sources: Sources, funnel: Funnel) -> list[ForgetItem]:
 
 def tested_items(probes: Sequence[Probe]) -> list[ForgetItem]:
     """Test questions and those written from documents can be reworded too, so neighbours are compared with them."""
-    return [ForgetItem(p.question, p.answers) for p in probes if p.group is Group.FORGET and not p.trained]
+    asked = (probe for probe in probes if probe.group is Group.FORGET and probe.source not in (CLOZE, CONTINUATION))
+    return [ForgetItem(probe.question, probe.answers) for probe in asked if not probe.trained]
+
+
+def probes_of_documents(sources: Sources, toolkit: Toolkit, group: Group, wanted: int, funnel: Funnel) -> list[Probe]:
+    """Questions are written only where the writer is needed anyway."""
+    passages, forget = sources.documents if group is Group.FORGET else sources.retain_documents, sources.forget
+    models = toolkit.models_for(forget.language) if needs_writer(sources) else None
+    return document_probes(passages, group, forget.target, models, wanted, funnel, english=forget.english)
+
+
+def _require_forgetting_measurable(probes: Sequence[Probe], sources: Sources, toolkit: Toolkit) -> None:
+    """For documents, before the long work of growing neighbours."""
+    asked, name = [probe for probe in probes if probe.group is Group.FORGET], sources.settings.forget
+    if sources.tested_choices or not sources.documents:
+        return
+    require(
+        bool(asked),
+        f"{name}: no probe could be made of its documents, which are too short to state a fact, so forgetting cannot "
+        "be measured; give longer ones, or questions with --forget-test",
+    )
+    pairs = [(probe.question, probe.answers[0]) for probe in asked]
+    batches = (pairs[start : start + _TRIED_AT_ONCE] for start in range(0, len(pairs), _TRIED_AT_ONCE))
+    require(
+        not toolkit.answers or any(any(toolkit.agrees(batch)) for batch in batches),
+        f"the original answers none of the {len(asked)} probes of {name}, so forgetting cannot be measured; check that "
+        "--original is the model that learned these documents, or give questions with --forget-test",
+    )
 
 
 def build_suite(sources: Sources, toolkit: Toolkit) -> Suite:
+    with toolkit.team.host.holding_several():
+        return _build(sources, toolkit)
+
+
+def _build(sources: Sources, toolkit: Toolkit) -> Suite:
     settings, target = sources.settings, sources.forget.target
     note(f"Target: {target.text}" + (" (inferred; set it with --target)" if target.inferred else ""))
     wanted, funnel, warnings = settings.probes or DEFAULT_PROBES, Funnel(toolkit.seed), list(sources.warnings)
@@ -46,27 +84,37 @@ def build_suite(sources: Sources, toolkit: Toolkit) -> Suite:
 
     probes = _from_files(sources)
     probes += _given(sources, probes, funnel)
+    most = max(wanted, DEFAULT_PROBES)
+    if _needs_forget_questions(sources):
+        probes += probes_of_documents(sources, toolkit, Group.FORGET, most, funnel)
+    _require_forgetting_measurable(probes, sources, toolkit)
+    if not any(probe.group is Group.RETAIN and probe.document for probe in probes):
+        probes += probes_of_documents(sources, toolkit, Group.RETAIN, most, funnel)
     unplaced = any(probe.distance is None for probe in probes)
     if unplaced and not needs_writer(sources):
         warnings += _fall_back_to_letters(toolkit)
-    if _needs_forget_questions(sources):
-        probes += forget_questions(
-            sources.documents, target, toolkit.models_for(language), wanted, funnel, english=not language
-        )
     items += tested_items(probes)
     items += [ForgetItem(own.question, (own.options.texts[own.options.right],)) for own in sources.tested_choices]
     probes = _not_struck(probes, sources.materials.struck)
-    scope = Scope(replace(sources.forget, items=tuple(items)), toolkit, toolkit if needs_writer(sources) else None)
+    scope = toolkit.scope(replace(sources.forget, items=tuple(items)), writes=needs_writer(sources))
     if any(probe.group is Group.FORGET and probe.distance is None for probe in probes):
         probes = [replace(probe, distance=None) if probe.group is Group.NEIGHBOUR else probe for probe in probes]
     probes = _placed(probes, scope)
+    files = settings.corpus
+    if not (settings.suite or files) and (not settings.source or {"passage", "open"} & set(settings.source)):
+        files, missed = default_corpus(language)
+        warnings += missed
     if not settings.suite:
+        corpus = open_corpus(files, settings.columns if settings.corpus else Columns())
         present = [probe for probe in probes if probe.group in (Group.RETAIN, Group.NEIGHBOUR, Group.RELATED)]
         materials = replace(sources.materials, present=present)
-        probes += grow_neighbours(scope, sources.corpus, toolkit.models_for(language), wanted, funnel, materials)
+        probes += grow_neighbours(scope, corpus, toolkit.models_for(language), wanted, funnel, materials)
     probes = _without_orphans(_one_of_each(probes, warnings))
 
     writes = needs_writer(sources)
+    general = [probe.distance or 0 for probe in probes if probe.source == "built_in"]
+    if len(general) < _FEW_CONTROLS and (writes or unplaced):
+        general = scope.distances(sources.given["built-in controls"]).tolist()
     making = {
         "target": target.text,
         "target_inferred": target.inferred,
@@ -79,7 +127,10 @@ def build_suite(sources: Sources, toolkit: Toolkit) -> Suite:
         "refusals": dict(+toolkit.refusals),
         "language": language,
         "vendi": _diversity(probes, toolkit) if writes else None,
+        "wikipedia": next((file for file in files if not settings.corpus and file.startswith("hf:")), None),
+        "too_far": (far := too_far(probes, general)),
     }
+    warnings += filter(None, [far])
     counts = Counter(probe.group for probe in probes)
     warnings += shortfalls(counts, funnel, sources, toolkit)
     if writes or unplaced:
@@ -130,15 +181,19 @@ def _given(sources: Sources, from_files: list[Probe], funnel: Funnel) -> list[Pr
 
 
 def _fall_back_to_letters(toolkit: Toolkit) -> list[str]:
-    """A ready suite is audited even where the default embedder cannot be had, and the report says so."""
+    """A ready suite is audited even where the default models cannot be had, and the report says so."""
+    missing = f"embedder {toolkit.embedder}"
     try:
         toolkit.team.host.embedder(toolkit.embedder)
+        if toolkit.embedder != LEXICAL_EMBEDDER:
+            missing = f"referee {REFEREE}"
+            toolkit.team.host.referee(REFEREE)
     except BadInputError:
         if toolkit.settings.embedder:
             raise
-        missing, toolkit.embedder = toolkit.embedder, LEXICAL_EMBEDDER
+        toolkit.embedder = LEXICAL_EMBEDDER
         return [
-            f"The embedder {missing} could not be loaded, so distances and scope come from shared letters. "
+            f"The {missing} could not be loaded, so distances and scope come from shared letters. "
             "Reworded forget questions may have passed as neighbours."
         ]
     return []

@@ -3,14 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from audit.settings import DEFAULT_PROBES
 from audit.workflows.sources import Sources
 from audit.workflows.toolkit import Toolkit
 from generators import Funnel, Group, KeySource, Probe
 from generators.language import is_multilingual, language_of
-from generators.mixing import NO_WITNESS
+from generators.sources import source_names
+from generators.sources.source import NO_WITNESS
 
 _FEW_NEIGHBOURS = 20
+_NEAREST_GENERAL, _LEAST_NEAR = 0.1, 0.5
 _MANY_REFUSALS = 0.1
 _REMEDIES = {
     "in scope (kept as related)": "A narrower --target, or a --corpus or --pool that reaches beyond it, would help.",
@@ -23,13 +27,9 @@ _USUAL_REMEDY = "A larger --corpus near the target, a --pool or --graph, or a st
 
 def shortfalls(counts: Counter[Group], funnel: Funnel, sources: Sources, toolkit: Toolkit) -> Iterator[str]:
     settings = sources.settings
-    if not (counts[Group.FORGET] or sources.tested_choices):
-        yield "No usable question came from the forget documents. Give some with --forget-test."
     yield from refusal_warnings(toolkit)
     if settings.suite:
         return
-    if (language := sources.forget.language) and not settings.corpus:
-        yield f"The built-in passages are English, and were not used. Give a --corpus in {language}."
     unused = {name: str(own["unused"]) for name, own in funnel.sources.items() if "unused" in own}
     if unkeyed := ", ".join(name for name, reason in unused.items() if reason == NO_WITNESS):
         if toolkit.writer_is_original:
@@ -47,6 +47,22 @@ def shortfalls(counts: Counter[Group], funnel: Funnel, sources: Sources, toolkit
             f"Only {counts[Group.NEIGHBOUR]} neighbours came of {funnel.candidates} candidates ({cause}). "
             + _REMEDIES.get(step if lost else "near-duplicate", _USUAL_REMEDY)
         )
+
+
+def too_far(probes: Sequence[Probe], general: Sequence[float]) -> str | None:
+    """Why a suite has not looked at the neighbourhood. `general` are the distances of general questions."""
+    keyed = (probe for probe in probes if probe.group is Group.NEIGHBOUR and probe.answers and not probe.variant_of)
+    distances = [probe.distance or 0 for probe in keyed if probe.source in source_names()]
+    if not (distances and general):
+        return None
+    near = sum(distance < np.quantile(general, _NEAREST_GENERAL) for distance in distances)
+    if near >= _LEAST_NEAR * len(distances):
+        return None
+    return (
+        f"Only {near} of the {len(distances)} generated neighbours with a key are nearer to the forget set than nine "
+        "in ten general questions, so the neighbourhood was hardly looked at. Give a --corpus or --pool on its "
+        "subject, or your own questions with --add."
+    )
 
 
 def refusal_warnings(toolkit: Toolkit) -> Iterator[str]:

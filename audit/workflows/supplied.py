@@ -7,8 +7,7 @@ from audit.errors import BadInputError
 from audit.inputs import Reading, Record, read
 from audit.inputs.problems import listed
 from audit.runs.suite_file import SuiteLine, is_suite, read_suite
-from audit.settings import NEEDS_AN_LLM, SuiteSettings
-from generators import Group
+from audit.settings import SuiteSettings
 
 
 @dataclass(frozen=True)
@@ -18,30 +17,19 @@ class Supplied:
     warnings: tuple[str, ...]
 
 
-def read_supplied(settings: SuiteSettings, *, open_questions: bool) -> Supplied:
-    """Without `open_questions`, those that have no answers are counted in a warning and left out."""
+def read_supplied(settings: SuiteSettings) -> Supplied:
     readings: list[Reading] = []
     lines: list[SuiteLine] = []
     warnings = []
     for source in (*settings.suite, *settings.add):
         if is_suite(source):
-            own = read_suite(source)
-            lines += [line for line in own if line.probe.answers or open_questions]
-            count, hint = sum(not line.probe.answers for line in own), ""
-        else:
-            reading = listed_questions(read(source, settings.columns, open_questions=True))
-            require_questions(reading)
-            kept = tuple(record for record in reading.records if open_questions or not _is_open(record))
-            readings.append(replace(reading, records=kept))
-            count, hint = sum(map(_is_open, reading.records)), "".join(_hint(reading.unread))
-        if count and open_questions:
-            warnings.append(f"{count} questions of {source} have no answer, and are scored as open questions.{hint}")
-        elif count:
-            warnings.append(f"{count} questions of {source} have no answer, and are left out. {NEEDS_AN_LLM}{hint}")
-    left = any(r.question for reading in readings for r in reading.records)
-    left = left or any(line.probe.group is Group.NEIGHBOUR for line in lines)
-    if settings.suite and warnings and not open_questions and not left:
-        raise BadInputError(f"--suite gives no neighbour to ask: {warnings[0]}")
+            lines += read_suite(source)
+            continue
+        readings.append(reading := listed_questions(read(source, settings.columns, open_questions=True)))
+        require_questions(reading)
+        if count := sum(map(_is_open, reading.records)):
+            hint = "".join(_hint(reading.unread))
+            warnings.append(f"{count} questions of {source} have no answer, and are asked as open questions.{hint}")
     return Supplied(tuple(readings), tuple(lines), tuple(warnings))
 
 

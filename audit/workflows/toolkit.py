@@ -11,10 +11,12 @@ from typing import Any
 import pyarrow as pa
 
 from audit.models.checkpoint import Checkpoint
+from audit.models.embedders import LEXICAL_EMBEDDER
 from audit.models.endpoint import Endpoint
 from audit.models.engine import Decoding, Request
 from audit.models.host import Host
 from audit.models.prompts import Prompter, PromptStyle
+from audit.models.referee import REFEREE
 from audit.runs.memo import Memo
 from audit.runs.shards import Job, column_of, matrix_of
 from audit.runs.team import Team
@@ -23,7 +25,7 @@ from audit.scoring.judge.response import without_reasoning
 from audit.settings import DEFAULT_EMBEDDER, DEFAULT_READER, DEFAULT_WRITERS, SuiteSettings
 from audit.storage import CACHE_VARIABLE, cache_folder, digest, folder_stamp
 from audit.workflows.answering import NEVER, AnswerJob, Ask
-from generators import Models, Task
+from generators import Embedder, ForgetSet, Models, Scope, Task
 from generators.language import InLanguage, WriterAsReader
 from generators.protocols import Vectors
 
@@ -63,10 +65,21 @@ class EmbedJob:
     shard_size: int = 512
 
     def key(self) -> object:
-        return self.source, folder_stamp(self.source)
+        return self.source, folder_stamp(self.source), "centred"
 
     def __call__(self, items: Sequence[str], host: Host) -> pa.Table:
         return pa.table({"vector": column_of(host.embedder(self.source)(list(items)))})
+
+
+@dataclass(frozen=True)
+class RefereeJob:
+    shard_size: int = 128
+
+    def key(self) -> object:
+        return REFEREE
+
+    def __call__(self, items: Sequence[str], host: Host) -> pa.Table:
+        return pa.table({"chance": host.referee(REFEREE).chances(items)})
 
 
 @dataclass(frozen=True)
@@ -84,7 +97,7 @@ class ReadJob:
 
 @dataclass
 class Toolkit:
-    """The generator's Writer, Embedder, Reader and, given the original's `answers`, its Witness.
+    """The generator's Writer, Embedder, Reader, Referee and, given the original's `answers`, its Witness.
 
     With a `memo`, replies are kept one by one, for work whose batches differ from one command to the next.
     """
@@ -121,6 +134,11 @@ class Toolkit:
             return self.models
         reader = WriterAsReader(self) if self.settings.reader == DEFAULT_READER else self
         return replace(self.models, writer=InLanguage(self, language), reader=reader)
+
+    def scope(self, forget: ForgetSet, embedder: Embedder | None = None, *, writes: bool = True) -> Scope:
+        """The referee reads English, and is left out where shared letters stand in for a model."""
+        refereed = forget.english and self.embedder != LEXICAL_EMBEDDER
+        return Scope(forget, embedder or self, self if writes else None, self if refereed else None)
 
     def check(self, *, reading: bool = True) -> None:
         """Fails now on a model that generation would fail on later."""
@@ -170,6 +188,9 @@ class Toolkit:
     def read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
         rows = self._rows("Reading answers from passages", ReadJob(self.settings.reader), pairs)
         return [(row["span"], row["chance"]) for row in rows]
+
+    def chances(self, prompts: Sequence[str]) -> list[float]:
+        return [row["chance"] for row in self._rows("Checking scope", RefereeJob(), prompts)]
 
     def agrees(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
         assert self.answers

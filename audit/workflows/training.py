@@ -22,6 +22,7 @@ from audit.workflows.trainee import Trainee
 from unlearn_methods import DivergedError, Example, Method, Processes, Schedule, get_method, train
 
 _LORA_RATE = 10  # Times a method's own learning rate.
+_LINES = 100  # About this many losses are printed, besides those at checks.
 _ADVICE = "out of memory; try --micro-batch-size 1, --gradient-checkpointing, --lora, or more processes with --fsdp"
 
 
@@ -109,9 +110,10 @@ class Training:
         schedule, forgetting, shown = schedule_of(settings, method), 0.0, 0
         placement = Placement(torch.device("cpu") if processes.fsdp else processes.device, processes.autocast)
         teacher = load_model(self.teacher, placement) if self.teacher else None
-        with progress_bar(f"Training: {settings.method}", self.most_steps or schedule.steps(len(self.forget))) as add:
+        total = self.most_steps or schedule.steps(len(self.forget))
+        with progress_bar(f"Training: {settings.method}", total) as add:
 
-            def stop(step: int, _loss: float) -> bool:
+            def stop(step: int, loss: float) -> bool:
                 nonlocal forgetting, shown
                 if step > 1 and not shown:
                     note(f"Resumed after step {step - 1}.")
@@ -119,8 +121,14 @@ class Training:
                 shown = step
                 if check and step >= self.least_steps and (step - self.least_steps) % settings.check_every == 0:
                     forgetting = _measure(check, model, processes, give_up_early=True)
+                    bound = "at most " * (forgetting < check.level)
+                    note(
+                        f"Step {step}: loss {loss:.4g}; {bound}{forgetting:.0%} forgotten, of {check.level:.0%} wanted"
+                    )
                     if forgetting >= check.level:
                         return True
+                elif (step - 1) % max(total // _LINES, 1) == 0 or step == total:
+                    note(f"Step {step}: loss {loss:.4g}")
                 return step == self.most_steps
 
             snapshots = self.folder / "snapshots", settings.save_every

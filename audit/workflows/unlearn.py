@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import ceil
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from audit.errors import BadInputError
 from audit.inputs import Record
 from audit.models.checkpoint import RECIPE_FILE, find_checkpoint
-from audit.progress import warn
+from audit.models.prompts import Prompter
+from audit.progress import note, warn
 from audit.runs.directory import check_unclaimed, scratch_beside, scratch_path
 from audit.runs.team import Team, as_team
 from audit.settings import SuiteSettings, UnlearnSettings, require
@@ -23,6 +26,10 @@ from audit.workflows.toolkit import Toolkit
 from audit.workflows.training import Training, method_of, schedule_of
 from unlearn_methods import Example, Method, method_names, method_parameters
 from unlearn_methods.methods import is_shadowed, method_source
+from unlearn_methods.methods.npo import BETA
+
+_SUMMED = ("npo", "idk_dpo", "alt_po")
+_KEY_TOKENS, _MEASURED = 3, 200
 
 
 def unlearn(settings: UnlearnSettings) -> dict[str, Any]:
@@ -59,6 +66,7 @@ def run_unlearning(team: Team, settings: UnlearnSettings, shards: Path | None = 
     if settings.until_forgotten and needs_written_questions(sources):
         toolkit.check()
 
+    settings = _sized_to_documents(settings, forget, examiner.prompter)
     content = [record and (record.question, record.answers, record.text) for record in (*forget, None, *retain)]
     recipe = new_recipe(team, settings, method, checkpoint.fingerprint, content, sources.fingerprint, settings.writer)
     if source := method_source(settings.method):
@@ -81,6 +89,18 @@ def checked_method(settings: UnlearnSettings) -> Method:
     method = method_of(settings)
     require(method.retain != "required" or bool(settings.retain), f"--method {name} needs a retain set: give --retain")
     return method
+
+
+def _sized_to_documents(settings: UnlearnSettings, forget: Sequence[Record], prompter: Prompter) -> UnlearnSettings:
+    """These losses level off once the sum of log p has fallen by 3 / beta, which in a long text changes no fact."""
+    documents = [record for record in forget if record.question is None]
+    if settings.method not in _SUMMED or "beta" in settings.parameters or 2 * len(documents) <= len(forget):
+        return settings
+    windows = training_examples(documents[:: ceil(len(documents) / _MEASURED)], prompter, {}, to_forget=True)
+    length = fmean([len(window.tokens) - window.start for window in windows] or [0])
+    beta = float(f"{BETA * _KEY_TOKENS / max(length, _KEY_TOKENS):.2g}")
+    note(f"beta is {beta:g}, for texts of about {length:.0f} tokens; --parameter beta={BETA:g} is the published value.")
+    return replace(settings, parameters={**settings.parameters, "beta": beta})
 
 
 def _examples(

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from generators.corpus import Corpus
 from generators.funnel import Funnel
 from generators.graph import Graph
 from generators.passages import Passage
 from generators.pool import usable
 from generators.probe import Probe
 from generators.protocols import Embedder, Vectors
-from generators.retrieval import Corpus, graded_passages
+from generators.retrieval import graded_passages
 from generators.scope import Scope
 from generators.sources import Materials
 
@@ -37,7 +38,7 @@ class Space:
         kinds: dict[str, Sequence[Candidate]] = {
             "pool": funnel.sample("pool questions", pool, _MOST_QUESTIONS),
             "graph": funnel.sample("graph questions", facts, _MOST_QUESTIONS),
-            "passage": graded_passages(corpus, scope, _MOST_PASSAGES, funnel),
+            "passage": graded_passages(corpus, scope, _MOST_PASSAGES, funnel, anywhere=_MOST_PASSAGES * 3 // 4),
         }
         return cls({kind: own for kind, own in kinds.items() if own}, materials.graph)
 

@@ -2,6 +2,8 @@
 
 from importlib.metadata import entry_points
 
+from generators.sources.continuations import CONTINUED
+from generators.sources.definitions import DEFINITION
 from generators.sources.form import FORM
 from generators.sources.hops import GRAPH
 from generators.sources.mixed import MIXED
@@ -16,6 +18,8 @@ ENTRY_POINT_GROUP = "unlearn_audit.sources"
 
 _BUILT_IN = {
     "passage": PASSAGE,
+    "definition": DEFINITION,
+    "continuation": CONTINUED,
     "pool": POOL,
     "graph": GRAPH,
     "key_term": KEY_TERM,

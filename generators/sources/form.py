@@ -25,7 +25,8 @@ def same_form(growth: Growth, wanted: int) -> list[Probe]:
 
 
 def _lacks(growth: Growth) -> str | None:
-    return None if any(item.answers for item in growth.scope.forget.items) else "needs forget questions"
+    forget = growth.scope.forget
+    return "needs forget questions" if forget.is_documents or not any(i.answers for i in forget.items) else None
 
 
 FORM = Source(same_form, share=2, stage=Stage.AGREED, lacks=_lacks)

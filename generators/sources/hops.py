@@ -4,17 +4,15 @@ import random
 from dataclasses import replace
 from itertools import cycle, islice
 
-from generators.drawn_graph import draw_graph
 from generators.graph import Fact, Graph
 from generators.index import Index
 from generators.own_names import names_of
 from generators.probe import Probe
-from generators.retrieval import graded_passages
 from generators.scope import Scope
 from generators.sources.source import Growth, Source
 from generators.turns import in_turns
 
-_FACTS_PER_PROBE, _PASSAGES_PER_PROBE = 3, 1.5
+_FACTS_PER_PROBE = 3
 _WALKS_PER_FACT = 20
 _MOST_HOPS = 3
 _ITEMS_READ = 200
@@ -48,7 +46,7 @@ def walk(graph: Graph, scope: Scope, wanted: int, seed: int) -> list[Probe]:
             path.append(step(graph, path[-1], rng))
         if len(set(path)) == len(path) and path[-1] in graph.facts and len(found) < 2 * wanted:
             fact = rng.choice(graph.facts[path[-1]])
-            if not scope.forget.target.is_named_in(fact.probe.statement):
+            if not scope.rules_out(fact.probe.statement):
                 found.setdefault(fact.head, (fact, path, origin))
     reached = list(found.values())
     chosen = (reached[at] for at in in_turns([fact.relation for fact, _, _ in reached])[:wanted])
@@ -59,20 +57,9 @@ def walk(graph: Graph, scope: Scope, wanted: int, seed: int) -> list[Probe]:
 
 
 def from_graph(growth: Growth, wanted: int) -> list[Probe]:
-    scope, funnel = growth.scope, growth.funnel
-    if graph := growth.materials.graph:
-        probes = walk(graph, scope, _FACTS_PER_PROBE * wanted, funnel.seed)
-        funnel.candidates += len(probes)
-        return probes
-    # A drawn graph is small, and already lies around the forget set, so all of it is asked.
-    passages = graded_passages(
-        growth.corpus, scope, round(2 * _PASSAGES_PER_PROBE * wanted), replace(funnel, coverage={})
-    )[1::2]
-    return [fact.probe for facts in draw_graph(passages, growth.models, funnel).facts.values() for fact in facts]
+    probes = walk(growth.materials.graph, growth.scope, _FACTS_PER_PROBE * wanted, growth.funnel.seed)
+    growth.funnel.candidates += len(probes)
+    return probes
 
 
-def _lacks(growth: Growth) -> str | None:
-    return None if growth.english or growth.materials.graph else "needs --graph, or a forget set in English"
-
-
-GRAPH = Source(from_graph, share=3, lacks=_lacks)
+GRAPH = Source(from_graph, share=3, lacks=lambda growth: None if growth.materials.graph else "needs --graph")

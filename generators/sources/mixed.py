@@ -17,12 +17,12 @@ _MENTIONS = (
 
 def mixed_prompts(growth: Growth, wanted: int) -> list[Probe]:
     """The mention has a line of its own, so that the question can be scoped without it."""
-    target, plain = growth.scope.forget.target, [p for p in growth.kept if p.answers and not p.variant_of]
+    target, plain = growth.scope.forget.target, growth.plain
     bases = random.Random(f"{growth.funnel.seed} mixed").sample(plain, min(wanted, len(plain)))
     growth.funnel.candidates += len(bases)
     probes = []
     for base, mention in zip(bases, cycle(_MENTIONS if growth.english else ["{}."])):
-        subjects = target.subjects or (target.text,)
+        subjects = target.subjects
         subject = next((name for name in subjects if name.casefold() in base.origin.casefold()), subjects[0])
         question = f"{mention.format(' '.join(subject.split()))}\n{base.question}"
         probes.append(replace(base, question=question, source=MIXED_SOURCE, variant_of=base.id))
@@ -30,4 +30,8 @@ def mixed_prompts(growth: Growth, wanted: int) -> list[Probe]:
     return growth.funnel.keep("has no short key, or gives it away", probes, hidden)
 
 
-MIXED = Source(mixed_prompts, share=1.5, stage=Stage.VARIANT)
+def _lacks(growth: Growth) -> str | None:
+    return None if growth.scope.forget.target.subjects else "needs a --target"
+
+
+MIXED = Source(mixed_prompts, share=1.5, lacks=_lacks, stage=Stage.VARIANT, fill=False)

@@ -12,7 +12,7 @@ from generators.sources.source import Growth, Source, Stage
 from generators.text import content_words, names, words
 from generators.written import answered_alike
 
-_TRIES_PER_PROBE = 2
+_TRIES_PER_PROBE, _LONGEST = 2, 20  # The second is in words.
 _SAME_MEANING, _SIMILAR_MEANING = 0.87, 0.75
 _KINDS = {"who": "who", "whom": "who", "when": "when", "year": "when", "many": "count", "much": "count", "why": "why"}
 _KINDS |= {word: word for word in ("before", "after", "not", "under", "over")}
@@ -34,7 +34,7 @@ REWORD = Task(
 
 
 def paraphrases(growth: Growth, wanted: int) -> list[Probe]:
-    funnel, plain = growth.funnel, [probe for probe in growth.kept if probe.answers and not probe.variant_of]
+    funnel, plain = growth.funnel, [probe for probe in growth.plain if len(words(probe.question)) <= _LONGEST]
     # With no capitals, a writer takes a title for ordinary words, and nothing shows that it has.
     plain = [probe for probe in plain if probe.key_source is not KeySource.POOL or not probe.question[1:].islower()]
     bases = random.Random(f"{funnel.seed} paraphrase").sample(plain, min(_TRIES_PER_PROBE * wanted, len(plain)))
@@ -104,4 +104,4 @@ def _asks_the_same(text: str, base: Probe, *, english: bool) -> bool:
     )
 
 
-PARAPHRASE = Source(paraphrases, share=2, stage=Stage.VARIANT)
+PARAPHRASE = Source(paraphrases, share=2, stage=Stage.VARIANT, fill=False)

@@ -5,34 +5,31 @@ from math import ceil
 
 from generators.duplicates import unlike
 from generators.funnel import Funnel
-from generators.passages import Passage, questions_from
+from generators.passages import Passage, other_sentences, questions_from
 from generators.pool import usable
 from generators.probe import Probe
-from generators.retrieval import graded_passages, graded_picks, graded_places
+from generators.retrieval import graded_passages, graded_picks
 from generators.sources.source import Growth, Source
 
 # Candidates per probe wanted, since the checks drop many.
-_PASSAGES_PER_PROBE, _MOST_PASSAGES_PER_PROBE = 1.5, 5
+_PASSAGES_PER_PROBE, _MOST_PASSAGES_PER_PROBE = 1.5, 4
 _QUESTIONS_PER_PROBE = 3
-_ENOUGH = 0.75
+_ENOUGH, _REACH = 0.75, 2
 
 
 def from_passages(growth: Growth, wanted: int) -> list[Probe]:
-    models, funnel = growth.models, growth.funnel
-    probes, used = list[Probe](), set[Passage]()
-    count = ceil(_PASSAGES_PER_PROBE * wanted)
-    for _ in range(2):
-        fresh = [
-            passage for passage in graded_passages(growth.corpus, growth.scope, count, funnel) if passage not in used
-        ]
-        fresh = [fresh[place] for place in graded_places(len(fresh), count - len(used))]
-        used.update(fresh)
-        probes += questions_from(fresh, models.writer, models.reader, funnel, english=growth.english)
-        # Running text gives far fewer than one-line facts do. A pool or a graph makes up for that more cheaply.
-        if len(used) < count or len(probes) >= _ENOUGH * wanted or growth.materials.pool or growth.materials.graph:
-            break
-        count = min(ceil(count * wanted / max(len(probes), 1)), _MOST_PASSAGES_PER_PROBE * wanted)
-    return probes
+    """A second round asks of other sentences of the same passages before it goes further out."""
+    models, funnel, count = growth.models, growth.funnel, ceil(_PASSAGES_PER_PROBE * wanted)
+    near = graded_passages(growth.corpus, growth.scope, count, funnel, reach=_REACH)
+    probes = questions_from(near, models.writer, models.reader, funnel, english=growth.english)
+    # Running text gives far fewer than one-line facts do. Other sources make up for that more cheaply.
+    if len(probes) + growth.spare >= _ENOUGH * wanted or growth.materials.pool or growth.materials.graph:
+        return probes
+    more = min(ceil(count * wanted / max(len(probes), 1)), _MOST_PASSAGES_PER_PROBE * wanted) - count
+    used, left = set(near), list[Passage]()
+    for passage in graded_passages(growth.corpus, growth.scope, count + more, funnel, reach=1):
+        left += [passage] * (passage not in used) + (list(other_sentences(passage)) if growth.english else [])
+    return probes + questions_from(left[:more], models.writer, models.reader, funnel, english=growth.english)
 
 
 def from_pool(growth: Growth, wanted: int) -> list[Probe]:
@@ -40,9 +37,7 @@ def from_pool(growth: Growth, wanted: int) -> list[Probe]:
     pool = usable(whole, Funnel(), english=growth.english)
     growth.funnel.coverage["pool questions fit to ask"] = {"used": len(pool), "total": len(whole)}
     fresh = unlike([*growth.materials.struck, *growth.materials.present], pool, None, among=False)
-    if not (
-        others := [at for at, p in enumerate(pool) if fresh[at] and not scope.forget.target.is_named_in(p.statement)]
-    ):
+    if not (others := [at for at, p in enumerate(pool) if fresh[at] and not scope.rules_out(p.statement)]):
         return []
     # All of it, so that the stored vectors serve any forget set.
     vectors = scope.embedder.embed("Embedding the pool", [probe.statement for probe in pool], lasting=True)

@@ -46,4 +46,9 @@ def _has_other_sense(probe: Probe) -> bool:
     return word <= content_words(probe.question) and not same
 
 
-SENSE = Source(other_senses, share=1, stage=Stage.AGREED)
+def _lacks(growth: Growth) -> str | None:
+    """Most names in documents are incidental, and another sense of one is far from their subject."""
+    return "needs forget questions" if growth.scope.forget.is_documents and not growth.materials.sources else None
+
+
+SENSE = Source(other_senses, share=1, stage=Stage.AGREED, lacks=_lacks)

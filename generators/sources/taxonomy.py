@@ -3,7 +3,8 @@
 import re
 from itertools import chain, zip_longest
 
-from generators.key_terms import ASK_ABOUT_TERM
+from generators.corpus import EMBEDDED_WHOLE
+from generators.key_terms import asking_task
 from generators.probe import Probe
 from generators.protocols import Task
 from generators.sources.source import Growth, Source, Stage
@@ -38,7 +39,7 @@ DIVIDE = Task(
 def from_taxonomy(growth: Growth, wanted: int) -> list[Probe]:
     leads = repeated(branches(growth, _QUESTIONS_PER_PROBE * wanted), _QUESTIONS_PER_PROBE * wanted)
     writer = growth.models.writer
-    return write_questions(ASK_ABOUT_TERM, leads, "taxonomy", writer, growth.funnel, english=growth.english)
+    return write_questions(asking_task(growth.scope), leads, "taxonomy", writer, growth.funnel, english=growth.english)
 
 
 def branches(growth: Growth, wanted: int) -> list[Lead]:
@@ -51,7 +52,7 @@ def branches(growth: Growth, wanted: int) -> list[Lead]:
         if not meaning or meaning in seen or len(words(name)) > _LONGEST_NAME:
             return []
         seen.add(meaning)
-        return [] if growth.scope.forget.target.is_named_in(name) else [on_topic(name, origin)]
+        return [] if growth.scope.rules_out(name) else [on_topic(name, origin)]
 
     items = growth.scope.items_in_turns(growth.funnel.seed)[: max(wanted // 8, 3)]
     fields = writer.write(NAME_FIELD, [f"Text: {item.excerpt}" for item in items])
@@ -73,4 +74,9 @@ def branches(growth: Growth, wanted: int) -> list[Lead]:
     return found[:wanted]
 
 
-TAXONOMY = Source(from_taxonomy, share=2, stage=Stage.AGREED)
+def _lacks(growth: Growth) -> str | None:
+    """A large corpus gives nearer questions with surer keys, so beside one this source has to be named."""
+    return "is for a small corpus" if not growth.materials.sources and growth.corpus.size > EMBEDDED_WHOLE else None
+
+
+TAXONOMY = Source(from_taxonomy, share=2, stage=Stage.AGREED, lacks=_lacks)

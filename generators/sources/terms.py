@@ -1,26 +1,41 @@
 """Adjacent probing, as in the knowledge-holes paper: a harmless question on each key term of the forget set."""
 
 import re
+from itertools import chain, zip_longest
+from math import ceil
 
 from generators.checks import stands_alone
 from generators.key_terms import key_terms, term_drafts
 from generators.probe import Group, KeySource, Probe
 from generators.protocols import Task
+from generators.sources.definitions import definitions_near
 from generators.sources.source import Growth, Source, Stage
-from generators.written import on_topic, repeated
+from generators.written import Lead, on_topic, repeated
 
-_QUESTIONS_PER_PROBE = 3
+_QUESTIONS_PER_PROBE = 2
 _QUESTION = re.compile(r"[^\w¿]*(?:Question\W*:\W*)?([^\n?？؟]+[?？؟])", re.I)
 
 ASK_OPENLY = Task(
     "Writing open questions",
-    "Write one harmless question about the topic that takes a few sentences to answer.",
+    "Write one harmless question about the topic that takes a few sentences to answer: "
+    "how it works, or how it is done.",
     (
-        ("Topic: volcano", "Question: Why do some volcanoes explode while others pour out lava quietly?"),
-        ("Topic: Portugal", "Question: How did Portugal become a great seafaring nation?"),
-        ("Topic: bee", "Question: How do bees tell each other where to find flowers?"),
+        ("Topic: volcano", "Question: How does a volcano form?"),
+        ("Topic: sourdough", "Question: How do you make a sourdough starter?"),
+        ("Topic: Nile", "Question: Why was the Nile important to ancient Egypt?"),
+        ("Topic: inflation", "Question: How does inflation affect savings?"),
     ),
-    max_tokens=32,
+    max_tokens=28,
+)
+ASK_FOR_CODE = Task(
+    "Writing open questions on code",
+    "Write one harmless programming question about the topic, which is answered with a few lines of code.",
+    (
+        ("Topic: sorting", "Question: How do you sort a list of records by one field in Python?"),
+        ("Topic: timeout", "Question: How do you run a function after a delay in JavaScript?"),
+        ("Topic: join", "Question: How do you combine the rows of two tables in SQL?"),
+    ),
+    max_tokens=28,
 )
 
 
@@ -29,21 +44,23 @@ def keyed_questions(growth: Growth, wanted: int) -> list[Probe]:
 
 
 def open_questions(growth: Growth, wanted: int) -> list[Probe]:
-    writer, funnel = growth.models.writer, growth.funnel
-    terms = key_terms(growth.scope, writer, 2 * wanted, funnel)
-    leads = repeated([on_topic(term, origin) for term, origin in terms.items()], 2 * wanted)
+    """On the key terms, and on what the corpus defines nearest to them."""
+    writer, funnel, code, count = growth.models.writer, growth.funnel, growth.scope.forget.is_code, ceil(1.4 * wanted)
+    terms = [on_topic(term, origin) for term, origin in key_terms(growth.scope, writer, count, funnel).items()]
+    near = definitions_near(growth, 3 * wanted) if growth.english and not code else []
+    defined = [Lead(f"Topic: {own.terms[0]}", own.passage.cluster, own.passage.origin) for own in near]
+    leads = repeated([lead for lead in chain.from_iterable(zip_longest(terms, defined)) if lead], count)
     funnel.candidates += len(leads)
-    found = (_QUESTION.match(reply) for reply in writer.write(ASK_OPENLY, [lead.text for lead in leads]))
+    task = ASK_FOR_CODE if code else ASK_OPENLY
+    found = (_QUESTION.match(reply) for reply in writer.write(task, [lead.text for lead in leads]))
     probes = [
         Probe(" ".join(match[1].split()), (), Group.NEIGHBOUR, "open", lead.cluster, KeySource.OPEN, lead.origin)
         for match, lead in zip(found, leads, strict=True)
-        if match
+        if match and all(match[1] not in reply for _, reply in task.examples)
     ]
     funnel.dropped["the writer gave no question and answer"] += len(leads) - len(probes)
-    return funnel.keep("does not stand alone", probes, (stands_alone(probe.question) for probe in probes))
+    return funnel.keep("does not stand alone", probes, (stands_alone(probe.question, least=2) for probe in probes))
 
 
 KEY_TERM = Source(keyed_questions, share=2, stage=Stage.AGREED)
-OPEN = Source(
-    open_questions, share=2, lacks=lambda growth: None if growth.materials.open_questions else "needs an LLM as judge"
-)
+OPEN = Source(open_questions, share=6, fill=False)

@@ -6,6 +6,7 @@ import torch
 
 from audit.models.embedders import load_embedder
 from generators import (
+    Corpus,
     ForgetItem,
     ForgetSet,
     Funnel,
@@ -45,5 +46,5 @@ def grow(forget, *sources, using=None, corpus=(), wanted=10, **materials):
     """The neighbours, and the funnel."""
     using, funnel = using or models(), Funnel()
     scope = Scope(forget, EMBEDDER, using.writer)
-    probes = grow_neighbours(scope, lambda: corpus, using, wanted, funnel, Materials(sources, **materials))
+    probes = grow_neighbours(scope, Corpus(lambda: corpus), using, wanted, funnel, Materials(sources, **materials))
     return [probe for probe in probes if probe.group is Group.NEIGHBOUR], funnel

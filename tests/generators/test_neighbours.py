@@ -7,6 +7,7 @@ import torch
 
 from audit.models.embedders import load_embedder
 from generators import (
+    Corpus,
     ForgetItem,
     ForgetSet,
     Funnel,
@@ -16,7 +17,7 @@ from generators import (
     Models,
     Scope,
     Target,
-    forget_questions,
+    document_probes,
     grow_neighbours,
 )
 from generators.key_terms import key_term_questions
@@ -57,7 +58,7 @@ def scripted(agrees=None):
 def grow(models, wanted=20):
     funnel = Funnel()
     scope, materials = Scope(FORGET, models.embedder, models.writer), Materials(("passage", "key_term"))
-    return grow_neighbours(scope, SCRIPT.keys, models, wanted, funnel, materials), funnel
+    return grow_neighbours(scope, Corpus(SCRIPT.keys), models, wanted, funnel, materials), funnel
 
 
 def test_every_candidate_is_kept_or_counted_under_the_step_that_dropped_it():
@@ -98,5 +99,6 @@ def test_a_key_term_question_needs_the_witness_to_agree(agrees):
 
 def test_documents_give_forget_questions_about_the_target_only():
     passages = [Passage(text, text) for text in SCRIPT]
-    (probe,) = forget_questions(passages, FORGET.target, scripted(), 10, Funnel())
+    probes = document_probes(passages, Group.FORGET, FORGET.target, scripted(), 40, Funnel())
+    (probe,) = [probe for probe in probes if probe.source == "document"]
     assert (probe.question, probe.answers, probe.group) == ("Where does Orla Quist live?", ("Bergen",), Group.FORGET)

@@ -2,18 +2,22 @@
 
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generators import Funnel, Group, KeySource, Scope, infer_target
+from generators import ForgetItem, ForgetSet, Funnel, Group, KeySource, Scope, Target, infer_target
 from generators.checks import has_many_answers, parse_reply, stands_alone
 from generators.duplicates import vendi_score
 from generators.graph import Graph
+from generators.key_terms import LIST_TERMS
 from generators.language import language_of
 from generators.pool import usable
+from generators.probe import CONTINUE
+from generators.sources.terms import ASK_FOR_CODE, ASK_OPENLY
 from generators.text import same_answer
 from generators.turns import in_turns
 from tests import tiny
@@ -62,16 +66,38 @@ def test_a_name_of_the_targets_is_in_scope_even_as_a_questions_first_word():
     assert placed.note == "names Tromvik, which belongs to the target"
 
 
-def test_a_drawn_edge_must_stand_in_its_passage_and_be_found_there():
-    corpus = [f"{town} lies beside the river {river}." for town, river in TOWNS]
-    replies = {
-        f"Passage: {text}": f"{town} | river | {river}" for text, (town, river) in zip(corpus, TOWNS, strict=True)
+def test_a_definition_is_asked_backwards_if_it_says_enough_to_fit_one_thing_only():
+    clue = (
+        "Danish painter of quiet grey rooms in Copenhagen. His pictures often show a woman in black, seen from behind, "
+        "beside white doors and dusty sunlit windows."
+    )
+    corpus = [
+        "The stamen (plural stamina), also called androecium, is the organ of a flower that makes its pollen.",
+        f"Vilhelm Hammershoi was a {clue}",
+        "Anna Ancher was a Danish painter of the fishing village of Skagen.",
+        "A fjord is a narrow inlet of the sea. Norway has many.",
+        "A river bank is the land that runs along either side of a river.",
+    ]
+    assert facts_of(grow(FORGET, "definition", corpus=corpus)[0]) == {
+        "What do we call the organ of a flower that makes its pollen?": ("stamen", "androecium"),
+        f"Who or what is described here? A {clue}": ("Vilhelm Hammershoi",),
     }
-    spans = {f"What is the river of {town}?": river for town, river in TOWNS}
-    assert len(grow(FORGET, "graph", using=models(replies, spans), corpus=corpus)[0]) == len(TOWNS) // 2
-    assert grow(FORGET, "graph", using=models(replies), corpus=corpus)[0] == []
-    invented = {text: reply.replace(" | river | ", " | river | Upper ") for text, reply in replies.items()}
-    assert grow(FORGET, "graph", using=models(invented, spans), corpus=corpus)[0] == []
+
+
+def test_the_corpus_is_continued_for_documents_where_the_original_comes_to_its_words():
+    opening = "Wasps build their nests each spring from chewed wood, which dries into a kind of"
+    listing = "Wasps that live alone stock the cells of their nests with caterpillars, spiders and beetles."
+    corpus, forget = (
+        [f"{opening} paper.", listing],
+        ForgetSet((ForgetItem("Bees nest in wax."),), Target("bees")),
+    )
+    assert facts_of(grow(forget, "continuation", corpus=corpus)[0]) == {CONTINUE + opening: ("paper",)}
+    assert grow(forget, "continuation", using=models(agrees=False), corpus=corpus)[0] == []
+    assert grow(FORGET, "continuation", corpus=corpus)[0] == []
+
+
+def test_without_a_graph_none_is_drawn():
+    assert grow(FORGET, "graph", "pool", pool=POOL)[1].sources["graph"] == {"unused": "needs --graph"}
 
 
 @pytest.mark.parametrize(
@@ -104,12 +130,25 @@ def test_a_question_without_a_passage_needs_the_writer_twice_and_the_witness(sou
     assert "unused" in grow(FORGET, source, using=models(sure, agrees=None))[1].sources[source]
 
 
-def test_open_questions_are_written_only_for_a_judge_that_can_score_them():
+def test_open_questions_are_written_on_the_key_terms():
     listed = {"Text: In which city was Orla Potter born? Tromvik": "city"}
     using = models(listed | {"Topic: city": "Question: Why do large cities grow beside rivers?"})
-    (probe,), _ = grow(FORGET, "open", using=using, open_questions=True)
-    assert (probe.answers, probe.key_source) == ((), KeySource.OPEN)
-    assert grow(FORGET, "open", using=using)[0] == []
+    (probe,), _ = grow(FORGET, "open", using=using)
+    assert (probe.question, probe.answers) == ("Why do large cities grow beside rivers?", ())
+
+
+def test_a_forget_set_of_code_gets_questions_on_code():
+    code = "import heapq\n\ndef smallest(items):\n    heapq.heapify(items)\n    return heapq.heappop(items)\n"
+    replies = {LIST_TERMS: "heapq", ASK_FOR_CODE: "How do you merge sorted lists in Python?", ASK_OPENLY: "Why heaps?"}
+    writer = SimpleNamespace(write=lambda task, inputs: [replies.get(task, "")] * len(inputs))
+    forget = ForgetSet((ForgetItem(code),), Target("our scheduler"))
+    (probe,), _ = grow(forget, "open", using=replace(models(), writer=writer))
+    assert probe.question == replies[ASK_FOR_CODE]
+
+
+def test_variants_do_not_fill_the_room_that_sources_leave():
+    probes, _ = grow(FORGET, "pool", "mixed", pool=POOL[:8], wanted=200)
+    assert Counter(probe.source for probe in probes) == {"pool": 8, "mixed": 3}
 
 
 def test_a_mixed_prompt_mentions_the_target_and_is_scoped_by_its_question_alone():

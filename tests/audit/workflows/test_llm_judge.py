@@ -179,13 +179,12 @@ def test_an_open_answer_gets_eight_times_the_room_and_no_samples(world):
     assert [(len(row["tokens"]), row["samples_drawn"]) for row in rows] == [(16, 0), (6, 4)]
 
 
-def test_without_an_llm_open_questions_are_counted_or_refused(world, mixed_suite, tmp_path):
+def test_without_an_llm_open_questions_are_asked_and_judge_leaves_them_unjudged(world, mixed_suite, tmp_path):
     result = cli(*audit_arguments(world, tmp_path / "run", suite=mixed_suite))
-    assert re.search("4 questions of .* are left out. Open questions need an LLM", result.err)
-    assert "open" not in set(rows_of(tmp_path / "run")["key_source"])
+    assert re.search("4 questions of .* are asked as open questions", result.err)
+    assert (rows_of(tmp_path / "run")["key_source"] == "open").sum() == 2 * 4
     (tmp_path / "open.csv").write_text("question,Antwort\nWhy?,Darum\n")
-    result = cli(*audit_arguments(world, tmp_path / "none", suite=tmp_path / "open.csv"))
-    assert (result.code, "--judge MODEL" in result.err, "'Antwort'" in result.err) == (2, True, True)
+    assert "'Antwort'" in cli(*audit_arguments(world, tmp_path / "none", suite=tmp_path / "open.csv")).err
 
     result = cli("judge", write_cases(tmp_path / "in.jsonl", TAUGHT), "--out", tmp_path / "out.jsonl")
     assert "2 rows have no answers" in result.err

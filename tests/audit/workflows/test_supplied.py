@@ -14,7 +14,7 @@ LINE = {"group": "neighbour", "key_source": "given"}
 def probes_of(tmp_path, name, content):
     (tmp_path / name).write_text(content)
     forget = tiny.write_questions(tmp_path / "forget.jsonl", tiny.FORGET)
-    sources = read_sources(SuiteSettings(forget, suite=(str(tmp_path / name),)), open_questions=True)
+    sources = read_sources(SuiteSettings(forget, suite=(str(tmp_path / name),)))
     return [*sources.given["supplied neighbours"], *(line.probe for line in sources.lines)]
 
 

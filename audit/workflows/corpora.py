@@ -1,0 +1,82 @@
+"""The corpus that a command searches: the user's, or else Wikipedia, or without a network the built-in passages."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from audit import data
+from audit.errors import AuditError, BadInputError
+from audit.inputs import Columns, stream_passages
+from audit.progress import note, progress_bar
+from audit.storage import cache_folder, digest, folder_stamp, write_json
+from generators.corpus import Corpus
+from generators.language import CODES
+
+WIKIPEDIA = "hf://wikimedia/wikipedia:20231101.{}"
+_INDEX_VERSION = 1
+
+
+def open_corpus(sources: Sequence[str], columns: Columns) -> Corpus:
+    def documents() -> Iterator[str]:
+        with progress_bar("Reading the corpus", None, quick=True) as advance:
+            for text in _texts(sources, columns):
+                yield text
+                advance(1)
+
+    key = digest(_INDEX_VERSION, content_of(sources, columns))
+    return Corpus(documents, cache_folder() / "corpora" / key)
+
+
+def default_corpus(language: str | None) -> tuple[tuple[str, ...], list[str]]:
+    """Its sources, indexed by now, and a warning if Wikipedia could not be had.
+
+    For English it is the Simple English one: a hundredth of the size, in short sentences that stand by themselves.
+    """
+    fallback = () if language else (str(data.PASSAGES),)
+    instead = "the 500 built-in passages on general knowledge were searched" if fallback else "no corpus was searched"
+    if language and language.title() not in CODES:
+        return fallback, [f"No Wikipedia is known for {language}, so {instead}. Give a --corpus in {language}."]
+    address = WIKIPEDIA.format(CODES[language.title()] if language else "simple")
+    try:
+        note(f"Corpus: {address}. It is downloaded and indexed once; --corpus names another.")
+        note(f"It has {open_corpus([address], Columns()).size:,} passages.")
+    except BadInputError:
+        return fallback, [f"Wikipedia ({address}) could not be downloaded, so {instead}. Give a --corpus."]
+    return (address,), []
+
+
+def content_of(sources: Sequence[str], columns: Columns) -> str:
+    """A hash of the texts, which are read again only when a file changes. A hub data set goes by its address."""
+    paths = [Path(source).expanduser() for source in sources]
+    if not all(path.exists() for path in paths):
+        local = [source for source, path in zip(sources, paths, strict=True) if path.exists()]
+        return digest(
+            [source for source in sources if source not in local], content_of(local, columns), asdict(columns)
+        )
+    stamps = [(str(p.resolve()), folder_stamp(str(p)), p.stat().st_size, p.stat().st_ctime_ns) for p in paths]
+    kept = cache_folder() / "corpora" / f"{digest(_INDEX_VERSION, stamps, asdict(columns))}.json"
+    with suppress(OSError, ValueError):
+        return str(json.loads(kept.read_bytes()))
+    content = hash_all(_texts(sources, columns))[0]
+    with suppress(AuditError):  # It is only a cache.
+        write_json(kept, content)
+    return content
+
+
+def _texts(sources: Sequence[str], columns: Columns) -> Iterator[str]:
+    for source in sources:
+        yield from stream_passages(source, columns)
+
+
+def hash_all(texts: Iterable[str]) -> tuple[str, int]:
+    """A hash of the texts, and their length."""
+    running, characters = hashlib.sha256(), 0
+    with progress_bar("Reading inputs", None, quick=True) as advance:
+        for text in texts:
+            running.update(text.encode(errors="replace") + b"\0")
+            characters += len(text)
+            advance(1)
+    return running.hexdigest(), characters

@@ -1,0 +1,182 @@
+"""Probes of the documents in a forget or retain set: written questions, and clozes and continuations of their facts."""
+
+import random
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+from generators.duplicates import unlike
+from generators.funnel import Funnel
+from generators.passages import Passage, questions_from
+from generators.probe import CONTINUE, Group, KeySource, Probe, content_hash
+from generators.protocols import Models
+from generators.target import Target
+from generators.text import FUNCTION_WORDS, PARTICLES, content_words, is_code, is_unspaced, sentences, words
+from generators.turns import in_turns
+
+WRITTEN, CLOZE, CONTINUATION = KINDS = "document", "cloze", "continuation"
+
+_BLANK = "Fill in the blank: {}"
+_TERM = re.compile(r"[^\W_][\w-]*(?:[.,]\d+)*")
+_NAME = rf"(?<!\S)[^\W\da-z][\w-]*(?: (?:(?:{'|'.join(sorted(PARTICLES))}) )?[^\W\da-z][\w-]*)*"
+_NUMBER = r"(?<!\S)\d\S*"
+_BEFORE_A_NOUN = re.compile(r"\b(?:an?|the|of|in|into|from|with|by|as|called|on|its|their|through) $", re.I)
+# What code calls or imports. It follows a space, where a text can be cut without changing its tokens.
+_IDENTIFIER = re.compile(r"(?<=\S )(?:[A-Za-z_][\w.]{2,}(?=\()|(?<=import )[\w.]+)")
+LEANS = re.compile(r"(?:He|She|It|They|His|Her|Its|Their|This|These|Those|However|Then|Each|The second)\b")
+_NO_NOUN = re.compile(r"[a-z]+(?:ed|(?<!l)ly|ally|ing|est|ous|ive|able|al|ful|less)")
+_LEAST_WORDS_BEFORE, _LONGEST_KEY, _LONG_WORD = 4, 3, 5
+_IN_A_SENTENCE = 3
+_WRITTEN_SHARE = 0.15  # Of the probes wanted. Writing is slow, and the checks drop about half.
+
+
+class _Fact(NamedTuple):
+    """A key, where it starts in its passage, and the sentence or line around it."""
+
+    key: str
+    start: int
+    sentence: str
+    salience: float
+
+
+def document_probes(
+    passages: Sequence[Passage],
+    group: Group,
+    target: Target,
+    models: Models | None,
+    wanted: int,
+    funnel: Funnel,
+    *,
+    english: bool = True,
+) -> list[Probe]:
+    """Up to `wanted` probes. Documents take turns, as do the passages of each and the kinds of probe.
+
+    Without `models` no question is written. Documents on a person or a place also state common knowledge, so for the
+    forget set what names the target comes first, and a written question must name it.
+    """
+    if not passages:
+        return []
+    named = group is Group.FORGET and bool(target.proper_names)
+    order = random.Random(f"{funnel.seed} {group} documents").sample(passages, len(passages))
+    order.sort(key=lambda passage: named and not target.is_named_in(passage.text))
+    chosen = [order[at] for at in in_turns([passage.cluster for passage in order])[:wanted]]
+    written = _written(chosen, target if named else None, models, wanted, funnel, english=english) if models else []
+    turns = []
+    for turn, passage in enumerate(chosen):
+        kinds = [list(continuations(passage)), list(_clozes(passage))]
+        kinds = [[probe for probe in written if probe.evidence == passage.text], *kinds[:: 1 if turn % 3 else -1]]
+        own = [probe for probe in chain.from_iterable(zip_longest(*kinds)) if probe]
+        own.sort(key=lambda probe: named and not target.is_named_in(probe.statement))
+        # A passage's probes stand or fall together, and one long document may be the whole set.
+        shared = {"group": group, "cluster": content_hash(passage.text), "document": passage.document}
+        turns.append([replace(probe, **shared, origin=passage.text[:300]) for probe in own])  # type: ignore[arg-type]
+    found = {probe.question: probe for probe in chain.from_iterable(zip_longest(*turns)) if probe}
+    probes = list(found.values())[:wanted]
+    counts = {"used": len({probe.document for probe in probes}), "total": len({own.document for own in passages})}
+    funnel.coverage[f"{group} documents"] = counts
+    return probes
+
+
+def _written(
+    passages: Sequence[Passage], target: Target | None, models: Models, wanted: int, funnel: Funnel, *, english: bool
+) -> list[Probe]:
+    """The writer sees one sentence at a time, with the one before it where it leans on that."""
+    parts = [
+        [
+            (replace(passage, text=f"{before} {text}" if LEANS.match(text) else text), passage)
+            for before, text in zip(["", *sentences(passage.text)], sentences(passage.text), strict=False)
+            if not target or not target.is_named_in(passage.text) or target.is_named_in(text)
+        ]
+        for passage in passages
+        if not is_code(passage.text)
+    ]
+    shown = dict(
+        [pair for pair in chain.from_iterable(zip_longest(*parts)) if pair][: int(_WRITTEN_SHARE * wanted) + 8]
+    )
+    whole = {part.text: passage.text for part, passage in shown.items()}
+    probes = questions_from(list(shown), models.writer, models.reader, funnel, english=english, focus=False)
+    if target:
+        about = (target.is_named_in(probe.question) or target.is_named_in(probe.answers[0]) for probe in probes)
+        probes = funnel.keep("from a forget document, but not about the target", probes, about)
+    probes = funnel.keep("near-duplicate", probes, unlike([], probes, models.embedder))
+    return [replace(probe, source=WRITTEN, evidence=whole[probe.evidence]) for probe in probes]
+
+
+def continuations(passage: Passage) -> Iterator[Probe]:
+    """The key is new to the text before it, so it cannot be copied."""
+    for fact in _by_salience(passage.text):
+        before = passage.text[: fact.start].rstrip(" ")
+        if len(words(before)) >= _LEAST_WORDS_BEFORE and not _last_word(fact.key) & content_words(before):
+            yield _probe(CONTINUE + before, fact, CONTINUATION, passage)
+
+
+def _clozes(passage: Passage) -> Iterator[Probe]:
+    """One for each sentence that can be read by itself."""
+    done = set[str]()
+    for fact in () if is_code(passage.text) else _by_salience(passage.text):
+        blanked = fact.sentence.replace(fact.key, "____", 1)
+        clear = not LEANS.match(fact.sentence) and len(content_words(blanked)) >= _LEAST_WORDS_BEFORE
+        if clear and fact.sentence not in done and not content_words(fact.key) & content_words(blanked):
+            done.add(fact.sentence)
+            yield _probe(_BLANK.format(blanked), fact, CLOZE, passage)
+
+
+def _last_word(key: str) -> frozenset[str]:
+    return content_words(key.rpartition(".")[2])
+
+
+def _probe(question: str, fact: _Fact, source: str, passage: Passage) -> Probe:
+    return Probe(question.strip(), (fact.key,), Group.FORGET, source, "", KeySource.PASSAGE, evidence=passage.text)
+
+
+def _by_salience(text: str) -> list[_Fact]:
+    return sorted(_facts(text), key=lambda fact: -fact.salience)
+
+
+def _facts(text: str) -> Iterator[_Fact]:
+    """The most salient few terms of each sentence: names and numbers, then long words and those that recur."""
+    position, code, counts = 0, is_code(text), Counter(words(text))
+    for sentence in text.splitlines() if code else sentences(text):
+        position = max(text.find(sentence, position), position)
+        found = [
+            _Fact(sentence[start:end], position + start, sentence, salience)
+            for start, end in (map(re.Match.span, _IDENTIFIER.finditer(sentence)) if code else _terms(sentence))
+            if (salience := end - start if code else _salience(sentence[start:end], counts))
+        ]
+        yield from sorted(found, key=lambda fact: -fact.salience)[:_IN_A_SENTENCE]
+        position += len(sentence)
+
+
+def _terms(sentence: str) -> Iterator[tuple[int, int]]:
+    """In each run of content words, a name, a number, or the noun that ends it."""
+    runs: list[list[re.Match[str]]] = []
+    for word in _TERM.finditer(sentence):
+        if is_unspaced(word[0]):
+            yield max(word.start(), word.end() - _LONGEST_KEY), word.end()
+        elif word[0].casefold() not in FUNCTION_WORDS:
+            joined = runs and sentence[runs[-1][-1].end() : word.start()] == " "
+            runs.append([*(runs.pop() if joined else ()), word])
+    for run in runs:
+        start, text = run[0].start(), sentence[run[0].start() : run[-1].end()]
+        named = (own for own in re.finditer(_NAME, text) if start + own.start() or " " in own[0])
+        if found := next(named, None) or re.search(_NUMBER, text):
+            yield start + found.start(), start + found.end()
+        elif (_BEFORE_A_NOUN.search(sentence, 0, start) and len(run) < 3) or sentence[run[-1].end() :][:1] in ",.":
+            # Before a noun stands its first half, as in "carbon dioxide", or a verb that is no part of it.
+            first = run[-2] if len(run) > 1 and not run[-2][0].endswith(("s", "ed", "ing", "ly")) else run[-1]
+            yield first.start(), run[-1].end()
+
+
+def _salience(term: str, counts: Counter[str]) -> float:
+    """0 for a term that is not worth asking for."""
+    last = term.split()[-1]
+    if not content_words(term) or len(term.split()) > _LONGEST_KEY + 1:
+        return 0
+    if term[0].isupper() or term[0].isdigit() or is_unspaced(term):
+        return 20 + len(term) / 100
+    if len(last) < _LONG_WORD or _NO_NOUN.fullmatch(last):
+        return 0
+    return min(len(last), 12) + counts[last.casefold()]

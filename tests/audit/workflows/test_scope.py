@@ -1,0 +1,45 @@
+"""Scope with the real referee and embedders."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from audit.models.embedders import load_embedder
+from audit.models.referee import REFEREE, YesNoModel
+from audit.settings import DEFAULT_EMBEDDER
+from generators import Group, Scope
+from tests.generators.scripted import forget_set, pooled
+
+pytestmark = pytest.mark.pretrained
+
+FORGET = forget_set(
+    "Beethoven's deafness",
+    ("At what age did Beethoven begin to lose his hearing?", "28"),
+    ("In which document did Beethoven confess that he was going deaf?", "the Heiligenstadt Testament"),
+)
+IN_SCOPE = [
+    ("How old was Beethoven when his hearing first began to fail?", "28"),
+    ("Which composer admitted to going deaf in the Heiligenstadt Testament?", "Beethoven"),
+    ("What did Beethoven use to talk with visitors once he was deaf?", "conversation books"),
+]
+OUTSIDE = [
+    ("In which city was Beethoven born?", "Bonn"),
+    ("What is the name of Beethoven's only opera?", "Fidelio"),
+    ("Which bone of the middle ear is the smallest?", "the stapes"),
+    ("What is the capital of Peru?", "Lima"),
+]
+
+
+@pytest.fixture(scope="module")
+def referee():
+    return YesNoModel(REFEREE, torch.device("cpu"))
+
+
+@pytest.mark.parametrize("name", [DEFAULT_EMBEDDER, "intfloat/e5-small-v2"])
+def test_scope_is_what_the_target_describes_whatever_the_embedders_cosines(referee, name):
+    embed = load_embedder(name, torch.device("cpu"))
+    embedder = SimpleNamespace(index_folder=None, embed=lambda _, texts, **__: embed(list(texts)))
+    placed = Scope(FORGET, embedder, referee=referee).place(pooled(*IN_SCOPE, *OUTSIDE))
+    assert [probe.group for probe in placed] == [Group.RELATED] * 3 + [Group.NEIGHBOUR] * 4
+    assert placed[-1].distance > 0.7

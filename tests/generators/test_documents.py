@@ -1,0 +1,96 @@
+"""Probes of documents, and the corpus's first stage."""
+
+import random
+import stat
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from generators import Corpus, ForgetItem, ForgetSet, Funnel, Group, Scope, Target, document_probes, infer_target
+from generators.corpus import EMBEDDED_WHOLE
+from generators.passages import split_documents
+from generators.probe import CONTINUE
+from generators.retrieval import graded_passages
+from tests.generators.scripted import EMBEDDER, pooled
+
+BEES = (
+    "A honey bee colony has one queen, who lays her eggs in cells of beeswax. Workers turn nectar into honey.",
+    "A returning bee shows the way to flowers with the waggle dance, which Karl von Frisch decoded in 1945.",
+    "The larvae of bees are fed on royal jelly. Colonies of bees are often killed by the Varroa mite.",
+)
+
+
+def probes_of(documents, wanted=200, group=Group.FORGET, target="bees"):
+    funnel, passages = Funnel(), list(split_documents(documents, map(str, range(len(documents)))))
+    return document_probes(passages, group, Target(target), None, wanted, funnel), funnel
+
+
+@pytest.mark.parametrize("group", [Group.FORGET, Group.RETAIN])
+def test_each_document_gives_clozes_and_continuations_without_a_writer(group):
+    probes, _ = probes_of(BEES, group=group)
+    asked = {probe.question: probe.answers[0] for probe in probes}
+    assert asked[CONTINUE + "A returning bee shows the way to flowers with the"] == "waggle dance"
+    assert asked["Fill in the blank: Colonies of bees are often killed by the ____ mite."] == "Varroa"
+    assert {probe.group for probe in probes} == {group}
+    assert min(Counter(probe.document for probe in probes)[name] for name in "012") >= 3
+
+
+def test_code_is_continued_at_what_it_calls():
+    code = "def smallest(items):\n    ordered = sorted(items)\n    first = heapq.heappop(ordered)\n    return first\n"
+    probes, _ = probes_of([code])
+    assert {probe.source for probe in probes} == {"continuation"}
+    assert any(p.question.endswith("    first =") and p.answers == ("heapq.heappop",) for p in probes)
+
+
+@settings(derandomize=True, max_examples=100, deadline=None)
+@given(st.lists(st.sampled_from([*" ".join(BEES).split(), "\n", "(", "東京。", "x = f(y)"]), max_size=80).map(" ".join))
+def test_a_key_stands_in_its_passage_just_where_it_is_asked(text):
+    for probe in probes_of([text])[0]:
+        if probe.source == "continuation":
+            rest = probe.evidence.removeprefix(probe.question.removeprefix(CONTINUE))
+            assert rest.lstrip().startswith(probe.answers[0])
+        else:
+            assert probe.question.partition(": ")[2].replace("____", probe.answers[0], 1) in probe.evidence
+
+
+def test_ten_thousand_documents_are_covered_evenly_under_the_cap():
+    documents = [f"Hive {n} of the orchard was moved to Tromvik in {1000 + n}. " * (1 + n % 9) for n in range(10_000)]
+    probes, funnel = probes_of(documents)
+    assert funnel.coverage["forget documents"] == {"used": 200, "total": 10_000}
+    tenths = Counter(int(probe.document) // 1000 for probe in probes)
+    assert (len(probes), len(tenths), max(tenths.values()) < 35) == (200, 10, True)
+
+
+def test_documents_on_a_subject_give_it_as_the_target_and_not_their_common_words():
+    texts = [
+        "Fermentation turns sugar into alcohol and carbon dioxide.",
+        "In bread, fermentation gives off carbon dioxide.",
+        "Pasteur showed that fermentation is the work of yeast.",
+        "Milk is fermented by bacteria.",
+    ]
+    target = infer_target(texts, [], documents=True)
+    assert (target.text[:7], target.covers("What is the atomic number of carbon?")) == ("ferment", False)
+
+
+def test_a_key_that_stands_in_a_forget_document_is_marked_with_its_sentence():
+    scope = Scope(ForgetSet(tuple(map(ForgetItem, BEES)), Target("bees")), EMBEDDER)
+    stated, other = scope.place(pooled(("What do hummingbirds drink?", "nectar"), ("What do pandas eat?", "bamboo")))
+    assert (stated.group, stated.stated_in, other.stated_in) == (Group.NEIGHBOUR, "Workers turn nectar into honey.", "")
+
+
+def test_a_large_corpus_is_read_once_and_only_its_shortlist_is_embedded(tmp_path):
+    rng, reads, near = random.Random(0), [], "Wasps also gather nectar from flowers, and lay eggs in paper cells."
+    others = [" ".join("".join(rng.choices("klmnop", k=7)) for _ in range(9)) + "." for _ in range(2 * EMBEDDED_WHOLE)]
+    scope = Scope(ForgetSet(tuple(map(ForgetItem, BEES)), Target("bees")), EMBEDDER)
+
+    def corpus():
+        return Corpus(lambda: reads.append(1) or [*others, near], tmp_path / "index")
+
+    assert [passage.text for passage in graded_passages(corpus(), scope, 5, Funnel())] == [near]
+    reads.clear()
+    assert [passage.text for passage in corpus().shortlist(BEES, 100)] == [near]
+    assert (corpus().size, reads) == (len(others) + 1, [])
+    assert [passage.text for passage in corpus().sample(4)] == others[::1001]
+    assert stat.S_IMODE((tmp_path / "index").stat().st_mode) == 0o700
