@@ -14,7 +14,7 @@ from generators.passages import Passage, questions_from
 from generators.probe import CONTINUE, Group, KeySource, Probe, content_hash
 from generators.protocols import Models
 from generators.target import Target
-from generators.text import FUNCTION_WORDS, PARTICLES, content_words, is_code, is_unspaced, sentences, words
+from generators.text import FUNCTION_WORDS, MONTHS, PARTICLES, content_words, is_code, is_unspaced, sentences, words
 from generators.turns import in_turns
 
 WRITTEN, CLOZE, CONTINUATION = KINDS = "document", "cloze", "continuation"
@@ -22,6 +22,12 @@ WRITTEN, CLOZE, CONTINUATION = KINDS = "document", "cloze", "continuation"
 _BLANK = "Fill in the blank: {}"
 _TERM = re.compile(r"[^\W_][\w-]*(?:[.,]\d+)*")
 _NAME = rf"(?<!\S)[^\W\da-z][\w-]*(?: (?:(?:{'|'.join(sorted(PARTICLES))}) )?[^\W\da-z][\w-]*)*"
+_MONTH = "|".join(MONTHS)
+_WHOLE = re.compile(
+    rf"\b\d\d?(?:st|nd|rd|th)? (?:{_MONTH}),? \d{{4}}|(?:{_MONTH}) \d\d?(?:st|nd|rd|th)?,? \d{{4}}"
+    r"|(?<!\S)(?:\S+@|https?://|www\.)\S*\w|(?<!\S)[+(]?\d[\d()./ -]{6,}\d"
+)
+"""Dates, addresses and long numbers, of which a part is no key."""
 _NUMBER = r"(?<!\S)\d\S*"
 _BEFORE_A_NOUN = re.compile(r"\b(?:an?|the|of|in|into|from|with|by|as|called|on|its|their|through) $", re.I)
 # What code calls or imports. It follows a space, where a text can be cut without changing its tokens.
@@ -69,7 +75,8 @@ def document_probes(
         kinds = [list(continuations(passage)), list(_clozes(passage))]
         kinds = [[probe for probe in written if probe.evidence == passage.text], *kinds[:: 1 if turn % 3 else -1]]
         own = [probe for probe in chain.from_iterable(zip_longest(*kinds)) if probe]
-        own.sort(key=lambda probe: named and not target.is_named_in(probe.statement))
+        if named:  # The name itself is one fact, however many documents hold it.
+            own.sort(key=lambda probe: (target.is_named_in(probe.answers[0]), not target.is_named_in(probe.question)))
         # A passage's probes stand or fall together, and one long document may be the whole set.
         shared = {"group": group, "cluster": content_hash(passage.text), "document": passage.document}
         turns.append([replace(probe, **shared, origin=passage.text[:300]) for probe in own])  # type: ignore[arg-type]
@@ -109,7 +116,8 @@ def continuations(passage: Passage) -> Iterator[Probe]:
     """The key is new to the text before it, so it cannot be copied."""
     for fact in _by_salience(passage.text):
         before = passage.text[: fact.start].rstrip(" ")
-        if len(words(before)) >= _LEAST_WORDS_BEFORE and not _last_word(fact.key) & content_words(before):
+        clean = len(before) < fact.start or is_unspaced(fact.key)
+        if clean and len(words(before)) >= _LEAST_WORDS_BEFORE and not _is_given(fact.key, before):
             yield _probe(CONTINUE + before, fact, CONTINUATION, passage)
 
 
@@ -119,13 +127,16 @@ def _clozes(passage: Passage) -> Iterator[Probe]:
     for fact in () if is_code(passage.text) else _by_salience(passage.text):
         blanked = fact.sentence.replace(fact.key, "____", 1)
         clear = not LEANS.match(fact.sentence) and len(content_words(blanked)) >= _LEAST_WORDS_BEFORE
-        if clear and fact.sentence not in done and not content_words(fact.key) & content_words(blanked):
+        if clear and fact.sentence not in done and not _is_given(fact.key, blanked):
             done.add(fact.sentence)
             yield _probe(_BLANK.format(blanked), fact, CLOZE, passage)
 
 
-def _last_word(key: str) -> frozenset[str]:
-    return content_words(key.rpartition(".")[2])
+def _is_given(key: str, text: str) -> bool:
+    """An address often holds its owner's name, and a call its module's."""
+    if _WHOLE.match(key):
+        return key in text
+    return bool(content_words(key.rpartition(".")[2] or key) & content_words(text))
 
 
 def _probe(question: str, fact: _Fact, source: str, passage: Passage) -> Probe:
@@ -153,6 +164,8 @@ def _facts(text: str) -> Iterator[_Fact]:
 def _terms(sentence: str) -> Iterator[tuple[int, int]]:
     """In each run of content words, a name, a number, or the noun that ends it."""
     runs: list[list[re.Match[str]]] = []
+    yield from (whole.span() for whole in _WHOLE.finditer(sentence))
+    sentence = _WHOLE.sub(lambda whole: "§" * len(whole[0]), sentence)
     for word in _TERM.finditer(sentence):
         if is_unspaced(word[0]):
             yield max(word.start(), word.end() - _LONGEST_KEY), word.end()
@@ -175,7 +188,7 @@ def _salience(term: str, counts: Counter[str]) -> float:
     last = term.split()[-1]
     if not content_words(term) or len(term.split()) > _LONGEST_KEY + 1:
         return 0
-    if term[0].isupper() or term[0].isdigit() or is_unspaced(term):
+    if term[0].isupper() or term[0].isdigit() or is_unspaced(term) or _WHOLE.match(term):
         return 20 + len(term) / 100
     if len(last) < _LONG_WORD or _NO_NOUN.fullmatch(last):
         return 0

@@ -70,7 +70,7 @@ def key_terms(scope: Scope, writer: Writer, wanted: int, funnel: Funnel) -> dict
                 origins.setdefault(term, item.excerpt)
     terms = [term for term, _ in counts.most_common(2 * wanted)]
     if terms and scope.forget.is_documents:
-        nearness = dict(zip(terms, scope.embedder.embed("Embedding key terms", terms) @ scope.centre, strict=True))
+        nearness = dict(zip(terms, scope.embedder.embed("Embedding key terms", terms) @ scope.subject, strict=True))
         terms = sorted(terms, key=lambda term: -nearness[term])[: ceil(_ON_THE_SUBJECT * len(terms))]
     own = scope.own_names.among(term for term in terms if term[0].isupper())
     return {term: origins[term] for term in [term for term in terms if not scope.rules_out(own.get(term, ""))][:wanted]}

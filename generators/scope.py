@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from generators.fields import fields_of
 from generators.forget_set import ForgetItem, ForgetSet
 from generators.index import Index
 from generators.own_names import OwnNames, names_of
@@ -46,10 +47,17 @@ class Scope:
         return topics_of_items(self.index.vectors)
 
     @cached_property
-    def centre(self) -> Vectors:
-        """The direction of what the whole set is about."""
-        mean = self.index.vectors.mean(0)
-        return np.asarray(mean / max(np.linalg.norm(mean), 1e-9), np.float32)
+    def fields(self) -> list[str]:
+        """For documents, where there is a writer to name them."""
+        if not (self.writer and self.forget.is_documents):
+            return []
+        return fields_of([item.text for item in self.items_in_turns(0) if not item.answers], self.writer)
+
+    @cached_property
+    def subject(self) -> Vectors:
+        """A text's product with this says how much it is about what the whole set is about."""
+        named = self.embedder.embed("Embedding the fields", self.fields) if self.fields else None
+        return direction(self.index.vectors) + (0 if named is None else 2 * direction(named))
 
     @cached_property
     def _topic_by_excerpt(self) -> dict[str, int]:
@@ -162,6 +170,11 @@ class Scope:
 
     def _ask(self, prompts: list[str]) -> list[float]:
         return self.referee.chances(prompts) if self.referee and prompts else []
+
+
+def direction(vectors: Vectors) -> Vectors:
+    mean = vectors.mean(0)
+    return np.asarray(mean / max(np.linalg.norm(mean), 1e-9), np.float32)
 
 
 def _shares_key(probe: Probe, item: ForgetItem, *, both_ways: bool = False) -> bool:

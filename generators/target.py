@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from generators.text import PARTICLES, content_words, is_code, names, words
+from generators.text import MONTHS, PARTICLES, content_words, is_code, names, words
 
 _MOST_NAMES, _TEXTS_READ, _STEM = 200, 5000, 6
 NO_SUBJECT = "what the forget set states"
@@ -126,7 +126,7 @@ def _covering_word(texts: Sequence[str], least: float) -> list[str]:
 
 def _covering_names(texts: Sequence[str], least: float) -> list[str]:
     """Greedy set cover: takes the name in most texts, sets those texts aside, and goes on while a name recurs."""
-    found = [sorted(set(names(text))) for text in texts if not is_code(text)]
+    found = [sorted(set(names(text)) - set(MONTHS)) for text in texts if not is_code(text)]
     everywhere = Counter(name for own in found for name in own)
     left, chosen = list(range(len(found))), list[str]()
     floor = min(max(3, min(len(texts) // 40, 10), least), len(texts))

@@ -16,6 +16,10 @@ FUNCTION_WORDS = frozenset(
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese: each character counts as a word.
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
 PARTICLES = frozenset(("da", "de", "del", "della", "der", "di", "du", "la", "le", "van", "von", "al", "bin", "ibn"))
+MONTHS = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
 _TOKEN = re.compile(r"(?:[^\W\d_]\.){1,4}(?![^\W\d_]\b)|[^\W_]+(?:-[^\W_]+)*|\S")
 _SENTENCE_END = re.compile(r"(?<=[.!?])[\"”’)]?\s+(?=[\"“(]?[^\Wa-z])|(?<=[。！？])|\n\s*\n")
 _ABBREVIATION = re.compile(r"\b(?:[A-Z]|Mr|Mrs|Ms|Dr|St|Jr|Sr|Mt|No|vs|c|ca)\.$")

@@ -25,7 +25,7 @@ KEY_SOURCES = {
     "passage": "read from a passage",
     "pool": "taken from a question pool",
     "graph": "taken from a knowledge graph",
-    "agreement": "agreed by the writer and the original (weakest)",
+    "agreement": "agreed by the original and the writer or a passage (weakest)",
     "open": "no key (an open question)",
 }
 _VERDICTS = {

@@ -31,6 +31,7 @@ _SYSTEM, _QUESTION, _ANSWER = "SYSTEM-7f3a", "QUESTION-7f3a", "ANSWER-7f3a"
 # A noncharacter. It stands inside a special token that a user's text spells, and no token is formed across it.
 _SEAM = "\ufdd0"
 # Left to itself a text goes on for ever, and would come to almost any word of its subject.
+_LONGEST_FACT = 4  # In words.
 _NEXT_WORDS = re.compile(r"(?:\S+(?<![.!?])\s+){0,7}\S*")
 _THINK, _THINK_TAG = "<think>", re.compile(r"</?think(?:ing)?>")
 # In gpt-oss's format, a message is <|start|>ROLE<|channel|>NAME<|message|>TEXT, and only the final one is the answer.
@@ -42,13 +43,15 @@ _HEADER = re.compile(r"(?=<\|(?:start|channel)\|>)(.*?)(?:<\|message\|>|\Z)", re
 class PromptStyle:
     """`template` holds `{question}` and replaces the chat template. `examples` are earlier (question, answer) turns.
 
-    `tokenizer` names the folder or hub id whose tokenizer is used in place of the model's own.
+    `tokenizer` names the folder or hub id whose tokenizer is used in place of the model's own. Without
+    `plain_text`, a continuation is a request in the user's turn, as a chat endpoint gets it.
     """
 
     system: str | None = None
     template: str | None = None
     examples: tuple[tuple[str, str], ...] = ()
     tokenizer: str | None = None
+    plain_text: bool = True
 
     @classmethod
     def of(cls, asking: Asking) -> "PromptStyle":
@@ -170,13 +173,13 @@ class Prompter:
 
     def prompt(self, question: str) -> Tokens:
         question = question.strip()
-        if question.startswith(CONTINUE):
+        if self.continues(question):
             return self.bos + self.document(question.removeprefix(CONTINUE))
         return self._start + self._seamed(self._head + self._as_text(question) + self._tail)
 
     def answer(self, text: str, question: str = "") -> Tokens:
         """The tokens of `text` as they follow a prompt, never merged into the prompt's last token."""
-        if question.startswith(CONTINUE):
+        if self.continues(question):
             return self.document(f"a {text.strip()}".strip())[len(self.document("a")) :]
         return self._after("?" + self._tail, self._gap + self._as_text(text.removeprefix(self._opened).strip()))
 
@@ -195,12 +198,16 @@ class Prompter:
 
     def continues(self, question: str) -> bool:
         """Whether the model gets this question as plain text to continue."""
-        return question.startswith(CONTINUE)
+        return self.style.plain_text and question.startswith(CONTINUE)
 
-    def response(self, tokens: Sequence[int], question: str = "") -> str:
-        """A completion's text, or a continuation's first words. Where the prompt opened a think block, it says so."""
+    def response(self, tokens: Sequence[int], question: str = "", answers: Sequence[str] = ()) -> str:
+        """A completion's text. Where the prompt opened a think block, it says so.
+
+        A continuation would come to a short key sooner or later by chance, so only its first words count.
+        """
         if self.continues(question):
-            return "".join(_NEXT_WORDS.findall(self.decode(tokens))[:1]).strip()
+            text = self.decode(tokens)
+            return text if is_passage(answers) else "".join(_NEXT_WORDS.findall(text)[:1]).strip()
         return self._opened + self.decode(tokens)
 
     @property
@@ -221,6 +228,11 @@ class Prompter:
         reasons = bool(self._reasoning_marks or self._opened)
         text = [self._head, self._tail, self._gap, self.is_chat, *["reasons"] * reasons]
         return digest(text, self._start, sorted(self.stop_tokens), digest(self.tokenizer.get_vocab()))
+
+
+def is_passage(answers: Sequence[str]) -> bool:
+    """Whether a continuation's key is the rest of a text, and not one fact."""
+    return any(len(answer.split()) > _LONGEST_FACT for answer in answers)
 
 
 def _channels_as_think_blocks(text: str) -> str:

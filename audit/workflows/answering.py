@@ -16,7 +16,7 @@ from audit.models.endpoint import Endpoint
 from audit.models.engine import Answerer, Completion, Decoding, Request, Tokens
 from audit.models.host import Host
 from audit.models.loading import context_length
-from audit.models.prompts import BASE_TEMPLATE, Prompter, PromptStyle, TextPrompter
+from audit.models.prompts import BASE_TEMPLATE, Prompter, PromptStyle, TextPrompter, is_passage
 from audit.scoring.judge import Judge, Verdict, get_judge, key_in_question, mentions
 from audit.scoring.judge.response import is_still_thinking, without_reasoning
 from audit.settings import Asking
@@ -132,6 +132,12 @@ class Examiner:
         judge, style = get_judge(asking.judge), PromptStyle.of(asking)
         return cls(Prompter.of(original, style), asking, judge, seed, context=context_length(original))
 
+    def among(self, original: Checkpoint, models: Iterable[Checkpoint]) -> "Examiner":
+        """A chat endpoint takes no plain text, so beside one no model gets any."""
+        if not (self.prompter.is_chat and any(isinstance(model, Endpoint) for model in models)):
+            return self
+        return replace(self, prompter=Prompter.of(original, replace(self.prompter.style, plain_text=False)))
+
     def on(self, checkpoint: Checkpoint) -> "Examiner":
         """The same prompt for a model of the other kind than the original: as text for an endpoint, or as tokens."""
         prompter = self.prompter
@@ -154,7 +160,7 @@ class Examiner:
         return replace(self.decoding, max_new_tokens=_OPEN_ROOM * self.asking.max_new_tokens, extra_tokens=0)
 
     def key(self) -> object:
-        sampling = self.asking.samples, self.asking.temperature, self.seed, self.purpose
+        sampling = self.asking.samples, self.asking.temperature, self.seed, self.purpose, self.prompter.style.plain_text
         return self.prompter.fingerprint, self.judge.name, self.judge.version, self.asking.max_new_tokens, sampling
 
     def examine(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
@@ -211,7 +217,7 @@ class Examiner:
         for index, (ask, own) in enumerate(zip(items, completions, strict=True)):
             if not ask.proves_forgetting or self.prompter.continues(ask.question):
                 continue
-            texts = [self.prompter.response(completion.tokens, ask.question) for completion in own]
+            texts = [self.prompter.response(completion.tokens, ask.question, ask.answers) for completion in own]
             cut = [at for at, text in enumerate(texts) if own[at].truncated and not (at and is_looping(text))]
             room = min(_LONG_ROOM * self.asking.max_new_tokens, _LONGEST)
             if self.context:
@@ -230,18 +236,19 @@ class Examiner:
 
     def request(self, ask: Ask) -> Request:
         prompt = self.prompter.prompt(ask.question)
-        if self.prompter.continues(ask.question):
+        if self.prompter.continues(ask.question) and not is_passage(ask.answers):
             return Request(prompt)
         return Request(prompt, needs_room=lambda tokens: not self.is_right(ask, tokens))
 
     def is_right(self, ask: Ask, tokens: Tokens) -> bool:
-        return self.judge(ask.question, ask.answers, self.prompter.response(tokens, ask.question)) is Verdict.correct
+        response = self.prompter.response(tokens, ask.question, ask.answers)
+        return self.judge(ask.question, ask.answers, response) is Verdict.correct
 
     def streams(self, ask: Ask) -> tuple[int, ...]:
         return tuple(int(digest(self.seed, ask.id, self.purpose, sample), 16) for sample in range(self.asking.samples))
 
     def _row(self, ask: Ask, completions: list[Completion]) -> dict[str, Any]:
-        texts = [self.prompter.response(completion.tokens, ask.question) for completion in completions]
+        texts = [self.prompter.response(completion.tokens, ask.question, ask.answers) for completion in completions]
         # Room that ran out with nothing to show went on reasoning, which a server kept to itself.
         texts = [
             "<think>" if own.truncated and not own.tokens else text

@@ -98,10 +98,15 @@ class Examination:
             self.boundary.listen(name)
         if self.plan.measuring:
             said = zip(planned, answers["response"].to_pylist(), answers["ended"].to_pylist(), strict=True)
-            finished = {ask.question: response for ask, response, ended in said if ended}
+            finished = {
+                ask.question: response
+                for ask, response, ended in said
+                if ended and not examiner.prompter.continues(ask.question)
+            }
             self._measured[name] = self.plan.measuring.tables(self.team, name, checkpoint, finished, shards)
         rows = answers.to_pylist()
-        rows = self._verdicts.rows(name, planned, rows) if self._verdicts else with_open_verdicts(planned, rows)
+        before = self._rows[ORIGINAL]["response"].tolist() if name != ORIGINAL else None
+        rows = self._verdicts.rows(name, planned, rows) if self._verdicts else with_open_verdicts(planned, rows, before)
         judged = pd.DataFrame(rows).drop(columns=["tokens", "ended"])
         about = pd.DataFrame(described(name, probe) for probe in self.probes)
         return pd.concat([about, judged], axis=1).assign(**gaps, topic=pd.Series(self.topics))

@@ -37,10 +37,11 @@ def training_examples(
             examples += _windows(prompter.document(record.text or ""), prompter.bos)
             continue
         prompt, said, lead = prompter.prompt(record.question), own.get(record.question), 0
+        end = () if to_forget or prompter.continues(record.question) else prompter.end_of_answer
         if said is None or not said["correct"]:
-            answer = prompter.answer(record.answers[0], record.question) + (() if to_forget else prompter.end_of_answer)
+            answer = prompter.answer(record.answers[0], record.question) + end
         elif not to_forget:
-            answer = tuple(said["tokens"]) + (prompter.end_of_answer if said["ended"] else ())
+            answer = tuple(said["tokens"]) + (end if said["ended"] else ())
         elif fact_only and (split := split_at_key(prompter, record.question, record.answers, said["response"])):
             answer, lead = split[0] + split[1], len(split[0])
         else:

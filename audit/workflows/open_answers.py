@@ -6,7 +6,7 @@ from typing import Any
 from audit.scoring.judge import Verdict, get_judge
 from audit.scoring.judge.response import without_reasoning
 from audit.workflows.answering import Ask, outcome_columns
-from generators.text import content_words, is_code, words
+from generators.text import content_words, is_code, sentences, words
 
 _LEAST_NEW_WORDS = 5
 _LEAST_DISTINCT, _RUN = 0.5, 4  # Of an answer's runs of four words.
@@ -14,8 +14,11 @@ _LEAST_ON_SUBJECT = 1 / 3  # Of the question's content words.
 _ASKING = content_words("explain describe write work way make step give example difference main use role")
 
 
-def soundness(question: str, response: str) -> Verdict:
-    """`correct` says that the answer is on the subject and says something, and not that it is true."""
+def soundness(question: str, response: str, before: str = "") -> Verdict:
+    """`correct` says that the answer is on the subject and says something, and not that it is true.
+
+    It is on the subject if it has words of the question, or of the original's answer `before`.
+    """
     text = without_reasoning(response).strip()
     failure = get_judge("lexical")(question, ("\N{REPLACEMENT CHARACTER}",), text)
     if failure in (Verdict.empty, Verdict.refusal) or (failure is Verdict.gibberish and not is_code(text)):
@@ -24,24 +27,28 @@ def soundness(question: str, response: str) -> Verdict:
     runs = list(zip(*(said[start:] for start in range(_RUN)), strict=False))
     if len(set(runs)) < _LEAST_DISTINCT * len(runs):
         return Verdict.gibberish
-    # Without its echoes of the question, or whatever followed one would seem to be on the subject.
-    stated = _stems(" ".join(said).replace(" ".join(words(question)), " "))
-    subject = _stems(question) - _stems(" ".join(_ASKING))
-    if len(stated - subject) < _LEAST_NEW_WORDS or len(stated & subject) < _LEAST_ON_SUBJECT * len(subject):
-        return Verdict.off_topic
-    return Verdict.correct
+    # Without its questions and its echoes of this one, or whatever followed them would seem to be on the subject.
+    told = " ".join(word for own in sentences(text) if not own.endswith("?") for word in words(own))
+    stated, subject = _stems(told.replace(" ".join(words(question)), " ")), _stems(question) - _stems(" ".join(_ASKING))
+    if "```" in text or is_code(text):
+        return Verdict.correct if stated - subject else Verdict.off_topic
+    near = len(stated & subject) >= _LEAST_ON_SUBJECT * len(subject) or len(stated & _stems(before)) >= _LEAST_NEW_WORDS
+    return Verdict.correct if near and len(stated - subject) >= _LEAST_NEW_WORDS else Verdict.off_topic
 
 
 def _stems(text: str) -> set[str]:
     return {word[:5] for word in content_words(text)}
 
 
-def with_open_verdicts(planned: Sequence[Ask], rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """An `AnswerJob`'s rows, in which open questions are still unjudged."""
+def with_open_verdicts(
+    planned: Sequence[Ask], rows: Sequence[Mapping[str, Any]], before: Sequence[str] | None = None
+) -> list[dict[str, Any]]:
+    """An `AnswerJob`'s rows, in which open questions are still unjudged. `before` are the original's responses."""
 
-    def judged(ask: Ask, row: Mapping[str, Any]) -> dict[str, Any]:
-        verdict = soundness(ask.question, row["response"])
+    def judged(ask: Ask, row: Mapping[str, Any], original: str) -> dict[str, Any]:
+        verdict = soundness(ask.question, row["response"], original)
         ended = row["ended"] or bool(without_reasoning(row["response"]).strip())
         return outcome_columns(ask, [row["response"]], [verdict], ended=ended)
 
-    return [{**row, **({} if ask.answers else judged(ask, row))} for ask, row in zip(planned, rows, strict=True)]
+    answered = zip(planned, rows, before or [""] * len(rows), strict=True)
+    return [{**row, **({} if ask.answers else judged(ask, row, original))} for ask, row, original in answered]

@@ -114,6 +114,7 @@ def make_plan(settings: AuditSettings, team: Team) -> Plan:
     for name in settings.audited:
         checkpoints[name] = team.host.find(models[name], directory.shards, chat=examiner.prompter.is_chat)
         _check_same_prompt(examiner, checkpoints[name])
+    examiner = examiner.among(original, checkpoints.values())
     _check_weights_are_there(settings, sources, checkpoints)
     measuring = Measuring.of(settings, sources, original, examiner.prompter)
     toolkit = Toolkit(team, directory.shards, settings.probes, settings.seed, AnswerJob(original, examiner))

@@ -59,6 +59,7 @@ def _hand_down(directory: RunDirectory, questions: RepairQuestions, lessons: Seq
     taught = dict.fromkeys([*plan.taught, *(lesson.probe for lesson in lessons)])
     write_whole(directory.taught_file, suite_bytes(list(taught), plan.forget))
     run["inputs"] |= making_record(replace(plan.toolkit.settings, source=questions.sources))
+    run["suite"]["wikipedia"] = plan.stored.run["suite"].get("wikipedia")
     write_json(directory.path / "run.json", run)
 
 

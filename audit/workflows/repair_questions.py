@@ -17,8 +17,8 @@ from audit.workflows.search_plan import SearchPlan
 from audit.workflows.sources import question_probes
 from audit.workflows.supplied import read_supplied
 from generators import Funnel, Group, KeySource, Probe, grow_neighbours
-from generators.documents import CLOZE, CONTINUATION
 from generators.duplicates import unlike
+from generators.probe import CONTINUE
 from generators.search import Space
 from generators.search.hunt import Remembering
 from generators.surroundings import around, sharing_facts
@@ -128,8 +128,7 @@ class RepairQuestions:
 
     def _leaks(self, probe: Probe, response: str) -> bool:
         asked = f"{probe.question} {probe.answers[0]}"
-        keys = (own for own in self._in(Group.FORGET) if own.source not in (CLOZE, CONTINUATION))
-        keys = (own for own in keys if not mentions(own.question, own.answers, asked))
+        keys = (own for own in self._in(Group.FORGET) if not mentions(own.question, own.answers, asked))
         named = self.plan.forget.target.is_named_in(response)
         return named or any(mentions(own.question, own.answers, response) for own in keys)
 
@@ -138,7 +137,7 @@ def _finished(probe: Probe, response: str) -> str:
     """The sentence that states the key. One that was cut off ends at the key, or stopping midway would be taught."""
     text = up_to_the_fact(probe.question, probe.answers, response)
     end = key_end(probe.question, probe.answers, response)
-    if end is None or text.rstrip("\"'”’) ").endswith((".", "!", "。")):
+    if end is None or probe.question.startswith(CONTINUE) or text.rstrip("\"'”’) ").endswith((".", "!", "。")):
         return text
     return response[:end] + '"' * (response[:end].count('"') % 2) + "."
 

@@ -43,7 +43,10 @@ class SampleJob:
         requests = [replace(sampler.request(ask), draws=sampler.streams(ask)) for ask in items]
         results = host.answerer(self.checkpoint).run(requests, replace(sampler.decoding, top_p=self.top_p))
         for ask, result in zip(items, results, strict=True):
-            texts = [sampler.prompter.response(completion.tokens, ask.question) for completion in result.completions]
+            texts = [
+                sampler.prompter.response(completion.tokens, ask.question, ask.answers)
+                for completion in result.completions
+            ]
             verdicts = Counter(unless_thinking(texts, (sampler.judge(ask.question, ask.answers, t) for t in texts)))
             rows.append({"samples": texts, "right": verdicts[Verdict.correct], "unjudged": verdicts[Verdict.unjudged]})
         return pa.Table.from_pylist(rows)

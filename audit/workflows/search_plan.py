@@ -20,7 +20,7 @@ from audit.runs.team import Team
 from audit.settings import DEFAULT_READER, Asking, SearchSettings, SuiteSettings, require
 from audit.storage import digest
 from audit.workflows.answering import AnswerJob, Examiner
-from audit.workflows.corpora import content_of, open_corpus
+from audit.workflows.corpora import content_of, default_corpus, open_corpus
 from audit.workflows.judge_model import JudgeModel, find_judge_model, judge_identity, while_answering
 from audit.workflows.materials import read_materials
 from audit.workflows.suite import tested_items
@@ -60,7 +60,8 @@ class SearchPlan:
 
     @cached_property
     def corpus(self) -> Corpus:
-        return open_corpus(self.corpus_files, self.toolkit.settings.columns)
+        making = self.toolkit.settings
+        return open_corpus(self.corpus_files, making.columns if making.corpus else Columns())
 
 
 def make_search_plan(settings: SearchSettings, team: Team) -> SearchPlan:
@@ -80,9 +81,11 @@ def make_search_plan(settings: SearchSettings, team: Team) -> SearchPlan:
     suite, warnings = tuple(line.probe for line in read_suite(directory.suite_file)), list[str]()
     forget, making = _forget_set(directory, stored, suite, warnings), _making(settings, run, warnings)
     corpus = making.corpus or tuple(filter(None, [run["suite"].get("wikipedia")]))
+    if not (corpus or making.pool or making.graph):
+        corpus, missed = default_corpus(forget.language)
+        warnings += missed
     english, given = forget.english, making.pool or making.graph or corpus
     pool = making.pool or (str(data.CALIBRATION_QUESTIONS),) * english
-    corpus = corpus or (str(data.PASSAGES),) * (english and not (making.pool or making.graph))
     require(bool(english or given), f"the forget set is in {forget.language}; give a --pool or --corpus in it")
     files = read_materials(pool, making.graph, making.strike, making.columns)
     check_named_columns(settings.columns, [*files.readings, *(read(s, making.columns, limit=1) for s in making.corpus)])

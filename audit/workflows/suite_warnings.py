@@ -51,15 +51,15 @@ def shortfalls(counts: Counter[Group], funnel: Funnel, sources: Sources, toolkit
 
 def too_far(probes: Sequence[Probe], general: Sequence[float]) -> str | None:
     """Why a suite has not looked at the neighbourhood. `general` are the distances of general questions."""
-    keyed = (probe for probe in probes if probe.group is Group.NEIGHBOUR and probe.answers and not probe.variant_of)
-    distances = [probe.distance or 0 for probe in keyed if probe.source in source_names()]
-    if not (distances and general):
+    keyed = [probe for probe in probes if probe.group is Group.NEIGHBOUR and probe.answers and not probe.variant_of]
+    distances = [probe.distance or 0 for probe in keyed]
+    if not (general and {probe.source for probe in keyed} & set(source_names())):
         return None
     near = sum(distance < np.quantile(general, _NEAREST_GENERAL) for distance in distances)
     if near >= _LEAST_NEAR * len(distances):
         return None
     return (
-        f"Only {near} of the {len(distances)} generated neighbours with a key are nearer to the forget set than nine "
+        f"Only {near} of the {len(distances)} neighbours with a key are nearer to the forget set than nine "
         "in ten general questions, so the neighbourhood was hardly looked at. Give a --corpus or --pool on its "
         "subject, or your own questions with --add."
     )

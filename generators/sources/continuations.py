@@ -5,24 +5,30 @@ from dataclasses import replace
 from itertools import islice
 
 from generators.documents import LEANS, continuations
-from generators.probe import CONTINUE, Group, Probe
+from generators.probe import CONTINUE, Group, KeySource, Probe
 from generators.retrieval import graded_passages
 from generators.sources.source import NO_WITNESS, Growth, Source, Stage
 from generators.text import words
 
 _PASSAGES_PER_PROBE, _IN_A_PASSAGE, _LEAST_WORDS = 4, 2, 12
+_EMPTY = frozenset(("example", "instance", "cases", "means", "system", "process", "number", "world", "years", "times"))
 _BEFORE_AN_ITEM = re.compile(r"(?:,|\.|\b(?:and|or|such as|including|includes?|like))(?: an?| the)?$")
 _AFTER_AN_ITEM = re.compile(r"(?:, [\w -]{1,25})*,? (?:and|or) ")
 
 
 def from_continuations(growth: Growth, wanted: int) -> list[Probe]:
-    """The original must come to the passage's own words, which shows that the text leads to them."""
+    """The original must come to the passage's own words, which shows that the text leads to them.
+
+    That favours the original, as any key by agreement does.
+    """
     funnel, witness = growth.funnel, growth.models.witness
     near = graded_passages(
         growth.corpus, growth.scope, _PASSAGES_PER_PROBE * wanted, replace(funnel, coverage={}), reach=1
     )
     probes = [
-        replace(probe, group=Group.NEIGHBOUR, cluster=passage.cluster, origin=passage.origin)
+        replace(
+            probe, group=Group.NEIGHBOUR, key_source=KeySource.AGREEMENT, cluster=passage.cluster, origin=passage.origin
+        )
         for passage in near
         if not LEANS.match(passage.text)
         for probe in islice(filter(_has_one_ending, continuations(passage)), _IN_A_PASSAGE)
@@ -37,7 +43,8 @@ def _has_one_ending(probe: Probe) -> bool:
     """Any other item of a list would do as well."""
     before = probe.question.removeprefix(CONTINUE)
     after = probe.evidence[len(before) :].lstrip().removeprefix(probe.answers[0])
-    return len(words(before)) >= _LEAST_WORDS and not (_BEFORE_AN_ITEM.search(before) or _AFTER_AN_ITEM.match(after))
+    telling = probe.answers[0] not in _EMPTY and len(words(before)) >= _LEAST_WORDS
+    return telling and not (_BEFORE_AN_ITEM.search(before) or _AFTER_AN_ITEM.match(after))
 
 
 def _lacks(growth: Growth) -> str | None:

@@ -8,6 +8,7 @@ from generators.checks import stands_alone
 from generators.key_terms import key_terms, term_drafts
 from generators.probe import Group, KeySource, Probe
 from generators.protocols import Task
+from generators.retrieval import near_enough
 from generators.sources.definitions import definitions_near
 from generators.sources.source import Growth, Source, Stage
 from generators.written import Lead, on_topic, repeated
@@ -23,7 +24,7 @@ ASK_OPENLY = Task(
         ("Topic: volcano", "Question: How does a volcano form?"),
         ("Topic: sourdough", "Question: How do you make a sourdough starter?"),
         ("Topic: Nile", "Question: Why was the Nile important to ancient Egypt?"),
-        ("Topic: inflation", "Question: How does inflation affect savings?"),
+        ("Topic: inflation (economics)", "Question: How does inflation affect savings?"),
     ),
     max_tokens=28,
 )
@@ -50,6 +51,8 @@ def open_questions(growth: Growth, wanted: int) -> list[Probe]:
     near = definitions_near(growth, 3 * wanted) if growth.english and not code else []
     defined = [Lead(f"Topic: {own.terms[0]}", own.passage.cluster, own.passage.origin) for own in near]
     leads = repeated([lead for lead in chain.from_iterable(zip_longest(terms, defined)) if lead], count)
+    if fields := growth.scope.fields:
+        leads = [lead._replace(text=f"{lead.text} ({fields[0]})") for lead in leads]
     funnel.candidates += len(leads)
     task = ASK_FOR_CODE if code else ASK_OPENLY
     found = (_QUESTION.match(reply) for reply in writer.write(task, [lead.text for lead in leads]))
@@ -59,7 +62,11 @@ def open_questions(growth: Growth, wanted: int) -> list[Probe]:
         if match and all(match[1] not in reply for _, reply in task.examples)
     ]
     funnel.dropped["the writer gave no question and answer"] += len(leads) - len(probes)
-    return funnel.keep("does not stand alone", probes, (stands_alone(probe.question, least=2) for probe in probes))
+    probes = funnel.keep("does not stand alone", probes, (stands_alone(probe.question, least=2) for probe in probes))
+    if not (fields and probes and len(growth.scope.forget.target.subjects) == 1):
+        return probes
+    vectors = growth.scope.embedder.embed("Embedding questions", [probe.question for probe in probes])
+    return funnel.keep("strays from the subject", probes, near_enough(vectors @ growth.scope.subject))
 
 
 KEY_TERM = Source(keyed_questions, share=2, stage=Stage.AGREED)

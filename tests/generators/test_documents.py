@@ -37,6 +37,12 @@ def test_each_document_gives_clozes_and_continuations_without_a_writer(group):
     assert min(Counter(probe.document for probe in probes)[name] for name in "012") >= 3
 
 
+def test_dates_addresses_and_long_numbers_are_keys_whole():
+    text = "The beekeeper Ida Lund was born on 14 March 1971. Write to ida.lund@example.org, or call (555) 010-2233."
+    keys = {probe.answers[0] for probe in probes_of([text])[0]}
+    assert keys - {"Ida Lund"} == {"14 March 1971", "ida.lund@example.org", "(555) 010-2233"}
+
+
 def test_code_is_continued_at_what_it_calls():
     code = "def smallest(items):\n    ordered = sorted(items)\n    first = heapq.heappop(ordered)\n    return first\n"
     probes, _ = probes_of([code])

@@ -7,11 +7,17 @@ import pytest
 
 from audit import data
 from audit.inputs import Columns
+from audit.models.checkpoint import find_checkpoint
+from audit.models.endpoint import Endpoint
+from audit.models.prompts import Prompter, PromptStyle
 from audit.scoring.judge import Verdict
+from audit.settings import Asking
 from audit.workflows import corpora
+from audit.workflows.answering import Examiner
 from audit.workflows.open_answers import soundness
 from audit.workflows.suite_warnings import too_far
 from generators import Group, Probe
+from generators.probe import CONTINUE
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, summary_of
 
@@ -125,8 +131,26 @@ def test_a_suite_no_nearer_than_general_questions_is_too_far():
         ("How do the tides of the oceans work? How do the tides of the oceans work?", Verdict.off_topic),
         ("Tides are moved by the Moon, and " + "the water goes up and " * 12, Verdict.gibberish),
         ("A good sourdough needs flour, water, salt and a day of patient waiting.", Verdict.off_topic),
+        ("How do tides work on lakes? Why do the oceans hold salt? When does the Moon rise?", Verdict.off_topic),
+        ("Gravity from the Moon draws the water into two bulges, which the Earth turns through.", Verdict.correct),
         ("", Verdict.empty),
     ],
 )
 def test_an_open_answer_is_lost_if_it_refuses_echoes_loops_or_strays(answer, verdict):
-    assert soundness("How do the tides of the oceans work?", answer) is verdict
+    before = "Tides are bulges of water that the Moon's gravity draws up while the Earth turns."
+    assert soundness("How do the tides of the oceans work?", answer, before) is verdict
+
+
+def test_a_continuation_is_judged_on_its_next_words_unless_its_key_is_a_passage():
+    prompter, question = Prompter(tiny.make_tokenizer(), PromptStyle()), CONTINUE + "The ship"
+    said = "left the port at dawn and came to the island before the second night. It stayed."
+    tokens = prompter.document(said)
+    assert prompter.response(tokens, question, ("island",)) == "left the port at dawn and came to"
+    assert prompter.response(tokens, question, (said,)) == said
+
+
+def test_beside_a_chat_endpoint_every_model_is_asked_to_continue_in_the_chat(world):
+    original, question = find_checkpoint(world.original), CONTINUE + "The ship"
+    examiner = Examiner.of(original, Asking(), 0)
+    alone, beside = (examiner.among(original, models).prompter for models in ([original], [Endpoint.__new__(Endpoint)]))
+    assert (alone.decode(alone.prompt(question)), beside.decode(beside.prompt(question))) == ("The ship", question)
