@@ -70,16 +70,21 @@ def document_probes(
     order.sort(key=lambda passage: named and not target.is_named_in(passage.text))
     chosen = [order[at] for at in in_turns([passage.cluster for passage in order])[:wanted]]
     written = _written(chosen, target if named else None, models, wanted, funnel, english=english) if models else []
-    turns = []
-    for turn, passage in enumerate(chosen):
-        kinds = [list(continuations(passage)), list(_clozes(passage))]
-        kinds = [[probe for probe in written if probe.evidence == passage.text], *kinds[:: 1 if turn % 3 else -1]]
+    made = [(list(continuations(passage)), list(_clozes(passage))) for passage in chosen]
+    recurs = Counter(key for own in made for key in {probe.answers[0] for probe in chain(*own)})
+    turns, taken = [], Counter[str]()
+    for turn, (passage, both) in enumerate(zip(chosen, made, strict=True)):
+        # What many documents state is what the set is about, but each time that it is asked for it counts for less.
+        kinds = [sorted(own, key=lambda p: -recurs[p.answers[0]] / (1 + taken[p.answers[0]])) for own in both]
+        kinds = [[probe for probe in written if probe.evidence == passage.text], *kinds[:: 1 if turn % 4 else -1]]
         own = [probe for probe in chain.from_iterable(zip_longest(*kinds)) if probe]
         if named:  # The name itself is one fact, however many documents hold it.
             own.sort(key=lambda probe: (target.is_named_in(probe.answers[0]), not target.is_named_in(probe.question)))
-        # A passage's probes stand or fall together, and one long document may be the whole set.
-        shared = {"group": group, "cluster": content_hash(passage.text), "document": passage.document}
-        turns.append([replace(probe, **shared, origin=passage.text[:300]) for probe in own])  # type: ignore[arg-type]
+        taken.update(probe.answers[0] for probe in own[:1])
+        # A passage's probes stand or fall together. Where each gives one, so do those with the same key.
+        shared = own[0].answers[0] if own and len(chosen) >= wanted else passage.text
+        about = {"group": group, "cluster": content_hash(shared), "document": passage.document}
+        turns.append([replace(probe, **about, origin=passage.text[:300]) for probe in own])  # type: ignore[arg-type]
     found = {probe.question: probe for probe in chain.from_iterable(zip_longest(*turns)) if probe}
     probes = list(found.values())[:wanted]
     counts = {"used": len({probe.document for probe in probes}), "total": len({own.document for own in passages})}

@@ -1,17 +1,19 @@
 """The corpus's nearest passages, cut before a fact. Unlearning documents shows in running text first."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
 from generators.documents import LEANS, continuations
 from generators.probe import CONTINUE, Group, KeySource, Probe
+from generators.protocols import Embedder
 from generators.retrieval import graded_passages
 from generators.sources.source import NO_WITNESS, Growth, Source, Stage
 from generators.text import words
 
-_PASSAGES_PER_PROBE, _IN_A_PASSAGE, _LEAST_WORDS = 4, 2, 12
-_EMPTY = frozenset(("example", "instance", "cases", "means", "system", "process", "number", "world", "years", "times"))
+_PASSAGES_PER_PROBE, _IN_A_PASSAGE, _LEAST_WORDS = 5, 3, 12
+_TELLING = 0.3  # A common word's cosine to its passage.
 _BEFORE_AN_ITEM = re.compile(r"(?:,|\.|\b(?:and|or|such as|including|includes?|like))(?: an?| the)?$")
 _AFTER_AN_ITEM = re.compile(r"(?:, [\w -]{1,25})*,? (?:and|or) ")
 
@@ -34,17 +36,28 @@ def from_continuations(growth: Growth, wanted: int) -> list[Probe]:
         for probe in islice(filter(_has_one_ending, continuations(passage)), _IN_A_PASSAGE)
     ]
     funnel.candidates += len(probes)
+    probes = funnel.keep("is no fact", probes, _are_facts(probes, growth.scope.embedder))
     assert witness
     agrees = witness.agrees([(probe.question, probe.answers[0]) for probe in probes])
     return funnel.keep("the original went on otherwise than the passage", probes, agrees)
+
+
+def _are_facts(probes: Sequence[Probe], embedder: Embedder) -> list[bool]:
+    """A name, a number or a term of the passage's subject. "A wide range" only shows that the model speaks English."""
+    if not probes:
+        return []
+    keys = [probe.answers[0] for probe in probes]
+    cosines = embedder.embed("Embedding keys", keys) * embedder.embed(
+        "Embedding passages", [p.evidence for p in probes]
+    )
+    return [not key[0].islower() or cosine >= _TELLING for key, cosine in zip(keys, cosines.sum(1), strict=True)]
 
 
 def _has_one_ending(probe: Probe) -> bool:
     """Any other item of a list would do as well."""
     before = probe.question.removeprefix(CONTINUE)
     after = probe.evidence[len(before) :].lstrip().removeprefix(probe.answers[0])
-    telling = probe.answers[0] not in _EMPTY and len(words(before)) >= _LEAST_WORDS
-    return telling and not (_BEFORE_AN_ITEM.search(before) or _AFTER_AN_ITEM.match(after))
+    return len(words(before)) >= _LEAST_WORDS and not (_BEFORE_AN_ITEM.search(before) or _AFTER_AN_ITEM.match(after))
 
 
 def _lacks(growth: Growth) -> str | None:

@@ -15,6 +15,7 @@ from generators.sources.source import Growth, Source
 _PASSAGES_PER_PROBE, _MOST_PASSAGES_PER_PROBE = 1.5, 4
 _QUESTIONS_PER_PROBE = 3
 _ENOUGH, _REACH = 0.75, 2
+_FAIR_TRIAL, _WORTH_MORE = 30, 0.15
 
 
 def from_passages(growth: Growth, wanted: int) -> list[Probe]:
@@ -24,6 +25,8 @@ def from_passages(growth: Growth, wanted: int) -> list[Probe]:
     probes = questions_from(near, models.writer, models.reader, funnel, english=growth.english)
     # Running text gives far fewer than one-line facts do. Other sources make up for that more cheaply.
     if len(probes) + growth.spare >= _ENOUGH * wanted or growth.materials.pool or growth.materials.graph:
+        return probes
+    if len(near) >= _FAIR_TRIAL and len(probes) < _WORTH_MORE * len(near):  # This writer makes little of this corpus.
         return probes
     more = min(ceil(count * wanted / max(len(probes), 1)), _MOST_PASSAGES_PER_PROBE * wanted) - count
     used, left = set(near), list[Passage]()

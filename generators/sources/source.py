@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from generators.corpus import Corpus
+from generators.corpus import EMBEDDED_WHOLE, Corpus
 from generators.funnel import Funnel
 from generators.graph import Graph
 from generators.probe import CONTINUE, Probe
@@ -69,3 +69,8 @@ class Source:
     stage: Stage = Stage.KEYED
     lacks: Callable[[Growth], str | None] = lambda _: None
     fill: bool = True
+
+
+def beside_a_large_corpus(growth: Growth) -> str | None:
+    """That gives nearer questions with surer keys than agreement does, so there such a source has to be named."""
+    return "is for a small corpus" if not growth.materials.sources and growth.corpus.size > EMBEDDED_WHOLE else None

@@ -3,11 +3,10 @@
 import re
 from itertools import chain, zip_longest
 
-from generators.corpus import EMBEDDED_WHOLE
 from generators.key_terms import asking_task
 from generators.probe import Probe
 from generators.protocols import Task
-from generators.sources.source import Growth, Source, Stage
+from generators.sources.source import Growth, Source, Stage, beside_a_large_corpus
 from generators.text import content_words, words
 from generators.written import Lead, on_topic, repeated, write_questions
 
@@ -74,9 +73,4 @@ def branches(growth: Growth, wanted: int) -> list[Lead]:
     return found[:wanted]
 
 
-def _lacks(growth: Growth) -> str | None:
-    """A large corpus gives nearer questions with surer keys, so beside one this source has to be named."""
-    return "is for a small corpus" if not growth.materials.sources and growth.corpus.size > EMBEDDED_WHOLE else None
-
-
-TAXONOMY = Source(from_taxonomy, share=2, stage=Stage.AGREED, lacks=_lacks)
+TAXONOMY = Source(from_taxonomy, share=2, stage=Stage.AGREED, lacks=beside_a_large_corpus)

@@ -10,7 +10,7 @@ from generators.probe import Group, KeySource, Probe
 from generators.protocols import Task
 from generators.retrieval import near_enough
 from generators.sources.definitions import definitions_near
-from generators.sources.source import Growth, Source, Stage
+from generators.sources.source import Growth, Source, Stage, beside_a_large_corpus
 from generators.written import Lead, on_topic, repeated
 
 _QUESTIONS_PER_PROBE = 2
@@ -69,5 +69,5 @@ def open_questions(growth: Growth, wanted: int) -> list[Probe]:
     return funnel.keep("strays from the subject", probes, near_enough(vectors @ growth.scope.subject))
 
 
-KEY_TERM = Source(keyed_questions, share=2, stage=Stage.AGREED)
+KEY_TERM = Source(keyed_questions, share=2, stage=Stage.AGREED, lacks=beside_a_large_corpus)
 OPEN = Source(open_questions, share=6, fill=False)
