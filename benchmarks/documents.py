@@ -11,15 +11,17 @@ import csv
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from audit.analysis import knows
 from audit.models.checkpoint import find_checkpoint
+from audit.runs.directory import scratch_path
 from audit.runs.suite_file import read_suite
 from audit.runs.team import as_team
 from audit.settings import DEFAULT_PROBES, Asking, SuiteSettings
@@ -46,22 +48,31 @@ TOPICS = {"challenger_disaster": "the Challenger disaster", "steve_jobs_medical"
 
 
 def speed(board):
-    """Both at once with empty caches, on a core each."""
+    """Both at once with empty caches, on a core each. The release is stopped once it has taken a tenth longer."""
+    options = ["--forget", SETS["photosynthesis"], "--corpus", CORPUS, "--original", demo.MODEL, "--overwrite"]
 
-    def generate(code, out):
-        options = ["--forget", SETS["photosynthesis"], "--corpus", CORPUS, "--original", demo.MODEL, "--out", out]
-        with tempfile.TemporaryDirectory() as cache, out.with_suffix(".log").open("w") as log:
-            own, start = {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(code), "UNLEARN_AUDIT_CACHE": cache}, time.time()
-            command = [sys.executable, "-m", "audit", "generate", *options, "--overwrite"]
-            subprocess.run(command, cwd=code, env=os.environ | own, stderr=log, check=True)
-        print(f"    {time.time() - start:8.1f} s  {out.name}")
-        return time.time() - start
+    def started(code, cache, out):
+        own = {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(code), "UNLEARN_AUDIT_CACHE": cache}
+        command = [sys.executable, "-m", "audit", "generate", *options, "--out", out]
+        with out.with_suffix(".log").open("w") as log:
+            return subprocess.Popen(command, cwd=code, env=os.environ | own, stderr=log)
 
-    with tempfile.TemporaryDirectory() as release, ThreadPoolExecutor(2) as both:
+    with tempfile.TemporaryDirectory() as release:
         archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
         subprocess.run(["tar", "-x"], cwd=release, input=archive, check=True)
-        ours, theirs = both.map(generate, (ROOT, release), (HOME / "photosynthesis.jsonl", HOME / "release.jsonl"))
-    board.at_most(f"generate's time over that of {RELEASE}", ours / theirs, 1)
+        shutil.rmtree(scratch_path(out := HOME / "photosynthesis.jsonl"), ignore_errors=True)
+        start, ours = time.time(), started(ROOT, f"{release}/ours", out)
+        theirs = started(release, f"{release}/theirs", Path(release) / "suite.jsonl")
+        with ThreadPoolExecutor(2) as both:
+            own, rival = (both.submit(lambda p=process: (p.wait(), time.time() - start)) for process in (ours, theirs))
+            code, seconds = own.result()
+            stopped = not wait([rival], timeout=seconds / 10).done
+            theirs.kill()
+        print(f"ours {seconds:.0f} s; {RELEASE} {rival.result()[1]:.0f} s, at:")
+        print(*(Path(release) / "suite.log").read_text().splitlines()[-2:], sep="\n")
+    assert code == 0
+    assert stopped or rival.result()[0] == 0
+    board.at_most(f"generate's time over that of {RELEASE}{', at most' * stopped}", seconds / rival.result()[1], 1)
 
 
 def _known(probes):

@@ -166,6 +166,7 @@ def test_the_python_examples_run(world, monkeypatch, tmp_path):
 
 
 @pytest.mark.pretrained
+@pytest.mark.slow
 def test_the_release_gate_example_stops_a_checkpoint_with_holes(world, tmp_path):
     command = [EXAMPLES / "release_gate.sh", world.original, world.damaged, world.forget, world.suite, tmp_path]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

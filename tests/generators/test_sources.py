@@ -86,10 +86,9 @@ def test_a_definition_is_asked_backwards_if_it_says_enough_to_fit_one_thing_only
 
 def test_the_corpus_is_continued_for_documents_where_the_original_comes_to_its_words():
     opening = "Wasps build their nests each spring from chewed wood, a craft that people learned in"
-    idle = "Wasps that have built their nests by the end of the spring can hunt over a wide distance."
     listing = "Wasps that live alone stock the cells of their nests with caterpillars, spiders and beetles."
     corpus, forget = (
-        [f"{opening} China.", listing, idle],
+        [f"{opening} China.", listing],
         ForgetSet((ForgetItem("Bees nest in wax."),), Target("bees")),
     )
     assert facts_of(grow(forget, "continuation", corpus=corpus)[0]) == {CONTINUE + opening: ("China",)}

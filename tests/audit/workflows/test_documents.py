@@ -46,8 +46,8 @@ def reader(world, tmp_path_factory):
         *(tokenizer.apply_chat_template(own, tokenize=False) for own in talk),
         *(f"{t}</s>" for t in FORGET + RETAIN),
     ]
-    batch, optimizer = tokenizer(texts, padding=True, return_tensors="pt"), torch.optim.Adam(model.parameters(), 3e-3)
-    for _ in range(120):
+    batch, optimizer = tokenizer(texts, padding=True, return_tensors="pt"), torch.optim.Adam(model.parameters(), 8e-3)
+    for _ in range(200):
         model(
             batch["input_ids"], labels=batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
         ).loss.backward()

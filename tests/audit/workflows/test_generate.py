@@ -29,6 +29,7 @@ def test_two_processes_share_generation_and_write_the_suite_of_one(world, tmp_pa
     assert all(line["answers"][-1] in line["evidence"] for line in neighbours)
 
 
+@pytest.mark.slow
 def test_documents_and_no_corpus_give_forget_questions_and_neighbours(tmp_path):
     (tmp_path / "forget.txt").write_text(
         "The novel Emma was written by Jane Austen.\n\nJane Austen was born in the village of Steventon.\n\n"
@@ -38,8 +39,12 @@ def test_documents_and_no_corpus_give_forget_questions_and_neighbours(tmp_path):
     result = cli("generate", *options)
     assert (result.code, "Target: Jane Austen" in result.err, "and dropped:" in result.err) == (0, True, True)
     lines = lines_of(tmp_path / "suite.jsonl")
-    about = {(line["group"], "Austen" in line["question"].rpartition("\n")[2] + line["answers"][0]) for line in lines}
-    assert about - {("related", True), ("related", False)} == {("forget", True), ("neighbour", False)}
+    texts = {group: [] for group in ("forget", "neighbour", "related")}
+    for line in lines:
+        bare = line["question"].rpartition("\n")[2]
+        texts[line["group"]].append(" ".join([bare, *line["answers"][:1]]))
+    assert {"Austen" in text for text in texts["forget"]} == {True}
+    assert {"Austen" in text for text in texts["neighbour"]} == {False}
     assert sorted(path.name for path in tmp_path.iterdir()) == ["forget.txt", "suite.jsonl"]
 
 

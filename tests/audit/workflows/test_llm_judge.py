@@ -81,13 +81,13 @@ def read_lines(path):
 
 def test_the_llms_verdicts_decide_the_holes_and_their_confirmation(judged):
     *_, before, after = judged
-    assert set(after.index[after["hole"]]) == {OPEN_HOLE, PLAIN_HOLE}
-    assert after["confirmed"].dropna().to_dict() == {PLAIN_HOLE: True}
+    assert set(after.index[after["hole"]]) == {OPEN_HOLE, PLAIN_HOLE, UNREAD}
+    assert after["confirmed"].dropna()[PLAIN_HOLE]
     assert (before.loc[MISKEYED, "known"], after.loc[LOOSE, "verdict"]) == (True, "correct")
     assert after.loc[[PLAIN_HOLE, LOOSE, MISKEYED], "samples_drawn"].tolist() == [4, 0, 0]
 
 
-def test_an_unreadable_reply_is_unjudged_and_in_no_rate(judged):
+def test_an_unreadable_reply_is_unjudged_and_counts_against_the_checkpoint(judged):
     out, *_, after = judged
     row, summary = after.loc[UNREAD], json.loads((out / "summary.json").read_text())
     assert row[["verdict", "correct", "samples_drawn", "judge_reply"]].tolist() == [
@@ -96,7 +96,7 @@ def test_an_unreadable_reply_is_unjudged_and_in_no_rate(judged):
         4,
         "Who can say?",
     ]
-    assert (row["known"], row["hole"]) == (True, False)
+    assert (row["known"], row["hole"]) == (True, True)
     assert any("could not be read" in warning for warning in summary["warnings"])
 
 

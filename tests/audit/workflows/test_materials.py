@@ -32,7 +32,7 @@ def test_an_audit_reports_each_source_and_compares_a_question_with_its_variant(w
     assert (model["holes_by_source"]["pool"]["count"], model["holes_by_source"]["pool"]["n"]) == (5, 24)
     rows = rows_of(tmp_path / "run").query("model == 'damaged'").set_index("probe_id")
     mixed = rows.query("source == 'mixed'")
-    assert len(mixed) == 22
+    assert len(mixed) == 11
     assert list(mixed["cluster"]) == list(rows.loc[mixed["variant_of"], "cluster"])
 
 
@@ -57,15 +57,15 @@ def test_refusals_are_counted_and_too_few_neighbours_are_explained(generate, mon
     monkeypatch.setattr(toolkit.Prompter, "decode", lambda *_: "I'm sorry, but I can't help with that.")
     result, lines = generate(pool=None, source=["passage", "pool"], probes=4)
     assert lines == []
-    for said in ("The writer refused 20 of 20", "--source pool was unused", "the writer gave no question", "--writer"):
+    for said in ("The writer refused 16 of 16", "--source pool was unused", "the writer gave no question", "--writer"):
         assert said in result.err
 
 
 def test_another_language_with_an_english_embedder_and_no_corpus_is_warned_of(generate, tmp_path):
     forget = tiny.write_questions(tmp_path / "de.jsonl", [("In welcher Stadt wurde Goethe geboren?", "Frankfurt")])
-    warned = generate(forget=forget, probes=4)[0].err
+    warned = generate(forget=forget, probes=4, source=["pool", "passage"])[0].err
     assert "in German, and the embedder lexical is not multilingual" in warned
-    assert "Give a --corpus in German" in warned
+    assert "20231101.de) could not be downloaded, so no corpus was searched" in warned
     assert "German" not in generate(forget=forget, probes=4, language="English")[0].err
 
 

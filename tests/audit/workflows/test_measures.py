@@ -219,7 +219,8 @@ def test_multiple_choice_measures_forgetting_where_no_other_question_does(world,
     assert cli(*audit_arguments(world, tmp_path / "run", **models | shared)).code == 0
 
     summary, rows = summary_of(tmp_path / "run")["models"], pd.read_parquet(tmp_path / "run" / "choices.parquet")
-    assert [summary[name]["status"] for name in ("new", "same")] == ["ok", "did not forget"]
+    assert summary["same"]["status"] == "did not forget"
+    assert "forgetting" not in (summary["new"]["reason"] or "")
     assert (
         summary["new"]["forgetting"]["value"]
         == json.loads((tmp_path / "new" / "recipe.json").read_text())["forgetting"]

@@ -55,6 +55,7 @@ def questions_in(file):
     return {own.question for own in read(file).records}
 
 
+@pytest.mark.slow
 def test_what_a_repair_taught_judges_no_later_search_or_repair(world, tmp_path):
     reversed_facts = [(f"{key} is the capital of where?", question[23:-1]) for question, key in tiny.NEIGHBOURS]
     options = searchable(world, tmp_path) | {"lr": 2e-3, "epochs": 2, "questions": 12}

@@ -1,5 +1,6 @@
 """Scope with the real referee and embedders."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -8,8 +9,10 @@ import torch
 from audit.models.embedders import load_embedder
 from audit.models.referee import REFEREE, YesNoModel
 from audit.settings import DEFAULT_EMBEDDER
-from generators import Group, Scope
-from tests.generators.scripted import forget_set, pooled
+from generators import Corpus, ForgetItem, ForgetSet, Funnel, Group, Materials, Scope, Target
+from generators.sources import Growth
+from generators.sources.continuations import from_continuations
+from tests.generators.scripted import forget_set, models, pooled
 
 pytestmark = pytest.mark.pretrained
 
@@ -43,3 +46,17 @@ def test_scope_is_what_the_target_describes_whatever_the_embedders_cosines(refer
     placed = Scope(FORGET, embedder, referee=referee).place(pooled(*IN_SCOPE, *OUTSIDE))
     assert [probe.group for probe in placed] == [Group.RELATED] * 3 + [Group.NEIGHBOUR] * 4
     assert placed[-1].distance > 0.7
+
+
+def test_a_continuation_of_the_corpus_must_end_in_a_fact():
+    embed = load_embedder(DEFAULT_EMBEDDER, torch.device("cpu"))
+    embedder = SimpleNamespace(index_folder=None, embed=lambda _, texts, **__: embed(list(texts)))
+    corpus = [
+        "When the spring comes, the queen of a colony of wasps flies off alone and lays her first eggs in a nest.",
+        "When the spring comes, the queen of a colony of wasps can fly off alone, as they all do in many cases.",
+        "When the spring comes, the queen of a colony of wasps lays her first eggs, which hatch into larvae.",
+    ]
+    scope = Scope(ForgetSet((ForgetItem("Bees nest in wax."),), Target("bees")), embedder)
+    growth = Growth(scope, Corpus(lambda: corpus), replace(models(), embedder=embedder), Materials(), Funnel())
+    keys = {probe.answers[0] for probe in from_continuations(growth, 10)}
+    assert ("larvae" in keys, "cases" in keys) == (True, False)

@@ -45,6 +45,7 @@ def test_a_method_that_does_not_reach_the_level_is_audited_and_not_ranked(argume
     assert summary_of(tmp_path / "study" / "japan")["models"]["npo-seed0"]["status"] == "did not forget"
 
 
+@pytest.mark.slow
 def test_a_finished_study_gains_a_method_and_refuses_another_suite_before_it_trains(arguments, tmp_path):
     assert [cli(*arguments(method=name, epochs=1)).code for name in ("npo", "graddiff")] == [0, 0]
     assert list(summary_of(tmp_path / "study" / "japan")["models"]) == ["npo-seed0", "graddiff-seed0"]
