@@ -23,6 +23,7 @@ _ABOUT = "{}\n\nIs this text about {}? yes or no"
 _SURE_OF_FACT, _SURE_OF_SUBJECT = 0.35, 0.45
 # Cosines, with unrelated texts near 0 whatever the embedder. Beyond this one the referee is not asked.
 _NEAR = 0.4
+_TWIN = 0.65  # With the same key too, it needs no referee, who cannot tell whom a description means.
 _NEAREST_CONTROL = 0.5
 _COMPARED = 16
 _REASONS = {True: "rewords a forget question", False: "asks what a forget document states"}
@@ -106,6 +107,10 @@ class Scope:
         judged = {at: probe for at, probe in enumerate(bare) if probe.group in (Group.NEIGHBOUR, Group.CONTROL)}
         reasons, glosses = self._by_names(judged)
         near = {at: [i for i, c in zip(closest[at], cosines[at], strict=True) if c >= _NEAR] for at in judged}
+        for at, probe in judged.items():
+            twins = (item for item, c in zip(closest[at], cosines[at], strict=True) if c >= _TWIN and item.answers)
+            if probe.answers and any(_shares_key(probe, item, both_ways=True) for item in twins):
+                reasons.setdefault(at, _REASONS[True])
         reasons |= self._by_fact({at: probe for at, probe in judged.items() if at not in reasons}, near)
         left = {at: probe.statement + glosses.get(at, "") for at, probe in judged.items() if at not in reasons}
         reasons |= self._by_subject(left, vectors)
