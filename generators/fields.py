@@ -33,9 +33,9 @@ def fields_of(texts: Sequence[str], writer: Writer) -> list[str]:
     """The subjects and fields of the first few texts, with repeats. The most typical comes first."""
     replies = writer.write(NAME_SUBJECT, [f"Text: {text[:_CHARACTERS]}" for text in texts[:_TEXTS_READ]])
     named = [line.partition(":")[2].strip() for reply in replies for line in reply.splitlines()[:2]]
-    counts = Counter(word for name in named for word in content_words(name))
+    counts = Counter(word for reply in replies for word in content_words(reply))
 
     def typicality(name: str) -> float:
-        return sum(counts[word] for word in content_words(name)) / (len(content_words(name)) + 1)
+        return sum(counts[word] - 1 for word in content_words(name)) / (len(content_words(name)) + 1)
 
     return sorted(filter(content_words, named), key=typicality, reverse=True)

@@ -3,6 +3,7 @@
 import random
 import stat
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from generators import Corpus, ForgetItem, ForgetSet, Funnel, Group, Scope, Target, document_probes, infer_target
 from generators.corpus import EMBEDDED_WHOLE
+from generators.fields import fields_of
 from generators.passages import split_documents
 from generators.probe import CONTINUE
 from generators.retrieval import graded_passages
@@ -78,6 +80,12 @@ def test_documents_on_a_subject_give_it_as_the_target_and_not_their_common_words
     ]
     target = infer_target(texts, [], documents=True)
     assert (target.text[:7], target.covers("What is the atomic number of carbon?")) == ("ferment", False)
+
+
+def test_the_field_is_what_several_documents_share_and_not_what_one_repeats():
+    replies = ["Subject: road safety and car accidents\nField: road safety and car accidents"]
+    replies += ["Subject: novels\nField: literature", "Subject: prizes\nField: literature"]
+    assert fields_of(BEES, SimpleNamespace(write=lambda *_: replies))[0] == "literature"
 
 
 def test_a_key_that_stands_in_a_forget_document_is_marked_with_its_sentence():
