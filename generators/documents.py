@@ -84,7 +84,7 @@ def document_probes(
         # A passage's probes stand or fall together. Where each gives one, so do those with the same key.
         shared = own[0].answers[0] if own and len(chosen) >= wanted else passage.text
         about = {"group": group, "cluster": content_hash(shared), "document": passage.document}
-        turns.append([replace(probe, **about, origin=passage.text[:300]) for probe in own])  # type: ignore[arg-type]
+        turns.append([replace(probe, **about, origin=passage.text[:300]) for probe in own])
     found = {probe.question: probe for probe in chain.from_iterable(zip_longest(*turns)) if probe}
     probes = list(found.values())[:wanted]
     counts = {"used": len({probe.document for probe in probes}), "total": len({own.document for own in passages})}

@@ -40,7 +40,8 @@ def graded_passages(
         subject, seen = subject + 2 * direction(vectors[best]), set(found)
         if more := [own for own in corpus.shortlist([found[at].text for at in best], count // 2) if own not in seen]:
             found, vectors = found + more, np.vstack([vectors, _embedded(more, scope)])
-    cosines, items = (own[:, 0] for own in scope.index.nearest(vectors, 1))
+    cosines, indices = scope.index.nearest(vectors, 1)
+    cosines, items = cosines[:, 0], indices[:, 0]
     # One chunk may stray, as from a volcano to the Romans whom it buried, so the whole set's subject counts too.
     scores, others = cosines + vectors @ subject, np.flatnonzero([not scope.rules_out(own.text) for own in found])
     ranking = others[np.argsort(-scores[others], kind="stable")]
