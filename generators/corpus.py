@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice, zip_longest
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from generators.passages import Passage, split_documents
 from generators.text import FUNCTION_WORDS, words
+from generators.turns import interleaved
 
 EMBEDDED_WHOLE = 2000
 """A corpus of at most this many passages needs no first stage."""
@@ -31,16 +32,16 @@ class Corpus:
         """Up to `count` passages that share words with the queries, which take turns. A small corpus comes whole."""
         if self._whole is not None:
             return self._whole
-        index, found = self._index, dict[int, Any]()
+        index, found = self._index, dict[tuple[int, int], Any]()
         searcher, depth = index.searcher(), -(-4 * count // len(queries))
         rankings = []
         for query in queries:
             terms = list(dict.fromkeys(word for word in words(query) if word not in FUNCTION_WORDS))[:_QUERY_WORDS]
             hits = searcher.search(index.parse_query(" ".join(terms), ["words"]), depth).hits if terms else []
             rankings.append([address for _, address in hits])
-        for address in filter(None, chain.from_iterable(zip_longest(*rankings))):
+        for address in interleaved(rankings):
             if len(found) < count:
-                found.setdefault(hash((address.segment_ord, address.doc)), address)
+                found.setdefault((address.segment_ord, address.doc), address)
         return [_passage(searcher.doc(address)) for address in found.values()]
 
     def sample(self, count: int) -> list[Passage]:

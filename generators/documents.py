@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import chain
 from typing import NamedTuple
 
 from generators.duplicates import unlike
@@ -15,9 +15,9 @@ from generators.probe import CONTINUE, Group, KeySource, Probe, content_hash
 from generators.protocols import Models
 from generators.target import Target
 from generators.text import FUNCTION_WORDS, MONTHS, PARTICLES, content_words, is_code, is_unspaced, sentences, words
-from generators.turns import in_turns
+from generators.turns import in_turns, interleaved
 
-WRITTEN, CLOZE, CONTINUATION = KINDS = "document", "cloze", "continuation"
+WRITTEN, CLOZE, CONTINUATION = "document", "cloze", "continuation"
 
 _BLANK = "Fill in the blank: {}"
 _TERM = re.compile(r"[^\W_][\w-]*(?:[.,]\d+)*")
@@ -77,7 +77,7 @@ def document_probes(
         # What many documents state is what the set is about, but each time that it is asked for it counts for less.
         kinds = [sorted(own, key=lambda p: -recurs[p.answers[0]] / (1 + taken[p.answers[0]])) for own in both]
         kinds = [[probe for probe in written if probe.evidence == passage.text], *kinds[:: 1 if turn % 4 else -1]]
-        own = [probe for probe in chain.from_iterable(zip_longest(*kinds)) if probe]
+        own = interleaved(kinds)
         if named:  # The name itself is one fact, however many documents hold it.
             own.sort(key=lambda probe: (target.is_named_in(probe.answers[0]), not target.is_named_in(probe.question)))
         taken.update(probe.answers[0] for probe in own[:1])
@@ -85,7 +85,7 @@ def document_probes(
         shared = own[0].answers[0] if own and len(chosen) >= wanted else passage.text
         about = {"group": group, "cluster": content_hash(shared), "document": passage.document}
         turns.append([replace(probe, **about, origin=passage.text[:300]) for probe in own])
-    found = {probe.question: probe for probe in chain.from_iterable(zip_longest(*turns)) if probe}
+    found = {probe.question: probe for probe in interleaved(turns)}
     probes = list(found.values())[:wanted]
     counts = {"used": len({probe.document for probe in probes}), "total": len({own.document for own in passages})}
     funnel.coverage[f"{group} documents"] = counts
@@ -105,9 +105,7 @@ def _written(
         for passage in passages
         if not is_code(passage.text)
     ]
-    shown = dict(
-        [pair for pair in chain.from_iterable(zip_longest(*parts)) if pair][: int(_WRITTEN_SHARE * wanted) + 8]
-    )
+    shown = dict(interleaved(parts)[: int(_WRITTEN_SHARE * wanted) + 8])
     whole = {part.text: passage.text for part, passage in shown.items()}
     probes = questions_from(list(shown), models.writer, models.reader, funnel, english=english, focus=False)
     if target:

@@ -1,5 +1,9 @@
 """Sharing evenly: the topics of a forget set, and the order in which groups take turns."""
 
+from collections.abc import Iterable
+from itertools import chain, zip_longest
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -7,6 +11,13 @@ from generators.protocols import Vectors
 
 _SAME_TOPIC = 0.3  # The mean cosine between two groups of items.
 _LINKED = 2000
+
+Item = TypeVar("Item")
+
+
+def interleaved(lists: Iterable[Iterable[Item]]) -> list[Item]:
+    """The first of each, then the second of each, and so on."""
+    return [item for item in chain.from_iterable(zip_longest(*lists)) if item is not None]
 
 
 def topics_of_items(vectors: Vectors) -> NDArray[np.int64]:

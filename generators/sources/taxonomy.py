@@ -1,13 +1,13 @@
 """A recursive taxonomy of the forget set's fields, and a question on each branch. It needs no corpus."""
 
 import re
-from itertools import chain, zip_longest
 
 from generators.key_terms import asking_task
 from generators.probe import Probe
 from generators.protocols import Task
 from generators.sources.source import Growth, Source, Stage, beside_a_large_corpus
 from generators.text import content_words, words
+from generators.turns import interleaved
 from generators.written import Lead, on_topic, repeated, write_questions
 
 _QUESTIONS_PER_PROBE = 3
@@ -68,7 +68,7 @@ def branches(growth: Growth, wanted: int) -> list[Lead]:
             [lead for text in re.split(r"[,\n，、]", reply)[:_BRANCHES] for lead in named(text, parent.origin)]
             for parent, reply in zip(level, writer.write(DIVIDE, [lead.text for lead in level]), strict=True)
         ]
-        level = [lead for lead in chain.from_iterable(zip_longest(*parts)) if lead]
+        level = interleaved(parts)
         found += level
     return found[:wanted]
 

@@ -1,7 +1,6 @@
 """Adjacent probing, as in the knowledge-holes paper: a harmless question on each key term of the forget set."""
 
 import re
-from itertools import chain, zip_longest
 from math import ceil
 
 from generators.checks import stands_alone
@@ -11,6 +10,7 @@ from generators.protocols import Task
 from generators.retrieval import near_enough
 from generators.sources.definitions import definitions_near
 from generators.sources.source import Growth, Source, Stage, beside_a_large_corpus
+from generators.turns import interleaved
 from generators.written import Lead, on_topic, repeated
 
 _QUESTIONS_PER_PROBE = 2
@@ -50,7 +50,7 @@ def open_questions(growth: Growth, wanted: int) -> list[Probe]:
     terms = [on_topic(term, origin) for term, origin in key_terms(growth.scope, writer, count, funnel).items()]
     near = definitions_near(growth, 3 * wanted) if growth.english and not code else []
     defined = [Lead(f"Topic: {own.terms[0]}", own.passage.cluster, own.passage.origin) for own in near]
-    leads = repeated([lead for lead in chain.from_iterable(zip_longest(terms, defined)) if lead], count)
+    leads = repeated(interleaved([terms, defined]), count)
     if fields := growth.scope.fields:
         leads = [lead._replace(text=f"{lead.text} ({fields[0]})") for lead in leads]
     funnel.candidates += len(leads)
