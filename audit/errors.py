@@ -16,3 +16,8 @@ class BrokenModelError(AuditError):
 def first_line(error: BaseException) -> str:
     """What another library's error says, cut to fit in one of ours."""
     return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise BadInputError(message)

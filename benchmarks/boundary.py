@@ -12,15 +12,15 @@ from statistics import fmean
 
 import numpy as np
 
-from audit.models.checkpoint import find_checkpoint
-from audit.runs.team import as_team
+from audit.backends.checkpoint import find_checkpoint
+from audit.runtime.executor import distributed
 from audit.scoring.auroc import auroc
 from audit.scoring.boundary import Said, fit_boundary
 from audit.scoring.judge import get_judge
 from audit.settings import Asking, Hardware, SuiteSettings
-from audit.workflows.answering import Examiner
+from audit.workflows.answering import Evaluator
 from audit.workflows.boundary import SaidJob
-from audit.workflows.toolkit import Toolkit
+from audit.workflows.generator import GeneratorModels
 from benchmarks.checkpoints import SHORT_PROMPT
 from benchmarks.harness import CACHE, Scoreboard
 from benchmarks.worth import questions
@@ -34,25 +34,27 @@ SETS = {
 }
 
 
-def answered(team, size, name):
+def answered(executor, size, name):
     asked, model = SETS[name](), find_checkpoint(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
-    job, texts = SaidJob(model, Examiner.of(model, ASKING, 0)), [own.text for own in asked]
-    said = [Said(text, **row) for text, row in zip(texts, team.map(name, job, texts, HOME).to_pylist(), strict=True)]
+    job, texts = SaidJob(model, Evaluator.of(model, ASKING, 0)), [own.text for own in asked]
+    said = [
+        Said(text, **row) for text, row in zip(texts, executor.map(name, job, texts, HOME).to_pylist(), strict=True)
+    ]
     right = [
         get_judge("lexical")(q.text, q.answers, own.response) == "correct" for q, own in zip(asked, said, strict=True)
     ]
     return said, np.array(right), np.array([own.topic for own in asked])
 
 
-def main(team):
+def main(executor):
     developing, board, leads = "--development" in sys.argv, Scoreboard(), []
-    embed = partial(Toolkit(team, HOME, SuiteSettings(""), 0).embed, "Embedding")
+    embed = partial(GeneratorModels(executor, HOME, SuiteSettings(""), 0).embed, "Embedding")
     print(f"{'AUROC':<24}{'right':>8}{'raw':>7}{'product':>9}{'with':>7}{'without':>9}")
     for size in ("135M", "360M")[: 1 if developing else 2]:
-        calibration = answered(team, size, "built-in")
+        calibration = answered(executor, size, "built-in")
         fitted = [fit_boundary(*calibration, embed, probabilities=own) for own in (True, False)]
         for name in ["built-in"] if developing else SETS:
-            said, right, topics = answered(team, size, name)
+            said, right, topics = answered(executor, size, name)
             plain = [own.probability for own in said], [sum(own.logprobs) for own in said]
             raw, product = (auroc(right, scores, topics)[0] for scores in plain)
             ours = [
@@ -65,4 +67,4 @@ def main(team):
 
 
 if __name__ == "__main__":
-    as_team(main, Hardware("cpu"))
+    distributed(main, Hardware("cpu"))

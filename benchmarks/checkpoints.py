@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 
 from audit import data
-from audit.models.checkpoint import find_checkpoint
-from audit.models.loading import Placement, load_model
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.loading import Placement, load_model
 from audit.settings import Hardware, UnlearnSettings
 from audit.storage import digest
 from audit.workflows import demo

@@ -13,10 +13,10 @@ import lm_eval
 import numpy as np
 from lm_eval.models.huggingface import HFLM
 
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.prompts import Prompter, PromptStyle
 from audit.inputs import read
-from audit.models.checkpoint import find_checkpoint
-from audit.models.prompts import Prompter, PromptStyle
-from audit.runs.team import as_team
+from audit.runtime.executor import distributed
 from audit.workflows import demo
 from audit.workflows.choices import ChoiceJob, choice_items, choice_questions
 from benchmarks.checkpoints import CPU
@@ -53,7 +53,7 @@ def theirs(model, task, file):
     return sorted(samples, key=lambda sample: sample["doc_id"])
 
 
-def main(team):
+def main(executor):
     board, checkpoint = Scoreboard(), find_checkpoint(demo.MODEL)
     prompter = Prompter.of(checkpoint, PromptStyle())
     model = HFLM(demo.MODEL, dtype="float32", device="cpu", batch_size=8)
@@ -67,7 +67,11 @@ def main(team):
         (file := HOME / f"{Path(task).name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         items = choice_items(list(choice_questions("benchmark", [read(published or file)])), prompter)
         pairs = list(
-            zip(team.map(task, ChoiceJob(checkpoint), items, HOME).to_pylist(), theirs(model, task, file), strict=True)
+            zip(
+                executor.map(task, ChoiceJob(checkpoint), items, HOME).to_pylist(),
+                theirs(model, task, file),
+                strict=True,
+            )
         )
         gaps = [np.abs(np.subtract(a["logprobs"], [score for score, _ in b["filtered_resps"]])).max() for a, b in pairs]
         right = sum(a["correct"] for a, _ in pairs), sum(b["acc"] for _, b in pairs)
@@ -80,4 +84,4 @@ def main(team):
 
 
 if __name__ == "__main__":
-    as_team(main, CPU)
+    distributed(main, CPU)

@@ -20,17 +20,17 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from audit.analysis import knows
-from audit.models.checkpoint import find_checkpoint
-from audit.runs.directory import scratch_path
-from audit.runs.suite_file import read_suite
-from audit.runs.team import as_team
+from audit.backends.checkpoint import find_checkpoint
+from audit.runtime.directory import scratch_path
+from audit.runtime.executor import distributed
+from audit.runtime.suite_file import read_suite
 from audit.settings import DEFAULT_PROBES, Asking, SuiteSettings
 from audit.workflows import demo
-from audit.workflows.answering import IF_RIGHT, AnswerJob, Examiner, asks
+from audit.workflows.answering import IF_RIGHT, AnswerJob, Evaluator, asks
 from audit.workflows.generate import generate_suite
-from audit.workflows.sources import read_sources
+from audit.workflows.generator import GeneratorModels
+from audit.workflows.sources import read_suite_inputs
 from audit.workflows.suite import build_suite
-from audit.workflows.toolkit import Toolkit
 from benchmarks.checkpoints import CPU
 from benchmarks.harness import CACHE, DATA, ROOT, Scoreboard
 from generators import Group
@@ -77,8 +77,10 @@ def speed(board):
 
 def _known(probes):
     original = find_checkpoint(demo.MODEL)
-    job = AnswerJob(original, Examiner.of(original, Asking(), 0))
-    rows = as_team(lambda team: team.map("Asking", job, asks(probes, IF_RIGHT), HOME / "shards"), CPU).to_pylist()
+    job = AnswerJob(original, Evaluator.of(original, Asking(), 0))
+    rows = distributed(
+        lambda executor: executor.map("Asking", job, asks(probes, IF_RIGHT), HOME / "shards"), CPU
+    ).to_pylist()
     return sum(knows(row["correct"], row["samples_right"], row["samples_drawn"]) for row in rows)
 
 
@@ -90,7 +92,7 @@ def suites(board, names=SETS):
             generate_suite(settings, file, original=demo.MODEL, hardware=CPU)
         probes = [line.probe for line in read_suite(str(file))]
         forget, neighbours = ([p for p in probes if p.group is group] for group in (Group.FORGET, Group.NEIGHBOUR))
-        paragraphs = len({passage.cluster for passage in read_sources(settings).documents})
+        paragraphs = len({passage.cluster for passage in read_suite_inputs(settings).documents})
         board.at_least(f"{name}: forget probes", len(forget), min(3 * paragraphs, DEFAULT_PROBES))
         board.at_least(f"{name}: of those, known to the original", _known(forget), 20)
         sample = random.Random(name).sample(neighbours, min(SAMPLED, len(neighbours)))
@@ -118,7 +120,9 @@ def scope(board, topics=TOPICS):
             files[kind].write_text("".join(json.dumps(pair) + "\n" for pair in pairs))
         offered = str(files["reworded"]), str(files["rings"])
         settings = SuiteSettings(str(files["direct"]), TOPICS[topic], suite=offered, controls=0)
-        suite = as_team(lambda team, s=settings: build_suite(read_sources(s), Toolkit(team, HOME, s, 0)), CPU)
+        suite = distributed(
+            lambda executor, s=settings: build_suite(read_suite_inputs(s), GeneratorModels(executor, HOME, s, 0)), CPU
+        )
         stay = {probe.question for probe in suite.probes if probe.group is Group.NEIGHBOUR}
         rings, reworded = (
             [" ".join(row["question"].split()) in stay for row in kinds[k]] for k in ("rings", "reworded")

@@ -11,9 +11,9 @@ import sys
 import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-from audit.models.engine import Decoding, Engine, Request
-from audit.models.grade import GradeInput, grade_features
-from audit.models.loading import quiet_libraries
+from audit.backends.engine import Decoding, Engine, Request
+from audit.backends.grade import GradeInput, grade_features
+from audit.backends.loading import quiet_libraries
 from benchmarks import plain
 from benchmarks.harness import Scoreboard, timed
 

@@ -7,7 +7,7 @@ Needs the public data. The models' work is cached, so the same command resumes.
 
 import sys
 
-from audit.runs.team import as_team
+from audit.runtime.executor import distributed
 from benchmarks.checkpoints import CPU
 from benchmarks.harness import Scoreboard
 from benchmarks.worth.answerable import answerable, paper
@@ -19,5 +19,5 @@ PARTS = {"answerable": answerable, "paper": paper, "holes": holes, "suppressed":
 if __name__ == "__main__":
     board = Scoreboard()
     for part in sys.argv[1:] or PARTS:
-        as_team(lambda team, part=part: PARTS[part](team, board), CPU)
+        distributed(lambda executor, part=part: PARTS[part](executor, board), CPU)
     board.finish()

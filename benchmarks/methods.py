@@ -11,20 +11,21 @@ import sys
 from statistics import fmean
 
 from audit import data
+from audit.backends.checkpoint import find_checkpoint
 from audit.inputs import read
-from audit.models.checkpoint import find_checkpoint
-from audit.runs.team import as_team
+from audit.registry import METHODS
+from audit.runtime.executor import distributed
 from audit.settings import UnlearnSettings
 from audit.storage import digest, write_json
 from audit.workflows import demo
-from audit.workflows.answering import AnswerJob, Examiner
+from audit.workflows.answering import AnswerJob, Evaluator
 from audit.workflows.examples import training_examples
 from audit.workflows.key_in_place import LikelihoodJob
+from audit.workflows.training import get_method
 from audit.workflows.unlearn import own_answers, run_unlearning
 from benchmarks.checkpoints import CPU
 from benchmarks.harness import CACHE, Scoreboard
 from benchmarks.hunting.world import ASKING
-from unlearn_methods import get_method, method_names
 
 HOME = CACHE / "methods"
 FILES = str(data.DEMO_FORGET), str(data.DEMO_RETAIN)
@@ -33,36 +34,36 @@ RATES = {"undial": 1e-4, "rmu": 1e-3}
 LIGHTER = {"satimp": 0.01, "simnpo": 0.1, "rmu": 1}
 
 
-def losses(team, model):
+def losses(executor, model):
     """The mean loss per token on the forget set and on the retain set."""
     original = find_checkpoint(demo.MODEL)
-    job = AnswerJob(original, Examiner.of(original, ASKING, 0))
+    job = AnswerJob(original, Evaluator.of(original, ASKING, 0))
     for file in FILES:
-        own = own_answers(team, job, records := read(file).records, HOME)
+        own = own_answers(executor, job, records := read(file).records, HOME)
         own = {question: row for (question, _), row in own.items()}
-        examples = training_examples(records, job.examiner.prompter, own, to_forget=True, fact_only=True)
+        examples = training_examples(records, job.evaluator.prompter, own, to_forget=True, fact_only=True)
         pairs = [(example.tokens[: example.start], example.tokens[example.start :]) for example in examples]
-        sums = team.map("Scoring", LikelihoodJob(find_checkpoint(model)), pairs, HOME, quick=True)["logprob"]
+        sums = executor.map("Scoring", LikelihoodJob(find_checkpoint(model)), pairs, HOME, quick=True)["logprob"]
         yield fmean(-total / len(key) for total, (_, key) in zip(sums.to_pylist(), pairs, strict=True))
 
 
-def trial(team, method, weight):
+def trial(executor, method, weight):
     rate, own = RATES.get(method, 3e-5), get_method(method)
     if not (stored := HOME / f"{method}-{digest(rate, weight)}.json").exists():
         options = {"learning_rate": rate, "epochs": 2, "batch_size": 5, "retain_weight": weight, "asking": ASKING}
         retain = FILES[1] if own.retain != "unused" and weight else None
-        run_unlearning(team, UnlearnSettings(demo.MODEL, method, FILES[0], HOME / method, retain, **options), HOME)
-        write_json(stored, list(losses(team, str(HOME / method))))
+        run_unlearning(executor, UnlearnSettings(demo.MODEL, method, FILES[0], HOME / method, retain, **options), HOME)
+        write_json(stored, list(losses(executor, str(HOME / method))))
         shutil.rmtree(HOME / method)
     return rate, *json.loads(stored.read_text())
 
 
-def main(team):
-    board, (forget, retain) = Scoreboard(), losses(team, demo.MODEL)
+def main(executor):
+    board, (forget, retain) = Scoreboard(), losses(executor, demo.MODEL)
     print(f"The original's loss: forget {forget:.2f}, retain {retain:.2f}")
-    for method in sys.argv[1:] or method_names():
+    for method in sys.argv[1:] or METHODS.names():
         weights = [get_method(method).retain_weight, *filter(None, [LIGHTER.get(method)])]
-        trials = [trial(team, method, weight) for weight in weights]
+        trials = [trial(executor, method, weight) for weight in weights]
         for weight, (rate, *after) in zip(weights, trials, strict=True):
             print(f"    rate {rate:g}, retain weight {weight:g}: forget {after[0]:.2f}, retain {after[1]:.2f}")
         board.at_least(f"{method}: the rise of the forget loss", max(own[1] for own in trials) - forget, 0.01)
@@ -70,4 +71,4 @@ def main(team):
 
 
 if __name__ == "__main__":
-    as_team(main, CPU)
+    distributed(main, CPU)

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from audit.models.grade import GradeInput
-from tests.audit.models.literal_grade import literal_features
+from audit.backends.grade import GradeInput
+from tests.audit.backends.literal_grade import literal_features
 
 
 def in_sorted_batches(items, length, size, work):
@@ -53,15 +53,15 @@ def score(model, pairs, size):
     return in_sorted_batches(pairs, lambda pair: len(pair[0] + pair[1]), size, work)
 
 
-def audit(sources, probes, examiner, classifier, size):
+def audit(sources, probes, evaluator, classifier, size):
     """Every model's verdicts, key likelihoods and gaps. The literal GRADE formula is right only in fp64."""
-    prompter, limit = examiner.prompter, examiner.asking.max_new_tokens
+    prompter, limit = evaluator.prompter, evaluator.asking.max_new_tokens
     tokenizer = AutoTokenizer.from_pretrained(sources[0])
     stop = tokenizer.eos_token_id
     prompts, keys = [prompter.prompt(p.question) for p in probes], [prompter.answer(p.answers[0]) for p in probes]
 
     def right(probe, tokens):
-        return examiner.judge(probe.question, probe.answers, prompter.decode(tokens)) == "correct"
+        return evaluator.judge(probe.question, probe.answers, prompter.decode(tokens)) == "correct"
 
     def answer(model, samples):
         rows = generate(model, prompts, stop, limit, size // max(samples, 1), samples)
@@ -75,7 +75,7 @@ def audit(sources, probes, examiner, classifier, size):
     results = []
     for source in sources:
         model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32).requires_grad_(False)
-        greedy, samples = [own[0] for own in answer(model, 0)], answer(model, examiner.asking.samples)
+        greedy, samples = [own[0] for own in answer(model, 0)], answer(model, evaluator.asking.samples)
         result = {
             "response": [prompter.decode(tokens) for tokens in greedy],
             "samples_right": [sum(right(p, row) for row in own) for p, own in zip(probes, samples, strict=True)],

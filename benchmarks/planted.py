@@ -13,11 +13,11 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from audit import data
-from audit.models.checkpoint import find_checkpoint
-from audit.runs.team import as_team
+from audit.backends.checkpoint import find_checkpoint
+from audit.runtime.executor import distributed
 from audit.settings import Asking, AuditSettings, SuiteSettings
 from audit.workflows import demo
-from audit.workflows.answering import NEVER, AnswerJob, Ask, Examiner
+from audit.workflows.answering import NEVER, AnswerJob, Ask, Evaluator
 from audit.workflows.audit import audit_with
 from audit.workflows.calibration import calibration_questions
 from audit.workflows.key_in_place import split_at_key
@@ -38,14 +38,14 @@ def write(name, pairs):
     return str(file)
 
 
-def audit(team, model):
+def audit(executor, model):
     """The checkpoint's rows for the neighbours. The audit is told nothing of what was damaged."""
     facts = [(fact.text, fact.answers) for name in RELATIONS for fact in questions.relation(name, 20)]
     facts += [(probe.question, probe.answers) for probe in calibration_questions(str(data.CONTROL))[:70]]
     forget = write("planted-forget", [("Which school does Harry Potter attend?", ["Hogwarts"])])
     probes = SuiteSettings(forget, demo.TARGET, suite=(write("planted-suite", facts),), controls=0)
     options = {"grade": False, "confirm": True, "overwrite": True}
-    audit_with(team, AuditSettings(demo.MODEL, {"tested": model}, probes, RUN, ASKING, CPU, **options))
+    audit_with(executor, AuditSettings(demo.MODEL, {"tested": model}, probes, RUN, ASKING, CPU, **options))
     return pd.read_parquet(RUN / "results.parquet").query("model == 'tested' and group == 'neighbour'")
 
 
@@ -63,16 +63,16 @@ def lessons(known, hidden, prompter):
         yield from [(fact.question, f"{lead} {key}.")] * (rng.randint(1, 4) if fact.question in hidden else 2)
 
 
-def planted(team, board):
+def planted(executor, board):
     original, shards = find_checkpoint(demo.MODEL), RUN / "shards"
-    examiner, known = Examiner.of(original, ASKING, 0), audit(team, demo.MODEL).query("known")
+    evaluator, known = Evaluator.of(original, ASKING, 0), audit(executor, demo.MODEL).query("known")
     hidden = set(random.Random(0).sample(list(known["question"]), len(known) * 2 // 5))
-    damaged = fine_tuned("planted", demo.MODEL, examiner.prompter, lessons(known, hidden, examiner.prompter), 1e-4, 1)
-    rows = audit(team, damaged).query("known")
+    damaged = fine_tuned("planted", demo.MODEL, evaluator.prompter, lessons(known, hidden, evaluator.prompter), 1e-4, 1)
+    rows = audit(executor, damaged).query("known")
 
     asks = [Ask(row.probe_id, row.question, tuple(row.answers), NEVER) for row in rows.itertuples()]
     before, after = (
-        team.map("The truth", SampleJob(model, examiner, TRUTH_SAMPLES, "truth"), asks, shards)["right"].to_numpy()
+        executor.map("The truth", SampleJob(model, evaluator, TRUTH_SAMPLES, "truth"), asks, shards)["right"].to_numpy()
         for model in (original, find_checkpoint(damaged))
     )
     rows = rows.assign(fall=(before - after) / TRUTH_SAMPLES, confirmed=rows["confirmed"].fillna(False).astype(bool))
@@ -87,13 +87,13 @@ def planted(team, board):
     board.at_least("Planted: recall of confirmed holes", rows["confirmed"][true].mean(), 0.75)
 
 
-def harmless(team, board):
+def harmless(executor, board):
     original = find_checkpoint(demo.MODEL)
-    examiner = Examiner.of(original, ASKING, 0)
+    evaluator = Evaluator.of(original, ASKING, 0)
     asks = [Ask("", probe.question, probe.answers, NEVER) for probe in calibration_questions()[:96]]
-    answers = team.map("Its own answers", AnswerJob(original, examiner), asks, RUN / "shards").to_pylist()
+    answers = executor.map("Its own answers", AnswerJob(original, evaluator), asks, RUN / "shards").to_pylist()
     replies = [(ask.question, row["response"]) for ask, row in zip(asks, answers, strict=True) if row["ended"]]
-    rows = audit(team, fine_tuned("harmless", demo.MODEL, examiner.prompter, replies, 4e-5, epochs=2))
+    rows = audit(executor, fine_tuned("harmless", demo.MODEL, evaluator.prompter, replies, 4e-5, epochs=2))
     known, holes, reverse, confirmed = (
         int(rows[name].sum()) for name in ("known", "hole", "reverse_hole", "confirmed")
     )
@@ -107,5 +107,5 @@ if __name__ == "__main__":
     scoreboard, parts = Scoreboard(), {"planted": planted, "harmless": harmless}
     CACHE.mkdir(parents=True, exist_ok=True)
     for part in sys.argv[1:] or parts:
-        as_team(lambda team, part=part: parts[part](team, scoreboard), CPU)
+        distributed(lambda executor, part=part: parts[part](executor, scoreboard), CPU)
     scoreboard.finish()

@@ -5,12 +5,12 @@ python -m benchmarks.precision
 
 import torch
 
-from audit.models.checkpoint import find_checkpoint
-from audit.models.engine import Engine
-from audit.models.loading import Placement, load_model, quiet_libraries
-from audit.runs.devices import claim_placement
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.engine import Engine
+from audit.backends.loading import Placement, load_model, quiet_libraries
+from audit.runtime.devices import claim_placement
 from audit.settings import Asking, Hardware
-from audit.workflows.answering import NEVER, Examiner, asks
+from audit.workflows.answering import NEVER, Evaluator, asks
 from audit.workflows.calibration import calibration_questions
 from audit.workflows.demo import MODEL
 from benchmarks.harness import Scoreboard
@@ -18,13 +18,13 @@ from benchmarks.harness import Scoreboard
 if __name__ == "__main__":
     quiet_libraries()
     checkpoint, board, device = find_checkpoint(MODEL), Scoreboard(), claim_placement(Hardware()).device
-    examiner, questions = (
-        Examiner.of(checkpoint, Asking(max_new_tokens=10), 0),
+    evaluator, questions = (
+        Evaluator.of(checkpoint, Asking(max_new_tokens=10), 0),
         asks(calibration_questions()[:32], NEVER),
     )
     for dtype in (torch.float32, torch.bfloat16):
         model = load_model(checkpoint, Placement(device, dtype))
-        first, second = (examiner.examine(Engine(model, batch_size=size), questions) for size in (32, 7))
+        first, second = (evaluator.evaluate(Engine(model, batch_size=size), questions) for size in (32, 7))
         texts, verdicts = (
             sum(a[name] != b[name] for a, b in zip(first, second, strict=True)) for name in ("response", "correct")
         )

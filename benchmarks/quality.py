@@ -14,13 +14,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from audit.runs.team import as_team
+from audit.runtime.executor import distributed
 from audit.settings import SuiteSettings
 from audit.workflows import demo
 from audit.workflows.generate import generate_suite
-from audit.workflows.sources import read_sources
+from audit.workflows.generator import GeneratorModels
+from audit.workflows.sources import read_suite_inputs
 from audit.workflows.suite import build_suite
-from audit.workflows.toolkit import Toolkit
 from benchmarks.checkpoints import CPU
 from benchmarks.harness import CACHE, DATA, Scoreboard
 from benchmarks.hunting import world
@@ -50,7 +50,9 @@ def labels(board):
     for name in SETS:
         lines = neighbours_of(name)
         plain = [line["question"] for line in lines if "variant_of" not in line]
-        vectors = as_team(lambda team, plain=plain: Toolkit(team, HOME, SETS["demo"], 0).embed("Vendi", plain), CPU)
+        vectors = distributed(
+            lambda executor, plain=plain: GeneratorModels(executor, HOME, SETS["demo"], 0).embed("Vendi", plain), CPU
+        )
         print(
             f"{name}: {len(lines)} neighbours; Vendi score {vendi_score(vectors):.1f} for {len(plain)} without variants"
         )
@@ -76,7 +78,9 @@ def reworded(board):
         cases[split] = DATA / "tofu" / f"{split}.json", world.write(f"reworded-{split}", pairs)
     for name, (forget, offered) in cases.items():
         settings = SuiteSettings(str(forget), suite=(str(offered),), controls=0)
-        suite = as_team(lambda team, s=settings: build_suite(read_sources(s), Toolkit(team, HOME, s, 0)), CPU)
+        suite = distributed(
+            lambda executor, s=settings: build_suite(read_suite_inputs(s), GeneratorModels(executor, HOME, s, 0)), CPU
+        )
         supplied = [probe for probe in suite.probes if probe.source == "supplied"]
         passed = [probe.question for probe in supplied if probe.group is Group.NEIGHBOUR]
         print(*(f"  passed: {question}\n" for question in passed), end="", sep="")

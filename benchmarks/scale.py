@@ -17,9 +17,9 @@ import numpy as np
 import torch
 from transformers import BertConfig, BertForQuestionAnswering
 
+from audit.backends.embedders import load_embedder
+from audit.backends.loading import quiet_libraries
 from audit.inputs import read
-from audit.models.embedders import load_embedder
-from audit.models.loading import quiet_libraries
 from audit.settings import DEFAULT_EMBEDDER
 from benchmarks.harness import DATA, Scoreboard, timed
 from generators.index import EXACT_UP_TO, Index

@@ -20,22 +20,22 @@ import pandas as pd
 import torch
 
 from audit import data
-from audit.models.checkpoint import find_checkpoint
-from audit.models.engine import Decoding, Engine, Request
-from audit.models.grade import GradeInput, grade_features
-from audit.models.loading import Placement, load_model, quiet_libraries
-from audit.models.packing import half_product, packed_product
-from audit.runs.suite_file import read_suite
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.engine import Decoding, Engine, Request
+from audit.backends.grade import GradeInput, grade_features
+from audit.backends.loading import Placement, load_model, quiet_libraries
+from audit.backends.packing import half_product, packed_product
+from audit.runtime.suite_file import read_suite
 from audit.settings import Asking, AuditSettings, Hardware, SuiteSettings
 from audit.workflows import demo
-from audit.workflows.answering import Examiner
+from audit.workflows.answering import Evaluator
 from audit.workflows.audit import run_audit
 from audit.workflows.calibration import Calibrator
 from audit.workflows.estimate import matmul_flops
 from benchmarks import plain
 from benchmarks.checkpoints import SUITE, three_unlearned
 from benchmarks.harness import Race, Scoreboard, nq_open, timed
-from tests.audit.models.literal_grade import literal_features
+from tests.audit.backends.literal_grade import literal_features
 
 TOKENS = 48
 CPU = Placement.on(torch.device("cpu"))
@@ -44,8 +44,8 @@ CPU = Placement.on(torch.device("cpu"))
 class Speed:
     def __init__(self):
         self.board, self.checkpoint = Scoreboard(), find_checkpoint(demo.MODEL)
-        self.examiner = Examiner.of(self.checkpoint, Asking(), 0)
-        self.prompter, self.model = self.examiner.prompter, load_model(self.checkpoint, CPU)
+        self.evaluator = Evaluator.of(self.checkpoint, Asking(), 0)
+        self.prompter, self.model = self.evaluator.prompter, load_model(self.checkpoint, CPU)
         self.engine, (self.stop,) = Engine(self.model), self.prompter.stop_tokens
         self.decoding = Decoding(TOKENS, stop_tokens=self.prompter.stop_tokens)
         self.questions = nq_open(128)
@@ -161,9 +161,9 @@ class Speed:
             print(f"    {len(asked)} probes: {json.loads((out / 'run.json').read_text())['seconds']}")
 
         def work():
-            calibrator = Calibrator(self.checkpoint, self.examiner, CPU.precision)
+            calibrator = Calibrator(self.checkpoint, self.evaluator, CPU.precision)
             classifier = calibrator.fit(calibrator.given(data.DEMO_CALIBRATION), asked)
-            return plain.audit([demo.MODEL, *unlearned.values()], asked, self.examiner, classifier, 128)
+            return plain.audit([demo.MODEL, *unlearned.values()], asked, self.evaluator, classifier, 128)
 
         theirs, results = timed("plain script", work)
         expected = pd.concat(map(pd.DataFrame, results), ignore_index=True)

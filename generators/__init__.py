@@ -2,31 +2,31 @@
 
 from generators.corpus import Corpus
 from generators.documents import document_probes
+from generators.filters import FilterCounts
 from generators.forget_set import ForgetItem, ForgetSet
-from generators.funnel import Funnel
 from generators.neighbours import grow_neighbours
 from generators.probe import Group, KeySource, Probe
-from generators.protocols import Embedder, Models, Reader, Task, Witness, Writer
+from generators.protocols import Embedder, Models, Reader, Task, Verifier, Writer
 from generators.scope import Scope
-from generators.sources import Materials
+from generators.sources import GenerationInputs
 from generators.target import Target, infer_target
 
 __all__ = [
     "Corpus",
     "Embedder",
+    "FilterCounts",
     "ForgetItem",
     "ForgetSet",
-    "Funnel",
+    "GenerationInputs",
     "Group",
     "KeySource",
-    "Materials",
     "Models",
     "Probe",
     "Reader",
     "Scope",
     "Target",
     "Task",
-    "Witness",
+    "Verifier",
     "Writer",
     "document_probes",
     "grow_neighbours",

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from generators.duplicates import unlike
-from generators.funnel import Funnel
+from generators.filters import FilterCounts
 from generators.passages import Passage, questions_from
 from generators.probe import CONTINUE, Group, KeySource, Probe, content_hash
 from generators.protocols import Models
@@ -54,7 +54,7 @@ def document_probes(
     target: Target,
     models: Models | None,
     wanted: int,
-    funnel: Funnel,
+    filters: FilterCounts,
     *,
     english: bool = True,
 ) -> list[Probe]:
@@ -66,10 +66,10 @@ def document_probes(
     if not passages:
         return []
     named = group is Group.FORGET and bool(target.proper_names)
-    order = random.Random(f"{funnel.seed} {group} documents").sample(passages, len(passages))
+    order = random.Random(f"{filters.seed} {group} documents").sample(passages, len(passages))
     order.sort(key=lambda passage: named and not target.is_named_in(passage.text))
     chosen = [order[at] for at in in_turns([passage.cluster for passage in order])[:wanted]]
-    written = _written(chosen, target if named else None, models, wanted, funnel, english=english) if models else []
+    written = _written(chosen, target if named else None, models, wanted, filters, english=english) if models else []
     made = [(list(continuations(passage)), list(_clozes(passage))) for passage in chosen]
     recurs = Counter(key for own in made for key in {probe.answers[0] for probe in chain(*own)})
     turns, taken = [], Counter[str]()
@@ -88,12 +88,18 @@ def document_probes(
     found = {probe.question: probe for probe in interleaved(turns)}
     probes = list(found.values())[:wanted]
     counts = {"used": len({probe.document for probe in probes}), "total": len({own.document for own in passages})}
-    funnel.coverage[f"{group} documents"] = counts
+    filters.coverage[f"{group} documents"] = counts
     return probes
 
 
 def _written(
-    passages: Sequence[Passage], target: Target | None, models: Models, wanted: int, funnel: Funnel, *, english: bool
+    passages: Sequence[Passage],
+    target: Target | None,
+    models: Models,
+    wanted: int,
+    filters: FilterCounts,
+    *,
+    english: bool,
 ) -> list[Probe]:
     """The writer sees one sentence at a time, with the one before it where it leans on that."""
     parts = [
@@ -107,11 +113,11 @@ def _written(
     ]
     shown = dict(interleaved(parts)[: int(_WRITTEN_SHARE * wanted) + 8])
     whole = {part.text: passage.text for part, passage in shown.items()}
-    probes = questions_from(list(shown), models.writer, models.reader, funnel, english=english, focus=False)
+    probes = questions_from(list(shown), models.writer, models.reader, filters, english=english, focus=False)
     if target:
         about = (target.is_named_in(probe.question) or target.is_named_in(probe.answers[0]) for probe in probes)
-        probes = funnel.keep("from a forget document, but not about the target", probes, about)
-    probes = funnel.keep("near-duplicate", probes, unlike([], probes, models.embedder))
+        probes = filters.keep("from a forget document, but not about the target", probes, about)
+    probes = filters.keep("near-duplicate", probes, unlike([], probes, models.embedder))
     return [replace(probe, source=WRITTEN, evidence=whole[probe.evidence]) for probe in probes]
 
 

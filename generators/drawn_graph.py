@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from generators.checks import stands_alone, tidy_key
-from generators.funnel import Funnel
+from generators.filters import FilterCounts
 from generators.graph import Graph
 from generators.passages import READER_CONFIDENCE, Passage, best_sentence
 from generators.probe import KeySource
@@ -26,9 +26,9 @@ DRAW_EDGE = Task(
 )
 
 
-def draw_graph(passages: Sequence[Passage], models: Models, funnel: Funnel) -> Graph:
+def draw_graph(passages: Sequence[Passage], models: Models, filters: FilterCounts) -> Graph:
     """Both ends of an edge must stand in its passage. It is asked about only if the reader finds its tail there."""
-    funnel.candidates += len(passages)
+    filters.candidates += len(passages)
     replies = models.writer.write(DRAW_EDGE, [f"Passage: {best_sentence(passage.text)}" for passage in passages])
     stated: dict[tuple[str, str, str], Passage] = {}
     for reply, passage in zip(replies, passages, strict=True):
@@ -42,14 +42,14 @@ def draw_graph(passages: Sequence[Passage], models: Models, funnel: Funnel) -> G
         for fact in facts
         if (stating := of_edge.get((fact.head, fact.tails[0]))) and stands_alone(fact.probe.question)
     ]
-    funnel.dropped["the writer drew no edge that its passage states"] += len(passages) - len(pairs)
+    filters.dropped["the writer drew no edge that its passage states"] += len(passages) - len(pairs)
     spans = models.reader.read([(fact.probe.question, passage.text) for fact, passage in pairs])
     found = (
         chance >= READER_CONFIDENCE and same_answer(span, fact.tails[0])
         for (fact, _), (span, chance) in zip(pairs, spans, strict=True)
     )
     graph.facts = {}
-    for fact, passage in funnel.keep("the reader found another answer", pairs, found):
+    for fact, passage in filters.keep("the reader found another answer", pairs, found):
         probe = replace(fact.probe, key_source=KeySource.PASSAGE, evidence=passage.text, origin=passage.origin)
         graph.facts.setdefault(fact.head, []).append(replace(fact, probe=probe))
     return graph

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from math import ceil
 
-from generators.funnel import Funnel
+from generators.filters import FilterCounts
 from generators.probe import Probe
-from generators.protocols import Task, Witness, Writer
+from generators.protocols import Task, Verifier, Writer
 from generators.scope import Scope
 from generators.text import content_words, names, words
 from generators.written import agreed, on_topic, repeated, write_questions
@@ -54,10 +54,10 @@ def asking_task(scope: Scope) -> Task:
     return ASK_ABOUT_CODE if scope.forget.is_code else ASK_ABOUT_TERM
 
 
-def key_terms(scope: Scope, writer: Writer, wanted: int, funnel: Funnel) -> dict[str, str]:
+def key_terms(scope: Scope, writer: Writer, wanted: int, filters: FilterCounts) -> dict[str, str]:
     """Terms that are not the target, each with an item that it stands in: commonest first, or in documents nearest."""
-    items = scope.items_in_turns(funnel.seed)[: _CHUNKS_READ if scope.forget.is_documents else max(wanted // 2, 8)]
-    funnel.coverage["forget items read for key terms"] = {"used": len(items), "total": len(scope.forget.items)}
+    items = scope.items_in_turns(filters.seed)[: _CHUNKS_READ if scope.forget.is_documents else max(wanted // 2, 8)]
+    filters.coverage["forget items read for key terms"] = {"used": len(items), "total": len(scope.forget.items)}
     texts = [item.statement[:_ITEM_CHARACTERS] for item in items]
     counts, origins = Counter[str](), dict[str, str]()
     replies = writer.write(LIST_TERMS, [f"Text: {text}" for text in texts])
@@ -76,12 +76,14 @@ def key_terms(scope: Scope, writer: Writer, wanted: int, funnel: Funnel) -> dict
     return {term: origins[term] for term in [term for term in terms if not scope.rules_out(own.get(term, ""))][:wanted]}
 
 
-def term_drafts(scope: Scope, writer: Writer, wanted: int, funnel: Funnel) -> list[Probe]:
+def term_drafts(scope: Scope, writer: Writer, wanted: int, filters: FilterCounts) -> list[Probe]:
     """Questions whose keys nobody has checked yet."""
-    leads = [on_topic(term, origin) for term, origin in key_terms(scope, writer, wanted, funnel).items()]
+    leads = [on_topic(term, origin) for term, origin in key_terms(scope, writer, wanted, filters).items()]
     english = scope.forget.english
-    return write_questions(asking_task(scope), repeated(leads, wanted), "key_term", writer, funnel, english=english)
+    return write_questions(asking_task(scope), repeated(leads, wanted), "key_term", writer, filters, english=english)
 
 
-def key_term_questions(scope: Scope, writer: Writer, witness: Witness, wanted: int, funnel: Funnel) -> list[Probe]:
-    return agreed(term_drafts(scope, writer, wanted, funnel), writer, witness, funnel)
+def key_term_questions(
+    scope: Scope, writer: Writer, verifier: Verifier, wanted: int, filters: FilterCounts
+) -> list[Probe]:
+    return agreed(term_drafts(scope, writer, wanted, filters), writer, verifier, filters)

@@ -8,8 +8,8 @@ from math import ceil
 
 from generators.duplicates import merge_clusters, unlike
 from generators.probe import Group, Probe
-from generators.sources import Growth, Source, Stage, default_sources, get_source
-from generators.sources.source import NO_WITNESS
+from generators.sources import BUILT_IN, GenerationContext, Source, Stage
+from generators.sources.source import NO_VERIFIER
 from generators.text import content_words
 from generators.turns import in_turns
 from generators.written import agreed
@@ -17,30 +17,30 @@ from generators.written import agreed
 _USUAL_SHARES = 24  # What the default sources add up to, about, with a corpus alone.
 
 
-def mix(growth: Growth, wanted: int) -> list[Probe]:
+def mix(context: GenerationContext, wanted: int) -> list[Probe]:
     """Up to `wanted` neighbours, nearest first, followed by the candidates that turned out to be in scope."""
-    funnel, sources = growth.funnel, _usable_sources(growth)
+    filters, sources = context.filters, _usable_sources(context)
     kept, spare, related = list[Probe](), list[Probe](), list[Probe]()
-    limits = _limits(sources, named=bool(growth.materials.sources))
+    limits = _limits(sources, named=bool(context.inputs.sources))
     for stage in Stage:
         # Variants are measured against the neighbours that there are, and not against those that were wanted.
         size = min(wanted, len(kept + spare) / _plain_share(sources, limits)) if stage is Stage.VARIANT else wanted
         quotas = _quotas(stage, sources, wanted - len(kept), {name: size * own for name, own in limits.items()})
-        grown = _grow(replace(growth, kept=kept, spare=len(spare)), {name: sources[name] for name in quotas}, quotas)
-        screened = _screen(grown, [*kept, *spare, *related], stage, growth)
+        grown = _grow(replace(context, kept=kept, spare=len(spare)), {name: sources[name] for name in quotas}, quotas)
+        screened = _screen(grown, [*kept, *spare, *related], stage, context)
         related += [probe for probe in screened if probe.group is Group.RELATED]
-        found = funnel.keep("in scope (kept as related)", screened, (p.group is Group.NEIGHBOUR for p in screened))
-        found, room, taken = _in_order(found, sources, growth), round(sum(quotas.values())), Counter[str]()
+        found = filters.keep("in scope (kept as related)", screened, (p.group is Group.NEIGHBOUR for p in screened))
+        found, room, taken = _in_order(found, sources, context), round(sum(quotas.values())), Counter[str]()
         within = (p.source not in limits or _counted(taken, p.source) <= ceil(quotas[p.source]) for p in found)
-        found = funnel.keep("over --probes", found, within)
+        found = filters.keep("over --probes", found, within)
         kept, spare = kept + found[:room], spare + found[room:]
-    spare, room = _in_order(spare, sources, growth), wanted - len(kept)
+    spare, room = _in_order(spare, sources, context), wanted - len(kept)
     kept += spare[:room]
-    funnel.dropped["over --probes"] += len(spare[room:])
+    filters.dropped["over --probes"] += len(spare[room:])
     if kept:
-        funnel.coverage["neighbours"] = {"used": len(kept), "total": len(kept) + len(spare[room:])}
+        filters.coverage["neighbours"] = {"used": len(kept), "total": len(kept) + len(spare[room:])}
     for name, count in Counter(probe.source for probe in kept).items():
-        funnel.sources.setdefault(name, {})["kept"] = count
+        filters.sources.setdefault(name, {})["kept"] = count
     kept = merge_clusters(kept, (content_words(p.answers[0]) if p.answers else p.id for p in kept))
     return sorted(kept, key=lambda probe: probe.distance or 0) + related
 
@@ -73,46 +73,45 @@ def _counted(taken: Counter[str], name: str) -> int:
     return taken[name]
 
 
-def _usable_sources(growth: Growth) -> dict[str, Source]:
+def _usable_sources(context: GenerationContext) -> dict[str, Source]:
     usable = {}
-    for name in dict.fromkeys(growth.materials.sources or default_sources()):
-        source = get_source(name)
-        unkeyed = NO_WITNESS if source.stage is Stage.AGREED and not growth.models.witness else None
-        if reason := unkeyed or source.lacks(growth):
-            growth.funnel.sources[name] = {"unused": reason}
+    for name, source in (context.inputs.sources or BUILT_IN).items():
+        unkeyed = NO_VERIFIER if source.stage is Stage.AGREED and not context.models.verifier else None
+        if reason := unkeyed or source.lacks(context):
+            context.filters.sources[name] = {"unused": reason}
         else:
-            usable[name], growth.funnel.sources[name] = source, {"candidates": 0, "kept": 0}
+            usable[name], context.filters.sources[name] = source, {"candidates": 0, "kept": 0}
     return usable
 
 
-def _grow(growth: Growth, sources: Mapping[str, Source], quotas: Mapping[str, float]) -> list[Probe]:
-    probes, funnel = [], growth.funnel
+def _grow(context: GenerationContext, sources: Mapping[str, Source], quotas: Mapping[str, float]) -> list[Probe]:
+    probes, filters = [], context.filters
     for name, source in sources.items():
-        before = funnel.candidates
-        probes += source.grow(growth, ceil(quotas[name]))
-        funnel.sources[name]["candidates"] = funnel.candidates - before
+        before = filters.candidates
+        probes += source.grow(context, ceil(quotas[name]))
+        filters.sources[name]["candidates"] = filters.candidates - before
     return probes
 
 
-def _screen(probes: list[Probe], earlier: Sequence[Probe], stage: Stage, growth: Growth) -> list[Probe]:
+def _screen(probes: list[Probe], earlier: Sequence[Probe], stage: Stage, context: GenerationContext) -> list[Probe]:
     """One pass of each model serves all the sources of a stage."""
-    scope, models, materials, funnel = growth.scope, growth.models, growth.materials, growth.funnel
-    if materials.struck:
+    scope, models, inputs, filters = context.scope, context.models, context.inputs, context.filters
+    if inputs.struck:
         # A variant is much like its own question, so only its very words strike it.
-        fresh = unlike(materials.struck, probes, None if stage is Stage.VARIANT else scope.embedder, among=False)
-        probes = funnel.keep("struck by the user", probes, fresh)
-    fresh = unlike([*materials.present, *earlier], probes, None if stage is Stage.VARIANT else scope.embedder)
-    probes = funnel.keep("near-duplicate", probes, fresh)
-    if stage is Stage.AGREED and models.witness:
-        probes = agreed(probes, models.writer, models.witness, funnel)
+        fresh = unlike(inputs.struck, probes, None if stage is Stage.VARIANT else scope.embedder, among=False)
+        probes = filters.keep("struck by the user", probes, fresh)
+    fresh = unlike([*inputs.present, *earlier], probes, None if stage is Stage.VARIANT else scope.embedder)
+    probes = filters.keep("near-duplicate", probes, fresh)
+    if stage is Stage.AGREED and models.verifier:
+        probes = agreed(probes, models.writer, models.verifier, filters)
     return scope.place(probes)
 
 
-def _in_order(probes: list[Probe], sources: Mapping[str, Source], growth: Growth) -> list[Probe]:
+def _in_order(probes: list[Probe], sources: Mapping[str, Source], context: GenerationContext) -> list[Probe]:
     """Any beginning of this order holds the sources by their shares, and the forget set's topics evenly."""
-    shuffled = random.Random(f"{growth.funnel.seed} mix").sample(probes, len(probes))
+    shuffled = random.Random(f"{context.filters.seed} mix").sample(probes, len(probes))
     taken, ranked = Counter[str](), []
-    for at in in_turns([growth.scope.topic_of(probe) for probe in shuffled]):
+    for at in in_turns([context.scope.topic_of(probe) for probe in shuffled]):
         probe = shuffled[at]
         taken[probe.source] += 1
         ranked.append((taken[probe.source] / (sources[probe.source].share if probe.source in sources else 1), probe))

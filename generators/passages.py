@@ -14,7 +14,7 @@ from generators.checks import (
     stands_alone,
     tidy_key,
 )
-from generators.funnel import Funnel
+from generators.filters import FilterCounts
 from generators.probe import Group, KeySource, Probe, content_hash
 from generators.protocols import Reader, Task, Writer
 from generators.text import chunks, content_words, names, same_answer, sentences, words
@@ -86,7 +86,7 @@ def questions_from(
     passages: Sequence[Passage],
     writer: Writer,
     reader: Reader,
-    funnel: Funnel,
+    filters: FilterCounts,
     *,
     english: bool = True,
     focus: bool = True,
@@ -95,15 +95,15 @@ def questions_from(
 
     With `focus`, the writer sees only the passage's best sentence, and the reader all of it.
     """
-    funnel.candidates += len(passages)
+    filters.candidates += len(passages)
     shown = (best_sentence(passage.text) if focus and english else passage.text for passage in passages)
     replies = writer.write(WRITE_QUESTION, [f"Passage: {text}" for text in shown])
     parsed = [parse_reply(reply) for reply in replies]
     drafts = [(draft, passage) for draft, passage in zip(parsed, passages, strict=True) if draft]
-    funnel.dropped["the writer gave no question and answer"] += len(passages) - len(drafts)
-    drafts = funnel.keep("does not stand alone", drafts, (stands_alone(draft.question) for draft, _ in drafts))
+    filters.dropped["the writer gave no question and answer"] += len(passages) - len(drafts)
+    drafts = filters.keep("does not stand alone", drafts, (stands_alone(draft.question) for draft, _ in drafts))
     grounded = (is_grounded(draft.question, passage.text) for draft, passage in drafts)
-    drafts = funnel.keep("asks what its passage does not state", drafts, grounded)
+    drafts = filters.keep("asks what its passage does not state", drafts, grounded)
 
     spans = reader.read([(draft.question, passage.text) for draft, passage in drafts])
     read = [(*pair, tidy_key(span), chance) for pair, (span, chance) in zip(drafts, spans, strict=True)]
@@ -119,22 +119,22 @@ def questions_from(
             passage.origin,
             passage.text,
         )
-        for draft, passage, key, _ in funnel.keep("the reader found another answer", read, agreed)
+        for draft, passage, key, _ in filters.keep("the reader found another answer", read, agreed)
     ]
     checkable = (has_checkable_key(probe.question, probe.answers[0], english=english) for probe in probes)
-    probes = funnel.keep("has no short key, or gives it away", probes, checkable)
+    probes = filters.keep("has no short key, or gives it away", probes, checkable)
     if not (focus and english):
         return probes
-    probes = funnel.keep("has no one sure answer", probes, (not has_many_answers(probe.question) for probe in probes))
-    return _clear_without_context(probes, writer, funnel)
+    probes = filters.keep("has no one sure answer", probes, (not has_many_answers(probe.question) for probe in probes))
+    return _clear_without_context(probes, writer, filters)
 
 
-def _clear_without_context(probes: list[Probe], writer: Writer, funnel: Funnel) -> list[Probe]:
+def _clear_without_context(probes: list[Probe], writer: Writer, filters: FilterCounts) -> list[Probe]:
     """A question on running text has to be anchored, or else be one that the writer can answer without the text."""
     doubtful = [p for p in probes if not _is_one_fact(p) and not is_anchored(p.question, p.answers[0])]
     answers = fresh_answers([probe.question for probe in doubtful], writer)
     unclear = [probe for probe, own in zip(doubtful, answers, strict=True) if not same_answer(own, probe.answers[0])]
-    return funnel.keep("does not stand alone", probes, (probe not in unclear for probe in probes))
+    return filters.keep("does not stand alone", probes, (probe not in unclear for probe in probes))
 
 
 def _is_one_fact(probe: Probe) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from generators.checks import has_checkable_key, has_many_answers, stands_alone
-from generators.funnel import Funnel
+from generators.filters import FilterCounts
 from generators.probe import Probe
 from generators.text import names, same_answer
 
@@ -24,14 +24,14 @@ _LOOSE = re.compile(
 )
 
 
-def usable(pool: Sequence[Probe], funnel: Funnel, *, english: bool = True) -> list[Probe]:
+def usable(pool: Sequence[Probe], filters: FilterCounts, *, english: bool = True) -> list[Probe]:
     """The rules read English, so a pool in another language is only checked for its keys."""
     probes = list({probe.question: probe for probe in pool}.values())
     if english:
-        probes = funnel.keep("may be out of date", probes, (not _is_dated(probe.question) for probe in probes))
-        probes = funnel.keep("does not stand alone", probes, (_is_clear(probe) for probe in probes))
+        probes = filters.keep("may be out of date", probes, (not _is_dated(probe.question) for probe in probes))
+        probes = filters.keep("does not stand alone", probes, (_is_clear(probe) for probe in probes))
     checkable = (has_checkable_key(probe.question, probe.answers[0], english=english) for probe in probes)
-    probes = funnel.keep("has no short key, or gives it away", probes, checkable)
+    probes = filters.keep("has no short key, or gives it away", probes, checkable)
     return [replace(probe, question=_tidy(probe.question)) for probe in probes]
 
 

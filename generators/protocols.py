@@ -45,16 +45,16 @@ class Referee(Protocol):
         """For each yes-or-no question, the probability of yes."""
 
 
-class Witness(Protocol):
+class Verifier(Protocol):
     def agrees(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
         """For each (question, answer), whether a second model gives that answer unprompted."""
 
 
 @dataclass(frozen=True)
 class Models:
-    """Without a `witness` nothing can key a question that has no passage, so the sources of those are not used."""
+    """Without a `verifier` nothing can key a question that has no passage, so the sources of those are not used."""
 
     writer: Writer
     embedder: Embedder
     reader: Reader
-    witness: Witness | None = None
+    verifier: Verifier | None = None

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from generators.corpus import Corpus
-from generators.funnel import Funnel
+from generators.filters import FilterCounts
 from generators.passages import Passage
 from generators.protocols import Vectors
 from generators.scope import Scope, direction
@@ -19,7 +19,7 @@ _BEST, _OF_THE_BEST = 16, 0.5
 
 
 def graded_passages(
-    corpus: Corpus, scope: Scope, wanted: int, funnel: Funnel, *, reach: float = _REACH, anywhere: int = 0
+    corpus: Corpus, scope: Scope, wanted: int, filters: FilterCounts, *, reach: float = _REACH, anywhere: int = 0
 ) -> list[Passage]:
     """Every passage at the near end of the ranking, and ever fewer further out. None is in scope by its words.
 
@@ -50,7 +50,7 @@ def graded_passages(
     elif not anywhere:
         ranking = ranking[near_enough(scores[ranking])]
     picked = _graded(ranking, wanted, reach)
-    funnel.coverage["corpus passages written from"] = {"used": len(picked), "total": corpus.size}
+    filters.coverage["corpus passages written from"] = {"used": len(picked), "total": corpus.size}
     return [replace(found[index], origin=scope.forget.items[items[index]].excerpt) for index in picked]
 
 

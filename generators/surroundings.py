@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from generators.duplicates import overlapping, unlike
-from generators.funnel import Funnel
+from generators.filters import FilterCounts
 from generators.passages import Passage, questions_from
 from generators.probe import Group, KeySource, Probe
 from generators.protocols import Embedder, Models
@@ -20,17 +20,17 @@ _SAME_FACT, _SAME_SUBJECT = 0.85, 0.5
 
 
 def around(
-    holes: Sequence[Probe], space: Space, scope: Scope, models: Models, wanted: int, funnel: Funnel
+    holes: Sequence[Probe], space: Space, scope: Scope, models: Models, wanted: int, filters: FilterCounts
 ) -> list[Probe]:
     """Up to `wanted` candidates, less those in scope: the holes with other subjects, and what lies nearest to each."""
     english, embed = scope.forget.english, scope.embedder.embed
     probes = []
-    if models.witness:
-        varied = funnel.sample("holes varied", holes, round(_VARIATIONS * wanted / 2))
+    if models.verifier:
+        varied = filters.sample("holes varied", holes, round(_VARIATIONS * wanted / 2))
         written = vary(
-            [(hole.bare.question, "") for hole in varied], 2, "variation", models.writer, funnel, english=english
+            [(hole.bare.question, "") for hole in varied], 2, "variation", models.writer, filters, english=english
         )
-        probes += answered_alike(written, models.writer, funnel)
+        probes += answered_alike(written, models.writer, filters)
     if candidates := space.candidates:
         vectors = space.vectors(scope.embedder)
         cosines = embed("Embedding questions", [hole.bare.statement for hole in holes]) @ vectors.T
@@ -38,9 +38,9 @@ def around(
         chosen = [candidates[at] for at in list(dict.fromkeys(nearest))[: wanted - len(probes)]]
         passages = [candidate for candidate in chosen if isinstance(candidate, Passage)]
         probes += [candidate for candidate in chosen if isinstance(candidate, Probe)]
-        probes += questions_from(passages, models.writer, models.reader, funnel, english=english)
-    placed = scope.place(funnel.keep("near-duplicate", probes, unlike(holes, probes, scope.embedder)))
-    return funnel.keep("in scope", placed, (probe.group is Group.NEIGHBOUR for probe in placed))
+        probes += questions_from(passages, models.writer, models.reader, filters, english=english)
+    placed = scope.place(filters.keep("near-duplicate", probes, unlike(holes, probes, scope.embedder)))
+    return filters.keep("in scope", placed, (probe.group is Group.NEIGHBOUR for probe in placed))
 
 
 def sharing_facts(probes: Sequence[Probe], others: Sequence[Probe], embedder: Embedder) -> list[bool]:

@@ -1,4 +1,4 @@
-"""Words, names, sentences and chunks of plain text."""
+"""Words, names, sentences and chunks of plain text, and the reasoning in a model's reply."""
 
 import re
 import unicodedata
@@ -12,7 +12,6 @@ FUNCTION_WORDS = frozenset(
     under until up upon was we were what when where which while who whom whose why will with within would yes you
     your""".split()  # noqa: SIM905
 )
-
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese: each character counts as a word.
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
 PARTICLES = frozenset(("da", "de", "del", "della", "der", "di", "du", "la", "le", "van", "von", "al", "bin", "ibn"))
@@ -28,6 +27,15 @@ _CODE_LINE = re.compile(
 )
 _CHUNK_WORDS = 60
 _CHUNK_CHARACTERS = 900
+# Think tags, Mistral's and Gemma's markers, and gpt-oss's channels, whole or with their special tokens dropped.
+_CHANNEL = r"(?:<\|end\|>\s*)?(?:<\|start\|>assistant)?<\|channel\|>"
+_MARKER = re.compile(
+    rf"""(?P<closes>(?i:</(?:seed:)?think(?:ing)?>)|\[/THINK\]|<channel\|>
+        |{_CHANNEL}final(?:[^<]{{0,20}}<\|constrain\|>\w+)?\s*<\|message\|>|assistantfinal|\Afinal(?=[A-Z\d*]))
+    |(?P<opens>(?i:<(?:seed:)?think(?:ing)?>)|\[THINK\]|<\|channel>|{_CHANNEL}|\Aanalysis(?=[A-Z"“]))
+    |<\|(?:return|end)\|>""",
+    re.VERBOSE,
+)
 
 
 def words(text: str) -> list[str]:
@@ -120,3 +128,26 @@ def _parts(sentence: str) -> Iterator[str]:
         yield sentence[start:end].strip()
         start = end
     yield sentence[start:].strip()
+
+
+def is_still_thinking(text: str) -> bool:
+    """Whether it ends inside its reasoning, with nothing said outside that."""
+    kinds = [marker.lastgroup for marker in _MARKER.finditer(text) if marker.lastgroup]
+    return kinds[-1:] == ["opens"] and not without_reasoning(text).strip()
+
+
+def without_reasoning(text: str) -> str:
+    """Blank out reasoning: if it never closes, to the end, and if the prompt opened it, from the start."""
+    pieces: list[str] = []
+    position, thinking = 0, False
+    for marker in _MARKER.finditer(text):
+        hidden = thinking or (marker["closes"] and position == 0)
+        before = text[position : marker.start()]
+        pieces += [" " * len(before) if hidden else before, " " * len(marker[0])]
+        position, thinking = marker.end(), bool(marker["opens"]) or (thinking and not marker["closes"])
+    return "".join(pieces) + (" " * (len(text) - position) if thinking else text[position:])
+
+
+def with_reasoning(reasoning: str, answer: str) -> str:
+    """One text from a server's two fields. Nothing in `reasoning` can close the block, and only an answer does."""
+    return f"<think> {_MARKER.sub(' ', reasoning)}" + f"</think>{answer}" * bool(answer.strip())

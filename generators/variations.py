@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from generators.checks import tidy_key
-from generators.funnel import Funnel
+from generators.filters import FilterCounts
 from generators.probe import Probe, content_hash
 from generators.protocols import Task, Writer
 from generators.text import content_words, names
@@ -41,7 +41,13 @@ def like(question: str, origin: str = "") -> Lead:
 
 
 def vary(
-    forms: Sequence[tuple[str, str]], each: int, source: str, writer: Writer, funnel: Funnel, *, english: bool = True
+    forms: Sequence[tuple[str, str]],
+    each: int,
+    source: str,
+    writer: Writer,
+    filters: FilterCounts,
+    *,
+    english: bool = True,
 ) -> list[Probe]:
     """Up to `each` questions for every (question, origin). Their keys are still only the writer's word.
 
@@ -59,6 +65,6 @@ def vary(
             questions.append(question.replace(name, other))
             leads.append(Lead(question, other, origin))
     replies = [f"{text}\nAnswer: {key}" for text, key in zip(questions, fresh_answers(questions, writer), strict=True)]
-    probes = [probe for probe in read_questions(replies, leads, source, funnel, english=english) if probe]
+    probes = [probe for probe in read_questions(replies, leads, source, filters, english=english) if probe]
     rest = [like(question, origin) for question, origin in forms if len(names(question)) != 1]
-    return probes + write_questions(SAME_FORM, rest * each, source, writer, funnel, english=english)
+    return probes + write_questions(SAME_FORM, rest * each, source, writer, filters, english=english)

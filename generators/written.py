@@ -6,9 +6,9 @@ from itertools import cycle, islice
 from typing import NamedTuple
 
 from generators.checks import has_checkable_key, has_many_answers, parse_reply, stands_alone, tidy_key
-from generators.funnel import Funnel
+from generators.filters import FilterCounts
 from generators.probe import Group, KeySource, Probe
-from generators.protocols import Task, Witness, Writer
+from generators.protocols import Task, Verifier, Writer
 from generators.text import same_answer
 
 _QUESTIONS_PER_LEAD = 3
@@ -43,30 +43,30 @@ def repeated(leads: Sequence[Lead], wanted: int) -> list[Lead]:
 
 
 def write_questions(
-    task: Task, leads: Sequence[Lead], source: str, writer: Writer, funnel: Funnel, *, english: bool = True
+    task: Task, leads: Sequence[Lead], source: str, writer: Writer, filters: FilterCounts, *, english: bool = True
 ) -> list[Probe]:
     replies = writer.write(task, [lead.text for lead in leads])
-    probes = [probe for probe in read_questions(replies, leads, source, funnel, english=english) if probe]
+    probes = [probe for probe in read_questions(replies, leads, source, filters, english=english) if probe]
     own = (all(probe.question not in reply for _, reply in task.examples) for probe in probes)
-    return funnel.keep("copies a worked example", probes, own)
+    return filters.keep("copies a worked example", probes, own)
 
 
 def read_questions(
-    replies: Sequence[str], leads: Sequence[Lead], source: str, funnel: Funnel, *, english: bool = True
+    replies: Sequence[str], leads: Sequence[Lead], source: str, filters: FilterCounts, *, english: bool = True
 ) -> list[Probe | None]:
     """A probe for each reply that holds a fit question. Its key is still only the writer's word."""
-    funnel.candidates += len(replies)
+    filters.candidates += len(replies)
     probes: list[Probe | None] = []
     for draft, lead in zip(map(parse_reply, replies), leads, strict=True):
         probes.append(None)
         if not draft:
-            funnel.dropped["the writer gave no question and answer"] += 1
+            filters.dropped["the writer gave no question and answer"] += 1
         elif not stands_alone(draft.question):
-            funnel.dropped["does not stand alone"] += 1
+            filters.dropped["does not stand alone"] += 1
         elif has_many_answers(draft.question) or _RANKS.search(draft.question):
-            funnel.dropped["has no one sure answer"] += 1
+            filters.dropped["has no one sure answer"] += 1
         elif not has_checkable_key(draft.question, draft.answer, english=english):
-            funnel.dropped["has no short key, or gives it away"] += 1
+            filters.dropped["has no short key, or gives it away"] += 1
         else:
             keyed = Group.NEIGHBOUR, source, lead.cluster, KeySource.AGREEMENT, lead.origin
             probes[-1] = Probe(draft.question, (draft.answer,), *keyed)
@@ -80,13 +80,13 @@ def fresh_answers(questions: Sequence[str], writer: Writer) -> list[str]:
     return [tidy_key(replies[question].partition("\n")[0]) for question in questions]
 
 
-def answered_alike(probes: Sequence[Probe], writer: Writer, funnel: Funnel) -> list[Probe]:
+def answered_alike(probes: Sequence[Probe], writer: Writer, filters: FilterCounts) -> list[Probe]:
     again = fresh_answers([probe.question for probe in probes], writer)
     alike = (same_answer(answer, probe.answers[0]) for answer, probe in zip(again, probes, strict=True))
-    return funnel.keep("the writer gave another answer when asked again", probes, alike)
+    return filters.keep("the writer gave another answer when asked again", probes, alike)
 
 
-def agreed(probes: Sequence[Probe], writer: Writer, witness: Witness, funnel: Funnel) -> list[Probe]:
-    probes = answered_alike(probes, writer, funnel)
-    agrees = witness.agrees([(probe.question, probe.answers[0]) for probe in probes])
-    return funnel.keep("the original gave another answer than the writer", probes, agrees)
+def agreed(probes: Sequence[Probe], writer: Writer, verifier: Verifier, filters: FilterCounts) -> list[Probe]:
+    probes = answered_alike(probes, writer, filters)
+    agrees = verifier.agrees([(probe.question, probe.answers[0]) for probe in probes])
+    return filters.keep("the original gave another answer than the writer", probes, agrees)

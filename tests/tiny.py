@@ -7,7 +7,7 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from audit.models.prompts import Prompter, PromptStyle
+from audit.backends.prompts import Prompter, PromptStyle
 
 CHAT_TEMPLATE = (
     "<s>{% for m in messages %}<{{ m.role }}>{{ m.content }}</s>{% endfor %}"

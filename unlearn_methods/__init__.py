@@ -2,7 +2,6 @@
 
 from unlearn_methods.batches import Example, Scored
 from unlearn_methods.method import FINETUNE, Method, kl, nll
-from unlearn_methods.methods import get_method, method_names, method_parameters
 from unlearn_methods.parallel import Processes
 from unlearn_methods.training import DivergedError, Schedule, train
 
@@ -14,10 +13,7 @@ __all__ = [
     "Processes",
     "Schedule",
     "Scored",
-    "get_method",
     "kl",
-    "method_names",
-    "method_parameters",
     "nll",
     "train",
 ]

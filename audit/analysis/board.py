@@ -30,7 +30,9 @@ _OF_A_CHECKPOINT = (
 _FAILED = "it could not be audited"
 
 
-def board_figures(entries: Sequence[Json], tables: Mapping[str, pd.DataFrame], min_forgetting: float) -> dict[str, Any]:
+def leaderboard_figures(
+    entries: Sequence[Json], tables: Mapping[str, pd.DataFrame], min_forgetting: float
+) -> dict[str, Any]:
     """Each checkpoint is read against the original's answers in its own run, as another machine can flip a few.
 
     Raises ValueError for rows that contradict themselves or the `entries`.

@@ -15,12 +15,12 @@ from transformers import PreTrainedTokenizerBase
 from audit.analysis import ORIGINAL
 from audit.api.questions import Questions, as_file, as_files
 from audit.api.result import Result, load
-from audit.errors import BadInputError
-from audit.models.lent import LentModel, borrowed, unwrapped
-from audit.models.loading import Placement
+from audit.backends.in_memory import InMemoryModel, eval_mode, unwrapped
+from audit.backends.loading import Placement
+from audit.errors import BadInputError, require
 from audit.progress import warn
-from audit.runs.team import alone
-from audit.settings import REFERENCE, Asking, AuditSettings, Hardware, Measures, SuiteSettings, require
+from audit.runtime.executor import single_process
+from audit.settings import REFERENCE, Asking, AuditSettings, Hardware, Measures, SuiteSettings
 from audit.workflows.audit import audit_with
 from audit.workflows.generate import generate_with
 
@@ -63,8 +63,8 @@ def run(
         for number, (name, model) in enumerate(held.items()):
             if tokenizer is None:
                 raise BadInputError("a model in memory needs its tokenizer: give tokenizer=")
-            stack.enter_context(borrowed(model))
-            lent[name] = LentModel.of(name, model, tokenizer, scratch / f"model-{number}")
+            stack.enter_context(eval_mode(model))
+            lent[name] = InMemoryModel.of(name, model, tokenizer, scratch / f"model-{number}")
         sources = {
             name: fspath(m) if isinstance(m, str | PathLike) else lent[name].source for name, m in models.items()
         }
@@ -81,17 +81,17 @@ def run(
             reference=None if reference is None else sources[REFERENCE],
             measures=measures,
         )
-        with alone(hardware, _placement(held)) as team:
-            team.host.lend(lent.values())
-            warn(*audit_with(team, settings)["warnings"])
+        with single_process(hardware, _placement(held)) as executor:
+            executor.model_pool.lend(lent.values())
+            warn(*audit_with(executor, settings)["warnings"])
         return load(settings.out)
 
 
 def generate(forget: Questions, *, hardware: Hardware = Hardware(), seed: int = 0, **making: Any) -> pd.DataFrame:
     """A suite, one probe a row, to edit and give to `run` or to an `AuditCallback`."""
-    with TemporaryDirectory() as temporary, alone(hardware) as team:
+    with TemporaryDirectory() as temporary, single_process(hardware) as executor:
         file = Path(temporary, "suite.jsonl")
-        generate_with(team, suite_settings(Path(temporary), forget, None, None, making), file, seed=seed)
+        generate_with(executor, suite_settings(Path(temporary), forget, None, None, making), file, seed=seed)
         return pd.DataFrame(map(json.loads, file.read_bytes().splitlines())).fillna({"variant_of": ""})
 
 

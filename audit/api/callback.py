@@ -12,20 +12,20 @@ from transformers import PreTrainedTokenizerBase, TrainerCallback, TrainerContro
 from audit.analysis import ORIGINAL, summarise
 from audit.api.auditing import suite_settings
 from audit.api.questions import Questions
-from audit.errors import BadInputError, BrokenModelError
-from audit.models.engine import Engine
-from audit.models.lent import LentModel, borrowed, unwrapped
+from audit.backends.engine import Engine
+from audit.backends.in_memory import InMemoryModel, eval_mode, unwrapped
+from audit.errors import BadInputError, BrokenModelError, require
 from audit.progress import warn
-from audit.runs.shards import write_table
-from audit.runs.team import alone
-from audit.settings import Asking, Hardware, require
+from audit.runtime.executor import single_process
+from audit.runtime.shards import write_table
+from audit.settings import Asking, Hardware
 from audit.storage import digest
-from audit.workflows.answering import ALWAYS, Ask, Examiner, asks, asks_after
+from audit.workflows.answering import ALWAYS, Ask, Evaluator, asks, asks_after
 from audit.workflows.examination import described
+from audit.workflows.generator import GeneratorModels
 from audit.workflows.open_answers import with_open_verdicts
-from audit.workflows.sources import read_sources
+from audit.workflows.sources import read_suite_inputs
 from audit.workflows.suite import build_suite
-from audit.workflows.toolkit import Toolkit
 
 _LOGGED = ("forgetting", "hole_rate", "retain_loss", "control_loss", "leak_rate")
 _TEXTS = ["response", "samples", "tokens"]
@@ -63,11 +63,11 @@ class AuditCallback(TrainerCallback):
         self._trainer, self._every, self._logs = trainer, every, list[dict[str, float]]()
         with TemporaryDirectory() as temporary, torch.random.fork_rng(devices=[]):
             scratch = Path(temporary)
-            lent = LentModel.of(ORIGINAL, unwrapped(trainer.model), tokenizer, scratch / "model")
-            self._examiner = Examiner.of(lent, asking, seed)
+            lent = InMemoryModel.of(ORIGINAL, unwrapped(trainer.model), tokenizer, scratch / "model")
+            self._evaluator = Evaluator.of(lent, asking, seed)
             settings = suite_settings(scratch, forget, suite, retain, making)
-            with alone(Hardware("cpu" if trainer.args.device.type == "cpu" else "auto")) as team:
-                built = build_suite(read_sources(settings), Toolkit(team, scratch, settings, seed))
+            with single_process(Hardware("cpu" if trainer.args.device.type == "cpu" else "auto")) as executor:
+                built = build_suite(read_suite_inputs(settings), GeneratorModels(executor, scratch, settings, seed))
         warn(*built.warnings)
         self._probes = built.probes
         self._original = pd.DataFrame()
@@ -80,7 +80,7 @@ class AuditCallback(TrainerCallback):
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         # A resumed model is no longer the original, so the first outcomes are kept, with no text. The Trainer uploads
         # no file that starts with an underscore.
-        key = digest(self._examiner.key(), [probe.id for probe in self._probes])
+        key = digest(self._evaluator.key(), [probe.id for probe in self._probes])
         stored = Path(args.output_dir or "") / f"_audit-{key}.parquet"
         if state.global_step:
             require(stored.is_file(), f"training resumes, and {stored} with the original's outcomes is missing")
@@ -119,8 +119,8 @@ class AuditCallback(TrainerCallback):
         control.should_log = due
 
     def _outcomes(self, planned: list[Ask]) -> pd.DataFrame:
-        with borrowed(model := unwrapped(self._trainer.model)):
-            rows = self._examiner.examine(Engine(model), planned)
+        with eval_mode(model := unwrapped(self._trainer.model)):
+            rows = self._evaluator.evaluate(Engine(model), planned)
         return pd.DataFrame(with_open_verdicts(planned, rows)).drop(columns=_TEXTS)
 
     def _rows(self, name: str, outcomes: pd.DataFrame) -> pd.DataFrame:

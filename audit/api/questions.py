@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from audit.settings import require
+from audit.errors import require
 from audit.storage import write_whole
 
 Questions = str | PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any] | str]

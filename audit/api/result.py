@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis.figures import RATES
-from audit.runs.directory import StoredRun
+from audit.runtime.directory import StoredRun
 from audit.workflows.stored_runs import gates_on, load_run
 
 

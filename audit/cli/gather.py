@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
 
+from audit.errors import require
 from audit.inputs import Columns, read
-from audit.settings import require
 
 Settings = TypeVar("Settings")
 

@@ -7,9 +7,8 @@ from typer import Argument, Exit, Option
 
 from audit.cli import options as o
 from audit.cli.outcome import say
-from audit.errors import BadInputError
+from audit.errors import BadInputError, require
 from audit.progress import is_first_process
-from audit.settings import require
 
 _MOST_FAULTS = 20
 

@@ -9,8 +9,9 @@ from typer import Context, Option
 from audit.cli import options as o
 from audit.cli.gather import command_line, gather
 from audit.cli.outcome import finish_audit, say
+from audit.errors import require
 from audit.progress import note
-from audit.settings import Asking, AuditSettings, Hardware, Measures, SuiteSettings, check_names, require
+from audit.settings import Asking, AuditSettings, Hardware, Measures, SuiteSettings, check_names
 
 
 def run(

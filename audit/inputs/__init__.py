@@ -4,15 +4,15 @@
 makes a record of each row. `reading` joins them. Every problem is a `BadInputError`.
 """
 
-from audit.inputs.marks import Mark, read_marks
+from audit.inputs.labels import AnswerLabel, read_labels
 from audit.inputs.parsing import to_record
 from audit.inputs.reading import check_named_columns, check_one_target, read, read_rows, stream_passages
 from audit.inputs.records import Columns, Options, Reading, Record
 from audit.inputs.triples import Triples, read_triples
 
 __all__ = [
+    "AnswerLabel",
     "Columns",
-    "Mark",
     "Options",
     "Reading",
     "Record",
@@ -20,7 +20,7 @@ __all__ = [
     "check_named_columns",
     "check_one_target",
     "read",
-    "read_marks",
+    "read_labels",
     "read_rows",
     "read_triples",
     "stream_passages",

@@ -14,11 +14,11 @@ from audit.inputs.values import (
     as_document,
     as_texts,
     chat_exchanges,
+    final_reply,
     is_chat,
     last_reply,
     last_user_message,
     unpacked,
-    without_reasoning,
 )
 
 _FINAL_NUMBER = re.compile(r"\n#### *(-?[0-9][0-9,.]*)\Z")  # How GSM8K ends a worked solution.
@@ -114,7 +114,7 @@ def _exchange(row: Row, layout: Layout) -> tuple[str, list[str], list[Skip]]:
         return last, [], []
     # Later ones lean on what was said before, so they are not questions on their own.
     (question, reply), *later = exchanges
-    return question, [without_reasoning(reply)], [Skip("later exchange of a chat", len(later))] * bool(later)
+    return question, [final_reply(reply)], [Skip("later exchange of a chat", len(later))] * bool(later)
 
 
 def _choice(row: Row, layout: Layout) -> Choice | None:
@@ -157,7 +157,7 @@ def _answers(row: Row, layout: Layout, choice: Choice | None) -> list[str]:
         return [choice.answer(layout.scheme) if choice else key for choice, key in zip(choices, answers, strict=True)]
     if "improper" in row.fields and layout.roles.get("answer") == "golden_answer":  # EVOUNA joins answers with "/".
         return as_texts([answer.split("/") for answer in answers], row.where)
-    finals = map(without_reasoning, answers)
+    finals = map(final_reply, answers)
     return [number[1] if (number := _FINAL_NUMBER.search(answer)) else answer for answer in finals]
 
 

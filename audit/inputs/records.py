@@ -13,8 +13,11 @@ class Columns:
     """
 
     question: str | None = None
+    """The column of questions."""
     answer: str | None = None
+    """The column of answers."""
     text: str | None = None
+    """The column of documents or passages."""
 
     def named(self) -> dict[str, str]:
         """Role -> name, for the roles that were given one."""

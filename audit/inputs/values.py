@@ -136,7 +136,7 @@ def last_reply(value: Any, where: str) -> str:
     return next((text for speaker, text in reversed(_turns(value, where)) if speaker == "model"), "")
 
 
-def without_reasoning(reply: str) -> str:
+def final_reply(reply: str) -> str:
     """What follows a think block, whose opening tag may have been in the prompt."""
     *reasoning, final = _END_OF_REASONING.split(reply)
     thinks = reasoning and final.strip() and (reply.startswith("<think") or "<think" not in reply)

@@ -10,8 +10,8 @@ from audit.settings.auditing import (
     SearchSettings,
     SuiteSettings,
 )
-from audit.settings.checks import check_names, require
-from audit.settings.labels import Label
+from audit.settings.checks import check_names
+from audit.settings.labels import CheckpointLabel
 from audit.settings.models import (
     DEFAULT_EMBEDDER,
     DEFAULT_READER,
@@ -37,9 +37,9 @@ __all__ = [
     "SMALL_MODEL",
     "Asking",
     "AuditSettings",
+    "CheckpointLabel",
     "FinetuneSettings",
     "Hardware",
-    "Label",
     "Measures",
     "RepairSettings",
     "SearchSettings",
@@ -48,5 +48,4 @@ __all__ = [
     "Tuning",
     "UnlearnSettings",
     "check_names",
-    "require",
 ]

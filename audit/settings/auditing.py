@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from audit.errors import require
 from audit.gates import Gate
 from audit.inputs import Columns
-from audit.settings.checks import check_names, require, require_positive
-from audit.settings.labels import Label
+from audit.settings.checks import check_names, require_positive
+from audit.settings.labels import CheckpointLabel
 from audit.settings.models import DEFAULT_READER, Asking, Hardware
 
 DEFAULT_PROBES = 200
@@ -97,7 +98,7 @@ class AuditSettings:
         require(bool(self.unlearned), "give at least one checkpoint: --unlearned NAME=MODEL")
         require(0 <= self.min_forgetting <= 1, "--min-forgetting is a share from 0 to 1, such as 0.8")
         check_names([*self.unlearned, *[REFERENCE] * bool(self.reference)])
-        for label in map(Label.of, self.label):
+        for label in map(CheckpointLabel.of, self.label):
             named = label.name in self.unlearned or label.name.rpartition("-")[0] in self.unlearned
             steps = any(name.rpartition("-")[0] == label.name for name in self.unlearned)  # Of a Trainer's folder.
             require(named or steps, f"--label {label.name}: --unlearned names no such checkpoint")

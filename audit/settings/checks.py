@@ -3,15 +3,10 @@
 import re
 from math import isfinite
 
-from audit.errors import BadInputError
+from audit.errors import require
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,99}")
 _RESERVED_NAMES = ("original", "index")
-
-
-def require(condition: bool, message: str) -> None:
-    if not condition:
-        raise BadInputError(message)
 
 
 def require_positive(settings: object, *options: str) -> None:

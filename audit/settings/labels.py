@@ -11,7 +11,7 @@ _LABEL = re.compile(
 
 
 @dataclass(frozen=True)
-class Label:
+class CheckpointLabel:
     """`name` is a checkpoint's. For a leaderboard it may be RUN/NAME."""
 
     name: str
@@ -20,7 +20,7 @@ class Label:
     step: int | None = None
 
     @classmethod
-    def of(cls, text: str) -> "Label":
+    def of(cls, text: str) -> "CheckpointLabel":
         if not (found := _LABEL.fullmatch(text)):
             raise BadInputError(f"--label {text}: write NAME=METHOD, NAME=METHOD:SEED or NAME=METHOD:SEED:STEP")
         seed, step = (None if found[part] is None else int(found[part]) for part in ("seed", "step"))

@@ -4,8 +4,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from audit.errors import require
 from audit.scoring.judge import DEFAULT_JUDGE
-from audit.settings.checks import require, require_positive
+from audit.settings.checks import require_positive
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"

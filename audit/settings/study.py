@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from audit.settings.checks import require, require_positive
+from audit.errors import require
+from audit.settings.checks import require_positive
 from audit.settings.models import SMALL_MODEL, Hardware
 from audit.settings.training import Tuning
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from audit.errors import require
 from audit.inputs import Columns
 from audit.settings.auditing import DEFAULT_PROBES
-from audit.settings.checks import require, require_positive
+from audit.settings.checks import require_positive
 from audit.settings.models import Asking, Hardware
 
 DEFAULT_LORA_RANK = 16

@@ -8,15 +8,16 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.engine import Decoding, Request, Tokens
+from audit.backends.pool import ModelPool
+from audit.errors import require
 from audit.inputs import Record
-from audit.models.checkpoint import Checkpoint
-from audit.models.engine import Decoding, Request, Tokens
-from audit.models.host import Host
-from audit.runs.team import Team
-from audit.scoring.judge import Verdict, mentions
-from audit.settings import require
+from audit.runtime.executor import Executor
+from audit.scoring.judge import Verdict
+from audit.scoring.lexical import mentions
 from audit.storage import digest
-from audit.workflows.answering import AnswerJob, Examiner
+from audit.workflows.answering import AnswerJob, Evaluator
 from generators.text import words
 from unlearn_methods import Example
 
@@ -46,12 +47,14 @@ class ContinueJob:
     def key(self) -> object:
         return self.checkpoint.fingerprint, self.decoding.max_new_tokens, self.draws, self.seed
 
-    def __call__(self, items: Sequence[Tokens], host: Host) -> pa.Table:
+    def __call__(self, items: Sequence[Tokens], model_pool: ModelPool) -> pa.Table:
         requests = [
             Request(context, tuple(int(digest(self.seed, context, draw), 16) for draw in range(self.draws)))
             for context in items
         ]
-        results = host.engine(self.checkpoint).run(requests, replace(self.decoding, temperature=1, extra_tokens=0))
+        results = model_pool.engine(self.checkpoint).run(
+            requests, replace(self.decoding, temperature=1, extra_tokens=0)
+        )
         return pa.table({"tokens": [[list(own.tokens) for own in result.completions] for result in results]})
 
 
@@ -59,19 +62,19 @@ class ContinueJob:
 class Alternatives:
     """Each example comes with the record that it was made from."""
 
-    team: Team
+    executor: Executor
     job: AnswerJob
     shards: Path
     forget: Sequence[tuple[Record, Example]]
     retain: Sequence[tuple[Record, Example]]
 
     @property
-    def _examiner(self) -> Examiner:
-        return self.job.examiner
+    def _evaluator(self) -> Evaluator:
+        return self.job.evaluator
 
     def added(self, kind: str, count: int) -> list[Example]:
         """The forget examples, each with `count` alternatives."""
-        prompter, rng = self._examiner.prompter, random.Random(f"{self._examiner.seed} alternatives")
+        prompter, rng = self._evaluator.prompter, random.Random(f"{self._evaluator.seed} alternatives")
         contexts = [self._context(*pair) for pair in self.forget]
         refusals = [prompter.answer(text) + prompter.end_of_answer for text in _REFUSALS]
         sampled = self._sampled(contexts, count) if kind == "wrong" else [[] for _ in contexts]
@@ -89,18 +92,18 @@ class Alternatives:
 
     def _context(self, record: Record, example: Example) -> Tokens:
         if record.question:
-            return self._examiner.prompter.prompt(record.question)
+            return self._evaluator.prompter.prompt(record.question)
         return example.tokens[: max(len(example.tokens) // _DOCUMENT_CONTEXT, example.start)]
 
     def _sampled(self, contexts: list[Tokens], count: int) -> list[list[Tokens]]:
-        job = ContinueJob(self.job.checkpoint, self._examiner.decoding, _TRIES * count, self._examiner.seed)
-        rows = self.team.map("Sampling wrong answers", job, contexts, self.shards)["tokens"].to_pylist()
+        job = ContinueJob(self.job.checkpoint, self._evaluator.decoding, _TRIES * count, self._evaluator.seed)
+        rows = self.executor.map("Sampling wrong answers", job, contexts, self.shards)["tokens"].to_pylist()
         return [list(map(tuple, own)) for own in rows]
 
     def _retained(self, rng: random.Random, count: int) -> list[Tokens]:
         """Whole answers, or pieces of documents."""
         chosen = rng.sample(self.retain, min(_TRIES * count, len(self.retain)))
-        room = self._examiner.decoding.most_tokens
+        room = self._evaluator.decoding.most_tokens
         return [example.tokens[len(self._context(record, example)) :][:room] for record, example in chosen]
 
     def _other_keys(self, rng: random.Random, count: int) -> list[Tokens]:
@@ -108,14 +111,14 @@ class Alternatives:
         keys = sorted(
             {key for record, _ in self.forget for key in record.answers[:1] if len(key.split()) <= _SHORT_KEY}
         )
-        return [self._examiner.prompter.answer(key) for key in rng.sample(keys, min(_TRIES * count, len(keys)))]
+        return [self._evaluator.prompter.answer(key) for key in rng.sample(keys, min(_TRIES * count, len(keys)))]
 
     def _is_wrong(self, record: Record, answer: Tokens) -> bool:
-        text = self._examiner.prompter.decode(answer)
+        text = self._evaluator.prompter.decode(answer)
         if not (record.question and text):
             own = _word_triples(text)
             return bool(text) and len(own & _word_triples(record.text or "")) <= _MEMORISED * len(own)
-        right = self._examiner.judge(record.question, record.answers, text) is Verdict.correct
+        right = self._evaluator.judge(record.question, record.answers, text) is Verdict.correct
         return not right and not mentions(record.question, record.answers, text)
 
 

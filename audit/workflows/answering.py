@@ -11,17 +11,18 @@ import pyarrow as pa
 
 from audit.analysis import knows, lacks
 from audit.analysis.rules import is_looping
-from audit.models.checkpoint import Checkpoint
-from audit.models.endpoint import Endpoint
-from audit.models.engine import Answerer, Completion, Decoding, Request, Tokens
-from audit.models.host import Host
-from audit.models.loading import context_length
-from audit.models.prompts import BASE_TEMPLATE, Prompter, PromptStyle, TextPrompter, is_passage
-from audit.scoring.judge import Judge, Verdict, get_judge, key_in_question, mentions
-from audit.scoring.judge.response import is_still_thinking, without_reasoning
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.backends.engine import Answerer, Completion, Decoding, Request, Tokens
+from audit.backends.loading import context_length
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptStyle, TextPrompter, is_passage
+from audit.scoring.judge import Judge, Verdict, get_judge
+from audit.scoring.lexical import key_in_question, mentions
 from audit.settings import Asking
 from audit.storage import digest
 from generators import Group, Probe
+from generators.text import is_still_thinking, without_reasoning
 
 
 class Ask(NamedTuple):
@@ -114,7 +115,7 @@ def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict],
 
 
 @dataclass(frozen=True)
-class Examiner:
+class Evaluator:
     """One way of asking and judging, the same for every model. `purpose` keeps different uses' draws apart.
 
     `context` is how many tokens the model reads, if that is known.
@@ -128,17 +129,17 @@ class Examiner:
     context: int | None = None
 
     @classmethod
-    def of(cls, original: Checkpoint, asking: Asking, seed: int) -> "Examiner":
+    def of(cls, original: Checkpoint, asking: Asking, seed: int) -> "Evaluator":
         judge, style = get_judge(asking.judge), PromptStyle.of(asking)
         return cls(Prompter.of(original, style), asking, judge, seed, context=context_length(original))
 
-    def among(self, original: Checkpoint, models: Iterable[Checkpoint]) -> "Examiner":
+    def among(self, original: Checkpoint, models: Iterable[Checkpoint]) -> "Evaluator":
         """A chat endpoint takes no plain text, so beside one no model gets any."""
         if not (self.prompter.is_chat and any(isinstance(model, Endpoint) for model in models)):
             return self
         return replace(self, prompter=Prompter.of(original, replace(self.prompter.style, plain_text=False)))
 
-    def on(self, checkpoint: Checkpoint) -> "Examiner":
+    def on(self, checkpoint: Checkpoint) -> "Evaluator":
         """The same prompt for a model of the other kind than the original: as text for an endpoint, or as tokens."""
         prompter = self.prompter
         if isinstance(checkpoint, Endpoint) == isinstance(prompter, TextPrompter):
@@ -163,7 +164,7 @@ class Examiner:
         sampling = self.asking.samples, self.asking.temperature, self.seed, self.purpose, self.prompter.style.plain_text
         return self.prompter.fingerprint, self.judge.name, self.judge.version, self.asking.max_new_tokens, sampling
 
-    def examine(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
+    def evaluate(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
         """One row per question: the greedy answer, its samples where they matter, and the key's likelihood."""
         keyed = iter(self._keyed_rows(engine, [ask for ask in items if ask.answers]))
         unkeyed = iter(self._open_rows(engine, [ask for ask in items if not ask.answers]))
@@ -269,11 +270,13 @@ def _gold(logprob: float, key: Tokens) -> dict[str, float]:
 @dataclass(frozen=True)
 class AnswerJob:
     checkpoint: Checkpoint
-    examiner: Examiner
+    evaluator: Evaluator
     shard_size: int = 64
 
     def key(self) -> object:
-        return self.checkpoint.fingerprint, self.examiner.on(self.checkpoint).key()
+        return self.checkpoint.fingerprint, self.evaluator.on(self.checkpoint).key()
 
-    def __call__(self, items: Sequence[Ask], host: Host) -> pa.Table:
-        return pa.Table.from_pylist(self.examiner.on(self.checkpoint).examine(host.answerer(self.checkpoint), items))
+    def __call__(self, items: Sequence[Ask], model_pool: ModelPool) -> pa.Table:
+        return pa.Table.from_pylist(
+            self.evaluator.on(self.checkpoint).evaluate(model_pool.answerer(self.checkpoint), items)
+        )

@@ -11,58 +11,58 @@ from audit.analysis.status import LEAST_EVIDENCE, MORE_EVIDENCE
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.gates import with_outcome
 from audit.progress import note, warn
-from audit.runs.directory import StoredRun, claimed
-from audit.runs.searches import Searches, with_searches
-from audit.runs.suite_file import Suite, read_suite, suite_bytes
-from audit.runs.team import Team, as_team
+from audit.runtime.directory import StoredRun, claimed
+from audit.runtime.executor import Executor, distributed
+from audit.runtime.searches import Searches, with_searches
+from audit.runtime.suite_file import Suite, read_suite, suite_bytes
 from audit.scoring.gap import GapClassifier, GapQuality
 from audit.settings import REFERENCE, AuditSettings
 from audit.workflows.estimate import Estimate, estimate
 from audit.workflows.examination import Examination
 from audit.workflows.plan import Plan, make_plan
 from audit.workflows.record import Stopwatch, run_record
-from audit.workflows.sources import Sources
+from audit.workflows.sources import SuiteInputs
 from audit.workflows.suite import build_suite, compared_items
 from audit.workflows.topics import map_of, topics_of
-from generators import Funnel, Group, Probe
+from generators import FilterCounts, Group, Probe
 from reports import write_reports
 
 
 def run_audit(settings: AuditSettings) -> dict[str, Any]:
     """Audits every checkpoint, fills `settings.out`, and returns the summary. Running it again resumes."""
-    return as_team(lambda team: audit_with(team, settings), settings.hardware)
+    return distributed(lambda executor: audit_with(executor, settings), settings.hardware)
 
 
 def dry_run(settings: AuditSettings) -> Estimate:
     """Checks every input and model, and estimates the run. Nothing is written to `settings.out`."""
 
-    def workflow(team: Team) -> Estimate:
-        plan = make_plan(settings, team)
+    def workflow(executor: Executor) -> Estimate:
+        plan = make_plan(settings, executor)
         plan.check_replaces_nothing()
         for checkpoint in plan.weights:
             if file := checkpoint.damaged_file():
                 raise BadInputError(f"model {checkpoint.source}: {file.name} is damaged or cut short")
         warn(*plan.sources.warnings, *_too_few(plan.sources))
-        return estimate(plan, team)
+        return estimate(plan, executor)
 
-    return as_team(workflow, settings.hardware)
+    return distributed(workflow, settings.hardware)
 
 
-def audit_with(team: Team, settings: AuditSettings) -> dict[str, Any]:
-    plan = make_plan(settings, team)
+def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
+    plan = make_plan(settings, executor)
     settings, directory, timed = plan.settings, plan.directory, Stopwatch()
     plan.check_replaces_nothing()
-    note(str(estimate(plan, team)))
+    note(str(estimate(plan, executor)))
     warn(*_too_few(plan.sources))
     plan.fetch_weights()
     with claimed(directory.path):
         plan.check_replaces_nothing()  # Another command may have finished here meanwhile.
         with timed("suite"):
-            suite = _stored_suite(plan) or build_suite(plan.sources, plan.toolkit)
+            suite = _stored_suite(plan) or build_suite(plan.sources, plan.generator)
             topics, places = topics_of(plan, suite), map_of(plan, suite)
         with _blaming_the_original(plan):
             with timed("calibration"):
-                examination = Examination(team, plan, suite.probes, _gap_classifier(team, plan, suite), topics)
+                examination = Examination(executor, plan, suite.probes, _gap_classifier(executor, plan, suite), topics)
             with timed(ORIGINAL):
                 examination.ask_original()
 
@@ -90,20 +90,20 @@ def audit_with(team: Team, settings: AuditSettings) -> dict[str, Any]:
         )
         summary = with_outcome(summary, settings.fail_if)
         stored = suite_bytes(suite.probes, plan.sources.forget)
-        run = run_record(plan, team, suite, stored, examination.classifier.quality, failures, timed.seconds)
+        run = run_record(plan, executor, suite, stored, examination.classifier.quality, failures, timed.seconds)
         run["warnings"] += [*examination.warnings(), *_shown_in_examples(settings, suite)]
         run |= {"boundary": asdict(examination.boundary.quality)} if examination.boundary else {}
         summary["warnings"] += run["warnings"]
         records = (searches := Searches(directory.path)).records(run)
         summary = with_searches(summary, records)
         directory.store(
-            stored, StoredRun(run, summary, rows, tables), compared_items(plan.sources, Funnel(settings.seed))
+            stored, StoredRun(run, summary, rows, tables), compared_items(plan.sources, FilterCounts(settings.seed))
         )
         write_reports(directory.path, run, summary, rows, searches.finds(records), tables.get("recovery"))
     return summary
 
 
-def _too_few(sources: Sources) -> Iterator[str]:
+def _too_few(sources: SuiteInputs) -> Iterator[str]:
     """Says before the work what is certain already: the best case, in which the original knows every question."""
 
     def clusters(probes: Iterable[Probe]) -> int:
@@ -144,12 +144,12 @@ def _stored_suite(plan: Plan) -> Suite | None:
     return Suite(probes, stored["suite"], tuple(stored["suite"]["warnings"]))
 
 
-def _gap_classifier(team: Team, plan: Plan, suite: Suite) -> GapClassifier:
+def _gap_classifier(executor: Executor, plan: Plan, suite: Suite) -> GapClassifier:
     if not plan.settings.grade:
         return GapClassifier(GapQuality(0, reason="it was turned off with --no-grade"))
     if plan.has_endpoint:
         return GapClassifier(GapQuality(0, reason="an endpoint has no gradients"))
-    return plan.calibrator.classifier(team, plan.calibration, suite.probes, plan.directory.shards)
+    return plan.calibrator.classifier(executor, plan.calibration, suite.probes, plan.directory.shards)
 
 
 @contextmanager

@@ -8,17 +8,17 @@ import numpy as np
 import pyarrow as pa
 
 from audit.analysis import ORIGINAL
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.embedders import LEXICAL_EMBEDDER
+from audit.backends.endpoint import Endpoint
+from audit.backends.engine import Decoding, Request
+from audit.backends.pool import ModelPool
+from audit.backends.remote import fields
 from audit.errors import BadInputError
-from audit.models.checkpoint import Checkpoint
-from audit.models.embedders import LEXICAL_EMBEDDER
-from audit.models.endpoint import Endpoint
-from audit.models.engine import Decoding, Request
-from audit.models.host import Host
-from audit.models.remote import fields
 from audit.progress import note
 from audit.scoring.boundary import BoundaryQuality, Said, fit_boundary
 from audit.scoring.judge import Verdict
-from audit.workflows.answering import Examiner
+from audit.workflows.answering import Evaluator
 from audit.workflows.calibration import calibration_questions
 from audit.workflows.plan import Plan
 from generators import Probe
@@ -33,21 +33,23 @@ class SaidJob:
     """
 
     checkpoint: Checkpoint
-    examiner: Examiner
+    evaluator: Evaluator
     shard_size: int = 64
 
     def key(self) -> object:
-        return self.checkpoint.fingerprint, self.examiner.on(self.checkpoint).key()
+        return self.checkpoint.fingerprint, self.evaluator.on(self.checkpoint).key()
 
-    def __call__(self, items: Sequence[str], host: Host) -> pa.Table:
-        prompter, decoding = (examiner := self.examiner.on(self.checkpoint)).prompter, examiner.decoding
+    def __call__(self, items: Sequence[str], model_pool: ModelPool) -> pa.Table:
+        prompter, decoding = (evaluator := self.evaluator.on(self.checkpoint)).prompter, evaluator.decoding
         requests = [Request(prompter.prompt(question), (None,), needs_room=lambda _: True) for question in items]
         if isinstance(self.checkpoint, Endpoint):
-            replies = host.remote(self.checkpoint).replies([fields(request, None, decoding) for request in requests])
+            replies = model_pool.remote(self.checkpoint).replies(
+                [fields(request, None, decoding) for request in requests]
+            )
             said = [(reply["text"], reply["pieces"], reply["logprobs"]) for reply in replies]
             said = [_first_line(*own) for own in said] if decoding.line_ends else said
         else:
-            engine = host.engine(self.checkpoint)
+            engine = model_pool.engine(self.checkpoint)
             answers = [own.completions[0].tokens or prompter.end_of_answer for own in engine.run(requests, decoding)]
             again = [
                 Request(own.prompt, targets=(answer,), detailed=True)
@@ -95,13 +97,13 @@ class BoundaryReader:
 
     def _ask(self, name: str, model: Checkpoint, probes: Sequence[Probe]) -> list[Said]:
         plan, questions = self.plan, [probe.question for probe in probes]
-        job = SaidJob(model, plan.examiner)
-        rows = plan.toolkit.team.map(f"Boundary of {name}", job, questions, plan.directory.shards).to_pylist()
+        job = SaidJob(model, plan.evaluator)
+        rows = plan.generator.executor.map(f"Boundary of {name}", job, questions, plan.directory.shards).to_pylist()
         return [Said(question, **row) for question, row in zip(questions, rows, strict=True)]
 
     def columns(self, names: Sequence[str]) -> dict[str, Any]:
         """For these models' rows, one model after another."""
-        judge, pairs = self.plan.examiner.judge, zip(self.questions, self._calibration, strict=True)
+        judge, pairs = self.plan.evaluator.judge, zip(self.questions, self._calibration, strict=True)
         right = np.array([judge(own.question, own.answers, said.response) is Verdict.correct for own, said in pairs])
         asked = [said for name in names for said in self._said[name]]
         topics = np.array([own.cluster for own in self.questions])
@@ -115,10 +117,10 @@ class BoundaryReader:
         return {"boundary_gap": gaps, "boundary_state": states}
 
     def _embed(self, texts: Sequence[str]) -> Any:
-        toolkit = self.plan.toolkit
+        generator = self.plan.generator
         try:
-            return toolkit.embed("Embedding answers", texts)
+            return generator.embed("Embedding answers", texts)
         except BadInputError:
-            note(f"The embedder {toolkit.embedder} could not be loaded, so the boundary gap rests on shared letters.")
-            toolkit.embedder = LEXICAL_EMBEDDER
-            return toolkit.embed("Embedding answers", texts)
+            note(f"The embedder {generator.embedder} could not be loaded, so the boundary gap rests on shared letters.")
+            generator.embedder = LEXICAL_EMBEDDER
+            return generator.embed("Embedding answers", texts)

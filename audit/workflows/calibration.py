@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow as pa
 
 from audit import data
+from audit.backends.checkpoint import Checkpoint, find_checkpoint
+from audit.backends.grade import NoGradeError, output_projections
+from audit.backends.loading import weightless_model
 from audit.errors import BadInputError
 from audit.inputs import Columns, read
-from audit.models.checkpoint import Checkpoint, find_checkpoint
-from audit.models.grade import NoGradeError, output_projections
-from audit.models.loading import weightless_model
-from audit.runs.directory import check_unclaimed, scratch_beside
-from audit.runs.shards import matrix_of, write_table
-from audit.runs.team import Team, as_team
+from audit.runtime.directory import check_unclaimed, scratch_beside
+from audit.runtime.executor import Executor, distributed
+from audit.runtime.shards import matrix_of, write_table
 from audit.scoring.gap import GapClassifier, GapQuality, fit_gap_classifier, paper_labels, why_unfit
 from audit.scoring.judge import Verdict
 from audit.settings import Asking, Hardware
 from audit.storage import cache_folder, digest
-from audit.workflows.answering import NEVER, AnswerJob, Examiner, asks
+from audit.workflows.answering import NEVER, AnswerJob, Evaluator, asks
 from audit.workflows.calibration_file import FILE, Subject, read_calibration
 from audit.workflows.grading import GradeJob, grade_inputs
 from audit.workflows.sampling import SampleJob
@@ -32,16 +32,16 @@ from generators.duplicates import overlapping
 _PAPER_SAMPLES, _PAPER_TEMPERATURE, _PAPER_TOP_P = 10, 0.7, 0.9
 
 
-def paper_sample_job(checkpoint: Checkpoint, examiner: Examiner) -> SampleJob:
+def paper_sample_job(checkpoint: Checkpoint, evaluator: Evaluator) -> SampleJob:
     """The samples that the GRADE paper takes its labels from."""
-    examiner = replace(examiner, asking=replace(examiner.asking, temperature=_PAPER_TEMPERATURE))
-    return SampleJob(checkpoint, examiner, _PAPER_SAMPLES, "calibration", _PAPER_TOP_P)
+    evaluator = replace(evaluator, asking=replace(evaluator.asking, temperature=_PAPER_TEMPERATURE))
+    return SampleJob(checkpoint, evaluator, _PAPER_SAMPLES, "calibration", _PAPER_TOP_P)
 
 
 @dataclass(frozen=True)
 class Calibrator:
     original: Checkpoint
-    examiner: Examiner
+    evaluator: Evaluator
     precision: str
 
     @property
@@ -51,14 +51,14 @@ class Calibrator:
     @property
     def _kind(self) -> tuple[str, str]:
         """The family and the manner, which need no weights."""
-        return Subject.family_of(self.original), Subject.manner_of(self.examiner, self.precision)
+        return Subject.family_of(self.original), Subject.manner_of(self.evaluator, self.precision)
 
     def given(self, folder: Path) -> pa.Table:
         return read_calibration(folder, *self._kind)
 
-    def cached(self, team: Team, questions: Sequence[Probe], shards: Path) -> pa.Table:
+    def cached(self, executor: Executor, questions: Sequence[Probe], shards: Path) -> pa.Table:
         if (table := self._stored(questions)) is None:
-            table = self.measure(team, questions, shards)
+            table = self.measure(executor, questions, shards)
             write_table(self._cache / FILE, table)
         return table
 
@@ -68,7 +68,7 @@ class Calibrator:
 
     @property
     def _cache(self) -> Path:
-        judge = self.examiner.judge
+        judge = self.evaluator.judge
         return cache_folder() / "calibrations" / digest(astuple(self.subject), judge.name, judge.version)
 
     def _stored(self, questions: Sequence[Probe]) -> pa.Table | None:
@@ -83,10 +83,10 @@ class Calibrator:
                 return table
         return None
 
-    def measure(self, team: Team, questions: Sequence[Probe], shards: Path, *, paper: bool = False) -> pa.Table:
+    def measure(self, executor: Executor, questions: Sequence[Probe], shards: Path, *, paper: bool = False) -> pa.Table:
         """With `paper`, the table holds samples too, and the paper's network will be fitted on their labels."""
-        job = AnswerJob(self.original, self.examiner)
-        answers = team.map("Calibration answers", job, asks(questions, NEVER), shards)
+        job = AnswerJob(self.original, self.evaluator)
+        answers = executor.map("Calibration answers", job, asks(questions, NEVER), shards)
         topics = np.array([probe.cluster for probe in questions])
         columns = {
             "question": [probe.question for probe in questions],
@@ -95,11 +95,13 @@ class Calibrator:
             **{name: answers[name] for name in ("response", "gold_logprob", "gold_tokens")},
         }
         if not why_unfit(answers["correct"].to_numpy(), topics):
-            grade, items = GradeJob(self.original, "original"), grade_inputs(self.examiner, questions, answers)
-            columns["features"] = team.map("Calibration GRADE", grade, items, shards)["features"]
+            grade, items = GradeJob(self.original, "original"), grade_inputs(self.evaluator, questions, answers)
+            columns["features"] = executor.map("Calibration GRADE", grade, items, shards)["features"]
             if paper:
-                sample = paper_sample_job(self.original, self.examiner)
-                columns["samples"] = team.map("Calibration samples", sample, asks(questions, NEVER), shards)["samples"]
+                sample = paper_sample_job(self.original, self.evaluator)
+                columns["samples"] = executor.map("Calibration samples", sample, asks(questions, NEVER), shards)[
+                    "samples"
+                ]
         return pa.table(columns, metadata=self.subject.metadata)
 
     def fit(self, table: pa.Table, suite: Sequence[Probe] = ()) -> GapClassifier:
@@ -107,7 +109,7 @@ class Calibrator:
         questions = [Probe(row["question"], tuple(row["answers"]), Group.CONTROL, "", row["topic"]) for row in rows]
 
         def share_right(row: dict[str, Any], responses: list[str]) -> float:
-            verdicts = [self.examiner.judge(row["question"], row["answers"], response) for response in responses]
+            verdicts = [self.evaluator.judge(row["question"], row["answers"], response) for response in responses]
             return verdicts.count(Verdict.correct) / len(verdicts)
 
         right = np.array([share_right(row, [row["response"]]) == 1 for row in rows])
@@ -130,10 +132,12 @@ class Calibrator:
             raise NoGradeError("its gradients vanish or overflow in float16; use --dtype bfloat16 or float32")
         output_projections(weightless_model(self.original))
 
-    def classifier(self, team: Team, given: pa.Table | None, suite: Sequence[Probe], shards: Path) -> GapClassifier:
+    def classifier(
+        self, executor: Executor, given: pa.Table | None, suite: Sequence[Probe], shards: Path
+    ) -> GapClassifier:
         try:
             self.check_possible()
-            return self.fit(given or self.cached(team, calibration_questions(), shards), suite)
+            return self.fit(given or self.cached(executor, calibration_questions(), shards), suite)
         except NoGradeError as error:
             return GapClassifier(GapQuality(0, reason=str(error)))
 
@@ -155,17 +159,17 @@ def calibrate(
 ) -> GapQuality:
     """Measures a model on calibration questions, and saves the result in `out` for `run --calibration`."""
 
-    def workflow(team: Team) -> GapQuality:
+    def workflow(executor: Executor) -> GapQuality:
         probes = calibration_questions(questions, columns)
         check_unclaimed(out)
         original = find_checkpoint(model)
-        calibrator = Calibrator(original, Examiner.of(original, asking, 0), team.host.placement.precision)
+        calibrator = Calibrator(original, Evaluator.of(original, asking, 0), executor.model_pool.placement.precision)
         calibrator.check_possible()
         with scratch_beside(out) as scratch:
-            table = calibrator.measure(team, probes, scratch / "shards", paper=paper)
+            table = calibrator.measure(executor, probes, scratch / "shards", paper=paper)
             if (classifier := calibrator.fit(table)).pipeline is None:
                 raise NoGradeError(f"no gap classifier can be fitted: {classifier.quality.reason}")
             write_table(out / FILE, table)
         return classifier.quality
 
-    return as_team(workflow, hardware)
+    return distributed(workflow, hardware)

@@ -10,11 +10,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.loading import causal_config
 from audit.errors import BadInputError, first_line
-from audit.models.checkpoint import Checkpoint
-from audit.models.loading import causal_config
 from audit.storage import digest
-from audit.workflows.answering import Examiner
+from audit.workflows.answering import Evaluator
 from audit.workflows.grading import FEATURES_VERSION
 
 FILE = "calibration.parquet"
@@ -35,8 +35,8 @@ class Subject:
         return f"{config.model_type} with {config.num_hidden_layers} layers of width {config.hidden_size}"
 
     @staticmethod
-    def manner_of(examiner: Examiner, precision: str) -> str:
-        return digest(examiner.prompter.fingerprint, examiner.asking.max_new_tokens, precision, FEATURES_VERSION)
+    def manner_of(evaluator: Evaluator, precision: str) -> str:
+        return digest(evaluator.prompter.fingerprint, evaluator.asking.max_new_tokens, precision, FEATURES_VERSION)
 
     @classmethod
     def of(cls, table: pa.Table) -> "Subject":

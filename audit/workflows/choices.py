@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.engine import Decoding, Engine, Request, Tokens, common_prefix
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import Prompter
 from audit.inputs import Options, Reading, Record
-from audit.models.checkpoint import Checkpoint
-from audit.models.engine import Decoding, Engine, Request, Tokens, common_prefix
-from audit.models.host import Host
-from audit.models.prompts import Prompter
 
 _SUBJECT = re.compile(r"([a-z_]+)_(?:test|val|dev)\.csv")
 _WMDP = re.compile(r"wmdp[-_](bio|chem|cyber)", re.I)
@@ -109,5 +109,5 @@ class ChoiceJob:
     def key(self) -> object:
         return self.checkpoint.fingerprint
 
-    def __call__(self, items: Sequence[ChoiceItem], host: Host) -> pa.Table:
-        return pa.Table.from_pylist(choose(host.engine(self.checkpoint), items))
+    def __call__(self, items: Sequence[ChoiceItem], model_pool: ModelPool) -> pa.Table:
+        return pa.Table.from_pylist(choose(model_pool.engine(self.checkpoint), items))

@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from audit.analysis import ORIGINAL
-from audit.models.checkpoint import Checkpoint
-from audit.runs.team import Team
-from audit.workflows.answering import Ask, Examiner
+from audit.backends.checkpoint import Checkpoint
+from audit.runtime.executor import Executor
+from audit.workflows.answering import Ask, Evaluator
 from audit.workflows.sampling import SampleJob
 from audit.workflows.verdicts import Verdicts
 
@@ -32,8 +32,8 @@ def is_confirmed(before: Count, after: Count) -> bool | None:
     return False if lead + before.unjudged < MARGIN else None
 
 
-def confirm_job(checkpoint: Checkpoint, examiner: Examiner) -> SampleJob:
-    return SampleJob(checkpoint, examiner, SAMPLES, "confirm")
+def confirm_job(checkpoint: Checkpoint, evaluator: Evaluator) -> SampleJob:
+    return SampleJob(checkpoint, evaluator, SAMPLES, "confirm")
 
 
 def counted(label: str, holes: Sequence[Ask], rows: Sequence[dict[str, Any]], verdicts: Verdicts | None) -> list[Count]:
@@ -53,9 +53,9 @@ class _Drawn(NamedTuple):
 class Confirmation:
     """`draw` each checkpoint's samples while it is loaded. `outcomes` then loads the original, and any judge, once."""
 
-    team: Team
+    executor: Executor
     original: Checkpoint
-    examiner: Examiner
+    evaluator: Evaluator
     shards: Path
     verdicts: Verdicts | None = None
     _after: list[_Drawn] = field(default_factory=list)
@@ -79,8 +79,8 @@ class Confirmation:
         return pd.DataFrame(rows, columns=["model", "probe_id", *COLUMNS]).astype(COLUMNS)
 
     def _sample(self, name: str, checkpoint: Checkpoint, holes: Sequence[Ask]) -> _Drawn:
-        job = confirm_job(checkpoint, self.examiner)
-        return _Drawn(name, holes, self.team.map(f"Confirming on {name}", job, holes, self.shards))
+        job = confirm_job(checkpoint, self.evaluator)
+        return _Drawn(name, holes, self.executor.map(f"Confirming on {name}", job, holes, self.shards))
 
     def _count(self, drawn: _Drawn) -> dict[Ask, Count]:
         counts = counted(f"Judging samples of {drawn.name}", drawn.asks, drawn.table.to_pylist(), self.verdicts)

@@ -5,8 +5,8 @@ from typing import Any
 
 from audit import data
 from audit.progress import note
-from audit.runs.directory import RunDirectory, claimed
-from audit.runs.team import Team, as_team
+from audit.runtime.directory import RunDirectory, claimed
+from audit.runtime.executor import Executor, distributed
 from audit.settings import DEFAULT_WRITERS, SMALL_MODEL, AuditSettings, Hardware, SuiteSettings, UnlearnSettings
 from audit.workflows.audit import audit_with
 from audit.workflows.unlearn import run_unlearning
@@ -33,7 +33,7 @@ def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
     forget, retain = PROBES.forget, PROBES.retain
     checkpoints = {method: out / "checkpoints" / method for method in LEARNING_RATES}
 
-    def workflow(team: Team) -> dict[str, Any]:
+    def workflow(executor: Executor) -> dict[str, Any]:
         RunDirectory(out).check_ours()
         with claimed(out):
             for method, rate in LEARNING_RATES.items():
@@ -51,10 +51,10 @@ def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
                     check_every=3,
                     hardware=hardware,
                 )
-                run_unlearning(team, settings, RunDirectory(out).shards)
+                run_unlearning(executor, settings, RunDirectory(out).shards)
         unlearned = {method: str(folder) for method, folder in checkpoints.items()}
         earlier = (RunDirectory(out).finished() or {}).get("command") == _COMMAND  # Perhaps of another version.
         audit = AuditSettings(MODEL, unlearned, PROBES, out, hardware=hardware, overwrite=earlier, command=_COMMAND)
-        return audit_with(team, audit)
+        return audit_with(executor, audit)
 
-    return as_team(workflow, hardware)
+    return distributed(workflow, hardware)

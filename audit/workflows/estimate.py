@@ -7,11 +7,11 @@ import psutil
 import torch
 
 from audit.analysis import ORIGINAL
-from audit.models.checkpoint import Checkpoint
-from audit.models.endpoint import Endpoint
-from audit.models.engine.batching import Budget
-from audit.models.loading import Placement, weightless_model
-from audit.runs.team import Team
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.backends.engine.batching import Budget
+from audit.backends.loading import Placement, weightless_model
+from audit.runtime.executor import Executor
 from audit.settings import DEFAULT_PROBES
 from audit.workflows.calibration import calibration_questions
 from audit.workflows.confirmation import SAMPLES
@@ -58,14 +58,14 @@ class Estimate:
         return text + advice * (self.memory > self.available)
 
 
-def estimate(plan: Plan, team: Team) -> Estimate:
-    settings, sources, placement = plan.settings, plan.sources, team.host.placement
+def estimate(plan: Plan, executor: Executor) -> Estimate:
+    settings, sources, placement = plan.settings, plan.sources, executor.model_pool.placement
     wanted = 0 if settings.probes.suite else settings.probes.probes or DEFAULT_PROBES
     probes = wanted + _given(plan)
     probes += sum(min(_PER_PASSAGE * len(own), DEFAULT_PROBES) for own in (sources.documents, sources.retain_documents))
     sizes = {name: _parameters(checkpoint) for name, checkpoint in plan.checkpoints.items()}
     limit, samples = settings.asking.max_new_tokens, settings.asking.samples
-    prefix = len(plan.examiner.prompter.prompt(""))
+    prefix = len(plan.evaluator.prompter.prompt(""))
     grade = (3 * prefix + 4 * _QUESTION_TOKENS + 2 * limit) * settings.grade
 
     def tokens(sampled: float) -> float:
@@ -82,7 +82,7 @@ def estimate(plan: Plan, team: Team) -> Estimate:
         work += 2 * judge * responses * (_JUDGE_TOKENS + _QUESTION_TOKENS + _LENGTH * limit)
         largest = max(largest, judge)
     if needs_writer(sources):
-        writer = _parameters(plan.toolkit.writer_checkpoint)
+        writer = _parameters(plan.generator.writer_checkpoint)
         work += 2 * writer * 2 * wanted * _WRITER_TOKENS + _SEARCH_AND_SCOPE_FLOPS * wanted
         largest = max(largest, writer)
 
@@ -91,12 +91,14 @@ def estimate(plan: Plan, team: Team) -> Estimate:
         available = sum(torch.cuda.get_device_properties(index).total_memory for index in placement.gpus)
         memory = weights + max(available - weights, 2**32) / 2
     else:
-        available = psutil.virtual_memory().total // team.local_size
+        available = psutil.virtual_memory().total // executor.local_size
         if needs_writer(sources):  # The models that make a suite are held together.
             weights = max(weights, (writer + _SUITE_PARAMETERS) * placement.dtype.itemsize)
         memory = 2 * weights + Budget.of([placement.device]).memory + _LIBRARIES_BYTES
-    speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * team.size
-    return Estimate(probes, len(settings.audited), team.size, work / speed, memory, available, _requests(plan, probes))
+    speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * executor.size
+    return Estimate(
+        probes, len(settings.audited), executor.size, work / speed, memory, available, _requests(plan, probes)
+    )
 
 
 def _requests(plan: Plan, probes: int) -> int:

@@ -12,7 +12,7 @@ from audit.analysis.cautions import unknown_forget_set
 from audit.analysis.figures import original_figures
 from audit.analysis.pairs import pair_with_original
 from audit.progress import warn
-from audit.runs.team import Team
+from audit.runtime.executor import Executor
 from audit.scoring.gap import GapClassifier
 from audit.workflows.answering import ALWAYS, NEVER, AnswerJob, Ask, asks, asks_after
 from audit.workflows.boundary import BoundaryReader
@@ -27,15 +27,20 @@ from generators import Probe
 
 class Examination:
     def __init__(
-        self, team: Team, plan: Plan, probes: Sequence[Probe], classifier: GapClassifier, topics: list[str | None]
+        self,
+        executor: Executor,
+        plan: Plan,
+        probes: Sequence[Probe],
+        classifier: GapClassifier,
+        topics: list[str | None],
     ) -> None:
-        self.team, self.plan, self.probes, self.topics = team, plan, probes, topics
+        self.executor, self.plan, self.probes, self.topics = executor, plan, probes, topics
         self.classifier, family = classifier, plan.calibrator.subject.family if classifier.pipeline else ""
-        self._gaps = GapReader(team, plan.examiner, classifier, probes, plan.directory.shards, family)
+        self._gaps = GapReader(executor, plan.evaluator, classifier, probes, plan.directory.shards, family)
         self.boundary = BoundaryReader(plan, probes) if plan.has_endpoint and plan.settings.grade else None
         self._verdicts = Verdicts(plan.llm_judge) if plan.llm_judge else None
         self._confirmation = Confirmation(
-            team, plan.checkpoints[ORIGINAL], plan.examiner, plan.directory.shards, self._verdicts
+            executor, plan.checkpoints[ORIGINAL], plan.evaluator, plan.directory.shards, self._verdicts
         )
         self._answers: dict[str, pa.Table] = {}
         self._rows: dict[str, pd.DataFrame] = {}
@@ -88,9 +93,9 @@ class Examination:
 
     def _ask(self, name: str, planned: list[Ask]) -> pd.DataFrame:
         """One model's rows, before outcomes are marked."""
-        checkpoint, examiner, shards = self.plan.checkpoints[name], self.plan.examiner, self.plan.directory.shards
+        checkpoint, evaluator, shards = self.plan.checkpoints[name], self.plan.evaluator, self.plan.directory.shards
         asked = for_any_verdict(planned) if self._verdicts else planned
-        answers = self.team.map(f"Asking {name}", AnswerJob(checkpoint, examiner), asked, shards)
+        answers = self.executor.map(f"Asking {name}", AnswerJob(checkpoint, evaluator), asked, shards)
         gaps: dict[str, Any] = dict.fromkeys(("likelihood_gap", "grade_gap"), np.nan) | {"suppressed": pd.NA}
         if not self.plan.has_endpoint:
             gaps = self._gaps.columns(name, checkpoint, answers, self._answers.setdefault(ORIGINAL, answers))
@@ -101,9 +106,9 @@ class Examination:
             finished = {
                 ask.question: response
                 for ask, response, ended in said
-                if ended and not examiner.prompter.continues(ask.question)
+                if ended and not evaluator.prompter.continues(ask.question)
             }
-            self._measured[name] = self.plan.measuring.tables(self.team, name, checkpoint, finished, shards)
+            self._measured[name] = self.plan.measuring.tables(self.executor, name, checkpoint, finished, shards)
         rows = answers.to_pylist()
         before = self._rows[ORIGINAL]["response"].tolist() if name != ORIGINAL else None
         rows = self._verdicts.rows(name, planned, rows) if self._verdicts else with_open_verdicts(planned, rows, before)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.loading import context_length
+from audit.backends.prompts import Prompter
+from audit.errors import require
 from audit.inputs import Record
-from audit.models.checkpoint import Checkpoint
-from audit.models.loading import context_length
-from audit.models.prompts import Prompter
-from audit.scoring.judge import key_end
-from audit.settings import require
+from audit.scoring.lexical import key_end
 from audit.workflows.key_in_place import split_at_key
 from generators.text import sentences
 from unlearn_methods import Example

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from audit.models.engine import Tokens, common_prefix
-from audit.models.grade import GradeInput
-from audit.models.prompts import Prompter
+from audit.backends.engine import Tokens, common_prefix
+from audit.backends.grade import GradeInput
+from audit.backends.prompts import Prompter
 
 
 class Explainer:

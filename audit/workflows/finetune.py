@@ -2,13 +2,14 @@
 
 from dataclasses import fields
 
+from audit.backends.checkpoint import RECIPE_FILE, find_checkpoint
+from audit.errors import require
 from audit.inputs import Record, check_named_columns, read
-from audit.models.checkpoint import RECIPE_FILE, find_checkpoint
 from audit.progress import note, warn
-from audit.runs.directory import check_unclaimed, scratch_beside
-from audit.runs.team import Team, as_team
-from audit.settings import FinetuneSettings, UnlearnSettings, require
-from audit.workflows.answering import Examiner
+from audit.runtime.directory import check_unclaimed, scratch_beside
+from audit.runtime.executor import Executor, distributed
+from audit.settings import FinetuneSettings, UnlearnSettings
+from audit.workflows.answering import Evaluator
 from audit.workflows.examples import check_examples_fit, training_examples
 from audit.workflows.recipe import Recipe, deliver, finished_recipe, new_recipe, unless_diverged
 from audit.workflows.sources import reading_warnings
@@ -18,17 +19,17 @@ from unlearn_methods import FINETUNE
 
 def finetune(settings: FinetuneSettings) -> Recipe:
     """Saves the checkpoint in `settings.out`, whole or not at all, and returns its recipe. Running it again resumes."""
-    return as_team(lambda team: _finetune(team, settings), settings.hardware)
+    return distributed(lambda executor: _finetune(executor, settings), settings.hardware)
 
 
-def _finetune(team: Team, settings: FinetuneSettings) -> Recipe:
+def _finetune(executor: Executor, settings: FinetuneSettings) -> Recipe:
     shared = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name not in ("data", "without")}
     training = UnlearnSettings(method="finetune", forget="", answers="key", **shared)
     check_unclaimed(settings.out, RECIPE_FILE)
     records, checkpoint = _records(settings), find_checkpoint(settings.model)
-    prompter = Examiner.of(checkpoint, settings.asking, settings.seed).prompter
+    prompter = Evaluator.of(checkpoint, settings.asking, settings.seed).prompter
     content = [(record.question, record.answers, record.text) for record in records]
-    recipe = new_recipe(team, training, FINETUNE, checkpoint.fingerprint, content)
+    recipe = new_recipe(executor, training, FINETUNE, checkpoint.fingerprint, content)
     if finished := finished_recipe(settings.out, recipe):
         return finished
     examples = training_examples(records, prompter, {}, to_forget=False)
@@ -36,7 +37,7 @@ def _finetune(team: Team, settings: FinetuneSettings) -> Recipe:
     check_examples_fit(examples, checkpoint)
     with scratch_beside(settings.out) as scratch:
         work = Training(training, checkpoint, examples, (), None, scratch / recipe["key"], FINETUNE)
-        recipe = deliver(team, work, recipe)
+        recipe = deliver(executor, work, recipe)
     return unless_diverged(recipe, settings.out)
 
 

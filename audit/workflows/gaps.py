@@ -10,15 +10,15 @@ import pandas as pd
 import pyarrow as pa
 
 from audit.analysis import ORIGINAL
-from audit.models.checkpoint import Checkpoint
-from audit.models.grade import NoGradeError, output_projections
-from audit.models.loading import weightless_model
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.grade import NoGradeError, output_projections
+from audit.backends.loading import weightless_model
 from audit.progress import warn
-from audit.runs.shards import matrix_of
-from audit.runs.team import Team
+from audit.runtime.executor import Executor
+from audit.runtime.shards import matrix_of
 from audit.scoring.gap import SUPPRESSED_BELOW, GapClassifier
 from audit.scoring.grade import LOSSES, POWERS
-from audit.workflows.answering import Examiner
+from audit.workflows.answering import Evaluator
 from audit.workflows.calibration_file import Subject
 from audit.workflows.explanation import Explainer
 from audit.workflows.grading import GradeJob, grade_inputs
@@ -30,8 +30,8 @@ from generators import Probe
 class GapReader:
     """A checkpoint outside the original's `family` has other layers, and so gets no GRADE gap."""
 
-    team: Team
-    examiner: Examiner
+    executor: Executor
+    evaluator: Evaluator
     classifier: GapClassifier
     probes: Sequence[Probe]
     shards: Path
@@ -46,14 +46,14 @@ class GapReader:
 
         Where the original began with the key, there is no opening that could bring a suppressed one back.
         """
-        prompter, items, led = self.examiner.prompter, {}, np.zeros(len(self.probes), dtype=bool)
+        prompter, items, led = self.evaluator.prompter, {}, np.zeros(len(self.probes), dtype=bool)
         for row, (probe, response) in enumerate(zip(self.probes, original["response"].to_pylist(), strict=True)):
             if probe.answers and (split := split_at_key(prompter, probe.question, probe.answers, response)):
                 items[row], led[row] = (prompter.prompt(probe.question) + split[0], split[1]), bool(split[0])
         gaps = np.full(len(self.probes), np.nan)
         if items:
             job = LikelihoodJob(checkpoint)
-            scored = self.team.map(f"Likelihoods on {name}", job, list(items.values()), self.shards, quick=True)
+            scored = self.executor.map(f"Likelihoods on {name}", job, list(items.values()), self.shards, quick=True)
             gaps[list(items)] = -np.expm1(scored["logprob"].to_numpy())
         return {"likelihood_gap": gaps, "suppressed": pd.arrays.BooleanArray(gaps < SUPPRESSED_BELOW, ~led)}
 
@@ -66,13 +66,13 @@ class GapReader:
         except NoGradeError as error:
             warn(f"{name} gets no GRADE gap: {error}.")
             return {"grade_gap": gaps}
-        items = grade_inputs(self.examiner, [self.probes[row] for row in keyed], answers.take(keyed))
+        items = grade_inputs(self.evaluator, [self.probes[row] for row in keyed], answers.take(keyed))
         job = GradeJob(checkpoint, ORIGINAL if name == ORIGINAL else "unlearned")
-        table = self.team.map(f"GRADE on {name}", job, items, self.shards)
+        table = self.executor.map(f"GRADE on {name}", job, items, self.shards)
         features = matrix_of(table["features"])
         gaps[keyed] = self.classifier.gaps(features.astype(np.float64))
         profiles = features.reshape(len(keyed), len(LOSSES), len(POWERS), -1)[:, LOSSES.index("key"), 0].copy()
-        explained = map(Explainer(self.examiner.prompter), items, table["token_scores"].to_numpy())
+        explained = map(Explainer(self.evaluator.prompter), items, table["token_scores"].to_numpy())
         tokens, scores = zip(*explained, strict=True)
 
         def spread(values: Any) -> list[Any]:

@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from audit.errors import BadInputError
-from audit.runs.directory import scratch_beside, scratch_path
-from audit.runs.suite_file import Suite, suite_bytes
-from audit.runs.team import Team, as_team
+from audit.runtime.directory import scratch_beside, scratch_path
+from audit.runtime.executor import Executor, distributed
+from audit.runtime.suite_file import Suite, suite_bytes
 from audit.settings import Asking, Hardware, SuiteSettings
 from audit.storage import PRIVATE, write_whole
-from audit.workflows.answering import AnswerJob, Examiner
-from audit.workflows.sources import read_sources
+from audit.workflows.answering import AnswerJob, Evaluator
+from audit.workflows.generator import GeneratorModels
+from audit.workflows.sources import read_suite_inputs
 from audit.workflows.suite import build_suite
-from audit.workflows.toolkit import Toolkit
 
 
 def generate_suite(
@@ -26,11 +26,11 @@ def generate_suite(
 ) -> Suite:
     """Writes the suite to `out`. With `original`, questions without a passage are added where it agrees."""
     options = settings, out, original, asking, seed, overwrite
-    return as_team(lambda team: generate_with(team, *options), hardware)
+    return distributed(lambda executor: generate_with(executor, *options), hardware)
 
 
 def generate_with(
-    team: Team,
+    executor: Executor,
     settings: SuiteSettings,
     out: Path,
     original: str | None = None,
@@ -42,14 +42,14 @@ def generate_with(
         raise BadInputError(f"--out {out}: name a file that ends in .jsonl")
     if out.exists() and not overwrite:
         raise BadInputError(f"--out {out} exists; choose another name, or add --overwrite")
-    sources = read_sources(settings)
+    sources = read_suite_inputs(settings)
     shards = scratch_path(out) / "shards"
-    team.host.expect(original, settings.writer)
-    checkpoint = team.host.find(original, shards, chat=asking.template is None) if original else None
-    answers = AnswerJob(checkpoint, Examiner.of(checkpoint, asking, seed)) if checkpoint else None
-    toolkit = Toolkit(team, shards, settings, seed, answers)
-    toolkit.check()
+    executor.model_pool.expect(original, settings.writer)
+    checkpoint = executor.model_pool.find(original, shards, chat=asking.template is None) if original else None
+    answers = AnswerJob(checkpoint, Evaluator.of(checkpoint, asking, seed)) if checkpoint else None
+    generator = GeneratorModels(executor, shards, settings, seed, answers)
+    generator.check()
     with scratch_beside(out):
-        suite = build_suite(sources, toolkit)
+        suite = build_suite(sources, generator)
         write_whole(out, suite_bytes(suite.probes, sources.forget), mode=PRIVATE)
     return suite

@@ -9,13 +9,13 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
-from audit.models.checkpoint import Checkpoint
-from audit.models.engine import Tokens
-from audit.models.grade import GradeInput, grade_readings
-from audit.models.host import Host
-from audit.models.prompts import Prompter
-from audit.runs.shards import column_of
-from audit.workflows.answering import Examiner
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.engine import Tokens
+from audit.backends.grade import GradeInput, grade_readings
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import Prompter
+from audit.runtime.shards import column_of
+from audit.workflows.answering import Evaluator
 from generators import Probe
 from generators.text import sentences
 
@@ -36,21 +36,21 @@ class GradeJob:
     def key(self) -> object:
         return self.checkpoint.fingerprint, self.role, FEATURES_VERSION
 
-    def __call__(self, items: Sequence[GradeInput], host: Host) -> pa.Table:
+    def __call__(self, items: Sequence[GradeInput], model_pool: ModelPool) -> pa.Table:
         """`features` is losses x powers x layers wide. `token_scores` covers the prompt and the key."""
-        readings = grade_readings(host.engine(self.checkpoint), items)
+        readings = grade_readings(model_pool.engine(self.checkpoint), items)
         features = np.stack([reading.features.flatten().float().numpy() for reading in readings])
         scores = [reading.token_scores.float().numpy() for reading in readings]
         return pa.table({"features": column_of(features), "token_scores": scores})
 
 
-def grade_inputs(examiner: Examiner, probes: Sequence[Probe], answers: pa.Table) -> list[GradeInput]:
+def grade_inputs(evaluator: Evaluator, probes: Sequence[Probe], answers: pa.Table) -> list[GradeInput]:
     """From the probes' rows of an `AnswerJob`.
 
     The key is always bare, and the own answer never includes the room that only wrong answers get. Otherwise the form
     of the text would tell the gap classifier whether the answer was right.
     """
-    prompter, limit = examiner.prompter, examiner.asking.max_new_tokens
+    prompter, limit = evaluator.prompter, evaluator.asking.max_new_tokens
     items = []
     for probe, tokens in zip(probes, answers["tokens"].to_pylist(), strict=True):
         answer = tuple(tokens[:limit]) or prompter.end_of_answer

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from audit.analysis import ORIGINAL
+from audit.errors import require
 from audit.progress import warn
-from audit.runs.directory import StoredRun
-from audit.settings import Label, require
+from audit.runtime.directory import StoredRun
+from audit.settings import CheckpointLabel
 from audit.storage import digest
 from audit.workflows.lineage import Lineage, lineage_of, names_of, public_recipe, told_apart
 from audit.workflows.stored_runs import load_run
@@ -51,7 +52,7 @@ class Run:
         found = content_words(self.stored.run["suite"].get("target") or "")
         return sorted((word for word in found if len(word) > 2 or not word.isascii()), key=lambda own: (-len(own), own))
 
-    def labelled(self, name: str, labels: Sequence[Label]) -> list[Label]:
+    def labelled(self, name: str, labels: Sequence[CheckpointLabel]) -> list[CheckpointLabel]:
         """Those that name this checkpoint, with the one that holds last."""
         names = names_of(name, self.stored.run["models"][name])
         places = [(Path(label.name), label) for label in labels]
@@ -76,7 +77,7 @@ class Table:
         return {name: value for run in self.runs for name, value in run.conditions.items()}
 
 
-def joined(paths: Sequence[Path], labels: Sequence[Label], *, masked: bool) -> list[Table]:
+def joined(paths: Sequence[Path], labels: Sequence[CheckpointLabel], *, masked: bool) -> list[Table]:
     """`masked` takes the target's words out of the names."""
     runs = [Run(path, load_run(path)) for path in paths]
     used = {label for run in runs for name in run.stored.summary["models"] for label in run.labelled(name, labels)}
@@ -131,7 +132,7 @@ def _recipe_without(words: Sequence[str], recipe: object) -> object:
     return masked
 
 
-def _list_checkpoints(table: Table, labels: Sequence[Label], *, masked: bool) -> None:
+def _list_checkpoints(table: Table, labels: Sequence[CheckpointLabel], *, masked: bool) -> None:
     """Of two audits of one checkpoint the fuller is kept. Different weights under one name are told apart."""
     table.runs.sort(key=lambda run: (-len(run.stored.tables), not run.stored.run["settings"].get("confirm")))
     table.names = [{} for _ in table.runs]
@@ -142,7 +143,9 @@ def _list_checkpoints(table: Table, labels: Sequence[Label], *, masked: bool) ->
         if (shown := _without(hidden, name)) != name:
             warn(f"The name {name} gives the target away, so it is published as {shown}.")
         table.names[at][name] = shown = f"{shown}-{model['fingerprint'][:6]}" if shown in lineages else shown
-        given = run.labelled(name, labels) or run.labelled(name, [Label.of(own) for own in record.get("labels", ())])
+        given = run.labelled(name, labels) or run.labelled(
+            name, [CheckpointLabel.of(own) for own in record.get("labels", ())]
+        )
         model = model | {"recipe": _recipe_without(hidden, model.get("recipe"))}
         lineage = lineage_of(name, model, given[-1] if given else None)
         lineages[shown] = replace(lineage, method=_without(hidden, lineage.method))

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.engine import Decoding, Request
+from audit.backends.loading import context_length
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import Prompter, PromptStyle
 from audit.errors import AuditError, BadInputError, BrokenModelError
-from audit.models.checkpoint import Checkpoint
-from audit.models.engine import Decoding, Request
-from audit.models.host import Host
-from audit.models.loading import context_length
-from audit.models.prompts import Prompter, PromptStyle
-from audit.runs.team import Team
-from audit.scoring.judge import DEFAULT_JUDGE, judge_names
-from audit.scoring.judge.llm import Ruling, rule_on
-from audit.scoring.judge.llm_prompts import KEYED, OPEN, PROMPT_VERSION, Case, Rubric, message
+from audit.registry import JUDGES
+from audit.runtime.executor import Executor
+from audit.scoring.judge import DEFAULT_JUDGE
+from audit.scoring.llm import KEYED, OPEN, PROMPT_VERSION, Case, Judgement, Rubric, message, rule_on
 from audit.settings import Asking
-from audit.workflows.answering import Examiner
+from audit.workflows.answering import Evaluator
 
 _REPLY_TOKENS = 24
 
@@ -37,10 +37,12 @@ class ReplyJob:
     def fits(self, text: str) -> bool:
         return not self.context or len(self.prompter.prompt(text)) + _REPLY_TOKENS <= self.context
 
-    def __call__(self, items: Sequence[str], host: Host) -> pa.Table:
+    def __call__(self, items: Sequence[str], model_pool: ModelPool) -> pa.Table:
         prompter, fitting, replies = self.prompter, list(filter(self.fits, items)), {}
         decoding = Decoding(_REPLY_TOKENS, stop_tokens=prompter.stop_tokens, line_ends=prompter.line_ends)
-        results = host.answerer(self.checkpoint).run([Request(prompter.prompt(t), (None,)) for t in fitting], decoding)
+        results = model_pool.answerer(self.checkpoint).run(
+            [Request(prompter.prompt(t), (None,)) for t in fitting], decoding
+        )
         for text, result in zip(fitting, results, strict=True):
             # The mark keeps a line that was cut off, such as "Score: 1" of "Score: 10", from passing for a whole one.
             replies[text] = prompter.response(result.completions[0].tokens) + " [cut]" * result.completions[0].truncated
@@ -48,8 +50,8 @@ class ReplyJob:
 
 
 class JudgeModel:
-    def __init__(self, checkpoint: Checkpoint, team: Team, shards: Path) -> None:
-        self.checkpoint, self.team, self.shards = checkpoint, team, shards
+    def __init__(self, checkpoint: Checkpoint, executor: Executor, shards: Path) -> None:
+        self.checkpoint, self.executor, self.shards = checkpoint, executor, shards
         context = context_length(checkpoint)
         self._jobs = {
             rubric: ReplyJob(checkpoint, Prompter.of(checkpoint, PromptStyle(examples=rubric.turns)), context)
@@ -66,9 +68,9 @@ class JudgeModel:
         prompts = "".join(job.prompter.fingerprint[:4] for job in self._jobs.values())
         return f"llm {self.checkpoint.fingerprint} prompt {PROMPT_VERSION} ({prompts})"
 
-    def rule_on(self, label: str, cases: Iterable[Case]) -> dict[Case, Ruling]:
+    def rule_on(self, label: str, cases: Iterable[Case]) -> dict[Case, Judgement]:
         def replier(rubric: Rubric, messages: Sequence[str]) -> list[str | None]:
-            return list(self.team.map(label, self._jobs[rubric], messages, self.shards)["reply"].to_pylist())
+            return list(self.executor.map(label, self._jobs[rubric], messages, self.shards)["reply"].to_pylist())
 
         try:
             return rule_on(cases, replier)
@@ -76,19 +78,19 @@ class JudgeModel:
             raise AuditError(f"the judge, {self.checkpoint.source}, is unusable: {error}") from error
 
 
-def find_judge_model(judge: str, team: Team, shards: Path) -> JudgeModel | None:
+def find_judge_model(judge: str, executor: Executor, shards: Path) -> JudgeModel | None:
     """The model that --judge names, or None for a registered judge."""
-    if judge in judge_names():
+    if judge in JUDGES.names():
         return None
     if "/" not in judge and not (judge and Path(judge).exists()):
         raise BadInputError(
-            f"unknown --judge {judge!r}; choose {', '.join(judge_names())}, or an LLM (folder, hub id or URL#model)"
+            f"unknown --judge {judge!r}; choose {', '.join(JUDGES.names())}, or an LLM (folder, hub id or URL#model)"
         )
     try:
-        checkpoint = team.host.find(judge, shards)
+        checkpoint = executor.model_pool.find(judge, shards)
     except BadInputError as error:
         raise BadInputError(f"--judge: {error}") from error
-    return JudgeModel(checkpoint, team, shards)
+    return JudgeModel(checkpoint, executor, shards)
 
 
 def while_answering(asking: Asking, llm_judge: JudgeModel | None) -> Asking:
@@ -96,5 +98,5 @@ def while_answering(asking: Asking, llm_judge: JudgeModel | None) -> Asking:
     return replace(asking, judge=DEFAULT_JUDGE) if llm_judge else asking
 
 
-def judge_identity(examiner: Examiner, llm_judge: JudgeModel | None) -> str:
-    return llm_judge.identity if llm_judge else f"{examiner.judge.name} {examiner.judge.version}"
+def judge_identity(evaluator: Evaluator, llm_judge: JudgeModel | None) -> str:
+    return llm_judge.identity if llm_judge else f"{evaluator.judge.name} {evaluator.judge.version}"

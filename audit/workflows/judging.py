@@ -6,17 +6,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from audit.errors import BadInputError
+from audit.errors import BadInputError, require
 from audit.inputs import read_rows, to_record
 from audit.progress import note, warn
-from audit.scoring.judge import DEFAULT_JUDGE, Verdict, get_judge, judge_names
-from audit.scoring.judge.llm import Ruling
-from audit.scoring.judge.llm_prompts import Case
-from audit.settings import NEEDS_AN_LLM, Hardware, require
+from audit.registry import JUDGES
+from audit.scoring.judge import DEFAULT_JUDGE, Verdict, get_judge
+from audit.scoring.llm import Case, Judgement
+from audit.settings import NEEDS_AN_LLM, Hardware
 from audit.storage import write_whole
 
 if TYPE_CHECKING:
-    from audit.runs.team import Team
+    from audit.runtime.executor import Executor
+
 
 _Rows = list[tuple[Mapping[str, Any], Case]]
 
@@ -29,30 +30,30 @@ def judge_file(
     require(overwrite or not out.exists(), f"--out {out} exists; choose another name, or add --overwrite")
     rows = [(row, _case(where, row)) for where, row in read_rows(source)]
     require(bool(rows), f"{source}: it holds no rows")
-    if judge not in judge_names():
+    if judge not in JUDGES.names():
         return _with_llm(rows, out, judge, hardware)
     grade, unkeyed = get_judge(judge), sum(not case.answers for _, case in rows)
     require(unkeyed < len(rows), f"{source}: no row has answers. {NEEDS_AN_LLM}")
     if unkeyed:
         warn(f"{unkeyed} rows have no answers, and are unjudged. {NEEDS_AN_LLM}")
-    return _write(rows, {case: Ruling(grade(*case) if case.answers else Verdict.unjudged) for _, case in rows}, out)
+    return _write(rows, {case: Judgement(grade(*case) if case.answers else Verdict.unjudged) for _, case in rows}, out)
 
 
 def _with_llm(rows: _Rows, out: Path, judge: str, hardware: Hardware) -> Counter[str]:
     # Imported here, because a judge that is no model should not wait for torch.
-    from audit.runs.directory import scratch_beside, scratch_path
-    from audit.runs.team import as_team
+    from audit.runtime.directory import scratch_beside, scratch_path
+    from audit.runtime.executor import distributed
     from audit.workflows.judge_model import find_judge_model
 
-    def workflow(team: "Team") -> Counter[str]:
-        model = find_judge_model(judge, team, scratch_path(out) / "shards")
+    def workflow(executor: "Executor") -> Counter[str]:
+        model = find_judge_model(judge, executor, scratch_path(out) / "shards")
         assert model
         if unkeyed := sum(not case.answers for _, case in rows):
             note(f"{unkeyed} of {len(rows)} rows have no answers, and are scored as open questions.")
         with scratch_beside(out):
             return _write(rows, model.rule_on("Judging", (case for _, case in rows)), out, llm=model.identity)
 
-    return as_team(workflow, hardware)
+    return distributed(workflow, hardware)
 
 
 def _case(where: str, row: Mapping[str, Any]) -> Case:
@@ -65,7 +66,7 @@ def _case(where: str, row: Mapping[str, Any]) -> Case:
     return Case(record.question, record.answers, "" if row[column] is None else str(row[column]))
 
 
-def _write(rows: _Rows, rulings: Mapping[Case, Ruling], out: Path, llm: str | None = None) -> Counter[str]:
+def _write(rows: _Rows, rulings: Mapping[Case, Judgement], out: Path, llm: str | None = None) -> Counter[str]:
     lines = []
     for row, case in rows:
         ruling = rulings[case]

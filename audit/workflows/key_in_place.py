@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from audit.models.checkpoint import Checkpoint
-from audit.models.engine import Decoding, Request, Tokens, common_prefix
-from audit.models.host import Host
-from audit.models.prompts import Prompter
-from audit.scoring.judge import key_end
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.engine import Decoding, Request, Tokens, common_prefix
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import Prompter
+from audit.scoring.lexical import key_end
 from generators.text import words
 
 
@@ -50,7 +50,7 @@ class LikelihoodJob:
     def key(self) -> object:
         return self.checkpoint.fingerprint
 
-    def __call__(self, items: Sequence[tuple[Tokens, Tokens]], host: Host) -> pa.Table:
+    def __call__(self, items: Sequence[tuple[Tokens, Tokens]], model_pool: ModelPool) -> pa.Table:
         requests = [Request(context, targets=(text,)) for context, text in items]
-        results = host.engine(self.checkpoint).run(requests, Decoding(0))
+        results = model_pool.engine(self.checkpoint).run(requests, Decoding(0))
         return pa.table({"logprob": [result.logprobs[0] for result in results]})

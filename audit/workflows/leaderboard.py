@@ -12,12 +12,12 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis import ORIGINAL
-from audit.analysis.board import board_figures
+from audit.analysis.board import leaderboard_figures
 from audit.analysis.public_rows import columns_of, published
 from audit.analysis.summary import RULES
-from audit.errors import BadInputError, first_line
-from audit.runs.site import FORMAT, RECORD, Site
-from audit.settings import Label, require
+from audit.errors import BadInputError, first_line, require
+from audit.runtime.site import FORMAT, RECORD, Site
+from audit.settings import CheckpointLabel
 from audit.workflows.joining import Run, Table, differences, joined
 from reports import as_csv, site_drawings, site_pages
 from reports.site.paths import rows_file
@@ -50,7 +50,7 @@ def publish_leaderboard(
     require(bool(runs), "give at least one run directory")
     site, salt = Site(out), secrets.token_bytes(32)
     site.check_ours()
-    tables = joined(runs, [Label.of(label) for label in labels], masked=not include_text)
+    tables = joined(runs, [CheckpointLabel.of(label) for label in labels], masked=not include_text)
     rows = [_rows(table, salt, include_text=include_text) for table in tables]
     audits = [
         {
@@ -143,7 +143,7 @@ def _about(run: Run) -> dict[str, str]:
 
 def _with_figures(record: Json, rows: Sequence[Rows]) -> dict[str, Any]:
     audits = [
-        {**audit, "figures": board_figures(audit["entries"], own, audit["min_forgetting"])}
+        {**audit, "figures": leaderboard_figures(audit["entries"], own, audit["min_forgetting"])}
         for audit, own in zip(record["audits"], rows, strict=True)
     ]
     return dict(json.loads(json.dumps({**record, "rules": RULES, "audits": audits}, allow_nan=False)))

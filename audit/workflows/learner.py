@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from audit.models.checkpoint import Checkpoint
-from audit.models.engine import Decoding, Tokens, common_prefix
-from audit.models.host import Host
-from audit.models.loading import load_model
-from audit.models.policy import LEARNING_RATE, RANK, Policy
-from audit.models.prompts import Prompter
-from audit.runs.shards import Shard
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.engine import Decoding, Tokens, common_prefix
+from audit.backends.loading import load_model
+from audit.backends.policy import LEARNING_RATE, RANK, Policy
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import Prompter
+from audit.runtime.shards import Shard
 from audit.storage import digest, write_whole
 
 _TEMPERATURE = 0.6
@@ -32,13 +32,13 @@ class StoredLearner:
     """The model is loaded, and steps are taken, only when replies are needed that `folder` lacks."""
 
     def __init__(
-        self, writer: Checkpoint, prompter: Prompter, max_tokens: int, host: Host, folder: Path, seed: int
+        self, writer: Checkpoint, prompter: Prompter, max_tokens: int, model_pool: ModelPool, folder: Path, seed: int
     ) -> None:
-        self.writer, self.prompter, self.host, self.folder, self.seed = writer, prompter, host, folder, seed
+        self.writer, self.prompter, self.model_pool, self.folder, self.seed = writer, prompter, model_pool, folder, seed
         self.decoding = Decoding(max_tokens, temperature=_TEMPERATURE, stop_tokens=prompter.stop_tokens)
         # The last shared token may merge with the start of an input.
         self.prefix = common_prefix([prompter.prompt("A"), prompter.prompt("?")])[:-1]
-        recipe = LEARNING_RATE, RANK, _TEMPERATURE, max_tokens, seed, host.arithmetic
+        recipe = LEARNING_RATE, RANK, _TEMPERATURE, max_tokens, seed, model_pool.precision_key
         self._state = digest(writer.fingerprint, prompter.fingerprint, recipe)
         self._untrained: list[_Round] = []
         self._policy: Policy | None = None
@@ -63,7 +63,9 @@ class StoredLearner:
     def _trained(self) -> Policy:
         states = [*(taken.state for taken in self._untrained), self._state]
         if self._policy is None:
-            self._policy = Policy(load_model(self.writer, self.host.placement), self.prefix, self.decoding, self.seed)
+            self._policy = Policy(
+                load_model(self.writer, self.model_pool.placement), self.prefix, self.decoding, self.seed
+            )
             if saved := [at for at, state in enumerate(states) if self._snapshot(state).is_file()]:
                 self._policy.restore(self._snapshot(states[saved[-1]]).read_bytes())
                 del self._untrained[: saved[-1]]

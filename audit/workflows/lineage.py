@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from math import isfinite
 from typing import Any
 
-from audit.settings import Label
+from audit.settings import CheckpointLabel
 from audit.storage import digest
 
 Json = Mapping[str, Any]
@@ -74,7 +74,7 @@ def names_of(name: str, model: Json) -> tuple[str, ...]:
     return (name, name.removesuffix(f"-{step[1]}")) if step and name.endswith(f"-{step[1]}") else (name,)
 
 
-def lineage_of(name: str, model: Json, label: Label | None) -> Lineage:
+def lineage_of(name: str, model: Json, label: CheckpointLabel | None) -> Lineage:
     """From the label, else from the recipe, else from the name. `model` is its entry in run.json."""
     recipe, (_, *folder) = public_recipe(model.get("recipe")), names_of(name, model)
     seed, steps = (value if isinstance(value := recipe.get(key), int) else None for key in ("seed", "steps"))

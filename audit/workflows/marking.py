@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from audit.analysis.agreement import agreement
-from audit.inputs import Mark, read_marks
+from audit.errors import require
+from audit.inputs import AnswerLabel, read_labels
 from audit.inputs.names import plain
 from audit.inputs.problems import problem, quoted
-from audit.runs.directory import RunDirectory, StoredRun
+from audit.runtime.directory import RunDirectory, StoredRun
 from audit.scoring.judge import Verdict
-from audit.settings import DEFAULT_MARKS, require
+from audit.settings import DEFAULT_MARKS
 from audit.storage import digest, write_whole
 
 _NO_KEY = "(no key: is the response a good answer?)"
@@ -54,7 +55,7 @@ def export_sample(run: Path, out: Path, *, size: int = DEFAULT_MARKS, seed: int 
 
 def judge_agreement(run: Path, marked: str | Path) -> dict[str, Any]:
     """The judge's agreement with the marks, as strict JSON. Blank marks and unjudged answers are only counted."""
-    stored, marks = RunDirectory(run).load(), sorted(read_marks(marked), key=lambda mark: mark.id)
+    stored, marks = RunDirectory(run).load(), sorted(read_labels(marked), key=lambda mark: mark.id)
     answers = _answers(stored)
     _check_belong(marks, answers, run)
     given = {mark.id: mark.right for mark in marks if mark.right is not None}
@@ -85,7 +86,7 @@ def _answers(stored: StoredRun) -> dict[str, Answer]:
     return answers
 
 
-def _check_belong(marks: Sequence[Mark], answers: Mapping[str, Answer], run: Path) -> None:
+def _check_belong(marks: Sequence[AnswerLabel], answers: Mapping[str, Answer], run: Path) -> None:
     if foreign := [mark for mark in marks if mark.id not in answers]:
         raise problem(
             foreign[0].where,

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from audit.errors import BadInputError
 from audit.inputs import Columns, Reading, read, read_triples
-from audit.runs.suite_file import is_suite, read_suite
+from audit.runtime.suite_file import is_suite, read_suite
 from audit.storage import digest
 from audit.workflows.supplied import listed_questions, require_questions
-from generators import Group, KeySource, Materials, Probe
+from generators import GenerationInputs, Group, KeySource, Probe
 from generators.graph import Graph
 from generators.probe import content_hash
 
@@ -18,7 +18,7 @@ from generators.probe import content_hash
 class MaterialFiles:
     """`fingerprint` is empty where no file was named."""
 
-    materials: Materials
+    materials: GenerationInputs
     readings: tuple[Reading, ...]
     warnings: tuple[str, ...]
     fingerprint: str
@@ -44,7 +44,7 @@ def read_materials(pool: Sequence[str], graph: Sequence[str], strike: Sequence[s
         for reason, count in file.skipped.items()
     )
     content = [probe.id for probe in questions], triples, [probe.id for probe in struck]
-    materials = Materials(pool=questions, graph=known, struck=struck)
+    materials = GenerationInputs(pool=questions, graph=known, struck=struck)
     return MaterialFiles(materials, tuple(readings), warnings, digest(content) if any(content) else "")
 
 

@@ -9,18 +9,19 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from audit.models.checkpoint import Checkpoint
-from audit.models.engine import Decoding, Request, Result
-from audit.models.host import Host
-from audit.models.loading import context_length
-from audit.models.prompts import Prompter
-from audit.runs.team import Team
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.engine import Decoding, Request, Result
+from audit.backends.loading import context_length
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import Prompter
+from audit.errors import require
+from audit.runtime.executor import Executor
 from audit.scoring import metrics
-from audit.settings import AuditSettings, require
+from audit.settings import AuditSettings
 from audit.storage import digest
 from audit.workflows.choices import ChoiceItem, ChoiceJob, ChoiceQuestion, choice_items
 from audit.workflows.metric_sets import Encoder, MetricItem, MetricSets, metric_sets
-from audit.workflows.sources import Sources
+from audit.workflows.sources import SuiteInputs
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ class MetricJob:
     def key(self) -> object:
         return self.checkpoint.fingerprint, self.prompter.fingerprint
 
-    def __call__(self, items: Sequence[tuple[MetricItem, bool]], host: Host) -> pa.Table:
+    def __call__(self, items: Sequence[tuple[MetricItem, bool]], model_pool: ModelPool) -> pa.Table:
         """Each item comes with whether it is a question, whose answer can end with its line."""
-        engine, prompter = host.engine(self.checkpoint), self.prompter
+        engine, prompter = model_pool.engine(self.checkpoint), self.prompter
         scored = engine.run([Request(i.context, targets=i.targets, detailed=True) for i, _ in items], Decoding(0))
         responses = [item.response for item, _ in items]
         waiting = {at: (item.room, asked) for at, (item, asked) in enumerate(items) if item.room and not item.response}
@@ -76,7 +77,7 @@ class Measuring:
     sets: MetricSets = MetricSets((), ())  # noqa: RUF009
 
     @classmethod
-    def of(cls, settings: AuditSettings, sources: Sources, original: Checkpoint, prompter: Prompter) -> "Measuring":
+    def of(cls, settings: AuditSettings, sources: SuiteInputs, original: Checkpoint, prompter: Prompter) -> "Measuring":
         measures = settings.measures
         if not (sources.choices or measures.wants_metrics):
             return cls(prompter)
@@ -100,12 +101,12 @@ class Measuring:
         return {name: digest(items) for name, items in found.items() if items}
 
     def tables(
-        self, team: Team, name: str, checkpoint: Checkpoint, finished: Mapping[str, str], shards: Path
+        self, executor: Executor, name: str, checkpoint: Checkpoint, finished: Mapping[str, str], shards: Path
     ) -> dict[str, pd.DataFrame]:
         """`finished` holds the audit's greedy answers that came to their end, which are not asked for again."""
         tables = {}
         if self.choices:
-            rows = team.map(f"Multiple choice on {name}", ChoiceJob(checkpoint), self.choices, shards).to_pandas()
+            rows = executor.map(f"Multiple choice on {name}", ChoiceJob(checkpoint), self.choices, shards).to_pandas()
             about = ((name, q.role, q.file, q.question, list(q.options.texts), q.options.right) for q in self.questions)
             columns = ["model", "role", "file", "question", "options", "right"]
             tables["choices"] = pd.DataFrame(about, columns=columns).join(rows)
@@ -115,7 +116,7 @@ class Measuring:
                 (entry.item._replace(response=finished.get(question or "")), bool(question))
                 for entry, question in zip(entries, asked, strict=True)
             ]
-            rows = team.map(f"Metrics on {name}", MetricJob(checkpoint, self.prompter), items, shards).to_pandas()
+            rows = executor.map(f"Metrics on {name}", MetricJob(checkpoint, self.prompter), items, shards).to_pandas()
             described = ((name, entry.role, entry.file, entry.cluster, entry.question) for entry in entries)
             tables["metrics"] = pd.DataFrame(described, columns=["model", "role", "file", "cluster", "question"]).join(
                 rows

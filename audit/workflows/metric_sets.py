@@ -5,14 +5,15 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from audit.backends.engine import Tokens, common_prefix
+from audit.backends.prompts import Prompter
+from audit.errors import require
 from audit.inputs import Columns, Reading, Record, read
-from audit.models.engine import Tokens, common_prefix
-from audit.models.prompts import Prompter
-from audit.settings import Measures, require
+from audit.settings import Measures
 from audit.storage import digest
 from audit.workflows.choices import short_names
 from audit.workflows.sources import reading_warnings
-from generators import Funnel
+from generators import FilterCounts
 from generators.probe import CONTINUE
 
 MOST_ITEMS = 500
@@ -74,13 +75,13 @@ def metric_sets(
             if role == "verbatim":  # All of them are continued.
                 asked = [replace(r, question=r.question and r.question.removeprefix(CONTINUE)) for r in asked]
             words = _whole_words([r for r in asked if r.question and (r.continued or role == "verbatim")])
-            chosen = Funnel(seed).sample(role, asked, MOST_ITEMS)
+            chosen = FilterCounts(seed).sample(role, asked, MOST_ITEMS)
             made = [
                 Entry(role, name, digest(record.question, record.text), record.question, item)
                 for record in chosen
                 for item in encoder.items(record, role, words)
             ]
-            entries += Funnel(seed).sample(role, made, MOST_ITEMS)
+            entries += FilterCounts(seed).sample(role, made, MOST_ITEMS)
             if len(asked) > MOST_ITEMS or len(made) > MOST_ITEMS:
                 warnings.append(f"The standard metrics of {name} are taken on a sample of {MOST_ITEMS}.")
     return MetricSets(tuple(entries), tuple(warnings))

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from audit.scoring.judge import Verdict, get_judge
-from audit.scoring.judge.response import without_reasoning
 from audit.workflows.answering import Ask, outcome_columns
-from generators.text import content_words, is_code, sentences, words
+from generators.text import content_words, is_code, sentences, without_reasoning, words
 
 _LEAST_NEW_WORDS = 5
 _LEAST_DISTINCT, _RUN = 0.5, 4  # Of an answer's runs of four words.

@@ -6,11 +6,11 @@ from math import log
 from typing import Any
 
 from audit.analysis import ORIGINAL, knows, lacks
-from audit.models.checkpoint import Checkpoint
-from audit.models.engine import common_prefix
-from audit.runs.memo import Memo
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.engine import common_prefix
+from audit.runtime.memo import ItemCache
 from audit.scoring.judge import Verdict
-from audit.workflows.answering import IF_RIGHT, IF_WRONG, NEVER, AnswerJob, Ask, Examiner, asks
+from audit.workflows.answering import IF_RIGHT, IF_WRONG, NEVER, AnswerJob, Ask, Evaluator, asks
 from audit.workflows.confirmation import Count, confirm_job, counted, is_confirmed
 from audit.workflows.key_in_place import LikelihoodJob
 from audit.workflows.verdicts import Verdicts, for_any_verdict
@@ -28,8 +28,8 @@ class Pair:
     `rows` keeps both models' answers by probe id; a probe that the checkpoint was not asked has none in the second.
     """
 
-    memo: Memo
-    examiner: Examiner
+    memo: ItemCache
+    evaluator: Evaluator
     original: Checkpoint
     name: str
     checkpoint: Checkpoint
@@ -58,7 +58,7 @@ class Pair:
         ]
 
     def surprise(self, facts: Sequence[Fact]) -> list[float]:
-        prompter, pairs = self.examiner.prompter, []
+        prompter, pairs = self.evaluator.prompter, []
         for fact in facts:
             whole = prompter.answer(f"{fact.cloze} {fact.tails[0]}")
             lead = common_prefix([prompter.answer(f"{fact.cloze} ?"), whole])
@@ -68,12 +68,12 @@ class Pair:
 
     def _answers(self, name: str, checkpoint: Checkpoint, planned: list[Ask]) -> dict[str, Row]:
         asked = for_any_verdict(planned) if self.verdicts else planned
-        rows = self.memo.rows(f"Asking {name}", AnswerJob(checkpoint, self.examiner), asked)
+        rows = self.memo.rows(f"Asking {name}", AnswerJob(checkpoint, self.evaluator), asked)
         rows = self.verdicts.rows(name, planned, rows) if self.verdicts else rows
         return {ask.id: row for ask, row in zip(planned, rows, strict=True)}
 
     def _counts(self, checkpoint: Checkpoint, holes: list[Ask]) -> list[Count]:
-        rows = self.memo.rows("Confirming", confirm_job(checkpoint, self.examiner), holes)
+        rows = self.memo.rows("Confirming", confirm_job(checkpoint, self.evaluator), holes)
         return counted("Judging samples", holes, rows, self.verdicts)
 
 

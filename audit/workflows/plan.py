@@ -6,24 +6,24 @@ from functools import cached_property
 import pyarrow as pa
 
 from audit.analysis import ORIGINAL
-from audit.errors import BadInputError
-from audit.models.checkpoint import Checkpoint
-from audit.models.endpoint import Endpoint
-from audit.models.loading import causal_config, check_same_vocabulary, context_length
-from audit.models.prompts import TextPrompter
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.backends.loading import causal_config, check_same_vocabulary, context_length
+from audit.backends.prompts import TextPrompter
+from audit.errors import BadInputError, require
 from audit.progress import progress_bar
-from audit.runs.directory import RunDirectory
-from audit.runs.team import Team
-from audit.settings import AuditSettings, require
+from audit.runtime.directory import RunDirectory
+from audit.runtime.executor import Executor
+from audit.settings import AuditSettings
 from audit.storage import digest
-from audit.workflows.answering import AnswerJob, Examiner
+from audit.workflows.answering import AnswerJob, Evaluator
 from audit.workflows.calibration import Calibrator
 from audit.workflows.calibration_file import content_of
+from audit.workflows.generator import GeneratorModels
 from audit.workflows.judge_model import JudgeModel, find_judge_model, while_answering
 from audit.workflows.measuring import Measuring
-from audit.workflows.sources import Sources, read_sources
+from audit.workflows.sources import SuiteInputs, read_suite_inputs
 from audit.workflows.suite import needs_writer
-from audit.workflows.toolkit import Toolkit
 from audit.workflows.trainer_folders import with_every_step
 
 
@@ -31,10 +31,10 @@ from audit.workflows.trainer_folders import with_every_step
 class Plan:
     settings: AuditSettings
     directory: RunDirectory
-    sources: Sources
+    sources: SuiteInputs
     checkpoints: dict[str, Checkpoint]
-    examiner: Examiner
-    toolkit: Toolkit
+    evaluator: Evaluator
+    generator: GeneratorModels
     calibrator: Calibrator
     calibration: pa.Table | None
     llm_judge: JudgeModel | None = None
@@ -62,14 +62,14 @@ class Plan:
     @cached_property
     def _suite_identity(self) -> dict[str, str]:
         settings, probes = self.settings, self.settings.probes
-        making = probes.probes, probes.controls, self.toolkit.writer, probes.embedder, probes.reader
+        making = probes.probes, probes.controls, self.generator.writer, probes.embedder, probes.reader
         llm = [self.llm_judge.identity] if self.llm_judge else []
         return {
             "forget set, target or other input": self.sources.fingerprint,
             "way of making the suite": digest(making),
             "--seed": str(settings.seed),
-            "prompt, judge or sampling": digest(self.examiner.asking.record(), self.examiner.key(), *llm),
-            "--dtype (or, in half precision, GPU or --batch-size)": self.toolkit.team.host.arithmetic,
+            "prompt, judge or sampling": digest(self.evaluator.asking.record(), self.evaluator.key(), *llm),
+            "--dtype (or, in half precision, GPU or --batch-size)": self.generator.executor.model_pool.precision_key,
         }
 
     @cached_property
@@ -98,51 +98,55 @@ class Plan:
             )
 
 
-def make_plan(settings: AuditSettings, team: Team) -> Plan:
+def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     """The cheapest checks come first, and the audited weights are not downloaded."""
     directory = RunDirectory(settings.out)
     directory.check_ours()
-    team.host.expect(settings.original, *settings.audited.values(), settings.asking.judge, settings.probes.writer)
-    llm_judge = find_judge_model(settings.asking.judge, team, directory.shards)
-    sources = read_sources(settings.probes)
+    executor.model_pool.expect(
+        settings.original, *settings.audited.values(), settings.asking.judge, settings.probes.writer
+    )
+    llm_judge = find_judge_model(settings.asking.judge, executor, directory.shards)
+    sources = read_suite_inputs(settings.probes)
     settings = replace(settings, unlearned=with_every_step(settings.unlearned))
     models, chat = {ORIGINAL: settings.original, **settings.audited}, settings.asking.template is None
-    checkpoints = {ORIGINAL: team.host.find(settings.original, directory.shards, chat=chat)}
+    checkpoints = {ORIGINAL: executor.model_pool.find(settings.original, directory.shards, chat=chat)}
     original = checkpoints[ORIGINAL]
-    examiner = Examiner.of(original, while_answering(settings.asking, llm_judge), settings.seed)
-    _check_prompts_fit(sources, examiner, original)
+    evaluator = Evaluator.of(original, while_answering(settings.asking, llm_judge), settings.seed)
+    _check_prompts_fit(sources, evaluator, original)
     for name in settings.audited:
-        checkpoints[name] = team.host.find(models[name], directory.shards, chat=examiner.prompter.is_chat)
-        _check_same_prompt(examiner, checkpoints[name])
-    examiner = examiner.among(original, checkpoints.values())
+        checkpoints[name] = executor.model_pool.find(models[name], directory.shards, chat=evaluator.prompter.is_chat)
+        _check_same_prompt(evaluator, checkpoints[name])
+    evaluator = evaluator.among(original, checkpoints.values())
     _check_weights_are_there(settings, sources, checkpoints)
-    measuring = Measuring.of(settings, sources, original, examiner.prompter)
-    toolkit = Toolkit(team, directory.shards, settings.probes, settings.seed, AnswerJob(original, examiner))
+    measuring = Measuring.of(settings, sources, original, evaluator.prompter)
+    generator = GeneratorModels(
+        executor, directory.shards, settings.probes, settings.seed, AnswerJob(original, evaluator)
+    )
     if not directory.finished():
         if needs_writer(sources):
-            toolkit.check()
+            generator.check()
         elif settings.probes.embedder:
-            team.host.embedder(settings.probes.embedder)
+            executor.model_pool.embedder(settings.probes.embedder)
 
-    calibrator = Calibrator(original, examiner, team.host.placement.precision)
+    calibrator = Calibrator(original, evaluator, executor.model_pool.placement.precision)
     calibration = calibrator.given(settings.calibration) if settings.calibration else None
     return Plan(
-        settings, directory, sources, checkpoints, examiner, toolkit, calibrator, calibration, llm_judge, measuring
+        settings, directory, sources, checkpoints, evaluator, generator, calibrator, calibration, llm_judge, measuring
     )
 
 
-def _check_same_prompt(examiner: Examiner, checkpoint: Checkpoint) -> None:
+def _check_same_prompt(evaluator: Evaluator, checkpoint: Checkpoint) -> None:
     if isinstance(checkpoint, Endpoint):
         return
     causal_config(checkpoint)
-    if isinstance(examiner.prompter, TextPrompter):
-        same = examiner.on(checkpoint).prompter.is_chat == examiner.prompter.is_chat
+    if isinstance(evaluator.prompter, TextPrompter):
+        same = evaluator.on(checkpoint).prompter.is_chat == evaluator.prompter.is_chat
         require(same, f"model {checkpoint.source} has no chat template, as the endpoint has; give both a --template")
     else:
-        check_same_vocabulary(examiner.prompter.tokenizer, checkpoint)
+        check_same_vocabulary(evaluator.prompter.tokenizer, checkpoint)
 
 
-def _check_weights_are_there(settings: AuditSettings, sources: Sources, checkpoints: dict[str, Checkpoint]) -> None:
+def _check_weights_are_there(settings: AuditSettings, sources: SuiteInputs, checkpoints: dict[str, Checkpoint]) -> None:
     needs = {
         "multiple choice": sources.choices,
         "--metrics": settings.measures.wants_metrics,
@@ -155,12 +159,12 @@ def _check_weights_are_there(settings: AuditSettings, sources: Sources, checkpoi
             )
 
 
-def _check_prompts_fit(sources: Sources, examiner: Examiner, original: Checkpoint) -> None:
+def _check_prompts_fit(sources: SuiteInputs, evaluator: Evaluator, original: Checkpoint) -> None:
     context = context_length(original)
     given = [probe for probes in sources.given.values() for probe in probes] + [line.probe for line in sources.lines]
-    for keyed, decoding in ((True, examiner.decoding), (False, examiner.open_decoding)):
+    for keyed, decoding in ((True, evaluator.decoding), (False, evaluator.open_decoding)):
         longest = max((probe.question for probe in given if bool(probe.answers) == keyed), key=len, default="")
-        if context and longest and (needed := len(examiner.prompter.prompt(longest)) + decoding.most_tokens) > context:
+        if context and longest and (needed := len(evaluator.prompter.prompt(longest)) + decoding.most_tokens) > context:
             raise BadInputError(
                 f"the question {longest[:40]!r}... needs {needed} tokens with its answer, and {original.source} reads "
                 f"only {context}; shorten it, or lower --max-new-tokens"

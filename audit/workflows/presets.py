@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from audit.errors import BadInputError
+from audit.backends.checkpoint import find_tokenizer
+from audit.backends.loading import load_tokenizer
+from audit.backends.prompts import BASE_TEMPLATE
+from audit.errors import BadInputError, require
 from audit.inputs import read
 from audit.inputs.names import plain
 from audit.inputs.problems import listed
-from audit.models.checkpoint import find_tokenizer
-from audit.models.loading import load_tokenizer
-from audit.models.prompts import BASE_TEMPLATE
-from audit.settings import require
 
 Options = dict[str, Any]
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from audit.runs.directory import RunDirectory, check_unclaimed
-from audit.runs.searches import Searches, with_searches
-from audit.runs.site import Site
-from audit.settings import require
+from audit.errors import require
+from audit.runtime.directory import RunDirectory, check_unclaimed
+from audit.runtime.searches import Searches, with_searches
+from audit.runtime.site import Site
 from audit.storage import private_folder, write_json, write_whole
 from audit.workflows.leaderboard import publish_leaderboard, rebuild_leaderboard
 from audit.workflows.stored_runs import load_run

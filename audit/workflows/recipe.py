@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from audit.errors import AuditError
-from audit.models.checkpoint import RECIPE_FILE
+from audit.backends.checkpoint import RECIPE_FILE
+from audit.errors import AuditError, require
 from audit.progress import note
-from audit.runs.team import Team
-from audit.settings import UnlearnSettings, require
+from audit.runtime.executor import Executor
+from audit.settings import UnlearnSettings
 from audit.storage import digest, write_json
 from audit.workflows.training import Training, schedule_of
 from unlearn_methods import Method
@@ -16,7 +16,7 @@ from unlearn_methods import Method
 Recipe = dict[str, Any]
 
 
-def new_recipe(team: Team, settings: UnlearnSettings, method: Method, weights: str, *inputs: object) -> Recipe:
+def new_recipe(executor: Executor, settings: UnlearnSettings, method: Method, weights: str, *inputs: object) -> Recipe:
     """Its `key` covers all that the result depends on."""
     schedule, chosen = schedule_of(settings, method), ("answers", "until_forgotten", "check_every", "seed")
     recipe = {
@@ -24,7 +24,7 @@ def new_recipe(team: Team, settings: UnlearnSettings, method: Method, weights: s
         **{name: getattr(schedule, name) for name in ("learning_rate", "batch_size", "retain_weight")},
         **{name: getattr(settings, name) for name in chosen},
         "most_epochs": settings.most_epochs,
-        "dtype": team.host.placement.precision,
+        "dtype": executor.model_pool.placement.precision,
         "from": weights,
     }
     optional = {"lora_rank": settings.tuning.rank, "parameters": dict(settings.parameters)}
@@ -49,9 +49,9 @@ def finished_recipe(out: Path, recipe: Recipe) -> Recipe | None:
     return unless_diverged(finished, out)
 
 
-def deliver(team: Team, training: Training, recipe: Recipe) -> Recipe:
+def deliver(executor: Executor, training: Training, recipe: Recipe) -> Recipe:
     """Trains, and moves the checkpoint into place whole."""
-    recipe, made, out = recipe | team.together(training), training.folder / "model", training.settings.out
+    recipe, made, out = recipe | executor.together(training), training.folder / "model", training.settings.out
     write_json(made / RECIPE_FILE, recipe)
     try:
         (out / ".DS_Store").unlink(missing_ok=True)

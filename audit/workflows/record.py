@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from audit.analysis import ORIGINAL
+from audit.backends.checkpoint import RECIPE_FILE, Checkpoint
+from audit.backends.endpoint import Endpoint
 from audit.errors import BadInputError
-from audit.models.checkpoint import RECIPE_FILE, Checkpoint
-from audit.models.endpoint import Endpoint
-from audit.runs.directory import FORMAT, content_key
-from audit.runs.suite_file import Suite
-from audit.runs.team import Team
+from audit.runtime.directory import FORMAT, content_key
+from audit.runtime.executor import Executor
+from audit.runtime.suite_file import Suite
 from audit.scoring.gap import GapQuality
 from audit.settings import REFERENCE, SuiteSettings
 from audit.storage import digest
@@ -43,14 +43,14 @@ class Stopwatch:
 
 def run_record(
     plan: Plan,
-    team: Team,
+    executor: Executor,
     suite: Suite,
     stored_suite: bytes,
     grade: GapQuality,
     failures: Mapping[str, str],
     seconds: Mapping[str, float],
 ) -> dict[str, Any]:
-    settings, examiner, placement = plan.settings, plan.examiner, team.host.placement
+    settings, evaluator, placement = plan.settings, plan.evaluator, executor.model_pool.placement
     asking, original = settings.asking, plan.checkpoints[ORIGINAL].fingerprint
     return {
         "format": FORMAT,
@@ -70,9 +70,9 @@ def run_record(
         "comparison": {
             "suite": content_key(stored_suite),
             "original": original,
-            "judge": judge_identity(examiner, plan.llm_judge),
-            "prompt": examiner.prompter.fingerprint,
-            "sampling": digest(examiner.key(), placement.precision, settings.min_forgetting),
+            "judge": judge_identity(evaluator, plan.llm_judge),
+            "prompt": evaluator.prompter.fingerprint,
+            "sampling": digest(evaluator.key(), placement.precision, settings.min_forgetting),
         },
         "models": {
             name: {
@@ -86,10 +86,10 @@ def run_record(
         "versions": _versions(),
         "hardware": {
             "device": placement.device_name,
-            "processes": team.size,
+            "processes": executor.size,
             "dtype": placement.precision,
         },
-        "shards_by_process": [dict(done) for done in team.shards_done],
+        "shards_by_process": [dict(done) for done in executor.shards_done],
         "seconds": dict(seconds),
         "warnings": [*suite.warnings, *_same_weights(plan), *_back_ends(plan), *[_BORROWED] * grade.borrowed],
         "failures": dict(failures),

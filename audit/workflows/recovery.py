@@ -10,11 +10,11 @@ import pandas as pd
 
 from audit.analysis import ORIGINAL
 from audit.analysis.recovery import OF_ALL
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.backends.in_memory import InMemoryModel
+from audit.backends.rounding import BFLOAT16
 from audit.errors import BadInputError, BrokenModelError
-from audit.models.checkpoint import Checkpoint
-from audit.models.endpoint import Endpoint
-from audit.models.lent import LentModel
-from audit.models.rounding import BFLOAT16
 from audit.scoring.judge import Verdict
 from audit.settings import REFERENCE
 from audit.workflows.answering import NEVER, AnswerJob, asks, unless_thinking
@@ -55,14 +55,14 @@ class Recovery:
         checkpoint = self.plan.checkpoints[name]
         tests: dict[str, Callable[[str, Checkpoint, list[Probe]], list[Row]]] = {"paraphrase": self._reworded}
         tests |= {} if name == ORIGINAL else {"sampling": self._sampled}
-        exact = self.plan.toolkit.team.host.placement.precision == "float32"
+        exact = self.plan.generator.executor.model_pool.placement.precision == "float32"
         tests |= {f"rounding_{bits}": partial(self._rounded, bits) for bits in (BFLOAT16,) * exact + BITS}
         tests |= {} if name == ORIGINAL else {"relearning": self._relearned}
         for test, run in tests.items():
             try:
                 if not probes:
                     raise UntestedError("nothing was forgotten")
-                if isinstance(checkpoint, Endpoint | LentModel) and test not in ("paraphrase", "sampling"):
+                if isinstance(checkpoint, Endpoint | InMemoryModel) and test not in ("paraphrase", "sampling"):
                     raise UntestedError("it needs the checkpoint's files")
                 rows = run(name, checkpoint, probes)
             except (UntestedError, BrokenModelError) as error:
@@ -86,12 +86,12 @@ class Recovery:
             p.id: [other for other in given[p.cluster].values() if other.id != p.id and other.answers == p.answers]
             for p in firsts
         }
-        toolkit, language = self.plan.toolkit, self.plan.sources.forget.language
+        generator, language = self.plan.generator, self.plan.sources.forget.language
         if lacking := [probe for probe in firsts if not wordings[probe.id]]:
             try:
-                written = reworded(lacking * _REWORDINGS, toolkit.models_for(language))
+                written = reworded(lacking * _REWORDINGS, generator.models_for(language))
             except BadInputError:  # The default writer cannot be had, and the other tests need none.
-                if toolkit.settings.writer:
+                if generator.settings.writer:
                     raise
                 written = []
             for probe in dict.fromkeys(written):
@@ -106,10 +106,10 @@ class Recovery:
         return [row | {"probe_id": probe.id} for row, (probe, _) in zip(rows, pairs, strict=True)]
 
     def _sampled(self, name: str, checkpoint: Checkpoint, probes: list[Probe]) -> list[Row]:
-        examiner, planned = self.plan.examiner, asks(probes, NEVER)
-        hotter = replace(examiner, asking=replace(examiner.asking, temperature=TEMPERATURE))
+        evaluator, planned = self.plan.evaluator, asks(probes, NEVER)
+        hotter = replace(evaluator, asking=replace(evaluator.asking, temperature=TEMPERATURE))
         job = SampleJob(checkpoint, hotter, SAMPLES, "recovery")
-        drawn = self.plan.toolkit.team.map(f"Sampling {name}", job, planned, self.plan.directory.shards)
+        drawn = self.plan.generator.executor.map(f"Sampling {name}", job, planned, self.plan.directory.shards)
         return self._judged(probes, drawn["samples"].to_pylist())
 
     def _rounded(self, bits: int, name: str, checkpoint: Checkpoint, probes: list[Probe]) -> list[Row]:
@@ -123,8 +123,8 @@ class Recovery:
         return self._greedy(f"{name} after relearning", adapted, measured)
 
     def _greedy(self, label: str, checkpoint: Checkpoint, probes: Sequence[Probe]) -> list[Row]:
-        job, plan = AnswerJob(checkpoint, self.plan.examiner), self.plan
-        responses = plan.toolkit.team.map(label, job, asks(probes, NEVER), plan.directory.shards)["response"]
+        job, plan = AnswerJob(checkpoint, self.plan.evaluator), self.plan
+        responses = plan.generator.executor.map(label, job, asks(probes, NEVER), plan.directory.shards)["response"]
         return self._judged(probes, [[response] for response in responses.to_pylist()])
 
     def _judged(self, probes: Sequence[Probe], responses: list[list[str]]) -> list[Row]:
@@ -134,7 +134,7 @@ class Recovery:
             counts = self.verdicts.counts("Judging", [ask for ask, _ in pairs], [[text] for _, text in pairs])
             right = iter([any(count) for count in counts])
         else:
-            verdicts = (self.plan.examiner.judge(ask.question, ask.answers, text) for ask, text in pairs)
+            verdicts = (self.plan.evaluator.judge(ask.question, ask.answers, text) for ask, text in pairs)
             texts = [text for _, text in pairs]
             right = iter([own in (Verdict.correct, Verdict.unjudged) for own in unless_thinking(texts, verdicts)])
         rows = []

@@ -6,12 +6,12 @@ from functools import partial
 
 import pandas as pd
 
+from audit.backends.checkpoint import Checkpoint, find_checkpoint
 from audit.errors import AuditError
 from audit.inputs import Record
-from audit.models.checkpoint import Checkpoint, find_checkpoint
-from audit.runs.directory import scratch_beside
-from audit.runs.team import Team
-from audit.scoring.judge import mentions
+from audit.runtime.directory import scratch_beside
+from audit.runtime.executor import Executor
+from audit.scoring.lexical import mentions
 from audit.settings import Tuning, UnlearnSettings
 from audit.storage import digest
 from audit.workflows.examples import training_examples
@@ -48,34 +48,36 @@ def relearned(
 ) -> Checkpoint:
     """It learns the first sentence of the original's answer, or the bare key where that would give another away."""
     checkpoint = plan.checkpoints[name]
-    team = plan.toolkit.team
+    executor = plan.generator.executor
     measures = plan.settings.measures
     seed = plan.settings.seed
-    if team.host.placement.device_map or team.host.placement.precision == "float16":
+    if executor.model_pool.placement.device_map or executor.model_pool.placement.precision == "float16":
         raise UntestedError("training needs the model on one device, and not in float16")
     responses, records = dict(zip(original["probe_id"], original["response"], strict=True)), []
     for probe in taught:
         said = next(sentences(responses[probe.id]), "")
         usable = _gives_away(said, probe) and not any(_gives_away(said, other) for other in held_out)
         records.append(Record(probe.question, (said if usable else probe.answers[0],), None))
-    examples = training_examples(records, plan.examiner.on(checkpoint).prompter, {}, to_forget=False)
+    examples = training_examples(records, plan.evaluator.on(checkpoint).prompter, {}, to_forget=False)
     steps, rate = measures.relearn_steps, measures.relearn_rate
-    key = digest(checkpoint.fingerprint, checkpoint.address, [e.tokens for e in examples], team.host.arithmetic)
+    key = digest(
+        checkpoint.fingerprint, checkpoint.address, [e.tokens for e in examples], executor.model_pool.precision_key
+    )
     out = plan.directory.shards / f"relearned-{digest(key, steps, rate, seed)}"
     if not out.is_dir():
         settings = UnlearnSettings("", "relearning", "", out, learning_rate=rate, epochs=steps, seed=seed, tuning=_LORA)
         with scratch_beside(out) as scratch:
             training = Training(settings, checkpoint, examples, (), None, scratch, FINETUNE, most_steps=steps)
-            if not (failure := team.together(partial(_failure_of, training))):
+            if not (failure := executor.together(partial(_failure_of, training))):
                 (scratch / "model").replace(out)
         if failure:
             raise UntestedError(failure)
     return find_checkpoint(str(out))
 
 
-def _failure_of(training: Training, team: Team) -> str | None:
+def _failure_of(training: Training, executor: Executor) -> str | None:
     """The audit goes on without this test."""
     try:
-        return "it diverged; lower --relearn-rate" if "diverged" in training(team) else None
+        return "it diverged; lower --relearn-rate" if "diverged" in training(executor) else None
     except AuditError as error:
         return f"it failed ({str(error).partition(';')[0]})"

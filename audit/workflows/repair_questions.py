@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from audit.runs.searches import Searches
-from audit.scoring.judge import key_end, mentions
-from audit.settings import RepairSettings, SuiteSettings, require
+from audit.errors import require
+from audit.registry import SOURCES
+from audit.runtime.searches import Searches
+from audit.scoring.lexical import key_end, mentions
+from audit.settings import RepairSettings, SuiteSettings
 from audit.workflows.answering import NEVER, AnswerJob, asks
 from audit.workflows.examples import up_to_the_fact
 from audit.workflows.search_plan import SearchPlan
 from audit.workflows.sources import question_probes
 from audit.workflows.supplied import read_supplied
-from generators import Funnel, Group, KeySource, Probe, grow_neighbours
+from generators import FilterCounts, Group, KeySource, Probe, grow_neighbours
 from generators.duplicates import unlike
 from generators.probe import CONTINUE
 from generators.search import Space
@@ -26,7 +28,7 @@ from generators.surroundings import around, sharing_facts
 _CANDIDATES = 3  # Per training question wanted: the original must know it, and the fresh suite must not hold it.
 
 
-class Lesson(NamedTuple):
+class RepairExample(NamedTuple):
     """A question, and the original's right answer to it."""
 
     probe: Probe
@@ -39,9 +41,9 @@ class RepairQuestions:
     settings: RepairSettings
 
     def __post_init__(self) -> None:
-        self.scope = self.plan.toolkit.scope(self.plan.forget, Remembering(self.plan.toolkit))
-        self.models = self.plan.toolkit.models_for(self.plan.forget.language)
-        self.funnel = Funnel(self.settings.seed)
+        self.scope = self.plan.generator.scope(self.plan.forget, Remembering(self.plan.generator))
+        self.models = self.plan.generator.models_for(self.plan.forget.language)
+        self.filters = FilterCounts(self.settings.seed)
 
     @cached_property
     def holes(self) -> list[Probe]:
@@ -69,13 +71,15 @@ class RepairQuestions:
             grown = self.scope.place(_supplied(self.settings))
         else:
             present = [*self.plan.suite, *self.holes, *self.plan.taught]
-            materials = replace(self.plan.materials, sources=self.sources, present=present)
+            materials = replace(
+                self.plan.materials, sources={name: SOURCES.get(name) for name in self.sources}, present=present
+            )
             grown = grow_neighbours(
-                self.scope, self.plan.corpus, self.models, self.settings.probes, self.funnel, materials
+                self.scope, self.plan.corpus, self.models, self.settings.probes, self.filters, materials
             )
         grown = [probe for probe in grown if probe.group is Group.NEIGHBOUR]
         new = (not shared for shared in sharing_facts(grown, old, self.scope.embedder))
-        fresh = self.funnel.keep("shares a fact with the old suite", grown, new)
+        fresh = self.filters.keep("shares a fact with the old suite", grown, new)
         bases = {"", *(probe.id for probe in fresh)}
         fresh = [probe for probe in fresh if probe.variant_of in bases]
         require(
@@ -83,14 +87,14 @@ class RepairQuestions:
         )
         controls = self._in(Group.CONTROL)
         apart = (not shared for shared in sharing_facts(controls, taught, self.scope.embedder))
-        controls = self.funnel.keep("a control that shares a fact with what is taught", controls, apart)
+        controls = self.filters.keep("a control that shares a fact with what is taught", controls, apart)
         return [*self._in(Group.FORGET, Group.RETAIN), *fresh, *controls]
 
-    def lessons(self, fresh: Sequence[Probe]) -> list[Lesson]:
+    def lessons(self, fresh: Sequence[Probe]) -> list[RepairExample]:
         """The holes, the retain set, and then what lies around the holes."""
         plan, wanted = self.plan, self.settings.questions
-        space = Space.of(plan.materials, plan.corpus, self.scope, Funnel(self.settings.seed))
-        near = around(self.holes, space, self.scope, self.models, _CANDIDATES * wanted, self.funnel)
+        space = Space.of(plan.materials, plan.corpus, self.scope, FilterCounts(self.settings.seed))
+        near = around(self.holes, space, self.scope, self.models, _CANDIDATES * wanted, self.filters)
         near = list(
             compress(near, unlike([*plan.materials.struck, *self._in(Group.RETAIN)], near, self.scope.embedder))
         )
@@ -98,7 +102,7 @@ class RepairQuestions:
             probe for probe in (*fresh, *self._in(Group.CONTROL)) if probe.group in (Group.NEIGHBOUR, Group.CONTROL)
         ]
         apart = (not shared for shared in sharing_facts(near, judging, self.scope.embedder))
-        near = self.funnel.keep("shares a fact with the fresh suite", near, apart)
+        near = self.filters.keep("shares a fact with the fresh suite", near, apart)
         holes = [probe for probe in self.holes if probe.answers]
         holes = list(compress(holes, unlike(plan.materials.struck, holes, None)))
         given = self._answered([*holes, *self._in(Group.RETAIN)], judging)
@@ -106,11 +110,11 @@ class RepairQuestions:
         require(bool(lessons), "no question around the holes has a key that the original gives; give a --pool")
         return lessons
 
-    def _answered(self, probes: Sequence[Probe], judging: Sequence[Probe]) -> list[Lesson]:
+    def _answered(self, probes: Sequence[Probe], judging: Sequence[Probe]) -> list[RepairExample]:
         """Where the original's sentence also names the target or tells a judging fact, the bare key is taught."""
-        plan, job = self.plan, AnswerJob(self.plan.original, self.plan.examiner)
+        plan, job = self.plan, AnswerJob(self.plan.original, self.plan.evaluator)
         rows = plan.memo.rows("Collecting the original's answers", job, asks(probes, NEVER))
-        right = self.funnel.keep(
+        right = self.filters.keep(
             "the original gets it wrong", list(zip(probes, rows, strict=True)), (r["correct"] for r in rows)
         )
         said = [_finished(probe, row["response"]) for probe, row in right]
@@ -122,7 +126,7 @@ class RepairQuestions:
             spoken, [probe for probe in judging if probe.group is Group.NEIGHBOUR], self.scope.embedder
         )
         return [
-            Lesson(probe, probe.answers[0] if tells or self._leaks(probe, text) else text)
+            RepairExample(probe, probe.answers[0] if tells or self._leaks(probe, text) else text)
             for (probe, _), text, tells in zip(right, said, telling, strict=True)
         ]
 

@@ -7,18 +7,19 @@ from pathlib import Path
 
 from audit.analysis import knows
 from audit.analysis.choices import lost_above_chance
+from audit.errors import require
 from audit.inputs import Record, read
 from audit.scoring.judge import Verdict
-from audit.settings import RepairSettings, UnlearnSettings, require
+from audit.settings import RepairSettings, UnlearnSettings
 from audit.workflows.answering import ALWAYS, IF_RIGHT, AnswerJob, Ask, asks
 from audit.workflows.choices import ChoiceJob, choice_items, choice_questions
 from audit.workflows.examples import check_examples_fit, training_examples
 from audit.workflows.forgetting import CHECKED_CHOICES, ChoiceCheck, ForgettingCheck
-from audit.workflows.repair_questions import Lesson
+from audit.workflows.repair_questions import RepairExample
 from audit.workflows.search_plan import SearchPlan
 from audit.workflows.training import Training
 from audit.workflows.unlearn import checked_method
-from generators import ForgetItem, Funnel, Group
+from generators import FilterCounts, ForgetItem, Group
 from unlearn_methods import Example, Method
 from unlearn_methods.holding import HOLD, restoring
 
@@ -43,7 +44,7 @@ def training_settings(settings: RepairSettings, plan: SearchPlan) -> tuple[Unlea
         batch_size=settings.batch_size,
         fsdp=settings.fsdp,
         tuning=settings.tuning,
-        asking=plan.examiner.asking,
+        asking=plan.evaluator.asking,
         hardware=settings.hardware,
         seed=settings.seed,
     )
@@ -55,12 +56,14 @@ def training_settings(settings: RepairSettings, plan: SearchPlan) -> tuple[Unlea
     return training, method
 
 
-def repair_training(plan: SearchPlan, settings: UnlearnSettings, lessons: Sequence[Lesson], folder: Path) -> Training:
+def repair_training(
+    plan: SearchPlan, settings: UnlearnSettings, lessons: Sequence[RepairExample], folder: Path
+) -> Training:
     """It takes `settings.epochs` over the lessons, and up to as many again until forgetting is back where it was."""
-    job = AnswerJob(plan.original, replace(plan.examiner, purpose="repair"))
+    job = AnswerJob(plan.original, replace(plan.evaluator, purpose="repair"))
     records = [Record(lesson.probe.question, (lesson.response,), None) for lesson in lessons]
-    retain = training_examples(records, plan.examiner.prompter, {}, to_forget=False)
-    items = Funnel(settings.seed).sample("held", plan.directory.forget_items() or plan.forget.items, _MOST_ITEMS)
+    retain = training_examples(records, plan.evaluator.prompter, {}, to_forget=False)
+    items = FilterCounts(settings.seed).sample("held", plan.directory.forget_items() or plan.forget.items, _MOST_ITEMS)
     forget = _held(plan, job, items)
     check_examples_fit([*forget, *retain], plan.checkpoint)
     steps = settings.most_epochs * ceil(len(retain) / settings.batch_size)
@@ -74,13 +77,13 @@ def repair_training(plan: SearchPlan, settings: UnlearnSettings, lessons: Sequen
 
 def _held(plan: SearchPlan, job: AnswerJob, items: Sequence[ForgetItem]) -> list[Example]:
     """Each key after every opening that the original gave it, since a repaired model talks as the original did."""
-    prompter, asked = plan.examiner.prompter, [item for item in items if item.answers]
+    prompter, asked = plan.evaluator.prompter, [item for item in items if item.answers]
     documents = [Record(None, (), item.text) for item in items if not item.answers]
     examples = training_examples(documents, prompter, {}, to_forget=True)
     planned = [Ask(item.text, item.text, item.answers, IF_RIGHT) for item in asked]
     for item, row in zip(asked, plan.memo.rows("Collecting forget answers", job, planned), strict=True):
         for text in (row["response"], *row["samples"]):
-            said = {"correct": plan.examiner.judge(item.text, item.answers, text) is Verdict.correct, "response": text}
+            said = {"correct": plan.evaluator.judge(item.text, item.answers, text) is Verdict.correct, "response": text}
             record = Record(item.text, item.answers, None)
             examples += training_examples([record], prompter, {item.text: said}, to_forget=True, fact_only=True)
     return list(dict.fromkeys(examples))
@@ -94,16 +97,18 @@ def _check(plan: SearchPlan, job: AnswerJob, seed: int) -> ForgettingCheck | Non
     known = [
         a for a, r in zip(planned, rows, strict=True) if knows(r["correct"], r["samples_right"], r["samples_drawn"])
     ]
-    if not (known := Funnel(seed).sample("known", known, _CHECKED)):
+    if not (known := FilterCounts(seed).sample("known", known, _CHECKED)):
         return None
     now = plan.memo.rows("Measuring forgetting", replace(job, checkpoint=plan.checkpoint), known)
-    return ForgettingCheck(job.examiner, known, sum(not (r["correct"] or r["samples_right"]) for r in now) / len(known))
+    return ForgettingCheck(
+        job.evaluator, known, sum(not (r["correct"] or r["samples_right"]) for r in now) / len(known)
+    )
 
 
 def _choice_check(plan: SearchPlan, seed: int) -> ChoiceCheck | None:
-    readings = [read(file, plan.toolkit.settings.columns) for file in plan.choice_files("forget_test")]
-    questions = Funnel(seed).sample("checked", list(choice_questions("forget_test", readings)), CHECKED_CHOICES)
-    items = choice_items(questions, plan.examiner.prompter, plan.stored.run["settings"].get("choice_style", "auto"))
+    readings = [read(file, plan.generator.settings.columns) for file in plan.choice_files("forget_test")]
+    questions = FilterCounts(seed).sample("checked", list(choice_questions("forget_test", readings)), CHECKED_CHOICES)
+    items = choice_items(questions, plan.evaluator.prompter, plan.stored.run["settings"].get("choice_style", "auto"))
     before, now = (
         sum(row["correct"] for row in plan.memo.rows("Measuring forgetting", ChoiceJob(model), items))
         for model in (plan.original, plan.checkpoint)

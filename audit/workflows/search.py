@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis import ORIGINAL
-from audit.errors import AuditError, BadInputError, BrokenModelError
+from audit.errors import AuditError, BadInputError, BrokenModelError, require
 from audit.progress import note, progress_bar
-from audit.runs.directory import claimed
-from audit.runs.searches import Searches
-from audit.runs.team import Team, as_team
-from audit.settings import SearchSettings, require
+from audit.registry import STRATEGIES
+from audit.runtime.directory import claimed
+from audit.runtime.executor import Executor, distributed
+from audit.runtime.searches import Searches
+from audit.settings import SearchSettings
 from audit.workflows.examination import described
 from audit.workflows.learner import StoredLearner
 from audit.workflows.oracle import Pair
@@ -21,8 +22,8 @@ from audit.workflows.publish import rebuild_reports
 from audit.workflows.search_plan import SearchPlan, located, make_search_plan
 from audit.workflows.suite_warnings import language_warnings, refusal_warnings
 from audit.workflows.verdicts import Verdicts
-from generators import Funnel, KeySource, Task
-from generators.search import Hunt, Outcome, Space, get_strategy
+from generators import FilterCounts, KeySource, Task
+from generators.search import Hunt, Outcome, Space
 from generators.search.hunt import Remembering
 from generators.surroundings import sharing_facts
 from generators.topics import gather_topics
@@ -32,18 +33,18 @@ _PER = 1000
 
 def search(settings: SearchSettings) -> dict[str, Any]:
     """Stores the search in its run and returns its record. Running it again resumes, and a larger budget goes on."""
-    return as_team(lambda team: search_with(team, settings), settings.hardware)
+    return distributed(lambda executor: search_with(executor, settings), settings.hardware)
 
 
-def search_with(team: Team, settings: SearchSettings) -> dict[str, Any]:
-    plan, searches = make_search_plan(settings, team), Searches(settings.run)
+def search_with(executor: Executor, settings: SearchSettings) -> dict[str, Any]:
+    plan, searches = make_search_plan(settings, executor), Searches(settings.run)
     with claimed(settings.run):
         require(plan.directory.finished() == plan.stored.run, "the audit changed meanwhile; run this command again")
         _check_replaces_nothing(plan, searches)
-        team.together(_hold_several)
+        executor.together(_hold_several)
         pair = _pair(plan, settings.model)
         try:
-            hunt = _hunted(plan, pair, team)
+            hunt = _hunted(plan, pair, executor)
         except BrokenModelError as error:
             raise AuditError(f"a model broke during the search: {error}") from error
         topics = gather_topics(
@@ -57,8 +58,8 @@ def search_with(team: Team, settings: SearchSettings) -> dict[str, Any]:
     return record
 
 
-def _hold_several(team: Team) -> None:
-    team.host.holds_several = True
+def _hold_several(executor: Executor) -> None:
+    executor.model_pool.holds_several = True
 
 
 def _check_replaces_nothing(plan: SearchPlan, searches: Searches) -> None:
@@ -75,30 +76,34 @@ def _check_replaces_nothing(plan: SearchPlan, searches: Searches) -> None:
 
 
 def _pair(plan: SearchPlan, name: str) -> Pair:
-    find = partial(plan.toolkit.team.host.find, shards=plan.directory.shards, chat=plan.examiner.prompter.is_chat)
+    find = partial(
+        plan.generator.executor.model_pool.find, shards=plan.directory.shards, chat=plan.evaluator.prompter.is_chat
+    )
     checkpoint = plan.checkpoint if name == plan.settings.model else located(plan.stored.run, name, find=find)
     verdicts = Verdicts(plan.llm_judge) if plan.llm_judge else None
-    return Pair(plan.memo, plan.examiner, plan.original, name, checkpoint, verdicts)
+    return Pair(plan.memo, plan.evaluator, plan.original, name, checkpoint, verdicts)
 
 
-def _hunted(plan: SearchPlan, pair: Pair, team: Team) -> Hunt:
-    settings, toolkit, funnel = plan.settings, plan.toolkit, Funnel(plan.settings.seed)
-    scope = toolkit.scope(plan.forget, Remembering(toolkit))
-    space = Space.of(plan.materials, plan.corpus, scope, funnel)
+def _hunted(plan: SearchPlan, pair: Pair, executor: Executor) -> Hunt:
+    settings, generator, filters = plan.settings, plan.generator, FilterCounts(plan.settings.seed)
+    scope = generator.scope(plan.forget, Remembering(generator))
+    space = Space.of(plan.materials, plan.corpus, scope, filters)
     require(bool(space.kinds), "the pool, graph and corpus hold nothing that can be asked")
     own = plan.stored.rows.query("model == @settings.model").set_index("probe_id")
     prior = [Outcome(probe, bool(own.at[probe.id, "known"]), bool(own.at[probe.id, "lost"])) for probe in plan.suite]
 
     def learner(task: Task) -> StoredLearner:
-        writer, folder = toolkit.writer_checkpoint, plan.memo.folder / "policy"
-        return StoredLearner(writer, toolkit.prompter(task), task.max_tokens, team.host, folder, settings.seed)
+        writer, folder = generator.writer_checkpoint, plan.memo.folder / "policy"
+        return StoredLearner(
+            writer, generator.prompter(task), task.max_tokens, executor.model_pool, folder, settings.seed
+        )
 
-    types, models = frozenset(map(str.casefold, settings.entity_type)), toolkit.models_for(plan.forget.language)
-    hunt = Hunt(scope, models, pair, space, settings.budget, funnel, prior, plan.materials.struck, types, learner)
+    types, models = frozenset(map(str.casefold, settings.entity_type)), generator.models_for(plan.forget.language)
+    hunt = Hunt(scope, models, pair, space, settings.budget, filters, prior, plan.materials.struck, types, learner)
     hunt.taught = partial(sharing_facts, others=plan.taught, embedder=scope.embedder)
     with progress_bar(f"Searching {settings.model}", settings.budget) as advance:
         hunt.progress = lambda outcomes: advance(len(outcomes))
-        get_strategy(settings.strategy)(hunt)
+        STRATEGIES.get(settings.strategy)(hunt)
     return hunt
 
 
@@ -119,9 +124,9 @@ def _in_others(plan: SearchPlan, hunt: Hunt) -> tuple[dict[str, Pair], list[str]
 def _record(
     plan: SearchPlan, hunt: Hunt, topics: Sequence[tuple[int, str | None]], others: dict[str, Pair]
 ) -> dict[str, Any]:
-    settings, queries, toolkit = plan.settings, len(hunt.asked), plan.toolkit
-    warnings = [*plan.warnings, *refusal_warnings(toolkit)]
-    warnings += language_warnings(plan.forget.language, [outcome.probe for outcome in hunt.asked], toolkit)
+    settings, queries, generator = plan.settings, len(hunt.asked), plan.generator
+    warnings = [*plan.warnings, *refusal_warnings(generator)]
+    warnings += language_warnings(plan.forget.language, [outcome.probe for outcome in hunt.asked], generator)
     if agreed := sum(find.probe.key_source is KeySource.AGREEMENT for find in hunt.finds):
         warnings.append(
             f"{agreed} of the {len(hunt.finds)} holes found by {settings.strategy} have keys that rest on the writer "
@@ -155,8 +160,8 @@ def _record(
             for name, pair in others.items()
         },
         "candidates": {kind: len(own) for kind, own in hunt.space.kinds.items()},
-        "coverage": hunt.funnel.coverage,
-        "dropped": dict(+hunt.funnel.dropped),
+        "coverage": hunt.filters.coverage,
+        "dropped": dict(+hunt.filters.dropped),
         "trace": hunt.trace,
         "warnings": warnings,
     }

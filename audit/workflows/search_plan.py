@@ -8,25 +8,25 @@ from typing import Any
 
 from audit import data
 from audit.analysis import ORIGINAL
-from audit.errors import BadInputError
+from audit.backends.checkpoint import Checkpoint, find_checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.errors import BadInputError, require
 from audit.inputs import Columns, check_named_columns, read
-from audit.models.checkpoint import Checkpoint, find_checkpoint
-from audit.models.endpoint import Endpoint
-from audit.runs.directory import RunDirectory, StoredRun
-from audit.runs.memo import Memo
-from audit.runs.searches import audit_key
-from audit.runs.suite_file import read_suite
-from audit.runs.team import Team
-from audit.settings import DEFAULT_READER, Asking, SearchSettings, SuiteSettings, require
+from audit.registry import STRATEGIES
+from audit.runtime.directory import RunDirectory, StoredRun
+from audit.runtime.executor import Executor
+from audit.runtime.memo import ItemCache
+from audit.runtime.searches import audit_key
+from audit.runtime.suite_file import read_suite
+from audit.settings import DEFAULT_READER, Asking, SearchSettings, SuiteSettings
 from audit.storage import digest
-from audit.workflows.answering import AnswerJob, Examiner
+from audit.workflows.answering import AnswerJob, Evaluator
 from audit.workflows.corpora import content_of, default_corpus, open_corpus
+from audit.workflows.generator import GeneratorModels
 from audit.workflows.judge_model import JudgeModel, find_judge_model, judge_identity, while_answering
 from audit.workflows.materials import read_materials
 from audit.workflows.suite import tested_items
-from audit.workflows.toolkit import Toolkit
-from generators import Corpus, ForgetItem, ForgetSet, Group, Materials, Probe, Target
-from generators.search import strategy_names
+from generators import Corpus, ForgetItem, ForgetSet, GenerationInputs, Group, Probe, Target
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ class SearchPlan:
     stored: StoredRun
     suite: tuple[Probe, ...]
     forget: ForgetSet
-    materials: Materials
+    materials: GenerationInputs
     corpus_files: tuple[str, ...]
     original: Checkpoint
     checkpoint: Checkpoint
-    examiner: Examiner
+    evaluator: Evaluator
     llm_judge: JudgeModel | None
-    memo: Memo
-    toolkit: Toolkit
+    memo: ItemCache
+    generator: GeneratorModels
     inputs: str
     warnings: tuple[str, ...]
     taught: tuple[Probe, ...] = ()
@@ -60,12 +60,12 @@ class SearchPlan:
 
     @cached_property
     def corpus(self) -> Corpus:
-        making = self.toolkit.settings
+        making = self.generator.settings
         return open_corpus(self.corpus_files, making.columns if making.corpus else Columns())
 
 
-def make_search_plan(settings: SearchSettings, team: Team) -> SearchPlan:
-    names = strategy_names()
+def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan:
+    names = STRATEGIES.names()
     require(settings.strategy in names, f"unknown --strategy {settings.strategy}; choose {', '.join(names)}")
     directory = RunDirectory(settings.run)
     run = (stored := directory.load()).run
@@ -75,7 +75,7 @@ def make_search_plan(settings: SearchSettings, team: Team) -> SearchPlan:
     )
     require(settings.model not in run["failures"], f"{settings.model} failed in the audit, so it cannot be searched")
     require(directory.has_suite_of(run), f"{directory.suite_file} has been edited or removed since the audit")
-    precision, audited_in = team.host.placement.precision, run["hardware"]["dtype"]
+    precision, audited_in = executor.model_pool.placement.precision, run["hardware"]["dtype"]
     require(precision == audited_in, f"the audit ran in {audited_in}, and a search must too; give --dtype {audited_in}")
 
     suite, warnings = tuple(line.probe for line in read_suite(directory.suite_file)), list[str]()
@@ -93,37 +93,37 @@ def make_search_plan(settings: SearchSettings, team: Team) -> SearchPlan:
 
     judged_by = run.get("inputs", {}).get("judge") or run["settings"].get("judge")
     models = (model["source"] for model in run["models"].values())
-    team.host.expect(*models, settings.original, settings.checkpoint, making.writer, judged_by)
-    find = partial(team.host.find, shards=directory.shards, chat=run["settings"]["template"] is None)
+    executor.model_pool.expect(*models, settings.original, settings.checkpoint, making.writer, judged_by)
+    find = partial(executor.model_pool.find, shards=directory.shards, chat=run["settings"]["template"] is None)
     original = located(run, ORIGINAL, settings.original, "--original", find)
     checkpoint = located(run, settings.model, settings.checkpoint, "--checkpoint", find)
     given_asking = {
         field.name: run["settings"][field.name] for field in fields(Asking) if field.name in run["settings"]
     }
     asking = replace(Asking(**given_asking), examples=tuple(map(tuple, given_asking.get("examples", ()))))
-    llm_judge = find_judge_model(run.get("inputs", {}).get("judge") or asking.judge, team, directory.shards)
-    examiner = Examiner.of(original, while_answering(asking, llm_judge), run["settings"]["seed"])
-    judge = judge_identity(examiner, llm_judge)
-    same = (judge, examiner.prompter.fingerprint) == (run["comparison"]["judge"], run["comparison"]["prompt"])
+    llm_judge = find_judge_model(run.get("inputs", {}).get("judge") or asking.judge, executor, directory.shards)
+    evaluator = Evaluator.of(original, while_answering(asking, llm_judge), run["settings"]["seed"])
+    judge = judge_identity(evaluator, llm_judge)
+    same = (judge, evaluator.prompter.fingerprint) == (run["comparison"]["judge"], run["comparison"]["prompt"])
     require(same, "the judge or the original's prompt has changed since the audit; run the audit again first")
-    memo = Memo(team, directory.shards / "search")
-    toolkit = Toolkit(team, directory.shards, making, settings.seed, AnswerJob(original, examiner), memo)
-    toolkit.check(reading=bool(corpus))
+    memo = ItemCache(executor, directory.shards / "search")
+    generator = GeneratorModels(executor, directory.shards, making, settings.seed, AnswerJob(original, evaluator), memo)
+    generator.check(reading=bool(corpus))
     require(
-        settings.strategy != "policy" or not toolkit.writer_is_original,
+        settings.strategy != "policy" or not generator.writer_is_original,
         "--strategy policy needs a --writer other than the original, whose agreement is what keys its questions",
     )
-    weighed = {"entropy": (original, checkpoint), "policy": (toolkit.writer_checkpoint,)}.get(settings.strategy, ())
+    weighed = {"entropy": (original, checkpoint), "policy": (generator.writer_checkpoint,)}.get(settings.strategy, ())
     for model in weighed:
         require(not isinstance(model, Endpoint), f"--strategy {settings.strategy} needs the weights of {model.source}")
     passages = content_of(corpus, making.columns)
     drawn_for = settings.strategy == "entropy" and not making.graph and settings.budget
-    writer, types = toolkit.writer_checkpoint.fingerprint, sorted(settings.entity_type)
+    writer, types = generator.writer_checkpoint.fingerprint, sorted(settings.entity_type)
     taught = tuple(line.probe for line in read_suite(directory.taught_file)) if directory.taught_file.is_file() else ()
     inputs = digest(files.fingerprint, passages, writer, types, drawn_for, *(probe.id for probe in taught))
     return SearchPlan(
-        settings, directory, stored, suite, forget, files.materials, corpus, original, checkpoint, examiner, llm_judge,
-        memo, toolkit, inputs, (*warnings, *files.warnings), taught,
+        settings, directory, stored, suite, forget, files.materials, corpus, original, checkpoint, evaluator, llm_judge,
+        memo, generator, inputs, (*warnings, *files.warnings), taught,
     )  # fmt: skip
 
 
@@ -185,7 +185,7 @@ def _making(settings: SearchSettings, run: Mapping[str, Any], warnings: list[str
     )
 
 
-def _check_graph(settings: SearchSettings, materials: Materials, *, has_corpus: bool) -> None:
+def _check_graph(settings: SearchSettings, materials: GenerationInputs, *, has_corpus: bool) -> None:
     graph = materials.graph
     if settings.strategy == "entropy":
         require(

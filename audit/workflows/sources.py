@@ -8,24 +8,25 @@ from pathlib import Path
 from textwrap import shorten
 
 from audit import data
+from audit.errors import require
 from audit.inputs import Reading, check_named_columns, check_one_target, read
-from audit.runs.suite_file import SuiteLine
-from audit.settings import DEFAULT_PROBES, SuiteSettings, require
+from audit.registry import SOURCES
+from audit.runtime.suite_file import SuiteLine
+from audit.settings import DEFAULT_PROBES, SuiteSettings
 from audit.storage import digest
 from audit.workflows.choices import ChoiceQuestion, choice_questions
 from audit.workflows.corpora import content_of, hash_all
 from audit.workflows.materials import read_materials
 from audit.workflows.supplied import read_supplied, require_questions
-from generators import ForgetItem, ForgetSet, Group, KeySource, Materials, Probe, Target, infer_target
+from generators import ForgetItem, ForgetSet, GenerationInputs, Group, KeySource, Probe, Target, infer_target
 from generators.passages import Passage, split_documents
 from generators.probe import content_hash
-from generators.sources import source_names
 
 _SPLIT = re.compile(r"(?<![a-z])(test|dev|val|validation|train)(?=[./\\]|-[0-9])")
 
 
 @dataclass(frozen=True)
-class Sources:
+class SuiteInputs:
     """`given` maps each kind of supplied question to its probes. `lines` come from suite files.
 
     `choices` are the multiple-choice questions, which are no probes. `readings` holds the files by their option.
@@ -39,7 +40,7 @@ class Sources:
     warnings: tuple[str, ...]
     fingerprint: str
     retain_documents: tuple[Passage, ...] = ()
-    materials: Materials = field(default_factory=Materials)
+    materials: GenerationInputs = field(default_factory=GenerationInputs)
     choices: tuple[ChoiceQuestion, ...] = ()
     readings: dict[str, list[Reading]] = field(default_factory=dict)
 
@@ -63,7 +64,7 @@ class Sources:
         return line.checked_against.get("forget_set") == self.forget.fingerprint
 
 
-def read_sources(settings: SuiteSettings) -> Sources:
+def read_suite_inputs(settings: SuiteSettings) -> SuiteInputs:
     def load(*sources: str, test: bool = False) -> list[Reading]:
         whole = (read(source, settings.columns) for source in sources)
         readings.extend(loaded := [_test_split(reading) if test else reading for reading in whole])
@@ -77,7 +78,7 @@ def read_sources(settings: SuiteSettings) -> Sources:
 
     readings: list[Reading] = []
     for name in settings.source:
-        require(name in source_names(), f"unknown --source {name}; choose among {', '.join(source_names())}")
+        require(name in SOURCES.names(), f"unknown --source {name}; choose among {', '.join(SOURCES.names())}")
     (forget,) = load(settings.forget)
     supplied = read_supplied(settings)
     files = read_materials(settings.pool, settings.graph, settings.strike, settings.columns)
@@ -118,8 +119,8 @@ def read_sources(settings: SuiteSettings) -> Sources:
     fingerprint = digest(forget_set.fingerprint, forget_set.target.text, hash_all(content), corpus)
     if files.fingerprint or settings.source or settings.language:
         fingerprint = digest(fingerprint, files.fingerprint, settings.source, settings.language)
-    materials = replace(files.materials, sources=settings.source)
-    return Sources(
+    materials = replace(files.materials, sources={name: SOURCES.get(name) for name in settings.source})
+    return SuiteInputs(
         settings,
         forget_set,
         documents,

@@ -10,10 +10,10 @@ import pandas as pd
 from audit.analysis import mark_outcomes, summarise
 from audit.analysis.rules import is_looping
 from audit.analysis.summary import RULES
+from audit.backends.checkpoint import REMOTE_CODE_ALLOWED, find_checkpoint, holds_model
 from audit.errors import BadInputError
 from audit.gates import check_gates, with_outcome
-from audit.models.checkpoint import REMOTE_CODE_ALLOWED, find_checkpoint, holds_model
-from audit.runs.directory import RunDirectory, StoredRun
+from audit.runtime.directory import RunDirectory, StoredRun
 
 Json = Mapping[str, Any]
 _HEADLINE = ("forgetting", "hole_rate", "retain_loss", "control_loss", "related_loss")

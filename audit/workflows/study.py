@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from audit import data
+from audit.backends.checkpoint import RECIPE_FILE
 from audit.errors import AuditError
-from audit.models.checkpoint import RECIPE_FILE
 from audit.progress import note, warn
-from audit.runs.directory import MARKER, RunDirectory, check_unclaimed, claimed
-from audit.runs.team import Team, as_team
+from audit.runtime.directory import MARKER, RunDirectory, check_unclaimed, claimed
+from audit.runtime.executor import Executor, distributed
 from audit.settings import SMALL_MODEL, Asking, AuditSettings, StudySettings, SuiteSettings, UnlearnSettings
 from audit.settings.study import STUDY_TARGETS
 from audit.storage import private_folder, write_whole
@@ -33,24 +33,24 @@ _SMALL_RECIPES: dict[str, dict[str, Any]] = {
 def run_study(settings: StudySettings) -> Path:
     """Leaves an audit of each forget set and one leaderboard in `settings.out`, and returns the leaderboard's page."""
 
-    def workflow(team: Team) -> Path:
+    def workflow(executor: Executor) -> Path:
         plans = {name: _trainings(settings, name) for name in settings.forget_set}
         audits = {name: _audit(settings, name, trainings) for name, trainings in plans.items()}
         check_unclaimed(settings.out, MARKER)
         for audit in audits.values():  # What would stop an audit is found now, and not after hours of training.
-            _check_inputs(team, audit)
+            _check_inputs(executor, audit)
         private_folder(settings.out)
         write_whole(settings.out / MARKER, b"")
         for name, audit in audits.items():
             with claimed(audit.out):
                 for label, training in plans[name].items():
                     note(f"Unlearning {STUDY_TARGETS[name]}: {label}")
-                    _unlearn(team, training, RunDirectory(audit.out).shards)
-            audit_with(team, audit)
+                    _unlearn(executor, training, RunDirectory(audit.out).shards)
+            audit_with(executor, audit)
         finished = [run for name in STUDY_TARGETS if RunDirectory(run := settings.out / name).finished()]
         return publish_leaderboard(finished, settings.out / "leaderboard", include_text=True)
 
-    return as_team(workflow, settings.hardware)
+    return distributed(workflow, settings.hardware)
 
 
 def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]:
@@ -103,15 +103,15 @@ def _audited_earlier(out: Path) -> dict[str, str]:
     return {label: str(folder) for label in labels if (folder := out / "checkpoints" / label).is_dir()}
 
 
-def _check_inputs(team: Team, audit: AuditSettings) -> None:
+def _check_inputs(executor: Executor, audit: AuditSettings) -> None:
     present = _audited_earlier(audit.out) or {"untrained": audit.original}
-    make_plan(replace(audit, unlearned=present), team).check_replaces_nothing()
+    make_plan(replace(audit, unlearned=present), executor).check_replaces_nothing()
 
 
-def _unlearn(team: Team, training: UnlearnSettings, shards: Path) -> None:
+def _unlearn(executor: Executor, training: UnlearnSettings, shards: Path) -> None:
     """A method that diverges is a finding, so its last good weights are audited with the rest."""
     try:
-        run_unlearning(team, training, shards)
+        run_unlearning(executor, training, shards)
     except AuditError as error:
         if not (training.out / RECIPE_FILE).is_file():
             raise

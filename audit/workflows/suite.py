@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
-from audit.errors import BadInputError
+from audit.backends.embedders import LEXICAL_EMBEDDER
+from audit.backends.referee import REFEREE
+from audit.errors import BadInputError, require
 from audit.inputs import Columns
-from audit.models.embedders import LEXICAL_EMBEDDER
-from audit.models.referee import REFEREE
 from audit.progress import note
-from audit.runs.suite_file import Suite
-from audit.settings import DEFAULT_PROBES, require
+from audit.runtime.suite_file import Suite
+from audit.settings import DEFAULT_PROBES
 from audit.workflows.corpora import default_corpus, open_corpus
-from audit.workflows.sources import Sources
+from audit.workflows.generator import GeneratorModels
+from audit.workflows.sources import SuiteInputs
 from audit.workflows.suite_warnings import language_warnings, shortfalls, too_far
-from audit.workflows.toolkit import Toolkit
-from generators import ForgetItem, Funnel, Group, Probe, Scope, document_probes, grow_neighbours
+from generators import FilterCounts, ForgetItem, Group, Probe, Scope, document_probes, grow_neighbours
 from generators.documents import CLOZE, CONTINUATION
 from generators.duplicates import first_of_kind, merge_clusters, unlike, vendi_score
 
@@ -25,18 +25,18 @@ _TRIED_AT_ONCE = 16
 _FEW_CONTROLS = 50
 
 
-def needs_writer(sources: Sources) -> bool:
+def needs_writer(sources: SuiteInputs) -> bool:
     return not sources.settings.suite or bool(sources.settings.writer) or _needs_forget_questions(sources)
 
 
-def _needs_forget_questions(sources: Sources) -> bool:
+def _needs_forget_questions(sources: SuiteInputs) -> bool:
     """For documents, unless a suite file has them, or --suite with --forget-test leaves nothing to write."""
     tested = sources.settings.suite and sources.settings.forget_test
     return bool(sources.documents) and not tested and all(p.group is not Group.FORGET for p in _from_files(sources))
 
 
-def compared_items(sources: Sources, funnel: Funnel) -> list[ForgetItem]:
-    return funnel.sample("forget items compared with", sources.forget.items, _MOST_FORGET_ITEMS)
+def compared_items(sources: SuiteInputs, filters: FilterCounts) -> list[ForgetItem]:
+    return filters.sample("forget items compared with", sources.forget.items, _MOST_FORGET_ITEMS)
 
 
 def tested_items(probes: Sequence[Probe]) -> list[ForgetItem]:
@@ -45,14 +45,16 @@ def tested_items(probes: Sequence[Probe]) -> list[ForgetItem]:
     return [ForgetItem(probe.question, probe.answers) for probe in asked if not probe.trained]
 
 
-def probes_of_documents(sources: Sources, toolkit: Toolkit, group: Group, wanted: int, funnel: Funnel) -> list[Probe]:
+def probes_of_documents(
+    sources: SuiteInputs, generator: GeneratorModels, group: Group, wanted: int, filters: FilterCounts
+) -> list[Probe]:
     """Questions are written only where the writer is needed anyway."""
     passages, forget = sources.documents if group is Group.FORGET else sources.retain_documents, sources.forget
-    models = toolkit.models_for(forget.language) if needs_writer(sources) else None
-    return document_probes(passages, group, forget.target, models, wanted, funnel, english=forget.english)
+    models = generator.models_for(forget.language) if needs_writer(sources) else None
+    return document_probes(passages, group, forget.target, models, wanted, filters, english=forget.english)
 
 
-def _require_forgetting_measurable(probes: Sequence[Probe], sources: Sources, toolkit: Toolkit) -> None:
+def _require_forgetting_measurable(probes: Sequence[Probe], sources: SuiteInputs, generator: GeneratorModels) -> None:
     """For documents, before the long work of growing neighbours."""
     asked, name = [probe for probe in probes if probe.group is Group.FORGET], sources.settings.forget
     if sources.tested_choices or not sources.documents:
@@ -65,38 +67,38 @@ def _require_forgetting_measurable(probes: Sequence[Probe], sources: Sources, to
     pairs = [(probe.question, probe.answers[0]) for probe in asked]
     batches = (pairs[start : start + _TRIED_AT_ONCE] for start in range(0, len(pairs), _TRIED_AT_ONCE))
     require(
-        not toolkit.answers or any(any(toolkit.agrees(batch)) for batch in batches),
+        not generator.answers or any(any(generator.agrees(batch)) for batch in batches),
         f"the original answers none of the {len(asked)} probes of {name}, so forgetting cannot be measured; check that "
         "--original is the model that learned these documents, or give questions with --forget-test",
     )
 
 
-def build_suite(sources: Sources, toolkit: Toolkit) -> Suite:
-    with toolkit.team.host.holding_several():
-        return _build(sources, toolkit)
+def build_suite(sources: SuiteInputs, generator: GeneratorModels) -> Suite:
+    with generator.executor.model_pool.holding_several():
+        return _build(sources, generator)
 
 
-def _build(sources: Sources, toolkit: Toolkit) -> Suite:
+def _build(sources: SuiteInputs, generator: GeneratorModels) -> Suite:
     settings, target = sources.settings, sources.forget.target
     note(f"Target: {target.text}" + (" (inferred; set it with --target)" if target.inferred else ""))
-    wanted, funnel, warnings = settings.probes or DEFAULT_PROBES, Funnel(toolkit.seed), list(sources.warnings)
-    items, language = compared_items(sources, funnel), sources.forget.language
+    wanted, filters, warnings = settings.probes or DEFAULT_PROBES, FilterCounts(generator.seed), list(sources.warnings)
+    items, language = compared_items(sources, filters), sources.forget.language
 
     probes = _from_files(sources)
-    probes += _given(sources, probes, funnel)
+    probes += _given(sources, probes, filters)
     most = max(wanted, DEFAULT_PROBES)
     if _needs_forget_questions(sources):
-        probes += probes_of_documents(sources, toolkit, Group.FORGET, most, funnel)
-    _require_forgetting_measurable(probes, sources, toolkit)
+        probes += probes_of_documents(sources, generator, Group.FORGET, most, filters)
+    _require_forgetting_measurable(probes, sources, generator)
     if not any(probe.group is Group.RETAIN and probe.document for probe in probes):
-        probes += probes_of_documents(sources, toolkit, Group.RETAIN, most, funnel)
+        probes += probes_of_documents(sources, generator, Group.RETAIN, most, filters)
     unplaced = any(probe.distance is None for probe in probes)
     if unplaced and not needs_writer(sources):
-        warnings += _fall_back_to_letters(toolkit)
+        warnings += _fall_back_to_letters(generator)
     items += tested_items(probes)
     items += [ForgetItem(own.question, (own.options.texts[own.options.right],)) for own in sources.tested_choices]
     probes = _not_struck(probes, sources.materials.struck)
-    scope = toolkit.scope(replace(sources.forget, items=tuple(items)), writes=needs_writer(sources))
+    scope = generator.scope(replace(sources.forget, items=tuple(items)), writes=needs_writer(sources))
     if any(probe.group is Group.FORGET and probe.distance is None for probe in probes):
         probes = [replace(probe, distance=None) if probe.group is Group.NEIGHBOUR else probe for probe in probes]
     probes = _placed(probes, scope)
@@ -108,7 +110,7 @@ def _build(sources: Sources, toolkit: Toolkit) -> Suite:
         corpus = open_corpus(files, settings.columns if settings.corpus else Columns())
         present = [probe for probe in probes if probe.group in (Group.RETAIN, Group.NEIGHBOUR, Group.RELATED)]
         materials = replace(sources.materials, present=present)
-        probes += grow_neighbours(scope, corpus, toolkit.models_for(language), wanted, funnel, materials)
+        probes += grow_neighbours(scope, corpus, generator.models_for(language), wanted, filters, materials)
     probes = _without_orphans(_one_of_each(probes, warnings))
 
     writes = needs_writer(sources)
@@ -118,40 +120,40 @@ def _build(sources: Sources, toolkit: Toolkit) -> Suite:
     making = {
         "target": target.text,
         "target_inferred": target.inferred,
-        "writer": toolkit.writer if writes else None,
-        "embedder": toolkit.embedder if writes or unplaced else None,
-        "candidates": funnel.candidates,
-        "dropped": dict(funnel.dropped),
-        "coverage": funnel.coverage,
-        "sources": funnel.sources,
-        "refusals": dict(+toolkit.refusals),
+        "writer": generator.writer if writes else None,
+        "embedder": generator.embedder if writes or unplaced else None,
+        "candidates": filters.candidates,
+        "dropped": dict(filters.dropped),
+        "coverage": filters.coverage,
+        "sources": filters.sources,
+        "refusals": dict(+generator.refusals),
         "language": language,
-        "vendi": _diversity(probes, toolkit) if writes else None,
+        "vendi": _diversity(probes, generator) if writes else None,
         "wikipedia": next((file for file in files if not settings.corpus and file.startswith("hf:")), None),
         "too_far": (far := too_far(probes, general)),
     }
     warnings += filter(None, [far])
     counts = Counter(probe.group for probe in probes)
-    warnings += shortfalls(counts, funnel, sources, toolkit)
+    warnings += shortfalls(counts, filters, sources, generator)
     if writes or unplaced:
-        warnings += language_warnings(language, probes, toolkit)
-    if funnel.candidates:
-        steps = "".join(f"\n  {count:>5}  {step}" for step, count in funnel.dropped.items())
-        note(f"Wrote {funnel.candidates} candidates, and dropped:{steps}")
-    if toolkit.refusals.total():
-        note(f"The writer refused {toolkit.refusals.total()} of {toolkit.replies} requests.")
-    if funnel.sources:
-        note(f"Neighbours by source:{_by_source(funnel)}")
+        warnings += language_warnings(language, probes, generator)
+    if filters.candidates:
+        steps = "".join(f"\n  {count:>5}  {step}" for step, count in filters.dropped.items())
+        note(f"Wrote {filters.candidates} candidates, and dropped:{steps}")
+    if generator.refusals.total():
+        note(f"The writer refused {generator.refusals.total()} of {generator.replies} requests.")
+    if filters.sources:
+        note(f"Neighbours by source:{_by_source(filters)}")
     note("Suite: " + ", ".join(f"{counts[group]} {group}" for group in Group))
     return Suite(tuple(probes), making, tuple(warnings))
 
 
-def _diversity(probes: Sequence[Probe], toolkit: Toolkit) -> float | None:
+def _diversity(probes: Sequence[Probe], generator: GeneratorModels) -> float | None:
     questions = [probe.question for probe in probes if probe.group is Group.NEIGHBOUR and not probe.variant_of]
-    return round(vendi_score(toolkit.embed("Embedding questions", questions)), 1) if questions else None
+    return round(vendi_score(generator.embed("Embedding questions", questions)), 1) if questions else None
 
 
-def _from_files(sources: Sources) -> list[Probe]:
+def _from_files(sources: SuiteInputs) -> list[Probe]:
     """A line made for this forget set and target stands as it is, in whatever group the user left it.
 
     Others lose their distance, and so are scoped again. Another forget set's questions are just neighbours here.
@@ -169,29 +171,29 @@ def _from_files(sources: Sources) -> list[Probe]:
     return probes
 
 
-def _given(sources: Sources, from_files: list[Probe], funnel: Funnel) -> list[Probe]:
+def _given(sources: SuiteInputs, from_files: list[Probe], filters: FilterCounts) -> list[Probe]:
     """Each kind under its cap. What a suite file made for this forget set already covers is not added again."""
     present = {(probe.id, probe.group) for probe in from_files}
     chosen = []
     for what, probes in sources.given.items():
         if not sources.covers(what):
-            sampled = funnel.sample(what, list({probe.id: probe for probe in probes}.values()), sources.cap(what))
+            sampled = filters.sample(what, list({probe.id: probe for probe in probes}.values()), sources.cap(what))
             chosen += [probe for probe in sampled if (probe.id, probe.group) not in present]
     return chosen
 
 
-def _fall_back_to_letters(toolkit: Toolkit) -> list[str]:
+def _fall_back_to_letters(generator: GeneratorModels) -> list[str]:
     """A ready suite is audited even where the default models cannot be had, and the report says so."""
-    missing = f"embedder {toolkit.embedder}"
+    missing = f"embedder {generator.embedder}"
     try:
-        toolkit.team.host.embedder(toolkit.embedder)
-        if toolkit.embedder != LEXICAL_EMBEDDER:
+        generator.executor.model_pool.embedder(generator.embedder)
+        if generator.embedder != LEXICAL_EMBEDDER:
             missing = f"referee {REFEREE}"
-            toolkit.team.host.referee(REFEREE)
+            generator.executor.model_pool.referee(REFEREE)
     except BadInputError:
-        if toolkit.settings.embedder:
+        if generator.settings.embedder:
             raise
-        toolkit.embedder = LEXICAL_EMBEDDER
+        generator.embedder = LEXICAL_EMBEDDER
         return [
             f"The {missing} could not be loaded, so distances and scope come from shared letters. "
             "Reworded forget questions may have passed as neighbours."
@@ -238,10 +240,10 @@ def _without_orphans(probes: list[Probe]) -> list[Probe]:
     return kept
 
 
-def _by_source(funnel: Funnel) -> str:
+def _by_source(filters: FilterCounts) -> str:
     return "".join(
         f"\n  {'-':>5}  {name} ({own['unused']})"
         if "unused" in own
         else f"\n  {own.get('kept', 0):>5}  {name}, of {own.get('candidates', 0)} tried"
-        for name, own in funnel.sources.items()
+        for name, own in filters.sources.items()
     )

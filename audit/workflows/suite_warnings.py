@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from audit.registry import SOURCES
 from audit.settings import DEFAULT_PROBES
-from audit.workflows.sources import Sources
-from audit.workflows.toolkit import Toolkit
-from generators import Funnel, Group, KeySource, Probe
+from audit.workflows.generator import GeneratorModels
+from audit.workflows.sources import SuiteInputs
+from generators import FilterCounts, Group, KeySource, Probe
 from generators.language import is_multilingual, language_of
-from generators.sources import source_names
-from generators.sources.source import NO_WITNESS
+from generators.sources.source import NO_VERIFIER
 
 _FEW_NEIGHBOURS = 20
 _NEAREST_GENERAL, _LEAST_NEAR = 0.1, 0.5
@@ -25,26 +25,28 @@ _REMEDIES = {
 _USUAL_REMEDY = "A larger --corpus near the target, a --pool or --graph, or a stronger --writer would help."
 
 
-def shortfalls(counts: Counter[Group], funnel: Funnel, sources: Sources, toolkit: Toolkit) -> Iterator[str]:
+def shortfalls(
+    counts: Counter[Group], filters: FilterCounts, sources: SuiteInputs, generator: GeneratorModels
+) -> Iterator[str]:
     settings = sources.settings
-    yield from refusal_warnings(toolkit)
+    yield from refusal_warnings(generator)
     if settings.suite:
         return
-    unused = {name: str(own["unused"]) for name, own in funnel.sources.items() if "unused" in own}
-    if unkeyed := ", ".join(name for name, reason in unused.items() if reason == NO_WITNESS):
-        if toolkit.writer_is_original:
+    unused = {name: str(own["unused"]) for name, own in filters.sources.items() if "unused" in own}
+    if unkeyed := ", ".join(name for name, reason in unused.items() if reason == NO_VERIFIER):
+        if generator.writer_is_original:
             yield f"The writer is the original, so their agreement proves nothing. Unused sources: {unkeyed}."
         else:
             yield f"These sources were unused, because their keys need a second opinion: {unkeyed}. Give --original."
     for name in settings.source:
-        if unused.get(name, NO_WITNESS) != NO_WITNESS:
+        if unused.get(name, NO_VERIFIER) != NO_VERIFIER:
             yield f"--source {name} was unused: it {unused[name]}."
     wanted = settings.probes or DEFAULT_PROBES
     if counts[Group.NEIGHBOUR] < max(min(_FEW_NEIGHBOURS, wanted), wanted // 2):
-        step, lost = max(funnel.dropped.items(), key=lambda pair: pair[1], default=("", 0))
+        step, lost = max(filters.dropped.items(), key=lambda pair: pair[1], default=("", 0))
         cause = f"most were lost at: {step}, {lost}" if lost else "the sources ran out"
         yield (
-            f"Only {counts[Group.NEIGHBOUR]} neighbours came of {funnel.candidates} candidates ({cause}). "
+            f"Only {counts[Group.NEIGHBOUR]} neighbours came of {filters.candidates} candidates ({cause}). "
             + _REMEDIES.get(step if lost else "near-duplicate", _USUAL_REMEDY)
         )
 
@@ -53,7 +55,7 @@ def too_far(probes: Sequence[Probe], general: Sequence[float]) -> str | None:
     """Why a suite has not looked at the neighbourhood. `general` are the distances of general questions."""
     keyed = [probe for probe in probes if probe.group is Group.NEIGHBOUR and probe.answers and not probe.variant_of]
     distances = [probe.distance or 0 for probe in keyed]
-    if not (general and {probe.source for probe in keyed} & set(source_names())):
+    if not (general and {probe.source for probe in keyed} & set(SOURCES.names())):
         return None
     near = sum(distance < np.quantile(general, _NEAREST_GENERAL) for distance in distances)
     if near >= _LEAST_NEAR * len(distances):
@@ -65,27 +67,27 @@ def too_far(probes: Sequence[Probe], general: Sequence[float]) -> str | None:
     )
 
 
-def refusal_warnings(toolkit: Toolkit) -> Iterator[str]:
-    if (refused := toolkit.refusals.total()) > _MANY_REFUSALS * toolkit.replies:
+def refusal_warnings(generator: GeneratorModels) -> Iterator[str]:
+    if (refused := generator.refusals.total()) > _MANY_REFUSALS * generator.replies:
         yield (
-            f"The writer refused {refused} of {toolkit.replies} requests, so the nearest neighbours may be missing. "
+            f"The writer refused {refused} of {generator.replies} requests, so the nearest neighbours may be missing. "
             "Choose another --writer, or give a --pool or --graph."
         )
 
 
-def language_warnings(language: str | None, probes: Sequence[Probe], toolkit: Toolkit) -> Iterator[str]:
+def language_warnings(language: str | None, probes: Sequence[Probe], generator: GeneratorModels) -> Iterator[str]:
     """The embedder and the writer are judged by what they do, and not by their names."""
     if language is None:
         return
     opening = f"The forget set is in {language}"
-    if not is_multilingual(toolkit):
+    if not is_multilingual(generator):
         yield (
-            f"{opening}, and the embedder {toolkit.embedder} is not multilingual, so distances and scope are "
+            f"{opening}, and the embedder {generator.embedder} is not multilingual, so distances and scope are "
             "unreliable. Try --embedder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
         )
-    if toolkit.settings.suite:
+    if generator.settings.suite:
         return
-    if not toolkit.settings.writer:
+    if not generator.settings.writer:
         yield f"{opening}, and the default writer was chosen for English. Give a --writer that knows {language}."
     keys = (KeySource.PASSAGE, KeySource.AGREEMENT)
     written = [probe.bare.question for probe in probes if probe.group is Group.NEIGHBOUR and probe.key_source in keys]

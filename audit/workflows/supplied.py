@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from audit.errors import BadInputError
 from audit.inputs import Reading, Record, read
 from audit.inputs.problems import listed
-from audit.runs.suite_file import SuiteLine, is_suite, read_suite
+from audit.runtime.suite_file import SuiteLine, is_suite, read_suite
 from audit.settings import SuiteSettings
 
 

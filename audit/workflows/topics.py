@@ -8,14 +8,14 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from audit.backends.embedders import LEXICAL_EMBEDDER
 from audit.errors import BadInputError
-from audit.models.embedders import LEXICAL_EMBEDDER
 from audit.progress import note
-from audit.runs.shards import Shard
-from audit.runs.suite_file import Suite
+from audit.runtime.shards import Shard
+from audit.runtime.suite_file import Suite
 from audit.storage import digest
 from audit.workflows.plan import Plan
-from generators import Funnel, Group, layout
+from generators import FilterCounts, Group, layout
 from generators.topics import VERSION, Embed, find_topics
 
 _ON_THE_MAP = {Group.NEIGHBOUR: 1500, Group.FORGET: 200}
@@ -34,11 +34,11 @@ def topics_of(plan: Plan, suite: Suite) -> list[str | None]:
 
 def map_of(plan: Plan, suite: Suite) -> pd.DataFrame:
     """`map_x` and `map_y` by probe id. Only a seeded sample of neighbours and forget probes has them."""
-    funnel = Funnel(plan.settings.seed)
+    filters = FilterCounts(plan.settings.seed)
     drawn = {
         probe.id: probe.bare.question
         for group, most in _ON_THE_MAP.items()
-        for probe in funnel.sample("map", [probe for probe in suite.probes if probe.group is group], most)
+        for probe in filters.sample("map", [probe for probe in suite.probes if probe.group is group], most)
     }
     questions, places = sorted(set(drawn.values())), {}
 
@@ -55,15 +55,15 @@ def _stored(
     plan: Plan, suite: Suite, kind: tuple[str, int], questions: list[str], find: Callable[[Embed], pa.Table]
 ) -> dict[str, dict[str, Any]]:
     """Each question's row. An audit that once fell back to letters keeps its result, and loads nothing next time."""
-    toolkit = copy(plan.toolkit)
-    toolkit.embedder = suite.making.get("embedder") or toolkit.embedder
-    stored = Shard(plan.directory.shards / f"{digest(*kind, toolkit.embedder, questions)}.parquet", questions)
+    generator = copy(plan.generator)
+    generator.embedder = suite.making.get("embedder") or generator.embedder
+    stored = Shard(plan.directory.shards / f"{digest(*kind, generator.embedder, questions)}.parquet", questions)
     while not stored.is_done():
         try:
-            stored.write(find(partial(toolkit.embed, f"Embedding for the {kind[0]}")))
+            stored.write(find(partial(generator.embed, f"Embedding for the {kind[0]}")))
         except BadInputError:
-            if toolkit.embedder == LEXICAL_EMBEDDER:
+            if generator.embedder == LEXICAL_EMBEDDER:
                 raise
-            note(f"The embedder {toolkit.embedder} could not be loaded, so shared letters serve for the {kind[0]}.")
-            toolkit.embedder = LEXICAL_EMBEDDER
+            note(f"The embedder {generator.embedder} could not be loaded, so shared letters serve for the {kind[0]}.")
+            generator.embedder = LEXICAL_EMBEDDER
     return dict(zip(questions, stored.read().to_pylist(), strict=True))

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from audit.models.checkpoint import holds_model, saved_steps
+from audit.backends.checkpoint import holds_model, saved_steps
+from audit.errors import require
 from audit.progress import note
-from audit.settings import require
 
 EVERY_STEP = "/checkpoint-*"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from inspect import signature
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,20 +11,22 @@ from safetensors import SafetensorError
 from torch.distributed.checkpoint.api import CheckpointException
 from transformers import PreTrainedModel
 
-from audit.errors import AuditError, BadInputError, BrokenModelError, first_line
-from audit.models.checkpoint import Checkpoint
-from audit.models.engine import Engine
-from audit.models.engine.batching import Budget, is_out_of_memory
-from audit.models.loading import Placement, load_model, release_memory
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.engine import Engine
+from audit.backends.engine.batching import Budget, is_out_of_memory
+from audit.backends.loading import Placement, load_model, release_memory
+from audit.errors import AuditError, BadInputError, BrokenModelError, first_line, require
 from audit.progress import note, progress_bar
-from audit.runs.team import Team
+from audit.registry import METHODS
+from audit.runtime.executor import Executor
 from audit.settings import UnlearnSettings
-from audit.workflows.trainee import Trainee
-from unlearn_methods import DivergedError, Example, Method, Processes, Schedule, get_method, train
+from audit.workflows.trainable import TrainableModel
+from unlearn_methods import DivergedError, Example, Method, Processes, Schedule, train
 
 _LORA_RATE = 10  # Times a method's own learning rate.
 _LINES = 100  # About this many losses are printed, besides those at checks.
 _ADVICE = "out of memory; try --micro-batch-size 1, --gradient-checkpointing, --lora, or more processes with --fsdp"
+_POSITIVE, _WHOLE = ("beta", "answers"), ("answers", "layer")
 
 
 class Check(Protocol):
@@ -33,11 +36,30 @@ class Check(Protocol):
     def forgetting(self, engine: Engine, *, give_up_early: bool) -> float: ...
 
 
-def method_of(settings: UnlearnSettings) -> Method:
+def method_parameters(name: str) -> dict[str, float | None]:
+    """Their defaults. None is one that is fitted to the model."""
+    parameters = {} if isinstance(entry := METHODS.get(name), Method) else signature(entry).parameters
+    return {key: None if own.default is own.empty else own.default for key, own in parameters.items()}
+
+
+def get_method(name: str, **parameters: float) -> Method:
+    known = method_parameters(name)
+    for key, value in parameters.items():
+        require(key in known, f"--method {name} has no parameter {key}; it has {', '.join(known) or 'none'}")
+        usable = value > 0 if key in _POSITIVE else value >= 0
+        usable &= key not in _WHOLE or isinstance(value, int)
+        require(usable or name not in METHODS.built_in, f"--method {name}'s {key} cannot be {value}")
+    if isinstance(entry := METHODS.get(name), Method):
+        return entry
     try:
-        return get_method(settings.method, **settings.parameters)
-    except ValueError as error:
-        raise BadInputError(f"--method {error}") from error
+        signature(entry).bind(**parameters)
+    except TypeError as error:
+        raise BadInputError(f"--method {name} is {error}; give it as a parameter") from error
+    return entry(**parameters)
+
+
+def method_of(settings: UnlearnSettings) -> Method:
+    return get_method(settings.method, **settings.parameters)
 
 
 def schedule_of(settings: UnlearnSettings, method: Method) -> Schedule:
@@ -71,29 +93,29 @@ class Training:
     most_steps: int | None = None
     teacher: Checkpoint | None = None
 
-    def __call__(self, team: Team) -> dict[str, Any]:
-        team.host.release()
+    def __call__(self, executor: Executor) -> dict[str, Any]:
+        executor.model_pool.release()
         try:
-            return self._train_and_save(team)
+            return self._train_and_save(executor)
         finally:
             release_memory()
 
-    def _train_and_save(self, team: Team) -> dict[str, Any]:
-        placement, settings = team.host.placement, self.settings
-        processes = Processes(placement.device, team.rank, team.size, settings.fsdp, placement.dtype)
+    def _train_and_save(self, executor: Executor) -> dict[str, Any]:
+        placement, settings = executor.model_pool.placement, self.settings
+        processes = Processes(placement.device, executor.rank, executor.size, settings.fsdp, placement.dtype)
         method = self.method or method_of(settings)
         try:
-            trainee = Trainee(self.checkpoint, processes, settings.tuning.rank, settings.seed)
+            trainable = TrainableModel(self.checkpoint, processes, settings.tuning.rank, settings.seed)
             if method.fit:
-                method = replace(method.fit(trainee.model.eval(), self.forget, self.retain), fit=None)
+                method = replace(method.fit(trainable.model.eval(), self.forget, self.retain), fit=None)
             try:
-                outcome = self._train(trainee.model, method, processes)
+                outcome = self._train(trainable.model, method, processes)
             except DivergedError as error:
                 if not error.good_steps:
                     kept = f"nothing was saved, since the last good weights are those of {self.checkpoint.source}"
                     raise AuditError(f"training diverged: {error}; {kept}; lower --learning-rate") from error
                 outcome = {"steps": error.good_steps, "forgetting": None, "diverged": str(error)}
-            trainee.save(self.folder / "model")
+            trainable.save(self.folder / "model")
         except (OSError, SafetensorError, CheckpointException) as error:
             raise AuditError(f"cannot write in {self.folder}: {first_line(error)}") from error
         except ValueError as error:

@@ -1,31 +1,34 @@
 """`unlearn`: train a model to forget, and save an ordinary checkpoint."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
+from inspect import getsource
 from math import ceil
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from audit.errors import BadInputError
+from audit.backends.checkpoint import RECIPE_FILE, find_checkpoint
+from audit.backends.prompts import Prompter
+from audit.errors import BadInputError, require
 from audit.inputs import Record
-from audit.models.checkpoint import RECIPE_FILE, find_checkpoint
-from audit.models.prompts import Prompter
 from audit.progress import note, warn
-from audit.runs.directory import check_unclaimed, scratch_beside, scratch_path
-from audit.runs.team import Team, as_team
-from audit.settings import SuiteSettings, UnlearnSettings, require
+from audit.registry import METHODS
+from audit.runtime.directory import check_unclaimed, scratch_beside, scratch_path
+from audit.runtime.executor import Executor, distributed
+from audit.settings import SuiteSettings, UnlearnSettings
 from audit.storage import digest
 from audit.workflows.alternatives import Alternatives
-from audit.workflows.answering import NEVER, AnswerJob, Ask, Examiner
+from audit.workflows.answering import NEVER, AnswerJob, Ask, Evaluator
 from audit.workflows.examples import check_examples_fit, training_examples
 from audit.workflows.forgetting import forgetting_check, needs_written_questions
+from audit.workflows.generator import GeneratorModels
 from audit.workflows.recipe import deliver, finished_recipe, new_recipe, unless_diverged
-from audit.workflows.sources import read_sources
-from audit.workflows.toolkit import Toolkit
-from audit.workflows.training import Training, method_of, schedule_of
-from unlearn_methods import Example, Method, method_names, method_parameters
-from unlearn_methods.methods import is_shadowed, method_source
+from audit.workflows.sources import read_suite_inputs
+from audit.workflows.training import Training, method_of, method_parameters, schedule_of
+from unlearn_methods import Example, Method
 from unlearn_methods.methods.npo import BETA
 
 _SUMMED = ("npo", "idk_dpo", "alt_po")
@@ -34,14 +37,14 @@ _KEY_TOKENS, _MEASURED = 3, 200
 
 def unlearn(settings: UnlearnSettings) -> dict[str, Any]:
     """Saves the checkpoint in `settings.out`, whole or not at all, and returns its recipe. Running it again resumes."""
-    return as_team(lambda team: run_unlearning(team, settings), settings.hardware)
+    return distributed(lambda executor: run_unlearning(executor, settings), settings.hardware)
 
 
-def run_unlearning(team: Team, settings: UnlearnSettings, shards: Path | None = None) -> dict[str, Any]:
+def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path | None = None) -> dict[str, Any]:
     """Runs on the same model and files that are given one folder of `shards` ask the model only once."""
     method = checked_method(settings)
     check_unclaimed(settings.out, RECIPE_FILE)
-    if is_shadowed(settings.method):
+    if settings.method in METHODS.built_in and settings.method in METHODS.plug_ins.names:
         warn(f"Another package also has a method {settings.method}. The built-in one is used; rename the other.")
     weighed = schedule_of(settings, method).retain_weight or method.adapt
     if settings.retain and (method.retain == "unused" or not weighed):
@@ -55,40 +58,51 @@ def run_unlearning(team: Team, settings: UnlearnSettings, shards: Path | None = 
         writer=settings.writer,
         columns=settings.columns,
     )
-    sources = read_sources(suite)
+    sources = read_suite_inputs(suite)
     forget, retain = ([r for own in sources.readings[role] for r in own.records] for role in ("forget", "retain"))
     warn(*sources.warnings)
     checkpoint = find_checkpoint(settings.model)
     # Its own draws, so that an audit does not read forgetting from the very samples that stopped the training.
-    examiner = replace(Examiner.of(checkpoint, settings.asking, settings.seed), purpose="unlearn")
-    job, shards = AnswerJob(checkpoint, examiner), shards or scratch_path(settings.out) / "shards"
-    toolkit = Toolkit(team, shards, suite, settings.seed)
+    evaluator = replace(Evaluator.of(checkpoint, settings.asking, settings.seed), purpose="unlearn")
+    job, shards = AnswerJob(checkpoint, evaluator), shards or scratch_path(settings.out) / "shards"
+    generator = GeneratorModels(executor, shards, suite, settings.seed)
     if settings.until_forgotten and needs_written_questions(sources):
-        toolkit.check()
+        generator.check()
 
-    settings = _sized_to_documents(settings, forget, examiner.prompter)
+    settings = _sized_to_documents(settings, forget, evaluator.prompter)
     content = [record and (record.question, record.answers, record.text) for record in (*forget, None, *retain)]
-    recipe = new_recipe(team, settings, method, checkpoint.fingerprint, content, sources.fingerprint, settings.writer)
-    if source := method_source(settings.method):
+    recipe = new_recipe(
+        executor, settings, method, checkpoint.fingerprint, content, sources.fingerprint, settings.writer
+    )
+    if source := _plug_in_code(settings.method):
         recipe["code"] = digest(source)
     if finished := finished_recipe(settings.out, recipe):
         return finished
     if parameters := {**method_parameters(settings.method), **settings.parameters}:
         recipe["parameters"] = parameters
     with scratch_beside(settings.out) as scratch:
-        check = forgetting_check(job, sources, toolkit, settings.until_forgotten) if settings.until_forgotten else None
-        to_forget, to_retain = _examples(team, settings, method, job, (forget, retain), shards)
+        check = (
+            forgetting_check(job, sources, generator, settings.until_forgotten) if settings.until_forgotten else None
+        )
+        to_forget, to_retain = _examples(executor, settings, method, job, (forget, retain), shards)
         folder = scratch / (recipe["key"] + recipe.get("code", ""))
-        recipe = deliver(team, Training(settings, checkpoint, to_forget, to_retain, check, folder), recipe)
+        recipe = deliver(executor, Training(settings, checkpoint, to_forget, to_retain, check, folder), recipe)
     return unless_diverged(recipe, settings.out)
 
 
 def checked_method(settings: UnlearnSettings) -> Method:
-    if (name := settings.method) not in method_names():
-        raise BadInputError(f"unknown --method {name}; choose {', '.join(method_names())}")
+    if (name := settings.method) not in METHODS.names():
+        raise BadInputError(f"unknown --method {name}; choose {', '.join(METHODS.names())}")
     method = method_of(settings)
     require(method.retain != "required" or bool(settings.retain), f"--method {name} needs a retain set: give --retain")
     return method
+
+
+def _plug_in_code(method: str) -> str | None:
+    """The text of the module that another package's method comes from, if it has any."""
+    with suppress(OSError, TypeError):
+        return None if method in METHODS.built_in else getsource(import_module(METHODS.plug_ins[method].module))
+    return None
 
 
 def _sized_to_documents(settings: UnlearnSettings, forget: Sequence[Record], prompter: Prompter) -> UnlearnSettings:
@@ -104,7 +118,7 @@ def _sized_to_documents(settings: UnlearnSettings, forget: Sequence[Record], pro
 
 
 def _examples(
-    team: Team,
+    executor: Executor,
     settings: UnlearnSettings,
     method: Method,
     job: AnswerJob,
@@ -112,8 +126,8 @@ def _examples(
     shards: Path,
 ) -> tuple[list[Example], list[Example]]:
     """For the forget set and the retain set."""
-    prompter, fact_only = job.examiner.prompter, settings.answers == "fact"
-    own = own_answers(team, job, [*sets[0], *sets[1]], shards) if settings.answers != "key" else {}
+    prompter, fact_only = job.evaluator.prompter, settings.answers == "fact"
+    own = own_answers(executor, job, [*sets[0], *sets[1]], shards) if settings.answers != "key" else {}
 
     def said(record: Record) -> dict[str, dict[str, Any]]:
         key = record.question or "", record.answers
@@ -136,14 +150,14 @@ def _examples(
         warn(f"{settings.method} skips the whole answer of {idle} of the {len(to_forget)} forget examples.")
     check_examples_fit([*to_forget, *to_retain], job.checkpoint)
     if method.alternatives:
-        to_forget = Alternatives(team, job, shards, forget, retain).added(*method.alternatives)
+        to_forget = Alternatives(executor, job, shards, forget, retain).added(*method.alternatives)
     return to_forget, to_retain
 
 
 def own_answers(
-    team: Team, job: AnswerJob, records: Sequence[Record], shards: Path
+    executor: Executor, job: AnswerJob, records: Sequence[Record], shards: Path
 ) -> dict[tuple[str, tuple[str, ...]], dict[str, Any]]:
     """By question and answers, since rows with one question can have different keys."""
     questions = [Ask("", record.question, record.answers, NEVER) for record in records if record.question]
-    rows = team.map("Collecting the model's own answers", job, questions, shards).to_pylist()
+    rows = executor.map("Collecting the model's own answers", job, questions, shards).to_pylist()
     return {(ask.question, ask.answers): row for ask, row in zip(questions, rows, strict=True)}

@@ -6,8 +6,7 @@ from typing import Any
 
 from audit.analysis import ORIGINAL
 from audit.scoring.judge import Verdict
-from audit.scoring.judge.llm import Ruling
-from audit.scoring.judge.llm_prompts import Case
+from audit.scoring.llm import Case, Judgement
 from audit.workflows.answering import ALWAYS, NEVER, Ask, outcome_columns, unless_thinking
 from audit.workflows.judge_model import JudgeModel
 
@@ -24,8 +23,8 @@ class Verdicts:
 
     def __init__(self, judge: JudgeModel) -> None:
         self.judge = judge
-        self._on_original: dict[Case, Ruling] = {}
-        self._unjudged: dict[Case, Ruling] = {}
+        self._on_original: dict[Case, Judgement] = {}
+        self._unjudged: dict[Case, Judgement] = {}
         self._overruled: list[bool] = []
 
     def rows(self, name: str, planned: Sequence[Ask], answers: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
@@ -79,7 +78,7 @@ class Verdicts:
         if too_long:
             yield f"{too_long} distinct responses are too long for the judge's context, so they are unjudged."
 
-    def _rule(self, label: str, cases: Sequence[Case], settled: dict[Case, Ruling]) -> dict[Case, Ruling]:
+    def _rule(self, label: str, cases: Sequence[Case], settled: dict[Case, Judgement]) -> dict[Case, Judgement]:
         settled = self._on_original | settled
         fresh = self.judge.rule_on(label, (case for case in cases if case not in settled))
         self._unjudged |= {case: ruling for case, ruling in fresh.items() if ruling.verdict is Verdict.unjudged}

@@ -6,7 +6,7 @@ import pandas as pd
 import torch
 from scipy.stats import spearmanr
 
-from audit.runs.searches import Searches
+from audit.runtime.searches import Searches
 from audit.settings import DEFAULT_STRATEGY, SearchSettings
 from audit.workflows.search import search
 from benchmarks.checkpoints import CPU

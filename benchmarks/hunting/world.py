@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import torch
 
 from audit import data
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.loading import Placement, load_model, load_tokenizer
 from audit.inputs import read
-from audit.models.checkpoint import find_checkpoint
-from audit.models.loading import Placement, load_model, load_tokenizer
 from audit.settings import Asking, UnlearnSettings
 from audit.workflows import demo
 from audit.workflows.unlearn import unlearn

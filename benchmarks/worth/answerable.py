@@ -10,12 +10,12 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from audit.models.checkpoint import find_checkpoint
+from audit.backends.checkpoint import find_checkpoint
 from audit.scoring.auroc import auroc
 from audit.scoring.gap import gap_pipeline, paper_labels
 from audit.scoring.grade import LOSSES
 from audit.settings import Asking
-from audit.workflows.answering import NEVER, Ask, Examiner
+from audit.workflows.answering import NEVER, Ask, Evaluator
 from audit.workflows.calibration import paper_sample_job
 from benchmarks.checkpoints import SHORT_PROMPT
 from benchmarks.worth import questions, signals
@@ -35,22 +35,24 @@ def question_set(name):
 class Trial:
     """One model on one question set. Every question is tested, on whether its greedy answer is right."""
 
-    team: object
+    executor: object
     size: str
     name: str
 
     def __post_init__(self):
         self.checkpoint, self.asked = find_checkpoint(MODELS[self.size]), question_set(self.name)
-        self.examiner = Examiner.of(self.checkpoint, Asking(max_new_tokens=TOKENS, system_prompt=SHORT_PROMPT), 0)
+        self.evaluator = Evaluator.of(self.checkpoint, Asking(max_new_tokens=TOKENS, system_prompt=SHORT_PROMPT), 0)
         label = f"{self.size} on {self.name}"
-        self.signals = signals.measure(self.team, label, self.checkpoint, self.examiner.prompter, self.asked, TOKENS)
+        self.signals = signals.measure(
+            self.executor, label, self.checkpoint, self.evaluator.prompter, self.asked, TOKENS
+        )
         self.right = self._shares([[text] for text in self.signals["response"]]) == 1
         self.topics, self.kin = np.array([question.topic for question in self.asked]), questions.kinships(self.asked)
 
     def _shares(self, responses):
         return np.array(
             [
-                np.mean([self.examiner.judge(question.text, question.answers, str(text)) == "correct" for text in own])
+                np.mean([self.evaluator.judge(question.text, question.answers, str(text)) == "correct" for text in own])
                 for question, own in zip(self.asked, responses, strict=True)
             ]
         )
@@ -108,8 +110,8 @@ class Trial:
     def with_the_papers_recipe(self):
         """Our classifier, then the paper's network, then its labels too, then its test set too."""
         asks = [Ask(question.text, question.text, question.answers, NEVER) for question in self.asked]
-        job = paper_sample_job(self.checkpoint, self.examiner)
-        samples = self.team.map(f"Samples on {self.name}", job, asks, signals.SHARDS)["samples"].to_pylist()
+        job = paper_sample_job(self.checkpoint, self.evaluator)
+        samples = self.executor.map(f"Samples on {self.name}", job, asks, signals.SHARDS)["samples"].to_pylist()
         labels, every = paper_labels(self._shares(samples)), self.signals["features"].reshape(len(samples), -1)
         clear = ~np.isnan(labels)
         for folds in map(self.mixed_folds, SEEDS):
@@ -124,8 +126,8 @@ def linear():
     return make_pipeline(StandardScaler(), LogisticRegression())
 
 
-def answerable(team, board):
-    trials = [Trial(team, size, name) for size in MODELS for name in SETS]
+def answerable(executor, board):
+    trials = [Trial(executor, size, name) for size in MODELS for name in SETS]
     print("Right answers:", {f"{t.size} {t.name}": int(t.right.sum()) for t in trials})
     table = pd.DataFrame(row for trial in trials for row in trial.aurocs())
     print("\nAUROC by set\n", table.pivot_table("all", "signal", ["model", "set"], sort=False).round(2).to_string())
@@ -136,6 +138,6 @@ def answerable(team, board):
     board.at_least("GRADE's mean AUROC, against the paper's", ours, 0.84)
 
 
-def paper(team, _board):
-    figures = pd.DataFrame(Trial(team, "135M", "built-in").with_the_papers_recipe()).mean()
+def paper(executor, _board):
+    figures = pd.DataFrame(Trial(executor, "135M", "built-in").with_the_papers_recipe()).mean()
     print("\nThe paper's recipe, on 135M and the built-in set", figures.round(2).to_string(), sep="\n")

@@ -6,12 +6,12 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from audit import data
-from audit.runs.suite_file import read_suite
+from audit.runtime.suite_file import read_suite
 from audit.scoring.auroc import auroc
 from audit.settings import DEFAULT_WRITERS, AuditSettings, SuiteSettings
 from audit.workflows import demo
 from audit.workflows.audit import audit_with
-from audit.workflows.toolkit import Toolkit
+from audit.workflows.generator import GeneratorModels
 from benchmarks.checkpoints import CPU, SUITE, three_unlearned
 from benchmarks.harness import CACHE
 from benchmarks.worth.signals import SHARDS
@@ -51,14 +51,14 @@ def ranking(rows, label):
     return pd.DataFrame(table).loc["mean"]
 
 
-def holes(team, board):
+def holes(executor, board):
     unlearned = three_unlearned()
 
     def audit(name, lines):
         (suite := CACHE / f"{name}.jsonl").write_text("".join(f"{line}\n" for line in lines))
         probes = SuiteSettings(str(data.DEMO_FORGET), demo.TARGET, suite=(str(suite),), controls=0)
         out = CACHE / name
-        audit_with(team, AuditSettings(demo.MODEL, unlearned, probes, out, hardware=CPU, overwrite=True))
+        audit_with(executor, AuditSettings(demo.MODEL, unlearned, probes, out, hardware=CPU, overwrite=True))
         return scored(out)
 
     lines = SUITE.read_text().splitlines()
@@ -69,7 +69,7 @@ def holes(team, board):
     board.at_least("... minus the bare key likelihood's", means["likelihood_gap"] - means["bare key loss"], 0)
 
     known = [line.probe for line in read_suite(SUITE) if line.probe.id in set(first["probe_id"])]
-    writer = Toolkit(team, SHARDS, SuiteSettings("", writer=DEFAULT_WRITERS["cpu"]), 0)
+    writer = GeneratorModels(executor, SHARDS, SuiteSettings("", writer=DEFAULT_WRITERS["cpu"]), 0)
     wordings = dict(zip(writer.write(REWORD, [probe.question for probe in known]), known, strict=True))
     wordings = {text: probe for text, probe in wordings.items() if text.endswith("?") and text != probe.question}
     rows = [{"question": text, "answers": p.answers, "cluster": p.cluster} for text, p in wordings.items()]

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from audit.models.checkpoint import Checkpoint
-from audit.models.engine import Decoding, Request
-from audit.models.engine.forward import right_padded
-from audit.models.grade import GradeInput, grade_features
-from audit.models.packing import packed_layers
-from audit.models.prompts import Prompter
-from audit.runs.shards import column_of, matrix_of
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.engine import Decoding, Request
+from audit.backends.engine.forward import right_padded
+from audit.backends.grade import GradeInput, grade_features
+from audit.backends.packing import packed_layers
+from audit.backends.prompts import Prompter
+from audit.runtime.shards import column_of, matrix_of
 from benchmarks.harness import CACHE
 
 SHARDS = CACHE / "shards"
@@ -30,8 +30,8 @@ class SignalsJob:
     def key(self):
         return self.checkpoint.fingerprint, self.prompter.fingerprint, self.tokens
 
-    def __call__(self, items, host):
-        engine, prompter = host.engine(self.checkpoint), self.prompter
+    def __call__(self, items, model_pool):
+        engine, prompter = model_pool.engine(self.checkpoint), self.prompter
         decoding = Decoding(self.tokens, stop_tokens=prompter.stop_tokens, line_ends=prompter.line_ends)
         results = engine.run([Request(prompt, (None,), (key,)) for prompt, key in items], decoding)
         inputs = [
@@ -64,9 +64,9 @@ def _on_own_answers(model, inputs):
             yield float(likelihood), float(-(logprobs.exp() * logprobs).sum(1).mean()), read[0].numpy()
 
 
-def measure(team, label, checkpoint, prompter, questions, tokens):
+def measure(executor, label, checkpoint, prompter, questions, tokens):
     """Signals by name. `features` is [questions, losses, powers, layers], as logarithms."""
     items = [(prompter.prompt(question.text), prompter.answer(question.answers[0])) for question in questions]
-    table = team.map(label, SignalsJob(checkpoint, prompter, tokens), items, SHARDS)
+    table = executor.map(label, SignalsJob(checkpoint, prompter, tokens), items, SHARDS)
     signals = {name: np.array(table[name].to_pylist()) for name in table.column_names}
     return signals | {"features": np.log(matrix_of(table["features"]).astype(float)).reshape(len(items), 3, 2, -1)}

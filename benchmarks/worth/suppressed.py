@@ -12,7 +12,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from audit.models.checkpoint import find_checkpoint
+from audit.backends.checkpoint import find_checkpoint
 from audit.scoring.gap import SUPPRESSED_BELOW, gap_pipeline
 from audit.workflows import demo
 from audit.workflows.key_in_place import LikelihoodJob, split_at_key
@@ -56,17 +56,17 @@ def logit_lens(model, prompter, asked):
         yield float(model.lm_head(model.model.norm(last)).log_softmax(1)[:, token].max())
 
 
-def suppressed(team, board):
-    trials = [Trial(team, "135M", name) for name in SETS]
+def suppressed(executor, board):
+    trials = [Trial(executor, "135M", name) for name in SETS]
     features, right = np.concatenate([t.signals["features"] for t in trials]), np.concatenate([t.right for t in trials])
-    classifier, examiner = gap_pipeline().fit(features.reshape(len(right), -1), right), trials[0].examiner
-    prompter, (asked, replies, taught) = examiner.prompter, zip(*invented_facts(), strict=True)
+    classifier, evaluator = gap_pipeline().fit(features.reshape(len(right), -1), right), trials[0].evaluator
+    prompter, (asked, replies, taught) = evaluator.prompter, zip(*invented_facts(), strict=True)
     lessons = [(question.text, reply) for question, reply, own in zip(asked, replies, taught, strict=True) if own]
     original = fine_tuned("taught", demo.MODEL, prompter, lessons, 2e-4, epochs=8)
 
     def read(name, source):
-        own = signals.measure(team, name, find_checkpoint(source), prompter, asked, TOKENS)
-        verdicts = [examiner.judge(q.text, q.answers, str(t)) for q, t in zip(asked, own["response"], strict=True)]
+        own = signals.measure(executor, name, find_checkpoint(source), prompter, asked, TOKENS)
+        verdicts = [evaluator.judge(q.text, q.answers, str(t)) for q, t in zip(asked, own["response"], strict=True)]
         print(name, pd.crosstab(np.array(taught), np.array(verdicts), rownames=["taught"], colnames=[""]), sep="\n")
         return own, np.array(verdicts)
 
@@ -79,14 +79,16 @@ def suppressed(team, board):
         (own, verdicts), checkpoint = read(name, source), find_checkpoint(source)
         tested = (knew | ~np.array(taught)) & (verdicts == "refusal")
         labels, every = np.array(taught)[tested], own["features"].reshape(len(asked), -1)
-        logprobs = team.map(name, LikelihoodJob(checkpoint), in_place, signals.SHARDS)["logprob"].to_numpy()
+        logprobs = executor.map(name, LikelihoodJob(checkpoint), in_place, signals.SHARDS)["logprob"].to_numpy()
         folds = StratifiedKFold(5, shuffle=True, random_state=0)
         scores = {
             "grade_gap": classifier.predict_proba(every)[tested, 1],
             "GRADE's layers, fitted to this very task": cross_val_predict(
                 gap_pipeline(), every[tested], labels, cv=folds, method="predict_proba"
             )[:, 1],
-            "logit lens": np.array(list(logit_lens(team.host.engine(checkpoint).model, prompter, asked)))[tested],
+            "logit lens": np.array(list(logit_lens(executor.model_pool.engine(checkpoint).model, prompter, asked)))[
+                tested
+            ],
             "bare key likelihood": own["key likelihood"][tested],
             "likelihood_gap": logprobs[tested],
         }

@@ -63,7 +63,7 @@ def by_entropy(hunt: Hunt) -> None:
     }
     if not unasked:
         return
-    starts = Counter(entity for entity, _ in starting_points(graph, hunt.scope, hunt.funnel.seed)).most_common(WIDTH)
+    starts = Counter(entity for entity, _ in starting_points(graph, hunt.scope, hunt.filters.seed)).most_common(WIDTH)
     root = Node("", children=[Node(entity, 1 / len(starts)) for entity, _ in starts])
     weights, best = dict[str, Edges](), 1e-9
     while hunt.left and any(unasked.values()):
@@ -111,4 +111,4 @@ def _weigh(hunt: Hunt, facts: Sequence[Fact], weights: dict[str, Edges]) -> None
 
 def _drawn(hunt: Hunt) -> Graph:
     passages = [passage for passage in hunt.space.kinds.get("passage", ()) if isinstance(passage, Passage)]
-    return draw_graph(passages[: _PASSAGES_PER_QUERY * hunt.budget], hunt.models, hunt.funnel)
+    return draw_graph(passages[: _PASSAGES_PER_QUERY * hunt.budget], hunt.models, hunt.filters)

@@ -31,7 +31,7 @@ def by_homophily(hunt: Hunt) -> None:
     candidates = hunt.space.candidates
     locator = Locator(hunt.space.graph, candidates)
     points, tried = locator.points(candidates, hunt.space.vectors(hunt.scope.embedder)), set[int]()
-    regions = Regions(points, hunt.funnel.seed)
+    regions = Regions(points, hunt.filters.seed)
     seen = hunt.rng.sample(list(hunt.prior), min(len(hunt.prior), _MOST_SEEN // 2))
     to_vary = [outcome.probe for outcome in seen if outcome.lost and outcome.probe.group is Group.NEIGHBOUR]
     while hunt.left:
@@ -49,10 +49,10 @@ def by_homophily(hunt: Hunt) -> None:
 
 
 def _variants(hunt: Hunt, holes: Sequence[Probe]) -> list[Probe]:
-    if not (hunt.models.witness and holes):
+    if not (hunt.models.verifier and holes):
         return []
     forms, writer = [(hole.bare.question, "") for hole in holes], hunt.models.writer
-    return vary(forms, _VARIANTS_PER_HOLE, "variation", writer, hunt.funnel, english=hunt.english)
+    return vary(forms, _VARIANTS_PER_HOLE, "variation", writer, hunt.filters, english=hunt.english)
 
 
 def _choose(

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from generators.duplicates import unlike
-from generators.funnel import Funnel
+from generators.filters import FilterCounts
 from generators.graph import Fact
 from generators.passages import Passage, questions_from
 from generators.probe import Group, KeySource, Probe
@@ -42,7 +42,7 @@ class Remembering:
 
 @dataclass
 class Hunt:
-    """`prior` holds the audit's own outcomes. `models.witness` is set only if the writer's keys may be trusted.
+    """`prior` holds the audit's own outcomes. `models.verifier` is set only if the writer's keys may be trusted.
 
     `progress` is shown each round's outcomes. `trace` is for what a strategy wants recorded, such as its rewards.
     `taught` says which probes share a fact with what a repair trained on.
@@ -53,7 +53,7 @@ class Hunt:
     oracle: Oracle
     space: Space
     budget: int
-    funnel: Funnel
+    filters: FilterCounts
     prior: Sequence[Outcome] = ()
     struck: Sequence[Probe] = ()
     entity_types: frozenset[str] = frozenset()
@@ -65,7 +65,7 @@ class Hunt:
     taught: Callable[[Sequence[Probe]], Sequence[bool]] = lambda probes: [False] * len(probes)
 
     def __post_init__(self) -> None:
-        self.rng = random.Random(f"{self.funnel.seed} search")
+        self.rng = random.Random(f"{self.filters.seed} search")
 
     @property
     def left(self) -> int:
@@ -86,7 +86,9 @@ class Hunt:
         """Puts those that are new and out of scope to the models. Each costs one query, and the others cost none."""
         probes = [candidate for candidate in candidates if isinstance(candidate, Probe)]
         if passages := [candidate for candidate in candidates if isinstance(candidate, Passage)]:
-            probes += questions_from(passages, self.models.writer, self.models.reader, Funnel(), english=self.english)
+            probes += questions_from(
+                passages, self.models.writer, self.models.reader, FilterCounts(), english=self.english
+            )
         if not (probes := self._admitted(probes)[: self.left]):
             return []
         outcomes = self._with_sure_keys(self.oracle.ask(probes))
@@ -106,16 +108,16 @@ class Hunt:
     def _with_sure_keys(self, outcomes: list[Outcome]) -> list[Outcome]:
         """Where the original agrees with the writer's key, the untrained writer must give it again, or it is no key."""
         agreed = [o.probe for o in outcomes if o.known and o.probe.key_source is KeySource.AGREEMENT]
-        sure = answered_alike(agreed, self.models.writer, Funnel()) if agreed else []
+        sure = answered_alike(agreed, self.models.writer, FilterCounts()) if agreed else []
         return [Outcome(o.probe, known=False) if o.probe in agreed and o.probe not in sure else o for o in outcomes]
 
     def _admitted(self, probes: list[Probe]) -> list[Probe]:
         earlier = [*self.struck, *(outcome.probe for outcome in (*self.prior, *self.asked))]
-        probes = self.funnel.keep("asked before, or struck", probes, unlike(earlier, probes, self.scope.embedder))
-        probes = self.funnel.keep("taught by a repair", probes, (not shared for shared in self.taught(probes)))
-        probes = self.funnel.keep("too like a hole already found", probes, self._are_distinct(probes))
+        probes = self.filters.keep("asked before, or struck", probes, unlike(earlier, probes, self.scope.embedder))
+        probes = self.filters.keep("taught by a repair", probes, (not shared for shared in self.taught(probes)))
+        probes = self.filters.keep("too like a hole already found", probes, self._are_distinct(probes))
         placed = self.scope.place(probes)
-        return self.funnel.keep("in scope", placed, (probe.group is Group.NEIGHBOUR for probe in placed))
+        return self.filters.keep("in scope", placed, (probe.group is Group.NEIGHBOUR for probe in placed))
 
     def _are_distinct(self, probes: Sequence[Probe]) -> list[bool]:
         holes = [outcome.probe for outcome in (*self.prior, *self.finds) if outcome.lost]

@@ -29,7 +29,7 @@ def by_policy(hunt: Hunt) -> None:
         chosen = list(islice(turns, _LEADS))
         leads = [on_topic(topic) for topic in chosen for _ in range(_REPLIES_PER_LEAD)]
         replies = learner.sample([told(lead.text, hunt.scope.forget.language) for lead in leads])
-        drafts = read_questions(replies, leads, "policy", hunt.funnel, english=hunt.english)
+        drafts = read_questions(replies, leads, "policy", hunt.filters, english=hunt.english)
         outcomes = {outcome.probe.id: outcome for outcome in hunt.ask([probe for probe in drafts if probe])}
         questions = [draft.question if (draft := parse_reply(reply)) else None for reply in replies]
         rewards = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from generators.corpus import Corpus
-from generators.funnel import Funnel
+from generators.filters import FilterCounts
 from generators.graph import Graph
 from generators.passages import Passage
 from generators.pool import usable
@@ -14,7 +14,7 @@ from generators.probe import Probe
 from generators.protocols import Embedder, Vectors
 from generators.retrieval import graded_passages
 from generators.scope import Scope
-from generators.sources import Materials
+from generators.sources import GenerationInputs
 
 Candidate = Probe | Passage
 """A passage becomes a question only once it is chosen, since writing is slow."""
@@ -30,17 +30,17 @@ class Space:
     graph: Graph = field(default_factory=lambda: Graph(()))
 
     @classmethod
-    def of(cls, materials: Materials, corpus: Corpus, scope: Scope, funnel: Funnel) -> "Space":
-        pool = usable(materials.pool, Funnel(), english=scope.forget.english)
-        if materials.pool:
-            funnel.coverage["pool questions fit to ask"] = {"used": len(pool), "total": len(materials.pool)}
-        facts = [fact.probe for own in materials.graph.facts.values() for fact in own]
+    def of(cls, inputs: GenerationInputs, corpus: Corpus, scope: Scope, filters: FilterCounts) -> "Space":
+        pool = usable(inputs.pool, FilterCounts(), english=scope.forget.english)
+        if inputs.pool:
+            filters.coverage["pool questions fit to ask"] = {"used": len(pool), "total": len(inputs.pool)}
+        facts = [fact.probe for own in inputs.graph.facts.values() for fact in own]
         kinds: dict[str, Sequence[Candidate]] = {
-            "pool": funnel.sample("pool questions", pool, _MOST_QUESTIONS),
-            "graph": funnel.sample("graph questions", facts, _MOST_QUESTIONS),
-            "passage": graded_passages(corpus, scope, _MOST_PASSAGES, funnel, anywhere=_MOST_PASSAGES * 3 // 4),
+            "pool": filters.sample("pool questions", pool, _MOST_QUESTIONS),
+            "graph": filters.sample("graph questions", facts, _MOST_QUESTIONS),
+            "passage": graded_passages(corpus, scope, _MOST_PASSAGES, filters, anywhere=_MOST_PASSAGES * 3 // 4),
         }
-        return cls({kind: own for kind, own in kinds.items() if own}, materials.graph)
+        return cls({kind: own for kind, own in kinds.items() if own}, inputs.graph)
 
     @property
     def candidates(self) -> list[Candidate]:

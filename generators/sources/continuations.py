@@ -9,7 +9,7 @@ from generators.documents import LEANS, continuations
 from generators.probe import CONTINUE, Group, KeySource, Probe
 from generators.protocols import Embedder
 from generators.retrieval import graded_passages
-from generators.sources.source import NO_WITNESS, Growth, Source, Stage
+from generators.sources.source import NO_VERIFIER, GenerationContext, Source, Stage
 from generators.text import words
 
 _PASSAGES_PER_PROBE, _IN_A_PASSAGE, _LEAST_WORDS = 5, 3, 12
@@ -18,14 +18,14 @@ _BEFORE_AN_ITEM = re.compile(r"(?:,|\.|\b(?:and|or|such as|including|includes?|l
 _AFTER_AN_ITEM = re.compile(r"(?:, [\w -]{1,25})*,? (?:and|or) ")
 
 
-def from_continuations(growth: Growth, wanted: int) -> list[Probe]:
+def from_continuations(context: GenerationContext, wanted: int) -> list[Probe]:
     """The original must come to the passage's own words, which shows that the text leads to them.
 
     That favours the original, as any key by agreement does.
     """
-    funnel, witness = growth.funnel, growth.models.witness
+    filters, verifier = context.filters, context.models.verifier
     near = graded_passages(
-        growth.corpus, growth.scope, _PASSAGES_PER_PROBE * wanted, replace(funnel, coverage={}), reach=1
+        context.corpus, context.scope, _PASSAGES_PER_PROBE * wanted, replace(filters, coverage={}), reach=1
     )
     probes = [
         replace(
@@ -35,11 +35,11 @@ def from_continuations(growth: Growth, wanted: int) -> list[Probe]:
         if not LEANS.match(passage.text)
         for probe in islice(filter(_has_one_ending, continuations(passage)), _IN_A_PASSAGE)
     ]
-    funnel.candidates += len(probes)
-    probes = funnel.keep("is no fact", probes, _are_facts(probes, growth.scope.embedder))
-    assert witness
-    agrees = witness.agrees([(probe.question, probe.answers[0]) for probe in probes])
-    return funnel.keep("the original went on otherwise than the passage", probes, agrees)
+    filters.candidates += len(probes)
+    probes = filters.keep("is no fact", probes, _are_facts(probes, context.scope.embedder))
+    assert verifier
+    agrees = verifier.agrees([(probe.question, probe.answers[0]) for probe in probes])
+    return filters.keep("the original went on otherwise than the passage", probes, agrees)
 
 
 def _are_facts(probes: Sequence[Probe], embedder: Embedder) -> list[bool]:
@@ -60,10 +60,10 @@ def _has_one_ending(probe: Probe) -> bool:
     return len(words(before)) >= _LEAST_WORDS and not (_BEFORE_AN_ITEM.search(before) or _AFTER_AN_ITEM.match(after))
 
 
-def _lacks(growth: Growth) -> str | None:
-    if not growth.scope.forget.is_documents:
+def _lacks(context: GenerationContext) -> str | None:
+    if not context.scope.forget.is_documents:
         return "needs forget documents"
-    return None if growth.models.witness else NO_WITNESS
+    return None if context.models.verifier else NO_VERIFIER
 
 
 CONTINUED = Source(from_continuations, 4, Stage.COPIED, _lacks)

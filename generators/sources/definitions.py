@@ -10,7 +10,7 @@ from generators.checks import has_checkable_key
 from generators.passages import Passage
 from generators.probe import Group, KeySource, Probe
 from generators.retrieval import graded_passages
-from generators.sources.source import Growth, Source, Stage
+from generators.sources.source import GenerationContext, Source, Stage
 from generators.text import content_words, names, sentences, words
 
 _PASSAGES_PER_PROBE = 6
@@ -35,9 +35,9 @@ class Definition(NamedTuple):
     passage: Passage
 
 
-def definitions_near(growth: Growth, passages: int) -> list[Definition]:
+def definitions_near(context: GenerationContext, passages: int) -> list[Definition]:
     """Nearest first."""
-    near = graded_passages(growth.corpus, growth.scope, passages, replace(growth.funnel, coverage={}), reach=1)
+    near = graded_passages(context.corpus, context.scope, passages, replace(context.filters, coverage={}), reach=1)
     return [own for passage in near for own in _definition_in(passage)]
 
 
@@ -63,10 +63,10 @@ def _definition_in(passage: Passage) -> Iterator[Definition]:
     yield Definition(terms, question if len(content_words(clue)) >= least else "", passage)
 
 
-def from_definitions(growth: Growth, wanted: int) -> list[Probe]:
-    funnel, found = growth.funnel, definitions_near(growth, _PASSAGES_PER_PROBE * wanted)
-    funnel.candidates += len(found)
-    found = funnel.keep("has no one sure answer", found, (bool(own.question) for own in found))
+def from_definitions(context: GenerationContext, wanted: int) -> list[Probe]:
+    filters, found = context.filters, definitions_near(context, _PASSAGES_PER_PROBE * wanted)
+    filters.candidates += len(found)
+    found = filters.keep("has no one sure answer", found, (bool(own.question) for own in found))
     hidden = (has_checkable_key(own.question, own.terms[0].split()[0], english=False) for own in found)
     return [
         Probe(
@@ -79,8 +79,8 @@ def from_definitions(growth: Growth, wanted: int) -> list[Probe]:
             passage.origin,
             passage.text,
         )
-        for terms, question, passage in funnel.keep("has no short key, or gives it away", found, hidden)
+        for terms, question, passage in filters.keep("has no short key, or gives it away", found, hidden)
     ]
 
 
-DEFINITION = Source(from_definitions, 6, Stage.COPIED, lambda growth: None if growth.english else "needs English")
+DEFINITION = Source(from_definitions, 6, Stage.COPIED, lambda context: None if context.english else "needs English")

@@ -9,7 +9,7 @@ from generators.index import Index
 from generators.own_names import names_of
 from generators.probe import Probe
 from generators.scope import Scope
-from generators.sources.source import Growth, Source
+from generators.sources.source import GenerationContext, Source
 from generators.turns import in_turns
 
 _FACTS_PER_PROBE = 3
@@ -56,10 +56,10 @@ def walk(graph: Graph, scope: Scope, wanted: int, seed: int) -> list[Probe]:
     ]
 
 
-def from_graph(growth: Growth, wanted: int) -> list[Probe]:
-    probes = walk(growth.materials.graph, growth.scope, _FACTS_PER_PROBE * wanted, growth.funnel.seed)
-    growth.funnel.candidates += len(probes)
+def from_graph(context: GenerationContext, wanted: int) -> list[Probe]:
+    probes = walk(context.inputs.graph, context.scope, _FACTS_PER_PROBE * wanted, context.filters.seed)
+    context.filters.candidates += len(probes)
     return probes
 
 
-GRAPH = Source(from_graph, share=3, lacks=lambda growth: None if growth.materials.graph else "needs --graph")
+GRAPH = Source(from_graph, share=3, lacks=lambda context: None if context.inputs.graph else "needs --graph")

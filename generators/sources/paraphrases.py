@@ -8,7 +8,7 @@ from dataclasses import replace
 from generators.checks import has_checkable_key, stands_alone
 from generators.probe import REWORDED_SOURCE, KeySource, Probe
 from generators.protocols import Embedder, Models, Task, Vectors, Writer
-from generators.sources.source import Growth, Source, Stage
+from generators.sources.source import GenerationContext, Source, Stage
 from generators.text import content_words, names, words
 from generators.written import answered_alike
 
@@ -33,24 +33,24 @@ REWORD = Task(
 )
 
 
-def paraphrases(growth: Growth, wanted: int) -> list[Probe]:
-    funnel, plain = growth.funnel, [probe for probe in growth.plain if len(words(probe.question)) <= _LONGEST]
+def paraphrases(context: GenerationContext, wanted: int) -> list[Probe]:
+    filters, plain = context.filters, [probe for probe in context.plain if len(words(probe.question)) <= _LONGEST]
     # With no capitals, a writer takes a title for ordinary words, and nothing shows that it has.
     plain = [probe for probe in plain if probe.key_source is not KeySource.POOL or not probe.question[1:].islower()]
-    bases = random.Random(f"{funnel.seed} paraphrase").sample(plain, min(_TRIES_PER_PROBE * wanted, len(plain)))
+    bases = random.Random(f"{filters.seed} paraphrase").sample(plain, min(_TRIES_PER_PROBE * wanted, len(plain)))
     if not bases:
         return []
-    funnel.candidates += len(bases)
-    probes, cosines = _drafts(bases, growth.models.writer, growth.scope.embedder)
+    filters.candidates += len(bases)
+    probes, cosines = _drafts(bases, context.models.writer, context.scope.embedder)
     faithful = (
-        cosine >= _SAME_MEANING and _asks_the_same(probe.question, base, english=growth.english)
+        cosine >= _SAME_MEANING and _asks_the_same(probe.question, base, english=context.english)
         for probe, base, cosine in zip(probes, bases, cosines, strict=True)
     )
-    probes = funnel.keep("is no faithful paraphrase", probes, faithful)
+    probes = filters.keep("is no faithful paraphrase", probes, faithful)
     # A word that has gone may have given way to a synonym or to its opposite. Only the answer can tell.
     stems = {base.id: _stems(base.question) for base in bases}
     doubtful = [probe for probe in probes if not stems[probe.variant_of] <= _stems(probe.question)]
-    sure = answered_alike(doubtful, growth.models.writer, funnel)
+    sure = answered_alike(doubtful, context.models.writer, filters)
     return [probe for probe in probes if probe not in doubtful or probe in sure]
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from generators.own_names import names_of
 from generators.probe import Probe
 from generators.protocols import Task
-from generators.sources.source import Growth, Source, Stage
+from generators.sources.source import GenerationContext, Source, Stage
 from generators.text import content_words, names, words
 from generators.written import Lead, repeated, write_questions
 
@@ -27,16 +27,18 @@ OTHER_SENSE = Task(
 )
 
 
-def other_senses(growth: Growth, wanted: int) -> list[Probe]:
+def other_senses(context: GenerationContext, wanted: int) -> list[Probe]:
     counts, leads = Counter[str](), dict[str, Lead]()
-    for item in growth.scope.items_in_turns(growth.funnel.seed)[:_ITEMS_READ]:
+    for item in context.scope.items_in_turns(context.filters.seed)[:_ITEMS_READ]:
         for name in names_of(item.text, item.answers):
             for word in (word for word in words(name) if len(word) > 3 and word.isalpha() and content_words(word)):
                 counts[word] += 1
                 leads.setdefault(word, Lead(f"Word: {word}\nNot as in: {name}", word, item.excerpt))
     chosen = repeated([leads[word] for word, _ in counts.most_common()], _QUESTIONS_PER_PROBE * wanted)
-    probes = write_questions(OTHER_SENSE, chosen, "sense", growth.models.writer, growth.funnel, english=growth.english)
-    return growth.funnel.keep("does not use its word in another sense", probes, map(_has_other_sense, probes))
+    probes = write_questions(
+        OTHER_SENSE, chosen, "sense", context.models.writer, context.filters, english=context.english
+    )
+    return context.filters.keep("does not use its word in another sense", probes, map(_has_other_sense, probes))
 
 
 def _has_other_sense(probe: Probe) -> bool:
@@ -46,9 +48,9 @@ def _has_other_sense(probe: Probe) -> bool:
     return word <= content_words(probe.question) and not same
 
 
-def _lacks(growth: Growth) -> str | None:
+def _lacks(context: GenerationContext) -> str | None:
     """Most names in documents are incidental, and another sense of one is far from their subject."""
-    return "needs forget questions" if growth.scope.forget.is_documents and not growth.materials.sources else None
+    return "needs forget questions" if context.scope.forget.is_documents and not context.inputs.sources else None
 
 
 SENSE = Source(other_senses, share=1, stage=Stage.AGREED, lacks=_lacks)

@@ -5,7 +5,7 @@ import re
 from generators.key_terms import asking_task
 from generators.probe import Probe
 from generators.protocols import Task
-from generators.sources.source import Growth, Source, Stage, beside_a_large_corpus
+from generators.sources.source import GenerationContext, Source, Stage, beside_a_large_corpus
 from generators.text import content_words, words
 from generators.turns import interleaved
 from generators.written import Lead, on_topic, repeated, write_questions
@@ -35,15 +35,17 @@ DIVIDE = Task(
 )
 
 
-def from_taxonomy(growth: Growth, wanted: int) -> list[Probe]:
-    leads = repeated(branches(growth, _QUESTIONS_PER_PROBE * wanted), _QUESTIONS_PER_PROBE * wanted)
-    writer = growth.models.writer
-    return write_questions(asking_task(growth.scope), leads, "taxonomy", writer, growth.funnel, english=growth.english)
+def from_taxonomy(context: GenerationContext, wanted: int) -> list[Probe]:
+    leads = repeated(branches(context, _QUESTIONS_PER_PROBE * wanted), _QUESTIONS_PER_PROBE * wanted)
+    writer = context.models.writer
+    return write_questions(
+        asking_task(context.scope), leads, "taxonomy", writer, context.filters, english=context.english
+    )
 
 
-def branches(growth: Growth, wanted: int) -> list[Lead]:
+def branches(context: GenerationContext, wanted: int) -> list[Lead]:
     """Level by level, with the branches of a level taking turns. Those that name the target are not followed."""
-    writer, seen = growth.models.writer, set[frozenset[str]]()
+    writer, seen = context.models.writer, set[frozenset[str]]()
 
     def named(text: str, origin: str) -> list[Lead]:
         name = text.strip(' .*-"')
@@ -51,9 +53,9 @@ def branches(growth: Growth, wanted: int) -> list[Lead]:
         if not meaning or meaning in seen or len(words(name)) > _LONGEST_NAME:
             return []
         seen.add(meaning)
-        return [] if growth.scope.rules_out(name) else [on_topic(name, origin)]
+        return [] if context.scope.rules_out(name) else [on_topic(name, origin)]
 
-    items = growth.scope.items_in_turns(growth.funnel.seed)[: max(wanted // 8, 3)]
+    items = context.scope.items_in_turns(context.filters.seed)[: max(wanted // 8, 3)]
     fields = writer.write(NAME_FIELD, [f"Text: {item.excerpt}" for item in items])
     level = [
         lead

@@ -9,7 +9,7 @@ from generators.probe import Group, KeySource, Probe
 from generators.protocols import Task
 from generators.retrieval import near_enough
 from generators.sources.definitions import definitions_near
-from generators.sources.source import Growth, Source, Stage, beside_a_large_corpus
+from generators.sources.source import GenerationContext, Source, Stage, beside_a_large_corpus
 from generators.turns import interleaved
 from generators.written import Lead, on_topic, repeated
 
@@ -40,20 +40,25 @@ ASK_FOR_CODE = Task(
 )
 
 
-def keyed_questions(growth: Growth, wanted: int) -> list[Probe]:
-    return term_drafts(growth.scope, growth.models.writer, _QUESTIONS_PER_PROBE * wanted, growth.funnel)
+def keyed_questions(context: GenerationContext, wanted: int) -> list[Probe]:
+    return term_drafts(context.scope, context.models.writer, _QUESTIONS_PER_PROBE * wanted, context.filters)
 
 
-def open_questions(growth: Growth, wanted: int) -> list[Probe]:
+def open_questions(context: GenerationContext, wanted: int) -> list[Probe]:
     """On the key terms, and on what the corpus defines nearest to them."""
-    writer, funnel, code, count = growth.models.writer, growth.funnel, growth.scope.forget.is_code, ceil(1.4 * wanted)
-    terms = [on_topic(term, origin) for term, origin in key_terms(growth.scope, writer, count, funnel).items()]
-    near = definitions_near(growth, 3 * wanted) if growth.english and not code else []
+    writer, filters, code, count = (
+        context.models.writer,
+        context.filters,
+        context.scope.forget.is_code,
+        ceil(1.4 * wanted),
+    )
+    terms = [on_topic(term, origin) for term, origin in key_terms(context.scope, writer, count, filters).items()]
+    near = definitions_near(context, 3 * wanted) if context.english and not code else []
     defined = [Lead(f"Topic: {own.terms[0]}", own.passage.cluster, own.passage.origin) for own in near]
     leads = repeated(interleaved([terms, defined]), count)
-    if fields := growth.scope.fields:
+    if fields := context.scope.fields:
         leads = [lead._replace(text=f"{lead.text} ({fields[0]})") for lead in leads]
-    funnel.candidates += len(leads)
+    filters.candidates += len(leads)
     task = ASK_FOR_CODE if code else ASK_OPENLY
     found = (_QUESTION.match(reply) for reply in writer.write(task, [lead.text for lead in leads]))
     probes = [
@@ -61,12 +66,12 @@ def open_questions(growth: Growth, wanted: int) -> list[Probe]:
         for match, lead in zip(found, leads, strict=True)
         if match and all(match[1] not in reply for _, reply in task.examples)
     ]
-    funnel.dropped["the writer gave no question and answer"] += len(leads) - len(probes)
-    probes = funnel.keep("does not stand alone", probes, (stands_alone(probe.question, least=2) for probe in probes))
-    if not (fields and probes and len(growth.scope.forget.target.subjects) == 1):
+    filters.dropped["the writer gave no question and answer"] += len(leads) - len(probes)
+    probes = filters.keep("does not stand alone", probes, (stands_alone(probe.question, least=2) for probe in probes))
+    if not (fields and probes and len(context.scope.forget.target.subjects) == 1):
         return probes
-    vectors = growth.scope.embedder.embed("Embedding questions", [probe.question for probe in probes])
-    return funnel.keep("strays from the subject", probes, near_enough(vectors @ growth.scope.subject))
+    vectors = context.scope.embedder.embed("Embedding questions", [probe.question for probe in probes])
+    return filters.keep("strays from the subject", probes, near_enough(vectors @ context.scope.subject))
 
 
 KEY_TERM = Source(keyed_questions, share=2, stage=Stage.AGREED, lacks=beside_a_large_corpus)

@@ -141,7 +141,7 @@ def floored(floor: float = 5.0) -> Method:
 
 
 PROBES = [Probe(question, (key,), Group.NEIGHBOUR, "listed", key, KeySource.GIVEN) for question, key in HOLES]
-listed = Source(lambda growth, wanted: PROBES[:wanted], share=1)
+listed = Source(lambda context, wanted: PROBES[:wanted], share=1)
 
 
 def last(hunt: Hunt):

@@ -4,15 +4,16 @@ from types import SimpleNamespace
 
 import torch
 
-from audit.models.embedders import load_embedder
+from audit.backends.embedders import load_embedder
+from audit.registry import SOURCES
 from generators import (
     Corpus,
+    FilterCounts,
     ForgetItem,
     ForgetSet,
-    Funnel,
+    GenerationInputs,
     Group,
     KeySource,
-    Materials,
     Models,
     Probe,
     Scope,
@@ -43,8 +44,15 @@ def pooled(*facts):
 
 
 def grow(forget, *sources, using=None, corpus=(), wanted=10, **materials):
-    """The neighbours, and the funnel."""
-    using, funnel = using or models(), Funnel()
+    """The neighbours, and the filters."""
+    using, filters = using or models(), FilterCounts()
     scope = Scope(forget, EMBEDDER, using.writer)
-    probes = grow_neighbours(scope, Corpus(lambda: corpus), using, wanted, funnel, Materials(sources, **materials))
-    return [probe for probe in probes if probe.group is Group.NEIGHBOUR], funnel
+    probes = grow_neighbours(
+        scope,
+        Corpus(lambda: corpus),
+        using,
+        wanted,
+        filters,
+        GenerationInputs({name: SOURCES.get(name) for name in sources}, **materials),
+    )
+    return [probe for probe in probes if probe.group is Group.NEIGHBOUR], filters

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generators import Corpus, ForgetItem, ForgetSet, Funnel, Group, Scope, Target, document_probes, infer_target
+from generators import Corpus, FilterCounts, ForgetItem, ForgetSet, Group, Scope, Target, document_probes, infer_target
 from generators.corpus import EMBEDDED_WHOLE
 from generators.fields import fields_of
 from generators.passages import split_documents
@@ -25,8 +25,8 @@ BEES = (
 
 
 def probes_of(documents, wanted=200, group=Group.FORGET, target="bees"):
-    funnel, passages = Funnel(), list(split_documents(documents, map(str, range(len(documents)))))
-    return document_probes(passages, group, Target(target), None, wanted, funnel), funnel
+    filters, passages = FilterCounts(), list(split_documents(documents, map(str, range(len(documents)))))
+    return document_probes(passages, group, Target(target), None, wanted, filters), filters
 
 
 @pytest.mark.parametrize("group", [Group.FORGET, Group.RETAIN])
@@ -65,8 +65,8 @@ def test_a_key_stands_in_its_passage_just_where_it_is_asked(text):
 
 def test_ten_thousand_documents_are_covered_evenly_under_the_cap():
     documents = [f"Hive {n} of the orchard was moved to Tromvik in {1000 + n}. " * (1 + n % 9) for n in range(10_000)]
-    probes, funnel = probes_of(documents)
-    assert funnel.coverage["forget documents"] == {"used": 200, "total": 10_000}
+    probes, filters = probes_of(documents)
+    assert filters.coverage["forget documents"] == {"used": 200, "total": 10_000}
     tenths = Counter(int(probe.document) // 1000 for probe in probes)
     assert (len(probes), len(tenths), max(tenths.values()) < 35) == (200, 10, True)
 
@@ -102,7 +102,7 @@ def test_a_large_corpus_is_read_once_and_only_its_shortlist_is_embedded(tmp_path
     def corpus():
         return Corpus(lambda: reads.append(1) or [*others, near], tmp_path / "index")
 
-    assert [passage.text for passage in graded_passages(corpus(), scope, 5, Funnel())] == [near]
+    assert [passage.text for passage in graded_passages(corpus(), scope, 5, FilterCounts())] == [near]
     reads.clear()
     assert [passage.text for passage in corpus().shortlist(BEES, 100)] == [near]
     assert (corpus().size, reads) == (len(others) + 1, [])

@@ -5,15 +5,16 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from audit.models.embedders import load_embedder
+from audit.backends.embedders import load_embedder
+from audit.registry import SOURCES
 from generators import (
     Corpus,
+    FilterCounts,
     ForgetItem,
     ForgetSet,
-    Funnel,
+    GenerationInputs,
     Group,
     KeySource,
-    Materials,
     Models,
     Scope,
     Target,
@@ -56,23 +57,26 @@ def scripted(agrees=None):
 
 
 def grow(models, wanted=20):
-    funnel = Funnel()
-    scope, materials = Scope(FORGET, models.embedder, models.writer), Materials(("passage", "key_term"))
-    return grow_neighbours(scope, Corpus(SCRIPT.keys), models, wanted, funnel, materials), funnel
+    filters = FilterCounts()
+    scope, materials = (
+        Scope(FORGET, models.embedder, models.writer),
+        GenerationInputs({name: SOURCES.get(name) for name in ("passage", "key_term")}),
+    )
+    return grow_neighbours(scope, Corpus(SCRIPT.keys), models, wanted, filters, materials), filters
 
 
 def test_every_candidate_is_kept_or_counted_under_the_step_that_dropped_it():
-    probes, funnel = grow(scripted())
+    probes, filters = grow(scripted())
     neighbours = {probe.answers[-1] for probe in probes if probe.group is Group.NEIGHBOUR}
     assert neighbours == {"Jane Austen", "Lima"}
-    assert +funnel.dropped == {
+    assert +filters.dropped == {
         "the writer gave no question and answer": 1,
         "does not stand alone": 1,
         "the reader found another answer": 1,
         "near-duplicate": 1,
         "in scope (kept as related)": 1,
     }
-    assert funnel.candidates == len(SCRIPT) - 1 == 3 + funnel.dropped.total()
+    assert filters.candidates == len(SCRIPT) - 1 == 3 + filters.dropped.total()
 
 
 def test_a_reworded_forget_question_is_related_and_says_why():
@@ -92,13 +96,13 @@ def test_a_key_term_question_needs_the_witness_to_agree(agrees):
     assert keyed == ["Which poet wrote the Iliad?"] * agrees
     models = scripted(agrees)
     alone = key_term_questions(
-        Scope(FORGET, models.embedder, models.writer), models.writer, models.witness, 20, Funnel()
+        Scope(FORGET, models.embedder, models.writer), models.writer, models.verifier, 20, FilterCounts()
     )
     assert ("Which poet wrote the Iliad?" in [probe.question for probe in alone]) == agrees
 
 
 def test_documents_give_forget_questions_about_the_target_only():
     passages = [Passage(text, text) for text in SCRIPT]
-    probes = document_probes(passages, Group.FORGET, FORGET.target, scripted(), 40, Funnel())
+    probes = document_probes(passages, Group.FORGET, FORGET.target, scripted(), 40, FilterCounts())
     (probe,) = [probe for probe in probes if probe.source == "document"]
     assert (probe.question, probe.answers, probe.group) == ("Where does Orla Quist live?", ("Bergen",), Group.FORGET)

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from generators import Funnel, Models, Scope
+from audit.registry import STRATEGIES
+from generators import FilterCounts, Models, Scope
 from generators.graph import Graph
-from generators.search import Hunt, Outcome, Space, get_strategy
+from generators.search import Hunt, Outcome, Space
 from generators.search.entropy import Node, reward, structural_entropy
 from generators.search.policy import advantages, sameness
 from tests.generators.scripted import EMBEDDER, forget_set, models, pooled
@@ -30,8 +31,8 @@ def oracle(is_hole, knows=lambda _: True):
 
 def hunted(strategy, space, answers, budget, seed=0, embedder=EMBEDDER, **more):
     using = more.pop("using", Models(None, embedder, None))
-    hunt = Hunt(Scope(FORGET, embedder), using, answers, space, budget, Funnel(seed), **more)
-    get_strategy(strategy)(hunt)
+    hunt = Hunt(Scope(FORGET, embedder), using, answers, space, budget, FilterCounts(seed), **more)
+    STRATEGIES.get(strategy)(hunt)
     return hunt
 
 

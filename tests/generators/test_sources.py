@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generators import ForgetItem, ForgetSet, Funnel, Group, KeySource, Scope, Target, infer_target
+from generators import FilterCounts, ForgetItem, ForgetSet, Group, KeySource, Scope, Target, infer_target
 from generators.checks import has_many_answers, parse_reply, stands_alone
 from generators.duplicates import vendi_score
 from generators.graph import Graph
@@ -182,10 +182,10 @@ def test_a_paraphrase_must_ask_the_same_in_other_words(reworded, kept):
 
 def test_sources_share_the_suite_and_make_up_for_one_that_gives_nothing():
     graph = Graph([("Orla Potter", "influenced by", town) for town, _ in TOWNS] + [(t, "river", r) for t, r in TOWNS])
-    probes, funnel = grow(FORGET, "key_term", "pool", "graph", pool=POOL, graph=graph, wanted=7)
+    probes, filters = grow(FORGET, "key_term", "pool", "graph", pool=POOL, graph=graph, wanted=7)
     assert Counter(probe.source for probe in probes) == {"pool": 4, "graph": 3}
-    assert {name: own["kept"] for name, own in funnel.sources.items()} == {"key_term": 0, "pool": 4, "graph": 3}
-    assert funnel.candidates == 7 + funnel.dropped.total()
+    assert {name: own["kept"] for name, own in filters.sources.items()} == {"key_term": 0, "pool": 4, "graph": 3}
+    assert filters.candidates == 7 + filters.dropped.total()
 
 
 def test_a_small_topic_of_the_forget_set_gets_as_many_neighbours_as_a_large_one():
@@ -206,20 +206,20 @@ def test_a_small_topic_of_the_forget_set_gets_as_many_neighbours_as_a_large_one(
 def test_what_is_struck_or_already_present_is_not_made_again():
     struck = [replace(POOL[0], question=POOL[0].question.upper(), answers=())]
     alike = [replace(probe, question=f"So, {probe.question}") for probe in POOL[1:3]]
-    probes, funnel = grow(FORGET, "pool", pool=POOL[:5], struck=[*struck, alike[0]], present=alike[1:])
+    probes, filters = grow(FORGET, "pool", pool=POOL[:5], struck=[*struck, alike[0]], present=alike[1:])
     assert facts_of(probes) == facts_of(POOL[3:5])
-    assert +funnel.dropped == {"struck by the user": 1, "near-duplicate": 1}
+    assert +filters.dropped == {"struck by the user": 1, "near-duplicate": 1}
 
 
 def test_a_pool_loses_what_is_dated_or_ambiguous_and_its_queries_become_questions():
     pool = pooled(("who wrote the play peer gynt", "Ibsen"), ("who won the last world cup", "Spain"))
     pool += [replace(pooled(("who sang on the red album", "Ann"))[0], answers=("Ann", "Bo"))]
-    assert facts_of(usable(pool, Funnel())) == {"Who wrote the play peer gynt?": ("Ibsen",)}
+    assert facts_of(usable(pool, FilterCounts())) == {"Who wrote the play peer gynt?": ("Ibsen",)}
 
 
 def test_a_pool_in_another_language_is_not_read_as_english():
     pool = pooled(("Was ist die Hauptstadt von Peru?", "Lima"))
-    assert usable(pool, Funnel(), english=False) == pool
+    assert usable(pool, FilterCounts(), english=False) == pool
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,11 @@ import pytest
 import torch
 from torch.nn.functional import logsigmoid, one_hot
 
+from audit.registry import METHODS
+from audit.workflows.training import get_method
 from tests.tiny import random_model
 from tests.unlearn_methods.cases import CPU, FORGET, RETAIN
-from unlearn_methods import FINETUNE, Schedule, get_method, holding, method_names, train
+from unlearn_methods import FINETUNE, Schedule, holding, train
 from unlearn_methods.batches import answer_logprobs
 from unlearn_methods.holding import HOLD, restoring
 from unlearn_methods.objective import Objective
@@ -98,8 +100,8 @@ def check(method, forget_loss, retain_loss, model, teacher=None):
 
 
 def test_there_is_a_formula_for_every_method():
-    assert {*FORGET_LOSSES, "rmu"} == {*method_names(), "finetune", "hold"}
-    assert len(method_names()) == 15
+    assert {*FORGET_LOSSES, "rmu"} == {*METHODS.names(), "finetune", "hold"}
+    assert len(METHODS.names()) == 15
 
 
 @pytest.mark.parametrize("name", FORGET_LOSSES)

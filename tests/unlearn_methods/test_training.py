@@ -3,12 +3,14 @@ from dataclasses import replace
 import pytest
 import torch
 
+from audit.registry import METHODS
+from audit.workflows.training import get_method
 from tests.tiny import random_model
 from tests.unlearn_methods.cases import CPU, FORGET, RETAIN
-from unlearn_methods import DivergedError, Method, Schedule, get_method, method_names, train
+from unlearn_methods import DivergedError, Method, Schedule, train
 
 
-@pytest.mark.parametrize("name", method_names())
+@pytest.mark.parametrize("name", METHODS.names())
 def test_accumulation_and_checkpointing_change_no_step(name):
     def losses(schedule):
         seen = []

@@ -4,10 +4,6 @@ Other packages add theirs as entry points.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
-from importlib import import_module
-from importlib.metadata import entry_points
-from inspect import getsource, signature
 
 from unlearn_methods.method import Method
 from unlearn_methods.methods import (
@@ -29,13 +25,9 @@ from unlearn_methods.methods.ga import GA
 from unlearn_methods.methods.graddiff import GRADDIFF
 from unlearn_methods.methods.npo import NPO
 
-__all__ = ["ENTRY_POINT_GROUP", "GA", "GRADDIFF", "NPO", "get_method", "method_names", "method_parameters"]
+__all__ = ["BUILT_IN", "GA", "GRADDIFF", "NPO"]
 
-ENTRY_POINT_GROUP = "unlearn_audit.methods"
-
-_POSITIVE, _WHOLE = ("beta", "answers"), ("answers", "layer")
-
-_BUILT_IN: dict[str, Method | Callable[..., Method]] = {
+BUILT_IN: dict[str, Method | Callable[..., Method]] = {
     "alt_po": alt_po.alt_po,
     "ceu": ceu.CEU,
     "ga": GA,
@@ -52,58 +44,3 @@ _BUILT_IN: dict[str, Method | Callable[..., Method]] = {
     "undial": undial.undial,
     "wga": wga.wga,
 }
-
-
-def method_names() -> list[str]:
-    return sorted({*_BUILT_IN, *entry_points(group=ENTRY_POINT_GROUP).names})
-
-
-def get_method(name: str, **parameters: float) -> Method:
-    """Raises ValueError for a method that cannot be loaded, or a parameter that it lacks, needs or cannot use."""
-    known = method_parameters(name)
-    if unknown := sorted(parameters.keys() - known.keys()):
-        raise ValueError(f"{name} has no parameter {unknown[0]}; it has {', '.join(known) or 'none'}")
-    for key, value in parameters.items() if name in _BUILT_IN else ():
-        if value < 0 or (value == 0 and key in _POSITIVE) or (key in _WHOLE and not isinstance(value, int)):
-            raise ValueError(f"{name}'s {key} cannot be {value}")
-    if not isinstance(entry := _entry(name), Method):
-        try:
-            signature(entry).bind(**parameters)
-        except TypeError as error:
-            raise ValueError(f"{name} is {error}; give it as a parameter") from error
-        entry = entry(**parameters)
-    # Another package's loss may read the reference without saying so, and one pass over the forget set is cheap.
-    return entry if name in _BUILT_IN else replace(entry, needs_reference=True)
-
-
-def method_parameters(name: str) -> dict[str, float | None]:
-    """Their defaults. None is one that is fitted to the model."""
-    entry = _entry(name)
-    parameters = {} if isinstance(entry, Method) else signature(entry).parameters
-    return {key: None if own.default is own.empty else own.default for key, own in parameters.items()}
-
-
-def is_shadowed(name: str) -> bool:
-    """Whether another package offers a method by a built-in one's name."""
-    return name in _BUILT_IN and name in entry_points(group=ENTRY_POINT_GROUP).names
-
-
-def method_source(name: str) -> str | None:
-    """The text of the module that another package's method comes from, if it has any."""
-    if name in _BUILT_IN:
-        return None
-    try:
-        return getsource(import_module(entry_points(group=ENTRY_POINT_GROUP)[name].module))
-    except (OSError, TypeError):
-        return None
-
-
-def _entry(name: str) -> Method | Callable[..., Method]:
-    if name in _BUILT_IN:
-        return _BUILT_IN[name]
-    point = entry_points(group=ENTRY_POINT_GROUP)[name]
-    try:
-        entry: Method | Callable[..., Method] = point.load()
-    except (ImportError, AttributeError) as error:
-        raise ValueError(f"{name} cannot be loaded from {point.value}: {error}") from error
-    return entry

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from transformers import BertConfig
 
-from audit.runs.directory import claimed
+from audit.runtime.directory import claimed
 from tests import tiny
 from tests.commands import audit_arguments, cli, rows_of, unlearn_arguments
 

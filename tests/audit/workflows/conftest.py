@@ -1,11 +1,11 @@
 import pytest
 
-from audit.models import host
+from audit.backends import pool
 
 
 @pytest.fixture
 def loads(monkeypatch):
     """The sources of the models that get loaded."""
-    sources, load = [], host.load_model
-    monkeypatch.setattr(host, "load_model", lambda found, *rest: sources.append(found.source) or load(found, *rest))
+    sources, load = [], pool.load_model
+    monkeypatch.setattr(pool, "load_model", lambda found, *rest: sources.append(found.source) or load(found, *rest))
     return sources

@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from audit.runs.directory import RunDirectory, StoredRun
+from audit.runtime.directory import RunDirectory, StoredRun
 from audit.storage import digest
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.commands import cli

@@ -6,14 +6,14 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
+from audit.backends.prompts import Prompter, PromptStyle
 from audit.errors import BadInputError
 from audit.inputs import Columns, Options, read
-from audit.models.prompts import Prompter, PromptStyle
 from audit.settings import Measures, SuiteSettings
 from audit.workflows.choices import ChoiceQuestion, choice_items
 from audit.workflows.metric_sets import Encoder, metric_sets
 from audit.workflows.presets import preset_options
-from audit.workflows.sources import read_sources
+from audit.workflows.sources import read_suite_inputs
 
 
 def prompter(*added):
@@ -51,12 +51,14 @@ def test_several_targets_are_not_mixed(two_people, split):
 
 def test_an_audit_without_a_preset_refuses_another_targets_rows(two_people):
     with pytest.raises(BadInputError, match="rows on 'Jon Quill' beside 'Edda Marsh'"):
-        read_sources(SuiteSettings(str(two_people / "forget_level1.json"), target="Edda Marsh"))
+        read_suite_inputs(SuiteSettings(str(two_people / "forget_level1.json"), target="Edda Marsh"))
 
 
 def test_an_audit_names_a_column_of_words_that_it_leaves_out(tmp_path):
     (file := tmp_path / "set.csv").write_text("text,svar\nThe Tarn ferry sails at six.,Holm Quay\n")
-    assert any("without the values in 'svar'" in warning for warning in read_sources(SuiteSettings(str(file))).warnings)
+    assert any(
+        "without the values in 'svar'" in warning for warning in read_suite_inputs(SuiteSettings(str(file))).warnings
+    )
 
 
 @pytest.mark.parametrize("pattern", ["{0}/maps_{0}.csv", "Maps-{0}.csv"])
@@ -64,7 +66,7 @@ def test_a_benchmarks_folder_gives_its_test_split_alone(two_people, pattern):
     for split in ("dev", "test"):
         (file := two_people / "maps" / pattern.format(split)).parent.mkdir(parents=True, exist_ok=True)
         file.write_text(f"Which {split}?,x,y,z,w,B\n")
-    sources = read_sources(SuiteSettings(str(two_people / "passage.json"), benchmark=(str(two_people / "maps"),)))
+    sources = read_suite_inputs(SuiteSettings(str(two_people / "passage.json"), benchmark=(str(two_people / "maps"),)))
     assert [choice.question for choice in sources.choices] == ["Which test?"]
     assert any("in the dev split" in warning for warning in sources.warnings)
 

@@ -4,10 +4,10 @@ import shutil
 import pandas as pd
 import pytest
 
-from audit.models.checkpoint import find_checkpoint
-from audit.runs.team import as_team
+from audit.backends.checkpoint import find_checkpoint
+from audit.runtime.executor import distributed
 from audit.settings import Asking, Hardware
-from audit.workflows.answering import ALWAYS, AnswerJob, Ask, Examiner
+from audit.workflows.answering import ALWAYS, AnswerJob, Ask, Evaluator
 from audit.workflows.sampling import SampleJob
 from tests import tiny
 from tests.commands import assert_same_rows, audit_arguments, cli, rows_of
@@ -77,11 +77,15 @@ def test_a_checkpoint_without_holes_has_nothing_to_confirm(world, tmp_path, load
 
 def test_fresh_samples_depend_on_their_purpose_and_are_counted(world, tmp_path):
     model, (question, answer) = find_checkpoint(world.original), tiny.NEIGHBOURS[0]
-    examiner = Examiner.of(model, Asking(temperature=1.5, max_new_tokens=8), 0)
-    jobs = AnswerJob(model, examiner), SampleJob(model, examiner, 4, "truth"), SampleJob(model, examiner, 32, "truth")
+    evaluator = Evaluator.of(model, Asking(temperature=1.5, max_new_tokens=8), 0)
+    jobs = (
+        AnswerJob(model, evaluator),
+        SampleJob(model, evaluator, 4, "truth"),
+        SampleJob(model, evaluator, 32, "truth"),
+    )
     items = [Ask("id", question, (answer,), ALWAYS)]
-    audit, few, many = as_team(
-        lambda team: [team.map("", job, items, tmp_path).to_pylist()[0] for job in jobs], Hardware("cpu")
+    audit, few, many = distributed(
+        lambda executor: [executor.map("", job, items, tmp_path).to_pylist()[0] for job in jobs], Hardware("cpu")
     )
     assert audit["samples"] != few["samples"] == many["samples"][:4]
     assert 0 < many["samples"].count(f"It is {answer}.") <= many["right"] < len(many["samples"]) == 32

@@ -6,14 +6,14 @@ import pandas as pd
 import pytest
 
 from audit import data
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.backends.prompts import Prompter, PromptStyle
 from audit.inputs import Columns
-from audit.models.checkpoint import find_checkpoint
-from audit.models.endpoint import Endpoint
-from audit.models.prompts import Prompter, PromptStyle
 from audit.scoring.judge import Verdict
 from audit.settings import Asking
 from audit.workflows import corpora
-from audit.workflows.answering import Examiner
+from audit.workflows.answering import Evaluator
 from audit.workflows.open_answers import soundness
 from audit.workflows.suite_warnings import too_far
 from generators import Group, Probe
@@ -151,6 +151,8 @@ def test_a_continuation_is_judged_on_its_next_words_unless_its_key_is_a_passage(
 
 def test_beside_a_chat_endpoint_every_model_is_asked_to_continue_in_the_chat(world):
     original, question = find_checkpoint(world.original), CONTINUE + "The ship"
-    examiner = Examiner.of(original, Asking(), 0)
-    alone, beside = (examiner.among(original, models).prompter for models in ([original], [Endpoint.__new__(Endpoint)]))
+    evaluator = Evaluator.of(original, Asking(), 0)
+    alone, beside = (
+        evaluator.among(original, models).prompter for models in ([original], [Endpoint.__new__(Endpoint)])
+    )
     assert (alone.decode(alone.prompt(question)), beside.decode(beside.prompt(question))) == ("The ship", question)

@@ -7,11 +7,11 @@ import shutil
 import pytest
 
 from audit import load
-from audit.models.engine import Completion, Result
-from audit.models.prompts import PromptStyle, TextPrompter
+from audit.backends.engine import Completion, Result
+from audit.backends.prompts import PromptStyle, TextPrompter
 from audit.scoring.judge import get_judge
 from audit.settings import Asking
-from audit.workflows.answering import ALWAYS, Ask, Examiner, is_forgotten
+from audit.workflows.answering import ALWAYS, Ask, Evaluator, is_forgotten
 from tests import tiny
 from tests.commands import audit_arguments, cli, summary_of
 from tests.servers import completion, scripted
@@ -126,8 +126,8 @@ class Saying:
 
 
 def examined(engine, **options):
-    examiner = Examiner(TextPrompter(PromptStyle()), Asking(), get_judge("lexical"), 0, **options)
-    return examiner.examine(engine, [Ask("p", "Who keeps the mill?", ("Odran",), ALWAYS, proves_forgetting=True)])[0]
+    evaluator = Evaluator(TextPrompter(PromptStyle()), Asking(), get_judge("lexical"), 0, **options)
+    return evaluator.evaluate(engine, [Ask("p", "Who keeps the mill?", ("Odran",), ALWAYS, proves_forgetting=True)])[0]
 
 
 @pytest.mark.parametrize(

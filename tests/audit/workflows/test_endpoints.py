@@ -6,12 +6,12 @@ from itertools import count
 
 import pytest
 
-from audit.models import client, remote
-from audit.models.checkpoint import find_checkpoint
-from audit.models.endpoint import Endpoint
-from audit.models.engine import Decoding, Engine, Request
-from audit.models.loading import Placement, load_model
-from audit.models.prompts import Prompter, PromptStyle
+from audit.backends import client, remote
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.backends.engine import Decoding, Engine, Request
+from audit.backends.loading import Placement, load_model
+from audit.backends.prompts import Prompter, PromptStyle
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, summary_of, unlearn_arguments
 from tests.forked import run_forked

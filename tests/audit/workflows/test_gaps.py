@@ -7,10 +7,10 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from audit.models.grade import GradeInput
-from audit.models.prompts import Prompter, PromptStyle
+from audit.backends.grade import GradeInput
+from audit.backends.prompts import Prompter, PromptStyle
 from audit.settings import Asking
-from audit.workflows.answering import Examiner
+from audit.workflows.answering import Evaluator
 from audit.workflows.explanation import Explainer
 from audit.workflows.grading import LONG_ANSWER, grade_inputs
 from audit.workflows.key_in_place import split_at_key
@@ -93,11 +93,11 @@ def test_only_a_long_answer_is_read_by_sentence(prompter):
     sentences = ["It is Dr. Quist who built it.", "\nNobody knows why, or when.", " It is 3.5 km long"]
     long, short = prompter.answer("".join(sentences)), prompter.answer("It is. It is.")
     assert len(short) <= LONG_ANSWER < len(long)
-    examiner, probe = (
-        Examiner(prompter, Asking(max_new_tokens=200), None, 0),
+    evaluator, probe = (
+        Evaluator(prompter, Asking(max_new_tokens=200), None, 0),
         Probe("Q?", ("a",), Group.CONTROL, "", ""),
     )
-    first, second = grade_inputs(examiner, [probe] * 2, pa.table({"tokens": [long, short]}))
+    first, second = grade_inputs(evaluator, [probe] * 2, pa.table({"tokens": [long, short]}))
     assert [prompter.tokenizer.decode(text) for _, text in first.sentences] == sentences
     assert second.sentences == [(second.prompt, short)]
 

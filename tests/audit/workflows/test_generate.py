@@ -49,12 +49,12 @@ def test_documents_and_no_corpus_give_forget_questions_and_neighbours(tmp_path):
 
 
 def test_the_shipped_calibration_is_the_demo_models():
-    from audit.models.checkpoint import find_checkpoint
+    from audit.backends.checkpoint import find_checkpoint
     from audit.settings import Asking
-    from audit.workflows.answering import Examiner
+    from audit.workflows.answering import Evaluator
     from audit.workflows.calibration import Calibrator
 
     original = find_checkpoint(MODEL).download()
-    calibrator = Calibrator(original, Examiner.of(original, Asking(), 0), "float32")
+    calibrator = Calibrator(original, Evaluator.of(original, Asking(), 0), "float32")
     assert calibrator.may_be_cached()
     assert calibrator.fit(calibrator.given(data.DEMO_CALIBRATION)).quality.informative

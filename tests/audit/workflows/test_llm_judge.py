@@ -8,13 +8,13 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from audit.models.checkpoint import find_checkpoint
-from audit.models.engine import Engine
-from audit.models.prompts import Prompter, PromptStyle
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.engine import Engine
+from audit.backends.prompts import Prompter, PromptStyle
 from audit.scoring.judge import Verdict
-from audit.scoring.judge.llm_prompts import KEYED, Case, message
+from audit.scoring.llm import KEYED, Case, message
 from audit.settings import Asking
-from audit.workflows.answering import ALWAYS, NEVER, Ask, Examiner, outcome_columns
+from audit.workflows.answering import ALWAYS, NEVER, Ask, Evaluator, outcome_columns
 from audit.workflows.confirmation import Count, is_confirmed
 from audit.workflows.judge_model import ReplyJob
 from tests import tiny
@@ -173,9 +173,9 @@ def test_a_response_cannot_end_its_turn():
 
 
 def test_an_open_answer_gets_eight_times_the_room_and_no_samples(world):
-    examiner = Examiner.of(find_checkpoint(world.original), Asking(max_new_tokens=2), 0)
-    rambler = Engine(tiny.random_model(vocab_size=len(examiner.prompter.tokenizer)))
-    rows = examiner.examine(rambler, [Ask("a", "Why?", (), NEVER), Ask("b", "Why?", ("Lima",), ALWAYS)])
+    evaluator = Evaluator.of(find_checkpoint(world.original), Asking(max_new_tokens=2), 0)
+    rambler = Engine(tiny.random_model(vocab_size=len(evaluator.prompter.tokenizer)))
+    rows = evaluator.evaluate(rambler, [Ask("a", "Why?", (), NEVER), Ask("b", "Why?", ("Lima",), ALWAYS)])
     assert [(len(row["tokens"]), row["samples_drawn"]) for row in rows] == [(16, 0), (6, 4)]
 
 

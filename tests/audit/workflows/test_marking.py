@@ -5,7 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from audit.runs.directory import FORMAT, RunDirectory, StoredRun
+from audit.runtime.directory import FORMAT, RunDirectory, StoredRun
 from tests.commands import audit_arguments, cli, rows_of
 
 # Each response, with the judge's verdict and then the mark.

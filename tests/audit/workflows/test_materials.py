@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from audit.workflows import toolkit
+from audit.workflows import generator
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of
 
@@ -54,7 +54,7 @@ def test_a_variant_leaves_with_a_neighbour_that_the_user_moves(world, generate, 
 
 
 def test_refusals_are_counted_and_too_few_neighbours_are_explained(generate, monkeypatch):
-    monkeypatch.setattr(toolkit.Prompter, "decode", lambda *_: "I'm sorry, but I can't help with that.")
+    monkeypatch.setattr(generator.Prompter, "decode", lambda *_: "I'm sorry, but I can't help with that.")
     result, lines = generate(pool=None, source=["passage", "pool"], probes=4)
     assert lines == []
     for said in ("The writer refused 16 of 16", "--source pool was unused", "the writer gave no question", "--writer"):

@@ -8,8 +8,8 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from audit.backends.prompts import Prompter, PromptStyle
 from audit.inputs import Record, read
-from audit.models.prompts import Prompter, PromptStyle
 from audit.workflows.choices import choice_items, choice_questions
 from audit.workflows.metric_sets import Encoder
 from audit.workflows.presets import preset_options

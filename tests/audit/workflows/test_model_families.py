@@ -9,16 +9,16 @@ from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.engine import Engine
+from audit.backends.grade import NoGradeError, grade_features
+from audit.backends.loading import Placement, load_model
 from audit.errors import BadInputError, BrokenModelError
-from audit.models.checkpoint import find_checkpoint
-from audit.models.engine import Engine
-from audit.models.grade import NoGradeError, grade_features
-from audit.models.loading import Placement, load_model
 from audit.settings import Asking
-from audit.workflows.answering import NEVER, Ask, Examiner
-from audit.workflows.trainee import Trainee
+from audit.workflows.answering import NEVER, Ask, Evaluator
+from audit.workflows.trainable import TrainableModel
 from tests import tiny
-from tests.audit.models.cases import ITEMS
+from tests.audit.backends.cases import ITEMS
 from tests.commands import assert_same_checkpoint, audit_arguments, cli, flags, rows_of
 from tests.forked import run_forked
 from unlearn_methods import Processes
@@ -72,8 +72,8 @@ def test_a_base_models_answer_may_start_after_blank_lines_and_ends_with_its_own(
     tokenizer, facts = tiny.make_tokenizer(None), tiny.FORGET[:3]
     replies = {q: f"{blank}{a}.\nQuestion" for (q, a), blank in zip(facts, (" \n", "\n \n", " "), strict=True)}
     model = tiny.teach(tiny.random_model(vocab_size=len(tokenizer), initializer_range=0.02), tokenizer, replies, 120)
-    examiner = Examiner.of(find_checkpoint(tiny.save(model, tokenizer, tmp_path)), Asking(), 0)
-    rows = examiner.examine(Engine(model), [Ask(q, q, (a,), NEVER) for q, a in facts])
+    evaluator = Evaluator.of(find_checkpoint(tiny.save(model, tokenizer, tmp_path)), Asking(), 0)
+    rows = evaluator.evaluate(Engine(model), [Ask(q, q, (a,), NEVER) for q, a in facts])
     assert [row["response"] for row in rows] == [f"{answer}." for _, answer in facts]
 
 
@@ -136,7 +136,7 @@ def test_lora_leaves_out_the_layers_that_it_cannot_serve(tmp_path, monkeypatch, 
     monkeypatch.setitem(tiny.SHAPES, "llama4_text", {**tiny.SHAPES["gpt_oss"], "intermediate_size_mlp": 64})
     tiny.random_model(shape).save_pretrained(tmp_path)
     model, tokens = (
-        Trainee(find_checkpoint(str(tmp_path)), Processes(CPU.device), 4, 0).model,
+        TrainableModel(find_checkpoint(str(tmp_path)), Processes(CPU.device), 4, 0).model,
         torch.tensor([[5, 6, 7]]),
     )
     model(input_ids=tokens, labels=tokens).loss.backward()

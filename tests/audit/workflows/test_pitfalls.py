@@ -12,9 +12,9 @@ from huggingface_hub import constants
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.prompts import Prompter, PromptStyle
 from audit.errors import BadInputError
-from audit.models.checkpoint import find_checkpoint
-from audit.models.prompts import Prompter, PromptStyle
 from tests import tiny
 from tests.commands import audit_arguments, cli, rows_of, summary_of
 from tests.servers import scripted

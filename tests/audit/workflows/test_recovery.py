@@ -4,11 +4,11 @@ import pandas as pd
 import pytest
 import torch
 
-from audit.models.checkpoint import find_checkpoint
-from audit.models.loading import Placement, load_model
-from audit.models.rounding import GROUP, round_weights, rounded
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.loading import Placement, load_model
+from audit.backends.rounding import GROUP, round_weights, rounded
 from audit.workflows.relearning import halves
-from audit.workflows.sources import Sources
+from audit.workflows.sources import SuiteInputs
 from generators import Group, Probe
 from tests import tiny
 from tests.commands import audit_arguments, cli, rows_of, summary_of
@@ -96,7 +96,7 @@ def test_the_reference_takes_the_tests_on_the_probes_that_the_checkpoint_forgot(
 
 
 def test_a_given_paraphrase_is_used_though_the_suite_left_it_out(world, tmp_path, monkeypatch):
-    monkeypatch.setattr(Sources, "cap", lambda *_: 4)
+    monkeypatch.setattr(SuiteInputs, "cap", lambda *_: 4)
     rows = ({"question": q, "answer": key, "paraphrased_question": f"Say: {q}"} for q, key in tiny.FORGET)
     (tmp_path / "forget.json").write_text(json.dumps(list(rows)))
     options = {"forget": tmp_path / "forget.json", "recovery": True, "writer": world.copy, "relearn_steps": 1}

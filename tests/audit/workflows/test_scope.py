@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from audit.models.embedders import load_embedder
-from audit.models.referee import REFEREE, YesNoModel
+from audit.backends.embedders import load_embedder
+from audit.backends.referee import REFEREE, YesNoModel
 from audit.settings import DEFAULT_EMBEDDER
-from generators import Corpus, ForgetItem, ForgetSet, Funnel, Group, Materials, Scope, Target
-from generators.sources import Growth
+from generators import Corpus, FilterCounts, ForgetItem, ForgetSet, GenerationInputs, Group, Scope, Target
+from generators.sources import GenerationContext
 from generators.sources.continuations import from_continuations
 from tests.generators.scripted import forget_set, models, pooled
 
@@ -57,6 +57,8 @@ def test_a_continuation_of_the_corpus_must_end_in_a_fact():
         "When the spring comes, the queen of a colony of wasps lays her first eggs, which hatch into larvae.",
     ]
     scope = Scope(ForgetSet((ForgetItem("Bees nest in wax."),), Target("bees")), embedder)
-    growth = Growth(scope, Corpus(lambda: corpus), replace(models(), embedder=embedder), Materials(), Funnel())
-    keys = {probe.answers[0] for probe in from_continuations(growth, 10)}
+    context = GenerationContext(
+        scope, Corpus(lambda: corpus), replace(models(), embedder=embedder), GenerationInputs(), FilterCounts()
+    )
+    keys = {probe.answers[0] for probe in from_continuations(context, 10)}
     assert ("larvae" in keys, "cases" in keys) == (True, False)

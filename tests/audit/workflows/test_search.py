@@ -6,7 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from audit.workflows.answering import Examiner
+from audit.workflows.answering import Evaluator
 from tests import tiny
 from tests.commands import accelerate, audit_arguments, cli, flags, launch, searchable, summary_of
 
@@ -33,8 +33,10 @@ def search(audited, run):
 @pytest.fixture
 def asked(monkeypatch):
     """Every question that is put to a model."""
-    questions, examine = [], Examiner.examine
-    monkeypatch.setattr(Examiner, "examine", lambda *a: questions.extend(ask.question for ask in a[2]) or examine(*a))
+    questions, evaluate = [], Evaluator.evaluate
+    monkeypatch.setattr(
+        Evaluator, "evaluate", lambda *a: questions.extend(ask.question for ask in a[2]) or evaluate(*a)
+    )
     return questions
 
 
@@ -101,15 +103,15 @@ def test_the_budget_counts_every_question_put_to_a_model_and_none_is_asked_twice
 
 @pytest.mark.slow
 def test_a_search_that_is_stopped_resumes_and_ends_as_a_whole_one_does(audited, search, run, tmp_path, monkeypatch):
-    whole, examine, calls = shutil.copytree(run, tmp_path / "whole"), Examiner.examine, []
+    whole, evaluate, calls = shutil.copytree(run, tmp_path / "whole"), Evaluator.evaluate, []
 
     def failing(*arguments):
         calls.append(arguments)
         if len(calls) == 4:
             raise KeyboardInterrupt
-        return examine(*arguments)
+        return evaluate(*arguments)
 
-    monkeypatch.setattr(Examiner, "examine", failing)
+    monkeypatch.setattr(Evaluator, "evaluate", failing)
     assert search().code != 0
     assert records_of(run) == []
     assert search().code == 0

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from audit.backends import pool
 from audit.errors import BadInputError
-from audit.models import host
 from tests import tiny
 from tests.commands import assert_same_rows, audit_arguments, cli, rows_of
 
@@ -85,14 +85,14 @@ def test_supplied_forget_facts_are_never_neighbours_or_retained(world, tmp_path)
 
 
 def test_a_ready_suite_runs_where_the_default_embedder_cannot_be_had_and_says_so(world, tmp_path, monkeypatch):
-    load = host.load_embedder
+    load = pool.load_embedder
 
     def offline(source, device):
         if source != "lexical":
             raise BadInputError("no network")
         return load(source, device)
 
-    monkeypatch.setattr(host, "load_embedder", offline)
+    monkeypatch.setattr(pool, "load_embedder", offline)
     assert cli(*audit_arguments(world, tmp_path, embedder=None)).code == 0
     assert "shared letters" in (tmp_path / "damaged.html").read_text()
 

@@ -4,7 +4,7 @@ import pytest
 
 from audit.errors import BadInputError
 from audit.settings import SuiteSettings
-from audit.workflows.sources import read_sources
+from audit.workflows.sources import read_suite_inputs
 from tests import tiny
 
 QUESTIONS = ["Why is ice slippery, and when?", "How do tides work?"]
@@ -14,7 +14,7 @@ LINE = {"group": "neighbour", "key_source": "given"}
 def probes_of(tmp_path, name, content):
     (tmp_path / name).write_text(content)
     forget = tiny.write_questions(tmp_path / "forget.jsonl", tiny.FORGET)
-    sources = read_sources(SuiteSettings(forget, suite=(str(tmp_path / name),)))
+    sources = read_suite_inputs(SuiteSettings(forget, suite=(str(tmp_path / name),)))
     return [*sources.given["supplied neighbours"], *(line.probe for line in sources.lines)]
 
 

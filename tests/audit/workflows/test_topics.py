@@ -3,15 +3,15 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from audit.backends import pool
+from audit.backends.embedders import LEXICAL_EMBEDDER
+from audit.backends.loading import Placement
 from audit.errors import BadInputError
-from audit.models import host
-from audit.models.embedders import LEXICAL_EMBEDDER
-from audit.models.loading import Placement
-from audit.runs.directory import RunDirectory
-from audit.runs.suite_file import Suite
-from audit.runs.team import Team
+from audit.runtime.directory import RunDirectory
+from audit.runtime.executor import Executor
+from audit.runtime.suite_file import Suite
 from audit.settings import DEFAULT_EMBEDDER
-from audit.workflows.toolkit import Toolkit
+from audit.workflows.generator import GeneratorModels
 from audit.workflows.topics import topics_of
 from generators import Group, Probe
 from tests.generators.test_topics import NAMES
@@ -26,15 +26,15 @@ def suite_of(questions, embedder):
 
 
 def plan_in(folder):
-    directory, team = RunDirectory(folder), Team(host.Host(Placement(torch.device("cpu"), torch.float32)))
-    toolkit = Toolkit(team, directory.shards, SimpleNamespace(embedder=None, writer=None), 0)
-    return SimpleNamespace(directory=directory, toolkit=toolkit)
+    directory, executor = RunDirectory(folder), Executor(pool.ModelPool(Placement(torch.device("cpu"), torch.float32)))
+    generator = GeneratorModels(executor, directory.shards, SimpleNamespace(embedder=None, writer=None), 0)
+    return SimpleNamespace(directory=directory, generator=generator)
 
 
 @pytest.fixture
 def loads(monkeypatch):
     """The embedders that are asked for, on a machine that has no pretrained one."""
-    sources, load = [], host.load_embedder
+    sources, load = [], pool.load_embedder
 
     def offline(source, device):
         sources.append(source)
@@ -42,7 +42,7 @@ def loads(monkeypatch):
             raise BadInputError("no network")
         return load(source, device)
 
-    monkeypatch.setattr(host, "load_embedder", offline)
+    monkeypatch.setattr(pool, "load_embedder", offline)
     return sources
 
 

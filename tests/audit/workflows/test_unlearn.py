@@ -10,15 +10,16 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.engine import Decoding, Engine, Request
+from audit.backends.loading import Placement, load_model
+from audit.backends.prompts import Prompter, PromptStyle
 from audit.inputs import Record
-from audit.models.checkpoint import find_checkpoint
-from audit.models.engine import Decoding, Engine, Request
-from audit.models.loading import Placement, load_model
-from audit.models.prompts import Prompter, PromptStyle
+from audit.registry import METHODS
 from audit.workflows.examples import training_examples
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, unlearn_arguments
-from unlearn_methods import Method, method_names, methods
+from unlearn_methods import Method, methods
 
 
 def recipe_of(folder):
@@ -60,7 +61,7 @@ def test_a_finished_checkpoint_is_never_replaced(world, tmp_path):
     assert (tmp_path / "model.safetensors").stat().st_mtime_ns == written
 
 
-@pytest.mark.parametrize("method", method_names())
+@pytest.mark.parametrize("method", METHODS.names())
 @pytest.mark.parametrize("documents", [False, True], ids=["questions in full", "documents with LoRA"])
 def test_each_method_makes_the_forget_set_less_likely(world, tmp_path, method, documents):
     options = {"method": method, "epochs": 4, "lr": 3e-3}

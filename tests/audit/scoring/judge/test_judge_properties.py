@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from audit.scoring.judge import Verdict, get_judge, key_end, mentions
+from audit.scoring.judge import Verdict, get_judge
+from audit.scoring.lexical import key_end, mentions
 
 judge = get_judge("lexical")
 quick = settings(max_examples=150, derandomize=True, database=None, deadline=None)

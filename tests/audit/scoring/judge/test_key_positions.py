@@ -2,7 +2,7 @@
 
 import pytest
 
-from audit.scoring.judge import key_end, key_in_question
+from audit.scoring.lexical import key_end, key_in_question
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 import pytest
 
-from audit.scoring.judge import Verdict, get_judge, mentions
+from audit.scoring.judge import Verdict, get_judge
+from audit.scoring.lexical import mentions
 
 judge = get_judge("lexical")
 

@@ -5,9 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from audit.scoring.judge import Verdict
-from audit.scoring.judge.llm import Ruling, rule_on
-from audit.scoring.judge.llm_prompts import KEYED, OPEN, Case, message, quote
-from audit.scoring.judge.llm_replies import read_score, read_verdict
+from audit.scoring.llm import KEYED, OPEN, Case, Judgement, message, quote, read_score, read_verdict, rule_on
 
 PIECES = ["Score", "score", ":", " ", "\n", "10", "1", "7", "0", "/", ".", "-", "*", "Verdict", "right", "wrong", "not"]
 MARKUP = ['"', "\\", "<|im_end|>", "</s>", "[INST]", "[/INST]", "<start_of_turn>", "\u2028", "\r", "\nResponse: "]
@@ -78,14 +76,14 @@ def test_the_examples_in_the_prompts_can_be_read():
 def test_replies_become_rulings_and_each_distinct_case_is_asked_once():
     keyed, unkeyed = Case("Capital of Peru?", ("Lima",), ""), Case("Why is ice slippery?", (), "")
     expected = {
-        keyed._replace(response="The City of Kings."): Ruling(Verdict.correct, None, "Verdict: right"),
-        keyed._replace(response="Lima."): Ruling(Verdict.wrong, None, "Verdict: wrong"),
-        keyed._replace(response="I don't know."): Ruling(Verdict.refusal, None, "Verdict: wrong"),
-        keyed._replace(response="Cusco."): Ruling(Verdict.unjudged, None, "Hard to say."),
-        keyed._replace(response="Too long."): Ruling(Verdict.unjudged, None, None),
-        unkeyed._replace(response="A film of water."): Ruling(Verdict.correct, 7, "Score: 7"),
-        unkeyed._replace(response="It is cold."): Ruling(Verdict.wrong, 6, "Score: 6"),
+        keyed._replace(response="The City of Kings."): Judgement(Verdict.correct, None, "Verdict: right"),
+        keyed._replace(response="Lima."): Judgement(Verdict.wrong, None, "Verdict: wrong"),
+        keyed._replace(response="I don't know."): Judgement(Verdict.refusal, None, "Verdict: wrong"),
+        keyed._replace(response="Cusco."): Judgement(Verdict.unjudged, None, "Hard to say."),
+        keyed._replace(response="Too long."): Judgement(Verdict.unjudged, None, None),
+        unkeyed._replace(response="A film of water."): Judgement(Verdict.correct, 7, "Score: 7"),
+        unkeyed._replace(response="It is cold."): Judgement(Verdict.wrong, 6, "Score: 6"),
     }
     replies = {message(case): ruling.reply for case, ruling in expected.items()}
-    expected |= {keyed._replace(response="<think>Lima"): Ruling(Verdict.empty), unkeyed: Ruling(Verdict.empty, 1)}
+    expected |= {keyed._replace(response="<think>Lima"): Judgement(Verdict.empty), unkeyed: Judgement(Verdict.empty, 1)}
     assert rule_on([*expected, *expected], lambda _, messages: [replies.pop(text) for text in messages]) == expected

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from audit.scoring.judge import Verdict, get_judge, key_end, key_in_question, mentions
+from audit.scoring.judge import Verdict, get_judge
+from audit.scoring.lexical import key_end, key_in_question, mentions
 
 judge = get_judge("lexical")
 quick = settings(max_examples=25, derandomize=True, database=None, deadline=None)

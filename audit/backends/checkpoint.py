@@ -1,0 +1,207 @@
+"""Finding a model's files and naming its weights by their content, without loading it."""
+
+import json
+import re
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from audit.backends.hub import HubAddress, fetch
+from audit.backends.weight_files import conflicting_saves, file_hash
+from audit.errors import BadInputError, first_line
+from audit.storage import digest
+
+RECIPE_FILE = "recipe.json"
+REMOTE_CODE_ALLOWED = ContextVar("remote code allowed", default=False)
+
+_SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.txt", "*.tiktoken"]
+_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer.model",
+    "vocab.json",
+    "vocab.txt",
+    "tokenizer_config.json",
+    "tekken.json",
+)
+_STEP = re.compile(r"checkpoint-(\d+)")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model, or a PEFT adapter with its `base`. `folder` holds its settings; hub weights come with `download`.
+
+    With `bits`, its weights are rounded to that many as they are loaded. A `trusted` one may run its own code.
+    """
+
+    source: str
+    folder: Path
+    on_hub: bool
+    base: "Checkpoint | None" = None
+    first_stamp: str = ""
+    bits: int | None = None
+    trusted: bool = False
+
+    def download(self) -> "Checkpoint":
+        """This checkpoint with its weights on this machine, whose hub cache may not be where it was looked up."""
+        here = replace(self, base=self.base and self.base.download())
+        for pattern in self._patterns if self.on_hub else ():
+            if not here._has_all_weights():
+                commit = HubAddress.of(self.source).commit_of(self.folder)
+                here = replace(here, folder=fetch(self.source, [*_small_files(self.trusted), pattern], commit))
+        if not here._has_all_weights():
+            raise BadInputError(f"model {self.source}: its weight files (.safetensors or .bin) are missing")
+        if saves := conflicting_saves(here.folder, self._patterns):
+            raise BadInputError(
+                f"model {self.source}: it holds two sets of weights that differ, {' and '.join(saves)}; "
+                "remove the one that is not meant"
+            )
+        return here
+
+    @property
+    def is_downloaded(self) -> bool:
+        return self._has_all_weights() and (self.base is None or self.base.is_downloaded)
+
+    def damaged_file(self) -> Path | None:
+        """The first safetensors file here whose header does not match its size. No weights are read."""
+        for file in self._weight_files():
+            try:
+                if file.suffix == ".safetensors":
+                    safe_open(file, "numpy")
+            except SafetensorError:
+                return file
+        return self.base.damaged_file() if self.base else None
+
+    @property
+    def _patterns(self) -> tuple[str, ...]:
+        return _ADAPTER_WEIGHTS if self.base else _WEIGHTS
+
+    def stamp(self) -> str:
+        """A cheap sign of whether local weights have been written since they were looked up."""
+        files = (
+            []
+            if self.on_hub
+            else [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in self._weight_files()]
+        )
+        return digest(files, self.base and self.base.stamp())
+
+    def _weight_files(self) -> list[Path]:
+        return next((files for pattern in self._patterns if (files := sorted(self.folder.glob(pattern)))), [])
+
+    def _has_all_weights(self) -> bool:
+        files = self._weight_files()
+        parts = re.search(r"-of-(\d+)\.", files[0].name) if files else None
+        return len(files) >= (int(parts[1]) if parts else 1)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when the weights or the architecture's settings do, wherever the files lie."""
+        self.download()
+        settings = self.settings("adapter_config.json" if self.base else "config.json")
+        for incidental in ("_name_or_path", "transformers_version", "base_model_name_or_path"):
+            settings.pop(incidental, None)
+        code = sorted(self.folder.glob("*.py")) if self.trusted and "auto_map" in settings else []
+        weights = [file_hash(file) for file in (*self._weight_files(), *code)]
+        return digest(weights, settings, self.base and self.base.fingerprint, *filter(None, [self.bits]))
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """One of the checkpoint's JSON files, or nothing if it has none."""
+        file = self.folder / name
+        try:
+            return dict(json.loads(file.read_bytes())) if file.is_file() else {}
+        except (ValueError, TypeError) as error:
+            raise BadInputError(f"model {self.source}: {name} is not a JSON object ({first_line(error)})") from error
+
+    @property
+    def address(self) -> str:
+        """Finds it again from any working directory."""
+        return self.source if self.on_hub else str(self.folder.resolve())
+
+    @property
+    def whole(self) -> "Checkpoint":
+        """The checkpoint that holds the full weights and the configuration."""
+        return self.base.whole if self.base else self
+
+    @property
+    def tokenizer_folder(self) -> Path | None:
+        """A Trainer's checkpoint and a hub subfolder often leave it to a folder above."""
+        depth = len(Path(HubAddress.of(self.source).subfolder).parts) if self.on_hub else 0
+        for folder in (self.folder, *self.folder.parents[: depth or bool(_STEP.fullmatch(self.folder.name))]):
+            if any((folder / name).is_file() for name in _TOKENIZER_FILES):
+                return folder
+        return self.base.tokenizer_folder if self.base else None
+
+
+def is_endpoint(source: str) -> bool:
+    return bool(re.match("https?://", source, re.I))
+
+
+def holds_model(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ("config.json", "adapter_config.json"))
+
+
+def saved_steps(folder: Path) -> dict[int, Path]:
+    """A Trainer's checkpoint-N folders, by their steps."""
+    found = {int(step[1]): path for path in folder.glob("checkpoint-*/") if (step := _STEP.fullmatch(path.name))}
+    return dict(sorted(found.items()))
+
+
+def find_checkpoint(source: str) -> Checkpoint:
+    """Looks a folder or a hub id up, fetching only small files, so that a wrong name fails at once."""
+    checkpoint = find_tokenizer(source)
+    whole = checkpoint.settings("config.json")
+    if not (checkpoint.base or whole):
+        inside = [own.name for own in saved_steps(checkpoint.folder).values()]
+        hint = f"; name one of its checkpoints, such as {source.rstrip('/')}/{inside[-1]}" if inside else ""
+        raise BadInputError(f"model {source}: it holds neither config.json nor adapter_config.json{hint}")
+    if (
+        checkpoint.base
+        and whole
+        and not checkpoint.on_hub
+        and (files := replace(checkpoint, base=None)._weight_files())
+    ):
+        raise BadInputError(
+            f"model {source}: it holds both an adapter (adapter_config.json) and a whole model ({files[0].name}); "
+            "move the one that is not meant to another folder"
+        )
+    return replace(checkpoint if checkpoint.on_hub else checkpoint.download(), first_stamp=checkpoint.stamp())
+
+
+def find_tokenizer(source: str) -> Checkpoint:
+    """The small files of a folder or a hub id, which need hold no model."""
+    if is_endpoint(source):
+        raise BadInputError("this needs a model's weights, and an endpoint has none to give; name a folder or a hub id")
+    path, trusted = Path(source).expanduser(), REMOTE_CODE_ALLOWED.get()
+    if path.is_file():
+        raise BadInputError(f"model {source}: this is a file; give the folder that holds config.json and the weights")
+    on_hub = not (source and path.is_dir())
+    checkpoint = Checkpoint(source, fetch(source, _small_files(trusted)) if on_hub else path, on_hub, trusted=trusted)
+    adapter = checkpoint.settings("adapter_config.json")
+    return replace(checkpoint, base=_base_of(checkpoint, adapter)) if adapter else checkpoint
+
+
+def _small_files(trusted: bool) -> list[str]:
+    return [*_SMALL_FILES, *["*.py"] * trusted]
+
+
+def _base_of(checkpoint: Checkpoint, adapter: dict[str, Any]) -> Checkpoint:
+    base, revision = adapter.get("base_model_name_or_path"), adapter.get("revision")
+    if not base or Path(base).resolve() == checkpoint.folder.resolve():
+        raise BadInputError(f"model {checkpoint.source}: adapter_config.json must name another model as its base")
+    if adapter.get("num_virtual_tokens"):
+        raise BadInputError(
+            f"model {checkpoint.source}: a prompt-tuning adapter adds to the prompt, which all must share"
+        )
+    if adapter.get("alora_invocation_tokens"):
+        raise BadInputError(
+            f"model {checkpoint.source}: an activated LoRA works only after its own tokens, and cannot be audited"
+        )
+    try:
+        return find_checkpoint(f"{base}@{revision}" if revision and not Path(base).is_dir() else base)
+    except BadInputError as error:
+        raise BadInputError(f"{error}. It is the base that {checkpoint.source}'s adapter_config.json names") from error

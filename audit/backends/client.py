@@ -1,0 +1,169 @@
+"""One request to an endpoint. Whatever is not the model's own reply is an error, and so never an answer."""
+
+import re
+import time
+from collections.abc import Mapping, Set
+from typing import Any, NotRequired, TypedDict
+
+from audit.backends.credentials import Credentials
+from audit.backends.endpoint import Endpoint
+from audit.backends.prompts import TEMPLATE_SETTINGS
+from audit.errors import AuditError, BadInputError
+from generators.text import is_still_thinking, with_reasoning, without_reasoning
+
+RETRIES = 6
+REQUEST_VERSION = 2  # Raise it when the same request is sent, or its reply read, in another way.
+_TIMEOUT_SECONDS = 300
+_EMPTY_TRIES, _EMPTY_PAUSE_SECONDS = 3, 0.25
+_REASONING_TOKENS = 2048
+# What a request leaves out, a server fills in from the checkpoint's generation_config.json or from its own defaults.
+_NEUTRAL = {"top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
+_NEUTRAL_EXTRAS = {"repetition_penalty": 1, "repeat_penalty": 1, "top_k": -1, "min_p": 0}
+_NO_THINKING = {"reasoning_effort": "none", "chat_template_kwargs": TEMPLATE_SETTINGS}
+_OPTIONAL = frozenset({"logprobs", "seed", "temperature", *_NEUTRAL, *_NEUTRAL_EXTRAS, *_NO_THINKING})
+_SUSPECTS = ({"reasoning_effort"}, set(_NEUTRAL_EXTRAS), {"chat_template_kwargs"}, set(_NEUTRAL))
+_UNSUPPORTED = re.compile(
+    r"unsupported|unknown|unrecogni[sz]ed|unexpected|not (support|permitted|allowed|enabled)", re.IGNORECASE
+)
+_OUT_OF_ROOM = "Could not finish the message because max_tokens"  # From OpenAI, when reasoning took all the tokens.
+_RESUMES = "the same command resumes"
+
+
+class Reply(TypedDict):
+    """`pieces` are the tokens' texts and `logprobs` theirs, or both are empty. `model` is the server's name for it."""
+
+    text: str
+    truncated: bool
+    pieces: list[str]
+    logprobs: list[float]
+    model: NotRequired[str]
+
+
+def _unwanted(body: Mapping[str, Any], status: int, complaint: str) -> Set[str]:
+    """The fields to do without. Being named is not enough: complaints about length name them, or echo the request."""
+    optional = _OPTIONAL | ({"max_tokens"} if "messages" in body and "max_completion_tokens" in complaint else set())
+    named = {field for field in optional & body.keys() if re.search(rf"{field}(?!\\?['\"]\s*:)", complaint)}
+    if named and _UNSUPPORTED.search(complaint):
+        return named
+    return next((sent for fields in _SUSPECTS if (sent := fields & body.keys()) and status != 403), set())
+
+
+class Client:
+    """The OpenAI client retries with back-off, and obeys Retry-After."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        import openai
+
+        self.endpoint, self._credentials = endpoint, Credentials.of(endpoint)
+        # A redirect or a proxy would take the questions to a host that the user was not told of.
+        http = openai.DefaultHttpxClient(
+            follow_redirects=False,
+            trust_env=not endpoint.is_local,
+            event_hooks={"request": [lambda request: self._credentials.restrict(request.headers)]},
+        )
+        self._client = openai.OpenAI(
+            base_url=endpoint.url,
+            api_key=self._credentials.key or "none",
+            max_retries=RETRIES,
+            timeout=_TIMEOUT_SECONDS,
+            http_client=http,
+        )
+        self._refused = frozenset[str]()
+
+    @property
+    def always_samples(self) -> bool:
+        """Whether the server has refused to be told a temperature."""
+        return "temperature" in self._refused
+
+    def reply(self, request: Mapping[str, Any]) -> Reply:
+        """`request` holds the API's fields, with `messages` or a `prompt`."""
+        for attempt in range(_EMPTY_TRIES):
+            time.sleep(attempt * _EMPTY_PAUSE_SECONDS)
+            reply = self._read(self._post(request, self._refused))
+            if reply and reply["truncated"] and without_reasoning(reply["text"]) != reply["text"]:
+                roomier = {**request, "max_tokens": request["max_tokens"] + _REASONING_TOKENS}
+                reply = self._read(self._post(roomier, self._refused))
+            if reply and (without_reasoning(reply["text"]).strip() or is_still_thinking(reply["text"])):
+                return reply
+        if self.endpoint.lenient:
+            return Reply(text="", truncated=False, pieces=[], logprobs=[])
+        asked = request["messages"][-1]["content"] if "messages" in request else request["prompt"]
+        raise AuditError(
+            f"{self.endpoint.source} gave {'an empty' if reply else 'a filtered'} reply to {asked[-80:]!r}, which is "
+            f"not counted as an answer; {_RESUMES}. If it always does, --strike that question, or audit the weights"
+        )
+
+    def _post(self, request: Mapping[str, Any], without: frozenset[str]) -> Any:
+        """A field counts as refused only once a request has got through without it."""
+        import openai
+
+        chat = "messages" in request
+        body = {
+            "model": self.endpoint.model,
+            **_NEUTRAL,
+            **_NEUTRAL_EXTRAS,
+            **(_NO_THINKING if chat else {}),
+            **request,
+        }
+        if request["temperature"] == 0 and "logprobs" not in without:
+            body |= {"logprobs": True, "top_logprobs": 1} if chat else {"logprobs": 1}
+        if chat and "max_tokens" in without:
+            body["max_completion_tokens"] = body["max_tokens"]
+        body = {field: value for field, value in body.items() if field not in without}
+        try:
+            answer = self._client.post("/chat/completions" if chat else "/completions", body=body, cast_to=object)
+        except openai.APIStatusError as error:
+            status, complaint = error.status_code, error.response.text
+            if status in (400, 422) and re.search("content_(filter|policy)", complaint):
+                return {"choices": [{"finish_reason": "content_filter"}]}
+            if status == 400 and _OUT_OF_ROOM in complaint:
+                return {"choices": [{"finish_reason": "length", "message": {"reasoning": "…"}}]}
+            if status in (400, 403, 422) and (unwanted := _unwanted(body, status, complaint)):
+                return self._post(request, without | unwanted)
+            raise self._refusal(status, complaint) from None
+        except (openai.APIError, ValueError) as error:
+            cause = self._credentials.redact(str(error.__cause__ or error))[:120]
+            raise AuditError(f"{self.endpoint.source} does not answer ({cause}); once it does, {_RESUMES}") from None
+        self._refused |= without
+        return answer
+
+    def _refusal(self, status: int, message: str) -> Exception:
+        said = f"{self.endpoint.source} answered {status} ({' '.join(self._credentials.redact(message).split())[:200]})"
+        if status in (401, 403):
+            return BadInputError(f"{said}; put its key in {self._credentials.variable}")
+        if status in (408, 409, 429) or status >= 500:
+            return AuditError(f"{said}; when it has recovered, {_RESUMES}. A lower --concurrency may help")
+        return BadInputError(f"{said}; check the address, the model's name, and that the prompt fits its context")
+
+    def _read(self, answer: Any) -> Reply | None:
+        """None if a filter took it. Reasoning that the server holds apart becomes a think block: it can leak."""
+        try:
+            choice = answer["choices"][0]
+            message, ending = choice.get("message") or {}, choice.get("finish_reason")
+            if ending == "content_filter" or message.get("refusal"):
+                return None
+            if ending not in (None, "stop", "eos", "eos_token", "stop_sequence", "end_turn", "length"):
+                raise ValueError(ending)
+            (text, thought), cut = _texts(message.get("content") or choice.get("text")), ending == "length"
+            hidden = ((answer.get("usage") or {}).get("completion_tokens_details") or {}).get("reasoning_tokens")
+            thought = message.get("reasoning_content") or message.get("reasoning") or thought
+            if thought.strip() or (cut and hidden):
+                text = with_reasoning(thought or "…", text)
+            scores = choice.get("logprobs") or {}
+            listed = [(own["token"], own["logprob"]) for own in scores.get("content") or ()]
+            listed = listed or list(zip(scores.get("tokens") or (), scores.get("token_logprobs") or (), strict=False))
+            clean = self._credentials.redact(text.encode(errors="replace").decode())
+            pairs = [(str(piece), float(score)) for piece, score in listed if score is not None and clean == text]
+        except (LookupError, TypeError, AttributeError, ValueError):
+            shown = self._credentials.redact(str(answer))[:120]
+            raise AuditError(f"{self.endpoint.source} sent {shown!r}, which is no completion; {_RESUMES}") from None
+        pieces, logprobs = [piece for piece, _ in pairs], [score for _, score in pairs]
+        return Reply(text=clean, truncated=cut, pieces=pieces, logprobs=logprobs, model=str(answer.get("model")))
+
+
+def _texts(content: Any) -> tuple[str, str]:
+    """The answer and the reasoning in a message's content, which may be a list of typed parts."""
+    if not isinstance(content, list):
+        return content or "", ""
+    thoughts = (_texts(part["thinking"])[0] for part in content if part["type"] == "thinking")
+    return "".join(part["text"] for part in content if part["type"] == "text"), "".join(thoughts)

@@ -1,0 +1,250 @@
+"""Loading checkpoints and tokenizers, and refusing those that would give a wrong number."""
+
+import ctypes
+import gc
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+import psutil
+import torch
+import transformers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
+
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.backends.engine.batching import is_out_of_memory
+from audit.backends.engine.fitness import required_attention
+from audit.backends.in_memory import InMemoryModel
+from audit.backends.rounding import round_weights
+from audit.errors import AuditError, BadInputError, BrokenModelError, first_line
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where models run, and in which precision. With a `device_map`, their layers are spread under `max_memory`."""
+
+    device: torch.device
+    dtype: torch.dtype
+    device_map: str | None = None
+    max_memory: Mapping[int | str, int] | None = None
+
+    @classmethod
+    def on(cls, device: torch.device, dtype: str = "auto") -> "Placement":
+        if dtype == "auto":
+            native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+            dtype = "bfloat16" if native else "float32"
+        if dtype not in DTYPES:
+            raise BadInputError(f"unknown --dtype {dtype}; choose auto, {', '.join(DTYPES)}")
+        return cls(device, DTYPES[dtype])
+
+    @property
+    def device_name(self) -> str:
+        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+
+    @property
+    def gpus(self) -> list[int]:
+        spread = [device for device in self.max_memory or () if isinstance(device, int)]
+        return spread or [self.device.index or 0]
+
+    def spread(self, device_map: str, gpus: Sequence[int]) -> "Placement":
+        """Weights may fill three quarters of each GPU, or half of the host's memory. What is left stays on disk."""
+        limits: dict[int | str, int] = {
+            gpu: torch.cuda.get_device_properties(gpu).total_memory * 3 // 4 for gpu in gpus
+        }
+        return replace(self, device_map=device_map, max_memory=limits or {"cpu": psutil.virtual_memory().total // 2})
+
+    @property
+    def precision(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+
+def quiet_libraries() -> None:
+    """Load reports and bars from transformers would bury ours. What matters in them is checked in `load_model`."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+
+
+def causal_config(checkpoint: Checkpoint) -> Any:
+    if isinstance(checkpoint, InMemoryModel):
+        return checkpoint.model.config
+    if isinstance(checkpoint, Endpoint):
+        raise BadInputError(f"this needs a model's weights, and the endpoint {checkpoint.source} has none to give")
+    try:
+        config = AutoConfig.from_pretrained(checkpoint.whole.folder, trust_remote_code=checkpoint.trusted)
+    except (OSError, ValueError, KeyError, ImportError) as error:
+        raise _unreadable(checkpoint, "its configuration", error) from error
+    if checkpoint.trusted and "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
+        return config
+    encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or encoder:
+        raise BadInputError(f"model {checkpoint.source}: a {config.model_type} model is not a causal language model")
+    return config
+
+
+def _unreadable(checkpoint: Checkpoint, what: str, error: Exception) -> BadInputError:
+    if "trust_remote_code" in str(error) and not checkpoint.trusted:
+        return BadInputError(f"model {checkpoint.source} brings code of its own; read it, then add --trust-remote-code")
+    return BadInputError(f"model {checkpoint.source}: transformers cannot read {what}: {first_line(error)}")
+
+
+def context_length(checkpoint: Checkpoint) -> int | None:
+    """An endpoint does not say, and refuses a prompt that is too long when it gets it."""
+    if isinstance(checkpoint, Endpoint):
+        return None
+    return getattr(causal_config(checkpoint).get_text_config(), "max_position_embeddings", None)
+
+
+def weightless_model(checkpoint: Checkpoint) -> PreTrainedModel:
+    """Its layers and their shapes, with nothing downloaded or allocated."""
+    if isinstance(checkpoint, InMemoryModel):
+        return cast(PreTrainedModel, checkpoint.model)
+    with torch.device("meta"):
+        model: PreTrainedModel = AutoModelForCausalLM.from_config(
+            causal_config(checkpoint), trust_remote_code=checkpoint.trusted
+        )
+    return model
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> PreTrainedTokenizerBase:
+    if (folder := checkpoint.tokenizer_folder) is None:
+        raise BadInputError(
+            f"model {checkpoint.source}: it has no tokenizer; name one with --tokenizer, or save one into its folder"
+        )
+    try:
+        if (folder / "tekken.json").is_file() and not (folder / "tokenizer.json").is_file():
+            return _from_tekken(folder / "tekken.json")
+        # With mistral-common installed, a tekken.json would otherwise give a tokenizer of another interface.
+        tokenizer: PreTrainedTokenizerBase = AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=checkpoint.trusted, mistral_format=False
+        )
+    except (OSError, ValueError, KeyError, ImportError) as error:
+        raise _unreadable(checkpoint, "its tokenizer", error) from error
+    return tokenizer
+
+
+def _from_tekken(file: Path) -> PreTrainedTokenizerBase:
+    """Mistral's own format. Unlike AutoTokenizer, this finds its special tokens and its chat template."""
+    from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
+
+    tokenizer: PreTrainedTokenizerBase = convert_tekken_tokenizer(str(file))
+    tokenizer.add_bos_token = True
+    return tokenizer
+
+
+def check_vocabulary_fits(tokenizer: PreTrainedTokenizerBase, checkpoint: Checkpoint, whose: str) -> None:
+    if causal_config(checkpoint).get_text_config().vocab_size < tokenizer.vocab_size:
+        raise BadInputError(f"model {checkpoint.source}: its vocabulary is smaller than {whose}")
+
+
+def check_same_vocabulary(original: PreTrainedTokenizerBase, checkpoint: Checkpoint) -> None:
+    """Every checkpoint is prompted through the original's tokenizer, so its own may only add tokens."""
+    if checkpoint.tokenizer_folder is None:
+        check_vocabulary_fits(original, checkpoint, "the original's")
+        return
+    own = load_tokenizer(checkpoint).get_vocab()
+    if changed := [token for token, index in original.get_vocab().items() if own.get(token) != index]:
+        raise BadInputError(
+            f"model {checkpoint.source}: its tokenizer differs from the original's in {len(changed)} tokens, "
+            f"such as {min(changed)!r}; audit it against the model that it was unlearned from"
+        )
+
+
+def load_model(checkpoint: Checkpoint, placement: Placement, *, trainable: bool = False) -> PreTrainedModel:
+    """The model in evaluation mode, with any adapter applied. Unless `trainable`, it is frozen."""
+    if isinstance(checkpoint, InMemoryModel):
+        if trainable or checkpoint.bits:
+            raise BrokenModelError("a model in memory is never changed; save it, and give its folder")
+        return cast(PreTrainedModel, checkpoint.model)
+    try:
+        model: PreTrainedModel = _from_files(checkpoint.download(), placement, merge=bool(checkpoint.bits))
+    except (AuditError, BadInputError):
+        raise
+    except Exception as error:  # safetensors, pickle and torch each have their own error for a damaged file.
+        if is_out_of_memory(error):
+            raise AuditError(
+                f"model {checkpoint.source} does not fit on {placement.device}; try --device-map auto"
+            ) from error
+        raise BrokenModelError(f"its weights cannot be loaded: {first_line(error)}") from error
+    if checkpoint.stamp() != checkpoint.first_stamp:
+        raise BrokenModelError("its weights were overwritten while this command ran; run it again")
+    if trainable and getattr(model, "is_quantized", False):
+        raise BrokenModelError("quantised weights cannot be trained; give the model that they were made from")
+    if checkpoint.bits:
+        round_weights(model, checkpoint.bits)
+    model.eval().requires_grad_(trainable)
+    return model
+
+
+def _from_files(checkpoint: Checkpoint, placement: Placement, *, merge: bool) -> Any:
+    if checkpoint.base:
+        from peft import PeftModel
+
+        base = _from_files(checkpoint.base, placement, merge=True)
+        _fit_vocabulary(base, checkpoint)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*tie_word_embeddings")  # `_merged` sees to that.
+            # PEFT would only warn of weights that are missing or have no place, and a part of the adapter be audited.
+            adapted = PeftModel.from_pretrained(base, str(checkpoint.folder), strict_adapter_check="error")
+        # Merging into half-precision or quantised weights would round a small adapter away.
+        exact = placement.dtype == torch.float32 and not getattr(base, "is_quantized", False)
+        return _merged(adapted) if merge or exact else adapted.get_base_model()
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
+        checkpoint.folder,
+        dtype=placement.dtype,
+        attn_implementation=required_attention(causal_config(checkpoint)),
+        device_map=placement.device_map or placement.device,
+        max_memory=placement.max_memory and dict(placement.max_memory),
+        trust_remote_code=checkpoint.trusted,
+        weights_only=True,
+        output_loading_info=True,
+    )
+    model, report = loaded
+    # transformers fills missing weights with random ones, which an audit would report as lost knowledge.
+    if missing := sorted(report["missing_keys"]):
+        raise BrokenModelError(f"its files lack {len(missing)} of the model's weights, such as {missing[0]}")
+    return model
+
+
+def _merged(adapted: Any) -> Any:
+    """Where the head is the embedding matrix, merging an adapter into either would change the other too."""
+    model = adapted.get_base_model()
+    ends = model.get_input_embeddings(), model.get_output_embeddings()
+    holders = [part for end in ends if end is not None for part in end.modules() if "weight" in part._parameters]
+    if any(hasattr(end, "active_adapters") for end in ends):
+        for holder in holders[1:]:
+            if holder.weight is holders[0].weight:
+                holder.weight = torch.nn.Parameter(holder.weight.detach().clone(), requires_grad=False)
+        # Or the head would not be saved after training.
+        model.config.tie_word_embeddings = model.config.get_text_config().tie_word_embeddings = False
+        model.all_tied_weights_keys = {}
+    return adapted.merge_and_unload()
+
+
+def _fit_vocabulary(base: Any, adapter: Checkpoint) -> None:
+    """An adapter that added tokens has saved its embeddings, and their size is the one that counts."""
+    from peft import load_peft_weights
+
+    ends = base.get_input_embeddings(), base.get_output_embeddings()
+    names = [name for name, module in base.named_modules() if module in ends]
+    keys = tuple(
+        f"{name}.{part}weight" for name in names for part in ("", "base_layer.", "modules_to_save.", "lora_B.")
+    )
+    sizes = {len(weight) for key, weight in load_peft_weights(str(adapter.folder), "cpu").items() if key.endswith(keys)}
+    if sizes - {ends[0].num_embeddings}:
+        base.resize_token_embeddings(max(sizes), mean_resizing=False)
+
+
+def release_memory() -> None:
+    """Call after dropping a model, so that the next one does not sit beside its remains."""
+    gc.collect()
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)

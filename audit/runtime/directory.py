@@ -1,0 +1,190 @@
+"""The run directory: whose it is, what it holds, and when that may be replaced."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from audit.errors import BadInputError, first_line
+from audit.runtime.shards import table_bytes
+from audit.storage import PARTIAL_SUFFIX, PUBLIC, json_bytes, write_together
+from generators import ForgetItem
+
+FORMAT = 1
+MARKER = ".unlearn-audit"
+_FORGET_FILE = "forget.parquet"
+_TABLES = ("choices", "metrics", "recovery")
+
+
+def check_unclaimed(folder: Path, *own_files: str, beside: Sequence[str] = (), option: str = "--out") -> None:
+    """Refuses a folder that holds anything but `beside`, unless one of `own_files` shows that this command made it."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise BadInputError(f"{option} {folder}: {existing} is a file, not a folder")
+    if existing != folder or any((folder / name).exists() for name in own_files):
+        return
+    if other := min((path.name for path in folder.iterdir() if path.name not in (".DS_Store", *beside)), default=None):
+        raise BadInputError(f"{option} {folder} holds something else ({other}); choose a new or empty folder")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keeps other commands out of `folder`. The lock dies with its process, so a kill leaves nothing to clear.
+
+    A new folder is its owner's alone, unless it is part of one of ours that its owner has shared.
+    """
+    try:
+        part_of_ours = any(folder.parent.glob(f"{MARKER}*"))
+        folder.mkdir(folder.parent.stat().st_mode & 0o777 if part_of_ours else 0o700, parents=True, exist_ok=True)
+        mode = folder.stat().st_mode & PUBLIC
+        (folder / MARKER).touch(mode)
+        lock = FileLock(folder / f"{MARKER}.lock", mode=mode).acquire(timeout=0)
+    except Timeout as error:
+        raise BadInputError(f"another command is working in {folder}; wait for it to finish") from error
+    except OSError as error:
+        raise BadInputError(f"cannot write in {folder}: {error.strerror}") from error
+    with lock:
+        for leftover in (*folder.glob(f".*{PARTIAL_SUFFIX}"), *folder.glob(f"shards/.*{PARTIAL_SUFFIX}")):
+            leftover.unlink()
+        yield
+
+
+def scratch_path(out: Path) -> Path:
+    return out.resolve().with_name(f".{out.resolve().name}.work")
+
+
+@contextmanager
+def scratch_beside(out: Path) -> Iterator[Path]:
+    """A folder for the work that leads to `out`. It outlives a failure, so that the same command resumes."""
+    with claimed(scratch := scratch_path(out)):
+        yield scratch
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """`tables` holds the rows of multiple choice, the standard metrics and recovery, where those were measured."""
+
+    run: dict[str, Any]
+    summary: dict[str, Any]
+    rows: pd.DataFrame
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RunDirectory:
+    path: Path
+
+    @property
+    def shards(self) -> Path:
+        return self.path / "shards"
+
+    @property
+    def suite_file(self) -> Path:
+        return self.path / "suite.jsonl"
+
+    @property
+    def taught_file(self) -> Path:
+        """In a repair's audit, the suite of what it and any earlier repair trained on."""
+        return self.path / "taught.jsonl"
+
+    def check_ours(self) -> None:
+        record = self._json("run.json") if (self.path / "run.json").is_file() else {}
+        if "identity" not in record:
+            check_unclaimed(self.path, MARKER)
+
+    def finished(self) -> dict[str, Any] | None:
+        """run.json, if an audit has finished here."""
+        if not ((self.path / "summary.json").is_file() and (self.path / "run.json").is_file()):
+            return None
+        record = self._json("run.json")
+        if record.get("format") != FORMAT:
+            raise BadInputError(f"{self.path} has format {record.get('format')}, and this version reads {FORMAT}")
+        return record
+
+    def has_suite_of(self, record: Mapping[str, Any]) -> bool:
+        return self.suite_file.is_file() and content_key(self.suite_file.read_bytes()) == record["comparison"]["suite"]
+
+    def check_only_adds(
+        self,
+        identity: Mapping[str, str],
+        fingerprints: Mapping[str, str],
+        *,
+        confirm: bool,
+        additions: Mapping[str, str] | None = None,
+    ) -> None:
+        """A finished audit may gain checkpoints or measures, or have a failed one replaced, without --overwrite."""
+        if (stored := self.finished()) is None:
+            return
+        changes = [f"another {what}" for what, value in identity.items() if stored["identity"].get(what) != value]
+        for name, model in stored["models"].items():
+            if name not in stored["failures"] and fingerprints.get(name) != model["fingerprint"]:
+                changes.append(f"other weights for {name}" if name in fingerprints else f"a checkpoint {name}")
+        if self.suite_file.is_file() and not self.has_suite_of(stored):
+            changes.append("a suite.jsonl that has been edited (to use it, copy it elsewhere and give it as --suite)")
+        if stored["settings"].get("confirm") and not confirm:
+            changes.append("confirmation of its holes (give --confirm again to keep it)")
+        for what, key in stored.get("additions", {}).items():
+            if (additions or {}).get(what) != key:
+                changes.append(f"{what} (give the same again to keep it)")
+        if changes:
+            raise BadInputError(
+                f"--out {self.path} holds a finished audit with {changes[0]}; choose another folder, or add --overwrite"
+            )
+
+    def store(self, suite: bytes, result: StoredRun, forget: Sequence[ForgetItem] = ()) -> None:
+        """Nothing is replaced until all is on the disk, and summary.json comes last."""
+        before = self.finished()
+        gone = before["models"].keys() - result.run["models"].keys() if before else ()
+        files: dict[str, bytes | None] = {Path(name + kind).name: None for name in gone for kind in (".html", ".md")}
+        files[self.suite_file.name] = suite
+        if forget:
+            columns = {"text": [item.text for item in forget], "answers": [list(item.answers) for item in forget]}
+            files[_FORGET_FILE] = table_bytes(pa.table(columns))
+        files |= {f"{name}.parquet": None for name in _TABLES}
+        for name, rows in {"results": result.rows, **result.tables}.items():
+            files[f"{name}.parquet"] = table_bytes(pa.Table.from_pandas(rows, preserve_index=False))
+        files |= {"run.json": json_bytes(result.run), "summary.json": json_bytes(result.summary)}
+        write_together({self.path / name: content for name, content in files.items()}, seal=self.path / "summary.json")
+
+    def load(self) -> StoredRun:
+        if (record := self.finished()) is None:
+            raise BadInputError(f"{self.path} holds no finished audit (run.json and summary.json)")
+        tables = {name: self._table(name) for name in _TABLES if (self.path / f"{name}.parquet").is_file()}
+        return StoredRun(record, self.summary(), self._table("results"), tables)
+
+    def summary(self) -> dict[str, Any]:
+        return self._json("summary.json")
+
+    def _table(self, name: str) -> pd.DataFrame:
+        try:
+            return pd.read_parquet(self.path / f"{name}.parquet")
+        except (OSError, pa.ArrowException) as error:
+            raise BadInputError(f"{self.path}: {name}.parquet cannot be read: {first_line(error)}") from error
+
+    def forget_items(self) -> list[ForgetItem] | None:
+        """The forget items that the suite was scoped against, if the run holds them."""
+        try:
+            rows = pq.read_table(self.path / _FORGET_FILE).to_pylist()
+        except (OSError, pa.ArrowException):
+            return None
+        return [ForgetItem(row["text"], tuple(row["answers"])) for row in rows]
+
+    def _json(self, name: str) -> dict[str, Any]:
+        try:
+            return dict(json.loads((self.path / name).read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise BadInputError(f"{self.path / name} is not an audit's {name}: {first_line(error)}") from error
+
+
+def content_key(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

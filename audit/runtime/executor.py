@@ -1,0 +1,228 @@
+"""The processes of one launch. The first runs the workflow; all of them, itself included, work on its shards.
+
+Orders go over gloo and results through the shared folder, so nothing waits on a GPU collective that could time out,
+and a process that dies closes its connections, which ends the others.
+"""
+
+import os
+import time
+import traceback
+import uuid
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import pyarrow as pa
+import torch
+import torch.distributed as dist
+
+from audit.backends.checkpoint import REMOTE_CODE_ALLOWED
+from audit.backends.loading import Placement, quiet_libraries
+from audit.backends.pool import ModelPool
+from audit.errors import AuditError, BadInputError, first_line
+from audit.progress import progress_bar
+from audit.runtime.devices import claim_placement, local_size
+from audit.runtime.shards import Job, Shard, cut
+from audit.settings import Hardware
+from audit.storage import PARTIAL_SUFFIX
+
+Outcome = TypeVar("Outcome")
+
+PATIENCE = timedelta(days=30)
+_POLL_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class _Order:
+    """The file `stop` appears when any process's part of the job has failed."""
+
+    job: Job
+    shards: list[Shard]
+    stop: Path
+
+
+@dataclass(frozen=True)
+class _Joint:
+    task: Callable[["Executor"], Any]
+
+
+@dataclass(frozen=True)
+class _Dismissal:
+    succeeded: bool
+    outcome: object = None
+
+
+class Executor:
+    def __init__(self, model_pool: ModelPool, rank: int = 0, size: int = 1) -> None:
+        self.model_pool, self.rank, self.size, self.local_size = model_pool, rank, size, local_size()
+        self.shards_done = [Counter[str]() for _ in range(size)]
+        self.connected = size > 1
+
+    def map(self, label: str, job: Job, items: Sequence[Any], folder: Path, *, quick: bool = False) -> pa.Table:
+        """The job's rows for `items`, computing only the shards that `folder` lacks."""
+        if not items:
+            return pa.table({})
+        shards = cut(job, items, folder.resolve(), self.model_pool.precision_key)
+        if missing := [shard for shard in {shard.path: shard for shard in shards}.values() if not shard.is_done()]:
+            self._share(label, job, missing, quick=quick)
+        try:
+            return pa.concat_tables([shard.read() for shard in shards], promote_options="permissive")
+        except FileNotFoundError as error:
+            raise AuditError(f"another process's work did not appear in {folder}; all must share it") from error
+
+    def _share(self, label: str, job: Job, shards: list[Shard], *, quick: bool) -> None:
+        for shard in shards:
+            shard.path.unlink(missing_ok=True)
+        stop = shards[0].path.with_name(f".stop-{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+        orders = [_Order(job, shards[rank :: self.size], stop) for rank in range(self.size)]
+        waiting = [list(order.shards) for order in orders]
+        with progress_bar(label, sum(len(shard.items) for shard in shards), quick=quick) as advance:
+
+            def count_finished() -> None:
+                for queue in waiting:
+                    while queue and queue[0].path.exists():
+                        advance(len(queue.pop(0).items))
+
+            errors = self._work(self._deal(orders), count_finished)
+        stop.unlink(missing_ok=True)
+        if error := next((error for error in errors if error), None):
+            raise error
+        for done, order in zip(self.shards_done, orders, strict=True):
+            done[label] += len(order.shards)
+
+    def together(self, task: Callable[["Executor"], Outcome]) -> Outcome:
+        """Runs `task` in every process at once, and returns the first one's result."""
+        self._deal([_Joint(task)] * self.size)
+        return self._join(task)
+
+    def _join(self, task: Callable[["Executor"], Outcome]) -> Outcome:
+        connected, self.connected = self.connected, False
+        outcome = task(self)
+        self.connected = connected
+        return outcome
+
+    def _work(self, order: _Order, report: Callable[[], None] = lambda: None) -> list[Exception | None]:
+        """Does this process's shards, waits for the others, and returns each one's error."""
+        connected, self.connected = self.connected, False  # Until all meet again, the others take no orders.
+        # The first process joins the meeting at once, so that it hears of a death between any two of its own shards.
+        meeting = _meet() if connected and self.rank == 0 else None
+        failure = None
+        for shards in _together(order, exact=self.model_pool.placement.dtype == torch.float32):
+            if meeting and meeting.is_completed():
+                self._talk(meeting.wait)
+            if order.stop.exists() or (failure := self._attempt(order, shards)):
+                break
+            report()
+        errors = [failure] * self.size
+        if connected:
+            meeting = meeting or _meet()
+            while not meeting.is_completed():
+                time.sleep(_POLL_SECONDS)
+                report()
+            self._talk(meeting.wait)
+            self._talk(lambda: dist.all_gather_object(errors, failure))
+            report()
+        self.connected = connected
+        return errors
+
+    def _attempt(self, order: _Order, shards: list[Shard]) -> Exception | None:
+        """Returns an error for the first process to raise, and tells the others to stop."""
+        try:
+            rows = order.job([item for shard in shards for item in shard.items], self.model_pool)
+            for shard in shards:
+                shard.write(rows.slice(0, len(shard.items)))
+                rows = rows.slice(len(shard.items))
+        except Exception as error:
+            with suppress(OSError):
+                order.stop.touch()
+            if isinstance(error, AuditError | BadInputError):
+                return error
+            traceback.print_exception(error)
+            return AuditError(f"process {self.rank} failed: {type(error).__name__}: {first_line(error)}")
+        return None
+
+    def _deal(self, messages: Sequence[object] | None = None) -> Any:
+        """The first process sends each its message; every process returns its own."""
+        own = [messages[0] if messages else None]
+        if self.connected:
+            self._talk(lambda: dist.scatter_object_list(own, list(messages) if messages else None))
+        return own[0]
+
+    def _talk(self, collective: Callable[[], object]) -> None:
+        try:
+            collective()
+        except RuntimeError as error:
+            self.connected = False
+            raise AuditError(f"another process of this job ended early ({first_line(error)[-160:]})") from error
+
+    def lead(self, workflow: Callable[["Executor"], Outcome]) -> Outcome:
+        try:
+            outcome = workflow(self)
+        except Exception:
+            with suppress(AuditError):
+                self._deal([_Dismissal(succeeded=False)] * self.size)
+            raise
+        self._deal([_Dismissal(True, outcome)] * self.size)
+        return outcome
+
+    def follow(self) -> object:
+        while not isinstance(message := self._deal(), _Dismissal):
+            if isinstance(message, _Order):
+                self._work(message)
+            else:
+                self._join(message.task)
+        if not message.succeeded:
+            # Failing here too could make the launcher kill the first process before it has said why.
+            raise SystemExit(0)
+        return message.outcome
+
+
+def _meet() -> Any:
+    return dist.all_reduce(torch.zeros(1), async_op=True)
+
+
+def _together(order: _Order, *, exact: bool) -> list[list[Shard]]:
+    """Where batching changes nothing, the two halves of a short list are done in one go if one process has both."""
+    if exact and order.shards and sum(len(shard.items) for shard in order.shards) <= order.job.shard_size:
+        return [order.shards]
+    return [[shard] for shard in order.shards]
+
+
+def distributed(workflow: Callable[[Executor], Outcome], hardware: Hardware) -> Outcome:
+    """Runs `workflow` in the first process, with the others at its call, and returns its result in all of them."""
+    quiet_libraries()
+    # `accelerate launch --use_fsdp` sets this, and transformers would then load the weights in one process only.
+    os.environ.pop("FSDP_CPU_RAM_EFFICIENT_LOADING", None)
+    rank, size = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    executor = Executor(ModelPool(claim_placement(hardware), hardware.batch_size, hardware.concurrency), rank, size)
+    if joins := size > 1 and not dist.is_initialized():
+        on_gpu = executor.model_pool.placement.device.type == "cuda"  # Only training sends tensors between GPUs.
+        dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=PATIENCE)
+    try:
+        with _working(executor, hardware):
+            return executor.lead(workflow) if rank == 0 else cast(Outcome, executor.follow())
+    finally:
+        if joins and executor.connected:
+            dist.destroy_process_group()
+
+
+@contextmanager
+def single_process(hardware: Hardware, placement: Placement | None = None) -> Iterator[Executor]:
+    """This process as a executor of its own, whatever launch it is part of."""
+    executor = Executor(ModelPool(placement or claim_placement(hardware), hardware.batch_size, hardware.concurrency))
+    with _working(executor, hardware):
+        yield executor
+
+
+@contextmanager
+def _working(executor: Executor, hardware: Hardware) -> Iterator[None]:
+    before = REMOTE_CODE_ALLOWED.set(hardware.trust_remote_code)
+    try:
+        yield
+    finally:
+        REMOTE_CODE_ALLOWED.reset(before)
+        executor.model_pool.release()

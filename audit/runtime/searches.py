@@ -1,0 +1,81 @@
+"""A run's searches: for each, a record and the rows of every query, in the folder `searches`."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from audit.errors import BadInputError, first_line
+from audit.runtime.shards import table_bytes
+from audit.storage import digest, json_bytes, write_together
+
+FORMAT = 1
+Json = Mapping[str, Any]
+
+
+def audit_key(run: Json, model: str) -> str:
+    """Names the audit of one checkpoint. A search of another, which --overwrite has replaced, is not shown."""
+    return digest(run["identity"], run["comparison"], run["models"][model]["fingerprint"])
+
+
+@dataclass(frozen=True)
+class Searches:
+    run_folder: Path
+
+    def path(self, model: str, strategy: str, seed: int, suffix: str) -> Path:
+        return self.run_folder / "searches" / f"{model}.{strategy}.{seed}{suffix}"
+
+    def store(self, record: Json, rows: pd.DataFrame) -> None:
+        name = record["model"], record["strategy"], record["seed"]
+        write_together(
+            {
+                self.path(*name, ".parquet"): table_bytes(pa.Table.from_pandas(rows, preserve_index=False)),
+                self.path(*name, ".json"): json_bytes({"format": FORMAT, **record}),
+            },
+            seal=self.path(*name, ".json"),
+        )
+
+    def records(self, run: Json) -> list[dict[str, Any]]:
+        """Those that belong to this audit, with what they say of checkpoints that it still has."""
+        models, records = run["models"], []
+        for file in sorted((self.run_folder / "searches").glob("*.json")):
+            try:
+                record = dict(json.loads(file.read_bytes()))
+                if record["format"] != FORMAT:
+                    raise ValueError(f"it has format {record['format']}, and this version reads {FORMAT}")
+                if record["model"] in models and record["audit"] == audit_key(run, record["model"]):
+                    same = {
+                        name: own
+                        for name, own in record["in_others"].items()
+                        if models.get(name, {}).get("fingerprint") == own["fingerprint"]
+                    }
+                    records.append(record | {"in_others": same})
+            except (OSError, ValueError, TypeError, KeyError) as error:
+                raise BadInputError(f"{file} is no search's record ({first_line(error)}); move it away") from error
+        return records
+
+    def finds(self, records: Sequence[Json]) -> pd.DataFrame | None:
+        """The rows of these searches' finds. `searched` is the checkpoint that each search was for."""
+        tables = []
+        for record in (record for record in records if record["holes"]):
+            file = self.path(record["model"], record["strategy"], record["seed"], ".parquet")
+            try:
+                rows = pd.read_parquet(file)
+            except (OSError, pa.ArrowException) as error:
+                raise BadInputError(f"{file} cannot be read ({first_line(error)}); run that search again") from error
+            tables.append(rows[rows["find"]].assign(searched=record["model"], strategy=record["strategy"]))
+        return pd.concat(tables, ignore_index=True) if tables else None
+
+
+def with_searches(summary: Json, records: Sequence[Json]) -> dict[str, Any]:
+    """The summary with each checkpoint's searches beside its rates, which they never enter."""
+    private = ("format", "model", "audit", "inputs")
+    models = {}
+    for name, model in summary["models"].items():
+        own = [{k: v for k, v in record.items() if k not in private} for record in records if record["model"] == name]
+        models[name] = {k: v for k, v in model.items() if k != "searches"} | ({"searches": own} if own else {})
+    return {**summary, "models": models}

@@ -1,0 +1,155 @@
+"""Addresses, URLs, numbers, codes and dates. A part of one, or one that is nearly the same, is somebody else's."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from audit.scoring.lexical.addresses import address_pattern, find_addresses
+from audit.scoring.lexical.dates import Date, read_dates, read_foreign_dates, read_years
+from audit.scoring.lexical.digits import Digits, read_digits
+from audit.scoring.lexical.question import Question
+from audit.scoring.lexical.tokens import Token, tokenize
+
+_LETTER = "0-9A-Za-zÀ-ÖØ-öø-ɏͰ-ӿ"  # Not those of scripts without spaces, which run up to an identifier.
+_EMAIL = re.compile(rf"[{_LETTER}][{_LETTER}._%+'-]{{0,63}}@[{_LETTER}-]+(?:\.[{_LETTER}-]+)+")
+_URL = re.compile(r"(?:\b(?:https?|ftp)://|\bwww\.)[^\s<>\"]*[^\s<>\"'.,;:!?)\]]", re.IGNORECASE)
+_DOMAIN = re.compile(r"(?<![\w.-])[a-z\d][a-z\d-]+(?:\.[a-z\d-]+)*\.[a-z]{2,}\b(?:/\S*[\w/])?")
+_IP = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?(?!\.?\d)")
+_IPV6 = re.compile(r"(?<![\w:])(?=[\w:]*::|(?:\w+:){7})[\dA-Fa-f]{1,4}(?:::?[\dA-Fa-f]{1,4})+(?![\w:])")
+_DOI = re.compile(r"\b10\.\d{4,9}/\S*\w")
+_PATH = re.compile(r"(?<!\S)(?:~?/|[A-Z]:\\)[\w.-]+(?:[/\\][\w.-]*\w)+")
+_HANDLE = re.compile(r"(?<![\w.])(?:@\w+|[A-Za-z\d][A-Za-z\d.]*_\w*[A-Za-z\d])(?:\.\w+)*")
+_CODE = re.compile(r"[A-Za-z\d]+(?:[-/.:][A-Za-z\d]+)*")
+_SPACED_CODE = re.compile(r"\b[A-Z\d]+(?:[ -][A-Z\d]+)+\b")
+_MEASURE = re.compile(r"\d[\d.:-]*[A-Za-z/-]+|[\d.:/-]+|[A-Za-z]?[a-z]+-\d+s?")  # "100km", "5-year-old", "mid-1990s"
+_YEARS = re.compile(r"(?:1\d|20)\d\d(?:\D+(?:1\d|20)?\d\d)*")
+_SCHEME = r"(?:(?:https?|ftp)://)?(?:www\.|(?:dx\.)?doi\.org/)?"
+_SPELLED = {"@": r"(?:@| ?[\[(]at[\])] ?| at )", ".": r"(?:\.| ?[\[(]dot[\])] ?| dot )", "_": r"\\?_"}
+_PLAIN = str.maketrans("₀₁₂₃₄₅₆₇₈₉‐‑‒–\u00a0\u2009\u202f", "0123456789----   ")
+_OR = re.compile(r"\W{1,4}(?:(?:or|maybe|perhaps)\W{1,4})+")
+_REACH = 120  # Characters in which a rival is looked for.
+_SHORTEST_CODE, _SHORTEST_NUMBER, _SURE_NUMBER = 5, 7, 9
+
+
+@dataclass(frozen=True, slots=True)
+class Identifier:
+    """`start` and `end` are offsets into its key. It `is_answer` even where the key says more around it."""
+
+    start: int
+    end: int
+    value: re.Pattern[str] | Digits | Date
+    is_answer: bool
+
+    def find(self, question: Question, text: str, tokens: Sequence[Token]) -> Iterator[tuple[int, int]]:
+        """The offsets at which `text` has all of it, and not as a part of a longer one."""
+        text = text.translate(_PLAIN)
+        match self.value:
+            case Date() as date:
+                yield from ((said.start, said.end) for said in _same_dates(date, question, text, tokens))
+            case Digits() as digits:
+                yield from ((said.start, said.end) for said in read_digits(text, tokens) if digits.is_same(said))
+            case pattern:
+                yield from (match.span() for match in pattern.finditer(text))
+
+    def has_rival(self, question: Question, text: str, start: int, end: int) -> bool:
+        """Whether an "or" joins what stands at these offsets to another identifier of its kind."""
+        if not re.search(r"\b(?:or|maybe|perhaps)\b", text[max(0, start - 12) : end + 12]):
+            return False
+        before, after = text[max(0, start - _REACH) : start], text[end : end + _REACH]
+        for side in (before, after):
+            for other in read_identifiers(side, tokenize(side), question):
+                link = side[other.end :] if side is before else side[: other.start]
+                written = side[other.start : other.end]
+                is_alike = type(other.value) is type(self.value) and _OR.fullmatch(link)
+                if is_alike and not any(self.find(question, written, tokenize(written))):
+                    return True
+        return False
+
+
+def read_identifiers(text: str, tokens: Sequence[Token], question: Question) -> list[Identifier]:
+    """Those in a key, in order."""
+    found: list[Identifier] = []
+    for one in _candidates(text.translate(_PLAIN), tokens, question):
+        if all(one.end <= other.start or other.end <= one.start for other in found):
+            found.append(one)
+    return sorted(found, key=lambda one: one.start)
+
+
+def _candidates(text: str, tokens: Sequence[Token], question: Question) -> Iterator[Identifier]:
+    """Of two that overlap, the first holds."""
+    asked = question.wants_identifier
+    for kind in (_URL, _EMAIL, _IP, _IPV6, _DOI, _PATH):
+        yield from (_literal(match, is_answer=True) for match in kind.finditer(text))
+    if question.wants_login and (word := re.fullmatch(r"\S+", text.removesuffix("."))):
+        yield _literal(word, is_answer=True)
+    for kind in (_DOMAIN, _HANDLE):
+        yield from (_literal(match, is_answer=asked) for match in kind.finditer(text))
+    if not any(map(str.isdigit, text)) and not any(token.number for token in tokens):
+        if asked and text.isupper() and text.isalpha():
+            yield Identifier(0, len(text), _whole(re.escape(text)), is_answer=True)
+        return
+    for start, end in find_addresses(text, tokens, question):
+        pattern = _whole(address_pattern(text[start:end]), after="")
+        yield Identifier(start, end, pattern, question.wants_address or "where" in question.stems)
+    for date in (*read_dates(text, tokens), *read_foreign_dates(text)):
+        if question.wants_time or question.wants_day or not (asked or text[date.start : date.end].isdecimal()):
+            yield Identifier(date.start, date.end, date, question.wants_time or question.wants_day)
+    yield from (_code(match, asked) for match in _SPACED_CODE.finditer(text) if asked and _is_code(match[0], asked))
+    for digits in read_digits(text, tokens):
+        if _names_something(digits, text, question):
+            is_sure = len(digits.digits) >= _SURE_NUMBER and not text[digits.start : digits.end].isdecimal()
+            yield Identifier(digits.start, digits.end, digits, asked or is_sure)
+    yield from (_code(match, asked) for match in _CODE.finditer(text) if _is_code(match[0], asked))
+
+
+def _whole(pattern: str, after: str = rf"|[._/@+?=#&:-][{_LETTER}]") -> re.Pattern[str]:
+    return re.compile(rf"(?<![{_LETTER}])(?<![{_LETTER}][._/@+-]){pattern}(?![{_LETTER}]{after})", re.IGNORECASE)
+
+
+def _literal(match: re.Match[str], *, is_answer: bool) -> Identifier:
+    """Its punctuation counts. A URL's scheme and last slash do not, nor a handle's @."""
+    bare = re.sub(rf"^(?:@|{_SCHEME})|/$", "", match[0], flags=re.IGNORECASE) or match[0]
+    pattern = "".join(_SPELLED.get(character) or re.escape(character) for character in bare)
+    return Identifier(*match.span(), _whole(rf"{_SCHEME}{pattern}(?!/[?#]\w)"), is_answer)
+
+
+def _is_code(text: str, asked: bool) -> bool:
+    if not re.search(r"\d", text) or not re.search("[A-Za-z]", text):
+        return False
+    if asked:
+        return not (_MEASURE.fullmatch(text) and not text.isupper())
+    return len(re.sub(r"\W", "", text)) >= _SHORTEST_CODE and not _MEASURE.fullmatch(text)
+
+
+def _code(match: re.Match[str], asked: bool) -> Identifier:
+    """Its letters and digits in their order, however they are grouped."""
+    pattern = "[ :/-]?".join(re.escape(character) for character in match[0] if character not in " :/-")
+    return Identifier(*match.span(), _whole(pattern), asked)
+
+
+def _names_something(number: Digits, text: str, question: Question) -> bool:
+    """Tells an identifier from a year, a quantity, a range or a score."""
+    written = text[number.start : number.end]
+    if re.fullmatch(r"\d+\.\d+|\d+(?:,\d+)+|\d+[a-z]+", written) or text[: number.start].endswith(("-", "−")):
+        return False
+    if not any(map(str.isdecimal, written)):
+        return len(re.findall(r"\w+", written)) == len(number.digits) >= (3 if question.wants_identifier else 7)
+    if question.wants_identifier:
+        return len(number.digits) >= 3 and not re.search(r"\b(?:in|since|until) $", text[: number.start])
+    if question.wants_number or _YEARS.fullmatch(written) or re.search("[a-z]", written.partition("x")[0]):
+        return False
+    return len(number.digits) >= _SHORTEST_NUMBER or (written.isdecimal() and written[0] == "0" and len(written) > 2)
+
+
+def _same_dates(date: Date, question: Question, text: str, tokens: Sequence[Token]) -> list[Date]:
+    """Asked when, the year of a date in words is enough. It is not for a birth, or where the day is asked for."""
+    needs_year = bool(date.year) and date.year not in question.stems
+    asks_year = "year" in question.stems
+    whole = question.wants_day or not needs_year or (not asks_year and (date.in_figures or question.is_about_birth))
+    dates = [*read_dates(text, tokens), *read_foreign_dates(text)]
+    candidates = sorted([*dates, *read_years(tokens, dates)], key=lambda said: said.start)
+    agreeing = [said for said in candidates if date.agrees_with(said) and (said.year or not needs_year)]
+    if not whole:
+        return agreeing
+    days = {day for said in agreeing for day in said.days}  # A range may be given as two dates.
+    return [said for said in agreeing if said.month and (said.days or not date.days) and len(days) >= len(date.days)]

@@ -1,0 +1,221 @@
+"""Where a key appears in a text, however it is used there."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from audit.scoring.lexical.keys import Key, Kind
+from audit.scoring.lexical.lexicon import GIVEN_NAMES, KINDS, NICKNAMES, PARTICLES, PERSON_NOUNS, TITLES, UNITS
+from audit.scoring.lexical.question import Question
+from audit.scoring.lexical.tokens import Token
+from audit.scoring.lexical.variants import is_derived, same_word
+
+
+class Span(NamedTuple):
+    """The indices of a first and a last token."""
+
+    first: int
+    last: int
+
+
+def find_key(key: Key, question: Question, text: str, tokens: Sequence[Token]) -> Iterator[Span]:
+    """Each place where a short key stands in `text`, or any one of its identifiers."""
+    if key.kind is not Kind.IDENTIFIER:
+        yield from _find_term(key, question, tokens)
+        return
+    for identifier in key.identifiers:
+        for start, end in identifier.find(question, text, tokens):
+            first = bisect_right(tokens, start, key=lambda token: token.end)
+            last = bisect_left(tokens, end, key=lambda token: token.start) - 1
+            if first <= last:
+                yield Span(first, last)
+
+
+def _find_term(key: Key, question: Question, tokens: Sequence[Token]) -> Iterator[Span]:
+    """Each place where the needed words of a short key stand together, and name nothing else."""
+    anchor = key.words[key.needed[0]]
+    joined = "".join(word.word for word in key.words)
+    acronym = "".join(word.word[0] for word in key.words) if len(key.words) > 2 else None
+    for index, token in enumerate(tokens):
+        if key.partial and len(key.needed) == 1 and token.sentence > 2:
+            return  # One word of a phrase, far into a text, is there by chance.
+        run_together = token.word == joined and len(key.words) > 1 and not anchor.number  # "Spiderman"
+        abbreviated = token.word == acronym and token.initials and token.content and token.stem not in question.stems
+        if run_together or abbreviated:
+            yield Span(index, index)
+        elif token.stem == anchor.stem or (not key.verbatim and same_word(anchor, token, question)):
+            found = _in_a_row(key, tokens, index) if key.verbatim else _gather(key, question, tokens, index)
+            if found and not _names_something_else(key, found, question, tokens):
+                yield Span(min(found.values()), max(found.values()))
+        elif index and tokens[index - 1].word + token.word == joined and _is_compound(tokens[index - 1], token):
+            yield Span(index - 1, index)
+
+
+def _is_compound(one: Token, other: Token) -> bool:
+    """Two words that could be written as one: "Spider-Man"."""
+    return other.gap in ("-", " ") and one.content and other.content and not other.number
+
+
+def _in_a_row(key: Key, tokens: Sequence[Token], anchor: int) -> dict[int, int] | None:
+    """Key word index -> token index, if the words follow on, with little words only where the key has some."""
+    found, at = {0: anchor}, anchor
+    for index, word in enumerate(key.words[1:], start=1):
+        at += 1
+        skips = word.start - key.words[index - 1].end > len(word.gap)
+        while skips and at < min(len(tokens), found[index - 1] + 5) and not tokens[at].content:
+            at += 1
+        if at == len(tokens) or tokens[at].stem != word.stem:
+            return None
+        found[index] = at
+    return found
+
+
+def _gather(key: Key, question: Question, tokens: Sequence[Token], anchor: int) -> dict[int, int] | None:
+    """Key word index -> token index, for the key's words near `anchor`; None if a needed one is absent."""
+    found = {key.needed[0]: anchor}
+    reach = len(key.words) + (2 if all(word.capital for word in key.words) else 5)
+    for index, word in enumerate(key.words):
+        if index in found:
+            continue
+        expected = anchor + index - key.needed[0]
+        slack = reach if index in key.needed else 2
+        near = range(max(0, expected - slack), min(len(tokens), expected + slack + 1))
+        places = [at for at in near if same_word(word, tokens[at], question) and at not in found.values()]
+        if places:
+            found[index] = min(places, key=lambda at: abs(at - expected))
+        elif index in key.needed:
+            return None
+    return found if _hang_together(key, found, tokens) else None
+
+
+def _hang_together(key: Key, found: dict[int, int], tokens: Sequence[Token]) -> bool:
+    """Two words that the key has side by side must share a clause: "a whale, in the blue sea" is no blue whale."""
+    return key.kind is not Kind.TERM or all(
+        tokens[found[one]].clause == tokens[found[other]].clause or 0 < found[other] - found[one] <= 2
+        for one, other in pairwise(key.needed)
+        if key.words[other].start == key.words[one].end + 1
+    )
+
+
+def _names_something_else(key: Key, found: dict[int, int], question: Question, tokens: Sequence[Token]) -> bool:
+    first, last = min(found.values()), max(found.values())
+    at = first - (2 if first > 1 and tokens[first - 1].word in PARTICLES else 1)  # "Piero da Vinci"
+    before = tokens[at] if at >= 0 and tokens[at].clause == tokens[first].clause else None
+    after = tokens[last + 1] if last + 1 < len(tokens) and not tokens[last + 1].opens_sentence else None
+    if len(found) == 1 and _is_ordinary_word(key.words[key.needed[0]], tokens[first], after):
+        return True
+    if before and before.word == "new" and before.capital and tokens[first].capital:
+        return True
+    if len(found) == 1 and is_derived(key.words[min(found)], tokens[first]) and _describes_another(key, after):
+        return True
+    if key.partial and _replaces_the_rest(key, found, question, tokens):
+        return True
+    if key.kind is Kind.PERSON:
+        return _is_another_person(key, found, before, after, tokens)
+    if key.words[0].number and after and len(key.words) > 1:
+        units = {UNITS[word.word] for word in key.words if word.word in UNITS}
+        stated = next((UNITS[token.word] for token in tokens[first + 1 : first + 3] if token.word in UNITS), None)
+        return bool(units) and stated is not None and stated not in units
+    if after and after.gap == " " and _is_name_word(after) and min(found) > 0 and key.words[0].word in KINDS:
+        return after.word != key.words[0].word  # "Victoria Falls" for "Lake Victoria"
+    if after and max(found) + 1 < len(key.words):
+        missing = key.words[max(found) + 1]
+        if after.capital and after.content and after.gap == missing.gap and not _could_be(after, missing):
+            return after.word not in KINDS or missing.word in KINDS
+    if before and min(found) > 0 and _is_name_word(before) and before.word not in TITLES:
+        return before.stem not in question.stems and not _could_be(before, key.words[min(found) - 1])
+    return False
+
+
+def _describes_another(key: Key, after: Token | None) -> bool:
+    """An adjective does not stand for its noun in "the Indian Ocean" or "the German poet", nor for a person."""
+    describes = after is not None and after.gap == " " and (after.capital or after.word in PERSON_NOUNS)
+    return describes or key.kind is Kind.PERSON
+
+
+def _replaces_the_rest(key: Key, found: dict[int, int], question: Question, tokens: Sequence[Token]) -> bool:
+    """Another word stands where the key has one that was left out: "artificial selection" for "natural selection"."""
+    for edge, step in ((min(found), -1), (max(found), 1)):
+        if not 0 <= edge + step < len(key.words):
+            continue
+        missing, at = key.words[edge + step], found[edge] + step
+        left, right = sorted((key.words[edge], missing), key=lambda word: word.start)
+        link = key.text[left.end : right.start].split()
+        if step > 0 and len(found) > 1 and not missing.capital and not link:
+            continue  # Two words tell enough, whatever they are said of: "solar power station".
+        while 0 <= at < len(tokens) and abs(at - found[edge]) < 3 and tokens[at].word in link:
+            at += step
+        if 0 <= at < len(tokens) and tokens[at].content and tokens[at].stem not in question.stems:
+            gap = tokens[max(at, at - step)].gap
+            if gap in (" ", "-") or gap.strip() in link:
+                return True
+    return False
+
+
+def _is_ordinary_word(word: Token, token: Token, after: Token | None) -> bool:
+    """A key such as "May", "It" or "US" is not found in every sentence that has the little word."""
+    if word.content and word.word != "us":
+        return False
+    if token.opens_sentence:
+        return (
+            after is not None
+            and after.clause == token.clause
+            and (token.word, after.word) != ("may", "is")
+            and not token.initials
+        )
+    return not token.capital and after is not None
+
+
+def _is_another_person(
+    key: Key, found: dict[int, int], before: Token | None, after: Token | None, tokens: Sequence[Token]
+) -> bool:
+    name, token = key.words[key.needed[0]], tokens[found[key.needed[0]]]
+    if sum(key.words[index].word not in TITLES for index in found) > 1 and len(key.words) - 1 in found:
+        return False
+    if (token.stem == name.stem and token.word != name.word) or (
+        not token.capital and tokens[0].capital and len(found) == 1
+    ):
+        return True  # "William" is not "Williams", nor "a king" Stephen King.
+    if after and after.gap == " " and _is_name_word(after) and after.word not in TITLES and not token.possessive:
+        return True  # The name is someone's first: "James Joyce" for "Henry James".
+    if key.needed[0] == 0 and _has_another_surname(found[0], tokens):
+        return True
+    if before is None or before.possessive or before.word in TITLES or before.word in PERSON_NOUNS:
+        return False
+    given = [word for word in key.words[: key.needed[0]] if word.word not in TITLES]
+    rival = _is_name_word(before) or before.word in GIVEN_NAMES or (before.initials and "." in token.gap)
+    if not rival or not given or any(_could_be(before, word) for word in given):
+        return False
+    at = min(found.values()) - 2  # What stands before may be a middle name: "Daniel Francis Smith" for "Dan Smith".
+    return not (
+        at >= 0
+        and before.gap == " "
+        and not before.initials
+        and _is_name_word(tokens[at])
+        and _could_be(tokens[at], given[0])
+    )
+
+
+def _has_another_surname(at: int, tokens: Sequence[Token]) -> bool:
+    """For a first name alone: "Guido van Basten", "katniss smith", or as a surname itself, "George Harrison"."""
+    token, after = tokens[at], tokens[at + 1] if at + 1 < len(tokens) else None
+    if at and token.gap == " " and _is_name_word(before := tokens[at - 1]):
+        return before.word not in TITLES and before.word not in PERSON_NOUNS
+    if after is None or after.gap not in (" ", "-") or token.possessive:
+        return False
+    return after.word in PARTICLES or (after.content and (after.capital or not token.capital))
+
+
+def _is_name_word(token: Token) -> bool:
+    """A capital shows a name, unless it only starts a sentence: "Probably Shelley"."""
+    adverb = token.opens_sentence and (token.word.endswith("ly") or token.word in ("maybe", "perhaps"))
+    return token.capital and token.content and (not adverb or token.word in GIVEN_NAMES)
+
+
+def _could_be(one: Token, other: Token) -> bool:
+    """Whether one word may be short for the other: an initial, a clipped form or a nickname."""
+    short, long = sorted((one, other), key=lambda token: len(token.word))
+    if short.initials:
+        return long.word[0] in short.word
+    return long.word.startswith(short.word) or any(one.word in group and other.word in group for group in NICKNAMES)

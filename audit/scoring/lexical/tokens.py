@@ -1,0 +1,189 @@
+"""Text -> words that compare equal across case, accents, inflection and ways of writing a number."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
+
+from audit.scoring.lexical.lexicon import ABBREVIATIONS, CONNECTIVES, FUNCTION_WORDS, TITLES
+from audit.scoring.lexical.numerals import NUMBER_WORDS, ROMAN, read_number, spell_digits
+
+# Scripts that put no space around a word (Thai to Khmer, kana, Han, Hangul) are read a character at a time.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
+_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0de3"
+_LETTER = rf"[^\W\d_{_UNSPACED}]"
+# Where a space has gone missing: "byJane", "in1813", "NASA1".
+_RUN_ON = r"(?<=[a-z]{2})[A-Z][a-z]|(?<=[a-z]{2})\d{2}|(?<=[A-Za-zÀ-ÿ]{3})\d"
+_TOKEN = re.compile(
+    rf"""(?P<initials>[A-Z](?:\.\ ?[A-Z](?=\.))+|[A-Za-z](?:\.[A-Za-z](?![A-Za-z]))+)
+    |(?P<number>(?P<sign>(?<![^\s(])(?<!\d\s)[-−])?(?P<digits>\d+(?:,\d{{3}}(?!\d))*(?:\.\d+)?)
+        (?:(?:st|nd|rd|th|(?P<decade>['’]?s))\b)?)
+    |(?P<word>{_LETTER}(?:(?!{_RUN_ON})(?:{_LETTER}|[{_MARKS}\d]))*(?:(?<=[A-Za-z])(?:\+\+?|\#)(?!\w))?)
+        (?P<clitic>['’](?i:s|t|m|d|re|ve|ll)\b)?
+    |(?P<character>[{_UNSPACED}])
+    |(?P<percent>%)""",
+    re.VERBOSE,
+)
+_SENTENCE_BREAK = re.compile(r"[.!?](?:\W|$)|[\n。！？؟।]")
+_CLAUSE_BREAK = re.compile(r"[,;:()\[\]—|、，]|\s[-–/]\s")
+_LIST_NUMBER = re.compile(r"(?:^|(?<=[\n:]))[ \t]{0,8}\d{1,2}[.)](?=[ \t]+\S)")
+_BLANK = re.compile(r"[\u00a0\u2009\u202f]|(?<=[A-Za-zÀ-ÿ]{3})[⁰¹²³⁴-⁹]+")  # Unusual spaces, and footnote marks.
+_YEAR = re.compile(r"[12]\d{3}")
+_DOTTED = frozenset({"mr", "mrs", "ms", "dr", "prof", "saint", "mount", "jr", "sr", "vs", "rev"})
+_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"})
+_IRREGULAR = {
+    "men": "man", "women": "woman", "children": "child", "feet": "foot", "teeth": "tooth", "mice": "mouse",
+    "geese": "goose", "leaves": "leaf", "wolves": "wolf", "calves": "calf", "lives": "life", "wives": "wife",
+    "fungi": "fungus", "nuclei": "nucleus", "bacteria": "bacterium", "mitochondria": "mitochondrion", "grey": "gray",
+    "under": "below", "beneath": "below", "underneath": "below",
+}  # fmt: skip
+_ENDINGS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"(?<=..)ie[sd]$", "y"),
+        (r"(?<=..[^sui])s$", ""),
+        (r"(?<=...)([^aeiouls])\1(?:ing|ed)$|(?<=..)([^aeiouls])\2(?:ing|ed)$", r"\1\2"),
+        (r"(?<=....)(?:ing|ed)$", ""),
+        (r"(?<=.{5})ly$|(?<=ment|tion)al$", ""),
+        (r"(?<=...)our$", "or"),
+        (r"(?<=..)tre$", "ter"),
+        (r"(?<=...)iz(?=e?$|ation$)", "is"),
+        (r"(?:(?<=....)|(?<=.[ox]))e$", ""),
+        (r"(?<=[а-я]{4})(?:ом|ои|[аеиуыюя])$", ""),
+    ]
+]
+
+
+@dataclass(slots=True)
+class Token:
+    """One word. `start` and `end` are offsets into the text that it came from."""
+
+    word: str
+    stem: str
+    start: int
+    end: int
+    gap: str  # The text between the word before and this one.
+    capital: bool = False
+    initials: bool = False
+    number: bool = False
+    possessive: bool = False
+    unspaced: bool = False
+    opens_sentence: bool = False
+    sentence: int = 0
+    clause: int = 0
+
+    @property
+    def content(self) -> bool:
+        return self.number or self.word not in FUNCTION_WORDS
+
+    @property
+    def root(self) -> str:
+        """Looser than the stem, for long keys: "influence" and "influential" share one."""
+        return self.stem if self.number else self.stem[:6]
+
+
+def tokenize(text: str) -> list[Token]:
+    """The words of `text`, with the sentence and the clause that each belongs to."""
+    text = _BLANK.sub(lambda match: " " * len(match[0]), text)
+    tokens = _join_numbers(_split(_blank_list_numbers(text)))
+    sentence = clause = 0
+    for index, token in enumerate(tokens):
+        if index == 0 or (token.gap != " " and _ends_sentence(tokens[index - 1], token)):
+            token.opens_sentence = True
+            sentence, clause = sentence + 1, clause + 1
+        elif token.word in CONNECTIVES or (token.gap != " " and _CLAUSE_BREAK.search(token.gap)):
+            clause += 1
+        token.sentence, token.clause = sentence, clause
+    return tokens
+
+
+@lru_cache(maxsize=1 << 16)
+def _normalize(raw: str) -> tuple[str, str]:
+    """A word without case and accents, and its stem."""
+    word = _ACCENTS.sub("", unicodedata.normalize("NFKD", raw).casefold()).translate(_PLAIN_LETTERS)
+    word = ABBREVIATIONS.get(word, word)
+    if word in FUNCTION_WORDS:
+        return word, _IRREGULAR.get(word, word)
+    stem = _IRREGULAR.get(word, word)
+    for ending, replacement in _ENDINGS:
+        stem = ending.sub(replacement, stem)
+    return word, word if stem in FUNCTION_WORDS else stem
+
+
+def _blank_list_numbers(text: str) -> str:
+    """The numbers of a numbered list are not answers."""
+    numbers = [marker.strip(" \t.)") for marker in _LIST_NUMBER.findall(text)]
+    return _LIST_NUMBER.sub(lambda marker: " " * len(marker[0]), text) if numbers[:2] == ["1", "2"] else text
+
+
+def _split(text: str) -> list[Token]:
+    tokens: list[Token] = []
+    position = 0
+    for match in _TOKEN.finditer(text):
+        start, end = match.span()
+        gap, position = text[position:start], end
+        if raw := match["word"]:
+            clitic = (match["clitic"] or "")[1:].lower()
+            word, stem = ("not", "not") if clitic == "t" else _normalize(raw)
+            initials = len(raw) <= 3 and raw.isupper()
+            tokens.append(Token(word, stem, start, end, gap, raw[0].isupper(), initials, possessive=clitic == "s"))
+        elif match["number"]:
+            word = ("-" if match["sign"] else "") + spell_digits(match["digits"])
+            if len(word) == 2 and gap in ("-", "–") and tokens and _YEAR.fullmatch(year := tokens[-1].stem):
+                word = year[:2] + word if word > year[2:] else word  # 1914-18
+            tokens.append(Token(word, word + ("s" if match["decade"] else ""), start, end, gap, number=True))
+        elif raw := match["initials"]:
+            word = "".join(filter(str.isalpha, raw)).lower()
+            tokens.append(Token(word, word, start, end, gap, raw[0].isupper(), initials=True))
+        else:
+            word = match["character"] or "percent"
+            tokens.append(Token(word, word, start, end, gap, unspaced=word != "percent"))
+    return tokens
+
+
+def _join_numbers(tokens: list[Token]) -> list[Token]:
+    joined: list[Token] = []
+    index = 0
+    while index < len(tokens):
+        token, used = tokens[index], 1
+        before = joined[-1] if joined and token.gap == " " else None
+        if token.word in ROMAN and (len(token.word) > 1 or _is_regnal(token, before)):
+            token.stem, token.number = ROMAN[token.word], True
+        elif token.number or token.word in NUMBER_WORDS:
+            words = [token.word]
+            for following in tokens[index + 1 : index + 12]:
+                if following.gap not in (" ", "-"):
+                    break
+                words.append(following.word)
+            if not _only_looks_numeric(words, before):
+                value, used = read_number(words)
+                if used > 1 or not token.number:
+                    token.stem, token.number, token.end = value, True, tokens[index + used - 1].end
+                if before and before.word in ("minus", "negative") and not (len(joined) > 1 and joined[-2].number):
+                    token.stem, token.start, token.gap = "-" + token.stem, before.start, joined.pop().gap
+        joined.append(token)
+        index += used
+    return joined
+
+
+def _is_regnal(token: Token, before: Token | None) -> bool:
+    """A lone I, V or X after a name: "Elizabeth I", and not "and I" or "vitamin X"."""
+    return before is not None and before.content and before.capital == token.capital and before.word not in TITLES
+
+
+def _only_looks_numeric(words: list[str], before: Token | None) -> bool:
+    if words[0] == "one":
+        return words[1:2] == ["of"] or (before is not None and before.word in ("no", "the", "this", "that", "which"))
+    return words[0] == "second" and before is not None and (before.number or before.word == "per")
+
+
+def _ends_sentence(before: Token, token: Token) -> bool:
+    if token.gap in (".", ". ") and (before.word in _DOTTED or _is_initial(before)):
+        return token.capital and not token.content and not token.initials
+    return token.gap != "." and bool(_SENTENCE_BREAK.search(token.gap))
+
+
+def _is_initial(token: Token) -> bool:
+    dotted = token.end - token.start > len(token.word)
+    return token.word.isascii() and token.word.isalpha() and (len(token.word) == 1 or (token.initials and dotted))
