@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 from audit.errors import BadInputError, require
 
 if TYPE_CHECKING:
-    pass
-    pass
     from generators.search import Strategy
     from generators.sources import Source
     from unlearn_methods import Method
