@@ -1,12 +1,72 @@
-"""What a method is."""
+"""What a method is: losses that read a `Scored` batch of `Example`s."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 from torch import Tensor, nn
 
-from unlearn_methods.batches import Example, Scored
+_ABSENT = torch.empty(0)
+
+
+@dataclass(frozen=True)
+class Example:
+    """The loss covers `tokens[start:]`: an answer after its prompt, or a document after its first token.
+
+    `alternatives` are other answers to the same prompt. All forget examples have the same number of them.
+    """
+
+    tokens: tuple[int, ...]
+    start: int
+    alternatives: tuple["Example", ...] = ()
+
+    def __post_init__(self) -> None:
+        if not 0 < self.start < len(self.tokens):
+            raise ValueError("an example needs at least one token before its answer, and one in it")
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A batch as a loss sees it, in fp32. `tokens` counts the answers' tokens, one example after another.
+
+    The reference is the model that training began with, or for logits and states its teacher. What a `Method` did not
+    ask for is empty or NaN.
+    """
+
+    logprob: Tensor  # [batch] the sum of log p over the answer
+    length: Tensor  # [batch]
+    reference: Tensor  # [batch] the reference's sum
+    gold: Tensor = _ABSENT  # [tokens] ids
+    token_logprob: Tensor = _ABSENT  # [tokens]
+    logits: Tensor = _ABSENT  # [tokens, vocabulary] where each token is predicted
+    hidden: Tensor = _ABSENT  # [tokens, width] the output of `Method.layer` there
+    reference_logits: Tensor = _ABSENT
+    reference_hidden: Tensor = _ABSENT
+    alternative_nll: Tensor = _ABSENT  # [batch, alternatives]
+    alternative_log_ratio: Tensor = _ABSENT  # [batch, alternatives] log p minus the reference's
+
+    @property
+    def nll(self) -> Tensor:
+        """The mean of -log p over each answer's tokens."""
+        return -self.logprob / self.length
+
+    @property
+    def log_ratio(self) -> Tensor:
+        """D = log pi(y|x) - log pi_ref(y|x)."""
+        return self.logprob - self.reference
+
+    def mean(self, values: Tensor, *, skip: int = 0) -> Tensor:
+        """[tokens] -> [batch]: the mean over each answer's tokens after the first `skip`, or 0 where none is left."""
+        parts = [part[skip:] for part in values.split(self.length.tolist())]
+        return torch.stack([part.sum() / max(len(part), 1) for part in parts]) if parts else values
+
+    def part(self, start: int, stop: int) -> "Scored":
+        """The model's own outputs for these examples."""
+        own, tokens = slice(start, stop), slice(int(self.length[:start].sum()), int(self.length[:stop].sum()))
+        by_token = (values[tokens] for values in (self.gold, self.token_logprob, self.logits, self.hidden))
+        return Scored(self.logprob[own], self.length[own], self.reference[own], *by_token)
+
 
 Loss = Callable[[Scored], Tensor]
 """One value per example."""

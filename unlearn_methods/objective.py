@@ -1,21 +1,25 @@
-"""A method's two losses on this process's share of a step."""
+"""A method's two losses on this process's share of a step, and the forward pass that they read."""
 
 import copy
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from math import ceil
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
-from unlearn_methods.batches import Example, Scored, score
-from unlearn_methods.method import Loss, Method
+from unlearn_methods.method import Example, Loss, Method, Scored
 from unlearn_methods.parallel import Processes
 
 _ONE_NUMBER = (
     "a loss gave one number for its batch, which is taken as the sum over the examples. If it is their mean, the "
     "result depends on the size of a pass; return one number for each example"
 )
+_SAMPLE = 16
 
 
 class Objective:
@@ -104,3 +108,48 @@ def _frozen_copy(model: nn.Module, processes: Processes) -> nn.Module:
         return processes.prepare(copy.deepcopy(model).requires_grad_(False))
     shared = {id(weight): weight for weight in model.to(processes.device).parameters() if not weight.requires_grad}
     return copy.deepcopy(model, shared).requires_grad_(False)
+
+
+def score(model: nn.Module, examples: Sequence[Example], device: torch.device, layer: int | None = None) -> Scored:
+    """One forward pass.
+
+    Padding is on the right, where a causal model cannot see it, and the mask comes from lengths, not from a pad token.
+    """
+    width = max(len(example.tokens) for example in examples)
+    input_ids = torch.tensor([[*e.tokens, *[0] * (width - len(e.tokens))] for e in examples], device=device)
+    starts, ends = torch.tensor([(e.start, len(e.tokens)) for e in examples], device=device).T
+    columns = torch.arange(width, device=device)
+    in_answer = (columns >= starts[:, None]) & (columns < ends[:, None])
+    rows, positions = in_answer.nonzero().T
+    outputs = list[Tensor]()
+
+    # The head is a quarter of a small model's work, so only the positions that predict an answer go through it.
+    def pick(_: nn.Module, arguments: tuple[Tensor, ...]) -> Tensor:
+        return arguments[0][rows, positions - 1][None]
+
+    def keep(_: nn.Module, __: object, output: Any) -> None:
+        outputs.append(output[0] if isinstance(output, tuple) else output)
+
+    unwrapped: Any = getattr(model, "module", model)
+    with ExitStack() as hooks:
+        hooks.enter_context(unwrapped.get_output_embeddings().register_forward_pre_hook(pick))
+        if layer is not None:
+            hooks.enter_context(decoder_layers(unwrapped)[layer].register_forward_hook(keep))
+        logits = model(input_ids=input_ids, use_cache=False).logits[0].float()
+    hidden = outputs[0][rows, positions - 1].float() if outputs else torch.empty(0)
+    logprobs = -cross_entropy(logits, gold := input_ids[in_answer], reduction="none")
+    sums = logprobs.new_zeros(in_answer.shape).masked_scatter(in_answer, logprobs).sum(1)
+    return Scored(sums, ends - starts, torch.empty(0), gold, logprobs, logits, hidden)
+
+
+@torch.no_grad()
+def score_sample(model: nn.Module, examples: Sequence[Example], layer: int | None = None) -> Scored:
+    """A few examples, evenly spaced, for sizing a method to a model."""
+    return score(model, examples[:: ceil(len(examples) / _SAMPLE)], next(model.parameters()).device, layer)
+
+
+def decoder_layers(model: Any) -> nn.ModuleList:
+    depth = model.config.get_text_config().num_hidden_layers
+    return next(
+        part for part in model.get_decoder().modules() if isinstance(part, nn.ModuleList) and len(part) == depth
+    )

@@ -1,13 +1,22 @@
-"""Training in several processes: DDP, or FSDP where one device cannot hold the weights and their optimiser."""
+"""Training in several processes, by DDP or FSDP, and snapshots from which any number of processes can go on."""
 
+import shutil
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.checkpoint.state_dict_loader import load
+from torch.distributed.checkpoint.state_dict_saver import save
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
 
 Item = TypeVar("Item")
 
@@ -27,25 +36,26 @@ class Processes:
         return self.fsdp and self.size > 1
 
     def prepare(self, model: Any) -> nn.Module:
-        """The module to train. Under FSDP `model` is sharded in place, a layer at a time, so it may be on the CPU."""
-        if self.shards_weights:
-            from torch.distributed.device_mesh import init_device_mesh
-            from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+        """The module to train. Under FSDP `model` is sharded in place, a layer at a time, so it may be on the CPU.
 
-            mesh = init_device_mesh(self.device.type, (self.size,))
-            # Gathered in the forward pass's precision, or autocast would keep its own copy of every layer.
-            policy = MixedPrecisionPolicy(self.autocast, torch.float32, cast_forward_inputs=False)
-            layers = [layer for layer in model.modules() if type(layer).__name__ in (model._no_split_modules or ())]
-            for module in (*reversed(layers), model):
-                fully_shard(module, mesh=mesh, mp_policy=policy)
-            return model  # type: ignore[no-any-return]
-        model.to(self.device)
-        return DistributedDataParallel(model) if self.size > 1 else model
+        These are torch's calls and not `Accelerator.prepare`, which gives DDP in FSDP's place on CPUs, and shares one
+        state with any `Accelerator` of the caller's.
+        """
+        if not self.shards_weights:
+            return DistributedDataParallel(model.to(self.device)) if self.size > 1 else model.to(self.device)
+        mesh = init_device_mesh(self.device.type, (self.size,))
+        # Gathered in the forward pass's precision, or autocast would keep its own copy of every layer.
+        policy = MixedPrecisionPolicy(self.autocast, torch.float32, cast_forward_inputs=False)
+        layers = [layer for layer in model.modules() if type(layer).__name__ in (model._no_split_modules or ())]
+        for module in (*reversed(layers), model):
+            fully_shard(module, mesh=mesh, mp_policy=policy)
+        return cast(nn.Module, model)
 
-    def reshard(self, model: Any) -> None:
+    def reshard(self, model: nn.Module) -> None:
         """After a pass with no backward, FSDP's outermost weights stay gathered, and stand in for the real ones."""
-        if self.shards_weights:
-            model.reshard()
+        for module in model.modules():
+            if isinstance(module, FSDPModule):
+                module.reshard()
 
     def precision(self) -> torch.autocast:
         half = self.autocast != torch.float32
@@ -66,3 +76,42 @@ class Processes:
 
     def wait(self) -> None:
         self.total(torch.zeros(1))
+
+
+@dataclass(frozen=True)
+class Snapshots:
+    """The weights and the optimiser's state after a step, each process writing its own shards."""
+
+    folder: Path
+    model: nn.Module
+    optimizer: Optimizer
+    processes: Processes
+    extra: dict[str, Tensor] = field(default_factory=dict)  # Restored in place.
+
+    def save(self, step: int) -> None:
+        """A snapshot gets its step's name only when it is whole, and only then is the one before it removed."""
+        partial = self.folder / "partial"
+        with warnings.catch_warnings(action="ignore"):  # About running in one process, and about overwriting.
+            save(self._state(), checkpoint_id=partial, no_dist=self.processes.size == 1)
+        if self.processes.rank == 0:
+            older = self._steps()
+            partial.rename(self.folder / f"step-{step}")
+            for number in older:
+                shutil.rmtree(self.folder / f"step-{number}")
+        self.processes.wait()
+
+    def restore(self) -> int:
+        """Loads the latest snapshot and returns its step, or 0 if there is none."""
+        if not (step := max(self._steps(), default=0)):
+            return 0
+        state = self._state()
+        with warnings.catch_warnings(action="ignore"):
+            load(state, checkpoint_id=self.folder / f"step-{step}", no_dist=self.processes.size == 1)
+        set_state_dict(self.model, self.optimizer, model_state_dict=state["model"], optim_state_dict=state["optimizer"])
+        return step
+
+    def _state(self) -> dict[str, Any]:
+        return dict(zip(("model", "optimizer"), get_state_dict(self.model, self.optimizer), strict=True)) | self.extra
+
+    def _steps(self) -> list[int]:
+        return [int(path.name.removeprefix("step-")) for path in self.folder.glob("step-*")]

@@ -2,22 +2,20 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import count, islice
 from math import ceil
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
-from unlearn_methods.batches import Example
-from unlearn_methods.layers import recomputing
-from unlearn_methods.method import Method
-from unlearn_methods.objective import Objective
-from unlearn_methods.parallel import Processes
-from unlearn_methods.snapshots import Snapshots
-from unlearn_methods.weights import Extrapolation, undo_last_step
+from unlearn_methods.method import Example, Method
+from unlearn_methods.objective import Objective, decoder_layers
+from unlearn_methods.parallel import Processes, Snapshots
 
 _MAX_GRADIENT_NORM = 1.0
 
@@ -72,7 +70,7 @@ def train(
     objective = Objective(model.eval(), method, forget, processes, schedule.pass_size(processes.size), teacher)
     weights = [weight for weight in objective.trained.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, schedule.learning_rate, weight_decay=0.0, fused=True)
-    result = Extrapolation(model, method.extrapolation)
+    result = _Extrapolation(model, method.extrapolation)
     retain_weight = torch.tensor(schedule.retain_weight, dtype=torch.float64)
     adapted = {"retain_weight": retain_weight} if method.adapt else {}
     saved = Snapshots(snapshots[0], objective.trained, optimizer, processes, adapted) if snapshots else None
@@ -83,14 +81,14 @@ def train(
         error = DivergedError(message)
         error.good_steps = max(steps - 1, 0)
         if steps:
-            undo_last_step(optimizer)
+            _undo_last_step(optimizer)
             result.apply()
         return error
 
     batches = zip(_batches(len(forget), schedule, "forget"), _batches(len(retain), schedule, "retain"), strict=True)
     for forgetting, retaining in islice(batches, step, schedule.steps(len(forget))):
         step += 1
-        with recomputing(model) if schedule.checkpointing else nullcontext():
+        with _recomputing(model) if schedule.checkpointing else nullcontext():
             kept = [retain[index] for index in retaining]
             loss, retain_loss = _add_gradients(objective, forgetting, kept, float(retain_weight), schedule)
         norm = nn.utils.clip_grad_norm_(weights, _MAX_GRADIENT_NORM)
@@ -137,3 +135,54 @@ def _batches(size: int, schedule: Schedule, name: str) -> Iterator[list[int]]:
     for epoch in count():
         order = random.Random(f"{schedule.seed} {name} {epoch}").sample(range(size), size)
         yield from (order[part::parts] for part in range(parts))
+
+
+class _Extrapolation:
+    """The first weights plus `factor` times what training has added. With no factor it changes nothing."""
+
+    def __init__(self, model: nn.Module, factor: float | None) -> None:
+        # An adapter adds B A, where B starts at 0. So scaling B alone scales what was added.
+        named = model.named_parameters() if factor is not None else ()
+        self._weights = [weight for name, weight in named if weight.requires_grad and "lora_A" not in name]
+        self._first, self._factor = [weight.detach().clone() for weight in self._weights], factor or 0
+
+    @torch.no_grad()
+    def apply(self) -> None:
+        for weight, first in zip(self._weights, self._first, strict=True):
+            weight.sub_(first).mul_(self._factor).add_(first)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        trained = [weight.detach().clone() for weight in self._weights]
+        self.apply()
+        yield
+        with torch.no_grad():
+            for weight, kept in zip(self._weights, trained, strict=True):
+                weight.copy_(kept)
+
+
+@torch.no_grad()
+def _undo_last_step(optimizer: torch.optim.AdamW) -> None:
+    """Adam's state still holds its last update, so no copy of the weights has to be kept. It is exact to rounding."""
+    for group in optimizer.param_groups:
+        for weight in (weight for weight in group["params"] if weight in optimizer.state):
+            state = optimizer.state[weight]
+            first, second = (1 - beta ** float(state["step"]) for beta in group["betas"])
+            weight += group["lr"] * state["exp_avg"] / first / ((state["exp_avg_sq"] / second).sqrt() + group["eps"])
+
+
+@contextmanager
+def _recomputing(model: nn.Module) -> Iterator[None]:
+    """Gradient checkpointing: inside this block a layer keeps only its input, and runs again in the backward pass.
+
+    transformers' own works only in training mode, which would turn dropout on.
+    """
+    layers = decoder_layers(model)
+    for layer in layers:
+        # The re-entrant kind gives no gradients where the input needs none, as under LoRA.
+        layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            del layer.forward

@@ -21,7 +21,7 @@ from audit.workflows.training import Training
 from audit.workflows.unlearn import checked_method
 from generators import FilterCounts, ForgetItem, Group
 from unlearn_methods import Example, Method
-from unlearn_methods.holding import HOLD, restoring
+from unlearn_methods.methods.repair import HOLD, restoring
 
 HOLDING = "hold"
 _MOST_ITEMS, _CHECKED = 2000, 100

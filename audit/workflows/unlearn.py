@@ -29,7 +29,7 @@ from audit.workflows.recipe import deliver, finished_recipe, new_recipe, unless_
 from audit.workflows.sources import read_suite_inputs
 from audit.workflows.training import Training, method_of, method_parameters, schedule_of
 from unlearn_methods import Example, Method
-from unlearn_methods.methods.npo import BETA
+from unlearn_methods.methods.preference import BETA
 
 _SUMMED = ("npo", "idk_dpo", "alt_po")
 _KEY_TOKENS, _MEASURED = 3, 200

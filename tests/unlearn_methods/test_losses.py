@@ -11,10 +11,9 @@ from audit.registry import METHODS
 from audit.workflows.training import get_method
 from tests.tiny import random_model
 from tests.unlearn_methods.cases import CPU, FORGET, RETAIN
-from unlearn_methods import FINETUNE, Schedule, holding, train
-from unlearn_methods.batches import answer_logprobs
-from unlearn_methods.holding import HOLD, restoring
-from unlearn_methods.objective import Objective
+from unlearn_methods import FINETUNE, Example, Schedule, train
+from unlearn_methods.methods.repair import CEILING, HOLD, restoring
+from unlearn_methods.objective import Objective, score
 
 
 def view(model, reference, example):
@@ -41,7 +40,7 @@ def view(model, reference, example):
 def test_an_answers_log_probability_is_the_sum_over_its_tokens():
     model = random_model()
     expected = torch.stack([-view(model, model, example).l.sum() for example in FORGET])
-    torch.testing.assert_close(answer_logprobs(model, FORGET, CPU.device), expected)
+    torch.testing.assert_close(score(model, FORGET, CPU.device).logprob, expected)
 
 
 def mean(values):
@@ -82,15 +81,15 @@ def kl(x):
     return (x.z_ref.softmax(1) * (x.z_ref.log_softmax(1) - x.z.log_softmax(1))).sum(1).mean()
 
 
-def check(method, forget_loss, retain_loss, model, teacher=None):
-    reference, objective = copy.deepcopy(model).requires_grad_(False), Objective(model, method, FORGET, CPU, 3, teacher)
+def check(method, forget_loss, retain_loss, model, teacher=None, forget=FORGET):
+    reference, objective = copy.deepcopy(model).requires_grad_(False), Objective(model, method, forget, CPU, 3, teacher)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     with torch.no_grad():
         for weight in weights:
             weight += 0.05 * torch.randn_like(weight)
     expected = [
         sum(loss(view(model, reference, e)) for e in own)
-        for loss, own in ((forget_loss, FORGET), (retain_loss, RETAIN))
+        for loss, own in ((forget_loss, forget), (retain_loss, RETAIN))
     ]
     for ours, theirs in zip(objective.losses([0, 1, 2, 3], RETAIN), expected, strict=True):
         assert abs(theirs.item()) > 1e-3
@@ -166,16 +165,24 @@ def test_task_vector_subtracts_a_multiple_of_what_fine_tuning_adds():
 
 
 @pytest.mark.parametrize("documents", [False, True])
-def test_a_repair_caps_the_forget_set_and_moves_towards_the_original(monkeypatch, documents):
+def test_a_repair_caps_the_forget_set_and_moves_towards_the_original(documents):
     model, original = random_model().requires_grad_(), random_model(seed=1)
-    ceiling = sorted(-view(model, model, example).l.sum().item() for example in FORGET)[1] - 1
-    monkeypatch.setattr(holding, "CEILING", ceiling)
+    forget = [Example(own.tokens, len(own.tokens) - length) for own, length in zip(FORGET, (1, 1, 2, 3), strict=True)]
+    logprobs = [-view(model, model, example).l.sum().item() for example in forget]
+    assert min(logprobs) < CEILING < CEILING + 2 < max(logprobs)
 
     def capped(x):
-        above = (-x.l.sum() - ceiling).clamp(min=0)
+        above = (-x.l.sum() - CEILING).clamp(min=0)
         return (above**2 / 4 if above < 2 else above - 1) / len(x.l)
 
     def restored(x):
         return 3 * kl(view(model, original, x.example))
 
-    check(restoring(documents=documents), FORGET_LOSSES["hold"] if documents else capped, restored, model, original)
+    check(
+        restoring(documents=documents),
+        FORGET_LOSSES["hold"] if documents else capped,
+        restored,
+        model,
+        original,
+        forget,
+    )

@@ -1,4 +1,4 @@
-"""One short file per method. Each gives a `Method`, or a function from its numeric parameters to one.
+"""The built-in methods, a family to a file. Each is a `Method`, or a function from its numeric parameters to one.
 
 Other packages add theirs as entry points.
 """
@@ -6,41 +6,24 @@ Other packages add theirs as entry points.
 from collections.abc import Callable
 
 from unlearn_methods.method import Method
-from unlearn_methods.methods import (
-    alt_po,
-    ceu,
-    ga_kl,
-    idk_dpo,
-    llmu,
-    npo,
-    pdu,
-    rmu,
-    satimp,
-    simnpo,
-    task_vector,
-    undial,
-    wga,
-)
-from unlearn_methods.methods.ga import GA
-from unlearn_methods.methods.graddiff import GRADDIFF
-from unlearn_methods.methods.npo import NPO
-
-__all__ = ["BUILT_IN", "GA", "GRADDIFF", "NPO"]
+from unlearn_methods.methods.ascent import GA, GA_KL, GRADDIFF, llmu, satimp, task_vector, wga
+from unlearn_methods.methods.preference import alt_po, idk_dpo, npo, simnpo
+from unlearn_methods.methods.targets import CEU, pdu, rmu, undial
 
 BUILT_IN: dict[str, Method | Callable[..., Method]] = {
-    "alt_po": alt_po.alt_po,
-    "ceu": ceu.CEU,
+    "alt_po": alt_po,
+    "ceu": CEU,
     "ga": GA,
-    "ga_kl": ga_kl.GA_KL,
+    "ga_kl": GA_KL,
     "graddiff": GRADDIFF,
-    "idk_dpo": idk_dpo.idk_dpo,
-    "llmu": llmu.llmu,
-    "npo": npo.npo,
-    "pdu": pdu.pdu,
-    "rmu": rmu.rmu,
-    "satimp": satimp.satimp,
-    "simnpo": simnpo.simnpo,
-    "task_vector": task_vector.task_vector,
-    "undial": undial.undial,
-    "wga": wga.wga,
+    "idk_dpo": idk_dpo,
+    "llmu": llmu,
+    "npo": npo,
+    "pdu": pdu,
+    "rmu": rmu,
+    "satimp": satimp,
+    "simnpo": simnpo,
+    "task_vector": task_vector,
+    "undial": undial,
+    "wga": wga,
 }
