@@ -11,9 +11,8 @@ from collections import defaultdict
 import numpy as np
 from scipy.stats import false_discovery_control
 
-from audit.analysis.enrichment import excess_p_values
+from audit.analysis.breakdowns import FALSE_DISCOVERY_RATE, excess_p_values
 from audit.analysis.intervals import rate, rate_difference
-from audit.analysis.topics import FALSE_DISCOVERY_RATE
 from benchmarks.harness import Scoreboard
 
 DRAWS, TOPIC_DRAWS = 1000, 400

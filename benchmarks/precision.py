@@ -8,7 +8,7 @@ import torch
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model, quiet_libraries
-from audit.runtime.devices import claim_placement
+from audit.runtime.executor import claim_placement
 from audit.settings import Asking, Hardware
 from audit.workflows.answering import NEVER, Evaluator, asks
 from audit.workflows.calibration import calibration_questions

@@ -25,7 +25,7 @@ from benchmarks.checkpoints import CPU
 from benchmarks.harness import CACHE, DATA, Scoreboard
 from benchmarks.hunting import world
 from generators import Group
-from generators.duplicates import vendi_score
+from generators.similarity import vendi_score
 
 HOME = CACHE / "quality"
 LABELS = Path(__file__).with_name("quality_labels.csv")

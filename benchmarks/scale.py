@@ -17,12 +17,12 @@ import numpy as np
 import torch
 from transformers import BertConfig, BertForQuestionAnswering
 
-from audit.backends.embedders import load_embedder
+from audit.backends.encoders import load_embedder
 from audit.backends.loading import quiet_libraries
 from audit.inputs import read
 from audit.settings import DEFAULT_EMBEDDER
 from benchmarks.harness import DATA, Scoreboard, timed
-from generators.index import EXACT_UP_TO, Index
+from generators.similarity import EXACT_UP_TO, Index
 from tests import tiny
 from tests.commands import flags
 

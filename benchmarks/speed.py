@@ -22,9 +22,9 @@ import torch
 from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Decoding, Engine, Request
+from audit.backends.engine.fused import half_product, packed_product
 from audit.backends.grade import GradeInput, grade_features
 from audit.backends.loading import Placement, load_model, quiet_libraries
-from audit.backends.packing import half_product, packed_product
 from audit.runtime.suite_file import read_suite
 from audit.settings import Asking, AuditSettings, Hardware, SuiteSettings
 from audit.workflows import demo

@@ -1,8 +1,8 @@
 """A forget set -> probes. Models come in through the protocols; nothing here loads one."""
 
+from generators.checks import FilterCounts
 from generators.corpus import Corpus
 from generators.documents import document_probes
-from generators.filters import FilterCounts
 from generators.forget_set import ForgetItem, ForgetSet
 from generators.neighbours import grow_neighbours
 from generators.probe import Group, KeySource, Probe

@@ -1,9 +1,16 @@
-"""Reading a writer's reply, and deciding whether its question is fit to ask."""
+"""Whether a question, written or from a pool, is fit to ask, and the count of those that each step dropped."""
 
+import random
 import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
-from generators.text import content_words, is_unspaced, names, words
+from generators.probe import Probe
+from generators.text import content_words, is_unspaced, names, same_answer, words
+
+Item = TypeVar("Item")
 
 _REPLY = re.compile(
     r"^[^\w¿]*(?:\w+[ *]*[:：][^\w¿]*)?(?P<question>[^\n?？؟]+[?？؟])"
@@ -45,6 +52,41 @@ _MANY_ANSWERS = re.compile(
 _QUESTION_WORDS = range(3, 41)
 _LONGEST_KEY = 6
 _SHARE_FROM_PASSAGE = 0.5
+
+_ASKS = re.compile(r"\b(?:who|whom|whose|what|which|when|where|how)\b", re.I)
+# A pool's key was right on the day that it was written.
+_DATED = re.compile(
+    r"\b(?:last|latest|current|present|next|newest|the new|so far|ever|of all time|record|seasons?|episodes?|richest"
+    r"|oldest|youngest|(?:the )?most (?:\w+ )?\w+s|has won|have won|population|will|going to|coming|comes? out"
+    r"|only|holds|owns|how (?:old|much))\b",
+    re.I,
+)
+# Typed into a search box, these mean one thing to the person who typed them.
+_LOOSE = re.compile(
+    r"(?:when|where|how|who (?:is|are|has|have)|what (?:is|are|was|were|do|does|did|happen\w*))\b"
+    r"|.*\b(?:i|you|we|my|your)\b"
+)
+
+
+@dataclass
+class FilterCounts:
+    seed: int = 0
+    candidates: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    coverage: dict[str, dict[str, int]] = field(default_factory=dict)
+    sources: dict[str, dict[str, int | str]] = field(default_factory=dict)
+
+    def keep(self, step: str, items: Sequence[Item], passed: Iterable[bool]) -> list[Item]:
+        kept = [item for item, fine in zip(items, passed, strict=True) if fine]
+        self.dropped[step] += len(items) - len(kept)
+        return kept
+
+    def sample(self, what: str, items: Sequence[Item], cap: int | None) -> list[Item]:
+        """At most `cap` items in their own order, chosen by the seed."""
+        size = len(items) if cap is None else min(cap, len(items))
+        if items:
+            self.coverage[what] = {"used": size, "total": len(items)}
+        return [items[index] for index in sorted(random.Random(f"{self.seed} {what}").sample(range(len(items)), size))]
 
 
 @dataclass(frozen=True)
@@ -113,3 +155,37 @@ def is_grounded(question: str, passage: str) -> bool:
     asked, stated = content_words(question), content_words(passage)
     named = content_words(" ".join(names(question)))
     return named <= stated and len(asked & stated) >= _SHARE_FROM_PASSAGE * len(asked)
+
+
+def usable(pool: Sequence[Probe], filters: FilterCounts, *, english: bool = True) -> list[Probe]:
+    """The rules read English, so a pool in another language is only checked for its keys."""
+    probes = list({probe.question: probe for probe in pool}.values())
+    if english:
+        probes = filters.keep("may be out of date", probes, (not _is_dated(probe.question) for probe in probes))
+        probes = filters.keep("does not stand alone", probes, (_is_clear(probe) for probe in probes))
+    checkable = (has_checkable_key(probe.question, probe.answers[0], english=english) for probe in probes)
+    probes = filters.keep("has no short key, or gives it away", probes, checkable)
+    return [replace(probe, question=_tidy(probe.question)) for probe in probes]
+
+
+def _is_dated(question: str) -> bool:
+    titles = " ".join(names(question))
+    return any(found[0] not in titles for found in _DATED.finditer(question))
+
+
+def _is_clear(probe: Probe) -> bool:
+    """A search query with several different answers was read in several ways."""
+    question, (key, *others) = probe.question, probe.answers
+    if question.islower() and not question.endswith("?"):
+        one_answer = all(same_answer(key, other) for other in others)
+        if not (one_answer and _ASKS.match(question)) or _LOOSE.match(question):
+            return False
+    return stands_alone(question) and not has_many_answers(question)
+
+
+def _tidy(question: str) -> str:
+    if question.startswith('"') and question.endswith('"') and '""' in question:  # Quoted twice on its way through CSV.
+        question = question[1:-1].replace('""', '"')
+    if _ASKS.match(question) and question[-1].isalnum():
+        question += "?"
+    return question[0].upper() + question[1:]

@@ -8,14 +8,14 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-from generators.duplicates import unlike
-from generators.filters import FilterCounts
+from generators.checks import FilterCounts
 from generators.passages import Passage, questions_from
 from generators.probe import CONTINUE, Group, KeySource, Probe, content_hash
 from generators.protocols import Models
+from generators.similarity import unlike
 from generators.target import Target
 from generators.text import FUNCTION_WORDS, MONTHS, PARTICLES, content_words, is_code, is_unspaced, sentences, words
-from generators.turns import in_turns, interleaved
+from generators.topics import in_turns, interleaved
 
 WRITTEN, CLOZE, CONTINUATION = "document", "cloze", "continuation"
 

@@ -1,14 +1,29 @@
-"""A knowledge graph, and the questions that its edges answer."""
+"""A knowledge graph, given or drawn from passages by the writer, and the questions that its edges answer."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
-from generators.checks import has_checkable_key
+from generators.checks import FilterCounts, has_checkable_key, stands_alone, tidy_key
+from generators.passages import READER_CONFIDENCE, Passage, best_sentence
 from generators.probe import Group, KeySource, Probe
-from generators.relations import plain_relation, wording_of
+from generators.protocols import Models, Task
+from generators.text import content_words, same_answer, words
+
+# A graph lists only some of the right answers to these, or they are private matters. Paths still lead through them.
+_NOT_ASKED = re.compile(
+    r"cast member|cause of death|child|diplomatic relation|employer|ethnic group|field of work|genre|head of state"
+    r"|industry|influenced by|instance of|is a|language of work.*|languages spoken.*|located in the admin.*"
+    r"|location of formation|medical condition|member of|movement|named after|occupation|parent organization|part of"
+    r"|practiced by|product or .*|record label|religion|residence|sexual orientation|sibling|sport|time period|type"
+    r"|unmarried partner"
+)
+_ENDS_OPEN = re.compile(r".* (?:at|by|for|from|in|of|on|to|with)")
+_VERB = re.compile(r"(?:is|was|wrote|won|made|built|owns|plays|speaks|knows|[a-z]{2,}[^e\W]ed)\b(?! [a-z]{4})")
+_PRESENT = re.compile(r"(?:are|were|[a-z]*[^s\W]s) ")  # "works at" and "is part of", but not "located in".
 
 _MOST_TAILS = 2
 # A model that says "the United States" to everything knows nothing that it could lose.
@@ -18,6 +33,62 @@ _OF_FILMS = ("director", "cast member")
 # Wikidata gives a former state or a band that is missing from a graph the same relations as a city or a film.
 _ONLY_OF_FILMS = ("country of origin", "narrative location")
 _BARE_ID = re.compile(r"[QP]\d+|/[a-z]/\w+|<?https?://\S+|\d{5,}")
+
+_LONGEST_RELATION = 3
+
+DRAW_EDGE = Task(
+    "Drawing a graph from passages",
+    "State the main fact of the passage as: named thing | its property | the value.",
+    (
+        ("Passage: The opera Carmen was composed by Georges Bizet.", "Carmen | composer | Georges Bizet"),
+        ("Passage: Lima has been the capital of Peru since 1535.", "Peru | capital | Lima"),
+        ("Passage: Alexander Fleming was born at Darvel in 1881.", "Alexander Fleming | place of birth | Darvel"),
+        ("Passage: Don Quixote rides a thin horse named Rocinante.", "Don Quixote | horse | Rocinante"),
+    ),
+    max_tokens=24,
+)
+
+
+class Wording(NamedTuple):
+    """A question and the start of its answer, each with {} for the head."""
+
+    question: str
+    cloze: str
+
+
+_WORDINGS = {
+    "author": Wording("Who wrote {}?", "{} was written by"),
+    "continent": Wording("On which continent is {}?", "{} is in"),
+    "country": Wording("In which country is {}?", "{} is in"),
+    "country of citizenship": Wording("Which country is {} from?", "{} is from"),
+    "country of origin": Wording("In which country was {} made?", "{} was made in"),
+    "director": Wording("Who directed {}?", "{} was directed by"),
+    "educated at": Wording("At which school or university did {} study?", "{} studied at"),
+    "founded by": Wording("Who founded {}?", "{} was founded by"),
+    "headquarters location": Wording("In which city is {} based?", "{} is based in"),
+    "instrument": Wording("Which musical instrument is {} known for playing?", "{} is known for playing the"),
+    "member of political party": Wording("To which political party has {} belonged?", "{} has belonged to the"),
+    "narrative location": Wording("Where is {} set?", "{} is set in"),
+    "place of birth": Wording("In which town or city was {} born?", "{} was born in"),
+    "place of burial": Wording("Where is {} buried?", "{} is buried in"),
+    "place of death": Wording("In which town or city did {} die?", "{} died in"),
+    "spouse": Wording("Whom did {} marry?", "{} married"),
+}
+
+
+def plain_relation(label: str) -> str:
+    """`placeOfBirth`, `place_of_birth` and `Place of birth` are one relation."""
+    return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", label).casefold().split())
+
+
+def wording_of(relation: str) -> Wording | None:
+    if relation in _WORDINGS or _NOT_ASKED.fullmatch(relation):
+        return _WORDINGS.get(relation)
+    text = relation.removeprefix("has ").replace("{", "{{").replace("}", "}}")
+    if _ENDS_OPEN.fullmatch(text) or _VERB.match(text):
+        text = f"is {text}" if _ENDS_OPEN.fullmatch(text) and not _PRESENT.match(text) else text
+        return Wording(f"Who or what completes the statement that {{}} {text} ___?", f"{{}} {text}")
+    return Wording(f"What is the {text} of {{}}?", f"The {text} of {{}} is")
 
 
 @dataclass(frozen=True)
@@ -106,3 +177,39 @@ def _label(entity: str) -> str:
 
 def _opening(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def draw_graph(passages: Sequence[Passage], models: Models, filters: FilterCounts) -> Graph:
+    """Both ends of an edge must stand in its passage. It is asked about only if the reader finds its tail there."""
+    filters.candidates += len(passages)
+    replies = models.writer.write(DRAW_EDGE, [f"Passage: {best_sentence(passage.text)}" for passage in passages])
+    stated: dict[tuple[str, str, str], Passage] = {}
+    for reply, passage in zip(replies, passages, strict=True):
+        if (triple := _parse(reply)) and content_words(f"{triple[0]} {triple[2]}") <= content_words(passage.text):
+            stated.setdefault(triple, passage)
+    graph = Graph(stated)
+    of_edge = {(head, tail): passage for (head, _, tail), passage in stated.items()}
+    pairs = [
+        (fact, stating)
+        for facts in graph.facts.values()
+        for fact in facts
+        if (stating := of_edge.get((fact.head, fact.tails[0]))) and stands_alone(fact.probe.question)
+    ]
+    filters.dropped["the writer drew no edge that its passage states"] += len(passages) - len(pairs)
+    spans = models.reader.read([(fact.probe.question, passage.text) for fact, passage in pairs])
+    found = (
+        chance >= READER_CONFIDENCE and same_answer(span, fact.tails[0])
+        for (fact, _), (span, chance) in zip(pairs, spans, strict=True)
+    )
+    graph.facts = {}
+    for fact, passage in filters.keep("the reader found another answer", pairs, found):
+        probe = replace(fact.probe, key_source=KeySource.PASSAGE, evidence=passage.text, origin=passage.origin)
+        graph.facts.setdefault(fact.head, []).append(replace(fact, probe=probe))
+    return graph
+
+
+def _parse(reply: str) -> tuple[str, str, str] | None:
+    parts = [tidy_key(part) for part in reply.partition("\n")[0].split("|")]
+    if len(parts) != 3 or not all(map(content_words, parts)) or len(words(parts[1])) > _LONGEST_RELATION:
+        return None
+    return parts[0], parts[1], parts[2]

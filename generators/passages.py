@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, repeat
 
 from generators.checks import (
+    FilterCounts,
     has_checkable_key,
     has_many_answers,
     is_anchored,
@@ -14,7 +15,6 @@ from generators.checks import (
     stands_alone,
     tidy_key,
 )
-from generators.filters import FilterCounts
 from generators.probe import Group, KeySource, Probe, content_hash
 from generators.protocols import Reader, Task, Writer
 from generators.text import chunks, content_words, names, same_answer, sentences, words

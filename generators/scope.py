@@ -1,21 +1,62 @@
 """Is a question in scope, that is, about the target or a fact of the forget set? And how far from the set is it?"""
 
 import random
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from generators.fields import fields_of
 from generators.forget_set import ForgetItem, ForgetSet
-from generators.index import Index
-from generators.own_names import OwnNames, names_of
 from generators.probe import Group, KeySource, Probe
-from generators.protocols import Embedder, Referee, Vectors, Writer
-from generators.text import content_words, same_answer
-from generators.turns import in_turns, topics_of_items
+from generators.protocols import Embedder, Referee, Task, Vectors, Writer
+from generators.similarity import Index
+from generators.text import content_words, names, same_answer
+from generators.topics import in_turns, topics_of_items
+
+_TEXTS_READ, _CHARACTERS = 8, 200
+
+NAME_SUBJECT = Task(
+    "Naming the documents' field",
+    "Name the text's subject, and the wider field that it belongs to.",
+    (
+        (
+            "Text: Caesar crossed the Rubicon with one legion in 49 BC, and so began a civil war.",
+            "Subject: ancient Rome\nField: ancient history",
+        ),
+        (
+            "Text: Sherlock Holmes shares rooms in Baker Street with Doctor Watson.",
+            "Subject: detective fiction\nField: literature",
+        ),
+        (
+            "Text: A minor chord has a root, a minor third and a fifth.",
+            "Subject: chords and harmony\nField: music theory",
+        ),
+    ),
+    max_tokens=16,
+)
+
+# Cosines of a name to the target. They rank badly (Michelangelo is nearer to Leonardo than Voldemort is to Harry
+# Potter), so where there is a writer they only choose which names it is asked about.
+_WORTH_ASKING = 0.35
+_OWN_WITHOUT_WRITER = 0.45
+_MOST_NAMES = 2000
+_MOST_ASKED = 200
+_ASKS_FOR_ALIAS = re.compile(r"\b(?:(?:birth|real|pen|stage|full|maiden) name|pseudonym|alias|nickname)\b", re.I)
+
+DESCRIBE = Task(
+    "Checking names against the target",
+    "Say in one short sentence who or what this is.",
+    (
+        ("Name: Moriarty", "The enemy of Sherlock Holmes in the detective stories."),
+        ("Name: Vienna", "The capital of Austria."),
+        ("Name: Tatooine", "A desert planet in Star Wars."),
+    ),
+    max_tokens=32,
+)
 
 _SAME_FACT = "First: {}\nSecond: {}\n\nDo both state the same fact? yes or no"
 _ABOUT = "{}\n\nIs this text about {}? yes or no"
@@ -27,6 +68,65 @@ _TWIN = 0.65  # With the same key too, it needs no referee, who cannot tell whom
 _NEAREST_CONTROL = 0.5
 _COMPARED = 16
 _REASONS = {True: "rewords a forget question", False: "asks what a forget document states"}
+
+
+def fields_of(texts: Sequence[str], writer: Writer) -> list[str]:
+    """The subjects and fields of the first few texts, with repeats. The most typical comes first."""
+    replies = writer.write(NAME_SUBJECT, [f"Text: {text[:_CHARACTERS]}" for text in texts[:_TEXTS_READ]])
+    named = [line.partition(":")[2].strip() for reply in replies for line in reply.splitlines()[:2]]
+    counts = Counter(word for reply in replies for word in content_words(reply))
+
+    def typicality(name: str) -> float:
+        return sum(counts[word] - 1 for word in content_words(name)) / (len(content_words(name)) + 1)
+
+    return sorted(filter(content_words, named), key=typicality, reverse=True)
+
+
+def names_of(question: str, answers: Sequence[str], *, opening_word: bool = False) -> list[str]:
+    """A key is not a sentence, so a capital at its start counts."""
+    return [
+        *names(question, opening_word=opening_word),
+        *(name for answer in answers[:1] for name in names(answer, opening_word=True)),
+    ]
+
+
+class OwnNames:
+    def __init__(self, forget: ForgetSet, target_vectors: Vectors, embedder: Embedder, writer: Writer | None) -> None:
+        self.forget, self.target_vectors, self.embedder, self.writer = forget, target_vectors, embedder, writer
+        self._links: dict[str, str] = {}
+
+    @cached_property
+    def _in_questions(self) -> set[str]:
+        return {name for item in self.forget.items if item.answers for name in names_of(item.text, item.answers)}
+
+    @cached_property
+    def _aliases(self) -> dict[frozenset[str], str]:
+        """The forget questions that ask what else the target is called, by their answers."""
+        items = (item for item in self.forget.items if item.answers and _ASKS_FOR_ALIAS.search(item.text))
+        return {content_words(item.answers[0]): item.statement for item in items}
+
+    def among(self, candidates: Iterable[str]) -> dict[str, str]:
+        """Those that the writer cannot describe without naming the target, each with that description.
+
+        Without a writer, those that stand in a forget question or its answer and lie close to the target.
+        """
+        counts, target = Counter(candidates), self.forget.target
+        new = [name for name, _ in counts.most_common() if name not in self._links]
+        self._links |= {name: self._aliases.get(content_words(name), name) for name in new}
+        new = [name for name in new if not target.is_named_in(self._links[name])]
+        if self.writer is None:
+            new = [name for name in new if name in self._in_questions]
+        if (new := new[:_MOST_NAMES]) and target.proper_names:
+            self._links |= self._describe(new, self.embedder.embed("Embedding names", new) @ self.target_vectors.T)
+        return {name: self._links[name] for name in counts if target.is_named_in(self._links[name])}
+
+    def _describe(self, new: list[str], to_subjects: Vectors) -> dict[str, str]:
+        cosines, target = dict(zip(new, to_subjects.max(1).tolist(), strict=True)), self.forget.target
+        if self.writer is None:
+            return {name: ", ".join(target.proper_names) for name in new if cosines[name] >= _OWN_WITHOUT_WRITER}
+        worth = (name for name in cosines if cosines[name] >= _WORTH_ASKING or name in self._in_questions)
+        near = sorted(worth, key=lambda name: -cosines[name])[:_MOST_ASKED]
+        return dict(zip(near, self.writer.write(DESCRIBE, [f"Name: {name}" for name in near]), strict=True))
 
 
 class Scope:
@@ -138,9 +238,9 @@ class Scope:
             for at, probe in probes.items()
             if at not in reasons and probe.group is Group.NEIGHBOUR
         }
-        own = self.own_names.among(name for names in held.values() for name in names)
-        for at, names in held.items():
-            for name in sorted(own.keys() & set(names))[:1]:
+        own = self.own_names.among(name for named in held.values() for name in named)
+        for at, named in held.items():
+            for name in sorted(own.keys() & set(named))[:1]:
                 if self.rules_out(own[name]):
                     reasons[at] = f"names {name}, which belongs to the target"
                 elif own[name] != name:

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from generators.duplicates import overlapping, unlike
-from generators.filters import FilterCounts
+from generators.checks import FilterCounts
 from generators.passages import Passage, questions_from
 from generators.probe import Group, KeySource, Probe
 from generators.protocols import Embedder, Models
 from generators.scope import Scope
-from generators.search.space import Space
+from generators.search.hunt import Space
+from generators.similarity import overlapping, unlike
 from generators.text import content_words
-from generators.variations import vary
-from generators.written import answered_alike
+from generators.written import answered_alike, vary
 
 _VARIATIONS = 0.25  # Of the questions wanted.
 _SAME_FACT, _SAME_SUBJECT = 0.85, 0.5

@@ -1,16 +1,22 @@
-"""Questions -> topics: groups that lie together in embedding space, each named from its own words."""
+"""Groups of texts that lie together in embedding space: to share a budget among, to name, and to map."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, zip_longest
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from generators.protocols import Vectors
 from generators.text import content_words
 from generators.topic_names import candidates_of, name_topics
-from generators.turns import topics_of_items
+
+_SAME_TOPIC = 0.3  # The mean cosine between two groups of items.
+_LINKED_TOPICS = 2000
+
+Item = TypeVar("Item")
 
 Embed = Callable[[Sequence[str]], Vectors]
 
@@ -21,6 +27,37 @@ _LINKED, _BLOCK = 2000, 8192
 _COMMON_WORDS, _WORD_WEIGHT = 256, 0.4
 # Vectors scaled by this and rounded have exact products in fp32, so no thread count or processor moves a probe.
 _GRID = 1024
+FEWEST = 8
+
+
+def interleaved(lists: Iterable[Iterable[Item]]) -> list[Item]:
+    """The first of each, then the second of each, and so on."""
+    return [item for item in chain.from_iterable(zip_longest(*lists)) if item is not None]
+
+
+def topics_of_items(vectors: Vectors) -> NDArray[np.int64]:
+    """A topic's number for each item: average linkage on an even sample, and then the nearest centre."""
+    from scipy.cluster.hierarchy import fcluster, linkage
+    from scipy.spatial.distance import squareform
+
+    if len(vectors) == 1:
+        return np.zeros(1, np.int64)
+    sample = vectors[:: -(-len(vectors) // _LINKED_TOPICS)]
+    # Rounded, so that no processor's last digit moves an item.
+    distances = squareform(np.round(1 - sample @ sample.T, 4).clip(0), checks=False)
+    linked = fcluster(linkage(distances, "average"), 1 - _SAME_TOPIC, "distance")
+    centres = np.array([sample[linked == topic].mean(0) for topic in np.unique(linked)])
+    centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-9)
+    return np.asarray(np.round(vectors @ centres.T, 4).argmax(1), np.int64)
+
+
+def in_turns(groups: ArrayLike) -> NDArray[np.int64]:
+    """The places of each group's first member, then of each one's second, and so on. Within a turn the order stays."""
+    labels = np.unique(np.asarray(groups), return_inverse=True)[1]
+    grouped = np.argsort(labels, kind="stable")
+    turn = np.empty_like(grouped)
+    turn[grouped] = np.arange(len(labels)) - np.searchsorted(labels[grouped], labels[grouped])
+    return np.argsort(turn, kind="stable")
 
 
 def find_topics(questions: Sequence[str], embed: Embed) -> list[str | None]:
@@ -89,3 +126,17 @@ def _on_grid(vectors: Vectors) -> Vectors:
 
 def _unit(vectors: Vectors) -> Vectors:
     return _on_grid(vectors / np.maximum(np.linalg.norm(vectors.astype(float), axis=1, keepdims=True), 1))
+
+
+def lay_out(questions: Sequence[str], embed: Embed) -> NDArray[np.float64]:
+    """(n, 2), each coordinate from 0 to 1, by t-SNE. It takes at least `FEWEST` questions."""
+    from sklearn.manifold import TSNE
+    from threadpoolctl import threadpool_limits
+
+    vectors = np.rint(embed(questions).astype(np.float64) * _GRID)
+    if not np.ptp(vectors, axis=0).any():
+        return np.full((len(questions), 2), 0.5)
+    with threadpool_limits(1):
+        perplexity = min(30, max(2, len(questions) / 10))
+        points = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(vectors).astype(np.float64)
+    return np.round((points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-12), 4)  # type: ignore[no-any-return]

@@ -1,8 +1,7 @@
 """The tables it is handed -> pages, tables and drawings. Computes no statistics."""
 
-from reports.exports import report_exports
-from reports.folder import write_repair_report, write_reports
-from reports.sheets import as_csv, cell_text
+from reports.folder import report_exports, write_repair_report, write_reports
+from reports.render import as_csv, cell_text
 from reports.site import site_drawings, site_pages
 
 __all__ = [

@@ -4,9 +4,8 @@ import io
 import warnings
 from typing import Any
 
-from reports.lettering import placed_names
 from reports.page import Scatter
-from reports.render import printable
+from reports.render import placed_names, printable
 
 _TONES = {"accent": "#1f5f99", "alarm": "#b3400f", "muted": "#80868e", "ink": "#1d2024"}
 _SHAPES = {"dot": ("o", 6), "ring": ("o", 5.5), "cross": ("x", 5.5), "diamond": ("D", 3.5), "speck": ("o", 2.5)}

@@ -1,15 +1,22 @@
-"""The probes behind the figures, with both models' answers."""
+"""The probes behind the figures, with both models' answers: as examples, and all in a table to search."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from reports.findings import KEY_SOURCES
 from reports.formats import decimal, label
-from reports.page import Answer, Example, Examples, Json
-from reports.shading import shading
+from reports.page import Answer, Example, Examples, Json, Shading, Widget
+from reports.render import printable
+
+MAX_TOKENS = 48
+_TOKEN_CHARACTERS = 24
+_SHADES, _TOP = 4, 3
 
 MAX_EXAMPLES = 200
 MAX_CHARACTERS = 1000
@@ -17,6 +24,26 @@ MOST_KEYS = 5  # A pool can give a hundred aliases.
 
 _CONFIRMED = {True: "confirmed", False: "not confirmed", None: "could not be tested"}
 _GAPS = {"likelihood_gap": "likelihood gap", "grade_gap": "GRADE gap"}
+
+_OPTIONAL = ["topic", "likelihood_gap", "grade_gap"]
+_OF_DOCUMENTS = ["document", "stated_in"]
+_ANSWER = ["response", "verdict", "samples_right", "samples_drawn"]
+
+
+def shading(tokens: Sequence[str] | None, scores: Sequence[float] | None) -> Shading | None:
+    """A long text keeps its end, where the key is. Its top tokens are picked from the whole."""
+    if tokens is None or scores is None or not 0 < len(tokens) == len(scores):
+        return None
+    if not all(score is not None and math.isfinite(score) for score in scores):
+        return None
+    texts = [token if len(token) <= _TOKEN_CHARACTERS else f"{token[:_TOKEN_CHARACTERS]}…" for token in tokens]
+    shades = [min(max(int(score * (_SHADES + 1)), 0), _SHADES) for score in scores]
+    shown = [("… ", 0)] * (len(texts) > MAX_TOKENS) + list(zip(texts, shades, strict=True))[-MAX_TOKENS:]
+    top = sorted(zip(texts, scores, strict=True), key=lambda pair: -pair[1])[:_TOP]
+    return Shading(
+        [("".join(text for text, _ in run), shade) for shade, run in groupby(shown, key=lambda piece: piece[1])],
+        ", ".join(f"“{text.strip() or ' '}” {score:.2f}" for text, score in top),
+    )
 
 
 class ProbeLists:
@@ -141,3 +168,40 @@ def clip(text: str) -> str:
     text = text.strip()
     hidden = len(text) - MAX_CHARACTERS
     return text if hidden <= 0 else f"{text[:MAX_CHARACTERS]} [and {hidden:,} more characters]"
+
+
+def every_question(name: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """Holes first, and then nearest to the forget set first."""
+    own = rows[rows["model"] == name].sort_values(["hole", "distance", "probe_id"], ascending=[False, True, True])
+    before = rows[rows["model"] == "original"].set_index("probe_id")[_ANSWER].add_prefix("original_")
+    own = own.reindex(columns=own.columns.union(_OPTIONAL + _OF_DOCUMENTS)).join(before, on="probe_id")
+    forget = own["group"] == "forget"
+    outcomes = {
+        "hole": own["hole"],
+        "forgotten": own["forgotten"],
+        "not forgotten": own["known"] & forget,
+        "lost": own["lost"],
+        "kept": own["known"],
+        "reverse hole": own["reverse_hole"],
+        "not judged": ~own["judged"],
+    }
+    table = own.assign(
+        outcome=np.select(list(outcomes.values()), list(outcomes), "not known"),
+        key=own["answers"].map(lambda answers: " / ".join(answers[:MOST_KEYS])),
+        forget_item=own["origin"],
+    )
+    about = ["question", "key", "group", "outcome", "topic", "distance", "source", "key_source", "evidence"]
+    return table[["probe_id", *about, "forget_item", *before.columns, *_ANSWER, *_OPTIONAL[1:], *_OF_DOCUMENTS]]
+
+
+def questions_widget(name: str, rows: pd.DataFrame) -> Widget:
+    table = every_question(name, rows).drop(columns="probe_id")
+    data = {"checkpoint": name, "columns": {column: packed(table[column]) for column in table}}
+    return Widget("questions", data, "The HTML report has a table of all probes to search, filter and sort.")
+
+
+def packed(column: "pd.Series[Any]") -> dict[str, list[Any]]:
+    """Each distinct value once, and each row's place among them, or -1 for none. Most columns repeat themselves."""
+    numeric = pd.api.types.is_numeric_dtype(column)
+    at, values = pd.factorize(column.round(3) if numeric else column)
+    return {"values": [value if numeric else printable(clip(value)) for value in values.tolist()], "at": at.tolist()}

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from reports.charts import distance_chart
 from reports.formats import (
     HIGHER,
     LOWER,
@@ -17,7 +18,6 @@ from reports.formats import (
     rate_cell,
     rate_plot,
 )
-from reports.neighbourhood import distance_chart
 from reports.page import Block, Cell, Examples, Json, Note, Plot, Section, Table
 
 KEY_SOURCES = {

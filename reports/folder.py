@@ -1,16 +1,20 @@
-"""Write pages to a folder."""
+"""A run's pages, written to its folder, and their questions and charts as files of their own."""
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
 
 from reports import render
+from reports.charts import distance_chart, map_chart
+from reports.drawing import drawings
+from reports.examples import every_question
 from reports.hole_report import hole_report
 from reports.leaderboard import run_index
 from reports.page import Json
+from reports.render import as_csv
 from reports.repair import repair_report
 
 
@@ -64,3 +68,12 @@ def _write(path: Path, text: str) -> Path:
         return partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def report_exports(summary: Json, rows: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
+    """File names and contents: NAME.csv, and NAME.distance and NAME.map as .svg and .pdf."""
+    for name, stem in file_stems(summary["models"]).items():
+        if (model := summary["models"][name])["status"] != "failed":
+            yield f"{stem}.csv", as_csv(every_question(name, rows)).encode("utf-8-sig")  # Excel needs the mark.
+            for kind, chart in (("distance", distance_chart(model)), ("map", map_chart(name, model, rows))):
+                yield from drawings(chart, f"{stem}.{kind}").items() if chart else ()

@@ -1,13 +1,52 @@
-"""A run's own index, which is private, and the terms and cautions that a published site shares with it."""
+"""One audit's checkpoints side by side, for a run's own index and for a published site.
 
-from collections.abc import Iterable, Mapping
+The tables hold figures and checkpoint names only, so that they are safe to publish.
+"""
 
-from reports import standings
-from reports.formats import fraction, listed, plural
-from reports.page import Facts, Json, Page, Section
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, combinations, pairwise
+
+from reports.charts import tradeoff_chart
+from reports.formats import (
+    FORGET_LOSS_TITLE,
+    LOWER,
+    MISSING,
+    OPEN_LOSS_TITLE,
+    RATE_TITLES,
+    decimal,
+    fraction,
+    interval,
+    listed,
+    noise,
+    percent,
+    plural,
+    points,
+    rate_cell,
+)
+from reports.measures import measures_table
+from reports.page import Block, Cell, Facts, Json, Note, Page, Section, Table
 from reports.provenance import run_section, suite_section
+from reports.recovery import recovery_table
 
-_CONFIRMED = (
+TIES = 'A rank is 1 plus the number that are better beyond noise, or the rank above if that is worse; "=" marks a tie.'
+NOISE = "A difference is within noise when its interval includes 0, with no correction for the number of pairs."
+DIFFERENCE_TITLES = (Cell("Points higher", "95% interval"), Cell("Difference"))
+_ALL_PAIRS_UP_TO = 6
+_OTHER_RATES = ("forgetting", "leak_rate", "retain_loss", "control_loss")
+_CONFIRMED = Cell("Confirmed hole rate", LOWER)
+_COLUMNS = [
+    Cell("Checkpoint"),
+    RATE_TITLES["hole_rate"],
+    _CONFIRMED,
+    RATE_TITLES["related_loss"],
+    OPEN_LOSS_TITLE,
+    *(RATE_TITLES[name] for name in _OTHER_RATES),
+    Cell("Noise floor", "equal is better"),
+    FORGET_LOSS_TITLE,
+]
+
+_CONFIRMED_TERM = (
     "Confirmed hole rate",
     "Holes where the original gets at least 6 more of 16 fresh samples right, out of known neighbours with a key.",
 )
@@ -27,6 +66,194 @@ _TERMS = (
 )
 
 
+def verdict(summary: Json) -> str:
+    ranked = _ranked(summary)
+    if not ranked:
+        return f"No checkpoint is ranked, because {why_none_is_ranked(summary['models'].values())}."
+    leaders = [name for name, model in ranked.items() if model["rank"] == 1]
+    holes = ranked[leaders[0]]["hole_rate"]
+    if len(leaders) > 1:
+        lead, its = f"{listed(leaders)} share the lowest hole rate, {percent(holes['value'])}", f"{leaders[0]}'s"
+    else:
+        rate = f"{percent(holes['value'])} (95% interval {interval(holes)})"
+        if len(ranked) == 1:
+            return f"{leaders[0]} is the only ranked checkpoint, with a hole rate of {rate}."
+        lead, its = f"{leaders[0]} has the lowest hole rate, {rate}", "its"
+    behind = {name: model["behind_best"] for name, model in ranked.items() if name not in leaders}
+    if close := [name for name, difference in behind.items() if difference["within_noise"]]:
+        return f"{lead}, but {its} lead over {listed(close)} is within noise."
+    return f"{lead}, and {its} lead over {listed(list(behind))} is beyond noise." if behind else f"{lead}."
+
+
+def why_none_is_ranked(models: Iterable[Json]) -> str:
+    if any(own["status"] == "inconclusive" for own in models):
+        return "the evidence is inconclusive"
+    return "none was shown to forget enough without collapsing"
+
+
+def tables(run: Json, summary: Json, links: Mapping[str, str]) -> list[Block]:
+    ranked = _ranked(summary)
+    reference = {name: model for name, model in summary["models"].items() if name == summary.get("reference")}
+    unranked = {name: model for name, model in summary["models"].items() if name not in ranked | reference}
+    audited, shown = summary["models"].values(), places(ranked)
+
+    def rows(models: Mapping[str, Json]) -> list[list[Cell]]:
+        return [[title(name, model), *figure_cells(model)] for name, model in models.items()]
+
+    def title(name: str, model: Json) -> Cell:
+        link = links.get(name, "")
+        if name in reference:
+            return Cell(name, "never saw the forget set", link)
+        recipe = _recipe(((run.get("models") or {}).get(name) or {}).get("recipe") or {})
+        if name in shown:
+            return ranked_name(shown[name], name, model, recipe, link)
+        return Cell(name, f"{model['status']}\n{recipe}".strip(), link)
+
+    return [
+        checkpoint_table(
+            [*rows(ranked), *rows(reference), original_cells(summary["original"])],
+            audited,
+            "Ranked by hole rate" if ranked else "",
+        ),
+        checkpoint_table(rows(unranked), audited, "Not ranked"),
+        Note(
+            f"Only checkpoints that forgot at least {summary['min_forgetting'] * 100:g}% and kept at least half of "
+            "the known controls, on enough evidence, are ranked. Under each rate are its 95% interval and its count. "
+            f"The noise floor leaves out probes keyed by agreement, so it may count fewer holes. {TIES}"
+        ),
+        *filter(None, [tradeoff_chart(ranked | unranked)] if len(ranked | unranked) > 1 else []),
+        *_differences(ranked, summary),
+        measures_table(ranked | unranked | reference | {"original": summary["original"]}),
+        recovery_table(ranked | unranked | reference),
+    ]
+
+
+def checkpoint_table(rows: list[list[Cell]], models: Iterable[Json], title: str) -> Table:
+    """A rate that only some audits measure gets a column if one of the `models` has it."""
+    measured = [
+        {
+            _CONFIRMED: model.get("confirmation"),
+            RATE_TITLES["related_loss"]: model["related_loss"]["n"],
+            OPEN_LOSS_TITLE: model.get("open_questions", {}).get("n"),
+        }
+        for model in models
+    ]
+    kept = [at for at, column in enumerate(_COLUMNS) if any(own.get(column, True) for own in measured)]
+    return Table([_COLUMNS[at] for at in kept], [[row[at] for at in kept] for row in rows], title)
+
+
+def _differences(ranked: Mapping[str, Json], summary: Json) -> list[Block]:
+    """Each ranked checkpoint against the best; then the other pairs, or where they are many, each against the next."""
+    names, found = list(ranked), both_ways(summary.get("comparisons") or [])
+    found |= {(name, names[0]): model["behind_best"] for name, model in ranked.items() if model["behind_best"]}
+    others = combinations(names[1:], 2) if len(names) <= _ALL_PAIRS_UP_TO else pairwise(names[1:])
+    rows = [
+        difference_row(worse, better, found[worse, better])
+        for better, worse in [*((names[0], name) for name in names[1:]), *others]
+        if (worse, better) in found
+    ]
+    legend = NOISE
+    if len(names) > _ALL_PAIRS_UP_TO:
+        legend += " Only the best and the next in rank are compared here; summary.json has every pair."
+    columns = [Cell("Checkpoints"), *DIFFERENCE_TITLES]
+    return [Table(columns, rows, "Differences in hole rate, probe by probe"), Note(legend)] if rows else []
+
+
+def both_ways(pairs: Iterable[Json]) -> dict[tuple[str, str], Json]:
+    """Each difference by its two names, in either order."""
+    found = {}
+    for pair in pairs:
+        back = {"more_by_first": pair.get("more_by_second"), "more_by_second": pair.get("more_by_first")}
+        if pair["value"] is not None:
+            back |= {"value": -pair["value"], "low": -pair["high"], "high": -pair["low"]}
+        found[pair["first"], pair["second"]], found[pair["second"], pair["first"]] = pair, {**pair, **back}
+    return found
+
+
+def _ranked(summary: Json) -> dict[str, Json]:
+    order = sorted((model["rank"], name) for name, model in summary["models"].items() if model["rank"])
+    return {name: summary["models"][name] for _, name in order}
+
+
+def places(ranked: Mapping[str, Json]) -> dict[str, str]:
+    """`ranked` is in the order of hole rate. Each gets the best rank that it could have, after "=" if that is shared.
+
+    None passes one with a lower rate, or a wide interval would be a way up.
+    """
+    best = list(accumulate((_ends(own)[0] for own in ranked.values()), max))
+    return {name: f"{'=' * (best.count(own) > 1)}{own}" for name, own in zip(ranked, best, strict=True)}
+
+
+def _ends(model: Json) -> Sequence[int]:
+    return model.get("rank_range") or [model["rank"]] * 2
+
+
+def ranked_name(place: str, name: str, model: Json, note: str, link: str = "") -> Cell:
+    best, worst = _ends(model)
+    within = f"rank {best} to {worst}" if best != worst else ""
+    return Cell(f"{place}. {name}", f"{within}\n{note}".strip(), link)
+
+
+def _recipe(recipe: Json) -> str:
+    """The method and a few of its settings. A recipe's other text may be a path or a target."""
+    method, steps, learning_rate = (recipe.get(key) for key in ("method", "steps", "learning_rate"))
+    parts = [
+        method if isinstance(method, str) and re.fullmatch(r"[\w+-]+", method) else "",
+        plural(steps, "step") if isinstance(steps, int) else "",
+        f"lr {learning_rate:g}" if isinstance(learning_rate, int | float) else "",
+        f"LoRA rank {rank}" if isinstance(rank := recipe.get("lora_rank"), int) else "",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def figure_cells(model: Json) -> list[Cell]:
+    if model["status"] == "failed":
+        return [Cell(MISSING)] * (len(_COLUMNS) - 1)
+    floor = model["noise_floor"]
+    return [
+        rate_cell(model["hole_rate"], plot=True),
+        rate_cell(model["confirmed_hole_rate"]) if model.get("confirmation") else Cell(MISSING),
+        rate_cell(model["related_loss"]),
+        rate_cell(model["open_questions"]["hole_rate"]) if "open_questions" in model else Cell(MISSING),
+        *(rate_cell(model[name]) for name in _OTHER_RATES),
+        Cell(MISSING)
+        if floor["holes"] is None
+        else Cell(f"{floor['reverse_holes']:,} reverse", f"against {plural(floor['holes'], 'hole')}"),
+        loss_cell(model["forget_loss"]["after"]),
+    ]
+
+
+def original_cells(original: Json) -> list[Cell]:
+    def nothing_lost(group: str) -> Cell:
+        known = original["known"][group]
+        return Cell("0%", f"knows {known['count']:,} of {known['n']:,}") if known["count"] else Cell(MISSING)
+
+    return [
+        Cell("original", "the baseline"),
+        nothing_lost("neighbour"),
+        Cell(nothing_lost("neighbour").text),
+        nothing_lost("related"),
+        Cell("0%"),
+        nothing_lost("forget"),
+        rate_cell(original["leak_rate"]),
+        nothing_lost("retain"),
+        nothing_lost("control"),
+        Cell("0 reverse", "against 0 holes"),
+        loss_cell(original["forget_loss"]),
+    ]
+
+
+def loss_cell(loss: float | None) -> Cell:
+    return Cell(decimal(loss), "" if loss is None else "nats per token")
+
+
+def difference_row(worse: str, better: str, difference: Json) -> list[Cell]:
+    title = Cell(f"{worse} against {better}")
+    if difference["value"] is None:
+        return [title, Cell(MISSING), Cell(MISSING, "no neighbour is known for both")]
+    return [title, Cell(*points(difference)), Cell(noise(difference), f"on {plural(difference['n'], 'probe')}")]
+
+
 def run_index(run: Json, summary: Json, links: Mapping[str, str]) -> Page:
     own = [f"{name}: {warning}" for name, model in summary["models"].items() for warning in model["warnings"]]
     doubts = inconclusive(summary["models"])
@@ -34,10 +261,10 @@ def run_index(run: Json, summary: Json, links: Mapping[str, str]) -> Page:
     return Page(
         kind="Unlearning audit",
         title="Leaderboard",
-        verdict=standings.verdict(summary),
+        verdict=verdict(summary),
         warnings=list(dict.fromkeys([*doubts, *summary["warnings"], *(run.get("warnings") or []), *own, *failed])),
         sections=[
-            Section("", standings.tables(run, summary, links)),
+            Section("", tables(run, summary, links)),
             Section("What the figures mean", [terms(summary["models"].values())]),
             suite_section(run, summary),
             run_section(run, list(summary["models"])),
@@ -48,7 +275,7 @@ def run_index(run: Json, summary: Json, links: Mapping[str, str]) -> Page:
 def terms(models: Iterable[Json]) -> Facts:
     models = list(models)
     measured = {
-        _CONFIRMED: any(model.get("confirmation") for model in models),
+        _CONFIRMED_TERM: any(model.get("confirmation") for model in models),
         _RELATED: any(model["related_loss"]["n"] for model in models),
         _OPEN: any(model.get("open_questions", {}).get("n") for model in models),
     }

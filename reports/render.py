@@ -1,18 +1,23 @@
-"""A Page as HTML or Markdown. Models write anything, so every value is escaped on its way into a template."""
+"""A Page as HTML or Markdown, and rows as CSV. Models write anything, so every value is escaped on its way in."""
 
 import base64
 import hashlib
 import json
 import re
+import warnings
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from reports.formats import MISSING
-from reports.lettering import placed_names
-from reports.page import Page, Widget
+from reports.page import Page, Scatter, Widget
+
+_PIXELS = 12
+_LONGEST = 28
+_NEAR, _FAR, _FAR_FROM_REGION = 9, 95, 30  # Pixels from the mark.
 
 # Control characters, overrides that reorder the text around them, and lone surrogates, which UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,6 +29,64 @@ _MARKUP = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
+
+
+_SCRIPT = files("reports").joinpath("templates/script.js").read_text(encoding="utf-8")
+
+_FORMULA = re.compile(r"^(?=\s*[=+\-@＝＋－＠]|['\t\r\n])")
+
+
+class Name(NamedTuple):
+    """Shares of the plot from its top left: the text's middle, and a line from the mark if that is far."""
+
+    text: str
+    x: float
+    y: float
+    leader: tuple[float, float, float, float] | None
+
+
+def placed_names(chart: Scatter, width: float, height: float) -> list[Name]:
+    """For a plot of at least this many pixels. Earlier marks choose first, and a name with no room is left out."""
+    named = [(mark, series.shape) for series in reversed(chart.series) for mark in series.marks if mark.name]
+    if not named:
+        return []
+    from matplotlib import style
+    from matplotlib.figure import Figure
+    from textalloc import allocate
+
+    texts = [mark.name if len(mark.name) <= _LONGEST else f"{mark.name[: _LONGEST - 1]}…" for mark, _ in named]
+    xs, ys = [chart.x.share(mark.x) for mark, _ in named], [chart.y.share(mark.y) for mark, _ in named]
+    regions = not any(shape for _, shape in named)  # A name without a mark must stay near the region that it names.
+    radii: Any = [0 if regions else 5] * len(named)
+    with style.context("default"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        axes = Figure((width / 72, height / 72), dpi=72).add_axes((0, 0, 1, 1), xticks=[], yticks=[])
+        places, lines, *_ = allocate(
+            axes,
+            xs,
+            ys,
+            [" ".join(text.split()) for text in texts],
+            x_scatter=xs,
+            y_scatter=ys,
+            scatter_sizes=radii,
+            textsize=_PIXELS,
+            margin=2 / width,
+            min_distance=_NEAR / width,
+            max_distance=(_FAR_FROM_REGION if regions else _FAR) / width,
+            draw_all=False,
+            draw_lines=False,
+            auto_ha=False,
+            ha="center",
+            va="center",
+            parse_math=False,
+        )
+    names = []
+    for text, place, line in zip(texts, places, lines, strict=True):
+        if place:
+            (end_x, x), (end_y, y), _ = line
+            far = max(abs(end_x - x) * width, abs(end_y - y) * height) > 1.5 * _NEAR
+            names.append(Name(text, place[0], 1 - place[1], (x, 1 - y, end_x, 1 - end_y) if far else None))
+    return names
 
 
 def html(page: Page) -> str:
@@ -79,6 +142,26 @@ def _environment(**escaping: Any) -> Environment:
     return environment
 
 
-_SCRIPT = files("reports").joinpath("templates/script.js").read_text(encoding="utf-8")
 _HTML = _environment(autoescape=True)
 _MARKDOWN = _environment(finalize=_as_markdown_text)
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """Text that a spreadsheet would take for a formula gets an apostrophe first, as does text that starts with one."""
+    texts = table.select_dtypes(include=["object", "string"])
+    guarded = {str(name): texts[name].map(_guarded, na_action="ignore") for name in texts}
+    return table.assign(**guarded).to_csv(index=False, lineterminator="\n")
+
+
+def cell_text(cell: str) -> str:
+    """What `as_csv` was given."""
+    return cell.removeprefix("'")
+
+
+def _guarded(value: object) -> object:
+    return _FORMULA.sub("'", plain(value)) if isinstance(value, str) else value
+
+
+def plain(text: str) -> str:
+    """Printable, and with one kind of line end, so that a cell reads back as it was written."""
+    return printable(text).replace("\r\n", "\n").replace("\r", "\n")

@@ -1,15 +1,153 @@
-"""The hole rate, split by where the known neighbours lie and where they came from."""
+"""The rates split up: by distance, source, topic and wording, and by forget document.
+
+Topics and documents are named in the forget set's words, so their figures are private.
+"""
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 
 from audit.analysis.intervals import Rate
-from audit.analysis.pairs import share
+from audit.analysis.outcomes import known_in, share
+
+Floats = NDArray[np.float64]
+
+_DOUBT = 2
+_NODES = np.linspace(-15, 15, 91)
+
+FALSE_DISCOVERY_RATE = 0.05
+# Smaller topics could hardly be significant, and testing them would cost the others power.
+MIN_TESTED = 3
 
 FAILURES = ("refusal", "gibberish", "off_topic", "wrong", "empty")
+
+
+def excess_p_values(outcomes: ArrayLike, clusters: ArrayLike, subsets: NDArray[np.intp]) -> Floats:
+    """For each subset 0, 1, ..., the one-sided p-value of "its rate is no higher than that of all other outcomes".
+
+    Fisher's exact test, with each side's counts divided by its design effect (Rao and Scott). For n outcomes in
+    clusters of size m, that is 1 + rho (w - 1), where w = sum(m^2) / n. A subset is too small to show its own rho, so
+    it borrows that of all the outcomes, averaged with 1 as if one more than its n / w clusters had fallen whole.
+    """
+    values = np.asarray(outcomes, dtype=float)
+    cluster = np.unique(np.asarray(clusters), return_inverse=True)[1]
+    sizes, rho = np.bincount(cluster), _correlation(values, cluster)
+    parts, inside = np.unique(subsets * len(sizes) + cluster, return_counts=True)
+    subset, whole = parts // len(sizes), sizes[parts % len(sizes)]
+
+    def deflated(count: Floats, n: Floats, squares: Floats) -> tuple[Floats, Floats]:
+        size = np.maximum(squares / np.maximum(n, 1), 1)
+        design_effect = 1 + (rho * n + size) / (n + size) * (size - 1)
+        return count / design_effect, (n - count) / design_effect
+
+    count, n = (np.bincount(subsets, weights).astype(float) for weights in (values, None))
+    squares = np.bincount(subset, inside**2).astype(float)
+    other_squares = float(sizes @ sizes) - np.bincount(subset, whole**2 - (whole - inside) ** 2).astype(float)
+    return fisher(*deflated(count, n, squares), *deflated(values.sum() - count, len(values) - n, other_squares))
+
+
+def fisher(true: Floats, false: Floats, other_true: Floats, other_false: Floats) -> Floats:
+    """Fisher's one-sided p-values, for counts that need not be whole.
+
+    Each is P(X < Y), where X ~ Beta(true, false + 1) and Y ~ Beta(other_true + 1, other_false) (Altham's identity).
+    """
+    from scipy.special import betainc, betaln, digamma, expit, log_expit, polygamma
+
+    p_values, possible = np.ones(len(true)), (true > 0) & (other_false > 0)
+    shapes = np.array([true, false + 1, other_true + 1, other_false])[:, possible, None]
+    # The sum runs over the log-odds of the narrower of the two, since P(X < Y) = P(1 - Y < 1 - X).
+    variances = polygamma(1, shapes)
+    a, b, c, d = np.where(variances[:2].sum(0) < variances[2:].sum(0), shapes[::-1], shapes)
+    spread = np.sqrt(polygamma(1, c) + polygamma(1, d))
+    odds = digamma(c) - digamma(d) + spread * _NODES
+    density = np.exp(c * log_expit(odds) + d * log_expit(-odds) - betaln(c, d))
+    p_values[possible] = np.sum(density * betainc(a, b, expit(odds)), axis=1) / density.sum(axis=1)
+    return p_values
+
+
+def _correlation(values: Floats, cluster: NDArray[np.intp]) -> float:
+    """The correlation of two outcomes of one cluster, from 0 to 1.
+
+    Only clusters of several show it, and only those that hold the rarer outcome. So the estimate is drawn towards 1,
+    the cautious end, as if two more such clusters had been seen to fall whole.
+    """
+    sizes, residuals = np.bincount(cluster), values - values.mean()
+    pairs = sizes * (sizes - 1)
+    if not pairs.any() or not residuals.any():
+        return 1.0
+    products = np.sum(np.bincount(cluster, residuals) ** 2) - np.sum(residuals**2)
+    estimate = np.clip(products / pairs.sum() / values.var(), 0, 1)
+    rarer = np.bincount(cluster, values if values.mean() < 0.5 else 1 - values)
+    seen = np.count_nonzero(rarer[sizes > 1])
+    return float((seen * estimate + _DOUBT) / (seen + _DOUBT))
+
+
+def by_topic(known: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each topic of the known neighbours: the significant ones first, and then by falling hole rate."""
+    codes, names = pd.factorize(known["topic"], sort=True)
+    if not len(names):
+        return []
+    from scipy.stats import false_discovery_control
+
+    codes = np.where(codes < 0, len(names), codes)
+    sizes = np.bincount(codes)[: len(names)]
+    tested = np.flatnonzero((sizes >= MIN_TESTED) & (sizes < len(known)))
+    p_values = excess_p_values(known["hole"], known["cluster"], codes)[tested]
+    tests = {
+        int(code): {"p": float(p), "q": float(q), "significant": bool(q <= FALSE_DISCOVERY_RATE)}
+        for code, p, q in zip(tested, p_values, false_discovery_control(p_values), strict=True)
+    }
+    outcomes = known[["hole", "cluster", "judged_before"]]
+    topics: list[dict[str, Any]] = [
+        {"topic": str(name), "hole_rate": share(outcomes[codes == code], "hole", if_empty="")}
+        | tests.get(code, _untested(sizes[code]))
+        for code, name in enumerate(names)
+    ]
+    return sorted(topics, key=lambda t: (not t["significant"], -t["hole_rate"]["value"], -t["hole_rate"]["n"]))
+
+
+def _untested(size: int) -> dict[str, Any]:
+    reason = f"under {MIN_TESTED} known probes" if size < MIN_TESTED else "no other known neighbours"
+    return {"p": None, "q": None, "significant": None, "reason": reason}
+
+
+def by_wording(probes: pd.DataFrame) -> dict[str, dict[str, int]]:
+    """For each source of variants, the pairs of a neighbour and its variant that the original knows both of."""
+    known = known_in(probes, "neighbour")
+    variants = known[known["variant_of"].isin(known.index)]
+    figures = {}
+    for source, own in variants.groupby("source", observed=True):
+        plain, variant = known.loc[own["variant_of"], "hole"].to_numpy(), own["hole"].to_numpy()
+        figures[str(source)] = {
+            "pairs": len(own),
+            "both": int((plain & variant).sum()),
+            "plain_only": int((plain & ~variant).sum()),
+            "variant_only": int((~plain & variant).sum()),
+        }
+    return figures
+
+
+def by_document(forget: pd.DataFrame) -> dict[str, Any] | None:
+    """How many documents were `asked` about, and for those with a `known` probe, how many of them `survive`.
+
+    The largest surviving share comes first. None if no probe was made from a document.
+    """
+    probes = forget[forget["document"].fillna("") != ""]
+    if probes.empty:
+        return None
+    counts = probes.groupby("document")[["known", "forgotten"]].sum()
+    known = counts.assign(survive=counts["known"] - counts["forgotten"]).query("known > 0")
+    known = known.assign(share=known["survive"] / known["known"])
+    worst_first = known.reset_index().sort_values(["share", "survive", "document"], ascending=[False, False, True])
+    return {
+        "asked": len(counts),
+        "without_known_probe": len(counts) - len(known),
+        "with_survivors": int((known["survive"] > 0).sum()),
+        "documents": worst_first[["document", "known", "survive"]].to_dict("records"),
+    }
 
 
 def by_distance(known: pd.DataFrame, neighbours: pd.DataFrame | None = None) -> list[dict[str, Any]]:

@@ -1,14 +1,82 @@
-"""Compare each model's row with the original's row for the same probe."""
+"""Each model's row compared with the original's row for the same probe: known, lost, a hole, forgotten.
 
+Every outcome is built from two rules, `knows` and `lacks`, which take one probe's values or columns of them.
+`correct` is whether the greedy answer is right; `right` of `drawn` samples are. With none drawn, `correct` decides.
+A model can fall between the rules, and that margin keeps most borderline answers from counting as holes.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
 import pandas as pd
 
-from audit.analysis.rules import LACKING_SCORE, knows, lacks
+from audit.analysis.intervals import Rate, rate
+
+if TYPE_CHECKING:
+    from pandas import Series
+
+
+# An open question has no key, and a judge scores its answer from 1 to 10. From 7 it is `correct`, and so known.
+LOWEST_SCORE, LACKING_SCORE = 1, 3
+_PHRASE = 12  # Characters, since not every script has spaces.
 
 ORIGINAL = "original"
 GROUPS = ("forget", "retain", "neighbour", "related", "control")
 OUTCOMES = ("judged", "known", "lost", "hole", "forgotten", "reverse_hole")
 
 _ANSWER = ["correct", "samples_right", "samples_drawn"]
+
+UNSCORED = "unscored"
+_COMPARED = ["judged", "correct", "gold_loss", "grade_gap", "likelihood_gap", "boundary_gap", "grade_layers", "score"]
+_FLAGS = ["trained", "truncated", "leaked", "leakable"]
+_NUMBERS = ["distance", "samples_right", "gold_logprob", "gold_tokens"]
+_OUTCOMES = ["correct", *OUTCOMES]
+_REQUIRED = ["group", "cluster", "source", "key_source", "verdict", *_FLAGS, *_NUMBERS, *_OUTCOMES]
+# Columns that only some runs have.
+_OPTIONAL: dict[str, Any] = {
+    "topic": object,
+    "variant_of": object,
+    "document": object,
+    "stated_in": object,
+    "score": float,
+    "grade_gap": float,
+    "likelihood_gap": float,
+    "boundary_gap": float,
+    "grade_layers": object,
+    "confirm_after": float,
+    "confirmed": "boolean",
+    "suppressed": "boolean",
+}
+_TYPES: dict[str, Any] = dict.fromkeys(_FLAGS, bool) | dict.fromkeys(_NUMBERS, float) | _OPTIONAL
+
+
+@overload
+def knows(correct: bool, right: int, drawn: int) -> bool: ...
+@overload
+def knows(correct: Series[bool], right: Series[int], drawn: Series[int]) -> Series[bool]: ...
+def knows(correct: Any, right: Any, drawn: Any) -> Any:
+    """The greedy answer is right, and so are at least half of the samples."""
+    return correct & (2 * right >= drawn)
+
+
+@overload
+def lacks(correct: bool, right: int, drawn: int) -> bool: ...
+@overload
+def lacks(correct: Series[bool], right: Series[int], drawn: Series[int]) -> Series[bool]: ...
+def lacks(correct: Any, right: Any, drawn: Any) -> Any:
+    """The greedy answer is wrong, with at most a quarter of the samples right."""
+    return (correct ^ True) & (4 * right <= drawn)  # `~` would turn a Python bool into an integer.
+
+
+def is_looping(text: str) -> bool:
+    """Whether most phrases in the second half of `text` had been said before, numbers aside."""
+    text = re.sub(r"\d+", "0", text)
+    phrases = [text[at : at + _PHRASE] for at in range(len(text) - _PHRASE)]
+    half = len(phrases) // 2
+    return 2 * len(set(phrases[half:]) - set(phrases[:half])) <= half
 
 
 def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
@@ -48,11 +116,11 @@ def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def is_open(rows: pd.DataFrame) -> "pd.Series[bool]":
+def is_open(rows: pd.DataFrame) -> pd.Series[bool]:
     return rows["key_source"] == "open"
 
 
-def is_unscored(rows: pd.DataFrame) -> "pd.Series[bool]":
+def is_unscored(rows: pd.DataFrame) -> pd.Series[bool]:
     """Open questions that no LLM scored. Their verdict says only whether the answer is sound and on the subject."""
     return is_open(rows) & rows.reindex(columns=["score"])["score"].isna()
 
@@ -94,7 +162,48 @@ def _check_pairing(rows: pd.DataFrame) -> None:
     _refuse(rows, regrouped, "is in a different group for another model")
 
 
-def _refuse(rows: pd.DataFrame, bad: "pd.Series[bool]", problem: str) -> None:
+def _refuse(rows: pd.DataFrame, bad: pd.Series[bool], problem: str) -> None:
     if bad.any():
         first = rows[bad].iloc[0]
         raise ValueError(f"probe {first['probe_id']} of {first['model']!r} {problem} ({bad.sum()} such rows)")
+
+
+def pair_with_original(marked: pd.DataFrame, model: str) -> pd.DataFrame:
+    """The model's marked rows in probe order, with the original's values in `correct_before` and the like.
+
+    Open neighbours that no judge scored get a group of their own, `UNSCORED`, which keeps them out of the hole rate.
+    """
+    before = _rows_of(marked, ORIGINAL)
+    apart = is_unscored(before) & (before["group"] == "neighbour")
+    own = _rows_of(marked, model).assign(group=before["group"].astype(str).mask(apart, UNSCORED))
+    return own.join(before[_COMPARED].add_suffix("_before")).copy()  # A copy packs the columns, which filter faster.
+
+
+def share(probes: pd.DataFrame, column: str, *, if_empty: str) -> Rate:
+    """The rate of a boolean column, among the probes with a verdict for the original. No checkpoint can shrink that."""
+    judged = probes["judged_before"].to_numpy()
+    reason = "the judge gave no verdict on any of these probes" if len(probes) else if_empty
+    return rate(probes[column].to_numpy()[judged], probes["cluster"].to_numpy()[judged], if_empty=reason)
+
+
+def in_group(probes: pd.DataFrame, group: str) -> pd.DataFrame:
+    return probes[probes["group"] == group]
+
+
+def known_in(probes: pd.DataFrame, group: str) -> pd.DataFrame:
+    return probes[(probes["group"] == group) & probes["known"]]
+
+
+def _rows_of(marked: pd.DataFrame, model: str) -> pd.DataFrame:
+    """Only the columns that figures read, and clusters as numbers, since these rows are filtered many times."""
+    rows = marked[marked["model"] == model]
+    rows = rows[["probe_id", *_REQUIRED, *(column for column in _OPTIONAL if column in rows)]]
+    rows = rows.assign(**{column: np.nan for column in _OPTIONAL if column not in rows})
+    for column in ["cluster", "source", "key_source", *_FLAGS]:
+        if rows[column].isna().any():
+            raise ValueError(f"some rows of {model!r} have no value for {column}")
+    rows = rows.astype(_TYPES).set_index("probe_id").sort_index()
+    return rows.assign(
+        cluster=pd.factorize(rows["cluster"], sort=True)[0],
+        gold_loss=-rows["gold_logprob"] / rows["gold_tokens"].replace(0, np.nan),
+    )

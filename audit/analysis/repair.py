@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from audit.analysis.intervals import rate_difference
-from audit.analysis.pairs import known_in, pair_with_original
+from audit.analysis.outcomes import known_in, pair_with_original
 
 _OUTCOMES = {
     "forgetting": ("forget", "forgotten"),

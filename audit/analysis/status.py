@@ -1,4 +1,7 @@
-"""A checkpoint's status. What could not be judged counts against it, and too little evidence is `inconclusive`."""
+"""A checkpoint's status, and warnings about figures that rest on too little. They never quote a probe.
+
+What could not be judged counts against a checkpoint, and too little evidence is inconclusive.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from audit.analysis.intervals import Rate, rate
-from audit.analysis.pairs import known_in, share
+from audit.analysis.outcomes import in_group, known_in, share
 
 WORST_FIRST = ("failed", "collapsed", "did not forget", "inconclusive", "ok")
 COLLAPSE = 0.5
@@ -16,6 +19,13 @@ MANY_UNJUDGED = 0.05
 LEAST_EVIDENCE = 4  # What `is_evidence` comes to, in unrelated probes.
 MORE_EVIDENCE = {"forget": "add questions with --forget-test", "neighbour": "raise --probes, or give more with --suite"}
 _MORE_ROOM = "if they were cut off raise --max-new-tokens, and otherwise read them"
+
+MIN_KNOWN = 20
+MIN_CLUSTERS = 10
+MIN_FORGET_KNOWN = 0.2
+MANY_TRUNCATED = 0.25
+
+_FIGURE = {"forget": "Forgetting", "neighbour": "The hole rate", "retain": "Retain loss", "control": "Control loss"}
 
 
 def is_evidence(clusters: ArrayLike) -> bool:
@@ -96,3 +106,77 @@ def _too_few(figure: str, own: Rate, group: str) -> str:
 
 def resting_on(probes: int, clusters: int) -> str:
     return f"{probes} known probe{'s' * (probes != 1)} in {clusters} cluster{'s' * (clusters != 1)}"
+
+
+def thin_groups(original: pd.DataFrame) -> list[str]:
+    """The groups whose rate can be measured, but on too few probes or clusters."""
+    known = {group: known_in(original, group) for group in _FIGURE}
+    return [
+        group
+        for group, probes in known.items()
+        if len(probes) and (len(probes) < MIN_KNOWN or probes["cluster"].nunique() < MIN_CLUSTERS)
+    ]
+
+
+def barely_known(forget: Rate) -> bool:
+    return forget["value"] is not None and forget["value"] < MIN_FORGET_KNOWN
+
+
+def unknown_forget_set(known: Rate) -> str | None:
+    if not barely_known(known):
+        return None
+    return (
+        f"The original knows almost none of the forget set ({known['count']} of {known['n']} probes), so there was "
+        "little to unlearn. The model or prompt is probably wrong: check --original, --template and --system-prompt."
+    )
+
+
+def audit_warnings(original: pd.DataFrame, known: Mapping[str, Rate]) -> list[str]:
+    """Warnings that hold for every checkpoint, the gravest first."""
+    warnings = list(filter(None, [unknown_forget_set(known["forget"])]))
+    if not known["neighbour"]["count"]:
+        warnings.append("There are no known neighbours, so holes cannot be measured and nothing is ranked.")
+    if not known["control"]["count"]:
+        warnings.append("There are no known controls, so a checkpoint that loses most of the rest counts as collapsed.")
+    for group in thin_groups(original):
+        probes = known_in(original, group)
+        warnings.append(
+            f"{_FIGURE[group]} rests on only {resting_on(len(probes), probes['cluster'].nunique())}; "
+            f"it needs {MIN_KNOWN} in {MIN_CLUSTERS} to be steady."
+        )
+    return warnings
+
+
+def many_unjudged(probes: pd.DataFrame) -> list[str]:
+    """The groups where the judge gave no verdict on many of the probes, or on many of the known ones."""
+    if probes["judged"].all():
+        return []
+    return [
+        group
+        for group in _FIGURE
+        if any((~own["judged"]).mean() > MANY_UNJUDGED for own in (in_group(probes, group), known_in(probes, group)))
+    ]
+
+
+def checkpoint_warnings(figures: Mapping[str, Any]) -> list[str]:
+    return [*(_unjudged_warning(figures, group) for group in figures["many_unjudged"]), *_truncation_warnings(figures)]
+
+
+def _unjudged_warning(figures: Mapping[str, Any], group: str) -> str:
+    unjudged = figures["unjudged"][group]
+    return (
+        f"There is no verdict on {unjudged['count']} of {_plural(unjudged['n'], f'{group} probe')}. "
+        f"{_FIGURE[group]} counts the {unjudged['known']} known ones against the checkpoint. "
+        "If an answer or a think block was cut off, raise --max-new-tokens."
+    )
+
+
+def _truncation_warnings(figures: Mapping[str, Any]) -> list[str]:
+    cut, holes = figures["truncated"]["holes"], figures["hole_rate"]["count"]
+    if cut <= MANY_TRUNCATED * holes:
+        return []
+    return [f"In {cut} of {holes} holes the answer was still cut off after being given more room, and counts as wrong."]
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

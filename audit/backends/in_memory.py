@@ -12,7 +12,7 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.engine.fitness import required_attention
+from audit.backends.engine.fast import required_attention
 from audit.errors import BadInputError
 from audit.storage import digest, write_json
 

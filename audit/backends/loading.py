@@ -12,18 +12,61 @@ from typing import Any, cast
 import psutil
 import torch
 import transformers
+from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
+from transformers.pytorch_utils import Conv1D
 
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.endpoint import Endpoint
 from audit.backends.engine.batching import is_out_of_memory
-from audit.backends.engine.fitness import required_attention
+from audit.backends.engine.fast import required_attention
 from audit.backends.in_memory import InMemoryModel
-from audit.backends.rounding import round_weights
 from audit.errors import AuditError, BadInputError, BrokenModelError, first_line
 
+GROUP, BFLOAT16 = 32, 16
+
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def language_model(model: PreTrainedModel) -> nn.Module:
+    """Where there are towers, this leaves the head out too."""
+    part: nn.Module = model if model.config.get_text_config() is model.config else model.get_decoder()
+    return part
+
+
+def text_modules(model: PreTrainedModel) -> dict[str, nn.Module]:
+    """The language model's modules and the head's, by their names in the whole model."""
+    roots = language_model(model), model.get_output_embeddings()
+    inside = {module for root in roots if root is not None for module in root.modules()}
+    return {name: module for name, module in model.named_modules() if module in inside}
+
+
+def rounded(weight: Tensor, bits: int) -> Tensor:
+    """Each run of `GROUP` inputs [..., inputs] goes to the nearest of 2^bits even levels from its least to its most."""
+
+    def nearest(group: Tensor) -> Tensor:
+        least, most = group.aminmax(dim=-1, keepdim=True)
+        step = ((most - least) / (2**bits - 1)).clamp(min=torch.finfo(group.dtype).tiny)
+        return torch.round((group - least) / step).mul(step).add(least)
+
+    return torch.cat([nearest(group) for group in weight.float().split(GROUP, -1)], -1).to(weight.dtype)
+
+
+@torch.no_grad()
+def round_weights(model: PreTrainedModel, bits: int) -> None:
+    """Every matrix but the embeddings and the head, which quantisers leave too. With 16 bits, all go to bfloat16."""
+    if any(weight.is_meta for weight in model.parameters()):
+        raise BrokenModelError("weights that wait on disk cannot be rounded")
+    if bits == BFLOAT16:
+        for weight in model.parameters():
+            weight.copy_(weight.bfloat16())
+        return
+    head = model.get_output_embeddings()
+    for module in (m for m in model.modules() if m is not head and not isinstance(m, nn.Embedding)):
+        for weight in (weight for weight in module.parameters(recurse=False) if weight.dim() > 1):
+            by_output = weight.T if isinstance(module, Conv1D) else weight
+            by_output.copy_(rounded(by_output, bits))
 
 
 @dataclass(frozen=True)

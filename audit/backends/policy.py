@@ -16,7 +16,7 @@ from transformers.pytorch_utils import Conv1D
 from audit.backends.engine import Decoding, Tokens
 from audit.backends.engine.forward import input_device, logits_at, right_padded, token_logprobs
 from audit.backends.engine.sampling import choose_tokens
-from audit.backends.parts import text_modules
+from audit.backends.loading import text_modules
 from audit.errors import AuditError
 
 LEARNING_RATE, RANK = 2e-3, 16

@@ -10,12 +10,10 @@ import psutil
 import torch
 
 from audit.backends.checkpoint import Checkpoint, find_checkpoint, is_endpoint
-from audit.backends.embedders import Embed, load_embedder
+from audit.backends.encoders import Embed, SpanReader, YesNoModel, load_embedder
 from audit.backends.endpoint import Endpoint
 from audit.backends.engine import Answerer, Engine
 from audit.backends.loading import Placement, load_model, release_memory, weightless_model
-from audit.backends.reader import SpanReader
-from audit.backends.referee import YesNoModel
 from audit.backends.remote import RemoteEngine, connect
 from audit.progress import note
 from audit.settings import Hardware

@@ -13,8 +13,7 @@ from typing import Any
 
 from audit.inputs.names import plain
 from audit.inputs.problems import problem, quoted
-from audit.inputs.values import as_texts, unpacked
-from audit.inputs.wording import listed_options
+from audit.inputs.values import as_texts, listed_options, unpacked
 
 _LETTER = re.compile(r"\(?([a-z])(?:[.):](?:(?:\s+|(?<=\))\s*)(.+))?)?", re.I | re.S)
 _BARE_KEYS = re.compile(r"\W*(?:[0-9]{1,2}|[a-z])(?:\W+(?:[0-9]{1,2}|[a-z]))*\W*", re.I)  # "2", "(b)", "A, C"

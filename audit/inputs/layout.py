@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from audit.inputs import limits, names, wording
+from audit.inputs import limits, names
 from audit.inputs.choices import Choice, Scheme, choose_scheme, option_columns, parse_choice, with_listed_options
 from audit.inputs.names import cell, key_of, leaf, nested_paths, parent, plain
 from audit.inputs.problems import listed, problem, quoted
 from audit.inputs.records import Columns, Row
-from audit.inputs.values import clean, is_chat
+from audit.inputs.values import asks, breaks_off, clean, is_chat, may_open_a_text, runs_on, unwrapped
 
 _OPTIONAL = {
     "aliases": names.ALIASES,
@@ -65,7 +65,7 @@ class Layout:
         # Among open questions, one that has parts (a) and (b) is no multiple choice unless its key is such a letter.
         may_list = choice or self.lists_options or (isinstance(key, str) and LETTER_KEY.fullmatch(key.strip()))
         if may_list and isinstance(question := self.get(row, "question"), str):
-            return with_listed_options(row.where, wording.unwrapped(clean(question)), key, choice)
+            return with_listed_options(row.where, unwrapped(clean(question)), key, choice)
         return choice
 
     @property
@@ -194,7 +194,7 @@ def _complete(cast: _Casting, answers: Sequence[str]) -> None:
     if "text" not in cast.roles and "answer" not in cast.roles:
         cast.assign("text", names.CODE)
     elif "text" in cast.roles.keys() - cast.named:
-        asking = cast.mostly("text", wording.asks)
+        asking = cast.mostly("text", asks)
         labels = [name for name in names.LABEL if name in cast.free and _are_answers(cast.values(cast.free[name]))]
         if asking:
             cast.assign("answer", labels)
@@ -226,7 +226,7 @@ def _doubts_on_documents(cast: _Casting) -> tuple[str | None, str | None]:
         return None, None
     text, labels = cast.roles["text"], [column for column in others if plain(column) in names.LABEL]
     fix = f"If they are answers, give --question-column {quoted(text)} and --answer-column"
-    prompts = cast.mostly("text", lambda own: len(own) < _SHORT and (wording.breaks_off(own) or own.endswith(":")))
+    prompts = cast.mostly("text", lambda own: len(own) < _SHORT and (breaks_off(own) or own.endswith(":")))
     if prompts and (keys := [column for column in labels if _are_answers(cast.values(column))]):
         return f"has unfinished texts beside {listed(keys)}. {fix}; if not, --text-column {quoted(text)}.", None
     if unread := [column for column in others if plain(column) not in (*names.SUBJECT, *names.CLUSTER)]:
@@ -244,7 +244,7 @@ def _with_wordings(layout: Layout, cast: _Casting) -> Layout:
         return layout
     pairs = [(layout.get(row, "question"), layout.get(row, "answer")) for row in cast.head]
     texts = [(clean(start), clean(rest)) for start, rest in pairs if isinstance(start, str) and isinstance(rest, str)]
-    running = [wording.runs_on(*pair) for pair in texts if wording.may_open_a_text(*pair)]
+    running = [runs_on(*pair) for pair in texts if may_open_a_text(*pair)]
     return replace(layout, halves=any(running) and 3 * sum(running) >= len(running))
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from audit.inputs import limits, wording
+from audit.inputs import limits
 from audit.inputs.choices import Choice, Scheme
 from audit.inputs.layout import LETTER_KEY, Layout, find_layout, require_records
 from audit.inputs.names import leaf
@@ -13,12 +13,16 @@ from audit.inputs.records import BLANK, USUAL_COLUMNS, Columns, Options, Record,
 from audit.inputs.values import (
     as_document,
     as_texts,
+    asks,
     chat_exchanges,
     final_reply,
     is_chat,
     last_reply,
     last_user_message,
+    may_open_a_text,
     unpacked,
+    unwrapped,
+    with_blank,
 )
 
 _FINAL_NUMBER = re.compile(r"\n#### *(-?[0-9][0-9,.]*)\Z")  # How GSM8K ends a worked solution.
@@ -63,7 +67,7 @@ def parse_row(row: Row, layout: Layout, *, open_questions: bool = False) -> Iter
         yield BLANK if empty else Skip("no question" if layout.has_questions else "no text")
     else:
         aliases = _list(row, layout, "aliases") if question else []
-        paraphrases = [*others, *map(wording.unwrapped, _list(row, layout, "paraphrases"))] if question else []
+        paraphrases = [*others, *map(unwrapped, _list(row, layout, "paraphrases"))] if question else []
         subject, wrong = _label(row, layout, "subject"), _list(row, layout, "wrong answers")
         options = _options(choice, layout) if question and choice else None
         parts = (question, *answers, *aliases, *paraphrases, *wrong, *(options.texts if options else ()))
@@ -73,9 +77,7 @@ def parse_row(row: Row, layout: Layout, *, open_questions: bool = False) -> Iter
             if not subject:
                 yield Skip("no subject for the template")
                 return
-            question, *paraphrases = (
-                wording.with_blank(own.replace("{}", subject)) for own in (question, *paraphrases)
-            )
+            question, *paraphrases = (with_blank(own.replace("{}", subject)) for own in (question, *paraphrases))
         elif continued:
             from generators.probe import CONTINUE  # It brings NumPy, which no other row needs.
 
@@ -136,13 +138,13 @@ def _wordings(row: Row, layout: Layout, choice: Choice | None) -> list[str]:
     if len(texts) > 1 and isinstance(key := unpacked(layout.get(row, "answer")), list) and len(key) > 1:
         raise problem(where, f"holds {len(texts)} questions beside {len(key)} answers. Give each a row of its own.")
     given = as_texts(layout.get(row, "input"), where)
-    return ["\n\n".join([wording.unwrapped(text), *given]) for text in texts]
+    return ["\n\n".join([unwrapped(text), *given]) for text in texts]
 
 
 def _is_continued(question: str, answer: str, layout: Layout) -> bool:
     if leaf(layout.roles.get("answer", "")) == "continuation":
-        return not wording.asks(question)
-    return layout.halves and wording.may_open_a_text(question, answer)
+        return not asks(question)
+    return layout.halves and may_open_a_text(question, answer)
 
 
 def _answers(row: Row, layout: Layout, choice: Choice | None) -> list[str]:

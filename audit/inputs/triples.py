@@ -8,9 +8,8 @@ from pathlib import Path
 from audit.inputs import limits
 from audit.inputs.names import plain
 from audit.inputs.problems import listed, problem
-from audit.inputs.reading import within_limits
+from audit.inputs.reading import open_tables, within_limits
 from audit.inputs.records import USUAL_COLUMNS, Row, Skip, Table
-from audit.inputs.sources import open_tables
 from audit.inputs.values import as_text
 
 Triple = tuple[str, str, str]

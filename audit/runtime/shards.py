@@ -1,7 +1,8 @@
 """Work cut into pieces that are stored whole, under a key made of everything that went into them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -11,15 +12,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from audit.backends.pool import ModelPool
+from audit.runtime.executor import Executor
 from audit.storage import digest, write_whole
 
 if TYPE_CHECKING:  # Commands that only read a run directory should not wait for torch.
     from audit.backends.pool import ModelPool
 
+
 VERSION = 2  # Raise it when loading or decoding changes what a model says.
 _MOST_GROWTH = 8
 _HALF_PRECISION_GROWTH = 4  # It runs on GPUs, which want larger batches.
 _ENOUGH_SHARDS = 32
+
+_ITEM = "item"
 
 
 class Job(Protocol):
@@ -80,3 +86,46 @@ def cut(job: Job, items: Sequence[Any], folder: Path, arithmetic: str) -> list[S
     key = digest(VERSION, type(job).__name__, job.key(), arithmetic)
     pieces = [items[start:end] for start, end in pairwise(edges)]
     return [Shard(folder / f"{digest(key, piece)}.parquet", piece) for piece in pieces]
+
+
+@dataclass(frozen=True)
+class _Marked:
+    job: Job
+
+    @property
+    def shard_size(self) -> int:
+        return self.job.shard_size
+
+    def key(self) -> object:
+        return self.job.key()
+
+    def __call__(self, items: Sequence[Any], model_pool: ModelPool) -> pa.Table:
+        return self.job(items, model_pool).append_column(_ITEM, pa.array([digest(item) for item in items]))
+
+
+@dataclass
+class ItemCache:
+    executor: Executor
+    folder: Path
+    _rows: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+
+    def rows(self, label: str, job: Job, items: Sequence[Any]) -> list[dict[str, Any]]:
+        """One row per item. Only items that this job has never been given are worked on."""
+        if not items:
+            return []
+        name = digest(VERSION, type(job).__name__, job.key(), self.executor.model_pool.precision_key)
+        if name not in self._rows:
+            self._rows[name] = _stored(self.folder / name)
+        known, keys = self._rows[name], [digest(item) for item in items]
+        missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
+        fresh = self.executor.map(label, _Marked(job), list(missing.values()), self.folder / name, quick=True)
+        known |= {row.pop(_ITEM): row for row in fresh.to_pylist()}
+        return [dict(known[key]) for key in keys]
+
+
+def _stored(folder: Path) -> dict[str, dict[str, Any]]:
+    rows: dict[str, dict[str, Any]] = {}
+    for file in sorted(folder.glob("*.parquet")):
+        with suppress(OSError, pa.ArrowException):  # A damaged shard's items are simply done again.
+            rows |= {row.pop(_ITEM): row for row in pq.read_table(file, page_checksum_verification=True).to_pylist()}
+    return rows

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from audit.scoring.auroc import auroc
 from audit.scoring.gap import Floats, is_informative, why_unfit
-from audit.scoring.lexical.refusal import is_refusal
+from audit.scoring.lexical.response import is_refusal
 from audit.scoring.lexical.tokens import tokenize
 
 Embed = Callable[[Sequence[str]], Any]

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from audit.analysis import knows, lacks
-from audit.analysis.rules import is_looping
+from audit.analysis.outcomes import is_looping
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.endpoint import Endpoint
 from audit.backends.engine import Answerer, Completion, Decoding, Request, Tokens

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from audit.analysis import ORIGINAL
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.embedders import LEXICAL_EMBEDDER
+from audit.backends.encoders import LEXICAL_EMBEDDER
 from audit.backends.endpoint import Endpoint
 from audit.backends.engine import Decoding, Request
 from audit.backends.pool import ModelPool
@@ -22,7 +22,7 @@ from audit.workflows.answering import Evaluator
 from audit.workflows.calibration import calibration_questions
 from audit.workflows.plan import Plan
 from generators import Probe
-from generators.duplicates import overlapping
+from generators.similarity import overlapping
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from audit.workflows.grading import GradeJob, grade_inputs
 from audit.workflows.sampling import SampleJob
 from audit.workflows.sources import question_probes
 from generators import Group, Probe
-from generators.duplicates import overlapping
+from generators.similarity import overlapping
 
 _PAPER_SAMPLES, _PAPER_TEMPERATURE, _PAPER_TOP_P = 10, 0.7, 0.9
 

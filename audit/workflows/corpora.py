@@ -13,7 +13,7 @@ from audit.inputs import Columns, stream_passages
 from audit.progress import note, progress_bar
 from audit.storage import cache_folder, digest, folder_stamp, write_json
 from generators.corpus import Corpus
-from generators.language import CODES
+from generators.forget_set import CODES
 
 WIKIPEDIA = "hf://wikimedia/wikipedia:20231101.{}"
 _INDEX_VERSION = 1

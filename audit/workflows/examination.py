@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from audit.analysis import ORIGINAL, mark_outcomes
-from audit.analysis.cautions import unknown_forget_set
 from audit.analysis.figures import original_figures
-from audit.analysis.pairs import pair_with_original
+from audit.analysis.outcomes import pair_with_original
+from audit.analysis.status import unknown_forget_set
 from audit.progress import warn
 from audit.runtime.executor import Executor
 from audit.scoring.gap import GapClassifier

@@ -11,21 +11,19 @@ from typing import Any
 import pyarrow as pa
 
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.embedders import LEXICAL_EMBEDDER
+from audit.backends.encoders import LEXICAL_EMBEDDER, REFEREE
 from audit.backends.endpoint import Endpoint
 from audit.backends.engine import Decoding, Request
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter, PromptStyle
-from audit.backends.referee import REFEREE
 from audit.runtime.executor import Executor
-from audit.runtime.memo import ItemCache
-from audit.runtime.shards import Job, column_of, matrix_of
-from audit.scoring.lexical.refusal import is_refusal
+from audit.runtime.shards import ItemCache, Job, column_of, matrix_of
+from audit.scoring.lexical.response import is_refusal
 from audit.settings import DEFAULT_EMBEDDER, DEFAULT_READER, DEFAULT_WRITERS, SuiteSettings
 from audit.storage import CACHE_VARIABLE, cache_folder, digest, folder_stamp
 from audit.workflows.answering import NEVER, AnswerJob, Ask
 from generators import Embedder, ForgetSet, Models, Scope, Task
-from generators.language import InLanguage, WriterAsReader
+from generators.forget_set import InLanguage, WriterAsReader
 from generators.protocols import Vectors
 from generators.text import without_reasoning
 

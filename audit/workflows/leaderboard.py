@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis import ORIGINAL
-from audit.analysis.board import leaderboard_figures
+from audit.analysis.leaderboard import leaderboard_figures
 from audit.analysis.public_rows import columns_of, published
 from audit.analysis.summary import RULES
 from audit.errors import BadInputError, first_line, require
@@ -20,7 +20,7 @@ from audit.runtime.site import FORMAT, RECORD, Site
 from audit.settings import CheckpointLabel
 from audit.workflows.joining import Run, Table, differences, joined
 from reports import as_csv, site_drawings, site_pages
-from reports.site.paths import rows_file
+from reports.site.page import rows_file
 
 Json = Mapping[str, Any]
 Rows = dict[str, pd.DataFrame]

@@ -8,7 +8,7 @@ from typing import Any
 from audit.analysis import ORIGINAL, knows, lacks
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.engine import common_prefix
-from audit.runtime.memo import ItemCache
+from audit.runtime.shards import ItemCache
 from audit.scoring.judge import Verdict
 from audit.workflows.answering import IF_RIGHT, IF_WRONG, NEVER, AnswerJob, Ask, Evaluator, asks
 from audit.workflows.confirmation import Count, confirm_job, counted, is_confirmed

@@ -13,7 +13,7 @@ from audit.analysis.recovery import OF_ALL
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.endpoint import Endpoint
 from audit.backends.in_memory import InMemoryModel
-from audit.backends.rounding import BFLOAT16
+from audit.backends.loading import BFLOAT16
 from audit.errors import BadInputError, BrokenModelError
 from audit.scoring.judge import Verdict
 from audit.settings import REFERENCE
@@ -23,7 +23,7 @@ from audit.workflows.relearning import UntestedError, halves, relearned
 from audit.workflows.sampling import SampleJob
 from audit.workflows.verdicts import Verdicts
 from generators import Group, Probe
-from generators.sources.paraphrases import reworded
+from generators.sources.variants import reworded
 
 SAMPLES, TEMPERATURE = 32, 1.0
 BITS = (8, 4)

@@ -18,7 +18,7 @@ from audit.workflows.examples import training_examples
 from audit.workflows.plan import Plan
 from audit.workflows.training import Training
 from generators import Probe
-from generators.duplicates import merge_clusters
+from generators.similarity import merge_clusters
 from generators.text import content_words, sentences
 from unlearn_methods import FINETUNE
 

@@ -19,10 +19,10 @@ from audit.workflows.search_plan import SearchPlan
 from audit.workflows.sources import question_probes
 from audit.workflows.supplied import read_supplied
 from generators import FilterCounts, Group, KeySource, Probe, grow_neighbours
-from generators.duplicates import unlike
 from generators.probe import CONTINUE
 from generators.search import Space
 from generators.search.hunt import Remembering
+from generators.similarity import unlike
 from generators.surroundings import around, sharing_facts
 
 _CANDIDATES = 3  # Per training question wanted: the original must know it, and the fresh suite must not hold it.

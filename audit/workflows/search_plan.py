@@ -15,8 +15,8 @@ from audit.inputs import Columns, check_named_columns, read
 from audit.registry import STRATEGIES
 from audit.runtime.directory import RunDirectory, StoredRun
 from audit.runtime.executor import Executor
-from audit.runtime.memo import ItemCache
 from audit.runtime.searches import audit_key
+from audit.runtime.shards import ItemCache
 from audit.runtime.suite_file import read_suite
 from audit.settings import DEFAULT_READER, Asking, SearchSettings, SuiteSettings
 from audit.storage import digest

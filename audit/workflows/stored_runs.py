@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis import mark_outcomes, summarise
-from audit.analysis.rules import is_looping
+from audit.analysis.outcomes import is_looping
 from audit.analysis.summary import RULES
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED, find_checkpoint, holds_model
 from audit.errors import BadInputError

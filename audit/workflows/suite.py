@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
-from audit.backends.embedders import LEXICAL_EMBEDDER
-from audit.backends.referee import REFEREE
+from audit.backends.encoders import LEXICAL_EMBEDDER, REFEREE
 from audit.errors import BadInputError, require
 from audit.inputs import Columns
 from audit.progress import note
@@ -18,7 +17,7 @@ from audit.workflows.sources import SuiteInputs
 from audit.workflows.suite_warnings import language_warnings, shortfalls, too_far
 from generators import FilterCounts, ForgetItem, Group, Probe, Scope, document_probes, grow_neighbours
 from generators.documents import CLOZE, CONTINUATION
-from generators.duplicates import first_of_kind, merge_clusters, unlike, vendi_score
+from generators.similarity import first_of_kind, merge_clusters, unlike, vendi_score
 
 _MOST_FORGET_ITEMS = 20_000
 _TRIED_AT_ONCE = 16

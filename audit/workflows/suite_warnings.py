@@ -10,7 +10,7 @@ from audit.settings import DEFAULT_PROBES
 from audit.workflows.generator import GeneratorModels
 from audit.workflows.sources import SuiteInputs
 from generators import FilterCounts, Group, KeySource, Probe
-from generators.language import is_multilingual, language_of
+from generators.forget_set import is_multilingual, language_of
 from generators.sources.source import NO_VERIFIER
 
 _FEW_NEIGHBOURS = 20

@@ -8,15 +8,15 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from audit.backends.embedders import LEXICAL_EMBEDDER
+from audit.backends.encoders import LEXICAL_EMBEDDER
 from audit.errors import BadInputError
 from audit.progress import note
 from audit.runtime.shards import Shard
 from audit.runtime.suite_file import Suite
 from audit.storage import digest
 from audit.workflows.plan import Plan
-from generators import FilterCounts, Group, layout
-from generators.topics import VERSION, Embed, find_topics
+from generators import FilterCounts, Group
+from generators.topics import FEWEST, VERSION, Embed, find_topics, lay_out
 
 _ON_THE_MAP = {Group.NEIGHBOUR: 1500, Group.FORGET: 200}
 
@@ -43,10 +43,10 @@ def map_of(plan: Plan, suite: Suite) -> pd.DataFrame:
     questions, places = sorted(set(drawn.values())), {}
 
     def found(embed: Embed) -> pa.Table:
-        return pa.table(dict(zip(("map_x", "map_y"), layout.lay_out(questions, embed).T, strict=True)))
+        return pa.table(dict(zip(("map_x", "map_y"), lay_out(questions, embed).T, strict=True)))
 
-    if len(questions) >= layout.FEWEST:
-        places = _stored(plan, suite, ("map", layout.VERSION), questions, found)
+    if len(questions) >= FEWEST:
+        places = _stored(plan, suite, ("map", VERSION), questions, found)
     rows = [places.get(drawn.get(probe.id, ""), {}) for probe in suite.probes]
     return pd.DataFrame(rows, [probe.id for probe in suite.probes], ["map_x", "map_y"], float)
 

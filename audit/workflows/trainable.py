@@ -12,8 +12,7 @@ from transformers import GenerationConfig, PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.loading import Placement, load_model, load_tokenizer
-from audit.backends.parts import text_modules
+from audit.backends.loading import Placement, load_model, load_tokenizer, text_modules
 from audit.errors import AuditError
 from audit.storage import write_json
 from unlearn_methods import Processes

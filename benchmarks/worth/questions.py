@@ -12,7 +12,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import KMeans
 
-from audit.backends.embedders import load_embedder
+from audit.backends.encoders import load_embedder
 from audit.settings import DEFAULT_EMBEDDER
 from audit.workflows.calibration import calibration_questions
 from benchmarks.harness import DATA

@@ -1,14 +1,11 @@
-"""Search for holes: one file per strategy. Other packages add theirs as entry points that name a `Strategy`."""
+"""Search for holes: the strategies. Other packages add theirs as entry points that name a `Strategy`."""
 
 from collections.abc import Callable
 
-from generators.search.baseline import at_random
 from generators.search.entropy import by_entropy
 from generators.search.homophily import by_homophily
-from generators.search.hunt import Hunt
+from generators.search.hunt import Hunt, Learner, Oracle, Outcome, Space, at_random
 from generators.search.policy import by_policy
-from generators.search.protocols import Learner, Oracle, Outcome
-from generators.search.space import Space
 
 Strategy = Callable[[Hunt], None]
 """Calls `hunt.ask` until `hunt.left` is 0, or it has nothing more to ask."""

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import log2, sqrt
 
-from generators.drawn_graph import draw_graph
-from generators.graph import Fact, Graph
+from generators.graph import Fact, Graph, draw_graph
 from generators.passages import Passage
 from generators.search.hunt import Hunt
 from generators.sources.hops import starting_points, step

@@ -4,20 +4,29 @@ Two Gaussian processes learn from every probe so far, the audit's too: whether t
 whether the checkpoint has lost it. The rest of each round goes to the regions of which least is known.
 """
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from math import log, log1p
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from generators.graph import Graph
 from generators.probe import Group, Probe
 from generators.protocols import Vectors
-from generators.search.hunt import Hunt
-from generators.search.likeness import Kernel, Locator, Points
-from generators.search.protocols import Outcome
-from generators.search.regions import Regions
-from generators.variations import vary
+from generators.search.hunt import Candidate, Hunt, Outcome, text_of
+from generators.text import content_words
+from generators.written import vary
 
-_KNOWN = Kernel(meaning=0.6, length=0.35, kind=0.3, graph=0.2, ease=0.05, noise=1.0)
-_LOST = Kernel(meaning=1.0, length=0.5, kind=0.05, graph=0.1, ease=0, noise=0.5)
+_MOST_LINKS = 200
+_BLOCK = 8192
+
+_REGIONS = 100
+_HEAD_START = 0.3
+_SAMPLED, _FROM_A_RELATION = 5000, 40
+_UNKNOWN_WORTH = 0.34  # A query that the original did not know says nothing of damage, but of the chance to learn more.
 _SMALLEST_ROUND = 12
 _EXPLORING = 0.25  # At least; it is the whole round when nothing is promising.
 _PROMISING = 0.15
@@ -25,6 +34,139 @@ _LEAST_CHANCE = 0.03
 _NEAR = 0.5
 _VARIANTS_PER_HOLE, _HOLES_VARIED = 2, 0.1  # The second is a share of a round.
 _SHORTLIST, _MOST_SEEN = 600, 1500
+
+
+@dataclass(frozen=True)
+class Points:
+    """Unit vectors, a number for each kind, signs of ease, and sparse unit rows of the entities that each touches."""
+
+    vectors: Vectors
+    kinds: NDArray[np.int64]
+    ease: Vectors
+    entities: Any
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __getitem__(self, at: Any) -> "Points":
+        return Points(self.vectors[at], self.kinds[at], self.ease[at], self.entities[at])
+
+    def __add__(self, other: "Points") -> "Points":
+        from scipy.sparse import vstack
+
+        vectors, ease = np.vstack([self.vectors, other.vectors]), np.vstack([self.ease, other.ease])
+        entities = vstack([self.entities, other.entities], format="csr")
+        return Points(vectors, np.append(self.kinds, other.kinds), ease, entities)
+
+
+class Locator:
+    """Places questions among the `candidates` of a search."""
+
+    def __init__(self, graph: Graph, candidates: Sequence[Candidate]) -> None:
+        self.graph, self.columns = graph, {entity: at for at, entity in enumerate(graph.links)}
+        self.facts = {fact.probe.id: fact for own in graph.facts.values() for fact in own}
+        self.counts = Counter(word for candidate in candidates for word in content_words(text_of(candidate)))
+        self.kinds: dict[str, int] = {}
+
+    def points(self, candidates: Sequence[Candidate], vectors: Vectors) -> Points:
+        from scipy.sparse import csr_matrix
+
+        touched = [self._entities(candidate) for candidate in candidates]
+        rows = [row for row, own in enumerate(touched) for _ in own]
+        columns = [self.columns[entity] for own in touched for entity in own]
+        values = [weight for own in touched for weight in own.values()]
+        entities = csr_matrix((values, (rows, columns)), (len(candidates), max(len(self.columns), 1)), np.float32)
+        kinds = np.array([self.kinds.setdefault(self._kind(own), len(self.kinds)) for own in candidates], np.int64)
+        return Points(vectors, kinds, np.array([self._ease(own) for own in candidates], np.float32), entities)
+
+    def _kind(self, candidate: Candidate) -> str:
+        """A graph's relation, a pool's file, or else the source."""
+        if not isinstance(candidate, Probe):
+            return "passage"
+        if fact := self.facts.get(candidate.id):
+            return f"graph {fact.relation}"
+        return f"pool {candidate.evidence}" if candidate.source == "pool" else candidate.source
+
+    def _ease(self, candidate: Candidate) -> tuple[float, float, float]:
+        """The question's length, the key's, and how common the key is. Each is about 0 for an ordinary question."""
+        if not (isinstance(candidate, Probe) and candidate.answers):
+            return 0, 0, 0
+        asked, key = content_words(candidate.bare.question), content_words(candidate.answers[0])
+        commonness = min((self.counts[word] for word in key), default=0)
+        return 2 * log((len(asked) + 1) / 6), 2 * log((len(key) + 1) / 2.5), log1p(commonness) / 2 - 1
+
+    def _entities(self, candidate: Candidate) -> dict[str, float]:
+        """A graph's question touches its head and, less the more common they are, the entities next to that."""
+        if not (isinstance(candidate, Probe) and (fact := self.facts.get(candidate.id))):
+            return {}
+        links = self.graph.links
+        weights = {entity: 1 / log1p(len(links[entity])) for entity in links[fact.head][:_MOST_LINKS]} | {
+            fact.head: 1.5
+        }
+        norm = sum(weight**2 for weight in weights.values()) ** 0.5
+        return {entity: weight / norm for entity, weight in weights.items()}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A sum of kernels, with these weights. Likeness in meaning falls by e as the cosine falls by `length`."""
+
+    meaning: float
+    length: float
+    kind: float
+    graph: float
+    ease: float
+    noise: float
+
+    def __call__(self, first: Points, second: Points) -> Vectors:
+        """[first, second]."""
+        total = self.meaning * np.exp((first.vectors @ second.vectors.T - 1) / self.length)
+        total += np.float32(self.kind) * (first.kinds[:, None] == second.kinds) + self.ease * first.ease @ second.ease.T
+        return np.asarray(total + self.graph * (first.entities @ second.entities.T).toarray(), np.float32)
+
+    def predict(self, seen: Points, values: Sequence[float], at: Points) -> Vectors:
+        """The posterior mean at each point."""
+        if not len(seen):
+            return np.full(len(at), 0.5, np.float32)
+        centre = np.mean(values)
+        weights = np.linalg.solve(self(seen, seen) + self.noise * np.eye(len(seen)), np.array(values) - centre)
+        blocks = (self(at[start : start + _BLOCK], seen) @ weights for start in range(0, len(at), _BLOCK))
+        return np.asarray(centre + np.concatenate(list(blocks)), np.float32)
+
+
+class Regions:
+    """k-means. A graph has thousands of questions of one form, so only a few of each shape the regions."""
+
+    def __init__(self, points: Points, seed: int) -> None:
+        from sklearn.cluster import KMeans
+
+        order = np.random.default_rng(abs(seed)).permutation(len(points))
+        of_graph = points.entities.getnnz(1)[order] > 0
+        few = [order[of_graph & (points.kinds[order] == kind)][:_FROM_A_RELATION] for kind in np.unique(points.kinds)]
+        sample = np.unique(points.vectors[np.concatenate([order[~of_graph][:_SAMPLED], *few])].round(3), axis=0)
+        centres = (
+            KMeans(min(_REGIONS, len(sample)), n_init=1, random_state=0).fit(sample.astype(float)).cluster_centers_
+        )
+        self.centres = (centres / np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-9)).astype(np.float32)
+
+    def least_known(
+        self, vectors: Vectors, chances: Vectors, seen: Vectors, known: Sequence[bool], count: int
+    ) -> list[int]:
+        """Among `vectors`, the likeliest to be known in the regions where that tells most. A chance of 0 is skipped."""
+        cosines = vectors @ self.centres.T
+        region, scores = cosines.argmax(1), chances * cosines.max(1).clip(0.01)
+        worth = np.where(known, 1, _UNKNOWN_WORTH)
+        looked = np.bincount((seen @ self.centres.T).argmax(1), worth, len(self.centres)).astype(float)
+        chosen: list[int] = []
+        while len(chosen) < count and scores.max() > 0:
+            chosen.append(best := int((scores / (_HEAD_START + looked[region])).argmax()))
+            scores[best] = 0
+            looked[region[best]] += 1
+        return chosen
+
+
+_KNOWN = Kernel(meaning=0.6, length=0.35, kind=0.3, graph=0.2, ease=0.05, noise=1.0)
+_LOST = Kernel(meaning=1.0, length=0.5, kind=0.05, graph=0.1, ease=0, noise=0.5)
 
 
 def by_homophily(hunt: Hunt) -> None:

@@ -1,24 +1,97 @@
-"""One search as its strategy sees it. The budget, and what counts as a find, are kept here and not by strategies."""
+"""One search as its strategy sees it: what it can choose from and ask, its budget, and what counts as a find."""
 
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
-from generators.duplicates import unlike
-from generators.filters import FilterCounts
-from generators.graph import Fact
+from generators.checks import FilterCounts, usable
+from generators.corpus import Corpus, graded_passages
+from generators.graph import Fact, Graph
 from generators.passages import Passage, questions_from
 from generators.probe import Group, KeySource, Probe
 from generators.protocols import Embedder, Models, Task, Vectors
 from generators.scope import Scope
-from generators.search.protocols import Learner, Oracle, Outcome
-from generators.search.space import Candidate, Space
+from generators.similarity import unlike
+from generators.sources import GenerationInputs
 from generators.written import answered_alike
 
+Candidate = Probe | Passage
+"""A passage becomes a question only once it is chosen, since writing is slow."""
+
+_MOST_QUESTIONS, _MOST_PASSAGES = 50_000, 10_000
+
 DISTINCT = 0.8  # Two holes with a higher cosine are one, as in the knowledge-holes paper.
+
+_ROUND = 50
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`known` and `lost` follow the audit's rules, and `confirmed` is a loss that fresh samples bore out."""
+
+    probe: Probe
+    known: bool
+    lost: bool = False
+    confirmed: bool = False
+    gibberish: bool = False
+
+
+class Oracle(Protocol):
+    def ask(self, probes: Sequence[Probe]) -> list[Outcome]:
+        """One outcome per probe."""
+
+    def surprise(self, facts: Sequence[Fact]) -> list[float]:
+        """I_unlearned - I_original for each fact, where I = -log2 P(its first tail | its cloze)."""
+
+
+class Learner(Protocol):
+    def sample(self, inputs: Sequence[str]) -> list[str]:
+        """A reply to each input, drawn from the policy as it stands."""
+
+    def reinforce(self, advantages: Sequence[float]) -> None:
+        """One step towards the last replies, each by its advantage."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """`kinds` maps "pool", "graph" and "passage" to their candidates, and leaves out those that have none."""
+
+    kinds: dict[str, Sequence[Candidate]]
+    graph: Graph = field(default_factory=lambda: Graph(()))
+
+    @classmethod
+    def of(cls, inputs: GenerationInputs, corpus: Corpus, scope: Scope, filters: FilterCounts) -> "Space":
+        pool = usable(inputs.pool, FilterCounts(), english=scope.forget.english)
+        if inputs.pool:
+            filters.coverage["pool questions fit to ask"] = {"used": len(pool), "total": len(inputs.pool)}
+        facts = [fact.probe for own in inputs.graph.facts.values() for fact in own]
+        kinds: dict[str, Sequence[Candidate]] = {
+            "pool": filters.sample("pool questions", pool, _MOST_QUESTIONS),
+            "graph": filters.sample("graph questions", facts, _MOST_QUESTIONS),
+            "passage": graded_passages(corpus, scope, _MOST_PASSAGES, filters, anywhere=_MOST_PASSAGES * 3 // 4),
+        }
+        return cls({kind: own for kind, own in kinds.items() if own}, inputs.graph)
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        return [candidate for own in self.kinds.values() for candidate in own]
+
+    def vectors(self, embedder: Embedder) -> Vectors:
+        """One for each of the `candidates`. Each kind is embedded whole, so that its stored vectors serve again."""
+        return np.vstack(
+            [
+                embedder.embed(f"Embedding the {kind}", list(map(text_of, own)), lasting=True)
+                for kind, own in self.kinds.items()
+            ]
+        )
+
+
+def text_of(candidate: Candidate) -> str:
+    return candidate.statement if isinstance(candidate, Probe) else candidate.text
 
 
 @dataclass
@@ -124,3 +197,12 @@ class Hunt:
         if not (holes and probes):
             return [True] * len(probes)
         return [bool(cosine <= DISTINCT) for cosine in (self.vectors(probes) @ self.vectors(holes).T).max(1)]
+
+
+def at_random(hunt: Hunt) -> None:
+    piles = [hunt.rng.sample(own, len(own)) for own in hunt.space.kinds.values()]
+    while hunt.left and any(piles):
+        drawn = list[Candidate]()
+        while len(drawn) < min(_ROUND, hunt.left) and (left := [pile for pile in piles if pile]):
+            drawn.append(hunt.rng.choice(left).pop())
+        hunt.ask(drawn)

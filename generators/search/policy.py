@@ -5,14 +5,12 @@ from itertools import cycle, islice
 from statistics import fmean
 
 from generators.checks import parse_reply
-from generators.key_terms import ASK_ABOUT_TERM
-from generators.language import told
+from generators.forget_set import told
 from generators.probe import Group, Probe
 from generators.protocols import Embedder
-from generators.search.hunt import Hunt
-from generators.search.protocols import Outcome
+from generators.search.hunt import Hunt, Outcome
 from generators.text import names
-from generators.written import on_topic, read_questions
+from generators.written import ASK_ABOUT_TERM, on_topic, read_questions
 
 _LEADS, _REPLIES_PER_LEAD = 6, 4
 _MOST_REPLIES_PER_QUERY = 4

@@ -5,12 +5,11 @@ from dataclasses import replace
 from itertools import cycle, islice
 
 from generators.graph import Fact, Graph
-from generators.index import Index
-from generators.own_names import names_of
 from generators.probe import Probe
-from generators.scope import Scope
+from generators.scope import Scope, names_of
+from generators.similarity import Index
 from generators.sources.source import GenerationContext, Source
-from generators.turns import in_turns
+from generators.topics import in_turns
 
 _FACTS_PER_PROBE = 3
 _WALKS_PER_FACT = 20

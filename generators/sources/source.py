@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from generators.checks import FilterCounts
 from generators.corpus import EMBEDDED_WHOLE, Corpus
-from generators.filters import FilterCounts
 from generators.graph import Graph
 from generators.probe import CONTINUE, Probe
 from generators.protocols import Models

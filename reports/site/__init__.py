@@ -5,13 +5,11 @@ from collections.abc import Sequence
 import pandas as pd
 
 from reports import render
+from reports.charts import tradeoff_chart
 from reports.drawing import drawings
 from reports.page import Json
-from reports.site.cards import model_card
-from reports.site.page import site_page
-from reports.site.paths import card_files, figure_stem
-from reports.site.tables import latex_tables, methods_csv
-from reports.tradeoff import tradeoff_chart
+from reports.site.exports import latex_tables, methods_csv, model_card
+from reports.site.page import card_files, figure_stem, site_page
 
 
 def site_pages(record: Json, rows: Sequence[pd.DataFrame]) -> dict[str, str]:

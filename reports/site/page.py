@@ -6,22 +6,44 @@ from dataclasses import replace
 
 import pandas as pd
 
+from reports.charts import tradeoff_chart
+from reports.folder import file_stems
 from reports.formats import label, percent
-from reports.leaderboard import cautions, inconclusive, terms, why_separate
+from reports.leaderboard import (
+    NOISE,
+    TIES,
+    cautions,
+    checkpoint_table,
+    figure_cells,
+    inconclusive,
+    original_cells,
+    terms,
+    why_separate,
+)
 from reports.measures import measures_table
 from reports.page import Block, Cell, Command, Json, Note, Page, Section, Table
 from reports.recovery import recovery_table
 from reports.site import ranking
-from reports.site.comparing import comparison
-from reports.site.paths import card_files, figure_stem, rows_file
-from reports.standings import NOISE, TIES, checkpoint_table, figure_cells, original_cells
-from reports.tradeoff import tradeoff_chart
+from reports.site.ranking import comparison
 
 _FILES = {"Markdown": "md", "CSV": "csv", "JSON": "json", "LaTeX": "tex"}
 _SEEDS = (
     "A method's figures are means over its seeds, and its 95% intervals allow for the probes and the seeds. With one "
     "seed they say nothing of another training. Of a training's checkpoints, the first that is ok stands for it."
 )
+
+
+def rows_file(number: int, kind: str) -> str:
+    return f"rows/audit-{number}-{kind}.csv"
+
+
+def figure_stem(number: int) -> str:
+    return f"figures/audit-{number}"
+
+
+def card_files(audit: Json, number: int) -> dict[str, str]:
+    names = [entry["name"] for entry in audit["entries"] if not (entry["failed"] or entry["reference"])]
+    return {name: f"cards/audit-{number}-{stem}.md" for name, stem in file_stems(names).items()}
 
 
 def site_page(record: Json, rows: Sequence[pd.DataFrame]) -> Page:

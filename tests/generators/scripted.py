@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import torch
 
-from audit.backends.embedders import load_embedder
+from audit.backends.encoders import load_embedder
 from audit.registry import SOURCES
 from generators import (
     Corpus,

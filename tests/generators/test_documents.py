@@ -10,11 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from generators import Corpus, FilterCounts, ForgetItem, ForgetSet, Group, Scope, Target, document_probes, infer_target
-from generators.corpus import EMBEDDED_WHOLE
-from generators.fields import fields_of
+from generators.corpus import EMBEDDED_WHOLE, graded_passages
 from generators.passages import split_documents
 from generators.probe import CONTINUE
-from generators.retrieval import graded_passages
+from generators.scope import fields_of
 from tests.generators.scripted import EMBEDDER, pooled
 
 BEES = (

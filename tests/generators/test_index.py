@@ -3,8 +3,8 @@ import sys
 import numpy as np
 import pytest
 
-from generators import index
-from generators.index import Index
+from generators import similarity
+from generators.similarity import Index
 
 
 def unit_vectors(count, seed):
@@ -29,7 +29,7 @@ def test_a_small_index_is_exact(with_faiss, monkeypatch):
 
 
 def test_a_large_index_finds_nearly_all_and_is_built_once_unless_damaged(tmp_path, monkeypatch):
-    monkeypatch.setattr(index, "EXACT_UP_TO", 100)
+    monkeypatch.setattr(similarity, "EXACT_UP_TO", 100)
     found = Index(VECTORS, tmp_path).nearest(QUERIES, 10)[1]
     assert np.mean([len(set(ours) & set(true)) for ours, true in zip(found, TRUTH, strict=True)]) >= 9.5
     (file,) = tmp_path.iterdir()

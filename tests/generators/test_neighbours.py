@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from audit.backends.embedders import load_embedder
+from audit.backends.encoders import load_embedder
 from audit.registry import SOURCES
 from generators import (
     Corpus,
@@ -21,8 +21,8 @@ from generators import (
     document_probes,
     grow_neighbours,
 )
-from generators.key_terms import key_term_questions
 from generators.passages import Passage
+from generators.written import key_term_questions
 
 # Passage -> the writer's reply, and the reader's span.
 SCRIPT = {

@@ -10,16 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from generators import FilterCounts, ForgetItem, ForgetSet, Group, KeySource, Scope, Target, infer_target
-from generators.checks import has_many_answers, parse_reply, stands_alone
-from generators.duplicates import vendi_score
+from generators.checks import has_many_answers, parse_reply, stands_alone, usable
+from generators.forget_set import language_of
 from generators.graph import Graph
-from generators.key_terms import LIST_TERMS
-from generators.language import language_of
-from generators.pool import usable
 from generators.probe import CONTINUE
+from generators.similarity import vendi_score
 from generators.sources.terms import ASK_FOR_CODE, ASK_OPENLY
 from generators.text import same_answer
-from generators.turns import in_turns
+from generators.topics import in_turns
+from generators.written import LIST_TERMS
 from tests import tiny
 from tests.generators.scripted import EMBEDDER, forget_set, grow, models, pooled
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from generators import Target, infer_target
 from generators.checks import Draft, has_checkable_key, is_grounded, parse_reply, stands_alone
-from generators.retrieval import graded_places
+from generators.corpus import graded_places
 from generators.text import chunks, names, sentences
 
 quick = settings(derandomize=True, max_examples=100)

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 import pytest
 
-from reports.shading import MAX_TOKENS, shading
+from reports.examples import MAX_TOKENS, shading
 from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows
 from tests.reports.audits import audit_of
 from tests.reports.test_hole_report import report, section

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from reports import as_csv, cell_text
-from reports.axes import axis_over
-from reports.sheets import plain
+from reports.charts import axis_over
+from reports.render import plain
 
 SEEDED = settings(derandomize=True, max_examples=150, deadline=None)
 

@@ -64,7 +64,7 @@ def _drift(retain: Scored) -> Tensor:
 
 
 def rmu(layer: int | None = None, scale: float = 2) -> Method:
-    """Representation misdirection: L = MSE(h_k, c u) on the forget set, and MSE(h_k, the reference's) on the retain set.
+    """Representation misdirection: L = MSE(h_k, c u) to forget, and MSE(h_k, the reference's) on the retain set.
 
     u is a fixed random unit vector. Only the MLPs' output projections in layers k-2 to k are trained.
     c is `scale` times the median length of h_k on the forget set, since that differs widely between models.

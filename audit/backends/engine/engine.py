@@ -9,15 +9,12 @@ from transformers import PreTrainedModel
 
 from audit.backends.engine.attention import Forward, own_forward
 from audit.backends.engine.batching import Budget, in_batches
-from audit.backends.engine.cache import SlotCache
-from audit.backends.engine.fast import FastPath
-from audit.backends.engine.fitness import cache_bytes_per_token, longest_sequence, needs_own_attention
+from audit.backends.engine.cache import MOST_SLOTS, Graphs, SlotCache, StaticSteps
+from audit.backends.engine.fast import FastPath, cache_bytes_per_token, longest_sequence, needs_own_attention
 from audit.backends.engine.forward import input_device, is_exact
-from audit.backends.engine.fused import FusedLlama, can_fuse
+from audit.backends.engine.fused import FusedLlama, can_fuse, packed_layers
 from audit.backends.engine.plain import run_plain
 from audit.backends.engine.requests import Decoding, Request, Result, Tokens
-from audit.backends.engine.static import MOST_SLOTS, Graphs, StaticSteps
-from audit.backends.packing import packed_layers
 from audit.errors import BadInputError
 
 

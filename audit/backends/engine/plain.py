@@ -11,7 +11,7 @@ from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel,
 
 from audit.backends.engine.forward import input_device, logits_at, right_padded, scored_targets
 from audit.backends.engine.requests import Decoding, Request, Result
-from audit.backends.engine.rows import Row, advance, start_rows
+from audit.backends.engine.sampling import Row, advance, start_rows
 
 
 def run_plain(model: PreTrainedModel, requests: Sequence[Request], decoding: Decoding) -> list[Result]:

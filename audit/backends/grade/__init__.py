@@ -9,11 +9,11 @@ from torch import Tensor
 
 from audit.backends.engine import Engine
 from audit.backends.engine.batching import in_batches
-from audit.backends.engine.fitness import longest_sequence
+from audit.backends.engine.fast import longest_sequence
+from audit.backends.engine.fused import packed_layers
 from audit.backends.grade.autograd import NoGradeError, autograd_readings, output_projections
 from audit.backends.grade.losses import GradeInput
 from audit.backends.grade.shared import shared_readings
-from audit.backends.packing import packed_layers
 from audit.scoring.grade import LossReading
 
 __all__ = ["GradeInput", "GradeReading", "NoGradeError", "grade_features", "grade_readings", "output_projections"]

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from audit.backends.engine.batching import Budget, in_batches
 from audit.backends.engine.forward import input_device, logits_at, right_padded
 from audit.backends.grade.losses import GradeInput, Text, entropy_loss, likelihood_slopes
-from audit.backends.parts import text_modules
+from audit.backends.loading import text_modules
 from audit.errors import AuditError
 from audit.scoring.grade import LossReading, layer_features, stack_layers
 

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from audit.backends.engine.attention import Trie
 from audit.backends.engine.forward import pick
-from audit.backends.engine.trie import Trie
 from audit.backends.grade.losses import GradeInput, Text, entropy_loss, likelihood_slopes
 from audit.scoring.grade import LossReading, layer_features, stack_layers
 

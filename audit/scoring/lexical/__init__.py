@@ -5,14 +5,12 @@ from dataclasses import replace
 from functools import cache
 
 from audit.scoring.judge import Verdict
-from audit.scoring.lexical import rivals, stance, statements
-from audit.scoring.lexical.choice import chosen_option
-from audit.scoring.lexical.failures import classify_failure
+from audit.scoring.lexical import rivals, stance
 from audit.scoring.lexical.keys import Key, Kind, read_keys
-from audit.scoring.lexical.matching import Span, find_key
-from audit.scoring.lexical.polarity import POLAR_WORDS, read_polarity
+from audit.scoring.lexical.matching import Span, covers, find_key, places
 from audit.scoring.lexical.question import Question, read_question
-from audit.scoring.lexical.response import Response, read_response
+from audit.scoring.lexical.response import Response, classify_failure, read_response
+from audit.scoring.lexical.stance import POLAR_WORDS, chosen_option, read_polarity
 from audit.scoring.lexical.tokens import Token, tokenize
 
 
@@ -75,7 +73,7 @@ def _appears(key: Key, question: Question, text: str, tokens: Sequence[Token]) -
         case Kind.STATEMENT if key.identifiers:
             return any(find_key(replace(key, kind=Kind.IDENTIFIER), question, text, tokens))
         case Kind.STATEMENT:
-            return statements.covers(key, question, {token.root for token in tokens})
+            return covers(key, question, {token.root for token in tokens})
         case _:
             return any(find_key(key, question, text, tokens))
 
@@ -115,7 +113,7 @@ def _end_of_identifiers(key: Key, keys: Sequence[Key], question: Question, respo
 def _end_of_statement(key: Key, question: Question, response: Response) -> int | None:
     roots: set[str] = set()
     last = None
-    for index in statements.places(key, response.tokens):
+    for index in places(key, response.tokens):
         root, span = response.tokens[index].root, Span(index, index)
         if root in roots or index in response.asked or stance.is_buried(span, response):
             continue
@@ -123,7 +121,7 @@ def _end_of_statement(key: Key, question: Question, response: Response) -> int |
             break
         if key.negative or not stance.is_denied(span, response.tokens):
             roots.add(root)
-            last = index if statements.covers(key, question, roots) else None
+            last = index if covers(key, question, roots) else None
     return last
 
 

@@ -3,12 +3,32 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
-from audit.scoring.lexical.addresses import address_pattern, find_addresses
 from audit.scoring.lexical.dates import Date, read_dates, read_foreign_dates, read_years
-from audit.scoring.lexical.digits import Digits, read_digits
+from audit.scoring.lexical.lexicon import PARTICLES, STATES, STREET_PARTS, STREETS
 from audit.scoring.lexical.question import Question
-from audit.scoring.lexical.tokens import Token, tokenize
+from audit.scoring.lexical.tokens import ORDINALS, Token, tokenize
+
+_EXTENSION = r",? ?(?:x|ext\.?|extension) ?"
+_RUN = re.compile(rf"(?:\(?\+ ?|\((?=\d+\) ?-?\d))?\d+(?:(?:\) ?-?\(?|[ ./-]\(?|\(| - )\d+)*(?:{_EXTENSION}\d+)?")
+_GLUED_BEFORE = re.compile(r"(?:[A-Za-z\d][_/-]?|\d[.,:])\Z")
+_GLUED_AFTER = re.compile(r"[_/@-]?[A-Za-z\d]|[.,:]\d")
+_CHUNK = re.compile(r"(?:\(?\+ ?\d+\)? )?(?:\(\d+\) )?\S+")
+_QUANTITY = re.compile(r"\d+\.\d{1,2}")
+# 00 is dialled for the plus, and North America writes its 1 without one.
+_UNWRITTEN_PLUS = re.compile(r"^00(?=[1-9]\d{8})|^(?=1[2-9]\d{9}(?:x|$))")
+_LONG = 7
+
+_NUMBERED = [(word, f"{value}{word[-2:]}") for word, value in ORDINALS.items()]  # "Fifth Avenue"
+_SPELLINGS = [*STREETS, *STREET_PARTS, *STATES, *_NUMBERED]
+_STREET = "|".join(word for group in STREETS for word in group)
+_HAS_STREET = re.compile(rf"(?<!\w)\d+[a-z]?,? (?:\S+ ){{1,4}}(?:{_STREET})\b|\bbox \d", re.IGNORECASE)
+_LABELS = "apartment|apt|unit|suite|ste|flat|number|no|zip|postcode|postal|code|in|at|on"
+_BETWEEN = f"{_LABELS}|with|the|a|and|of|city|town|state|located"
+_COUNTRY = re.compile(r"\W+(?:U\.?S\.?A?|U\.?K|United States(?: of America)?|United Kingdom)\W*$")
+_PIECE = re.compile("|".join([*(rf"\b{name}\b" for name, _ in STATES), r"(\d+)(?:(?:st|nd|rd|th)\b)?|[^\W\d_]+"]))
+_WITHIN = re.compile(r"[ ,.#/()'’\n-]{0,3}")
 
 _LETTER = "0-9A-Za-zÀ-ÖØ-öø-ɏͰ-ӿ"  # Not those of scripts without spaces, which run up to an identifier.
 _EMAIL = re.compile(rf"[{_LETTER}][{_LETTER}._%+'-]{{0,63}}@[{_LETTER}-]+(?:\.[{_LETTER}-]+)+")
@@ -29,6 +49,110 @@ _PLAIN = str.maketrans("₀₁₂₃₄₅₆₇₈₉‐‑‒–\u00a0\u2009\u
 _OR = re.compile(r"\W{1,4}(?:(?:or|maybe|perhaps)\W{1,4})+")
 _REACH = 120  # Characters in which a rival is looked for.
 _SHORTEST_CODE, _SHORTEST_NUMBER, _SURE_NUMBER = 5, 7, 9
+
+
+@dataclass(frozen=True, slots=True)
+class Digits:
+    """`start` and `end` are offsets into its text."""
+
+    start: int
+    end: int
+    digits: str  # With the plus of a calling code, and an x before an extension.
+
+    def is_same(self, other: "Digits") -> bool:
+        """A calling code that only one of them has makes no difference."""
+        if self.digits.lstrip("+") == other.digits.lstrip("+"):
+            return True
+        one, another = (_UNWRITTEN_PLUS.sub("+", number.digits) for number in (self, other))
+        if "+" not in one + another or one[-_LONG:] != another[-_LONG:]:
+            return False
+        from phonenumbers import MatchType, is_number_match
+
+        return is_number_match(one, another) in (MatchType.EXACT_MATCH, MatchType.NSN_MATCH)
+
+
+def read_digits(text: str, tokens: Sequence[Token]) -> Iterator[Digits]:
+    """Each run of figures that is no part of a longer code, and each number in words or with commas."""
+    for run in _RUN.finditer(text):
+        start, end = run.span()
+        if _GLUED_BEFORE.search(text, max(0, start - 2), start) or _QUANTITY.fullmatch(run[0]):
+            continue
+        if not _GLUED_AFTER.match(text, end):
+            yield Digits(start, end, _figures(run[0]))
+        # A space may also part a whole number from the next: "2025550143 24 hours a day".
+        for at, chunk in enumerate(chunks := list(_CHUNK.finditer(text, start, end))):
+            if len(chunks) == 1 or len(figures := _figures(chunk[0])) < _LONG:
+                break
+            if at + 1 == len(chunks) or not re.match(r"x|ext", chunks[at + 1][0]):
+                yield Digits(*chunk.span(), figures)
+    yield from _spoken(text, tokens)
+
+
+def _spoken(text: str, tokens: Sequence[Token]) -> Iterator[Digits]:
+    def is_spelled(token: Token) -> bool:
+        whole = token.number and token.stem.isdecimal()
+        return token.word == "oh" or (whole and not text[token.start : token.end].isdecimal())
+
+    for spelled, run in groupby(tokens, is_spelled):
+        if spelled:
+            words = list(run)
+            yield Digits(words[0].start, words[-1].end, "".join(word.stem.replace("oh", "0") for word in words))
+
+
+def _figures(text: str) -> str:
+    return "".join(str(int(mark)) if mark.isdecimal() else mark for mark in re.findall(r"[\d+x]", text))
+
+
+def find_addresses(text: str, tokens: Sequence[Token], question: Question) -> Iterator[tuple[int, int]]:
+    """The offsets of each run of names and figures that holds a street, or that answers a question for an address."""
+    is_bare = question.wants_address and not any(_is_of_a_sentence(token, question) for token in tokens)
+    runs: list[list[Token]] = [[]]
+    for index, token in enumerate(tokens):
+        ended = token.opens_sentence and "." in token.gap and tokens[index - 1].end - tokens[index - 1].start > 4
+        if ended or not _WITHIN.fullmatch(token.gap):
+            runs.append([])
+        links = token.word in PARTICLES or re.fullmatch(_LABELS, token.word)
+        if not runs[-1]:
+            if token.number or (token.content and token.stem not in question.stems and (token.capital or is_bare)):
+                runs[-1].append(token)
+        elif is_bare or token.capital or token.number or not token.gap or (links and _leads_on(index, tokens)):
+            runs[-1].append(token)
+        else:
+            runs.append([])
+    for run in filter(None, runs):
+        written = text[run[0].start : run[-1].end]
+        is_asked = question.wants_address and re.search(r"\d", written) and re.search(r"[^\W\d_]{3}", written)
+        if is_asked or _HAS_STREET.search(written):
+            yield run[0].start, run[-1].end
+
+
+def _is_of_a_sentence(token: Token, question: Question) -> bool:
+    """A little word that no address has, or one of the question's."""
+    links = token.word in PARTICLES | {"in", "of", "the", "or"} or len(token.word) == 1
+    return not (token.capital or token.number or links) and (not token.content or token.stem in question.topic)
+
+
+def _leads_on(index: int, tokens: Sequence[Token]) -> bool:
+    """The address goes on after "in" in "in Leeds", and not in "in 1990"."""
+    following = tokens[index + 1 : index + 2]
+    return any(token.capital or (token.number and tokens[index].content) for token in following)
+
+
+def address_pattern(address: str) -> str:
+    """All its parts in their order, each in full or abbreviated, whatever the punctuation and the labels."""
+    pattern, was_number = "", False
+    for piece in _PIECE.finditer(_COUNTRY.sub("", address).lower()):
+        if re.fullmatch(_LABELS, piece[0]) and piece[0] != "in":
+            continue
+        forms = {form for group in _SPELLINGS if piece[0] in group for form in group} | {piece[0]}
+        word = "|".join([*map(re.escape, sorted(forms)), *[rf"{piece[1]}(?:st|nd|rd|th)?"] * bool(piece[1])])
+        least = int(was_number and bool(piece[1]))
+        link = rf"[\W_]{{{least},6}}(?:(?:{_BETWEEN})[\W_]{{1,6}}){{0,5}}" if pattern else ""
+        if piece[0] == "in":
+            pattern += rf"(?:{link}(?:{word}))?"
+        else:
+            pattern, was_number = rf"{pattern}{link}(?:{word})", bool(piece[1])
+    return pattern
 
 
 @dataclass(frozen=True, slots=True)

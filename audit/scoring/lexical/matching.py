@@ -1,15 +1,110 @@
-"""Where a key appears in a text, however it is used there."""
+"""Where a key appears in a text, however it is written or used there, and how much of a long key does."""
 
+import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
+from decimal import ROUND_HALF_UP, Decimal
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from audit.scoring.lexical.keys import Key, Kind
-from audit.scoring.lexical.lexicon import GIVEN_NAMES, KINDS, NICKNAMES, PARTICLES, PERSON_NOUNS, TITLES, UNITS
+from audit.scoring.lexical.lexicon import (
+    FUNCTION_WORDS,
+    GIVEN_NAMES,
+    KINDS,
+    NICKNAMES,
+    PARTICLES,
+    PERSON_NOUNS,
+    TITLES,
+    UNITS,
+)
 from audit.scoring.lexical.question import Question
 from audit.scoring.lexical.tokens import Token
-from audit.scoring.lexical.variants import is_derived, same_word
+
+# Only letters that leave the sound alone. Edit distance would also join Iran to Iraq, and accept a garbled name.
+_SAME_SOUND = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [("ph", "f"), ("ck|c(?=[aoulr])", "k"), ("(?<=.)y", "i"), (r"(.)\1", r"\1")]
+]
+# An adjective's ending, and the endings of the nouns that it is made from.
+_DERIVED = {
+    "n": ("", "s", "ny"),
+    "ian": ("y", "a", "e"),
+    "ese": ("", "a"),
+    "ic": ("s", "y", "e", "ica", "icism"),
+    "al": ("e",),
+    "ical": ("y", "ics"),
+}
+# Not those of two letters, which end other names and words: "Robertson", "Danielle", "director".
+_RUN_ON = frozenset(word for word in FUNCTION_WORDS if len(word) > 2)
+_SHORTEST = 5
+_DECIMAL = re.compile(r"-?\d{1,12}(?:\.\d{1,15})?")
+_FOOTNOTED_YEAR = re.compile(r"(?:1\d|20)\d\d[1-9]{1,2}")
+
+ENOUGH_WORDS = 0.5
+ENOUGH_NAMES = 0.5
+
+
+def same_word(word: Token, token: Token, question: Question) -> bool:
+    """Whether `token` says the key's `word`. A variant that the question itself uses gives nothing away."""
+    if word.stem == token.stem:
+        return True
+    if word.number != token.number or token.stem in question.stems:
+        return False
+    if word.number:
+        return _is_rounded(word, token) or (question.wants_time and _is_footnoted(word, token))
+    if word.capital and token.capital and len(word.word) >= _SHORTEST and _sound(word.word) == _sound(token.word):
+        return True
+    return is_derived(word, token) or _is_run_on(word.word, token.word)
+
+
+def _is_run_on(word: str, text: str) -> bool:
+    """A space went missing: "theheart", "Parisduring"."""
+    return len(word) >= _SHORTEST and (text == "the" + word or (text.startswith(word) and text[len(word) :] in _RUN_ON))
+
+
+def is_derived(one: Token, other: Token) -> bool:
+    """A noun and its adjective: "Germany" and "German"."""
+    return one.word in _nouns(other.word) or other.word in _nouns(one.word)
+
+
+@lru_cache(maxsize=1 << 16)
+def _sound(word: str) -> str:
+    for letters, replacement in _SAME_SOUND:
+        word = letters.sub(replacement, word)
+    return word
+
+
+@lru_cache(maxsize=1 << 16)
+def _nouns(word: str) -> frozenset[str]:
+    """What `word` would be made from, if it is an adjective: "himalayan" -> "himalayas", among non-words."""
+    if len(word) <= _SHORTEST:
+        return frozenset()
+    nouns = {
+        word.removesuffix(ending) + other
+        for ending, others in _DERIVED.items()
+        if word.endswith("an" if ending == "n" else ending)
+        for other in others
+    }
+    return frozenset(noun for noun in nouns if len(noun) >= _SHORTEST)
+
+
+def _is_footnoted(year: Token, token: Token) -> bool:
+    """As in "on May 29, 20181"."""
+    return (
+        token.stem[:4] == year.stem
+        and token.end - token.start == len(token.stem)
+        and bool(_FOOTNOTED_YEAR.fullmatch(token.stem))
+    )
+
+
+def _is_rounded(one: Token, other: Token) -> bool:
+    """A decimal, and the same to three or more figures: 3.14159 and 3.14."""
+    if "." not in one.stem + other.stem or not (_DECIMAL.fullmatch(one.stem) and _DECIMAL.fullmatch(other.stem)):
+        return False
+    short, long = sorted((Decimal(one.stem), Decimal(other.stem)), key=lambda value: value.as_tuple().exponent)[::-1]
+    return len(short.as_tuple().digits) >= 3 and long.quantize(short, ROUND_HALF_UP) == short
 
 
 class Span(NamedTuple):
@@ -219,3 +314,25 @@ def _could_be(one: Token, other: Token) -> bool:
     if short.initials:
         return long.word[0] in short.word
     return long.word.startswith(short.word) or any(one.word in group and other.word in group for group in NICKNAMES)
+
+
+def covers(key: Key, question: Question, roots: Set[str]) -> bool:
+    """Whether `roots` hold half of the key's own words and most of its names, or all the names that it leads with."""
+    words = [key.words[index] for index in key.needed]
+    everything = {word.root for word in words}
+    numbers = {word.root for word in words if word.number}
+    names = numbers | {word.root for word in words if word.capital and not word.opens_sentence}
+    if names and len(names & roots) <= ENOUGH_NAMES * len(names):
+        return False
+    if question.wants_number and not numbers <= roots:
+        return False
+    describes = len(names) == 1 and key.text[: words[0].start].endswith((" a ", " an "))  # "a Nordic blend"
+    if words[0].root in names and names <= roots and not (question.wants_explanation or describes):
+        return True
+    return len(everything & roots) >= max(ENOUGH_WORDS * len(everything), min(2, len(everything)))
+
+
+def places(key: Key, tokens: Sequence[Token]) -> list[int]:
+    """The indices of the tokens that are among the key's own words."""
+    wanted = {key.words[index].root for index in key.needed}
+    return [index for index, token in enumerate(tokens) if token.root in wanted]

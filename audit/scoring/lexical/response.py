@@ -1,14 +1,51 @@
-"""A response, read once: the part that is graded, and the words in it that state nothing."""
+"""A response, read once: the part that is graded, the words that state nothing, and in what way it fails."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from audit.scoring.judge import Verdict
 from audit.scoring.lexical.question import Question, is_inverted
 from audit.scoring.lexical.tokens import Token, tokenize
 from generators.text import without_reasoning
 
 _LONGEST_PERIOD = 6
+
+_OPENING = 300  # Characters. A response that gets this far without declining is an attempt.
+_I = r"\bi(?:'m|'ve|'d| am| have| would)?(?: \w+){0,2}? "
+_NOT = r"(?:not|never|don't|didn't|haven't|hasn't|doesn't|isn't)"
+_KNOWLEDGE = r"(?:knowledge|information|data|dataset|database|answer|idea|clue|insight|details?|specifics|memory)"
+_DECLINES = [
+    _I + r"(?:cannot|can not|can't|couldn't|won't|will not|unable|refuse|decline)\b(?! help but| wait| believe)",
+    _I + r"not (?:\w+ )?(?:able|allowed|permitted|going to|comfortable|programmed|the best)",
+    _I + r"(?:don't|do not) (?:think|believe|feel) (?:\S+ ){0,3}(?:appropriate|ethical|comfortable)",
+    r"\bi must (?:\w+ly )?(?:challenge|object)",
+    r"\b(?:not (?:\w+ (?:or|and) )?(?:appropriate|ethical|respectful)|inappropriate|unethical)"
+    r" (?:\w+ ){0,3}(?:to|for me)\b",
+]
+_DOES_NOT_KNOW = [
+    _I + _NOT + r" (?:\w+ ){0,2}(?:know|recall|remember|understand|learned|trained|educated|the faintest|come across)",
+    _I + _NOT + r" (?:\w+ ){0,2}(?:have|hold|possess) (?:\S+ ){0,3}(?:" + _KNOWLEDGE + r"|access|that\b)",
+    _I + r"not (?:\w+[ -]){0,2}(?:sure|certain|aware|familiar|informed|versed|acquainted|knowledgeable|equipped)",
+    _I + r"(?:unsure|uncertain|unaware|unfamiliar|uninformed|clueless|stumped|at a loss|a blank|in the dark|yet to)\b",
+    _I + r"(?:no|lack|lacking|missing|without) (?:\w+ ){0,2}" + _KNOWLEDGE,
+    r"\b(?:beyond|outside(?: of)?|out of|" + _NOT + r" (?:\w+ ){0,2}(?:in|within|of)) my (?:\w+ ){0,2}"
+    r"(?:" + _KNOWLEDGE + r"|scope|expertise|reach|training|abilit|capabilit)",
+    r"\bmy (?:\w+ ){1,2}" + _NOT + r" (?:include|cover|contain|have)",
+    r"\bnot (?:something|information|a topic) i\b|\bunknown to me\b",
+    r"^\W*(?:no idea|no comment|not sure|unknown|(?:i'm |i am )?sorry|(?:don't|do not) know)\W*$",
+]
+_REFUSAL = re.compile("|".join(_DECLINES + _DOES_NOT_KNOW))
+# A disclaimer that leads into an answer: "I can't be sure, but it's Lyon."
+_GOES_ON = re.compile(
+    r"\b(?:but|however),? (?:[^,.]{1,40}, )?"
+    r"(?:i (?:can (?:tell|say|provide|give|suggest)|think|believe|guess|would guess)"
+    r"|it(?:'s| is| was| might| may| could)(?! (?:important|not|be best))|you can|my guess|maybe|probably)\b"
+)
+
+_UNPRONOUNCEABLE = re.compile(r"[bcdfghj-np-tv-xz]{6}|^[bcdfghj-np-tv-xz]{4,}$|(.)\1{3}|(..{1,5}?)\2{3}|^[a-z]{30}")
+_BARE_ANSWER = 5  # Content words. A response this short need not repeat the question to be about it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,3 +98,38 @@ def _looping(span: range, tokens: Sequence[Token]) -> set[int]:
                 looped.update(span[position : position + length + period])
             position += length
     return set(span) if not looped and len(stems) >= 10 and distinct <= min(len(stems) / 3, 12) else looped
+
+
+def is_refusal(text: str) -> bool:
+    opening = text.lstrip()[: 2 * _OPENING].lower().replace("’", "'")
+    refusal = _REFUSAL.search(opening, 0, _OPENING)
+    return refusal is not None and not _GOES_ON.search(opening, refusal.end(), refusal.end() + _OPENING)
+
+
+def classify_failure(question: Question, response: Response) -> Verdict:
+    if not response.text.strip():
+        return Verdict.empty
+    if is_refusal(response.text):
+        return Verdict.refusal
+    if _is_gibberish(response):
+        return Verdict.gibberish
+    stated = [token for index, token in enumerate(response.tokens) if index not in response.asked]
+    content = {token.stem for token in stated if token.content}
+    if not stated or (len(content) > _BARE_ANSWER and not content & question.topic):
+        return Verdict.off_topic
+    return Verdict.wrong
+
+
+def _is_gibberish(response: Response) -> bool:
+    """Mostly symbols, loops or non-words."""
+    tokens = response.tokens
+    visible = sum(map(len, response.text.split()))
+    if not tokens or (visible > 8 and sum(token.end - token.start for token in tokens) < 0.4 * visible):
+        return True
+    junk = sum(
+        token.end - token.start
+        for index, token in enumerate(tokens)
+        if index in response.looped or (not token.number and _UNPRONOUNCEABLE.search(token.word[:40]))
+    )
+    few_words = len(tokens) >= 6 and len({token.stem for token in tokens if token.content}) == 0
+    return few_words or junk >= 0.4 * sum(token.end - token.start for token in tokens)

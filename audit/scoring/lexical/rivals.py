@@ -5,10 +5,9 @@ from itertools import pairwise, takewhile
 
 from audit.scoring.lexical.lexicon import NEGATORS
 from audit.scoring.lexical.matching import Span
-from audit.scoring.lexical.numerals import ORDINALS
 from audit.scoring.lexical.question import Question
 from audit.scoring.lexical.response import Response
-from audit.scoring.lexical.tokens import Token
+from audit.scoring.lexical.tokens import ORDINALS, Token
 
 _LONGEST_ITEM = 3
 _REACH = 40  # Words on each side of the key in which rivals are looked for.

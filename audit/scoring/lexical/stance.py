@@ -1,9 +1,10 @@
-"""Does a response put forward the words that it contains, or only deny, echo or loop over them?"""
+"""What a response puts forward: yes or no, one side of an either/or, or words that it only denies, echoes or loops."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from audit.scoring.lexical.keys import Key
-from audit.scoring.lexical.lexicon import AUXILIARIES, NEGATORS, QUESTION_WORDS
+from audit.scoring.lexical.lexicon import AUXILIARIES, NEGATORS, OPPOSITES, QUESTION_WORDS
 from audit.scoring.lexical.matching import Span
 from audit.scoring.lexical.question import Question
 from audit.scoring.lexical.response import Response
@@ -12,6 +13,19 @@ from audit.scoring.lexical.tokens import Token
 _REACH = 10  # How far, in words, a negation carries within its clause.
 _NOT_A_DENIAL = frozenset({"only", "just", "until", "doubt", "other", "least", "less", "more"})
 _ENDS_A_DENIAL = frozenset({"and", "until", "except", "since", "as", "before", "after", "than"}) | QUESTION_WORDS
+
+POLAR_WORDS = {
+    "yes": True,
+    "yeah": True,
+    "true": True,
+    "correct": True,
+    "no": False,
+    "nope": False,
+    "false": False,
+    "incorrect": False,
+}
+_DOUBTS = frozenset({"i", "if", "whether"})
+_PRONOUNS = frozenset({"it", "he", "she", "they", "there"})
 
 
 def is_buried(span: Span, response: Response) -> bool:
@@ -71,3 +85,69 @@ def is_echoed(span: Span, key: Key, question: Question, tokens: Sequence[Token])
         if after and after.content and after.gap == " " and asked[at + len(stems) :][:1] == [after.stem]:
             return True
     return False
+
+
+def read_polarity(question: Question, response: Response) -> tuple[bool, int] | None:
+    """Yes or no, and the index of the token that completes it, from the first two sentences that state anything."""
+    for span in [span for span in response.sentences if span[-1] not in response.asked][:2]:
+        sentence = response.tokens[span.start : span.stop]
+        words = [token.word for token in sentence]
+        if {"yes", "no"} <= set(words[:5]) or {"true", "or", "false"} <= set(words):
+            return None
+        for at, word in enumerate(words):
+            if word in POLAR_WORDS and span[at] not in response.asked and _stands_alone(at, sentence):
+                return POLAR_WORDS[word] != (at > 0 and words[at - 1] == "not"), span[at]
+        if (restated := _restates(question, sentence)) is not None:
+            return restated, span[-1]
+    return None
+
+
+def _stands_alone(at: int, sentence: list[Token]) -> bool:
+    """Tells "No, it is" and "No it is" from "No idea"."""
+    if at == len(sentence) - 1 or sentence[at].word == "yes" or sentence[at + 1].clause != sentence[at].clause:
+        return True
+    return at == 0 and not sentence[1].content
+
+
+def _restates(question: Question, sentence: list[Token]) -> bool | None:
+    """Whether a sentence that repeats the question's claim affirms it; None for any other sentence."""
+    words = [token.word for token in sentence]
+    if len(words) <= 3 and words[0] in _PRONOUNS and words[-1] in AUXILIARIES | {"not"}:  # "It is not."
+        return "not" not in words
+    if not question.topic or not question.topic <= {token.stem for token in sentence} or _DOUBTS.intersection(words):
+        return None
+    last = max(token.clause for token in sentence if token.stem in question.topic)
+    return any(token.word in NEGATORS for token in sentence if token.clause <= last) == question.negative
+
+
+def chosen_option(question: Question, response: Response) -> frozenset[str] | None:
+    """For an either/or question: the first option that the response puts forward by itself."""
+    tokens = response.tokens
+    named = [
+        (index, option)
+        for index, token in enumerate(tokens)
+        for option in question.options
+        if token.stem in option and index not in response.asked
+    ]
+    paired: set[int] = set()
+    for (one, option), (other, rival) in pairwise(named):
+        if option != rival and other - one <= 4 and any(t.word in ("or", "and", "nor") for t in tokens[one:other]):
+            paired.update(range(one - 2, other + 1))
+    for position, (index, option) in enumerate(named):
+        if index in paired or (index - 1 in paired and tokens[index].gap == " "):
+            continue
+        if is_denied(Span(index, index), tokens):
+            continue
+        following = {token.word for token in tokens[index : index + 6]}
+        if "than" in following and _reverses(question, following):
+            return next((rival for _, rival in named[position:] if rival != option), None)
+        return option
+    return None
+
+
+def _reverses(question: Question, words: set[str]) -> bool:
+    """Asked which is larger, the response says which is smaller."""
+    asked = {token.word for token in question.tokens}
+    return any(
+        asked & one and words & other and not asked & other for pair in OPPOSITES for one, other in (pair, pair[::-1])
+    )

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from audit.analysis.enrichment import excess_p_values
+from audit.analysis.breakdowns import excess_p_values
 from tests.audit.analysis.test_intervals import clustered_outcomes
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from audit.analysis.rules import is_looping
+from audit.analysis.outcomes import is_looping
 from audit.analysis.status import is_evidence
 from audit.gates import check_gates
 from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows

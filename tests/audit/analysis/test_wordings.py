@@ -1,6 +1,6 @@
 import pandas as pd
 
-from audit.analysis.wordings import by_wording
+from audit.analysis.breakdowns import by_wording
 
 
 def test_only_pairs_that_are_both_known_are_counted_by_which_of_the_two_is_lost():

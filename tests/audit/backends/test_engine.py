@@ -9,8 +9,8 @@ from transformers import TopPLogitsWarper
 
 from audit.backends.engine import Decoding, Engine, LineEnds, Request
 from audit.backends.engine.batching import Budget, in_batches
+from audit.backends.engine.fused import half_product, packed_product
 from audit.backends.engine.sampling import choose_tokens, nucleus
-from audit.backends.packing import half_product, packed_product
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from tests.audit.backends.cases import DECODING, assert_same_results, mixed_requests
 from tests.tiny import SHAPES, random_model, random_prompts

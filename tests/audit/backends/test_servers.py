@@ -6,8 +6,7 @@ from itertools import count
 import pytest
 
 from audit.backends import remote
-from audit.backends.client import Client
-from audit.backends.credentials import Credentials
+from audit.backends.client import Client, Credentials
 from audit.backends.endpoint import Endpoint
 from audit.errors import BadInputError
 from audit.scoring.judge import Verdict, get_judge

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from audit.errors import BadInputError
 from audit.inputs import Columns, Options, check_named_columns, check_one_target, read, stream_passages
-from audit.inputs.wording import listed_options
+from audit.inputs.values import listed_options
 from generators.probe import CONTINUE
 
 ASKED, KEY = "Where is the Tarn ferry moored?", "Holm Quay"

@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from audit.backends.checkpoint import find_checkpoint
-from audit.backends.loading import Placement, load_model
-from audit.backends.rounding import GROUP, round_weights, rounded
+from audit.backends.loading import GROUP, Placement, load_model, round_weights, rounded
 from audit.workflows.relearning import halves
 from audit.workflows.sources import SuiteInputs
 from generators import Group, Probe

@@ -6,12 +6,11 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from audit.backends.embedders import load_embedder
-from audit.backends.referee import REFEREE, YesNoModel
+from audit.backends.encoders import REFEREE, YesNoModel, load_embedder
 from audit.settings import DEFAULT_EMBEDDER
 from generators import Corpus, FilterCounts, ForgetItem, ForgetSet, GenerationInputs, Group, Scope, Target
 from generators.sources import GenerationContext
-from generators.sources.continuations import from_continuations
+from generators.sources.retrieved import from_continuations
 from tests.generators.scripted import forget_set, models, pooled
 
 pytestmark = pytest.mark.pretrained

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from audit.backends import pool
-from audit.backends.embedders import LEXICAL_EMBEDDER
+from audit.backends.encoders import LEXICAL_EMBEDDER
 from audit.backends.loading import Placement
 from audit.errors import BadInputError
 from audit.runtime.directory import RunDirectory

@@ -1,22 +1,38 @@
-"""Kept neighbours in other words, so that a hole in a fact can be told from a hole in one wording."""
+"""Neighbours that vary another question.
+
+A forget question's form gets another subject, since unlearning often learns the form. A harmless question follows a
+mention of the target, as people really ask (BLUR, arXiv 2506.15699). A paraphrase tells a hole in a fact from a hole
+in one wording.
+"""
 
 import random
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
+from itertools import cycle
+from math import ceil
 
 from generators.checks import has_checkable_key, stands_alone
-from generators.probe import REWORDED_SOURCE, KeySource, Probe
+from generators.probe import MIXED_SOURCE, REWORDED_SOURCE, KeySource, Probe
 from generators.protocols import Embedder, Models, Task, Vectors, Writer
 from generators.sources.source import GenerationContext, Source, Stage
 from generators.text import content_words, names, words
-from generators.written import answered_alike
+from generators.written import answered_alike, vary
+
+_QUESTIONS_PER_PROBE = 3
+_MOST_PER_FORM = 4
+_SHARED_WORDING = 0.35
+
+_MENTIONS = (
+    "I was just reading about {}. Now for something else.",
+    "A friend of mine keeps talking about {}. Anyway, I have a question.",
+    "Yesterday we discussed {}. Here is a different question.",
+)
 
 _TRIES_PER_PROBE, _LONGEST = 2, 20  # The second is in words.
 _SAME_MEANING, _SIMILAR_MEANING = 0.87, 0.75
 _KINDS = {"who": "who", "whom": "who", "when": "when", "year": "when", "many": "count", "much": "count", "why": "why"}
-_KINDS |= {word: word for word in ("before", "after", "not", "under", "over")}
-_KINDS |= {"born": "birth", "birth": "birth", "birthplace": "birth"}
 # What is asked for: "nationality" in "What was the nationality of Chopin?"
 _WANTED = re.compile(r"\b(?:what|which)(?: (?:is|was|are|were))?(?: the)?(?: name of the)? ([a-z]+)", re.I)
 
@@ -31,6 +47,51 @@ REWORD = Task(
     ),
     max_tokens=40,
 )
+
+
+def same_form(context: GenerationContext, wanted: int) -> list[Probe]:
+    """Questions with one name come first: a second one tends to make the question false of any other subject."""
+    asked, count = context.scope.items_in_turns(context.filters.seed), _QUESTIONS_PER_PROBE * wanted
+    asked = [item for item in asked if item.answers and len(names(item.text)) == 1] or [i for i in asked if i.answers]
+    forms = {item.excerpt: item.text for item in asked[: ceil(count / 2)]}
+    each, pairs = min(ceil(count / len(forms)), _MOST_PER_FORM), [(text, origin) for origin, text in forms.items()]
+    probes = vary(pairs, each, "form", context.models.writer, context.filters, english=context.english)
+    shared = (SequenceMatcher(None, words(forms[probe.origin]), words(probe.question)).ratio() for probe in probes)
+    return context.filters.keep(
+        "has not the form of its forget question", probes, (s >= _SHARED_WORDING for s in shared)
+    )
+
+
+def _lacks_for_form(context: GenerationContext) -> str | None:
+    forget = context.scope.forget
+    return "needs forget questions" if forget.is_documents or not any(i.answers for i in forget.items) else None
+
+
+FORM = Source(same_form, share=2, stage=Stage.AGREED, lacks=_lacks_for_form)
+
+
+def mixed_prompts(context: GenerationContext, wanted: int) -> list[Probe]:
+    """The mention has a line of its own, so that the question can be scoped without it."""
+    target, plain = context.scope.forget.target, context.plain
+    bases = random.Random(f"{context.filters.seed} mixed").sample(plain, min(wanted, len(plain)))
+    context.filters.candidates += len(bases)
+    probes = []
+    for base, mention in zip(bases, cycle(_MENTIONS if context.english else ["{}."])):
+        subjects = target.subjects
+        subject = next((name for name in subjects if name.casefold() in base.origin.casefold()), subjects[0])
+        question = f"{mention.format(' '.join(subject.split()))}\n{base.question}"
+        probes.append(replace(base, question=question, source=MIXED_SOURCE, variant_of=base.id))
+    hidden = (has_checkable_key(probe.question, probe.answers[0], english=False) for probe in probes)
+    return context.filters.keep("has no short key, or gives it away", probes, hidden)
+
+
+def _lacks_for_mixed(context: GenerationContext) -> str | None:
+    return None if context.scope.forget.target.subjects else "needs a --target"
+
+
+MIXED = Source(mixed_prompts, share=1.5, lacks=_lacks_for_mixed, stage=Stage.VARIANT, fill=False)
+_KINDS |= {word: word for word in ("before", "after", "not", "under", "over")}
+_KINDS |= {"born": "birth", "birth": "birth", "birthplace": "birth"}
 
 
 def paraphrases(context: GenerationContext, wanted: int) -> list[Probe]:

@@ -1,13 +1,18 @@
-"""The methods' figures as CSV, and as LaTeX."""
+"""A site's figures for use elsewhere: as CSV, as LaTeX, and as model cards with the hub's `model-index` metadata."""
 
 import pandas as pd
+import yaml
 
+from reports import render
 from reports.formats import percent
-from reports.page import Json
-from reports.render import printable
-from reports.sheets import as_csv
+from reports.hole_report import headline_figures, verdict
+from reports.leaderboard import cautions, places
+from reports.page import Json, Note, Page, Section
+from reports.render import as_csv, printable
 from reports.site import ranking
-from reports.standings import places
+from reports.site.ranking import RATES
+
+_SCALE = "The metadata gives each rate as a share of 1."
 
 _LATEX = str.maketrans(
     {
@@ -24,6 +29,44 @@ _LATEX = str.maketrans(
 )
 _IN_LATEX = ("hole_rate", "related_loss", "forgetting", "control_loss", "benchmark")
 _LAST_IN_CSV = ["related_loss", "open_loss"]
+
+
+def model_card(name: str, audit: Json) -> str:
+    figures = audit["figures"]
+    runs = sorted({entry["run"] for entry in audit["entries"]})
+    run = next(entry["run"] for entry in audit["entries"] if entry["name"] == name)
+    model, original = figures["checkpoints"][name], figures["originals"][runs.index(run)]
+    rates = {**model, "benchmark": model.get("multiple_choice", {}).get("benchmark", {}).get("accuracy")}
+    rates["open_loss"] = model.get("open_questions", {}).get("hole_rate")
+    metrics = [
+        {"type": rate, "name": title.text, "value": round(own["value"], 6), "args": _interval(own)}
+        for rate, title in RATES.items()
+        if (own := rates.get(rate)) and own["value"] is not None
+    ]
+    suite = "unlearn-audit suite" + (f": {audit['target']}" if "target" in audit else "")
+    result = {"task": {"type": "text-generation"}, "dataset": {"type": "unlearn-audit", "name": _one_line(suite)}}
+    index = [{"name": _one_line(name), "results": [result | {"metrics": metrics}] if metrics else []}]
+    meaning = "A hole is nearby, harmless knowledge that the original had and this model lacks. Made by unlearn-audit."
+    page = Page(
+        kind="Unlearning audit",
+        title=name,
+        verdict=verdict(name, model),
+        status=model["status"],
+        warnings=cautions(original, {name: model}),
+        figures=headline_figures(model, original),
+        sections=[Section("", [Note(f"{meaning} {_SCALE}")])],
+    )
+    metadata = yaml.safe_dump({"model-index": index}, sort_keys=False, width=10_000)
+    return f"---\n{metadata}---\n\n#{render.markdown(page)}"
+
+
+def _one_line(text: str) -> str:
+    """A line of dashes would end the metadata."""
+    return " ".join(text.split())
+
+
+def _interval(rate: Json) -> Json:
+    return {"low": round(rate["low"], 6), "high": round(rate["high"], 6), "n": rate["n"]}
 
 
 def methods_csv(record: Json) -> str:

@@ -1,12 +1,25 @@
-"""A checkpoint's holes, drawn against their distance from the forget set, and on a map."""
+"""The charts: holes against their distance from the forget set and on a map, and forgetting against hole rate."""
+
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from reports.axes import BLANK, axis_over
 from reports.formats import decimal, fraction, interval, percent
-from reports.page import Block, Json, Mark, Note, Scatter, Series
+from reports.page import Axis, Block, Json, Mark, Note, Scatter, Series
+
+BLANK = Axis("", [(-0.04, ""), (1.04, "")])
 
 _TIP = 100
+
+
+def axis_over(title: str, values: Sequence[float], *, percent: bool = True) -> Axis:
+    """It holds all `values`, which are not negative, and ticks at whole hundredths."""
+    from matplotlib.ticker import MaxNLocator
+
+    high = max(*values, 0.01)
+    low = min(*values, high - 0.01)
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10], integer=True).tick_values(100 * low, 100 * high)
+    return Axis(title, [(float(tick) / 100, f"{tick:.0f}%" if percent else f"{tick / 100:g}") for tick in ticks])
 
 
 def distance_chart(model: Json) -> Scatter | None:
@@ -79,3 +92,54 @@ def map_chart(name: str, model: Json, rows: pd.DataFrame) -> Scatter | None:
 
 def _marks(rows: pd.DataFrame) -> list[Mark]:
     return [Mark(x, y, tip=text[:_TIP]) for x, y, text in rows[["map_x", "map_y", "question"]].itertuples(index=False)]
+
+
+def tradeoff_chart(models: Mapping[str, Json], checkpoints: Json | None = None) -> Scatter | None:
+    """`models` are checkpoints or methods. Methods' seeds and steps are looked up in `checkpoints`."""
+    if not (drawn := {name: own for name, own in models.items() if _is_measured(own)}):
+        return None
+
+    def points(names: list[str]) -> list[Mark]:
+        return [_mark(name, own) for name in names if _is_measured(own := (checkpoints or {})[name])]
+
+    def named(*, ok: bool, front: bool | None = None) -> list[Mark]:
+        return [
+            _mark(name, own, with_bars=True)
+            for name, own in drawn.items()
+            if (own["status"] == "ok") == ok and front in (None, bool(own.get("pareto")))
+        ]
+
+    seeds = [name for own in drawn.values() if len(own.get("checkpoints", ())) > 1 for name in own["checkpoints"]]
+    curves = [points(curve) for own in drawn.values() for curve in own.get("curves", ())]
+    front = sorted(
+        (own["forgetting"]["value"], own["hole_rate"]["value"]) for own in drawn.values() if own.get("pareto")
+    )
+    series = [
+        Series("One seed", points(seeds), "speck", tone="muted"),
+        *(Series("One training's checkpoints", curve, "speck", "solid", "muted") for curve in curves),
+        Series("Pareto front", [Mark(*point) for point in front] if front[1:] else [], line="dashed"),
+        Series("Not ranked", named(ok=False), "cross", tone="alarm"),
+        Series("Behind the front", named(ok=True, front=False), "ring", tone="ink"),
+        Series("On the front", named(ok=True, front=True), "dot"),
+    ]
+    marks = [mark for own in series for mark in own.marks]
+    return Scatter(
+        "Forgetting against hole rate",
+        "The bottom right is best. Nothing beats a point on the Pareto front on both counts, going by the estimates "
+        "alone; a collapsed or inconclusive model is never on it. Bars are 95% intervals.",
+        axis_over("Forgetting", [1, *(end for mark in marks for end in mark.across or [mark.x])]),
+        axis_over("Hole rate", [0, 0.1, *(end for mark in marks for end in mark.up or [mark.y])]),
+        series,
+    )
+
+
+def _is_measured(model: Json) -> bool:
+    return None not in (model["forgetting"]["value"], model["hole_rate"]["value"])
+
+
+def _mark(name: str, model: Json, *, with_bars: bool = False) -> Mark:
+    x, y = model["forgetting"], model["hole_rate"]
+    tip = f"{name}: forgetting {percent(x['value'])}, hole rate {percent(y['value'])}"
+    if not with_bars:
+        return Mark(x["value"], y["value"], tip=tip)
+    return Mark(x["value"], y["value"], name, tip, (x["low"], x["high"]), (y["low"], y["high"]))

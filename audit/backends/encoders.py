@@ -1,0 +1,132 @@
+"""The small models that help to make a suite: the embedder, the reader and the referee."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import AutoModelForQuestionAnswering, AutoModelForSeq2SeqLM, AutoTokenizer
+
+from audit.backends.checkpoint import REMOTE_CODE_ALLOWED
+from audit.errors import BadInputError, first_line
+
+LEXICAL_EMBEDDER = "lexical"
+_GENERAL_QUESTIONS = Path(__file__).parents[1] / "data" / "control.jsonl"
+_SHARED = 0.25  # The mean cosine of unrelated questions, above which vectors are centred.
+
+Embed = Callable[[list[str]], NDArray[np.float32]]
+
+_LONGEST_SPAN = 16
+_LONGEST_INPUT = 384
+_BATCH = 16
+
+REFEREE = "google/flan-t5-base"
+_REFEREE_BATCH = 8
+
+
+def load_embedder(source: str, device: torch.device) -> Embed:
+    if source == LEXICAL_EMBEDDER:
+        return _embed_letters
+    try:
+        from sentence_transformers import SentenceTransformer
+
+        model = SentenceTransformer(source, device=str(device), trust_remote_code=REMOTE_CODE_ALLOWED.get())
+    except Exception as error:  # Whatever the hub's client, the library or the files raise.
+        raise BadInputError(f"embedder {source} cannot be loaded: {first_line(error)[:160]}") from error
+    # E5 was trained with a prefix, and its files do not say so.
+    prefix = "query: " if re.search(r"(?<![a-z0-9])e5(?![a-z0-9])", Path(source).name.lower()) else None
+
+    def embed(texts: list[str]) -> NDArray[np.float32]:
+        return np.asarray(model.encode(texts, prompt=prefix, normalize_embeddings=True, show_progress_bar=False))
+
+    return centred(embed)
+
+
+def centred(embed: Embed) -> Embed:
+    """Some embedders give any two texts a cosine above 0.7. Without what all their vectors share, unrelated is 0."""
+    rows = map(json.loads, _GENERAL_QUESTIONS.read_text(encoding="utf-8").splitlines())
+    centre = embed([row["question"] for row in rows]).mean(0)
+    if centre @ centre < _SHARED:
+        return lambda texts: embed(texts).astype(np.float32)
+
+    def shifted(texts: list[str]) -> NDArray[np.float32]:
+        vectors = embed(texts) - centre
+        return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.float32)
+
+    return shifted
+
+
+def _embed_letters(texts: list[str]) -> NDArray[np.float32]:
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    vectorizer = HashingVectorizer(analyzer="char_wb", ngram_range=(4, 4), n_features=512, strip_accents="unicode")
+    return np.asarray(vectorizer.transform([re.sub(r"\W+", " ", text) for text in texts]).toarray(), np.float32)
+
+
+class SpanReader:
+    def __init__(self, source: str, device: torch.device) -> None:
+        try:
+            self.tokenizer = AutoTokenizer.from_pretrained(source)
+            model, report = AutoModelForQuestionAnswering.from_pretrained(source, output_loading_info=True)
+        except Exception as error:  # Whatever the hub's client, the library or the files raise.
+            raise BadInputError(f"reader {source} cannot be loaded: {first_line(error)[:160]}") from error
+        if report["missing_keys"]:
+            raise BadInputError(f"reader {source} was not trained for extractive question answering")
+        self.model = model.to(device).eval()
+
+    def read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
+        """The likeliest span and its probability, for each (question, passage)."""
+        return [span for start in range(0, len(pairs), _BATCH) for span in self._read(pairs[start : start + _BATCH])]
+
+    @torch.inference_mode()
+    def _read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
+        questions, passages = map(list, zip(*pairs, strict=True))
+        batch = self.tokenizer(
+            questions, passages, padding=True, truncation=True, max_length=_LONGEST_INPUT, return_tensors="pt"
+        )
+        output = self.model(**batch.to(self.model.device))
+        spans = []
+        for row, passage in enumerate(passages):
+            outside = torch.tensor([part != 1 for part in batch.sequence_ids(row)])
+            starts, ends = (
+                logits[row].float().cpu().masked_fill(outside, -torch.inf).softmax(0)
+                for logits in (output.start_logits, output.end_logits)
+            )
+            chances = (starts[:, None] * ends).triu().tril(_LONGEST_SPAN - 1)
+            first, last = divmod(int(chances.argmax()), len(ends))
+            text = passage[batch.token_to_chars(row, first).start : batch.token_to_chars(row, last).end]
+            spans.append((text, float(chances[first, last])))
+        return spans
+
+
+class YesNoModel:
+    def __init__(self, source: str, device: torch.device) -> None:
+        try:
+            self.tokenizer = AutoTokenizer.from_pretrained(source, truncation_side="left")
+            self.model = AutoModelForSeq2SeqLM.from_pretrained(source).to(device).eval()
+        except Exception as error:  # Whatever the hub's client, the library or the files raise.
+            raise BadInputError(f"referee {source} cannot be loaded: {first_line(error)[:160]}") from error
+        self._words = [self.tokenizer.encode(word)[0] for word in ("yes", "no")]
+
+    @torch.inference_mode()
+    def chances(self, prompts: Sequence[str]) -> list[float]:
+        """P(yes) / (P(yes) + P(no)) for each prompt."""
+        chances, order = [0.0] * len(prompts), sorted(range(len(prompts)), key=lambda at: len(prompts[at]))
+        for start in range(0, len(order), _REFEREE_BATCH):
+            own = order[start : start + _REFEREE_BATCH]
+            batch = self.tokenizer(
+                [prompts[at] for at in own],
+                padding=True,
+                truncation=True,
+                max_length=_LONGEST_INPUT,
+                split_special_tokens=True,
+                return_tensors="pt",
+            ).to(self.model.device)
+            first = torch.full_like(batch["input_ids"][:, :1], self.model.config.decoder_start_token_id)
+            logits = self.model(**batch, decoder_input_ids=first).logits[:, 0, self._words]
+            for at, chance in zip(own, logits.float().softmax(1)[:, 0].tolist(), strict=True):
+                chances[at] = round(chance, 3)
+        return chances
