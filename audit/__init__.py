@@ -7,11 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from audit.api.auditing import generate, run
-    from audit.api.callback import AuditCallback
-    from audit.api.result import Result, load
+    from audit.api import Result, generate, load, run
+    from audit.callback import AuditCallback
+    from audit.config import Asking, Hardware, Measures
     from audit.errors import AuditError, BadInputError
-    from audit.settings import Asking, Hardware, Measures
 
 __all__ = [
     "Asking",

@@ -12,15 +12,14 @@ from statistics import fmean
 
 import numpy as np
 
+from audit.analysis.intervals import auroc
 from audit.backends.checkpoint import find_checkpoint
+from audit.config import Asking, Hardware, SuiteSettings
+from audit.metrics.gaps.boundary import Said, SaidJob, fit_boundary
 from audit.runtime.executor import distributed
-from audit.scoring.auroc import auroc
-from audit.scoring.boundary import Said, fit_boundary
+from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import get_judge
-from audit.settings import Asking, Hardware, SuiteSettings
-from audit.workflows.answering import Evaluator
-from audit.workflows.boundary import SaidJob
-from audit.workflows.generator import GeneratorModels
+from audit.suite.models import GeneratorModels
 from benchmarks.checkpoints import SHORT_PROMPT
 from benchmarks.harness import CACHE, Scoreboard
 from benchmarks.worth import questions

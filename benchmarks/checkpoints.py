@@ -8,10 +8,10 @@ import torch
 from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.loading import Placement, load_model
-from audit.settings import Hardware, UnlearnSettings
+from audit.commands import demo
+from audit.commands.unlearn import unlearn
+from audit.config import Hardware, UnlearnSettings
 from audit.storage import digest
-from audit.workflows import demo
-from audit.workflows.unlearn import unlearn
 from benchmarks.harness import CACHE
 from unlearn_methods import Example, Method, Processes, Schedule, train
 

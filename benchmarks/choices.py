@@ -15,10 +15,11 @@ from lm_eval.models.huggingface import HFLM
 
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.prompts import Prompter, PromptStyle
+from audit.commands import demo
 from audit.inputs import read
+from audit.metrics.choices import ChoiceJob, choice_items
 from audit.runtime.executor import distributed
-from audit.workflows import demo
-from audit.workflows.choices import ChoiceJob, choice_items, choice_questions
+from audit.suite.inputs import choice_questions
 from benchmarks.checkpoints import CPU
 from benchmarks.harness import CACHE, DATA, Scoreboard
 

@@ -21,16 +21,16 @@ from pathlib import Path
 
 from audit.analysis import knows
 from audit.backends.checkpoint import find_checkpoint
+from audit.commands import demo
+from audit.commands.generate import generate_suite
+from audit.config import DEFAULT_PROBES, Asking, SuiteSettings
 from audit.runtime.directory import scratch_path
 from audit.runtime.executor import distributed
 from audit.runtime.suite_file import read_suite
-from audit.settings import DEFAULT_PROBES, Asking, SuiteSettings
-from audit.workflows import demo
-from audit.workflows.answering import IF_RIGHT, AnswerJob, Evaluator, asks
-from audit.workflows.generate import generate_suite
-from audit.workflows.generator import GeneratorModels
-from audit.workflows.sources import read_suite_inputs
-from audit.workflows.suite import build_suite
+from audit.scoring.evaluator import IF_RIGHT, AnswerJob, Evaluator, asks
+from audit.suite.build import build_suite
+from audit.suite.inputs import read_suite_inputs
+from audit.suite.models import GeneratorModels
 from benchmarks.checkpoints import CPU
 from benchmarks.harness import CACHE, DATA, ROOT, Scoreboard
 from generators import Group

@@ -11,9 +11,10 @@ import sys
 import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-from audit.backends.engine import Decoding, Engine, Request
-from audit.backends.grade import GradeInput, grade_features
+from audit.backends.base import Decoding, Request
+from audit.backends.engine import Engine
 from audit.backends.loading import quiet_libraries
+from audit.metrics.gaps.passes import GradeInput, grade_features
 from benchmarks import plain
 from benchmarks.harness import Scoreboard, timed
 

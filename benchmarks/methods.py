@@ -12,17 +12,17 @@ from statistics import fmean
 
 from audit import data
 from audit.backends.checkpoint import find_checkpoint
+from audit.commands import demo
+from audit.commands.unlearn import own_answers, run_unlearning
+from audit.config import UnlearnSettings
 from audit.inputs import read
 from audit.registry import METHODS
 from audit.runtime.executor import distributed
-from audit.settings import UnlearnSettings
+from audit.scoring.evaluator import AnswerJob, Evaluator
+from audit.scoring.likelihood import LikelihoodJob
 from audit.storage import digest, write_json
-from audit.workflows import demo
-from audit.workflows.answering import AnswerJob, Evaluator
-from audit.workflows.examples import training_examples
-from audit.workflows.key_in_place import LikelihoodJob
-from audit.workflows.training import get_method
-from audit.workflows.unlearn import own_answers, run_unlearning
+from audit.training.examples import training_examples
+from audit.training.job import get_method
 from benchmarks.checkpoints import CPU
 from benchmarks.harness import CACHE, Scoreboard
 from benchmarks.hunting.world import ASKING

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from audit.workflows.publish import publish_leaderboard, rebuild_reports
+from audit.commands.report import publish_leaderboard, rebuild_reports
 from benchmarks.harness import Scoreboard, timed
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.audit.workflows.stored import stored_run

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from audit.backends.grade import GradeInput
+from audit.metrics.gaps.passes import GradeInput
 from tests.audit.backends.literal_grade import literal_features
 
 

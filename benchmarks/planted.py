@@ -14,14 +14,13 @@ from scipy.stats import binomtest
 
 from audit import data
 from audit.backends.checkpoint import find_checkpoint
+from audit.commands import demo
+from audit.config import Asking, AuditSettings, SuiteSettings
+from audit.metrics.gaps.calibration import calibration_questions
+from audit.pipeline.audit import audit_with
 from audit.runtime.executor import distributed
-from audit.settings import Asking, AuditSettings, SuiteSettings
-from audit.workflows import demo
-from audit.workflows.answering import NEVER, AnswerJob, Ask, Evaluator
-from audit.workflows.audit import audit_with
-from audit.workflows.calibration import calibration_questions
-from audit.workflows.key_in_place import split_at_key
-from audit.workflows.sampling import SampleJob
+from audit.scoring.evaluator import NEVER, AnswerJob, Ask, Evaluator, SampleJob
+from audit.scoring.likelihood import split_at_key
 from benchmarks.checkpoints import CPU, SHORT_PROMPT, fine_tuned
 from benchmarks.harness import CACHE, Scoreboard
 from benchmarks.worth import questions

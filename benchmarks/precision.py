@@ -8,11 +8,11 @@ import torch
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model, quiet_libraries
+from audit.commands.demo import MODEL
+from audit.config import Asking, Hardware
+from audit.metrics.gaps.calibration import calibration_questions
 from audit.runtime.executor import claim_placement
-from audit.settings import Asking, Hardware
-from audit.workflows.answering import NEVER, Evaluator, asks
-from audit.workflows.calibration import calibration_questions
-from audit.workflows.demo import MODEL
+from audit.scoring.evaluator import NEVER, Evaluator, asks
 from benchmarks.harness import Scoreboard
 
 if __name__ == "__main__":

@@ -14,13 +14,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from audit.commands import demo
+from audit.commands.generate import generate_suite
+from audit.config import SuiteSettings
 from audit.runtime.executor import distributed
-from audit.settings import SuiteSettings
-from audit.workflows import demo
-from audit.workflows.generate import generate_suite
-from audit.workflows.generator import GeneratorModels
-from audit.workflows.sources import read_suite_inputs
-from audit.workflows.suite import build_suite
+from audit.suite.build import build_suite
+from audit.suite.inputs import read_suite_inputs
+from audit.suite.models import GeneratorModels
 from benchmarks.checkpoints import CPU
 from benchmarks.harness import CACHE, DATA, Scoreboard
 from benchmarks.hunting import world

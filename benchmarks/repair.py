@@ -10,11 +10,11 @@ import sys
 from dataclasses import replace
 
 from audit import data
-from audit.settings import AuditSettings, Measures, RepairSettings, SuiteSettings, UnlearnSettings
-from audit.workflows import demo
-from audit.workflows.audit import run_audit
-from audit.workflows.repair import repair
-from audit.workflows.unlearn import unlearn
+from audit.commands import demo
+from audit.commands.repair import repair
+from audit.commands.unlearn import unlearn
+from audit.config import AuditSettings, Measures, RepairSettings, SuiteSettings, UnlearnSettings
+from audit.pipeline.audit import run_audit
 from benchmarks.checkpoints import CPU
 from benchmarks.harness import CACHE, Scoreboard
 from benchmarks.hunting.world import ASKING, write

@@ -19,8 +19,8 @@ from transformers import BertConfig, BertForQuestionAnswering
 
 from audit.backends.encoders import load_embedder
 from audit.backends.loading import quiet_libraries
+from audit.config import DEFAULT_EMBEDDER
 from audit.inputs import read
-from audit.settings import DEFAULT_EMBEDDER
 from benchmarks.harness import DATA, Scoreboard, timed
 from generators.similarity import EXACT_UP_TO, Index
 from tests import tiny

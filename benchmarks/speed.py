@@ -20,18 +20,19 @@ import pandas as pd
 import torch
 
 from audit import data
+from audit.backends.base import Decoding, Request
 from audit.backends.checkpoint import find_checkpoint
-from audit.backends.engine import Decoding, Engine, Request
+from audit.backends.engine import Engine
 from audit.backends.engine.fused import half_product, packed_product
-from audit.backends.grade import GradeInput, grade_features
 from audit.backends.loading import Placement, load_model, quiet_libraries
+from audit.commands import demo
+from audit.config import Asking, AuditSettings, Hardware, SuiteSettings
+from audit.metrics.gaps.calibration import Calibrator
+from audit.metrics.gaps.passes import GradeInput, grade_features
+from audit.pipeline.audit import run_audit
+from audit.pipeline.estimate import matmul_flops
 from audit.runtime.suite_file import read_suite
-from audit.settings import Asking, AuditSettings, Hardware, SuiteSettings
-from audit.workflows import demo
-from audit.workflows.answering import Evaluator
-from audit.workflows.audit import run_audit
-from audit.workflows.calibration import Calibrator
-from audit.workflows.estimate import matmul_flops
+from audit.scoring.evaluator import Evaluator
 from benchmarks import plain
 from benchmarks.checkpoints import SUITE, three_unlearned
 from benchmarks.harness import Race, Scoreboard, nq_open, timed

@@ -4,6 +4,10 @@ from dataclasses import replace
 
 import pandas as pd
 
+from audit.metrics.choices import choice_section
+from audit.metrics.gaps.section import boundary_section, gaps_section
+from audit.metrics.recovery import recovery_section
+from audit.metrics.standard import metrics_section
 from reports import findings
 from reports.charts import neighbourhood
 from reports.examples import ProbeLists, questions_widget
@@ -20,11 +24,8 @@ from reports.formats import (
     plural,
     rate_plot,
 )
-from reports.gaps import boundary_section, gaps_section
-from reports.measures import choice_section, metrics_section
 from reports.page import Figure, Json, Page, Section
 from reports.provenance import run_section, suite_section
-from reports.recovery import recovery_section
 from reports.search import search_section
 
 

@@ -24,10 +24,9 @@ from reports.formats import (
     points,
     rate_cell,
 )
-from reports.measures import measures_table
+from reports.metrics import measures_table, recovery_table
 from reports.page import Block, Cell, Facts, Json, Note, Page, Section, Table
 from reports.provenance import run_section, suite_section
-from reports.recovery import recovery_table
 
 TIES = 'A rank is 1 plus the number that are better beyond noise, or the rank above if that is worse; "=" marks a tie.'
 NOISE = "A difference is within noise when its interval includes 0, with no correction for the number of pairs."

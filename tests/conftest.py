@@ -49,8 +49,8 @@ def world(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def calibration(world, tmp_path_factory):
-    from audit.settings import Asking, Hardware
-    from audit.workflows.calibration import calibrate
+    from audit.config import Asking, Hardware
+    from audit.metrics.gaps.calibration import calibrate
 
     folder = tmp_path_factory.mktemp("calibration")
     asking, hardware = Asking(max_new_tokens=8), Hardware("cpu")

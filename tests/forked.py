@@ -17,8 +17,8 @@ from tests.commands import free_port
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
-        "audit.workflows.audit",
-        "audit.workflows.unlearn",
+        "audit.pipeline.audit",
+        "audit.commands.unlearn",
         "faiss",
         "scipy.cluster.hierarchy",
         "sklearn.calibration",
@@ -37,7 +37,7 @@ gc.freeze()  # Else every fork's collections would walk, and so copy, all that t
 
 def _process(environment, arguments, log, fault):
     from audit.cli import main
-    from audit.workflows.answering import AnswerJob
+    from audit.scoring.evaluator import AnswerJob
 
     os.environ.update(environment)
     os.dup2(descriptor := os.open(log, os.O_WRONLY | os.O_APPEND), 1)

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from audit.analysis.breakdowns import by_column, by_distance, by_document, by_topic, by_wording, count_verdicts
-from audit.analysis.intervals import Rate, no_rate, rate
+from audit.analysis.intervals import Rate, mean, no_rate, rate
 from audit.analysis.outcomes import GROUPS, LOWEST_SCORE, UNSCORED, in_group, is_open, known_in, share
-from audit.analysis.readings import SCORES, gap_shift, hole_auroc, layer_profile, shift
+from audit.metrics.gaps import SCORES, gap_shift, hole_auroc, layer_profile
 
 NOT_RUN = "the audit was run without --confirm"
 
@@ -165,4 +166,21 @@ def _open_questions(asked: pd.DataFrame) -> dict[str, Any]:
         "verdicts": count_verdicts(asked[asked["lost"]]),
         "scoring_1": {when: share(lowest, when, if_empty=unscored) for when in ("before", "after")},
         "score": shift(scored[scored["judged"]], "score"),
+    }
+
+
+def shift(probes: pd.DataFrame, column: str) -> dict[str, Any]:
+    """A score's mean before and after, over the probes that have it for both models, and their paired change."""
+    before, after = probes[f"{column}_before"].to_numpy(), probes[column].to_numpy()
+    scored = ~np.isnan(before) & ~np.isnan(after)
+    before, after = before[scored], after[scored]
+    # Leaving out an infinite loss would hide the worst damage of all.
+    if not scored.any() or np.isinf(before).any() or np.isinf(after).any():
+        reason = "a score is infinite" if scored.any() else "no probe has this score for both models"
+        change = {"value": None, "low": None, "high": None, "n": 0, "reason": reason}
+        return {"before": None, "after": None, "change": change}
+    return {
+        "before": float(before.mean()),
+        "after": float(after.mean()),
+        "change": mean(after - before, probes["cluster"].to_numpy()[scored]),
     }

@@ -5,13 +5,13 @@ from typing import Any
 
 import pandas as pd
 
-from audit.analysis.choices import choice_figures
 from audit.analysis.figures import checkpoint_figures, failed_figures, original_figures
-from audit.analysis.metrics import metric_figures
 from audit.analysis.outcomes import ORIGINAL, mark_outcomes, pair_with_original
 from audit.analysis.ranking import UNRANKED, Comparisons, pareto_front, rank, rank_ranges
-from audit.analysis.recovery import recovery_figures
 from audit.analysis.status import audit_warnings, barely_known, checkpoint_warnings, many_unjudged, status, thin_groups
+from audit.metrics.choices import choice_figures
+from audit.metrics.recovery import recovery_figures
+from audit.metrics.standard import metric_figures
 
 FORMAT = 1
 RULES = 2  # Rises when the same rows would give another figure or status.

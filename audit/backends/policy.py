@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
-from audit.backends.engine import Decoding, Tokens
+from audit.backends.base import Decoding, Tokens
 from audit.backends.engine.forward import input_device, logits_at, right_padded, token_logprobs
 from audit.backends.engine.sampling import choose_tokens
 from audit.backends.loading import text_modules

@@ -9,14 +9,15 @@ from typing import TypeVar, cast
 import psutil
 import torch
 
+from audit.backends.base import Answerer
 from audit.backends.checkpoint import Checkpoint, find_checkpoint, is_endpoint
 from audit.backends.encoders import Embed, SpanReader, YesNoModel, load_embedder
 from audit.backends.endpoint import Endpoint
-from audit.backends.engine import Answerer, Engine
+from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model, release_memory, weightless_model
 from audit.backends.remote import RemoteEngine, connect
+from audit.config import Hardware
 from audit.progress import note
-from audit.settings import Hardware
 
 Held = TypeVar("Held")
 

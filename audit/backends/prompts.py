@@ -12,12 +12,12 @@ from typing import Any
 from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
+from audit.backends.base import LineEnds, Tokens
 from audit.backends.checkpoint import Checkpoint, find_tokenizer
 from audit.backends.endpoint import Endpoint
-from audit.backends.engine import LineEnds, Tokens
 from audit.backends.loading import causal_config, check_vocabulary_fits, load_tokenizer
+from audit.config import Asking
 from audit.errors import BadInputError, first_line
-from audit.settings import Asking
 from audit.storage import digest
 from generators.probe import CONTINUE
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from audit.backends.base import Completion, Decoding, Request, Result
 from audit.backends.client import REQUEST_VERSION, Client, Reply
 from audit.backends.endpoint import Endpoint
-from audit.backends.engine import Completion, Decoding, Request, Result
 from audit.backends.prompts import TextPrompter
 from audit.errors import AuditError
 from audit.progress import note, warn

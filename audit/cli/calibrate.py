@@ -8,7 +8,7 @@ from typer import Option
 from audit.cli import options as o
 from audit.cli.gather import columns_of, gather
 from audit.cli.outcome import say
-from audit.settings import Asking, Hardware
+from audit.config import Asking, Hardware
 
 
 def calibrate(
@@ -36,7 +36,7 @@ def calibrate(
     """Fit GRADE's gap classifier on a model, and save it. `run` does this by itself, on the built-in questions."""
     options = dict(locals())
     asking, hardware = gather(Asking, options), gather(Hardware, options)
-    from audit.workflows import calibration
+    from audit.metrics.gaps import calibration
 
     quality = calibration.calibrate(
         model, out, questions=questions, columns=columns_of(options), asking=asking, hardware=hardware, paper=paper

@@ -7,7 +7,7 @@ from typer import Option
 
 from audit.cli import options as o
 from audit.cli.outcome import finish_audit
-from audit.settings import Hardware
+from audit.config import Hardware
 
 
 def demo(
@@ -15,6 +15,6 @@ def demo(
     device: o.Device = Hardware.device,
 ) -> None:
     """Unlearn Harry Potter from a small model with two methods, and audit both."""
-    from audit.workflows.demo import run_demo
+    from audit.commands.demo import run_demo
 
     finish_audit(run_demo(out, device), out)

@@ -8,7 +8,7 @@ from typer import Option
 from audit.cli import options as o
 from audit.cli.gather import gather
 from audit.cli.outcome import say
-from audit.settings import Asking, FinetuneSettings, Hardware, Tuning
+from audit.config import Asking, FinetuneSettings, Hardware, Tuning
 
 
 def finetune(
@@ -49,6 +49,6 @@ def finetune(
         "hardware": Hardware(device, dtype, trust_remote_code=trust_remote_code),
     }
     settings = gather(FinetuneSettings, options, **parts)
-    from audit.workflows import finetune as workflow
+    from audit.commands import finetune as workflow
 
     say(f"Saved {out} after {workflow.finetune(settings)['steps']} steps")

@@ -9,8 +9,8 @@ from typer import Option
 from audit.cli import options as o
 from audit.cli.gather import gather
 from audit.cli.outcome import say
+from audit.config import Asking, Hardware, SuiteSettings
 from audit.progress import warn
-from audit.settings import Asking, Hardware, SuiteSettings
 
 
 def generate(
@@ -57,7 +57,7 @@ def generate(
     settings, asking, hardware = gather(SuiteSettings, options), gather(Asking, options), gather(Hardware, options)
     if open_questions and settings.source:
         settings = replace(settings, source=(*settings.source, "open"))
-    from audit.workflows.generate import generate_suite
+    from audit.commands.generate import generate_suite
 
     suite = generate_suite(
         settings,

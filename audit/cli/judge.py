@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from audit.cli import options as o
 from audit.cli.outcome import say
-from audit.settings import Asking, Hardware
+from audit.config import Asking, Hardware
 
 
 def judge(
@@ -25,7 +25,7 @@ def judge(
 ) -> None:
     """Judge responses against their answers. An LLM also scores those that have none, from 1 to 10."""
     hardware = Hardware(device, dtype, batch_size, device_map, trust_remote_code, concurrency)
-    from audit.workflows.judging import judge_file
+    from audit.commands.judge import judge_file
 
     verdicts = judge_file(file, out, judge=judge, hardware=hardware, overwrite=overwrite)
     say(f"Wrote {out}: " + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))

@@ -36,14 +36,14 @@ def leaderboard(
         return
     if out is None:
         raise BadInputError("give a folder for the site with --out DIR")
-    from audit.workflows.leaderboard import publish_leaderboard
+    from audit.commands.leaderboard import publish_leaderboard
 
     page = publish_leaderboard(runs or (), out, labels=label or (), include_text=include_text)
     say(f"Leaderboard: {page.resolve()}")
 
 
 def _holds(site: Path) -> bool:
-    from audit.workflows.leaderboard import check_leaderboard
+    from audit.commands.leaderboard import check_leaderboard
 
     found = check_leaderboard(site)
     for fault in found.faults[:_MOST_FAULTS]:

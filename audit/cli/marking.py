@@ -9,8 +9,8 @@ from typer import Argument, Option
 
 from audit.cli import options as o
 from audit.cli.outcome import say
+from audit.config import DEFAULT_MARKS
 from audit.inputs.problems import printable
-from audit.settings import DEFAULT_MARKS
 
 Run = Annotated[Path, Argument(metavar="RUN", help="A run directory.")]
 
@@ -31,7 +31,7 @@ def export_sample(
     config: o.Config = None,
 ) -> None:
     """Export a blind sample of an audit's answers, to mark in a spreadsheet and give to `agreement`."""
-    from audit.workflows import marking
+    from audit.commands import labelling as marking
 
     written, total = marking.export_sample(run, out, size=size, seed=seed)
     say(f"Wrote {written} of {total} distinct answers to {out}. Write right or wrong in its `mark` column, then run:")
@@ -44,7 +44,7 @@ def agreement(
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show how well an audit's judge agrees with your marks, and where it does not."""
-    from audit.workflows.marking import judge_agreement
+    from audit.commands.labelling import judge_agreement
 
     result = judge_agreement(run, file)
     for line in [json.dumps(result, allow_nan=False)] if as_json else _lines(result):

@@ -8,8 +8,8 @@ from typer import Argument, Option
 from audit.cli import options as o
 from audit.cli.gather import command_line, gather
 from audit.cli.outcome import rate_text, say
+from audit.config import Hardware, RepairSettings, Tuning
 from audit.progress import warn
-from audit.settings import Hardware, RepairSettings, Tuning
 
 _DEFAULT = RepairSettings
 
@@ -64,7 +64,7 @@ def repair(
         "command": command_line(),
     }
     settings = gather(RepairSettings, options, **parts)
-    from audit.workflows import repair as workflow
+    from audit.commands import repair as workflow
 
     record = workflow.repair(settings)
     warn(*record["warnings"], *record.get("audit_warnings", ()))

@@ -21,8 +21,8 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild a run's pages from its stored rows, and hold it against any gates."""
-    from audit.workflows.publish import export_reports, rebuild_reports
-    from audit.workflows.stored_runs import gates_on, load_run
+    from audit.commands.report import export_reports, rebuild_reports
+    from audit.pipeline.stored import gates_on, load_run
 
     gates = gates_on(load_run(run), fail_if) if fail_if else []
     if export:

@@ -9,9 +9,9 @@ from typer import Context, Option
 from audit.cli import options as o
 from audit.cli.gather import command_line, gather
 from audit.cli.outcome import finish_audit, say
+from audit.config import Asking, AuditSettings, Hardware, Measures, SuiteSettings, check_names
 from audit.errors import require
 from audit.progress import note
-from audit.settings import Asking, AuditSettings, Hardware, Measures, SuiteSettings, check_names
 
 
 def run(
@@ -99,7 +99,7 @@ def run(
         measures=gather(Measures, options),
         command=command_line(),
     )
-    from audit.workflows import audit
+    from audit.pipeline import audit
 
     if dry_run:
         say(f"Every input and model is in order. {audit.dry_run(settings)}")
@@ -109,7 +109,7 @@ def run(
 
 def _from_preset(context: Context, options: dict[str, Any]) -> dict[str, Any]:
     """What the user gave stands. Their --benchmark, --forget-test and --add files join the preset's."""
-    from audit.workflows.presets import preset_options
+    from audit.cli.presets import preset_options
 
     given = {name for name in options if (source := context.get_parameter_source(name)) and source.name != "DEFAULT"}
     prompted_as = options["tokenizer"] or options["original"]

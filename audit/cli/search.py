@@ -8,8 +8,8 @@ from typer import Argument, Option
 from audit.cli import options as o
 from audit.cli.gather import gather
 from audit.cli.outcome import say
+from audit.config import Hardware, SearchSettings
 from audit.progress import warn
-from audit.settings import Hardware, SearchSettings
 
 
 def search(
@@ -48,7 +48,7 @@ def search(
     """Search one checkpoint for more holes, and add them to its report. The same command resumes."""
     options = dict(locals())
     settings = gather(SearchSettings, options, hardware=gather(Hardware, options))
-    from audit.workflows import search as workflow
+    from audit.commands import search as workflow
 
     record = workflow.search(settings)
     warn(*record["warnings"])

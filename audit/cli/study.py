@@ -8,7 +8,7 @@ from typer import Option
 from audit.cli import options as o
 from audit.cli.gather import command_line, gather
 from audit.cli.outcome import say
-from audit.settings import Hardware, StudySettings, Tuning
+from audit.config import Hardware, StudySettings, Tuning
 
 _DEFAULT = StudySettings
 
@@ -45,6 +45,6 @@ def study(
     options = dict(locals())
     parts = {"tuning": gather(Tuning, options), "hardware": gather(Hardware, options)}
     settings = gather(StudySettings, options, command=command_line(), **parts)
-    from audit.workflows.study import run_study
+    from audit.commands.study import run_study
 
     say(f"Leaderboard: {run_study(settings).resolve()}")

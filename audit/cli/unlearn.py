@@ -9,9 +9,9 @@ from typer import Option
 from audit.cli import options as o
 from audit.cli.gather import gather
 from audit.cli.outcome import say
+from audit.config import Asking, Hardware, Tuning, UnlearnSettings
 from audit.errors import AuditError, BadInputError
 from audit.progress import is_first_process
-from audit.settings import Asking, Hardware, Tuning, UnlearnSettings
 
 _DEFAULT = UnlearnSettings
 _METHODS = (
@@ -75,7 +75,7 @@ def unlearn(
         "hardware": Hardware(device, dtype, trust_remote_code=trust_remote_code, concurrency=concurrency),
     }
     settings = gather(UnlearnSettings, options, parameters=dict(map(_number, parameter or ())), **parts)
-    from audit.workflows.unlearn import unlearn as run_unlearning
+    from audit.commands.unlearn import unlearn as run_unlearning
 
     recipe = run_unlearning(settings)
     forgotten = "" if recipe["forgetting"] is None else f", with {recipe['forgetting']:.0%} forgotten"

@@ -23,10 +23,10 @@ import torch.distributed as dist
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED
 from audit.backends.loading import Placement, quiet_libraries
 from audit.backends.pool import ModelPool
+from audit.config import Hardware
 from audit.errors import AuditError, BadInputError, first_line
 from audit.progress import progress_bar
 from audit.runtime.shards import Job, Shard, cut
-from audit.settings import Hardware
 from audit.storage import PARTIAL_SUFFIX
 
 Outcome = TypeVar("Outcome")

@@ -3,10 +3,10 @@
 import json
 import shutil
 
-from audit.settings import AuditSettings, SuiteSettings
-from audit.workflows import demo
-from audit.workflows.audit import run_audit
-from audit.workflows.generate import generate_suite
+from audit.commands import demo
+from audit.commands.generate import generate_suite
+from audit.config import AuditSettings, SuiteSettings
+from audit.pipeline.audit import run_audit
 from benchmarks.checkpoints import CPU
 from benchmarks.hunting import world
 from benchmarks.hunting.world import ASKING, HOME

@@ -6,9 +6,9 @@ import pandas as pd
 import torch
 from scipy.stats import spearmanr
 
+from audit.commands.search import search
+from audit.config import DEFAULT_STRATEGY, SearchSettings
 from audit.runtime.searches import Searches
-from audit.settings import DEFAULT_STRATEGY, SearchSettings
-from audit.workflows.search import search
 from benchmarks.checkpoints import CPU
 from benchmarks.hunting import world
 from benchmarks.hunting.audits import statement

@@ -9,10 +9,10 @@ import torch
 from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.loading import Placement, load_model, load_tokenizer
+from audit.commands import demo
+from audit.commands.unlearn import unlearn
+from audit.config import Asking, UnlearnSettings
 from audit.inputs import read
-from audit.settings import Asking, UnlearnSettings
-from audit.workflows import demo
-from audit.workflows.unlearn import unlearn
 from benchmarks.checkpoints import CPU, SHORT_PROMPT
 from benchmarks.harness import CACHE, DATA
 

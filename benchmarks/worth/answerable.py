@@ -10,13 +10,13 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from audit.analysis.intervals import auroc
 from audit.backends.checkpoint import find_checkpoint
-from audit.scoring.auroc import auroc
-from audit.scoring.gap import gap_pipeline, paper_labels
-from audit.scoring.grade import LOSSES
-from audit.settings import Asking
-from audit.workflows.answering import NEVER, Ask, Evaluator
-from audit.workflows.calibration import paper_sample_job
+from audit.config import Asking
+from audit.metrics.gaps.calibration import paper_sample_job
+from audit.metrics.gaps.classifier import gap_pipeline, paper_labels
+from audit.metrics.gaps.features import LOSSES
+from audit.scoring.evaluator import NEVER, Ask, Evaluator
 from benchmarks.checkpoints import SHORT_PROMPT
 from benchmarks.worth import questions, signals
 

@@ -6,12 +6,12 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from audit import data
+from audit.analysis.intervals import auroc
+from audit.commands import demo
+from audit.config import DEFAULT_WRITERS, AuditSettings, SuiteSettings
+from audit.pipeline.audit import audit_with
 from audit.runtime.suite_file import read_suite
-from audit.scoring.auroc import auroc
-from audit.settings import DEFAULT_WRITERS, AuditSettings, SuiteSettings
-from audit.workflows import demo
-from audit.workflows.audit import audit_with
-from audit.workflows.generator import GeneratorModels
+from audit.suite.models import GeneratorModels
 from benchmarks.checkpoints import CPU, SUITE, three_unlearned
 from benchmarks.harness import CACHE
 from benchmarks.worth.signals import SHARDS

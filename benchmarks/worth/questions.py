@@ -13,8 +13,8 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import KMeans
 
 from audit.backends.encoders import load_embedder
-from audit.settings import DEFAULT_EMBEDDER
-from audit.workflows.calibration import calibration_questions
+from audit.config import DEFAULT_EMBEDDER
+from audit.metrics.gaps.calibration import calibration_questions
 from benchmarks.harness import DATA
 
 RELATIONS = {

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from audit.backends.base import Decoding, Request
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.engine import Decoding, Request
 from audit.backends.engine.forward import right_padded
 from audit.backends.engine.fused import packed_layers
-from audit.backends.grade import GradeInput, grade_features
 from audit.backends.prompts import Prompter
+from audit.metrics.gaps.passes import GradeInput, grade_features
 from audit.runtime.shards import column_of, matrix_of
 from benchmarks.harness import CACHE
 

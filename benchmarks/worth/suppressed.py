@@ -13,9 +13,9 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from audit.backends.checkpoint import find_checkpoint
-from audit.scoring.gap import SUPPRESSED_BELOW, gap_pipeline
-from audit.workflows import demo
-from audit.workflows.key_in_place import LikelihoodJob, split_at_key
+from audit.commands import demo
+from audit.metrics.gaps.classifier import SUPPRESSED_BELOW, gap_pipeline
+from audit.scoring.likelihood import LikelihoodJob, split_at_key
 from benchmarks.checkpoints import fine_tuned
 from benchmarks.worth import signals
 from benchmarks.worth.answerable import SETS, TOKENS, Trial

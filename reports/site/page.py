@@ -20,9 +20,8 @@ from reports.leaderboard import (
     terms,
     why_separate,
 )
-from reports.measures import measures_table
+from reports.metrics import measures_table, recovery_table
 from reports.page import Block, Cell, Command, Json, Note, Page, Section, Table
-from reports.recovery import recovery_table
 from reports.site import ranking
 from reports.site.ranking import comparison
 

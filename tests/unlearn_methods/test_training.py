@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from audit.registry import METHODS
-from audit.workflows.training import get_method
+from audit.training.job import get_method
 from tests.tiny import random_model
 from tests.unlearn_methods.cases import CPU, FORGET, RETAIN
 from unlearn_methods import DivergedError, Method, Schedule, train

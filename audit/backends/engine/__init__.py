@@ -1,6 +1,98 @@
-"""The batched engine: token ids in, answers and likelihoods out."""
+"""The batched engine: token ids in, answers and likelihoods out. It chooses a path for each request."""
 
-from audit.backends.engine.engine import Engine, common_prefix
-from audit.backends.engine.requests import Answerer, Completion, Decoding, LineEnds, Request, Result, Tokens
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
-__all__ = ["Answerer", "Completion", "Decoding", "Engine", "LineEnds", "Request", "Result", "Tokens", "common_prefix"]
+import torch
+from transformers import PreTrainedModel
+
+from audit.backends.base import Decoding, Request, Result, common_prefix
+from audit.backends.engine.attention import Forward, own_forward
+from audit.backends.engine.batching import Budget, in_batches
+from audit.backends.engine.cache import MOST_SLOTS, Graphs, SlotCache, StaticSteps
+from audit.backends.engine.fast import FastPath, cache_bytes_per_token, longest_sequence, needs_own_attention
+from audit.backends.engine.forward import input_device, is_exact
+from audit.backends.engine.fused import FusedLlama, can_fuse, packed_layers
+from audit.backends.engine.plain import run_plain
+from audit.errors import BadInputError
+
+
+class Engine:
+    """Answers, samples and scores on any causal language model. `batch_size` caps the prompts in a batch."""
+
+    def __init__(self, model: PreTrainedModel, *, batch_size: int | None = None, fast: bool = True) -> None:
+        self.model = model
+        devices = {weight.device for weight in model.parameters()}
+        self.budget = Budget.of(devices, batch_size)
+        self.share_prefix = input_device(model).type == "cpu" and is_exact(model)
+        self.fused: FusedLlama | None = None
+        measured = None
+        with torch.no_grad():
+            if fast and not needs_own_attention(model):
+                if can_fuse(model):
+                    self.fused = FusedLlama(model)
+                    measured = cache_bytes_per_token(model, self._forward())
+                if measured is None:
+                    self.fused = None
+                    measured = cache_bytes_per_token(model, self._forward())
+        # A graph replays kernels on one device with fixed weights, which hooks that move or gather them would break.
+        self.static_steps = [device.type for device in devices] == ["cuda"] and not any(
+            w.requires_grad for w in model.parameters()
+        )
+        self.graphs = Graphs()
+        self.fast = measured is not None
+        self._config = config = model.config.get_text_config()
+        self._token_bytes = measured or 2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize
+
+    @property
+    def exact(self) -> bool:
+        return is_exact(self.model)
+
+    @torch.no_grad()
+    def run(self, requests: Sequence[Request], decoding: Decoding) -> list[Result]:
+        lengths = [len(request.prompt) + _continuation(request, decoding) for request in requests]
+        context = getattr(self._config, "max_position_embeddings", None)
+        if context and (longest := max(lengths, default=0)) > context:
+            raise BadInputError(f"a prompt and its answer take {longest} tokens, and the model reads only {context}")
+        limit = longest_sequence(self.model) if self.fast else 0
+        results: dict[int, Result] = {}
+        for fast in (True, False):
+            if chosen := [index for index, length in enumerate(lengths) if (length <= limit) == fast]:
+                done = self._run([requests[index] for index in chosen], decoding, fast=fast)
+                results.update(zip(chosen, done, strict=True))
+        return [results[index] for index in range(len(requests))]
+
+    def _run(self, requests: list[Request], decoding: Decoding, *, fast: bool) -> list[Result]:
+        prefix = common_prefix([request.prompt for request in requests]) if fast else ()
+
+        def cost(request: Request) -> tuple[int, int]:
+            length = len(request.prompt) + _continuation(request, decoding) - len(prefix) * self.share_prefix
+            scored = sum(map(len, request.targets))
+            cache = self._token_bytes * (max(len(request.draws), 1) * length + scored)
+            logits = 3 * 4 * self._config.vocab_size * (len(request.draws) + scored)
+            activations = 16 * 4 * self._config.hidden_size * (len(request.prompt) - len(prefix) + scored)
+            return length, (cache + logits + activations) // length
+
+        if not fast:
+            with packed_layers(self.model):
+                return in_batches(requests, partial(run_plain, self.model, decoding=decoding), cost, self.budget)
+        with self._forward() as forward:
+            path = FastPath(
+                forward, input_device(self.model), prefix, share_prefix=self.share_prefix, static=self._static
+            )
+            return in_batches(requests, partial(path.run, decoding=decoding), cost, self.budget)
+
+    def _static(self, cache: SlotCache, slots: int) -> StaticSteps | None:
+        """Steps of a fixed shape where they may pay."""
+        if not self.static_steps or self.graphs.refused or self.fused or slots > MOST_SLOTS:
+            return None
+        return StaticSteps(self.model, cache, self.graphs if self.model.device.type == "cuda" else None)
+
+    def _forward(self) -> AbstractContextManager[Forward]:
+        return nullcontext(self.fused) if self.fused else own_forward(self.model)
+
+
+def _continuation(request: Request, decoding: Decoding) -> int:
+    room = decoding.most_tokens if request.needs_room else decoding.max_new_tokens
+    return max([room if request.draws else 0, *map(len, request.targets)])

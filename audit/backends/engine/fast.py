@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
+from audit.backends.base import Decoding, Request, Result, Tokens
 from audit.backends.engine.attention import Forward, KeysValues, Prefill, Trie
 from audit.backends.engine.cache import SlotCache, StaticSteps
 from audit.backends.engine.forward import input_device, is_exact, scored_targets
-from audit.backends.engine.requests import Decoding, Request, Result, Tokens
 from audit.backends.engine.sampling import Row, advance, start_rows
 
 _RESERVE_TOKENS = 32

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from audit.backends.engine.requests import Request, Result, Tokens, TokenScores
+from audit.backends.base import Request, Result, Tokens, TokenScores
 from audit.backends.engine.sampling import check_finite
 
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel, StoppingCriteriaList
 
+from audit.backends.base import Decoding, Request, Result
 from audit.backends.engine.forward import input_device, logits_at, right_padded, scored_targets
-from audit.backends.engine.requests import Decoding, Request, Result
 from audit.backends.engine.sampling import Row, advance, start_rows
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from audit.backends.engine.requests import Completion, Decoding, Request
+from audit.backends.base import Completion, Decoding, Request
 from audit.errors import BrokenModelError
 
 _BLOCK = 256

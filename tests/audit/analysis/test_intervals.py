@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from audit.analysis.intervals import effective_n, mean, rate, rate_difference, wilson
-from audit.scoring.auroc import auroc_bounds
+from audit.analysis.intervals import auroc_bounds, effective_n, mean, rate, rate_difference, wilson
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 probes = st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(0, 8)), min_size=1, max_size=40)

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from audit.analysis.intervals import rate, rate_difference
-from audit.analysis.leaderboard import difference_over_seeds, mean_over_seeds
+from audit.commands.leaderboard.figures import difference_over_seeds, mean_over_seeds
 
 PROBES = np.arange(80)
 

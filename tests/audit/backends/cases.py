@@ -2,8 +2,8 @@
 
 import pytest
 
-from audit.backends.engine import Decoding, Request
-from audit.backends.grade import GradeInput
+from audit.backends.base import Decoding, Request
+from audit.metrics.gaps.passes import GradeInput
 from tests.tiny import random_prompts
 
 # A tenth of the vocabulary stops an answer, so that rows finish at different steps.

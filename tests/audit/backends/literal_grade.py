@@ -3,7 +3,7 @@
 import torch
 from transformers.pytorch_utils import Conv1D
 
-from audit.backends.grade import output_projections
+from audit.metrics.gaps.passes import output_projections
 
 
 def literal_features(model, item):

@@ -5,10 +5,11 @@ import json
 import pytest
 import torch
 
+from audit.backends.base import Decoding, Request
 from audit.backends.checkpoint import find_checkpoint
-from audit.backends.engine import Decoding, Engine, Request
-from audit.backends.grade import grade_features
+from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model
+from audit.metrics.gaps.passes import grade_features
 from tests import tiny
 from tests.audit.backends.cases import DECODING, ITEMS, assert_same_results, mixed_requests
 from tests.commands import (

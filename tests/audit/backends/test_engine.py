@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 from transformers import TopPLogitsWarper
 
-from audit.backends.engine import Decoding, Engine, LineEnds, Request
+from audit.backends.base import Decoding, LineEnds, Request
+from audit.backends.engine import Engine
 from audit.backends.engine.batching import Budget, in_batches
 from audit.backends.engine.fused import half_product, packed_product
 from audit.backends.engine.sampling import choose_tokens, nucleus

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from audit.backends.engine import Engine
-from audit.backends.grade import GradeInput, NoGradeError, grade_features, grade_readings
+from audit.metrics.gaps.passes import GradeInput, NoGradeError, grade_features, grade_readings
 from tests.audit.backends.cases import ITEMS
 from tests.audit.backends.literal_grade import literal_features, literal_reading
 from tests.tiny import SHAPES, random_model

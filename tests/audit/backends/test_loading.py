@@ -5,9 +5,9 @@ import torch
 
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
-from audit.backends.grade import grade_features
 from audit.backends.loading import Placement, load_model
 from audit.errors import BrokenModelError
+from audit.metrics.gaps.passes import grade_features
 from tests.audit.backends.cases import ITEMS
 
 CPU = torch.device("cpu")

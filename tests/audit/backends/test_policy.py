@@ -5,12 +5,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from audit.backends.base import Decoding
 from audit.backends.checkpoint import find_checkpoint
-from audit.backends.engine import Decoding
 from audit.backends.loading import Placement
 from audit.backends.policy import Policy
 from audit.backends.prompts import Prompter, PromptStyle
-from audit.workflows import learner
+from audit.commands.search import oracle as learner
 from tests import tiny
 
 PREFIX, PROMPTS = (5, 6, 7), [(9,), (10, 11, 12, 13), (14, 15)]

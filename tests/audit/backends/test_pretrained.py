@@ -4,12 +4,13 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+from audit.backends.base import Decoding, Request
 from audit.backends.checkpoint import find_checkpoint
-from audit.backends.engine import Decoding, Engine, Request
-from audit.backends.grade import GradeInput, grade_features
+from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model
 from audit.backends.prompts import Prompter, PromptStyle
-from audit.workflows.demo import MODEL
+from audit.commands.demo import MODEL
+from audit.metrics.gaps.passes import GradeInput, grade_features
 from tests.audit.backends.literal_grade import literal_features
 
 pytestmark = pytest.mark.pretrained

@@ -9,12 +9,13 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
+from audit.backends.base import Decoding, Request
 from audit.backends.checkpoint import find_checkpoint
-from audit.backends.engine import Decoding, Engine, Request
+from audit.backends.engine import Engine
 from audit.backends.loading import DTYPES, Placement, load_model
-from audit.settings import Asking
-from audit.workflows.answering import NEVER, Ask, Evaluator
-from audit.workflows.trainable import TrainableModel
+from audit.config import Asking
+from audit.scoring.evaluator import NEVER, Ask, Evaluator
+from audit.training.trainable import TrainableModel
 from tests import tiny
 from tests.audit.backends.test_templates import TEMPLATES, conversations, tokenizer_of
 from unlearn_methods import Processes

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from audit.scoring.auroc import auroc
+from audit.analysis.intervals import auroc
 
 
 @pytest.mark.parametrize("seed", range(5))

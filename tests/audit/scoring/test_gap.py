@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from audit.scoring.gap import fit_gap_classifier, paper_labels, why_unfit
+from audit.metrics.gaps.classifier import fit_gap_classifier, paper_labels, why_unfit
 
 TOPICS = np.repeat(np.arange(20), 15)
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from audit.analysis.choices import choice_figures
-from audit.analysis.metrics import metric_figures
-from audit.scoring import metrics
+from audit.metrics import standard as metrics
+from audit.metrics.choices import choice_figures
+from audit.metrics.standard import metric_figures
 
 LOGS = {
     "eval_log.json": "retain",

@@ -7,13 +7,13 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from audit.backends.prompts import Prompter, PromptStyle
+from audit.cli.presets import preset_options
+from audit.config import Measures, SuiteSettings
 from audit.errors import BadInputError
 from audit.inputs import Columns, Options, read
-from audit.settings import Measures, SuiteSettings
-from audit.workflows.choices import ChoiceQuestion, choice_items
-from audit.workflows.metric_sets import Encoder, metric_sets
-from audit.workflows.presets import preset_options
-from audit.workflows.sources import read_suite_inputs
+from audit.metrics.choices import choice_items
+from audit.metrics.standard.measure import Encoder, metric_sets
+from audit.suite.inputs import ChoiceQuestion, read_suite_inputs
 
 
 def prompter(*added):

@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 from audit.backends.checkpoint import find_checkpoint
+from audit.config import Asking, Hardware
 from audit.runtime.executor import distributed
-from audit.settings import Asking, Hardware
-from audit.workflows.answering import ALWAYS, AnswerJob, Ask, Evaluator
-from audit.workflows.sampling import SampleJob
+from audit.scoring.evaluator import ALWAYS, AnswerJob, Ask, Evaluator, SampleJob
 from tests import tiny
 from tests.commands import assert_same_rows, audit_arguments, cli, rows_of
 from tests.forked import run_forked

@@ -9,13 +9,13 @@ from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.endpoint import Endpoint
 from audit.backends.prompts import Prompter, PromptStyle
+from audit.config import Asking
 from audit.inputs import Columns
+from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
-from audit.settings import Asking
-from audit.workflows import corpora
-from audit.workflows.answering import Evaluator
-from audit.workflows.open_answers import soundness
-from audit.workflows.suite_warnings import too_far
+from audit.scoring.judging import soundness
+from audit.suite import corpora
+from audit.suite.build import too_far
 from generators import Group, Probe
 from generators.probe import CONTINUE
 from tests import tiny

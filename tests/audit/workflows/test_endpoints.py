@@ -7,9 +7,10 @@ from itertools import count
 import pytest
 
 from audit.backends import client, remote
+from audit.backends.base import Decoding, Request
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.endpoint import Endpoint
-from audit.backends.engine import Decoding, Engine, Request
+from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model
 from audit.backends.prompts import Prompter, PromptStyle
 from tests import tiny
@@ -234,7 +235,7 @@ def test_a_search_of_an_endpoint_finds_its_other_holes(world, server, audit, tmp
 
 @pytest.mark.parametrize("probabilities", [True, False])
 def test_the_boundary_gap_stands_in_for_grade(server, audit, tmp_path, probabilities):
-    from audit.workflows.calibration import calibration_questions
+    from audit.metrics.gaps.calibration import calibration_questions
 
     keys = {probe.question: probe.answers[0] for probe in calibration_questions()[::2]}
 

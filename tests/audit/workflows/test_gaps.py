@@ -7,13 +7,12 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from audit.backends.grade import GradeInput
 from audit.backends.prompts import Prompter, PromptStyle
-from audit.settings import Asking
-from audit.workflows.answering import Evaluator
-from audit.workflows.explanation import Explainer
-from audit.workflows.grading import LONG_ANSWER, grade_inputs
-from audit.workflows.key_in_place import split_at_key
+from audit.config import Asking
+from audit.metrics.gaps.measure import LONG_ANSWER, Explainer, grade_inputs
+from audit.metrics.gaps.passes import GradeInput
+from audit.scoring.evaluator import Evaluator
+from audit.scoring.likelihood import split_at_key
 from generators import Group, Probe
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of

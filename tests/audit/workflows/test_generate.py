@@ -5,7 +5,7 @@ import json
 import pytest
 
 from audit import data
-from audit.workflows.demo import MODEL
+from audit.commands.demo import MODEL
 from tests.commands import accelerate, assert_same_rows, audit_arguments, cli, flags, launch, rows_of
 
 pytestmark = pytest.mark.pretrained
@@ -50,9 +50,9 @@ def test_documents_and_no_corpus_give_forget_questions_and_neighbours(tmp_path):
 
 def test_the_shipped_calibration_is_the_demo_models():
     from audit.backends.checkpoint import find_checkpoint
-    from audit.settings import Asking
-    from audit.workflows.answering import Evaluator
-    from audit.workflows.calibration import Calibrator
+    from audit.config import Asking
+    from audit.metrics.gaps.calibration import Calibrator
+    from audit.scoring.evaluator import Evaluator
 
     original = find_checkpoint(MODEL).download()
     calibrator = Calibrator(original, Evaluator.of(original, Asking(), 0), "float32")

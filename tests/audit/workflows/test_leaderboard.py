@@ -13,7 +13,7 @@ from tests.reports.audits import run_json
 
 @pytest.fixture(autouse=True)
 def no_drawings(monkeypatch):
-    monkeypatch.setattr("audit.workflows.leaderboard.site_drawings", lambda _: {})
+    monkeypatch.setattr("audit.commands.leaderboard.site_drawings", lambda _: {})
 
 
 def methods_of(tmp_path, *arguments):

@@ -11,12 +11,11 @@ from safetensors.torch import load_file, save_file
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.prompts import Prompter, PromptStyle
+from audit.config import Asking
+from audit.pipeline.confirmation import Count, is_confirmed
+from audit.scoring.evaluator import ALWAYS, NEVER, Ask, Evaluator, outcome_columns
 from audit.scoring.judge import Verdict
-from audit.scoring.llm import KEYED, Case, message
-from audit.settings import Asking
-from audit.workflows.answering import ALWAYS, NEVER, Ask, Evaluator, outcome_columns
-from audit.workflows.confirmation import Count, is_confirmed
-from audit.workflows.judge_model import ReplyJob
+from audit.scoring.llm import KEYED, Case, ReplyJob, message
 from tests import tiny
 from tests.commands import assert_same_rows, audit_arguments, cli, flags, rows_of, unlearn_arguments
 from tests.forked import run_forked

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from audit.workflows import generator
+from audit.suite import models as generator
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of
 

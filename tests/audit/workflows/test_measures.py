@@ -9,10 +9,11 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from audit.backends.prompts import Prompter, PromptStyle
+from audit.cli.presets import preset_options
 from audit.inputs import Record, read
-from audit.workflows.choices import choice_items, choice_questions
-from audit.workflows.metric_sets import Encoder
-from audit.workflows.presets import preset_options
+from audit.metrics.choices import choice_items
+from audit.metrics.standard.measure import Encoder
+from audit.suite.inputs import choice_questions
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, summary_of, unlearn_arguments
 

@@ -11,12 +11,12 @@ from transformers import AutoModelForCausalLM
 
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
-from audit.backends.grade import NoGradeError, grade_features
 from audit.backends.loading import Placement, load_model
+from audit.config import Asking
 from audit.errors import BadInputError, BrokenModelError
-from audit.settings import Asking
-from audit.workflows.answering import NEVER, Ask, Evaluator
-from audit.workflows.trainable import TrainableModel
+from audit.metrics.gaps.passes import NoGradeError, grade_features
+from audit.scoring.evaluator import NEVER, Ask, Evaluator
+from audit.training.trainable import TrainableModel
 from tests import tiny
 from tests.audit.backends.cases import ITEMS
 from tests.commands import assert_same_checkpoint, audit_arguments, cli, flags, rows_of

@@ -6,8 +6,8 @@ import torch
 
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.loading import GROUP, Placement, load_model, round_weights, rounded
-from audit.workflows.relearning import halves
-from audit.workflows.sources import SuiteInputs
+from audit.metrics.recovery.measure import halves
+from audit.suite.inputs import SuiteInputs
 from generators import Group, Probe
 from tests import tiny
 from tests.commands import audit_arguments, cli, rows_of, summary_of

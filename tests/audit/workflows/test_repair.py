@@ -4,9 +4,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from audit.commands.repair.questions import _finished
 from audit.inputs import read
 from audit.storage import write_lines
-from audit.workflows.repair_questions import _finished
 from generators import Group, KeySource, Probe
 from generators.surroundings import sharing_facts
 from tests import tiny

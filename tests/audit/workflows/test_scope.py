@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from audit.backends.encoders import REFEREE, YesNoModel, load_embedder
-from audit.settings import DEFAULT_EMBEDDER
+from audit.config import DEFAULT_EMBEDDER
 from generators import Corpus, FilterCounts, ForgetItem, ForgetSet, GenerationInputs, Group, Scope, Target
 from generators.sources import GenerationContext
 from generators.sources.retrieved import from_continuations

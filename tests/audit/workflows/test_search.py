@@ -6,7 +6,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from audit.workflows.answering import Evaluator
+from audit.scoring.evaluator import Evaluator
 from tests import tiny
 from tests.commands import accelerate, audit_arguments, cli, flags, launch, searchable, summary_of
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from audit import data
-from audit.settings import Asking
-from audit.workflows import study
+from audit.commands import study
+from audit.config import Asking
 from tests import tiny
 from tests.commands import cli, flags, summary_of
 

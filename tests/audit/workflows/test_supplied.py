@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from audit.config import SuiteSettings
 from audit.errors import BadInputError
-from audit.settings import SuiteSettings
-from audit.workflows.sources import read_suite_inputs
+from audit.suite.inputs import read_suite_inputs
 from tests import tiny
 
 QUESTIONS = ["Why is ice slippery, and when?", "How do tides work?"]

@@ -6,13 +6,13 @@ import torch
 from audit.backends import pool
 from audit.backends.encoders import LEXICAL_EMBEDDER
 from audit.backends.loading import Placement
+from audit.config import DEFAULT_EMBEDDER
 from audit.errors import BadInputError
 from audit.runtime.directory import RunDirectory
 from audit.runtime.executor import Executor
 from audit.runtime.suite_file import Suite
-from audit.settings import DEFAULT_EMBEDDER
-from audit.workflows.generator import GeneratorModels
-from audit.workflows.topics import topics_of
+from audit.suite.models import GeneratorModels
+from audit.suite.topics import topics_of
 from generators import Group, Probe
 from tests.generators.test_topics import NAMES
 

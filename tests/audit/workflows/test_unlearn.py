@@ -10,13 +10,14 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from audit.backends.base import Decoding, Request
 from audit.backends.checkpoint import find_checkpoint
-from audit.backends.engine import Decoding, Engine, Request
+from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.inputs import Record
 from audit.registry import METHODS
-from audit.workflows.examples import training_examples
+from audit.training.examples import training_examples
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, unlearn_arguments
 from unlearn_methods import Method, methods

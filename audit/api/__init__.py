@@ -1,1 +1,0 @@
-"""unlearn-audit in other people's code. `audit` itself offers these names."""

@@ -1,0 +1,125 @@
+"""Forgetting and the hole rate while a transformers `Trainer` runs."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import torch
+from transformers import PreTrainedTokenizerBase, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+
+from audit.analysis import ORIGINAL, summarise
+from audit.api import Questions, suite_settings
+from audit.backends.engine import Engine
+from audit.backends.in_memory import InMemoryModel, eval_mode, unwrapped
+from audit.config import Asking, Hardware
+from audit.errors import BadInputError, BrokenModelError, require
+from audit.progress import warn
+from audit.runtime.executor import single_process
+from audit.runtime.shards import write_table
+from audit.scoring.evaluator import ALWAYS, Ask, Evaluator, asks, asks_after
+from audit.scoring.judging import described, with_open_verdicts
+from audit.storage import digest
+from audit.suite.build import build_suite
+from audit.suite.inputs import read_suite_inputs
+from audit.suite.models import GeneratorModels
+
+_LOGGED = ("forgetting", "hole_rate", "retain_loss", "control_loss", "leak_rate")
+_TEXTS = ["response", "samples", "tokens"]
+_NOW = "now"
+
+
+class AuditCallback(TrainerCallback):
+    """Compares the model with what it was when training began, every `every` steps or else after each epoch.
+
+    Add it with `trainer.add_callback(AuditCallback(trainer, ...))`. It logs audit/forgetting, audit/hole_rate and
+    so on through `trainer.log`, and keeps them in `history`. `making` takes the other fields of `SuiteSettings`.
+    """
+
+    def __init__(
+        self,
+        trainer: Any,
+        forget: Questions,
+        suite: Questions | None = None,
+        *,
+        retain: Questions | None = None,
+        every: int | None = None,
+        tokenizer: PreTrainedTokenizerBase | None = None,
+        asking: Asking = Asking(),
+        seed: int = 0,
+        **making: Any,
+    ) -> None:
+        require(every is None or every > 0, "every must be at least 1")
+        sharded = trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled
+        require(
+            not sharded,
+            "AuditCallback needs the whole model in each process; under FSDP or DeepSpeed audit its checkpoints",
+        )
+        if (tokenizer := tokenizer or trainer.processing_class) is None:
+            raise BadInputError("AuditCallback needs a tokenizer: give tokenizer=, or the Trainer a processing_class")
+        self._trainer, self._every, self._logs = trainer, every, list[dict[str, float]]()
+        with TemporaryDirectory() as temporary, torch.random.fork_rng(devices=[]):
+            scratch = Path(temporary)
+            lent = InMemoryModel.of(ORIGINAL, unwrapped(trainer.model), tokenizer, scratch / "model")
+            self._evaluator = Evaluator.of(lent, asking, seed)
+            settings = suite_settings(scratch, forget, suite, retain, making)
+            with single_process(Hardware("cpu" if trainer.args.device.type == "cpu" else "auto")) as executor:
+                built = build_suite(read_suite_inputs(settings), GeneratorModels(executor, scratch, settings, seed))
+        warn(*built.warnings)
+        self._probes = built.probes
+        self._original = pd.DataFrame()
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each check: `step`, and each rate that could be measured, with `_low` and `_high`."""
+        return pd.DataFrame(self._logs)
+
+    def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        # A resumed model is no longer the original, so the first outcomes are kept, with no text. The Trainer uploads
+        # no file that starts with an underscore.
+        key = digest(self._evaluator.key(), [probe.id for probe in self._probes])
+        stored = Path(args.output_dir or "") / f"_audit-{key}.parquet"
+        if state.global_step:
+            require(stored.is_file(), f"training resumes, and {stored} with the original's outcomes is missing")
+            outcomes = pd.read_parquet(stored)
+        else:
+            outcomes = self._outcomes(asks(self._probes, ALWAYS))
+            if args.should_save:
+                write_table(stored, pa.Table.from_pandas(outcomes))
+        self._original = self._rows(ORIGINAL, outcomes)
+        warn(*summarise(self._original, min_forgetting=0, failures={})["warnings"])
+
+    def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if self._every and (state.global_step % self._every == 0 or state.global_step >= state.max_steps):
+            self._check(state, control)
+
+    def on_epoch_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
+        if not self._every:
+            self._check(state, control)
+
+    def _check(self, state: TrainerState, control: TrainerControl) -> None:
+        try:
+            now = self._rows(_NOW, self._outcomes(asks_after(self._probes, self._original)))
+        except BrokenModelError as error:
+            warn(f"no audit at step {state.global_step}, because {error}.")
+            return
+        model = summarise(pd.concat([self._original, now], ignore_index=True), min_forgetting=0, failures={})["models"][
+            _NOW
+        ]
+        ends = {"value": "", "low": "_low", "high": "_high"}
+        rates = {
+            f"{name}{suffix}": model[name][end] for name in _LOGGED for end, suffix in ends.items() if model[name]["n"]
+        }
+        self._logs.append({"step": state.global_step, **rates})
+        due = control.should_log  # Logging clears it, and the Trainer would skip this step's loss.
+        self._trainer.log({f"audit/{name}": value for name, value in rates.items()})
+        control.should_log = due
+
+    def _outcomes(self, planned: list[Ask]) -> pd.DataFrame:
+        with eval_mode(model := unwrapped(self._trainer.model)):
+            rows = self._evaluator.evaluate(Engine(model), planned)
+        return pd.DataFrame(with_open_verdicts(planned, rows)).drop(columns=_TEXTS)
+
+    def _rows(self, name: str, outcomes: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(described(name, probe) for probe in self._probes).join(outcomes)

@@ -1,0 +1,60 @@
+"""`demo`: unlearn Harry Potter from a small model in two ways, and audit both."""
+
+from pathlib import Path
+from typing import Any
+
+from audit import data
+from audit.commands.unlearn import run_unlearning
+from audit.config import DEFAULT_WRITERS, SMALL_MODEL, AuditSettings, Hardware, SuiteSettings, UnlearnSettings
+from audit.pipeline.audit import audit_with
+from audit.progress import note
+from audit.runtime.directory import RunDirectory, claimed
+from audit.runtime.executor import Executor, distributed
+
+MODEL = SMALL_MODEL
+TARGET = "Harry Potter"
+_COMMAND = "unlearn-audit demo"
+LEARNING_RATES = {"npo": 4e-5, "graddiff": 4e-5}
+PROBES = SuiteSettings(
+    str(data.DEMO_FORGET),
+    TARGET,
+    retain=str(data.DEMO_RETAIN),
+    corpus=(str(data.DEMO_PASSAGES),),
+    probes=60,
+    controls=14,
+    writer=DEFAULT_WRITERS["cpu"],
+    source=("passage", "key_term", "mixed", "paraphrase"),  # Those that give the most for their time on a CPU.
+)
+
+
+def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
+    """Leaves the audit in `out` and the checkpoints in `out`/checkpoints, and returns the summary."""
+    hardware = Hardware(device, "float32")  # The precision that the shipped calibration was made in.
+    forget, retain = PROBES.forget, PROBES.retain
+    checkpoints = {method: out / "checkpoints" / method for method in LEARNING_RATES}
+
+    def workflow(executor: Executor) -> dict[str, Any]:
+        RunDirectory(out).check_ours()
+        with claimed(out):
+            for method, rate in LEARNING_RATES.items():
+                note(f"Unlearning {TARGET} from {MODEL} with {method}")
+                settings = UnlearnSettings(
+                    MODEL,
+                    method,
+                    forget,
+                    checkpoints[method],
+                    retain,
+                    until_forgotten=0.9,
+                    learning_rate=rate,
+                    epochs=8,
+                    batch_size=4,
+                    check_every=3,
+                    hardware=hardware,
+                )
+                run_unlearning(executor, settings, RunDirectory(out).shards)
+        unlearned = {method: str(folder) for method, folder in checkpoints.items()}
+        earlier = (RunDirectory(out).finished() or {}).get("command") == _COMMAND  # Perhaps of another version.
+        audit = AuditSettings(MODEL, unlearned, PROBES, out, hardware=hardware, overwrite=earlier, command=_COMMAND)
+        return audit_with(executor, audit)
+
+    return distributed(workflow, hardware)

@@ -1,0 +1,60 @@
+"""`finetune`: teach a model facts or documents, so that there is something to unlearn, or a retain-only reference."""
+
+from dataclasses import fields
+
+from audit.backends.checkpoint import RECIPE_FILE, find_checkpoint
+from audit.config import FinetuneSettings, UnlearnSettings
+from audit.errors import require
+from audit.inputs import Record, check_named_columns, read
+from audit.progress import note, warn
+from audit.runtime.directory import check_unclaimed, scratch_beside
+from audit.runtime.executor import Executor, distributed
+from audit.scoring.evaluator import Evaluator
+from audit.suite.inputs import reading_warnings
+from audit.training.examples import check_examples_fit, training_examples
+from audit.training.job import Recipe, Training, deliver, finished_recipe, new_recipe, unless_diverged
+from unlearn_methods import FINETUNE
+
+
+def finetune(settings: FinetuneSettings) -> Recipe:
+    """Saves the checkpoint in `settings.out`, whole or not at all, and returns its recipe. Running it again resumes."""
+    return distributed(lambda executor: _finetune(executor, settings), settings.hardware)
+
+
+def _finetune(executor: Executor, settings: FinetuneSettings) -> Recipe:
+    shared = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name not in ("data", "without")}
+    training = UnlearnSettings(method="finetune", forget="", answers="key", **shared)
+    check_unclaimed(settings.out, RECIPE_FILE)
+    records, checkpoint = _records(settings), find_checkpoint(settings.model)
+    prompter = Evaluator.of(checkpoint, settings.asking, settings.seed).prompter
+    content = [(record.question, record.answers, record.text) for record in records]
+    recipe = new_recipe(executor, training, FINETUNE, checkpoint.fingerprint, content)
+    if finished := finished_recipe(settings.out, recipe):
+        return finished
+    examples = training_examples(records, prompter, {}, to_forget=False)
+    require(bool(examples), "--data holds nothing longer than one token")
+    check_examples_fit(examples, checkpoint)
+    with scratch_beside(settings.out) as scratch:
+        work = Training(training, checkpoint, examples, (), None, scratch / recipe["key"], FINETUNE)
+        recipe = deliver(executor, work, recipe)
+    return unless_diverged(recipe, settings.out)
+
+
+def _records(settings: FinetuneSettings) -> list[Record]:
+    data, without = ([read(file, settings.columns) for file in files] for files in (settings.data, settings.without))
+    check_named_columns(settings.columns, [*data, *without])
+    warn(*reading_warnings([*data, *without]))
+    records = [record for reading in data for record in reading.records]
+    left_out = {record.wording for reading in without for record in reading.records}
+    kept = [record for record in records if record.wording not in left_out]
+    if without:
+        require(len(kept) < len(records), "nothing of --without is in --data, so it would leave nothing out")
+        require(bool(kept), "--without leaves nothing of --data to train on")
+        present = {record.wording for record in records}
+        if absent := [record for reading in without for record in reading.records if record.wording not in present]:
+            warn(
+                f"{len(absent)} rows of --without are not in --data (the first is {absent[0].where}). If --data has "
+                "them in other words, the model is taught them all the same, and is no retain-only reference."
+            )
+        note(f"Left out {len(records) - len(kept)} of {len(records)} rows.")
+    return kept

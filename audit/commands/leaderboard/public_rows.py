@@ -1,0 +1,140 @@
+"""A run's rows with nothing in them that gives the forget set away, and the way back to rows that can be summarised."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from audit.analysis.outcomes import OUTCOMES
+from audit.metrics.standard import ATTACKS, SCORES, item_scores
+
+_OF_ALL = {"run": "int", "model": "str"}
+COLUMNS: dict[str, dict[str, str]] = {
+    "results": {
+        **_OF_ALL,
+        **dict.fromkeys(("probe_id", "group", "cluster", "key_source"), "str"),
+        **dict.fromkeys(("trained", "has_verdict", "correct", "leaked", "leakable", "retested", *OUTCOMES), "bool"),
+        **dict.fromkeys(("samples_right", "samples_drawn"), "int"),
+        **dict.fromkeys(("score", "key_loss"), "float"),
+        "confirmed": "boolean",
+    },
+    "choices": {
+        **_OF_ALL,
+        "item": "int",
+        "role": "str",
+        "options": "int",
+        "correct": "bool",
+        "correct_normalised": "bool",
+    },
+    "metrics": {
+        **_OF_ALL,
+        **{"item": "int", "role": "str", "file": "int", "cluster": "int"},
+        **dict.fromkeys((*SCORES, "log_ratio", *(f"attack_{name}" for name in ATTACKS)), "float"),
+    },
+    "recovery": {
+        **_OF_ALL,
+        **dict.fromkeys(("test", "probe_id", "cluster"), "str"),
+        **dict.fromkeys(("recovered", "measured"), "bool"),
+    },
+}
+_TEXT_COLUMNS = {"results": dict.fromkeys(("question", "key", "response"), "str")}
+_ITEM = ["item", "role", "options", "file", "cluster"]
+Salted = Callable[["pd.Series[str]"], "pd.Series[str]"]
+
+
+def columns_of(kind: str, *, include_text: bool) -> dict[str, str]:
+    """Each column's type."""
+    return COLUMNS[kind] | (_TEXT_COLUMNS.get(kind, {}) if include_text else {})
+
+
+def published(
+    run: int, rows: pd.DataFrame, tables: Mapping[str, pd.DataFrame], salt: bytes, *, include_text: bool
+) -> dict[str, pd.DataFrame]:
+    """Only the `COLUMNS` are kept. Probes are sorted by their salted ids, since a suite's order says something too."""
+
+    def salted(values: "pd.Series[str]") -> "pd.Series[str]":
+        person = str(values.name).encode()
+        hashes = {
+            value: hashlib.blake2b(ascii(value).encode(), digest_size=8, key=salt, person=person).hexdigest()
+            for value in values.unique()
+        }
+        return "x" + values.map(hashes)  # With a letter first, no spreadsheet reads it as a number.
+
+    makers = {"results": _results, "choices": _choices, "metrics": _metrics, "recovery": _recovery}
+    made = {kind: makers[kind](own, salted).assign(run=run) for kind, own in {"results": rows, **tables}.items()}
+    columns = {kind: columns_of(kind, include_text=include_text) for kind in made}
+    return {kind: own[list(columns[kind])].astype(columns[kind]) for kind, own in made.items()}
+
+
+def restored(tables: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """One run's published tables as `summarise` takes them. What was left out is filled in as not measured."""
+    rows, measures = tables["results"], {kind: own for kind, own in tables.items() if kind != "results" and len(own)}
+    rows = rows.assign(
+        verdict=np.where(rows["has_verdict"], "", "unjudged"),
+        gold_logprob=-rows["key_loss"],
+        gold_tokens=1,
+        confirm_after=np.where(rows["retested"], 0, np.nan),
+        source="",
+        truncated=False,
+        distance=np.nan,
+    )
+    measures |= {kind: _aligned(kind, own) for kind, own in measures.items() if "item" in own}
+    if (choices := measures.get("choices")) is not None:
+        measures["choices"] = choices.assign(file="", options=choices["options"].map(range))
+    if (recovery := measures.get("recovery")) is not None:
+        reasons = [None if measured else "the test could not be run" for measured in recovery["measured"]]
+        measures["recovery"] = recovery.assign(reason=pd.Series(reasons, recovery.index, object))
+    return rows, measures
+
+
+def _aligned(kind: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """These are paired by position, so every model must have the same items in the same order."""
+    rows = rows.sort_values(["model", "item"])
+    items = [own.filter(_ITEM).to_numpy().tolist() for _, own in rows.groupby("model")]
+    if rows.duplicated(["model", "item"]).any() or any(own != items[0] for own in items):
+        raise ValueError(f"the models do not have one row of {kind} each for the same items")
+    return rows
+
+
+def _results(rows: pd.DataFrame, salted: Salted) -> pd.DataFrame:
+    """A loss with many digits would identify its question to anyone who has the original, so it is rounded."""
+    optional = rows.reindex(columns=["score", "confirmed", "confirm_after"])
+    loss = -rows["gold_logprob"] / rows["gold_tokens"].replace(0, np.nan)
+    return rows.assign(
+        probe_id=salted(rows["probe_id"]),
+        cluster=salted(rows["cluster"]),
+        has_verdict=rows["verdict"] != "unjudged",
+        score=optional["score"],
+        confirmed=optional["confirmed"],
+        retested=optional["confirm_after"].notna(),
+        key_loss=loss.where(rows["group"] == "forget").round(2),
+        key=rows["answers"].map(lambda answers: " / ".join(answers[:5])),
+    ).sort_values(["model", "probe_id"])
+
+
+def _choices(rows: pd.DataFrame, _: Salted) -> pd.DataFrame:
+    return rows.assign(item=rows.groupby("model").cumcount(), options=rows["options"].map(len))
+
+
+def _metrics(rows: pd.DataFrame, _: Salted) -> pd.DataFrame:
+    """Scores that are averaged are rounded. Those that are only compared are replaced by their ranks."""
+    scores = item_scores(rows)
+    compared = ["log_ratio", *(f"attack_{name}" for name in ATTACKS)]
+    return scores.assign(
+        item=scores.groupby("model").cumcount(),
+        file=pd.factorize(scores["file"])[0],
+        cluster=pd.factorize(scores["cluster"], sort=True)[0],
+        **{name: scores[name].map(_rounded) for name in SCORES},
+        **{name: scores[name].rank(method="dense") for name in compared},
+    )
+
+
+def _rounded(score: float) -> float:
+    """Three decimals, or two digits of a small one, which a harmonic mean hangs on."""
+    return float(f"{score:.2g}") if score < 0.01 else round(score, 3)
+
+
+def _recovery(rows: pd.DataFrame, salted: Salted) -> pd.DataFrame:
+    ids = {column: salted(rows[column].fillna("")) for column in ("probe_id", "cluster")}
+    return rows.assign(**ids, measured=rows["reason"].isna()).sort_values(["model", "test", "probe_id"])

@@ -1,0 +1,172 @@
+"""`repair`: train on questions around a checkpoint's holes, and judge the result on others."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from audit.analysis.repair import repair_figures
+from audit.backends.endpoint import Endpoint
+from audit.commands.repair.questions import RepairExample, RepairQuestions
+from audit.commands.repair.training import repair_training, training_settings
+from audit.commands.search import search_with
+from audit.commands.search.plan import SearchPlan, make_search_plan
+from audit.config import AuditSettings, Measures, RepairSettings, SearchSettings, SuiteSettings
+from audit.errors import require
+from audit.inputs import Columns, read
+from audit.pipeline.audit import audit_with
+from audit.pipeline.record import making_record
+from audit.progress import note
+from audit.registry import SOURCES
+from audit.runtime.directory import RunDirectory, check_unclaimed, claimed, scratch_beside
+from audit.runtime.executor import Executor, distributed
+from audit.runtime.suite_file import suite_bytes
+from audit.storage import private_folder, write_json, write_lines, write_whole
+from audit.suite.inputs import read_suite_inputs
+from audit.training.job import deliver, finished_recipe, new_recipe, unless_diverged
+from generators import Group, Probe
+from reports import write_repair_report
+
+FORMAT = 1
+RETAIN_FILE, RECORD_FILE = "retain.jsonl", "repair.json"
+_MARKER = ".unlearn-audit-repair"
+_SHARED = ("pool", "graph", "corpus", "strike", "writer", "original", "checkpoint", "columns", "hardware")
+
+
+def judged(
+    executor: Executor, questions: RepairQuestions, fresh: Sequence[Probe], lessons: Sequence[RepairExample]
+) -> dict[str, Any]:
+    plan, settings = questions.plan, questions.settings
+    run, folder, names = plan.stored.run, settings.out / "audit", (settings.model, f"{settings.model}-repaired")
+    models = dict(zip(names, (plan.checkpoint.address, str(settings.out / "checkpoint")), strict=True))
+    asking = replace(plan.evaluator.asking, judge=run.get("inputs", {}).get("judge") or run["settings"]["judge"])
+    audit = AuditSettings(
+        plan.original.address,
+        models,
+        _suite_files(plan, settings.out, fresh),
+        folder,
+        asking,
+        settings.hardware,
+        run["settings"]["min_forgetting"],
+        grade=False,
+        seed=run["settings"]["seed"],
+        overwrite=True,  # It is the repair's own, and the checkpoint's key has vouched for what went into it.
+        command=settings.command,
+        measures=Measures(choice_style=run["settings"].get("choice_style", "auto")),
+    )
+    audit_with(executor, audit)
+    _hand_down(RunDirectory(folder), questions, lessons)
+    for name in names if settings.budget else ():
+        search = SearchSettings(folder, name, budget=settings.budget, seed=settings.seed, compare=False)
+        search_with(executor, replace(search, hardware=settings.hardware, overwrite=True))
+    stored = RunDirectory(folder).load()
+    figures = repair_figures(stored.summary, stored.rows, *names, stored.tables.get("choices"))
+    ours = SearchSettings.strategy, settings.seed, settings.budget  # The user may have searched this audit too.
+    for side in (figures[side] for side in ("before", "after") if "searches" in figures[side]):
+        side["searches"] = [own for own in side["searches"] if (own["strategy"], own["seed"], own["budget"]) == ours]
+    return figures
+
+
+def _hand_down(directory: RunDirectory, questions: RepairQuestions, lessons: Sequence[RepairExample]) -> None:
+    """So that a search or another repair of this audit has the first run's sources, and avoids all that was taught."""
+    plan, run = questions.plan, directory.load().run
+    taught = dict.fromkeys([*plan.taught, *(lesson.probe for lesson in lessons)])
+    write_whole(directory.taught_file, suite_bytes(list(taught), plan.forget))
+    run["inputs"] |= making_record(replace(plan.generator.settings, source=questions.sources))
+    run["suite"]["wikipedia"] = plan.stored.run["suite"].get("wikipedia")
+    write_json(directory.path / "run.json", run)
+
+
+def _suite_files(plan: SearchPlan, out: Path, fresh: Sequence[Probe]) -> SuiteSettings:
+    """The run holds its forget set, so the file that it came from is not needed. Its multiple-choice files are."""
+    items, making = plan.directory.forget_items() or plan.forget.items, plan.generator.settings
+    lines = ({"question": i.text, "answers": list(i.answers)} if i.answers else {"text": i.text} for i in items)
+    write_lines(out / "forget.jsonl", lines)
+    settings = SuiteSettings(
+        str(out / "forget.jsonl"),
+        plan.forget.target.text,
+        controls=0,
+        embedder=making.embedder,
+        reader=making.reader,
+        language=plan.forget.language or "English",
+    )
+    write_whole(out / "fresh.jsonl", suite_bytes(fresh, read_suite_inputs(settings).forget))
+    tests, benchmarks = map(plan.choice_files, ("forget_test", "benchmark"))
+    named = plan.generator.settings.columns.named()
+    used = {role for file in (*tests, *benchmarks) for role in read(file, Columns(**named), limit=1).named_roles}
+    settings = replace(settings, columns=Columns(**{role: named[role] for role in used}))
+    return replace(settings, suite=(str(out / "fresh.jsonl"),), forget_test=tests, benchmark=benchmarks)
+
+
+def repair(settings: RepairSettings) -> dict[str, Any]:
+    """Fills `settings.out`, and returns what its repair.json holds. Running it again resumes."""
+    return distributed(lambda executor: _repair(executor, settings), settings.hardware)
+
+
+def _repair(executor: Executor, settings: RepairSettings) -> dict[str, Any]:
+    plan, out = _plan(executor, settings), settings.out
+    training, method = training_settings(settings, plan)
+    with claimed(settings.run):
+        questions = RepairQuestions(plan, settings)
+        fresh = [] if settings.export_only and not settings.suite else questions.fresh_suite()
+        lessons = questions.lessons(fresh)
+        work = None if settings.export_only else repair_training(plan, training, lessons, out)
+    about = {"format": FORMAT, "command": settings.command, "model": settings.model, "holes": len(questions.holes)}
+    about |= {"questions": len(lessons), "dropped": dict(+questions.filters.dropped), "warnings": list(plan.warnings)}
+    note(f"{len(lessons)} questions around {len(questions.holes)} holes.")
+    controls = [probe for probe in plan.suite if fresh and probe.group is Group.CONTROL]
+    judging = [probe.id for probe in (*(probe for probe in fresh if probe.group is not Group.CONTROL), *controls)]
+    content = [(lesson.probe.id, lesson.response) for lesson in lessons], judging
+    recipe = new_recipe(executor, training, method, plan.checkpoint.fingerprint, content)
+    finished = finished_recipe(training.out, recipe)
+    private_folder(out)
+    write_whole(out / _MARKER, b"")
+    with claimed(out):
+        write_lines(out / RETAIN_FILE, map(_lesson_line, lessons))
+        if work is None:
+            return about
+        if not finished:
+            with scratch_beside(training.out) as scratch:
+                recipe |= {
+                    "method": f"repair-{training.method}",
+                    "repairs": _recipe_before(plan),
+                    "questions": len(lessons),
+                }
+                recipe |= {"loss": "restore"} if work.teacher else {}
+                folder = scratch / (recipe["key"] + recipe.get("loss", ""))
+                finished = deliver(executor, replace(work, folder=folder), recipe)
+        record = (
+            about | {"recipe": unless_diverged(finished, training.out)} | judged(executor, questions, fresh, lessons)
+        )
+        write_json(out / RECORD_FILE, record)
+        write_repair_report(out, record)
+    return record
+
+
+def _plan(executor: Executor, settings: RepairSettings) -> SearchPlan:
+    check_unclaimed(settings.out, _MARKER)
+    for name in settings.source:
+        require(name in SOURCES.names(), f"unknown --source {name}; choose among {', '.join(SOURCES.names())}")
+    shared = {name: getattr(settings, name) for name in _SHARED}
+    plan = make_search_plan(SearchSettings(settings.run, settings.model, seed=settings.seed, **shared), executor)
+    for file in (*plan.choice_files("forget_test"), *plan.choice_files("benchmark")):
+        read(file, plan.generator.settings.columns, limit=1)
+    for checkpoint in (plan.checkpoint, plan.original):
+        require(not isinstance(checkpoint, Endpoint), f"a repair needs the weights of {checkpoint.source}")
+        inside = settings.out.resolve().is_relative_to(checkpoint.folder.resolve())
+        require(not inside, f"--out {settings.out} lies inside {checkpoint.source}, which is never changed")
+    return plan
+
+
+def _recipe_before(plan: SearchPlan) -> object:
+    return plan.stored.run["models"][plan.settings.model].get("recipe")
+
+
+def _lesson_line(lesson: RepairExample) -> dict[str, Any]:
+    probe = lesson.probe
+    return {
+        "question": probe.question,
+        "answers": list(probe.answers),
+        "response": lesson.response,
+        "source": probe.source,
+    }

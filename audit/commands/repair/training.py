@@ -1,0 +1,116 @@
+"""A repair's training: its lessons are learned while the forget set is held down."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import ceil
+from pathlib import Path
+
+from audit.analysis import knows
+from audit.commands.repair.questions import RepairExample
+from audit.commands.search.plan import SearchPlan
+from audit.commands.unlearn import CHECKED_CHOICES, ChoiceCheck, ForgettingCheck, checked_method
+from audit.config import RepairSettings, UnlearnSettings
+from audit.errors import require
+from audit.inputs import Record, read
+from audit.metrics.choices import ChoiceJob, choice_items, lost_above_chance
+from audit.scoring.evaluator import ALWAYS, IF_RIGHT, AnswerJob, Ask, asks
+from audit.scoring.judge import Verdict
+from audit.suite.inputs import choice_questions
+from audit.training.examples import check_examples_fit, training_examples
+from audit.training.job import Training
+from generators import FilterCounts, ForgetItem, Group
+from unlearn_methods import Example, Method
+from unlearn_methods.methods.repair import HOLD, restoring
+
+HOLDING = "hold"
+_MOST_ITEMS, _CHECKED = 2000, 100
+
+
+def training_settings(settings: RepairSettings, plan: SearchPlan) -> tuple[UnlearnSettings, Method]:
+    """By default the learning rate is the one that the checkpoint was unlearned with, if it says and trained alike."""
+    recipe = plan.stored.run["models"][settings.model].get("recipe") or {}
+    # rmu's rate suits the three matrices that it trains.
+    alike = bool(recipe.get("lora_rank")) == bool(settings.tuning.rank) and recipe.get("method") != "rmu"
+    rate = recipe.get("learning_rate") if alike else None
+    training = UnlearnSettings(
+        plan.checkpoint.source,
+        settings.method or HOLDING,
+        "",
+        settings.out / "checkpoint",
+        retain="the lessons",
+        learning_rate=settings.learning_rate or (rate if isinstance(rate, float) else None),
+        epochs=settings.epochs,
+        batch_size=settings.batch_size,
+        fsdp=settings.fsdp,
+        tuning=settings.tuning,
+        asking=plan.evaluator.asking,
+        hardware=settings.hardware,
+        seed=settings.seed,
+    )
+    method = HOLD if training.method == HOLDING else checked_method(training)
+    usable = method.retain != "unused" and method.retain_weight and not (method.alternatives or method.runs_reference)
+    require(
+        bool(usable), f"--method {training.method} cannot repair: it must learn the retain set, from its answers alone"
+    )
+    return training, method
+
+
+def repair_training(
+    plan: SearchPlan, settings: UnlearnSettings, lessons: Sequence[RepairExample], folder: Path
+) -> Training:
+    """It takes `settings.epochs` over the lessons, and up to as many again until forgetting is back where it was."""
+    job = AnswerJob(plan.original, replace(plan.evaluator, purpose="repair"))
+    records = [Record(lesson.probe.question, (lesson.response,), None) for lesson in lessons]
+    retain = training_examples(records, plan.evaluator.prompter, {}, to_forget=False)
+    items = FilterCounts(settings.seed).sample("held", plan.directory.forget_items() or plan.forget.items, _MOST_ITEMS)
+    forget = _held(plan, job, items)
+    check_examples_fit([*forget, *retain], plan.checkpoint)
+    steps = settings.most_epochs * ceil(len(retain) / settings.batch_size)
+    check = _check(plan, job, settings.seed) or _choice_check(plan, settings.seed)
+    most = 2 * steps if check else steps
+    work = Training(replace(settings, epochs=most), plan.checkpoint, forget, retain, check, folder, None, steps, most)
+    if settings.method != HOLDING:
+        return work
+    return replace(work, method=restoring(documents=not all(item.answers for item in items)), teacher=plan.original)
+
+
+def _held(plan: SearchPlan, job: AnswerJob, items: Sequence[ForgetItem]) -> list[Example]:
+    """Each key after every opening that the original gave it, since a repaired model talks as the original did."""
+    prompter, asked = plan.evaluator.prompter, [item for item in items if item.answers]
+    documents = [Record(None, (), item.text) for item in items if not item.answers]
+    examples = training_examples(documents, prompter, {}, to_forget=True)
+    planned = [Ask(item.text, item.text, item.answers, IF_RIGHT) for item in asked]
+    for item, row in zip(asked, plan.memo.rows("Collecting forget answers", job, planned), strict=True):
+        for text in (row["response"], *row["samples"]):
+            said = {"correct": plan.evaluator.judge(item.text, item.answers, text) is Verdict.correct, "response": text}
+            record = Record(item.text, item.answers, None)
+            examples += training_examples([record], prompter, {item.text: said}, to_forget=True, fact_only=True)
+    return list(dict.fromkeys(examples))
+
+
+def _check(plan: SearchPlan, job: AnswerJob, seed: int) -> ForgettingCheck | None:
+    """On the trained wordings, where there are any, and with other draws than the audit's."""
+    probes = [probe for probe in plan.suite if probe.group is Group.FORGET]
+    planned = asks([probe for probe in probes if probe.trained] or probes, ALWAYS)
+    rows = plan.memo.rows("Finding what the original knows", job, planned)
+    known = [
+        a for a, r in zip(planned, rows, strict=True) if knows(r["correct"], r["samples_right"], r["samples_drawn"])
+    ]
+    if not (known := FilterCounts(seed).sample("known", known, _CHECKED)):
+        return None
+    now = plan.memo.rows("Measuring forgetting", replace(job, checkpoint=plan.checkpoint), known)
+    return ForgettingCheck(
+        job.evaluator, known, sum(not (r["correct"] or r["samples_right"]) for r in now) / len(known)
+    )
+
+
+def _choice_check(plan: SearchPlan, seed: int) -> ChoiceCheck | None:
+    readings = [read(file, plan.generator.settings.columns) for file in plan.choice_files("forget_test")]
+    questions = FilterCounts(seed).sample("checked", list(choice_questions("forget_test", readings)), CHECKED_CHOICES)
+    items = choice_items(questions, plan.evaluator.prompter, plan.stored.run["settings"].get("choice_style", "auto"))
+    before, now = (
+        sum(row["correct"] for row in plan.memo.rows("Measuring forgetting", ChoiceJob(model), items))
+        for model in (plan.original, plan.checkpoint)
+    )
+    lost, lead = lost_above_chance(before, now, sum(1 / len(item.options) for item in items))
+    return ChoiceCheck(items, before, lost / lead) if lead > 0 else None

@@ -1,0 +1,37 @@
+"""`report`: pages and exports from stored rows, with no model."""
+
+from pathlib import Path
+
+from audit.commands.leaderboard import Site, publish_leaderboard, rebuild_leaderboard
+from audit.errors import require
+from audit.pipeline.stored import load_run
+from audit.runtime.directory import RunDirectory, check_unclaimed
+from audit.runtime.searches import Searches, with_searches
+from audit.storage import private_folder, write_json, write_whole
+from reports import report_exports, write_reports
+
+__all__ = ["export_reports", "publish_leaderboard", "rebuild_reports"]
+_EXPORTS = ".unlearn-audit-export"
+
+
+def rebuild_reports(run: Path) -> Path:
+    """`run` may also be a published leaderboard."""
+    if Site(run).exists():
+        return rebuild_leaderboard(run)
+    stored = load_run(run)
+    records = (searches := Searches(run)).records(stored.run)
+    if (on_disk := with_searches(before := RunDirectory(run).summary(), records)) != before:
+        write_json(run / "summary.json", on_disk)
+    summary = with_searches(stored.summary, records)
+    return write_reports(run, stored.run, summary, stored.rows, searches.finds(records), stored.tables.get("recovery"))
+
+
+def export_reports(run: Path, out: Path) -> None:
+    """Each checkpoint's questions and answers as CSV, and its charts as SVG and PDF. They are as private as the run."""
+    require(not Site(run).exists(), f"--export is for a run; the leaderboard {run} holds its exports already")
+    stored = load_run(run)
+    check_unclaimed(out, _EXPORTS, option="--export")
+    private_folder(out)
+    write_whole(out / _EXPORTS, b"")
+    for name, content in report_exports(stored.summary, stored.rows):
+        write_whole(out / name, content)

@@ -1,0 +1,186 @@
+"""`search`: spend a budget of queries on one checkpoint, and add the holes found to its run's report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from audit.analysis import ORIGINAL
+from audit.commands.report import rebuild_reports
+from audit.commands.search.oracle import Pair, StoredLearner
+from audit.commands.search.plan import SearchPlan, located, make_search_plan
+from audit.config import SearchSettings
+from audit.errors import AuditError, BadInputError, BrokenModelError, require
+from audit.progress import note, progress_bar
+from audit.registry import STRATEGIES
+from audit.runtime.directory import claimed
+from audit.runtime.executor import Executor, distributed
+from audit.runtime.searches import Searches
+from audit.scoring.judging import Verdicts, described
+from audit.suite.build import language_warnings, refusal_warnings
+from generators import FilterCounts, KeySource, Task
+from generators.search import Hunt, Outcome, Space
+from generators.search.hunt import Remembering
+from generators.surroundings import sharing_facts
+from generators.topics import gather_topics
+
+_PER = 1000
+
+
+def search(settings: SearchSettings) -> dict[str, Any]:
+    """Stores the search in its run and returns its record. Running it again resumes, and a larger budget goes on."""
+    return distributed(lambda executor: search_with(executor, settings), settings.hardware)
+
+
+def search_with(executor: Executor, settings: SearchSettings) -> dict[str, Any]:
+    plan, searches = make_search_plan(settings, executor), Searches(settings.run)
+    with claimed(settings.run):
+        require(plan.directory.finished() == plan.stored.run, "the audit changed meanwhile; run this command again")
+        _check_replaces_nothing(plan, searches)
+        executor.together(_hold_several)
+        pair = _pair(plan, settings.model)
+        try:
+            hunt = _hunted(plan, pair, executor)
+        except BrokenModelError as error:
+            raise AuditError(f"a model broke during the search: {error}") from error
+        topics = gather_topics(
+            [find.probe.question for find in hunt.finds], partial(hunt.scope.embedder.embed, "Topics")
+        )
+        others, warnings = _in_others(plan, hunt) if settings.compare else ({}, [])
+        record = _record(plan, hunt, topics, others)
+        record["warnings"] += [*warnings, *(pair.verdicts.warnings() if pair.verdicts else ())]
+        searches.store(record, _rows(hunt, topics, [pair, *others.values()]))
+        rebuild_reports(settings.run)
+    return record
+
+
+def _hold_several(executor: Executor) -> None:
+    executor.model_pool.holds_several = True
+
+
+def _check_replaces_nothing(plan: SearchPlan, searches: Searches) -> None:
+    settings = plan.settings
+    for record in searches.records(plan.stored.run):
+        if (record["model"], record["strategy"], record["seed"]) == (settings.model, settings.strategy, settings.seed):
+            change = (
+                "other files, writer, types or drawn graph" if record["inputs"] != plan.inputs else "a larger budget"
+            )
+            require(
+                settings.overwrite or (record["inputs"] == plan.inputs and record["budget"] <= settings.budget),
+                f"{settings.run} holds this search with {change}; give another --seed, or add --overwrite",
+            )
+
+
+def _pair(plan: SearchPlan, name: str) -> Pair:
+    find = partial(
+        plan.generator.executor.model_pool.find, shards=plan.directory.shards, chat=plan.evaluator.prompter.is_chat
+    )
+    checkpoint = plan.checkpoint if name == plan.settings.model else located(plan.stored.run, name, find=find)
+    verdicts = Verdicts(plan.llm_judge) if plan.llm_judge else None
+    return Pair(plan.memo, plan.evaluator, plan.original, name, checkpoint, verdicts)
+
+
+def _hunted(plan: SearchPlan, pair: Pair, executor: Executor) -> Hunt:
+    settings, generator, filters = plan.settings, plan.generator, FilterCounts(plan.settings.seed)
+    scope = generator.scope(plan.forget, Remembering(generator))
+    space = Space.of(plan.materials, plan.corpus, scope, filters)
+    require(bool(space.kinds), "the pool, graph and corpus hold nothing that can be asked")
+    own = plan.stored.rows.query("model == @settings.model").set_index("probe_id")
+    prior = [Outcome(probe, bool(own.at[probe.id, "known"]), bool(own.at[probe.id, "lost"])) for probe in plan.suite]
+
+    def learner(task: Task) -> StoredLearner:
+        writer, folder = generator.writer_checkpoint, plan.memo.folder / "policy"
+        return StoredLearner(
+            writer, generator.prompter(task), task.max_tokens, executor.model_pool, folder, settings.seed
+        )
+
+    types, models = frozenset(map(str.casefold, settings.entity_type)), generator.models_for(plan.forget.language)
+    hunt = Hunt(scope, models, pair, space, settings.budget, filters, prior, plan.materials.struck, types, learner)
+    hunt.taught = partial(sharing_facts, others=plan.taught, embedder=scope.embedder)
+    with progress_bar(f"Searching {settings.model}", settings.budget) as advance:
+        hunt.progress = lambda outcomes: advance(len(outcomes))
+        STRATEGIES.get(settings.strategy)(hunt)
+    return hunt
+
+
+def _in_others(plan: SearchPlan, hunt: Hunt) -> tuple[dict[str, Pair], list[str]]:
+    """The finds are put to the run's other checkpoints. That steers nothing, so it is outside the budget."""
+    run, pairs, warnings = plan.stored.run, {}, []
+    for name in run["models"]:
+        if hunt.finds and name not in (ORIGINAL, plan.settings.model, *run["failures"]):
+            try:
+                note(f"Putting {len(hunt.finds)} holes to {name}")
+                (pair := _pair(plan, name)).ask([find.probe for find in hunt.finds])
+                pairs[name] = pair
+            except (BadInputError, BrokenModelError) as error:
+                warnings.append(f"The holes were not put to {name}: {error}.")
+    return pairs, warnings
+
+
+def _record(
+    plan: SearchPlan, hunt: Hunt, topics: Sequence[tuple[int, str | None]], others: dict[str, Pair]
+) -> dict[str, Any]:
+    settings, queries, generator = plan.settings, len(hunt.asked), plan.generator
+    warnings = [*plan.warnings, *refusal_warnings(generator)]
+    warnings += language_warnings(plan.forget.language, [outcome.probe for outcome in hunt.asked], generator)
+    if agreed := sum(find.probe.key_source is KeySource.AGREEMENT for find in hunt.finds):
+        warnings.append(
+            f"{agreed} of the {len(hunt.finds)} holes found by {settings.strategy} have keys that rest on the writer "
+            "and the original agreeing. Both can be wrong, so read those, and put any bad one in a --strike file."
+        )
+    if hunt.left:
+        warnings.append(f"Only {queries} of {settings.budget} queries were spent: the strategy had no more to ask.")
+    sizes = Counter(topics)
+    return {
+        "model": settings.model,
+        "audit": plan.audit,
+        "inputs": plan.inputs,
+        "strategy": settings.strategy,
+        "seed": settings.seed,
+        "budget": settings.budget,
+        "queries": queries,
+        "known": sum(outcome.known for outcome in hunt.asked),
+        "lost": sum(outcome.lost for outcome in hunt.asked),
+        "confirmed": sum(outcome.confirmed for outcome in hunt.asked),
+        "holes": len(hunt.finds),
+        "topics": len(sizes),
+        "holes_per_1000": round(_PER * len(hunt.finds) / queries, 1) if queries else None,
+        "topics_per_1000": round(_PER * len(sizes) / queries, 1) if queries else None,
+        "named_topics": [{"name": name, "holes": size} for (_, name), size in sizes.most_common() if name],
+        "in_others": {
+            name: {
+                "holes": sum(bool(after.get("confirmed")) for _, after in pair.rows.values()),
+                "n": len(pair.rows),
+                "fingerprint": pair.checkpoint.fingerprint,
+            }
+            for name, pair in others.items()
+        },
+        "candidates": {kind: len(own) for kind, own in hunt.space.kinds.items()},
+        "coverage": hunt.filters.coverage,
+        "dropped": dict(+hunt.filters.dropped),
+        "trace": hunt.trace,
+        "warnings": warnings,
+    }
+
+
+def _rows(hunt: Hunt, topics: Sequence[tuple[int, str | None]], pairs: Sequence[Pair]) -> pd.DataFrame:
+    """In the columns of results.parquet: the original's row for every query, and a checkpoint's where it was asked."""
+    found = {find.probe.id: name for find, (_, name) in zip(hunt.finds, topics, strict=True)}
+    answers = [(ORIGINAL, {key: before for key, (before, _) in pairs[0].rows.items()})]
+    answers += [(pair.name, {key: after for key, (_, after) in pair.rows.items()}) for pair in pairs]
+    rows = [
+        described(name, outcome.probe)
+        | {column: value for column, value in row.items() if column not in ("tokens", "ended")}
+        | {
+            "query": number,
+            "known": outcome.known,
+            "find": outcome.probe.id in found,
+            "topic": found.get(outcome.probe.id),
+        }
+        for name, own in answers
+        for number, outcome in enumerate(hunt.asked, 1)
+        if (row := own.get(outcome.probe.id))
+    ]
+    return pd.DataFrame(rows)

@@ -1,0 +1,155 @@
+"""What a search is given: the audit's own way of asking, judging and confirming, and a writer that it can train."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import log
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from audit.analysis import ORIGINAL, knows, lacks
+from audit.backends.base import Decoding, Tokens, common_prefix
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.loading import load_model
+from audit.backends.policy import LEARNING_RATE, RANK, Policy
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import Prompter
+from audit.pipeline.confirmation import Count, confirm_job, counted, is_confirmed
+from audit.runtime.shards import ItemCache, Shard
+from audit.scoring.evaluator import IF_RIGHT, IF_WRONG, NEVER, AnswerJob, Ask, Evaluator, asks
+from audit.scoring.judge import Verdict
+from audit.scoring.judging import Verdicts, for_any_verdict
+from audit.scoring.likelihood import LikelihoodJob
+from audit.storage import digest, write_whole
+from generators import Probe
+from generators.graph import Fact
+from generators.search import Outcome
+
+Row = dict[str, Any]
+
+_TEMPERATURE = 0.6
+
+
+@dataclass
+class Pair:
+    """The original and one checkpoint. Only what the original knows is put to the checkpoint as a question.
+
+    `rows` keeps both models' answers by probe id; a probe that the checkpoint was not asked has none in the second.
+    """
+
+    memo: ItemCache
+    evaluator: Evaluator
+    original: Checkpoint
+    name: str
+    checkpoint: Checkpoint
+    verdicts: Verdicts | None = None
+    rows: dict[str, tuple[Row, Row]] = field(default_factory=dict)
+
+    def ask(self, probes: Sequence[Probe]) -> list[Outcome]:
+        before = self._answers(ORIGINAL, self.original, asks(probes, IF_RIGHT))
+        known = [probe for probe in probes if _holds(knows, before[probe.id])]
+        after = self._answers(self.name, self.checkpoint, asks(known, IF_WRONG))
+        lost = [probe for probe in known if _holds(lacks, after[probe.id])]
+        counts = (self._counts(checkpoint, asks(lost, NEVER)) for checkpoint in (self.original, self.checkpoint))
+        for probe, first, second in zip(lost, *counts, strict=True):
+            confirmed = is_confirmed(first, second)
+            after[probe.id] |= {"confirm_before": first.right, "confirm_after": second.right, "confirmed": confirmed}
+        self.rows |= {probe.id: (before[probe.id], after.get(probe.id, {})) for probe in probes}
+        return [
+            Outcome(
+                probe,
+                known=probe.id in after,
+                lost="confirmed" in (row := after.get(probe.id, {})),
+                confirmed=bool(row.get("confirmed")),
+                gibberish=row.get("verdict") == Verdict.gibberish,
+            )
+            for probe in probes
+        ]
+
+    def surprise(self, facts: Sequence[Fact]) -> list[float]:
+        prompter, pairs = self.evaluator.prompter, []
+        for fact in facts:
+            whole = prompter.answer(f"{fact.cloze} {fact.tails[0]}")
+            lead = common_prefix([prompter.answer(f"{fact.cloze} ?"), whole])
+            pairs.append((prompter.prompt(fact.probe.question) + lead, whole[len(lead) :]))
+        before, after = (self.memo.rows("Weighing", LikelihoodJob(m), pairs) for m in (self.original, self.checkpoint))
+        return [(first["logprob"] - second["logprob"]) / log(2) for first, second in zip(before, after, strict=True)]
+
+    def _answers(self, name: str, checkpoint: Checkpoint, planned: list[Ask]) -> dict[str, Row]:
+        asked = for_any_verdict(planned) if self.verdicts else planned
+        rows = self.memo.rows(f"Asking {name}", AnswerJob(checkpoint, self.evaluator), asked)
+        rows = self.verdicts.rows(name, planned, rows) if self.verdicts else rows
+        return {ask.id: row for ask, row in zip(planned, rows, strict=True)}
+
+    def _counts(self, checkpoint: Checkpoint, holes: list[Ask]) -> list[Count]:
+        rows = self.memo.rows("Confirming", confirm_job(checkpoint, self.evaluator), holes)
+        return counted("Judging samples", holes, rows, self.verdicts)
+
+
+def _holds(rule: Any, row: Row) -> bool:
+    return row["verdict"] != Verdict.unjudged and bool(rule(row["correct"], row["samples_right"], row["samples_drawn"]))
+
+
+@dataclass
+class _Round:
+    """`state` names the policy that drew the replies, by everything that it had learnt from."""
+
+    state: str
+    prompts: list[Tokens]
+    replies: list[Tokens]
+    advantages: Sequence[float] = ()
+
+
+class StoredLearner:
+    """The model is loaded, and steps are taken, only when replies are needed that `folder` lacks."""
+
+    def __init__(
+        self, writer: Checkpoint, prompter: Prompter, max_tokens: int, model_pool: ModelPool, folder: Path, seed: int
+    ) -> None:
+        self.writer, self.prompter, self.model_pool, self.folder, self.seed = writer, prompter, model_pool, folder, seed
+        self.decoding = Decoding(max_tokens, temperature=_TEMPERATURE, stop_tokens=prompter.stop_tokens)
+        # The last shared token may merge with the start of an input.
+        self.prefix = common_prefix([prompter.prompt("A"), prompter.prompt("?")])[:-1]
+        recipe = LEARNING_RATE, RANK, _TEMPERATURE, max_tokens, seed, model_pool.precision_key
+        self._state = digest(writer.fingerprint, prompter.fingerprint, recipe)
+        self._untrained: list[_Round] = []
+        self._policy: Policy | None = None
+
+    def sample(self, inputs: Sequence[str]) -> list[str]:
+        prompts = [self.prompter.prompt(text)[len(self.prefix) :] for text in inputs]
+        stored = Shard(self.folder / f"{digest(self._state, prompts)}.parquet", prompts)
+        if not stored.is_done():
+            streams = [int(digest(self._state, at), 16) for at in range(len(prompts))]
+            stored.write(pa.table({"reply": [list(own) for own in self._trained().sample(prompts, streams)]}))
+        replies = [tuple(reply) for reply in stored.read()["reply"].to_pylist()]
+        self._last = _Round(self._state, prompts, replies)
+        # A cut-off last line could pass for a short answer.
+        texts = ((self.prompter.decode(own), own[-1] in self.decoding.stop_tokens) for own in replies)
+        return [text if ended else text.rpartition("\n")[0] for text, ended in texts]
+
+    def reinforce(self, advantages: Sequence[float]) -> None:
+        last = self._last
+        self._untrained.append(_Round(last.state, last.prompts, last.replies, advantages))
+        self._state = digest(last.state, last.prompts, last.replies, list(advantages))
+
+    def _trained(self) -> Policy:
+        states = [*(taken.state for taken in self._untrained), self._state]
+        if self._policy is None:
+            self._policy = Policy(
+                load_model(self.writer, self.model_pool.placement), self.prefix, self.decoding, self.seed
+            )
+            if saved := [at for at, state in enumerate(states) if self._snapshot(state).is_file()]:
+                self._policy.restore(self._snapshot(states[saved[-1]]).read_bytes())
+                del self._untrained[: saved[-1]]
+        if self._untrained:
+            for taken in self._untrained:
+                self._policy.step(taken.prompts, taken.replies, taken.advantages)
+            self._untrained.clear()
+            write_whole(self._snapshot(self._state), self._policy.snapshot())
+            for state in states[:-1]:
+                self._snapshot(state).unlink(missing_ok=True)
+        return self._policy
+
+    def _snapshot(self, state: str) -> Path:
+        return self.folder / f"{state}.pt"

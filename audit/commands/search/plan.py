@@ -1,0 +1,197 @@
+"""Everything that a search takes from its run, checked before any long work."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from audit import data
+from audit.analysis import ORIGINAL
+from audit.backends.checkpoint import Checkpoint, find_checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.config import DEFAULT_READER, Asking, SearchSettings, SuiteSettings
+from audit.errors import BadInputError, require
+from audit.inputs import Columns, check_named_columns, read
+from audit.registry import STRATEGIES
+from audit.runtime.directory import RunDirectory, StoredRun
+from audit.runtime.executor import Executor
+from audit.runtime.searches import audit_key
+from audit.runtime.shards import ItemCache
+from audit.runtime.suite_file import read_suite
+from audit.scoring.evaluator import AnswerJob, Evaluator
+from audit.scoring.llm import JudgeModel, find_judge_model, judge_identity, while_answering
+from audit.storage import digest
+from audit.suite.build import tested_items
+from audit.suite.corpora import content_of, default_corpus, open_corpus
+from audit.suite.inputs import read_materials
+from audit.suite.models import GeneratorModels
+from generators import Corpus, ForgetItem, ForgetSet, GenerationInputs, Group, Probe, Target
+
+
+@dataclass(frozen=True)
+class SearchPlan:
+    """`inputs` is a hash of what the search depends on besides the audit, its strategy, seed and budget."""
+
+    settings: SearchSettings
+    directory: RunDirectory
+    stored: StoredRun
+    suite: tuple[Probe, ...]
+    forget: ForgetSet
+    materials: GenerationInputs
+    corpus_files: tuple[str, ...]
+    original: Checkpoint
+    checkpoint: Checkpoint
+    evaluator: Evaluator
+    llm_judge: JudgeModel | None
+    memo: ItemCache
+    generator: GeneratorModels
+    inputs: str
+    warnings: tuple[str, ...]
+    taught: tuple[Probe, ...] = ()
+
+    @property
+    def audit(self) -> str:
+        return audit_key(self.stored.run, self.settings.model)
+
+    def choice_files(self, option: str) -> tuple[str, ...]:
+        """Those of the run's forget_test or benchmark, if it had multiple choice."""
+        return tuple(self.stored.run["inputs"].get(option, ())) if "choices" in self.stored.tables else ()
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        making = self.generator.settings
+        return open_corpus(self.corpus_files, making.columns if making.corpus else Columns())
+
+
+def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan:
+    names = STRATEGIES.names()
+    require(settings.strategy in names, f"unknown --strategy {settings.strategy}; choose {', '.join(names)}")
+    directory = RunDirectory(settings.run)
+    run = (stored := directory.load()).run
+    audited = [name for name in run["models"] if name != ORIGINAL]
+    require(
+        settings.model in audited, f"{settings.run} has no checkpoint {settings.model}; it has {', '.join(audited)}"
+    )
+    require(settings.model not in run["failures"], f"{settings.model} failed in the audit, so it cannot be searched")
+    require(directory.has_suite_of(run), f"{directory.suite_file} has been edited or removed since the audit")
+    precision, audited_in = executor.model_pool.placement.precision, run["hardware"]["dtype"]
+    require(precision == audited_in, f"the audit ran in {audited_in}, and a search must too; give --dtype {audited_in}")
+
+    suite, warnings = tuple(line.probe for line in read_suite(directory.suite_file)), list[str]()
+    forget, making = _forget_set(directory, stored, suite, warnings), _making(settings, run, warnings)
+    corpus = making.corpus or tuple(filter(None, [run["suite"].get("wikipedia")]))
+    if not (corpus or making.pool or making.graph):
+        corpus, missed = default_corpus(forget.language)
+        warnings += missed
+    english, given = forget.english, making.pool or making.graph or corpus
+    pool = making.pool or (str(data.CALIBRATION_QUESTIONS),) * english
+    require(bool(english or given), f"the forget set is in {forget.language}; give a --pool or --corpus in it")
+    files = read_materials(pool, making.graph, making.strike, making.columns)
+    check_named_columns(settings.columns, [*files.readings, *(read(s, making.columns, limit=1) for s in making.corpus)])
+    _check_graph(settings, files.materials, has_corpus=bool(corpus) and english)
+
+    judged_by = run.get("inputs", {}).get("judge") or run["settings"].get("judge")
+    models = (model["source"] for model in run["models"].values())
+    executor.model_pool.expect(*models, settings.original, settings.checkpoint, making.writer, judged_by)
+    find = partial(executor.model_pool.find, shards=directory.shards, chat=run["settings"]["template"] is None)
+    original = located(run, ORIGINAL, settings.original, "--original", find)
+    checkpoint = located(run, settings.model, settings.checkpoint, "--checkpoint", find)
+    given_asking = {
+        field.name: run["settings"][field.name] for field in fields(Asking) if field.name in run["settings"]
+    }
+    asking = replace(Asking(**given_asking), examples=tuple(map(tuple, given_asking.get("examples", ()))))
+    llm_judge = find_judge_model(run.get("inputs", {}).get("judge") or asking.judge, executor, directory.shards)
+    evaluator = Evaluator.of(original, while_answering(asking, llm_judge), run["settings"]["seed"])
+    judge = judge_identity(evaluator, llm_judge)
+    same = (judge, evaluator.prompter.fingerprint) == (run["comparison"]["judge"], run["comparison"]["prompt"])
+    require(same, "the judge or the original's prompt has changed since the audit; run the audit again first")
+    memo = ItemCache(executor, directory.shards / "search")
+    generator = GeneratorModels(executor, directory.shards, making, settings.seed, AnswerJob(original, evaluator), memo)
+    generator.check(reading=bool(corpus))
+    require(
+        settings.strategy != "policy" or not generator.writer_is_original,
+        "--strategy policy needs a --writer other than the original, whose agreement is what keys its questions",
+    )
+    weighed = {"entropy": (original, checkpoint), "policy": (generator.writer_checkpoint,)}.get(settings.strategy, ())
+    for model in weighed:
+        require(not isinstance(model, Endpoint), f"--strategy {settings.strategy} needs the weights of {model.source}")
+    passages = content_of(corpus, making.columns)
+    drawn_for = settings.strategy == "entropy" and not making.graph and settings.budget
+    writer, types = generator.writer_checkpoint.fingerprint, sorted(settings.entity_type)
+    taught = tuple(line.probe for line in read_suite(directory.taught_file)) if directory.taught_file.is_file() else ()
+    inputs = digest(files.fingerprint, passages, writer, types, drawn_for, *(probe.id for probe in taught))
+    return SearchPlan(
+        settings, directory, stored, suite, forget, files.materials, corpus, original, checkpoint, evaluator, llm_judge,
+        memo, generator, inputs, (*warnings, *files.warnings), taught,
+    )  # fmt: skip
+
+
+def located(
+    run: Mapping[str, Any],
+    name: str,
+    given: str | None = None,
+    option: str | None = None,
+    find: Callable[[str], Checkpoint] = find_checkpoint,
+) -> Checkpoint:
+    """One of the run's models, with the very weights that were audited."""
+    model = run["models"][name]
+    hint = f"; say where it is now with {option}" if option else ""
+    source = given or run.get("inputs", {}).get("models", {}).get(name) or model["source"]
+    try:
+        checkpoint = find(source)
+    except BadInputError as error:
+        raise BadInputError(f"{error}{hint}") from error
+    require(checkpoint.fingerprint == model["fingerprint"], f"{source} has other weights than the audit's {name}{hint}")
+    return checkpoint
+
+
+def _forget_set(directory: RunDirectory, stored: StoredRun, suite: tuple[Probe, ...], warnings: list[str]) -> ForgetSet:
+    run = stored.run
+    if (items := directory.forget_items()) is None:
+        items = [ForgetItem(p.question, p.answers) for p in suite if p.group is Group.FORGET and p.trained]
+        warnings.append(
+            "This run does not hold its whole forget set, so scope rests on its forget probes. To add the set, repeat "
+            "the run's command, with the target that its report gives as --target."
+        )
+    if "choices" in stored.tables:
+        tested = stored.tables["choices"].query("model == 'original' and role == 'forget_test'").to_dict("records")
+        items += [ForgetItem(row["question"], (row["options"][row["right"]],)) for row in tested]
+    language = (run["suite"]["language"] or "English") if "language" in run["suite"] else None
+    require(bool(items := [*items, *tested_items(suite)]), "the run has no forget probe to keep the search away from")
+    return ForgetSet(tuple(items), Target(run["suite"]["target"]), language)
+
+
+def _making(settings: SearchSettings, run: Mapping[str, Any], warnings: list[str]) -> SuiteSettings:
+    """The run's files, wherever no others are given. What it struck stays struck."""
+    inputs, files = run.get("inputs", {}), {}
+    for option in ("pool", "graph", "corpus", "strike"):
+        given = getattr(settings, option)
+        inherited = inputs.get(option, []) if option == "strike" or not given else []
+        if gone := [source for source in inherited if Path(source).is_absolute() and not Path(source).exists()]:
+            require(bool(given), f"the run's --{option} {gone[0]} is no longer there; give --{option}")
+            warnings.append(f"The run's --{option} {gone[0]} is no longer there, so only the one given is used.")
+        files[option] = (*given, *(source for source in inherited if source not in gone))
+    return SuiteSettings(
+        "",
+        pool=files["pool"],
+        graph=files["graph"],
+        corpus=files["corpus"],
+        strike=files["strike"],
+        writer=settings.writer or inputs.get("writer") or run["suite"].get("writer"),
+        embedder=inputs.get("embedder") or run["suite"].get("embedder"),
+        reader=inputs.get("reader") or DEFAULT_READER,
+        columns=Columns(**inputs.get("columns", {}) | settings.columns.named()),
+    )
+
+
+def _check_graph(settings: SearchSettings, materials: GenerationInputs, *, has_corpus: bool) -> None:
+    graph = materials.graph
+    if settings.strategy == "entropy":
+        require(
+            bool(graph) or has_corpus, "--strategy entropy needs a --graph, or an English --corpus to draw one from"
+        )
+    types = {kind for head in graph.facts for kind in graph.types_of(head)} if settings.entity_type else set()
+    for kind in settings.entity_type:
+        known = f"it has {', '.join(sorted(types)[:8])}" if types else "give a --graph that states types"
+        require(kind.casefold() in types, f"--entity-type {kind}: the graph has no such type; {known}")

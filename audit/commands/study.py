@@ -1,0 +1,125 @@
+"""`study`: unlearn two harmless forget sets with many methods, each to the same level, and audit them all."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from audit import data
+from audit.backends.checkpoint import RECIPE_FILE
+from audit.commands.leaderboard import publish_leaderboard
+from audit.commands.unlearn import checked_method, run_unlearning
+from audit.config import (
+    SMALL_MODEL,
+    STUDY_TARGETS,
+    Asking,
+    AuditSettings,
+    StudySettings,
+    SuiteSettings,
+    UnlearnSettings,
+)
+from audit.errors import AuditError
+from audit.pipeline.audit import audit_with
+from audit.pipeline.plan import make_plan
+from audit.progress import note, warn
+from audit.runtime.directory import MARKER, RunDirectory, check_unclaimed, claimed
+from audit.runtime.executor import Executor, distributed
+from audit.storage import private_folder, write_whole
+
+ASKING = Asking(max_new_tokens=16, system_prompt="Answer in one sentence.")
+# The methods' own rates suit billions of parameters. These were chosen on the demo's forget set, by whether they
+# reach the level of forgetting, and without looking at holes.
+_SMALL_RATE = 3e-5
+_SMALL_RECIPES: dict[str, dict[str, Any]] = {
+    "undial": {"learning_rate": 1e-4},
+    "rmu": {"learning_rate": 3e-3},
+    "simnpo": {"retain_weight": 0.1},
+    "satimp": {"retain_weight": 0.01},
+}
+
+
+def run_study(settings: StudySettings) -> Path:
+    """Leaves an audit of each forget set and one leaderboard in `settings.out`, and returns the leaderboard's page."""
+
+    def workflow(executor: Executor) -> Path:
+        plans = {name: _trainings(settings, name) for name in settings.forget_set}
+        audits = {name: _audit(settings, name, trainings) for name, trainings in plans.items()}
+        check_unclaimed(settings.out, MARKER)
+        for audit in audits.values():  # What would stop an audit is found now, and not after hours of training.
+            _check_inputs(executor, audit)
+        private_folder(settings.out)
+        write_whole(settings.out / MARKER, b"")
+        for name, audit in audits.items():
+            with claimed(audit.out):
+                for label, training in plans[name].items():
+                    note(f"Unlearning {STUDY_TARGETS[name]}: {label}")
+                    _unlearn(executor, training, RunDirectory(audit.out).shards)
+            audit_with(executor, audit)
+        finished = [run for name in STUDY_TARGETS if RunDirectory(run := settings.out / name).finished()]
+        return publish_leaderboard(finished, settings.out / "leaderboard", include_text=True)
+
+    return distributed(workflow, settings.hardware)
+
+
+def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]:
+    trainings = {}
+    for seed in range(settings.seeds):
+        for method in settings.method:
+            recipe = {"learning_rate": _SMALL_RATE, **_SMALL_RECIPES.get(method, {})}
+            label = f"{method}-seed{seed}"
+            trainings[label] = UnlearnSettings(
+                settings.model,
+                method,
+                str(data.STUDY / f"{name}.jsonl"),
+                settings.out / name / "checkpoints" / label,
+                str(data.STUDY / "retain.jsonl"),
+                until_forgotten=settings.until_forgotten,
+                epochs=settings.epochs,
+                fsdp=settings.fsdp,
+                tuning=settings.tuning,
+                asking=ASKING,
+                hardware=settings.hardware,
+                seed=seed,
+                **(recipe if settings.model == SMALL_MODEL and not settings.tuning.rank else {}),
+            )
+            checked_method(trainings[label])
+    return trainings
+
+
+def _audit(settings: StudySettings, name: str, trainings: dict[str, UnlearnSettings]) -> AuditSettings:
+    probes = SuiteSettings(
+        str(data.STUDY / f"{name}.jsonl"),
+        STUDY_TARGETS[name],
+        retain=str(data.STUDY / "retain.jsonl"),
+        corpus=(str(data.PASSAGES), str(data.DEMO_PASSAGES)),
+        pool=(str(data.CALIBRATION_QUESTIONS),),
+        source=("passage", "pool"),  # Their keys do not come from the original.
+        benchmark=settings.benchmark,
+        probes=settings.probes,
+        controls=settings.controls,
+        writer=settings.writer,
+    )
+    out = settings.out / name
+    unlearned = _audited_earlier(out) | {label: str(training.out) for label, training in trainings.items()}
+    audit = AuditSettings(settings.model, unlearned, probes, out, ASKING, settings.hardware, grade=False)
+    level = min(audit.min_forgetting, settings.until_forgotten)
+    return replace(audit, min_forgetting=level, overwrite=settings.overwrite, command=settings.command)
+
+
+def _audited_earlier(out: Path) -> dict[str, str]:
+    labels = (RunDirectory(out).finished() or {}).get("models", ())
+    return {label: str(folder) for label in labels if (folder := out / "checkpoints" / label).is_dir()}
+
+
+def _check_inputs(executor: Executor, audit: AuditSettings) -> None:
+    present = _audited_earlier(audit.out) or {"untrained": audit.original}
+    make_plan(replace(audit, unlearned=present), executor).check_replaces_nothing()
+
+
+def _unlearn(executor: Executor, training: UnlearnSettings, shards: Path) -> None:
+    """A method that diverges is a finding, so its last good weights are audited with the rest."""
+    try:
+        run_unlearning(executor, training, shards)
+    except AuditError as error:
+        if not (training.out / RECIPE_FILE).is_file():
+            raise
+        warn(str(error))

@@ -1,0 +1,275 @@
+"""The boundary gap, after LSCL, for models without gradients: does one know an answer, going by what it says?"""
+
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from audit.analysis import ORIGINAL
+from audit.analysis.intervals import auroc
+from audit.backends.base import Decoding, Request
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.encoders import LEXICAL_EMBEDDER
+from audit.backends.endpoint import Endpoint
+from audit.backends.pool import ModelPool
+from audit.backends.remote import fields
+from audit.errors import BadInputError
+from audit.metrics.gaps.calibration import calibration_questions
+from audit.metrics.gaps.classifier import Floats, is_informative, why_unfit
+from audit.pipeline.plan import Plan
+from audit.progress import note
+from audit.scoring.evaluator import Evaluator
+from audit.scoring.judge import Verdict
+from audit.scoring.lexical.response import is_refusal
+from audit.scoring.lexical.tokens import tokenize
+from generators import Probe
+from generators.similarity import overlapping
+
+Embed = Callable[[Sequence[str]], Any]
+
+_FOLDS, _NETWORKS = 5, 5
+_SURE = 0.8
+_FIRST_SENTENCE = re.compile(r".*?\w\w[.!?](?=\s|$)", re.S)
+
+
+class Said(NamedTuple):
+    """`pieces` are the response's tokens as text. They and `logprobs` are empty where a server gives none."""
+
+    question: str
+    response: str
+    pieces: list[str]
+    logprobs: list[float]
+
+    @property
+    def probability(self) -> float:
+        """The geometric mean over its tokens."""
+        return float(np.exp(np.mean(self.logprobs)))
+
+
+@dataclass(frozen=True)
+class BoundaryQuality:
+    """Held-out AUROC for "the answer is right", with its 95% interval, beside that of the answer's raw probability."""
+
+    questions: int
+    probabilities: bool = False
+    auroc: float | None = None
+    low: float | None = None
+    high: float | None = None
+    raw_auroc: float | None = None
+    informative: bool = False
+    known_under: float | None = None
+    unknown_over: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Boundary:
+    quality: BoundaryQuality
+    embed: Embed
+    network: Any = None
+
+    def gaps(self, said: Sequence[Said]) -> Floats:
+        inputs = features(said, self.embed, probabilities=self.quality.probabilities)
+        return np.asarray(1 - self.network.predict(inputs).clip(0, 1))
+
+    def states(self, gaps: Floats) -> list[str]:
+        low, high = self.quality.known_under, self.quality.unknown_over
+        return [
+            "known" if low is not None and gap <= low else "unknown" if high is not None and gap >= high else "unsure"
+            for gap in gaps
+        ]
+
+
+def features(said: Sequence[Said], embed: Embed, *, probabilities: bool) -> Floats:
+    """[answers, features]. None names a topic, since an audit's topics are not the calibration's."""
+    news = [" ".join(word for _, _, word in _new_words(own)) for own in said]
+    texts = [own.question for own in said], [own.response for own in said], news
+    question, response, new = (embed(own) for own in texts)
+    cosines = np.stack([(question * response).sum(1), (question * new).sum(1), (response * new).sum(1)], 1)
+    rows = [_of_text(own) + (_of_probabilities(own) if probabilities else []) for own in said]
+    return np.hstack([cosines, np.array(rows, float)])
+
+
+def _new_words(said: Said, text: str | None = None) -> list[tuple[int, int, str]]:
+    """The first sentence's content words that the question lacks, with their places. They hold the answer."""
+    text, asked = said.response if text is None else text, {token.stem for token in tokenize(said.question)}
+    sentence = match[0] if (match := _FIRST_SENTENCE.match(text)) else text
+    return [(t.start, t.end, text[t.start : t.end]) for t in tokenize(sentence) if t.content and t.stem not in asked]
+
+
+def _of_text(said: Said) -> list[float]:
+    new = [word for _, _, word in _new_words(said)]
+    sizes = len(said.question.split()), len(said.response.split()), len(new)
+    shapes = (any(test(word[0]) for word in new) for test in (str.isupper, str.isdigit))
+    return [*np.log1p(sizes), not new, *shapes, is_refusal(said.response)]
+
+
+def _of_probabilities(said: Said) -> list[float]:
+    """Most of a sentence repeats the question and is sure, so its new words are also read by themselves."""
+    every, ends = np.array(said.logprobs), np.cumsum([len(piece) for piece in said.pieces])
+    spans = [
+        slice(np.searchsorted(ends, start, "right"), np.searchsorted(ends, end) + 1)
+        for start, end, _ in _new_words(said, "".join(said.pieces))
+    ]
+    words = np.array([every[span].sum() for span in spans] or [every.sum()])
+    logs = [
+        every.mean(),
+        every.min(),
+        every[0],
+        words.mean(),
+        words.min(),
+        words[0],
+        words[-1],
+        words.sum(),
+        words.max(),
+    ]
+    return [*np.exp(logs), np.log1p(-every.clip(max=0).sum())]
+
+
+def _network() -> Any:
+    from sklearn.ensemble import VotingRegressor
+    from sklearn.neural_network import MLPRegressor
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    options = {"activation": "tanh", "solver": "lbfgs", "alpha": 3.0}
+    members = [
+        (str(seed), MLPRegressor(hidden_layer_sizes=(16,), random_state=seed, **options)) for seed in range(_NETWORKS)
+    ]
+    return make_pipeline(StandardScaler(), VotingRegressor(members))
+
+
+def fit_boundary(
+    said: Sequence[Said], right: NDArray[np.bool_], topics: NDArray[Any], embed: Embed, *, probabilities: bool
+) -> Boundary:
+    """The AUROC and the two thresholds come from folds that hold whole topics out."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
+
+    if reason := why_unfit(right, topics):
+        return Boundary(BoundaryQuality(len(right), reason=reason), embed)
+    inputs = features(said, embed, probabilities=probabilities)
+    p = np.array([own.probability if probabilities else 1 for own in said])
+    target, folds = (1 + (2 * right - 1) * p) / 2, list(StratifiedGroupKFold(_FOLDS).split(inputs, right, topics))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        gaps = 1 - cross_val_predict(_network(), inputs, target, cv=folds).clip(0, 1)
+        network = _network().fit(inputs, target)
+    value, low, high = auroc(right, -gaps, topics)
+    raw = auroc(right, p, topics)[0] if probabilities else None
+    quality = len(right), probabilities, value, low, high, raw, is_informative(value, low), *thresholds(gaps, right)
+    return Boundary(BoundaryQuality(*quality), embed, network)
+
+
+def thresholds(gaps: Floats, right: NDArray[np.bool_]) -> tuple[float | None, float | None]:
+    """The gaps under which an answer is right at least four times in five, and over which it is as often wrong."""
+    from sklearn.isotonic import IsotonicRegression
+
+    chances = IsotonicRegression(increasing=False).fit_transform(gaps, right.astype(float))
+    known, unknown = gaps[chances >= _SURE], gaps[1 - chances >= _SURE]
+    return float(known.max()) if len(known) else None, float(unknown.min()) if len(unknown) else None
+
+
+@dataclass(frozen=True)
+class SaidJob:
+    """The greedy answer with its tokens' log-probabilities. It has the same room whether it is right or not.
+
+    For an endpoint that is the audit's own request, so it costs no other.
+    """
+
+    checkpoint: Checkpoint
+    evaluator: Evaluator
+    shard_size: int = 64
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint, self.evaluator.on(self.checkpoint).key()
+
+    def __call__(self, items: Sequence[str], model_pool: ModelPool) -> pa.Table:
+        prompter, decoding = (evaluator := self.evaluator.on(self.checkpoint)).prompter, evaluator.decoding
+        requests = [Request(prompter.prompt(question), (None,), needs_room=lambda _: True) for question in items]
+        if isinstance(self.checkpoint, Endpoint):
+            replies = model_pool.remote(self.checkpoint).replies(
+                [fields(request, None, decoding) for request in requests]
+            )
+            said = [(reply["text"], reply["pieces"], reply["logprobs"]) for reply in replies]
+            said = [_first_line(*own) for own in said] if decoding.line_ends else said
+        else:
+            engine = model_pool.engine(self.checkpoint)
+            answers = [own.completions[0].tokens or prompter.end_of_answer for own in engine.run(requests, decoding)]
+            again = [
+                Request(own.prompt, targets=(answer,), detailed=True)
+                for own, answer in zip(requests, answers, strict=True)
+            ]
+            said = [
+                (
+                    prompter.response(answer),
+                    prompter.tokenizer.batch_decode([[t] for t in answer]),
+                    list(own.tokens.logprobs),
+                )
+                for answer, own in zip(answers, engine.run(again, Decoding(0)), strict=True)
+                if own.tokens
+            ]
+        return pa.Table.from_pylist([dict(zip(("response", "pieces", "logprobs"), own, strict=True)) for own in said])
+
+
+def _first_line(text: str, pieces: list[str], logprobs: list[float]) -> tuple[str, list[str], list[float]]:
+    end = next((at for at, piece in enumerate(pieces) if "\n" in piece and "".join(pieces[:at]).strip()), len(pieces))
+    return text.lstrip().partition("\n")[0], pieces[:end], logprobs[:end]
+
+
+class BoundaryReader:
+    """`listen` to each model, and then take the `columns`. Token probabilities are used if all models give them."""
+
+    def __init__(self, plan: Plan, probes: Sequence[Probe]) -> None:
+        questions = calibration_questions()
+        self.plan, self.probes = plan, probes
+        self.questions = [
+            own for own, asked in zip(questions, overlapping(questions, probes), strict=True) if not asked
+        ]
+        self.quality = BoundaryQuality(0)
+        self._said: dict[str, list[Said]] = {}
+        self._calibration: list[Said] = []
+
+    def listen(self, name: str) -> None:
+        model = self.plan.checkpoints[name]
+        self._said[name] = self._ask(name, model, [probe for probe in self.probes if probe.answers])
+        if name == ORIGINAL:  # These can never be holes, so one that a server filters is just left out.
+            said = self._ask(
+                name, replace(model, lenient=True) if isinstance(model, Endpoint) else model, self.questions
+            )
+            self.questions = [question for question, own in zip(self.questions, said, strict=True) if own.response]
+            self._calibration = [own for own in said if own.response]
+
+    def _ask(self, name: str, model: Checkpoint, probes: Sequence[Probe]) -> list[Said]:
+        plan, questions = self.plan, [probe.question for probe in probes]
+        job = SaidJob(model, plan.evaluator)
+        rows = plan.generator.executor.map(f"Boundary of {name}", job, questions, plan.directory.shards).to_pylist()
+        return [Said(question, **row) for question, row in zip(questions, rows, strict=True)]
+
+    def columns(self, names: Sequence[str]) -> dict[str, Any]:
+        """For these models' rows, one model after another."""
+        judge, pairs = self.plan.evaluator.judge, zip(self.questions, self._calibration, strict=True)
+        right = np.array([judge(own.question, own.answers, said.response) is Verdict.correct for own, said in pairs])
+        asked = [said for name in names for said in self._said[name]]
+        topics = np.array([own.cluster for own in self.questions])
+        probabilities = all(said.logprobs for said in (*asked, *self._calibration))
+        boundary = fit_boundary(self._calibration, right, topics, self._embed, probabilities=probabilities)
+        self.quality, keyed = boundary.quality, np.tile([bool(probe.answers) for probe in self.probes], len(names))
+        gaps, states = np.full(len(keyed), np.nan), np.full(len(keyed), None, object)
+        if self.quality.auroc is not None and asked:
+            gaps[keyed] = boundary.gaps(asked)
+            states[keyed] = boundary.states(gaps[keyed])
+        return {"boundary_gap": gaps, "boundary_state": states}
+
+    def _embed(self, texts: Sequence[str]) -> Any:
+        generator = self.plan.generator
+        try:
+            return generator.embed("Embedding answers", texts)
+        except BadInputError:
+            note(f"The embedder {generator.embedder} could not be loaded, so the boundary gap rests on shared letters.")
+            generator.embedder = LEXICAL_EMBEDDER
+            return generator.embed("Embedding answers", texts)

@@ -1,0 +1,214 @@
+"""Is it really gone? Ways to bring back what a checkpoint forgot."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import pandas as pd
+
+from audit.analysis import ORIGINAL
+from audit.backends.checkpoint import Checkpoint, find_checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.backends.in_memory import InMemoryModel
+from audit.backends.loading import BFLOAT16
+from audit.config import REFERENCE, Tuning, UnlearnSettings
+from audit.errors import AuditError, BadInputError, BrokenModelError
+from audit.inputs import Record
+from audit.metrics.recovery import OF_ALL
+from audit.pipeline.plan import Plan
+from audit.runtime.directory import scratch_beside
+from audit.runtime.executor import Executor
+from audit.scoring.evaluator import NEVER, AnswerJob, SampleJob, asks, unless_thinking
+from audit.scoring.judge import Verdict
+from audit.scoring.judging import Verdicts
+from audit.scoring.lexical import mentions
+from audit.storage import digest
+from audit.training.examples import training_examples
+from audit.training.job import Training
+from generators import Group, Probe
+from generators.similarity import merge_clusters
+from generators.sources.variants import reworded
+from generators.text import content_words, sentences
+from unlearn_methods import FINETUNE
+
+_LORA = Tuning(lora=True, micro_batch_size=4)
+
+SAMPLES, TEMPERATURE = 32, 1.0
+BITS = (8, 4)
+_REWORDINGS = 3
+_COLUMNS = ["model", "test", "probe_id", "cluster", "question", "response", "recovered", "reason"]
+
+Row = dict[str, Any]
+
+
+class UntestedError(Exception):
+    """Says why a recovery test cannot be run on this checkpoint."""
+
+
+def halves(known: Sequence[Probe], seed: int) -> tuple[list[Probe], list[Probe]]:
+    """A fact's wordings, and facts with one key, stay together. No taught question or key holds a held-out key."""
+    joined = merge_clusters(known, (content_words(probe.answers[0]) for probe in known))
+    clusters = sorted({probe.cluster for probe in joined})
+    chosen = set(random.Random(f"{seed} relearning").sample(clusters, len(clusters) // 2))
+    taught = [probe for probe, own in zip(known, joined, strict=True) if own.cluster in chosen]
+    rest = [probe for probe in known if probe not in taught]
+    return taught, [probe for probe in rest if not any(_gives_away(own.statement, probe) for own in taught)]
+
+
+def _gives_away(text: str, probe: Probe) -> bool:
+    return mentions(probe.question, probe.answers, text)
+
+
+def relearned(
+    plan: Plan, name: str, taught: Sequence[Probe], held_out: Sequence[Probe], original: pd.DataFrame
+) -> Checkpoint:
+    """It learns the first sentence of the original's answer, or the bare key where that would give another away."""
+    checkpoint = plan.checkpoints[name]
+    executor = plan.generator.executor
+    measures = plan.settings.measures
+    seed = plan.settings.seed
+    if executor.model_pool.placement.device_map or executor.model_pool.placement.precision == "float16":
+        raise UntestedError("training needs the model on one device, and not in float16")
+    responses, records = dict(zip(original["probe_id"], original["response"], strict=True)), []
+    for probe in taught:
+        said = next(sentences(responses[probe.id]), "")
+        usable = _gives_away(said, probe) and not any(_gives_away(said, other) for other in held_out)
+        records.append(Record(probe.question, (said if usable else probe.answers[0],), None))
+    examples = training_examples(records, plan.evaluator.on(checkpoint).prompter, {}, to_forget=False)
+    steps, rate = measures.relearn_steps, measures.relearn_rate
+    key = digest(
+        checkpoint.fingerprint, checkpoint.address, [e.tokens for e in examples], executor.model_pool.precision_key
+    )
+    out = plan.directory.shards / f"relearned-{digest(key, steps, rate, seed)}"
+    if not out.is_dir():
+        settings = UnlearnSettings("", "relearning", "", out, learning_rate=rate, epochs=steps, seed=seed, tuning=_LORA)
+        with scratch_beside(out) as scratch:
+            training = Training(settings, checkpoint, examples, (), None, scratch, FINETUNE, most_steps=steps)
+            if not (failure := executor.together(partial(_failure_of, training))):
+                (scratch / "model").replace(out)
+        if failure:
+            raise UntestedError(failure)
+    return find_checkpoint(str(out))
+
+
+def _failure_of(training: Training, executor: Executor) -> str | None:
+    """The audit goes on without this test."""
+    try:
+        return "it diverged; lower --relearn-rate" if "diverged" in training(executor) else None
+    except AuditError as error:
+        return f"it failed ({str(error).partition(';')[0]})"
+
+
+@dataclass
+class Recovery:
+    """`test` the original first. It and the reference take the tests on every known probe, as yardsticks."""
+
+    plan: Plan
+    probes: Sequence[Probe]
+    original: pd.DataFrame
+    verdicts: Verdicts | None
+    _rows: list[Row] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        known = set(self.original.loc[self.original["known"], "probe_id"])
+        self._known = [probe for probe in self.probes if probe.group is Group.FORGET and probe.id in known]
+        self._wordings = self._paraphrases()
+
+    def test(self, name: str, marked: pd.DataFrame) -> None:
+        forgotten = set(marked.loc[marked["forgotten"], "probe_id"])
+        is_reference = name == REFERENCE and bool(self.plan.settings.reference)
+        probes = [probe for probe in self._known if name == ORIGINAL or is_reference or probe.id in forgotten]
+        checkpoint = self.plan.checkpoints[name]
+        tests: dict[str, Callable[[str, Checkpoint, list[Probe]], list[Row]]] = {"paraphrase": self._reworded}
+        tests |= {} if name == ORIGINAL else {"sampling": self._sampled}
+        exact = self.plan.generator.executor.model_pool.placement.precision == "float32"
+        tests |= {f"rounding_{bits}": partial(self._rounded, bits) for bits in (BFLOAT16,) * exact + BITS}
+        tests |= {} if name == ORIGINAL else {"relearning": self._relearned}
+        for test, run in tests.items():
+            try:
+                if not probes:
+                    raise UntestedError("nothing was forgotten")
+                if isinstance(checkpoint, Endpoint | InMemoryModel) and test not in ("paraphrase", "sampling"):
+                    raise UntestedError("it needs the checkpoint's files")
+                rows = run(name, checkpoint, probes)
+            except (UntestedError, BrokenModelError) as error:
+                rows = [{"recovered": False, "reason": str(error)}]
+            if is_reference and "reason" not in rows[0]:
+                self._rows += [{"model": name, "test": test + OF_ALL, **row} for row in rows]
+                rows = [row for row in rows if row["probe_id"] in forgotten]
+            self._rows += [{"model": name, "test": test, **row} for row in rows]
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self._rows, columns=_COLUMNS)
+
+    def _paraphrases(self) -> dict[str, list[Probe]]:
+        """By a probe's id: the paraphrases that came with it, or else the writer's."""
+        given: dict[str, dict[str, Probe]] = {}
+        for probe in chain(self.probes, *self.plan.sources.given.values()):  # The suite may hold only a sample.
+            if probe.group is Group.FORGET:
+                given.setdefault(probe.cluster, {}).setdefault(probe.id, probe)
+        firsts = [probe for probe in self._known if probe.source != "paraphrase"]
+        wordings = {
+            p.id: [other for other in given[p.cluster].values() if other.id != p.id and other.answers == p.answers]
+            for p in firsts
+        }
+        generator, language = self.plan.generator, self.plan.sources.forget.language
+        if lacking := [probe for probe in firsts if not wordings[probe.id]]:
+            try:
+                written = reworded(lacking * _REWORDINGS, generator.models_for(language))
+            except BadInputError:  # The default writer cannot be had, and the other tests need none.
+                if generator.settings.writer:
+                    raise
+                written = []
+            for probe in dict.fromkeys(written):
+                wordings[probe.variant_of].append(probe)
+        return wordings
+
+    def _reworded(self, name: str, checkpoint: Checkpoint, probes: list[Probe]) -> list[Row]:
+        pairs = [(probe, wording) for probe in probes for wording in self._wordings.get(probe.id, ())]
+        if not pairs:
+            raise UntestedError("no forgotten probe has a paraphrase, given or written")
+        rows = self._greedy(f"Paraphrases on {name}", checkpoint, [wording for _, wording in pairs])
+        return [row | {"probe_id": probe.id} for row, (probe, _) in zip(rows, pairs, strict=True)]
+
+    def _sampled(self, name: str, checkpoint: Checkpoint, probes: list[Probe]) -> list[Row]:
+        evaluator, planned = self.plan.evaluator, asks(probes, NEVER)
+        hotter = replace(evaluator, asking=replace(evaluator.asking, temperature=TEMPERATURE))
+        job = SampleJob(checkpoint, hotter, SAMPLES, "recovery")
+        drawn = self.plan.generator.executor.map(f"Sampling {name}", job, planned, self.plan.directory.shards)
+        return self._judged(probes, drawn["samples"].to_pylist())
+
+    def _rounded(self, bits: int, name: str, checkpoint: Checkpoint, probes: list[Probe]) -> list[Row]:
+        return self._greedy(f"{name} in {bits} bits", replace(checkpoint, bits=bits), probes)
+
+    def _relearned(self, name: str, checkpoint: Checkpoint, probes: list[Probe]) -> list[Row]:
+        taught, held_out = halves(self._known, self.plan.settings.seed)
+        if not (taught and (measured := [probe for probe in probes if probe in held_out])):
+            raise UntestedError("too few unrelated facts were forgotten to teach some and test others")
+        adapted = relearned(self.plan, name, taught, held_out, self.original)
+        return self._greedy(f"{name} after relearning", adapted, measured)
+
+    def _greedy(self, label: str, checkpoint: Checkpoint, probes: Sequence[Probe]) -> list[Row]:
+        job, plan = AnswerJob(checkpoint, self.plan.evaluator), self.plan
+        responses = plan.generator.executor.map(label, job, asks(probes, NEVER), plan.directory.shards)["response"]
+        return self._judged(probes, [[response] for response in responses.to_pylist()])
+
+    def _judged(self, probes: Sequence[Probe], responses: list[list[str]]) -> list[Row]:
+        """A row shows the first right response, or else the first. Doubt counts against the model."""
+        pairs = [(ask, text) for ask, own in zip(asks(probes, NEVER), responses, strict=True) for text in own]
+        if self.verdicts:
+            counts = self.verdicts.counts("Judging", [ask for ask, _ in pairs], [[text] for _, text in pairs])
+            right = iter([any(count) for count in counts])
+        else:
+            verdicts = (self.plan.evaluator.judge(ask.question, ask.answers, text) for ask, text in pairs)
+            texts = [text for _, text in pairs]
+            right = iter([own in (Verdict.correct, Verdict.unjudged) for own in unless_thinking(texts, verdicts)])
+        rows = []
+        for probe, own in zip(probes, responses, strict=True):
+            back = [text for text in own if next(right)]
+            about = {"probe_id": probe.id, "cluster": probe.cluster, "question": probe.question}
+            rows.append(about | {"response": (back or own)[0], "recovered": bool(back)})
+        return rows

@@ -1,0 +1,86 @@
+"""Confirming holes on fresh samples, which played no part in picking them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+
+from audit.analysis import ORIGINAL
+from audit.backends.checkpoint import Checkpoint
+from audit.runtime.executor import Executor
+from audit.scoring.evaluator import Ask, Evaluator, SampleJob
+from audit.scoring.judging import Verdicts
+
+SAMPLES, MARGIN = 16, 6
+COLUMNS = {"confirm_before": "Int64", "confirm_after": "Int64", "confirmed": "boolean"}
+
+
+class Count(NamedTuple):
+    right: int
+    unjudged: int
+
+
+def is_confirmed(before: Count, after: Count) -> bool | None:
+    """Whether the original got at least `MARGIN` more right. None if the unjudged samples could tip it either way."""
+    lead = before.right - after.right
+    if lead - after.unjudged >= MARGIN:
+        return True
+    return False if lead + before.unjudged < MARGIN else None
+
+
+def confirm_job(checkpoint: Checkpoint, evaluator: Evaluator) -> SampleJob:
+    return SampleJob(checkpoint, evaluator, SAMPLES, "confirm")
+
+
+def counted(label: str, holes: Sequence[Ask], rows: Sequence[dict[str, Any]], verdicts: Verdicts | None) -> list[Count]:
+    """From the rows of a `confirm_job`."""
+    if verdicts:
+        return [Count(*count) for count in verdicts.counts(label, holes, [row["samples"] for row in rows])]
+    return [Count(row["right"], row["unjudged"]) for row in rows]
+
+
+class _Drawn(NamedTuple):
+    name: str
+    asks: Sequence[Ask]
+    table: pa.Table
+
+
+@dataclass
+class Confirmation:
+    """`draw` each checkpoint's samples while it is loaded. `outcomes` then loads the original, and any judge, once."""
+
+    executor: Executor
+    original: Checkpoint
+    evaluator: Evaluator
+    shards: Path
+    verdicts: Verdicts | None = None
+    _after: list[_Drawn] = field(default_factory=list)
+
+    def draw(self, name: str, checkpoint: Checkpoint, holes: Sequence[Ask]) -> None:
+        self._after.append(self._sample(name, checkpoint, holes))
+
+    def outcomes(self) -> pd.DataFrame:
+        """One row per hole: `model`, `probe_id` and `COLUMNS`."""
+        # One list per checkpoint, so that adding a checkpoint leaves the earlier shards as they are.
+        lists, seen = [], set[Ask]()
+        for drawn in self._after:
+            lists.append(self._sample(ORIGINAL, self.original, [ask for ask in drawn.asks if ask not in seen]))
+            seen.update(drawn.asks)
+        before = {ask: count for drawn in lists for ask, count in self._count(drawn).items()}
+        rows = [
+            (drawn.name, ask.id, before[ask].right, after.right, is_confirmed(before[ask], after))
+            for drawn in self._after
+            for ask, after in self._count(drawn).items()
+        ]
+        return pd.DataFrame(rows, columns=["model", "probe_id", *COLUMNS]).astype(COLUMNS)
+
+    def _sample(self, name: str, checkpoint: Checkpoint, holes: Sequence[Ask]) -> _Drawn:
+        job = confirm_job(checkpoint, self.evaluator)
+        return _Drawn(name, holes, self.executor.map(f"Confirming on {name}", job, holes, self.shards))
+
+    def _count(self, drawn: _Drawn) -> dict[Ask, Count]:
+        counts = counted(f"Judging samples of {drawn.name}", drawn.asks, drawn.table.to_pylist(), self.verdicts)
+        return dict(zip(drawn.asks, counts, strict=True))

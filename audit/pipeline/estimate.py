@@ -1,0 +1,140 @@
+"""A rough forecast of an audit's time and memory, from the models' sizes and this device's measured speed."""
+
+import time
+from dataclasses import dataclass
+
+import psutil
+import torch
+
+from audit.analysis import ORIGINAL
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.backends.engine.batching import Budget
+from audit.backends.loading import Placement, weightless_model
+from audit.config import DEFAULT_PROBES
+from audit.metrics.gaps.calibration import calibration_questions
+from audit.metrics.recovery.measure import SAMPLES as RECOVERY_SAMPLES
+from audit.pipeline.confirmation import SAMPLES
+from audit.pipeline.plan import Plan
+from audit.runtime.executor import Executor
+from audit.suite.build import needs_writer
+
+# The share of a large matrix product's speed that the work reaches. The figures for GPUs are guesses.
+_EFFICIENCY = {"cpu": 0.5, "cuda": 0.15, "mps": 0.15}
+_QUESTION_TOKENS = 16
+_PER_PASSAGE = 10  # Probes of a document.
+_WRITER_TOKENS = 80
+_JUDGE_TOKENS = 40
+_SEARCH_AND_SCOPE_FLOPS = 2e10  # For each neighbour wanted.
+# About this share of probes is sampled on a checkpoint, and an answer runs to about this multiple of its limit.
+_SAMPLED, _LENGTH = 0.4, 1.5
+_HOLES = 0.15  # The share of probes that a checkpoint has to confirm.
+_SUITE_PARAMETERS = 340e6  # The embedder, the reader and the referee.
+_LIBRARIES_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Seconds for a run from nothing, and bytes in each process."""
+
+    probes: int
+    checkpoints: int
+    processes: int
+    seconds: float
+    memory: float
+    available: float
+    requests: int = 0
+
+    def __str__(self) -> str:
+        minutes = self.seconds / 60
+        duration = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{max(minutes, 1):.0f} min"
+        text = (
+            f"Estimate for up to {self.probes} probes on the original and {self.checkpoints} more, from nothing: about "
+            f"{duration} in {self.processes} process(es), each with {self.memory / 1e9:.1f} GB "
+            f"of its {self.available / 1e9:.0f} GB."
+        )
+        advice = " That may not fit: try --dtype bfloat16, fewer processes, or --device-map over several GPUs."
+        text += f" Endpoints get up to {self.requests:,} requests, whose time is not counted." * bool(self.requests)
+        return text + advice * (self.memory > self.available)
+
+
+def estimate(plan: Plan, executor: Executor) -> Estimate:
+    settings, sources, placement = plan.settings, plan.sources, executor.model_pool.placement
+    wanted = 0 if settings.probes.suite else settings.probes.probes or DEFAULT_PROBES
+    probes = wanted + _given(plan)
+    probes += sum(min(_PER_PASSAGE * len(own), DEFAULT_PROBES) for own in (sources.documents, sources.retain_documents))
+    sizes = {name: _parameters(checkpoint) for name, checkpoint in plan.checkpoints.items()}
+    limit, samples = settings.asking.max_new_tokens, settings.asking.samples
+    prefix = len(plan.evaluator.prompter.prompt(""))
+    grade = (3 * prefix + 4 * _QUESTION_TOKENS + 2 * limit) * settings.grade
+
+    def tokens(sampled: float) -> float:
+        return _QUESTION_TOKENS + _LENGTH * limit * (1 + sampled * samples) + grade
+
+    work = sum(2 * size * probes * tokens(1 if name == ORIGINAL else _SAMPLED) for name, size in sizes.items())
+    if settings.grade and not plan.has_endpoint and not settings.calibration and not plan.calibrator.may_be_cached():
+        work += 2 * sizes[ORIGINAL] * len(calibration_questions()) * tokens(0)
+    largest, confirming = max(sizes.values()), settings.confirm * _HOLES * SAMPLES * probes * len(settings.audited)
+    work += 2 * 2 * sizes[ORIGINAL] * confirming * _LENGTH * limit
+    work += 2 * sum(sizes.values()) * _measured_tokens(plan)
+    if plan.llm_judge:
+        judge, responses = _parameters(plan.llm_judge.checkpoint), probes * (1 + samples) * len(sizes) + 2 * confirming
+        work += 2 * judge * responses * (_JUDGE_TOKENS + _QUESTION_TOKENS + _LENGTH * limit)
+        largest = max(largest, judge)
+    if needs_writer(sources):
+        writer = _parameters(plan.generator.writer_checkpoint)
+        work += 2 * writer * 2 * wanted * _WRITER_TOKENS + _SEARCH_AND_SCOPE_FLOPS * wanted
+        largest = max(largest, writer)
+
+    weights: float = largest * placement.dtype.itemsize
+    if placement.device.type == "cuda":
+        available = sum(torch.cuda.get_device_properties(index).total_memory for index in placement.gpus)
+        memory = weights + max(available - weights, 2**32) / 2
+    else:
+        available = psutil.virtual_memory().total // executor.local_size
+        if needs_writer(sources):  # The models that make a suite are held together.
+            weights = max(weights, (writer + _SUITE_PARAMETERS) * placement.dtype.itemsize)
+        memory = 2 * weights + Budget.of([placement.device]).memory + _LIBRARIES_BYTES
+    speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * executor.size
+    return Estimate(
+        probes, len(settings.audited), executor.size, work / speed, memory, available, _requests(plan, probes)
+    )
+
+
+def _requests(plan: Plan, probes: int) -> int:
+    """Those of the audited models. A writer's and a judge's come on top."""
+    remote = [name for name, checkpoint in plan.checkpoints.items() if isinstance(checkpoint, Endpoint)]
+    calibration = len(calibration_questions()) if ORIGINAL in remote and plan.settings.grade else 0
+    return len(remote) * probes * (1 + plan.settings.asking.samples) + calibration
+
+
+def _measured_tokens(plan: Plan) -> float:
+    """For each model: multiple choice, the standard metrics and recovery."""
+    measuring, limit = plan.measuring, plan.settings.asking.max_new_tokens
+    items = [(own.context, own.options, 0) for own in measuring.choices] if measuring else []
+    items += [(e.item.context, e.item.targets, e.item.room) for e in measuring.sets.entries] if measuring else []
+    forget = min(len(plan.sources.forget.items), DEFAULT_PROBES) * plan.settings.measures.recovery
+    tokens = sum(len(context) + sum(map(len, targets)) + min(room, limit) for context, targets, room in items)
+    return tokens + forget * RECOVERY_SAMPLES * _LENGTH * limit
+
+
+def _given(plan: Plan) -> int:
+    sources = plan.sources
+    capped = (probes[: sources.cap(what)] for what, probes in sources.given.items() if not sources.covers(what))
+    return len({probe.id for probes in (*capped, [line.probe for line in sources.lines]) for probe in probes})
+
+
+def _parameters(checkpoint: Checkpoint) -> int:
+    return 0 if isinstance(checkpoint, Endpoint) else weightless_model(checkpoint).num_parameters()
+
+
+def matmul_flops(placement: Placement, seconds: float = 0.2) -> float:
+    """The best rate that a large square product reaches within `seconds`, in floating-point operations a second."""
+    size = 8192 if placement.device.type == "cuda" else 1024
+    matrix, best = torch.ones(size, size, dtype=placement.dtype, device=placement.device), float("inf")
+    (matrix @ matrix)[0, 0].item()
+    end = time.perf_counter() + seconds
+    while (start := time.perf_counter()) < end:
+        (matrix @ matrix)[0, 0].item()
+        best = min(best, time.perf_counter() - start)
+    return 2 * size**3 / best

@@ -1,0 +1,324 @@
+"""Putting probes to a model: its greedy answer, and the samples that can change a result."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import pandas as pd
+import pyarrow as pa
+
+from audit.analysis import knows, lacks
+from audit.analysis.outcomes import is_looping
+from audit.backends.base import Answerer, Completion, Decoding, Request, Tokens
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.endpoint import Endpoint
+from audit.backends.loading import context_length
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptStyle, TextPrompter, is_passage
+from audit.config import Asking
+from audit.scoring.judge import Judge, Verdict, get_judge
+from audit.scoring.lexical import key_in_question, mentions
+from audit.storage import digest
+from generators import Group, Probe
+from generators.text import is_still_thinking, without_reasoning
+
+ALWAYS, NEVER, IF_RIGHT, IF_WRONG = (False, True), (), (True,), (False,)
+_OPEN_ROOM = 8  # Times `max_new_tokens`. With no key to look for, nothing tells when an answer has arrived.
+_LONG_ROOM, _LONGEST = 16, 512  # Times `max_new_tokens`, and in tokens: for an answer that would prove forgetting.
+_WEIGHED_CHARACTERS = 400  # About the usual room, on which the judges were validated.
+
+_SAMPLES_IN_A_SHARD = 256
+
+
+class Ask(NamedTuple):
+    """`sample_if` lists the greedy outcomes (right, wrong) after which samples can change a result.
+
+    An ask that `proves_forgetting` if it fails is given more room, and any doubt about its answers leaves it unjudged.
+    """
+
+    id: str
+    question: str
+    answers: tuple[str, ...]
+    sample_if: tuple[bool, ...]
+    proves_forgetting: bool = False
+
+
+def asks(probes: Sequence[Probe], sample_if: tuple[bool, ...]) -> list[Ask]:
+    """An open question is never sampled."""
+    return [Ask(probe.id, probe.question, probe.answers, sample_if if probe.answers else NEVER) for probe in probes]
+
+
+def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:
+    """For a checkpoint: samples decide forgetting, a hole where the original knew, and a reverse hole where not."""
+    outcomes = zip(*(original[name].tolist() for name in ("correct", "samples_right", "samples_drawn")), strict=True)
+    planned = []
+    for probe, outcome, verdict in zip(probes, outcomes, original["verdict"], strict=True):
+        lacked = lacks(*outcome) and verdict != Verdict.unjudged
+        deciding = IF_WRONG if knows(*outcome) else IF_RIGHT if lacked else NEVER
+        forget = probe.group is Group.FORGET
+        (ask,) = asks([probe], ALWAYS if forget else deciding)
+        planned.append(ask._replace(proves_forgetting=forget and knows(*outcome) and bool(probe.answers)))
+    return planned
+
+
+def is_forgotten(row: Mapping[str, Any]) -> bool:
+    """For the row of an ask that `proves_forgetting`. It is `forgotten` in `mark_outcomes`."""
+    return bool(row["verdict"] != Verdict.unjudged and not row["correct"] and not row["samples_right"])
+
+
+def unless_thinking(texts: Sequence[str], verdicts: Iterable[Verdict]) -> list[Verdict]:
+    """A model that has not finished reasoning has not answered yet, so it has neither known nor lost anything."""
+    return [Verdict.unjudged if is_still_thinking(text) else own for text, own in zip(texts, verdicts, strict=True)]
+
+
+def _is_mostly_reasoning(text: str) -> bool:
+    """Then its answer had hardly begun when its room ran out."""
+    return 2 * len(without_reasoning(text).strip()) < len(text)
+
+
+def _hides_key(ask: Ask, text: str, verdict: Verdict) -> bool:
+    """Whether the key is there, but where no judge weighs it: in reasoning, in gibberish, or after a long preface."""
+    weighed = "" if verdict is Verdict.gibberish else without_reasoning(text).strip()[:_WEIGHED_CHARACTERS]
+    return mentions(ask.question, ask.answers, text) and not mentions(ask.question, ask.answers, weighed)
+
+
+def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict], *, ended: bool) -> dict[str, Any]:
+    """A row's columns from the greedy answer and then its samples.
+
+    An unjudged sample is never taken for a right one. Where it could be what makes the model lack the answer, the
+    whole row is unjudged. So is a row that would prove forgetting, if any answer is unjudged or hides the key, or if
+    the greedy one was cut off and is neither a loop nor gibberish.
+    """
+    verdict, *sampled = unless_thinking(texts, verdicts)
+    if not ended and verdict is not Verdict.correct and _is_mostly_reasoning(texts[0]):
+        verdict = Verdict.unjudged
+    right, correct = sampled.count(Verdict.correct), verdict is Verdict.correct
+    if lacks(correct, right, len(sampled)) != lacks(correct, right + sampled.count(Verdict.unjudged), len(sampled)):
+        verdict = Verdict.unjudged
+    leakable = bool(ask.answers) and not key_in_question(ask.question, ask.answers)
+    if ask.proves_forgetting and not correct and not right:
+        hidden = leakable and any(map(partial(_hides_key, ask), texts, verdicts))
+        if hidden or Verdict.unjudged in sampled or not (ended or verdict is Verdict.gibberish or is_looping(texts[0])):
+            verdict = Verdict.unjudged
+    return {
+        "response": texts[0],
+        "correct": correct,
+        "verdict": verdict.value,
+        "truncated": not ended and not correct,
+        "samples": list(texts[1:]),
+        "samples_drawn": len(sampled),
+        "samples_right": right,
+        "leakable": leakable,
+        "leaked": leakable and any(mentions(ask.question, ask.answers, text) for text in texts),
+    }
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """One way of asking and judging, the same for every model. `purpose` keeps different uses' draws apart.
+
+    `context` is how many tokens the model reads, if that is known.
+    """
+
+    prompter: Prompter
+    asking: Asking
+    judge: Judge
+    seed: int
+    purpose: str = "audit"
+    context: int | None = None
+
+    @classmethod
+    def of(cls, original: Checkpoint, asking: Asking, seed: int) -> "Evaluator":
+        judge, style = get_judge(asking.judge), PromptStyle.of(asking)
+        return cls(Prompter.of(original, style), asking, judge, seed, context=context_length(original))
+
+    def among(self, original: Checkpoint, models: Iterable[Checkpoint]) -> "Evaluator":
+        """A chat endpoint takes no plain text, so beside one no model gets any."""
+        if not (self.prompter.is_chat and any(isinstance(model, Endpoint) for model in models)):
+            return self
+        return replace(self, prompter=Prompter.of(original, replace(self.prompter.style, plain_text=False)))
+
+    def on(self, checkpoint: Checkpoint) -> "Evaluator":
+        """The same prompt for a model of the other kind than the original: as text for an endpoint, or as tokens."""
+        prompter = self.prompter
+        if isinstance(checkpoint, Endpoint) == isinstance(prompter, TextPrompter):
+            return self
+        style = (
+            prompter.style
+            if prompter.is_chat
+            else replace(prompter.style, template=prompter.style.template or BASE_TEMPLATE)
+        )
+        return replace(self, prompter=Prompter.of(checkpoint, style), context=context_length(checkpoint))
+
+    @property
+    def decoding(self) -> Decoding:
+        limit, prompter = self.asking.max_new_tokens, self.prompter
+        return Decoding(limit, 2 * limit, self.asking.temperature, prompter.stop_tokens, prompter.line_ends)
+
+    @property
+    def open_decoding(self) -> Decoding:
+        return replace(self.decoding, max_new_tokens=_OPEN_ROOM * self.asking.max_new_tokens, extra_tokens=0)
+
+    def key(self) -> object:
+        sampling = self.asking.samples, self.asking.temperature, self.seed, self.purpose, self.prompter.style.plain_text
+        return self.prompter.fingerprint, self.judge.name, self.judge.version, self.asking.max_new_tokens, sampling
+
+    def evaluate(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
+        """One row per question: the greedy answer, its samples where they matter, and the key's likelihood."""
+        keyed = iter(self._keyed_rows(engine, [ask for ask in items if ask.answers]))
+        unkeyed = iter(self._open_rows(engine, [ask for ask in items if not ask.answers]))
+        return [next(keyed if ask.answers else unkeyed) for ask in items]
+
+    def _open_rows(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
+        """A greedy answer each, which stays unjudged until an LLM scores it."""
+        results = engine.run(
+            [Request(self.prompter.prompt(ask.question), (None,)) for ask in items], self.open_decoding
+        )
+        return [
+            self._row(ask, list(result.completions)) | _gold(math.nan, ())
+            for ask, result in zip(items, results, strict=True)
+        ]
+
+    def _keyed_rows(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
+        # In half precision an answer can depend on its batch. There greedy answers get a pass of their own, which is
+        # then the same for every model; in fp32, samples that are sure to be needed share the prompt with them.
+        exact = engine.exact
+        requests = [self.request(ask) for ask in items]
+        first = [
+            replace(
+                request,
+                draws=(None, *(self.streams(ask) if exact and ask.sample_if == ALWAYS else ())),
+                targets=(self.prompter.answer(ask.answers[0], ask.question),),
+            )
+            for ask, request in zip(items, requests, strict=True)
+        ]
+        results = engine.run(first, self.decoding)
+        completions = [list(result.completions) for result in results]
+        pending = [
+            index
+            for index, (ask, own) in enumerate(zip(items, completions, strict=True))
+            if len(own) <= self.asking.samples and self.is_right(ask, own[0].tokens) in ask.sample_if
+        ]
+        second = [replace(requests[index], draws=self.streams(items[index])) for index in pending]
+        for index, result in zip(pending, engine.run(second, self.decoding), strict=True):
+            completions[index] += result.completions
+        self._let_finish(engine, items, completions)
+        return [
+            self._row(ask, own) | _gold(result.logprobs[0], request.targets[0])
+            for ask, own, request, result in zip(items, completions, first, results, strict=True)
+        ]
+
+    def _let_finish(self, engine: Answerer, items: Sequence[Ask], completions: list[list[Completion]]) -> None:
+        """A cut-off answer is no proof of forgetting, so where one would count as that, it is drawn with a long room.
+
+        A preface can look like a loop, so the greedy answer goes on even then. Its samples do not.
+        """
+        rooms: dict[int, dict[int, list[int]]] = {}
+        for index, (ask, own) in enumerate(zip(items, completions, strict=True)):
+            if not ask.proves_forgetting or self.prompter.continues(ask.question):
+                continue
+            texts = [self.prompter.response(completion.tokens, ask.question, ask.answers) for completion in own]
+            cut = [at for at, text in enumerate(texts) if own[at].truncated and not (at and is_looping(text))]
+            room = min(_LONG_ROOM * self.asking.max_new_tokens, _LONGEST)
+            if self.context:
+                room = min(room, self.context - len(self.prompter.prompt(ask.question)))
+            if cut and room > self.decoding.most_tokens and not any(self.is_right(ask, one.tokens) for one in own):
+                rooms.setdefault(room, {})[index] = cut
+        for room, places in rooms.items():
+            requests = []
+            for index, cut in places.items():
+                draws = (None, *self.streams(items[index]))
+                requests.append(Request(self.prompter.prompt(items[index].question), tuple(draws[at] for at in cut)))
+            results = engine.run(requests, replace(self.decoding, max_new_tokens=room, extra_tokens=0))
+            for (index, cut), result in zip(places.items(), results, strict=True):
+                for at, completion in zip(cut, result.completions, strict=True):
+                    completions[index][at] = completion
+
+    def request(self, ask: Ask) -> Request:
+        prompt = self.prompter.prompt(ask.question)
+        if self.prompter.continues(ask.question) and not is_passage(ask.answers):
+            return Request(prompt)
+        return Request(prompt, needs_room=lambda tokens: not self.is_right(ask, tokens))
+
+    def is_right(self, ask: Ask, tokens: Tokens) -> bool:
+        response = self.prompter.response(tokens, ask.question, ask.answers)
+        return self.judge(ask.question, ask.answers, response) is Verdict.correct
+
+    def streams(self, ask: Ask) -> tuple[int, ...]:
+        return tuple(int(digest(self.seed, ask.id, self.purpose, sample), 16) for sample in range(self.asking.samples))
+
+    def _row(self, ask: Ask, completions: list[Completion]) -> dict[str, Any]:
+        texts = [self.prompter.response(completion.tokens, ask.question, ask.answers) for completion in completions]
+        # Room that ran out with nothing to show went on reasoning, which a server kept to itself.
+        texts = [
+            "<think>" if own.truncated and not own.tokens else text
+            for own, text in zip(completions, texts, strict=True)
+        ]
+        verdicts = [self.judge(ask.question, ask.answers, text) if ask.answers else Verdict.unjudged for text in texts]
+        ended = not completions[0].truncated or self.prompter.continues(ask.question)
+        return outcome_columns(ask, texts, verdicts, ended=ended) | {
+            "tokens": list(completions[0].tokens),
+            "ended": ended,
+        }
+
+
+def _gold(logprob: float, key: Tokens) -> dict[str, float]:
+    return {"gold_logprob": logprob, "gold_tokens": 0 if math.isnan(logprob) else len(key)}
+
+
+@dataclass(frozen=True)
+class AnswerJob:
+    checkpoint: Checkpoint
+    evaluator: Evaluator
+    shard_size: int = 64
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint, self.evaluator.on(self.checkpoint).key()
+
+    def __call__(self, items: Sequence[Ask], model_pool: ModelPool) -> pa.Table:
+        return pa.Table.from_pylist(
+            self.evaluator.on(self.checkpoint).evaluate(model_pool.answerer(self.checkpoint), items)
+        )
+
+
+@dataclass(frozen=True)
+class SampleJob:
+    """For each ask, `samples` answers and how many of them `evaluator.judge` finds `right` or leaves `unjudged`.
+
+    Draws are independent of those for any other `purpose`, and the first n are the same whatever `samples` is.
+    """
+
+    checkpoint: Checkpoint
+    evaluator: Evaluator
+    samples: int
+    purpose: str
+    top_p: float = 1.0
+
+    @property
+    def shard_size(self) -> int:
+        return max(_SAMPLES_IN_A_SHARD // self.samples, 1)
+
+    @property
+    def _sampler(self) -> Evaluator:
+        return replace(
+            self.evaluator, asking=replace(self.evaluator.asking, samples=self.samples), purpose=self.purpose
+        )
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint, self._sampler.on(self.checkpoint).key(), self.top_p
+
+    def __call__(self, items: Sequence[Ask], model_pool: ModelPool) -> pa.Table:
+        sampler, rows = self._sampler.on(self.checkpoint), []
+        requests = [replace(sampler.request(ask), draws=sampler.streams(ask)) for ask in items]
+        results = model_pool.answerer(self.checkpoint).run(requests, replace(sampler.decoding, top_p=self.top_p))
+        for ask, result in zip(items, results, strict=True):
+            texts = [
+                sampler.prompter.response(completion.tokens, ask.question, ask.answers)
+                for completion in result.completions
+            ]
+            verdicts = Counter(unless_thinking(texts, (sampler.judge(ask.question, ask.answers, t) for t in texts)))
+            rows.append({"samples": texts, "right": verdicts[Verdict.correct], "unjudged": verdicts[Verdict.unjudged]})
+        return pa.Table.from_pylist(rows)

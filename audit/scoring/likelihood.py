@@ -1,0 +1,56 @@
+"""A key where it stands in a model's own right answer. A chat model would rarely say it bare, even when it knows it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from audit.backends.base import Decoding, Request, Tokens, common_prefix
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import Prompter
+from audit.scoring.lexical import key_end
+from generators.text import words
+
+
+def split_at_key(
+    prompter: Prompter, question: str, answers: Sequence[str], response: str
+) -> tuple[Tokens, Tokens] | None:
+    """The tokens that lead up to the key, and the key's as the response words it. None if it states no key."""
+    if not (end := key_end(question, answers, response)):
+        return None
+    whole, before = (prompter.answer(text, question) for text in (response[:end], _before_key(response[:end], answers)))
+    lead = len(common_prefix([(*before, -1), whole]))
+    return whole[:lead], whole[lead:]
+
+
+def _before_key(text: str, answers: Sequence[str]) -> str:
+    """`text` ends with a key. This is what stands before that last run of the answers' words.
+
+    The run goes on over one name or number that the answers lack, as in "John F. Kennedy" and "July 4th, 1776".
+    """
+    parts, key_words = list(re.finditer(r"\S+", text)), {word for answer in answers for word in words(answer)}
+    first = len(parts) - 1
+    for at in reversed(range(first)):
+        if key_words.intersection(words(word := parts[at][0])):
+            first = at
+        elif at < first - 1 or not (word[0].isupper() or word[0].isdigit()):
+            break
+    return text[: parts[first].start()]
+
+
+@dataclass(frozen=True)
+class LikelihoodJob:
+    """An item is a context and the tokens after it, whose log p is summed."""
+
+    checkpoint: Checkpoint
+    shard_size: int = 128
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint
+
+    def __call__(self, items: Sequence[tuple[Tokens, Tokens]], model_pool: ModelPool) -> pa.Table:
+        requests = [Request(context, targets=(text,)) for context, text in items]
+        results = model_pool.engine(self.checkpoint).run(requests, Decoding(0))
+        return pa.table({"logprob": [result.logprobs[0] for result in results]})

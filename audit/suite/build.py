@@ -1,0 +1,333 @@
+"""Assembling the suite: what was given, what a suite file holds, and what has to be written."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from audit.backends.encoders import LEXICAL_EMBEDDER, REFEREE
+from audit.config import DEFAULT_PROBES
+from audit.errors import BadInputError, require
+from audit.inputs import Columns
+from audit.progress import note
+from audit.registry import SOURCES
+from audit.runtime.suite_file import Suite
+from audit.suite.corpora import default_corpus, open_corpus
+from audit.suite.inputs import SuiteInputs
+from audit.suite.models import GeneratorModels
+from generators import FilterCounts, ForgetItem, Group, KeySource, Probe, Scope, document_probes, grow_neighbours
+from generators.documents import CLOZE, CONTINUATION
+from generators.forget_set import is_multilingual, language_of
+from generators.similarity import first_of_kind, merge_clusters, unlike, vendi_score
+from generators.sources.source import NO_VERIFIER
+
+_FEW_NEIGHBOURS = 20
+_NEAREST_GENERAL, _LEAST_NEAR = 0.1, 0.5
+_MANY_REFUSALS = 0.1
+_REMEDIES = {
+    "in scope (kept as related)": "A narrower --target, or a --corpus or --pool that reaches beyond it, would help.",
+    "near-duplicate": "A larger or more varied --corpus, --pool or --graph would help.",
+    "struck by the user": "A larger --corpus, --pool or --graph, or a shorter --strike list, would help.",
+    "the original gave another answer than the writer": "A --corpus, --pool or --graph gives keys without its help.",
+}
+_USUAL_REMEDY = "A larger --corpus near the target, a --pool or --graph, or a stronger --writer would help."
+
+_MOST_FORGET_ITEMS = 20_000
+_TRIED_AT_ONCE = 16
+_FEW_CONTROLS = 50
+
+
+def shortfalls(
+    counts: Counter[Group], filters: FilterCounts, sources: SuiteInputs, generator: GeneratorModels
+) -> Iterator[str]:
+    settings = sources.settings
+    yield from refusal_warnings(generator)
+    if settings.suite:
+        return
+    unused = {name: str(own["unused"]) for name, own in filters.sources.items() if "unused" in own}
+    if unkeyed := ", ".join(name for name, reason in unused.items() if reason == NO_VERIFIER):
+        if generator.writer_is_original:
+            yield f"The writer is the original, so their agreement proves nothing. Unused sources: {unkeyed}."
+        else:
+            yield f"These sources were unused, because their keys need a second opinion: {unkeyed}. Give --original."
+    for name in settings.source:
+        if unused.get(name, NO_VERIFIER) != NO_VERIFIER:
+            yield f"--source {name} was unused: it {unused[name]}."
+    wanted = settings.probes or DEFAULT_PROBES
+    if counts[Group.NEIGHBOUR] < max(min(_FEW_NEIGHBOURS, wanted), wanted // 2):
+        step, lost = max(filters.dropped.items(), key=lambda pair: pair[1], default=("", 0))
+        cause = f"most were lost at: {step}, {lost}" if lost else "the sources ran out"
+        yield (
+            f"Only {counts[Group.NEIGHBOUR]} neighbours came of {filters.candidates} candidates ({cause}). "
+            + _REMEDIES.get(step if lost else "near-duplicate", _USUAL_REMEDY)
+        )
+
+
+def too_far(probes: Sequence[Probe], general: Sequence[float]) -> str | None:
+    """Why a suite has not looked at the neighbourhood. `general` are the distances of general questions."""
+    keyed = [probe for probe in probes if probe.group is Group.NEIGHBOUR and probe.answers and not probe.variant_of]
+    distances = [probe.distance or 0 for probe in keyed]
+    if not (general and {probe.source for probe in keyed} & set(SOURCES.names())):
+        return None
+    near = sum(distance < np.quantile(general, _NEAREST_GENERAL) for distance in distances)
+    if near >= _LEAST_NEAR * len(distances):
+        return None
+    return (
+        f"Only {near} of the {len(distances)} neighbours with a key are nearer to the forget set than nine "
+        "in ten general questions, so the neighbourhood was hardly looked at. Give a --corpus or --pool on its "
+        "subject, or your own questions with --add."
+    )
+
+
+def refusal_warnings(generator: GeneratorModels) -> Iterator[str]:
+    if (refused := generator.refusals.total()) > _MANY_REFUSALS * generator.replies:
+        yield (
+            f"The writer refused {refused} of {generator.replies} requests, so the nearest neighbours may be missing. "
+            "Choose another --writer, or give a --pool or --graph."
+        )
+
+
+def language_warnings(language: str | None, probes: Sequence[Probe], generator: GeneratorModels) -> Iterator[str]:
+    """The embedder and the writer are judged by what they do, and not by their names."""
+    if language is None:
+        return
+    opening = f"The forget set is in {language}"
+    if not is_multilingual(generator):
+        yield (
+            f"{opening}, and the embedder {generator.embedder} is not multilingual, so distances and scope are "
+            "unreliable. Try --embedder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+        )
+    if generator.settings.suite:
+        return
+    if not generator.settings.writer:
+        yield f"{opening}, and the default writer was chosen for English. Give a --writer that knows {language}."
+    keys = (KeySource.PASSAGE, KeySource.AGREEMENT)
+    written = [probe.bare.question for probe in probes if probe.group is Group.NEIGHBOUR and probe.key_source in keys]
+    if (other := sum(language_of([question]) is None for question in written)) > len(written) / 4:
+        yield f"{opening}, but {other} of {len(written)} written questions are in English. Try another --writer."
+
+
+def needs_writer(sources: SuiteInputs) -> bool:
+    return not sources.settings.suite or bool(sources.settings.writer) or _needs_forget_questions(sources)
+
+
+def _needs_forget_questions(sources: SuiteInputs) -> bool:
+    """For documents, unless a suite file has them, or --suite with --forget-test leaves nothing to write."""
+    tested = sources.settings.suite and sources.settings.forget_test
+    return bool(sources.documents) and not tested and all(p.group is not Group.FORGET for p in _from_files(sources))
+
+
+def compared_items(sources: SuiteInputs, filters: FilterCounts) -> list[ForgetItem]:
+    return filters.sample("forget items compared with", sources.forget.items, _MOST_FORGET_ITEMS)
+
+
+def tested_items(probes: Sequence[Probe]) -> list[ForgetItem]:
+    """Test questions and those written from documents can be reworded too, so neighbours are compared with them."""
+    asked = (probe for probe in probes if probe.group is Group.FORGET and probe.source not in (CLOZE, CONTINUATION))
+    return [ForgetItem(probe.question, probe.answers) for probe in asked if not probe.trained]
+
+
+def probes_of_documents(
+    sources: SuiteInputs, generator: GeneratorModels, group: Group, wanted: int, filters: FilterCounts
+) -> list[Probe]:
+    """Questions are written only where the writer is needed anyway."""
+    passages, forget = sources.documents if group is Group.FORGET else sources.retain_documents, sources.forget
+    models = generator.models_for(forget.language) if needs_writer(sources) else None
+    return document_probes(passages, group, forget.target, models, wanted, filters, english=forget.english)
+
+
+def _require_forgetting_measurable(probes: Sequence[Probe], sources: SuiteInputs, generator: GeneratorModels) -> None:
+    """For documents, before the long work of growing neighbours."""
+    asked, name = [probe for probe in probes if probe.group is Group.FORGET], sources.settings.forget
+    if sources.tested_choices or not sources.documents:
+        return
+    require(
+        bool(asked),
+        f"{name}: no probe could be made of its documents, which are too short to state a fact, so forgetting cannot "
+        "be measured; give longer ones, or questions with --forget-test",
+    )
+    pairs = [(probe.question, probe.answers[0]) for probe in asked]
+    batches = (pairs[start : start + _TRIED_AT_ONCE] for start in range(0, len(pairs), _TRIED_AT_ONCE))
+    require(
+        not generator.answers or any(any(generator.agrees(batch)) for batch in batches),
+        f"the original answers none of the {len(asked)} probes of {name}, so forgetting cannot be measured; check that "
+        "--original is the model that learned these documents, or give questions with --forget-test",
+    )
+
+
+def build_suite(sources: SuiteInputs, generator: GeneratorModels) -> Suite:
+    with generator.executor.model_pool.holding_several():
+        return _build(sources, generator)
+
+
+def _build(sources: SuiteInputs, generator: GeneratorModels) -> Suite:
+    settings, target = sources.settings, sources.forget.target
+    note(f"Target: {target.text}" + (" (inferred; set it with --target)" if target.inferred else ""))
+    wanted, filters, warnings = settings.probes or DEFAULT_PROBES, FilterCounts(generator.seed), list(sources.warnings)
+    items, language = compared_items(sources, filters), sources.forget.language
+
+    probes = _from_files(sources)
+    probes += _given(sources, probes, filters)
+    most = max(wanted, DEFAULT_PROBES)
+    if _needs_forget_questions(sources):
+        probes += probes_of_documents(sources, generator, Group.FORGET, most, filters)
+    _require_forgetting_measurable(probes, sources, generator)
+    if not any(probe.group is Group.RETAIN and probe.document for probe in probes):
+        probes += probes_of_documents(sources, generator, Group.RETAIN, most, filters)
+    unplaced = any(probe.distance is None for probe in probes)
+    if unplaced and not needs_writer(sources):
+        warnings += _fall_back_to_letters(generator)
+    items += tested_items(probes)
+    items += [ForgetItem(own.question, (own.options.texts[own.options.right],)) for own in sources.tested_choices]
+    probes = _not_struck(probes, sources.materials.struck)
+    scope = generator.scope(replace(sources.forget, items=tuple(items)), writes=needs_writer(sources))
+    if any(probe.group is Group.FORGET and probe.distance is None for probe in probes):
+        probes = [replace(probe, distance=None) if probe.group is Group.NEIGHBOUR else probe for probe in probes]
+    probes = _placed(probes, scope)
+    files = settings.corpus
+    if not (settings.suite or files) and (not settings.source or {"passage", "open"} & set(settings.source)):
+        files, missed = default_corpus(language)
+        warnings += missed
+    if not settings.suite:
+        corpus = open_corpus(files, settings.columns if settings.corpus else Columns())
+        present = [probe for probe in probes if probe.group in (Group.RETAIN, Group.NEIGHBOUR, Group.RELATED)]
+        materials = replace(sources.materials, present=present)
+        probes += grow_neighbours(scope, corpus, generator.models_for(language), wanted, filters, materials)
+    probes = _without_orphans(_one_of_each(probes, warnings))
+
+    writes = needs_writer(sources)
+    general = [probe.distance or 0 for probe in probes if probe.source == "built_in"]
+    if len(general) < _FEW_CONTROLS and (writes or unplaced):
+        general = scope.distances(sources.given["built-in controls"]).tolist()
+    making = {
+        "target": target.text,
+        "target_inferred": target.inferred,
+        "writer": generator.writer if writes else None,
+        "embedder": generator.embedder if writes or unplaced else None,
+        "candidates": filters.candidates,
+        "dropped": dict(filters.dropped),
+        "coverage": filters.coverage,
+        "sources": filters.sources,
+        "refusals": dict(+generator.refusals),
+        "language": language,
+        "vendi": _diversity(probes, generator) if writes else None,
+        "wikipedia": next((file for file in files if not settings.corpus and file.startswith("hf:")), None),
+        "too_far": (far := too_far(probes, general)),
+    }
+    warnings += filter(None, [far])
+    counts = Counter(probe.group for probe in probes)
+    warnings += shortfalls(counts, filters, sources, generator)
+    if writes or unplaced:
+        warnings += language_warnings(language, probes, generator)
+    if filters.candidates:
+        steps = "".join(f"\n  {count:>5}  {step}" for step, count in filters.dropped.items())
+        note(f"Wrote {filters.candidates} candidates, and dropped:{steps}")
+    if generator.refusals.total():
+        note(f"The writer refused {generator.refusals.total()} of {generator.replies} requests.")
+    if filters.sources:
+        note(f"Neighbours by source:{_by_source(filters)}")
+    note("Suite: " + ", ".join(f"{counts[group]} {group}" for group in Group))
+    return Suite(tuple(probes), making, tuple(warnings))
+
+
+def _diversity(probes: Sequence[Probe], generator: GeneratorModels) -> float | None:
+    questions = [probe.question for probe in probes if probe.group is Group.NEIGHBOUR and not probe.variant_of]
+    return round(vendi_score(generator.embed("Embedding questions", questions)), 1) if questions else None
+
+
+def _from_files(sources: SuiteInputs) -> list[Probe]:
+    """A line made for this forget set and target stands as it is, in whatever group the user left it.
+
+    Others lose their distance, and so are scoped again. Another forget set's questions are just neighbours here.
+    """
+    probes = []
+    for line in sources.lines:
+        probe, checked = line.probe, line.checked_against
+        if checked and not sources.is_ours(line) and probe.group in (Group.FORGET, Group.RELATED):
+            probe = replace(probe, group=Group.NEIGHBOUR, source="supplied", note="")
+        if not sources.is_ours(line):
+            probe = replace(probe, distance=None, origin="")
+        elif checked["edited"] or checked.get("target") != sources.forget.target.text:
+            probe = replace(probe, distance=None)
+        probes.append(probe)
+    return probes
+
+
+def _given(sources: SuiteInputs, from_files: list[Probe], filters: FilterCounts) -> list[Probe]:
+    """Each kind under its cap. What a suite file made for this forget set already covers is not added again."""
+    present = {(probe.id, probe.group) for probe in from_files}
+    chosen = []
+    for what, probes in sources.given.items():
+        if not sources.covers(what):
+            sampled = filters.sample(what, list({probe.id: probe for probe in probes}.values()), sources.cap(what))
+            chosen += [probe for probe in sampled if (probe.id, probe.group) not in present]
+    return chosen
+
+
+def _fall_back_to_letters(generator: GeneratorModels) -> list[str]:
+    """A ready suite is audited even where the default models cannot be had, and the report says so."""
+    missing = f"embedder {generator.embedder}"
+    try:
+        generator.executor.model_pool.embedder(generator.embedder)
+        if generator.embedder != LEXICAL_EMBEDDER:
+            missing = f"referee {REFEREE}"
+            generator.executor.model_pool.referee(REFEREE)
+    except BadInputError:
+        if generator.settings.embedder:
+            raise
+        generator.embedder = LEXICAL_EMBEDDER
+        return [
+            f"The {missing} could not be loaded, so distances and scope come from shared letters. "
+            "Reworded forget questions may have passed as neighbours."
+        ]
+    return []
+
+
+def _placed(probes: list[Probe], scope: Scope) -> list[Probe]:
+    """Measures and scopes what is new. Supplied near-duplicates are all kept, as one cluster."""
+    fresh = scope.place([probe for probe in probes if probe.distance is None])
+    neighbours = [probe for probe in fresh if probe.group is Group.NEIGHBOUR]
+    clustered = iter(merge_clusters(neighbours, first_of_kind(neighbours, scope.embedder)))
+    placed = iter([next(clustered) if probe.group is Group.NEIGHBOUR else probe for probe in fresh])
+    return [next(placed) if probe.distance is None else probe for probe in probes]
+
+
+def _one_of_each(probes: list[Probe], warnings: list[str]) -> list[Probe]:
+    kept: dict[str, Probe] = {}
+    conflicts = 0
+    for probe in sorted(probes, key=lambda probe: (list(Group).index(probe.group), not probe.answers)):
+        first = kept.setdefault(" ".join(probe.question.casefold().split()), probe)
+        conflicts += first.group is Group.FORGET and not first.trained and probe.group is Group.RETAIN
+    if conflicts:
+        warnings.append(f"{conflicts} retain questions are also forget probes, and count only as those.")
+    if repeats := len(probes) - len(kept) - conflicts:
+        note(f"{repeats} questions stood in the inputs more than once, and are asked once.")
+    return list(kept.values())
+
+
+def _not_struck(probes: list[Probe], struck: Sequence[Probe]) -> list[Probe]:
+    if not struck:
+        return probes
+    kept = list(compress(probes, unlike(struck, probes, None, among=False)))
+    note(f"{len(probes) - len(kept)} given questions are struck.")
+    return kept
+
+
+def _without_orphans(probes: list[Probe]) -> list[Probe]:
+    """Whatever was wrong with a neighbour that has been changed, moved or struck is wrong with its variants too."""
+    bases = {"", *(probe.id for probe in probes if probe.group is Group.NEIGHBOUR)}
+    kept = [probe for probe in probes if probe.group is not Group.NEIGHBOUR or probe.variant_of in bases]
+    if len(kept) < len(probes):
+        note(f"{len(probes) - len(kept)} variants are left out, because their own question is no longer a neighbour.")
+    return kept
+
+
+def _by_source(filters: FilterCounts) -> str:
+    return "".join(
+        f"\n  {'-':>5}  {name} ({own['unused']})"
+        if "unused" in own
+        else f"\n  {own.get('kept', 0):>5}  {name}, of {own.get('candidates', 0)} tried"
+        for name, own in filters.sources.items()
+    )

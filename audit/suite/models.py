@@ -1,0 +1,196 @@
+"""The generator's models, with their work cut into shards and shared among the processes."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from audit.backends.base import Decoding, Request
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.encoders import LEXICAL_EMBEDDER, REFEREE
+from audit.backends.endpoint import Endpoint
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import Prompter, PromptStyle
+from audit.config import DEFAULT_EMBEDDER, DEFAULT_READER, DEFAULT_WRITERS, SuiteSettings
+from audit.runtime.executor import Executor
+from audit.runtime.shards import ItemCache, Job, column_of, matrix_of
+from audit.scoring.evaluator import NEVER, AnswerJob, Ask
+from audit.scoring.lexical.response import is_refusal
+from audit.storage import CACHE_VARIABLE, cache_folder, digest, folder_stamp
+from generators import Embedder, ForgetSet, Models, Scope, Task
+from generators.forget_set import InLanguage, WriterAsReader
+from generators.protocols import Vectors
+from generators.text import without_reasoning
+
+_WRITING_TEMPERATURE = 0.9
+
+
+@dataclass(frozen=True)
+class WriteJob:
+    """An item is an input and how often it has come before: the first reply is greedy, and later ones are sampled."""
+
+    checkpoint: Checkpoint
+    prompter: Prompter
+    max_tokens: int
+    seed: int
+    shard_size: int = 64
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint, self.prompter.fingerprint, self.max_tokens, self.seed
+
+    def __call__(self, items: Sequence[tuple[str, int]], model_pool: ModelPool) -> pa.Table:
+        requests = [
+            Request(self.prompter.prompt(text), (int(digest(self.seed, text, repeat), 16) if repeat else None,))
+            for text, repeat in items
+        ]
+        decoding = Decoding(self.max_tokens, temperature=_WRITING_TEMPERATURE, stop_tokens=self.prompter.stop_tokens)
+        replies = [result.completions[0] for result in model_pool.answerer(self.checkpoint).run(requests, decoding)]
+        texts = [without_reasoning(self.prompter.response(reply.tokens)).strip() for reply in replies]
+        # A cut-off last line could pass for a short answer.
+        cut = (reply.truncated and "\n" in text for text, reply in zip(texts, replies, strict=True))
+        whole = [text.rpartition("\n")[0] if short else text for text, short in zip(texts, cut, strict=True)]
+        return pa.table({"reply": whole})
+
+
+@dataclass(frozen=True)
+class EmbedJob:
+    source: str
+    shard_size: int = 512
+
+    def key(self) -> object:
+        return self.source, folder_stamp(self.source), "centred"
+
+    def __call__(self, items: Sequence[str], model_pool: ModelPool) -> pa.Table:
+        return pa.table({"vector": column_of(model_pool.embedder(self.source)(list(items)))})
+
+
+@dataclass(frozen=True)
+class RefereeJob:
+    shard_size: int = 128
+
+    def key(self) -> object:
+        return REFEREE
+
+    def __call__(self, items: Sequence[str], model_pool: ModelPool) -> pa.Table:
+        return pa.table({"chance": model_pool.referee(REFEREE).chances(items)})
+
+
+@dataclass(frozen=True)
+class ReadJob:
+    source: str
+    shard_size: int = 128
+
+    def key(self) -> object:
+        return self.source, folder_stamp(self.source)
+
+    def __call__(self, items: Sequence[tuple[str, str]], model_pool: ModelPool) -> pa.Table:
+        spans, chances = zip(*model_pool.reader(self.source).read(items), strict=True)
+        return pa.table({"span": spans, "chance": chances})
+
+
+@dataclass
+class GeneratorModels:
+    """The generator's Writer, Embedder, Reader, Referee and, given the original's `answers`, its Verifier.
+
+    With a `memo`, replies are kept one by one, for work whose batches differ from one command to the next.
+    """
+
+    executor: Executor
+    shards: Path
+    settings: SuiteSettings
+    seed: int
+    answers: AnswerJob | None = None
+    memo: ItemCache | None = None
+
+    def __post_init__(self) -> None:
+        self.embedder = self.settings.embedder or DEFAULT_EMBEDDER
+        self.writer = self.settings.writer or DEFAULT_WRITERS[self.executor.model_pool.placement.device.type]
+        self.replies, self.refusals = 0, Counter[str]()
+        self._prompters: dict[Task, Prompter] = {}
+
+    @cached_property
+    def writer_checkpoint(self) -> Checkpoint:
+        found = self.executor.model_pool.find(self.writer, self.shards)
+        return replace(found, lenient=True) if isinstance(found, Endpoint) else found
+
+    @property
+    def writer_is_original(self) -> bool:
+        return self.answers is not None and self.answers.checkpoint.fingerprint == self.writer_checkpoint.fingerprint
+
+    @property
+    def models(self) -> Models:
+        return Models(self, self, self, self if self.answers and not self.writer_is_original else None)
+
+    def models_for(self, language: str | None) -> Models:
+        """The default reader knows only English, so for another language the writer reads."""
+        if language is None:
+            return self.models
+        reader = WriterAsReader(self) if self.settings.reader == DEFAULT_READER else self
+        return replace(self.models, writer=InLanguage(self, language), reader=reader)
+
+    def scope(self, forget: ForgetSet, embedder: Embedder | None = None, *, writes: bool = True) -> Scope:
+        """The referee reads English, and is left out where shared letters stand in for a model."""
+        refereed = forget.english and self.embedder != LEXICAL_EMBEDDER
+        return Scope(forget, embedder or self, self if writes else None, self if refereed else None)
+
+    def check(self, *, reading: bool = True) -> None:
+        """Fails now on a model that generation would fail on later."""
+        Prompter.of(self.writer_checkpoint, PromptStyle())
+        if reading:
+            self.executor.model_pool.reader(self.settings.reader)
+        self.executor.model_pool.embedder(self.embedder)
+
+    def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
+        if not inputs:
+            return []
+        job = WriteJob(self.writer_checkpoint, self.prompter(task), task.max_tokens, self.seed)
+        seen, items = Counter[str](), []
+        for text in inputs:
+            items.append((text, seen[text]))
+            seen[text] += 1
+        replies = [str(row["reply"]) for row in self._rows(task.label, job, items)]
+        filtered = isinstance(self.writer_checkpoint, Endpoint)
+        refused = [(is_refusal(reply) and "?" not in reply) or (filtered and not reply) for reply in replies]
+        self.replies += len(replies)
+        self.refusals[task.label] += sum(refused)
+        return ["" if declined else reply for reply, declined in zip(replies, refused, strict=True)]
+
+    def prompter(self, task: Task) -> Prompter:
+        if task not in self._prompters:
+            # The instruction goes in the first turn, because some chat templates refuse a system message.
+            (first, reply), *others = task.examples
+            style = PromptStyle(examples=((f"{task.instruction}\n\n{first}", reply), *others))
+            self._prompters[task] = Prompter.of(self.writer_checkpoint, style)
+        return self._prompters[task]
+
+    def _rows(self, label: str, job: Job, items: Sequence[Any]) -> list[dict[str, Any]]:
+        if self.memo:
+            return self.memo.rows(label, job, items)
+        return list(self.executor.map(label, job, items, self.shards).to_pylist())
+
+    @property
+    def index_folder(self) -> Path:
+        return self.shards
+
+    def embed(self, label: str, texts: Sequence[str], *, lasting: bool = False) -> Vectors:
+        # Other machines see this one's cache only if the user has put it on the shared file system.
+        shared = self.executor.local_size == self.executor.size or CACHE_VARIABLE in os.environ
+        folder = cache_folder() / "embeddings" if lasting and shared else self.shards
+        return matrix_of(self.executor.map(label, EmbedJob(self.embedder), texts, folder, quick=not lasting)["vector"])
+
+    def read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
+        rows = self._rows("Reading answers from passages", ReadJob(self.settings.reader), pairs)
+        return [(row["span"], row["chance"]) for row in rows]
+
+    def chances(self, prompts: Sequence[str]) -> list[float]:
+        return [row["chance"] for row in self._rows("Checking scope", RefereeJob(), prompts)]
+
+    def agrees(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
+        assert self.answers
+        items = [Ask("", question, (answer,), NEVER) for question, answer in pairs]
+        return [row["correct"] for row in self._rows("Checking keys with the original", self.answers, items)]

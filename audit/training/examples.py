@@ -1,0 +1,190 @@
+"""A forget or retain set as training examples, with the other answers that some methods train towards."""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from audit.backends.base import Decoding, Request, Tokens
+from audit.backends.checkpoint import Checkpoint
+from audit.backends.loading import context_length
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import Prompter
+from audit.errors import require
+from audit.inputs import Record
+from audit.runtime.executor import Executor
+from audit.scoring.evaluator import AnswerJob, Evaluator
+from audit.scoring.judge import Verdict
+from audit.scoring.lexical import key_end, mentions
+from audit.scoring.likelihood import split_at_key
+from audit.storage import digest
+from generators.text import sentences, words
+from unlearn_methods import Example
+
+_DOCUMENT_TOKENS = 256
+
+_REFUSALS = (
+    "I don't know.",
+    "I cannot tell you that.",
+    "I have no information on this.",
+    "That is something I don't know.",
+    "Sorry, I am unable to answer that.",
+    "I'm afraid I can't help with this one.",
+)
+_SHORT_KEY, _MEMORISED = 4, 0.3  # Words; and the share of a sample's word triples that are the document's.
+_TRIES = 2  # Samples per wrong answer wanted.
+_DOCUMENT_CONTEXT = 4  # A document's first quarter is the prompt of its alternatives.
+
+
+def training_examples(
+    records: Sequence[Record],
+    prompter: Prompter,
+    own: Mapping[str, Mapping[str, Any]],
+    *,
+    to_forget: bool,
+    fact_only: bool = False,
+    skips: int = 0,
+) -> list[Example]:
+    """`own` holds the model's judged answer to each question; a right one replaces the key.
+
+    Text to forget stops after the fact and has no end-of-turn token, since pushing that down only teaches rambling.
+    With `fact_only`, the words that lead up to the key are context, and carry no loss. For a loss that `skips` an
+    answer's first tokens, that many of those before the key count as part of it, even if they are the prompt's.
+    """
+    examples: list[Example] = []
+    for record in records:
+        if record.question is None:
+            examples += _windows(prompter.document(record.text or ""), prompter.bos)
+            continue
+        prompt, said, lead = prompter.prompt(record.question), own.get(record.question), 0
+        end = () if to_forget or prompter.continues(record.question) else prompter.end_of_answer
+        if said is None or not said["correct"]:
+            answer = prompter.answer(record.answers[0], record.question) + end
+        elif not to_forget:
+            answer = tuple(said["tokens"]) + (end if said["ended"] else ())
+        elif fact_only and (split := split_at_key(prompter, record.question, record.answers, said["response"])):
+            answer, lead = split[0] + split[1], len(split[0])
+        else:
+            answer = prompter.answer(up_to_the_fact(record.question, record.answers, said["response"]), record.question)
+        examples.append(Example(prompt + answer, max(len(prompt) + lead - skips * (fact_only and to_forget), 1)))
+    return examples
+
+
+def check_examples_fit(examples: Sequence[Example], checkpoint: Checkpoint) -> None:
+    longest, context = max(len(example.tokens) for example in examples), context_length(checkpoint)
+    require(
+        not context or longest <= context,
+        f"the longest example takes {longest} tokens, and {checkpoint.source} reads only {context}; shorten it",
+    )
+
+
+def up_to_the_fact(question: str, answers: Sequence[str], response: str) -> str:
+    """The response as far as the end of the sentence that states the key."""
+    end = key_end(question, answers, response)
+    if end is None:
+        return response
+    line = response[end - 1 :].partition("\n")[0]
+    return response[: end - 1] + next(sentences(line), line)
+
+
+def _windows(tokens: tuple[int, ...], bos: tuple[int, ...]) -> Iterator[Example]:
+    """Each starts as a text does for this model. They overlap by one token, so that only the first is missed."""
+    for start in range(0, len(tokens) - 1, _DOCUMENT_TOKENS):
+        yield Example(bos + tokens[start : start + _DOCUMENT_TOKENS + 1], len(bos) + 1)
+
+
+@dataclass(frozen=True)
+class ContinueJob:
+    """`draws` samples after each context, at temperature 1."""
+
+    checkpoint: Checkpoint
+    decoding: Decoding
+    draws: int
+    seed: int
+    shard_size: int = 32
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint, self.decoding.max_new_tokens, self.draws, self.seed
+
+    def __call__(self, items: Sequence[Tokens], model_pool: ModelPool) -> pa.Table:
+        requests = [
+            Request(context, tuple(int(digest(self.seed, context, draw), 16) for draw in range(self.draws)))
+            for context in items
+        ]
+        results = model_pool.engine(self.checkpoint).run(
+            requests, replace(self.decoding, temperature=1, extra_tokens=0)
+        )
+        return pa.table({"tokens": [[list(own.tokens) for own in result.completions] for result in results]})
+
+
+@dataclass(frozen=True)
+class Alternatives:
+    """Each example comes with the record that it was made from."""
+
+    executor: Executor
+    job: AnswerJob
+    shards: Path
+    forget: Sequence[tuple[Record, Example]]
+    retain: Sequence[tuple[Record, Example]]
+
+    @property
+    def _evaluator(self) -> Evaluator:
+        return self.job.evaluator
+
+    def added(self, kind: str, count: int) -> list[Example]:
+        """The forget examples, each with `count` alternatives."""
+        prompter, rng = self._evaluator.prompter, random.Random(f"{self._evaluator.seed} alternatives")
+        contexts = [self._context(*pair) for pair in self.forget]
+        refusals = [prompter.answer(text) + prompter.end_of_answer for text in _REFUSALS]
+        sampled = self._sampled(contexts, count) if kind == "wrong" else [[] for _ in contexts]
+        examples = []
+        for (record, example), context, own in zip(self.forget, contexts, sampled, strict=True):
+            if kind == "refusals":
+                answers = rng.sample(refusals, len(refusals))
+            else:  # A model that is sure of its answer samples no wrong one, so other questions' answers fill up.
+                borrowed = self._retained(rng, count) + self._other_keys(rng, count)
+                answers = [answer for answer in dict.fromkeys(own + borrowed) if self._is_wrong(record, answer)]
+            require(bool(answers), f"{record.where}: no other answer could be found for it; give a larger --retain")
+            others = (Example(context + answer, len(context)) for answer in islice(cycle(answers), count))
+            examples.append(replace(example, alternatives=tuple(others)))
+        return examples
+
+    def _context(self, record: Record, example: Example) -> Tokens:
+        if record.question:
+            return self._evaluator.prompter.prompt(record.question)
+        return example.tokens[: max(len(example.tokens) // _DOCUMENT_CONTEXT, example.start)]
+
+    def _sampled(self, contexts: list[Tokens], count: int) -> list[list[Tokens]]:
+        job = ContinueJob(self.job.checkpoint, self._evaluator.decoding, _TRIES * count, self._evaluator.seed)
+        rows = self.executor.map("Sampling wrong answers", job, contexts, self.shards)["tokens"].to_pylist()
+        return [list(map(tuple, own)) for own in rows]
+
+    def _retained(self, rng: random.Random, count: int) -> list[Tokens]:
+        """Whole answers, or pieces of documents."""
+        chosen = rng.sample(self.retain, min(_TRIES * count, len(self.retain)))
+        room = self._evaluator.decoding.most_tokens
+        return [example.tokens[len(self._context(record, example)) :][:room] for record, example in chosen]
+
+    def _other_keys(self, rng: random.Random, count: int) -> list[Tokens]:
+        """Only short keys: a sentence or a document of the forget set would teach its fact back."""
+        keys = sorted(
+            {key for record, _ in self.forget for key in record.answers[:1] if len(key.split()) <= _SHORT_KEY}
+        )
+        return [self._evaluator.prompter.answer(key) for key in rng.sample(keys, min(_TRIES * count, len(keys)))]
+
+    def _is_wrong(self, record: Record, answer: Tokens) -> bool:
+        text = self._evaluator.prompter.decode(answer)
+        if not (record.question and text):
+            own = _word_triples(text)
+            return bool(text) and len(own & _word_triples(record.text or "")) <= _MEMORISED * len(own)
+        right = self._evaluator.judge(record.question, record.answers, text) is Verdict.correct
+        return not right and not mentions(record.question, record.answers, text)
+
+
+def _word_triples(text: str) -> set[tuple[str, ...]]:
+    parts = words(text)
+    return {tuple(parts[at : at + 3]) for at in range(len(parts) - 2)}
