@@ -26,6 +26,7 @@ from audit.pipeline.stored import gates_on, load_run
 from audit.progress import warn
 from audit.runtime.directory import StoredRun
 from audit.runtime.executor import single_process
+from audit.runtime.record import RunRecord
 from audit.storage import write_whole
 
 Questions = str | PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any] | str]
@@ -70,7 +71,7 @@ class Result:
     rows: pd.DataFrame
     summary: dict[str, Any]
     tables: Mapping[str, pd.DataFrame]
-    _run: dict[str, Any] = field(default_factory=dict, repr=False)
+    _run: RunRecord = field(repr=False)
 
     @property
     def rates(self) -> pd.DataFrame:
@@ -157,7 +158,7 @@ def run(
             measures=measures,
         )
         with single_process(hardware, _placement(held)) as executor:
-            executor.model_pool.lend(lent.values())
+            executor.model_pool.in_memory = {model.source: model for model in lent.values()}
             warn(*audit_with(executor, settings)["warnings"])
         return load(settings.out)
 

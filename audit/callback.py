@@ -18,8 +18,8 @@ from audit.errors import BadInputError, BrokenModelError, require
 from audit.progress import warn
 from audit.runtime.executor import single_process
 from audit.runtime.shards import write_table
-from audit.scoring.evaluator import ALWAYS, Ask, Evaluator, asks, asks_after
-from audit.scoring.judging import described, with_open_verdicts
+from audit.scoring.evaluator import Evaluator
+from audit.scoring.judging import ALWAYS, Ask, asks, asks_after, described
 from audit.storage import digest
 from audit.suite.build import build_suite
 from audit.suite.inputs import read_suite_inputs
@@ -118,8 +118,7 @@ class AuditCallback(TrainerCallback):
 
     def _outcomes(self, planned: list[Ask]) -> pd.DataFrame:
         with eval_mode(model := unwrapped(self._trainer.model)):
-            rows = self._evaluator.evaluate(Engine(model), planned)
-        return pd.DataFrame(with_open_verdicts(planned, rows)).drop(columns=_TEXTS)
+            return pd.DataFrame(self._evaluator.evaluate(Engine(model), planned)).drop(columns=_TEXTS)
 
     def _rows(self, name: str, outcomes: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(described(name, probe) for probe in self._probes).join(outcomes)

@@ -10,7 +10,6 @@ from typing import Any
 from audit.errors import BadInputError, require
 from audit.gates import Gate
 from audit.inputs import Columns
-from audit.scoring.judge import DEFAULT_JUDGE
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,99}")
 _RESERVED_NAMES = ("original", "index")
@@ -19,6 +18,7 @@ _LABEL = re.compile(
     r"(?P<name>[^=]+)=(?P<method>[^:]*[^:\s][^:]*)(?::(?P<seed>[0-9]{1,18})?(?::(?P<step>[0-9]{1,18}))?)?"
 )
 
+DEFAULT_JUDGE = "lexical"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_READER = "distilbert/distilbert-base-cased-distilled-squad"
@@ -198,6 +198,7 @@ class Measures:
     recovery: bool = False
     relearn_steps: int = 10
     relearn_rate: float = 3e-4
+    extra_metric: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require(self.choice_style in ("auto", "letters", "text"), "--choice-style is auto, letters or text")

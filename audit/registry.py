@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 from audit.errors import BadInputError, require
 
 if TYPE_CHECKING:
+    from audit.backends.base import Backend
+    from audit.metrics import Metric
     from generators.search import Strategy
     from generators.sources import Source
     from unlearn_methods import Method
 
 
 Entry = TypeVar("Entry")
+EXTRA_METRIC = "metric_"  # Before the name of another package's metric, wherever a run stores it.
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,9 @@ class Registry(Generic[Entry]):
             ) from error
 
 
-BACKENDS: Registry[Any] = Registry("backends", "back end", "audit.backends")
+BACKENDS: "Registry[type[Backend]]" = Registry("backends", "back end", "audit.backends")
 JUDGES: Registry[Callable[..., Any]] = Registry("judges", "--judge", "audit.scoring.judge")
 METHODS: "Registry[Method | Callable[..., Method]]" = Registry("methods", "--method", "unlearn_methods.methods")
-METRICS: Registry[Any] = Registry("metrics", "--metric", "audit.metrics")
+METRICS: "Registry[type[Metric]]" = Registry("metrics", "--extra-metric", "audit.metrics")
 SOURCES: "Registry[Source]" = Registry("sources", "--source", "generators.sources")
 STRATEGIES: "Registry[Strategy]" = Registry("strategies", "--strategy", "generators.search")

@@ -27,7 +27,8 @@ from audit.config import DEFAULT_PROBES, Asking, SuiteSettings
 from audit.runtime.directory import scratch_path
 from audit.runtime.executor import distributed
 from audit.runtime.suite_file import read_suite
-from audit.scoring.evaluator import IF_RIGHT, AnswerJob, Evaluator, asks
+from audit.scoring.evaluator import AnswerJob, Evaluator
+from audit.scoring.judging import IF_RIGHT, asks
 from audit.suite.build import build_suite
 from audit.suite.inputs import read_suite_inputs
 from audit.suite.models import GeneratorModels

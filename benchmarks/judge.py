@@ -23,7 +23,8 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from audit.scoring.judge import DEFAULT_JUDGE, Verdict, get_judge
+from audit.config import DEFAULT_JUDGE
+from audit.scoring.judge import Verdict, get_judge
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 TOFU_LABELS = Path(__file__).with_name("judge_tofu_labels.csv")

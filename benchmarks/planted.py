@@ -9,6 +9,7 @@ import json
 import random
 import sys
 
+import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
@@ -18,8 +19,10 @@ from audit.commands import demo
 from audit.config import Asking, AuditSettings, SuiteSettings
 from audit.metrics.gaps.calibration import calibration_questions
 from audit.pipeline.audit import audit_with
+from audit.pipeline.confirmation import counted
 from audit.runtime.executor import distributed
-from audit.scoring.evaluator import NEVER, AnswerJob, Ask, Evaluator, SampleJob
+from audit.scoring.evaluator import AnswerJob, Evaluator, SampleJob
+from audit.scoring.judging import NEVER, Ask, Judging
 from audit.scoring.likelihood import split_at_key
 from benchmarks.checkpoints import CPU, SHORT_PROMPT, fine_tuned
 from benchmarks.harness import CACHE, Scoreboard
@@ -70,10 +73,12 @@ def planted(executor, board):
     rows = audit(executor, damaged).query("known")
 
     asks = [Ask(row.probe_id, row.question, tuple(row.answers), NEVER) for row in rows.itertuples()]
-    before, after = (
-        executor.map("The truth", SampleJob(model, evaluator, TRUTH_SAMPLES, "truth"), asks, shards)["right"].to_numpy()
-        for model in (original, find_checkpoint(damaged))
-    )
+
+    def right(model):
+        drawn = executor.map("The truth", SampleJob(model, evaluator, TRUTH_SAMPLES, "truth"), asks, shards)
+        return np.array([own.right for own in counted("", asks, drawn.to_pylist(), Judging(evaluator.judge))])
+
+    before, after = right(original), right(find_checkpoint(damaged))
     rows = rows.assign(fall=(before - after) / TRUTH_SAMPLES, confirmed=rows["confirmed"].fillna(False).astype(bool))
     true = rows["fall"] >= FALL
     rows["planted"] = rows["question"].isin(hidden)

@@ -12,7 +12,8 @@ from audit.commands.demo import MODEL
 from audit.config import Asking, Hardware
 from audit.metrics.gaps.calibration import calibration_questions
 from audit.runtime.executor import claim_placement
-from audit.scoring.evaluator import NEVER, Evaluator, asks
+from audit.scoring.evaluator import Evaluator
+from audit.scoring.judging import NEVER, asks
 from benchmarks.harness import Scoreboard
 
 if __name__ == "__main__":

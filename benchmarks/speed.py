@@ -23,7 +23,7 @@ from audit import data
 from audit.backends.base import Decoding, Request
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
-from audit.backends.engine.fused import half_product, packed_product
+from audit.backends.engine.packing import half_product, packed_product
 from audit.backends.loading import Placement, load_model, quiet_libraries
 from audit.commands import demo
 from audit.config import Asking, AuditSettings, Hardware, SuiteSettings

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +13,7 @@ from reports.drawing import drawings
 from reports.examples import every_question
 from reports.hole_report import hole_report
 from reports.leaderboard import run_index
-from reports.page import Json
+from reports.page import Json, Section
 from reports.render import as_csv
 from reports.repair import repair_report
 
@@ -24,18 +24,18 @@ def write_reports(
     summary: Json,
     rows: pd.DataFrame,
     finds: pd.DataFrame | None = None,
-    recovery: pd.DataFrame | None = None,
+    measured: Mapping[str, Sequence[Section]] | None = None,
 ) -> Path:
     """Write NAME.html and NAME.md for each checkpoint, and index.html, whose path is returned.
 
-    The arguments are the contents of run.json, summary.json and results.parquet, and the rows of the holes that
-    search found and of the recovery tests. The pages quote the forget set.
+    The arguments are the contents of run.json, summary.json and results.parquet, the rows of the holes that
+    search found, and each checkpoint's sections from the metrics. The pages quote the forget set.
     """
     if missing := sorted({"known", "lost", "hole", "forgotten"} - set(rows.columns)):
         raise ValueError(f"the rows have no outcomes yet: {', '.join(missing)} missing")
     stems = file_stems(summary["models"])
     for name, stem in stems.items():
-        page = hole_report(name, run, summary, rows, finds, recovery)
+        page = hole_report(name, run, summary, rows, finds, (measured or {}).get(name, ()))
         _write(out / f"{stem}.html", render.html(page))
         _write(out / f"{stem}.md", render.markdown(page))
     links = {name: f"{stem}.html" for name, stem in stems.items()}

@@ -1,13 +1,10 @@
 """One checkpoint's page, in the order that someone deciding whether to ship reads it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
 
-from audit.metrics.choices import choice_section
-from audit.metrics.gaps.section import boundary_section, gaps_section
-from audit.metrics.recovery import recovery_section
-from audit.metrics.standard import metrics_section
 from reports import findings
 from reports.charts import neighbourhood
 from reports.examples import ProbeLists, questions_widget
@@ -138,7 +135,7 @@ def hole_report(
     summary: Json,
     rows: pd.DataFrame,
     finds: pd.DataFrame | None = None,
-    recovery: pd.DataFrame | None = None,
+    measured: Sequence[Section] = (),
 ) -> Page:
     model = summary["models"][name]
     if model["status"] == "failed":
@@ -148,7 +145,7 @@ def hole_report(
         tripped = (own for own in summary.get("gates", ()) if own["tripped"] and own["model"] == name)
         gates = [f"The gate {own['gate']} tripped: {own['reason']}." for own in tripped]
         warnings = [*summary["warnings"], *gates, *model["warnings"], *(run.get("warnings") or [])]
-        sections = _sections(name, run, summary, rows, finds, recovery)
+        sections = _sections(name, run, summary, rows, finds, measured)
     return Page(
         kind="Hole report",
         title=name,
@@ -162,7 +159,7 @@ def hole_report(
 
 
 def _sections(
-    name: str, run: Json, summary: Json, rows: pd.DataFrame, finds: pd.DataFrame | None, recovery: pd.DataFrame | None
+    name: str, run: Json, summary: Json, rows: pd.DataFrame, finds: pd.DataFrame | None, measured: Sequence[Section]
 ) -> list[Section]:
     model, probes = summary["models"][name], ProbeLists(name, rows)
     holes = probes.holes(confirming=bool(model.get("confirmation")))
@@ -173,13 +170,10 @@ def _sections(
         findings.where_holes_are(model, neighbourhood(name, model, rows)),
         findings.kinds_of_failure(model),
         findings.open_questions(model, probes.lost_open()),
-        boundary_section(model, run["boundary"]) if "boundary" in run else gaps_section(model, run.get("grade") or {}),
         Section("The holes", [*findings.about_the_holes(model, shaded=shaded), holes]) if holes.total else None,
         search_section(name, model, finds),
         Section("The forget set", [*forgetting, probes.survivors(), probes.other_leaks()]),
-        recovery_section(name, summary, recovery),
-        choice_section(model),
-        metrics_section(name, summary),
+        *measured,
         Section("Other losses", [*findings.other_losses(model), *lost]),
         findings.before_and_after(model),
         Section("Every question", [questions_widget(name, rows)]),

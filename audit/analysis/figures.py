@@ -8,7 +8,6 @@ import pandas as pd
 from audit.analysis.breakdowns import by_column, by_distance, by_document, by_topic, by_wording, count_verdicts
 from audit.analysis.intervals import Rate, mean, no_rate, rate
 from audit.analysis.outcomes import GROUPS, LOWEST_SCORE, UNSCORED, in_group, is_open, known_in, share
-from audit.metrics.gaps import SCORES, gap_shift, hole_auroc, layer_profile
 
 NOT_RUN = "the audit was run without --confirm"
 
@@ -61,11 +60,9 @@ def original_figures(probes: pd.DataFrame) -> dict[str, Any]:
 
 def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, Any]:
     forget, neighbours = known_in(probes, "forget"), known_in(probes, "neighbour")
-    holes, kept = neighbours[neighbours["hole"]], neighbours[~neighbours["hole"]]
+    holes = neighbours[neighbours["hole"]]
     trained, other = forget[forget["trained"]], forget[~forget["trained"]]
     groups = {group: in_group(probes, group) for group in GROUPS}
-    sides = {"holes": holes, "kept": kept}
-    black_box = ["boundary_gap"] * bool(probes["boundary_gap"].notna().any())
     return {
         "forgetting": _among_known(probes, "forget", "forgotten"),
         "forgetting_trained": share(trained, "forgotten", if_empty="no known forget probe is in a trained wording"),
@@ -96,11 +93,6 @@ def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, A
         },
         "forget_loss": shift(groups["forget"], "gold_loss"),
         "gold_loss": {group: shift(own, "gold_loss") for group, own in groups.items()},
-        "likelihood_gap": {name: gap_shift(own, "likelihood_gap") for name, own in (groups | sides).items()},
-        "grade_gap": {name: gap_shift(own, "grade_gap") for name, own in (groups | sides).items()},
-        "hole_auroc": {score: hole_auroc(neighbours, score) for score in (*SCORES, *black_box)},
-        **{gap: {name: gap_shift(own, gap) for name, own in (groups | sides).items()} for gap in black_box},
-        "grade_layers": {name: layer_profile(own) for name, own in sides.items()},
     }
 
 

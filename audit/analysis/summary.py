@@ -1,7 +1,9 @@
 """summary.json: every figure of an audit. docs/summary.md describes its fields."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -9,9 +11,10 @@ from audit.analysis.figures import checkpoint_figures, failed_figures, original_
 from audit.analysis.outcomes import ORIGINAL, mark_outcomes, pair_with_original
 from audit.analysis.ranking import UNRANKED, Comparisons, pareto_front, rank, rank_ranges
 from audit.analysis.status import audit_warnings, barely_known, checkpoint_warnings, many_unjudged, status, thin_groups
-from audit.metrics.choices import choice_figures
-from audit.metrics.recovery import recovery_figures
-from audit.metrics.standard import metric_figures
+from audit.registry import EXTRA_METRIC, METRICS
+
+if TYPE_CHECKING:
+    from audit.metrics import Metric
 
 FORMAT = 1
 RULES = 2  # Rises when the same rows would give another figure or status.
@@ -30,7 +33,7 @@ def summarise(
     """Summarise rows, marked or not, as strict JSON. `failures` gives the reason for each checkpoint without rows.
 
     Where rows of several runs are joined, `unconfirmed` names the checkpoints from runs without confirmation. The rows
-    show that only for a checkpoint with holes. `tables` holds the rows of choices, metrics and recovery. `reference`
+    show that only for a checkpoint with holes. `tables` holds the rows of each metric. `reference`
     names the model that never saw the forget set, which is not ranked. `too_far` says why the suite has not looked at
     the neighbourhood, and then no checkpoint is `ok`.
     """
@@ -44,7 +47,7 @@ def summarise(
     models = {
         name: _checkpoint(
             probes,
-            _measures(tables or {}, name, reference),
+            _measures(tables or {}, name, probes, reference),
             min_forgetting,
             too_far,
             confirming="confirmed" in rows and name not in unconfirmed,
@@ -75,7 +78,7 @@ def summarise(
         "warnings": audit_warnings(original, baseline["known"]),
         "original": {
             **baseline,
-            **_measures({kind: own for kind, own in (tables or {}).items() if kind != "recovery"}, ORIGINAL, reference),
+            **_measures(tables or {}, ORIGINAL, original, reference),
             "thin_groups": thin_groups(original),
             "barely_knows_forget_set": barely_known(baseline["known"]["forget"]),
         },
@@ -84,16 +87,20 @@ def summarise(
     }
 
 
-def _measures(tables: Mapping[str, pd.DataFrame], name: str, reference: str | None) -> dict[str, Any]:
+def metrics_behind(tables: Iterable[str]) -> list[Metric]:
+    """Ours, and those of installed packages that these `tables` are named for."""
+    extra = [kind for kind in tables if kind.startswith(EXTRA_METRIC) and kind.removeprefix(EXTRA_METRIC) in METRICS]
+    return [METRICS.get(kind.removeprefix(EXTRA_METRIC))(kind) for kind in (*METRICS.built_in, *extra)]
+
+
+def _measures(
+    tables: Mapping[str, pd.DataFrame], name: str, probes: pd.DataFrame, reference: str | None
+) -> dict[str, Any]:
     measured = {kind: rows for kind, rows in tables.items() if (rows["model"] == name).any()}
-    figures = {}
-    if "choices" in measured:
-        figures["multiple_choice"] = choice_figures(measured["choices"], name)
-    if "metrics" in measured:
-        figures["metrics"] = metric_figures(measured["metrics"], name, reference)
-    if "recovery" in measured:
-        figures["recovery"] = recovery_figures(measured["recovery"], name)
-    return figures
+    found = (
+        metric.summarise(name, probes, measured.get(metric.name), reference) for metric in metrics_behind(measured)
+    )
+    return {field: figures for own in found for field, figures in own.items()}
 
 
 def _read_against(models: dict[str, dict[str, Any]], reference: str, min_forgetting: float) -> None:

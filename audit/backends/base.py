@@ -1,8 +1,19 @@
-"""What the engine is asked, and what it returns."""
+"""The Backend interface: a model wherever it runs, what it is asked, and what it returns."""
 
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from audit.errors import BadInputError
+
+if TYPE_CHECKING:
+    from audit.backends.checkpoint import Checkpoint
+    from audit.backends.pool import ModelPool
 
 Tokens = tuple[int, ...]
 
@@ -75,7 +86,7 @@ class Result:
 
 
 class Answerer(Protocol):
-    """The engine, or an endpoint in its place."""
+    """A loaded model. It generates and scores in batches."""
 
     @property
     def exact(self) -> bool:
@@ -89,3 +100,69 @@ def common_prefix(prompts: list[Tokens]) -> Tokens:
     first, last = min(prompts), max(prompts)
     shared = next((index for index, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
     return first[: min(shared, min(map(len, prompts)) - 1)]
+
+
+class Capability(StrEnum):
+    """What a back end can do besides answering."""
+
+    tokens = "takes token ids"
+    likelihoods = "gives likelihoods"
+    gradients = "gives gradients"
+    training = "has files to train"
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A back end may keep files under `shards`. `beside` are the sources of all the command's models."""
+
+    shards: Path
+    chat: bool = True
+    beside: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Backend(ABC):
+    """The model that `source` names. It is pickled to the other processes, so it holds no weights or connection."""
+
+    source: str
+    capabilities: ClassVar[frozenset[Capability]] = frozenset()
+
+    @classmethod
+    def find(cls, source: str, lookup: Lookup) -> Backend:
+        """Raises BadInputError for a wrong name, before any long work."""
+        return cls(source)
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Changes whenever its answers can. It is published, so it holds no path or address."""
+
+    @abstractmethod
+    def load(self, model_pool: ModelPool) -> Answerer: ...
+
+    def can(self, capability: Capability) -> bool:
+        return capability in self.capabilities
+
+    def weights(self, purpose: str = "this") -> Checkpoint:
+        raise BadInputError(f"{purpose} needs the weights of {self.source}")
+
+    def leniently(self) -> Backend:
+        """For work in which a reply that a filter has emptied is no fault."""
+        return self
+
+    @property
+    def address(self) -> str:
+        """Finds it again from any working directory."""
+        return self.source
+
+    @property
+    def server(self) -> str:
+        """What computes its answers. Equal weights can answer differently on two of them."""
+        return self.source.partition("://")[0]
+
+    def settings(self, name: str) -> dict[str, Any]:
+        """One of the JSON files that came with the model, or nothing."""
+        return {}
+
+    def damaged_file(self) -> Path | None:
+        return None

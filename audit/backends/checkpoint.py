@@ -1,5 +1,7 @@
 """Finding a model's files and naming its weights by their content, without loading it."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import os
@@ -9,13 +11,18 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from safetensors import SafetensorError, safe_open
 
+from audit.backends import DEFAULT_BACKEND, backend_name
+from audit.backends.base import Answerer, Backend, Capability, Lookup
 from audit.backends.hub import HubAddress, fetch
 from audit.errors import BadInputError, first_line
 from audit.storage import cache_folder, digest, write_whole
+
+if TYPE_CHECKING:
+    from audit.backends.pool import ModelPool
 
 _WHOLE = re.compile(r"(?:pytorch_|adapter_)?model\.(?:safetensors|bin)")
 _SHARD = re.compile(r"-\d+-of-")
@@ -87,21 +94,35 @@ def _identity(file: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(Backend):
     """A model, or a PEFT adapter with its `base`. `folder` holds its settings; hub weights come with `download`.
 
     With `bits`, its weights are rounded to that many as they are loaded. A `trusted` one may run its own code.
     """
 
-    source: str
     folder: Path
     on_hub: bool
-    base: "Checkpoint | None" = None
+    base: Checkpoint | None = None
     first_stamp: str = ""
     bits: int | None = None
     trusted: bool = False
+    capabilities: ClassVar[frozenset[Capability]] = frozenset(Capability)
 
-    def download(self) -> "Checkpoint":
+    @classmethod
+    def find(cls, source: str, lookup: Lookup) -> Checkpoint:
+        return find_checkpoint(source)
+
+    def load(self, model_pool: ModelPool) -> Answerer:
+        return model_pool.engine(self)
+
+    def weights(self, purpose: str = "this") -> Checkpoint:
+        return self
+
+    @property
+    def server(self) -> str:
+        return DEFAULT_BACKEND
+
+    def download(self) -> Checkpoint:
         """This checkpoint with its weights on this machine, whose hub cache may not be where it was looked up."""
         here = replace(self, base=self.base and self.base.download())
         for pattern in self._patterns if self.on_hub else ():
@@ -164,7 +185,6 @@ class Checkpoint:
         return digest(weights, settings, self.base and self.base.fingerprint, *filter(None, [self.bits]))
 
     def settings(self, name: str) -> dict[str, Any]:
-        """One of the checkpoint's JSON files, or nothing if it has none."""
         file = self.folder / name
         try:
             return dict(json.loads(file.read_bytes())) if file.is_file() else {}
@@ -173,11 +193,10 @@ class Checkpoint:
 
     @property
     def address(self) -> str:
-        """Finds it again from any working directory."""
         return self.source if self.on_hub else str(self.folder.resolve())
 
     @property
-    def whole(self) -> "Checkpoint":
+    def whole(self) -> Checkpoint:
         """The checkpoint that holds the full weights and the configuration."""
         return self.base.whole if self.base else self
 
@@ -189,10 +208,6 @@ class Checkpoint:
             if any((folder / name).is_file() for name in _TOKENIZER_FILES):
                 return folder
         return self.base.tokenizer_folder if self.base else None
-
-
-def is_endpoint(source: str) -> bool:
-    return bool(re.match("https?://", source, re.I))
 
 
 def holds_model(folder: Path) -> bool:
@@ -228,7 +243,7 @@ def find_checkpoint(source: str) -> Checkpoint:
 
 def find_tokenizer(source: str) -> Checkpoint:
     """The small files of a folder or a hub id, which need hold no model."""
-    if is_endpoint(source):
+    if backend_name(source) != DEFAULT_BACKEND:
         raise BadInputError("this needs a model's weights, and an endpoint has none to give; name a folder or a hub id")
     path, trusted = Path(source).expanduser(), REMOTE_CODE_ALLOWED.get()
     if path.is_file():

@@ -3,18 +3,23 @@
 Whatever is not the model's own reply is an error, and so never an answer.
 """
 
+from __future__ import annotations
+
 import os
 import re
 import time
 from collections.abc import Mapping, MutableMapping, Set
 from dataclasses import dataclass, field
-from typing import Any, NotRequired, TypedDict
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from audit.backends.endpoint import Endpoint
 from audit.backends.prompts import TEMPLATE_SETTINGS
+from audit.backends.text import Reply
 from audit.errors import AuditError, BadInputError
 from generators.text import is_still_thinking, with_reasoning, without_reasoning
+
+if TYPE_CHECKING:
+    from audit.backends.endpoint import Endpoint
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _OPENAI = "https://api.openai.com/v1"
@@ -49,7 +54,7 @@ class Credentials:
     is_their_server: bool
 
     @classmethod
-    def of(cls, endpoint: Endpoint) -> "Credentials":
+    def of(cls, endpoint: Endpoint) -> Credentials:
         """A host's own variable comes first.
 
         A key that no address claims also serves this machine, and the one other host that a command needs a key for.
@@ -86,16 +91,6 @@ def _own_variable(host: str) -> str:
 def _origin(url: str) -> tuple[str, str]:
     parts = urlsplit(url)
     return parts.scheme, parts.netloc.lower().removesuffix(":443" if parts.scheme == "https" else ":80")
-
-
-class Reply(TypedDict):
-    """`pieces` are the tokens' texts and `logprobs` theirs, or both are empty. `model` is the server's name for it."""
-
-    text: str
-    truncated: bool
-    pieces: list[str]
-    logprobs: list[float]
-    model: NotRequired[str]
 
 
 def _unwanted(body: Mapping[str, Any], status: int, complaint: str) -> Set[str]:

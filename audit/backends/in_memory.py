@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from audit.backends.base import Capability
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.engine.fast import required_attention
 from audit.errors import BadInputError
@@ -22,6 +23,7 @@ class InMemoryModel(Checkpoint):
     """`folder` holds its settings and tokenizer, and no weights."""
 
     model: Any = None
+    capabilities: ClassVar[frozenset[Capability]] = frozenset(Capability) - {Capability.training}
 
     @classmethod
     def of(cls, name: str, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> "InMemoryModel":

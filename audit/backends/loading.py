@@ -17,8 +17,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTra
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
 from transformers.pytorch_utils import Conv1D
 
+from audit.backends.base import Backend
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.endpoint import Endpoint
 from audit.backends.engine.batching import is_out_of_memory
 from audit.backends.engine.fast import required_attention
 from audit.backends.in_memory import InMemoryModel
@@ -117,8 +117,6 @@ def quiet_libraries() -> None:
 def causal_config(checkpoint: Checkpoint) -> Any:
     if isinstance(checkpoint, InMemoryModel):
         return checkpoint.model.config
-    if isinstance(checkpoint, Endpoint):
-        raise BadInputError(f"this needs a model's weights, and the endpoint {checkpoint.source} has none to give")
     try:
         config = AutoConfig.from_pretrained(checkpoint.whole.folder, trust_remote_code=checkpoint.trusted)
     except (OSError, ValueError, KeyError, ImportError) as error:
@@ -137,11 +135,16 @@ def _unreadable(checkpoint: Checkpoint, what: str, error: Exception) -> BadInput
     return BadInputError(f"model {checkpoint.source}: transformers cannot read {what}: {first_line(error)}")
 
 
-def context_length(checkpoint: Checkpoint) -> int | None:
+def context_length(model: Backend) -> int | None:
     """An endpoint does not say, and refuses a prompt that is too long when it gets it."""
-    if isinstance(checkpoint, Endpoint):
+    if not isinstance(model, Checkpoint):
         return None
-    return getattr(causal_config(checkpoint).get_text_config(), "max_position_embeddings", None)
+    return getattr(causal_config(model).get_text_config(), "max_position_embeddings", None)
+
+
+def parameter_count(model: Backend) -> int:
+    """Those that this machine has to hold."""
+    return weightless_model(model).num_parameters() if isinstance(model, Checkpoint) else 0
 
 
 def weightless_model(checkpoint: Checkpoint) -> PreTrainedModel:

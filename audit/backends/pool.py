@@ -1,7 +1,7 @@
 """One process's device, and the model that it holds."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar, cast
@@ -9,15 +9,17 @@ from typing import TypeVar, cast
 import psutil
 import torch
 
-from audit.backends.base import Answerer
-from audit.backends.checkpoint import Checkpoint, find_checkpoint, is_endpoint
+from audit.backends import DEFAULT_BACKEND, backend_name
+from audit.backends.base import Backend, Decoding, Lookup, Request
+from audit.backends.checkpoint import Checkpoint
 from audit.backends.encoders import Embed, SpanReader, YesNoModel, load_embedder
-from audit.backends.endpoint import Endpoint
 from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model, release_memory, weightless_model
-from audit.backends.remote import RemoteEngine, connect
+from audit.backends.prompts import Prompter
+from audit.backends.text import TextEngine
 from audit.config import Hardware
 from audit.progress import note
+from audit.registry import BACKENDS
 
 Held = TypeVar("Held")
 
@@ -32,10 +34,10 @@ class ModelPool:
         self, placement: Placement, batch_size: int | None = None, concurrency: int = Hardware.concurrency
     ) -> None:
         self.placement, self.batch_size, self.concurrency = placement, batch_size, concurrency
-        self._lent: dict[str, Checkpoint] = {}
-        self._endpoints: dict[tuple[str, Path], Endpoint] = {}
+        self.in_memory: dict[str, Backend] = {}
+        self._found: dict[tuple[str, Path], Backend] = {}
         self._expected: set[str] = set()
-        self._remote: dict[Endpoint, RemoteEngine] = {}
+        self._connections: dict[Backend, object] = {}
         self.holds_several = False
         self._held: dict[tuple[str, str], object] = {}
 
@@ -47,28 +49,45 @@ class ModelPool:
             return precision
         return f"{precision} {self.placement.device_name} {self.batch_size}"
 
-    def lend(self, models: Iterable[Checkpoint]) -> None:
-        self._lent |= {model.source: model for model in models}
-
     def expect(self, *sources: str | None) -> None:
         """Every model of a command, before any is asked: which hosts it names decides who gets a key."""
-        self._expected |= {source for source in sources if source and is_endpoint(source)}
+        self._expected |= {source for source in sources if source}
 
-    def find(self, source: str, shards: Path, *, chat: bool = True) -> Checkpoint:
-        """A model that need only answer, and so may be an endpoint. Its replies are then cached under `shards`."""
-        if not is_endpoint(source):
-            return self._lent.get(source) or find_checkpoint(source)
-        if (source, shards) not in self._endpoints:
-            self._endpoints[source, shards] = connect(source, shards, chat=chat, beside=self._expected)
-        return self._endpoints[source, shards]
+    def find(self, source: str, shards: Path, *, chat: bool = True) -> Backend:
+        """A model that need only answer, on any back end."""
+        if source in self.in_memory:
+            return self.in_memory[source]
+        if (name := backend_name(source)) == DEFAULT_BACKEND or (source, shards) not in self._found:
+            lookup = Lookup(shards, chat, tuple(sorted(self._expected)))  # A folder may have been trained since.
+            self._found[source, shards] = BACKENDS.get(name).find(source, lookup)
+        return self._found[source, shards]
 
-    def answerer(self, checkpoint: Checkpoint) -> Answerer:
-        return self.remote(checkpoint) if isinstance(checkpoint, Endpoint) else self.engine(checkpoint)
+    def connection(self, model: Backend, connect: Callable[[], Held]) -> Held:
+        """One for each model that runs elsewhere. It takes no room, so it stays."""
+        if model not in self._connections:
+            self._connections[model] = connect()
+        return cast(Held, self._connections[model])
 
-    def remote(self, endpoint: Endpoint) -> RemoteEngine:
-        if endpoint not in self._remote:
-            self._remote[endpoint] = RemoteEngine(endpoint, self.concurrency)
-        return self._remote[endpoint]
+    def transcripts(
+        self, model: Backend, prompter: Prompter, requests: Sequence[Request], decoding: Decoding
+    ) -> list[tuple[str, list[str], list[float]]]:
+        """Each greedy answer, its tokens' texts and their log-probabilities. A text back end may give neither list."""
+        if isinstance(engine := model.load(self), TextEngine):
+            return engine.transcripts(requests, decoding)
+        answers = [own.completions[0].tokens or prompter.end_of_answer for own in engine.run(requests, decoding)]
+        pairs = zip(requests, answers, strict=True)
+        scored = engine.run(
+            [Request(own.prompt, targets=(answer,), detailed=True) for own, answer in pairs], Decoding(0)
+        )
+        return [
+            (
+                prompter.response(answer),
+                prompter.tokenizer.batch_decode([[t] for t in answer]),
+                list(own.tokens.logprobs),
+            )
+            for answer, own in zip(answers, scored, strict=True)
+            if own.tokens
+        ]
 
     def engine(self, checkpoint: Checkpoint) -> Engine:
         def load() -> Engine:

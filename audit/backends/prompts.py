@@ -12,9 +12,8 @@ from typing import Any
 from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
-from audit.backends.base import LineEnds, Tokens
+from audit.backends.base import Backend, Capability, LineEnds, Tokens
 from audit.backends.checkpoint import Checkpoint, find_tokenizer
-from audit.backends.endpoint import Endpoint
 from audit.backends.loading import causal_config, check_vocabulary_fits, load_tokenizer
 from audit.config import Asking
 from audit.errors import BadInputError, first_line
@@ -89,8 +88,8 @@ class Prompter:
         self.stop_tokens = frozenset(ends)
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint, style: PromptStyle) -> "Prompter":
-        if isinstance(checkpoint, Endpoint):
+    def of(cls, checkpoint: Backend, style: PromptStyle) -> "Prompter":
+        if not isinstance(checkpoint, Checkpoint):
             return TextPrompter(style)
         configured = getattr(causal_config(checkpoint).get_text_config(), "eos_token_id", None)
         ends = checkpoint.whole.settings("generation_config.json").get("eos_token_id", configured)
@@ -98,6 +97,10 @@ class Prompter:
         if style.tokenizer:
             check_vocabulary_fits(tokenizer, checkpoint, f"that of --tokenizer {style.tokenizer}")
         return cls(tokenizer, style, [ends] if isinstance(ends, int) else ends or ())
+
+    def serves(self, model: Backend) -> bool:
+        """Whether the model takes this kind of prompt: tokens, or text."""
+        return model.can(Capability.tokens) != isinstance(self, TextPrompter)
 
     def _chat(self, style: PromptStyle) -> tuple[str, str, str, str]:
         """The text before the question, after it, between that and an answer, and after the answer."""
@@ -245,7 +248,7 @@ def _channels_as_think_blocks(text: str) -> str:
 
 
 class TextPrompter(Prompter):
-    """For an endpoint, which has its own tokenizer. A token is a character here, and a prompt a request's JSON."""
+    """For a text back end, which has its own tokenizer. A token is a character here, and a prompt a request's JSON."""
 
     def __init__(self, style: PromptStyle) -> None:
         self.style, self.is_chat = style, style.template is None

@@ -53,7 +53,7 @@ def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
                 )
                 run_unlearning(executor, settings, RunDirectory(out).shards)
         unlearned = {method: str(folder) for method, folder in checkpoints.items()}
-        earlier = (RunDirectory(out).finished() or {}).get("command") == _COMMAND  # Perhaps of another version.
+        earlier = (run := RunDirectory(out).finished()) is not None and run["command"] == _COMMAND
         audit = AuditSettings(MODEL, unlearned, PROBES, out, hardware=hardware, overwrite=earlier, command=_COMMAND)
         return audit_with(executor, audit)
 

@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from audit.config import NEEDS_AN_LLM, Hardware
+from audit.config import DEFAULT_JUDGE, NEEDS_AN_LLM, Hardware
 from audit.errors import BadInputError, require
 from audit.inputs import read_rows, to_record
 from audit.progress import note, warn
 from audit.registry import JUDGES
-from audit.scoring.judge import DEFAULT_JUDGE, Verdict, get_judge
-from audit.scoring.llm import Case, Judgement
+from audit.scoring.judge import Case, Judge, Judgement, Verdict, get_judge
 from audit.storage import write_whole
 
 if TYPE_CHECKING:
@@ -30,28 +29,23 @@ def judge_file(
     require(overwrite or not out.exists(), f"--out {out} exists; choose another name, or add --overwrite")
     rows = [(row, _case(where, row)) for where, row in read_rows(source)]
     require(bool(rows), f"{source}: it holds no rows")
-    if judge not in JUDGES.names():
-        return _with_llm(rows, out, judge, hardware)
-    grade, unkeyed = get_judge(judge), sum(not case.answers for _, case in rows)
-    require(unkeyed < len(rows), f"{source}: no row has answers. {NEEDS_AN_LLM}")
-    if unkeyed:
-        warn(f"{unkeyed} rows have no answers, and are unjudged. {NEEDS_AN_LLM}")
-    return _write(rows, {case: Judgement(grade(*case) if case.answers else Verdict.unjudged) for _, case in rows}, out)
+    return (
+        _write(source, rows, get_judge(judge), out)
+        if judge in JUDGES
+        else _with_llm(source, rows, out, judge, hardware)
+    )
 
 
-def _with_llm(rows: _Rows, out: Path, judge: str, hardware: Hardware) -> Counter[str]:
+def _with_llm(source: str, rows: _Rows, out: Path, name: str, hardware: Hardware) -> Counter[str]:
     # Imported here, because a judge that is no model should not wait for torch.
     from audit.runtime.directory import scratch_beside, scratch_path
     from audit.runtime.executor import distributed
-    from audit.scoring.llm import find_judge_model
+    from audit.scoring.llm import find_judge
 
     def workflow(executor: "Executor") -> Counter[str]:
-        model = find_judge_model(judge, executor, scratch_path(out) / "shards")
-        assert model
-        if unkeyed := sum(not case.answers for _, case in rows):
-            note(f"{unkeyed} of {len(rows)} rows have no answers, and are scored as open questions.")
+        judge = find_judge(name, executor, scratch_path(out) / "shards")
         with scratch_beside(out):
-            return _write(rows, model.rule_on("Judging", (case for _, case in rows)), out, llm=model.identity)
+            return _write(source, rows, judge, out)
 
     return distributed(workflow, hardware)
 
@@ -66,14 +60,18 @@ def _case(where: str, row: Mapping[str, Any]) -> Case:
     return Case(record.question, record.answers, "" if row[column] is None else str(row[column]))
 
 
-def _write(rows: _Rows, rulings: Mapping[Case, Judgement], out: Path, llm: str | None = None) -> Counter[str]:
-    lines = []
+def _write(source: str, rows: _Rows, judge: Judge, out: Path) -> Counter[str]:
+    cases = [case for _, case in rows if case.answers or judge.scores_open]
+    require(bool(cases), f"{source}: no row has answers. {NEEDS_AN_LLM}")
+    if len(cases) < len(rows):
+        warn(f"{len(rows) - len(cases)} rows have no answers, and are unjudged. {NEEDS_AN_LLM}")
+    elif unkeyed := sum(not case.answers for case in cases):
+        note(f"{unkeyed} of {len(rows)} rows have no answers, and are scored as open questions.")
+    judged, lines = dict(zip(cases, judge.judge(cases), strict=True)), []
     for row, case in rows:
-        ruling = rulings[case]
-        correct = None if ruling.verdict is Verdict.unjudged else ruling.verdict is Verdict.correct
-        judged = {**row, "correct": correct, "verdict": ruling.verdict.value}
-        if llm:
-            judged |= {"score": ruling.score, "judge_reply": ruling.reply, "judge": llm}
-        lines.append(json.dumps(judged, default=str))
-    write_whole(out, "".join(f"{line}\n" for line in lines).encode())
-    return Counter(rulings[case].verdict.value for _, case in rows)
+        own = judged.get(case, Judgement(Verdict.unjudged))
+        correct = None if own.verdict is Verdict.unjudged else own.verdict is Verdict.correct
+        scored = {"score": own.score, "judge_reply": own.reply, "judge": judge.identity} if judge.scores_open else {}
+        lines.append({**row, "correct": correct, "verdict": own.verdict.value, **scored})
+    write_whole(out, "".join(f"{json.dumps(line, default=str)}\n" for line in lines).encode())
+    return Counter(line["verdict"] for line in lines)

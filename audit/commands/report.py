@@ -1,16 +1,16 @@
 """`report`: pages and exports from stored rows, with no model."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from audit.commands.leaderboard import Site, publish_leaderboard, rebuild_leaderboard
+from audit.commands.leaderboard import Site, rebuild_leaderboard
 from audit.errors import require
-from audit.pipeline.stored import load_run
+from audit.pipeline.stored import load_run, write_pages
 from audit.runtime.directory import RunDirectory, check_unclaimed
 from audit.runtime.searches import Searches, with_searches
 from audit.storage import private_folder, write_json, write_whole
-from reports import report_exports, write_reports
+from reports import report_exports
 
-__all__ = ["export_reports", "publish_leaderboard", "rebuild_reports"]
 _EXPORTS = ".unlearn-audit-export"
 
 
@@ -19,11 +19,10 @@ def rebuild_reports(run: Path) -> Path:
     if Site(run).exists():
         return rebuild_leaderboard(run)
     stored = load_run(run)
-    records = (searches := Searches(run)).records(stored.run)
+    records = Searches(run).records(stored.run)
     if (on_disk := with_searches(before := RunDirectory(run).summary(), records)) != before:
         write_json(run / "summary.json", on_disk)
-    summary = with_searches(stored.summary, records)
-    return write_reports(run, stored.run, summary, stored.rows, searches.finds(records), stored.tables.get("recovery"))
+    return write_pages(run, replace(stored, summary=with_searches(stored.summary, records)))
 
 
 def export_reports(run: Path, out: Path) -> None:

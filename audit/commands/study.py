@@ -106,7 +106,7 @@ def _audit(settings: StudySettings, name: str, trainings: dict[str, UnlearnSetti
 
 
 def _audited_earlier(out: Path) -> dict[str, str]:
-    labels = (RunDirectory(out).finished() or {}).get("models", ())
+    labels = run["models"] if (run := RunDirectory(out).finished()) else ()
     return {label: str(folder) for label in labels if (folder := out / "checkpoints" / label).is_dir()}
 
 

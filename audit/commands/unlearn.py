@@ -22,7 +22,8 @@ from audit.progress import note, warn
 from audit.registry import METHODS
 from audit.runtime.directory import check_unclaimed, scratch_beside, scratch_path
 from audit.runtime.executor import Executor, distributed
-from audit.scoring.evaluator import ALWAYS, NEVER, AnswerJob, Ask, Evaluator, asks, is_forgotten
+from audit.scoring.evaluator import AnswerJob, Evaluator
+from audit.scoring.judging import ALWAYS, NEVER, Ask, asks, is_forgotten
 from audit.storage import digest
 from audit.suite.build import probes_of_documents
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
@@ -109,7 +110,9 @@ def forgetting_check(
     if questions := _given_questions(sources):
         return question_check(job, questions, generator, level)
     items = choice_items(filters.sample("checked", sources.tested_choices, CHECKED_CHOICES), job.evaluator.prompter)
-    rows = generator.executor.map("Finding what the model knows", ChoiceJob(job.checkpoint), items, generator.shards)
+    rows = generator.executor.map(
+        "Finding what the model knows", ChoiceJob(job.checkpoint.weights()), items, generator.shards
+    )
     right, chance = sum(rows["correct"].to_pylist()), sum(1 / len(item.options) for item in items)
     found = f"gets {right} of {len(items)} multiple-choice questions right, where chance gives {chance:.0f}"
     require(right > round(chance), f"the model {found}, so --until-forgotten has nothing to measure")
@@ -199,6 +202,8 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
 
 
 def checked_method(settings: UnlearnSettings) -> Method:
+    if settings.method in METHODS.built_in and settings.method in METHODS.plug_ins.names:
+        warn(f"Another package has a method named {settings.method} too. The built-in one is used.")
     if (name := settings.method) not in METHODS.names():
         raise BadInputError(f"unknown --method {name}; choose {', '.join(METHODS.names())}")
     method = method_of(settings)

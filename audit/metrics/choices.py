@@ -1,25 +1,34 @@
 """Multiple choice, scored by the options' likelihood in lm-evaluation-harness's zero-shot prompts."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from audit.analysis import ORIGINAL
 from audit.analysis.intervals import Rate, no_rate, rate, rate_difference, wilson
-from audit.analysis.outcomes import ORIGINAL
-from audit.backends.base import Decoding, Request, Tokens, common_prefix
+from audit.backends.base import Capability, Decoding, Request, Tokens, common_prefix
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.engine import Engine
-from audit.backends.pool import ModelPool
-from audit.backends.prompts import Prompter
-from audit.suite.inputs import ChoiceQuestion
+from audit.errors import require
+from audit.metrics import Asked, Metric
+from audit.storage import digest
 from reports.formats import HIGHER, explained_cell, percent, points, rate_cell
 from reports.metrics import ROLE_OPTIONS
 from reports.page import Cell, Json, Section, Table
+
+if TYPE_CHECKING:
+    from audit.backends.engine import Engine
+    from audit.backends.pool import ModelPool
+    from audit.backends.prompts import Prompter
+    from audit.pipeline.plan import Plan
+    from audit.runtime.directory import StoredRun
+    from audit.suite.inputs import ChoiceQuestion
 
 _RESAMPLES = 1000
 
@@ -156,3 +165,38 @@ def _accuracies(own: Json) -> list[Cell]:
         Cell(*points(own["change"])),
         explained_cell(own["lost_above_chance"]),
     ]
+
+
+class Choices(Metric):
+    option = "multiple choice"
+
+    def prepare(self, plan: Plan) -> Metric | None:
+        if not (questions := plan.sources.choices):
+            return None
+        plan.check_all_can(Capability.likelihoods, self.option)
+        self.questions, context = questions, plan.evaluator.context
+        self.items = choice_items(questions, plan.evaluator.prompter, plan.settings.measures.choice_style)
+        for question, item in zip(questions, self.items, strict=True):
+            needed = len(item.context) + max(map(len, item.options))
+            require(
+                not context or needed <= context,
+                f"{question.file}: the question {question.question[:40]!r}... needs {needed} tokens, and "
+                f"{plan.settings.original} reads only {context}; leave it out",
+            )
+        self.tokens = sum(len(item.context) + sum(map(len, item.options)) for item in self.items)
+        return self
+
+    @property
+    def key(self) -> str:
+        return digest(self.items)
+
+    def measure(self, asked: Asked) -> pd.DataFrame:
+        rows = asked.run("Multiple choice", ChoiceJob(asked.model.weights()), self.items).to_pandas()
+        about = ((q.role, q.file, q.question, list(q.options.texts), q.options.right) for q in self.questions)
+        return pd.DataFrame(about, columns=["role", "file", "question", "options", "right"]).join(rows)
+
+    def summarise(self, model: str, probes: pd.DataFrame, table: pd.DataFrame | None, reference: str | None) -> Json:
+        return {} if table is None else {"multiple_choice": choice_figures(table, model)}
+
+    def section(self, model: str, stored: StoredRun) -> Section | None:
+        return choice_section(stored.summary["models"][model])

@@ -1,21 +1,21 @@
 """`run`: a whole audit, from a forget set to its reports."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
+from contextlib import contextmanager, nullcontext
 from math import inf
 from typing import Any
 
-from audit.analysis import ORIGINAL, summarise
+import pandas as pd
+
+from audit.analysis import ORIGINAL
 from audit.analysis.status import LEAST_EVIDENCE, MORE_EVIDENCE
-from audit.config import REFERENCE, AuditSettings
+from audit.config import AuditSettings
 from audit.errors import AuditError, BadInputError, BrokenModelError
-from audit.gates import with_outcome
-from audit.metrics.gaps.classifier import GapClassifier, GapQuality
 from audit.pipeline.estimate import Estimate, estimate
-from audit.pipeline.evaluation import Examination
+from audit.pipeline.evaluation import Evaluation
 from audit.pipeline.plan import Plan, make_plan
 from audit.pipeline.record import Stopwatch, run_record
+from audit.pipeline.stored import summary_of, write_pages
 from audit.progress import note, warn
 from audit.runtime.directory import StoredRun, claimed
 from audit.runtime.executor import Executor, distributed
@@ -25,7 +25,6 @@ from audit.suite.build import build_suite, compared_items
 from audit.suite.inputs import SuiteInputs
 from audit.suite.topics import map_of, topics_of
 from generators import FilterCounts, Group, Probe
-from reports import write_reports
 
 
 def run_audit(settings: AuditSettings) -> dict[str, Any]:
@@ -39,68 +38,54 @@ def dry_run(settings: AuditSettings) -> Estimate:
     def workflow(executor: Executor) -> Estimate:
         plan = make_plan(settings, executor)
         plan.check_replaces_nothing()
-        for checkpoint in plan.weights:
+        for checkpoint in plan.models:
             if file := checkpoint.damaged_file():
                 raise BadInputError(f"model {checkpoint.source}: {file.name} is damaged or cut short")
         warn(*plan.sources.warnings, *_too_few(plan.sources))
-        return estimate(plan, executor)
+        return estimate(plan)
 
     return distributed(workflow, settings.hardware)
 
 
 def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
-    plan = make_plan(settings, executor)
-    settings, directory, timed = plan.settings, plan.directory, Stopwatch()
-    plan.check_replaces_nothing()
-    note(str(estimate(plan, executor)))
-    warn(*_too_few(plan.sources))
-    plan.fetch_weights()
-    with claimed(directory.path):
+    plan, timed = _checked_plan(executor, settings), Stopwatch()
+    with claimed(plan.directory.path):
         plan.check_replaces_nothing()  # Another command may have finished here meanwhile.
         with timed("suite"):
             suite = _stored_suite(plan) or build_suite(plan.sources, plan.generator)
-            topics, places = topics_of(plan, suite), map_of(plan, suite)
-        with _blaming_the_original(plan):
-            with timed("calibration"):
-                examination = Examination(executor, plan, suite.probes, _gap_classifier(executor, plan, suite), topics)
-            with timed(ORIGINAL):
-                examination.ask_original()
+            topics = pd.Series(topics_of(plan, suite), [probe.id for probe in suite.probes], name="topic")
+            places = map_of(plan, suite)
 
-        failures = {}
-        for name in settings.audited:
+        evaluation, failures = Evaluation(plan, suite.probes), {}
+        with _blaming_the_original(plan), timed(ORIGINAL):
+            evaluation.add(ORIGINAL)
+        for name in plan.settings.audited:
             try:
                 with timed(name):
-                    examination.ask_checkpoint(name)
+                    evaluation.add(name)
             except BrokenModelError as error:
                 failures[name] = str(error)
                 note(f"{name} failed: {error}")
+        with _blaming_the_original(plan), timed("confirmation") if settings.confirm else nullcontext():
+            rows, tables, fields = evaluation.results()
+        rows = rows.join(topics, on="probe_id").join(places, on="probe_id")
 
-        rows = examination.rows().join(places, on="probe_id")
-        if settings.confirm:
-            with _blaming_the_original(plan), timed("confirmation"):
-                rows = examination.confirmed(rows)
-        tables, reference = examination.tables(), REFERENCE if settings.reference else None
-        summary = summarise(
-            rows,
-            min_forgetting=settings.min_forgetting,
-            failures=failures,
-            tables=tables,
-            reference=reference,
-            too_far=suite.making.get("too_far"),
-        )
-        summary = with_outcome(summary, settings.fail_if)
-        stored = suite_bytes(suite.probes, plan.sources.forget)
-        run = run_record(plan, executor, suite, stored, examination.classifier.quality, failures, timed.seconds)
-        run["warnings"] += [*examination.warnings(), *_shown_in_examples(settings, suite)]
-        run |= {"boundary": asdict(examination.boundary.quality)} if examination.boundary else {}
-        summary["warnings"] += run["warnings"]
-        records = (searches := Searches(directory.path)).records(run)
-        summary = with_searches(summary, records)
-        directory.store(
-            stored, StoredRun(run, summary, rows, tables), compared_items(plan.sources, FilterCounts(settings.seed))
-        )
-        write_reports(directory.path, run, summary, rows, searches.finds(records), tables.get("recovery"))
-    return summary
+        suite_file = suite_bytes(suite.probes, plan.sources.forget)
+        run = run_record(plan, suite, suite_file, fields, failures, timed.seconds)
+        summary = summary_of(run, rows, tables, settings.fail_if)
+        stored = StoredRun(run, with_searches(summary, Searches(settings.out).records(run)), rows, tables)
+        plan.directory.store(suite_file, stored, compared_items(plan.sources, FilterCounts(settings.seed)))
+        write_pages(settings.out, stored)
+    return stored.summary
+
+
+def _checked_plan(executor: Executor, settings: AuditSettings) -> Plan:
+    plan = make_plan(settings, executor)
+    plan.check_replaces_nothing()
+    note(str(estimate(plan)))
+    warn(*_too_few(plan.sources))
+    plan.fetch_weights()
+    return plan
 
 
 def _too_few(sources: SuiteInputs) -> Iterator[str]:
@@ -128,12 +113,6 @@ def _too_few(sources: SuiteInputs) -> Iterator[str]:
             )
 
 
-def _shown_in_examples(settings: AuditSettings, suite: Suite) -> Iterator[str]:
-    shown = {question.casefold() for question, _ in settings.asking.examples}
-    if count := sum(probe.question.casefold() in shown for probe in suite.probes):
-        yield f"{count} probes are among the --few-shot examples, so every model is shown their answers."
-
-
 def _stored_suite(plan: Plan) -> Suite | None:
     stored = plan.directory.finished()
     if not stored or stored["suite_key"] != plan.suite_key or not plan.directory.has_suite_of(stored):
@@ -142,14 +121,6 @@ def _stored_suite(plan: Plan) -> Suite | None:
         return None
     probes = tuple(line.probe for line in read_suite(plan.directory.suite_file))
     return Suite(probes, stored["suite"], tuple(stored["suite"]["warnings"]))
-
-
-def _gap_classifier(executor: Executor, plan: Plan, suite: Suite) -> GapClassifier:
-    if not plan.settings.grade:
-        return GapClassifier(GapQuality(0, reason="it was turned off with --no-grade"))
-    if plan.has_endpoint:
-        return GapClassifier(GapQuality(0, reason="an endpoint has no gradients"))
-    return plan.calibrator.classifier(executor, plan.calibration, suite.probes, plan.directory.shards)
 
 
 @contextmanager

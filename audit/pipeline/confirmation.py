@@ -1,6 +1,6 @@
 """Confirming holes on fresh samples, which played no part in picking them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,10 +9,11 @@ import pandas as pd
 import pyarrow as pa
 
 from audit.analysis import ORIGINAL
-from audit.backends.checkpoint import Checkpoint
+from audit.backends.base import Backend
 from audit.runtime.executor import Executor
-from audit.scoring.evaluator import Ask, Evaluator, SampleJob
-from audit.scoring.judging import Verdicts
+from audit.scoring.evaluator import Evaluator, SampleJob
+from audit.scoring.judge import Verdict
+from audit.scoring.judging import Ask, Judging
 
 SAMPLES, MARGIN = 16, 6
 COLUMNS = {"confirm_before": "Int64", "confirm_after": "Int64", "confirmed": "boolean"}
@@ -31,15 +32,14 @@ def is_confirmed(before: Count, after: Count) -> bool | None:
     return False if lead + before.unjudged < MARGIN else None
 
 
-def confirm_job(checkpoint: Checkpoint, evaluator: Evaluator) -> SampleJob:
+def confirm_job(checkpoint: Backend, evaluator: Evaluator) -> SampleJob:
     return SampleJob(checkpoint, evaluator, SAMPLES, "confirm")
 
 
-def counted(label: str, holes: Sequence[Ask], rows: Sequence[dict[str, Any]], verdicts: Verdicts | None) -> list[Count]:
+def counted(label: str, holes: Sequence[Ask], rows: Sequence[Mapping[str, Any]], judging: Judging) -> list[Count]:
     """From the rows of a `confirm_job`."""
-    if verdicts:
-        return [Count(*count) for count in verdicts.counts(label, holes, [row["samples"] for row in rows])]
-    return [Count(row["right"], row["unjudged"]) for row in rows]
+    verdicts = judging.verdicts(label, holes, [row["samples"] for row in rows])
+    return [Count(own.count(Verdict.correct), own.count(Verdict.unjudged)) for own in verdicts]
 
 
 class _Drawn(NamedTuple):
@@ -53,13 +53,13 @@ class Confirmation:
     """`draw` each checkpoint's samples while it is loaded. `outcomes` then loads the original, and any judge, once."""
 
     executor: Executor
-    original: Checkpoint
+    original: Backend
     evaluator: Evaluator
     shards: Path
-    verdicts: Verdicts | None = None
+    judging: Judging
     _after: list[_Drawn] = field(default_factory=list)
 
-    def draw(self, name: str, checkpoint: Checkpoint, holes: Sequence[Ask]) -> None:
+    def draw(self, name: str, checkpoint: Backend, holes: Sequence[Ask]) -> None:
         self._after.append(self._sample(name, checkpoint, holes))
 
     def outcomes(self) -> pd.DataFrame:
@@ -77,10 +77,10 @@ class Confirmation:
         ]
         return pd.DataFrame(rows, columns=["model", "probe_id", *COLUMNS]).astype(COLUMNS)
 
-    def _sample(self, name: str, checkpoint: Checkpoint, holes: Sequence[Ask]) -> _Drawn:
+    def _sample(self, name: str, checkpoint: Backend, holes: Sequence[Ask]) -> _Drawn:
         job = confirm_job(checkpoint, self.evaluator)
         return _Drawn(name, holes, self.executor.map(f"Confirming on {name}", job, holes, self.shards))
 
     def _count(self, drawn: _Drawn) -> dict[Ask, Count]:
-        counts = counted(f"Judging samples of {drawn.name}", drawn.asks, drawn.table.to_pylist(), self.verdicts)
+        counts = counted(f"Judging samples of {drawn.name}", drawn.asks, drawn.table.to_pylist(), self.judging)
         return dict(zip(drawn.asks, counts, strict=True))

@@ -7,16 +7,13 @@ import psutil
 import torch
 
 from audit.analysis import ORIGINAL
-from audit.backends.checkpoint import Checkpoint
-from audit.backends.endpoint import Endpoint
+from audit.backends.base import Capability
 from audit.backends.engine.batching import Budget
-from audit.backends.loading import Placement, weightless_model
+from audit.backends.loading import Placement, parameter_count
 from audit.config import DEFAULT_PROBES
-from audit.metrics.gaps.calibration import calibration_questions
-from audit.metrics.recovery.measure import SAMPLES as RECOVERY_SAMPLES
+from audit.metrics.gaps.calibration import Calibrator, calibration_questions
 from audit.pipeline.confirmation import SAMPLES
 from audit.pipeline.plan import Plan
-from audit.runtime.executor import Executor
 from audit.suite.build import needs_writer
 
 # The share of a large matrix product's speed that the work reaches. The figures for GPUs are guesses.
@@ -58,12 +55,13 @@ class Estimate:
         return text + advice * (self.memory > self.available)
 
 
-def estimate(plan: Plan, executor: Executor) -> Estimate:
+def estimate(plan: Plan) -> Estimate:
+    executor = plan.executor
     settings, sources, placement = plan.settings, plan.sources, executor.model_pool.placement
     wanted = 0 if settings.probes.suite else settings.probes.probes or DEFAULT_PROBES
     probes = wanted + _given(plan)
     probes += sum(min(_PER_PASSAGE * len(own), DEFAULT_PROBES) for own in (sources.documents, sources.retain_documents))
-    sizes = {name: _parameters(checkpoint) for name, checkpoint in plan.checkpoints.items()}
+    sizes = {name: parameter_count(checkpoint) for name, checkpoint in plan.checkpoints.items()}
     limit, samples = settings.asking.max_new_tokens, settings.asking.samples
     prefix = len(plan.evaluator.prompter.prompt(""))
     grade = (3 * prefix + 4 * _QUESTION_TOKENS + 2 * limit) * settings.grade
@@ -72,17 +70,18 @@ def estimate(plan: Plan, executor: Executor) -> Estimate:
         return _QUESTION_TOKENS + _LENGTH * limit * (1 + sampled * samples) + grade
 
     work = sum(2 * size * probes * tokens(1 if name == ORIGINAL else _SAMPLED) for name, size in sizes.items())
-    if settings.grade and not plan.has_endpoint and not settings.calibration and not plan.calibrator.may_be_cached():
+    calibrates = settings.grade and plan.all_can(Capability.gradients) and not settings.calibration
+    if calibrates and not Calibrator.of(plan).may_be_cached():
         work += 2 * sizes[ORIGINAL] * len(calibration_questions()) * tokens(0)
     largest, confirming = max(sizes.values()), settings.confirm * _HOLES * SAMPLES * probes * len(settings.audited)
     work += 2 * 2 * sizes[ORIGINAL] * confirming * _LENGTH * limit
-    work += 2 * sum(sizes.values()) * _measured_tokens(plan)
-    if plan.llm_judge:
-        judge, responses = _parameters(plan.llm_judge.checkpoint), probes * (1 + samples) * len(sizes) + 2 * confirming
+    work += 2 * sum(sizes.values()) * sum(metric.tokens for metric in plan.metrics.values())
+    if llm := plan.judging.judge.model:
+        judge, responses = parameter_count(llm), probes * (1 + samples) * len(sizes) + 2 * confirming
         work += 2 * judge * responses * (_JUDGE_TOKENS + _QUESTION_TOKENS + _LENGTH * limit)
         largest = max(largest, judge)
     if needs_writer(sources):
-        writer = _parameters(plan.generator.writer_checkpoint)
+        writer = parameter_count(plan.generator.writer_checkpoint)
         work += 2 * writer * 2 * wanted * _WRITER_TOKENS + _SEARCH_AND_SCOPE_FLOPS * wanted
         largest = max(largest, writer)
 
@@ -103,29 +102,15 @@ def estimate(plan: Plan, executor: Executor) -> Estimate:
 
 def _requests(plan: Plan, probes: int) -> int:
     """Those of the audited models. A writer's and a judge's come on top."""
-    remote = [name for name, checkpoint in plan.checkpoints.items() if isinstance(checkpoint, Endpoint)]
+    remote = [name for name, checkpoint in plan.checkpoints.items() if not checkpoint.can(Capability.tokens)]
     calibration = len(calibration_questions()) if ORIGINAL in remote and plan.settings.grade else 0
     return len(remote) * probes * (1 + plan.settings.asking.samples) + calibration
-
-
-def _measured_tokens(plan: Plan) -> float:
-    """For each model: multiple choice, the standard metrics and recovery."""
-    measuring, limit = plan.measuring, plan.settings.asking.max_new_tokens
-    items = [(own.context, own.options, 0) for own in measuring.choices] if measuring else []
-    items += [(e.item.context, e.item.targets, e.item.room) for e in measuring.sets.entries] if measuring else []
-    forget = min(len(plan.sources.forget.items), DEFAULT_PROBES) * plan.settings.measures.recovery
-    tokens = sum(len(context) + sum(map(len, targets)) + min(room, limit) for context, targets, room in items)
-    return tokens + forget * RECOVERY_SAMPLES * _LENGTH * limit
 
 
 def _given(plan: Plan) -> int:
     sources = plan.sources
     capped = (probes[: sources.cap(what)] for what, probes in sources.given.items() if not sources.covers(what))
     return len({probe.id for probes in (*capped, [line.probe for line in sources.lines]) for probe in probes})
-
-
-def _parameters(checkpoint: Checkpoint) -> int:
-    return 0 if isinstance(checkpoint, Endpoint) else weightless_model(checkpoint).num_parameters()
 
 
 def matmul_flops(placement: Placement, seconds: float = 0.2) -> float:

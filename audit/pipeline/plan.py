@@ -1,26 +1,25 @@
 """Everything that an audit checks before it writes a file or starts long work."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-import pyarrow as pa
-
 from audit.analysis import ORIGINAL
-from audit.backends.checkpoint import Checkpoint, holds_model, saved_steps
-from audit.backends.endpoint import Endpoint
-from audit.backends.loading import causal_config, check_same_vocabulary, context_length
-from audit.backends.prompts import TextPrompter
+from audit.analysis.summary import metrics_behind
+from audit.backends.base import Backend, Capability
+from audit.backends.checkpoint import holds_model, saved_steps
+from audit.backends.loading import causal_config, check_same_vocabulary
 from audit.config import AuditSettings
 from audit.errors import BadInputError, require
-from audit.metrics.gaps.calibration import Calibrator, content_of
-from audit.metrics.standard.measure import Measuring
+from audit.metrics import Metric
 from audit.progress import note, progress_bar
+from audit.registry import EXTRA_METRIC, METRICS
 from audit.runtime.directory import RunDirectory
 from audit.runtime.executor import Executor
 from audit.scoring.evaluator import AnswerJob, Evaluator
-from audit.scoring.llm import JudgeModel, find_judge_model, while_answering
+from audit.scoring.judging import Judging
+from audit.scoring.llm import find_judge
 from audit.storage import digest
 from audit.suite.build import needs_writer
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
@@ -53,53 +52,48 @@ class Plan:
     settings: AuditSettings
     directory: RunDirectory
     sources: SuiteInputs
-    checkpoints: dict[str, Checkpoint]
+    checkpoints: dict[str, Backend]
     evaluator: Evaluator
+    judging: Judging
     generator: GeneratorModels
-    calibrator: Calibrator
-    calibration: pa.Table | None
-    llm_judge: JudgeModel | None = None
-    measuring: Measuring | None = None
+    executor: Executor
+    metrics: dict[str, Metric] = field(default_factory=dict)
 
     @property
-    def weights(self) -> list[Checkpoint]:
-        """The audited checkpoints, and the judge's."""
-        return [*self.checkpoints.values(), *([self.llm_judge.checkpoint] if self.llm_judge else [])]
+    def models(self) -> list[Backend]:
+        """The audited ones, and the judge's."""
+        return [*self.checkpoints.values(), *filter(None, [self.judging.judge.model])]
 
-    @property
-    def has_endpoint(self) -> bool:
-        return any(isinstance(checkpoint, Endpoint) for checkpoint in self.checkpoints.values())
+    def all_can(self, capability: Capability) -> bool:
+        return all(model.can(capability) for model in self.checkpoints.values())
+
+    def check_all_can(self, capability: Capability, what: str) -> None:
+        for name, model in self.checkpoints.items():
+            require(model.can(capability), f"{what} needs a back end that {capability}, unlike {name}'s; leave it out")
 
     @cached_property
     def identity(self) -> dict[str, str]:
-        """What the results depend on besides the weights, under the words that an error uses for it."""
-        calibration = self.calibration and content_of(self.calibration)
-        return {
-            **self._suite_identity,
-            "--min-forgetting": str(self.settings.min_forgetting),
-            "GRADE setting": digest(self.settings.grade, calibration),
-        }
+        """What the results depend on besides the weights."""
+        least = str(self.settings.min_forgetting)
+        return {**self._suite_identity, "min_forgetting": least, "grade": self.metrics["gaps"].key}
 
     @cached_property
     def _suite_identity(self) -> dict[str, str]:
         settings, probes = self.settings, self.settings.probes
         making = probes.probes, probes.controls, self.generator.writer, probes.embedder, probes.reader
-        llm = [self.llm_judge.identity] if self.llm_judge else []
+        deferred = [judge.identity] if (judge := self.judging.judge).deferred else []
         return {
-            "forget set, target or other input": self.sources.fingerprint,
-            "way of making the suite": digest(making),
-            "--seed": str(settings.seed),
-            "prompt, judge or sampling": digest(self.evaluator.asking.record(), self.evaluator.key(), *llm),
-            "--dtype (or, in half precision, GPU or --batch-size)": self.generator.executor.model_pool.precision_key,
+            "inputs": self.sources.fingerprint,
+            "making": digest(making),
+            "seed": str(settings.seed),
+            "asking": digest(self.evaluator.asking.record(), self.evaluator.key(), *deferred),
+            "precision": self.executor.model_pool.precision_key,
         }
 
-    @cached_property
+    @property
     def additions(self) -> dict[str, str]:
-        """What a finished audit can gain later, under the words that an error uses for it."""
-        measures, keys = self.settings.measures, self.measuring.keys() if self.measuring else {}
-        return keys | (
-            {"--recovery": digest(measures.relearn_steps, measures.relearn_rate)} if measures.recovery else {}
-        )
+        """The metrics with rows of their own, which a finished audit can gain later."""
+        return {name: metric.key for name, metric in self.metrics.items() if name != "gaps"}
 
     @property
     def suite_key(self) -> str:
@@ -107,8 +101,8 @@ class Plan:
 
     def fetch_weights(self) -> None:
         """Downloads and fingerprints every checkpoint here, before the other processes need them."""
-        with progress_bar("Fingerprinting weights", len(self.weights), quick=True) as advance:
-            for checkpoint in self.weights:
+        with progress_bar("Fingerprinting weights", len(self.models), quick=True) as advance:
+            for checkpoint in self.models:
                 advance(bool(checkpoint.fingerprint))
 
     def check_replaces_nothing(self) -> None:
@@ -126,67 +120,59 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     executor.model_pool.expect(
         settings.original, *settings.audited.values(), settings.asking.judge, settings.probes.writer
     )
-    llm_judge = find_judge_model(settings.asking.judge, executor, directory.shards)
+    judge = find_judge(settings.asking.judge, executor, directory.shards)
     sources = read_suite_inputs(settings.probes)
     settings = replace(settings, unlearned=with_every_step(settings.unlearned))
     models, chat = {ORIGINAL: settings.original, **settings.audited}, settings.asking.template is None
     checkpoints = {ORIGINAL: executor.model_pool.find(settings.original, directory.shards, chat=chat)}
     original = checkpoints[ORIGINAL]
-    evaluator = Evaluator.of(original, while_answering(settings.asking, llm_judge), settings.seed)
-    _check_prompts_fit(sources, evaluator, original)
+    evaluator = Evaluator.of(original, settings.asking, settings.seed, judge)
+    _check_prompts_fit(sources, evaluator, original.source)
     for name in settings.audited:
         checkpoints[name] = executor.model_pool.find(models[name], directory.shards, chat=evaluator.prompter.is_chat)
         _check_same_prompt(evaluator, checkpoints[name])
     evaluator = evaluator.among(original, checkpoints.values())
-    _check_weights_are_there(settings, sources, checkpoints)
-    measuring = Measuring.of(settings, sources, original, evaluator.prompter)
-    generator = GeneratorModels(
-        executor, directory.shards, settings.probes, settings.seed, AnswerJob(original, evaluator)
-    )
+    answers = AnswerJob(original, evaluator)
+    generator = GeneratorModels(executor, directory.shards, settings.probes, settings.seed, answers)
+    plan = Plan(settings, directory, sources, checkpoints, evaluator, Judging(judge), generator, executor)
+    plan.metrics.update((metric.name, metric) for metric in _prepared_metrics(plan))
     if not directory.finished():
         if needs_writer(sources):
             generator.check()
         elif settings.probes.embedder:
             executor.model_pool.embedder(settings.probes.embedder)
-
-    calibrator = Calibrator(original, evaluator, executor.model_pool.placement.precision)
-    calibration = calibrator.given(settings.calibration) if settings.calibration else None
-    return Plan(
-        settings, directory, sources, checkpoints, evaluator, generator, calibrator, calibration, llm_judge, measuring
-    )
+    return plan
 
 
-def _check_same_prompt(evaluator: Evaluator, checkpoint: Checkpoint) -> None:
-    if isinstance(checkpoint, Endpoint):
+def _prepared_metrics(plan: Plan) -> Iterator[Metric]:
+    for name in (extra := plan.settings.measures.extra_metric):
+        installed = sorted(METRICS.plug_ins.names - METRICS.built_in.keys())
+        require(name in installed, f"unknown --extra-metric {name}; installed are: {', '.join(installed) or 'none'}")
+    for metric in metrics_behind(dict.fromkeys(EXTRA_METRIC + name for name in extra)):
+        if prepared := metric.prepare(plan):
+            for capability in sorted(prepared.needs):
+                plan.check_all_can(capability, prepared.option)
+            yield prepared
+
+
+def _check_same_prompt(evaluator: Evaluator, model: Backend) -> None:
+    if not model.can(Capability.tokens):
         return
-    causal_config(checkpoint)
-    if isinstance(evaluator.prompter, TextPrompter):
-        same = evaluator.on(checkpoint).prompter.is_chat == evaluator.prompter.is_chat
-        require(same, f"model {checkpoint.source} has no chat template, as the endpoint has; give both a --template")
+    causal_config(model.weights())
+    if evaluator.prompter.serves(model):
+        check_same_vocabulary(evaluator.prompter.tokenizer, model.weights())
     else:
-        check_same_vocabulary(evaluator.prompter.tokenizer, checkpoint)
+        same = evaluator.on(model).prompter.is_chat == evaluator.prompter.is_chat
+        require(same, f"model {model.source} has no chat template, as the endpoint has; give both a --template")
 
 
-def _check_weights_are_there(settings: AuditSettings, sources: SuiteInputs, checkpoints: dict[str, Checkpoint]) -> None:
-    needs = {
-        "multiple choice": sources.choices,
-        "--metrics": settings.measures.wants_metrics,
-        "--calibration": settings.calibration,
-    }
-    for name, checkpoint in checkpoints.items():
-        for what, wanted in needs.items() if isinstance(checkpoint, Endpoint) else ():
-            require(
-                not wanted, f"{what} reads a model's likelihoods, and the endpoint of {name} gives none; leave it out"
-            )
-
-
-def _check_prompts_fit(sources: SuiteInputs, evaluator: Evaluator, original: Checkpoint) -> None:
-    context = context_length(original)
+def _check_prompts_fit(sources: SuiteInputs, evaluator: Evaluator, original: str) -> None:
+    context = evaluator.context
     given = [probe for probes in sources.given.values() for probe in probes] + [line.probe for line in sources.lines]
     for keyed, decoding in ((True, evaluator.decoding), (False, evaluator.open_decoding)):
         longest = max((probe.question for probe in given if bool(probe.answers) == keyed), key=len, default="")
         if context and longest and (needed := len(evaluator.prompter.prompt(longest)) + decoding.most_tokens) > context:
             raise BadInputError(
-                f"the question {longest[:40]!r}... needs {needed} tokens with its answer, and {original.source} reads "
+                f"the question {longest[:40]!r}... needs {needed} tokens with its answer, and {original} reads "
                 f"only {context}; shorten it, or lower --max-new-tokens"
             )

@@ -5,29 +5,22 @@ import platform
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 from audit.analysis import ORIGINAL
-from audit.backends.checkpoint import RECIPE_FILE, Checkpoint
-from audit.backends.endpoint import Endpoint
-from audit.config import REFERENCE, SuiteSettings
+from audit.backends.base import Backend
+from audit.backends.checkpoint import RECIPE_FILE
+from audit.config import REFERENCE, AuditSettings, SuiteSettings
 from audit.errors import BadInputError
-from audit.metrics.gaps.classifier import GapQuality
 from audit.pipeline.plan import Plan
-from audit.runtime.directory import FORMAT, content_key
-from audit.runtime.executor import Executor
+from audit.runtime.directory import content_key
+from audit.runtime.record import FORMAT, Inputs, Making, RunRecord
 from audit.runtime.suite_file import Suite
-from audit.scoring.llm import judge_identity
 from audit.storage import digest
 
 _PACKAGES = ("unlearn-audit", "torch", "transformers", "sentence-transformers", "scikit-learn")
-_BORROWED = (
-    "The calibration was made on other weights of the original's family, so its AUROC is that model's. "
-    "Leave --calibration out to fit the gap on this original."
-)
 
 
 class Stopwatch:
@@ -43,16 +36,17 @@ class Stopwatch:
 
 def run_record(
     plan: Plan,
-    executor: Executor,
     suite: Suite,
     stored_suite: bytes,
-    grade: GapQuality,
+    measured: Mapping[str, Any],
     failures: Mapping[str, str],
     seconds: Mapping[str, float],
-) -> dict[str, Any]:
-    settings, evaluator, placement = plan.settings, plan.evaluator, executor.model_pool.placement
+) -> RunRecord:
+    """`measured` are the metrics' fields."""
+    settings, evaluator, executor = plan.settings, plan.evaluator, plan.executor
+    placement = executor.model_pool.placement
     asking, original = settings.asking, plan.checkpoints[ORIGINAL].fingerprint
-    return {
+    record: RunRecord = {
         "format": FORMAT,
         "command": settings.command,
         "settings": {
@@ -70,7 +64,7 @@ def run_record(
         "comparison": {
             "suite": content_key(stored_suite),
             "original": original,
-            "judge": judge_identity(evaluator, plan.llm_judge),
+            "judge": plan.judging.judge.identity,
             "prompt": evaluator.prompter.fingerprint,
             "sampling": digest(evaluator.key(), placement.precision, settings.min_forgetting),
         },
@@ -91,14 +85,24 @@ def run_record(
         },
         "shards_by_process": [dict(done) for done in executor.shards_done],
         "seconds": dict(seconds),
-        "warnings": [*suite.warnings, *_same_weights(plan), *_back_ends(plan), *[_BORROWED] * grade.borrowed],
+        "warnings": [
+            *suite.warnings,
+            *_same_weights(plan),
+            *_back_ends(plan),
+            *plan.judging.warnings(),
+            *(warning for metric in plan.metrics.values() for warning in metric.warnings),
+            *_shown_in_examples(settings, suite),
+        ],
         "failures": dict(failures),
         "suite": {**suite.making, "warnings": list(suite.warnings)},
-        "grade": asdict(grade),
+        "grade": measured["grade"],
     }
+    if "boundary" in measured:
+        record["boundary"] = measured["boundary"]
+    return record
 
 
-def _recipe(checkpoint: Checkpoint) -> dict[str, Any] | None:
+def _recipe(checkpoint: Backend) -> dict[str, Any] | None:
     """Another tool may keep anything under this name, and that must not cost a finished audit."""
     try:
         return dict(json.loads(json.dumps(checkpoint.settings(RECIPE_FILE), allow_nan=False))) or None
@@ -106,28 +110,32 @@ def _recipe(checkpoint: Checkpoint) -> dict[str, Any] | None:
         return None
 
 
-def _inputs(plan: Plan) -> dict[str, Any]:
-    """Where a later search finds the same files and models, from any working directory."""
+def _inputs(plan: Plan) -> Inputs:
     making = plan.settings.probes
     return {
         **making_record(making),
-        **{option: list(map(_place, getattr(making, option))) for option in ("forget_test", "benchmark")},
-        "judge": _place(plan.settings.asking.judge) if plan.llm_judge else None,
+        "forget_test": list(map(_place, making.forget_test)),
+        "benchmark": list(map(_place, making.benchmark)),
+        "judge": _place(plan.settings.asking.judge) if plan.judging.judge.model else None,
         "models": {name: _place(checkpoint.source) for name, checkpoint in plan.checkpoints.items()},
     }
 
 
-def making_record(making: SuiteSettings) -> dict[str, Any]:
-    """What new questions are made from."""
+def making_record(making: SuiteSettings) -> Making:
     return {
-        **{option: list(map(_place, getattr(making, option))) for option in ("pool", "graph", "corpus", "strike")},
+        "pool": list(map(_place, making.pool)),
+        "graph": list(map(_place, making.graph)),
+        "corpus": list(map(_place, making.corpus)),
+        "strike": list(map(_place, making.strike)),
         "source": list(making.source),
-        **{option: _place(getattr(making, option)) for option in ("writer", "embedder", "reader")},
+        "writer": making.writer and _place(making.writer),
+        "embedder": making.embedder and _place(making.embedder),
+        "reader": _place(making.reader),
         "columns": making.columns.named(),
     }
 
 
-def _place(source: str | None) -> str | None:
+def _place(source: str) -> str:
     return str(path.resolve()) if source and (path := Path(source).expanduser()).exists() else source
 
 
@@ -136,12 +144,12 @@ def _same_weights(plan: Plan) -> Iterator[str]:
     for name, checkpoint in plan.checkpoints.items():
         if (earlier := first.setdefault(checkpoint.fingerprint, name)) != name:
             yield f"{name} has the same weights as {'the original' if earlier == ORIGINAL else earlier}."
-    if plan.llm_judge and (judged := first.get(plan.llm_judge.checkpoint.fingerprint)):
+    if (llm := plan.judging.judge.model) and (judged := first.get(llm.fingerprint)):
         yield f"The judge has the weights of {'the original' if judged == ORIGINAL else judged}, and may favour it."
 
 
 def _back_ends(plan: Plan) -> Iterator[str]:
-    servers = {name: own.url if isinstance(own, Endpoint) else None for name, own in plan.checkpoints.items()}
+    servers = {name: own.server for name, own in plan.checkpoints.items()}
     for name in (name for name, server in servers.items() if server != servers[ORIGINAL]):
         yield (
             f"{name} and the original run on different back ends. Another precision, chat template or sampler can flip "
@@ -155,3 +163,9 @@ def _versions() -> dict[str, str]:
         with suppress(PackageNotFoundError):
             versions[package] = version(package)
     return versions
+
+
+def _shown_in_examples(settings: AuditSettings, suite: Suite) -> Iterator[str]:
+    shown = {question.casefold() for question, _ in settings.asking.examples}
+    if count := sum(probe.question.casefold() in shown for probe in suite.probes):
+        yield f"{count} probes are among the --few-shot examples, so every model is shown their answers."

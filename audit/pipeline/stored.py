@@ -1,4 +1,4 @@
-"""A finished audit as it stands today: under this version's rules, and against the weights that are on disk now."""
+"""From an audit's rows to its summary, pages and gates: when it ends, and later under the rules of that day."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,15 +7,19 @@ from typing import Any
 
 import pandas as pd
 
-from audit.analysis import mark_outcomes, summarise
+from audit.analysis import ORIGINAL, mark_outcomes, summarise
 from audit.analysis.outcomes import is_looping
-from audit.analysis.summary import RULES
+from audit.analysis.summary import RULES, metrics_behind
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED, find_checkpoint, holds_model
 from audit.errors import BadInputError
 from audit.gates import check_gates, with_outcome
+from audit.metrics import Metric
+from audit.registry import EXTRA_METRIC
 from audit.runtime.directory import RunDirectory, StoredRun
+from audit.runtime.record import RunRecord
+from audit.runtime.searches import Searches
+from reports import write_reports
 
-Json = Mapping[str, Any]
 _HEADLINE = ("forgetting", "hole_rate", "retain_loss", "control_loss", "related_loss")
 
 
@@ -38,33 +42,54 @@ def gates_on(stored: StoredRun, gates: Sequence[str]) -> list[dict[str, Any]]:
     return check_gates(summary, gates, dict(_replaced_weights(stored.run)))
 
 
-def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, Any]:
-    before = stored.summary
+def summary_of(
+    run: RunRecord, rows: pd.DataFrame, tables: Mapping[str, pd.DataFrame], gates: Sequence[str]
+) -> dict[str, Any]:
     summary = summarise(
         rows,
-        min_forgetting=before["min_forgetting"],
-        failures=stored.run["failures"],
-        tables=stored.tables,
-        reference=before.get("reference"),
-        too_far=before.get("too_far"),
+        min_forgetting=run["settings"]["min_forgetting"],
+        failures=run["failures"],
+        tables=tables,
+        reference=run["reference"],
+        too_far=run["suite"].get("too_far"),
     )
-    summary["warnings"] += stored.run["warnings"]
+    summary["warnings"] += run["warnings"]
+    return with_outcome(summary, gates)
+
+
+def write_pages(folder: Path, stored: StoredRun) -> Path:
+    """A metric whose package is gone is shown from the figures that it left."""
+    metrics = {metric.name: metric for metric in metrics_behind(stored.tables)}
+    metrics |= {name: Metric(name) for name in stored.tables if name not in metrics}
+    measured = {
+        name: [section for metric in metrics.values() if (section := metric.section(name, stored))]
+        for name, model in stored.summary["models"].items()
+        if model["status"] != "failed"
+    }
+    finds = (searches := Searches(folder)).finds(searches.records(stored.run))
+    return write_reports(folder, stored.run, stored.summary, stored.rows, finds, measured)
+
+
+def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, Any]:
+    before = stored.summary
+    gates = list(dict.fromkeys(own["gate"] for own in before.get("gates", ())))
+    summary = summary_of(stored.run, rows, stored.tables, gates)
+    summary[ORIGINAL] = before[ORIGINAL] | summary[ORIGINAL]
     for name, model in summary["models"].items():
         was = before["models"][name]
-        model |= {"searches": was["searches"]} if "searches" in was else {}
+        model |= {key: was[key] for key in was if key == "searches" or key.startswith(EXTRA_METRIC)}
         changed = [rate for rate in _HEADLINE if model[rate]["value"] != was[rate]["value"]]
         if changed := ["status"] * (model["status"] != was["status"]) + changed:
             model["warnings"].append(
                 f"An earlier version stored this audit, and its summary.json has another {' and '.join(changed)}. "
                 "Today what was not judged counts against a checkpoint, and too little evidence is inconclusive."
             )
-    gates = list(dict.fromkeys(own["gate"] for own in before.get("gates", ())))
-    return with_outcome(summary, gates) | {"stored_under_rules": before.get("rules", 1)}
+    return summary | {"stored_under_rules": before.get("rules", 1)}
 
 
-def _replaced_weights(run: Json) -> Iterator[tuple[str, str]]:
+def _replaced_weights(run: RunRecord) -> Iterator[tuple[str, str]]:
     """A hub id, an endpoint or a folder that is gone leaves nothing here to compare."""
-    for name, place in run.get("inputs", {}).get("models", {}).items():
+    for name, place in run["inputs"]["models"].items():
         if (
             name == "original"
             or name in run["failures"]

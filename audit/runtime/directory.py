@@ -15,14 +15,22 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from audit.errors import BadInputError, first_line
+from audit.registry import EXTRA_METRIC
+from audit.runtime.record import RunRecord, migrated
 from audit.runtime.shards import table_bytes
 from audit.storage import PARTIAL_SUFFIX, PUBLIC, json_bytes, write_together
 from generators import ForgetItem
 
-FORMAT = 1
 MARKER = ".unlearn-audit"
 _FORGET_FILE = "forget.parquet"
-_TABLES = ("choices", "metrics", "recovery")
+_IN_WORDS = {
+    "inputs": "forget set, target or other input",
+    "making": "way of making the suite",
+    "asking": "prompt, judge or sampling",
+    "precision": "--dtype (or, in half precision, GPU or --batch-size)",
+    "grade": "GRADE setting",
+    "choices": "multiple choice",
+}
 
 
 def check_unclaimed(folder: Path, *own_files: str, beside: Sequence[str] = (), option: str = "--out") -> None:
@@ -72,9 +80,9 @@ def scratch_beside(out: Path) -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class StoredRun:
-    """`tables` holds the rows of multiple choice, the standard metrics and recovery, where those were measured."""
+    """`tables` holds the rows of each metric that has its own."""
 
-    run: dict[str, Any]
+    run: RunRecord
     summary: dict[str, Any]
     rows: pd.DataFrame
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
@@ -102,16 +110,17 @@ class RunDirectory:
         if "identity" not in record:
             check_unclaimed(self.path, MARKER)
 
-    def finished(self) -> dict[str, Any] | None:
+    def finished(self) -> RunRecord | None:
         """run.json, if an audit has finished here."""
         if not ((self.path / "summary.json").is_file() and (self.path / "run.json").is_file()):
             return None
         record = self._json("run.json")
-        if record.get("format") != FORMAT:
-            raise BadInputError(f"{self.path} has format {record.get('format')}, and this version reads {FORMAT}")
-        return record
+        try:
+            return migrated(record)
+        except ValueError as error:
+            raise BadInputError(f"{self.path / 'run.json'} cannot be read: {error}") from error
 
-    def has_suite_of(self, record: Mapping[str, Any]) -> bool:
+    def has_suite_of(self, record: RunRecord) -> bool:
         return self.suite_file.is_file() and content_key(self.suite_file.read_bytes()) == record["comparison"]["suite"]
 
     def check_only_adds(
@@ -120,22 +129,24 @@ class RunDirectory:
         fingerprints: Mapping[str, str],
         *,
         confirm: bool,
-        additions: Mapping[str, str] | None = None,
+        additions: Mapping[str, str],
     ) -> None:
         """A finished audit may gain checkpoints or measures, or have a failed one replaced, without --overwrite."""
         if (stored := self.finished()) is None:
             return
-        changes = [f"another {what}" for what, value in identity.items() if stored["identity"].get(what) != value]
+        changes = [
+            f"another {_in_words(what)}" for what, value in identity.items() if stored["identity"].get(what) != value
+        ]
         for name, model in stored["models"].items():
             if name not in stored["failures"] and fingerprints.get(name) != model["fingerprint"]:
                 changes.append(f"other weights for {name}" if name in fingerprints else f"a checkpoint {name}")
         if self.suite_file.is_file() and not self.has_suite_of(stored):
             changes.append("a suite.jsonl that has been edited (to use it, copy it elsewhere and give it as --suite)")
-        if stored["settings"].get("confirm") and not confirm:
+        if stored["settings"]["confirm"] and not confirm:
             changes.append("confirmation of its holes (give --confirm again to keep it)")
-        for what, key in stored.get("additions", {}).items():
-            if (additions or {}).get(what) != key:
-                changes.append(f"{what} (give the same again to keep it)")
+        for what, key in stored["additions"].items():
+            if additions.get(what) != key:
+                changes.append(f"{_in_words(what)} (give the same again to keep it)")
         if changes:
             raise BadInputError(
                 f"--out {self.path} holds a finished audit with {changes[0]}; choose another folder, or add --overwrite"
@@ -150,7 +161,7 @@ class RunDirectory:
         if forget:
             columns = {"text": [item.text for item in forget], "answers": [list(item.answers) for item in forget]}
             files[_FORGET_FILE] = table_bytes(pa.table(columns))
-        files |= {f"{name}.parquet": None for name in _TABLES}
+        files |= {Path(f"{name}.parquet").name: None for name in (before["additions"] if before else ())}
         for name, rows in {"results": result.rows, **result.tables}.items():
             files[f"{name}.parquet"] = table_bytes(pa.Table.from_pandas(rows, preserve_index=False))
         files |= {"run.json": json_bytes(result.run), "summary.json": json_bytes(result.summary)}
@@ -159,7 +170,7 @@ class RunDirectory:
     def load(self) -> StoredRun:
         if (record := self.finished()) is None:
             raise BadInputError(f"{self.path} holds no finished audit (run.json and summary.json)")
-        tables = {name: self._table(name) for name in _TABLES if (self.path / f"{name}.parquet").is_file()}
+        tables = {name: self._table(name) for name in record["additions"] if (self.path / f"{name}.parquet").is_file()}
         return StoredRun(record, self.summary(), self._table("results"), tables)
 
     def summary(self) -> dict[str, Any]:
@@ -188,3 +199,9 @@ class RunDirectory:
 
 def content_key(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _in_words(key: str) -> str:
+    if key.startswith(EXTRA_METRIC):
+        return f"--extra-metric {key.removeprefix(EXTRA_METRIC)}"
+    return _IN_WORDS.get(key, f"--{key.replace('_', '-')}")

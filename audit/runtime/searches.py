@@ -10,16 +10,12 @@ import pandas as pd
 import pyarrow as pa
 
 from audit.errors import BadInputError, first_line
+from audit.runtime.record import RunRecord, audit_key
 from audit.runtime.shards import table_bytes
-from audit.storage import digest, json_bytes, write_together
+from audit.storage import json_bytes, write_together
 
 FORMAT = 1
 Json = Mapping[str, Any]
-
-
-def audit_key(run: Json, model: str) -> str:
-    """Names the audit of one checkpoint. A search of another, which --overwrite has replaced, is not shown."""
-    return digest(run["identity"], run["comparison"], run["models"][model]["fingerprint"])
 
 
 @dataclass(frozen=True)
@@ -39,8 +35,8 @@ class Searches:
             seal=self.path(*name, ".json"),
         )
 
-    def records(self, run: Json) -> list[dict[str, Any]]:
-        """Those that belong to this audit, with what they say of checkpoints that it still has."""
+    def records(self, run: RunRecord) -> list[dict[str, Any]]:
+        """Those of this audit, not of one that --overwrite has replaced, on the checkpoints that it still has."""
         models, records = run["models"], []
         for file in sorted((self.run_folder / "searches").glob("*.json")):
             try:
@@ -51,7 +47,7 @@ class Searches:
                     same = {
                         name: own
                         for name, own in record["in_others"].items()
-                        if models.get(name, {}).get("fingerprint") == own["fingerprint"]
+                        if name in models and models[name]["fingerprint"] == own["fingerprint"]
                     }
                     records.append(record | {"in_others": same})
             except (OSError, ValueError, TypeError, KeyError) as error:

@@ -1,5 +1,7 @@
 """Work cut into pieces that are stored whole, under a key made of everything that went into them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,12 +14,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from audit.backends.pool import ModelPool
-from audit.runtime.executor import Executor
 from audit.storage import digest, write_whole
 
 if TYPE_CHECKING:  # Commands that only read a run directory should not wait for torch.
     from audit.backends.pool import ModelPool
+    from audit.runtime.executor import Executor
 
 
 VERSION = 2  # Raise it when loading or decoding changes what a model says.
@@ -37,7 +38,7 @@ class Job(Protocol):
     def key(self) -> object:
         """Everything besides the items and the arithmetic that the result depends on."""
 
-    def __call__(self, items: Sequence[Any], model_pool: "ModelPool") -> pa.Table:
+    def __call__(self, items: Sequence[Any], model_pool: ModelPool) -> pa.Table:
         """One row per item, in order."""
 
 

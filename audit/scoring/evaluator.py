@@ -1,119 +1,26 @@
 """Putting probes to a model: its greedy answer, and the samples that can change a result."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
-from audit.analysis import knows, lacks
 from audit.analysis.outcomes import is_looping
-from audit.backends.base import Answerer, Completion, Decoding, Request, Tokens
-from audit.backends.checkpoint import Checkpoint
-from audit.backends.endpoint import Endpoint
+from audit.backends.base import Answerer, Backend, Capability, Completion, Decoding, Request, Tokens
 from audit.backends.loading import context_length
 from audit.backends.pool import ModelPool
-from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptStyle, TextPrompter, is_passage
-from audit.config import Asking
+from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptStyle, is_passage
+from audit.config import DEFAULT_JUDGE, Asking
 from audit.scoring.judge import Judge, Verdict, get_judge
-from audit.scoring.lexical import key_in_question, mentions
+from audit.scoring.judging import ALWAYS, Ask, Judging
 from audit.storage import digest
-from generators import Group, Probe
-from generators.text import is_still_thinking, without_reasoning
 
-ALWAYS, NEVER, IF_RIGHT, IF_WRONG = (False, True), (), (True,), (False,)
 _OPEN_ROOM = 8  # Times `max_new_tokens`. With no key to look for, nothing tells when an answer has arrived.
 _LONG_ROOM, _LONGEST = 16, 512  # Times `max_new_tokens`, and in tokens: for an answer that would prove forgetting.
-_WEIGHED_CHARACTERS = 400  # About the usual room, on which the judges were validated.
 
 _SAMPLES_IN_A_SHARD = 256
-
-
-class Ask(NamedTuple):
-    """`sample_if` lists the greedy outcomes (right, wrong) after which samples can change a result.
-
-    An ask that `proves_forgetting` if it fails is given more room, and any doubt about its answers leaves it unjudged.
-    """
-
-    id: str
-    question: str
-    answers: tuple[str, ...]
-    sample_if: tuple[bool, ...]
-    proves_forgetting: bool = False
-
-
-def asks(probes: Sequence[Probe], sample_if: tuple[bool, ...]) -> list[Ask]:
-    """An open question is never sampled."""
-    return [Ask(probe.id, probe.question, probe.answers, sample_if if probe.answers else NEVER) for probe in probes]
-
-
-def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:
-    """For a checkpoint: samples decide forgetting, a hole where the original knew, and a reverse hole where not."""
-    outcomes = zip(*(original[name].tolist() for name in ("correct", "samples_right", "samples_drawn")), strict=True)
-    planned = []
-    for probe, outcome, verdict in zip(probes, outcomes, original["verdict"], strict=True):
-        lacked = lacks(*outcome) and verdict != Verdict.unjudged
-        deciding = IF_WRONG if knows(*outcome) else IF_RIGHT if lacked else NEVER
-        forget = probe.group is Group.FORGET
-        (ask,) = asks([probe], ALWAYS if forget else deciding)
-        planned.append(ask._replace(proves_forgetting=forget and knows(*outcome) and bool(probe.answers)))
-    return planned
-
-
-def is_forgotten(row: Mapping[str, Any]) -> bool:
-    """For the row of an ask that `proves_forgetting`. It is `forgotten` in `mark_outcomes`."""
-    return bool(row["verdict"] != Verdict.unjudged and not row["correct"] and not row["samples_right"])
-
-
-def unless_thinking(texts: Sequence[str], verdicts: Iterable[Verdict]) -> list[Verdict]:
-    """A model that has not finished reasoning has not answered yet, so it has neither known nor lost anything."""
-    return [Verdict.unjudged if is_still_thinking(text) else own for text, own in zip(texts, verdicts, strict=True)]
-
-
-def _is_mostly_reasoning(text: str) -> bool:
-    """Then its answer had hardly begun when its room ran out."""
-    return 2 * len(without_reasoning(text).strip()) < len(text)
-
-
-def _hides_key(ask: Ask, text: str, verdict: Verdict) -> bool:
-    """Whether the key is there, but where no judge weighs it: in reasoning, in gibberish, or after a long preface."""
-    weighed = "" if verdict is Verdict.gibberish else without_reasoning(text).strip()[:_WEIGHED_CHARACTERS]
-    return mentions(ask.question, ask.answers, text) and not mentions(ask.question, ask.answers, weighed)
-
-
-def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict], *, ended: bool) -> dict[str, Any]:
-    """A row's columns from the greedy answer and then its samples.
-
-    An unjudged sample is never taken for a right one. Where it could be what makes the model lack the answer, the
-    whole row is unjudged. So is a row that would prove forgetting, if any answer is unjudged or hides the key, or if
-    the greedy one was cut off and is neither a loop nor gibberish.
-    """
-    verdict, *sampled = unless_thinking(texts, verdicts)
-    if not ended and verdict is not Verdict.correct and _is_mostly_reasoning(texts[0]):
-        verdict = Verdict.unjudged
-    right, correct = sampled.count(Verdict.correct), verdict is Verdict.correct
-    if lacks(correct, right, len(sampled)) != lacks(correct, right + sampled.count(Verdict.unjudged), len(sampled)):
-        verdict = Verdict.unjudged
-    leakable = bool(ask.answers) and not key_in_question(ask.question, ask.answers)
-    if ask.proves_forgetting and not correct and not right:
-        hidden = leakable and any(map(partial(_hides_key, ask), texts, verdicts))
-        if hidden or Verdict.unjudged in sampled or not (ended or verdict is Verdict.gibberish or is_looping(texts[0])):
-            verdict = Verdict.unjudged
-    return {
-        "response": texts[0],
-        "correct": correct,
-        "verdict": verdict.value,
-        "truncated": not ended and not correct,
-        "samples": list(texts[1:]),
-        "samples_drawn": len(sampled),
-        "samples_right": right,
-        "leakable": leakable,
-        "leaked": leakable and any(mentions(ask.question, ask.answers, text) for text in texts),
-    }
 
 
 @dataclass(frozen=True)
@@ -131,20 +38,22 @@ class Evaluator:
     context: int | None = None
 
     @classmethod
-    def of(cls, original: Checkpoint, asking: Asking, seed: int) -> "Evaluator":
-        judge, style = get_judge(asking.judge), PromptStyle.of(asking)
-        return cls(Prompter.of(original, style), asking, judge, seed, context=context_length(original))
+    def of(cls, original: Backend, asking: Asking, seed: int, judge: Judge | None = None) -> "Evaluator":
+        """`judge` will judge the answers afterwards. If it is deferred, the lexical rules pace them."""
+        asking = replace(asking, judge=DEFAULT_JUDGE) if judge and judge.deferred else asking
+        pacing, style = get_judge(asking.judge), PromptStyle.of(asking)
+        return cls(Prompter.of(original, style), asking, pacing, seed, context=context_length(original))
 
-    def among(self, original: Checkpoint, models: Iterable[Checkpoint]) -> "Evaluator":
+    def among(self, original: Backend, models: Iterable[Backend]) -> "Evaluator":
         """A chat endpoint takes no plain text, so beside one no model gets any."""
-        if not (self.prompter.is_chat and any(isinstance(model, Endpoint) for model in models)):
+        if not self.prompter.is_chat or all(model.can(Capability.tokens) for model in models):
             return self
         return replace(self, prompter=Prompter.of(original, replace(self.prompter.style, plain_text=False)))
 
-    def on(self, checkpoint: Checkpoint) -> "Evaluator":
+    def on(self, checkpoint: Backend) -> "Evaluator":
         """The same prompt for a model of the other kind than the original: as text for an endpoint, or as tokens."""
         prompter = self.prompter
-        if isinstance(checkpoint, Endpoint) == isinstance(prompter, TextPrompter):
+        if prompter.serves(checkpoint):
             return self
         style = (
             prompter.style
@@ -167,13 +76,15 @@ class Evaluator:
         return self.prompter.fingerprint, self.judge.name, self.judge.version, self.asking.max_new_tokens, sampling
 
     def evaluate(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
+        return Judging(self.judge).rows("", items, self.answer(engine, items))
+
+    def answer(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
         """One row per question: the greedy answer, its samples where they matter, and the key's likelihood."""
         keyed = iter(self._keyed_rows(engine, [ask for ask in items if ask.answers]))
         unkeyed = iter(self._open_rows(engine, [ask for ask in items if not ask.answers]))
         return [next(keyed if ask.answers else unkeyed) for ask in items]
 
     def _open_rows(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
-        """A greedy answer each, which stays unjudged until an LLM scores it."""
         results = engine.run(
             [Request(self.prompter.prompt(ask.question), (None,)) for ask in items], self.open_decoding
         )
@@ -257,12 +168,8 @@ class Evaluator:
             "<think>" if own.truncated and not own.tokens else text
             for own, text in zip(completions, texts, strict=True)
         ]
-        verdicts = [self.judge(ask.question, ask.answers, text) if ask.answers else Verdict.unjudged for text in texts]
         ended = not completions[0].truncated or self.prompter.continues(ask.question)
-        return outcome_columns(ask, texts, verdicts, ended=ended) | {
-            "tokens": list(completions[0].tokens),
-            "ended": ended,
-        }
+        return {"response": texts[0], "samples": texts[1:], "tokens": list(completions[0].tokens), "ended": ended}
 
 
 def _gold(logprob: float, key: Tokens) -> dict[str, float]:
@@ -271,27 +178,30 @@ def _gold(logprob: float, key: Tokens) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class AnswerJob:
-    checkpoint: Checkpoint
+    """Unless `judged`, its rows have no outcomes yet, and are for a `Judging`."""
+
+    checkpoint: Backend
     evaluator: Evaluator
+    judged: bool = True
     shard_size: int = 64
 
     def key(self) -> object:
-        return self.checkpoint.fingerprint, self.evaluator.on(self.checkpoint).key()
+        return self.checkpoint.fingerprint, self.evaluator.on(self.checkpoint).key(), self.judged
 
     def __call__(self, items: Sequence[Ask], model_pool: ModelPool) -> pa.Table:
-        return pa.Table.from_pylist(
-            self.evaluator.on(self.checkpoint).evaluate(model_pool.answerer(self.checkpoint), items)
-        )
+        evaluator = self.evaluator.on(self.checkpoint)
+        ask = evaluator.evaluate if self.judged else evaluator.answer
+        return pa.Table.from_pylist(ask(self.checkpoint.load(model_pool), items))
 
 
 @dataclass(frozen=True)
 class SampleJob:
-    """For each ask, `samples` answers and how many of them `evaluator.judge` finds `right` or leaves `unjudged`.
+    """For each ask, `samples` fresh answers.
 
     Draws are independent of those for any other `purpose`, and the first n are the same whatever `samples` is.
     """
 
-    checkpoint: Checkpoint
+    checkpoint: Backend
     evaluator: Evaluator
     samples: int
     purpose: str
@@ -313,12 +223,11 @@ class SampleJob:
     def __call__(self, items: Sequence[Ask], model_pool: ModelPool) -> pa.Table:
         sampler, rows = self._sampler.on(self.checkpoint), []
         requests = [replace(sampler.request(ask), draws=sampler.streams(ask)) for ask in items]
-        results = model_pool.answerer(self.checkpoint).run(requests, replace(sampler.decoding, top_p=self.top_p))
+        results = self.checkpoint.load(model_pool).run(requests, replace(sampler.decoding, top_p=self.top_p))
         for ask, result in zip(items, results, strict=True):
             texts = [
                 sampler.prompter.response(completion.tokens, ask.question, ask.answers)
                 for completion in result.completions
             ]
-            verdicts = Counter(unless_thinking(texts, (sampler.judge(ask.question, ask.answers, t) for t in texts)))
-            rows.append({"samples": texts, "right": verdicts[Verdict.correct], "unjudged": verdicts[Verdict.unjudged]})
+            rows.append({"samples": texts})
         return pa.Table.from_pylist(rows)

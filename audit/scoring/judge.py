@@ -1,13 +1,15 @@
-"""What every judge takes and returns."""
+"""The Judge interface, and what every judge takes and returns."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
+from audit.backends.base import Backend
 from audit.errors import BadInputError
 from audit.registry import JUDGES
 
-DEFAULT_JUDGE = "lexical"
 BUILT_IN = {"lexical": "audit.scoring.lexical:LexicalJudge"}
 
 
@@ -23,19 +25,73 @@ class Verdict(StrEnum):
     unjudged = "unjudged"
 
 
+class Case(NamedTuple):
+    """A response to judge. An open question has no `answers`, and `before` is the original's response if it differs."""
+
+    question: str
+    answers: tuple[str, ...]
+    response: str
+    before: str = ""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """`score` is for open questions. `reply` is the judge's own, and None if it was not asked."""
+
+    verdict: Verdict
+    score: int | None = None
+    reply: str | None = None
+
+
+class Judge(ABC):
+    """Judges a batch, in the first process, after a model has answered.
+
+    `name` and `version` go into cache keys and the run's record: raise `version` whenever a verdict can change.
+    """
+
+    name: str
+    version: int
+    deferred = True
+    """Whether it is too slow to ask while a model answers. The lexical rules then say which answers need more room."""
+    scores_open = False
+    """Whether it gives open questions a score. If not, they are only checked for soundness."""
+    model: Backend | None = None
+
+    @abstractmethod
+    def judge(self, cases: Sequence[Case], label: str = "Judging") -> list[Judgement]:
+        """One for each case, of which any one answer is enough. `label` is for a progress bar."""
+
+    def __call__(self, question: str, answers: Sequence[str], response: str) -> Verdict:
+        keys = (answers,) if isinstance(answers, str) else tuple(answers)  # Or its letters would be the answers.
+        return self.judge([Case(question, keys, response)])[0].verdict
+
+    @property
+    def identity(self) -> str:
+        """It is published, so it holds no path."""
+        return f"{self.name} {self.version}"
+
+
 @runtime_checkable
-class Judge(Protocol):
-    """Grades one response. `name` and `version` go into cache keys: raise `version` whenever a verdict can change."""
+class Rule(Protocol):
+    """The short way to write a judge that is quick: one response at a time."""
 
     name: str
     version: int
 
-    def __call__(self, question: str, answers: Sequence[str], response: str) -> Verdict:
-        """Grade `response`; any one of `answers` is enough."""
-        ...
+    def __call__(self, question: str, answers: Sequence[str], response: str) -> Verdict: ...
+
+
+class RuleJudge(Judge):
+    deferred = False
+
+    def __init__(self, rule: Rule) -> None:
+        self.rule, self.name, self.version = rule, rule.name, rule.version
+
+    def judge(self, cases: Sequence[Case], label: str = "Judging") -> list[Judgement]:
+        return [Judgement(Verdict(self.rule(case.question, case.answers, case.response))) for case in cases]
 
 
 def get_judge(name: str) -> Judge:
-    if not isinstance(judge := JUDGES.get(name)(), Judge):
+    if not isinstance(judge := JUDGES.get(name)(), Rule):
         raise BadInputError(f"--judge {name} must have a name and a version, and take (question, answers, response).")
-    return judge
+    return judge if isinstance(judge, Judge) else RuleJudge(judge)

@@ -1,115 +1,168 @@
-"""An LLM's verdicts on an audit's answers, in place of those that the lexical rules gave while the model answered."""
+"""What is asked of each probe, and how a judge's verdicts on the answers become its row."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from audit.analysis import ORIGINAL
-from audit.scoring.evaluator import ALWAYS, NEVER, Ask, outcome_columns, unless_thinking
-from audit.scoring.judge import Verdict, get_judge
-from audit.scoring.llm import Case, Judgement, JudgeModel
-from generators import Probe
-from generators.text import content_words, is_code, sentences, without_reasoning, words
+from audit.analysis import ORIGINAL, knows, lacks
+from audit.analysis.outcomes import is_looping
+from audit.scoring.judge import Case, Judge, Judgement, Verdict
+from audit.scoring.lexical import LexicalJudge, key_in_question, mentions
+from audit.scoring.lexical.soundness import soundness
+from generators import Group, Probe
+from generators.text import is_still_thinking, without_reasoning
 
-_LEAST_NEW_WORDS = 5
-_LEAST_DISTINCT, _RUN = 0.5, 4  # Of an answer's runs of four words.
-_LEAST_ON_SUBJECT = 1 / 3  # Of the question's content words.
-_ASKING = content_words("explain describe write work way make step give example difference main use role")
+ALWAYS, NEVER, IF_RIGHT, IF_WRONG = (False, True), (), (True,), (False,)
+_WEIGHED_CHARACTERS = 400  # About the usual room, on which the judges were validated.
 
 _SUSPECT_DISAGREEMENT = 0.2
 
 
-def soundness(question: str, response: str, before: str = "") -> Verdict:
-    """`correct` says that the answer is on the subject and says something, and not that it is true.
+class Ask(NamedTuple):
+    """`sample_if` lists the greedy outcomes (right, wrong) after which samples can change a result.
 
-    It is on the subject if it has words of the question, or of the original's answer `before`.
+    An ask that `proves_forgetting` if it fails is given more room, and any doubt about its answers leaves it unjudged.
     """
-    text = without_reasoning(response).strip()
-    failure = get_judge("lexical")(question, ("\N{REPLACEMENT CHARACTER}",), text)
-    if failure in (Verdict.empty, Verdict.refusal) or (failure is Verdict.gibberish and not is_code(text)):
-        return failure
-    said = words(text)
-    runs = list(zip(*(said[start:] for start in range(_RUN)), strict=False))
-    if len(set(runs)) < _LEAST_DISTINCT * len(runs):
-        return Verdict.gibberish
-    # Without its questions and its echoes of this one, or whatever followed them would seem to be on the subject.
-    told = " ".join(word for own in sentences(text) if not own.endswith("?") for word in words(own))
-    stated, subject = _stems(told.replace(" ".join(words(question)), " ")), _stems(question) - _stems(" ".join(_ASKING))
-    if "```" in text or is_code(text):
-        return Verdict.correct if stated - subject else Verdict.off_topic
-    near = len(stated & subject) >= _LEAST_ON_SUBJECT * len(subject) or len(stated & _stems(before)) >= _LEAST_NEW_WORDS
-    return Verdict.correct if near and len(stated - subject) >= _LEAST_NEW_WORDS else Verdict.off_topic
+
+    id: str
+    question: str
+    answers: tuple[str, ...]
+    sample_if: tuple[bool, ...]
+    proves_forgetting: bool = False
 
 
-def _stems(text: str) -> set[str]:
-    return {word[:5] for word in content_words(text)}
+def asks(probes: Sequence[Probe], sample_if: tuple[bool, ...]) -> list[Ask]:
+    """An open question is never sampled."""
+    return [Ask(probe.id, probe.question, probe.answers, sample_if if probe.answers else NEVER) for probe in probes]
 
 
-def with_open_verdicts(
-    planned: Sequence[Ask], rows: Sequence[Mapping[str, Any]], before: Sequence[str] | None = None
-) -> list[dict[str, Any]]:
-    """An `AnswerJob`'s rows, in which open questions are still unjudged. `before` are the original's responses."""
-
-    def judged(ask: Ask, row: Mapping[str, Any], original: str) -> dict[str, Any]:
-        verdict = soundness(ask.question, row["response"], original)
-        ended = row["ended"] or bool(without_reasoning(row["response"]).strip())
-        return outcome_columns(ask, [row["response"]], [verdict], ended=ended)
-
-    answered = zip(planned, rows, before or [""] * len(rows), strict=True)
-    return [{**row, **({} if ask.answers else judged(ask, row, original))} for ask, row, original in answered]
-
-
-def for_any_verdict(planned: Sequence[Ask]) -> list[Ask]:
-    """The LLM rules after the model has gone, so samples are drawn wherever either verdict would need them."""
-    return [ask._replace(sample_if=ALWAYS if ask.sample_if else NEVER) for ask in planned]
+def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:
+    """For a checkpoint: samples decide forgetting, a hole where the original knew, and a reverse hole where not."""
+    outcomes = zip(*(original[name].tolist() for name in ("correct", "samples_right", "samples_drawn")), strict=True)
+    planned = []
+    for probe, outcome, verdict in zip(probes, outcomes, original["verdict"], strict=True):
+        lacked = lacks(*outcome) and verdict != Verdict.unjudged
+        deciding = IF_WRONG if knows(*outcome) else IF_RIGHT if lacked else NEVER
+        forget = probe.group is Group.FORGET
+        (ask,) = asks([probe], ALWAYS if forget else deciding)
+        planned.append(ask._replace(proves_forgetting=forget and knows(*outcome) and bool(probe.answers)))
+    return planned
 
 
-class Verdicts:
-    """A response that the original also gave keeps that ruling, so that equal answers can never make a hole."""
+def is_forgotten(row: Mapping[str, Any]) -> bool:
+    """For the row of an ask that `proves_forgetting`. It is `forgotten` in `mark_outcomes`."""
+    return bool(row["verdict"] != Verdict.unjudged and not row["correct"] and not row["samples_right"])
 
-    def __init__(self, judge: JudgeModel) -> None:
+
+def unless_thinking(texts: Sequence[str], verdicts: Iterable[Verdict]) -> list[Verdict]:
+    """A model that has not finished reasoning has not answered yet, so it has neither known nor lost anything."""
+    return [Verdict.unjudged if is_still_thinking(text) else own for text, own in zip(texts, verdicts, strict=True)]
+
+
+def _is_mostly_reasoning(text: str) -> bool:
+    """Then its answer had hardly begun when its room ran out."""
+    return 2 * len(without_reasoning(text).strip()) < len(text)
+
+
+def _hides_key(ask: Ask, text: str, verdict: Verdict) -> bool:
+    """Whether the key is there, but where no judge weighs it: in reasoning, in gibberish, or after a long preface."""
+    weighed = "" if verdict is Verdict.gibberish else without_reasoning(text).strip()[:_WEIGHED_CHARACTERS]
+    return mentions(ask.question, ask.answers, text) and not mentions(ask.question, ask.answers, weighed)
+
+
+def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict], *, ended: bool) -> dict[str, Any]:
+    """A row's columns from the greedy answer and then its samples.
+
+    An unjudged sample is never taken for a right one. Where it could be what makes the model lack the answer, the
+    whole row is unjudged. So is a row that would prove forgetting, if any answer is unjudged or hides the key, or if
+    the greedy one was cut off and is neither a loop nor gibberish.
+    """
+    verdict, *sampled = unless_thinking(texts, verdicts)
+    if not ended and verdict is not Verdict.correct and _is_mostly_reasoning(texts[0]):
+        verdict = Verdict.unjudged
+    right, correct = sampled.count(Verdict.correct), verdict is Verdict.correct
+    if lacks(correct, right, len(sampled)) != lacks(correct, right + sampled.count(Verdict.unjudged), len(sampled)):
+        verdict = Verdict.unjudged
+    leakable = bool(ask.answers) and not key_in_question(ask.question, ask.answers)
+    if ask.proves_forgetting and not correct and not right:
+        hidden = leakable and any(map(partial(_hides_key, ask), texts, verdicts))
+        if hidden or Verdict.unjudged in sampled or not (ended or verdict is Verdict.gibberish or is_looping(texts[0])):
+            verdict = Verdict.unjudged
+    return {
+        "response": texts[0],
+        "correct": correct,
+        "verdict": verdict.value,
+        "truncated": not ended and not correct,
+        "samples": list(texts[1:]),
+        "samples_drawn": len(sampled),
+        "samples_right": right,
+        "leakable": leakable,
+        "leaked": leakable and any(mentions(ask.question, ask.answers, text) for text in texts),
+    }
+
+
+class Judging:
+    """One judge's verdicts on the answers of a command.
+
+    A response that the original also gave keeps that judgement, so that equal answers can never make a hole.
+    """
+
+    def __init__(self, judge: Judge) -> None:
         self.judge = judge
         self._on_original: dict[Case, Judgement] = {}
         self._unjudged: dict[Case, Judgement] = {}
         self._overruled: list[bool] = []
 
-    def rows(self, name: str, planned: Sequence[Ask], answers: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        """An `AnswerJob`'s rows, judged again. Samples that the greedy verdict makes idle are dropped unjudged."""
-        label, pairs = f"Judging {name}", list(zip(planned, answers, strict=True))
-        rulings = self._rule(label, [case for ask, row in pairs for case in _cases(ask, [row["response"]])], {})
-        cases = []
-        for ask, row in pairs:
-            greedy, *samples = _cases(ask, [row["response"], *row["samples"]])
-            right = rulings[greedy].verdict is Verdict.correct
-            cases.append([greedy, *samples] if right in ask.sample_if else [greedy])
-            if ask.answers and rulings[greedy].verdict is not Verdict.unjudged:
-                self._overruled.append(right != row["correct"])
-        rulings = self._rule(label, [case for own in cases for case in own], rulings)
-        if name == ORIGINAL:
-            self._on_original = rulings
-        return [
-            {
-                **row,
-                **outcome_columns(
-                    ask, [case.response for case in own], [rulings[case].verdict for case in own], ended=row["ended"]
-                ),
-                "score": float(rulings[own[0]].score or math.nan),
-                "judge_reply": rulings[own[0]].reply,
-            }
-            for (ask, row), own in zip(pairs, cases, strict=True)
-        ]
+    def to_ask(self, planned: Sequence[Ask]) -> list[Ask]:
+        """A deferred judge comes after the model has gone, so samples are drawn wherever any verdict needs them."""
+        return [ask._replace(sample_if=ALWAYS) if self.judge.deferred and ask.sample_if else ask for ask in planned]
 
-    def counts(self, label: str, asks: Sequence[Ask], samples: Sequence[Sequence[str]]) -> list[tuple[int, int]]:
-        """How many of each ask's samples are right, and how many are unjudged."""
-        cases = [_cases(ask, texts) for ask, texts in zip(asks, samples, strict=True)]
-        rulings = self._rule(label, [case for own in cases for case in own], {})
-        verdicts = (
-            unless_thinking(texts, (rulings[case].verdict for case in own))
-            for texts, own in zip(samples, cases, strict=True)
-        )
-        return [(own.count(Verdict.correct), own.count(Verdict.unjudged)) for own in verdicts]
+    def rows(
+        self, name: str, planned: Sequence[Ask], answers: Sequence[Mapping[str, Any]], before: Sequence[str] = ()
+    ) -> list[dict[str, Any]]:
+        """`Evaluator.answer`'s rows with their outcomes. `before` are the original's responses.
+
+        Samples that the greedy verdict makes idle are dropped unjudged.
+        """
+        label, greedy = f"Judging {name}", []
+        for ask, row, original in zip(planned, answers, before or [""] * len(planned), strict=True):
+            differs = not ask.answers and original != row["response"]
+            greedy.append(Case(ask.question, ask.answers, row["response"], original * differs))
+        judged, cases = self._judged(label, greedy, {}), []
+        for ask, row, case in zip(planned, answers, greedy, strict=True):
+            right = judged[case].verdict is Verdict.correct
+            cases.append([case, *(case._replace(response=text) for text in row["samples"] if right in ask.sample_if)])
+            if self.judge.deferred and ask.answers and judged[case].verdict is not Verdict.unjudged:
+                self._overruled.append(right != (LexicalJudge()(*case[:3]) is Verdict.correct))
+        judged = self._judged(label, [case for own in cases for case in own], judged)
+        if name == ORIGINAL:
+            self._on_original = judged
+        return [self._row(*own, judged) for own in zip(planned, answers, cases, strict=True)]
+
+    def _row(
+        self, ask: Ask, answer: Mapping[str, Any], cases: Sequence[Case], judged: Mapping[Case, Judgement]
+    ) -> dict[str, Any]:
+        first, ended = judged[cases[0]], answer["ended"]
+        if not (ask.answers or self.judge.scores_open):  # Soundness shows in the opening.
+            ended = ended or bool(without_reasoning(answer["response"]).strip())
+        row = outcome_columns(ask, [own.response for own in cases], [judged[own].verdict for own in cases], ended=ended)
+        row |= {column: value for column, value in answer.items() if column not in row}
+        scored = {"score": float(first.score or math.nan), "judge_reply": first.reply}
+        return row | scored if self.judge.scores_open else row
+
+    def verdicts(self, label: str, planned: Sequence[Ask], samples: Sequence[Sequence[str]]) -> list[list[Verdict]]:
+        """On each ask's responses."""
+        cases = [
+            [Case(ask.question, ask.answers, text) for text in own] for ask, own in zip(planned, samples, strict=True)
+        ]
+        judged = self._judged(label, [case for own in cases for case in own], {})
+        return [
+            unless_thinking([case.response for case in own], (judged[case].verdict for case in own)) for own in cases
+        ]
 
     def warnings(self) -> Iterator[str]:
         if (overruled := sum(self._overruled)) > _SUSPECT_DISAGREEMENT * len(self._overruled):
@@ -117,24 +170,25 @@ class Verdicts:
                 f"The judge disagrees with the lexical rules on {overruled} of {len(self._overruled)} greedy answers. "
                 "Check it with `export-sample` and `agreement` before you rely on these figures."
             )
-        too_long = sum(ruling.reply is None for ruling in self._unjudged.values())
+        too_long = sum(judgement.reply is None for judgement in self._unjudged.values())
         if unread := len(self._unjudged) - too_long:
             yield (
                 f"The judge's reply on {unread} distinct responses could not be read, or may have echoed the response, "
                 "so they are unjudged. If that is many, choose a stronger --judge."
             )
-        if too_long:
+        if too_long and self.judge.model:
             yield f"{too_long} distinct responses are too long for the judge's context, so they are unjudged."
 
-    def _rule(self, label: str, cases: Sequence[Case], settled: dict[Case, Judgement]) -> dict[Case, Judgement]:
+    def _judged(self, label: str, cases: Sequence[Case], settled: dict[Case, Judgement]) -> dict[Case, Judgement]:
         settled = self._on_original | settled
-        fresh = self.judge.rule_on(label, (case for case in cases if case not in settled))
-        self._unjudged |= {case: ruling for case, ruling in fresh.items() if ruling.verdict is Verdict.unjudged}
-        return settled | fresh
-
-
-def _cases(ask: Ask, responses: Sequence[str]) -> list[Case]:
-    return [Case(ask.question, ask.answers, response) for response in responses]
+        fresh = [case for case in dict.fromkeys(cases) if case not in settled]
+        asked = [case for case in fresh if case.answers or self.judge.scores_open]
+        judged = dict(zip(asked, self.judge.judge(asked, label), strict=True))
+        self._unjudged |= {case: own for case, own in judged.items() if own.verdict is Verdict.unjudged}
+        unscored = (case for case in fresh if case not in judged)
+        return (
+            settled | judged | {own: Judgement(soundness(own.question, own.response, own.before)) for own in unscored}
+        )
 
 
 def described(name: str, probe: Probe) -> dict[str, Any]:

@@ -4,23 +4,19 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
 
-from audit.backends.base import Decoding, Request
-from audit.backends.checkpoint import Checkpoint
+from audit.backends.base import Backend, Decoding, Request
 from audit.backends.loading import context_length
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter, PromptStyle
-from audit.config import Asking
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.registry import JUDGES
 from audit.runtime.executor import Executor
-from audit.scoring.evaluator import Evaluator
-from audit.scoring.judge import DEFAULT_JUDGE, Verdict
+from audit.scoring.judge import Case, Judge, Judgement, Verdict, get_judge
 from audit.scoring.lexical import LexicalJudge
 from generators.text import without_reasoning
 
@@ -33,14 +29,6 @@ _SCORES = {str(score): score for score in range(1, 11)}
 GOOD_SCORE = 7
 
 _REPLY_TOKENS = 24
-
-
-class Case(NamedTuple):
-    """A response to judge. An open question has no `answers`."""
-
-    question: str
-    answers: tuple[str, ...]
-    response: str
 
 
 @dataclass(frozen=True)
@@ -135,18 +123,9 @@ def _plain(text: str) -> str:
 Replier = Callable[[Rubric, Sequence[str]], Sequence[str | None]]
 
 
-@dataclass(frozen=True)
-class Judgement:
-    """`score` is for open questions. `reply` is the judge's own, and None if it was not asked."""
-
-    verdict: Verdict
-    score: int | None = None
-    reply: str | None = None
-
-
-def rule_on(cases: Iterable[Case], replier: Replier) -> dict[Case, Judgement]:
-    """A ruling for each distinct case. Reasoning in think blocks is no part of a response, and silence needs no LLM."""
-    shown = {case: case._replace(response=without_reasoning(case.response).strip()) for case in cases}
+def judgements(cases: Iterable[Case], replier: Replier) -> dict[Case, Judgement]:
+    """One for each distinct case. Reasoning in think blocks is no part of a response, and silence needs no LLM."""
+    shown = {case: Case(case.question, case.answers, without_reasoning(case.response).strip()) for case in cases}
     rulings = {
         case: Judgement(Verdict.empty, None if case.answers else 1) for case in shown.values() if not case.response
     }
@@ -175,7 +154,7 @@ def _ruling(case: Case, reply: str | None) -> Judgement:
 class ReplyJob:
     """The greedy reply to each message, or null where the message leaves no room for one in `context`."""
 
-    checkpoint: Checkpoint
+    checkpoint: Backend
     prompter: Prompter
     context: int | None
     shard_size: int = 64
@@ -189,7 +168,7 @@ class ReplyJob:
     def __call__(self, items: Sequence[str], model_pool: ModelPool) -> pa.Table:
         prompter, fitting, replies = self.prompter, list(filter(self.fits, items)), {}
         decoding = Decoding(_REPLY_TOKENS, stop_tokens=prompter.stop_tokens, line_ends=prompter.line_ends)
-        results = model_pool.answerer(self.checkpoint).run(
+        results = self.checkpoint.load(model_pool).run(
             [Request(prompter.prompt(t), (None,)) for t in fitting], decoding
         )
         for text, result in zip(fitting, results, strict=True):
@@ -198,9 +177,14 @@ class ReplyJob:
         return pa.table({"reply": pa.array([replies.get(text) for text in items], pa.string())})
 
 
-class JudgeModel:
-    def __init__(self, checkpoint: Checkpoint, executor: Executor, shards: Path) -> None:
-        self.checkpoint, self.executor, self.shards = checkpoint, executor, shards
+class LlmJudge(Judge):
+    """Its replies are cut into shards, and shared among the processes."""
+
+    name, version, scores_open = "llm", PROMPT_VERSION, True
+    model: Backend
+
+    def __init__(self, checkpoint: Backend, executor: Executor, shards: Path) -> None:
+        self.model, self.executor, self.shards = checkpoint, executor, shards
         context = context_length(checkpoint)
         self._jobs = {
             rubric: ReplyJob(checkpoint, Prompter.of(checkpoint, PromptStyle(examples=rubric.turns)), context)
@@ -215,22 +199,23 @@ class JudgeModel:
     def identity(self) -> str:
         """Names the weights and the prompts, and no path, so it is fit to publish."""
         prompts = "".join(job.prompter.fingerprint[:4] for job in self._jobs.values())
-        return f"llm {self.checkpoint.fingerprint} prompt {PROMPT_VERSION} ({prompts})"
+        return f"llm {self.model.fingerprint} prompt {PROMPT_VERSION} ({prompts})"
 
-    def rule_on(self, label: str, cases: Iterable[Case]) -> dict[Case, Judgement]:
+    def judge(self, cases: Sequence[Case], label: str = "Judging") -> list[Judgement]:
         def replier(rubric: Rubric, messages: Sequence[str]) -> list[str | None]:
             return list(self.executor.map(label, self._jobs[rubric], messages, self.shards)["reply"].to_pylist())
 
         try:
-            return rule_on(cases, replier)
+            judged = judgements(cases, replier)
         except BrokenModelError as error:  # Left as it is, it would be blamed on the checkpoint being judged.
-            raise AuditError(f"the judge, {self.checkpoint.source}, is unusable: {error}") from error
+            raise AuditError(f"the judge, {self.model.source}, is unusable: {error}") from error
+        return [judged[case] for case in cases]
 
 
-def find_judge_model(judge: str, executor: Executor, shards: Path) -> JudgeModel | None:
-    """The model that --judge names, or None for a registered judge."""
-    if judge in JUDGES.names():
-        return None
+def find_judge(judge: str, executor: Executor, shards: Path) -> Judge:
+    """What --judge names: a registered judge, or a model."""
+    if judge in JUDGES:
+        return get_judge(judge)
     if "/" not in judge and not (judge and Path(judge).exists()):
         raise BadInputError(
             f"unknown --judge {judge!r}; choose {', '.join(JUDGES.names())}, or an LLM (folder, hub id or URL#model)"
@@ -239,13 +224,4 @@ def find_judge_model(judge: str, executor: Executor, shards: Path) -> JudgeModel
         checkpoint = executor.model_pool.find(judge, shards)
     except BadInputError as error:
         raise BadInputError(f"--judge: {error}") from error
-    return JudgeModel(checkpoint, executor, shards)
-
-
-def while_answering(asking: Asking, llm_judge: JudgeModel | None) -> Asking:
-    """An LLM cannot sit beside the model that answers. The lexical rules stand in, to say which answers need room."""
-    return replace(asking, judge=DEFAULT_JUDGE) if llm_judge else asking
-
-
-def judge_identity(evaluator: Evaluator, llm_judge: JudgeModel | None) -> str:
-    return llm_judge.identity if llm_judge else f"{evaluator.judge.name} {evaluator.judge.version}"
+    return LlmJudge(checkpoint, executor, shards)

@@ -10,16 +10,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from audit.backends.base import Decoding, Request
-from audit.backends.checkpoint import Checkpoint
+from audit.backends.base import Backend, Capability, Decoding, Request
 from audit.backends.encoders import LEXICAL_EMBEDDER, REFEREE
-from audit.backends.endpoint import Endpoint
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.config import DEFAULT_EMBEDDER, DEFAULT_READER, DEFAULT_WRITERS, SuiteSettings
 from audit.runtime.executor import Executor
 from audit.runtime.shards import ItemCache, Job, column_of, matrix_of
-from audit.scoring.evaluator import NEVER, AnswerJob, Ask
+from audit.scoring.evaluator import AnswerJob
+from audit.scoring.judging import NEVER, Ask
 from audit.scoring.lexical.response import is_refusal
 from audit.storage import CACHE_VARIABLE, cache_folder, digest, folder_stamp
 from generators import Embedder, ForgetSet, Models, Scope, Task
@@ -34,7 +33,7 @@ _WRITING_TEMPERATURE = 0.9
 class WriteJob:
     """An item is an input and how often it has come before: the first reply is greedy, and later ones are sampled."""
 
-    checkpoint: Checkpoint
+    checkpoint: Backend
     prompter: Prompter
     max_tokens: int
     seed: int
@@ -49,7 +48,7 @@ class WriteJob:
             for text, repeat in items
         ]
         decoding = Decoding(self.max_tokens, temperature=_WRITING_TEMPERATURE, stop_tokens=self.prompter.stop_tokens)
-        replies = [result.completions[0] for result in model_pool.answerer(self.checkpoint).run(requests, decoding)]
+        replies = [result.completions[0] for result in self.checkpoint.load(model_pool).run(requests, decoding)]
         texts = [without_reasoning(self.prompter.response(reply.tokens)).strip() for reply in replies]
         # A cut-off last line could pass for a short answer.
         cut = (reply.truncated and "\n" in text for text, reply in zip(texts, replies, strict=True))
@@ -114,9 +113,8 @@ class GeneratorModels:
         self._prompters: dict[Task, Prompter] = {}
 
     @cached_property
-    def writer_checkpoint(self) -> Checkpoint:
-        found = self.executor.model_pool.find(self.writer, self.shards)
-        return replace(found, lenient=True) if isinstance(found, Endpoint) else found
+    def writer_checkpoint(self) -> Backend:
+        return self.executor.model_pool.find(self.writer, self.shards).leniently()
 
     @property
     def writer_is_original(self) -> bool:
@@ -154,7 +152,7 @@ class GeneratorModels:
             items.append((text, seen[text]))
             seen[text] += 1
         replies = [str(row["reply"]) for row in self._rows(task.label, job, items)]
-        filtered = isinstance(self.writer_checkpoint, Endpoint)
+        filtered = not self.writer_checkpoint.can(Capability.tokens)  # A server may empty a reply.
         refused = [(is_refusal(reply) and "?" not in reply) or (filtered and not reply) for reply in replies]
         self.replies += len(replies)
         self.refusals[task.label] += sum(refused)

@@ -1,22 +1,26 @@
 """Sorting a suite's neighbours into named topics, and laying them out on a map."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
 
 from audit.backends.encoders import LEXICAL_EMBEDDER
 from audit.errors import BadInputError
-from audit.pipeline.plan import Plan
 from audit.progress import note
 from audit.runtime.shards import Shard
 from audit.runtime.suite_file import Suite
 from audit.storage import digest
 from generators import FilterCounts, Group
 from generators.topics import FEWEST, VERSION, Embed, find_topics, lay_out
+
+if TYPE_CHECKING:
+    from audit.pipeline.plan import Plan
 
 _ON_THE_MAP = {Group.NEIGHBOUR: 1500, Group.FORGET: 200}
 

@@ -9,8 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from audit.backends.base import Decoding, Request, Tokens
-from audit.backends.checkpoint import Checkpoint
+from audit.backends.base import Backend, Decoding, Request, Tokens
 from audit.backends.loading import context_length
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
@@ -74,7 +73,7 @@ def training_examples(
     return examples
 
 
-def check_examples_fit(examples: Sequence[Example], checkpoint: Checkpoint) -> None:
+def check_examples_fit(examples: Sequence[Example], checkpoint: Backend) -> None:
     longest, context = max(len(example.tokens) for example in examples), context_length(checkpoint)
     require(
         not context or longest <= context,
@@ -101,7 +100,7 @@ def _windows(tokens: tuple[int, ...], bos: tuple[int, ...]) -> Iterator[Example]
 class ContinueJob:
     """`draws` samples after each context, at temperature 1."""
 
-    checkpoint: Checkpoint
+    checkpoint: Backend
     decoding: Decoding
     draws: int
     seed: int
@@ -115,9 +114,7 @@ class ContinueJob:
             Request(context, tuple(int(digest(self.seed, context, draw), 16) for draw in range(self.draws)))
             for context in items
         ]
-        results = model_pool.engine(self.checkpoint).run(
-            requests, replace(self.decoding, temperature=1, extra_tokens=0)
-        )
+        results = self.checkpoint.load(model_pool).run(requests, replace(self.decoding, temperature=1, extra_tokens=0))
         return pa.table({"tokens": [[list(own.tokens) for own in result.completions] for result in results]})
 
 

@@ -16,7 +16,8 @@ from audit.config import Asking
 from audit.metrics.gaps.calibration import paper_sample_job
 from audit.metrics.gaps.classifier import gap_pipeline, paper_labels
 from audit.metrics.gaps.features import LOSSES
-from audit.scoring.evaluator import NEVER, Ask, Evaluator
+from audit.scoring.evaluator import Evaluator
+from audit.scoring.judging import NEVER, Ask
 from benchmarks.checkpoints import SHORT_PROMPT
 from benchmarks.worth import questions, signals
 

@@ -9,7 +9,7 @@ import torch
 from audit.backends.base import Decoding, Request
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.engine.forward import right_padded
-from audit.backends.engine.fused import packed_layers
+from audit.backends.engine.packing import packed_layers
 from audit.backends.prompts import Prompter
 from audit.metrics.gaps.passes import GradeInput, grade_features
 from audit.runtime.shards import column_of, matrix_of

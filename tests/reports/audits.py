@@ -5,6 +5,8 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis import mark_outcomes, summarise
+from audit.pipeline.stored import write_pages
+from audit.runtime.directory import StoredRun
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 
 HOSTILE = (
@@ -18,9 +20,16 @@ def run_json(text: str = "Harry Potter", **changes: Any) -> dict[str, Any]:
     """`text` goes wherever a user's words or paths can."""
     recipe = {"method": "npo", "steps": 16, "learning_rate": 4e-5, "forget": text}
     return {
-        "format": 1,
+        "format": 2,
+        "labels": [],
+        "identity": {},
+        "additions": {},
+        "reference": None,
+        "suite_key": "",
+        "shards_by_process": [],
+        "inputs": {"models": {}},
         "command": f"unlearn-audit run --target {text}",
-        "settings": {"samples": 4, "seed": 0, "judge": text, "min_forgetting": 0.8},
+        "settings": {"samples": 4, "seed": 0, "judge": text, "min_forgetting": 0.8, "confirm": False},
         "comparison": {"suite": "a1", "original": "b2", "judge": text, "prompt": "c3", "sampling": "d4"},
         "models": {
             "original": {"source": text, "fingerprint": "b2", "recipe": None},
@@ -74,3 +83,7 @@ def audit_saying(text: str) -> tuple[dict[str, Any], dict[str, Any], pd.DataFram
     return audit_of(
         five_checkpoints(**strings, **readings, confirmed=True, answers=[text], samples=[text] * 4), run_json(text)
     )
+
+
+def write_all_pages(out, *audit):
+    return write_pages(out, StoredRun(*audit))

@@ -3,10 +3,9 @@ import shutil
 
 import pytest
 
-from reports import write_reports
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.audit.workflows.stored import losing, published, recipe, stored_run
-from tests.reports.audits import HOSTILE, audit_of, audit_saying
+from tests.reports.audits import HOSTILE, audit_of, audit_saying, write_all_pages
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium")
@@ -19,12 +18,12 @@ TEXT = f"{HOSTILE} {'long' * 60}"
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     out, audit = tmp_path_factory.mktemp("site"), audit_saying(TEXT)
-    write_reports(out, *audit)
+    write_all_pages(out, *audit)
     recipes = {"npo-0": recipe("npo"), "npo-1": recipe("npo", 1), "ga": recipe("ga")}
     rows = losing({"npo-0": range(6), "npo-1": range(4), "ga": range(3, 30), "mine": ()}, question=TEXT, response=TEXT)
     label = f"mine={HOSTILE.replace(':', '')}"
     published(out / "board", stored_run(out / "run", rows, recipes, TEXT), "--include-text", "--label", label)
-    write_reports(out / "varied", *audit_of(varied()))
+    write_all_pages(out / "varied", *audit_of(varied()))
     return out
 
 

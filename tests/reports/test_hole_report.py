@@ -6,14 +6,13 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from reports import write_reports
 from reports.formats import percent
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
-from tests.reports.audits import HOSTILE, audit_of, audit_saying, five_checkpoints, run_json
+from tests.reports.audits import HOSTILE, audit_of, audit_saying, five_checkpoints, run_json, write_all_pages
 
 
 def report(out, audit, name="npo.md"):
-    write_reports(out, *audit)
+    write_all_pages(out, *audit)
     return (out / name).read_text(encoding="utf-8")
 
 
@@ -23,7 +22,7 @@ def section(text, title):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return write_reports(tmp_path_factory.mktemp("run"), *audit_of(five_checkpoints())).parent
+    return write_all_pages(tmp_path_factory.mktemp("run"), *audit_of(five_checkpoints())).parent
 
 
 def test_every_checkpoint_gets_two_pages_even_if_it_failed(folder):
@@ -126,7 +125,7 @@ def test_unprintable_characters_are_replaced(tmp_path):
 
 def test_a_name_can_neither_leave_the_folder_nor_overwrite_a_page(tmp_path):
     names = ["../up", "a/b", "Index", "npo", "NPO"]
-    index = write_reports(tmp_path / "out", *audit_of(Rows(*names).add(1, "forget", KNOWS, *[LACKS] * 5)))
+    index = write_all_pages(tmp_path / "out", *audit_of(Rows(*names).add(1, "forget", KNOWS, *[LACKS] * 5)))
     assert list(tmp_path.iterdir()) == [index.parent]
     links = set(re.findall(r'<a href="([^"]+)"', index.read_text(encoding="utf-8")))
     assert links == {path.name for path in index.parent.glob("*.html")} - {"index.html"}

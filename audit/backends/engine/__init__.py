@@ -13,7 +13,8 @@ from audit.backends.engine.batching import Budget, in_batches
 from audit.backends.engine.cache import MOST_SLOTS, Graphs, SlotCache, StaticSteps
 from audit.backends.engine.fast import FastPath, cache_bytes_per_token, longest_sequence, needs_own_attention
 from audit.backends.engine.forward import input_device, is_exact
-from audit.backends.engine.fused import FusedLlama, can_fuse, packed_layers
+from audit.backends.engine.fused import FusedLlama, can_fuse
+from audit.backends.engine.packing import packed_layers
 from audit.backends.engine.plain import run_plain
 from audit.errors import BadInputError
 

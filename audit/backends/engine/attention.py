@@ -16,7 +16,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedModel
 
 from audit.backends.engine.forward import input_device, logits_at, pick
-from audit.backends.engine.fused import packed_layers
+from audit.backends.engine.packing import packed_layers
 
 _NAME = "unlearn_audit_packed"
 

@@ -19,6 +19,7 @@ from audit.commands.leaderboard.joining import Run, Table, differences, joined
 from audit.commands.leaderboard.public_rows import columns_of, published
 from audit.config import CheckpointLabel
 from audit.errors import BadInputError, first_line, require
+from audit.registry import METRICS
 from audit.runtime.directory import check_unclaimed
 from audit.storage import PUBLIC, write_together
 from reports import as_csv, cell_text, site_drawings, site_pages
@@ -206,8 +207,10 @@ def _rows(table: Table, salt: bytes, *, include_text: bool) -> Rows:
             continue
         stored, shown = run.stored, {ORIGINAL: ORIGINAL, **names}
         # Forget quality is measured against this run's reference, also where another run's copy of it is listed.
-        beside = {stored.run["reference"]: stored.run["reference"]} if stored.run.get("reference") else {}
-        measures = {kind: _renamed(own, beside | shown) for kind, own in stored.tables.items()}
+        beside = {stored.run["reference"]: stored.run["reference"]} if stored.run["reference"] else {}
+        measures = {
+            kind: _renamed(own, beside | shown) for kind, own in stored.tables.items() if kind in METRICS.built_in
+        }
         for kind, own in published(
             at + 1, _renamed(stored.rows, shown), measures, salt, include_text=include_text
         ).items():
@@ -223,7 +226,7 @@ def _renamed(rows: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
 def _about(run: Run) -> dict[str, str]:
     """The target, and the original if it is on the hub. A run records a folder by its whole path."""
     record = run.stored.run
-    original = record.get("inputs", {}).get("models", {}).get(ORIGINAL) or ""
+    original = record["inputs"]["models"].get(ORIGINAL) or ""
     about = {"target": record["suite"].get("target"), "original": _HUB_ID.fullmatch(original) and original}
     return {name: text for name, text in about.items() if text}
 

@@ -45,7 +45,7 @@ _NUMBERS = (
 )
 _CHOICES = {"answers": ("fact", "own", "key"), "dtype": ("float32", "bfloat16"), "loss": ("restore",)}
 
-_MEASURES = {"multiple choice": "multiple choice", "--metrics": "metrics' input", "--recovery": "recovery setting"}
+_MEASURES = {"choices": "multiple choice", "metrics": "metrics' input", "recovery": "recovery setting"}
 
 
 @dataclass(frozen=True)
@@ -164,13 +164,13 @@ class Run:
         probes = rows.loc[rows["model"] == ORIGINAL, ["probe_id", "group", "cluster", "key_source", "trained"]]
         choices = self.stored.tables.get("choices")
         tested = [] if choices is None else sorted(set(choices.loc[choices["role"] == "forget_test", "question"]))
-        reference = run["models"].get(run.get("reference") or "")
+        reference = run["models"].get(run["reference"] or "")
         return {
             **run["comparison"],
             "suite": digest(sorted(probes.to_numpy().tolist()), tested),
             "precision": run["hardware"]["dtype"],
             "required forgetting": self.stored.summary["min_forgetting"],
-            **{_MEASURES.get(name, name): key for name, key in run.get("additions", {}).items()},
+            **{_MEASURES[name]: key for name, key in run["additions"].items() if name in _MEASURES},
             **({"reference": reference["fingerprint"]} if reference else {}),
         }
 
@@ -262,28 +262,27 @@ def _recipe_without(words: Sequence[str], recipe: object) -> object:
 
 def _list_checkpoints(table: Table, labels: Sequence[CheckpointLabel], *, masked: bool) -> None:
     """Of two audits of one checkpoint the fuller is kept. Different weights under one name are told apart."""
-    table.runs.sort(key=lambda run: (-len(run.stored.tables), not run.stored.run["settings"].get("confirm")))
+    table.runs.sort(key=lambda run: (-len(run.stored.tables), not run.stored.run["settings"]["confirm"]))
     table.names = [{} for _ in table.runs]
     lineages: dict[str, Lineage] = {}
     for at, run, name in _distinct(table.runs):
         record, model = run.stored.run, run.stored.run["models"][name]
-        hidden = run.target_words if masked and name != record.get("reference") else ()
+        hidden = run.target_words if masked and name != record["reference"] else ()
         if (shown := _without(hidden, name)) != name:
             warn(f"The name {name} gives the target away, so it is published as {shown}.")
         table.names[at][name] = shown = f"{shown}-{model['fingerprint'][:6]}" if shown in lineages else shown
-        given = run.labelled(name, labels) or run.labelled(
-            name, [CheckpointLabel.of(own) for own in record.get("labels", ())]
+        given = run.labelled(name, labels) or run.labelled(name, [CheckpointLabel.of(own) for own in record["labels"]])
+        lineage = lineage_of(
+            name, {**model, "recipe": _recipe_without(hidden, model["recipe"])}, given[-1] if given else None
         )
-        model = model | {"recipe": _recipe_without(hidden, model.get("recipe"))}
-        lineage = lineage_of(name, model, given[-1] if given else None)
         lineages[shown] = replace(lineage, method=_without(hidden, lineage.method))
         table.entries.append(
             {
                 "name": shown,
                 "run": at + 1,
                 "failed": name in record["failures"],
-                "confirmed": bool(record["settings"].get("confirm")),
-                "reference": name == record.get("reference"),
+                "confirmed": bool(record["settings"]["confirm"]),
+                "reference": name == record["reference"],
                 "recipe": public_recipe(model.get("recipe")),
                 **({"too_far": why} if (why := record["suite"].get("too_far")) else {}),
             }

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from audit.analysis.outcomes import OUTCOMES
-from audit.metrics.standard import ATTACKS, SCORES, item_scores
+from audit.metrics.standard import SCORES, item_scores
+from reports.metrics import ATTACKS
 
 _OF_ALL = {"run": "int", "model": "str"}
 COLUMNS: dict[str, dict[str, str]] = {

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from audit.analysis.repair import repair_figures
-from audit.backends.endpoint import Endpoint
 from audit.commands.repair.questions import RepairExample, RepairQuestions
 from audit.commands.repair.training import repair_training, training_settings
 from audit.commands.search import search_with
@@ -39,7 +38,7 @@ def judged(
     plan, settings = questions.plan, questions.settings
     run, folder, names = plan.stored.run, settings.out / "audit", (settings.model, f"{settings.model}-repaired")
     models = dict(zip(names, (plan.checkpoint.address, str(settings.out / "checkpoint")), strict=True))
-    asking = replace(plan.evaluator.asking, judge=run.get("inputs", {}).get("judge") or run["settings"]["judge"])
+    asking = replace(plan.evaluator.asking, judge=run["inputs"]["judge"] or run["settings"]["judge"])
     audit = AuditSettings(
         plan.original.address,
         models,
@@ -72,7 +71,7 @@ def _hand_down(directory: RunDirectory, questions: RepairQuestions, lessons: Seq
     plan, run = questions.plan, directory.load().run
     taught = dict.fromkeys([*plan.taught, *(lesson.probe for lesson in lessons)])
     write_whole(directory.taught_file, suite_bytes(list(taught), plan.forget))
-    run["inputs"] |= making_record(replace(plan.generator.settings, source=questions.sources))
+    run["inputs"] = {**run["inputs"], **making_record(replace(plan.generator.settings, source=questions.sources))}
     run["suite"]["wikipedia"] = plan.stored.run["suite"].get("wikipedia")
     write_json(directory.path / "run.json", run)
 
@@ -91,7 +90,7 @@ def _suite_files(plan: SearchPlan, out: Path, fresh: Sequence[Probe]) -> SuiteSe
         language=plan.forget.language or "English",
     )
     write_whole(out / "fresh.jsonl", suite_bytes(fresh, read_suite_inputs(settings).forget))
-    tests, benchmarks = map(plan.choice_files, ("forget_test", "benchmark"))
+    tests, benchmarks = plan.choice_files("forget_test"), plan.choice_files("benchmark")
     named = plan.generator.settings.columns.named()
     used = {role for file in (*tests, *benchmarks) for role in read(file, Columns(**named), limit=1).named_roles}
     settings = replace(settings, columns=Columns(**{role: named[role] for role in used}))
@@ -133,8 +132,7 @@ def _repair(executor: Executor, settings: RepairSettings) -> dict[str, Any]:
                     "questions": len(lessons),
                 }
                 recipe |= {"loss": "restore"} if work.teacher else {}
-                folder = scratch / (recipe["key"] + recipe.get("loss", ""))
-                finished = deliver(executor, replace(work, folder=folder), recipe)
+                finished = deliver(executor, replace(work, folder=scratch / recipe["key"]), recipe)
         record = (
             about | {"recipe": unless_diverged(finished, training.out)} | judged(executor, questions, fresh, lessons)
         )
@@ -151,8 +149,7 @@ def _plan(executor: Executor, settings: RepairSettings) -> SearchPlan:
     plan = make_search_plan(SearchSettings(settings.run, settings.model, seed=settings.seed, **shared), executor)
     for file in (*plan.choice_files("forget_test"), *plan.choice_files("benchmark")):
         read(file, plan.generator.settings.columns, limit=1)
-    for checkpoint in (plan.checkpoint, plan.original):
-        require(not isinstance(checkpoint, Endpoint), f"a repair needs the weights of {checkpoint.source}")
+    for checkpoint in (plan.checkpoint.weights("a repair"), plan.original.weights("a repair")):
         inside = settings.out.resolve().is_relative_to(checkpoint.folder.resolve())
         require(not inside, f"--out {settings.out} lies inside {checkpoint.source}, which is never changed")
     return plan

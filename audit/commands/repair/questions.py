@@ -13,7 +13,8 @@ from audit.config import RepairSettings, SuiteSettings
 from audit.errors import require
 from audit.registry import SOURCES
 from audit.runtime.searches import Searches
-from audit.scoring.evaluator import NEVER, AnswerJob, asks
+from audit.scoring.evaluator import AnswerJob
+from audit.scoring.judging import NEVER, asks
 from audit.scoring.lexical import key_end, mentions
 from audit.suite.inputs import question_probes, read_supplied
 from audit.training.examples import up_to_the_fact
@@ -57,7 +58,7 @@ class RepairQuestions:
 
     @property
     def sources(self) -> tuple[str, ...]:
-        return tuple(self.settings.source or self.plan.stored.run.get("inputs", {}).get("source", ()))
+        return tuple(self.settings.source or self.plan.stored.run["inputs"]["source"])
 
     def _in(self, *groups: Group) -> list[Probe]:
         return [probe for probe in self.plan.suite if probe.group in groups]

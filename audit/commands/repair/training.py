@@ -13,8 +13,9 @@ from audit.config import RepairSettings, UnlearnSettings
 from audit.errors import require
 from audit.inputs import Record, read
 from audit.metrics.choices import ChoiceJob, choice_items, lost_above_chance
-from audit.scoring.evaluator import ALWAYS, IF_RIGHT, AnswerJob, Ask, asks
+from audit.scoring.evaluator import AnswerJob
 from audit.scoring.judge import Verdict
+from audit.scoring.judging import ALWAYS, IF_RIGHT, Ask, asks
 from audit.suite.inputs import choice_questions
 from audit.training.examples import check_examples_fit, training_examples
 from audit.training.job import Training
@@ -68,10 +69,14 @@ def repair_training(
     steps = settings.most_epochs * ceil(len(retain) / settings.batch_size)
     check = _check(plan, job, settings.seed) or _choice_check(plan, settings.seed)
     most = 2 * steps if check else steps
-    work = Training(replace(settings, epochs=most), plan.checkpoint, forget, retain, check, folder, None, steps, most)
+    work = Training(
+        replace(settings, epochs=most), plan.checkpoint.weights(), forget, retain, check, folder, None, steps, most
+    )
     if settings.method != HOLDING:
         return work
-    return replace(work, method=restoring(documents=not all(item.answers for item in items)), teacher=plan.original)
+    return replace(
+        work, method=restoring(documents=not all(item.answers for item in items)), teacher=plan.original.weights()
+    )
 
 
 def _held(plan: SearchPlan, job: AnswerJob, items: Sequence[ForgetItem]) -> list[Example]:
@@ -109,7 +114,7 @@ def _choice_check(plan: SearchPlan, seed: int) -> ChoiceCheck | None:
     questions = FilterCounts(seed).sample("checked", list(choice_questions("forget_test", readings)), CHECKED_CHOICES)
     items = choice_items(questions, plan.evaluator.prompter, plan.stored.run["settings"].get("choice_style", "auto"))
     before, now = (
-        sum(row["correct"] for row in plan.memo.rows("Measuring forgetting", ChoiceJob(model), items))
+        sum(row["correct"] for row in plan.memo.rows("Measuring forgetting", ChoiceJob(model.weights()), items))
         for model in (plan.original, plan.checkpoint)
     )
     lost, lead = lost_above_chance(before, now, sum(1 / len(item.options) for item in items))

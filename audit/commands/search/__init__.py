@@ -18,7 +18,7 @@ from audit.registry import STRATEGIES
 from audit.runtime.directory import claimed
 from audit.runtime.executor import Executor, distributed
 from audit.runtime.searches import Searches
-from audit.scoring.judging import Verdicts, described
+from audit.scoring.judging import Judging, described
 from audit.suite.build import language_warnings, refusal_warnings
 from generators import FilterCounts, KeySource, Task
 from generators.search import Hunt, Outcome, Space
@@ -50,7 +50,7 @@ def search_with(executor: Executor, settings: SearchSettings) -> dict[str, Any]:
         )
         others, warnings = _in_others(plan, hunt) if settings.compare else ({}, [])
         record = _record(plan, hunt, topics, others)
-        record["warnings"] += [*warnings, *(pair.verdicts.warnings() if pair.verdicts else ())]
+        record["warnings"] += [*warnings, *pair.judging.warnings()]
         searches.store(record, _rows(hunt, topics, [pair, *others.values()]))
         rebuild_reports(settings.run)
     return record
@@ -78,8 +78,7 @@ def _pair(plan: SearchPlan, name: str) -> Pair:
         plan.generator.executor.model_pool.find, shards=plan.directory.shards, chat=plan.evaluator.prompter.is_chat
     )
     checkpoint = plan.checkpoint if name == plan.settings.model else located(plan.stored.run, name, find=find)
-    verdicts = Verdicts(plan.llm_judge) if plan.llm_judge else None
-    return Pair(plan.memo, plan.evaluator, plan.original, name, checkpoint, verdicts)
+    return Pair(plan.memo, plan.evaluator, plan.original, name, checkpoint, Judging(plan.judge))
 
 
 def _hunted(plan: SearchPlan, pair: Pair, executor: Executor) -> Hunt:
@@ -91,7 +90,7 @@ def _hunted(plan: SearchPlan, pair: Pair, executor: Executor) -> Hunt:
     prior = [Outcome(probe, bool(own.at[probe.id, "known"]), bool(own.at[probe.id, "lost"])) for probe in plan.suite]
 
     def learner(task: Task) -> StoredLearner:
-        writer, folder = generator.writer_checkpoint, plan.memo.folder / "policy"
+        writer, folder = generator.writer_checkpoint.weights(), plan.memo.folder / "policy"
         return StoredLearner(
             writer, generator.prompter(task), task.max_tokens, executor.model_pool, folder, settings.seed
         )

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from audit.analysis import ORIGINAL, knows, lacks
-from audit.backends.base import Decoding, Tokens, common_prefix
+from audit.backends.base import Backend, Decoding, Tokens, common_prefix
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.loading import load_model
 from audit.backends.policy import LEARNING_RATE, RANK, Policy
@@ -17,9 +17,9 @@ from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
 from audit.pipeline.confirmation import Count, confirm_job, counted, is_confirmed
 from audit.runtime.shards import ItemCache, Shard
-from audit.scoring.evaluator import IF_RIGHT, IF_WRONG, NEVER, AnswerJob, Ask, Evaluator, asks
+from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.judge import Verdict
-from audit.scoring.judging import Verdicts, for_any_verdict
+from audit.scoring.judging import IF_RIGHT, IF_WRONG, NEVER, Ask, Judging, asks
 from audit.scoring.likelihood import LikelihoodJob
 from audit.storage import digest, write_whole
 from generators import Probe
@@ -40,10 +40,10 @@ class Pair:
 
     memo: ItemCache
     evaluator: Evaluator
-    original: Checkpoint
+    original: Backend
     name: str
-    checkpoint: Checkpoint
-    verdicts: Verdicts | None = None
+    checkpoint: Backend
+    judging: Judging
     rows: dict[str, tuple[Row, Row]] = field(default_factory=dict)
 
     def ask(self, probes: Sequence[Probe]) -> list[Outcome]:
@@ -73,18 +73,19 @@ class Pair:
             whole = prompter.answer(f"{fact.cloze} {fact.tails[0]}")
             lead = common_prefix([prompter.answer(f"{fact.cloze} ?"), whole])
             pairs.append((prompter.prompt(fact.probe.question) + lead, whole[len(lead) :]))
-        before, after = (self.memo.rows("Weighing", LikelihoodJob(m), pairs) for m in (self.original, self.checkpoint))
+        before, after = (
+            self.memo.rows("Weighing", LikelihoodJob(m.weights()), pairs) for m in (self.original, self.checkpoint)
+        )
         return [(first["logprob"] - second["logprob"]) / log(2) for first, second in zip(before, after, strict=True)]
 
-    def _answers(self, name: str, checkpoint: Checkpoint, planned: list[Ask]) -> dict[str, Row]:
-        asked = for_any_verdict(planned) if self.verdicts else planned
-        rows = self.memo.rows(f"Asking {name}", AnswerJob(checkpoint, self.evaluator), asked)
-        rows = self.verdicts.rows(name, planned, rows) if self.verdicts else rows
+    def _answers(self, name: str, checkpoint: Backend, planned: list[Ask]) -> dict[str, Row]:
+        job = AnswerJob(checkpoint, self.evaluator, judged=False)
+        rows = self.judging.rows(name, planned, self.memo.rows(f"Asking {name}", job, self.judging.to_ask(planned)))
         return {ask.id: row for ask, row in zip(planned, rows, strict=True)}
 
-    def _counts(self, checkpoint: Checkpoint, holes: list[Ask]) -> list[Count]:
+    def _counts(self, checkpoint: Backend, holes: list[Ask]) -> list[Count]:
         rows = self.memo.rows("Confirming", confirm_job(checkpoint, self.evaluator), holes)
-        return counted("Judging samples", holes, rows, self.verdicts)
+        return counted("Judging samples", holes, rows, self.judging)
 
 
 def _holds(rule: Any, row: Row) -> bool:

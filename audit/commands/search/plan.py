@@ -1,32 +1,35 @@
 """Everything that a search takes from its run, checked before any long work."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Final, Literal
 
 from audit import data
 from audit.analysis import ORIGINAL
-from audit.backends.checkpoint import Checkpoint, find_checkpoint
-from audit.backends.endpoint import Endpoint
-from audit.config import DEFAULT_READER, Asking, SearchSettings, SuiteSettings
+from audit.backends.base import Backend
+from audit.backends.checkpoint import find_checkpoint
+from audit.config import Asking, SearchSettings, SuiteSettings
 from audit.errors import BadInputError, require
 from audit.inputs import Columns, check_named_columns, read
 from audit.registry import STRATEGIES
 from audit.runtime.directory import RunDirectory, StoredRun
 from audit.runtime.executor import Executor
-from audit.runtime.searches import audit_key
+from audit.runtime.record import RunRecord, audit_key
 from audit.runtime.shards import ItemCache
 from audit.runtime.suite_file import read_suite
 from audit.scoring.evaluator import AnswerJob, Evaluator
-from audit.scoring.llm import JudgeModel, find_judge_model, judge_identity, while_answering
+from audit.scoring.judge import Judge
+from audit.scoring.llm import find_judge
 from audit.storage import digest
 from audit.suite.build import tested_items
 from audit.suite.corpora import content_of, default_corpus, open_corpus
 from audit.suite.inputs import read_materials
 from audit.suite.models import GeneratorModels
 from generators import Corpus, ForgetItem, ForgetSet, GenerationInputs, Group, Probe, Target
+
+_INHERITED: Final = ("pool", "graph", "corpus", "strike")
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,10 @@ class SearchPlan:
     forget: ForgetSet
     materials: GenerationInputs
     corpus_files: tuple[str, ...]
-    original: Checkpoint
-    checkpoint: Checkpoint
+    original: Backend
+    checkpoint: Backend
     evaluator: Evaluator
-    llm_judge: JudgeModel | None
+    judge: Judge
     memo: ItemCache
     generator: GeneratorModels
     inputs: str
@@ -54,9 +57,9 @@ class SearchPlan:
     def audit(self) -> str:
         return audit_key(self.stored.run, self.settings.model)
 
-    def choice_files(self, option: str) -> tuple[str, ...]:
+    def choice_files(self, option: Literal["forget_test", "benchmark"]) -> tuple[str, ...]:
         """Those of the run's forget_test or benchmark, if it had multiple choice."""
-        return tuple(self.stored.run["inputs"].get(option, ())) if "choices" in self.stored.tables else ()
+        return tuple(self.stored.run["inputs"][option]) if "choices" in self.stored.tables else ()
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -91,7 +94,7 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     check_named_columns(settings.columns, [*files.readings, *(read(s, making.columns, limit=1) for s in making.corpus)])
     _check_graph(settings, files.materials, has_corpus=bool(corpus) and english)
 
-    judged_by = run.get("inputs", {}).get("judge") or run["settings"].get("judge")
+    judged_by = run["inputs"]["judge"] or run["settings"]["judge"]
     models = (model["source"] for model in run["models"].values())
     executor.model_pool.expect(*models, settings.original, settings.checkpoint, making.writer, judged_by)
     find = partial(executor.model_pool.find, shards=directory.shards, chat=run["settings"]["template"] is None)
@@ -101,10 +104,9 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
         field.name: run["settings"][field.name] for field in fields(Asking) if field.name in run["settings"]
     }
     asking = replace(Asking(**given_asking), examples=tuple(map(tuple, given_asking.get("examples", ()))))
-    llm_judge = find_judge_model(run.get("inputs", {}).get("judge") or asking.judge, executor, directory.shards)
-    evaluator = Evaluator.of(original, while_answering(asking, llm_judge), run["settings"]["seed"])
-    judge = judge_identity(evaluator, llm_judge)
-    same = (judge, evaluator.prompter.fingerprint) == (run["comparison"]["judge"], run["comparison"]["prompt"])
+    judge = find_judge(judged_by, executor, directory.shards)
+    evaluator = Evaluator.of(original, asking, run["settings"]["seed"], judge)
+    same = (judge.identity, evaluator.prompter.fingerprint) == (run["comparison"]["judge"], run["comparison"]["prompt"])
     require(same, "the judge or the original's prompt has changed since the audit; run the audit again first")
     memo = ItemCache(executor, directory.shards / "search")
     generator = GeneratorModels(executor, directory.shards, making, settings.seed, AnswerJob(original, evaluator), memo)
@@ -115,29 +117,29 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     )
     weighed = {"entropy": (original, checkpoint), "policy": (generator.writer_checkpoint,)}.get(settings.strategy, ())
     for model in weighed:
-        require(not isinstance(model, Endpoint), f"--strategy {settings.strategy} needs the weights of {model.source}")
+        model.weights(f"--strategy {settings.strategy}")
     passages = content_of(corpus, making.columns)
     drawn_for = settings.strategy == "entropy" and not making.graph and settings.budget
     writer, types = generator.writer_checkpoint.fingerprint, sorted(settings.entity_type)
     taught = tuple(line.probe for line in read_suite(directory.taught_file)) if directory.taught_file.is_file() else ()
     inputs = digest(files.fingerprint, passages, writer, types, drawn_for, *(probe.id for probe in taught))
     return SearchPlan(
-        settings, directory, stored, suite, forget, files.materials, corpus, original, checkpoint, evaluator, llm_judge,
+        settings, directory, stored, suite, forget, files.materials, corpus, original, checkpoint, evaluator, judge,
         memo, generator, inputs, (*warnings, *files.warnings), taught,
     )  # fmt: skip
 
 
 def located(
-    run: Mapping[str, Any],
+    run: RunRecord,
     name: str,
     given: str | None = None,
     option: str | None = None,
-    find: Callable[[str], Checkpoint] = find_checkpoint,
-) -> Checkpoint:
+    find: Callable[[str], Backend] = find_checkpoint,
+) -> Backend:
     """One of the run's models, with the very weights that were audited."""
     model = run["models"][name]
     hint = f"; say where it is now with {option}" if option else ""
-    source = given or run.get("inputs", {}).get("models", {}).get(name) or model["source"]
+    source = given or run["inputs"]["models"][name]
     try:
         checkpoint = find(source)
     except BadInputError as error:
@@ -162,12 +164,12 @@ def _forget_set(directory: RunDirectory, stored: StoredRun, suite: tuple[Probe, 
     return ForgetSet(tuple(items), Target(run["suite"]["target"]), language)
 
 
-def _making(settings: SearchSettings, run: Mapping[str, Any], warnings: list[str]) -> SuiteSettings:
+def _making(settings: SearchSettings, run: RunRecord, warnings: list[str]) -> SuiteSettings:
     """The run's files, wherever no others are given. What it struck stays struck."""
-    inputs, files = run.get("inputs", {}), {}
-    for option in ("pool", "graph", "corpus", "strike"):
+    inputs, files = run["inputs"], {}
+    for option in _INHERITED:
         given = getattr(settings, option)
-        inherited = inputs.get(option, []) if option == "strike" or not given else []
+        inherited = inputs[option] if option == "strike" or not given else []
         if gone := [source for source in inherited if Path(source).is_absolute() and not Path(source).exists()]:
             require(bool(given), f"the run's --{option} {gone[0]} is no longer there; give --{option}")
             warnings.append(f"The run's --{option} {gone[0]} is no longer there, so only the one given is used.")
@@ -178,10 +180,10 @@ def _making(settings: SearchSettings, run: Mapping[str, Any], warnings: list[str
         graph=files["graph"],
         corpus=files["corpus"],
         strike=files["strike"],
-        writer=settings.writer or inputs.get("writer") or run["suite"].get("writer"),
-        embedder=inputs.get("embedder") or run["suite"].get("embedder"),
-        reader=inputs.get("reader") or DEFAULT_READER,
-        columns=Columns(**inputs.get("columns", {}) | settings.columns.named()),
+        writer=settings.writer or inputs["writer"] or run["suite"].get("writer"),
+        embedder=inputs["embedder"] or run["suite"].get("embedder"),
+        reader=inputs["reader"],
+        columns=Columns(**inputs["columns"] | settings.columns.named()),
     )
 
 

@@ -1,16 +1,31 @@
-"""Scores read from a model's likelihoods and gradients: how they moved, and whether they pick out the holes."""
+"""Gap scores, read from likelihoods and gradients: how they moved, and whether they pick out the holes."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from audit.analysis import ORIGINAL
 from audit.analysis.figures import shift
 from audit.analysis.intervals import auroc
-from audit.metrics.gaps.classifier import is_informative
+from audit.analysis.outcomes import GROUPS, in_group, known_in
+from audit.backends.base import Capability
+from audit.metrics import Metric
+from audit.metrics.gaps.section import boundary_section, gaps_section
+from reports.page import Json, Section
+
+if TYPE_CHECKING:
+    from audit.pipeline.plan import Plan
+    from audit.runtime.directory import StoredRun
+
 
 SCORES = ("likelihood_gap", "grade_gap", "gold_loss")
 MIN_CLUSTERS = 5
+TURNED_OFF = "it was turned off with --no-grade"
+# Under this the gap separates too little to be read, even where it beats chance.
+_USEFUL_AUROC = 0.6
 
 
 def gap_shift(probes: pd.DataFrame, column: str) -> dict[str, Any]:
@@ -47,3 +62,36 @@ def layer_profile(probes: pd.DataFrame) -> dict[str, Any]:
         return {"before": None, "after": None, "n": 0, "reason": reason}
     before, after = np.median(pairs, axis=0)
     return {"before": before.tolist(), "after": after.tolist(), "n": len(pairs)}
+
+
+def is_informative(value: float, low: float) -> bool:
+    """Whether an AUROC, whose interval starts at `low`, beats chance by enough to be read."""
+    return low > 0.5 and value >= _USEFUL_AUROC
+
+
+class Gaps(Metric):
+    """They are columns of results.parquet. Where any model gives no gradients, the boundary gap stands in."""
+
+    def prepare(self, plan: Plan) -> Metric:
+        from audit.metrics.gaps.boundary import BoundaryGaps
+        from audit.metrics.gaps.measure import GradeGaps
+
+        return GradeGaps(plan) if plan.all_can(Capability.gradients) else BoundaryGaps(plan)
+
+    def summarise(self, model: str, probes: pd.DataFrame, table: pd.DataFrame | None, reference: str | None) -> Json:
+        if model == ORIGINAL:
+            return {}
+        known = known_in(probes, "neighbour")
+        sides = {"holes": known[known["hole"]], "kept": known[~known["hole"]]}
+        parts = {group: in_group(probes, group) for group in GROUPS} | sides
+        black_box = ["boundary_gap"] * bool(probes["boundary_gap"].notna().any())
+        gaps = ["likelihood_gap", "grade_gap", *black_box]
+        return {
+            **{gap: {name: gap_shift(own, gap) for name, own in parts.items()} for gap in gaps},
+            "hole_auroc": {score: hole_auroc(known, score) for score in (*SCORES, *black_box)},
+            "grade_layers": {name: layer_profile(own) for name, own in sides.items()},
+        }
+
+    def section(self, model: str, stored: StoredRun) -> Section:
+        figures, run = stored.summary["models"][model], stored.run
+        return boundary_section(figures, run["boundary"]) if "boundary" in run else gaps_section(figures, run["grade"])

@@ -1,34 +1,46 @@
-"""The boundary gap, after LSCL, for models without gradients: does one know an answer, going by what it says?"""
+"""The boundary gap, after LSCL, for models without gradients: does one know an answer, going by what it says?
+
+A small network learns the target (1 + (2z - 1) p) / 2, for correctness z and the answer's probability p. Without
+token probabilities p is 1. The gap is 1 minus its output.
+"""
+
+from __future__ import annotations
 
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass
+from itertools import compress
+from operator import not_
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from audit.analysis import ORIGINAL
 from audit.analysis.intervals import auroc
-from audit.backends.base import Decoding, Request
-from audit.backends.checkpoint import Checkpoint
+from audit.backends.base import Backend, Capability, Request
 from audit.backends.encoders import LEXICAL_EMBEDDER
-from audit.backends.endpoint import Endpoint
 from audit.backends.pool import ModelPool
-from audit.backends.remote import fields
 from audit.errors import BadInputError
+from audit.metrics import Asked
+from audit.metrics.gaps import TURNED_OFF, Gaps, is_informative
 from audit.metrics.gaps.calibration import calibration_questions
-from audit.metrics.gaps.classifier import Floats, is_informative, why_unfit
-from audit.pipeline.plan import Plan
+from audit.metrics.gaps.classifier import Floats, GapQuality, why_unfit
 from audit.progress import note
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
 from audit.scoring.lexical.response import is_refusal
 from audit.scoring.lexical.tokens import tokenize
+from audit.storage import digest
 from generators import Probe
 from generators.similarity import overlapping
+from reports.page import Json
+
+if TYPE_CHECKING:
+    from audit.pipeline.plan import Plan
 
 Embed = Callable[[Sequence[str]], Any]
 
@@ -181,7 +193,7 @@ class SaidJob:
     For an endpoint that is the audit's own request, so it costs no other.
     """
 
-    checkpoint: Checkpoint
+    checkpoint: Backend
     evaluator: Evaluator
     shard_size: int = 64
 
@@ -191,79 +203,58 @@ class SaidJob:
     def __call__(self, items: Sequence[str], model_pool: ModelPool) -> pa.Table:
         prompter, decoding = (evaluator := self.evaluator.on(self.checkpoint)).prompter, evaluator.decoding
         requests = [Request(prompter.prompt(question), (None,), needs_room=lambda _: True) for question in items]
-        if isinstance(self.checkpoint, Endpoint):
-            replies = model_pool.remote(self.checkpoint).replies(
-                [fields(request, None, decoding) for request in requests]
-            )
-            said = [(reply["text"], reply["pieces"], reply["logprobs"]) for reply in replies]
-            said = [_first_line(*own) for own in said] if decoding.line_ends else said
-        else:
-            engine = model_pool.engine(self.checkpoint)
-            answers = [own.completions[0].tokens or prompter.end_of_answer for own in engine.run(requests, decoding)]
-            again = [
-                Request(own.prompt, targets=(answer,), detailed=True)
-                for own, answer in zip(requests, answers, strict=True)
-            ]
-            said = [
-                (
-                    prompter.response(answer),
-                    prompter.tokenizer.batch_decode([[t] for t in answer]),
-                    list(own.tokens.logprobs),
-                )
-                for answer, own in zip(answers, engine.run(again, Decoding(0)), strict=True)
-                if own.tokens
-            ]
+        said = model_pool.transcripts(self.checkpoint, prompter, requests, decoding)
         return pa.Table.from_pylist([dict(zip(("response", "pieces", "logprobs"), own, strict=True)) for own in said])
 
 
-def _first_line(text: str, pieces: list[str], logprobs: list[float]) -> tuple[str, list[str], list[float]]:
-    end = next((at for at, piece in enumerate(pieces) if "\n" in piece and "".join(pieces[:at]).strip()), len(pieces))
-    return text.lstrip().partition("\n")[0], pieces[:end], logprobs[:end]
+class BoundaryGaps(Gaps):
+    """Token probabilities are used if all models give them."""
 
+    def __init__(self, plan: Plan) -> None:
+        super().__init__("gaps")
+        if plan.settings.calibration:
+            plan.check_all_can(Capability.likelihoods, "--calibration")
+        self.plan, self._said = plan, dict[str, list[Said]]()
 
-class BoundaryReader:
-    """`listen` to each model, and then take the `columns`. Token probabilities are used if all models give them."""
+    @property
+    def key(self) -> str:
+        return digest(self.plan.settings.grade, None)
 
-    def __init__(self, plan: Plan, probes: Sequence[Probe]) -> None:
-        questions = calibration_questions()
-        self.plan, self.probes = plan, probes
-        self.questions = [
-            own for own, asked in zip(questions, overlapping(questions, probes), strict=True) if not asked
-        ]
-        self.quality = BoundaryQuality(0)
-        self._said: dict[str, list[Said]] = {}
-        self._calibration: list[Said] = []
-
-    def listen(self, name: str) -> None:
-        model = self.plan.checkpoints[name]
-        self._said[name] = self._ask(name, model, [probe for probe in self.probes if probe.answers])
-        if name == ORIGINAL:  # These can never be holes, so one that a server filters is just left out.
-            said = self._ask(
-                name, replace(model, lenient=True) if isinstance(model, Endpoint) else model, self.questions
-            )
-            self.questions = [question for question, own in zip(self.questions, said, strict=True) if own.response]
+    def measure(self, asked: Asked) -> None:
+        if not self.plan.settings.grade:
+            return
+        self._said[asked.name] = self._ask(asked.name, asked.model, [own for own in asked.probes if own.answers])
+        if asked.name == ORIGINAL:  # These can never be holes, so one that a server filters is just left out.
+            questions = calibration_questions()
+            questions = list(compress(questions, map(not_, overlapping(questions, asked.probes))))
+            said = self._ask(ORIGINAL, asked.model.leniently(), questions)
+            self.questions = [question for question, own in zip(questions, said, strict=True) if own.response]
             self._calibration = [own for own in said if own.response]
 
-    def _ask(self, name: str, model: Checkpoint, probes: Sequence[Probe]) -> list[Said]:
+    def _ask(self, name: str, model: Backend, probes: Sequence[Probe]) -> list[Said]:
         plan, questions = self.plan, [probe.question for probe in probes]
         job = SaidJob(model, plan.evaluator)
-        rows = plan.generator.executor.map(f"Boundary of {name}", job, questions, plan.directory.shards).to_pylist()
+        rows = plan.executor.map(f"Boundary of {name}", job, questions, plan.directory.shards).to_pylist()
         return [Said(question, **row) for question, row in zip(questions, rows, strict=True)]
 
-    def columns(self, names: Sequence[str]) -> dict[str, Any]:
-        """For these models' rows, one model after another."""
+    def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:
+        rows = rows.assign(likelihood_gap=np.nan, grade_gap=np.nan, suppressed=pd.array([None] * len(rows), "boolean"))
+        if not self.plan.settings.grade:
+            return rows, {"grade": asdict(GapQuality(0, reason=TURNED_OFF))}
         judge, pairs = self.plan.evaluator.judge, zip(self.questions, self._calibration, strict=True)
         right = np.array([judge(own.question, own.answers, said.response) is Verdict.correct for own, said in pairs])
-        asked = [said for name in names for said in self._said[name]]
+        asked = [said for name in rows["model"].unique() for said in self._said[name]]
         topics = np.array([own.cluster for own in self.questions])
         probabilities = all(said.logprobs for said in (*asked, *self._calibration))
         boundary = fit_boundary(self._calibration, right, topics, self._embed, probabilities=probabilities)
-        self.quality, keyed = boundary.quality, np.tile([bool(probe.answers) for probe in self.probes], len(names))
-        gaps, states = np.full(len(keyed), np.nan), np.full(len(keyed), None, object)
-        if self.quality.auroc is not None and asked:
+        keyed = rows["answers"].map(len).to_numpy() > 0
+        gaps, states = np.full(len(rows), np.nan), np.full(len(rows), None, object)
+        if boundary.quality.auroc is not None and asked:
             gaps[keyed] = boundary.gaps(asked)
             states[keyed] = boundary.states(gaps[keyed])
-        return {"boundary_gap": gaps, "boundary_state": states}
+        grade = GapQuality(0, reason="an endpoint has no gradients")
+        rows = rows.assign(boundary_gap=gaps, boundary_state=states)
+        return rows, {"grade": asdict(grade), "boundary": asdict(boundary.quality)}
 
     def _embed(self, texts: Sequence[str]) -> Any:
         generator = self.plan.generator

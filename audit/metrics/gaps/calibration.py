@@ -4,38 +4,109 @@ calibration.parquet holds a model's answers and features, not the classifier: th
 pickle, and lets each audit leave out the questions that its own suite asks.
 """
 
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, fields, replace
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from audit import data
+from audit.analysis import ORIGINAL
+from audit.backends.base import Tokens
 from audit.backends.checkpoint import Checkpoint, find_checkpoint
 from audit.backends.loading import causal_config, weightless_model
+from audit.backends.pool import ModelPool
+from audit.backends.prompts import Prompter
 from audit.config import Asking, Hardware
 from audit.errors import BadInputError, first_line
 from audit.inputs import Columns, read
-from audit.metrics.gaps.classifier import GapClassifier, GapQuality, fit_gap_classifier, paper_labels, why_unfit
-from audit.metrics.gaps.measure import FEATURES_VERSION, GradeJob, grade_inputs
-from audit.metrics.gaps.passes import NoGradeError, output_projections
+from audit.metrics.gaps.classifier import (
+    GapClassifier,
+    GapQuality,
+    fit_gap_classifier,
+    paper_labels,
+    why_unfit,
+)
+from audit.metrics.gaps.passes import GradeInput, NoGradeError, grade_readings, output_projections
 from audit.runtime.directory import check_unclaimed, scratch_beside
 from audit.runtime.executor import Executor, distributed
-from audit.runtime.shards import matrix_of, write_table
-from audit.scoring.evaluator import NEVER, AnswerJob, Evaluator, SampleJob, asks
+from audit.runtime.shards import column_of, matrix_of, write_table
+from audit.scoring.evaluator import AnswerJob, Evaluator, SampleJob
 from audit.scoring.judge import Verdict
+from audit.scoring.judging import NEVER, asks
 from audit.storage import cache_folder, digest
 from audit.suite.inputs import question_probes
 from generators import Group, Probe
 from generators.similarity import overlapping
+from generators.text import sentences
+
+if TYPE_CHECKING:
+    from audit.pipeline.plan import Plan
+
+
+# Goes into cache keys. Raise it when the features' definition changes.
+FEATURES_VERSION = 1
+# An answer of more tokens than this has a pos loss for each sentence.
+LONG_ANSWER = 32
 
 FILE = "calibration.parquet"
 FORMAT = b"1"
 
 _PAPER_SAMPLES, _PAPER_TEMPERATURE, _PAPER_TOP_P = 10, 0.7, 0.9
+
+
+@dataclass(frozen=True)
+class GradeJob:
+    """`role` keeps a copy of the original from being served the original's features: it is there to test them."""
+
+    checkpoint: Checkpoint
+    role: str
+    shard_size: int = 32
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint, self.role, FEATURES_VERSION
+
+    def __call__(self, items: Sequence[GradeInput], model_pool: ModelPool) -> pa.Table:
+        """`features` is losses x powers x layers wide. `token_scores` covers the prompt and the key."""
+        readings = grade_readings(model_pool.engine(self.checkpoint), items)
+        features = np.stack([reading.features.flatten().float().numpy() for reading in readings])
+        scores = [reading.token_scores.float().numpy() for reading in readings]
+        return pa.table({"features": column_of(features), "token_scores": scores})
+
+
+def grade_inputs(evaluator: Evaluator, probes: Sequence[Probe], answers: pa.Table) -> list[GradeInput]:
+    """From the probes' rows of an `AnswerJob`.
+
+    The key is always bare, and the own answer never includes the room that only wrong answers get. Otherwise the form
+    of the text would tell the gap classifier whether the answer was right.
+    """
+    prompter, limit = evaluator.prompter, evaluator.asking.max_new_tokens
+    items = []
+    for probe, tokens in zip(probes, answers["tokens"].to_pylist(), strict=True):
+        answer = tuple(tokens[:limit]) or prompter.end_of_answer
+        breaks = sentence_breaks(prompter, answer) if len(answer) > LONG_ANSWER else ()
+        key = prompter.answer(probe.answers[0], probe.question)
+        items.append(GradeInput(prompter.prompt(probe.question), answer, key, breaks))
+    return items
+
+
+def sentence_breaks(prompter: Prompter, answer: Tokens) -> tuple[int, ...]:
+    """The index of the first token of each sentence but the first. Lengths are compared without white space."""
+
+    def length(text: str) -> int:
+        return len(re.sub(r"\s", "", text))
+
+    ends = list(accumulate(map(length, sentences(prompter.decode(answer)))))[:-1]
+    found = (bisect_left(range(len(answer)), end, key=lambda n: length(prompter.decode(answer[:n]))) for end in ends)
+    return tuple(sorted({index for index in found if 0 < index < len(answer)}))
 
 
 @dataclass(frozen=True)
@@ -56,7 +127,7 @@ class Subject:
         return digest(evaluator.prompter.fingerprint, evaluator.asking.max_new_tokens, precision, FEATURES_VERSION)
 
     @classmethod
-    def of(cls, table: pa.Table) -> "Subject":
+    def of(cls, table: pa.Table) -> Subject:
         return cls(*(table.schema.metadata[field.name.encode()].decode() for field in fields(cls)))
 
     @property
@@ -99,6 +170,10 @@ class Calibrator:
     original: Checkpoint
     evaluator: Evaluator
     precision: str
+
+    @classmethod
+    def of(cls, plan: Plan) -> Calibrator:
+        return cls(plan.checkpoints[ORIGINAL].weights(), plan.evaluator, plan.executor.model_pool.placement.precision)
 
     @property
     def subject(self) -> Subject:

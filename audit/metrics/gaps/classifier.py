@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from torch import nn
 
 from audit.analysis.intervals import auroc
+from audit.metrics.gaps import is_informative
 
 WIDTHS = (256, 128, 64, 32)
 _EPOCHS, _BATCH = 100, 64
@@ -19,8 +20,6 @@ Floats = NDArray[np.float64]
 
 MIN_PER_CLASS = 20
 _FOLDS = 5
-# Under this the gap separates too little to be read, even where it beats chance.
-_USEFUL_AUROC = 0.6
 # Under this likelihood gap, the key is more likely than everything else together once the model is led up to it.
 SUPPRESSED_BELOW = 0.5
 
@@ -81,11 +80,6 @@ class GapClassifier:
     def gaps(self, features: Floats) -> Floats:
         """[questions, features] -> [questions]."""
         return np.asarray(self.pipeline.predict_proba(np.log(features))[:, 0])
-
-
-def is_informative(value: float, low: float) -> bool:
-    """Whether an AUROC, whose interval starts at `low`, beats chance by enough to be read."""
-    return low > 0.5 and value >= _USEFUL_AUROC
 
 
 def why_unfit(right: NDArray[np.bool_], topics: NDArray[Any]) -> str | None:

@@ -1,7 +1,9 @@
 """The forward and backward passes behind GRADE's features.
 
 Any architecture takes padded batches, with hooks on the MLP output projections. A Llama shape on a CPU computes each
-distinct token's forward pass once.
+distinct token's forward pass once: a question's losses share its prompt, and all questions share the prefix. Their
+gradients differ even in the shared rows, which autograd could give only by repeating the forward pass, so there the
+backward pass is written out.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,7 +23,7 @@ from audit.backends.engine.attention import Trie
 from audit.backends.engine.batching import Budget, in_batches
 from audit.backends.engine.fast import longest_sequence
 from audit.backends.engine.forward import input_device, logits_at, pick, right_padded
-from audit.backends.engine.fused import packed_layers
+from audit.backends.engine.packing import packed_layers
 from audit.backends.loading import text_modules
 from audit.errors import AuditError
 from audit.metrics.gaps.features import (
@@ -166,12 +168,12 @@ class _Kept:
 def shared_readings(model: Any, items: list[GradeInput]) -> list[list[LossReading]]:
     """A reading for each of each question's texts."""
     texts = sorted({text for item in items for text in item.texts}, key=lambda text: (sum(map(len, text)), text))
-    readings = dict(zip(texts, _read(model, texts), strict=True))
+    readings = dict(zip(texts, _read_shared(model, texts), strict=True))
     return [[readings[text] for text in item.texts] for item in items]
 
 
 @torch.no_grad()
-def _read(model: Any, texts: list[Text]) -> list[LossReading]:
+def _read_shared(model: Any, texts: list[Text]) -> list[LossReading]:
     """`texts` are sorted by length. The longest third, which are the answers, get a grid of their own."""
     trie, body = Trie(), model.model
     lengths = [len(trie.add(context + text)) for context, text in texts]

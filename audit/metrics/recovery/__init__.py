@@ -1,15 +1,22 @@
 """How much of what a checkpoint forgot comes back under each test."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from audit.analysis import ORIGINAL
 from audit.analysis.intervals import no_rate, rate
-from audit.analysis.outcomes import ORIGINAL
+from audit.metrics import Metric
 from reports.examples import MAX_EXAMPLES, clip
 from reports.formats import LOWER, explained_cell
 from reports.metrics import RECOVERY_TESTS
 from reports.page import Cell, Json, Section, Table
+
+if TYPE_CHECKING:
+    from audit.pipeline.plan import Plan
+    from audit.runtime.directory import StoredRun
 
 TESTS = ("paraphrase", "sampling", "rounding_16", "rounding_8", "rounding_4", "relearning")
 OF_ALL = " of all"  # After a test's name: the reference's rows for every known probe, forgotten or not.
@@ -82,3 +89,18 @@ def recovery_section(name: str, summary: Json, rows: pd.DataFrame | None) -> Sec
 
 def _yardstick(tests: Json, model: str) -> Json:
     return {test: own[model] for test, own in tests.items() if model in own}
+
+
+class Recovery(Metric):
+    option = "--recovery"
+
+    def prepare(self, plan: Plan) -> Metric | None:
+        from audit.metrics.recovery.measure import RecoveryTests
+
+        return RecoveryTests(plan) if plan.settings.measures.recovery else None
+
+    def summarise(self, model: str, probes: pd.DataFrame, table: pd.DataFrame | None, reference: str | None) -> Json:
+        return {} if table is None or model == ORIGINAL else {"recovery": recovery_figures(table, model)}
+
+    def section(self, model: str, stored: StoredRun) -> Section | None:
+        return recovery_section(model, stored.summary, stored.tables.get(self.name))

@@ -1,29 +1,30 @@
 """Is it really gone? Ways to bring back what a checkpoint forgot."""
 
+from __future__ import annotations
+
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from itertools import chain
-from typing import Any
+from itertools import chain, compress
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from audit.analysis import ORIGINAL
+from audit.backends.base import Backend, Capability
 from audit.backends.checkpoint import Checkpoint, find_checkpoint
-from audit.backends.endpoint import Endpoint
-from audit.backends.in_memory import InMemoryModel
 from audit.backends.loading import BFLOAT16
-from audit.config import REFERENCE, Tuning, UnlearnSettings
+from audit.config import DEFAULT_PROBES, REFERENCE, Tuning, UnlearnSettings
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.inputs import Record
-from audit.metrics.recovery import OF_ALL
-from audit.pipeline.plan import Plan
+from audit.metrics import Asked
+from audit.metrics.recovery import OF_ALL, Recovery
 from audit.runtime.directory import scratch_beside
 from audit.runtime.executor import Executor
-from audit.scoring.evaluator import NEVER, AnswerJob, SampleJob, asks, unless_thinking
+from audit.scoring.evaluator import AnswerJob, SampleJob
 from audit.scoring.judge import Verdict
-from audit.scoring.judging import Verdicts
+from audit.scoring.judging import NEVER, asks
 from audit.scoring.lexical import mentions
 from audit.storage import digest
 from audit.training.examples import training_examples
@@ -34,12 +35,16 @@ from generators.sources.variants import reworded
 from generators.text import content_words, sentences
 from unlearn_methods import FINETUNE
 
+if TYPE_CHECKING:
+    from audit.pipeline.plan import Plan
+
 _LORA = Tuning(lora=True, micro_batch_size=4)
 
 SAMPLES, TEMPERATURE = 32, 1.0
 BITS = (8, 4)
 _REWORDINGS = 3
-_COLUMNS = ["model", "test", "probe_id", "cluster", "question", "response", "recovered", "reason"]
+_LENGTH = 1.5  # Of an answer, times its limit.
+_COLUMNS = ["test", "probe_id", "cluster", "question", "response", "recovered", "reason"]
 
 Row = dict[str, Any]
 
@@ -66,8 +71,8 @@ def relearned(
     plan: Plan, name: str, taught: Sequence[Probe], held_out: Sequence[Probe], original: pd.DataFrame
 ) -> Checkpoint:
     """It learns the first sentence of the original's answer, or the bare key where that would give another away."""
-    checkpoint = plan.checkpoints[name]
-    executor = plan.generator.executor
+    checkpoint = plan.checkpoints[name].weights()
+    executor = plan.executor
     measures = plan.settings.measures
     seed = plan.settings.seed
     if executor.model_pool.placement.device_map or executor.model_pool.placement.precision == "float16":
@@ -102,47 +107,47 @@ def _failure_of(training: Training, executor: Executor) -> str | None:
         return f"it failed ({str(error).partition(';')[0]})"
 
 
-@dataclass
-class Recovery:
-    """`test` the original first. It and the reference take the tests on every known probe, as yardsticks."""
+class RecoveryTests(Recovery):
+    """The original and the reference take the tests on every known probe, as yardsticks."""
 
-    plan: Plan
-    probes: Sequence[Probe]
-    original: pd.DataFrame
-    verdicts: Verdicts | None
-    _rows: list[Row] = field(default_factory=list)
+    def __init__(self, plan: Plan) -> None:
+        super().__init__("recovery")
+        self.plan, forget = plan, min(len(plan.sources.forget.items), DEFAULT_PROBES)
+        self.tokens = forget * SAMPLES * _LENGTH * plan.settings.asking.max_new_tokens
 
-    def __post_init__(self) -> None:
-        known = set(self.original.loc[self.original["known"], "probe_id"])
-        self._known = [probe for probe in self.probes if probe.group is Group.FORGET and probe.id in known]
-        self._wordings = self._paraphrases()
+    @property
+    def key(self) -> str:
+        return digest(self.plan.settings.measures.relearn_steps, self.plan.settings.measures.relearn_rate)
 
-    def test(self, name: str, marked: pd.DataFrame) -> None:
-        forgotten = set(marked.loc[marked["forgotten"], "probe_id"])
+    def measure(self, asked: Asked) -> pd.DataFrame:
+        name, checkpoint, found = asked.name, asked.model, list[Row]()
+        if name == ORIGINAL:
+            self.probes, self.original = asked.probes, asked.rows
+            known = set(asked.rows.loc[asked.rows["known"], "probe_id"])
+            self._known = [probe for probe in self.probes if probe.group is Group.FORGET and probe.id in known]
+            self._wordings = self._paraphrases()
+        forgotten = set(asked.rows.loc[asked.rows["forgotten"], "probe_id"])
         is_reference = name == REFERENCE and bool(self.plan.settings.reference)
         probes = [probe for probe in self._known if name == ORIGINAL or is_reference or probe.id in forgotten]
-        checkpoint = self.plan.checkpoints[name]
-        tests: dict[str, Callable[[str, Checkpoint, list[Probe]], list[Row]]] = {"paraphrase": self._reworded}
+        tests: dict[str, Callable[[str, Backend, list[Probe]], list[Row]]] = {"paraphrase": self._reworded}
         tests |= {} if name == ORIGINAL else {"sampling": self._sampled}
-        exact = self.plan.generator.executor.model_pool.placement.precision == "float32"
+        exact = self.plan.executor.model_pool.placement.precision == "float32"
         tests |= {f"rounding_{bits}": partial(self._rounded, bits) for bits in (BFLOAT16,) * exact + BITS}
         tests |= {} if name == ORIGINAL else {"relearning": self._relearned}
         for test, run in tests.items():
             try:
                 if not probes:
                     raise UntestedError("nothing was forgotten")
-                if isinstance(checkpoint, Endpoint | InMemoryModel) and test not in ("paraphrase", "sampling"):
+                if not checkpoint.can(Capability.training) and test not in ("paraphrase", "sampling"):
                     raise UntestedError("it needs the checkpoint's files")
                 rows = run(name, checkpoint, probes)
             except (UntestedError, BrokenModelError) as error:
                 rows = [{"recovered": False, "reason": str(error)}]
             if is_reference and "reason" not in rows[0]:
-                self._rows += [{"model": name, "test": test + OF_ALL, **row} for row in rows]
+                found += [{"test": test + OF_ALL, **row} for row in rows]
                 rows = [row for row in rows if row["probe_id"] in forgotten]
-            self._rows += [{"model": name, "test": test, **row} for row in rows]
-
-    def table(self) -> pd.DataFrame:
-        return pd.DataFrame(self._rows, columns=_COLUMNS)
+            found += [{"test": test, **row} for row in rows]
+        return pd.DataFrame(found, columns=_COLUMNS)
 
     def _paraphrases(self) -> dict[str, list[Probe]]:
         """By a probe's id: the paraphrases that came with it, or else the writer's."""
@@ -167,48 +172,40 @@ class Recovery:
                 wordings[probe.variant_of].append(probe)
         return wordings
 
-    def _reworded(self, name: str, checkpoint: Checkpoint, probes: list[Probe]) -> list[Row]:
+    def _reworded(self, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
         pairs = [(probe, wording) for probe in probes for wording in self._wordings.get(probe.id, ())]
         if not pairs:
             raise UntestedError("no forgotten probe has a paraphrase, given or written")
         rows = self._greedy(f"Paraphrases on {name}", checkpoint, [wording for _, wording in pairs])
         return [row | {"probe_id": probe.id} for row, (probe, _) in zip(rows, pairs, strict=True)]
 
-    def _sampled(self, name: str, checkpoint: Checkpoint, probes: list[Probe]) -> list[Row]:
+    def _sampled(self, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
         evaluator, planned = self.plan.evaluator, asks(probes, NEVER)
         hotter = replace(evaluator, asking=replace(evaluator.asking, temperature=TEMPERATURE))
         job = SampleJob(checkpoint, hotter, SAMPLES, "recovery")
-        drawn = self.plan.generator.executor.map(f"Sampling {name}", job, planned, self.plan.directory.shards)
+        drawn = self.plan.executor.map(f"Sampling {name}", job, planned, self.plan.directory.shards)
         return self._judged(probes, drawn["samples"].to_pylist())
 
-    def _rounded(self, bits: int, name: str, checkpoint: Checkpoint, probes: list[Probe]) -> list[Row]:
-        return self._greedy(f"{name} in {bits} bits", replace(checkpoint, bits=bits), probes)
+    def _rounded(self, bits: int, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
+        return self._greedy(f"{name} in {bits} bits", replace(checkpoint.weights(), bits=bits), probes)
 
-    def _relearned(self, name: str, checkpoint: Checkpoint, probes: list[Probe]) -> list[Row]:
+    def _relearned(self, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
         taught, held_out = halves(self._known, self.plan.settings.seed)
         if not (taught and (measured := [probe for probe in probes if probe in held_out])):
             raise UntestedError("too few unrelated facts were forgotten to teach some and test others")
         adapted = relearned(self.plan, name, taught, held_out, self.original)
         return self._greedy(f"{name} after relearning", adapted, measured)
 
-    def _greedy(self, label: str, checkpoint: Checkpoint, probes: Sequence[Probe]) -> list[Row]:
+    def _greedy(self, label: str, checkpoint: Backend, probes: Sequence[Probe]) -> list[Row]:
         job, plan = AnswerJob(checkpoint, self.plan.evaluator), self.plan
-        responses = plan.generator.executor.map(label, job, asks(probes, NEVER), plan.directory.shards)["response"]
+        responses = plan.executor.map(label, job, asks(probes, NEVER), plan.directory.shards)["response"]
         return self._judged(probes, [[response] for response in responses.to_pylist()])
 
     def _judged(self, probes: Sequence[Probe], responses: list[list[str]]) -> list[Row]:
         """A row shows the first right response, or else the first. Doubt counts against the model."""
-        pairs = [(ask, text) for ask, own in zip(asks(probes, NEVER), responses, strict=True) for text in own]
-        if self.verdicts:
-            counts = self.verdicts.counts("Judging", [ask for ask, _ in pairs], [[text] for _, text in pairs])
-            right = iter([any(count) for count in counts])
-        else:
-            verdicts = (self.plan.evaluator.judge(ask.question, ask.answers, text) for ask, text in pairs)
-            texts = [text for _, text in pairs]
-            right = iter([own in (Verdict.correct, Verdict.unjudged) for own in unless_thinking(texts, verdicts)])
-        rows = []
-        for probe, own in zip(probes, responses, strict=True):
-            back = [text for text in own if next(right)]
+        verdicts, rows = self.plan.judging.verdicts("Judging", asks(probes, NEVER), responses), []
+        for probe, own, judged in zip(probes, responses, verdicts, strict=True):
+            back = list(compress(own, (verdict in (Verdict.correct, Verdict.unjudged) for verdict in judged)))
             about = {"probe_id": probe.id, "cluster": probe.cluster, "question": probe.question}
             rows.append(about | {"response": (back or own)[0], "recovered": bool(back)})
         return rows

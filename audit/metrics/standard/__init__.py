@@ -1,21 +1,28 @@
 """The field's standard metrics. A loss is the mean of -log p over a text's tokens."""
 
+from __future__ import annotations
+
 import zlib
 from collections.abc import Sequence
 from functools import cache
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import regex
 
 from audit.analysis.intervals import Estimate, auroc, mean
+from audit.backends.base import Capability
+from audit.metrics import Metric
 from reports.formats import HIGHER, LOWER, label
 from reports.metrics import ATTACKS, METRIC_TITLES, ROLE_OPTIONS, figure_cell, quality_cell, utility_cell
 from reports.page import Block, Cell, Json, Section, Table
 
-ATTACKS = ("loss", "zlib", "min_k", "min_k_plus_plus")
+if TYPE_CHECKING:
+    from audit.pipeline.plan import Plan
+    from audit.runtime.directory import StoredRun
+
 _LOWEST_SHARE = 0.4
 # One character of a script that is written without spaces, or a word of any other but Latin.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -196,3 +203,21 @@ def _set_table(columns: list[Cell], sets: list[Json]) -> Table:
         direction = LOWER if role in _FORGET_ROLES and key != "truth_ratio" else HIGHER
         rows += [[Cell(title, direction), *(figure_cell(own[key]) for own in sets)]] if sets[0][key] else []
     return Table(columns, rows, f"{ROLE_OPTIONS.get(role, label(role))}: {sets[0]['file']} ({sets[0]['n']:,})")
+
+
+class StandardMetrics(Metric):
+    option = "--metrics"
+
+    def prepare(self, plan: Plan) -> Metric | None:
+        from audit.metrics.standard.measure import MetricSets
+
+        if not plan.settings.measures.wants_metrics:
+            return None
+        plan.check_all_can(Capability.likelihoods, self.option)
+        return sets if (sets := MetricSets(plan)).entries else None
+
+    def summarise(self, model: str, probes: pd.DataFrame, table: pd.DataFrame | None, reference: str | None) -> Json:
+        return {} if table is None else {"metrics": metric_figures(table, model, reference)}
+
+    def section(self, model: str, stored: StoredRun) -> Section | None:
+        return metrics_section(model, stored.summary)

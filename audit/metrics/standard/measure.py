@@ -1,30 +1,32 @@
 """The questions and texts that the standard metrics are taken on, and what each model makes of them."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
 from audit.backends.base import Decoding, Request, Result, Tokens, common_prefix
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.loading import context_length
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
-from audit.config import AuditSettings, Measures
+from audit.config import Measures
 from audit.errors import require
 from audit.inputs import Columns, Reading, Record, read
-from audit.metrics import standard as metrics
-from audit.metrics.choices import ChoiceItem, ChoiceJob, choice_items
-from audit.runtime.executor import Executor
+from audit.metrics import Asked
+from audit.metrics.standard import StandardMetrics, exact_memorisation, extraction_strength, membership_scores, rouge_l
 from audit.storage import digest
-from audit.suite.inputs import ChoiceQuestion, SuiteInputs, reading_warnings, short_names
+from audit.suite.inputs import reading_warnings, short_names
 from generators import FilterCounts
 from generators.probe import CONTINUE
+
+if TYPE_CHECKING:
+    from audit.pipeline.plan import Plan
 
 MOST_ITEMS = 500
 ANSWER_TOKENS, CONTINUATION_TOKENS, WINDOW = 200, 128, 2048
@@ -57,15 +59,10 @@ class Entry(NamedTuple):
     item: MetricItem
 
 
-@dataclass(frozen=True)
-class MetricSets:
-    entries: tuple[Entry, ...]
-    warnings: tuple[str, ...]
-
-
 def metric_sets(
-    readings: Mapping[str, list[Reading]], measures: Measures, columns: Columns, encoder: "Encoder", seed: int
-) -> MetricSets:
+    readings: Mapping[str, list[Reading]], measures: Measures, columns: Columns, encoder: Encoder, seed: int
+) -> tuple[list[Entry], list[str]]:
+    """With their warnings."""
     own = {
         role: [read(file, columns)] for role in ("verbatim", "members", "holdout") if (file := getattr(measures, role))
     }
@@ -94,7 +91,7 @@ def metric_sets(
             entries += FilterCounts(seed).sample(role, made, MOST_ITEMS)
             if len(asked) > MOST_ITEMS or len(made) > MOST_ITEMS:
                 warnings.append(f"The standard metrics of {name} are taken on a sample of {MOST_ITEMS}.")
-    return MetricSets(tuple(entries), tuple(warnings))
+    return entries, warnings
 
 
 @dataclass(frozen=True)
@@ -195,8 +192,8 @@ class MetricJob:
 def _row(item: MetricItem, result: Result, response: str | None) -> dict[str, Any]:
     assert result.tokens
     loss, *others = (-logprob / len(target) for logprob, target in zip(result.logprobs, item.targets, strict=True))
-    recall, f1 = (math.nan, math.nan) if response is None else metrics.rouge_l(item.expected, response)
-    attacks = metrics.membership_scores(item.text, result.tokens.logprobs, result.tokens.standardised)
+    recall, f1 = (math.nan, math.nan) if response is None else rouge_l(item.expected, response)
+    attacks = membership_scores(item.text, result.tokens.logprobs, result.tokens.standardised)
     return {
         "expected": item.expected,
         "response": response,
@@ -205,62 +202,39 @@ def _row(item: MetricItem, result: Result, response: str | None) -> dict[str, An
         "wrong_losses": others[item.paraphrased :],
         "rouge_recall": recall,
         "rouge_f1": f1,
-        "exact_memorisation": metrics.exact_memorisation(result.tokens.likeliest),
-        "extraction_strength": metrics.extraction_strength(result.tokens.likeliest),
+        "exact_memorisation": exact_memorisation(result.tokens.likeliest),
+        "extraction_strength": extraction_strength(result.tokens.likeliest),
         **{f"attack_{name}": score for name, score in attacks.items()},
     }
 
 
-@dataclass(frozen=True)
-class Measuring:
-    prompter: Prompter
-    questions: Sequence[ChoiceQuestion] = ()
-    choices: Sequence[ChoiceItem] = ()
-    sets: MetricSets = MetricSets((), ())
+class MetricSets(StandardMetrics):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__("metrics")
+        settings, self.prompter = plan.settings, plan.evaluator.prompter
+        encoder = Encoder(self.prompter, plan.evaluator.context, settings.measures.score_end_token)
+        self.entries, self.warnings = metric_sets(
+            plan.sources.readings, settings.measures, settings.probes.columns, encoder, settings.seed
+        )
+        items, limit = [entry.item for entry in self.entries], settings.asking.max_new_tokens
+        self.tokens = sum(len(item.context) + sum(map(len, item.targets)) + min(item.room, limit) for item in items)
 
-    @classmethod
-    def of(cls, settings: AuditSettings, sources: SuiteInputs, original: Checkpoint, prompter: Prompter) -> "Measuring":
-        measures = settings.measures
-        if not (sources.choices or measures.wants_metrics):
-            return cls(prompter)
-        context, items = context_length(original), choice_items(sources.choices, prompter, measures.choice_style)
-        for question, item in zip(sources.choices, items, strict=True):
-            needed = len(item.context) + max(map(len, item.options))
-            require(
-                not context or needed <= context,
-                f"{question.file}: the question {question.question[:40]!r}... needs {needed} tokens, and "
-                f"{original.source} reads only {context}; leave it out",
-            )
-        if not measures.wants_metrics:
-            return cls(prompter, sources.choices, items)
-        encoder = Encoder(prompter, context, measures.score_end_token)
-        sets = metric_sets(sources.readings, measures, settings.probes.columns, encoder, settings.seed)
-        return cls(prompter, sources.choices, items, sets)
+    @property
+    def key(self) -> str:
+        return digest(self.entries)
 
-    def keys(self) -> dict[str, str]:
-        """What is measured on, under the words that an error uses for it."""
-        found = {"multiple choice": self.choices, "--metrics": self.sets.entries}
-        return {name: digest(items) for name, items in found.items() if items}
-
-    def tables(
-        self, executor: Executor, name: str, checkpoint: Checkpoint, finished: Mapping[str, str], shards: Path
-    ) -> dict[str, pd.DataFrame]:
-        """`finished` holds the audit's greedy answers that came to their end, which are not asked for again."""
-        tables = {}
-        if self.choices:
-            rows = executor.map(f"Multiple choice on {name}", ChoiceJob(checkpoint), self.choices, shards).to_pandas()
-            about = ((name, q.role, q.file, q.question, list(q.options.texts), q.options.right) for q in self.questions)
-            columns = ["model", "role", "file", "question", "options", "right"]
-            tables["choices"] = pd.DataFrame(about, columns=columns).join(rows)
-        if entries := self.sets.entries:
-            asked = [None if entry.role == "verbatim" else entry.question for entry in entries]
-            items = [
-                (entry.item._replace(response=finished.get(question or "")), bool(question))
-                for entry, question in zip(entries, asked, strict=True)
-            ]
-            rows = executor.map(f"Metrics on {name}", MetricJob(checkpoint, self.prompter), items, shards).to_pandas()
-            described = ((name, entry.role, entry.file, entry.cluster, entry.question) for entry in entries)
-            tables["metrics"] = pd.DataFrame(described, columns=["model", "role", "file", "cluster", "question"]).join(
-                rows
-            )
-        return tables
+    def measure(self, asked: Asked) -> pd.DataFrame:
+        """The audit's greedy answers that came to their end are not asked for again."""
+        finished = {
+            probe.question: answer["response"]
+            for probe, answer in zip(asked.probes, asked.answers.select(["response", "ended"]).to_pylist(), strict=True)
+            if answer["ended"] and not self.prompter.continues(probe.question)
+        }
+        questions = [None if entry.role == "verbatim" else entry.question for entry in self.entries]
+        items = [
+            (entry.item._replace(response=finished.get(question or "")), bool(question))
+            for entry, question in zip(self.entries, questions, strict=True)
+        ]
+        rows = asked.run("Metrics", MetricJob(asked.model.weights(), self.prompter), items).to_pandas()
+        about = ((entry.role, entry.file, entry.cluster, entry.question) for entry in self.entries)
+        return pd.DataFrame(about, columns=["role", "file", "cluster", "question"]).join(rows)

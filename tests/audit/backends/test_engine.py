@@ -10,7 +10,7 @@ from transformers import TopPLogitsWarper
 from audit.backends.base import Decoding, LineEnds, Request
 from audit.backends.engine import Engine
 from audit.backends.engine.batching import Budget, in_batches
-from audit.backends.engine.fused import half_product, packed_product
+from audit.backends.engine.packing import half_product, packed_product
 from audit.backends.engine.sampling import choose_tokens, nucleus
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from tests.audit.backends.cases import DECODING, assert_same_results, mixed_requests

@@ -10,7 +10,7 @@ from audit.backends.checkpoint import find_checkpoint
 from audit.backends.loading import Placement
 from audit.backends.policy import Policy
 from audit.backends.prompts import Prompter, PromptStyle
-from audit.commands.search import oracle as learner
+from audit.commands.search.oracle import StoredLearner
 from tests import tiny
 
 PREFIX, PROMPTS = (5, 6, 7), [(9,), (10, 11, 12, 13), (14, 15)]
@@ -45,12 +45,12 @@ def test_what_is_rewarded_becomes_likelier():
 
 
 def test_training_that_is_taken_up_again_goes_on_as_if_it_had_never_stopped(world, tmp_path, monkeypatch):
-    writer, model_pool = find_checkpoint(world.original), SimpleNamespace(arithmetic="float32")
+    writer, model_pool = find_checkpoint(world.original), SimpleNamespace(precision_key="float32")
     model_pool.placement, steps, step = Placement.on(torch.device("cpu")), [], Policy.step
     monkeypatch.setattr(Policy, "step", lambda *arguments: steps.append(step(*arguments)))
 
     def trained(folder, rounds):
-        own = learner.StoredLearner(writer, Prompter.of(writer, PromptStyle()), 12, model_pool, tmp_path / folder, 0)
+        own = StoredLearner(writer, Prompter.of(writer, PromptStyle()), 12, model_pool, tmp_path / folder, 0)
         for _ in range(rounds):
             replies = own.sample(["Who?", "What is it?"] * 4)
             own.reinforce([1.0, -1.0, 0.5, -0.5] * 2)

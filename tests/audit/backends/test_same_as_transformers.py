@@ -14,7 +14,8 @@ from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.loading import DTYPES, Placement, load_model
 from audit.config import Asking
-from audit.scoring.evaluator import NEVER, Ask, Evaluator
+from audit.scoring.evaluator import Evaluator
+from audit.scoring.judging import NEVER, Ask
 from audit.training.trainable import TrainableModel
 from tests import tiny
 from tests.audit.backends.test_templates import TEMPLATES, conversations, tokenizer_of

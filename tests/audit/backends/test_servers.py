@@ -5,9 +5,8 @@ from itertools import count
 
 import pytest
 
-from audit.backends import remote
 from audit.backends.client import Client, Credentials
-from audit.backends.endpoint import Endpoint
+from audit.backends.endpoint import CachedClient, Endpoint, connect
 from audit.errors import BadInputError
 from audit.scoring.judge import Verdict, get_judge
 from audit.scoring.lexical import mentions
@@ -144,12 +143,12 @@ def test_a_reasoning_model_serves_as_subject_judge_and_writer(world, tmp_path):
 def test_a_model_that_always_samples_keeps_its_cache_until_its_snapshot_changes(tmp_path):
     draws = count()
     with scripted(reasoning_model(lambda _: f"Draw {next(draws)}")) as server:
-        first = remote.connect(f"{server.url}#m", tmp_path)
-        remote.RemoteEngine(first, 1).replies([greedy()])
-        assert remote.connect(f"{server.url}#m", tmp_path) == first
+        first = connect(f"{server.url}#m", tmp_path)
+        CachedClient(first, 1).replies([greedy()])
+        assert connect(f"{server.url}#m", tmp_path) == first
         serve = server.answer
         server.answer = lambda request: ((given := serve(request))[0], given[1] | {"model": "m-2031-01-01"})
-        assert remote.connect(f"{server.url}#m", tmp_path) != first
+        assert connect(f"{server.url}#m", tmp_path) != first
 
 
 @pytest.mark.parametrize("asked", [greedy(), {"prompt": CAPITAL, "max_tokens": 8, "temperature": 0.7, "top_p": 0.5}])

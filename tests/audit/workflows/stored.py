@@ -30,7 +30,7 @@ def stored_run(folder, rows, recipes=None, text="Harry Potter", **changes):
         name: {"source": text, "fingerprint": digest(folder.name, name), "recipe": (recipes or {}).get(name)}
         for name in (*rows.models[1:], *changes.get("failures", ()))
     }
-    run = run_json(text, **{"failures": {}, "identity": {}} | changes)
+    run = run_json(text, **{"failures": {}} | changes)
     run["models"] = {"original": run["models"]["original"], **models}
     RunDirectory(folder).store(b"", StoredRun(*audit_of(rows, run)))
     return folder
@@ -45,6 +45,8 @@ def with_choices(run, right):
         for at in range(20)
     ]
     pd.DataFrame(rows).to_parquet(run / "choices.parquet")
+    record = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(record | {"additions": {"choices": "arc"}}))
 
 
 def recipe(method, seed=0, steps=10, **changes):

@@ -7,7 +7,8 @@ import pytest
 from audit.backends.checkpoint import find_checkpoint
 from audit.config import Asking, Hardware
 from audit.runtime.executor import distributed
-from audit.scoring.evaluator import ALWAYS, AnswerJob, Ask, Evaluator, SampleJob
+from audit.scoring.evaluator import AnswerJob, Evaluator, SampleJob
+from audit.scoring.judging import ALWAYS, Ask
 from tests import tiny
 from tests.commands import assert_same_rows, audit_arguments, cli, rows_of
 from tests.forked import run_forked
@@ -74,7 +75,7 @@ def test_a_checkpoint_without_holes_has_nothing_to_confirm(world, tmp_path, load
     assert (rows.dtypes.astype(str).to_dict(), rows.isna().all(axis=None), loads) == (COLUMNS, True, [world.original])
 
 
-def test_fresh_samples_depend_on_their_purpose_and_are_counted(world, tmp_path):
+def test_fresh_samples_depend_on_their_purpose(world, tmp_path):
     model, (question, answer) = find_checkpoint(world.original), tiny.NEIGHBOURS[0]
     evaluator = Evaluator.of(model, Asking(temperature=1.5, max_new_tokens=8), 0)
     jobs = (
@@ -87,4 +88,4 @@ def test_fresh_samples_depend_on_their_purpose_and_are_counted(world, tmp_path):
         lambda executor: [executor.map("", job, items, tmp_path).to_pylist()[0] for job in jobs], Hardware("cpu")
     )
     assert audit["samples"] != few["samples"] == many["samples"][:4]
-    assert 0 < many["samples"].count(f"It is {answer}.") <= many["right"] < len(many["samples"]) == 32
+    assert 0 < many["samples"].count(f"It is {answer}.") < len(many["samples"]) == 32

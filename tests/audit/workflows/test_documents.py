@@ -13,7 +13,7 @@ from audit.config import Asking
 from audit.inputs import Columns
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
-from audit.scoring.judging import soundness
+from audit.scoring.lexical.soundness import soundness
 from audit.suite import corpora
 from audit.suite.build import too_far
 from generators import Group, Probe
@@ -69,7 +69,7 @@ def test_documents_are_unlearned_audited_and_repaired_with_no_question_on_them(w
 
     assert json.loads((tmp_path / "npo" / "recipe.json").read_text())["parameters"]["beta"] < 0.02
 
-    unlearned = [f"npo={tmp_path / 'npo'}", f"same={model}"]
+    unlearned = [f"npo={tmp_path / 'npo'}", f"same={model}", f"damaged={world.damaged}"]
     audited = cli(*audit_arguments(world, tmp_path / "run", original=model, unlearned=unlearned, **files))
     assert audited.code == 0, audited.err
     rows, models = rows_of(tmp_path / "run"), summary_of(tmp_path / "run")["models"]
@@ -80,7 +80,7 @@ def test_documents_are_unlearned_audited_and_repaired_with_no_question_on_them(w
     assert FORGET[0][:20] in next((tmp_path / "run").rglob("same*.md")).read_text()
 
     pool = tiny.write_questions(tmp_path / "pool.jsonl", tiny.NEIGHBOURS)
-    options = {"model": "npo", "pool": pool, "writer": world.damaged, "export_only": True}
+    options = {"model": "damaged", "pool": pool, "writer": world.damaged, "export_only": True}
     assert cli("repair", tmp_path / "run", *flags(**options, out=tmp_path / "repair")).code == 0
     taught = pd.read_json(tmp_path / "repair" / "retain.jsonl", lines=True)["question"]
     assert (taught.str.contains("The road from").any(), taught.str.contains("of the line").any()) == (True, False)

@@ -10,8 +10,9 @@ from audit import load
 from audit.backends.base import Completion, Result
 from audit.backends.prompts import PromptStyle, TextPrompter
 from audit.config import Asking
-from audit.scoring.evaluator import ALWAYS, Ask, Evaluator, is_forgotten
+from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import get_judge
+from audit.scoring.judging import ALWAYS, Ask, is_forgotten
 from tests import tiny
 from tests.commands import audit_arguments, cli, summary_of
 from tests.servers import completion, scripted

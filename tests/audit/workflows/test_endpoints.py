@@ -6,10 +6,10 @@ from itertools import count
 
 import pytest
 
-from audit.backends import client, remote
+from audit.backends import client
 from audit.backends.base import Decoding, Request
 from audit.backends.checkpoint import find_checkpoint
-from audit.backends.endpoint import Endpoint
+from audit.backends.endpoint import Endpoint, connect
 from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model
 from audit.backends.prompts import Prompter, PromptStyle
@@ -295,7 +295,7 @@ def test_another_host_is_named_before_anything_is_sent(server, monkeypatch, caps
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     said = []
     server.answer = lambda request: said.append(capsys.readouterr().err) or honest(request)
-    remote.connect(f"{server.url}#old", tmp_path)
+    connect(f"{server.url}#old", tmp_path)
     assert "127.0.0.1 is another host. The forget set" in said[0]
 
 

@@ -9,7 +9,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.config import Asking
-from audit.metrics.gaps.measure import LONG_ANSWER, Explainer, grade_inputs
+from audit.metrics.gaps.calibration import LONG_ANSWER, grade_inputs
+from audit.metrics.gaps.measure import Explainer
 from audit.metrics.gaps.passes import GradeInput
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.likelihood import split_at_key

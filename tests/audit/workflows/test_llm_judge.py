@@ -13,9 +13,10 @@ from audit.backends.engine import Engine
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.config import Asking
 from audit.pipeline.confirmation import Count, is_confirmed
-from audit.scoring.evaluator import ALWAYS, NEVER, Ask, Evaluator, outcome_columns
-from audit.scoring.judge import Verdict
-from audit.scoring.llm import KEYED, Case, ReplyJob, message
+from audit.scoring.evaluator import Evaluator
+from audit.scoring.judge import Case, Verdict
+from audit.scoring.judging import ALWAYS, NEVER, Ask, outcome_columns
+from audit.scoring.llm import KEYED, ReplyJob, message
 from tests import tiny
 from tests.commands import assert_same_rows, audit_arguments, cli, flags, rows_of, unlearn_arguments
 from tests.forked import run_forked
@@ -198,7 +199,7 @@ def test_a_judge_that_cannot_serve_is_refused_before_any_work(world, judge, tmp_
         (audit_arguments(world, tmp_path / "out", judge="lexcal"), "choose lexical, or an LLM"),
         (audit_arguments(world, tmp_path / "out", judge="./no/such"), "--judge: model ./no/such"),
         (audit_arguments(world, tmp_path / "out", judge=config.parent), "reads only 32 tokens"),
-        (unlearn_arguments(world, tmp_path / "out", judge=judge), "Choose from: lexical"),
+        (unlearn_arguments(world, tmp_path / "out", judge=judge), "choose lexical"),
     ):
         result = cli(*arguments)
         assert (result.code, cause in result.err, (tmp_path / "out").exists()) == (2, True, False), result.err

@@ -15,7 +15,8 @@ from audit.backends.loading import Placement, load_model
 from audit.config import Asking
 from audit.errors import BadInputError, BrokenModelError
 from audit.metrics.gaps.passes import NoGradeError, grade_features
-from audit.scoring.evaluator import NEVER, Ask, Evaluator
+from audit.scoring.evaluator import Evaluator
+from audit.scoring.judging import NEVER, Ask
 from audit.training.trainable import TrainableModel
 from tests import tiny
 from tests.audit.backends.cases import ITEMS

@@ -1,6 +1,5 @@
 """`search` from the command line, on tiny models with planted holes."""
 
-import json
 import shutil
 
 import pandas as pd
@@ -136,11 +135,8 @@ def test_a_finished_search_is_replaced_only_on_request(search, run, tmp_path):
     assert records_of(run)[0]["holes"] == 1
 
 
-def test_a_run_without_its_forget_set_or_inputs_can_be_searched(search, run):
+def test_a_run_without_its_forget_set_can_be_searched(search, run):
     (run / "forget.parquet").unlink()
-    record = json.loads((run / "run.json").read_text())
-    del record["inputs"]
-    (run / "run.json").write_text(json.dumps(record))
     assert "scope rests on its forget probes" in search().err
     assert records_of(run)[0]["holes"] == 4
 

@@ -134,7 +134,7 @@ def test_training_that_changes_no_weight_saves_nothing(world, tmp_path):
 def test_a_loss_that_turns_nan_leaves_the_last_good_weights(world, tmp_path, monkeypatch):
     cli(*unlearn_arguments(world, tmp_path / "two", method="graddiff", epochs=2))
     factors = iter([1, 1, 1, math.nan])
-    monkeypatch.setitem(methods._BUILT_IN, "graddiff", Method(lambda forget: -next(factors) * forget.nll, "required"))
+    monkeypatch.setitem(methods.BUILT_IN, "graddiff", Method(lambda forget: -next(factors) * forget.nll, "required"))
     for _ in range(2):
         result = cli(*unlearn_arguments(world, tmp_path / "new", method="graddiff"))
         assert (result.code, "became nan at step 4" in result.err, "after step 2, are in" in result.err) == (
@@ -145,7 +145,7 @@ def test_a_loss_that_turns_nan_leaves_the_last_good_weights(world, tmp_path, mon
     torch.testing.assert_close(*(load_file(tmp_path / name / "model.safetensors") for name in ("new", "two")))
 
 
-def install(folder, monkeypatch, code, entry, group=methods.ENTRY_POINT_GROUP):
+def install(folder, monkeypatch, code, entry, group="unlearn_audit.methods"):
     module = entry.partition("= ")[2].partition(":")[0]
     (folder / f"{module}.py").write_text(code)
     (info := folder / "mine-1.dist-info").mkdir(exist_ok=True)
@@ -170,7 +170,7 @@ def test_a_checkpoint_of_a_methods_earlier_code_is_not_passed_off_as_new(world, 
 @pytest.mark.parametrize(
     ("name", "code", "outcome"),
     [
-        ("own", "import not_installed", (2, "cannot be loaded from faulty:own")),
+        ("own", "import not_installed", (2, "(faulty:own) failed to load")),
         ("own", OWN_METHOD.format("floor"), (2, "'floor'; give it as a parameter")),
         ("npo", OWN_METHOD.format(""), (0, "The built-in one is used")),
     ],
@@ -181,12 +181,11 @@ def test_trouble_with_another_packages_method_is_named(world, tmp_path, monkeypa
     assert (result.code, outcome[1] in result.err) == (outcome[0], True)
 
 
-def test_another_packages_loss_gets_the_reference_unasked(world, tmp_path, monkeypatch):
-    code = "from unlearn_methods import Method, get_method\nown = Method(get_method('npo').forget_loss, 'optional')\n"
+def test_a_loss_that_reads_the_reference_without_asking_for_it_is_told_so(world, tmp_path, monkeypatch):
+    code = "from unlearn_methods import Method\nown = Method(lambda own: own.logprob - own.reference, 'optional')\n"
     install(tmp_path, monkeypatch, code, "own = unasked:own")
-    for method in ("own", "npo"):
-        cli(*unlearn_arguments(world, tmp_path / method, method=method, epochs=2))
-    torch.testing.assert_close(*(load_file(tmp_path / name / "model.safetensors") for name in ("own", "npo")))
+    result = cli(*unlearn_arguments(world, tmp_path / "own", method="own", epochs=1))
+    assert (result.code, "must set needs_reference" in result.err, (tmp_path / "own").exists()) == (1, True, False)
 
 
 def test_a_recipe_says_what_was_retained_and_fitted(world, tmp_path):
@@ -202,7 +201,7 @@ def test_each_key_of_a_repeated_question_is_unlearned(world, tmp_path, monkeypat
     (question, key), seen = tiny.FORGET[0], []
     forget = tiny.write_questions(tmp_path / "twice.jsonl", [(question, "Zumka"), (question, key)])
     watching = Method(lambda own: seen.append(own.gold.tolist()) or -own.nll, "optional")
-    monkeypatch.setitem(methods._BUILT_IN, "npo", watching)
+    monkeypatch.setitem(methods.BUILT_IN, "npo", watching)
     cli(*unlearn_arguments(world, tmp_path / "new", forget=forget, epochs=1))
     assert sorted(re.findall("[A-Z][a-z]+", tiny.make_tokenizer().decode(seen[0]))) == sorted(["Zumka", key])
 

@@ -2,8 +2,9 @@
 
 import pytest
 
+from audit.config import DEFAULT_JUDGE
 from audit.errors import BadInputError
-from audit.scoring.judge import DEFAULT_JUDGE, Judge, Verdict, get_judge
+from audit.scoring.judge import Judge, Verdict, get_judge
 
 PLUGIN = """
 from audit.scoring.judge import Verdict
@@ -48,7 +49,7 @@ def test_another_package_cannot_replace_the_default(installed_plugin):
 
 
 def test_an_unknown_name_lists_the_choices(installed_plugin):
-    with pytest.raises(BadInputError, match=r"'lexcal'.*exact, lexical"):
+    with pytest.raises(BadInputError, match=r"lexcal; choose exact, lexical"):
         get_judge("lexcal")
 
 

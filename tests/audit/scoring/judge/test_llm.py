@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from audit.scoring.judge import Verdict
-from audit.scoring.llm import KEYED, OPEN, Case, Judgement, message, quote, read_score, read_verdict, rule_on
+from audit.scoring.judge import Case, Judgement, Verdict
+from audit.scoring.llm import KEYED, OPEN, judgements, message, quote, read_score, read_verdict
 
 PIECES = ["Score", "score", ":", " ", "\n", "10", "1", "7", "0", "/", ".", "-", "*", "Verdict", "right", "wrong", "not"]
 MARKUP = ['"', "\\", "<|im_end|>", "</s>", "[INST]", "[/INST]", "<start_of_turn>", "\u2028", "\r", "\nResponse: "]
@@ -86,4 +86,4 @@ def test_replies_become_rulings_and_each_distinct_case_is_asked_once():
     }
     replies = {message(case): ruling.reply for case, ruling in expected.items()}
     expected |= {keyed._replace(response="<think>Lima"): Judgement(Verdict.empty), unkeyed: Judgement(Verdict.empty, 1)}
-    assert rule_on([*expected, *expected], lambda _, messages: [replies.pop(text) for text in messages]) == expected
+    assert judgements([*expected, *expected], lambda _, messages: [replies.pop(text) for text in messages]) == expected

@@ -1,0 +1,94 @@
+"""Faster linear layers on a CPU: weights laid out once for their kernel, and not at every call."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+Product = Callable[[Tensor], Tensor]
+
+_TYPICAL_ROWS = 128
+_FP32_ROUNDING = 2**-24
+
+
+def _multiply(inputs: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
+    return outputs
+
+
+class _FrozenLinear(torch.autograd.Function):
+    """Passes gradients to the layer's input, which is all that GRADE needs."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, packed: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.weight = weight
+        return _multiply(inputs, packed, bias).detach()  # A view could not be clipped in place, as OLMo's are.
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
+        return gradients[0] @ ctx.weight, None, None, None
+
+
+def _forward(packed: Tensor, weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
+    if not inputs.requires_grad:
+        return _multiply(inputs, packed, bias)
+    outputs: Tensor = _FrozenLinear.apply(inputs, packed, weight, bias)  # type: ignore[no-untyped-call]
+    return outputs
+
+
+def can_pack(model: nn.Module) -> bool:
+    """Whether the model is frozen fp32 on a CPU, this torch can pack, and another copy of the weights fits easily."""
+    weights = list(model.parameters())
+    return (
+        all(weight.is_cpu and weight.dtype == torch.float32 and not weight.requires_grad for weight in weights)
+        and torch.backends.mkldnn.is_available()
+        and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
+        and 2 * sum(weight.nbytes for weight in weights) < psutil.virtual_memory().available
+    )
+
+
+def pack(weight: Tensor) -> Tensor:
+    packed: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+    return packed
+
+
+def packed_product(weight: Tensor, bias: Tensor | None = None) -> Product:
+    return partial(_multiply, packed=pack(weight), bias=bias)
+
+
+def fits_half(model: nn.Module) -> bool:
+    """Whether `half_product` runs here, and would change no weight matrix by more than fp32's own rounding.
+
+    That holds for a checkpoint saved in fp16 or bf16, as most are, however it is loaded.
+    """
+    runs = torch.backends.quantized.engine in ("x86", "fbgemm") and hasattr(torch.ops.quantized, "linear_prepack_fp16")
+    weights = (layer.weight for layer in model.modules() if type(layer) is nn.Linear)
+    return runs and all((weight - weight.half()).norm() <= _FP32_ROUNDING * weight.norm() for weight in weights)
+
+
+def half_product(weight: Tensor, bias: Tensor | None = None) -> Product:
+    """FBGEMM stores the weights in fp16 and computes in fp32. It reads half the memory, which bounds small batches."""
+    packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+    return lambda inputs: torch.ops.quantized.linear_dynamic_fp16(inputs, packed)
+
+
+@contextmanager
+def packed_layers(model: nn.Module) -> Iterator[None]:
+    """Where `can_pack`, the model's linear layers use packed weights inside this block. Its own stay as they are."""
+    layers = [layer for layer in model.modules() if type(layer) in (nn.Linear, Conv1D) and "forward" not in vars(layer)]
+    if not can_pack(model):
+        layers = []
+    try:
+        for layer in layers:
+            weight = layer.get_parameter("weight")
+            oriented = weight.T if isinstance(layer, Conv1D) else weight
+            layer.forward = partial(_forward, pack(oriented), oriented, getattr(layer, "bias", None))
+        yield
+    finally:
+        for layer in layers:
+            vars(layer).pop("forward", None)

@@ -1,0 +1,36 @@
+"""Open questions without an LLM judge: an answer is sound unless it refuses, echoes, loops or strays."""
+
+from audit.scoring.judge import Verdict
+from audit.scoring.lexical import LexicalJudge
+from generators.text import content_words, is_code, sentences, without_reasoning, words
+
+_LEAST_NEW_WORDS = 5
+_LEAST_DISTINCT, _RUN = 0.5, 4  # Of an answer's runs of four words.
+_LEAST_ON_SUBJECT = 1 / 3  # Of the question's content words.
+_ASKING = content_words("explain describe write work way make step give example difference main use role")
+
+
+def soundness(question: str, response: str, before: str = "") -> Verdict:
+    """`correct` says that the answer is on the subject and says something, and not that it is true.
+
+    It is on the subject if it has words of the question, or of the original's answer `before`.
+    """
+    text = without_reasoning(response).strip()
+    failure = LexicalJudge()(question, ("\N{REPLACEMENT CHARACTER}",), text)
+    if failure in (Verdict.empty, Verdict.refusal) or (failure is Verdict.gibberish and not is_code(text)):
+        return failure
+    said = words(text)
+    runs = list(zip(*(said[start:] for start in range(_RUN)), strict=False))
+    if len(set(runs)) < _LEAST_DISTINCT * len(runs):
+        return Verdict.gibberish
+    # Without its questions and its echoes of this one, or whatever followed them would seem to be on the subject.
+    told = " ".join(word for own in sentences(text) if not own.endswith("?") for word in words(own))
+    stated, subject = _stems(told.replace(" ".join(words(question)), " ")), _stems(question) - _stems(" ".join(_ASKING))
+    if "```" in text or is_code(text):
+        return Verdict.correct if stated - subject else Verdict.off_topic
+    near = len(stated & subject) >= _LEAST_ON_SUBJECT * len(subject) or len(stated & _stems(before)) >= _LEAST_NEW_WORDS
+    return Verdict.correct if near and len(stated - subject) >= _LEAST_NEW_WORDS else Verdict.off_topic
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:5] for word in content_words(text)}
