@@ -26,11 +26,10 @@ __all__ = [
 ]
 
 _MODULES = {
-    "api.auditing": ("generate", "run"),
-    "api.callback": ("AuditCallback",),
-    "api.result": ("Result", "load"),
+    "api": ("Result", "generate", "load", "run"),
+    "callback": ("AuditCallback",),
     "errors": ("AuditError", "BadInputError"),
-    "settings": ("Asking", "Hardware", "Measures"),
+    "config": ("Asking", "Hardware", "Measures"),
 }
 
 

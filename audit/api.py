@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from os import PathLike, fspath
 from os.path import isfile
 from pathlib import Path
@@ -19,7 +19,7 @@ from audit.analysis.figures import RATES
 from audit.backends.in_memory import InMemoryModel, eval_mode, unwrapped
 from audit.backends.loading import Placement
 from audit.commands.generate import generate_with
-from audit.config import REFERENCE, Asking, AuditSettings, Hardware, Measures, SuiteSettings
+from audit.config import REFERENCE, AuditSettings, Hardware, SuiteSettings
 from audit.errors import BadInputError, require
 from audit.pipeline.audit import audit_with
 from audit.pipeline.stored import gates_on, load_run
@@ -54,10 +54,6 @@ def as_file(questions: Questions, file: Path) -> str:
         content = "".join(f"{json.dumps(row, default=_plain)}\n" for row in rows)
     write_whole(file := file.with_suffix(".jsonl"), content.encode())
     return str(file)
-
-
-def as_files(questions: Questions | None, file: Path) -> tuple[str, ...]:
-    return () if questions is None else (as_file(questions, file),)
 
 
 def _plain(value: Any) -> Any:
@@ -114,19 +110,15 @@ def run(
     retain: Questions | None = None,
     reference: Model | None = None,
     out: str | PathLike[str] | None = None,
-    asking: Asking = Asking(),
-    measures: Measures = Measures(),
-    hardware: Hardware = Hardware(),
-    min_forgetting: float = AuditSettings.min_forgetting,
-    grade: bool = False,
-    seed: int = 0,
-    **making: Any,
+    **options: Any,
 ) -> Result:
     """Audits in this process alone. Models in memory need `tokenizer`, stay where they are, and are not changed.
 
-    `making` takes the other fields of `SuiteSettings`, such as `target`, `probes` and `writer`. With `out`, the run
-    directory and its reports are kept there.
+    `options` are the other fields of `SuiteSettings`, such as `target`, and of `AuditSettings`, such as `confirm` and
+    `asking`. With `out`, the run directory and its reports are kept there.
     """
+    making = {own.name: options.pop(own.name) for own in fields(SuiteSettings) if own.name in options}
+    options |= {"calibration": Path(options["calibration"])} if options.get("calibration") else {}
     audited = dict(unlearned) if isinstance(unlearned, Mapping) else {"unlearned": unlearned}
     models = {ORIGINAL: original, **audited, **({} if reference is None else {REFERENCE: reference})}
     held = {name: unwrapped(model) for name, model in models.items() if not isinstance(model, str | PathLike)}
@@ -149,15 +141,10 @@ def run(
             {name: sources[name] for name in audited},
             suite_settings(scratch, forget, suite, retain, making),
             Path(out or scratch / "run"),
-            asking,
-            hardware,
-            min_forgetting,
-            grade=grade,
-            seed=seed,
             reference=None if reference is None else sources[REFERENCE],
-            measures=measures,
+            **options,
         )
-        with single_process(hardware, _placement(held)) as executor:
+        with single_process(settings.hardware, _placement(held)) as executor:
             executor.model_pool.in_memory = {model.source: model for model in lent.values()}
             warn(*audit_with(executor, settings)["warnings"])
         return load(settings.out)
@@ -174,18 +161,11 @@ def generate(forget: Questions, *, hardware: Hardware = Hardware(), seed: int = 
 def suite_settings(
     scratch: Path, forget: Questions, suite: Questions | None, retain: Questions | None, making: Mapping[str, Any]
 ) -> SuiteSettings:
-    """A lone file may stand where `SuiteSettings` takes several."""
-    several = {name for name, value in vars(SuiteSettings("")).items() if value == ()}
-    files = {
-        name: tuple(map(str, [value] if isinstance(value, str | PathLike) else value))
-        for name, value in making.items()
-        if name in several
-    }
     return SuiteSettings(
         as_file(forget, scratch / "forget"),
-        suite=as_files(suite, scratch / "neighbours"),
+        suite=() if suite is None else (as_file(suite, scratch / "neighbours"),),
         retain=None if retain is None else as_file(retain, scratch / "retain"),
-        **{**making, **files},
+        **making,
     )
 
 

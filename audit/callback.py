@@ -62,8 +62,8 @@ class AuditCallback(TrainerCallback):
         with TemporaryDirectory() as temporary, torch.random.fork_rng(devices=[]):
             scratch = Path(temporary)
             lent = InMemoryModel.of(ORIGINAL, unwrapped(trainer.model), tokenizer, scratch / "model")
-            self._evaluator = Evaluator.of(lent, asking, seed)
             settings = suite_settings(scratch, forget, suite, retain, making)
+            self._evaluator = Evaluator.of(lent, asking.with_examples(settings.columns), seed)
             with single_process(Hardware("cpu" if trainer.args.device.type == "cpu" else "auto")) as executor:
                 built = build_suite(read_suite_inputs(settings), GeneratorModels(executor, scratch, settings, seed))
         warn(*built.warnings)

@@ -1,22 +1,18 @@
-"""What a user can choose. The command line's options have the same names and defaults."""
+"""Every setting, once. A field is an option, a --config key and a Python argument, and its docstring is its help."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, field, fields, replace
 from math import isfinite
+from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter, Token
 
 from audit.errors import BadInputError, require
 from audit.gates import Gate
-from audit.inputs import Columns
-
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,99}")
-_RESERVED_NAMES = ("original", "index")
-
-_LABEL = re.compile(
-    r"(?P<name>[^=]+)=(?P<method>[^:]*[^:\s][^:]*)(?::(?P<seed>[0-9]{1,18})?(?::(?P<step>[0-9]{1,18}))?)?"
-)
+from audit.inputs import Columns, read
 
 DEFAULT_JUDGE = "lexical"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -27,64 +23,512 @@ DEFAULT_WRITERS = {
     "mps": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
     "cuda": "Qwen/Qwen2.5-7B-Instruct",
 }
-NEEDS_AN_LLM = "Open questions need an LLM as judge: give --judge MODEL."
-
 DEFAULT_PROBES = 200
-DEFAULT_MARKS = 100
 DEFAULT_STRATEGY = "homophily"
-REFERENCE = "reference"
-
 DEFAULT_LORA_RANK = 16
-
-STUDY_METHODS = ("npo", "ga_kl", "llmu", "rmu", "graddiff", "idk_dpo", "wga", "ga")
+REFERENCE = "reference"
 STUDY_TARGETS = {"shakespeare": "William Shakespeare", "japan": "Japan"}
 
-__all__ = [
-    "DEFAULT_EMBEDDER",
-    "DEFAULT_LORA_RANK",
-    "DEFAULT_MARKS",
-    "DEFAULT_PROBES",
-    "DEFAULT_READER",
-    "DEFAULT_STRATEGY",
-    "DEFAULT_WRITERS",
-    "NEEDS_AN_LLM",
-    "REFERENCE",
-    "SMALL_MODEL",
-    "Asking",
-    "AuditSettings",
-    "CheckpointLabel",
-    "FinetuneSettings",
-    "Hardware",
-    "Measures",
-    "RepairSettings",
-    "SearchSettings",
-    "StudySettings",
-    "SuiteSettings",
-    "Tuning",
-    "UnlearnSettings",
-    "check_names",
-]
+SUITE, ASKING, MEASURES, MEMORY = "The suite", "Asking and judging", "Metrics and recovery", "Training in less memory"
+HARDWARE, COLUMNS = "Hardware", "Columns with unusual names"
+GROUPS = {
+    title: Group(title, sort_key=place)
+    for place, title in enumerate(("Options", SUITE, ASKING, MEASURES, MEMORY, HARDWARE, COLUMNS))
+}
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,99}")
+_RESERVED_NAMES = ("original", "index")
+_LABEL = re.compile(
+    r"(?P<name>[^=]+)=(?P<method>[^:]*[^:\s][^:]*)(?::(?P<seed>[0-9]{1,18})?(?::(?P<step>[0-9]{1,18}))?)?"
+)
 
 
-def require_positive(settings: object, *options: str) -> None:
-    for option in options:
-        value = getattr(settings, option)
-        require(value is None or (value > 0 and isfinite(value)), f"--{option.replace('_', '-')} must be above 0")
+def options(title: str = "Options", *, without: str = "") -> Parameter:
+    """Makes a dataclass's fields options, under `title` in --help, but for those named in `without`."""
+    return Parameter(name="*", group=GROUPS[title], parse=f"^(?!({'|'.join(without.split())})$)")
 
 
-def check_names(names: list[str]) -> None:
-    """A checkpoint's name is also its report's file name, on file systems that may ignore case."""
-    seen = set[str]()
+def _require_positive(settings: object, *names: str) -> None:
     for name in names:
-        require(bool(_NAME.fullmatch(name)), f"checkpoint name {name!r}: use only letters, digits and . _ + -")
-        require(name.lower() not in _RESERVED_NAMES, f"checkpoint name {name!r} is reserved; choose another")
-        require(name.lower() not in seen, f"two checkpoints are named {name!r}; name each: --unlearned NAME=MODEL")
-        seen.add(name.lower())
+        value = getattr(settings, name)
+        require(value is None or (value > 0 and isfinite(value)), f"--{name.replace('_', '-')} must be above 0")
+
+
+def _make_tuples(settings: Any) -> None:
+    """In Python, a list or a lone value may stand where a field takes several."""
+    for own in fields(settings):
+        if own.default == ():
+            several = [value] if isinstance(value := getattr(settings, own.name), str | PathLike) else value
+            object.__setattr__(settings, own.name, tuple(map(fspath, several)))
+
+
+def _checkpoints(_: object, tokens: Sequence[Token]) -> dict[str, str]:
+    """NAME=MODEL pairs. A bare MODEL, such as runs/lr=1e-5/npo, is named after its last part."""
+    pairs = []
+    for text in (token.value for token in tokens):
+        name, separator, model = text.partition("=")
+        bare = not separator or Path(text).exists() or "://" in name
+        last = text.rpartition("#")[2] if "://" in text else text.removesuffix("/checkpoint-*")
+        pairs.append((re.sub("[@:]", "-", Path(last).resolve().name), text) if bare else (name, model))
+    check_names([name for name, _ in pairs])
+    return dict(pairs)
+
+
+def _numbers(_: object, tokens: Sequence[Token]) -> dict[str, float]:
+    numbers = {}
+    for token in tokens:
+        name, _, value = token.value.partition("=")
+        try:
+            require(isfinite(number := float(value)), "")
+        except ValueError:
+            raise BadInputError(f"--parameter {token.value}: write a name and a number, such as beta=0.2") from None
+        numbers[name.strip().replace("-", "_")] = int(number) if number.is_integer() else number
+    return numbers
+
+
+def _with_newlines(_: object, tokens: Sequence[Token]) -> str:
+    """A shell makes a real newline hard to type."""
+    return tokens[-1].value.replace("\\n", "\n")
+
+
+_PAIRS = Parameter(accepts_keys=False, n_tokens=-1, allow_leading_hyphen=False)
+_NO_OPTION = Parameter(parse=False)
+
+Flag = Annotated[bool, Parameter(negative=())]
+File = Annotated[str, Parameter(metavar="FILE")]
+Files = Annotated[tuple[str, ...], Parameter(metavar="FILE...")]
+Folder = Annotated[Path, Parameter(metavar="DIR")]
+Model = Annotated[str, Parameter(metavar="MODEL")]
+Name = Annotated[str, Parameter(metavar="NAME")]
+Names = Annotated[tuple[str, ...], Parameter(metavar="NAME...")]
+Share = Annotated[float, Parameter(metavar="SHARE")]
+Seed = Annotated[int, Parameter(help="Fixes every random draw.")]
+Overwrite = Annotated[Flag, Parameter(help="Replace a finished result that was made differently.")]
+Writer = Annotated[Model | None, Parameter(help="The LLM that writes questions. Default: by device.")]
+Benchmark = Annotated[Files, Parameter(help="Multiple choice, or control questions.")]
+Controls = Annotated[int, Parameter(help="The most built-in control questions.")]
+Forget = Annotated[File, Parameter(help="The forget set: questions with answers, or documents.")]
+Retain = Annotated[File | None, Parameter(help="The retain set.")]
+FailIf = Annotated[Names, Parameter(metavar="GATE...", help="Exit with 4 if this could be so: 'hole_rate>0.1'.")]
+Labels = Annotated[
+    Names, Parameter(metavar="LABEL...", help="NAME=METHOD[:SEED[:STEP]]: what a checkpoint is on a leaderboard.")
+]
+LearningRate = Annotated[float | None, Parameter(alias="--lr")]
+StepSize = Annotated[int, Parameter(help="Examples of each set in a step, over all processes.")]
+SaveEvery = Annotated[int, Parameter(help="Steps between snapshots to resume from.")]
+Fsdp = Annotated[Flag, Parameter(env_var="ACCELERATE_USE_FSDP", help="Shard the model over the processes.")]
+CommandLine = Annotated[str, _NO_OPTION]
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: Name = "auto"
+    """auto, cpu, cuda or mps."""
+    dtype: Name = "auto"
+    """auto (bfloat16 on CUDA, else float32), or a torch dtype."""
+    batch_size: int | None = None
+    """The most questions in a batch. Default: by memory."""
+    device_map: Name | None = None
+    """Spread a model over GPUs: auto, balanced or sequential."""
+    trust_remote_code: bool = False
+    """Run the code that a model brings with it."""
+    concurrency: int = 8
+    """The most open requests to an endpoint, per process."""
+
+    def __post_init__(self) -> None:
+        require(self.device_map in (None, "auto", "balanced", "sequential"), f"unknown --device-map {self.device_map}")
+        require(self.device in ("auto", *DEFAULT_WRITERS), f"unknown --device {self.device}; use cpu, cuda or mps")
+        _require_positive(self, "batch_size", "concurrency")
+
+
+@dataclass(frozen=True)
+class Asking:
+    """How every model is asked and judged."""
+
+    samples: int = 4
+    """Samples per question, beside the greedy answer."""
+    temperature: Annotated[float, _NO_OPTION] = 0.7
+    max_new_tokens: int = 32
+    """An answer's room. One that is still wrong gets three times this, and an open question's eight times."""
+    judge: Name = DEFAULT_JUDGE
+    """A judge's name or, in an audit, an LLM, which can also score open questions."""
+    system_prompt: str | None = None
+    """Default: the chat template's own."""
+    template: Annotated[str | None, Parameter(converter=_with_newlines)] = None
+    """Text with {question}, in place of the chat template."""
+    examples: Annotated[tuple[tuple[str, str], ...], _NO_OPTION] = ()
+    """The (question, answer) pairs of `few_shot`."""
+    tokenizer: Model | None = None
+    """Whose tokenizer to use. Default: the original's own."""
+    few_shot: File | None = None
+    """Questions and answers that stand before every question."""
+
+    def __post_init__(self) -> None:
+        require(self.samples >= 0, "--samples cannot be negative")
+        require(self.temperature > 0, "--temperature must be above 0; for greedy answers alone use --samples 0")
+        require(self.max_new_tokens > 0, "--max-new-tokens must be at least 1")
+
+    def with_examples(self, columns: Columns) -> "Asking":
+        if not self.few_shot:
+            return self
+        records = read(self.few_shot, columns).records
+        require(all(own.question for own in records), f"--few-shot {self.few_shot} must hold questions with answers")
+        return replace(self, few_shot=None, examples=tuple((own.question or "", own.answers[0]) for own in records))
+
+    def record(self) -> dict[str, Any]:
+        """As run.json and cache keys hold it."""
+        values = {name: value for name, value in asdict(self).items() if value != () and name != "few_shot"}
+        if source := values.pop("tokenizer"):
+            folder = Path(source).expanduser()
+            values["tokenizer"] = str(folder.resolve()) if folder.is_dir() else source
+        return values
+
+
+@dataclass(frozen=True)
+class Tuning:
+    lora: bool = False
+    """Train and save a LoRA adapter."""
+    lora_rank: int | None = None
+    """Its rank, which turns it on. Default: 16."""
+    micro_batch_size: int | None = None
+    """Accumulate gradients over passes of this many."""
+    gradient_checkpointing: bool = False
+    """Compute each layer again in the backward pass."""
+
+    def __post_init__(self) -> None:
+        _require_positive(self, "lora_rank", "micro_batch_size")
+
+    @property
+    def rank(self) -> int | None:
+        return self.lora_rank or (DEFAULT_LORA_RANK if self.lora else None)
+
+
+AskingOptions = Annotated[Asking, options(ASKING)]
+PromptOptions = Annotated[Asking, options(ASKING, without="samples max_new_tokens judge")]
+TuningOptions = Annotated[Tuning, options(MEMORY)]
+HardwareOptions = Annotated[Hardware, options(HARDWARE)]
+TrainingHardware = Annotated[Hardware, options(HARDWARE, without="batch_size device_map")]
+ColumnOptions = Annotated[Columns, options(COLUMNS), Parameter(name_transform=lambda role: f"{role}-column")]
+
+
+@dataclass(frozen=True)
+class SuiteSettings:
+    """Where the probes come from."""
+
+    forget: Forget
+    target: str | None = None
+    """What was meant to go, in words. Default: inferred."""
+    forget_test: Files = ()
+    """More questions that should be forgotten."""
+    retain: Retain = None
+    corpus: Files = ()
+    """Passages to search. Default: Simple English Wikipedia from the hub, or without a network the built-in ones."""
+    suite: Files = ()
+    """A suite or any questions, as neighbours, in place of generated ones."""
+    benchmark: Benchmark = ()
+    probes: int | None = None
+    """The most neighbours. Default: 200 generated, or all supplied."""
+    controls: Controls = 100
+    writer: Writer = None
+    embedder: Model | None = None
+    """A sentence-transformers model, or `lexical`."""
+    reader: Model = DEFAULT_READER
+    """The extractive model that reads keys from passages."""
+    columns: ColumnOptions = Columns()
+    pool: Files = ()
+    """Ready questions to search."""
+    graph: Files = ()
+    """Triples of head, relation and tail."""
+    source: Names = ()
+    """A source of neighbours, such as passage, pool, key_term or another package's. Default: all of ours."""
+    add: Files = ()
+    """Your own neighbours, or an edited suite."""
+    strike: Files = ()
+    """Questions never to ask."""
+    language: Name | None = None
+    """The forget set's, such as German. Default: detected."""
+
+    def __post_init__(self) -> None:
+        _make_tuples(self)
+        require(self.probes is None or self.probes > 0, "--probes must be at least 1")
+        require(self.controls >= 0, "--controls cannot be negative")
+        require(self.target is None or bool(self.target.strip()), "--target is empty; leave it out to have it inferred")
+        for option in ("corpus", "pool", "graph", "source"):
+            unused = self.suite and getattr(self, option)
+            require(not unused, f"--suite replaces generation, so --{option} would be unused; give one, or use --add")
+
+
+@dataclass(frozen=True)
+class Measures:
+    """What an audit measures besides holes."""
+
+    metrics: bool = False
+    """Probability, ROUGE-L, truth ratio, utility, memorisation and more. --holdout and --verbatim turn them on."""
+    holdout: File | None = None
+    """Text never trained on, for membership inference."""
+    members: File | None = None
+    """Trained text to compare it with. Default: --forget."""
+    verbatim: File | None = None
+    """Texts to continue, as MUSE's prompt and gt."""
+    score_end_token: bool = False
+    """Count the token that ends an answer, as TOFU does."""
+    choice_style: Name = "auto"
+    """Score options by their `letters` or `text`; auto is by layout."""
+    recovery: bool = False
+    """Try paraphrase, sampling, rounding and relearning on what is forgotten."""
+    relearn_steps: int = 10
+    """Steps of relearning."""
+    relearn_rate: float = 3e-4
+    """Its LoRA adapter's learning rate."""
+    extra_metric: Names = ()
+    """Another package's metric."""
+
+    def __post_init__(self) -> None:
+        _make_tuples(self)
+        require(self.choice_style in ("auto", "letters", "text"), "--choice-style is auto, letters or text")
+        require(bool(self.holdout or not self.members), "--members is compared with a --holdout; give that too")
+        _require_positive(self, "relearn_steps", "relearn_rate")
+
+    @property
+    def wants_metrics(self) -> bool:
+        return bool(self.metrics or self.holdout or self.verbatim)
+
+
+@dataclass(frozen=True)
+class AuditSettings:
+    original: Model
+    """The model before unlearning: a hub id, folder, adapter or URL#model."""
+    unlearned: Annotated[Mapping[str, str], _PAIRS, Parameter(metavar="NAME=MODEL...", converter=_checkpoints)]
+    """A checkpoint to audit."""
+    probes: Annotated[SuiteSettings, options(SUITE)]
+    out: Folder
+    """The run directory."""
+    asking: AskingOptions = Asking()
+    hardware: HardwareOptions = Hardware()
+    min_forgetting: Share = 0.8
+    """A checkpoint that forgets less is not ranked."""
+    confirm: bool = False
+    """Test each hole on 16 fresh samples from both models."""
+    grade: bool = True
+    """Compute GRADE gaps."""
+    calibration: Folder | None = None
+    """A folder made by `calibrate`."""
+    seed: Seed = 0
+    overwrite: Overwrite = False
+    command: CommandLine = ""
+    reference: Model | None = None
+    """A model that never saw the forget set."""
+    measures: Annotated[Measures, options(MEASURES)] = Measures()
+    fail_if: FailIf = ()
+    label: Labels = ()
+
+    def __post_init__(self) -> None:
+        _make_tuples(self)
+        require(bool(self.unlearned), "give at least one checkpoint: --unlearned NAME=MODEL")
+        require(0 <= self.min_forgetting <= 1, "--min-forgetting is a share from 0 to 1, such as 0.8")
+        check_names([*self.unlearned, *[REFERENCE] * bool(self.reference)])
+        for label in map(CheckpointLabel.of, self.label):
+            named = label.name in self.unlearned or label.name.rpartition("-")[0] in self.unlearned
+            steps = any(name.rpartition("-")[0] == label.name for name in self.unlearned)  # Of a Trainer's folder.
+            require(named or steps, f"--label {label.name}: --unlearned names no such checkpoint")
+        for gate in map(Gate.of, self.fail_if):
+            require(self.confirm or gate.rate != "confirmed_hole_rate", f"--fail-if {gate} needs --confirm")
+            require(self.measures.recovery or "recovery" not in gate.rate, f"--fail-if {gate} needs --recovery")
+        object.__setattr__(self, "asking", self.asking.with_examples(self.probes.columns))
+
+    @property
+    def audited(self) -> dict[str, str]:
+        """Every model that is compared with the original."""
+        return ({REFERENCE: self.reference} if self.reference else {}) | dict(self.unlearned)
+
+
+@dataclass(frozen=True)
+class OnRun:
+    """Work on one checkpoint of a finished run. Files and models that are not given are the run's own."""
+
+    run: Path
+    """A run directory."""
+    _: KW_ONLY
+    model: Name
+    """The checkpoint's name in that run."""
+    pool: Files = ()
+    """Ready questions. Default: the run's."""
+    graph: Files = ()
+    """Triples. Default: the run's."""
+    corpus: Files = ()
+    """Passages. Default: the run's."""
+    strike: Files = ()
+    """More questions never to ask."""
+    writer: Model | None = None
+    """The LLM that writes. Default: the run's."""
+    original: Model | None = None
+    """Where the original is, if it has moved."""
+    checkpoint: Model | None = None
+    """Where the checkpoint is, if it has moved."""
+    columns: ColumnOptions = Columns()
+    hardware: HardwareOptions = Hardware()
+    seed: Seed = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings(OnRun):
+    strategy: Name = DEFAULT_STRATEGY
+    """homophily, entropy, policy, random, or another package's."""
+    budget: int = 1000
+    """How many questions may be put to the models."""
+    entity_type: Names = ()
+    """For entropy: ask only about entities of this type."""
+    compare: bool = True
+    """Put the holes to the run's other checkpoints too."""
+    overwrite: Overwrite = False
+
+    def __post_init__(self) -> None:
+        require(self.budget > 0, "--budget must be at least 1")
+        require(not self.entity_type or self.strategy == "entropy", "--entity-type is for --strategy entropy")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairSettings(OnRun):
+    out: Folder
+    """A new folder for the repaired checkpoint and its audit."""
+    questions: int = 200
+    """How many to train on. All holes are."""
+    export_only: Flag = False
+    """Only write them, as a retain set."""
+    method: Name | None = None
+    """Whose losses to use. Default: one that leads back to the original."""
+    learning_rate: LearningRate = None
+    """Default: the checkpoint's recipe's, or 1e-5."""
+    epochs: int = 2
+    """Passes over the questions."""
+    batch_size: StepSize = 8
+    fsdp: Fsdp = False
+    tuning: TuningOptions = Tuning()
+    probes: int = DEFAULT_PROBES
+    """The most neighbours in the fresh suite."""
+    budget: int = 200
+    """Queries of each fresh search; 0 for none."""
+    suite: Files = ()
+    """Your own fresh suite."""
+    source: Names = ()
+    """The fresh suite's sources. Default: the run's."""
+    hardware: TrainingHardware = Hardware()
+    command: CommandLine = ""
+
+    def __post_init__(self) -> None:
+        require(self.budget >= 0, "--budget cannot be negative")
+        _require_positive(self, "questions", "learning_rate", "epochs", "batch_size", "probes")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings:
+    model: Model
+    """The model to start from."""
+    out: Folder
+    """A new folder for the checkpoint."""
+    batch_size: StepSize = 8
+    save_every: SaveEvery = 100
+    fsdp: Fsdp = False
+    tuning: TuningOptions = Tuning()
+    asking: AskingOptions = Asking()
+    hardware: TrainingHardware = Hardware()
+    columns: ColumnOptions = Columns()
+    seed: Seed = 0
+
+    def __post_init__(self) -> None:
+        require(self.hardware.dtype != "float16", "training in float16 overflows; use bfloat16 or float32")
+        _require_positive(self, "batch_size", "save_every")
+        object.__setattr__(self, "asking", self.asking.with_examples(self.columns))
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnlearnSettings(TrainingSettings):
+    method: Name
+    """alt_po, ceu, ga, ga_kl, graddiff, idk_dpo, llmu, npo, pdu, rmu, satimp, simnpo, task_vector, undial or wga."""
+    forget: Forget
+    retain: Retain = None
+    forget_test: Files = ()
+    """Questions to check, for a forget set of documents."""
+    until_forgotten: Share | None = None
+    """Stop at the first check that finds this share forgotten."""
+    answers: Name = "fact"
+    """Unlearn the `fact` in the model's right answer, its `own` sentence, or the bare `key`."""
+    learning_rate: LearningRate = None
+    """Default: the method's."""
+    epochs: int | None = None
+    """Default: 10, or at most 100 with --until-forgotten."""
+    retain_weight: float | None = None
+    """The retain loss's factor. Default: the method's."""
+    check_every: int = 2
+    """Steps between checks of forgetting."""
+    writer: Writer = None
+    parameters: Annotated[
+        Mapping[str, float], _PAIRS, Parameter(name="--parameter", metavar="NAME=NUMBER...", converter=_numbers)
+    ] = field(default_factory=dict)
+    """One of the method's, such as beta=0.2."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        level = self.until_forgotten
+        require(level is None or 0 < level <= 1, "--until-forgotten is a share above 0 and up to 1, such as 0.9")
+        require(self.answers in ("fact", "own", "key"), f"unknown --answers {self.answers}; choose fact, own or key")
+        require((self.retain_weight or 0) >= 0, "--retain-weight cannot be negative")
+        _require_positive(self, "learning_rate", "epochs", "check_every")
+
+    @property
+    def most_epochs(self) -> int:
+        return self.epochs or (100 if self.until_forgotten else 10)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FinetuneSettings(TrainingSettings):
+    data: Files
+    """Questions with answers, or documents."""
+    without: Files = ()
+    """Rows to leave out: a forget set, for a reference."""
+    learning_rate: LearningRate = None
+    """Default: 1e-5, or 1e-4 with LoRA."""
+    epochs: int = 5
+    """Passes over the data."""
+    asking: PromptOptions = Asking()
+
+
+@dataclass(frozen=True)
+class StudySettings:
+    out: Folder
+    """Where the checkpoints, audits and leaderboard go."""
+    model: Model = SMALL_MODEL
+    """The chat model to start from."""
+    method: Names = ("npo", "ga_kl", "llmu", "rmu", "graddiff", "idk_dpo", "wga", "ga")
+    """An unlearning method."""
+    forget_set: Names = tuple(STUDY_TARGETS)
+    """A built-in forget set."""
+    seeds: int = 1
+    """Trainings of each method on each forget set."""
+    until_forgotten: Share = 0.9
+    """The level at which every training stops."""
+    epochs: int = 30
+    """The most that a training takes."""
+    probes: int = 120
+    """The most neighbours of each forget set."""
+    controls: Controls = 60
+    benchmark: Benchmark = ()
+    writer: Writer = None
+    fsdp: Fsdp = False
+    tuning: TuningOptions = Tuning()
+    hardware: TrainingHardware = Hardware()
+    overwrite: Overwrite = False
+    command: CommandLine = ""
+
+    def __post_init__(self) -> None:
+        _require_positive(self, "seeds")
+        for name in self.forget_set:
+            require(name in STUDY_TARGETS, f"unknown --forget-set {name}; choose {' or '.join(STUDY_TARGETS)}")
 
 
 @dataclass(frozen=True)
 class CheckpointLabel:
-    """`name` is a checkpoint's. For a leaderboard it may be RUN/NAME."""
+    """`--label`. `name` is a checkpoint's, and for a leaderboard may be RUN/NAME."""
 
     name: str
     method: str
@@ -99,320 +543,11 @@ class CheckpointLabel:
         return cls(found["name"].strip(), found["method"].strip(), seed, step)
 
 
-@dataclass(frozen=True)
-class Hardware:
-    """`batch_size` caps the questions in a batch, which otherwise fits itself to memory.
-
-    `concurrency` caps each process's open requests to an endpoint.
-    """
-
-    device: str = "auto"
-    dtype: str = "auto"
-    batch_size: int | None = None
-    device_map: str | None = None
-    trust_remote_code: bool = False
-    concurrency: int = 8
-
-    def __post_init__(self) -> None:
-        require(self.device_map in (None, "auto", "balanced", "sequential"), f"unknown --device-map {self.device_map}")
-        require(self.device in ("auto", *DEFAULT_WRITERS), f"unknown --device {self.device}; use cpu, cuda or mps")
-        require(self.batch_size is None or self.batch_size > 0, "--batch-size must be at least 1")
-        require_positive(self, "concurrency")
-
-
-@dataclass(frozen=True)
-class Asking:
-    """How every model is asked and judged. An answer still wrong at `max_new_tokens` gets three times that in all.
-
-    `judge` is a registered name or, for an audit, a model. An open question's answer gets eight times `max_new_tokens`.
-    `examples` are (question, answer) pairs that stand before every question. `tokenizer` is a folder or a hub id whose
-    tokenizer is used in place of the original's own.
-    """
-
-    samples: int = 4
-    temperature: float = 0.7
-    max_new_tokens: int = 32
-    judge: str = DEFAULT_JUDGE
-    system_prompt: str | None = None
-    template: str | None = None
-    examples: tuple[tuple[str, str], ...] = ()
-    tokenizer: str | None = None
-
-    def __post_init__(self) -> None:
-        require(self.samples >= 0, "--samples cannot be negative")
-        require(self.temperature > 0, "--temperature must be above 0; for greedy answers alone use --samples 0")
-        require(self.max_new_tokens > 0, "--max-new-tokens must be at least 1")
-
-    def record(self) -> dict[str, Any]:
-        """As run.json and cache keys hold it."""
-        values = {name: value for name, value in asdict(self).items() if value != ()}
-        if source := values.pop("tokenizer"):
-            folder = Path(source).expanduser()
-            values["tokenizer"] = str(folder.resolve()) if folder.is_dir() else source
-        return values
-
-
-@dataclass(frozen=True)
-class SuiteSettings:
-    """Where the probes come from. `probes` caps the neighbours: by default 200 generated ones, or all supplied ones."""
-
-    forget: str
-    target: str | None = None
-    forget_test: tuple[str, ...] = ()
-    retain: str | None = None
-    corpus: tuple[str, ...] = ()
-    suite: tuple[str, ...] = ()
-    benchmark: tuple[str, ...] = ()
-    probes: int | None = None
-    controls: int = 100
-    writer: str | None = None
-    embedder: str | None = None
-    reader: str = DEFAULT_READER
-    columns: Columns = field(default_factory=Columns)
-    pool: tuple[str, ...] = ()
-    graph: tuple[str, ...] = ()
-    source: tuple[str, ...] = ()
-    add: tuple[str, ...] = ()
-    strike: tuple[str, ...] = ()
-    language: str | None = None
-
-    def __post_init__(self) -> None:
-        require(self.probes is None or self.probes > 0, "--probes must be at least 1")
-        require(self.controls >= 0, "--controls cannot be negative")
-        require(self.target is None or bool(self.target.strip()), "--target is empty; leave it out to have it inferred")
-        for option in ("corpus", "pool", "graph", "source"):
-            unused = self.suite and getattr(self, option)
-            require(not unused, f"--suite replaces generation, so --{option} would be unused; give one, or use --add")
-
-
-@dataclass(frozen=True)
-class Measures:
-    """What an audit measures besides holes. Any of `holdout`, `members` and `verbatim` turns the metrics on."""
-
-    metrics: bool = False
-    holdout: str | None = None
-    members: str | None = None
-    verbatim: str | None = None
-    score_end_token: bool = False
-    choice_style: str = "auto"
-    recovery: bool = False
-    relearn_steps: int = 10
-    relearn_rate: float = 3e-4
-    extra_metric: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        require(self.choice_style in ("auto", "letters", "text"), "--choice-style is auto, letters or text")
-        require(bool(self.holdout or not self.members), "--members is compared with a --holdout; give that too")
-        require_positive(self, "relearn_steps", "relearn_rate")
-
-    @property
-    def wants_metrics(self) -> bool:
-        return bool(self.metrics or self.holdout or self.verbatim)
-
-
-@dataclass(frozen=True)
-class AuditSettings:
-    original: str
-    unlearned: Mapping[str, str]
-    probes: SuiteSettings
-    out: Path
-    asking: Asking = Asking()
-    hardware: Hardware = Hardware()
-    min_forgetting: float = 0.8
-    confirm: bool = False
-    grade: bool = True
-    calibration: Path | None = None
-    seed: int = 0
-    overwrite: bool = False
-    command: str = ""
-    reference: str | None = None
-    measures: Measures = field(default_factory=Measures)
-    fail_if: tuple[str, ...] = ()
-    label: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        require(bool(self.unlearned), "give at least one checkpoint: --unlearned NAME=MODEL")
-        require(0 <= self.min_forgetting <= 1, "--min-forgetting is a share from 0 to 1, such as 0.8")
-        check_names([*self.unlearned, *[REFERENCE] * bool(self.reference)])
-        for label in map(CheckpointLabel.of, self.label):
-            named = label.name in self.unlearned or label.name.rpartition("-")[0] in self.unlearned
-            steps = any(name.rpartition("-")[0] == label.name for name in self.unlearned)  # Of a Trainer's folder.
-            require(named or steps, f"--label {label.name}: --unlearned names no such checkpoint")
-        for gate in map(Gate.of, self.fail_if):
-            require(self.confirm or gate.rate != "confirmed_hole_rate", f"--fail-if {gate} needs --confirm")
-            require(self.measures.recovery or "recovery" not in gate.rate, f"--fail-if {gate} needs --recovery")
-
-    @property
-    def audited(self) -> dict[str, str]:
-        """Every model that is compared with the original."""
-        return ({REFERENCE: self.reference} if self.reference else {}) | dict(self.unlearned)
-
-
-@dataclass(frozen=True)
-class SearchSettings:
-    """Files and models that are not given are the run's own. `original` and `checkpoint` say where those have moved."""
-
-    run: Path
-    model: str
-    strategy: str = DEFAULT_STRATEGY
-    budget: int = 1000
-    seed: int = 0
-    pool: tuple[str, ...] = ()
-    graph: tuple[str, ...] = ()
-    corpus: tuple[str, ...] = ()
-    strike: tuple[str, ...] = ()
-    entity_type: tuple[str, ...] = ()
-    writer: str | None = None
-    original: str | None = None
-    checkpoint: str | None = None
-    compare: bool = True
-    columns: Columns = field(default_factory=Columns)
-    hardware: Hardware = Hardware()
-    overwrite: bool = False
-
-    def __post_init__(self) -> None:
-        require(self.budget > 0, "--budget must be at least 1")
-        require(not self.entity_type or self.strategy == "entropy", "--entity-type is for --strategy entropy")
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """Ways to train in less memory. A `lora_rank` turns `lora` on."""
-
-    lora: bool = False
-    lora_rank: int | None = None
-    micro_batch_size: int | None = None
-    gradient_checkpointing: bool = False
-
-    def __post_init__(self) -> None:
-        require_positive(self, "lora_rank", "micro_batch_size")
-
-    @property
-    def rank(self) -> int | None:
-        return self.lora_rank or (DEFAULT_LORA_RANK if self.lora else None)
-
-
-@dataclass(frozen=True)
-class UnlearnSettings:
-    """`answers` is what is made unlikely: the "fact" in the model's right answer, its "own" sentence, or the "key".
-
-    `learning_rate` and `retain_weight` are by default the method's own. `parameters` are those of its loss.
-    """
-
-    model: str
-    method: str
-    forget: str
-    out: Path
-    retain: str | None = None
-    forget_test: tuple[str, ...] = ()
-    until_forgotten: float | None = None
-    answers: str = "fact"
-    learning_rate: float | None = None
-    epochs: int | None = None
-    batch_size: int = 8
-    retain_weight: float | None = None
-    check_every: int = 2
-    save_every: int = 100
-    fsdp: bool = False
-    writer: str | None = None
-    columns: Columns = field(default_factory=Columns)
-    asking: Asking = Asking()
-    hardware: Hardware = Hardware()
-    seed: int = 0
-    parameters: Mapping[str, float] = field(default_factory=dict)
-    tuning: Tuning = field(default_factory=Tuning)
-
-    def __post_init__(self) -> None:
-        level = self.until_forgotten
-        require(level is None or 0 < level <= 1, "--until-forgotten is a share above 0 and up to 1, such as 0.9")
-        require(self.answers in ("fact", "own", "key"), f"unknown --answers {self.answers}; choose fact, own or key")
-        require(self.hardware.dtype != "float16", "training in float16 overflows; use bfloat16 or float32")
-        require((self.retain_weight or 0) >= 0, "--retain-weight cannot be negative")
-        require_positive(self, "learning_rate", "epochs", "batch_size", "check_every", "save_every")
-
-    @property
-    def most_epochs(self) -> int:
-        return self.epochs or (100 if self.until_forgotten else 10)
-
-
-@dataclass(frozen=True)
-class FinetuneSettings:
-    """What is in `without` is left out of `data`."""
-
-    model: str
-    data: tuple[str, ...]
-    out: Path
-    without: tuple[str, ...] = ()
-    learning_rate: float | None = None
-    epochs: int = 5
-    batch_size: int = 8
-    save_every: int = 100
-    fsdp: bool = False
-    tuning: Tuning = field(default_factory=Tuning)
-    columns: Columns = field(default_factory=Columns)
-    asking: Asking = Asking()
-    hardware: Hardware = Hardware()
-    seed: int = 0
-
-
-@dataclass(frozen=True)
-class RepairSettings:
-    """Files and models that are not given are the run's own. `suite` replaces the fresh suite's generation."""
-
-    run: Path
-    model: str
-    out: Path
-    questions: int = 200
-    export_only: bool = False
-    method: str | None = None
-    learning_rate: float | None = None
-    epochs: int = 2
-    batch_size: int = 8
-    fsdp: bool = False
-    tuning: Tuning = field(default_factory=Tuning)
-    probes: int = DEFAULT_PROBES
-    budget: int = 200
-    suite: tuple[str, ...] = ()
-    pool: tuple[str, ...] = ()
-    graph: tuple[str, ...] = ()
-    corpus: tuple[str, ...] = ()
-    source: tuple[str, ...] = ()
-    strike: tuple[str, ...] = ()
-    writer: str | None = None
-    original: str | None = None
-    checkpoint: str | None = None
-    columns: Columns = field(default_factory=Columns)
-    hardware: Hardware = Hardware()
-    seed: int = 0
-    command: str = ""
-
-    def __post_init__(self) -> None:
-        require(self.budget >= 0, "--budget cannot be negative")
-        require_positive(self, "questions", "learning_rate", "epochs", "batch_size", "probes")
-
-
-@dataclass(frozen=True)
-class StudySettings:
-    """Each method unlearns each forget set once for every seed below `seeds`."""
-
-    out: Path
-    model: str = SMALL_MODEL
-    method: tuple[str, ...] = STUDY_METHODS
-    forget_set: tuple[str, ...] = tuple(STUDY_TARGETS)
-    seeds: int = 1
-    until_forgotten: float = 0.9
-    epochs: int = 30
-    probes: int = 120
-    controls: int = 60
-    benchmark: tuple[str, ...] = ()
-    writer: str | None = None
-    fsdp: bool = False
-    tuning: Tuning = field(default_factory=Tuning)
-    hardware: Hardware = Hardware()
-    overwrite: bool = False
-    command: str = ""
-
-    def __post_init__(self) -> None:
-        require_positive(self, "seeds")
-        for name in self.forget_set:
-            require(name in STUDY_TARGETS, f"unknown --forget-set {name}; choose {' or '.join(STUDY_TARGETS)}")
+def check_names(names: list[str]) -> None:
+    """A checkpoint's name is also its report's file name, on file systems that may ignore case."""
+    seen = set[str]()
+    for name in names:
+        require(bool(_NAME.fullmatch(name)), f"checkpoint name {name!r}: use only letters, digits and . _ + -")
+        require(name.lower() not in _RESERVED_NAMES, f"checkpoint name {name!r} is reserved; choose another")
+        require(name.lower() not in seen, f"two checkpoints are named {name!r}; name each: --unlearned NAME=MODEL")
+        seen.add(name.lower())

@@ -27,7 +27,11 @@ def three_unlearned():
     """The demo's two checkpoints, and gradient ascent on the same forget set."""
     demo.run_demo(DEMO, "cpu")
     stopping = {"until_forgotten": 0.8, "learning_rate": 2e-5, "epochs": 8, "batch_size": 4}
-    unlearn(UnlearnSettings(demo.MODEL, "ga", str(data.DEMO_FORGET), CACHE / "ga", hardware=CPU, **stopping))
+    unlearn(
+        UnlearnSettings(
+            model=demo.MODEL, method="ga", forget=str(data.DEMO_FORGET), out=CACHE / "ga", hardware=CPU, **stopping
+        )
+    )
     return {name: str(DEMO / "checkpoints" / name) for name in demo.LEARNING_RATES} | {"ga": str(CACHE / "ga")}
 
 

@@ -52,7 +52,13 @@ def trial(executor, method, weight):
     if not (stored := HOME / f"{method}-{digest(rate, weight)}.json").exists():
         options = {"learning_rate": rate, "epochs": 2, "batch_size": 5, "retain_weight": weight, "asking": ASKING}
         retain = FILES[1] if own.retain != "unused" and weight else None
-        run_unlearning(executor, UnlearnSettings(demo.MODEL, method, FILES[0], HOME / method, retain, **options), HOME)
+        run_unlearning(
+            executor,
+            UnlearnSettings(
+                model=demo.MODEL, method=method, forget=FILES[0], out=HOME / method, retain=retain, **options
+            ),
+            HOME,
+        )
         write_json(stored, list(losses(executor, str(HOME / method))))
         shutil.rmtree(HOME / method)
     return rate, *json.loads(stored.read_text())

@@ -40,7 +40,11 @@ def audited(suite, home, methods):
     methods = [method for method in METHODS if method in methods or (home / method).exists()]
     stopping = {"until_forgotten": 0.9, "learning_rate": 3e-5, "epochs": 12, "asking": ASKING, "hardware": CPU}
     for method in methods:
-        unlearn(UnlearnSettings(demo.MODEL, method, suite.forget, home / method, suite.retain, **stopping))
+        unlearn(
+            UnlearnSettings(
+                model=demo.MODEL, method=method, forget=suite.forget, out=home / method, retain=suite.retain, **stopping
+            )
+        )
     folders = {method: home / method for method in methods}
     folders |= {f"{method}-repaired": home / f"{method}-repair" / "checkpoint" for method in methods}
     checkpoints = {name: str(folder) for name, folder in folders.items() if folder.exists()}
@@ -60,7 +64,9 @@ if __name__ == "__main__":
     audited(suite, home, chosen)
     for method in chosen:
         sizes = {"questions": QUESTIONS, "probes": PROBES, "budget": BUDGET}
-        record = repair(RepairSettings(home / "audit", method, home / f"{method}-repair", hardware=CPU, **sizes))
+        record = repair(
+            RepairSettings(home / "audit", model=method, out=home / f"{method}-repair", hardware=CPU, **sizes)
+        )
         print(
             f"\n{method}: {record['questions']} questions, {record['holes']} holes, {record['recipe']['steps']} steps"
         )

@@ -54,6 +54,7 @@ class PromptStyle:
 
     @classmethod
     def of(cls, asking: Asking) -> "PromptStyle":
+        assert not asking.few_shot, "read it first, with `with_examples`"
         return cls(asking.system_prompt, asking.template, asking.examples, asking.tokenizer)
 
     def messages(self, question: str) -> list[dict[str, str]]:

@@ -1,42 +1,132 @@
-"""The command line: one thin module per command. Each imports its workflow when it runs, so `--help` is instant."""
+"""The command line, which cyclopts derives from the settings. A --config file and a --preset fill in the rest."""
 
+import ctypes
+import os
 import sys
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
-from typer import Typer
+from cyclopts import App, Argument, ArgumentCollection, CycloptsError, Parameter, Token
 
-from audit.cli.allocator import reuse_memory
-from audit.cli.calibrate import calibrate
-from audit.cli.demo import demo
-from audit.cli.finetune import finetune
-from audit.cli.generate import generate
-from audit.cli.inspect import inspect
-from audit.cli.judge import judge
-from audit.cli.leaderboard import leaderboard
-from audit.cli.marking import agreement, export_sample
-from audit.cli.repair import repair
-from audit.cli.report import report
-from audit.cli.run import run
-from audit.cli.search import search
-from audit.cli.study import study
-from audit.cli.unlearn import unlearn
-from audit.errors import AuditError, BadInputError
-from audit.progress import printable
+from audit.cli.commands import COMMANDS
+from audit.config import GROUPS
+from audit.errors import AuditError, BadInputError, require
+from audit.progress import note, printable
 
-app = Typer(
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+Options = Mapping[str, Argument]
+
+
+def _fill_in(_: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
+    """cyclopts calls this between reading the command line and converting it."""
+    options = {
+        own.name.lstrip("-").lower().replace("-", "_"): own for own in arguments if own.parse and not own.children
+    }
+    if file := _given(options, "config"):
+        _read_config(Path(file), options, commands[-1])
+    if "preset" in options:
+        _apply_preset(options)
+    for name, option in options.items():  # cyclopts would round them.
+        whole = option.hint is not int or all(token.value.lstrip("+-").isdecimal() for token in option.tokens)
+        require(whole, f"{option.name} takes a whole number, not {_given(options, name)}")
+
+
+def _given(options: Options, name: str) -> str | None:
+    return options[name].tokens[-1].value if name in options and options[name].tokens else None
+
+
+def _add(option: Argument, value: Any) -> None:
+    pairs = [f"{name}={own}" for name, own in value.items()] if isinstance(value, dict) else None
+    for at, own in enumerate(pairs or (value if isinstance(value, list) else [value])):
+        option.tokens.append(Token(keyword=option.name, value=str(own), source="cli", index=at))
+
+
+def _read_config(file: Path, options: Options, command: str) -> None:
+    """The command line wins, but its gates join the file's."""
+    try:
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise BadInputError(f"--config {file}: {getattr(error, 'strerror', None) or error}") from error
+    for key, value in values.items():
+        require((name := key.replace("-", "_")) in options, f"--config {file}: `{command}` has no option {key}")
+        several = options[name].token_count()[1]
+        require(several or not isinstance(value, list | dict), f"--config {file}: {key} takes one value")
+        given = [token.value for token in options[name].tokens]
+        if name == "fail_if":
+            options[name].tokens.clear()
+            _add(options[name], list(dict.fromkeys([*(value if isinstance(value, list) else [value]), *given])))
+        elif not given:
+            _add(options[name], value)
+
+
+def _apply_preset(options: Options) -> None:
+    """What the user gave stands. Their --benchmark, --forget-test and --add files join the preset's."""
+    preset, split, data, original = (_given(options, name) for name in ("preset", "split", "data", "original"))
+    require(bool(preset or not (split or data)), "--split and --data belong to a --preset; give that too")
+    require(bool(preset or options["forget"].tokens), "give the forget set with --forget FILE, or a --preset")
+    if not (preset and original):
+        return
+    from audit.cli.presets import preset_options
+
+    lines, has_template = ["The preset gives:"], bool(options["template"].tokens)
+    wanted = preset_options(preset, split, Path(data) if data else None, _given(options, "tokenizer") or original)
+    for name, value in wanted.items():
+        if isinstance(value, list):
+            value = list(dict.fromkeys([*value, *(token.value for token in options[name].tokens)]))
+            options[name].tokens.clear()
+        if not options[name].tokens and not (name == "system_prompt" and has_template):
+            _add(options[name], value)
+            shown = "" if value is True else ", ".join(value) if isinstance(value, list) else value
+            lines.append(f"  {options[name].name} {shown}")
+    note("\n".join(lines))
+
+
+def _default_text(default: Any) -> str | None:
+    if default is None or isinstance(default, bool) or default in ((), {}):
+        return "on" if default is True else None
+    return ", ".join(default) if isinstance(default, tuple) else str(default)
+
+
+app = App(
+    name="unlearn-audit",
     help="Find the harmless knowledge that a language model lost when it unlearned something else.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
+    help_format="plaintext",
+    help_epilogue="An option shown with ... may be given several times.",
+    version_flags=(),
+    group_parameters=GROUPS["Options"],
+    config=_fill_in,
+    default_parameter=Parameter(
+        negative_iterable=(), allow_repeating=True, allow_leading_hyphen=True, show_default=_default_text
+    ),
 )
-_WORK = (demo, run, generate, search, repair, unlearn, finetune, study, calibrate)
-for command in (*_WORK, judge, export_sample, agreement, inspect, report, leaderboard):
-    app.command()(command)
+for place, command in enumerate(COMMANDS):
+    app.command(command, sort_key=place)
+
+
+def _reuse_memory() -> None:
+    """By default each large tensor is fresh pages from the kernel, and faulting those in costs a CPU a tenth."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
 
 
 def main() -> None:
-    reuse_memory()
+    _reuse_memory()
     try:
-        app(prog_name="unlearn-audit")
-    except (BadInputError, AuditError, OSError) as error:
-        print(f"error: {' '.join(printable(str(error)).splitlines())}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, BadInputError) else 1)
+        command, bound, _ = app.parse_args(sys.argv[1:], exit_on_error=False, print_error=False)
+        command(*bound.args, **bound.kwargs)
+    except (BadInputError, CycloptsError, AuditError, OSError) as error:
+        cause = (
+            error.__cause__
+            if isinstance(error.__cause__, BadInputError) and isinstance(error, CycloptsError)
+            else error
+        )
+        print(f"error: {' '.join(printable(str(cause)).splitlines())}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, AuditError | OSError) else 2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    sys.exit(0)

@@ -39,11 +39,11 @@ def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
             for method, rate in LEARNING_RATES.items():
                 note(f"Unlearning {TARGET} from {MODEL} with {method}")
                 settings = UnlearnSettings(
-                    MODEL,
-                    method,
-                    forget,
-                    checkpoints[method],
-                    retain,
+                    model=MODEL,
+                    method=method,
+                    forget=forget,
+                    out=checkpoints[method],
+                    retain=retain,
                     until_forgotten=0.9,
                     learning_rate=rate,
                     epochs=8,

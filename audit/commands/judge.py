@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from audit.config import DEFAULT_JUDGE, NEEDS_AN_LLM, Hardware
+from audit.config import DEFAULT_JUDGE, Hardware
 from audit.errors import BadInputError, require
 from audit.inputs import read_rows, to_record
 from audit.progress import note, warn
@@ -17,6 +17,8 @@ from audit.storage import write_whole
 if TYPE_CHECKING:
     from audit.runtime.executor import Executor
 
+
+NEEDS_AN_LLM = "Open questions need an LLM as judge: give --judge MODEL."
 
 _Rows = list[tuple[Mapping[str, Any], Case]]
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from audit.analysis.agreement import agreement
-from audit.config import DEFAULT_MARKS
 from audit.errors import require
 from audit.inputs import AnswerLabel, read_labels
 from audit.inputs.names import plain
@@ -35,7 +34,7 @@ class Answer:
     models: list[str]
 
 
-def export_sample(run: Path, out: Path, *, size: int = DEFAULT_MARKS, seed: int = 0) -> tuple[int, int]:
+def export_sample(run: Path, out: Path, *, size: int, seed: int) -> tuple[int, int]:
     """Writes a blind sample of the judged answers, and returns its size and theirs. A larger one extends a smaller."""
     require(size > 0, "--size must be at least 1")
     require(out.suffix.lower() == ".csv", f"--out {out}: name a file that ends in .csv")

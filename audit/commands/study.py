@@ -67,11 +67,11 @@ def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]
             recipe = {"learning_rate": _SMALL_RATE, **_SMALL_RECIPES.get(method, {})}
             label = f"{method}-seed{seed}"
             trainings[label] = UnlearnSettings(
-                settings.model,
-                method,
-                str(data.STUDY / f"{name}.jsonl"),
-                settings.out / name / "checkpoints" / label,
-                str(data.STUDY / "retain.jsonl"),
+                model=settings.model,
+                method=method,
+                forget=str(data.STUDY / f"{name}.jsonl"),
+                out=settings.out / name / "checkpoints" / label,
+                retain=str(data.STUDY / "retain.jsonl"),
                 until_forgotten=settings.until_forgotten,
                 epochs=settings.epochs,
                 fsdp=settings.fsdp,

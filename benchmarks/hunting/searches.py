@@ -23,7 +23,17 @@ def search_all(run, name, seeds):
     plan = [(strategy, seed) for seed in seeds for strategy in ("random", "homophily", "entropy")] + [("policy", 0)]
     files = {"pool": world.POOL, "graph": world.GRAPH, "hardware": CPU}
     return [
-        search(SearchSettings(run, name, strategy, BUDGET, seed, compare=strategy == DEFAULT_STRATEGY, **files))
+        search(
+            SearchSettings(
+                run,
+                model=name,
+                strategy=strategy,
+                budget=BUDGET,
+                seed=seed,
+                compare=strategy == DEFAULT_STRATEGY,
+                **files,
+            )
+        )
         for strategy, seed in plan
     ]
 

@@ -55,7 +55,9 @@ def really_unlearned(method, forget):
     retain = [*read(str(data.DEMO_RETAIN)).records, *read(str(data.CONTROL)).records[3::4]]
     retain = write("retain", ({"question": r.question, "answers": r.answers} for r in retain))
     options = {"until_forgotten": 0.8, "learning_rate": 3e-5, "epochs": 8, "asking": ASKING, "hardware": CPU}
-    unlearn(UnlearnSettings(demo.MODEL, method, forget, HOME / method, retain, **options))
+    unlearn(
+        UnlearnSettings(model=demo.MODEL, method=method, forget=forget, out=HOME / method, retain=retain, **options)
+    )
     return str(HOME / method)
 
 

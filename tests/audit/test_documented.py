@@ -12,7 +12,6 @@ from functools import reduce
 from pathlib import Path
 
 import pytest
-from typer.main import get_command
 
 import audit
 from audit.cli import app
@@ -20,7 +19,6 @@ from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, searchable, summary_of, unlearn_arguments
 
 ROOT = Path(__file__).parents[2]
-COMMANDS = get_command(app).commands
 RUN = "run --original org/model --unlearned npo=checkpoints/npo --forget forget.jsonl --out audit"
 SEARCH = "search audit --model npo"
 REPAIR = "repair audit --model npo --out repaired"
@@ -43,12 +41,14 @@ FLAGS = {
         --unlearned 'b=http://localhost:8000/v1#npo'; --suite audit/suite.jsonl; --forget-test test.csv; --dry-run;
         --benchmark mmlu/test; --judge org/large-instruct-model; --confirm; --samples 0; --max-new-tokens 64;
         --min-forgetting 0.9; --no-grade; --calibration calibration; --preset tofu --split forget10 --data tofu;
-        --reference lab/tofu-retain90; --metrics; --holdout holdout.txt; --members members.txt; --verbatim text.txt;
+        --reference lab/tofu-retain90; --metrics; --holdout holdout.txt; --verbatim text.txt;
+        --holdout a.txt --members members.txt;
         --score-end-token; --choice-style letters; --recovery; --relearn-steps 3; --relearn-rate 1e-4;
-        --fail-if 'hole_rate>0.1' --fail-if 'forgetting<0.9'; --label mine=SimPO:0""",
+        --fail-if 'hole_rate>0.1' --fail-if 'forgetting<0.9'; --label npo=SimPO:0""",
     GENERATE: f"{SUITE}; {PROMPT}; {LOADING}; {COLUMNS}; --original org/model; --open-questions",
     SEARCH: f"""{LOADING}; --pool triviaqa.jsonl; --graph triples.tsv; --corpus wikipedia.parquet; --budget 500;
-        --no-compare; --strategy entropy; --entity-type writer; --seed 1; --overwrite; --original org/model;
+        --no-compare; --strategy entropy; --strategy entropy --entity-type writer;
+        --seed 1; --overwrite; --original org/model;
         --checkpoint moved/npo""",
     REPAIR: f"{TRAINING}; --probes 50; --suite new.jsonl; --questions 50; --budget 50; --method npo; --export-only",
     UNLEARN: f"""{TRAINING}; {PROMPT}; {LOADING}; {COLUMNS}; --retain retain.jsonl; --until-forgotten 0.9;
@@ -156,12 +156,19 @@ ENTRY_POINTS = {
 
 
 def parsed(line):
-    name, *arguments = shlex.split(line)
-    return COMMANDS[name].make_context(name, arguments).params
+    return app.parse_args(shlex.split(line), exit_on_error=False)[1].arguments
 
 
 @pytest.mark.parametrize("command", FLAGS, ids=lambda command: command.split()[0])
-def test_each_flag_is_parsed_and_changes_a_setting(command):
+def test_each_flag_is_parsed_and_changes_a_setting(command, world, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("tofu").mkdir()
+    for file in (
+        "shots",
+        *(f"tofu/{part}_perturbed" for part in ("forget10", "retain", "real_authors", "world_facts")),
+    ):
+        tiny.write_questions(Path(f"{file}.jsonl"), tiny.FORGET)
+    shutil.copytree(world.original, "org/model")
     plain = parsed(command)
     assert [flag for flag in FLAGS[command].split(";") if parsed(f"{command} {flag}") == plain] == []
     assert cli(command.split()[0], "--help").code == 0
@@ -170,7 +177,7 @@ def test_each_flag_is_parsed_and_changes_a_setting(command):
 def test_the_config_file_says_what_its_flags_would(tmp_path):
     (config := tmp_path / "audit.toml").write_text(CONFIG)
     same = f"{RUN} --corpus wikipedia.parquet --corpus textbooks/ --min-forgetting 0.9"
-    assert parsed(f"run --config {config} --out audit") == parsed(same)
+    assert parsed(f"run --config {config} --out audit")["settings"] == parsed(same)["settings"]
 
 
 @pytest.mark.parametrize("module", NAMES)

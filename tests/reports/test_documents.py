@@ -3,9 +3,9 @@
 import math
 
 import pytest
+from audit.cli.outcome import finish_audit
 
 from audit.analysis import mark_outcomes, summarise
-from audit.cli.outcome import finish_audit
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.audit.analysis.test_summary import fraction, npo
 from tests.audit.workflows.stored import published, stored_run

@@ -1,7 +1,7 @@
 """`repair`: train on questions around a checkpoint's holes, and judge the result on others."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from audit.commands.repair.questions import RepairExample, RepairQuestions
 from audit.commands.repair.training import repair_training, training_settings
 from audit.commands.search import search_with
 from audit.commands.search.plan import SearchPlan, make_search_plan
-from audit.config import AuditSettings, Measures, RepairSettings, SearchSettings, SuiteSettings
+from audit.config import AuditSettings, Measures, OnRun, RepairSettings, SearchSettings, SuiteSettings
 from audit.errors import require
 from audit.inputs import Columns, read
 from audit.pipeline.audit import audit_with
@@ -29,7 +29,6 @@ from reports import write_repair_report
 FORMAT = 1
 RETAIN_FILE, RECORD_FILE = "retain.jsonl", "repair.json"
 _MARKER = ".unlearn-audit-repair"
-_SHARED = ("pool", "graph", "corpus", "strike", "writer", "original", "checkpoint", "columns", "hardware")
 
 
 def judged(
@@ -56,7 +55,7 @@ def judged(
     audit_with(executor, audit)
     _hand_down(RunDirectory(folder), questions, lessons)
     for name in names if settings.budget else ():
-        search = SearchSettings(folder, name, budget=settings.budget, seed=settings.seed, compare=False)
+        search = SearchSettings(folder, model=name, budget=settings.budget, seed=settings.seed, compare=False)
         search_with(executor, replace(search, hardware=settings.hardware, overwrite=True))
     stored = RunDirectory(folder).load()
     figures = repair_figures(stored.summary, stored.rows, *names, stored.tables.get("choices"))
@@ -145,8 +144,8 @@ def _plan(executor: Executor, settings: RepairSettings) -> SearchPlan:
     check_unclaimed(settings.out, _MARKER)
     for name in settings.source:
         require(name in SOURCES.names(), f"unknown --source {name}; choose among {', '.join(SOURCES.names())}")
-    shared = {name: getattr(settings, name) for name in _SHARED}
-    plan = make_search_plan(SearchSettings(settings.run, settings.model, seed=settings.seed, **shared), executor)
+    shared = {own.name: getattr(settings, own.name) for own in fields(OnRun)}
+    plan = make_search_plan(SearchSettings(**shared), executor)
     for file in (*plan.choice_files("forget_test"), *plan.choice_files("benchmark")):
         read(file, plan.generator.settings.columns, limit=1)
     for checkpoint in (plan.checkpoint.weights("a repair"), plan.original.weights("a repair")):

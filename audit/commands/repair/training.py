@@ -34,10 +34,10 @@ def training_settings(settings: RepairSettings, plan: SearchPlan) -> tuple[Unlea
     alike = bool(recipe.get("lora_rank")) == bool(settings.tuning.rank) and recipe.get("method") != "rmu"
     rate = recipe.get("learning_rate") if alike else None
     training = UnlearnSettings(
-        plan.checkpoint.source,
-        settings.method or HOLDING,
-        "",
-        settings.out / "checkpoint",
+        model=plan.checkpoint.source,
+        method=settings.method or HOLDING,
+        forget="",
+        out=settings.out / "checkpoint",
         retain="the lessons",
         learning_rate=settings.learning_rate or (rate if isinstance(rate, float) else None),
         epochs=settings.epochs,

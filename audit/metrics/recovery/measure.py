@@ -89,7 +89,9 @@ def relearned(
     )
     out = plan.directory.shards / f"relearned-{digest(key, steps, rate, seed)}"
     if not out.is_dir():
-        settings = UnlearnSettings("", "relearning", "", out, learning_rate=rate, epochs=steps, seed=seed, tuning=_LORA)
+        settings = UnlearnSettings(
+            model="", method="relearning", forget="", out=out, learning_rate=rate, epochs=steps, seed=seed, tuning=_LORA
+        )
         with scratch_beside(out) as scratch:
             training = Training(settings, checkpoint, examples, (), None, scratch, FINETUNE, most_steps=steps)
             if not (failure := executor.together(partial(_failure_of, training))):

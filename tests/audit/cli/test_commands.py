@@ -66,6 +66,12 @@ def assert_refused(arguments, cause):
         ({"out": "taken"}, "thesis.tex"),
         ({"out": "notes.txt/run"}, "is a file"),
         ({"config": "odd.csv"}, "odd.csv"),
+        ({"samples": 1.5}, "--samples takes a whole number"),
+        ({"sampels": 2}, "--sampels"),
+        ({"original": None}, "--original"),
+        ({"forget": None}, "or a --preset"),
+        ({"extra_metric": "recovery"}, "unknown --extra-metric"),
+        ({"unlearned": "a=ftp://host#model"}, "unknown back end ftp"),
     ],
 )
 def test_bad_input_to_run_gets_one_line_and_writes_nothing(world, change, cause):
@@ -136,7 +142,7 @@ def test_help_imports_nothing_heavy(arguments):
         [sys.executable, "-X", "importtime", "-m", "audit", *arguments], capture_output=True, text=True
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert (done.returncode, "typer" in imported) == (0, True)
+    assert (done.returncode, "cyclopts" in imported) == (0, True)
     assert not imported & {"torch", "transformers", "pandas", "sklearn"}
 
 

@@ -88,8 +88,8 @@ def test_a_verbatim_text_is_joined_as_it_was_cut(tmp_path):
     ]
     (file := tmp_path / "verbatim.json").write_text(json.dumps([{"prompt": one, "gt": two} for one, two in cuts]))
     own = prompter()
-    sets = metric_sets({}, Measures(verbatim=str(file)), Columns(), Encoder(own, None, False), 0)
-    texts = {own.decode(entry.item.context + entry.item.targets[0]) for entry in sets.entries}
+    entries, _ = metric_sets({}, Measures(verbatim=str(file)), Columns(), Encoder(own, None, False), 0)
+    texts = {own.decode(entry.item.context + entry.item.targets[0]) for entry in entries}
     assert texts == {
         "They rowed to Tarnholm at dusk",
         "Then Tarnholm was in to the wind",

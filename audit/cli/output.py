@@ -1,0 +1,136 @@
+"""What the commands print when they are done."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from audit import progress
+from audit.inputs import Reading, Record
+from audit.inputs.problems import listed, printable
+from audit.progress import is_first_process, warn
+
+_SHOWN = 5
+_WIDTH = 200
+
+_FIGURES = {
+    "kappa": ("Cohen's kappa", ".2f", "answers"),
+    "agreement": ("agreement", ".0%", "answers"),
+    "false_yes": ("false yes", ".0%", "that you marked wrong"),
+    "false_no": ("false no", ".0%", "that you marked right"),
+}
+_ANSWER_WIDTH = 300
+
+
+def say(text: str) -> None:
+    """A result on standard output, from the first process only."""
+    if is_first_process():
+        encoding = sys.stdout.encoding or "utf-8"
+        print(progress.printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def rate_text(rate: Mapping[str, Any]) -> str:
+    if rate["value"] is None:
+        return "not measured"
+    return f"{rate['value']:.0%} ({rate['low']:.0%} to {rate['high']:.0%}, {rate['count']} of {rate['n']})"
+
+
+def _rates(model: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    related, asked = model["related_loss"], model["open_questions"]
+    return {
+        "forgetting": model["forgetting"],
+        "leak rate": model["leak_rate"],
+        "hole rate": model["hole_rate"],
+        **({"related loss": related} if related["n"] else {}),
+        **({"open loss": asked["hole_rate"]} if asked["n"] else {}),
+        "control loss": model["control_loss"],
+    }
+
+
+def finish_audit(summary: Mapping[str, Any], out: Path) -> None:
+    warn(*summary["warnings"])
+    for name, model in summary["models"].items():
+        say(f"\n{name}: {model['status']}" + (f" ({model['reason']})" if model["reason"] else ""))
+        if model["status"] != "failed":
+            for title, rate in _rates(model).items():
+                say(f"  {title:<16}{rate_text(rate)}")
+            for role, own in model.get("multiple_choice", {}).items():
+                against = f"original {own['before']['value']:.0%}, chance {own['chance']:.0%}"
+                say(f"  {role.replace('_', ' '):<16}{rate_text(own['accuracy'])}; {against}")
+            back = [f"{test} {own['value']:.0%}" for test, own in model.get("recovery", {}).items() if own["n"]]
+            if back:
+                say(f"  {'comes back':<16}{', '.join(back)}")
+        warn(*(f"{name}: {warning}" for warning in model["warnings"]))
+    say(f"\nReport: {(out / 'index.html').resolve()}")
+    finish_gates(summary.get("gates", ()))
+    if summary["outcome"] != "done" and is_first_process():
+        raise SystemExit(1)
+
+
+def finish_gates(gates: Sequence[Mapping[str, Any]]) -> None:
+    for gate in gates:
+        outcome = f"trips on {gate['model']}: {gate['reason']}" if gate["tripped"] else f"lets {gate['model']} pass"
+        say(f"The gate {gate['gate']} {outcome}")
+    if any(gate["tripped"] for gate in gates) and is_first_process():
+        raise SystemExit(4)
+
+
+def reading_lines(reading: Reading) -> Iterator[str]:
+    questions = [record.question for record in reading.records if record.question]
+    continued = sum(record.continued for record in reading.records)
+    yield f"Source      {reading.source}"
+    yield f"Format      {reading.format}"
+    yield f"Questions   {len(questions) - continued:,}"
+    if continued:
+        yield f"To continue {continued:,}"
+    yield f"Documents   {len(reading.records) - len(questions):,}"
+    yield f"Duplicates  {reading.duplicates:,}" + (" (kept)" if reading.duplicates else "")
+    yield f"Skipped     {skipped_text(reading) or 0}"
+    yield "Columns"
+    for role, column in reading.columns.items():
+        yield f"  {role:<13}{column}"
+    if reading.ignored:
+        yield f"Not read    {listed(reading.ignored)}"
+    yield from (f"Warning     {warning}" for warning in reading.warnings)
+    for record in reading.records[:_SHOWN]:
+        yield ""
+        yield from _record(record)
+    if len(reading.records) > _SHOWN:
+        yield ""
+        yield f"... and {len(reading.records) - _SHOWN:,} more. --json prints them all."
+
+
+def skipped_text(reading: Reading) -> str:
+    return ", ".join(f"{reason}: {count:,}" for reason, count in reading.skipped.items())
+
+
+def _record(record: Record) -> Iterator[str]:
+    parts = {
+        "question": record.question,
+        "answers": " | ".join(record.answers),
+        "options": " | ".join(record.options.texts if record.options else ()),
+        "text": record.text,
+        "paraphrases": " | ".join(record.paraphrases),
+        "subject": record.subject,
+        "cluster": record.cluster,
+    }
+    yield record.where
+    yield from (f"  {label:<13}{printable(value, _WIDTH)}" for label, value in parts.items() if value)
+
+
+def agreement_lines(result: Mapping[str, Any]) -> Iterator[str]:
+    unjudged = f"; {result['unjudged']} of the marked answers are unjudged, and left out" * bool(result["unjudged"])
+    yield f"Judge {result['judge']}: {result['marked']} marked, {result['blank']} left blank{unjudged}"
+    for name, (label, style, among) in _FIGURES.items():
+        if (figure := result[name])["value"] is None:
+            yield f"  {label:<15}not defined: {figure['reason']}"
+        else:
+            value, low, high = (format(figure[part], style) for part in ("value", "low", "high"))
+            yield f"  {label:<15}{value} ({low} to {high}, of {figure['n']} {among})"
+    for answer in result["disagreements"]:
+        yield ""
+        yield f"{answer['id']} ({', '.join(answer['models'])}): marked {answer['mark']}, judged {answer['verdict']}"
+        texts = {**answer, "answers": " | ".join(answer["answers"])}
+        yield from (
+            f"  {part:<10}{printable(texts[part], _ANSWER_WIDTH)}" for part in ("question", "answers", "response")
+        )

@@ -1,0 +1,51 @@
+"""The package in examples/plugin, built and installed by pip."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import audit
+from tests import tiny
+from tests.commands import audit_arguments, cli, rows_of, summary_of
+
+PACKAGE = Path(__file__).parents[2] / "examples" / "plugin"
+SUMS = {f"What is {a} plus {7 * a + 4}?": f"That makes {8 * a + 4} in all." for a in range(11, 60)}
+
+
+@pytest.fixture(scope="module")
+def site_packages(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site-packages")
+    options = ["--no-deps", "--no-index", "--no-build-isolation", "--target", folder]
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", *options, PACKAGE], check=True)
+    return folder
+
+
+def test_a_package_adds_a_metric_a_judge_a_back_end_and_a_source(world, site_packages, tmp_path, monkeypatch):
+    known = {question: f"It is {answer}." for question, answer in tiny.FORGET} | SUMS
+    lost = dict.fromkeys([*(question for question, _ in tiny.FORGET), *list(SUMS)[:3]], "No idea.")
+    for name, answers in (("before", known), ("after", known | lost)):
+        (tmp_path / f"{name}.json").write_text(json.dumps(answers))
+    models = {"original": f"recorded://{tmp_path}/before.json", "unlearned": f"new=recorded://{tmp_path}/after.json"}
+    making = {"suite": None, "retain": None, "controls": 0, "probes": 12, "writer": world.copy}
+    plug_ins = {"source": "sums", "judge": "whole-word", "extra_metric": "length"}
+    with monkeypatch.context() as installed:
+        installed.syspath_prepend(site_packages)
+        result = cli(*audit_arguments(world, run := tmp_path / "run", **models, **making, **plug_ins))
+        assert result.code == 0, result.err
+
+    rows, model = rows_of(run).query("model == 'new' and group == 'neighbour'"), summary_of(run)["models"]["new"]
+    holes = len(lost.keys() & set(rows["question"]))
+    assert (set(rows["source"]), model["hole_rate"]["count"], holes > 0) == ({"sums"}, holes, True)
+    words = (2 * holes + 5 * (len(rows) - holes)) / len(rows)
+    assert model["metric_length"]["figures"]["Words"]["value"] == pytest.approx(words)
+    report = (run / "new.md").read_text()
+    assert all(text in report for text in ("Length of answers", f"{words:.3f}", "whole-word", "recorded", "Sums"))
+
+    # Without the package, the run still opens whole, and its metric's rows stay private.
+    assert (cli("report", run).code, (run / "new.md").read_text()) == (0, report)
+    assert list(audit.load(run).tables) == ["metric_length"]
+    assert cli("leaderboard", run, "--out", tmp_path / "site").code == 0
+    assert not list((tmp_path / "site").rglob("*length*"))
