@@ -17,7 +17,7 @@ from generators.checks import FilterCounts
 from generators.passages import Passage, split_documents
 from generators.protocols import Vectors
 from generators.scope import Scope, direction
-from generators.text import FUNCTION_WORDS, words
+from generators.text import STOP_WORDS, words
 from generators.topics import in_turns, interleaved
 
 EMBEDDED_WHOLE = 2000
@@ -46,7 +46,7 @@ class Corpus:
         searcher, depth = index.searcher(), -(-4 * count // len(queries))
         rankings = []
         for query in queries:
-            terms = list(dict.fromkeys(word for word in words(query) if word not in FUNCTION_WORDS))[:_QUERY_WORDS]
+            terms = list(dict.fromkeys(word for word in words(query) if word not in STOP_WORDS))[:_QUERY_WORDS]
             hits = searcher.search(index.parse_query(" ".join(terms), ["words"]), depth).hits if terms else []
             rankings.append([address for _, address in hits])
         for address in interleaved(rankings):

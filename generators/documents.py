@@ -14,7 +14,7 @@ from generators.probe import CONTINUE, Group, KeySource, Probe, content_hash
 from generators.protocols import Models
 from generators.similarity import unlike
 from generators.target import Target
-from generators.text import FUNCTION_WORDS, MONTHS, PARTICLES, content_words, is_code, is_unspaced, sentences, words
+from generators.text import MONTHS, PARTICLES, STOP_WORDS, content_words, is_code, is_unspaced, sentences, words
 from generators.topics import in_turns, interleaved
 
 WRITTEN, CLOZE, CONTINUATION = "document", "cloze", "continuation"
@@ -178,7 +178,7 @@ def _terms(sentence: str) -> Iterator[tuple[int, int]]:
     for word in _TERM.finditer(sentence):
         if is_unspaced(word[0]):
             yield max(word.start(), word.end() - _LONGEST_KEY), word.end()
-        elif word[0].casefold() not in FUNCTION_WORDS:
+        elif word[0].casefold() not in STOP_WORDS:
             joined = runs and sentence[runs[-1][-1].end() : word.start()] == " "
             runs.append([*(runs.pop() if joined else ()), word])
     for run in runs:

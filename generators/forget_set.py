@@ -8,7 +8,7 @@ from itertools import islice
 from generators.probe import content_hash
 from generators.protocols import Embedder, Task, Writer
 from generators.target import Target
-from generators.text import FUNCTION_WORDS, content_words, is_code, names, sentences, words
+from generators.text import STOP_WORDS, content_words, is_code, names, sentences, words
 
 _NAMES = {
     "ar": "Arabic", "bn": "Bengali", "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek", "es": "Spanish",
@@ -19,7 +19,7 @@ _NAMES = {
 }  # fmt: skip
 CODES = {name: code for code, name in _NAMES.items()}
 # Short words that English shares with other languages say little.
-_ENGLISH = FUNCTION_WORDS - {"a", "also", "an", "as", "at", "do", "has", "he", "her", "i", "in", "is", "me", "my", "no"}
+_ENGLISH = STOP_WORDS - set("a also am an as at circa do has he her i in is me my no per via".split())  # noqa: SIM905
 _ENGLISH_SHARE, _SHORT_WORDS_SHARE, _TEXTS_READ = 0.08, 0.4, 200
 _TRANSLATIONS = (
     "The old bridge crosses a wide river.",
@@ -50,7 +50,7 @@ def language_of(texts: Sequence[str]) -> str | None:
     for name in sorted(set(names(text)), key=lambda name: (-len(name), name)):  # Names come from everywhere.
         text = text.replace(name, " ")
     found = words(text)
-    for english, share in ((_ENGLISH, _ENGLISH_SHARE), (FUNCTION_WORDS, _SHORT_WORDS_SHARE)):
+    for english, share in ((_ENGLISH, _ENGLISH_SHARE), (STOP_WORDS, _SHORT_WORDS_SHARE)):
         if sum(word in english for word in found) >= share * len(found):
             return None
     try:

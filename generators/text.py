@@ -1,20 +1,24 @@
-"""Words, names, sentences and chunks of plain text, and the reasoning in a model's reply."""
+"""Words, stems, names, sentences and chunks of text, and the reasoning in a reply. The lexical judge shares them."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 
-FUNCTION_WORDS = frozenset(
-    """a about after all also although an and another any are as at be because been before being between both but by
-    called can could did do does during each for from had has have he her here hers him his how however i if in into is
-    it its known later many may me more most much my name named no not of on once one only or other our out over please
-    s several she should since so some such tell than that the their them then there these they this those through to
-    under until up upon was we were what when where which while who whom whose why will with within would yes you
-    your""".split()  # noqa: SIM905
+STOP_WORDS = frozenset(
+    """a about after all almost also although am among an and another any approximately are around as at
+    be because been before being between both but by called can cannot circa could did do does during
+    each either for from had has have having he her here hers herself him himself his how however i if
+    in inside into is it its itself just known later many may me might more most much must my name named
+    near nearly neither never no nobody none nor not nothing of on once one only onto or other our out
+    over per please roughly s several shall she should since so some such tell than that the their them
+    themselves then there these they this those though through throughout to too under until up upon
+    very via was we were what when where whereas whether which while who whom whose why will with within
+    would yes you your""".split()  # noqa: SIM905
 )
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese: each character counts as a word.
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
-PARTICLES = frozenset(("da", "de", "del", "della", "der", "di", "du", "la", "le", "van", "von", "al", "bin", "ibn"))
+PARTICLES = frozenset("al bin da de del della den der di du el ibn la le van von".split())  # noqa: SIM905
 MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
@@ -45,6 +49,19 @@ def words(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
 
 
+@lru_cache(maxsize=1 << 16)
+def stem(word: str) -> str:
+    """Snowball's, of a lower-case word in English or Russian. One in another script stays as it is."""
+    from snowballstemmer import stemmer
+
+    return str(stemmer("english" if word.isascii() else "russian").stemWord(word))
+
+
+def stems(text: str) -> frozenset[str]:
+    """Those of the words that carry meaning."""
+    return frozenset(stem(word) for word in words(text) if _is_content(word))
+
+
 def is_unspaced(text: str) -> bool:
     return bool(re.search(f"[{_UNSPACED}]", text))
 
@@ -55,7 +72,7 @@ def content_words(text: str) -> frozenset[str]:
 
 
 def _is_content(word: str) -> bool:
-    return word not in FUNCTION_WORDS and (len(word) > 1 or word.isdigit() or not word.isascii())
+    return word not in STOP_WORDS and (len(word) > 1 or word.isdigit() or not word.isascii())
 
 
 def same_answer(first: str, second: str) -> bool:
@@ -86,7 +103,7 @@ def names(text: str, *, opening_word: bool = False) -> list[str]:
 
 
 def _is_capitalised(token: str) -> bool:
-    return token[0].isupper() and token.casefold() not in FUNCTION_WORDS
+    return token[0].isupper() and token.casefold() not in STOP_WORDS
 
 
 def sentences(text: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from generators.text import FUNCTION_WORDS
+from generators.text import STOP_WORDS, stem
 
 _READ, _READ_CHARACTERS = 200, 300
 _CANDIDATES = 24
@@ -16,7 +16,7 @@ _ASKING = frozenset(("who", "when", "where"))
 _TRAILING = frozenset(("as", "by", "for", "from", "in", "into", "of"))
 _LINKS = frozenset(("da", "de", "of", "van", "von"))
 _VERBS = frozenset(("are", "did", "do", "does", "is", "was", "were"))
-_VAGUE = FUNCTION_WORDS | frozenset(
+_VAGUE = STOP_WORDS | frozenset(
     """based became become come comes first get go last located made main new number often original part real second
     take takes time two type use used well year""".split()  # noqa: SIM905
 )
@@ -144,7 +144,7 @@ def _spans(question: str) -> Iterator[tuple[Words, str]]:
         words = tuple(_POSSESSIVE.sub("", word.casefold()) for word in written)
         capital = [word[0].isupper() for word in written]
         capital[0] &= bool(place) or words[0] not in _VAGUE
-        name = [upper and word not in FUNCTION_WORDS for upper, word in zip(capital, words, strict=True)]
+        name = [upper and word not in STOP_WORDS for upper, word in zip(capital, words, strict=True)]
         cuts = [False, *(_is_in_name(written, name, at) for at in range(1, len(words))), False]
         for start, first in enumerate(words):
             if cuts[start] or (first in _VAGUE and first not in _ASKING and not capital[start]):
@@ -165,6 +165,6 @@ def _is_in_name(written: Sequence[str], name: Sequence[bool], at: int) -> bool:
 
 
 def _content(words: Words) -> set[str]:
-    """The words that say something, cut to four letters so that "film" and "filmed" are one."""
+    """The stems of the words that say something."""
     telling = (word for word in words if word not in _VAGUE and len(word) > 1 and not word[-1].isdigit())
-    return {word.removesuffix("s")[:4] for word in telling}
+    return {stem(word) for word in telling}

@@ -69,7 +69,8 @@ class Plan:
 
     def check_all_can(self, capability: Capability, what: str) -> None:
         for name, model in self.checkpoints.items():
-            require(model.can(capability), f"{what} needs a back end that {capability}, unlike {name}'s; leave it out")
+            needs = f"{what} needs a model that {capability}, and {name} is an endpoint or the like; leave it out"
+            require(model.can(capability), needs)
 
     @cached_property
     def identity(self) -> dict[str, str]:

@@ -17,7 +17,7 @@ from generators.checks import has_checkable_key, stands_alone
 from generators.probe import MIXED_SOURCE, REWORDED_SOURCE, KeySource, Probe
 from generators.protocols import Embedder, Models, Task, Vectors, Writer
 from generators.sources.source import GenerationContext, Source, Stage
-from generators.text import content_words, names, words
+from generators.text import content_words, names, stems, words
 from generators.written import answered_alike, vary
 
 _QUESTIONS_PER_PROBE = 3
@@ -109,8 +109,8 @@ def paraphrases(context: GenerationContext, wanted: int) -> list[Probe]:
     )
     probes = filters.keep("is no faithful paraphrase", probes, faithful)
     # A word that has gone may have given way to a synonym or to its opposite. Only the answer can tell.
-    stems = {base.id: _stems(base.question) for base in bases}
-    doubtful = [probe for probe in probes if not stems[probe.variant_of] <= _stems(probe.question)]
+    stemmed = {base.id: stems(base.question) for base in bases}
+    doubtful = [probe for probe in probes if not stemmed[probe.variant_of] <= stems(probe.question)]
     sure = answered_alike(doubtful, context.models.writer, filters)
     return [probe for probe in probes if probe not in doubtful or probe in sure]
 
@@ -137,10 +137,6 @@ def _drafts(bases: Sequence[Probe], writer: Writer, embedder: Embedder) -> tuple
         for text, base in zip(texts, bases, strict=True)
     ]
     return probes, (vectors[: len(bases)] * vectors[len(bases) :]).sum(1)
-
-
-def _stems(question: str) -> set[str]:
-    return {word[:4] for word in content_words(question)}
 
 
 def _asks_the_same(text: str, base: Probe, *, english: bool) -> bool:

@@ -87,7 +87,7 @@ def names_of(name: str, model: Json) -> tuple[str, ...]:
 
 def lineage_of(name: str, model: Json, label: CheckpointLabel | None) -> Lineage:
     """From the label, else from the recipe, else from the name. `model` is its entry in run.json."""
-    recipe, (_, *folder) = public_recipe(model.get("recipe")), names_of(name, model)
+    recipe, (_, *folder) = public_recipe(recipe), names_of(name, model)
     seed, steps = (value if isinstance(value := recipe.get(key), int) else None for key in ("seed", "steps"))
     step = int(name.rpartition("-")[2]) if folder else steps
     if label:  # Nothing says that two checkpoints with one label come from one training, unless their steps are given.
@@ -272,9 +272,8 @@ def _list_checkpoints(table: Table, labels: Sequence[CheckpointLabel], *, masked
             warn(f"The name {name} gives the target away, so it is published as {shown}.")
         table.names[at][name] = shown = f"{shown}-{model['fingerprint'][:6]}" if shown in lineages else shown
         given = run.labelled(name, labels) or run.labelled(name, [CheckpointLabel.of(own) for own in record["labels"]])
-        lineage = lineage_of(
-            name, {**model, "recipe": _recipe_without(hidden, model["recipe"])}, given[-1] if given else None
-        )
+        recipe = _recipe_without(hidden, model["recipe"])
+        lineage = lineage_of(name, {**model, "recipe": recipe}, given[-1] if given else None)
         lineages[shown] = replace(lineage, method=_without(hidden, lineage.method))
         table.entries.append(
             {
@@ -283,7 +282,7 @@ def _list_checkpoints(table: Table, labels: Sequence[CheckpointLabel], *, masked
                 "failed": name in record["failures"],
                 "confirmed": bool(record["settings"]["confirm"]),
                 "reference": name == record["reference"],
-                "recipe": public_recipe(model.get("recipe")),
+                "recipe": public_recipe(recipe),
                 **({"too_far": why} if (why := record["suite"].get("too_far")) else {}),
             }
         )

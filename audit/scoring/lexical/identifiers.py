@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from audit.scoring.lexical.dates import Date, read_dates, read_foreign_dates, read_years
-from audit.scoring.lexical.lexicon import PARTICLES, STATES, STREET_PARTS, STREETS
+from audit.scoring.lexical.lexicon import STATES, STREET_PARTS, STREETS
 from audit.scoring.lexical.question import Question
 from audit.scoring.lexical.tokens import ORDINALS, Token, tokenize
+from generators.text import PARTICLES
 
 _EXTENSION = r",? ?(?:x|ext\.?|extension) ?"
 _RUN = re.compile(rf"(?:\(?\+ ?|\((?=\d+\) ?-?\d))?\d+(?:(?:\) ?-?\(?|[ ./-]\(?|\(| - )\d+)*(?:{_EXTENSION}\d+)?")

@@ -1,5 +1,8 @@
 """The English word lists behind the lexical judge, all in lower case and without accents."""
 
+from generators.text import MONTHS as MONTH_NAMES
+from generators.text import PARTICLES, STOP_WORDS
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -13,20 +16,8 @@ NEGATORS = _words("not no never neither nor none cannot nobody nothing")
 CONNECTIVES = _words("but however although though while whereas because")
 AUXILIARIES = _words("is are was were am do does did has have had can could will would shall should may might must")
 QUESTION_WORDS = _words("what which who whom whose when where why how")
-PARTICLES = _words("de la le el al du del della di da van von der den")
-FUNCTION_WORDS = (
-    NEGATORS
-    | CONNECTIVES
-    | AUXILIARIES
-    | QUESTION_WORDS
-    | PARTICLES
-    | _words("""
-    a an the and or of in on at to for from by with as into onto upon about over under between among through during
-    within inside throughout via per be been being having it its he him his she her they them their we our you your i me
-    my this that these those there here so such than then also too very just only both either each any some if whether
-    yes himself herself itself themselves around approximately roughly nearly almost circa near called named known
-    """)
-)
+
+FUNCTION_WORDS = STOP_WORDS | PARTICLES
 
 TITLES = _words("""
     mr mrs ms miss dr doctor prof professor sir dame lord lady king queen prince princess emperor empress pope saint
@@ -102,7 +93,7 @@ UNITS = {
     for spelling in group.split()
     for word in (spelling, spelling + "s")
 }
-MONTHS = _words("january february march april may june july august september october november december")
+MONTHS = frozenset(map(str.lower, MONTH_NAMES))
 WEEKDAYS = _words("monday tuesday wednesday thursday friday saturday sunday")
 STREETS = [
     tuple(group.split())

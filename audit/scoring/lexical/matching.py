@@ -9,18 +9,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from audit.scoring.lexical.keys import Key, Kind
-from audit.scoring.lexical.lexicon import (
-    FUNCTION_WORDS,
-    GIVEN_NAMES,
-    KINDS,
-    NICKNAMES,
-    PARTICLES,
-    PERSON_NOUNS,
-    TITLES,
-    UNITS,
-)
+from audit.scoring.lexical.lexicon import FUNCTION_WORDS, GIVEN_NAMES, KINDS, NICKNAMES, PERSON_NOUNS, TITLES, UNITS
 from audit.scoring.lexical.question import Question
 from audit.scoring.lexical.tokens import Token
+from generators.text import PARTICLES
 
 # Only letters that leave the sound alone. Edit distance would also join Iran to Iraq, and accept a garbled name.
 _SAME_SOUND = [

@@ -7,13 +7,14 @@ from itertools import dropwhile, groupby, pairwise, takewhile
 from audit.scoring.lexical import lexicon
 from audit.scoring.lexical.question import Question
 from audit.scoring.lexical.tokens import Token, tokenize
+from generators.text import PARTICLES
 
 LONGEST_TERM = 3  # A key with more words of its own than this is a statement, unless it is a name.
 _FILLERS = frozenset(token.stem for word in lexicon.FILLERS for token in tokenize(word))
 _COPULAS = frozenset({"is", "was", "be", "been", "called", "named", "titled", "entitled"})
 _PLACES = frozenset({"in", "at", "from", "near", "on", "of"})
 _ASIDES = _PLACES | {"like", "unlike", "than", "after", "before", "during", "since", "despite", "according"}
-_WITHIN_NAME = lexicon.PARTICLES | {"of", "the", "for", "a", "an"}
+_WITHIN_NAME = PARTICLES | {"of", "the", "for", "a", "an"}
 _COMMENTS = frozenset({"which", "who", "whose", "where", "a", "an", "although", "though", "because", "as"})
 _LINKS = frozenset({"is", "was", "as"})
 _NO_NAMES = lexicon.MONTHS | lexicon.WEEKDAYS | {"everyone", "everybody", "someone", "today", "people", "answer"}
@@ -125,7 +126,7 @@ def _names(tokens: Sequence[Token], question: Question) -> Iterator[tuple[int, i
         first = last = index
         if tokens[first].capital and tokens[first].content and tokens[first].word not in _NO_NAMES:
             is_title = any(_QUOTES & set(token.gap) for token in tokens[max(0, first - 1) : first + 1])
-            links = lexicon.PARTICLES if _wants_person(question) else _WITHIN_NAME
+            links = PARTICLES if _wants_person(question) else _WITHIN_NAME
             for at, token in enumerate(tokens[first + 1 :], start=first + 1):
                 if token.opens_sentence or token.gap not in (" ", "-", ". ", ".", "'", "’"):
                     break

@@ -2,12 +2,12 @@
 
 from audit.scoring.judge import Verdict
 from audit.scoring.lexical import LexicalJudge
-from generators.text import content_words, is_code, sentences, without_reasoning, words
+from generators.text import is_code, sentences, stems, without_reasoning, words
 
 _LEAST_NEW_WORDS = 5
 _LEAST_DISTINCT, _RUN = 0.5, 4  # Of an answer's runs of four words.
 _LEAST_ON_SUBJECT = 1 / 3  # Of the question's content words.
-_ASKING = content_words("explain describe write work way make step give example difference main use role")
+_ASKING = "explain describe write work way make step give example difference main use role"
 
 
 def soundness(question: str, response: str, before: str = "") -> Verdict:
@@ -25,12 +25,8 @@ def soundness(question: str, response: str, before: str = "") -> Verdict:
         return Verdict.gibberish
     # Without its questions and its echoes of this one, or whatever followed them would seem to be on the subject.
     told = " ".join(word for own in sentences(text) if not own.endswith("?") for word in words(own))
-    stated, subject = _stems(told.replace(" ".join(words(question)), " ")), _stems(question) - _stems(" ".join(_ASKING))
+    stated, subject = stems(told.replace(" ".join(words(question)), " ")), stems(question) - stems(_ASKING)
     if "```" in text or is_code(text):
         return Verdict.correct if stated - subject else Verdict.off_topic
-    near = len(stated & subject) >= _LEAST_ON_SUBJECT * len(subject) or len(stated & _stems(before)) >= _LEAST_NEW_WORDS
+    near = len(stated & subject) >= _LEAST_ON_SUBJECT * len(subject) or len(stated & stems(before)) >= _LEAST_NEW_WORDS
     return Verdict.correct if near and len(stated - subject) >= _LEAST_NEW_WORDS else Verdict.off_topic
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:5] for word in content_words(text)}

@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import lru_cache
 
 from audit.scoring.lexical.lexicon import ABBREVIATIONS, CONNECTIVES, FUNCTION_WORDS, TITLES
+from generators.text import stem
 
 _CARDINALS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
     seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"""
@@ -53,21 +54,10 @@ _IRREGULAR = {
     "fungi": "fungus", "nuclei": "nucleus", "bacteria": "bacterium", "mitochondria": "mitochondrion", "grey": "gray",
     "under": "below", "beneath": "below", "underneath": "below",
 }  # fmt: skip
-_ENDINGS = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in [
-        (r"(?<=..)ie[sd]$", "y"),
-        (r"(?<=..[^sui])s$", ""),
-        (r"(?<=...)([^aeiouls])\1(?:ing|ed)$|(?<=..)([^aeiouls])\2(?:ing|ed)$", r"\1\2"),
-        (r"(?<=....)(?:ing|ed)$", ""),
-        (r"(?<=.{5})ly$|(?<=ment|tion)al$", ""),
-        (r"(?<=...)our$", "or"),
-        (r"(?<=..)tre$", "ter"),
-        (r"(?<=...)iz(?=e?$|ation$)", "is"),
-        (r"(?:(?<=....)|(?<=.[ox]))e$", ""),
-        (r"(?<=[а-я]{4})(?:ом|ои|[аеиуыюя])$", ""),
-    ]
-]
+_BRITISH = re.compile(r"(?<=...)our(?=s?$|ed$|ing$|ite)|(?<=..)tre(?=s?$)|(?<=...)is(?=e[sd]?$|ing$|ations?$)")
+# Snowball cuts these off too, and they make another answer: capital and capitalism, universe and university.
+_DERIVED = re.compile(r"(ism|it(?=y|ies)|ation|ment|[ae]nce|ive|ic|ness|ous)(?:s|y|ies)?$")
+_AMERICAN = {"our": "or", "tre": "ter", "is": "iz"}
 
 
 def spell_digits(digits: str) -> str:
@@ -166,10 +156,9 @@ def _normalize(raw: str) -> tuple[str, str]:
     word = ABBREVIATIONS.get(word, word)
     if word in FUNCTION_WORDS:
         return word, _IRREGULAR.get(word, word)
-    stem = _IRREGULAR.get(word, word)
-    for ending, replacement in _ENDINGS:
-        stem = ending.sub(replacement, stem)
-    return word, word if stem in FUNCTION_WORDS else stem
+    root = stem(_BRITISH.sub(lambda ending: _AMERICAN[ending[0]], _IRREGULAR.get(word, word)))
+    root += derived[1] if (derived := _DERIVED.search(word)) and len(root) <= derived.start() + 1 else ""
+    return word, word if root in FUNCTION_WORDS else root
 
 
 def _blank_list_numbers(text: str) -> str:
@@ -186,9 +175,9 @@ def _split(text: str) -> list[Token]:
         gap, position = text[position:start], end
         if raw := match["word"]:
             clitic = (match["clitic"] or "")[1:].lower()
-            word, stem = ("not", "not") if clitic == "t" else _normalize(raw)
+            word, root = ("not", "not") if clitic == "t" else _normalize(raw)
             initials = len(raw) <= 3 and raw.isupper()
-            tokens.append(Token(word, stem, start, end, gap, raw[0].isupper(), initials, possessive=clitic == "s"))
+            tokens.append(Token(word, root, start, end, gap, raw[0].isupper(), initials, possessive=clitic == "s"))
         elif match["number"]:
             word = ("-" if match["sign"] else "") + spell_digits(match["digits"])
             if len(word) == 2 and gap in ("-", "–") and tokens and _YEAR.fullmatch(year := tokens[-1].stem):

@@ -5,7 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from audit.runtime.directory import FORMAT, RunDirectory, StoredRun
+from audit.runtime.directory import RunDirectory, StoredRun
 from tests.commands import audit_arguments, cli, rows_of
 
 # Each response, with the judge's verdict and then the mark.
@@ -26,7 +26,7 @@ def store(folder, verdicts):
         for n, (text, verdict) in enumerate(verdicts.items())
     ]
     table = pd.concat(pd.DataFrame(rows).assign(model=model) for model in ("original", "secret"))
-    run = {"format": FORMAT, "comparison": {"judge": "lexical 1"}}
+    run = {"format": "comparison": {"judge": "lexical 1"}}
     RunDirectory(folder).store(b"", StoredRun(run, {}, table))
     return folder
 

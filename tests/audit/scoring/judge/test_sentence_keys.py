@@ -57,3 +57,21 @@ def test_the_answer_alone_is_right_and_the_sentence_with_another_is_not(question
 )
 def test_one_word_of_a_longer_answer_is_not_enough(question, key, response):
     assert judge(question, [key], response) is not Verdict.correct
+
+
+@pytest.mark.parametrize(
+    ("key", "said", "same"),
+    [
+        ("capitalism", "capital", False),
+        ("universe", "university", False),
+        ("organ", "organisation", False),
+        ("animal", "animation", False),
+        ("experiment", "experience", False),
+        ("university", "universities", True),
+        ("organization", "organisations", True),
+        ("colour", "colors", True),
+        ("melting", "melted", True),
+    ],
+)
+def test_a_words_inflections_are_the_same_answer_and_its_derivations_are_not(key, said, same):
+    assert (judge("What is the word?", [key], f"It is {said}.") == "correct") == same
