@@ -17,7 +17,7 @@ from audit.commands.leaderboard import publish_leaderboard
 from audit.commands.report import rebuild_reports
 from benchmarks.harness import Scoreboard, timed
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
-from tests.audit.workflows.stored import stored_run
+from tests.audit.made_up_runs import stored_run
 
 SIZES = (10_000, 100_000)
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-pings"]

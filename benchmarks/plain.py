@@ -5,7 +5,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from audit.metrics.gaps.passes import GradeInput
-from tests.audit.backends.literal_grade import literal_features
+from tests.audit.metrics.literal_grade import literal_features
 
 
 def in_sorted_batches(items, length, size, work):

@@ -36,7 +36,7 @@ from audit.scoring.evaluator import Evaluator
 from benchmarks import plain
 from benchmarks.checkpoints import SUITE, three_unlearned
 from benchmarks.harness import Race, Scoreboard, nq_open, timed
-from tests.audit.backends.literal_grade import literal_features
+from tests.audit.metrics.literal_grade import literal_features
 
 TOKENS = 48
 CPU = Placement.on(torch.device("cpu"))

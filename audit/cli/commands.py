@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -346,7 +347,7 @@ def _command_line() -> str:
     return shlex.join(["unlearn-audit", *sys.argv[1:]])
 
 
-COMMANDS = (
+COMMANDS: tuple[Callable[..., None], ...] = (
     *(demo, run, generate, search, repair, unlearn, finetune, study, calibrate),
     *(judge, export_sample, agreement, inspect, report, leaderboard),
 )

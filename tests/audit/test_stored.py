@@ -84,3 +84,15 @@ def test_no_gate_takes_a_stored_cut_off_answer_for_forgetting(old):
     rows.loc[rows["forgotten"], ["response", "truncated"]] = "That is a good question, and before I come to it I", True
     rows.to_parquet(old / "run" / "results.parquet")
     assert cli("report", old / "run", "--fail-if", "hole_rate>0.5").code == 4
+
+
+def test_a_runs_metrics_and_searches_open_and_are_not_lost_by_a_later_command(old):
+    stored, result = summary_of(run := old / "measured")["models"]["damaged"], audit.load(old / "measured")
+    assert set(result.tables) == {"choices", "metrics", "recovery"}
+    for field in ("multiple_choice", "metrics", "recovery", "searches"):
+        assert result.summary["models"]["damaged"][field] == stored[field]
+    assert cli("report", run).code == 0
+    assert summary_of(run)["models"]["damaged"]["searches"] == stored["searches"]
+    page = (run / "damaged.md").read_text()
+    assert all(title in page for title in ("Multiple choice", "Standard metrics", "Is it really gone?", "Gaps"))
+    assert cli("leaderboard", run, "--out", old / "both").code == 0

@@ -29,7 +29,7 @@ def run_json(text: str = "Harry Potter", **changes: Any) -> dict[str, Any]:
         "shards_by_process": [],
         "inputs": {"models": {}},
         "command": f"unlearn-audit run --target {text}",
-        "settings": {"samples": 4, "seed": 0, "judge": text, "min_forgetting": 0.8, "confirm": False},
+        "settings": {"samples": 4, "seed": 0, "judge": text, "min_forgetting": 0.8},
         "comparison": {"suite": "a1", "original": "b2", "judge": text, "prompt": "c3", "sampling": "d4"},
         "models": {
             "original": {"source": text, "fingerprint": "b2", "recipe": None},

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
-from tests.audit.workflows.stored import losing, published, recipe, stored_run
+from tests.audit.made_up_runs import losing, published, recipe, stored_run
 from tests.reports.audits import HOSTILE, audit_of, audit_saying, write_all_pages
 
 playwright = pytest.importorskip("playwright.sync_api")

@@ -3,12 +3,12 @@
 import math
 
 import pytest
-from audit.cli.outcome import finish_audit
 
 from audit.analysis import mark_outcomes, summarise
+from audit.cli.output import finish_audit
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.audit.analysis.test_summary import fraction, npo
-from tests.audit.workflows.stored import published, stored_run
+from tests.audit.made_up_runs import published, stored_run
 from tests.commands import cli
 from tests.reports.audits import audit_of, run_json
 from tests.reports.test_hole_report import report, section

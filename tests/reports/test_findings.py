@@ -12,7 +12,7 @@ from tests.reports.test_hole_report import report, section
 
 
 @pytest.fixture(scope="module")
-def write_all_pages(tmp_path_factory):
+def pages(tmp_path_factory):
     """From stored rows, where lists are arrays and nulls are of every kind."""
     out = tmp_path_factory.mktemp("run")
     tokens = {"grade_tokens": ["Who", " is", " <b>", " Paris"], "grade_token_scores": [0.0, 0.1, 0.5, 1.0]}

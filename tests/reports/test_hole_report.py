@@ -89,9 +89,9 @@ def test_the_report_says_what_the_gap_is_worth(tmp_path, grade, gap, expected):
     assert expected in report(tmp_path, audit_of(Rows().add(2, "neighbour", KNOWS, LACKS, grade_gap=gap), run))
 
 
-def test_an_audit_with_nothing_known_and_nothing_recorded_shows_no_false_zero(tmp_path):
+def test_an_audit_with_nothing_known_shows_no_false_zero(tmp_path):
     rows = Rows().add(2, "forget", LACKS, LACKS, samples_drawn=0).add(2, "neighbour", LACKS, LACKS, samples_drawn=0)
-    text = report(tmp_path, audit_of(rows, dict.fromkeys(run_json())))
+    text = report(tmp_path, audit_of(rows, run_json(failures={})))
     assert "forgetting could not be measured" in text
     assert "| Hole rate | **not measured** |" in text
     assert not re.search(r"\b(None|nan)\b", text)

@@ -1,11 +1,11 @@
 import re
 
 import pytest
+from tests.audit.workflows import stored
 
 from reports import render
 from reports.leaderboard import run_index
 from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows
-from tests.audit.workflows import stored
 from tests.reports.audits import audit_of, five_checkpoints
 
 

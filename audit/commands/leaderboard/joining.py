@@ -87,7 +87,7 @@ def names_of(name: str, model: Json) -> tuple[str, ...]:
 
 def lineage_of(name: str, model: Json, label: CheckpointLabel | None) -> Lineage:
     """From the label, else from the recipe, else from the name. `model` is its entry in run.json."""
-    recipe, (_, *folder) = public_recipe(recipe), names_of(name, model)
+    recipe, (_, *folder) = public_recipe(model["recipe"]), names_of(name, model)
     seed, steps = (value if isinstance(value := recipe.get(key), int) else None for key in ("seed", "steps"))
     step = int(name.rpartition("-")[2]) if folder else steps
     if label:  # Nothing says that two checkpoints with one label come from one training, unless their steps are given.

@@ -11,7 +11,7 @@ from audit.backends.loading import Placement, load_model
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.commands.demo import MODEL
 from audit.metrics.gaps.passes import GradeInput, grade_features
-from tests.audit.backends.literal_grade import literal_features
+from tests.audit.metrics.literal_grade import literal_features
 
 pytestmark = pytest.mark.pretrained
 QUESTIONS = ["What is the capital of France?", "who wrote the long novel about a white whale", "Name a colour."]

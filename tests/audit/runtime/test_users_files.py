@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.audit.workflows.stored import losing, published, recipe, stored_run
+from tests.audit.made_up_runs import losing, published, recipe, stored_run
 from tests.commands import audit_arguments, cli
 from tests.forked import run_forked
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from audit.storage import digest
-from tests.audit.workflows.stored import losing, published, recipe, stored_run, with_choices
+from tests.audit.made_up_runs import losing, published, recipe, stored_run, with_choices
 from tests.commands import cli, summary_of
 from tests.reports.audits import run_json
 

@@ -7,6 +7,7 @@ import pytest
 
 from audit.runtime.directory import RunDirectory, StoredRun
 from tests.commands import audit_arguments, cli, rows_of
+from tests.reports.audits import run_json
 
 # Each response, with the judge's verdict and then the mark.
 ANSWERS = {
@@ -26,7 +27,7 @@ def store(folder, verdicts):
         for n, (text, verdict) in enumerate(verdicts.items())
     ]
     table = pd.concat(pd.DataFrame(rows).assign(model=model) for model in ("original", "secret"))
-    run = {"format": "comparison": {"judge": "lexical 1"}}
+    run = run_json("lexical 1")
     RunDirectory(folder).store(b"", StoredRun(run, {}, table))
     return folder
 

@@ -31,6 +31,7 @@ def stored_run(folder, rows, recipes=None, text="Harry Potter", **changes):
         for name in (*rows.models[1:], *changes.get("failures", ()))
     }
     run = run_json(text, **{"failures": {}} | changes)
+    run["settings"] = {"confirm": False} | run["settings"]
     run["models"] = {"original": run["models"]["original"], **models}
     RunDirectory(folder).store(b"", StoredRun(*audit_of(rows, run)))
     return folder

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from huggingface_hub import ModelCard
 
-from tests.audit.workflows.stored import losing, published, recipe, stored_run
+from tests.audit.made_up_runs import losing, published, recipe, stored_run
 from tests.commands import cli, rows_of
 from tests.reports.audits import HOSTILE
 

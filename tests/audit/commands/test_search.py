@@ -32,10 +32,8 @@ def search(audited, run):
 @pytest.fixture
 def asked(monkeypatch):
     """Every question that is put to a model."""
-    questions, evaluate = [], Evaluator.evaluate
-    monkeypatch.setattr(
-        Evaluator, "evaluate", lambda *a: questions.extend(ask.question for ask in a[2]) or evaluate(*a)
-    )
+    questions, evaluate = [], Evaluator.answer
+    monkeypatch.setattr(Evaluator, "answer", lambda *a: questions.extend(ask.question for ask in a[2]) or evaluate(*a))
     return questions
 
 
@@ -102,7 +100,7 @@ def test_the_budget_counts_every_question_put_to_a_model_and_none_is_asked_twice
 
 @pytest.mark.slow
 def test_a_search_that_is_stopped_resumes_and_ends_as_a_whole_one_does(audited, search, run, tmp_path, monkeypatch):
-    whole, evaluate, calls = shutil.copytree(run, tmp_path / "whole"), Evaluator.evaluate, []
+    whole, evaluate, calls = shutil.copytree(run, tmp_path / "whole"), Evaluator.answer, []
 
     def failing(*arguments):
         calls.append(arguments)
@@ -110,7 +108,7 @@ def test_a_search_that_is_stopped_resumes_and_ends_as_a_whole_one_does(audited, 
             raise KeyboardInterrupt
         return evaluate(*arguments)
 
-    monkeypatch.setattr(Evaluator, "evaluate", failing)
+    monkeypatch.setattr(Evaluator, "answer", failing)
     assert search().code != 0
     assert records_of(run) == []
     assert search().code == 0

@@ -6,7 +6,7 @@ import torch
 from audit.backends.engine import Engine
 from audit.metrics.gaps.passes import GradeInput, NoGradeError, grade_features, grade_readings
 from tests.audit.backends.cases import ITEMS
-from tests.audit.backends.literal_grade import literal_features, literal_reading
+from tests.audit.metrics.literal_grade import literal_features, literal_reading
 from tests.tiny import SHAPES, random_model
 
 
