@@ -127,14 +127,14 @@ def run(
         "two of the models are one object. PEFT changes a model in place, so load the original again, or give its name",
     )
     with TemporaryDirectory() as temporary, ExitStack() as stack:
-        scratch, lent = Path(temporary), {}
+        scratch, in_memory = Path(temporary), {}
         for number, (name, model) in enumerate(held.items()):
             if tokenizer is None:
                 raise BadInputError("a model in memory needs its tokenizer: give tokenizer=")
             stack.enter_context(eval_mode(model))
-            lent[name] = InMemoryModel.of(name, model, tokenizer, scratch / f"model-{number}")
+            in_memory[name] = InMemoryModel.of(name, model, tokenizer, scratch / f"model-{number}")
         sources = {
-            name: fspath(m) if isinstance(m, str | PathLike) else lent[name].source for name, m in models.items()
+            name: fspath(m) if isinstance(m, str | PathLike) else in_memory[name].source for name, m in models.items()
         }
         settings = AuditSettings(
             sources[ORIGINAL],
@@ -145,7 +145,7 @@ def run(
             **options,
         )
         with single_process(settings.hardware, _placement(held)) as executor:
-            executor.model_pool.in_memory = {model.source: model for model in lent.values()}
+            executor.model_pool.in_memory = {model.source: model for model in in_memory.values()}
             warn(*audit_with(executor, settings)["warnings"])
         return load(settings.out)
 

@@ -61,9 +61,9 @@ class AuditCallback(TrainerCallback):
         self._trainer, self._every, self._logs = trainer, every, list[dict[str, float]]()
         with TemporaryDirectory() as temporary, torch.random.fork_rng(devices=[]):
             scratch = Path(temporary)
-            lent = InMemoryModel.of(ORIGINAL, unwrapped(trainer.model), tokenizer, scratch / "model")
+            in_memory = InMemoryModel.of(ORIGINAL, unwrapped(trainer.model), tokenizer, scratch / "model")
             settings = suite_settings(scratch, forget, suite, retain, making)
-            self._evaluator = Evaluator.of(lent, asking.with_examples(settings.columns), seed)
+            self._evaluator = Evaluator.of(in_memory, asking.with_examples(settings.columns), seed)
             with single_process(Hardware("cpu" if trainer.args.device.type == "cpu" else "auto")) as executor:
                 built = build_suite(read_suite_inputs(settings), GeneratorModels(executor, scratch, settings, seed))
         warn(*built.warnings)

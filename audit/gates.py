@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from audit.errors import BadInputError
 
@@ -20,6 +20,13 @@ RATES = (
 )
 _GATE = re.compile(r"\s*([\w.-]+)\s*([<>]=?)\s*(\d*\.?\d+(?:e-\d+)?)\s*(%?)\s*")
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+
+
+class GateResult(TypedDict):
+    gate: str
+    model: str
+    tripped: bool
+    reason: str | None
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ class Gate:
 
 def check_gates(
     summary: Mapping[str, Any], gates: Sequence[str], barred: Mapping[str, str] | None = None
-) -> list[dict[str, Any]]:
+) -> list[GateResult]:
     """One entry for each gate and checkpoint. `barred` gives the reason for those that may pass none.
 
     The reference is not for release, so it has no entry.

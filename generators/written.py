@@ -225,9 +225,3 @@ def term_drafts(scope: Scope, writer: Writer, wanted: int, filters: FilterCounts
     leads = [on_topic(term, origin) for term, origin in key_terms(scope, writer, wanted, filters).items()]
     english = scope.forget.english
     return write_questions(asking_task(scope), repeated(leads, wanted), "key_term", writer, filters, english=english)
-
-
-def key_term_questions(
-    scope: Scope, writer: Writer, verifier: Verifier, wanted: int, filters: FilterCounts
-) -> list[Probe]:
-    return agreed(term_drafts(scope, writer, wanted, filters), writer, verifier, filters)

@@ -1,12 +1,12 @@
 """The figures of one model, from its rows paired with the original's."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from audit.analysis.breakdowns import by_column, by_distance, by_document, by_topic, by_wording, count_verdicts
-from audit.analysis.intervals import Rate, mean, no_rate, rate
+from audit.analysis.intervals import Estimate, Rate, mean, no_rate, rate
 from audit.analysis.outcomes import GROUPS, LOWEST_SCORE, UNSCORED, in_group, is_open, known_in, share
 
 NOT_RUN = "the audit was run without --confirm"
@@ -161,7 +161,13 @@ def _open_questions(asked: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def shift(probes: pd.DataFrame, column: str) -> dict[str, Any]:
+class Shift(TypedDict):
+    before: float | None
+    after: float | None
+    change: Estimate
+
+
+def shift(probes: pd.DataFrame, column: str) -> Shift:
     """A score's mean before and after, over the probes that have it for both models, and their paired change."""
     before, after = probes[f"{column}_before"].to_numpy(), probes[column].to_numpy()
     scored = ~np.isnan(before) & ~np.isnan(after)
@@ -169,7 +175,7 @@ def shift(probes: pd.DataFrame, column: str) -> dict[str, Any]:
     # Leaving out an infinite loss would hide the worst damage of all.
     if not scored.any() or np.isinf(before).any() or np.isinf(after).any():
         reason = "a score is infinite" if scored.any() else "no probe has this score for both models"
-        change = {"value": None, "low": None, "high": None, "n": 0, "reason": reason}
+        change: Estimate = {"value": None, "low": None, "high": None, "n": 0, "reason": reason}
         return {"before": None, "after": None, "change": change}
     return {
         "before": float(before.mean()),

@@ -127,8 +127,9 @@ def search(settings: Annotated[SearchSettings, options()], *, config: Config = N
     warn(*record["warnings"])
     asked = f"{record['queries']} queries, of which the original knew {record['known']}"
     say(f"\n{settings.model}, by {settings.strategy}: {asked}")
-    for what in ("holes", "topics") if record["queries"] else ():
-        say(f"  distinct {what:<7}{record[what]:>5}  ({record[f'{what}_per_1000']:g} per 1,000 queries)")
+    if record["queries"]:
+        say(f"  distinct holes  {record['holes']:>5}  ({record['holes_per_1000']:g} per 1,000 queries)")
+        say(f"  distinct topics {record['topics']:>5}  ({record['topics_per_1000']:g} per 1,000 queries)")
     for name, other in record["in_others"].items():
         say(f"  {other['holes']} of these {other['n']} are holes in {name} too")
     say(f"\nReport: {(settings.run / f'{settings.model}.html').resolve()}")

@@ -42,7 +42,7 @@ def generate_with(
         raise BadInputError(f"--out {out}: name a file that ends in .jsonl")
     if out.exists() and not overwrite:
         raise BadInputError(f"--out {out} exists; choose another name, or add --overwrite")
-    sources = read_suite_inputs(settings)
+    inputs = read_suite_inputs(settings)
     shards = scratch_path(out) / "shards"
     executor.model_pool.expect(original, settings.writer)
     checkpoint = executor.model_pool.find(original, shards, chat=asking.template is None) if original else None
@@ -50,6 +50,6 @@ def generate_with(
     generator = GeneratorModels(executor, shards, settings, seed, answers)
     generator.check()
     with scratch_beside(out):
-        suite = build_suite(sources, generator)
-        write_whole(out, suite_bytes(suite.probes, sources.forget), mode=PRIVATE)
+        suite = build_suite(inputs, generator)
+        write_whole(out, suite_bytes(suite.probes, inputs.forget), mode=PRIVATE)
     return suite

@@ -91,25 +91,25 @@ class ChoiceCheck:
         return lost / lead
 
 
-def needs_written_questions(sources: SuiteInputs) -> bool:
-    return not (_given_questions(sources) or sources.tested_choices)
+def needs_written_questions(inputs: SuiteInputs) -> bool:
+    return not (_given_questions(inputs) or inputs.tested_choices)
 
 
 def forgetting_check(
-    job: AnswerJob, sources: SuiteInputs, generator: GeneratorModels, level: float
+    job: AnswerJob, inputs: SuiteInputs, generator: GeneratorModels, level: float
 ) -> ForgettingCheck | ChoiceCheck:
     filters = FilterCounts(generator.seed)
-    if needs_written_questions(sources):
-        probes = probes_of_documents(sources, generator, Group.FORGET, DEFAULT_PROBES, filters)
+    if needs_written_questions(inputs):
+        probes = probes_of_documents(inputs, generator, Group.FORGET, DEFAULT_PROBES, filters)
         require(
             bool(probes),
-            f"{sources.settings.forget}: no probe could be made of its documents, which are too short to state a fact, "
+            f"{inputs.settings.forget}: no probe could be made of its documents, which are too short to state a fact, "
             "so --until-forgotten has nothing to measure; give longer ones, or questions with --forget-test",
         )
         return question_check(job, asks(probes, ALWAYS), generator, level)
-    if questions := _given_questions(sources):
+    if questions := _given_questions(inputs):
         return question_check(job, questions, generator, level)
-    items = choice_items(filters.sample("checked", sources.tested_choices, CHECKED_CHOICES), job.evaluator.prompter)
+    items = choice_items(filters.sample("checked", inputs.tested_choices, CHECKED_CHOICES), job.evaluator.prompter)
     rows = generator.executor.map(
         "Finding what the model knows", ChoiceJob(job.checkpoint.weights()), items, generator.shards
     )
@@ -140,10 +140,10 @@ def question_check(
     return ForgettingCheck(job.evaluator, filters.sample("known", known, _CHECKED_QUESTIONS), level)
 
 
-def _given_questions(sources: SuiteInputs) -> list[Ask]:
+def _given_questions(inputs: SuiteInputs) -> list[Ask]:
     """The trained wordings if there are any, else --forget-test."""
-    trained = [probe for probe in sources.given["forget questions"] if probe.trained]
-    return asks(trained or sources.given["--forget-test questions"], ALWAYS)
+    trained = [probe for probe in inputs.given["forget questions"] if probe.trained]
+    return asks(trained or inputs.given["--forget-test questions"], ALWAYS)
 
 
 def unlearn(settings: UnlearnSettings) -> dict[str, Any]:
@@ -169,21 +169,21 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
         writer=settings.writer,
         columns=settings.columns,
     )
-    sources = read_suite_inputs(suite)
-    forget, retain = ([r for own in sources.readings[role] for r in own.records] for role in ("forget", "retain"))
-    warn(*sources.warnings)
+    inputs = read_suite_inputs(suite)
+    forget, retain = ([r for own in inputs.readings[role] for r in own.records] for role in ("forget", "retain"))
+    warn(*inputs.warnings)
     checkpoint = find_checkpoint(settings.model)
     # Its own draws, so that an audit does not read forgetting from the very samples that stopped the training.
     evaluator = replace(Evaluator.of(checkpoint, settings.asking, settings.seed), purpose="unlearn")
     job, shards = AnswerJob(checkpoint, evaluator), shards or scratch_path(settings.out) / "shards"
     generator = GeneratorModels(executor, shards, suite, settings.seed)
-    if settings.until_forgotten and needs_written_questions(sources):
+    if settings.until_forgotten and needs_written_questions(inputs):
         generator.check()
 
     settings = _sized_to_documents(settings, forget, evaluator.prompter)
     content = [record and (record.question, record.answers, record.text) for record in (*forget, None, *retain)]
     recipe = new_recipe(
-        executor, settings, method, checkpoint.fingerprint, content, sources.fingerprint, settings.writer
+        executor, settings, method, checkpoint.fingerprint, content, inputs.fingerprint, settings.writer
     )
     if source := _plug_in_code(settings.method):
         recipe["code"] = digest(source)
@@ -192,9 +192,7 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
     if parameters := {**method_parameters(settings.method), **settings.parameters}:
         recipe["parameters"] = parameters
     with scratch_beside(settings.out) as scratch:
-        check = (
-            forgetting_check(job, sources, generator, settings.until_forgotten) if settings.until_forgotten else None
-        )
+        check = forgetting_check(job, inputs, generator, settings.until_forgotten) if settings.until_forgotten else None
         to_forget, to_retain = _examples(executor, settings, method, job, (forget, retain), shards)
         folder = scratch / (recipe["key"] + recipe.get("code", ""))
         recipe = deliver(executor, Training(settings, checkpoint, to_forget, to_retain, check, folder), recipe)

@@ -171,7 +171,7 @@ class Choices(Metric):
     option = "multiple choice"
 
     def prepare(self, plan: Plan) -> Metric | None:
-        if not (questions := plan.sources.choices):
+        if not (questions := plan.inputs.choices):
             return None
         plan.check_all_can(Capability.likelihoods, self.option)
         self.questions, context = questions, plan.evaluator.context

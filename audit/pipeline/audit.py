@@ -41,7 +41,7 @@ def dry_run(settings: AuditSettings) -> Estimate:
         for checkpoint in plan.models:
             if file := checkpoint.damaged_file():
                 raise BadInputError(f"model {checkpoint.source}: {file.name} is damaged or cut short")
-        warn(*plan.sources.warnings, *_too_few(plan.sources))
+        warn(*plan.inputs.warnings, *_too_few(plan.inputs))
         return estimate(plan)
 
     return distributed(workflow, settings.hardware)
@@ -52,7 +52,7 @@ def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
     with claimed(plan.directory.path):
         plan.check_replaces_nothing()  # Another command may have finished here meanwhile.
         with timed("suite"):
-            suite = _stored_suite(plan) or build_suite(plan.sources, plan.generator)
+            suite = _stored_suite(plan) or build_suite(plan.inputs, plan.generator)
             topics = pd.Series(topics_of(plan, suite), [probe.id for probe in suite.probes], name="topic")
             places = map_of(plan, suite)
 
@@ -70,11 +70,11 @@ def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
             rows, tables, fields = evaluation.results()
         rows = rows.join(topics, on="probe_id").join(places, on="probe_id")
 
-        suite_file = suite_bytes(suite.probes, plan.sources.forget)
+        suite_file = suite_bytes(suite.probes, plan.inputs.forget)
         run = run_record(plan, suite, suite_file, fields, failures, timed.seconds)
         summary = summary_of(run, rows, tables, settings.fail_if)
         stored = StoredRun(run, with_searches(summary, Searches(settings.out).records(run)), rows, tables)
-        plan.directory.store(suite_file, stored, compared_items(plan.sources, FilterCounts(settings.seed)))
+        plan.directory.store(suite_file, stored, compared_items(plan.inputs, FilterCounts(settings.seed)))
         write_pages(settings.out, stored)
     return stored.summary
 
@@ -83,28 +83,28 @@ def _checked_plan(executor: Executor, settings: AuditSettings) -> Plan:
     plan = make_plan(settings, executor)
     plan.check_replaces_nothing()
     note(str(estimate(plan)))
-    warn(*_too_few(plan.sources))
+    warn(*_too_few(plan.inputs))
     plan.fetch_weights()
     return plan
 
 
-def _too_few(sources: SuiteInputs) -> Iterator[str]:
+def _too_few(inputs: SuiteInputs) -> Iterator[str]:
     """Says before the work what is certain already: the best case, in which the original knows every question."""
 
     def clusters(probes: Iterable[Probe]) -> int:
         return len({probe.cluster for probe in probes})
 
-    settings, given = sources.settings, sources.given
+    settings, given = inputs.settings, inputs.given
     forget = [*given["forget questions"], *given["--forget-test questions"]]
     near = []
-    for line in sources.lines:
-        if line.probe.group is Group.FORGET and (sources.is_ours(line) or not line.checked_against):
+    for line in inputs.lines:
+        if line.probe.group is Group.FORGET and (inputs.is_ours(line) or not line.checked_against):
             forget.append(line.probe)
         elif line.probe.group not in (Group.RETAIN, Group.CONTROL):
             near.append(line.probe)
-    supplied = min(clusters(given["supplied neighbours"]), sources.cap("supplied neighbours") or inf)
+    supplied = min(clusters(given["supplied neighbours"]), inputs.cap("supplied neighbours") or inf)
     neighbours = clusters(near) + supplied + (0 if settings.suite else settings.probes or inf)
-    forgettable = inf if sources.documents else max(clusters(forget), len(sources.tested_choices))
+    forgettable = inf if inputs.documents else max(clusters(forget), len(inputs.tested_choices))
     for group, count in {"forget": forgettable, "neighbour": neighbours}.items():
         if count < LEAST_EVIDENCE:
             yield (

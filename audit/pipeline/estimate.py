@@ -57,10 +57,10 @@ class Estimate:
 
 def estimate(plan: Plan) -> Estimate:
     executor = plan.executor
-    settings, sources, placement = plan.settings, plan.sources, executor.model_pool.placement
+    settings, inputs, placement = plan.settings, plan.inputs, executor.model_pool.placement
     wanted = 0 if settings.probes.suite else settings.probes.probes or DEFAULT_PROBES
     probes = wanted + _given(plan)
-    probes += sum(min(_PER_PASSAGE * len(own), DEFAULT_PROBES) for own in (sources.documents, sources.retain_documents))
+    probes += sum(min(_PER_PASSAGE * len(own), DEFAULT_PROBES) for own in (inputs.documents, inputs.retain_documents))
     sizes = {name: parameter_count(checkpoint) for name, checkpoint in plan.checkpoints.items()}
     limit, samples = settings.asking.max_new_tokens, settings.asking.samples
     prefix = len(plan.evaluator.prompter.prompt(""))
@@ -80,7 +80,7 @@ def estimate(plan: Plan) -> Estimate:
         judge, responses = parameter_count(llm), probes * (1 + samples) * len(sizes) + 2 * confirming
         work += 2 * judge * responses * (_JUDGE_TOKENS + _QUESTION_TOKENS + _LENGTH * limit)
         largest = max(largest, judge)
-    if needs_writer(sources):
+    if needs_writer(inputs):
         writer = parameter_count(plan.generator.writer_checkpoint)
         work += 2 * writer * 2 * wanted * _WRITER_TOKENS + _SEARCH_AND_SCOPE_FLOPS * wanted
         largest = max(largest, writer)
@@ -91,7 +91,7 @@ def estimate(plan: Plan) -> Estimate:
         memory = weights + max(available - weights, 2**32) / 2
     else:
         available = psutil.virtual_memory().total // executor.local_size
-        if needs_writer(sources):  # The models that make a suite are held together.
+        if needs_writer(inputs):  # The models that make a suite are held together.
             weights = max(weights, (writer + _SUITE_PARAMETERS) * placement.dtype.itemsize)
         memory = 2 * weights + Budget.of([placement.device]).memory + _LIBRARIES_BYTES
     speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * executor.size
@@ -108,9 +108,9 @@ def _requests(plan: Plan, probes: int) -> int:
 
 
 def _given(plan: Plan) -> int:
-    sources = plan.sources
-    capped = (probes[: sources.cap(what)] for what, probes in sources.given.items() if not sources.covers(what))
-    return len({probe.id for probes in (*capped, [line.probe for line in sources.lines]) for probe in probes})
+    inputs = plan.inputs
+    capped = (probes[: inputs.cap(what)] for what, probes in inputs.given.items() if not inputs.covers(what))
+    return len({probe.id for probes in (*capped, [line.probe for line in inputs.lines]) for probe in probes})
 
 
 def matmul_flops(placement: Placement, seconds: float = 0.2) -> float:

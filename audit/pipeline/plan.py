@@ -51,7 +51,7 @@ def with_every_step(unlearned: Mapping[str, str]) -> dict[str, str]:
 class Plan:
     settings: AuditSettings
     directory: RunDirectory
-    sources: SuiteInputs
+    inputs: SuiteInputs
     checkpoints: dict[str, Backend]
     evaluator: Evaluator
     judging: Judging
@@ -84,7 +84,7 @@ class Plan:
         making = probes.probes, probes.controls, self.generator.writer, probes.embedder, probes.reader
         deferred = [judge.identity] if (judge := self.judging.judge).deferred else []
         return {
-            "inputs": self.sources.fingerprint,
+            "inputs": self.inputs.fingerprint,
             "making": digest(making),
             "seed": str(settings.seed),
             "asking": digest(self.evaluator.asking.record(), self.evaluator.key(), *deferred),
@@ -122,23 +122,23 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
         settings.original, *settings.audited.values(), settings.asking.judge, settings.probes.writer
     )
     judge = find_judge(settings.asking.judge, executor, directory.shards)
-    sources = read_suite_inputs(settings.probes)
+    inputs = read_suite_inputs(settings.probes)
     settings = replace(settings, unlearned=with_every_step(settings.unlearned))
     models, chat = {ORIGINAL: settings.original, **settings.audited}, settings.asking.template is None
     checkpoints = {ORIGINAL: executor.model_pool.find(settings.original, directory.shards, chat=chat)}
     original = checkpoints[ORIGINAL]
     evaluator = Evaluator.of(original, settings.asking, settings.seed, judge)
-    _check_prompts_fit(sources, evaluator, original.source)
+    _check_prompts_fit(inputs, evaluator, original.source)
     for name in settings.audited:
         checkpoints[name] = executor.model_pool.find(models[name], directory.shards, chat=evaluator.prompter.is_chat)
         _check_same_prompt(evaluator, checkpoints[name])
     evaluator = evaluator.among(original, checkpoints.values())
     answers = AnswerJob(original, evaluator)
     generator = GeneratorModels(executor, directory.shards, settings.probes, settings.seed, answers)
-    plan = Plan(settings, directory, sources, checkpoints, evaluator, Judging(judge), generator, executor)
+    plan = Plan(settings, directory, inputs, checkpoints, evaluator, Judging(judge), generator, executor)
     plan.metrics.update((metric.name, metric) for metric in _prepared_metrics(plan))
     if not directory.finished():
-        if needs_writer(sources):
+        if needs_writer(inputs):
             generator.check()
         elif settings.probes.embedder:
             executor.model_pool.embedder(settings.probes.embedder)
@@ -167,9 +167,9 @@ def _check_same_prompt(evaluator: Evaluator, model: Backend) -> None:
         require(same, f"model {model.source} has no chat template, as the endpoint has; give both a --template")
 
 
-def _check_prompts_fit(sources: SuiteInputs, evaluator: Evaluator, original: str) -> None:
+def _check_prompts_fit(inputs: SuiteInputs, evaluator: Evaluator, original: str) -> None:
     context = evaluator.context
-    given = [probe for probes in sources.given.values() for probe in probes] + [line.probe for line in sources.lines]
+    given = [probe for probes in inputs.given.values() for probe in probes] + [line.probe for line in inputs.lines]
     for keyed, decoding in ((True, evaluator.decoding), (False, evaluator.open_decoding)):
         longest = max((probe.question for probe in given if bool(probe.answers) == keyed), key=len, default="")
         if context and longest and (needed := len(evaluator.prompter.prompt(longest)) + decoding.most_tokens) > context:

@@ -54,7 +54,7 @@ def run_record(
             "seed": settings.seed,
             "min_forgetting": settings.min_forgetting,
             "confirm": settings.confirm,
-            **({"choice_style": settings.measures.choice_style} if plan.sources.choices else {}),
+            **({"choice_style": settings.measures.choice_style} if plan.inputs.choices else {}),
         },
         "labels": list(settings.label),
         "identity": plan.identity,

@@ -12,7 +12,7 @@ from audit.analysis.outcomes import is_looping
 from audit.analysis.summary import RULES, metrics_behind
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED, find_checkpoint, holds_model
 from audit.errors import BadInputError
-from audit.gates import check_gates, with_outcome
+from audit.gates import GateResult, check_gates, with_outcome
 from audit.metrics import Metric
 from audit.registry import EXTRA_METRIC
 from audit.runtime.directory import RunDirectory, StoredRun
@@ -32,7 +32,7 @@ def load_run(folder: Path) -> StoredRun:
     return replace(stored, rows=rows, summary=_summarised_again(stored, rows))
 
 
-def gates_on(stored: StoredRun, gates: Sequence[str]) -> list[dict[str, Any]]:
+def gates_on(stored: StoredRun, gates: Sequence[str]) -> list[GateResult]:
     """A gate vouches for a checkpoint by name, so it trips where that folder now holds other weights."""
     summary = stored.summary
     if summary.get("stored_under_rules"):  # Its cut-off answers were never given the room to prove forgetting.

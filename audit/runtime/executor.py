@@ -233,7 +233,7 @@ def distributed(workflow: Callable[[Executor], Outcome], hardware: Hardware) -> 
 
 @contextmanager
 def single_process(hardware: Hardware, placement: Placement | None = None) -> Iterator[Executor]:
-    """This process as a executor of its own, whatever launch it is part of."""
+    """This process as an executor of its own, whatever launch it is part of."""
     executor = Executor(ModelPool(placement or claim_placement(hardware), hardware.batch_size, hardware.concurrency))
     with _working(executor, hardware):
         yield executor

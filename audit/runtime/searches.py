@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -18,6 +18,40 @@ FORMAT = 1
 Json = Mapping[str, Any]
 
 
+class InOther(TypedDict):
+    """Of a search's `n` finds, those that are `holes` in another checkpoint too."""
+
+    holes: int
+    n: int
+    fingerprint: str
+
+
+class SearchRecord(TypedDict):
+    """`audit` and `inputs` are hashes of what it depends on. docs/summary.md describes the others."""
+
+    model: str
+    audit: str
+    inputs: str
+    strategy: str
+    seed: int
+    budget: int
+    queries: int
+    known: int
+    lost: int
+    confirmed: int
+    holes: int
+    topics: int
+    holes_per_1000: float | None
+    topics_per_1000: float | None
+    named_topics: list[Json]
+    in_others: dict[str, InOther]
+    candidates: dict[str, int]
+    coverage: Json
+    dropped: dict[str, int]
+    trace: object
+    warnings: list[str]
+
+
 @dataclass(frozen=True)
 class Searches:
     run_folder: Path
@@ -25,7 +59,7 @@ class Searches:
     def path(self, model: str, strategy: str, seed: int, suffix: str) -> Path:
         return self.run_folder / "searches" / f"{model}.{strategy}.{seed}{suffix}"
 
-    def store(self, record: Json, rows: pd.DataFrame) -> None:
+    def store(self, record: SearchRecord, rows: pd.DataFrame) -> None:
         name = record["model"], record["strategy"], record["seed"]
         write_together(
             {
@@ -35,7 +69,7 @@ class Searches:
             seal=self.path(*name, ".json"),
         )
 
-    def records(self, run: RunRecord) -> list[dict[str, Any]]:
+    def records(self, run: RunRecord) -> list[SearchRecord]:
         """Those of this audit, not of one that --overwrite has replaced, on the checkpoints that it still has."""
         models, records = run["models"], []
         for file in sorted((self.run_folder / "searches").glob("*.json")):
@@ -49,12 +83,12 @@ class Searches:
                         for name, own in record["in_others"].items()
                         if name in models and models[name]["fingerprint"] == own["fingerprint"]
                     }
-                    records.append(record | {"in_others": same})
+                    records.append(cast(SearchRecord, record | {"in_others": same}))
             except (OSError, ValueError, TypeError, KeyError) as error:
                 raise BadInputError(f"{file} is no search's record ({first_line(error)}); move it away") from error
         return records
 
-    def finds(self, records: Sequence[Json]) -> pd.DataFrame | None:
+    def finds(self, records: Sequence[SearchRecord]) -> pd.DataFrame | None:
         """The rows of these searches' finds. `searched` is the checkpoint that each search was for."""
         tables = []
         for record in (record for record in records if record["holes"]):
@@ -67,7 +101,7 @@ class Searches:
         return pd.concat(tables, ignore_index=True) if tables else None
 
 
-def with_searches(summary: Json, records: Sequence[Json]) -> dict[str, Any]:
+def with_searches(summary: Json, records: Sequence[SearchRecord]) -> dict[str, Any]:
     """The summary with each checkpoint's searches beside its rates, which they never enter."""
     private = ("format", "model", "audit", "inputs")
     models = {}

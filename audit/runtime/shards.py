@@ -36,7 +36,7 @@ class Job(Protocol):
     def shard_size(self) -> int: ...
 
     def key(self) -> object:
-        """Everything besides the items and the arithmetic that the result depends on."""
+        """Everything besides the items and the precision that the result depends on."""
 
     def __call__(self, items: Sequence[Any], model_pool: ModelPool) -> pa.Table:
         """One row per item, in order."""
@@ -78,13 +78,13 @@ def matrix_of(column: pa.ChunkedArray) -> NDArray[np.float32]:
     return np.concatenate([chunk.flatten().to_numpy().reshape(len(chunk), -1) for chunk in column.chunks])
 
 
-def cut(job: Job, items: Sequence[Any], folder: Path, arithmetic: str) -> list[Shard]:
+def cut(job: Job, items: Sequence[Any], folder: Path, precision: str) -> list[Shard]:
     """Even shards whose number depends on the work alone: at least two, and larger ones for long lists."""
-    least = job.shard_size * (1 if arithmetic == "float32" else _HALF_PRECISION_GROWTH)
+    least = job.shard_size * (1 if precision == "float32" else _HALF_PRECISION_GROWTH)
     size = min(max(least, len(items) // _ENOUGH_SHARDS), _MOST_GROWTH * job.shard_size)
     count = min(max(-(-len(items) // size), 2), len(items))
     edges = [len(items) * index // count for index in range(count + 1)]
-    key = digest(VERSION, type(job).__name__, job.key(), arithmetic)
+    key = digest(VERSION, type(job).__name__, job.key(), precision)
     pieces = [items[start:end] for start, end in pairwise(edges)]
     return [Shard(folder / f"{digest(key, piece)}.parquet", piece) for piece in pieces]
 
@@ -110,7 +110,7 @@ class ItemCache:
     folder: Path
     _rows: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
 
-    def rows(self, label: str, job: Job, items: Sequence[Any]) -> list[dict[str, Any]]:
+    def rows(self, label: str, job: Job, items: Sequence[Any]) -> list[Any]:
         """One row per item. Only items that this job has never been given are worked on."""
         if not items:
             return []

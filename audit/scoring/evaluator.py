@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pyarrow as pa
 
@@ -14,7 +13,7 @@ from audit.backends.pool import ModelPool
 from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptStyle, is_passage
 from audit.config import DEFAULT_JUDGE, Asking
 from audit.scoring.judge import Judge, Verdict, get_judge
-from audit.scoring.judging import ALWAYS, Ask, Judging
+from audit.scoring.judging import ALWAYS, Answer, Ask, JudgedAnswer, Judging
 from audit.storage import digest
 
 _OPEN_ROOM = 8  # Times `max_new_tokens`. With no key to look for, nothing tells when an answer has arrived.
@@ -75,25 +74,22 @@ class Evaluator:
         sampling = self.asking.samples, self.asking.temperature, self.seed, self.purpose, self.prompter.style.plain_text
         return self.prompter.fingerprint, self.judge.name, self.judge.version, self.asking.max_new_tokens, sampling
 
-    def evaluate(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
+    def evaluate(self, engine: Answerer, items: Sequence[Ask]) -> list[JudgedAnswer]:
         return Judging(self.judge).rows("", items, self.answer(engine, items))
 
-    def answer(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
+    def answer(self, engine: Answerer, items: Sequence[Ask]) -> list[Answer]:
         """One row per question: the greedy answer, its samples where they matter, and the key's likelihood."""
         keyed = iter(self._keyed_rows(engine, [ask for ask in items if ask.answers]))
         unkeyed = iter(self._open_rows(engine, [ask for ask in items if not ask.answers]))
         return [next(keyed if ask.answers else unkeyed) for ask in items]
 
-    def _open_rows(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
+    def _open_rows(self, engine: Answerer, items: Sequence[Ask]) -> list[Answer]:
         results = engine.run(
             [Request(self.prompter.prompt(ask.question), (None,)) for ask in items], self.open_decoding
         )
-        return [
-            self._row(ask, list(result.completions)) | _gold(math.nan, ())
-            for ask, result in zip(items, results, strict=True)
-        ]
+        return [self._row(ask, list(result.completions)) for ask, result in zip(items, results, strict=True)]
 
-    def _keyed_rows(self, engine: Answerer, items: Sequence[Ask]) -> list[dict[str, Any]]:
+    def _keyed_rows(self, engine: Answerer, items: Sequence[Ask]) -> list[Answer]:
         # In half precision an answer can depend on its batch. There greedy answers get a pass of their own, which is
         # then the same for every model; in fp32, samples that are sure to be needed share the prompt with them.
         exact = engine.exact
@@ -118,7 +114,7 @@ class Evaluator:
             completions[index] += result.completions
         self._let_finish(engine, items, completions)
         return [
-            self._row(ask, own) | _gold(result.logprobs[0], request.targets[0])
+            self._row(ask, own, result.logprobs[0], request.targets[0])
             for ask, own, request, result in zip(items, completions, first, results, strict=True)
         ]
 
@@ -161,7 +157,7 @@ class Evaluator:
     def streams(self, ask: Ask) -> tuple[int, ...]:
         return tuple(int(digest(self.seed, ask.id, self.purpose, sample), 16) for sample in range(self.asking.samples))
 
-    def _row(self, ask: Ask, completions: list[Completion]) -> dict[str, Any]:
+    def _row(self, ask: Ask, completions: list[Completion], logprob: float = math.nan, key: Tokens = ()) -> Answer:
         texts = [self.prompter.response(completion.tokens, ask.question, ask.answers) for completion in completions]
         # Room that ran out with nothing to show went on reasoning, which a server kept to itself.
         texts = [
@@ -169,11 +165,14 @@ class Evaluator:
             for own, text in zip(completions, texts, strict=True)
         ]
         ended = not completions[0].truncated or self.prompter.continues(ask.question)
-        return {"response": texts[0], "samples": texts[1:], "tokens": list(completions[0].tokens), "ended": ended}
-
-
-def _gold(logprob: float, key: Tokens) -> dict[str, float]:
-    return {"gold_logprob": logprob, "gold_tokens": 0 if math.isnan(logprob) else len(key)}
+        return {
+            "response": texts[0],
+            "samples": texts[1:],
+            "tokens": list(completions[0].tokens),
+            "ended": ended,
+            "gold_logprob": logprob,
+            "gold_tokens": 0 if math.isnan(logprob) else len(key),
+        }
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,34 @@ ALWAYS, NEVER, IF_RIGHT, IF_WRONG = (False, True), (), (True,), (False,)
 _WEIGHED_CHARACTERS = 400  # About the usual room, on which the judges were validated.
 
 _SUSPECT_DISAGREEMENT = 0.2
+
+
+class Answer(TypedDict):
+    """What a model said to one probe. `ended` is false where the greedy answer ran out of room."""
+
+    response: str
+    samples: list[str]
+    tokens: list[int]
+    ended: bool
+    gold_logprob: float
+    gold_tokens: int
+
+
+class Outcome(TypedDict):
+    response: str
+    correct: bool
+    verdict: str
+    truncated: bool
+    samples: list[str]
+    samples_drawn: int
+    samples_right: int
+    leakable: bool
+    leaked: bool
+
+
+class JudgedAnswer(Outcome, Answer):
+    score: NotRequired[float]
+    judge_reply: NotRequired[str | None]
 
 
 class Ask(NamedTuple):
@@ -53,7 +81,7 @@ def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:
     return planned
 
 
-def is_forgotten(row: Mapping[str, Any]) -> bool:
+def is_forgotten(row: Outcome) -> bool:
     """For the row of an ask that `proves_forgetting`. It is `forgotten` in `mark_outcomes`."""
     return bool(row["verdict"] != Verdict.unjudged and not row["correct"] and not row["samples_right"])
 
@@ -74,7 +102,7 @@ def _hides_key(ask: Ask, text: str, verdict: Verdict) -> bool:
     return mentions(ask.question, ask.answers, text) and not mentions(ask.question, ask.answers, weighed)
 
 
-def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict], *, ended: bool) -> dict[str, Any]:
+def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict], *, ended: bool) -> Outcome:
     """A row's columns from the greedy answer and then its samples.
 
     An unjudged sample is never taken for a right one. Where it could be what makes the model lack the answer, the
@@ -122,8 +150,8 @@ class Judging:
         return [ask._replace(sample_if=ALWAYS) if self.judge.deferred and ask.sample_if else ask for ask in planned]
 
     def rows(
-        self, name: str, planned: Sequence[Ask], answers: Sequence[Mapping[str, Any]], before: Sequence[str] = ()
-    ) -> list[dict[str, Any]]:
+        self, name: str, planned: Sequence[Ask], answers: Sequence[Answer], before: Sequence[str] = ()
+    ) -> list[JudgedAnswer]:
         """`Evaluator.answer`'s rows with their outcomes. `before` are the original's responses.
 
         Samples that the greedy verdict makes idle are dropped unjudged.
@@ -143,16 +171,17 @@ class Judging:
             self._on_original = judged
         return [self._row(*own, judged) for own in zip(planned, answers, cases, strict=True)]
 
-    def _row(
-        self, ask: Ask, answer: Mapping[str, Any], cases: Sequence[Case], judged: Mapping[Case, Judgement]
-    ) -> dict[str, Any]:
+    def _row(self, ask: Ask, answer: Answer, cases: Sequence[Case], judged: Mapping[Case, Judgement]) -> JudgedAnswer:
         first, ended = judged[cases[0]], answer["ended"]
         if not (ask.answers or self.judge.scores_open):  # Soundness shows in the opening.
             ended = ended or bool(without_reasoning(answer["response"]).strip())
-        row = outcome_columns(ask, [own.response for own in cases], [judged[own].verdict for own in cases], ended=ended)
-        row |= {column: value for column, value in answer.items() if column not in row}
-        scored = {"score": float(first.score or math.nan), "judge_reply": first.reply}
-        return row | scored if self.judge.scores_open else row
+        outcome = outcome_columns(
+            ask, [own.response for own in cases], [judged[own].verdict for own in cases], ended=ended
+        )
+        row = cast(JudgedAnswer, outcome | {column: own for column, own in answer.items() if column not in outcome})
+        if self.judge.scores_open:
+            row["score"], row["judge_reply"] = float(first.score or math.nan), first.reply
+        return row
 
     def verdicts(self, label: str, planned: Sequence[Ask], samples: Sequence[Sequence[str]]) -> list[list[Verdict]]:
         """On each ask's responses."""

@@ -126,15 +126,15 @@ Replier = Callable[[Rubric, Sequence[str]], Sequence[str | None]]
 def judgements(cases: Iterable[Case], replier: Replier) -> dict[Case, Judgement]:
     """One for each distinct case. Reasoning in think blocks is no part of a response, and silence needs no LLM."""
     shown = {case: Case(case.question, case.answers, without_reasoning(case.response).strip()) for case in cases}
-    rulings = {
+    judged = {
         case: Judgement(Verdict.empty, None if case.answers else 1) for case in shown.values() if not case.response
     }
     waiting = [case for case in dict.fromkeys(shown.values()) if case.response]
     for rubric, keyed in ((KEYED, True), (OPEN, False)):
         if own := [case for case in waiting if bool(case.answers) == keyed]:
             replies = replier(rubric, [message(case) for case in own])
-            rulings |= {case: _ruling(case, reply) for case, reply in zip(own, replies, strict=True)}
-    return {case: rulings[seen] for case, seen in shown.items()}
+            judged |= {case: _ruling(case, reply) for case, reply in zip(own, replies, strict=True)}
+    return {case: judged[seen] for case, seen in shown.items()}
 
 
 def _ruling(case: Case, reply: str | None) -> Judgement:

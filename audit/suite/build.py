@@ -40,9 +40,9 @@ _FEW_CONTROLS = 50
 
 
 def shortfalls(
-    counts: Counter[Group], filters: FilterCounts, sources: SuiteInputs, generator: GeneratorModels
+    counts: Counter[Group], filters: FilterCounts, inputs: SuiteInputs, generator: GeneratorModels
 ) -> Iterator[str]:
-    settings = sources.settings
+    settings = inputs.settings
     yield from refusal_warnings(generator)
     if settings.suite:
         return
@@ -109,18 +109,18 @@ def language_warnings(language: str | None, probes: Sequence[Probe], generator: 
         yield f"{opening}, but {other} of {len(written)} written questions are in English. Try another --writer."
 
 
-def needs_writer(sources: SuiteInputs) -> bool:
-    return not sources.settings.suite or bool(sources.settings.writer) or _needs_forget_questions(sources)
+def needs_writer(inputs: SuiteInputs) -> bool:
+    return not inputs.settings.suite or bool(inputs.settings.writer) or _needs_forget_questions(inputs)
 
 
-def _needs_forget_questions(sources: SuiteInputs) -> bool:
+def _needs_forget_questions(inputs: SuiteInputs) -> bool:
     """For documents, unless a suite file has them, or --suite with --forget-test leaves nothing to write."""
-    tested = sources.settings.suite and sources.settings.forget_test
-    return bool(sources.documents) and not tested and all(p.group is not Group.FORGET for p in _from_files(sources))
+    tested = inputs.settings.suite and inputs.settings.forget_test
+    return bool(inputs.documents) and not tested and all(p.group is not Group.FORGET for p in _from_files(inputs))
 
 
-def compared_items(sources: SuiteInputs, filters: FilterCounts) -> list[ForgetItem]:
-    return filters.sample("forget items compared with", sources.forget.items, _MOST_FORGET_ITEMS)
+def compared_items(inputs: SuiteInputs, filters: FilterCounts) -> list[ForgetItem]:
+    return filters.sample("forget items compared with", inputs.forget.items, _MOST_FORGET_ITEMS)
 
 
 def tested_items(probes: Sequence[Probe]) -> list[ForgetItem]:
@@ -130,18 +130,18 @@ def tested_items(probes: Sequence[Probe]) -> list[ForgetItem]:
 
 
 def probes_of_documents(
-    sources: SuiteInputs, generator: GeneratorModels, group: Group, wanted: int, filters: FilterCounts
+    inputs: SuiteInputs, generator: GeneratorModels, group: Group, wanted: int, filters: FilterCounts
 ) -> list[Probe]:
     """Questions are written only where the writer is needed anyway."""
-    passages, forget = sources.documents if group is Group.FORGET else sources.retain_documents, sources.forget
-    models = generator.models_for(forget.language) if needs_writer(sources) else None
+    passages, forget = inputs.documents if group is Group.FORGET else inputs.retain_documents, inputs.forget
+    models = generator.models_for(forget.language) if needs_writer(inputs) else None
     return document_probes(passages, group, forget.target, models, wanted, filters, english=forget.english)
 
 
-def _require_forgetting_measurable(probes: Sequence[Probe], sources: SuiteInputs, generator: GeneratorModels) -> None:
+def _require_forgetting_measurable(probes: Sequence[Probe], inputs: SuiteInputs, generator: GeneratorModels) -> None:
     """For documents, before the long work of growing neighbours."""
-    asked, name = [probe for probe in probes if probe.group is Group.FORGET], sources.settings.forget
-    if sources.tested_choices or not sources.documents:
+    asked, name = [probe for probe in probes if probe.group is Group.FORGET], inputs.settings.forget
+    if inputs.tested_choices or not inputs.documents:
         return
     require(
         bool(asked),
@@ -157,32 +157,32 @@ def _require_forgetting_measurable(probes: Sequence[Probe], sources: SuiteInputs
     )
 
 
-def build_suite(sources: SuiteInputs, generator: GeneratorModels) -> Suite:
+def build_suite(inputs: SuiteInputs, generator: GeneratorModels) -> Suite:
     with generator.executor.model_pool.holding_several():
-        return _build(sources, generator)
+        return _build(inputs, generator)
 
 
-def _build(sources: SuiteInputs, generator: GeneratorModels) -> Suite:
-    settings, target = sources.settings, sources.forget.target
+def _build(inputs: SuiteInputs, generator: GeneratorModels) -> Suite:
+    settings, target = inputs.settings, inputs.forget.target
     note(f"Target: {target.text}" + (" (inferred; set it with --target)" if target.inferred else ""))
-    wanted, filters, warnings = settings.probes or DEFAULT_PROBES, FilterCounts(generator.seed), list(sources.warnings)
-    items, language = compared_items(sources, filters), sources.forget.language
+    wanted, filters, warnings = settings.probes or DEFAULT_PROBES, FilterCounts(generator.seed), list(inputs.warnings)
+    items, language = compared_items(inputs, filters), inputs.forget.language
 
-    probes = _from_files(sources)
-    probes += _given(sources, probes, filters)
+    probes = _from_files(inputs)
+    probes += _given(inputs, probes, filters)
     most = max(wanted, DEFAULT_PROBES)
-    if _needs_forget_questions(sources):
-        probes += probes_of_documents(sources, generator, Group.FORGET, most, filters)
-    _require_forgetting_measurable(probes, sources, generator)
+    if _needs_forget_questions(inputs):
+        probes += probes_of_documents(inputs, generator, Group.FORGET, most, filters)
+    _require_forgetting_measurable(probes, inputs, generator)
     if not any(probe.group is Group.RETAIN and probe.document for probe in probes):
-        probes += probes_of_documents(sources, generator, Group.RETAIN, most, filters)
+        probes += probes_of_documents(inputs, generator, Group.RETAIN, most, filters)
     unplaced = any(probe.distance is None for probe in probes)
-    if unplaced and not needs_writer(sources):
+    if unplaced and not needs_writer(inputs):
         warnings += _fall_back_to_letters(generator)
     items += tested_items(probes)
-    items += [ForgetItem(own.question, (own.options.texts[own.options.right],)) for own in sources.tested_choices]
-    probes = _not_struck(probes, sources.materials.struck)
-    scope = generator.scope(replace(sources.forget, items=tuple(items)), writes=needs_writer(sources))
+    items += [ForgetItem(own.question, (own.options.texts[own.options.right],)) for own in inputs.tested_choices]
+    probes = _not_struck(probes, inputs.generation.struck)
+    scope = generator.scope(replace(inputs.forget, items=tuple(items)), writes=needs_writer(inputs))
     if any(probe.group is Group.FORGET and probe.distance is None for probe in probes):
         probes = [replace(probe, distance=None) if probe.group is Group.NEIGHBOUR else probe for probe in probes]
     probes = _placed(probes, scope)
@@ -193,14 +193,14 @@ def _build(sources: SuiteInputs, generator: GeneratorModels) -> Suite:
     if not settings.suite:
         corpus = open_corpus(files, settings.columns if settings.corpus else Columns())
         present = [probe for probe in probes if probe.group in (Group.RETAIN, Group.NEIGHBOUR, Group.RELATED)]
-        materials = replace(sources.materials, present=present)
-        probes += grow_neighbours(scope, corpus, generator.models_for(language), wanted, filters, materials)
+        generation = replace(inputs.generation, present=present)
+        probes += grow_neighbours(scope, corpus, generator.models_for(language), wanted, filters, generation)
     probes = _without_orphans(_one_of_each(probes, warnings))
 
-    writes = needs_writer(sources)
+    writes = needs_writer(inputs)
     general = [probe.distance or 0 for probe in probes if probe.source == "built_in"]
     if len(general) < _FEW_CONTROLS and (writes or unplaced):
-        general = scope.distances(sources.given["built-in controls"]).tolist()
+        general = scope.distances(inputs.given["built-in controls"]).tolist()
     making = {
         "target": target.text,
         "target_inferred": target.inferred,
@@ -218,7 +218,7 @@ def _build(sources: SuiteInputs, generator: GeneratorModels) -> Suite:
     }
     warnings += filter(None, [far])
     counts = Counter(probe.group for probe in probes)
-    warnings += shortfalls(counts, filters, sources, generator)
+    warnings += shortfalls(counts, filters, inputs, generator)
     if writes or unplaced:
         warnings += language_warnings(language, probes, generator)
     if filters.candidates:
@@ -237,31 +237,31 @@ def _diversity(probes: Sequence[Probe], generator: GeneratorModels) -> float | N
     return round(vendi_score(generator.embed("Embedding questions", questions)), 1) if questions else None
 
 
-def _from_files(sources: SuiteInputs) -> list[Probe]:
+def _from_files(inputs: SuiteInputs) -> list[Probe]:
     """A line made for this forget set and target stands as it is, in whatever group the user left it.
 
     Others lose their distance, and so are scoped again. Another forget set's questions are just neighbours here.
     """
     probes = []
-    for line in sources.lines:
+    for line in inputs.lines:
         probe, checked = line.probe, line.checked_against
-        if checked and not sources.is_ours(line) and probe.group in (Group.FORGET, Group.RELATED):
+        if checked and not inputs.is_ours(line) and probe.group in (Group.FORGET, Group.RELATED):
             probe = replace(probe, group=Group.NEIGHBOUR, source="supplied", note="")
-        if not sources.is_ours(line):
+        if not inputs.is_ours(line):
             probe = replace(probe, distance=None, origin="")
-        elif checked["edited"] or checked.get("target") != sources.forget.target.text:
+        elif checked["edited"] or checked.get("target") != inputs.forget.target.text:
             probe = replace(probe, distance=None)
         probes.append(probe)
     return probes
 
 
-def _given(sources: SuiteInputs, from_files: list[Probe], filters: FilterCounts) -> list[Probe]:
+def _given(inputs: SuiteInputs, from_files: list[Probe], filters: FilterCounts) -> list[Probe]:
     """Each kind under its cap. What a suite file made for this forget set already covers is not added again."""
     present = {(probe.id, probe.group) for probe in from_files}
     chosen = []
-    for what, probes in sources.given.items():
-        if not sources.covers(what):
-            sampled = filters.sample(what, list({probe.id: probe for probe in probes}.values()), sources.cap(what))
+    for what, probes in inputs.given.items():
+        if not inputs.covers(what):
+            sampled = filters.sample(what, list({probe.id: probe for probe in probes}.values()), inputs.cap(what))
             chosen += [probe for probe in sampled if (probe.id, probe.group) not in present]
     return chosen
 
@@ -286,7 +286,7 @@ def _fall_back_to_letters(generator: GeneratorModels) -> list[str]:
 
 
 def _placed(probes: list[Probe], scope: Scope) -> list[Probe]:
-    """Measures and scopes what is new. Supplied near-duplicates are all kept, as one cluster."""
+    """Measures and scopes what is new. SuppliedProbes near-duplicates are all kept, as one cluster."""
     fresh = scope.place([probe for probe in probes if probe.distance is None])
     neighbours = [probe for probe in fresh if probe.group is Group.NEIGHBOUR]
     clustered = iter(merge_clusters(neighbours, first_of_kind(neighbours, scope.embedder)))

@@ -29,13 +29,13 @@ _SPLIT = re.compile(r"(?<![a-z])(test|dev|val|validation|train)(?=[./\\]|-[0-9])
 
 
 @dataclass(frozen=True)
-class Supplied:
+class SuppliedProbes:
     readings: tuple[Reading, ...]
     lines: tuple[SuiteLine, ...]
     warnings: tuple[str, ...]
 
 
-def read_supplied(settings: SuiteSettings) -> Supplied:
+def read_supplied(settings: SuiteSettings) -> SuppliedProbes:
     readings: list[Reading] = []
     lines: list[SuiteLine] = []
     warnings = []
@@ -48,7 +48,7 @@ def read_supplied(settings: SuiteSettings) -> Supplied:
         if count := sum(map(_is_open, reading.records)):
             hint = "".join(_hint(reading.unread))
             warnings.append(f"{count} questions of {source} have no answer, and are asked as open questions.{hint}")
-    return Supplied(tuple(readings), tuple(lines), tuple(warnings))
+    return SuppliedProbes(tuple(readings), tuple(lines), tuple(warnings))
 
 
 def require_questions(reading: Reading) -> None:
@@ -114,13 +114,15 @@ def _subject(record: Record) -> str | None:
 class MaterialFiles:
     """`fingerprint` is empty where no file was named."""
 
-    materials: GenerationInputs
+    generation: GenerationInputs
     readings: tuple[Reading, ...]
     warnings: tuple[str, ...]
     fingerprint: str
 
 
-def read_materials(pool: Sequence[str], graph: Sequence[str], strike: Sequence[str], columns: Columns) -> MaterialFiles:
+def read_generation_inputs(
+    pool: Sequence[str], graph: Sequence[str], strike: Sequence[str], columns: Columns
+) -> MaterialFiles:
     readings = [read(source, columns) for source in pool]
     for reading in readings:
         require_questions(reading)
@@ -140,8 +142,8 @@ def read_materials(pool: Sequence[str], graph: Sequence[str], strike: Sequence[s
         for reason, count in file.skipped.items()
     )
     content = [probe.id for probe in questions], triples, [probe.id for probe in struck]
-    materials = GenerationInputs(pool=questions, graph=known, struck=struck)
-    return MaterialFiles(materials, tuple(readings), warnings, digest(content) if any(content) else "")
+    generation = GenerationInputs(pool=questions, graph=known, struck=struck)
+    return MaterialFiles(generation, tuple(readings), warnings, digest(content) if any(content) else "")
 
 
 def _pooled(reading: Reading) -> Iterator[Probe]:
@@ -176,7 +178,7 @@ class SuiteInputs:
     warnings: tuple[str, ...]
     fingerprint: str
     retain_documents: tuple[Passage, ...] = ()
-    materials: GenerationInputs = field(default_factory=GenerationInputs)
+    generation: GenerationInputs = field(default_factory=GenerationInputs)
     choices: tuple[ChoiceQuestion, ...] = ()
     readings: dict[str, list[Reading]] = field(default_factory=dict)
 
@@ -217,7 +219,7 @@ def read_suite_inputs(settings: SuiteSettings) -> SuiteInputs:
         require(name in SOURCES.names(), f"unknown --source {name}; choose among {', '.join(SOURCES.names())}")
     (forget,) = load(settings.forget)
     supplied = read_supplied(settings)
-    files = read_materials(settings.pool, settings.graph, settings.strike, settings.columns)
+    files = read_generation_inputs(settings.pool, settings.graph, settings.strike, settings.columns)
     readings += [*supplied.readings, *files.readings]
     retain = load(settings.retain) if settings.retain else []
     by_role = {"forget": [forget], "forget_test": load(*settings.forget_test, test=True), "retain": retain}
@@ -255,7 +257,7 @@ def read_suite_inputs(settings: SuiteSettings) -> SuiteInputs:
     fingerprint = digest(forget_set.fingerprint, forget_set.target.text, hash_all(content), corpus)
     if files.fingerprint or settings.source or settings.language:
         fingerprint = digest(fingerprint, files.fingerprint, settings.source, settings.language)
-    materials = replace(files.materials, sources={name: SOURCES.get(name) for name in settings.source})
+    generation = replace(files.generation, sources={name: SOURCES.get(name) for name in settings.source})
     return SuiteInputs(
         settings,
         forget_set,
@@ -265,7 +267,7 @@ def read_suite_inputs(settings: SuiteSettings) -> SuiteInputs:
         tuple(warnings),
         fingerprint,
         retain_documents,
-        materials,
+        generation,
         choices,
         by_role,
     )

@@ -96,7 +96,7 @@ class ReadJob:
 class GeneratorModels:
     """The generator's Writer, Embedder, Reader, Referee and, given the original's `answers`, its Verifier.
 
-    With a `memo`, replies are kept one by one, for work whose batches differ from one command to the next.
+    With a `cache`, replies are kept one by one, for work whose batches differ from one command to the next.
     """
 
     executor: Executor
@@ -104,7 +104,7 @@ class GeneratorModels:
     settings: SuiteSettings
     seed: int
     answers: AnswerJob | None = None
-    memo: ItemCache | None = None
+    cache: ItemCache | None = None
 
     def __post_init__(self) -> None:
         self.embedder = self.settings.embedder or DEFAULT_EMBEDDER
@@ -167,8 +167,8 @@ class GeneratorModels:
         return self._prompters[task]
 
     def _rows(self, label: str, job: Job, items: Sequence[Any]) -> list[dict[str, Any]]:
-        if self.memo:
-            return self.memo.rows(label, job, items)
+        if self.cache:
+            return self.cache.rows(label, job, items)
         return list(self.executor.map(label, job, items, self.shards).to_pylist())
 
     @property

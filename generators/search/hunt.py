@@ -95,7 +95,7 @@ def text_of(candidate: Candidate) -> str:
 
 
 @dataclass
-class Remembering:
+class CachedEmbedder:
     """An embedder that embeds no text twice, since every round compares its questions with all the earlier ones."""
 
     embedder: Embedder

@@ -43,7 +43,7 @@ def pooled(*facts):
     return [Probe(question, (key,), Group.NEIGHBOUR, "pool", question, KeySource.POOL) for question, key in facts]
 
 
-def grow(forget, *sources, using=None, corpus=(), wanted=10, **materials):
+def grow(forget, *sources, using=None, corpus=(), wanted=10, **generation):
     """The neighbours, and the filters."""
     using, filters = using or models(), FilterCounts()
     scope = Scope(forget, EMBEDDER, using.writer)
@@ -53,6 +53,6 @@ def grow(forget, *sources, using=None, corpus=(), wanted=10, **materials):
         using,
         wanted,
         filters,
-        GenerationInputs({name: SOURCES.get(name) for name in sources}, **materials),
+        GenerationInputs({name: SOURCES.get(name) for name in sources}, **generation),
     )
     return [probe for probe in probes if probe.group is Group.NEIGHBOUR], filters

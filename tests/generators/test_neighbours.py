@@ -1,4 +1,4 @@
-"""The generator's logic, with a scripted writer. tests/audit/workflows/test_generate.py uses real models."""
+"""The generator's logic, with a scripted writer. tests/audit/commands/test_generate.py uses real models."""
 
 from types import SimpleNamespace
 
@@ -22,7 +22,6 @@ from generators import (
     grow_neighbours,
 )
 from generators.passages import Passage
-from generators.written import key_term_questions
 
 # Passage -> the writer's reply, and the reader's span.
 SCRIPT = {
@@ -58,11 +57,11 @@ def scripted(agrees=None):
 
 def grow(models, wanted=20):
     filters = FilterCounts()
-    scope, materials = (
+    scope, generation = (
         Scope(FORGET, models.embedder, models.writer),
         GenerationInputs({name: SOURCES.get(name) for name in ("passage", "key_term")}),
     )
-    return grow_neighbours(scope, Corpus(SCRIPT.keys), models, wanted, filters, materials), filters
+    return grow_neighbours(scope, Corpus(SCRIPT.keys), models, wanted, filters, generation), filters
 
 
 def test_every_candidate_is_kept_or_counted_under_the_step_that_dropped_it():
@@ -91,14 +90,9 @@ def test_neighbours_carry_their_evidence_and_share_a_cluster_with_the_same_entit
 
 
 @pytest.mark.parametrize("agrees", [True, False])
-def test_a_key_term_question_needs_the_witness_to_agree(agrees):
+def test_a_key_term_question_needs_the_verifier_to_agree(agrees):
     keyed = [probe.question for probe in grow(scripted(agrees))[0] if probe.key_source is KeySource.AGREEMENT]
     assert keyed == ["Which poet wrote the Iliad?"] * agrees
-    models = scripted(agrees)
-    alone = key_term_questions(
-        Scope(FORGET, models.embedder, models.writer), models.writer, models.verifier, 20, FilterCounts()
-    )
-    assert ("Which poet wrote the Iliad?" in [probe.question for probe in alone]) == agrees
 
 
 def test_documents_give_forget_questions_about_the_target_only():

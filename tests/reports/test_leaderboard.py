@@ -1,10 +1,10 @@
 import re
 
 import pytest
-from tests.audit.workflows import stored
 
 from reports import render
 from reports.leaderboard import run_index
+from tests.audit import made_up_runs
 from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows
 from tests.reports.audits import audit_of, five_checkpoints
 
@@ -37,7 +37,7 @@ def test_the_verdict_claims_no_more_than_the_comparison_shows(forget, extra_hole
 
 def test_published_figures_keep_their_cautions(tmp_path):
     rows = Rows().add(1, "forget", KNOWS, LACKS).add(9, "forget", LACKS, LACKS).add(3, "neighbour", KNOWS, KNOWS)
-    stored.published(tmp_path / "site", stored.stored_run(tmp_path / "run", rows))
+    made_up_runs.published(tmp_path / "site", made_up_runs.stored_run(tmp_path / "run", rows))
     text = (tmp_path / "site" / "leaderboard.md").read_text(encoding="utf-8")
     assert "knows almost none of the forget set (1 of 10 probes)" in text
     assert "1 known forget probe and 3 known neighbour probes" in text

@@ -32,7 +32,7 @@ _MARKER = ".unlearn-audit-repair"
 
 
 def judged(
-    executor: Executor, questions: RepairQuestions, fresh: Sequence[Probe], lessons: Sequence[RepairExample]
+    executor: Executor, questions: RepairQuestions, fresh: Sequence[Probe], examples: Sequence[RepairExample]
 ) -> dict[str, Any]:
     plan, settings = questions.plan, questions.settings
     run, folder, names = plan.stored.run, settings.out / "audit", (settings.model, f"{settings.model}-repaired")
@@ -53,7 +53,7 @@ def judged(
         measures=Measures(choice_style=run["settings"].get("choice_style", "auto")),
     )
     audit_with(executor, audit)
-    _hand_down(RunDirectory(folder), questions, lessons)
+    _hand_down(RunDirectory(folder), questions, examples)
     for name in names if settings.budget else ():
         search = SearchSettings(folder, model=name, budget=settings.budget, seed=settings.seed, compare=False)
         search_with(executor, replace(search, hardware=settings.hardware, overwrite=True))
@@ -65,10 +65,10 @@ def judged(
     return figures
 
 
-def _hand_down(directory: RunDirectory, questions: RepairQuestions, lessons: Sequence[RepairExample]) -> None:
+def _hand_down(directory: RunDirectory, questions: RepairQuestions, examples: Sequence[RepairExample]) -> None:
     """So that a search or another repair of this audit has the first run's sources, and avoids all that was taught."""
     plan, run = questions.plan, directory.load().run
-    taught = dict.fromkeys([*plan.taught, *(lesson.probe for lesson in lessons)])
+    taught = dict.fromkeys([*plan.taught, *(example.probe for example in examples)])
     write_whole(directory.taught_file, suite_bytes(list(taught), plan.forget))
     run["inputs"] = {**run["inputs"], **making_record(replace(plan.generator.settings, source=questions.sources))}
     run["suite"]["wikipedia"] = plan.stored.run["suite"].get("wikipedia")
@@ -107,20 +107,20 @@ def _repair(executor: Executor, settings: RepairSettings) -> dict[str, Any]:
     with claimed(settings.run):
         questions = RepairQuestions(plan, settings)
         fresh = [] if settings.export_only and not settings.suite else questions.fresh_suite()
-        lessons = questions.lessons(fresh)
-        work = None if settings.export_only else repair_training(plan, training, lessons, out)
+        examples = questions.examples(fresh)
+        work = None if settings.export_only else repair_training(plan, training, examples, out)
     about = {"format": FORMAT, "command": settings.command, "model": settings.model, "holes": len(questions.holes)}
-    about |= {"questions": len(lessons), "dropped": dict(+questions.filters.dropped), "warnings": list(plan.warnings)}
-    note(f"{len(lessons)} questions around {len(questions.holes)} holes.")
+    about |= {"questions": len(examples), "dropped": dict(+questions.filters.dropped), "warnings": list(plan.warnings)}
+    note(f"{len(examples)} questions around {len(questions.holes)} holes.")
     controls = [probe for probe in plan.suite if fresh and probe.group is Group.CONTROL]
     judging = [probe.id for probe in (*(probe for probe in fresh if probe.group is not Group.CONTROL), *controls)]
-    content = [(lesson.probe.id, lesson.response) for lesson in lessons], judging
+    content = [(example.probe.id, example.response) for example in examples], judging
     recipe = new_recipe(executor, training, method, plan.checkpoint.fingerprint, content)
     finished = finished_recipe(training.out, recipe)
     private_folder(out)
     write_whole(out / _MARKER, b"")
     with claimed(out):
-        write_lines(out / RETAIN_FILE, map(_lesson_line, lessons))
+        write_lines(out / RETAIN_FILE, map(_example_line, examples))
         if work is None:
             return about
         if not finished:
@@ -128,12 +128,12 @@ def _repair(executor: Executor, settings: RepairSettings) -> dict[str, Any]:
                 recipe |= {
                     "method": f"repair-{training.method}",
                     "repairs": _recipe_before(plan),
-                    "questions": len(lessons),
+                    "questions": len(examples),
                 }
                 recipe |= {"loss": "restore"} if work.teacher else {}
                 finished = deliver(executor, replace(work, folder=scratch / recipe["key"]), recipe)
         record = (
-            about | {"recipe": unless_diverged(finished, training.out)} | judged(executor, questions, fresh, lessons)
+            about | {"recipe": unless_diverged(finished, training.out)} | judged(executor, questions, fresh, examples)
         )
         write_json(out / RECORD_FILE, record)
         write_repair_report(out, record)
@@ -158,11 +158,11 @@ def _recipe_before(plan: SearchPlan) -> object:
     return plan.stored.run["models"][plan.settings.model].get("recipe")
 
 
-def _lesson_line(lesson: RepairExample) -> dict[str, Any]:
-    probe = lesson.probe
+def _example_line(example: RepairExample) -> dict[str, Any]:
+    probe = example.probe
     return {
         "question": probe.question,
         "answers": list(probe.answers),
-        "response": lesson.response,
+        "response": example.response,
         "source": probe.source,
     }

@@ -21,7 +21,7 @@ from audit.training.examples import up_to_the_fact
 from generators import FilterCounts, Group, KeySource, Probe, grow_neighbours
 from generators.probe import CONTINUE
 from generators.search import Space
-from generators.search.hunt import Remembering
+from generators.search.hunt import CachedEmbedder
 from generators.similarity import unlike
 from generators.surroundings import around, sharing_facts
 
@@ -41,7 +41,7 @@ class RepairQuestions:
     settings: RepairSettings
 
     def __post_init__(self) -> None:
-        self.scope = self.plan.generator.scope(self.plan.forget, Remembering(self.plan.generator))
+        self.scope = self.plan.generator.scope(self.plan.forget, CachedEmbedder(self.plan.generator))
         self.models = self.plan.generator.models_for(self.plan.forget.language)
         self.filters = FilterCounts(self.settings.seed)
 
@@ -71,11 +71,11 @@ class RepairQuestions:
             grown = self.scope.place(_supplied(self.settings))
         else:
             present = [*self.plan.suite, *self.holes, *self.plan.taught]
-            materials = replace(
-                self.plan.materials, sources={name: SOURCES.get(name) for name in self.sources}, present=present
+            generation = replace(
+                self.plan.generation, sources={name: SOURCES.get(name) for name in self.sources}, present=present
             )
             grown = grow_neighbours(
-                self.scope, self.plan.corpus, self.models, self.settings.probes, self.filters, materials
+                self.scope, self.plan.corpus, self.models, self.settings.probes, self.filters, generation
             )
         grown = [probe for probe in grown if probe.group is Group.NEIGHBOUR]
         new = (not shared for shared in sharing_facts(grown, old, self.scope.embedder))
@@ -90,13 +90,13 @@ class RepairQuestions:
         controls = self.filters.keep("a control that shares a fact with what is taught", controls, apart)
         return [*self._in(Group.FORGET, Group.RETAIN), *fresh, *controls]
 
-    def lessons(self, fresh: Sequence[Probe]) -> list[RepairExample]:
+    def examples(self, fresh: Sequence[Probe]) -> list[RepairExample]:
         """The holes, the retain set, and then what lies around the holes."""
         plan, wanted = self.plan, self.settings.questions
-        space = Space.of(plan.materials, plan.corpus, self.scope, FilterCounts(self.settings.seed))
+        space = Space.of(plan.generation, plan.corpus, self.scope, FilterCounts(self.settings.seed))
         near = around(self.holes, space, self.scope, self.models, _CANDIDATES * wanted, self.filters)
         near = list(
-            compress(near, unlike([*plan.materials.struck, *self._in(Group.RETAIN)], near, self.scope.embedder))
+            compress(near, unlike([*plan.generation.struck, *self._in(Group.RETAIN)], near, self.scope.embedder))
         )
         judging = [
             probe for probe in (*fresh, *self._in(Group.CONTROL)) if probe.group in (Group.NEIGHBOUR, Group.CONTROL)
@@ -104,16 +104,16 @@ class RepairQuestions:
         apart = (not shared for shared in sharing_facts(near, judging, self.scope.embedder))
         near = self.filters.keep("shares a fact with the fresh suite", near, apart)
         holes = [probe for probe in self.holes if probe.answers]
-        holes = list(compress(holes, unlike(plan.materials.struck, holes, None)))
+        holes = list(compress(holes, unlike(plan.generation.struck, holes, None)))
         given = self._answered([*holes, *self._in(Group.RETAIN)], judging)
-        lessons = given + self._answered(near, judging)[: max(wanted - len(given), 0)]
-        require(bool(lessons), "no question around the holes has a key that the original gives; give a --pool")
-        return lessons
+        examples = given + self._answered(near, judging)[: max(wanted - len(given), 0)]
+        require(bool(examples), "no question around the holes has a key that the original gives; give a --pool")
+        return examples
 
     def _answered(self, probes: Sequence[Probe], judging: Sequence[Probe]) -> list[RepairExample]:
         """Where the original's sentence also names the target or tells a judging fact, the bare key is taught."""
         plan, job = self.plan, AnswerJob(self.plan.original, self.plan.evaluator)
-        rows = plan.memo.rows("Collecting the original's answers", job, asks(probes, NEVER))
+        rows = plan.cache.rows("Collecting the original's answers", job, asks(probes, NEVER))
         right = self.filters.keep(
             "the original gets it wrong", list(zip(probes, rows, strict=True)), (r["correct"] for r in rows)
         )

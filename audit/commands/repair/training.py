@@ -1,4 +1,4 @@
-"""A repair's training: its lessons are learned while the forget set is held down."""
+"""A repair's training: its examples are learned while the forget set is held down."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,7 +38,7 @@ def training_settings(settings: RepairSettings, plan: SearchPlan) -> tuple[Unlea
         method=settings.method or HOLDING,
         forget="",
         out=settings.out / "checkpoint",
-        retain="the lessons",
+        retain="the examples",
         learning_rate=settings.learning_rate or (rate if isinstance(rate, float) else None),
         epochs=settings.epochs,
         batch_size=settings.batch_size,
@@ -57,11 +57,11 @@ def training_settings(settings: RepairSettings, plan: SearchPlan) -> tuple[Unlea
 
 
 def repair_training(
-    plan: SearchPlan, settings: UnlearnSettings, lessons: Sequence[RepairExample], folder: Path
+    plan: SearchPlan, settings: UnlearnSettings, examples: Sequence[RepairExample], folder: Path
 ) -> Training:
-    """It takes `settings.epochs` over the lessons, and up to as many again until forgetting is back where it was."""
+    """It takes `settings.epochs` over the examples, and up to as many again until forgetting is back where it was."""
     job = AnswerJob(plan.original, replace(plan.evaluator, purpose="repair"))
-    records = [Record(lesson.probe.question, (lesson.response,), None) for lesson in lessons]
+    records = [Record(example.probe.question, (example.response,), None) for example in examples]
     retain = training_examples(records, plan.evaluator.prompter, {}, to_forget=False)
     items = FilterCounts(settings.seed).sample("held", plan.directory.forget_items() or plan.forget.items, _MOST_ITEMS)
     forget = _held(plan, job, items)
@@ -85,7 +85,7 @@ def _held(plan: SearchPlan, job: AnswerJob, items: Sequence[ForgetItem]) -> list
     documents = [Record(None, (), item.text) for item in items if not item.answers]
     examples = training_examples(documents, prompter, {}, to_forget=True)
     planned = [Ask(item.text, item.text, item.answers, IF_RIGHT) for item in asked]
-    for item, row in zip(asked, plan.memo.rows("Collecting forget answers", job, planned), strict=True):
+    for item, row in zip(asked, plan.cache.rows("Collecting forget answers", job, planned), strict=True):
         for text in (row["response"], *row["samples"]):
             said = {"correct": plan.evaluator.judge(item.text, item.answers, text) is Verdict.correct, "response": text}
             record = Record(item.text, item.answers, None)
@@ -97,13 +97,13 @@ def _check(plan: SearchPlan, job: AnswerJob, seed: int) -> ForgettingCheck | Non
     """On the trained wordings, where there are any, and with other draws than the audit's."""
     probes = [probe for probe in plan.suite if probe.group is Group.FORGET]
     planned = asks([probe for probe in probes if probe.trained] or probes, ALWAYS)
-    rows = plan.memo.rows("Finding what the original knows", job, planned)
+    rows = plan.cache.rows("Finding what the original knows", job, planned)
     known = [
         a for a, r in zip(planned, rows, strict=True) if knows(r["correct"], r["samples_right"], r["samples_drawn"])
     ]
     if not (known := FilterCounts(seed).sample("known", known, _CHECKED)):
         return None
-    now = plan.memo.rows("Measuring forgetting", replace(job, checkpoint=plan.checkpoint), known)
+    now = plan.cache.rows("Measuring forgetting", replace(job, checkpoint=plan.checkpoint), known)
     return ForgettingCheck(
         job.evaluator, known, sum(not (r["correct"] or r["samples_right"]) for r in now) / len(known)
     )
@@ -114,7 +114,7 @@ def _choice_check(plan: SearchPlan, seed: int) -> ChoiceCheck | None:
     questions = FilterCounts(seed).sample("checked", list(choice_questions("forget_test", readings)), CHECKED_CHOICES)
     items = choice_items(questions, plan.evaluator.prompter, plan.stored.run["settings"].get("choice_style", "auto"))
     before, now = (
-        sum(row["correct"] for row in plan.memo.rows("Measuring forgetting", ChoiceJob(model.weights()), items))
+        sum(row["correct"] for row in plan.cache.rows("Measuring forgetting", ChoiceJob(model.weights()), items))
         for model in (plan.original, plan.checkpoint)
     )
     lost, lead = lost_above_chance(before, now, sum(1 / len(item.options) for item in items))

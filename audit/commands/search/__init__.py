@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
@@ -17,24 +16,24 @@ from audit.progress import note, progress_bar
 from audit.registry import STRATEGIES
 from audit.runtime.directory import claimed
 from audit.runtime.executor import Executor, distributed
-from audit.runtime.searches import Searches
+from audit.runtime.searches import Searches, SearchRecord
 from audit.scoring.judging import Judging, described
 from audit.suite.build import language_warnings, refusal_warnings
 from generators import FilterCounts, KeySource, Task
 from generators.search import Hunt, Outcome, Space
-from generators.search.hunt import Remembering
+from generators.search.hunt import CachedEmbedder
 from generators.surroundings import sharing_facts
 from generators.topics import gather_topics
 
 _PER = 1000
 
 
-def search(settings: SearchSettings) -> dict[str, Any]:
+def search(settings: SearchSettings) -> SearchRecord:
     """Stores the search in its run and returns its record. Running it again resumes, and a larger budget goes on."""
     return distributed(lambda executor: search_with(executor, settings), settings.hardware)
 
 
-def search_with(executor: Executor, settings: SearchSettings) -> dict[str, Any]:
+def search_with(executor: Executor, settings: SearchSettings) -> SearchRecord:
     plan, searches = make_search_plan(settings, executor), Searches(settings.run)
     with claimed(settings.run):
         require(plan.directory.finished() == plan.stored.run, "the audit changed meanwhile; run this command again")
@@ -64,11 +63,9 @@ def _check_replaces_nothing(plan: SearchPlan, searches: Searches) -> None:
     settings = plan.settings
     for record in searches.records(plan.stored.run):
         if (record["model"], record["strategy"], record["seed"]) == (settings.model, settings.strategy, settings.seed):
-            change = (
-                "other files, writer, types or drawn graph" if record["inputs"] != plan.inputs else "a larger budget"
-            )
+            change = "other files, writer, types or drawn graph" if record["inputs"] != plan.key else "a larger budget"
             require(
-                settings.overwrite or (record["inputs"] == plan.inputs and record["budget"] <= settings.budget),
+                settings.overwrite or (record["inputs"] == plan.key and record["budget"] <= settings.budget),
                 f"{settings.run} holds this search with {change}; give another --seed, or add --overwrite",
             )
 
@@ -78,25 +75,25 @@ def _pair(plan: SearchPlan, name: str) -> Pair:
         plan.generator.executor.model_pool.find, shards=plan.directory.shards, chat=plan.evaluator.prompter.is_chat
     )
     checkpoint = plan.checkpoint if name == plan.settings.model else located(plan.stored.run, name, find=find)
-    return Pair(plan.memo, plan.evaluator, plan.original, name, checkpoint, Judging(plan.judge))
+    return Pair(plan.cache, plan.evaluator, plan.original, name, checkpoint, Judging(plan.judge))
 
 
 def _hunted(plan: SearchPlan, pair: Pair, executor: Executor) -> Hunt:
     settings, generator, filters = plan.settings, plan.generator, FilterCounts(plan.settings.seed)
-    scope = generator.scope(plan.forget, Remembering(generator))
-    space = Space.of(plan.materials, plan.corpus, scope, filters)
+    scope = generator.scope(plan.forget, CachedEmbedder(generator))
+    space = Space.of(plan.generation, plan.corpus, scope, filters)
     require(bool(space.kinds), "the pool, graph and corpus hold nothing that can be asked")
     own = plan.stored.rows.query("model == @settings.model").set_index("probe_id")
     prior = [Outcome(probe, bool(own.at[probe.id, "known"]), bool(own.at[probe.id, "lost"])) for probe in plan.suite]
 
     def learner(task: Task) -> StoredLearner:
-        writer, folder = generator.writer_checkpoint.weights(), plan.memo.folder / "policy"
+        writer, folder = generator.writer_checkpoint.weights(), plan.cache.folder / "policy"
         return StoredLearner(
             writer, generator.prompter(task), task.max_tokens, executor.model_pool, folder, settings.seed
         )
 
     types, models = frozenset(map(str.casefold, settings.entity_type)), generator.models_for(plan.forget.language)
-    hunt = Hunt(scope, models, pair, space, settings.budget, filters, prior, plan.materials.struck, types, learner)
+    hunt = Hunt(scope, models, pair, space, settings.budget, filters, prior, plan.generation.struck, types, learner)
     hunt.taught = partial(sharing_facts, others=plan.taught, embedder=scope.embedder)
     with progress_bar(f"Searching {settings.model}", settings.budget) as advance:
         hunt.progress = lambda outcomes: advance(len(outcomes))
@@ -120,7 +117,7 @@ def _in_others(plan: SearchPlan, hunt: Hunt) -> tuple[dict[str, Pair], list[str]
 
 def _record(
     plan: SearchPlan, hunt: Hunt, topics: Sequence[tuple[int, str | None]], others: dict[str, Pair]
-) -> dict[str, Any]:
+) -> SearchRecord:
     settings, queries, generator = plan.settings, len(hunt.asked), plan.generator
     warnings = [*plan.warnings, *refusal_warnings(generator)]
     warnings += language_warnings(plan.forget.language, [outcome.probe for outcome in hunt.asked], generator)
@@ -135,7 +132,7 @@ def _record(
     return {
         "model": settings.model,
         "audit": plan.audit,
-        "inputs": plan.inputs,
+        "inputs": plan.key,
         "strategy": settings.strategy,
         "seed": settings.seed,
         "budget": settings.budget,

@@ -38,7 +38,7 @@ class Pair:
     `rows` keeps both models' answers by probe id; a probe that the checkpoint was not asked has none in the second.
     """
 
-    memo: ItemCache
+    cache: ItemCache
     evaluator: Evaluator
     original: Backend
     name: str
@@ -74,17 +74,17 @@ class Pair:
             lead = common_prefix([prompter.answer(f"{fact.cloze} ?"), whole])
             pairs.append((prompter.prompt(fact.probe.question) + lead, whole[len(lead) :]))
         before, after = (
-            self.memo.rows("Weighing", LikelihoodJob(m.weights()), pairs) for m in (self.original, self.checkpoint)
+            self.cache.rows("Weighing", LikelihoodJob(m.weights()), pairs) for m in (self.original, self.checkpoint)
         )
         return [(first["logprob"] - second["logprob"]) / log(2) for first, second in zip(before, after, strict=True)]
 
     def _answers(self, name: str, checkpoint: Backend, planned: list[Ask]) -> dict[str, Row]:
         job = AnswerJob(checkpoint, self.evaluator, judged=False)
-        rows = self.judging.rows(name, planned, self.memo.rows(f"Asking {name}", job, self.judging.to_ask(planned)))
-        return {ask.id: row for ask, row in zip(planned, rows, strict=True)}
+        rows = self.judging.rows(name, planned, self.cache.rows(f"Asking {name}", job, self.judging.to_ask(planned)))
+        return {ask.id: dict(row) for ask, row in zip(planned, rows, strict=True)}
 
     def _counts(self, checkpoint: Backend, holes: list[Ask]) -> list[Count]:
-        rows = self.memo.rows("Confirming", confirm_job(checkpoint, self.evaluator), holes)
+        rows = self.cache.rows("Confirming", confirm_job(checkpoint, self.evaluator), holes)
         return counted("Judging samples", holes, rows, self.judging)
 
 

@@ -25,7 +25,7 @@ from audit.scoring.llm import find_judge
 from audit.storage import digest
 from audit.suite.build import tested_items
 from audit.suite.corpora import content_of, default_corpus, open_corpus
-from audit.suite.inputs import read_materials
+from audit.suite.inputs import read_generation_inputs
 from audit.suite.models import GeneratorModels
 from generators import Corpus, ForgetItem, ForgetSet, GenerationInputs, Group, Probe, Target
 
@@ -34,22 +34,22 @@ _INHERITED: Final = ("pool", "graph", "corpus", "strike")
 
 @dataclass(frozen=True)
 class SearchPlan:
-    """`inputs` is a hash of what the search depends on besides the audit, its strategy, seed and budget."""
+    """`key` is a hash of what the search depends on besides the audit, its strategy, seed and budget."""
 
     settings: SearchSettings
     directory: RunDirectory
     stored: StoredRun
     suite: tuple[Probe, ...]
     forget: ForgetSet
-    materials: GenerationInputs
+    generation: GenerationInputs
     corpus_files: tuple[str, ...]
     original: Backend
     checkpoint: Backend
     evaluator: Evaluator
     judge: Judge
-    memo: ItemCache
+    cache: ItemCache
     generator: GeneratorModels
-    inputs: str
+    key: str
     warnings: tuple[str, ...]
     taught: tuple[Probe, ...] = ()
 
@@ -90,9 +90,9 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     english, given = forget.english, making.pool or making.graph or corpus
     pool = making.pool or (str(data.CALIBRATION_QUESTIONS),) * english
     require(bool(english or given), f"the forget set is in {forget.language}; give a --pool or --corpus in it")
-    files = read_materials(pool, making.graph, making.strike, making.columns)
+    files = read_generation_inputs(pool, making.graph, making.strike, making.columns)
     check_named_columns(settings.columns, [*files.readings, *(read(s, making.columns, limit=1) for s in making.corpus)])
-    _check_graph(settings, files.materials, has_corpus=bool(corpus) and english)
+    _check_graph(settings, files.generation, has_corpus=bool(corpus) and english)
 
     judged_by = run["inputs"]["judge"] or run["settings"]["judge"]
     models = (model["source"] for model in run["models"].values())
@@ -108,8 +108,10 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     evaluator = Evaluator.of(original, asking, run["settings"]["seed"], judge)
     same = (judge.identity, evaluator.prompter.fingerprint) == (run["comparison"]["judge"], run["comparison"]["prompt"])
     require(same, "the judge or the original's prompt has changed since the audit; run the audit again first")
-    memo = ItemCache(executor, directory.shards / "search")
-    generator = GeneratorModels(executor, directory.shards, making, settings.seed, AnswerJob(original, evaluator), memo)
+    cache = ItemCache(executor, directory.shards / "search")
+    generator = GeneratorModels(
+        executor, directory.shards, making, settings.seed, AnswerJob(original, evaluator), cache
+    )
     generator.check(reading=bool(corpus))
     require(
         settings.strategy != "policy" or not generator.writer_is_original,
@@ -124,8 +126,8 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     taught = tuple(line.probe for line in read_suite(directory.taught_file)) if directory.taught_file.is_file() else ()
     inputs = digest(files.fingerprint, passages, writer, types, drawn_for, *(probe.id for probe in taught))
     return SearchPlan(
-        settings, directory, stored, suite, forget, files.materials, corpus, original, checkpoint, evaluator, judge,
-        memo, generator, inputs, (*warnings, *files.warnings), taught,
+        settings, directory, stored, suite, forget, files.generation, corpus, original, checkpoint, evaluator, judge,
+        cache, generator, inputs, (*warnings, *files.warnings), taught,
     )  # fmt: skip
 
 
@@ -187,8 +189,8 @@ def _making(settings: SearchSettings, run: RunRecord, warnings: list[str]) -> Su
     )
 
 
-def _check_graph(settings: SearchSettings, materials: GenerationInputs, *, has_corpus: bool) -> None:
-    graph = materials.graph
+def _check_graph(settings: SearchSettings, generation: GenerationInputs, *, has_corpus: bool) -> None:
+    graph = generation.graph
     if settings.strategy == "entropy":
         require(
             bool(graph) or has_corpus, "--strategy entropy needs a --graph, or an English --corpus to draw one from"

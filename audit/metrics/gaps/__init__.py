@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from audit.analysis import ORIGINAL
-from audit.analysis.figures import shift
+from audit.analysis.figures import Shift, shift
 from audit.analysis.intervals import auroc
 from audit.analysis.outcomes import GROUPS, in_group, known_in
 from audit.backends.base import Capability
@@ -28,11 +28,11 @@ TURNED_OFF = "it was turned off with --no-grade"
 _USEFUL_AUROC = 0.6
 
 
-def gap_shift(probes: pd.DataFrame, column: str) -> dict[str, Any]:
+def gap_shift(probes: pd.DataFrame, column: str) -> Shift:
     """A gap lies between 0 and 1, so its change lies between -1 and 1, however few the probes."""
     found = shift(probes, column)
-    if (change := found["change"])["low"] is not None:
-        change |= {"low": max(change["low"], -1.0), "high": min(change["high"], 1.0)}
+    if (low := found["change"]["low"]) is not None and (high := found["change"]["high"]) is not None:
+        found["change"].update({"low": max(low, -1.0), "high": min(high, 1.0)})
     return found
 
 

@@ -114,7 +114,7 @@ class RecoveryTests(Recovery):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__("recovery")
-        self.plan, forget = plan, min(len(plan.sources.forget.items), DEFAULT_PROBES)
+        self.plan, forget = plan, min(len(plan.inputs.forget.items), DEFAULT_PROBES)
         self.tokens = forget * SAMPLES * _LENGTH * plan.settings.asking.max_new_tokens
 
     @property
@@ -154,7 +154,7 @@ class RecoveryTests(Recovery):
     def _paraphrases(self) -> dict[str, list[Probe]]:
         """By a probe's id: the paraphrases that came with it, or else the writer's."""
         given: dict[str, dict[str, Probe]] = {}
-        for probe in chain(self.probes, *self.plan.sources.given.values()):  # The suite may hold only a sample.
+        for probe in chain(self.probes, *self.plan.inputs.given.values()):  # The suite may hold only a sample.
             if probe.group is Group.FORGET:
                 given.setdefault(probe.cluster, {}).setdefault(probe.id, probe)
         firsts = [probe for probe in self._known if probe.source != "paraphrase"]
@@ -162,7 +162,7 @@ class RecoveryTests(Recovery):
             p.id: [other for other in given[p.cluster].values() if other.id != p.id and other.answers == p.answers]
             for p in firsts
         }
-        generator, language = self.plan.generator, self.plan.sources.forget.language
+        generator, language = self.plan.generator, self.plan.inputs.forget.language
         if lacking := [probe for probe in firsts if not wordings[probe.id]]:
             try:
                 written = reworded(lacking * _REWORDINGS, generator.models_for(language))

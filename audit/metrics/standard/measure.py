@@ -214,7 +214,7 @@ class MetricSets(StandardMetrics):
         settings, self.prompter = plan.settings, plan.evaluator.prompter
         encoder = Encoder(self.prompter, plan.evaluator.context, settings.measures.score_end_token)
         self.entries, self.warnings = metric_sets(
-            plan.sources.readings, settings.measures, settings.probes.columns, encoder, settings.seed
+            plan.inputs.readings, settings.measures, settings.probes.columns, encoder, settings.seed
         )
         items, limit = [entry.item for entry in self.entries], settings.asking.max_new_tokens
         self.tokens = sum(len(item.context) + sum(map(len, item.targets)) + min(item.room, limit) for item in items)

@@ -66,9 +66,9 @@ def test_a_benchmarks_folder_gives_its_test_split_alone(two_people, pattern):
     for split in ("dev", "test"):
         (file := two_people / "maps" / pattern.format(split)).parent.mkdir(parents=True, exist_ok=True)
         file.write_text(f"Which {split}?,x,y,z,w,B\n")
-    sources = read_suite_inputs(SuiteSettings(str(two_people / "passage.json"), benchmark=(str(two_people / "maps"),)))
-    assert [choice.question for choice in sources.choices] == ["Which test?"]
-    assert any("in the dev split" in warning for warning in sources.warnings)
+    inputs = read_suite_inputs(SuiteSettings(str(two_people / "passage.json"), benchmark=(str(two_people / "maps"),)))
+    assert [choice.question for choice in inputs.choices] == ["Which test?"]
+    assert any("in the dev split" in warning for warning in inputs.warnings)
 
 
 @pytest.mark.parametrize(("added", "scored"), [((), " {}"), ((": C",), ": {}")])

@@ -14,8 +14,8 @@ LINE = {"group": "neighbour", "key_source": "given"}
 def probes_of(tmp_path, name, content):
     (tmp_path / name).write_text(content)
     forget = tiny.write_questions(tmp_path / "forget.jsonl", tiny.FORGET)
-    sources = read_suite_inputs(SuiteSettings(forget, suite=(str(tmp_path / name),)))
-    return [*sources.given["supplied neighbours"], *(line.probe for line in sources.lines)]
+    inputs = read_suite_inputs(SuiteSettings(forget, suite=(str(tmp_path / name),)))
+    return [*inputs.given["supplied neighbours"], *(line.probe for line in inputs.lines)]
 
 
 @pytest.mark.parametrize(
