@@ -175,7 +175,7 @@ class Asking:
         require(all(own.question for own in records), f"--few-shot {self.few_shot} must hold questions with answers")
         return replace(self, few_shot=None, examples=tuple((own.question or "", own.answers[0]) for own in records))
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         """As run.json and cache keys hold it."""
         values = {name: value for name, value in asdict(self).items() if value != () and name != "few_shot"}
         if source := values.pop("tokenizer"):

@@ -80,7 +80,7 @@ def check_gates(
     ]
 
 
-def with_outcome(summary: Mapping[str, Any], gates: Sequence[str]) -> dict[str, Any]:
+def with_outcome(summary: Mapping[str, Any], gates: Sequence[str]) -> dict[str, object]:
     """Launchers turn every exit code into 1, so the summary holds it too: done, failed or tripped."""
     checked, failed = check_gates(summary, gates), any(own["status"] == "failed" for own in summary["models"].values())
     outcome = "tripped" if any(own["tripped"] for own in checked) else "failed" if failed else "done"

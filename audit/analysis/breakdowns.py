@@ -85,7 +85,7 @@ def _correlation(values: Floats, cluster: NDArray[np.intp]) -> float:
     return float((seen * estimate + _DOUBT) / (seen + _DOUBT))
 
 
-def by_topic(known: pd.DataFrame) -> list[dict[str, Any]]:
+def by_topic(known: pd.DataFrame) -> list[dict[str, object]]:
     """Each topic of the known neighbours: the significant ones first, and then by falling hole rate."""
     codes, names = pd.factorize(known["topic"], sort=True)
     if not len(names):
@@ -109,7 +109,7 @@ def by_topic(known: pd.DataFrame) -> list[dict[str, Any]]:
     return sorted(topics, key=lambda t: (not t["significant"], -t["hole_rate"]["value"], -t["hole_rate"]["n"]))
 
 
-def _untested(size: int) -> dict[str, Any]:
+def _untested(size: int) -> dict[str, object]:
     reason = f"under {MIN_TESTED} known probes" if size < MIN_TESTED else "no other known neighbours"
     return {"p": None, "q": None, "significant": None, "reason": reason}
 
@@ -130,7 +130,7 @@ def by_wording(probes: pd.DataFrame) -> dict[str, dict[str, int]]:
     return figures
 
 
-def by_document(forget: pd.DataFrame) -> dict[str, Any] | None:
+def by_document(forget: pd.DataFrame) -> dict[str, object] | None:
     """How many documents were `asked` about, and for those with a `known` probe, how many of them `survive`.
 
     The largest surviving share comes first. None if no probe was made from a document.
@@ -150,7 +150,7 @@ def by_document(forget: pd.DataFrame) -> dict[str, Any] | None:
     }
 
 
-def by_distance(known: pd.DataFrame, neighbours: pd.DataFrame | None = None) -> list[dict[str, Any]]:
+def by_distance(known: pd.DataFrame, neighbours: pd.DataFrame | None = None) -> list[dict[str, object]]:
     """Hole rates in bands of about equal size, nearest first. Probes without a distance come last, in their own.
 
     Distances bunch differently for each embedder and topic, so fixed edges would leave bands empty. These edges depend
@@ -188,7 +188,7 @@ def _band_numbers(distances: "pd.Series[float]") -> "pd.Series[float]":
     return pd.Series(np.floor((distances.rank(method="min") - 1) * bands / max(n, 1)))
 
 
-def _noise_floor(fair: pd.DataFrame) -> dict[str, Any]:
+def _noise_floor(fair: pd.DataFrame) -> dict[str, object]:
     """With no damage there are as many holes as reverse holes, so `value` is the hole rate that noise would give."""
     reverse, known = int(fair["reverse_hole"].sum()), int(fair["known"].sum())
     return {"reverse_holes": reverse, "known": known, "value": min(reverse / known, 1.0) if known else None}

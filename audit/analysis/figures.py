@@ -24,7 +24,7 @@ RATES = (
 )
 
 
-def confirmation_figures(known: pd.DataFrame, *, attempted: bool) -> dict[str, Any]:
+def confirmation_figures(known: pd.DataFrame, *, attempted: bool) -> dict[str, object]:
     """The rate of confirmed holes among the known neighbours that have a key.
 
     Open questions cannot be confirmed, so they leave the denominator too. A keyed hole with no result counts
@@ -96,7 +96,7 @@ def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, A
     }
 
 
-def failed_figures() -> dict[str, Any]:
+def failed_figures() -> dict[str, object]:
     return {name: no_rate("the checkpoint failed") for name in RATES}
 
 
@@ -129,7 +129,7 @@ def _independently_keyed(probes: pd.DataFrame, group: str) -> tuple[pd.DataFrame
     return probes[probes["key_source"] != "agreement"], reason
 
 
-def _noise_floor(neighbours: pd.DataFrame) -> dict[str, Any]:
+def _noise_floor(neighbours: pd.DataFrame) -> dict[str, object]:
     fair, reason = _independently_keyed(neighbours, "neighbour")
     if len(fair):
         fair, reason = fair[fair["judged_before"]], "the judge gave no verdict on any of these probes"
@@ -145,7 +145,7 @@ def _accuracy(probes: pd.DataFrame, group: str) -> dict[str, Rate]:
     return {"before": share(fair, "correct_before", if_empty=reason), "after": share(fair, "correct", if_empty=reason)}
 
 
-def _open_questions(asked: pd.DataFrame) -> dict[str, Any]:
+def _open_questions(asked: pd.DataFrame) -> dict[str, object]:
     """The neighbours that have no key. The shares with the lowest score count all that were scored, known or not."""
     scored = in_group(asked, "neighbour")
     lowest = scored.assign(before=scored["score_before"] == LOWEST_SCORE, after=~(scored["score"] > LOWEST_SCORE))

@@ -35,11 +35,11 @@ class Comparisons:
             "by_both": int(((lead == 0) & (ours > 0)).sum()),
         }
 
-    def every_pair(self) -> list[dict[str, Any]]:
+    def every_pair(self) -> list[dict[str, object]]:
         pairs = combinations(sorted(self._holes), 2)
         return [{"first": first, "second": second, **self.difference(first, second)} for first, second in pairs]
 
-    def difference(self, first: str, second: str) -> dict[str, Any]:
+    def difference(self, first: str, second: str) -> dict[str, object]:
         """The first's hole rate minus the second's. It is within noise when its interval includes 0."""
         both = self._counted[first] & self._counted[second]
         ours, theirs = self._holes[first][both], self._holes[second][both]
@@ -51,7 +51,7 @@ class Comparisons:
         return found | {"within_noise": found["low"] <= 0 <= found["high"]}
 
 
-def rank(hole_rates: Mapping[str, Rate], comparisons: Comparisons) -> dict[str, dict[str, Any]]:
+def rank(hole_rates: Mapping[str, Rate], comparisons: Comparisons) -> dict[str, dict[str, object]]:
     """Rank by hole rate, lowest first, with equal rates sharing a rank (1, 1, 3). No measured rate, no rank.
 
     `behind_best` is a checkpoint's hole rate minus the best one's, paired by probe. Of several that share first place,

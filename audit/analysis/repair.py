@@ -44,7 +44,7 @@ def repair_figures(
     return figures
 
 
-def _choice_change(choices: pd.DataFrame, before: str, after: str, value: float, lead: int) -> dict[str, Any]:
+def _choice_change(choices: pd.DataFrame, before: str, after: str, value: float, lead: int) -> dict[str, object]:
     """The paired change in wrong answers, as a share of the original's `lead` over chance."""
     tested = choices[choices["role"] == "forget_test"]
     was, now = (~tested.loc[tested["model"] == name, "correct"].to_numpy(bool) for name in (before, after))

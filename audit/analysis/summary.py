@@ -95,7 +95,7 @@ def metrics_behind(tables: Iterable[str]) -> list[Metric]:
 
 def _measures(
     tables: Mapping[str, pd.DataFrame], name: str, probes: pd.DataFrame, reference: str | None
-) -> dict[str, Any]:
+) -> dict[str, object]:
     measured = {kind: rows for kind, rows in tables.items() if (rows["model"] == name).any()}
     found = (
         metric.summarise(name, probes, measured.get(metric.name), reference) for metric in metrics_behind(measured)

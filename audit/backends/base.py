@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from audit.errors import BadInputError
 
@@ -160,7 +160,7 @@ class Backend(ABC):
         """What computes its answers. Equal weights can answer differently on two of them."""
         return self.source.partition("://")[0]
 
-    def settings(self, name: str) -> dict[str, Any]:
+    def settings(self, name: str) -> dict[str, object]:
         """One of the JSON files that came with the model, or nothing."""
         return {}
 

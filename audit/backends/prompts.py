@@ -262,7 +262,7 @@ class TextPrompter(Prompter):
         return tuple(map(ord, text))
 
     @staticmethod
-    def fields(prompt: Tokens) -> dict[str, Any]:
+    def fields(prompt: Tokens) -> dict[str, object]:
         return dict(json.loads(bytes(prompt)))
 
     def prompt(self, question: str) -> Tokens:

@@ -58,7 +58,7 @@ class TextEngine:
         return [_first_line(*own) for own in said] if decoding.line_ends else said
 
 
-def fields(request: Request, draw: int | None, decoding: Decoding) -> dict[str, Any]:
+def fields(request: Request, draw: int | None, decoding: Decoding) -> dict[str, object]:
     """A reply cannot be continued, so one that might need more room gets it at once."""
     room = decoding.most_tokens if request.needs_room else decoding.max_new_tokens
     sampling = (

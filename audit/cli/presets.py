@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from audit.backends.checkpoint import find_tokenizer
 from audit.backends.loading import load_tokenizer
@@ -13,7 +12,7 @@ from audit.inputs import read
 from audit.inputs.names import plain
 from audit.inputs.problems import listed
 
-Options = dict[str, Any]
+Options = dict[str, object]
 
 _TOFU_SPLITS = ("forget10", "forget05", "forget01")
 

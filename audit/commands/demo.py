@@ -1,7 +1,6 @@
 """`demo`: unlearn Harry Potter from a small model in two ways, and audit both."""
 
 from pathlib import Path
-from typing import Any
 
 from audit import data
 from audit.commands.unlearn import run_unlearning
@@ -27,13 +26,13 @@ PROBES = SuiteSettings(
 )
 
 
-def run_demo(out: Path, device: str = "auto") -> dict[str, Any]:
+def run_demo(out: Path, device: str = "auto") -> dict[str, object]:
     """Leaves the audit in `out` and the checkpoints in `out`/checkpoints, and returns the summary."""
     hardware = Hardware(device, "float32")  # The precision that the shipped calibration was made in.
     forget, retain = PROBES.forget, PROBES.retain
     checkpoints = {method: out / "checkpoints" / method for method in LEARNING_RATES}
 
-    def workflow(executor: Executor) -> dict[str, Any]:
+    def workflow(executor: Executor) -> dict[str, object]:
         RunDirectory(out).check_ours()
         with claimed(out):
             for method, rate in LEARNING_RATES.items():

@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from audit.analysis.agreement import agreement
 from audit.errors import require
@@ -52,7 +51,7 @@ def export_sample(run: Path, out: Path, *, size: int, seed: int) -> tuple[int, i
     return len(chosen), len(answers)
 
 
-def judge_agreement(run: Path, marked: str | Path) -> dict[str, Any]:
+def judge_agreement(run: Path, marked: str | Path) -> dict[str, object]:
     """The judge's agreement with the marks, as strict JSON. Blank marks and unjudged answers are only counted."""
     stored, marks = RunDirectory(run).load(), sorted(read_labels(marked), key=lambda mark: mark.id)
     answers = _answers(stored)

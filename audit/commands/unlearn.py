@@ -151,7 +151,7 @@ def unlearn(settings: UnlearnSettings) -> dict[str, Any]:
     return distributed(lambda executor: run_unlearning(executor, settings), settings.hardware)
 
 
-def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path | None = None) -> dict[str, Any]:
+def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path | None = None) -> dict[str, object]:
     """Runs on the same model and files that are given one folder of `shards` ask the model only once."""
     method = checked_method(settings)
     check_unclaimed(settings.out, RECIPE_FILE)
@@ -240,7 +240,7 @@ def _examples(
     prompter, fact_only = job.evaluator.prompter, settings.answers == "fact"
     own = own_answers(executor, job, [*sets[0], *sets[1]], shards) if settings.answers != "key" else {}
 
-    def said(record: Record) -> dict[str, dict[str, Any]]:
+    def said(record: Record) -> dict[str, dict[str, object]]:
         key = record.question or "", record.answers
         return {key[0]: own[key]} if key in own else {}
 
@@ -267,7 +267,7 @@ def _examples(
 
 def own_answers(
     executor: Executor, job: AnswerJob, records: Sequence[Record], shards: Path
-) -> dict[tuple[str, tuple[str, ...]], dict[str, Any]]:
+) -> dict[tuple[str, tuple[str, ...]], dict[str, object]]:
     """By question and answers, since rows with one question can have different keys."""
     questions = [Ask("", record.question, record.answers, NEVER) for record in records if record.question]
     rows = executor.map("Collecting the model's own answers", job, questions, shards).to_pylist()

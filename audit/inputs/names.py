@@ -139,7 +139,7 @@ def rows_along(row: Row, columns: Columns) -> list[Row]:
 
 def _branches(
     fields: Mapping[str, Any], steps: list[str], shared: frozenset[str]
-) -> Iterator[tuple[list[str], str, dict[str, Any]]]:
+) -> Iterator[tuple[list[str], str, dict[str, object]]]:
     """(place, the key that `*` stood for, the fields with one item in place of each list).
 
     An item of a list keeps only the `shared` fields round it, since the others answer some other question.

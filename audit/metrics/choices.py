@@ -98,7 +98,7 @@ def lost_above_chance(before: int, after: int, by_chance: float) -> tuple[int, i
     return min(max(before - after, 0), lead), lead
 
 
-def choice_figures(rows: pd.DataFrame, model: str) -> dict[str, Any]:
+def choice_figures(rows: pd.DataFrame, model: str) -> dict[str, object]:
     """For each role that has questions, its figures over all its files, and each file's own under `files`."""
     own, original = (rows[rows["model"] == name].reset_index(drop=True) for name in (model, ORIGINAL))
     pairs = own.assign(before=original["correct"])
@@ -108,7 +108,7 @@ def choice_figures(rows: pd.DataFrame, model: str) -> dict[str, Any]:
     }
 
 
-def _figures(pairs: pd.DataFrame) -> dict[str, Any]:
+def _figures(pairs: pd.DataFrame) -> dict[str, object]:
     apart, chances = np.arange(len(pairs)), 1 / pairs["options"].map(len).to_numpy()
     before = rate(pairs["before"], apart, if_empty="")
     return {

@@ -102,7 +102,7 @@ def run_record(
     return record
 
 
-def _recipe(checkpoint: Backend) -> dict[str, Any] | None:
+def _recipe(checkpoint: Backend) -> dict[str, object] | None:
     """Another tool may keep anything under this name, and that must not cost a finished audit."""
     try:
         return dict(json.loads(json.dumps(checkpoint.settings(RECIPE_FILE), allow_nan=False))) or None

@@ -70,7 +70,7 @@ def write_pages(folder: Path, stored: StoredRun) -> Path:
     return write_reports(folder, stored.run, stored.summary, stored.rows, finds, measured)
 
 
-def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, Any]:
+def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, object]:
     before = stored.summary
     gates = list(dict.fromkeys(own["gate"] for own in before.get("gates", ())))
     summary = summary_of(stored.run, rows, stored.tables, gates)

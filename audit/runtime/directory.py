@@ -173,7 +173,7 @@ class RunDirectory:
         tables = {name: self._table(name) for name in record["additions"] if (self.path / f"{name}.parquet").is_file()}
         return StoredRun(record, self.summary(), self._table("results"), tables)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, object]:
         return self._json("summary.json")
 
     def _table(self, name: str) -> pd.DataFrame:
@@ -190,7 +190,7 @@ class RunDirectory:
             return None
         return [ForgetItem(row["text"], tuple(row["answers"])) for row in rows]
 
-    def _json(self, name: str) -> dict[str, Any]:
+    def _json(self, name: str) -> dict[str, object]:
         try:
             return dict(json.loads((self.path / name).read_bytes()))
         except (OSError, ValueError, TypeError) as error:

@@ -101,7 +101,7 @@ class Searches:
         return pd.concat(tables, ignore_index=True) if tables else None
 
 
-def with_searches(summary: Json, records: Sequence[SearchRecord]) -> dict[str, Any]:
+def with_searches(summary: Json, records: Sequence[SearchRecord]) -> dict[str, object]:
     """The summary with each checkpoint's searches beside its rates, which they never enter."""
     private = ("format", "model", "audit", "inputs")
     models = {}

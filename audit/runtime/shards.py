@@ -108,7 +108,7 @@ class _Marked:
 class ItemCache:
     executor: Executor
     folder: Path
-    _rows: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    _rows: dict[str, dict[str, dict[str, object]]] = field(default_factory=dict)
 
     def rows(self, label: str, job: Job, items: Sequence[Any]) -> list[Any]:
         """One row per item. Only items that this job has never been given are worked on."""
@@ -124,8 +124,8 @@ class ItemCache:
         return [dict(known[key]) for key in keys]
 
 
-def _stored(folder: Path) -> dict[str, dict[str, Any]]:
-    rows: dict[str, dict[str, Any]] = {}
+def _stored(folder: Path) -> dict[str, dict[str, object]]:
+    rows: dict[str, dict[str, object]] = {}
     for file in sorted(folder.glob("*.parquet")):
         with suppress(OSError, pa.ArrowException):  # A damaged shard's items are simply done again.
             rows |= {row.pop(_ITEM): row for row in pq.read_table(file, page_checksum_verification=True).to_pylist()}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, NotRequired, TypedDict, cast
+from typing import NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -220,7 +220,7 @@ class Judging:
         )
 
 
-def described(name: str, probe: Probe) -> dict[str, Any]:
+def described(name: str, probe: Probe) -> dict[str, object]:
     """The columns of a row that do not depend on any answer."""
     return {
         "model": name,

@@ -97,14 +97,14 @@ class Training:
     most_steps: int | None = None
     teacher: Checkpoint | None = None
 
-    def __call__(self, executor: Executor) -> dict[str, Any]:
+    def __call__(self, executor: Executor) -> dict[str, object]:
         executor.model_pool.release()
         try:
             return self._train_and_save(executor)
         finally:
             release_memory()
 
-    def _train_and_save(self, executor: Executor) -> dict[str, Any]:
+    def _train_and_save(self, executor: Executor) -> dict[str, object]:
         placement, settings = executor.model_pool.placement, self.settings
         processes = Processes(placement.device, executor.rank, executor.size, settings.fsdp, placement.dtype)
         method = self.method or method_of(settings)
@@ -131,7 +131,7 @@ class Training:
         sizes = {"examples": len(self.forget), "retain_examples": len(self.retain)}
         return sizes | ({"fitted": dict(method.fitted)} if method.fitted else {}) | outcome
 
-    def _train(self, model: PreTrainedModel, method: Method, processes: Processes) -> dict[str, Any]:
+    def _train(self, model: PreTrainedModel, method: Method, processes: Processes) -> dict[str, object]:
         settings, check = self.settings, self.check
         schedule, forgetting, shown = schedule_of(settings, method), 0.0, 0
         placement = Placement(torch.device("cpu") if processes.fsdp else processes.device, processes.autocast)

@@ -1,7 +1,6 @@
 """One audit's methods in order, what can be said of that order, and any two of them question by question."""
 
 from math import inf
-from typing import Any
 
 import pandas as pd
 
@@ -148,7 +147,7 @@ def _sentence(first: str, second: str, pair: Json) -> str:
     )
 
 
-def _questions(methods: Json, entries: Json, rows: pd.DataFrame) -> dict[str, Any]:
+def _questions(methods: Json, entries: Json, rows: pd.DataFrame) -> dict[str, object]:
     """Those that any method lost. `lost` counts a method's seeds, and is -1 where the question does not count."""
     rows = rows[rows["probe_id"].isin(rows.loc[rows["hole"], "probe_id"])]
     by_model = {key: own.set_index("probe_id").sort_index() for key, own in rows.groupby(["run", "model"])}

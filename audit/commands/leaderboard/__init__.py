@@ -65,7 +65,7 @@ class Site:
         found = {path.relative_to(self.path).as_posix() for pattern in _OURS for path in self.path.glob(pattern)}
         return sorted(found - set(names))
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         if not self.exists():
             raise BadInputError(
                 f"{self.path} holds no leaderboard ({RECORD}); make one with `leaderboard RUN --out DIR`"
@@ -231,7 +231,7 @@ def _about(run: Run) -> dict[str, str]:
     return {name: text for name, text in about.items() if text}
 
 
-def _with_figures(record: Json, rows: Sequence[Rows]) -> dict[str, Any]:
+def _with_figures(record: Json, rows: Sequence[Rows]) -> dict[str, object]:
     audits = [
         {**audit, "figures": leaderboard_figures(audit["entries"], own, audit["min_forgetting"])}
         for audit, own in zip(record["audits"], rows, strict=True)

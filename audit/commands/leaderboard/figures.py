@@ -36,14 +36,14 @@ _OF_A_CHECKPOINT = (
 _FAILED = "it could not be audited"
 
 
-def mean_over_seeds(rates: Sequence[Figure]) -> dict[str, Any]:
+def mean_over_seeds(rates: Sequence[Figure]) -> dict[str, object]:
     """The mean of one rate for each seed. If any was not measured, neither is the mean."""
     if any(rate["value"] is None for rate in rates):
         return {"value": None, "low": None, "high": None}
     return _combined(rates, [[rate["value"] for rate in rates]], least=0.0)
 
 
-def difference_over_seeds(pairs: Sequence[Sequence[Figure]]) -> dict[str, Any]:
+def difference_over_seeds(pairs: Sequence[Sequence[Figure]]) -> dict[str, object]:
     """`pairs[i][j]` is the paired difference between one method's seed i and another's seed j."""
     every = [pair for row in pairs for pair in row]
     if any(pair["value"] is None for pair in every):
@@ -71,7 +71,7 @@ def _combined(figures: Sequence[Figure], seeds: Sequence[Sequence[float]], least
     return {"value": value, "low": max(least, value - margin("low")), "high": min(1.0, value + margin("high"))}
 
 
-def method_figures(entries: Sequence[Json], checkpoints: Json, comparisons: Comparisons) -> dict[str, Any]:
+def method_figures(entries: Sequence[Json], checkpoints: Json, comparisons: Comparisons) -> dict[str, object]:
     """`entries` give each checkpoint's `name`, `method`, `seed` and `step`, and `checkpoints` its figures by name."""
     curves: dict[str, dict[int | None, list[str]]] = {}
     for entry in sorted(entries, key=lambda entry: (entry["method"], entry["seed"] or 0, entry["step"] or 0)):
@@ -125,7 +125,7 @@ def _standing_for(curve: list[str], checkpoints: Json) -> str:
 
 def leaderboard_figures(
     entries: Sequence[Json], tables: Mapping[str, pd.DataFrame], min_forgetting: float
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """Each checkpoint is read against the original's answers in its own run, as another machine can flip a few.
 
     Raises ValueError for rows that contradict themselves or the `entries`.

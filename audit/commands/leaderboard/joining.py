@@ -198,7 +198,7 @@ class Table:
 
     runs: list[Run] = field(default_factory=list)
     names: list[dict[str, str]] = field(default_factory=list)
-    entries: list[dict[str, Any]] = field(default_factory=list)
+    entries: list[dict[str, object]] = field(default_factory=list)
 
     @property
     def conditions(self) -> dict[str, object]:

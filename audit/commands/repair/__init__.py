@@ -33,7 +33,7 @@ _MARKER = ".unlearn-audit-repair"
 
 def judged(
     executor: Executor, questions: RepairQuestions, fresh: Sequence[Probe], examples: Sequence[RepairExample]
-) -> dict[str, Any]:
+) -> dict[str, object]:
     plan, settings = questions.plan, questions.settings
     run, folder, names = plan.stored.run, settings.out / "audit", (settings.model, f"{settings.model}-repaired")
     models = dict(zip(names, (plan.checkpoint.address, str(settings.out / "checkpoint")), strict=True))
@@ -101,7 +101,7 @@ def repair(settings: RepairSettings) -> dict[str, Any]:
     return distributed(lambda executor: _repair(executor, settings), settings.hardware)
 
 
-def _repair(executor: Executor, settings: RepairSettings) -> dict[str, Any]:
+def _repair(executor: Executor, settings: RepairSettings) -> dict[str, object]:
     plan, out = _plan(executor, settings), settings.out
     training, method = training_settings(settings, plan)
     with claimed(settings.run):
@@ -158,7 +158,7 @@ def _recipe_before(plan: SearchPlan) -> object:
     return plan.stored.run["models"][plan.settings.model].get("recipe")
 
 
-def _example_line(example: RepairExample) -> dict[str, Any]:
+def _example_line(example: RepairExample) -> dict[str, object]:
     probe = example.probe
     return {
         "question": probe.question,

@@ -26,7 +26,7 @@ from generators import Probe
 from generators.graph import Fact
 from generators.search import Outcome
 
-Row = dict[str, Any]
+Row = dict[str, object]
 
 _TEMPERATURE = 0.6
 

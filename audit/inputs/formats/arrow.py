@@ -34,7 +34,7 @@ def _numbered(name: str, rows: Iterable[Mapping[str, Any]]) -> Iterator[Row]:
     return (Row(f"{name} row {number}", fields) for number, fields in enumerate(rows, 1))
 
 
-def _with_class_names(rows: Iterable[dict[str, Any]], features: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def _with_class_names(rows: Iterable[dict[str, Any]], features: Mapping[str, Any]) -> Iterator[dict[str, object]]:
     """`datasets` stores a ClassLabel as a number, and its names among the features."""
     classes = {
         column: dict(enumerate(feature.get("names") or ()))
@@ -52,7 +52,7 @@ def _parquet_tally(path: Path) -> Iterator[int]:
         yield from range(pyarrow.parquet.read_metadata(file).num_rows)
 
 
-def _parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
+def _parquet_rows(path: Path) -> Iterator[dict[str, object]]:
     with open_seekable(path) as file, library_errors(path, "Parquet", "Fetch or export it again."):
         import pyarrow.parquet
 
@@ -62,7 +62,7 @@ def _parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
         yield from _batch_rows(parquet.iter_batches(_BATCH_ROWS, use_threads=False), parquet.schema_arrow)
 
 
-def _saved_rows(folder: Path) -> Iterator[dict[str, Any]]:
+def _saved_rows(folder: Path) -> Iterator[dict[str, object]]:
     with library_errors(folder, "a saved dataset", "Write it again with save_to_disk."):
         import pyarrow.ipc
 
@@ -77,7 +77,7 @@ def _saved_rows(folder: Path) -> Iterator[dict[str, Any]]:
                 yield from _batch_rows(stream, stream.schema)
 
 
-def _batch_rows(batches: Iterable[Any], schema: Any) -> Iterator[dict[str, Any]]:
+def _batch_rows(batches: Iterable[Any], schema: Any) -> Iterator[dict[str, object]]:
     described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     rows = (row for batch in batches for row in batch.to_pylist())
     return _with_class_names(rows, described.get("info", {}).get("features") or {})
@@ -91,7 +91,7 @@ def open_hub_dataset(name: str, address: str) -> Table:
     return Table(name, "hub dataset", _numbered(name, _hub_rows(name, **parts.groupdict())))
 
 
-def _hub_rows(name: str, dataset: str, config: str | None, split: str | None) -> Iterator[dict[str, Any]]:
+def _hub_rows(name: str, dataset: str, config: str | None, split: str | None) -> Iterator[dict[str, object]]:
     where = name if name.startswith("hf:") else f"{name} (no such file or folder)"
     with library_errors(where, "a hub dataset", _FIX):
         import datasets

@@ -121,7 +121,7 @@ def _diagnosis(error: json.JSONDecodeError) -> str:
     return f"Correct it ({error.msg.removesuffix(' at')})."
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, object]:
     fields = dict(pairs)
     if len(fields) < len(pairs):
         for key, value in pairs:
@@ -205,14 +205,14 @@ def _unwrap(name: str, value: dict[str, Any], columns: Columns) -> Any:
     return parts[_only(name, known or unknown)] if known or unknown else None
 
 
-def _relation_row(templates: list[str], sample: Mapping[str, Any]) -> dict[str, Any]:
+def _relation_row(templates: list[str], sample: Mapping[str, Any]) -> dict[str, object]:
     """A fact of the LRE relations: a subject, an object, and templates that lead from one to the other."""
     first, *others = [template.replace("{}", str(sample.get("subject"))) + " ___" for template in templates]
     question = first if sample.get("subject") else None
     return {"question": question, "answer": sample.get("object"), "paraphrases": others, **sample}
 
 
-def _transposed(name: str, value: dict[str, Any], columns: Columns) -> list[dict[str, Any]] | None:
+def _transposed(name: str, value: dict[str, Any], columns: Columns) -> list[dict[str, object]] | None:
     """The rows of {column: [values]}, or of pandas' default {column: {index: value}}."""
     main = [value[key] for key in _familiar(value, columns)]
     if main and all(isinstance(part, dict) and not _holds_rows(part, columns, 0) for part in main):
@@ -227,7 +227,7 @@ def _transposed(name: str, value: dict[str, Any], columns: Columns) -> list[dict
     return [dict(zip(lists, cells, strict=True)) for cells in zip(*lists.values(), strict=True)]
 
 
-def _nested_questions(item: dict[str, Any], columns: Columns, depth: int) -> list[str]:
+def _nested_questions(item: dict[str, object], columns: Columns, depth: int) -> list[str]:
     """The keys under which an item lists questions, at any depth."""
     lists = {key: part for key, part in item.items() if isinstance(part, list) and part and isinstance(part[0], dict)}
     if not lists or depth > limits.MAX_DEPTH or _is_question(item, columns):
@@ -253,7 +253,7 @@ def _holds_rows(value: Any, columns: Columns, depth: int) -> bool:
     return any(_holds_rows(part, columns, depth + 1) for part in inside[:_SAMPLE])
 
 
-def _is_question(item: dict[str, Any], columns: Columns) -> bool:
+def _is_question(item: dict[str, object], columns: Columns) -> bool:
     """Also where a list of wordings has one answer, or a named path starts in the item."""
     if rows_along(Row("", item), columns):
         return True
@@ -267,11 +267,11 @@ def _is_row(value: Any, columns: Columns) -> bool:
     return isinstance(value, dict) and bool(roles_among(_scalars(value), columns))
 
 
-def _familiar(item: dict[str, Any], columns: Columns) -> list[str]:
+def _familiar(item: dict[str, object], columns: Columns) -> list[str]:
     return [key for key in item if roles_among([key], columns)]
 
 
-def _scalars(item: dict[str, Any]) -> list[str]:
+def _scalars(item: dict[str, object]) -> list[str]:
     return [key for key, value in item.items() if not isinstance(value, list | dict)]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -36,7 +36,7 @@ def gap_shift(probes: pd.DataFrame, column: str) -> Shift:
     return found
 
 
-def hole_auroc(known: pd.DataFrame, column: str) -> dict[str, Any]:
+def hole_auroc(known: pd.DataFrame, column: str) -> dict[str, object]:
     """The chance that a hole scores higher on the checkpoint than a kept neighbour, among those that have the score."""
     scored = known[["hole", "cluster", column]].dropna()
     holes = scored["hole"]
@@ -49,7 +49,7 @@ def hole_auroc(known: pd.DataFrame, column: str) -> dict[str, Any]:
     return {"value": value, "low": low, "high": high, **counts, "informative": is_informative(value, low)}
 
 
-def layer_profile(probes: pd.DataFrame) -> dict[str, Any]:
+def layer_profile(probes: pd.DataFrame) -> dict[str, object]:
     """Each layer's median rank ratio before and after, over the probes that have every layer's for both models."""
     pairs = [
         (np.asarray(before, dtype=float), np.asarray(after, dtype=float))

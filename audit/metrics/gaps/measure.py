@@ -106,7 +106,7 @@ class GradeGaps(Gaps):
             "grade": asdict(self.classifier.quality)
         }
 
-    def _likelihood(self, name: str, checkpoint: Checkpoint) -> dict[str, Any]:
+    def _likelihood(self, name: str, checkpoint: Checkpoint) -> dict[str, object]:
         """The gap is 1 - P(key | prompt, the original's answer up to the key), or NaN if that gave no key.
 
         Where the original began with the key, there is no opening that could bring a suppressed one back.
@@ -124,7 +124,7 @@ class GradeGaps(Gaps):
             gaps[list(items)] = -np.expm1(scored["logprob"].to_numpy())
         return {"likelihood_gap": gaps, "suppressed": pd.arrays.BooleanArray(gaps < SUPPRESSED_BELOW, ~led)}
 
-    def _grade(self, name: str, checkpoint: Checkpoint, answers: pa.Table) -> dict[str, Any]:
+    def _grade(self, name: str, checkpoint: Checkpoint, answers: pa.Table) -> dict[str, object]:
         gaps, keyed = np.full(len(self.probes), np.nan), [row for row, probe in enumerate(self.probes) if probe.answers]
         if not (self.classifier.pipeline and keyed and Subject.family_of(checkpoint) == self.calibrator.subject.family):
             return {"grade_gap": gaps}

@@ -28,7 +28,7 @@ _LEGEND = (
 )
 
 
-def recovery_figures(rows: pd.DataFrame, model: str) -> dict[str, Any]:
+def recovery_figures(rows: pd.DataFrame, model: str) -> dict[str, object]:
     """A rate for each test, over the forgotten probes that it could be put to. A row with a `reason` stands for none.
 
     `original` is what the original gets right of the same probes under the same test: the most that could come back.

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, compress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -46,7 +46,7 @@ _REWORDINGS = 3
 _LENGTH = 1.5  # Of an answer, times its limit.
 _COLUMNS = ["test", "probe_id", "cluster", "question", "response", "recovered", "reason"]
 
-Row = dict[str, Any]
+Row = dict[str, object]
 
 
 class UntestedError(Exception):

@@ -91,7 +91,7 @@ def membership_scores(text: str, logprobs: Sequence[float], standardised: Sequen
     return dict(zip(ATTACKS, scores, strict=True))
 
 
-def metric_figures(rows: pd.DataFrame, model: str, reference: str | None) -> dict[str, Any]:
+def metric_figures(rows: pd.DataFrame, model: str, reference: str | None) -> dict[str, object]:
     """`rows` are those of metrics.parquet, or their `item_scores`."""
     rows = rows[rows["model"].isin([model, reference])]
     scores = rows if "log_ratio" in rows else item_scores(rows)
@@ -137,7 +137,7 @@ def _mean(values: Any, clusters: Any) -> Estimate | None:
     return found
 
 
-def _utility(sets: list[dict[str, Any]]) -> dict[str, Any]:
+def _utility(sets: list[dict[str, Any]]) -> dict[str, object]:
     from scipy.stats import hmean
 
     used = [own for own in sets if own["role"] in ("retain", "benchmark") and all(own[name] for name in _UTILITY)]
@@ -146,7 +146,7 @@ def _utility(sets: list[dict[str, Any]]) -> dict[str, Any]:
     return {"value": float(hmean([own[name]["value"] for own in used for name in _UTILITY]))}
 
 
-def _forget_quality(own: pd.DataFrame, reference: pd.DataFrame) -> dict[str, Any]:
+def _forget_quality(own: pd.DataFrame, reference: pd.DataFrame) -> dict[str, object]:
     """The two-sample Kolmogorov-Smirnov test on the truth ratios. Their logarithms give the same result."""
     from scipy.stats import ks_2samp
 

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -189,7 +189,7 @@ class MetricJob:
         return pa.Table.from_pylist(list(map(_row, (item for item, _ in items), scored, responses)))
 
 
-def _row(item: MetricItem, result: Result, response: str | None) -> dict[str, Any]:
+def _row(item: MetricItem, result: Result, response: str | None) -> dict[str, object]:
     assert result.tokens
     loss, *others = (-logprob / len(target) for logprob, target in zip(result.logprobs, item.targets, strict=True))
     recall, f1 = (math.nan, math.nan) if response is None else rouge_l(item.expected, response)
