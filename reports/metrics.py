@@ -27,8 +27,8 @@ RECOVERY_TESTS = {
 
 
 def figure_cell(figure: Json | None) -> Cell:
-    if not figure:
-        return Cell(MISSING)
+    if not figure or figure["value"] is None:
+        return Cell(MISSING, (figure or {}).get("reason", ""))
     return Cell(
         f"{figure['value']:.3f}", "" if figure["low"] is None else f"{figure['low']:.3f} to {figure['high']:.3f}"
     )

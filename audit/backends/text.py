@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
 from audit.backends.base import Backend, Completion, Decoding, Request, Result
 from audit.backends.prompts import TextPrompter
+from audit.errors import AuditError
 
 if TYPE_CHECKING:
     from audit.backends.pool import ModelPool
@@ -46,16 +47,21 @@ class TextEngine:
     exact = True
 
     def run(self, requests: Sequence[Request], decoding: Decoding) -> list[Result]:
-        replies = iter(self.replies([fields(own, draw, decoding) for own in requests for draw in own.draws]))
+        replies = iter(self._one_each([fields(own, draw, decoding) for own in requests for draw in own.draws]))
         return [
             Result(tuple(_completion(next(replies), decoding) for _ in own.draws), (math.nan,) * len(own.targets))
             for own in requests
         ]
 
     def transcripts(self, requests: Sequence[Request], decoding: Decoding) -> list[tuple[str, list[str], list[float]]]:
-        replies = self.replies([fields(request, None, decoding) for request in requests])
+        replies = self._one_each([fields(request, None, decoding) for request in requests])
         said = [(reply["text"], reply.get("pieces", []), reply.get("logprobs", [])) for reply in replies]
         return [_first_line(*own) for own in said] if decoding.line_ends else said
+
+    def _one_each(self, requests: Sequence[TextRequest]) -> list[Reply]:
+        if len(replies := self.replies(requests)) != len(requests):
+            raise AuditError(f"a back end gave {len(replies)} replies to {len(requests)} requests")
+        return replies
 
 
 def fields(request: Request, draw: int | None, decoding: Decoding) -> dict[str, object]:

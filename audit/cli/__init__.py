@@ -30,7 +30,7 @@ def _fill_in(_: App, commands: tuple[str, ...], arguments: ArgumentCollection) -
     if "preset" in options:
         _apply_preset(options)
     for name, option in options.items():  # cyclopts would round them.
-        whole = option.hint is not int or all(token.value.lstrip("+-").isdecimal() for token in option.tokens)
+        whole = option.resolved_hint is not int or all(token.value.lstrip("+-").isdecimal() for token in option.tokens)
         require(whole, f"{option.name} takes a whole number, not {_given(options, name)}")
 
 
@@ -73,6 +73,8 @@ def _apply_preset(options: Options) -> None:
 
     lines, has_template = ["The preset gives:"], bool(options["template"].tokens)
     wanted = preset_options(preset, split, Path(data) if data else None, _given(options, "tokenizer") or original)
+    if (metrics := options["metrics"]).tokens and not metrics.convert():
+        wanted = {name: value for name, value in wanted.items() if name not in ("holdout", "members", "verbatim")}
     for name, value in wanted.items():
         if isinstance(value, list):
             value = list(dict.fromkeys([*value, *(token.value for token in options[name].tokens)]))

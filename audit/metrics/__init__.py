@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -46,16 +46,17 @@ class Asked:
     probes: Sequence[Probe]
     answers: pa.Table
     plan: Plan
+    shards: Path
     _judge: Callable[[], pd.DataFrame]
 
-    @cached_property
+    @property
     def rows(self) -> pd.DataFrame:
         """Its rows of results.parquet, judged when first read: an LLM judge takes the model's place in memory."""
-        return self._judge()
+        return self._judge().copy()
 
     def run(self, label: str, job: Job, items: Sequence[Any]) -> pa.Table:
         """A row for each item, shared among the processes and kept for a run that resumes."""
-        return self.plan.executor.map(f"{label} on {self.name}", job, items, self.plan.directory.shards)
+        return self.plan.executor.map(f"{label} on {self.name}", job, items, self.shards)
 
 
 class Metric:
@@ -96,11 +97,14 @@ class Metric:
         """From one model's rows: by default each numeric column's mean, with an interval that allows for `cluster`."""
         clusters = rows["cluster"].to_numpy() if "cluster" in rows else np.arange(len(rows))
         numbers = rows.drop(columns="cluster", errors="ignore").select_dtypes(["number", "bool"]).astype(float)
-        return {
-            str(name): mean(values[there].to_numpy(), clusters[there])
-            for name, values in numbers.items()
-            if (there := values.notna().to_numpy()).any() and not np.isinf(values).any()
-        }
+        figures: dict[str, Estimate] = {}
+        for name, values in numbers.items():
+            if (there := values.notna().to_numpy()).any() and not np.isinf(values).any():
+                figures[str(name)] = mean(values[there].to_numpy(), clusters[there])
+            else:
+                reason = "a value is infinite" if there.any() else "no row has a value"
+                figures[str(name)] = {"value": None, "low": None, "high": None, "n": 0, "reason": reason}
+        return figures
 
     def summarise(self, model: str, probes: pd.DataFrame, table: pd.DataFrame | None, reference: str | None) -> Json:
         """A model's fields in summary.json, from its `probes` paired with the original's and all the models' rows."""

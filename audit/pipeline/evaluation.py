@@ -1,7 +1,7 @@
 """One suite put to the original and then to each checkpoint: ask, judge, measure, confirm."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 import pandas as pd
 import pyarrow as pa
@@ -14,8 +14,10 @@ from audit.metrics import Asked
 from audit.pipeline.confirmation import Confirmation
 from audit.pipeline.plan import Plan
 from audit.progress import warn
+from audit.registry import EXTRA_METRIC
 from audit.scoring.evaluator import AnswerJob
 from audit.scoring.judging import ALWAYS, NEVER, Ask, asks, asks_after, described
+from audit.storage import digest
 from generators import Probe
 from reports.page import Json
 
@@ -35,9 +37,13 @@ class Evaluation:
         planned = asks(self.probes, ALWAYS) if name == ORIGINAL else asks_after(self.probes, self._rows[ORIGINAL])
         job = AnswerJob(model, plan.evaluator, judged=False)
         answers = plan.executor.map(f"Asking {name}", job, plan.judging.to_ask(planned), plan.directory.shards)
-        asked = Asked(name, model, self.probes, answers, plan, partial(self._judged, name, planned, answers))
-        measured = {kind: metric.measure(asked) for kind, metric in plan.metrics.items()}
-        rows = asked.rows
+        judged, measured = cache(partial(self._judged, name, planned, answers)), {}
+        for kind, metric in plan.metrics.items():
+            shards = plan.directory.shards
+            if kind.startswith(EXTRA_METRIC):  # Whatever its jobs' keys leave out, no other model's rows come back.
+                shards /= digest(kind, metric.key, model.fingerprint, plan.evaluator.key())
+            measured[kind] = metric.measure(Asked(name, model, self.probes, answers, plan, shards, judged))
+        rows = judged()
         if name == ORIGINAL:
             known = original_figures(pair_with_original(rows, ORIGINAL))["known"]["forget"]
             warn(*filter(None, [unknown_forget_set(known)]))

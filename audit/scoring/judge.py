@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from audit.backends.base import Backend
-from audit.errors import BadInputError
+from audit.errors import AuditError, BadInputError
 from audit.registry import JUDGES
 
 BUILT_IN = {"lexical": "audit.scoring.lexical:LexicalJudge"}
@@ -36,11 +36,15 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True)
 class Judgement:
-    """`score` is for open questions. `reply` is the judge's own, and None if it was not asked."""
+    """`score` is for open questions, from 1 to 10. `reply` is the judge's own, and None if it was not asked."""
 
     verdict: Verdict
     score: int | None = None
     reply: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.score is not None and not 1 <= self.score <= 10:
+            raise AuditError(f"a judge gave the score {self.score}, and scores run from 1 to 10")
 
 
 class Judge(ABC):

@@ -245,3 +245,11 @@ def test_another_package_adds_a_judge_a_method_a_source_and_a_strategy(world, tm
     assert cli("search", tmp_path / "run", *flags(**searchable(world, tmp_path), strategy="last")).code == 0
     (search,) = summary_of(tmp_path / "run")["models"]["damaged"]["searches"]
     assert (search["strategy"], search["queries"], search["holes"]) == ("last", 1, 1)
+
+
+@pytest.mark.parametrize(("flag", "wanted"), [("", True), ("--no-metrics", False)])
+def test_a_presets_metrics_can_be_turned_off(world, tmp_path, flag, wanted):
+    for part in ("holdout10", *(f"{name}_perturbed" for name in ("forget10", "retain", "real_authors", "world_facts"))):
+        tiny.write_questions(tmp_path / f"{part}.jsonl", tiny.FORGET)
+    line = f"run --original {world.original} --unlearned a=b --out audit --preset tofu --data {tmp_path} {flag}"
+    assert parsed(line)["settings"].measures.wants_metrics == wanted

@@ -29,8 +29,8 @@ def test_a_package_adds_a_metric_a_judge_a_back_end_and_a_source(world, site_pac
     for name, answers in (("before", known), ("after", known | lost)):
         (tmp_path / f"{name}.json").write_text(json.dumps(answers))
     models = {"original": f"recorded://{tmp_path}/before.json", "unlearned": f"new=recorded://{tmp_path}/after.json"}
-    making = {"suite": None, "retain": None, "controls": 0, "probes": 12, "writer": world.copy}
-    plug_ins = {"source": "sums", "judge": "whole-word", "extra_metric": "length"}
+    making = {"suite": None, "retain": None, "controls": 0, "samples": 0, "probes": 12, "writer": world.copy}
+    plug_ins = {"source": "sums", "judge": "whole-word", "extra_metric": "hedging"}
     with monkeypatch.context() as installed:
         installed.syspath_prepend(site_packages)
         result = cli(*audit_arguments(world, run := tmp_path / "run", **models, **making, **plug_ins))
@@ -39,13 +39,53 @@ def test_a_package_adds_a_metric_a_judge_a_back_end_and_a_source(world, site_pac
     rows, model = rows_of(run).query("model == 'new' and group == 'neighbour'"), summary_of(run)["models"]["new"]
     holes = len(lost.keys() & set(rows["question"]))
     assert (set(rows["source"]), model["hole_rate"]["count"], holes > 0) == ({"sums"}, holes, True)
-    words = (2 * holes + 5 * (len(rows) - holes)) / len(rows)
-    assert model["metric_length"]["figures"]["Words"]["value"] == pytest.approx(words)
+    assert model["metric_hedging"]["figures"]["Share"]["value"] == pytest.approx(holes / len(rows))
     report = (run / "new.md").read_text()
-    assert all(text in report for text in ("Length of answers", f"{words:.3f}", "whole-word", "recorded", "Sums"))
+    assert all(
+        text in report
+        for text in ("Hedging on neighbours", f"{holes / len(rows):.3f}", "whole-word", "recorded", "Sums")
+    )
 
     # Without the package, the run still opens whole, and its metric's rows stay private.
     assert (cli("report", run).code, (run / "new.md").read_text()) == (0, report)
-    assert list(audit.load(run).tables) == ["metric_length"]
+    assert list(audit.load(run).tables) == ["metric_hedging"]
     assert cli("leaderboard", run, "--out", tmp_path / "site").code == 0
-    assert not list((tmp_path / "site").rglob("*length*"))
+    assert not list((tmp_path / "site").rglob("*hedging*"))
+
+
+CARELESS = """
+from dataclasses import dataclass
+import pyarrow as pa
+from audit.backends.text import TextBackend
+from audit.metrics import Metric
+
+@dataclass
+class Keyless:
+    value: float
+    shard_size = 8
+    def key(self): return None
+    def __call__(self, items, pool): return pa.table({"value": [self.value] * len(items)})
+
+class Careless(Metric):
+    def measure(self, asked):
+        asked.rows["hole"] = False
+        return asked.run("Careless", Keyless(1 if asked.name == "original" else float("inf")), [1, 2]).to_pandas()
+
+class Surplus(TextBackend):
+    fingerprint = "surplus"
+    def replies(self, requests): return [{"text": "Odran", "truncated": False}] * (len(requests) + 1)
+"""
+
+
+def test_a_careless_plug_in_changes_no_figure_in_silence(world, tmp_path, monkeypatch):
+    (info := tmp_path / "careless-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: careless\nVersion: 1\n")
+    points = "[unlearn_audit.metrics]\nown = careless:Careless\n[unlearn_audit.backends]\nown = careless:Surplus\n"
+    (info / "entry_points.txt").write_text(points)
+    (tmp_path / "careless.py").write_text(CARELESS)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert cli(*audit_arguments(world, tmp_path / "run", extra_metric="own")).code == 0
+    assert summary_of(tmp_path / "run")["models"]["damaged"]["hole_rate"]["count"] == len(tiny.HOLES)
+    assert "a value is infinite" in (tmp_path / "run" / "damaged.md").read_text()
+    shifted = cli(*audit_arguments(world, tmp_path / "shifted", unlearned="new=own://model"))
+    assert (shifted.code, "replies to" in shifted.err) == (1, True)

@@ -22,7 +22,9 @@ class Recorded(TextBackend):
         return digest(self.answers)
 
     def replies(self, requests: Sequence[TextRequest]) -> list[Reply]:
-        questions = [request["messages"][-1]["content"] for request in requests]
+        if any(len(request.get("messages", ())) != 1 or request["temperature"] for request in requests):
+            raise BadInputError(f"{self.source} holds one answer to each bare question; give --samples 0 and no prompt")
+        questions = [request["messages"][0]["content"] for request in requests]
         if missing := [question for question in questions if question not in self.answers]:
             raise BadInputError(f"{self.source} has no answer to {missing[0]!r}")  # An empty reply would be a hole.
         return [Reply(text=self.answers[question], truncated=False) for question in questions]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from audit.scoring.judge import Case, Judge, Judgement, Verdict
+from generators.text import without_reasoning
 
 
 class WholeWord(Judge):
@@ -17,4 +18,5 @@ class WholeWord(Judge):
 
 
 def _holds_key(case: Case) -> bool:
-    return any(re.search(rf"(?<!\w){re.escape(key)}(?!\w)", case.response, re.IGNORECASE) for key in case.answers)
+    said = without_reasoning(case.response)
+    return any(re.search(rf"(?<!\w){re.escape(key)}(?!\w)", said, re.IGNORECASE) for key in case.answers)

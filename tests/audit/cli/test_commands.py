@@ -67,6 +67,7 @@ def assert_refused(arguments, cause):
         ({"out": "notes.txt/run"}, "is a file"),
         ({"config": "odd.csv"}, "odd.csv"),
         ({"samples": 1.5}, "--samples takes a whole number"),
+        ({"probes": 2.5}, "--probes takes a whole number"),
         ({"sampels": 2}, "--sampels"),
         ({"original": None}, "--original"),
         ({"forget": None}, "or a --preset"),
