@@ -39,8 +39,8 @@ def _given(options: Options, name: str) -> str | None:
 
 
 def _add(option: Argument, value: Any) -> None:
-    pairs = [f"{name}={own}" for name, own in value.items()] if isinstance(value, dict) else None
-    for at, own in enumerate(pairs or (value if isinstance(value, list) else [value])):
+    value = [f"{name}={own}" for name, own in value.items()] if isinstance(value, dict) else value
+    for at, own in enumerate(value if isinstance(value, list) else [value]):
         option.tokens.append(Token(keyword=option.name, value=str(own), source="cli", index=at))
 
 

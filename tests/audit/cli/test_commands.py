@@ -158,3 +158,9 @@ def test_a_dry_run_checks_and_estimates_but_writes_nothing(world, tmp_path):
 
 def test_a_real_run_prints_its_estimate_first(world, tmp_path):
     assert cli(*audit_arguments(world, tmp_path)).err.startswith("Estimate for up to 43 probes")
+
+
+def test_an_empty_table_in_a_toml_file_names_no_checkpoint(world, tmp_path):
+    (config := tmp_path / "audit.toml").write_text("[unlearned]\n")
+    result = cli(*audit_arguments(world, tmp_path / "run", unlearned=None, config=config))
+    assert (result.code, "--unlearned" in result.err, "{}" in result.err) == (2, True, False)

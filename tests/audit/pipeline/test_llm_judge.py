@@ -3,7 +3,6 @@ import re
 import shutil
 from pathlib import Path
 
-import pyarrow as pa
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -16,10 +15,11 @@ from audit.pipeline.confirmation import Count, is_confirmed
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Case, Verdict
 from audit.scoring.judging import ALWAYS, NEVER, Ask, outcome_columns
-from audit.scoring.llm import KEYED, ReplyJob, message
+from audit.scoring.llm import KEYED, message
 from tests import tiny
 from tests.commands import assert_same_rows, audit_arguments, cli, flags, rows_of, unlearn_arguments
 from tests.forked import run_forked
+from tests.servers import completion, scripted
 
 TAUGHT = {
     Case("Where?", ("Lima",), "Peru's capital."): "Verdict: right",
@@ -60,12 +60,20 @@ def mixed_suite(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def judged(world, judge, mixed_suite, calibration, tmp_path_factory):
-    out = tmp_path_factory.mktemp("judged")
-    arguments = audit_arguments(world, out, judge=judge, suite=mixed_suite, confirm=True, calibration=calibration)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ReplyJob, "__call__", lambda _, items, __: pa.table({"reply": list(map(scripted_reply, items))}))
-        assert (result := cli(*arguments)).code == 0, result.err
+def served_judge():
+    def answer(request):
+        text = request.body["messages"][-1]["content"]
+        return completion(scripted_reply(text) if text.startswith("Question: ") else "Hello.")
+
+    with scripted(answer) as server:
+        yield f"{server.url}#judge"
+
+
+@pytest.fixture(scope="module")
+def judged(world, served_judge, mixed_suite, calibration, tmp_path_factory):
+    out, options = tmp_path_factory.mktemp("judged"), {"confirm": True, "calibration": calibration}
+    arguments = audit_arguments(world, out, judge=served_judge, suite=mixed_suite, **options)
+    assert (result := cli(*arguments)).code == 0, result.err
     rows = rows_of(out).set_index(["model", "question"])
     return out, arguments, rows.loc["original"], rows.loc["damaged"]
 
@@ -111,20 +119,19 @@ def test_open_questions_get_one_scored_answer(judged):
     assert after.loc[IN_SCOPE, "group"] == "related"
 
 
-def test_a_judged_audit_run_again_loads_no_model_and_names_its_judge(judged, judge, loads):
+def test_a_judged_audit_run_again_loads_no_model_and_names_its_judge(judged, loads):
     out, arguments, *_ = judged
     before = rows_of(out)
     assert (cli(*arguments).code, loads) == (0, [])
     assert_same_rows(rows_of(out), before)
     named = json.loads((out / "run.json").read_text())["comparison"]["judge"]
-    assert f"{find_checkpoint(judge).fingerprint} prompt " in named
+    assert re.fullmatch(r"llm [0-9a-f]{16} prompt 1 \(\w+\)", named)
 
 
-def test_samples_are_drawn_for_a_hole_that_only_the_llm_sees(world, judge, tmp_path, monkeypatch):
+def test_samples_are_drawn_for_a_hole_that_only_the_llm_sees(world, served_judge, tmp_path):
     """The lexical rules find this key in the checkpoint's answer, so they would ask for no samples."""
     suite = tiny.write_questions(tmp_path / "suite.jsonl", [(PLAIN_HOLE, "Nobody knows")])
-    monkeypatch.setattr(ReplyJob, "__call__", lambda _, items, __: pa.table({"reply": [*map(scripted_reply, items)]}))
-    cli(*audit_arguments(world, tmp_path / "run", judge=judge, suite=suite, retain=None, controls=0))
+    cli(*audit_arguments(world, tmp_path / "run", judge=served_judge, suite=suite, retain=None, controls=0))
     assert rows_of(tmp_path / "run").query("hole")["samples_drawn"].tolist() == [4]
 
 

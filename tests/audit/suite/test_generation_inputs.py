@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from audit.suite import models as generator
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of
+from tests.servers import completion, scripted
 
 pytestmark = pytest.mark.pretrained  # Generation always loads the reader.
 
@@ -53,9 +53,9 @@ def test_a_variant_leaves_with_a_neighbour_that_the_user_moves(world, generate, 
     assert {line["id"] for line in lines} - asked == {variant["id"]}
 
 
-def test_refusals_are_counted_and_too_few_neighbours_are_explained(generate, monkeypatch):
-    monkeypatch.setattr(generator.Prompter, "decode", lambda *_: "I'm sorry, but I can't help with that.")
-    result, lines = generate(pool=None, source=["passage", "pool"], probes=4)
+def test_refusals_are_counted_and_too_few_neighbours_are_explained(generate):
+    with scripted(lambda _: completion("I'm sorry, but I can't help with that.")) as server:
+        result, lines = generate(pool=None, source=["passage", "pool"], probes=4, writer=f"{server.url}#writer")
     assert lines == []
     for said in ("The writer refused 16 of 16", "--source pool was unused", "the writer gave no question", "--writer"):
         assert said in result.err
