@@ -144,7 +144,7 @@ def hole_report(
         figures = headline_figures(model, summary["original"], summary["models"].get(summary.get("reference")))
         tripped = (own for own in summary.get("gates", ()) if own["tripped"] and own["model"] == name)
         gates = [f"The gate {own['gate']} tripped: {own['reason']}." for own in tripped]
-        warnings = [*summary["warnings"], *gates, *model["warnings"], *(run.get("warnings") or [])]
+        warnings = [*summary["warnings"], *gates, *model["warnings"], *run["warnings"]]
         sections = _sections(name, run, summary, rows, finds, measured)
     return Page(
         kind="Hole report",

@@ -261,7 +261,7 @@ def run_index(run: Json, summary: Json, links: Mapping[str, str]) -> Page:
         kind="Unlearning audit",
         title="Leaderboard",
         verdict=verdict(summary),
-        warnings=list(dict.fromkeys([*doubts, *summary["warnings"], *(run.get("warnings") or []), *own, *failed])),
+        warnings=list(dict.fromkeys([*doubts, *summary["warnings"], *run["warnings"], *own, *failed])),
         sections=[
             Section("", tables(run, summary, links)),
             Section("What the figures mean", [terms(summary["models"].values())]),

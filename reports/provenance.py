@@ -7,7 +7,7 @@ from reports.page import Block, Cell, Command, Facts, Json, Note, Section, Table
 
 
 def suite_section(run: Json, summary: Json) -> Section:
-    suite = run.get("suite") or {}
+    suite = run["suite"]
     target = suite.get("target") or None
     about = {
         "Target, inferred" if suite.get("target_inferred") else "Target": target,
@@ -48,18 +48,18 @@ def dropped_table(dropped: Json, title: str) -> Table:
 
 
 def run_section(run: Json, names: list[str]) -> Section:
-    models = run.get("models") or {}
-    seconds = {stage: f"{taken:,.1f} s" for stage, taken in (run.get("seconds") or {}).items() if taken is not None}
+    models = run["models"]
+    seconds = {stage: f"{taken:,.1f} s" for stage, taken in run["seconds"].items() if taken is not None}
     return Section(
         "How the run was made",
         [
             *(facts(f"Model: {name}", models.get(name)) for name in ["original", *names]),
-            facts("Settings", run.get("settings")),
-            facts("Hardware", run.get("hardware")),
+            facts("Settings", run["settings"]),
+            facts("Hardware", run["hardware"]),
             facts("Time", seconds),
-            facts("Versions", run.get("versions")),
+            facts("Versions", run["versions"]),
             Command("To repeat it", run["command"])
-            if run.get("command")
+            if run["command"]
             else Note("No command line made this run. run.json holds the settings that repeat it."),
         ],
     )

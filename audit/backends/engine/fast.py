@@ -1,4 +1,4 @@
-"""Whether the fast path can serve a model, and up to what length."""
+"""The fast path, which computes each distinct beginning of a prompt or an answer once, and the models it fits."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
