@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from audit.cli.allocator import reuse_memory
+from audit.cli import reuse_memory
 
 reuse_memory()  # Before torch is imported, and for every contestant alike.
 

@@ -108,7 +108,7 @@ for place, command in enumerate(COMMANDS):
     app.command(command, sort_key=place)
 
 
-def _reuse_memory() -> None:
+def reuse_memory() -> None:
     """By default each large tensor is fresh pages from the kernel, and faulting those in costs a CPU a tenth."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
@@ -117,7 +117,7 @@ def _reuse_memory() -> None:
 
 
 def main() -> None:
-    _reuse_memory()
+    reuse_memory()
     try:
         command, bound, _ = app.parse_args(sys.argv[1:], exit_on_error=False, print_error=False)
         command(*bound.args, **bound.kwargs)
