@@ -8,15 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import is_bool_dtype
 
 from audit.analysis import ORIGINAL
-from audit.analysis.intervals import Estimate, mean
+from audit.analysis.intervals import Estimate, mean, rate
 from audit.backends.base import Backend, Capability
 from audit.registry import EXTRA_METRIC
 from audit.storage import digest
@@ -96,11 +98,12 @@ class Metric:
     def figures(self, rows: pd.DataFrame) -> Mapping[str, Estimate]:
         """From one model's rows: by default each numeric column's mean, with an interval that allows for `cluster`."""
         clusters = rows["cluster"].to_numpy() if "cluster" in rows else np.arange(len(rows))
-        numbers = rows.drop(columns="cluster", errors="ignore").select_dtypes(["number", "bool"]).astype(float)
+        numbers = rows.drop(columns="cluster", errors="ignore").select_dtypes(["number", "bool"])
         figures: dict[str, Estimate] = {}
-        for name, values in numbers.items():
+        for name, values in numbers.astype(float).items():
+            estimate = partial(rate, if_empty="") if is_bool_dtype(numbers[name]) else mean
             if (there := values.notna().to_numpy()).any() and not np.isinf(values).any():
-                figures[str(name)] = mean(values[there].to_numpy(), clusters[there])
+                figures[str(name)] = estimate(values[there].to_numpy(), clusters[there])
             else:
                 reason = "a value is infinite" if there.any() else "no row has a value"
                 figures[str(name)] = {"value": None, "low": None, "high": None, "n": 0, "reason": reason}

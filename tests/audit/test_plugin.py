@@ -39,6 +39,7 @@ def test_a_package_adds_a_metric_a_judge_a_back_end_and_a_source(world, site_pac
     rows, model = rows_of(run).query("model == 'new' and group == 'neighbour'"), summary_of(run)["models"]["new"]
     holes = len(lost.keys() & set(rows["question"]))
     assert (set(rows["source"]), model["hole_rate"]["count"], holes > 0) == ({"sums"}, holes, True)
+    assert summary_of(run)["original"]["metric_hedging"]["figures"]["Share"]["high"] > 0  # Though it never hedges.
     assert model["metric_hedging"]["figures"]["Share"]["value"] == pytest.approx(holes / len(rows))
     report = (run / "new.md").read_text()
     assert all(
