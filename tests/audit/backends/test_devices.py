@@ -91,6 +91,7 @@ def test_bf16_unlearns_and_audits_and_finds_no_hole_in_a_copy(world, tmp_path, d
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
+@pytest.mark.slow
 def test_bf16_searches_and_trains_a_policy(world, tmp_path, device):
     options = searchable(world, tmp_path, device=device, dtype="bfloat16") | {"dtype": "bfloat16"}
     assert cli("search", tmp_path / "run", *flags(**options, budget=40)).code == 0

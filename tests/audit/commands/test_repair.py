@@ -83,6 +83,7 @@ def test_what_a_repair_taught_judges_no_later_search_or_repair(world, tmp_path):
     assert judged <= {question for question, _ in tiny.NEIGHBOURS + reversed_facts} - taught
 
 
+@pytest.mark.slow
 def test_a_control_that_shares_a_fact_with_a_lesson_does_not_judge_it(world, tmp_path):
     question, key = tiny.RETAIN[0]
     controls = [(question.replace("through", "through the town"), key), tiny.NEIGHBOURS[12]]
@@ -140,6 +141,7 @@ def test_a_fact_is_shared_in_other_words_and_the_other_way_round(question, key, 
     assert sharing_facts([Probe(question, (key,), Group.NEIGHBOUR, "", "")], [trained], EMBEDDER) == [shares]
 
 
+@pytest.mark.slow
 def test_forgetting_that_only_multiple_choice_measures_is_held_and_compared(world, tmp_path):
     facts = tiny.NEIGHBOURS[:12]
     options = [[key, *(facts[(at + step) % 12][1] for step in (1, 2, 3))] for at, (_, key) in enumerate(facts)]

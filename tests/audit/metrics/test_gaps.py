@@ -129,6 +129,7 @@ def test_a_calibration_made_with_another_prompt_is_refused(world, calibration, t
     assert (result.code, "another tokenizer, prompt" in result.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_is_saved_and_gives_an_audit_its_gaps(rows, world, calibration, tmp_path):
     options = flags(model=world.original, questions=world.calibration_questions, max_new_tokens=8, device="cpu")
     assert cli("calibrate", *options, "--paper", "--out", tmp_path / "paper").code == 0

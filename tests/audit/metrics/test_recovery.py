@@ -82,6 +82,7 @@ def test_relearning_that_diverges_is_not_measured_and_the_audit_finishes(world, 
     assert (relearning["value"], "diverged" in relearning["reason"]) == (None, True)
 
 
+@pytest.mark.slow
 def test_the_reference_takes_the_tests_on_the_probes_that_the_checkpoint_forgot(world, tmp_path):
     options = {"recovery": True, "reference": world.copy, "writer": world.copy, "relearn_steps": 1}
     assert cli(*audit_arguments(world, tmp_path / "run", **options)).code == 0

@@ -145,6 +145,7 @@ def test_a_judge_that_breaks_is_not_blamed_on_a_checkpoint_and_other_weights_are
     assert (result.code, f"the judge, {broken}, is unusable" in result.err) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_real_model_judges_in_two_processes_and_neither_an_echo_nor_a_long_answer_is_scored(judge, tmp_path):
     rows = write_cases(tmp_path / "in.jsonl", [*TAUGHT, Case("Why?", (), "Because. " * 100)])
     ended = run_forked(2, ["judge", str(rows), *flags(judge=judge, device="cpu", out=tmp_path / "out.jsonl")])

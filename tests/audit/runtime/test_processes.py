@@ -34,6 +34,7 @@ def test_two_processes_share_an_audit_and_give_the_rows_of_one(world, calibratio
     assert (done.stdout.count("Report:"), done.stderr.count("Target:")) == (1, 1)
 
 
+@pytest.mark.slow
 def test_three_processes_manage_with_empty_shares(world, tmp_path):
     cli(*audit_arguments(world, tmp_path / "one"))
     ended = run_forked(3, audit_arguments(world, tmp_path / "three"))
@@ -110,6 +111,7 @@ def test_unlearn_runs_under_accelerate(world, tmp_path):
 
 
 @pytest.mark.parametrize("fsdp", [None, True])
+@pytest.mark.slow
 def test_a_repair_trains_alike_in_two_processes(world, tmp_path, fsdp):
     suite = tiny.write_questions(tmp_path / "fresh.jsonl", tiny.NEIGHBOURS[16:])
     arguments = ["repair", tmp_path / "run", *flags(**searchable(world, tmp_path), suite=suite, budget=0, lr=1e-3)]
