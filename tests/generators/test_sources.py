@@ -226,6 +226,7 @@ def test_a_pool_in_another_language_is_not_read_as_english():
     [
         ("On what day did Richard conquer the island?", False),
         ("Where did the college move in 1916?", False),
+        ("Where did the team move in 1958?", False),
         ("What is one of the great treasures of Peru?", False),
         ("Who is a nuclear physicist and researcher?", False),
         ("What is the name of the school that Tom Brown attends?", True),

@@ -29,7 +29,7 @@ KINDS = _words("""
     ocean sea river lake mount mountain mountains range desert island islands isle peninsula bay gulf strait valley city
     town village county province region district continent planet empire dynasty republic period era age company
     corporation corp inc limited co group language award awards prize medal university college school series novel
-    novels book books film movie executor club party family tribe people area metropolitan section origin season gospel
+    novels book books film movie team club party family tribe people area metropolitan section origin season gospel
     system
 """)
 # Words that say nothing about a fact, although sentences that state one are full of them.

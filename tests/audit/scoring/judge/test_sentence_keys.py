@@ -75,3 +75,7 @@ def test_one_word_of_a_longer_answer_is_not_enough(question, key, response):
 )
 def test_a_words_inflections_are_the_same_answer_and_its_derivations_are_not(key, said, same):
     assert (judge("What is the word?", [key], f"It is {said}.") == "correct") == same
+
+
+def test_the_word_team_may_be_left_out_of_a_key():
+    assert judge("Who won the cup in 1954?", ["national team"], "The national side.") == "correct"
