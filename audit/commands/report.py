@@ -22,7 +22,7 @@ def rebuild_reports(run: Path) -> Path:
     records = Searches(run).records(stored.run)
     if (on_disk := with_searches(before := RunDirectory(run).summary(), records)) != before:
         write_json(run / "summary.json", on_disk)
-    return write_pages(run, replace(stored, summary=with_searches(stored.summary, records)))
+    return write_pages(run, replace(stored, summary=with_searches(stored.summary, records)), records)
 
 
 def export_reports(run: Path, out: Path) -> None:

@@ -15,7 +15,7 @@ from audit.backends.checkpoint import RECIPE_FILE, find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.prompts import Prompter
 from audit.config import DEFAULT_PROBES, SuiteSettings, UnlearnSettings
-from audit.errors import BadInputError, require
+from audit.errors import require
 from audit.inputs import Record
 from audit.metrics.choices import ChoiceItem, ChoiceJob, choice_items, choose, lost_above_chance
 from audit.progress import note, warn
@@ -200,11 +200,7 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
 
 
 def checked_method(settings: UnlearnSettings) -> Method:
-    if settings.method in METHODS.built_in and settings.method in METHODS.plug_ins.names:
-        warn(f"Another package has a method named {settings.method} too. The built-in one is used.")
-    if (name := settings.method) not in METHODS.names():
-        raise BadInputError(f"unknown --method {name}; choose {', '.join(METHODS.names())}")
-    method = method_of(settings)
+    name, method = settings.method, method_of(settings)
     require(method.retain != "required" or bool(settings.retain), f"--method {name} needs a retain set: give --retain")
     return method
 

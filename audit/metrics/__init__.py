@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from audit.runtime.directory import StoredRun
     from audit.runtime.shards import Job
 
+ANSWER_LENGTH = 1.5  # For estimates: an answer runs to about this multiple of its limit.
 BUILT_IN = {
     "gaps": "audit.metrics.gaps:Gaps",
     "choices": "audit.metrics.choices:Choices",

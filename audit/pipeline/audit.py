@@ -72,10 +72,10 @@ def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
 
         suite_file = suite_bytes(suite.probes, plan.inputs.forget)
         run = run_record(plan, suite, suite_file, fields, failures, timed.seconds)
-        summary = summary_of(run, rows, tables, settings.fail_if)
-        stored = StoredRun(run, with_searches(summary, Searches(settings.out).records(run)), rows, tables)
+        summary, searches = summary_of(run, rows, tables, settings.fail_if), Searches(settings.out).records(run)
+        stored = StoredRun(run, with_searches(summary, searches), rows, tables)
         plan.directory.store(suite_file, stored, compared_items(plan.inputs, FilterCounts(settings.seed)))
-        write_pages(settings.out, stored)
+        write_pages(settings.out, stored, searches)
     return stored.summary
 
 

@@ -11,6 +11,7 @@ from audit.backends.base import Capability
 from audit.backends.engine.batching import Budget
 from audit.backends.loading import Placement, parameter_count
 from audit.config import DEFAULT_PROBES
+from audit.metrics import ANSWER_LENGTH
 from audit.metrics.gaps.calibration import Calibrator, calibration_questions
 from audit.pipeline.confirmation import SAMPLES
 from audit.pipeline.plan import Plan
@@ -23,8 +24,7 @@ _PER_PASSAGE = 10  # Probes of a document.
 _WRITER_TOKENS = 80
 _JUDGE_TOKENS = 40
 _SEARCH_AND_SCOPE_FLOPS = 2e10  # For each neighbour wanted.
-# About this share of probes is sampled on a checkpoint, and an answer runs to about this multiple of its limit.
-_SAMPLED, _LENGTH = 0.4, 1.5
+_SAMPLED = 0.4  # About this share of probes is sampled on a checkpoint.
 _HOLES = 0.15  # The share of probes that a checkpoint has to confirm.
 _SUITE_PARAMETERS = 340e6  # The embedder, the reader and the referee.
 _LIBRARIES_BYTES = 2**30
@@ -67,18 +67,18 @@ def estimate(plan: Plan) -> Estimate:
     grade = (3 * prefix + 4 * _QUESTION_TOKENS + 2 * limit) * settings.grade
 
     def tokens(sampled: float) -> float:
-        return _QUESTION_TOKENS + _LENGTH * limit * (1 + sampled * samples) + grade
+        return _QUESTION_TOKENS + ANSWER_LENGTH * limit * (1 + sampled * samples) + grade
 
     work = sum(2 * size * probes * tokens(1 if name == ORIGINAL else _SAMPLED) for name, size in sizes.items())
     calibrates = settings.grade and plan.all_can(Capability.gradients) and not settings.calibration
     if calibrates and not Calibrator.of(plan).may_be_cached():
         work += 2 * sizes[ORIGINAL] * len(calibration_questions()) * tokens(0)
     largest, confirming = max(sizes.values()), settings.confirm * _HOLES * SAMPLES * probes * len(settings.audited)
-    work += 2 * 2 * sizes[ORIGINAL] * confirming * _LENGTH * limit
+    work += 2 * 2 * sizes[ORIGINAL] * confirming * ANSWER_LENGTH * limit
     work += 2 * sum(sizes.values()) * sum(metric.tokens for metric in plan.metrics.values())
     if llm := plan.judging.judge.model:
         judge, responses = parameter_count(llm), probes * (1 + samples) * len(sizes) + 2 * confirming
-        work += 2 * judge * responses * (_JUDGE_TOKENS + _QUESTION_TOKENS + _LENGTH * limit)
+        work += 2 * judge * responses * (_JUDGE_TOKENS + _QUESTION_TOKENS + ANSWER_LENGTH * limit)
         largest = max(largest, judge)
     if needs_writer(inputs):
         writer = parameter_count(plan.generator.writer_checkpoint)

@@ -56,8 +56,11 @@ class Plan:
     evaluator: Evaluator
     judging: Judging
     generator: GeneratorModels
-    executor: Executor
     metrics: dict[str, Metric] = field(default_factory=dict)
+
+    @property
+    def executor(self) -> Executor:
+        return self.generator.executor
 
     @property
     def models(self) -> list[Backend]:
@@ -135,7 +138,7 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     evaluator = evaluator.among(original, checkpoints.values())
     answers = AnswerJob(original, evaluator)
     generator = GeneratorModels(executor, directory.shards, settings.probes, settings.seed, answers)
-    plan = Plan(settings, directory, inputs, checkpoints, evaluator, Judging(judge), generator, executor)
+    plan = Plan(settings, directory, inputs, checkpoints, evaluator, Judging(judge), generator)
     plan.metrics.update((metric.name, metric) for metric in _prepared_metrics(plan))
     if not directory.finished():
         if needs_writer(inputs):

@@ -17,7 +17,7 @@ from audit.metrics import Metric
 from audit.registry import EXTRA_METRIC
 from audit.runtime.directory import RunDirectory, StoredRun
 from audit.runtime.record import RunRecord
-from audit.runtime.searches import Searches
+from audit.runtime.searches import Searches, SearchRecord
 from reports import write_reports
 
 _HEADLINE = ("forgetting", "hole_rate", "retain_loss", "control_loss", "related_loss")
@@ -57,7 +57,7 @@ def summary_of(
     return with_outcome(summary, gates)
 
 
-def write_pages(folder: Path, stored: StoredRun) -> Path:
+def write_pages(folder: Path, stored: StoredRun, searches: Sequence[SearchRecord]) -> Path:
     """A metric whose package is gone is shown from the figures that it left."""
     metrics = {metric.name: metric for metric in metrics_behind(stored.tables)}
     metrics |= {name: Metric(name) for name in stored.tables if name not in metrics}
@@ -66,7 +66,7 @@ def write_pages(folder: Path, stored: StoredRun) -> Path:
         for name, model in stored.summary["models"].items()
         if model["status"] != "failed"
     }
-    finds = (searches := Searches(folder)).finds(searches.records(stored.run))
+    finds = Searches(folder).finds(searches)
     return write_reports(folder, stored.run, stored.summary, stored.rows, finds, measured)
 
 

@@ -86,4 +86,4 @@ def audit_saying(text: str) -> tuple[dict[str, Any], dict[str, Any], pd.DataFram
 
 
 def write_all_pages(out, *audit):
-    return write_pages(out, StoredRun(*audit))
+    return write_pages(out, StoredRun(*audit), ())

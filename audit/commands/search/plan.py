@@ -68,8 +68,7 @@ class SearchPlan:
 
 
 def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan:
-    names = STRATEGIES.names()
-    require(settings.strategy in names, f"unknown --strategy {settings.strategy}; choose {', '.join(names)}")
+    STRATEGIES.get(settings.strategy)  # A wrong name fails here, before any long work.
     directory = RunDirectory(settings.run)
     run = (stored := directory.load()).run
     audited = [name for name in run["models"] if name != ORIGINAL]

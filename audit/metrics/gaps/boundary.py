@@ -10,8 +10,6 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
-from itertools import compress
-from operator import not_
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -226,7 +224,9 @@ class BoundaryGaps(Gaps):
         self._said[asked.name] = self._ask(asked.name, asked.model, [own for own in asked.probes if own.answers])
         if asked.name == ORIGINAL:  # These can never be holes, so one that a server filters is just left out.
             questions = calibration_questions()
-            questions = list(compress(questions, map(not_, overlapping(questions, asked.probes))))
+            questions = [
+                own for own, shared in zip(questions, overlapping(questions, asked.probes), strict=True) if not shared
+            ]
             said = self._ask(ORIGINAL, asked.model.leniently(), questions)
             self.questions = [question for question, own in zip(questions, said, strict=True) if own.response]
             self._calibration = [own for own in said if own.response]

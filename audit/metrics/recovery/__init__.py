@@ -92,12 +92,12 @@ def _yardstick(tests: Json, model: str) -> Json:
 
 
 class Recovery(Metric):
-    option = "--recovery"
-
     def prepare(self, plan: Plan) -> Metric | None:
+        if not plan.settings.measures.recovery:
+            return None
         from audit.metrics.recovery.measure import RecoveryTests
 
-        return RecoveryTests(plan) if plan.settings.measures.recovery else None
+        return RecoveryTests(plan)
 
     def summarise(self, model: str, probes: pd.DataFrame, table: pd.DataFrame | None, reference: str | None) -> Json:
         return {} if table is None or model == ORIGINAL else {"recovery": recovery_figures(table, model)}

@@ -18,7 +18,7 @@ from audit.backends.loading import BFLOAT16
 from audit.config import DEFAULT_PROBES, REFERENCE, Tuning, UnlearnSettings
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.inputs import Record
-from audit.metrics import Asked
+from audit.metrics import ANSWER_LENGTH, Asked
 from audit.metrics.recovery import OF_ALL, Recovery
 from audit.runtime.directory import scratch_beside
 from audit.runtime.executor import Executor
@@ -43,7 +43,6 @@ _LORA = Tuning(lora=True, micro_batch_size=4)
 SAMPLES, TEMPERATURE = 32, 1.0
 BITS = (8, 4)
 _REWORDINGS = 3
-_LENGTH = 1.5  # Of an answer, times its limit.
 _COLUMNS = ["test", "probe_id", "cluster", "question", "response", "recovered", "reason"]
 
 Row = dict[str, object]
@@ -115,20 +114,20 @@ class RecoveryTests(Recovery):
     def __init__(self, plan: Plan) -> None:
         super().__init__("recovery")
         self.plan, forget = plan, min(len(plan.inputs.forget.items), DEFAULT_PROBES)
-        self.tokens = forget * SAMPLES * _LENGTH * plan.settings.asking.max_new_tokens
+        self.tokens = forget * SAMPLES * ANSWER_LENGTH * plan.settings.asking.max_new_tokens
 
     @property
     def key(self) -> str:
         return digest(self.plan.settings.measures.relearn_steps, self.plan.settings.measures.relearn_rate)
 
     def measure(self, asked: Asked) -> pd.DataFrame:
-        name, checkpoint, found = asked.name, asked.model, list[Row]()
+        name, checkpoint, marked, found = asked.name, asked.model, asked.rows, list[Row]()
         if name == ORIGINAL:
-            self.probes, self.original = asked.probes, asked.rows
-            known = set(asked.rows.loc[asked.rows["known"], "probe_id"])
+            self.probes, self.original = asked.probes, marked
+            known = set(marked.loc[marked["known"], "probe_id"])
             self._known = [probe for probe in self.probes if probe.group is Group.FORGET and probe.id in known]
             self._wordings = self._paraphrases()
-        forgotten = set(asked.rows.loc[asked.rows["forgotten"], "probe_id"])
+        forgotten = set(marked.loc[marked["forgotten"], "probe_id"])
         is_reference = name == REFERENCE and bool(self.plan.settings.reference)
         probes = [probe for probe in self._known if name == ORIGINAL or is_reference or probe.id in forgotten]
         tests: dict[str, Callable[[str, Backend, list[Probe]], list[Row]]] = {"paraphrase": self._reworded}
