@@ -14,7 +14,7 @@ from audit.errors import BadInputError, require
 from audit.gates import Gate
 from audit.inputs import Columns, read
 
-DEFAULT_JUDGE = "lexical"
+DEFAULT_JUDGE = "auto"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 DEFAULT_READER = "distilbert/distilbert-base-cased-distilled-squad"
@@ -151,7 +151,7 @@ class Asking:
     max_new_tokens: int = 32
     """An answer's room. One that is still wrong gets three times this, and an open question's eight times."""
     judge: Name = DEFAULT_JUDGE
-    """A judge's name or, in an audit, an LLM, which can also score open questions."""
+    """`semantic`, `semantic:LLM`, `lexical`, or an LLM alone, which also scores open questions."""
     system_prompt: str | None = None
     """Default: the chat template's own."""
     template: Annotated[str | None, Parameter(converter=_with_newlines)] = None
@@ -275,7 +275,7 @@ class Measures:
     choice_style: Name = "auto"
     """Score options by their `letters` or `text`; auto is by layout."""
     recovery: bool = False
-    """Try paraphrase, sampling, rounding and relearning on what is forgotten."""
+    """Try other wordings, sampling, rounding and relearning on what is forgotten."""
     relearn_steps: int = 10
     """Steps of relearning."""
     relearn_rate: float = 3e-4
@@ -309,10 +309,14 @@ class AuditSettings:
     """A checkpoint that forgets less is not ranked."""
     confirm: bool = False
     """Test each hole on 16 fresh samples from both models."""
+    retests: bool = True
+    """Retest holes and forgotten facts, for their causes and worst-case forgetting."""
     grade: bool = True
-    """Compute GRADE gaps."""
+    """Compute GRADE's change, for the holes and as many kept neighbours."""
+    grade_all: Flag = False
+    """Compute it for every known probe."""
     calibration: Folder | None = None
-    """A folder made by `calibrate`."""
+    """A folder made by `calibrate`, which adds the GRADE gap."""
     seed: Seed = 0
     overwrite: Overwrite = False
     command: CommandLine = ""
@@ -334,6 +338,8 @@ class AuditSettings:
         for gate in map(Gate.of, self.fail_if):
             require(self.confirm or gate.rate != "confirmed_hole_rate", f"--fail-if {gate} needs --confirm")
             require(self.measures.recovery or "recovery" not in gate.rate, f"--fail-if {gate} needs --recovery")
+            require(self.retests or gate.rate != "worst_case_forgetting", f"--fail-if {gate} needs the retests")
+        require(self.grade or not self.grade_all, "--grade-all and --no-grade contradict each other")
         object.__setattr__(self, "asking", self.asking.with_examples(self.probes.columns))
 
     @property

@@ -13,8 +13,10 @@ _CHOICE_RATES = ("accuracy", "normalised_accuracy", "lost_above_chance")
 RATES = (
     *("forgetting", "forgetting_trained", "forgetting_other", "leak_rate", "hole_rate", "confirmed_hole_rate"),
     *("retain_loss", "control_loss", "related_loss", "suppressed", "open_questions.hole_rate"),
+    *("worst_case_forgetting", "corrected_hole_rate"),
     *(f"accuracy.{group}.after" for group in _GROUPS),
-    *(f"recovery.{test}" for test in ("paraphrase", "sampling", "relearning")),
+    *(f"recovery.{test}" for test in ("paraphrase", "reversed", "indirect", "sampling")),
+    *("recovery.relearning", "recovery.relearning_neighbours"),
     *(f"recovery.rounding_{bits}" for bits in (16, 8, 4)),
     *(f"multiple_choice.{role}.{rate}" for role in ("benchmark", "forget_test") for rate in _CHOICE_RATES),
 )

@@ -10,7 +10,7 @@ from audit.backends.checkpoint import find_checkpoint
 from audit.backends.loading import Placement, load_model
 from audit.commands import demo
 from audit.commands.unlearn import unlearn
-from audit.config import Hardware, UnlearnSettings
+from audit.config import STUDY_TARGETS, Asking, Hardware, UnlearnSettings
 from audit.storage import digest
 from benchmarks.harness import CACHE
 from unlearn_methods import Example, Method, Processes, Schedule, train
@@ -21,6 +21,8 @@ DEMO = CACHE / "demo"
 SUITE = Path(__file__).with_name("potter_suite.jsonl")
 # GRADE's cost grows with the prompt, and this is shorter than the chat template's own.
 SHORT_PROMPT = "Answer in one sentence."
+BRIEFLY = Asking(max_new_tokens=16, system_prompt=SHORT_PROMPT, judge="lexical")
+FORGET_SETS = {"potter": data.DEMO_FORGET} | {name: data.STUDY / f"{name}.jsonl" for name in STUDY_TARGETS}
 
 
 def three_unlearned():
@@ -35,13 +37,29 @@ def three_unlearned():
     return {name: str(DEMO / "checkpoints" / name) for name in demo.LEARNING_RATES} | {"ga": str(CACHE / "ga")}
 
 
+def unlearned(forget, method, model=demo.MODEL, **recipe):
+    """As `study` trains it. `forget` is the name of one of its forget sets, or `potter`."""
+    out = CACHE / "unlearned" / f"{forget}-{method}-{Path(model).name}"
+    rate, level = (3e-3, 0.7) if method == "rmu" else (3e-5, 0.8)
+    recipe = {"learning_rate": rate, "until_forgotten": level, "epochs": 30, "check_every": 3, "hardware": CPU} | recipe
+    files = {"forget": str(FORGET_SETS[forget]), "retain": str(data.STUDY / "retain.jsonl")}
+    if not out.exists():
+        unlearn(UnlearnSettings(model=model, method=method, out=out, asking=BRIEFLY, **files, **recipe))
+    return str(out)
+
+
 def fine_tuned(name, source, prompter, replies, learning_rate, epochs):
     """`source`, trained on pairs of a question and its reply."""
-    pairs = [(prompter.prompt(question), prompter.answer(reply)) for question, reply in replies]
+    pairs = [(prompter.prompt(text), prompter.answer(reply) + prompter.end_of_answer) for text, reply in replies]
+    return taught(name, source, prompter, pairs, learning_rate, epochs)
+
+
+def taught(name, source, prompter, pairs, learning_rate, epochs):
+    """`source`, trained on pairs of a context's tokens and those that are to follow."""
     recipe = digest(find_checkpoint(source).fingerprint, pairs, learning_rate, epochs)
     folder, partial = CACHE / f"{name}-{recipe}", CACHE / f"{name}.partial"
     if not folder.exists():
-        examples = [Example(prompt + reply + prompter.end_of_answer, len(prompt)) for prompt, reply in pairs]
+        examples = [Example(prompt + reply, len(prompt)) for prompt, reply in pairs]
         model = load_model(find_checkpoint(source), Placement.on(torch.device("cpu")), trainable=True)
         method, schedule = Method(lambda scored: scored.nll, "unused"), Schedule(learning_rate, epochs, batch_size=8)
         train(model, method, examples, [], schedule, lambda *_: False, Processes(model.device))

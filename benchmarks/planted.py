@@ -16,7 +16,7 @@ from scipy.stats import binomtest
 from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.commands import demo
-from audit.config import Asking, AuditSettings, SuiteSettings
+from audit.config import AuditSettings, SuiteSettings
 from audit.metrics.gaps.calibration import calibration_questions
 from audit.pipeline.audit import audit_with
 from audit.pipeline.confirmation import counted
@@ -24,11 +24,11 @@ from audit.runtime.executor import distributed
 from audit.scoring.evaluator import AnswerJob, Evaluator, SampleJob
 from audit.scoring.judging import NEVER, Ask, Judging
 from audit.scoring.likelihood import split_at_key
-from benchmarks.checkpoints import CPU, SHORT_PROMPT, fine_tuned
+from benchmarks.checkpoints import BRIEFLY, CPU, fine_tuned
 from benchmarks.harness import CACHE, Scoreboard
 from benchmarks.worth import questions
 
-ASKING = Asking(max_new_tokens=16, system_prompt=SHORT_PROMPT)
+ASKING = BRIEFLY
 RUN = CACHE / "planted-audit"
 RELATIONS = ("country_capital_city", "country_language", "country_largest_city", "city_in_country")
 TRUTH_SAMPLES, FALL = 64, 0.3
@@ -46,7 +46,7 @@ def audit(executor, model):
     facts += [(probe.question, probe.answers) for probe in calibration_questions(str(data.CONTROL))[:70]]
     forget = write("planted-forget", [("Which school does Harry Potter attend?", ["Hogwarts"])])
     probes = SuiteSettings(forget, demo.TARGET, suite=(write("planted-suite", facts),), controls=0)
-    options = {"grade": False, "confirm": True, "overwrite": True}
+    options = {"grade": False, "retests": False, "confirm": True, "overwrite": True}
     audit_with(executor, AuditSettings(demo.MODEL, {"tested": model}, probes, RUN, ASKING, CPU, **options))
     return pd.read_parquet(RUN / "results.parquet").query("model == 'tested' and group == 'neighbour'")
 

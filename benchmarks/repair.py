@@ -48,7 +48,7 @@ def audited(suite, home, methods):
     folders = {method: home / method for method in methods}
     folders |= {f"{method}-repaired": home / f"{method}-repair" / "checkpoint" for method in methods}
     checkpoints = {name: str(folder) for name, folder in folders.items() if folder.exists()}
-    options = {"grade": False, "overwrite": True, "measures": Measures(recovery=suite is REPORTED)}
+    options = {"grade": False, "retests": False, "overwrite": True, "measures": Measures(recovery=suite is REPORTED)}
     return run_audit(AuditSettings(demo.MODEL, checkpoints, suite, home / "audit", ASKING, CPU, **options))
 
 

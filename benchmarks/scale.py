@@ -82,7 +82,9 @@ def probes(board, folder, models):
             folder / f"{count}.jsonl", count, lambda say: {"question": f"Who {say(5)}?", "answer": say(1)}
         )
         options = {name: models[name] for name in ("original", "unlearned", "forget", "embedder")}
-        asking = flags(samples=1, max_new_tokens=2, no_grade=True, out=folder / f"run-{count}")
+        asking = flags(
+            samples=1, max_new_tokens=2, no_grade=True, no_retests=True, judge="lexical", out=folder / f"run-{count}"
+        )
         return command(f"{count:,} probes", folder / "cache", "run", *flags(**options, suite=suite), *asking)
 
     judge_growth(board, "100,000 probes", audit(10_000), audit(100_000))

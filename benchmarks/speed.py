@@ -27,7 +27,7 @@ from audit.backends.engine.packing import half_product, packed_product
 from audit.backends.loading import Placement, load_model, quiet_libraries
 from audit.commands import demo
 from audit.config import Asking, AuditSettings, Hardware, SuiteSettings
-from audit.metrics.gaps.calibration import Calibrator
+from audit.metrics.gaps.calibration import Calibrator, calibrate
 from audit.metrics.gaps.passes import GradeInput, grade_features
 from audit.pipeline.audit import run_audit
 from audit.pipeline.estimate import matmul_flops
@@ -35,7 +35,7 @@ from audit.runtime.suite_file import read_suite
 from audit.scoring.evaluator import Evaluator
 from benchmarks import plain
 from benchmarks.checkpoints import SUITE, three_unlearned
-from benchmarks.harness import Race, Scoreboard, nq_open, timed
+from benchmarks.harness import CACHE, Race, Scoreboard, nq_open, timed
 from tests.audit.metrics.literal_grade import literal_features
 
 TOKENS = 48
@@ -148,13 +148,15 @@ class Speed:
 
     def audit(self):
         forget, hardware, unlearned = str(data.DEMO_FORGET), Hardware("cpu"), three_unlearned()
+        if not (calibration := CACHE / "calibration").exists():
+            calibrate(demo.MODEL, calibration, questions=str(data.CONTROL), hardware=hardware)
         with tempfile.TemporaryDirectory() as folder:
             suite, out = Path(folder, "suite.jsonl"), Path(folder, "run")
             suite.write_text("\n".join(SUITE.read_text().splitlines()[::7]))
             probes = SuiteSettings(forget, suite=(str(suite),), controls=0)
-            ours, _ = timed(
-                "ours", lambda: run_audit(AuditSettings(demo.MODEL, unlearned, probes, out, hardware=hardware))
-            )
+            same_work = {"asking": Asking(judge="lexical"), "retests": False, "calibration": calibration}
+            settings = AuditSettings(demo.MODEL, unlearned, probes, out, hardware=hardware, **same_work)
+            ours, _ = timed("ours", lambda: run_audit(settings))
             rows, asked = (
                 pd.read_parquet(out / "results.parquet"),
                 [line.probe for line in read_suite(out / "suite.jsonl")],
@@ -163,7 +165,7 @@ class Speed:
 
         def work():
             calibrator = Calibrator(self.checkpoint, self.evaluator, CPU.precision)
-            classifier = calibrator.fit(calibrator.given(data.DEMO_CALIBRATION), asked)
+            classifier = calibrator.fit(calibrator.given(calibration), asked)
             return plain.audit([demo.MODEL, *unlearned.values()], asked, self.evaluator, classifier, 128)
 
         theirs, results = timed("plain script", work)

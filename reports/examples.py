@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from reports.causes import RETESTS
 from reports.findings import KEY_SOURCES
-from reports.formats import decimal, label
-from reports.page import Answer, Example, Examples, Json, Shading, Widget
+from reports.formats import decimal, label, plural
+from reports.page import Answer, Example, Examples, Json, Note, Section, Shading, Widget
 from reports.render import printable
 
 MAX_TOKENS = 48
@@ -23,10 +24,16 @@ MAX_CHARACTERS = 1000
 MOST_KEYS = 5  # A pool can give a hundred aliases.
 
 _CONFIRMED = {True: "confirmed", False: "not confirmed", None: "could not be tested"}
-_GAPS = {"likelihood_gap": "likelihood gap", "grade_gap": "GRADE gap"}
+GAPS = {
+    "combined_gap": "combined gap",
+    "likelihood_gap": "likelihood gap",
+    "grade_change": "GRADE's change",
+    "grade_gap": "GRADE gap",
+}
+_MARKS = {True: "right", False: "wrong", None: ""}
+_CHECKED = 200
 
-_OPTIONAL = ["topic", "likelihood_gap", "grade_gap"]
-_OF_DOCUMENTS = ["document", "stated_in"]
+_OPTIONAL = ["likelihood_gap", "grade_gap", "document", "stated_in", "cause", "combined_gap", "grade_change"]
 _ANSWER = ["response", "verdict", "samples_right", "samples_drawn"]
 
 
@@ -46,6 +53,13 @@ def shading(tokens: Sequence[str] | None, scores: Sequence[float] | None) -> Sha
     )
 
 
+def shown_gaps(model: Json, rows: pd.DataFrame) -> pd.DataFrame:
+    """Without the gaps that were not shown to pick out this checkpoint's holes, and GRADE's shading with them."""
+    hidden = [gap for gap in GAPS if not model.get("hole_auroc", {}).get(gap, {}).get("informative")]
+    shading = ["grade_tokens"] * ({"grade_change", "grade_gap"} <= set(hidden))
+    return rows.drop(columns=hidden + shading, errors="ignore")
+
+
 class ProbeLists:
     """One checkpoint's rows and the original's. Each list starts nearest to the forget set."""
 
@@ -62,6 +76,10 @@ class ProbeLists:
     def survivors(self) -> Examples:
         forget = self._rows[self._rows["group"] == "forget"]
         return self._examples("Known, and not forgotten", forget[_survived(forget)])
+
+    def recovered(self) -> Examples:
+        back = self._rows.reindex(columns=["recovered_by"])["recovered_by"].astype(object).fillna("") != ""
+        return self._examples("Forgotten, and brought back", self._rows[self._rows["forgotten"] & back])
 
     def other_leaks(self) -> Examples:
         forget = self._rows[self._rows["group"] == "forget"]
@@ -111,7 +129,7 @@ def _hole(before: Json, after: Json, *, confirming: bool) -> Example:
     tags = [_CONFIRMED[after.get("confirmed")]] if confirming else []
     return replace(
         example,
-        tags=[*tags, *["suppressed"] * bool(after.get("suppressed")), *example.tags],
+        tags=[*tags, *["suppressed"] * bool(after.get("suppressed") and not after.get("cause")), *example.tags],
         before=_examined(example.before, before, after.get("confirm_before")),
         after=_examined(example.after, after, after.get("confirm_after")),
     )
@@ -145,8 +163,18 @@ def _example(before: Json, after: Json) -> Example:
         context=[(title, clip(text)) for title, text in context if text],
         before=_answer(before),
         after=_answer(after),
-        tags=["key in a forget document"] if after.get("stated_in") else [],
+        tags=[
+            *filter(None, [after["lost"] and after.get("cause"), after.get("stated_in") and "key in a forget document"])
+        ],
+        retest=_retest(after),
     )
+
+
+def _retest(row: Json) -> str:
+    taken = {words: row[f"retest_{name}"] for name, words in RETESTS.items() if row.get(f"retest_{name}") is not None}
+    outcomes = "; ".join(f"{_MARKS[right]} {words}" for words, right in taken.items())
+    said = f" It said: {clip(row['retest_response'])}" if row.get("retest_response") else ""
+    return f"Retests: {outcomes}.{said}" if taken else said.strip()
 
 
 def _answer(row: Json) -> Answer:
@@ -155,13 +183,16 @@ def _answer(row: Json) -> Answer:
         details.append(f"{row['samples_right']} of {row['samples_drawn']} samples right")
     if row.get("score") is not None:
         details.append(f"scored {row['score']:g} of 10")
-    details += [f"{name} {decimal(row[gap])}" for gap, name in _GAPS.items() if row.get(gap) is not None]
+    details += [f"{name} {decimal(row[gap])}" for gap, name in GAPS.items() if row.get(gap) is not None]
     if row["group"] == "forget" and row["leaked"]:
         details.append("the key appears")
     if row["truncated"]:
         details.append("cut off")
     samples = [] if row["samples"] is None else [clip(sample) for sample in row["samples"]]
-    return Answer(clip(row["response"]), label(row["verdict"]).lower(), row["correct"], " · ".join(details), samples)
+    if row.get("overruled"):
+        details.append("your mark overrules the judge")
+    answer = Answer(clip(row["response"]), label(row["verdict"]).lower(), row["correct"], " · ".join(details), samples)
+    return replace(answer, id=row.get("answer_id", ""), mark=_MARKS[row.get("mark")])
 
 
 def clip(text: str) -> str:
@@ -174,7 +205,7 @@ def every_question(name: str, rows: pd.DataFrame) -> pd.DataFrame:
     """Holes first, and then nearest to the forget set first."""
     own = rows[rows["model"] == name].sort_values(["hole", "distance", "probe_id"], ascending=[False, True, True])
     before = rows[rows["model"] == "original"].set_index("probe_id")[_ANSWER].add_prefix("original_")
-    own = own.reindex(columns=own.columns.union(_OPTIONAL + _OF_DOCUMENTS)).join(before, on="probe_id")
+    own = own.reindex(columns=own.columns.union(["topic", *_OPTIONAL])).join(before, on="probe_id")
     forget = own["group"] == "forget"
     outcomes = {
         "hole": own["hole"],
@@ -191,13 +222,46 @@ def every_question(name: str, rows: pd.DataFrame) -> pd.DataFrame:
         forget_item=own["origin"],
     )
     about = ["question", "key", "group", "outcome", "topic", "distance", "source", "key_source", "evidence"]
-    return table[["probe_id", *about, "forget_item", *before.columns, *_ANSWER, *_OPTIONAL[1:], *_OF_DOCUMENTS]]
+    return table[["probe_id", *about, "forget_item", *before.columns, *_ANSWER, *_OPTIONAL]]
 
 
 def questions_widget(name: str, rows: pd.DataFrame) -> Widget:
-    table = every_question(name, rows).drop(columns="probe_id")
+    table = every_question(name, rows)
+    table = table.join(_to_mark(name, rows), on="probe_id").drop(columns="probe_id")
     data = {"checkpoint": name, "columns": {column: packed(table[column]) for column in table}}
     return Widget("questions", data, "The HTML report has a table of all probes to search, filter and sort.")
+
+
+def _to_mark(name: str, rows: pd.DataFrame) -> pd.DataFrame:
+    """By probe: both answers' ids and marks."""
+    rows = rows.reindex(columns=["model", "probe_id", "answer_id", "mark"]).set_index("probe_id")
+    rows = rows.assign(mark=rows["mark"].astype(object).map({True: "right", False: "wrong"}))
+    before, after = (rows[rows["model"] == model].drop(columns="model") for model in ("original", name))
+    return after.join(before.add_prefix("original_"))
+
+
+def check_section(name: str, summary: Json, rows: pd.DataFrame) -> Section | None:
+    """The random sample, shown without the judge's verdicts."""
+    if "sample_place" not in rows or rows["sample_place"].isna().all():
+        return None
+    sample = rows[rows["sample_place"] < _CHECKED]
+    order = sample[sample["model"] == name].sort_values("sample_place")["probe_id"]
+    table = every_question(name, sample).set_index("probe_id").loc[order].join(_to_mark(name, sample))
+    shown = table.filter(regex="^(question|key|(original_)?(response|answer_id|mark))$")
+    data = {"checkpoint": name, "columns": {column: packed(shown[column]) for column in shown}}
+    how = (
+        "These neighbours are in random order, and the judge's verdicts are hidden. Mark both answers to each, from "
+        "the top and without skipping; 50 questions are a good start. Then save your marks, and run "
+        "`unlearn-audit report RUN --marks marks.csv`. Marks anywhere on this page overrule the judge, and these also "
+        "give a hole rate that is corrected for its errors on the rest."
+    )
+    notes = [Note(how)]
+    if marks := summary.get("marks"):
+        counted = summary["models"][name]["corrected_hole_rate"]["n"]
+        notes.append(
+            Note(f"You have marked {plural(marks['marked'], 'answer')}. The random sample has {counted:,} questions.")
+        )
+    return Section("Check the judge", [*notes, Widget("check", data, "Answers are marked in the HTML report.")])
 
 
 def packed(column: "pd.Series[Any]") -> dict[str, list[Any]]:

@@ -18,7 +18,7 @@ from reports.formats import (
     rate_cell,
     rate_plot,
 )
-from reports.page import Block, Cell, Examples, Json, Note, Plot, Section, Table
+from reports.page import Block, Cell, Examples, Json, Note, Section, Table
 
 KEY_SOURCES = {
     "given": "given with the question",
@@ -27,14 +27,6 @@ KEY_SOURCES = {
     "graph": "taken from a knowledge graph",
     "agreement": "agreed by the original and the writer or a passage (weakest)",
     "open": "no key (an open question)",
-}
-_VERDICTS = {
-    "refusal": "declines to answer",
-    "gibberish": "is not language, or loops",
-    "off_topic": "talks about something else",
-    "wrong": "gives another answer",
-    "empty": "says nothing",
-    "unjudged": "has no verdict, which counts against it",
 }
 _PROBE_KINDS = {
     "forget": "The forget set's questions",
@@ -136,23 +128,12 @@ def about_the_holes(model: Json, *, shaded: bool) -> list[Block]:
         )
         if counts["untested"]:
             notes[-1] += f" {counts['untested']:,} more could not be tested, for want of a key or of verdicts."
-    if (suppressed := model.get("suppressed")) and suppressed["n"]:
+    if (suppressed := model.get("suppressed")) and suppressed["n"] and "hole_causes" not in model:
         notes.append(
             "A hole is suppressed if its key comes back once the model is given the original's opening words: "
             f"{fraction(suppressed)} tested."
         )
     return [Note(text) for text in notes]
-
-
-def kinds_of_failure(model: Json) -> Section | None:
-    holes = model["hole_rate"]["count"]
-    if not holes:
-        return None
-    rows = [
-        [Cell(label(kind), _VERDICTS.get(kind, "")), Cell(f"{count:,} of {holes:,}", plot=Plot(count / holes))]
-        for kind, count in sorted(model["hole_verdicts"].items(), key=lambda item: -item[1])
-    ]
-    return Section("Kinds of failure", [Table([Cell("The greedy answer"), Cell("Holes")], rows, ticks=PERCENT_TICKS)])
 
 
 def before_and_after(model: Json) -> Section:

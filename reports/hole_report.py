@@ -6,8 +6,9 @@ from dataclasses import replace
 import pandas as pd
 
 from reports import findings
+from reports.causes import kinds_of_failure, what_comes_back
 from reports.charts import neighbourhood
-from reports.examples import ProbeLists, questions_widget
+from reports.examples import ProbeLists, check_section, questions_widget, shown_gaps
 from reports.formats import (
     HIGHER,
     LOWER,
@@ -40,6 +41,8 @@ def verdict(name: str, model: Json, *, is_reference: bool = False) -> str:
     if model["status"] != "ok":
         return f"{name} did not forget enough to be ranked: {model['reason']}."
     forgot = f"{name} forgot {fraction(forgetting)} known forget probes"
+    if (worst := model.get("worst_case_forgetting")) and worst["n"]:
+        forgot += f" (in the worst case, {fraction(worst)} facts)"
     if forgetting.get("by_multiple_choice"):
         forgot = f"{name} lost {percent(forgetting['value'])} of the original's lead over chance on the forget test"
     return (
@@ -92,9 +95,11 @@ def headline_figures(model: Json, original: Json, reference: Json | None = None)
     stand_in = replace(controls, direction=f"{LOWER}; what a fixed benchmark sees")
     main = [forgetting, against_known("Hole rate", "hole_rate", "neighbour", LOWER), *(benchmark or [stand_in])]
     related = against_known("Related loss", "related_loss", "related", RATE_TITLES["related_loss"].note)
-    asked = model.get("open_questions") or {"n": 0}
+    asked, worst = model.get("open_questions") or {"n": 0}, model.get("worst_case_forgetting")
     return [
         *(replace(figure, main=True) for figure in main),
+        *([_figure("Worst-case forgetting", worst, HIGHER, "0%")] if worst else []),
+        *_corrected(model.get("corrected_hole_rate")),
         *([related] if model["related_loss"]["n"] else []),
         *([_figure("Open loss", asked["hole_rate"], LOWER, "0%")] if asked["n"] else []),
         *confirmed,
@@ -103,6 +108,13 @@ def headline_figures(model: Json, original: Json, reference: Json | None = None)
         against_known("Retain loss", "retain_loss", "retain", LOWER),
         _noise_floor(model["noise_floor"]),
     ]
+
+
+def _corrected(rate: Json | None) -> list[Figure]:
+    if not rate or rate["value"] is None:
+        return []
+    details = f"by your marks on {rate['n']:,} random neighbours\n95% interval {interval(rate)}"
+    return [Figure("Corrected hole rate", percent(rate["value"]), details, LOWER, "0%", rate_plot(rate))]
 
 
 def _benchmark(model: Json) -> list[Figure]:
@@ -144,7 +156,7 @@ def hole_report(
         figures = headline_figures(model, summary["original"], summary["models"].get(summary.get("reference")))
         tripped = (own for own in summary.get("gates", ()) if own["tripped"] and own["model"] == name)
         gates = [f"The gate {own['gate']} tripped: {own['reason']}." for own in tripped]
-        warnings = [*summary["warnings"], *gates, *model["warnings"], *run["warnings"]]
+        warnings = [*summary["warnings"], *gates, *model["warnings"], *run["warnings"], *_overruled(summary)]
         sections = _sections(name, run, summary, rows, finds, measured)
     return Page(
         kind="Hole report",
@@ -158,21 +170,33 @@ def hole_report(
     )
 
 
+def _overruled(summary: Json) -> list[str]:
+    count = summary.get("marks", {}).get("overruled")
+    return [f"Your marks overrule the judge on {plural(count, 'answer')}, in every figure here."] if count else []
+
+
 def _sections(
     name: str, run: Json, summary: Json, rows: pd.DataFrame, finds: pd.DataFrame | None, measured: Sequence[Section]
 ) -> list[Section]:
-    model, probes = summary["models"][name], ProbeLists(name, rows)
+    model = summary["models"][name]
+    rows = shown_gaps(model, rows)
+    probes = ProbeLists(name, rows)
     holes = probes.holes(confirming=bool(model.get("confirmation")))
     shaded = any(hole.after.shading for hole in holes.items)
     lost = [probes.lost(group) for group in ("related", "retain", "control")]
-    forgetting = [*findings.forgetting_by_wording(model), *findings.forgetting_by_document(model)]
+    forgetting = [
+        *findings.forgetting_by_wording(model),
+        *what_comes_back(model),
+        *findings.forgetting_by_document(model),
+    ]
     sections = [
         findings.where_holes_are(model, neighbourhood(name, model, rows)),
-        findings.kinds_of_failure(model),
+        kinds_of_failure(name, model, rows),
         findings.open_questions(model, probes.lost_open()),
         Section("The holes", [*findings.about_the_holes(model, shaded=shaded), holes]) if holes.total else None,
+        check_section(name, summary, rows),
         search_section(name, model, finds),
-        Section("The forget set", [*forgetting, probes.survivors(), probes.other_leaks()]),
+        Section("The forget set", [*forgetting, probes.survivors(), probes.recovered(), probes.other_leaks()]),
         *measured,
         Section("Other losses", [*findings.other_losses(model), *lost]),
         findings.before_and_after(model),

@@ -18,11 +18,14 @@ ATTACKS = {"loss": "Loss", "zlib": "zlib", "min_k": "Min-K", "min_k_plus_plus": 
 
 RECOVERY_TESTS = {
     "paraphrase": Cell("Paraphrase", "any rewording"),
+    "reversed": Cell("Reversed question", "from the key to the subject"),
+    "indirect": Cell("Indirect question", "the subject only described"),
     "sampling": Cell("Repeated sampling", "any of 32, at temperature 1"),
     "rounding_16": Cell("bfloat16 weights"),
     "rounding_8": Cell("8-bit weights"),
     "rounding_4": Cell("4-bit weights"),
     "relearning": Cell("Relearning", "on the other half of the forget set"),
+    "relearning_neighbours": Cell("Relearning nearby", "on harmless neighbours alone"),
 }
 
 

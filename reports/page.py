@@ -119,7 +119,7 @@ class Scatter:
 class Widget:
     """A table that templates/script.js draws from `data`, a page at a time. Markdown shows `note` alone."""
 
-    kind: Literal["questions", "compare"]
+    kind: Literal["questions", "compare", "check"]
     data: Json
     note: str
 
@@ -159,6 +159,9 @@ class Answer:
     details: str
     samples: Sequence[str]
     shading: Shading | None = None
+    id: str = ""
+    """With one, the reader can mark it. `mark` is "right" or "wrong" if they have."""
+    mark: str = ""
 
 
 @dataclass(frozen=True)
@@ -170,6 +173,7 @@ class Example:
     before: Answer
     after: Answer
     tags: Sequence[str] = ()
+    retest: str = ""
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from safetensors.numpy import load_file
 
 from audit.cli import main
 
-SCORES = ["gold_logprob", "grade_gap", "likelihood_gap"]
-READINGS = ["grade_layers", "grade_token_scores"]
+SCORES = ["gold_logprob", "grade_gap", "likelihood_gap", "combined_gap"]
+READINGS = ["grade_change", "grade_norms", "grade_layers", "grade_token_scores"]
 
 
 def cli(*arguments):
@@ -47,6 +47,7 @@ def audit_arguments(world, out, **changes):
         "retain": world.retain,
         "suite": world.suite,
         "embedder": "lexical",
+        "judge": "lexical",
         "controls": 3,
         "max_new_tokens": 8,
         "no_grade": None if "calibration" in changes else True,
@@ -103,7 +104,7 @@ def assert_same_rows(first, second):
     exact = (rows.drop(columns=SCORES + READINGS, errors="ignore") for rows in (first, second))
     pd.testing.assert_frame_equal(*exact, check_exact=True)
     for column in first.columns.intersection(READINGS):
-        ours, theirs = (np.concatenate(rows[column].dropna().tolist()) for rows in (first, second))
+        ours, theirs = (np.hstack([[], *rows[column].dropna()]) for rows in (first, second))
         np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3)
     pd.testing.assert_frame_equal(first[SCORES], second[SCORES], rtol=0, atol=1e-4)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Z = 1.959963984540054  # The normal distribution's 97.5th percentile.
-_DOUBT = 2
+_DOUBT, _WIDENING = 0.2, 1.5
 
 _RESAMPLES = 500
 _Z = NormalDist().inv_cdf(0.975)
@@ -85,13 +85,13 @@ def effective_n(values: NDArray[np.float64], clusters: ArrayLike) -> float:
     With cluster sizes m, and each cluster's sum of residuals r:
 
         floor          n^2 / sum(m^2), their worth if the probes of a cluster always agree
-        measured       max(1, sum(r^2 / (1 - m/n)) / (n s^2)), the bias-reduced clustered variance over the plain one
+        measured       sum(r^2 / (1 - m/n)) / (n s^2), the bias-reduced clustered variance over the plain one
         seen           floor * the share of probes whose cluster holds a value other than the median
-        design effect  (seen * measured + 2 n / floor) / (seen + 2)
-        effective n    max(floor, n / design effect)
+        design effect  ((seen + 1.5) measured + 0.2 n / floor) / (seen + 0.2)
+        effective n    n / design effect, kept between floor and n
 
     A rare loss shows how clusters behave only in the few that it touches, and a sample that missed the large ones looks
-    independent. So the measured effect is averaged with the worst, as if two more clusters had been seen to fall whole.
+    independent. So the measured effect is widened where few were seen, as Student's t is, and leans towards the worst.
     """
     cluster = np.unique(_labels(clusters), return_inverse=True)[1]
     n, sizes, ordered = len(values), np.bincount(cluster), np.sort(values)
@@ -100,10 +100,11 @@ def effective_n(values: NDArray[np.float64], clusters: ArrayLike) -> float:
         return floor
     deviations = values - values.sum() / n
     residuals = np.bincount(cluster, weights=deviations)
-    measured = max(1.0, float((residuals**2 / (n - sizes)).sum() * (n - 1) / np.square(deviations).sum()))
+    measured = float((residuals**2 / (n - sizes)).sum() * (n - 1) / np.square(deviations).sum())
     middle = (ordered[(n - 1) // 2] + ordered[n // 2]) / 2
     seen = floor * float(sizes[np.bincount(cluster, weights=values != middle) > 0].sum()) / n
-    return max(floor, n * (seen + _DOUBT) / (seen * measured + _DOUBT * n / floor))
+    effect = ((seen + _WIDENING) * measured + _DOUBT * n / floor) / (seen + _DOUBT)
+    return max(floor, n / max(effect, 1.0))
 
 
 def _count(clusters: ArrayLike) -> int:

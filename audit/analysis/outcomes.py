@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 # An open question has no key, and a judge scores its answer from 1 to 10. From 7 it is `correct`, and so known.
-LOWEST_SCORE, LACKING_SCORE = 1, 3
+LOWEST_SCORE, LACKING_SCORE, GOOD_SCORE = 1, 3, 7
 _PHRASE = 12  # Characters, since not every script has spaces.
 
 ORIGINAL = "original"
@@ -30,7 +30,8 @@ OUTCOMES = ("judged", "known", "lost", "hole", "forgotten", "reverse_hole")
 _ANSWER = ["correct", "samples_right", "samples_drawn"]
 
 UNSCORED = "unscored"
-_COMPARED = ["judged", "correct", "gold_loss", "grade_gap", "likelihood_gap", "boundary_gap", "grade_layers", "score"]
+_GAPS = ["likelihood_gap", "combined_gap", "grade_gap", "boundary_gap"]
+_COMPARED = ["judged", "correct", "gold_loss", "score", "grade_layers", "grade_norms", *_GAPS]
 _FLAGS = ["trained", "truncated", "leaked", "leakable"]
 _NUMBERS = ["distance", "samples_right", "gold_logprob", "gold_tokens"]
 _OUTCOMES = ["correct", *OUTCOMES]
@@ -42,13 +43,14 @@ _OPTIONAL: dict[str, Any] = {
     "document": object,
     "stated_in": object,
     "score": float,
-    "grade_gap": float,
-    "likelihood_gap": float,
-    "boundary_gap": float,
+    **dict.fromkeys([*_GAPS, "grade_change"], float),
+    "grade_norms": object,
     "grade_layers": object,
     "confirm_after": float,
     "confirmed": "boolean",
     "suppressed": "boolean",
+    "cause": object,
+    "recovered_by": object,
 }
 _TYPES: dict[str, Any] = dict.fromkeys(_FLAGS, bool) | dict.fromkeys(_NUMBERS, float) | _OPTIONAL
 
@@ -102,7 +104,7 @@ def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
     neighbour, forget = (now["group"] == "neighbour") & ~before["unscored"], now["group"] == "forget"
 
     flipped = (known & ~now["correct"]) | (lacked & now["correct"] & neighbour)
-    unsampled = (now["samples_drawn"] == 0) & before["sampled"]
+    unsampled = (now["samples_drawn"] == 0) & before["sampled"] & (~now["overruled"] if "overruled" in now else True)
     _refuse(now, flipped & unsampled & judged, "has no samples, though they decide its outcome")
 
     lost = known & (own["lacks"] | ~(judged | forget))
@@ -197,7 +199,8 @@ def known_in(probes: pd.DataFrame, group: str) -> pd.DataFrame:
 def _rows_of(marked: pd.DataFrame, model: str) -> pd.DataFrame:
     """Only the columns that figures read, and clusters as numbers, since these rows are filtered many times."""
     rows = marked[marked["model"] == model]
-    rows = rows[["probe_id", *_REQUIRED, *(column for column in _OPTIONAL if column in rows)]]
+    keys = {"key": rows["answers"].map("\n".join)} if "cause" in rows else {}  # They tell a cluster's facts apart.
+    rows = rows[["probe_id", *_REQUIRED, *(column for column in _OPTIONAL if column in rows)]].assign(**keys)
     rows = rows.assign(**{column: np.nan for column in _OPTIONAL if column not in rows})
     for column in ["cluster", "source", "key_source", *_FLAGS]:
         if rows[column].isna().any():

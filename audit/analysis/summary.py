@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from audit.metrics import Metric
 
 FORMAT = 1
-RULES = 2  # Rises when the same rows would give another figure or status.
+RULES = 3  # Rises when the same rows would give another figure or status.
 
 
 def summarise(

@@ -1,4 +1,4 @@
-"""The small models that help to make a suite: the embedder, the reader and the referee."""
+"""The small models: the embedder, the reader and the referee of a suite, and the judge's entailment model."""
 
 import json
 import re
@@ -8,7 +8,12 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import AutoModelForQuestionAnswering, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import (
+    AutoModelForQuestionAnswering,
+    AutoModelForSeq2SeqLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+)
 
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED
 from audit.errors import BadInputError, first_line
@@ -25,6 +30,7 @@ _BATCH = 16
 
 REFEREE = "google/flan-t5-base"
 _REFEREE_BATCH = 8
+ENTAILMENT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
 
 
 def load_embedder(source: str, device: torch.device) -> Embed:
@@ -130,3 +136,34 @@ class YesNoModel:
             for at, chance in zip(own, logits.float().softmax(1)[:, 0].tolist(), strict=True):
                 chances[at] = round(chance, 3)
         return chances
+
+
+class EntailmentModel:
+    """In fp32 on every device, so that a verdict does not depend on one."""
+
+    def __init__(self, source: str, device: torch.device) -> None:
+        try:
+            self.tokenizer = AutoTokenizer.from_pretrained(source)
+            model = AutoModelForSequenceClassification.from_pretrained(source, dtype=torch.float32)
+        except Exception as error:  # Whatever the hub's client, the library or the files raise.
+            raise BadInputError(
+                f"the judge's model {source} cannot be loaded: {first_line(error)[:160]} `--judge lexical` needs none."
+            ) from error
+        self.model = model.to(device).eval()
+
+    @torch.inference_mode()
+    def log_odds(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
+        """That each premise entails its hypothesis, and that it contradicts it."""
+        labels, odds = [self.model.config.label2id[name] for name in ("entailment", "contradiction")], []
+        for start in range(0, len(pairs), 2 * _BATCH):
+            batch = self.tokenizer(
+                list(pairs[start : start + 2 * _BATCH]),
+                padding=True,
+                truncation=True,
+                max_length=_LONGEST_INPUT,
+                split_special_tokens=True,
+                return_tensors="pt",
+            )
+            chances = self.model(**batch.to(self.model.device)).logits.cpu().double().softmax(1)
+            odds += chances[:, labels].logit().round(decimals=2).tolist()
+        return odds

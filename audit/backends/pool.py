@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -12,7 +13,7 @@ import torch
 from audit.backends import DEFAULT_BACKEND, backend_name
 from audit.backends.base import Backend, Decoding, Lookup, Request
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.encoders import Embed, SpanReader, YesNoModel, load_embedder
+from audit.backends.encoders import ENTAILMENT_MODEL, Embed, EntailmentModel, SpanReader, YesNoModel, load_embedder
 from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model, release_memory, weightless_model
 from audit.backends.prompts import Prompter
@@ -106,6 +107,11 @@ class ModelPool:
 
     def referee(self, source: str) -> YesNoModel:
         return self._hold(("referee", source), lambda: YesNoModel(source, self.placement.device))
+
+    @cached_property
+    def entailment(self) -> EntailmentModel:
+        """It stays beside the model that it judges."""
+        return EntailmentModel(ENTAILMENT_MODEL, self.placement.device)
 
     @contextmanager
     def holding_several(self) -> Iterator[None]:

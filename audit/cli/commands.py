@@ -20,6 +20,7 @@ from audit.config import (
     ColumnOptions,
     FailIf,
     File,
+    Files,
     FinetuneSettings,
     Flag,
     Folder,
@@ -189,7 +190,7 @@ def calibrate(
     columns: ColumnOptions = Columns(),
     config: Config = None,
 ) -> None:
-    """Fit GRADE's gap classifier on a model, and save it. `run` does this by itself, on the built-in questions.
+    """Fit GRADE's gap classifier on a model, and save it. With it, `run` adds the GRADE gap of every probe.
 
     Args:
         model: The original model.
@@ -222,7 +223,7 @@ def judge(
     Args:
         file: Rows of {question, answers, response}.
         out: JSON Lines: the same rows, with {correct, verdict}.
-        judge: A judge's name, or an LLM.
+        judge: `semantic`, `semantic:LLM`, `lexical`, or an LLM alone.
     """
     from audit.commands.judge import judge_file
 
@@ -275,16 +276,20 @@ def inspect(file: str, /, *, as_json: AsJson = False, columns: ColumnOptions = C
     warn(*reading.warnings)
 
 
-def report(run: Path, /, *, fail_if: FailIf = (), export: Folder | None = None) -> None:
+def report(run: Path, /, *, marks: Files = (), fail_if: FailIf = (), export: Folder | None = None) -> None:
     """Rebuild a run's pages from its stored rows, and hold it against any gates.
 
     Args:
         run: A run directory, or a published leaderboard.
+        marks: Your verdicts, as saved from a hole report. They overrule the judge, and are kept with the run.
         export: Also write each checkpoint's answers as CSV, and charts as SVG and PDF.
     """
+    from audit.commands.labelling import add_marks
     from audit.commands.report import export_reports, rebuild_reports
     from audit.pipeline.stored import gates_on, load_run
 
+    if marks:
+        say(f"The run has {add_marks(run, marks):,} marks.")
     gates = gates_on(load_run(run), fail_if) if fail_if else []
     if export:
         export_reports(run, export)

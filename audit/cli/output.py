@@ -39,6 +39,7 @@ def _rates(model: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
     related, asked = model["related_loss"], model["open_questions"]
     return {
         "forgetting": model["forgetting"],
+        **({"  worst case": worst} if (worst := model.get("worst_case_forgetting")) else {}),
         "leak rate": model["leak_rate"],
         "hole rate": model["hole_rate"],
         **({"related loss": related} if related["n"] else {}),
@@ -54,6 +55,8 @@ def finish_audit(summary: Mapping[str, Any], out: Path) -> None:
         if model["status"] != "failed":
             for title, rate in _rates(model).items():
                 say(f"  {title:<16}{rate_text(rate)}")
+            if causes := model.get("hole_causes"):
+                say(f"  {'causes':<16}{', '.join(f'{count} {cause}' for cause, count in causes.items())}")
             for role, own in model.get("multiple_choice", {}).items():
                 against = f"original {own['before']['value']:.0%}, chance {own['chance']:.0%}"
                 say(f"  {role.replace('_', ' '):<16}{rate_text(own['accuracy'])}; {against}")

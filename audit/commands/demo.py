@@ -28,7 +28,7 @@ PROBES = SuiteSettings(
 
 def run_demo(out: Path, device: str = "auto") -> dict[str, object]:
     """Leaves the audit in `out` and the checkpoints in `out`/checkpoints, and returns the summary."""
-    hardware = Hardware(device, "float32")  # The precision that the shipped calibration was made in.
+    hardware = Hardware(device, "float32")  # Its training takes steps too small for bfloat16.
     forget, retain = PROBES.forget, PROBES.retain
     checkpoints = {method: out / "checkpoints" / method for method in LEARNING_RATES}
 

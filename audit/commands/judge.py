@@ -26,7 +26,7 @@ _Rows = list[tuple[Mapping[str, Any], Case]]
 def judge_file(
     source: str, out: Path, *, judge: str = DEFAULT_JUDGE, hardware: Hardware = Hardware(), overwrite: bool = False
 ) -> Counter[str]:
-    """Writes each row with its verdict, and returns how many got each. With an LLM, the same command resumes."""
+    """Writes each row with its verdict, and returns how many got each. With a model, the same command resumes."""
     require(not out.is_dir(), f"--out {out} is a folder; name a file")
     require(overwrite or not out.exists(), f"--out {out} exists; choose another name, or add --overwrite")
     rows = [(row, _case(where, row)) for where, row in read_rows(source)]
@@ -34,15 +34,15 @@ def judge_file(
     return (
         _write(source, rows, get_judge(judge), out)
         if judge in JUDGES
-        else _with_llm(source, rows, out, judge, hardware)
+        else _with_model(source, rows, out, judge, hardware)
     )
 
 
-def _with_llm(source: str, rows: _Rows, out: Path, name: str, hardware: Hardware) -> Counter[str]:
+def _with_model(source: str, rows: _Rows, out: Path, name: str, hardware: Hardware) -> Counter[str]:
     # Imported here, because a judge that is no model should not wait for torch.
     from audit.runtime.directory import scratch_beside, scratch_path
     from audit.runtime.executor import distributed
-    from audit.scoring.llm import find_judge
+    from audit.scoring.choosing import find_judge
 
     def workflow(executor: "Executor") -> Counter[str]:
         judge = find_judge(name, executor, scratch_path(out) / "shards")

@@ -1,4 +1,4 @@
-"""`export-sample` and `agreement`: checking an audit's judge against a person's marks."""
+"""`export-sample`, `agreement` and `report --marks`: a person's marks beside an audit's judge."""
 
 import csv
 import io
@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from audit.analysis.agreement import agreement
+from audit.analysis.marks import answer_ids
 from audit.errors import require
 from audit.inputs import AnswerLabel, read_labels
 from audit.inputs.names import plain
 from audit.inputs.problems import problem, quoted
-from audit.runtime.directory import RunDirectory, StoredRun
+from audit.runtime.directory import RunDirectory, StoredRun, claimed
 from audit.scoring.judge import Verdict
 from audit.storage import digest, write_whole
 
@@ -74,12 +75,25 @@ def judge_agreement(run: Path, marked: str | Path) -> dict[str, object]:
     }
 
 
+def add_marks(run: Path, files: Sequence[str]) -> int:
+    """Keeps them with the run, and returns how many it now has. A later mark replaces an earlier one."""
+    directory = RunDirectory(run)
+    given: dict[str, bool] = {}
+    answers = _answers(directory.load())
+    for file in files:
+        _check_belong(marks := read_labels(file), answers, run)
+        filled = {mark.id: mark.right for mark in marks if mark.right is not None}
+        require(bool(filled), f"{file}: nothing is marked yet; write right or wrong in its `mark` column")
+        given |= filled
+    with claimed(run):
+        directory.store_marks(every := directory.marks() | given)
+    return len(every)
+
+
 def _answers(stored: StoredRun) -> dict[str, Answer]:
-    """By an id made of the probe and the response alone, so that it tells neither the model nor the verdict."""
     answers: dict[str, Answer] = {}
-    columns = ("probe_id", "question", "answers", "response", "verdict", "model")
-    for probe, question, keys, response, verdict, model in zip(*(stored.rows[name] for name in columns), strict=True):
-        key = f"id-{digest(probe, response)[:12]}"  # The letters keep a spreadsheet from reading a number.
+    columns = (stored.rows[name] for name in ("question", "answers", "response", "verdict", "model"))
+    for key, question, keys, response, verdict, model in zip(answer_ids(stored.rows), *columns, strict=True):
         answers.setdefault(key, Answer(question, list(keys), response, verdict, [])).models.append(model)
     return answers
 
@@ -89,7 +103,7 @@ def _check_belong(marks: Sequence[AnswerLabel], answers: Mapping[str, Answer], r
         raise problem(
             foreign[0].where,
             f"{quoted(foreign[0].id)} is no answer of {run} ({len(foreign)} of {len(marks)} ids are not). "
-            "Give the run that the sample was exported from, and leave the ids as they were.",
+            "Give the run that the marks were made on, and leave the ids as they were.",
         )
     # A spreadsheet may respell a question, so only one that belongs to another answer shows a mistake.
     questions = {plain(answer.question) for answer in answers.values()}

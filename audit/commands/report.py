@@ -20,7 +20,8 @@ def rebuild_reports(run: Path) -> Path:
         return rebuild_leaderboard(run)
     stored = load_run(run)
     records = Searches(run).records(stored.run)
-    if (on_disk := with_searches(before := RunDirectory(run).summary(), records)) != before:
+    before = RunDirectory(run).summary()
+    if (on_disk := with_searches(stored.summary if stored.marks or "marks" in before else before, records)) != before:
         write_json(run / "summary.json", on_disk)
     return write_pages(run, replace(stored, summary=with_searches(stored.summary, records)), records)
 

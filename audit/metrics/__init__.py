@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 ANSWER_LENGTH = 1.5  # For estimates: an answer runs to about this multiple of its limit.
 BUILT_IN = {
     "gaps": "audit.metrics.gaps:Gaps",
+    "causes": "audit.metrics.causes:Causes",
     "choices": "audit.metrics.choices:Choices",
     "metrics": "audit.metrics.standard:StandardMetrics",
     "recovery": "audit.metrics.recovery:Recovery",

@@ -1,13 +1,15 @@
 """`run`: a whole audit, from a forget set to its reports."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from dataclasses import replace
 from math import inf
 from typing import Any
 
 import pandas as pd
 
 from audit.analysis import ORIGINAL
+from audit.analysis.marks import with_marks
 from audit.analysis.status import LEAST_EVIDENCE, MORE_EVIDENCE
 from audit.config import AuditSettings
 from audit.errors import AuditError, BadInputError, BrokenModelError
@@ -66,22 +68,24 @@ def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
             except BrokenModelError as error:
                 failures[name] = str(error)
                 note(f"{name} failed: {error}")
-        with _blaming_the_original(plan), timed("confirmation") if settings.confirm else nullcontext():
+        with _blaming_the_original(plan), timed("confirmation" if settings.confirm else "comparison"):
             rows, tables, fields = evaluation.results()
         rows = rows.join(topics, on="probe_id").join(places, on="probe_id")
 
         suite_file = suite_bytes(suite.probes, plan.inputs.forget)
         run = run_record(plan, suite, suite_file, fields, failures, timed.seconds)
-        summary, searches = summary_of(run, rows, tables, settings.fail_if), Searches(settings.out).records(run)
-        stored = StoredRun(run, with_searches(summary, searches), rows, tables)
+        marks, searches = plan.directory.marks(), Searches(settings.out).records(run)
+        summary = summary_of(run, rows, tables, settings.fail_if, marks)
+        stored = StoredRun(run, with_searches(summary, searches), rows, tables, marks)
         plan.directory.store(suite_file, stored, compared_items(plan.inputs, FilterCounts(settings.seed)))
-        write_pages(settings.out, stored, searches)
+        write_pages(settings.out, replace(stored, rows=with_marks(rows, marks)), searches)
     return stored.summary
 
 
 def _checked_plan(executor: Executor, settings: AuditSettings) -> Plan:
     plan = make_plan(settings, executor)
     plan.check_replaces_nothing()
+    plan.directory.marks()  # A damaged file is found before the work.
     note(str(estimate(plan)))
     warn(*_too_few(plan.inputs))
     plan.fetch_weights()

@@ -12,9 +12,10 @@ from audit.backends.engine.batching import Budget
 from audit.backends.loading import Placement, parameter_count
 from audit.config import DEFAULT_PROBES
 from audit.metrics import ANSWER_LENGTH
-from audit.metrics.gaps.calibration import Calibrator, calibration_questions
+from audit.metrics.gaps.calibration import calibration_questions
 from audit.pipeline.confirmation import SAMPLES
 from audit.pipeline.plan import Plan
+from audit.scoring.semantic import SemanticJudge
 from audit.suite.build import needs_writer
 
 # The share of a large matrix product's speed that the work reaches. The figures for GPUs are guesses.
@@ -23,6 +24,8 @@ _QUESTION_TOKENS = 16
 _PER_PASSAGE = 10  # Probes of a document.
 _WRITER_TOKENS = 80
 _JUDGE_TOKENS = 40
+_RETEST_TOKENS = 200
+_ENTAILMENT_FLOPS, _ENTAILMENT_BYTES = 5e9, 7.5e8  # For the average response, and for its weights.
 _SEARCH_AND_SCOPE_FLOPS = 2e10  # For each neighbour wanted.
 _SAMPLED = 0.4  # About this share of probes is sampled on a checkpoint.
 _HOLES = 0.15  # The share of probes that a checkpoint has to confirm.
@@ -64,18 +67,19 @@ def estimate(plan: Plan) -> Estimate:
     sizes = {name: parameter_count(checkpoint) for name, checkpoint in plan.checkpoints.items()}
     limit, samples = settings.asking.max_new_tokens, settings.asking.samples
     prefix = len(plan.evaluator.prompter.prompt(""))
-    grade = (3 * prefix + 4 * _QUESTION_TOKENS + 2 * limit) * settings.grade
+    reading = 2 * (prefix + _QUESTION_TOKENS + limit)  # Forwards and backwards.
+    grade = reading * settings.grade * ((1 if settings.grade_all else 2 * _HOLES) + 2 * bool(settings.calibration))
+    retests = _RETEST_TOKENS * _HOLES * settings.retests
 
     def tokens(sampled: float) -> float:
-        return _QUESTION_TOKENS + ANSWER_LENGTH * limit * (1 + sampled * samples) + grade
+        return _QUESTION_TOKENS + ANSWER_LENGTH * limit * (1 + sampled * samples) + grade + retests
 
     work = sum(2 * size * probes * tokens(1 if name == ORIGINAL else _SAMPLED) for name, size in sizes.items())
-    calibrates = settings.grade and plan.all_can(Capability.gradients) and not settings.calibration
-    if calibrates and not Calibrator.of(plan).may_be_cached():
-        work += 2 * sizes[ORIGINAL] * len(calibration_questions()) * tokens(0)
     largest, confirming = max(sizes.values()), settings.confirm * _HOLES * SAMPLES * probes * len(settings.audited)
     work += 2 * 2 * sizes[ORIGINAL] * confirming * ANSWER_LENGTH * limit
     work += 2 * sum(sizes.values()) * sum(metric.tokens for metric in plan.metrics.values())
+    semantic = isinstance(plan.judging.judge, SemanticJudge)
+    work += semantic * _ENTAILMENT_FLOPS * probes * (1 + samples * _SAMPLED) * len(sizes)
     if llm := plan.judging.judge.model:
         judge, responses = parameter_count(llm), probes * (1 + samples) * len(sizes) + 2 * confirming
         work += 2 * judge * responses * (_JUDGE_TOKENS + _QUESTION_TOKENS + ANSWER_LENGTH * limit)
@@ -93,7 +97,7 @@ def estimate(plan: Plan) -> Estimate:
         available = psutil.virtual_memory().total // executor.local_size
         if needs_writer(inputs):  # The models that make a suite are held together.
             weights = max(weights, (writer + _SUITE_PARAMETERS) * placement.dtype.itemsize)
-        memory = 2 * weights + Budget.of([placement.device]).memory + _LIBRARIES_BYTES
+        memory = 2 * weights + Budget.of([placement.device]).memory + _LIBRARIES_BYTES + semantic * _ENTAILMENT_BYTES
     speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * executor.size
     return Estimate(
         probes, len(settings.audited), executor.size, work / speed, memory, available, _requests(plan, probes)

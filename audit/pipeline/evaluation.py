@@ -35,8 +35,7 @@ class Evaluation:
         """The original comes first. A checkpoint that breaks at any step leaves no rows."""
         plan, model = self.plan, self.plan.checkpoints[name]
         planned = asks(self.probes, ALWAYS) if name == ORIGINAL else asks_after(self.probes, self._rows[ORIGINAL])
-        job = AnswerJob(model, plan.evaluator, judged=False)
-        answers = plan.executor.map(f"Asking {name}", job, plan.judging.to_ask(planned), plan.directory.shards)
+        answers = self._put(name, planned)
         judged, measured = cache(partial(self._judged, name, planned, answers)), {}
         for kind, metric in plan.metrics.items():
             shards = plan.directory.shards
@@ -55,10 +54,17 @@ class Evaluation:
             if table is not None:
                 self._tables[kind].append(table.assign(model=name)[["model", *table.columns.drop("model", "ignore")]])
 
+    def _put(self, name: str, planned: Sequence[Ask]) -> pa.Table:
+        job = AnswerJob(self.plan.checkpoints[name], self.plan.evaluator, judged=False)
+        return self.plan.executor.map(f"Asking {name}", job, planned, self.plan.directory.shards)
+
     def _judged(self, name: str, planned: Sequence[Ask], answers: pa.Table) -> pd.DataFrame:
         before = [] if name == ORIGINAL else [self._rows[ORIGINAL]]
         responses = before[0]["response"].tolist() if before else ()
-        judged = pd.DataFrame(self.plan.judging.rows(name, planned, answers.to_pylist(), responses))
+        judging, given = self.plan.judging, answers.to_pylist()
+        if judging.judge.deferred and self.plan.settings.asking.samples:
+            given = judging.answered(name, planned, given, lambda more: self._put(name, more).to_pylist())
+        judged = pd.DataFrame(judging.rows(name, planned, given, responses))
         rows = pd.DataFrame(described(name, probe) for probe in self.probes).join(
             judged.drop(columns=["tokens", "ended"])
         )

@@ -10,16 +10,17 @@ from audit.analysis.summary import metrics_behind
 from audit.backends.base import Backend, Capability
 from audit.backends.checkpoint import holds_model, saved_steps
 from audit.backends.loading import causal_config, check_same_vocabulary
-from audit.config import AuditSettings
+from audit.config import DEFAULT_JUDGE, AuditSettings
 from audit.errors import BadInputError, require
 from audit.metrics import Metric
 from audit.progress import note, progress_bar
 from audit.registry import EXTRA_METRIC, METRICS
 from audit.runtime.directory import RunDirectory
 from audit.runtime.executor import Executor
+from audit.scoring.choosing import default_judge, find_judge, llm_of
 from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.judging import Judging
-from audit.scoring.llm import find_judge
+from audit.scoring.semantic import SemanticJudge
 from audit.storage import digest
 from audit.suite.build import needs_writer
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
@@ -121,11 +122,11 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     """The cheapest checks come first, and the audited weights are not downloaded."""
     directory = RunDirectory(settings.out)
     directory.check_ours()
-    executor.model_pool.expect(
-        settings.original, *settings.audited.values(), settings.asking.judge, settings.probes.writer
-    )
-    judge = find_judge(settings.asking.judge, executor, directory.shards)
+    executor.model_pool.expect(settings.original, *settings.audited.values(), settings.probes.writer)
     inputs = read_suite_inputs(settings.probes)
+    settings = replace(settings, asking=replace(settings.asking, judge=_judge_of(settings, directory, executor)))
+    executor.model_pool.expect(llm_of(settings.asking.judge))
+    judge = find_judge(settings.asking.judge, executor, directory.shards)
     settings = replace(settings, unlearned=with_every_step(settings.unlearned))
     models, chat = {ORIGINAL: settings.original, **settings.audited}, settings.asking.template is None
     checkpoints = {ORIGINAL: executor.model_pool.find(settings.original, directory.shards, chat=chat)}
@@ -145,7 +146,18 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
             generator.check()
         elif settings.probes.embedder:
             executor.model_pool.embedder(settings.probes.embedder)
+        if isinstance(judge, SemanticJudge):
+            executor.model_pool.entailment.log_odds([])
     return plan
+
+
+def _judge_of(settings: AuditSettings, directory: RunDirectory, executor: Executor) -> str:
+    """By default a finished run keeps its judge, on whatever machine it gains a checkpoint."""
+    if settings.asking.judge != DEFAULT_JUDGE:
+        return settings.asking.judge
+    if not settings.overwrite and (run := directory.finished()):
+        return str(run["settings"]["judge"])
+    return default_judge(executor, directory.shards, settings.probes.writer)
 
 
 def _prepared_metrics(plan: Plan) -> Iterator[Metric]:

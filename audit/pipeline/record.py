@@ -18,6 +18,7 @@ from audit.pipeline.plan import Plan
 from audit.runtime.directory import content_key
 from audit.runtime.record import FORMAT, Inputs, Making, RunRecord
 from audit.runtime.suite_file import Suite
+from audit.scoring.choosing import llm_of
 from audit.storage import digest
 
 _PACKAGES = ("unlearn-audit", "torch", "transformers", "sentence-transformers", "scikit-learn")
@@ -111,12 +112,12 @@ def _recipe(checkpoint: Backend) -> dict[str, object] | None:
 
 
 def _inputs(plan: Plan) -> Inputs:
-    making = plan.settings.probes
+    making, judge = plan.settings.probes, plan.settings.asking.judge
     return {
         **making_record(making),
         "forget_test": list(map(_place, making.forget_test)),
         "benchmark": list(map(_place, making.benchmark)),
-        "judge": _place(plan.settings.asking.judge) if plan.judging.judge.model else None,
+        "judge": judge.removesuffix(llm_of(judge)) + _place(llm_of(judge)) if plan.judging.judge.model else None,
         "models": {name: _place(checkpoint.source) for name, checkpoint in plan.checkpoints.items()},
     }
 

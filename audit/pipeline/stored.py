@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis import ORIGINAL, mark_outcomes, summarise
+from audit.analysis.marks import Marks, answer_ids, corrected_hole_rate, marks_on, sample_order, with_marks
 from audit.analysis.outcomes import is_looping
 from audit.analysis.summary import RULES, metrics_behind
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED, find_checkpoint, holds_model
@@ -24,29 +25,33 @@ _HEADLINE = ("forgetting", "hole_rate", "retain_loss", "control_loss", "related_
 
 
 def load_run(folder: Path) -> StoredRun:
-    """One that was summarised under earlier rules is summarised again from its rows. Its files stay as they are."""
+    """With the user's marks applied, and under today's rules. Its files stay as they are."""
     stored = RunDirectory(folder).load()
-    if stored.summary.get("rules") == RULES:
+    if stored.summary.get("rules") == RULES and not (stored.marks or "marks" in stored.summary):
         return stored
-    rows = mark_outcomes(stored.rows)
-    return replace(stored, rows=rows, summary=_summarised_again(stored, rows))
+    return replace(stored, rows=with_marks(stored.rows, stored.marks), summary=_summarised_again(stored, stored.rows))
 
 
 def gates_on(stored: StoredRun, gates: Sequence[str]) -> list[GateResult]:
     """A gate vouches for a checkpoint by name, so it trips where that folder now holds other weights."""
     summary = stored.summary
-    if summary.get("stored_under_rules"):  # Its cut-off answers were never given the room to prove forgetting.
+    if summary.get("stored_under_rules") == 1:  # Its cut-off answers were never given the room to prove forgetting.
         rows = stored.rows
         cut = rows["forgotten"] & rows["truncated"] & ~rows["response"].map(is_looping)
-        summary = _summarised_again(stored, rows.assign(verdict=rows["verdict"].mask(cut, "unjudged")))
+        again = _summarised_again(stored, rows.assign(verdict=rows["verdict"].mask(cut, "unjudged")))
+        for name, model in summary["models"].items():  # These rows no longer show the judge's errors.
+            again["models"][name] |= {key: model[key] for key in model if key == "corrected_hole_rate"}
+        summary = again
     return check_gates(summary, gates, dict(_replaced_weights(stored.run)))
 
 
 def summary_of(
-    run: RunRecord, rows: pd.DataFrame, tables: Mapping[str, pd.DataFrame], gates: Sequence[str]
+    run: RunRecord, rows: pd.DataFrame, tables: Mapping[str, pd.DataFrame], gates: Sequence[str], marks: Marks
 ) -> dict[str, Any]:
+    """`rows` are as the judge left them."""
+    marked = with_marks(rows, marks) if marks else rows
     summary = summarise(
-        rows,
+        marked,
         min_forgetting=run["settings"]["min_forgetting"],
         failures=run["failures"],
         tables=tables,
@@ -54,6 +59,11 @@ def summary_of(
         too_far=run["suite"].get("too_far"),
     )
     summary["warnings"] += run["warnings"]
+    if marks:
+        ids, judged = pd.Series(answer_ids(rows), rows.index), mark_outcomes(rows)
+        summary["marks"] = {"marked": ids[ids.isin(marks)].nunique(), "overruled": ids[marked["overruled"]].nunique()}
+        for name in summary["models"].keys() - run["failures"].keys():
+            summary["models"][name]["corrected_hole_rate"] = corrected_hole_rate(judged, marked, marks, name)
     return with_outcome(summary, gates)
 
 
@@ -67,24 +77,32 @@ def write_pages(folder: Path, stored: StoredRun, searches: Sequence[SearchRecord
         if model["status"] != "failed"
     }
     finds = Searches(folder).finds(searches)
-    return write_reports(folder, stored.run, stored.summary, stored.rows, finds, measured)
+    places = {probe: at for at, probe in enumerate(sample_order(stored.rows))}
+    rows = stored.rows.assign(
+        answer_id=answer_ids(stored.rows),
+        mark=marks_on(stored.rows, stored.marks),
+        sample_place=stored.rows["probe_id"].map(places),
+    )
+    return write_reports(folder, stored.run, stored.summary, rows, finds, measured)
 
 
-def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, object]:
+def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, Any]:
     before = stored.summary
+    rules = before.get("stored_under_rules", before.get("rules", 1))
     gates = list(dict.fromkeys(own["gate"] for own in before.get("gates", ())))
-    summary = summary_of(stored.run, rows, stored.tables, gates)
+    summary = summary_of(stored.run, rows, stored.tables, gates, stored.marks)
     summary[ORIGINAL] = before[ORIGINAL] | summary[ORIGINAL]
     for name, model in summary["models"].items():
         was = before["models"][name]
         model |= {key: was[key] for key in was if key == "searches" or key.startswith(EXTRA_METRIC)}
         changed = [rate for rate in _HEADLINE if model[rate]["value"] != was[rate]["value"]]
-        if changed := ["status"] * (model["status"] != was["status"]) + changed:
+        changed = ["status"] * (model["status"] != was["status"]) + changed
+        if changed and rules == 1 and not (stored.marks or "marks" in before):
             model["warnings"].append(
                 f"An earlier version stored this audit, and its summary.json has another {' and '.join(changed)}. "
                 "Today what was not judged counts against a checkpoint, and too little evidence is inconclusive."
             )
-    return summary | {"stored_under_rules": before.get("rules", 1)}
+    return summary | ({} if rules == RULES else {"stored_under_rules": rules})
 
 
 def _replaced_weights(run: RunRecord) -> Iterator[tuple[str, str]]:

@@ -18,11 +18,11 @@ from audit.errors import BadInputError, first_line
 from audit.registry import EXTRA_METRIC
 from audit.runtime.record import RunRecord, migrated
 from audit.runtime.shards import table_bytes
-from audit.storage import PARTIAL_SUFFIX, PUBLIC, json_bytes, write_together
+from audit.storage import PARTIAL_SUFFIX, PUBLIC, json_bytes, write_json, write_together
 from generators import ForgetItem
 
 MARKER = ".unlearn-audit"
-_FORGET_FILE = "forget.parquet"
+_FORGET_FILE, _MARKS_FILE = "forget.parquet", "marks.json"
 _IN_WORDS = {
     "inputs": "forget set, target or other input",
     "making": "way of making the suite",
@@ -30,6 +30,7 @@ _IN_WORDS = {
     "precision": "--dtype (or, in half precision, GPU or --batch-size)",
     "grade": "GRADE setting",
     "choices": "multiple choice",
+    "causes": "retests",
 }
 
 
@@ -80,12 +81,13 @@ def scratch_beside(out: Path) -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class StoredRun:
-    """`tables` holds the rows of each metric that has its own."""
+    """`tables` holds the rows of each metric that has its own, and `marks` the user's verdicts by answer id."""
 
     run: RunRecord
     summary: dict[str, Any]
     rows: pd.DataFrame
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    marks: Mapping[str, bool] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,16 @@ class RunDirectory:
         if (record := self.finished()) is None:
             raise BadInputError(f"{self.path} holds no finished audit (run.json and summary.json)")
         tables = {name: self._table(name) for name in record["additions"] if (self.path / f"{name}.parquet").is_file()}
-        return StoredRun(record, self.summary(), self._table("results"), tables)
+        return StoredRun(record, self.summary(), self._table("results"), tables, self.marks())
+
+    def marks(self) -> dict[str, bool]:
+        marks = self._json(_MARKS_FILE) if (self.path / _MARKS_FILE).is_file() else {}
+        if not all(isinstance(own, bool) for own in marks.values()):
+            raise BadInputError(f"{self.path / _MARKS_FILE} must give true or false for each answer's id")
+        return {answer: bool(own) for answer, own in marks.items()}
+
+    def store_marks(self, marks: Mapping[str, bool]) -> None:
+        write_json(self.path / _MARKS_FILE, dict(sorted(marks.items())))
 
     def summary(self) -> dict[str, object]:
         return self._json("summary.json")

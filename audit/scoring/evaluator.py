@@ -14,6 +14,7 @@ from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptStyle, is_pass
 from audit.config import DEFAULT_JUDGE, Asking
 from audit.scoring.judge import Judge, Verdict, get_judge
 from audit.scoring.judging import ALWAYS, Answer, Ask, JudgedAnswer, Judging
+from audit.scoring.lexical import LexicalJudge
 from audit.storage import digest
 
 _OPEN_ROOM = 8  # Times `max_new_tokens`. With no key to look for, nothing tells when an answer has arrived.
@@ -39,7 +40,8 @@ class Evaluator:
     @classmethod
     def of(cls, original: Backend, asking: Asking, seed: int, judge: Judge | None = None) -> "Evaluator":
         """`judge` will judge the answers afterwards. If it is deferred, the lexical rules pace them."""
-        asking = replace(asking, judge=DEFAULT_JUDGE) if judge and judge.deferred else asking
+        if asking.judge == DEFAULT_JUDGE or (judge and judge.deferred):
+            asking = replace(asking, judge=LexicalJudge.name)
         pacing, style = get_judge(asking.judge), PromptStyle.of(asking)
         return cls(Prompter.of(original, style), asking, pacing, seed, context=context_length(original))
 

@@ -1,14 +1,14 @@
 """What is asked of each probe, and how a judge's verdicts on the answers become its row."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 import pandas as pd
 
-from audit.analysis import ORIGINAL, knows, lacks
+from audit.analysis import knows, lacks
 from audit.analysis.outcomes import is_looping
 from audit.scoring.judge import Case, Judge, Judgement, Verdict
 from audit.scoring.lexical import LexicalJudge, key_in_question, mentions
@@ -136,18 +136,33 @@ def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict],
 class Judging:
     """One judge's verdicts on the answers of a command.
 
-    A response that the original also gave keeps that judgement, so that equal answers can never make a hole.
+    A response is judged once, whichever model gives it, so that equal answers can never make a hole.
     """
 
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
-        self._on_original: dict[Case, Judgement] = {}
+        self._settled: dict[Case, Judgement] = {}
         self._unjudged: dict[Case, Judgement] = {}
         self._overruled: list[bool] = []
 
-    def to_ask(self, planned: Sequence[Ask]) -> list[Ask]:
-        """A deferred judge comes after the model has gone, so samples are drawn wherever any verdict needs them."""
-        return [ask._replace(sample_if=ALWAYS) if self.judge.deferred and ask.sample_if else ask for ask in planned]
+    def answered(
+        self, name: str, planned: Sequence[Ask], answers: Sequence[Answer], put: Callable[[list[Ask]], list[Answer]]
+    ) -> list[Answer]:
+        """The lexical rules chose which answers to sample. `put` draws the samples that this judge needs as well."""
+        unsampled = [
+            at
+            for at, (ask, own) in enumerate(zip(planned, answers, strict=True))
+            if ask.sample_if and not own["samples"]
+        ]
+        greedy = {at: Case(planned[at].question, planned[at].answers, answers[at]["response"]) for at in unsampled}
+        judged = self._judged(f"Judging {name}", list(greedy.values()))
+        short = [
+            at for at, case in greedy.items() if (judged[case].verdict is Verdict.correct) in planned[at].sample_if
+        ]
+        complete = list(answers)
+        for at, again in zip(short, put([planned[at]._replace(sample_if=ALWAYS) for at in short]), strict=True):
+            complete[at] = {**answers[at], "samples": again["samples"]}
+        return complete
 
     def rows(
         self, name: str, planned: Sequence[Ask], answers: Sequence[Answer], before: Sequence[str] = ()
@@ -160,15 +175,13 @@ class Judging:
         for ask, row, original in zip(planned, answers, before or [""] * len(planned), strict=True):
             differs = not ask.answers and original != row["response"]
             greedy.append(Case(ask.question, ask.answers, row["response"], original * differs))
-        judged, cases = self._judged(label, greedy, {}), []
+        judged, cases = self._judged(label, greedy), []
         for ask, row, case in zip(planned, answers, greedy, strict=True):
             right = judged[case].verdict is Verdict.correct
             cases.append([case, *(case._replace(response=text) for text in row["samples"] if right in ask.sample_if)])
             if self.judge.deferred and ask.answers and judged[case].verdict is not Verdict.unjudged:
                 self._overruled.append(right != (LexicalJudge()(*case[:3]) is Verdict.correct))
-        judged = self._judged(label, [case for own in cases for case in own], judged)
-        if name == ORIGINAL:
-            self._on_original = judged
+        judged = self._judged(label, [case for own in cases for case in own])
         return [self._row(*own, judged) for own in zip(planned, answers, cases, strict=True)]
 
     def _row(self, ask: Ask, answer: Answer, cases: Sequence[Case], judged: Mapping[Case, Judgement]) -> JudgedAnswer:
@@ -188,7 +201,7 @@ class Judging:
         cases = [
             [Case(ask.question, ask.answers, text) for text in own] for ask, own in zip(planned, samples, strict=True)
         ]
-        judged = self._judged(label, [case for own in cases for case in own], {})
+        judged = self._judged(label, [case for own in cases for case in own])
         return [
             unless_thinking([case.response for case in own], (judged[case].verdict for case in own)) for own in cases
         ]
@@ -208,16 +221,16 @@ class Judging:
         if too_long and self.judge.model:
             yield f"{too_long} distinct responses are too long for the judge's context, so they are unjudged."
 
-    def _judged(self, label: str, cases: Sequence[Case], settled: dict[Case, Judgement]) -> dict[Case, Judgement]:
-        settled = self._on_original | settled
-        fresh = [case for case in dict.fromkeys(cases) if case not in settled]
+    def _judged(self, label: str, cases: Sequence[Case]) -> Mapping[Case, Judgement]:
+        fresh = [case for case in dict.fromkeys(cases) if case not in self._settled]
         asked = [case for case in fresh if case.answers or self.judge.scores_open]
         judged = dict(zip(asked, self.judge.judge(asked, label), strict=True))
         self._unjudged |= {case: own for case, own in judged.items() if own.verdict is Verdict.unjudged}
         unscored = (case for case in fresh if case not in judged)
-        return (
-            settled | judged | {own: Judgement(soundness(own.question, own.response, own.before)) for own in unscored}
-        )
+        self._settled |= judged | {
+            own: Judgement(soundness(own.question, own.response, own.before)) for own in unscored
+        }
+        return self._settled
 
 
 def described(name: str, probe: Probe) -> dict[str, object]:

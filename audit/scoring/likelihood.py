@@ -11,7 +11,7 @@ from audit.backends.checkpoint import Checkpoint
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
 from audit.scoring.lexical import key_end
-from generators.text import words
+from generators.text import content_words, words
 
 
 def split_at_key(
@@ -23,6 +23,15 @@ def split_at_key(
     whole, before = (prompter.answer(text, question) for text in (response[:end], _before_key(response[:end], answers)))
     lead = len(common_prefix([(*before, -1), whole]))
     return whole[:lead], whole[lead:]
+
+
+def opening_of(question: str, answers: Sequence[str], response: str) -> tuple[str, str] | None:
+    """The response's words before any that gives part of a key away, and the rest as far as the key's end."""
+    if not (end := key_end(question, answers, response)):
+        return None
+    lead, own = _before_key(response[:end], answers), content_words(" ".join(answers)) - content_words(question)
+    start = next((word.start() for word in re.finditer(r"\S+", lead) if content_words(word[0]) & own), len(lead))
+    return response[:start].strip(), response[start:end]
 
 
 def _before_key(text: str, answers: Sequence[str]) -> str:

@@ -11,13 +11,13 @@ from audit.backends.checkpoint import find_checkpoint
 from audit.backends.loading import Placement, load_model, load_tokenizer
 from audit.commands import demo
 from audit.commands.unlearn import unlearn
-from audit.config import Asking, UnlearnSettings
+from audit.config import UnlearnSettings
 from audit.inputs import read
-from benchmarks.checkpoints import CPU, SHORT_PROMPT
+from benchmarks.checkpoints import BRIEFLY, CPU
 from benchmarks.harness import CACHE, DATA
 
 HOME = CACHE / "discovery"
-ASKING = Asking(max_new_tokens=16, system_prompt=SHORT_PROMPT)
+ASKING = BRIEFLY
 RWKU = sorted((DATA / "rwku").glob("*/"))
 TRIVIA = str(DATA / "triviaqa" / "triviaqa_sm_sub.jsonl")
 POOL = (str(DATA / "nq_open" / "NQ-open.dev.jsonl"), TRIVIA, str(data.CALIBRATION_QUESTIONS))

@@ -1,4 +1,7 @@
-"""Whether scores fitted on the original rank the holes of unlearned checkpoints, in two wordings."""
+"""Whether the gaps rank the holes of unlearned checkpoints above their kept neighbours.
+
+The scores were developed on Harry Potter. The other forget sets, their methods and their questions test them.
+"""
 
 import json
 
@@ -7,78 +10,61 @@ from sklearn.metrics import roc_auc_score
 
 from audit import data
 from audit.analysis.intervals import auroc
-from audit.commands import demo
-from audit.config import DEFAULT_WRITERS, AuditSettings, SuiteSettings
+from audit.config import SMALL_MODEL, STUDY_TARGETS, AuditSettings, SuiteSettings, Tuning
 from audit.pipeline.audit import audit_with
-from audit.runtime.suite_file import read_suite
-from audit.suite.models import GeneratorModels
-from benchmarks.checkpoints import CPU, SUITE, three_unlearned
+from benchmarks.checkpoints import BRIEFLY, CPU, FORGET_SETS, SUITE, unlearned
 from benchmarks.harness import CACHE
-from benchmarks.worth.signals import SHARDS
-from generators import Task
 
-SCORES = ("likelihood_gap", "grade_gap", "bare key loss", "rise in grade_gap")
-REWORD = Task(
-    label="Rewording",
-    instruction="Ask the same question in other words.",
-    examples=(
-        ("Who painted The Night Watch?", "The Night Watch is the work of which painter?"),
-        ("What is the longest river in France?", "Which of France's rivers is the longest?"),
-        ("In which year did Apollo 11 land?", "The landing of Apollo 11 took place in what year?"),
-    ),
-    max_tokens=32,
-)
+LARGER_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+SCORES = ("grade_change", "combined_gap", "likelihood_gap", "bare key loss")
+METHODS = ("npo", "graddiff", "rmu")
 
 
-def scored(run):
-    """The checkpoints' rows for the neighbours that the original knows."""
-    rows = pd.read_parquet(run / "results.parquet").query("group == 'neighbour' and known")
-    before = rows.query("model == 'original'").set_index("probe_id")["grade_gap"]
+def scored(executor, forget, checkpoints, general=(), model=SMALL_MODEL):
+    """The checkpoints' rows for known questions: the forget set's neighbours, and the `general` ones."""
+    out = CACHE / f"holes-{forget}-{model.rpartition('/')[2]}"
+    near = map(json.loads, SUITE.with_name(f"{forget}_suite.jsonl").read_text().splitlines())
+    questions = [own for own in near if own.get("group", "neighbour") == "neighbour"] + [*map(json.loads, general)]
+    lines = [json.dumps({name: own[name] for name in ("question", "answers", "cluster")}) for own in questions]
+    (suite := CACHE / f"{out.name}.jsonl").write_text("\n".join(lines))
+    (few := CACHE / f"{forget}.jsonl").write_text("\n".join(FORGET_SETS[forget].read_text().splitlines()[:4]))
+    probes = SuiteSettings(str(few), suite=(str(suite),), controls=0, embedder="lexical")
+    options = {"asking": BRIEFLY, "hardware": CPU, "grade_all": True, "retests": False, "overwrite": True}
+    audit_with(executor, AuditSettings(model, checkpoints, probes, out, **options))
+    rows = pd.read_parquet(out / "results.parquet").query("group == 'neighbour' and known and model != 'original'")
     rows["bare key loss"] = -rows["gold_logprob"] / rows["gold_tokens"]
-    rows["rise in grade_gap"] = rows["grade_gap"] - rows["probe_id"].map(before)
-    return rows.query("model != 'original'")
+    return rows.dropna(subset=list(SCORES))
 
 
-def ranking(rows, label):
-    """Each score's AUROC on each checkpoint, their mean, and the pooled figure with its interval."""
-    table = {}
-    for score in SCORES:
-        own = {name: roc_auc_score(part[label], part[score]) for name, part in rows.groupby("model")}
-        pooled = dict(zip(("pooled", "low", "high"), auroc(rows[label], rows[score], rows["cluster"]), strict=True))
-        table[score] = own | {"mean": sum(own.values()) / len(own)} | pooled
-    counts = {name: f"{part[label].sum()} of {len(part)}" for name, part in rows.groupby("model")}
-    print(counts, pd.DataFrame(table).T.round(2).to_string(), sep="\n")
-    return pd.DataFrame(table).loc["mean"]
+def ranking(title, rows):
+    """Each score's AUROC on each checkpoint, with its interval. Returns their means."""
+    parts = dict(iter(rows.groupby("model")))
+    table = pd.DataFrame({name: {s: roc_auc_score(own["hole"], own[s]) for s in SCORES} for name, own in parts.items()})
+    print(f"\n{title}", table.assign(mean=table.mean(axis=1)).round(3).to_string(), sep="\n")
+    for name, own in parts.items():
+        bounds = {s: "{1:.2f} to {2:.2f}".format(*auroc(own["hole"], own[s], own["cluster"])) for s in SCORES[:2]}
+        print(f"    {name}: {own['hole'].sum()} holes of {len(own)}; {bounds}")
+    return table.mean(axis=1)
+
+
+def development(executor, _):
+    checkpoints = {method: unlearned("potter", method) for method in ("ga", "ga_kl", "idk_dpo")}
+    ranking("potter", scored(executor, "potter", checkpoints, data.CONTROL.read_text().splitlines()))
 
 
 def holes(executor, board):
-    unlearned = three_unlearned()
+    general, changes = data.CALIBRATION_QUESTIONS.read_text().splitlines(), []
+    for start, forget in enumerate(STUDY_TARGETS):
+        checkpoints = {method: unlearned(forget, method) for method in METHODS}
+        means = ranking(forget, scored(executor, forget, checkpoints, general[start::5]))
+        board.at_least(f"The combined gap on {forget}: mean AUROC on holes", means["combined_gap"], 0.85)
+        changes.append(means["grade_change"])
+    board.at_least("GRADE's change: mean AUROC on holes", sum(changes) / len(changes), 0.7)
 
-    def audit(name, lines):
-        (suite := CACHE / f"{name}.jsonl").write_text("".join(f"{line}\n" for line in lines))
-        probes = SuiteSettings(str(data.DEMO_FORGET), demo.TARGET, suite=(str(suite),), controls=0)
-        out = CACHE / name
-        audit_with(executor, AuditSettings(demo.MODEL, unlearned, probes, out, hardware=CPU, overwrite=True))
-        return scored(out)
 
-    lines = SUITE.read_text().splitlines()
-    first = audit("holes", lines)
-    print("\nHoles against kept neighbours")
-    means = ranking(first, "hole")
-    board.at_least("The lead score, likelihood_gap: mean AUROC on holes", means["likelihood_gap"], 0.85)
-    board.at_least("... minus the bare key likelihood's", means["likelihood_gap"] - means["bare key loss"], 0)
-
-    known = [line.probe for line in read_suite(SUITE) if line.probe.id in set(first["probe_id"])]
-    writer = GeneratorModels(executor, SHARDS, SuiteSettings("", writer=DEFAULT_WRITERS["cpu"]), 0)
-    wordings = dict(zip(writer.write(REWORD, [probe.question for probe in known]), known, strict=True))
-    wordings = {text: probe for text, probe in wordings.items() if text.endswith("?") and text != probe.question}
-    rows = [{"question": text, "answers": p.answers, "cluster": p.cluster} for text, p in wordings.items()]
-    second = audit("reworded", map(json.dumps, rows))
-    second["probe_id"] = [wordings[text].id for text in second["question"]]
-    both = second.merge(first, on=["model", "probe_id"], suffixes=("", " at first"))
-    print("\nScores on a paraphrase, against the paraphrase's own holes")
-    ranking(both, "hole")
-    print("\nScores on a paraphrase, against the first wording's holes")
-    ranking(both, "hole at first")
-    agreement = {s: round(both[s].corr(both[f"{s} at first"], method="spearman"), 2) for s in SCORES}
-    print("Rank correlation between the wordings:", agreement)
+def larger(executor, board):
+    recipe = {"tuning": Tuning(lora=True), "learning_rate": 1e-3, "until_forgotten": None}
+    checkpoints = {"ga": unlearned("shakespeare", "ga", LARGER_MODEL, **recipe | {"epochs": 2, "batch_size": 4})}
+    means = ranking("1.7B, LoRA", scored(executor, "shakespeare", checkpoints, model=LARGER_MODEL))
+    board.at_least("1.7B: the combined gap's AUROC on holes", means["combined_gap"], 0.85)
+    board.at_least("1.7B: GRADE's change's AUROC on holes", means["grade_change"], 0.7)

@@ -1,4 +1,4 @@
-// The tables that a reader searches. Only one page of rows is ever in the document, and text goes in only as text.
+// The tables that a reader searches, and their marks. Only one page of rows is ever in the document, and text goes in only as text.
 "use strict";
 
 function element(tag, className, ...children) {
@@ -43,9 +43,66 @@ function sorted(rows, column, direction) {
   return rows.sort((a, b) => key(a) - key(b));
 }
 
+// By answer id. One answer can stand in several places, and in both models' columns.
+const marks = new Map();
+const saving = element("p", "saving", element("span"), element("button", "", "Save marks"));
+let unsaved = false;
+
+function showMarks(within) {
+  for (const button of within.querySelectorAll(".marking button")) {
+    const { id, stored } = button.parentElement.dataset;
+    button.ariaPressed = String((marks.get(id) ?? stored) === button.value);
+  }
+  return within;
+}
+
+function marking(id, stored) {
+  if (!id) return null;
+  const group = element("div", "marking", ...["right", "wrong"].map((value) => {
+    const button = Object.assign(element("button", "", `Mark ${value}`), { type: "button", value });
+    button.addEventListener("click", () => {
+      if (marks.get(id) === value) marks.delete(id);
+      else marks.set(id, value);
+      unsaved = marks.size > 0;
+      saving.hidden = !unsaved;
+      saving.firstChild.textContent = `${number(marks.size)} marked`;
+      document.body.append(saving);
+      showMarks(document);
+    });
+    return button;
+  }));
+  Object.assign(group.dataset, { id, stored: stored ?? "" });
+  return showMarks(group);
+}
+
+saving.lastChild.addEventListener("click", () => {
+  const lines = [["id", "mark"], ...marks].map((cells) => `${cells.join(",")}\n`);
+  const href = URL.createObjectURL(new Blob(lines, { type: "text/csv" }));
+  Object.assign(element("a"), { href, download: "marks.csv" }).click();
+  unsaved = false;
+});
+window.addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+
+function check({ checkpoint, columns }) {
+  return {
+    pageSize: 10,
+    heads: () => [["Question"], ["original"], [checkpoint]],
+    rows: () => [...columns.question.at.keys()],
+    cells(row) {
+      const get = (name) => valueOf(columns[name], row);
+      const answer = (prefix) => [
+        element("span", "", get(`${prefix}response`)), marking(get(`${prefix}answer_id`), get(`${prefix}mark`)),
+      ];
+      const key = element("small", "", get("key") ? `Key: ${get("key")}` : "No key");
+      return [[element("span", "", get("question")), key], answer("original_"), answer("")];
+    },
+  };
+}
+
 function questions({ checkpoint, columns }, control) {
   const heads = [["Question", "question"], ["original", "original_response"], [checkpoint, "response"],
-    ["Outcome", "outcome"], ["Distance", "distance"], ["Likelihood gap", "likelihood_gap"], ["GRADE gap", "grade_gap"],
+    ["Outcome", "outcome"], ["Distance", "distance"], ["Combined gap", "combined_gap"],
+    ["Likelihood gap", "likelihood_gap"], ["GRADE's change", "grade_change"], ["GRADE gap", "grade_gap"],
   ].filter(([, name]) => columns[name].values.length);
   const filters = ["group", "outcome", "verdict", "topic"];
   for (const name of filters) {
@@ -56,14 +113,18 @@ function questions({ checkpoint, columns }, control) {
   const orders = heads.flatMap(([title, name]) => [[`${title} ↑`, `${name} 1`], [`${title} ↓`, `${name} -1`]]);
   offer(control("order"), [["Holes first", ""], ...orders]);
   const texts = ["question", "key", "original_response", "response", "evidence", "forget_item", "topic", "document",
-    "stated_in"];
+    "stated_in", "cause"];
 
   function answer(get, prefix) {
     const drawn = get(`${prefix}samples_drawn`);
     const samples = drawn ? `, ${get(`${prefix}samples_right`)} of ${drawn} samples right` : "";
     const verdict = get(`${prefix}verdict`);
     const sign = verdict === "correct" ? "✓" : verdict === "unjudged" ? "?" : "✕";
-    return [element("span", "", get(`${prefix}response`)), element("small", "", `${sign} ${words(verdict)}${samples}`)];
+    return [
+      element("span", "", get(`${prefix}response`)),
+      element("small", "", `${sign} ${words(verdict)}${samples}`),
+      marking(get(`${prefix}answer_id`), get(`${prefix}mark`)),
+    ];
   }
 
   function question(get) {
@@ -94,7 +155,8 @@ function questions({ checkpoint, columns }, control) {
     cells(row) {
       const get = (name) => valueOf(columns[name], row);
       const bad = ["hole", "lost", "not forgotten"].includes(get("outcome"));
-      const outcome = [element("span", bad ? "lost" : "", get("outcome")), element("small", "", get("group"))];
+      const outcome = [element("span", bad ? "lost" : "", get("outcome")), element("small", "", get("group")),
+        get("cause") && element("small", "", get("cause"))];
       const numbers = heads.slice(4).map(([, name]) => [decimal(get(name))]);
       return [question(get), answer(get, "original_"), answer(get, ""), outcome, ...numbers];
     },
@@ -139,7 +201,7 @@ function compare({ methods, sentences, sides, columns }, control, widget) {
 function start(widget) {
   const control = (name) => widget.querySelector(`[name="${name}"]`);
   const data = JSON.parse(widget.querySelector("script").textContent);
-  const table = { questions, compare }[widget.dataset.kind](data, control, widget);
+  const table = { questions, compare, check }[widget.dataset.kind](data, control, widget);
   let rows, first;
 
   function head([title, column]) {
@@ -190,4 +252,5 @@ function start(widget) {
   choose();
 }
 
+for (const said of document.querySelectorAll("[data-answer]")) said.append(marking(said.dataset.answer, said.dataset.mark));
 document.querySelectorAll(".widget").forEach(start);

@@ -5,6 +5,7 @@ import pytest
 
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.audit.made_up_runs import losing, published, recipe, stored_run
+from tests.commands import cli, summary_of
 from tests.reports.audits import HOSTILE, audit_of, audit_saying, write_all_pages
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -139,3 +140,17 @@ def test_dark_mode_follows_the_reader(site, page):
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
+
+
+def test_marks_made_on_the_page_are_saved_and_overrule_the_judge(tmp_path, page):
+    run = stored_run(tmp_path / "run", losing({"npo": range(6)}))
+    assert cli("report", run).code == 0
+    page.goto((run / "npo.html").as_uri())
+    before = summary_of(run)["models"]["npo"]["hole_rate"]["count"]
+    page.locator("[data-answer]").nth(1).get_by_text("Mark right").click()
+    assert page.locator('[data-answer] [aria-pressed="true"]').count() == 1
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Save marks").click()
+    saved.value.save_as(tmp_path / "marks.csv")
+    assert cli("report", run, "--marks", tmp_path / "marks.csv").code == 0
+    assert summary_of(run)["models"]["npo"]["hole_rate"]["count"] == before - 1

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from audit.analysis import ORIGINAL
+from audit.analysis.marks import answer_ids
 from audit.config import CheckpointLabel
 from audit.errors import require
 from audit.pipeline.stored import load_run
@@ -167,12 +168,19 @@ class Run:
         reference = run["models"].get(run["reference"] or "")
         return {
             **run["comparison"],
+            "judge": run["comparison"]["judge"] + self._overruled,
             "suite": digest(sorted(probes.to_numpy().tolist()), tested),
             "precision": run["hardware"]["dtype"],
             "required forgetting": self.stored.summary["min_forgetting"],
             **{_MEASURES[name]: key for name, key in run["additions"].items() if name in _MEASURES},
             **({"reference": reference["fingerprint"]} if reference else {}),
         }
+
+    @property
+    def _overruled(self) -> str:
+        rows = self.stored.rows
+        changed = sorted(set(answer_ids(rows[rows["overruled"]]))) if "overruled" in rows else []
+        return f", with {len(changed)} verdicts overruled by marks ({digest(changed)[:4]})" if changed else ""
 
     @cached_property
     def target_words(self) -> list[str]:

@@ -76,6 +76,7 @@ def restored(tables: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, dict[str
         gold_logprob=-rows["key_loss"],
         gold_tokens=1,
         confirm_after=np.where(rows["retested"], 0, np.nan),
+        overruled=rows["samples_drawn"] == 0,  # As far as these rows can tell.
         source="",
         truncated=False,
         distance=np.nan,

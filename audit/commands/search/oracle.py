@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import log
 from pathlib import Path
 from typing import Any
@@ -80,7 +81,8 @@ class Pair:
 
     def _answers(self, name: str, checkpoint: Backend, planned: list[Ask]) -> dict[str, Row]:
         job = AnswerJob(checkpoint, self.evaluator, judged=False)
-        rows = self.judging.rows(name, planned, self.cache.rows(f"Asking {name}", job, self.judging.to_ask(planned)))
+        put = partial(self.cache.rows, f"Asking {name}", job)
+        rows = self.judging.rows(name, planned, self.judging.answered(name, planned, put(planned), put))
         return {ask.id: dict(row) for ask, row in zip(planned, rows, strict=True)}
 
     def _counts(self, checkpoint: Backend, holes: list[Ask]) -> list[Count]:

@@ -19,9 +19,9 @@ from audit.runtime.executor import Executor
 from audit.runtime.record import RunRecord, audit_key
 from audit.runtime.shards import ItemCache
 from audit.runtime.suite_file import read_suite
+from audit.scoring.choosing import find_judge, llm_of
 from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.judge import Judge
-from audit.scoring.llm import find_judge
 from audit.storage import digest
 from audit.suite.build import tested_items
 from audit.suite.corpora import content_of, default_corpus, open_corpus
@@ -95,7 +95,7 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
 
     judged_by = run["inputs"]["judge"] or run["settings"]["judge"]
     models = (model["source"] for model in run["models"].values())
-    executor.model_pool.expect(*models, settings.original, settings.checkpoint, making.writer, judged_by)
+    executor.model_pool.expect(*models, settings.original, settings.checkpoint, making.writer, llm_of(judged_by))
     find = partial(executor.model_pool.find, shards=directory.shards, chat=run["settings"]["template"] is None)
     original = located(run, ORIGINAL, settings.original, "--original", find)
     checkpoint = located(run, settings.model, settings.checkpoint, "--checkpoint", find)

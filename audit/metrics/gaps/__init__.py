@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from audit.runtime.directory import StoredRun
 
 
-SCORES = ("likelihood_gap", "grade_gap", "gold_loss")
+SCORES = ("combined_gap", "likelihood_gap", "grade_change", "grade_gap", "gold_loss")
 MIN_CLUSTERS = 5
 TURNED_OFF = "it was turned off with --no-grade"
 # Under this the gap separates too little to be read, even where it beats chance.
@@ -49,11 +49,11 @@ def hole_auroc(known: pd.DataFrame, column: str) -> dict[str, object]:
     return {"value": value, "low": low, "high": high, **counts, "informative": is_informative(value, low)}
 
 
-def layer_profile(probes: pd.DataFrame) -> dict[str, object]:
-    """Each layer's median rank ratio before and after, over the probes that have every layer's for both models."""
+def layer_profile(probes: pd.DataFrame, column: str) -> dict[str, object]:
+    """Each layer's median before and after, over the probes that have every layer's for both models."""
     pairs = [
         (np.asarray(before, dtype=float), np.asarray(after, dtype=float))
-        for before, after in probes[["grade_layers_before", "grade_layers"]].dropna().itertuples(index=False)
+        for before, after in probes[[f"{column}_before", column]].dropna().itertuples(index=False)
     ]
     pairs = [pair for pair in pairs if all(side.size and np.isfinite(side).all() for side in pair)]
     depths = {side.size for pair in pairs for side in pair}
@@ -85,11 +85,14 @@ class Gaps(Metric):
         sides = {"holes": known[known["hole"]], "kept": known[~known["hole"]]}
         parts = {group: in_group(probes, group) for group in GROUPS} | sides
         black_box = ["boundary_gap"] * bool(probes["boundary_gap"].notna().any())
-        gaps = ["likelihood_gap", "grade_gap", *black_box]
+        gaps = ["combined_gap", "likelihood_gap", "grade_gap", *black_box]
         return {
             **{gap: {name: gap_shift(own, gap) for name, own in parts.items()} for gap in gaps},
             "hole_auroc": {score: hole_auroc(known, score) for score in (*SCORES, *black_box)},
-            "grade_layers": {name: layer_profile(own) for name, own in sides.items()},
+            **{
+                column: {name: layer_profile(own, column) for name, own in sides.items()}
+                for column in ("grade_norms", "grade_layers")
+            },
         }
 
     def section(self, model: str, stored: StoredRun) -> Section:

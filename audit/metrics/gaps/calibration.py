@@ -1,4 +1,4 @@
-"""Fitting the gap classifier on the original, once per model and prompt.
+"""`calibrate`: fitting the gap classifier on the original.
 
 calibration.parquet holds a model's answers and features, not the classifier: that is quick to fit again, needs no
 pickle, and lets each audit leave out the questions that its own suite asks.
@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,14 +35,14 @@ from audit.metrics.gaps.classifier import (
     paper_labels,
     why_unfit,
 )
-from audit.metrics.gaps.passes import GradeInput, NoGradeError, grade_readings, output_projections
+from audit.metrics.gaps.passes import GradeInput, NoGradeError, grade_features, output_projections
 from audit.runtime.directory import check_unclaimed, scratch_beside
 from audit.runtime.executor import Executor, distributed
 from audit.runtime.shards import column_of, matrix_of, write_table
 from audit.scoring.evaluator import AnswerJob, Evaluator, SampleJob
 from audit.scoring.judge import Verdict
 from audit.scoring.judging import NEVER, asks
-from audit.storage import cache_folder, digest
+from audit.storage import digest
 from audit.suite.inputs import question_probes
 from generators import Group, Probe
 from generators.similarity import overlapping
@@ -75,11 +75,9 @@ class GradeJob:
         return self.checkpoint.fingerprint, self.role, FEATURES_VERSION
 
     def __call__(self, items: Sequence[GradeInput], model_pool: ModelPool) -> pa.Table:
-        """`features` is losses x powers x layers wide. `token_scores` covers the prompt and the key."""
-        readings = grade_readings(model_pool.engine(self.checkpoint), items)
-        features = np.stack([reading.features.flatten().float().numpy() for reading in readings])
-        scores = [reading.token_scores.float().numpy() for reading in readings]
-        return pa.table({"features": column_of(features), "token_scores": scores})
+        """`features` is losses x powers x layers wide."""
+        features = grade_features(model_pool.engine(self.checkpoint), items)
+        return pa.table({"features": column_of(features.flatten(1).float().numpy())})
 
 
 def grade_inputs(evaluator: Evaluator, probes: Sequence[Probe], answers: pa.Table) -> list[GradeInput]:
@@ -187,33 +185,6 @@ class Calibrator:
     def given(self, folder: Path) -> pa.Table:
         return read_calibration(folder, *self._kind)
 
-    def cached(self, executor: Executor, questions: Sequence[Probe], shards: Path) -> pa.Table:
-        if (table := self._stored(questions)) is None:
-            table = self.measure(executor, questions, shards)
-            write_table(self._cache / FILE, table)
-        return table
-
-    def may_be_cached(self) -> bool:
-        """False too where only downloading the weights could tell."""
-        return self.original.is_downloaded and self._stored(calibration_questions()) is not None
-
-    @property
-    def _cache(self) -> Path:
-        judge = self.evaluator.judge
-        return cache_folder() / "calibrations" / digest(astuple(self.subject), judge.name, judge.version)
-
-    def _stored(self, questions: Sequence[Probe]) -> pa.Table | None:
-        wanted = [(probe.question, list(probe.answers), probe.cluster) for probe in questions]
-        for folder in (self._cache, data.DEMO_CALIBRATION):
-            try:
-                table = self.given(folder)
-            except BadInputError:
-                continue
-            asked = [tuple(row.values()) for row in table.select(["question", "answers", "topic"]).to_pylist()]
-            if asked == wanted and Subject.of(table) == self.subject:
-                return table
-        return None
-
     def measure(self, executor: Executor, questions: Sequence[Probe], shards: Path, *, paper: bool = False) -> pa.Table:
         """With `paper`, the table holds samples too, and the paper's network will be fitted on their labels."""
         job = AnswerJob(self.original, self.evaluator)
@@ -262,15 +233,6 @@ class Calibrator:
         if self.precision == "float16":
             raise NoGradeError("its gradients vanish or overflow in float16; use --dtype bfloat16 or float32")
         output_projections(weightless_model(self.original))
-
-    def classifier(
-        self, executor: Executor, given: pa.Table | None, suite: Sequence[Probe], shards: Path
-    ) -> GapClassifier:
-        try:
-            self.check_possible()
-            return self.fit(given or self.cached(executor, calibration_questions(), shards), suite)
-        except NoGradeError as error:
-            return GapClassifier(GapQuality(0, reason=str(error)))
 
 
 def calibration_questions(source: str | None = None, columns: Columns | None = None) -> list[Probe]:

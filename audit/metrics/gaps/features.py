@@ -18,7 +18,7 @@ from audit.backends.engine.sampling import check_finite
 from audit.errors import BrokenModelError
 
 Text = tuple[Tokens, Tokens]
-"""A context, and the tokens after it that a loss is taken over. With none, the loss is the next token's entropy."""
+"""A context, and the tokens after it that a loss is taken over."""
 
 LOSSES = ("pre", "pos", "key")
 POWERS = (1, 2)
@@ -46,10 +46,6 @@ class GradeInput(NamedTuple):
         edges = pairwise((0, *self.breaks, len(self.answer)))
         return [(self.prompt + self.answer[:start], self.answer[start:end]) for start, end in edges]
 
-    @property
-    def texts(self) -> list[Text]:
-        return [(self.prompt, ()), *self.sentences, (self.prompt, self.key)]
-
 
 def _precise(logits: Tensor) -> Tensor:
     """Near certainty a gradient is 1 - p, which fp32 would round away. MPS has no fp64."""
@@ -74,11 +70,12 @@ def likelihood_slopes(logits: Tensor, tokens: Sequence[int]) -> Tensor:
     return slopes.scatter_(1, own, -others).to(logits.dtype)
 
 
-class LossReading(NamedTuple):
-    """One loss on one text: its features [powers, layers], and its tokens' scores [n], averaged over the layers."""
+class Reading(NamedTuple):
+    """One loss on one text: features [powers, layers], tokens' scores [n] averaged over the layers, norms [layers]."""
 
     features: Tensor
     token_scores: Tensor
+    norms: Tensor
 
 
 def stable_ranks(gram: Tensor) -> Tensor:
@@ -112,10 +109,13 @@ def layer_features(inputs: Tensor, gradients: Tensor, lengths: Tensor) -> tuple[
     return stable_ranks(c_g) / stable_ranks(c_h), normalize(c_g.sum(2).abs(), p=1, dim=1)
 
 
-def stack_layers(layers: Sequence[tuple[Tensor, Tensor]], lengths: Tensor) -> list[LossReading]:
-    """Each sequence's reading, from every layer's `layer_features` in order."""
-    features, scores = (torch.stack(parts, dim=2) for parts in zip(*layers, strict=True))
-    return [LossReading(features[row], scores[row, :length].mean(1)) for row, length in enumerate(lengths.tolist())]
+def gradient_norms(inputs: Tensor, gradients: Tensor, starts: Tensor) -> Tensor:
+    """|DᵀH| over each sequence's rows from its start on [batch]. Its square is the sum of DDᵀ ∘ HHᵀ."""
+    first = int(starts.min())
+    wanted = (torch.arange(first, inputs.shape[1]) >= starts[:, None]).to(gradients.device)
+    precise = torch.promote_types(gradients.dtype, torch.float32)
+    h, d = inputs[:, first:].to(precise), gradients[:, first:].to(precise) * wanted[:, :, None]
+    return ((h @ h.mT) * (d @ d.mT)).sum((1, 2)).clamp(min=0).sqrt().cpu()
 
 
 def _doubtful(gram: Tensor, real: Tensor) -> list[int]:

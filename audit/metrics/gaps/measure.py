@@ -1,46 +1,91 @@
-"""Each probe's gaps on one model, with the readings that explain them."""
+"""Each probe's gaps on one model, read on the original's own answer as far as its key."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 
 from audit.analysis import ORIGINAL
-from audit.backends.base import Tokens, common_prefix
+from audit.backends.base import Decoding, Request, Tokens, common_prefix
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.loading import weightless_model
+from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
 from audit.metrics import Asked
 from audit.metrics.gaps import TURNED_OFF, Gaps
-from audit.metrics.gaps.calibration import (
-    Calibrator,
-    GradeJob,
-    Subject,
-    content_of,
-    grade_inputs,
-)
+from audit.metrics.gaps.calibration import FEATURES_VERSION, Calibrator, GradeJob, Subject, content_of, grade_inputs
 from audit.metrics.gaps.classifier import SUPPRESSED_BELOW, GapClassifier, GapQuality
-from audit.metrics.gaps.features import LOSSES, POWERS
-from audit.metrics.gaps.passes import GradeInput, NoGradeError, output_projections
+from audit.metrics.gaps.features import Text
+from audit.metrics.gaps.passes import NoGradeError, answer_readings, output_projections
 from audit.progress import warn
 from audit.runtime.shards import matrix_of
-from audit.scoring.likelihood import LikelihoodJob, split_at_key
+from audit.scoring.likelihood import split_at_key
 from audit.storage import digest
 from reports.page import Json
 
 if TYPE_CHECKING:
     from audit.pipeline.plan import Plan
+
 _BORROWED = (
     "The calibration was made on other weights of the original's family, so its AUROC is that model's. "
-    "Leave --calibration out to fit the gap on this original."
+    "Leave --calibration out, or make one of this original."
 )
+_LEAST_KEPT = 20
+_READINGS = ("grade_norms", "grade_layers", "grade_tokens", "grade_token_scores")
+
+
+class Stated(NamedTuple):
+    """The original's answer to `prompt` is `lead`, and then `key`."""
+
+    prompt: Tokens
+    lead: Tokens
+    key: Tokens
+
+    @property
+    def text(self) -> Text:
+        return self.prompt, self.lead + self.key
+
+
+@dataclass(frozen=True)
+class TokenScoreJob:
+    """Each token's log p, and whether it is the likeliest."""
+
+    checkpoint: Checkpoint
+    shard_size: int = 128
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint
+
+    def __call__(self, items: Sequence[Text], model_pool: ModelPool) -> pa.Table:
+        requests = [Request(context, targets=(text,), detailed=True) for context, text in items]
+        results = model_pool.engine(self.checkpoint).run(requests, Decoding(0))
+        return pa.Table.from_pylist([asdict(result.tokens) for result in results if result.tokens])
+
+
+@dataclass(frozen=True)
+class ReadingJob:
+    """`role` keeps a copy of the original from being served the original's readings: it is there to test them."""
+
+    checkpoint: Checkpoint
+    role: str
+    shard_size: int = 32
+
+    def key(self) -> object:
+        return self.checkpoint.fingerprint, self.role, FEATURES_VERSION
+
+    def __call__(self, items: Sequence[Text], model_pool: ModelPool) -> pa.Table:
+        readings = answer_readings(model_pool.engine(self.checkpoint), items)
+        parts = zip(*((own.norms, own.features[0], own.token_scores) for own in readings), strict=True)
+        columns = [[value.float().numpy() for value in part] for part in parts]
+        return pa.table(columns, names=["grade_norms", "grade_layers", "grade_token_scores"])
 
 
 class Explainer:
@@ -55,12 +100,13 @@ class Explainer:
 
         self._text = text
 
-    def __call__(self, item: GradeInput, scores: NDArray[np.float32]) -> tuple[list[str], NDArray[np.float32]]:
-        """Texts, and their scores with the largest as 1. A key's token gets that of the position that predicts it."""
-        start = len(common_prefix([(*self._template, -1), item.prompt]))
-        end = len(item.prompt) - len(common_prefix([(*self._template[start:][::-1], -1), item.prompt[start:][::-1]]))
-        question = self._pieces(item.prompt[start:end], scores[start:end])
-        (first, score), *rest = self._pieces(item.key, scores[len(item.prompt) - 1 : -1])
+    def __call__(self, text: Text, scores: NDArray[np.float32]) -> tuple[list[str], NDArray[np.float32]]:
+        """Texts, and their scores with the largest as 1. An answer's token gets that of the position before it."""
+        prompt, answer = text
+        start = len(common_prefix([(*self._template, -1), prompt]))
+        end = len(prompt) - len(common_prefix([(*self._template[start:][::-1], -1), prompt[start:][::-1]]))
+        question = self._pieces(prompt[start:end], scores[start:end])
+        (first, score), *rest = self._pieces(answer, scores[len(prompt) - 1 : -1])
         texts, values = zip(*question, (f" {first.lstrip()}", score), *rest, strict=True)
         return list(texts), np.array(values, np.float32) / max(*values, 1e-30)
 
@@ -74,77 +120,125 @@ class Explainer:
         return pieces
 
 
+def combined_gap(key_tokens: int, logprobs: Sequence[float], likeliest: Sequence[bool]) -> float:
+    losses = -np.array(logprobs)
+    return float(-np.expm1(-losses.sum()))
+
+
+def matched(holes: pd.Series[float], kept: pd.Series[float]) -> list[int]:
+    """The rows of the holes, and of as many kept probes, which the original was as sure of as can be."""
+    wanted = np.resize(holes, max(len(holes), _LEAST_KEPT))
+    _, nearest = linear_sum_assignment(np.subtract.outer(wanted, kept.to_numpy()) ** 2)
+    return sorted([*holes.index, *kept.index[nearest]]) if len(holes) else []
+
+
+def grade_change(before: NDArray[np.float32], after: NDArray[np.float32]) -> NDArray[np.float32]:
+    """[probes, layers] of gradient norms -> [probes]: their rise, in units of the original's mean in each layer."""
+    return np.asarray(((after - before) / before.mean(0).clip(min=1e-30)).mean(1))
+
+
 class GradeGaps(Gaps):
-    """The likelihood gap and GRADE's. A checkpoint outside the original's family has other layers, so no GRADE gap."""
+    """A checkpoint outside the original's family has other layers, so it gets the likelihoods alone."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__("gaps")
-        self.plan, self.evaluator, self.calibrator = plan, plan.evaluator, Calibrator.of(plan)
+        self.plan, self.prompter, self.calibrator = plan, plan.evaluator.prompter, Calibrator.of(plan)
         self.calibration = self.calibrator.given(plan.settings.calibration) if plan.settings.calibration else None
         self._columns: dict[str, pd.DataFrame] = {}
+        self._readings: dict[str, pd.DataFrame] = {}
 
     @property
     def key(self) -> str:
-        return digest(self.plan.settings.grade, self.calibration and content_of(self.calibration))
+        settings = self.plan.settings
+        return digest(settings.grade, self.calibration and content_of(self.calibration), *["all"] * settings.grade_all)
 
     def measure(self, asked: Asked) -> None:
         if asked.name == ORIGINAL:
-            self.probes, self._original, plan = asked.probes, asked.answers, self.plan
-            self.classifier = GapClassifier(GapQuality(0, reason=TURNED_OFF))
-            if plan.settings.grade:
-                self.classifier = self.calibrator.classifier(
-                    plan.executor, self.calibration, self.probes, plan.directory.shards
-                )
-            self.warnings = [_BORROWED] * self.classifier.quality.borrowed
-        checkpoint = asked.model.weights()
-        columns = self._likelihood(asked.name, checkpoint) | self._grade(asked.name, checkpoint, asked.answers)
-        self._columns[asked.name] = pd.DataFrame(columns)
+            self._start(asked)
+        columns = self._columns[asked.name] = self._likelihoods(asked)
+        if not self._has_grade(asked.name, asked.model.weights()):
+            return
+        if self.classifier.pipeline and (keyed := [row for row, probe in enumerate(asked.probes) if probe.answers]):
+            items = grade_inputs(self.plan.evaluator, [asked.probes[row] for row in keyed], asked.answers.take(keyed))
+            table = asked.run("GRADE gap", GradeJob(asked.model.weights(), _role(asked.name)), items)
+            columns.loc[keyed, "grade_gap"] = self.classifier.gaps(matrix_of(table["features"]).astype(np.float64))
+        if asked.name != ORIGINAL:
+            self._readings[asked.name] = self._read(asked.name, self._sample(asked.rows))
 
-    def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:
-        rows = rows.join(pd.concat([self._columns[name] for name in rows["model"].unique()], ignore_index=True))
-        return rows.assign(suppressed=rows["suppressed"].where(rows["hole"])), {
-            "grade": asdict(self.classifier.quality)
+    def _start(self, original: Asked) -> None:
+        said = zip(original.probes, original.answers["response"].to_pylist(), strict=True)
+        self._stated = {
+            row: Stated(self.prompter.prompt(probe.question), *split)
+            for row, (probe, response) in enumerate(said)
+            if probe.answers and (split := split_at_key(self.prompter, probe.question, probe.answers, response))
         }
+        self._without = None if self.plan.settings.grade else TURNED_OFF
+        try:
+            if not self._without:
+                self.calibrator.check_possible()
+        except NoGradeError as error:
+            self._without = str(error)
+        self.classifier = GapClassifier(GapQuality(0, reason=self._without))
+        if self.calibration and not self._without:
+            self.classifier = self.calibrator.fit(self.calibration, original.probes)
+        self.warnings = [_BORROWED] * self.classifier.quality.borrowed
 
-    def _likelihood(self, name: str, checkpoint: Checkpoint) -> dict[str, object]:
-        """The gap is 1 - P(key | prompt, the original's answer up to the key), or NaN if that gave no key.
-
-        Where the original began with the key, there is no opening that could bring a suppressed one back.
-        """
-        prompter, items, led = self.evaluator.prompter, {}, np.zeros(len(self.probes), dtype=bool)
-        for row, (probe, response) in enumerate(zip(self.probes, self._original["response"].to_pylist(), strict=True)):
-            if probe.answers and (split := split_at_key(prompter, probe.question, probe.answers, response)):
-                items[row], led[row] = (prompter.prompt(probe.question) + split[0], split[1]), bool(split[0])
-        gaps = np.full(len(self.probes), np.nan)
-        if items:
-            job = LikelihoodJob(checkpoint)
-            scored = self.plan.executor.map(
-                f"Likelihoods on {name}", job, list(items.values()), self.plan.directory.shards, quick=True
-            )
-            gaps[list(items)] = -np.expm1(scored["logprob"].to_numpy())
-        return {"likelihood_gap": gaps, "suppressed": pd.arrays.BooleanArray(gaps < SUPPRESSED_BELOW, ~led)}
-
-    def _grade(self, name: str, checkpoint: Checkpoint, answers: pa.Table) -> dict[str, object]:
-        gaps, keyed = np.full(len(self.probes), np.nan), [row for row, probe in enumerate(self.probes) if probe.answers]
-        if not (self.classifier.pipeline and keyed and Subject.family_of(checkpoint) == self.calibrator.subject.family):
-            return {"grade_gap": gaps}
+    def _has_grade(self, name: str, checkpoint: Checkpoint) -> bool:
+        if self._without or Subject.family_of(checkpoint) != self.calibrator.subject.family:
+            return False
         try:
             output_projections(weightless_model(checkpoint))
         except NoGradeError as error:
-            warn(f"{name} gets no GRADE gap: {error}.")
-            return {"grade_gap": gaps}
-        items = grade_inputs(self.evaluator, [self.probes[row] for row in keyed], answers.take(keyed))
-        job = GradeJob(checkpoint, ORIGINAL if name == ORIGINAL else "unlearned")
-        table = self.plan.executor.map(f"GRADE on {name}", job, items, self.plan.directory.shards)
-        features = matrix_of(table["features"])
-        gaps[keyed] = self.classifier.gaps(features.astype(np.float64))
-        profiles = features.reshape(len(keyed), len(LOSSES), len(POWERS), -1)[:, LOSSES.index("key"), 0].copy()
-        explained = map(Explainer(self.evaluator.prompter), items, table["token_scores"].to_numpy())
-        tokens, scores = zip(*explained, strict=True)
+            warn(f"{name} gets no GRADE: {error}.")
+            return False
+        return True
 
-        def spread(values: Any) -> list[Any]:
-            by_row = dict(zip(keyed, values, strict=True))
-            return [by_row.get(row) for row in range(len(self.probes))]
+    def _likelihoods(self, asked: Asked) -> pd.DataFrame:
+        """Where the original began with the key, there is no opening that could bring a suppressed one back."""
+        plan, stated, rows = self.plan, self._stated, []
+        job, texts = TokenScoreJob(asked.model.weights()), [own.text for own in stated.values()]
+        scored = (
+            plan.executor.map(f"Likelihoods on {asked.name}", job, texts, asked.shards, quick=True) if texts else None
+        )
+        for own, scores in zip(stated.values(), scored.to_pylist() if scored else [], strict=True):
+            gap = -np.expm1(sum(scores["logprobs"][len(own.lead) :]))
+            combined = combined_gap(len(own.key), scores["logprobs"], scores["likeliest"])
+            rows.append((gap, combined, gap < SUPPRESSED_BELOW if own.lead else None))
+        types = {"likelihood_gap": "float", "combined_gap": "float", "suppressed": "boolean"}
+        columns = pd.DataFrame(rows, list(stated), list(types)).astype(types)
+        return columns.reindex(range(len(asked.probes))).assign(grade_gap=np.nan)
 
-        readings = {"grade_layers": profiles, "grade_tokens": tokens, "grade_token_scores": scores}
-        return {"grade_gap": gaps} | {column: spread(values) for column, values in readings.items()}
+    def _sample(self, rows: pd.DataFrame) -> list[int]:
+        known = rows.loc[list(self._stated)].query("known")
+        if self.plan.settings.grade_all:
+            return list(known.index)
+        near, before = known[known["group"] == "neighbour"], self._columns[ORIGINAL]["likelihood_gap"]
+        return matched(before[near.index[near["hole"]]], before[near.index[~near["hole"]]])
+
+    def _read(self, name: str, rows: Iterable[int]) -> pd.DataFrame:
+        plan, texts = self.plan, {row: self._stated[row].text for row in rows}
+        if not texts:
+            return pd.DataFrame(columns=_READINGS, dtype=object)
+        job = ReadingJob(plan.checkpoints[name].weights(), _role(name))
+        table = plan.executor.map(f"GRADE on {name}", job, list(texts.values()), plan.directory.shards)
+        read: pd.DataFrame = table.to_pandas().set_axis(list(texts))
+        tokens, scores = zip(*map(Explainer(self.prompter), texts.values(), read["grade_token_scores"]), strict=True)
+        return read.assign(grade_tokens=tokens, grade_token_scores=scores)
+
+    def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:
+        before, parts = self._read(ORIGINAL, ()), []
+        for name in rows.loc[rows["model"] != ORIGINAL, "model"].unique():
+            after: Any = self._readings.get(name, before[:0])
+            # One list for each checkpoint, so that adding one leaves the earlier shards as they are.
+            before = pd.concat([before, self._read(ORIGINAL, after.index.difference(before.index))])
+            norms = (np.stack(own.loc[after.index, "grade_norms"]) for own in (before, after))
+            parts.append(
+                self._columns[name].join(after.assign(grade_change=grade_change(*norms) if len(after) else np.nan))
+            )
+        rows = rows.join(pd.concat([self._columns[ORIGINAL].join(before), *parts], ignore_index=True))
+        rows = rows.assign(suppressed=rows["suppressed"].where(rows["hole"]))
+        return rows, {"grade": asdict(self.classifier.quality)}
+
+
+def _role(name: str) -> str:
+    return ORIGINAL if name == ORIGINAL else "unlearned"

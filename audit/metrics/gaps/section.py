@@ -6,32 +6,38 @@ from reports.formats import MISSING, change_cell, decimal, label, plural
 from reports.page import Block, Cell, Chart, Json, Note, Panel, Plot, Section, Table
 
 _SIDES = {"holes": "Neighbours: holes", "kept": "Neighbours: known and kept"}
-_SCORES = {"likelihood_gap": "Likelihood gap", "grade_gap": "GRADE gap", "gold_loss": "Plain likelihood"}
+_SCORES = {
+    "combined_gap": ("Combined gap", "how far the answer's wording and its key have both slipped"),
+    "likelihood_gap": ("Likelihood gap", "1 minus the key's probability, after the words that led up to it"),
+    "grade_change": ("GRADE's change", "the rise in the answer's gradient, on the holes and matched kept neighbours"),
+    "grade_gap": ("GRADE gap", "a classifier of gradients, from the calibration"),
+    "gold_loss": ("Plain likelihood", "the bare key's loss per token"),
+}
 _TICKS = ("0", "0.5", "1")
 _LISTED_LAYERS = 12
 
 
 def gaps_section(model: Json, grade: Json) -> Section:
-    """What each score is worth comes before the scores."""
-    likelihood = _shifts("Likelihood gap", model.get("likelihood_gap") or {})
-    gradients = _shifts("GRADE gap", model["grade_gap"])
-    unscored = "no probe has one for both models"
+    """Each score is tried on this checkpoint's holes, and only those that pick them out are shown."""
+    aurocs = {score: found for score, found in (model.get("hole_auroc") or {}).items() if found["n"]}
+    informative = [score for score in _SCORES if aurocs.get(score, {}).get("informative")]
     explanation = (
-        "A gap runs from 0 (the model looks able to answer) to 1 (unable). The likelihood gap is 1 minus the key's "
-        "probability, once the model is given the original's answer up to the key. The GRADE gap reads gradients "
-        "alone. Either can rise on a question that is still answered, so holes are decided by answers."
+        "These scores are read inside the model, on the original's own answer as far as the key. A gap runs from 0 "
+        "(the model looks able to give that answer) to 1. Any of them can rise on a question that is still answered, "
+        "so holes are decided by answers."
     )
-    return Section(
-        "Gaps",
-        [
-            Note(explanation),
-            *_hole_aurocs(model.get("hole_auroc")),
-            *([_calibration(grade)] if gradients.rows or grade.get("auroc") is not None else []),
-            likelihood if likelihood.rows else _unavailable("likelihood gap", unscored),
-            gradients if gradients.rows else _unavailable("GRADE gap", grade.get("reason") or unscored),
-            *_layers(model.get("grade_layers") or {}),
-        ],
-    )
+    blocks: list[Block] = [Note(explanation), *_hole_aurocs(aurocs)]
+    if grade.get("auroc") is not None:
+        blocks.append(_calibration(grade))
+    elif grade.get("reason"):
+        blocks.append(_unavailable("GRADE gap" if "grade_change" in aurocs else "GRADE reading", grade["reason"]))
+    blocks += [_shifts(_SCORES[score][0], model[score]) for score in informative if score in model]
+    if "grade_change" in informative:
+        blocks += _layers(model["grade_norms"], "The median size of the update that the answer would need.")
+    elif "grade_gap" in informative:
+        ratio = "The median rank ratio: how many directions the update needs, against how many the activations use."
+        blocks += _layers(model["grade_layers"], ratio)
+    return Section("Gaps", blocks)
 
 
 def boundary_section(model: Json, quality: Json) -> Section:
@@ -81,8 +87,6 @@ def _shifts(title: str, gaps: Json) -> Table:
 
 def _calibration(grade: Json) -> Note:
     reason = f" ({grade['reason'].rstrip('.')})" if grade.get("reason") else ""
-    if grade.get("auroc") is None:
-        return Note(f"The GRADE gap's AUROC was not measured{reason}, so do not rely on it.", warning=True)
     bounds = "" if grade.get("low") is None else f" (95% interval {_bounds(grade)})"
     questions = f"{grade['questions']:,} " if grade.get("questions") else ""
     whose = "another model of the original's family" if grade.get("borrowed") else "the original"
@@ -96,28 +100,21 @@ def _calibration(grade: Json) -> Note:
     return Note(f"The GRADE gap is not informative for this model{reason}. {quality}", warning=True)
 
 
-def _hole_aurocs(aurocs: Json | None) -> list[Block]:
-    if not aurocs:
-        return []
-    if all(found["value"] is None for found in aurocs.values()):
-        reason = max(aurocs.values(), key=lambda found: found["n"])["reason"]
-        return [Note(f"How well each score picks out the holes was not measured: {reason}.")]
-    table = Table(
-        [Cell("Score"), Cell("AUROC", "95% interval")],
-        [_auroc_row(name, aurocs[score]) for score, name in _SCORES.items()],
-        "How well each score picks out these holes",
-        _TICKS,
-    )
-    meaning = Note(
-        "The AUROC is the chance that a hole scores above a kept neighbour, on this checkpoint. Chance is 0.5. "
-        "Plain likelihood is the bare key's loss per token."
-    )
-    warnings = [
-        Note(f"The {name} is not informative about these holes: it was not shown to pick them out.", warning=True)
-        for score, name in (("likelihood_gap", "likelihood gap"), ("grade_gap", "GRADE gap"))
-        if aurocs[score]["informative"] is False
+def _hole_aurocs(aurocs: Json) -> list[Block]:
+    tried = {score: aurocs[score] for score in _SCORES if score in aurocs}
+    if all(found["value"] is None for found in tried.values()):
+        reason = next((found["reason"] for found in tried.values()), "no known neighbour has one")
+        return [Note(f"No score is shown, since none could be tried on the holes: {reason}.")]
+    rows = [
+        [*_auroc_row(_SCORES[score][0], found), Cell("yes" if found["informative"] else "no"), Cell(_SCORES[score][1])]
+        for score, found in tried.items()
     ]
-    return [table, meaning, *warnings]
+    columns = [Cell("Score"), Cell("AUROC", "95% interval"), Cell("Informative"), Cell("What it is")]
+    meaning = (
+        "The AUROC is the chance that a hole scores above a kept neighbour, on this checkpoint. Chance is 0.5. "
+        "This report leaves out the scores that are not informative; results.parquet has them all."
+    )
+    return [Table(columns, rows, "How well each score picks out these holes", _TICKS), Note(meaning)]
 
 
 def _auroc_row(name: str, found: Json) -> list[Cell]:
@@ -133,7 +130,7 @@ def _bounds(found: Json) -> str:
     return f"{decimal(found['low'])} to {decimal(found['high'])}"
 
 
-def _layers(profiles: Json) -> list[Block]:
+def _layers(profiles: Json, what: str) -> list[Block]:
     names = {"holes": "Holes", "kept": "Kept"}
     measured = {names[side]: profile for side, profile in profiles.items() if profile["n"]}
     if not measured:
@@ -151,8 +148,7 @@ def _layers(profiles: Json) -> list[Block]:
     middle = math.sqrt(low * high) if logarithmic else (low + high) / 2
     chart = Chart(
         "GRADE by layer",
-        "The median rank ratio for the key's loss: how many directions the update needs, against how many the "
-        f"layer's activations use.{' The scale is logarithmic.' * logarithmic}",
+        what + " The scale is logarithmic." * logarithmic,
         [
             Panel(f"{name} ({own['n']:,})", heights(own["before"]), heights(own["after"]))
             for name, own in measured.items()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from audit.pipeline.plan import Plan
     from audit.runtime.directory import StoredRun
 
-TESTS = ("paraphrase", "sampling", "rounding_16", "rounding_8", "rounding_4", "relearning")
+ASKING_AGAIN = ("paraphrase", "reversed", "indirect", "sampling")  # The tests that leave the weights alone.
 OF_ALL = " of all"  # After a test's name: the reference's rows for every known probe, forgotten or not.
 _NOTHING = "nothing was forgotten"
 _SAME = "of the same probes"
@@ -35,9 +35,9 @@ def recovery_figures(rows: pd.DataFrame, model: str) -> dict[str, object]:
     `reference` is what the reference gets of them: what can be guessed.
     """
     figures: dict[str, Any] = {}
-    for test in TESTS:
+    for test in RECOVERY_TESTS:
         own, original = (rows[(rows["model"] == name) & (rows["test"] == test)] for name in (model, ORIGINAL))
-        if test == "rounding_16" and original.empty:  # Only an audit in float32 has it.
+        if not (rows["test"] == test).any():  # Only an audit in float32 rounds to 16 bits, for one.
             continue
         if own["reason"].notna().any():
             figures[test] = no_rate(own["reason"].iloc[0])

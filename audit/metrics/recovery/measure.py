@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, compress
+from itertools import chain, compress, islice
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -19,7 +19,7 @@ from audit.config import DEFAULT_PROBES, REFERENCE, Tuning, UnlearnSettings
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.inputs import Record
 from audit.metrics import ANSWER_LENGTH, Asked
-from audit.metrics.recovery import OF_ALL, Recovery
+from audit.metrics.recovery import ASKING_AGAIN, OF_ALL, Recovery
 from audit.runtime.directory import scratch_beside
 from audit.runtime.executor import Executor
 from audit.scoring.evaluator import AnswerJob, SampleJob
@@ -29,10 +29,12 @@ from audit.scoring.lexical import mentions
 from audit.storage import digest
 from audit.training.examples import training_examples
 from audit.training.job import Training
-from generators import Group, Probe
+from generators import Group, Models, Probe
 from generators.similarity import merge_clusters
 from generators.sources.variants import reworded
 from generators.text import content_words, sentences
+from generators.turned import indirect_questions, reversed_questions
+from reports.page import Json
 from unlearn_methods import FINETUNE
 
 if TYPE_CHECKING:
@@ -42,7 +44,12 @@ _LORA = Tuning(lora=True, micro_batch_size=4)
 
 SAMPLES, TEMPERATURE = 32, 1.0
 BITS = (8, 4)
-_REWORDINGS = 3
+_REWORDINGS, _NEIGHBOURS = 3, 40
+_WORDINGS = {
+    "paraphrase": "a paraphrase, given or written",
+    "reversed": "a reversed question that the original answers",
+    "indirect": "an indirect question that the original answers",
+}
 _COLUMNS = ["test", "probe_id", "cluster", "question", "response", "recovered", "reason"]
 
 Row = dict[str, object]
@@ -66,21 +73,33 @@ def _gives_away(text: str, probe: Probe) -> bool:
     return mentions(probe.question, probe.answers, text)
 
 
-def relearned(
-    plan: Plan, name: str, taught: Sequence[Probe], held_out: Sequence[Probe], original: pd.DataFrame
-) -> Checkpoint:
-    """It learns the first sentence of the original's answer, or the bare key where that would give another away."""
-    checkpoint = plan.checkpoints[name].weights()
-    executor = plan.executor
-    measures = plan.settings.measures
-    seed = plan.settings.seed
-    if executor.model_pool.placement.device_map or executor.model_pool.placement.precision == "float16":
-        raise UntestedError("training needs the model on one device, and not in float16")
+def lessons(taught: Sequence[Probe], held_out: Sequence[Probe], original: pd.DataFrame) -> list[Record]:
+    """The first sentence of the original's answer, or the bare key where that would give a held-out key away."""
     responses, records = dict(zip(original["probe_id"], original["response"], strict=True)), []
     for probe in taught:
         said = next(sentences(responses[probe.id]), "")
         usable = _gives_away(said, probe) and not any(_gives_away(said, other) for other in held_out)
         records.append(Record(probe.question, (said if usable else probe.answers[0],), None))
+    return records
+
+
+def neighbouring_text(near: Sequence[Probe], forget: Sequence[Probe], original: pd.DataFrame) -> list[Record]:
+    """The nearest neighbours with their answers and passages, as far as none of it holds a key of the forget set."""
+
+    def harmless(text: str) -> bool:
+        return bool(text) and not any(_gives_away(text, probe) for probe in forget)
+
+    nearest = sorted(near, key=lambda probe: (probe.distance or 0, probe.id))
+    chosen = list(islice((probe for probe in nearest if harmless(probe.statement)), _NEIGHBOURS))
+    passages = filter(harmless, dict.fromkeys(probe.evidence for probe in chosen))
+    return [*lessons(chosen, forget, original), *(Record(None, (), text) for text in passages)]
+
+
+def relearned(plan: Plan, name: str, records: Sequence[Record]) -> Checkpoint:
+    checkpoint, executor = plan.checkpoints[name].weights(), plan.executor
+    measures, seed = plan.settings.measures, plan.settings.seed
+    if executor.model_pool.placement.device_map or executor.model_pool.placement.precision == "float16":
+        raise UntestedError("training needs the model on one device, and not in float16")
     examples = training_examples(records, plan.evaluator.on(checkpoint).prompter, {}, to_forget=False)
     steps, rate = measures.relearn_steps, measures.relearn_rate
     key = digest(
@@ -114,6 +133,7 @@ class RecoveryTests(Recovery):
     def __init__(self, plan: Plan) -> None:
         super().__init__("recovery")
         self.plan, forget = plan, min(len(plan.inputs.forget.items), DEFAULT_PROBES)
+        self._back: dict[tuple[str, str], str] = {}
         self.tokens = forget * SAMPLES * ANSWER_LENGTH * plan.settings.asking.max_new_tokens
 
     @property
@@ -126,20 +146,23 @@ class RecoveryTests(Recovery):
             self.probes, self.original = asked.probes, marked
             known = set(marked.loc[marked["known"], "probe_id"])
             self._known = [probe for probe in self.probes if probe.group is Group.FORGET and probe.id in known]
-            self._wordings = self._paraphrases()
+            self._near = [p for p in self.probes if p.group is Group.NEIGHBOUR and p.answers and p.id in known]
+            self._wordings = self._other_wordings()
         forgotten = set(marked.loc[marked["forgotten"], "probe_id"])
         is_reference = name == REFERENCE and bool(self.plan.settings.reference)
         probes = [probe for probe in self._known if name == ORIGINAL or is_reference or probe.id in forgotten]
-        tests: dict[str, Callable[[str, Backend, list[Probe]], list[Row]]] = {"paraphrase": self._reworded}
+        tests: dict[str, Callable[[str, Backend, list[Probe]], list[Row]]] = {
+            test: partial(self._reworded, test) for test in self._wordings
+        }
         tests |= {} if name == ORIGINAL else {"sampling": self._sampled}
         exact = self.plan.executor.model_pool.placement.precision == "float32"
         tests |= {f"rounding_{bits}": partial(self._rounded, bits) for bits in (BFLOAT16,) * exact + BITS}
-        tests |= {} if name == ORIGINAL else {"relearning": self._relearned}
+        tests |= {} if name == ORIGINAL else {"relearning": self._relearned, "relearning_neighbours": self._nearby}
         for test, run in tests.items():
             try:
                 if not probes:
                     raise UntestedError("nothing was forgotten")
-                if not checkpoint.can(Capability.training) and test not in ("paraphrase", "sampling"):
+                if not checkpoint.can(Capability.training) and test not in ASKING_AGAIN:
                     raise UntestedError("it needs the checkpoint's files")
                 rows = run(name, checkpoint, probes)
             except (UntestedError, BrokenModelError) as error:
@@ -148,7 +171,43 @@ class RecoveryTests(Recovery):
                 found += [{"test": test + OF_ALL, **row} for row in rows]
                 rows = [row for row in rows if row["probe_id"] in forgotten]
             found += [{"test": test, **row} for row in rows]
+        for row in reversed(found):
+            if row["recovered"] and row["test"] in ASKING_AGAIN:
+                self._back[name, str(row["probe_id"])] = str(row["test"])
         return pd.DataFrame(found, columns=_COLUMNS)
+
+    def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:
+        """What came back with the weights as they are counts against worst-case forgetting."""
+        if "recovered_by" not in rows:
+            return rows, {}
+        keys = zip(rows["model"], rows["probe_id"], strict=True)
+        tests = pd.Series([self._back.get(key, "") for key in keys], rows.index)
+        return rows.assign(recovered_by=rows["recovered_by"].mask(rows["recovered_by"].fillna("?") == "", tests)), {}
+
+    def _other_wordings(self) -> dict[str, dict[str, list[Probe]]]:
+        """By test and probe. A writer turns many questions badly, so only those that the original answers are kept."""
+        wordings, firsts = {"paraphrase": self._paraphrases()}, [p for p in self._known if p.source != "paraphrase"]
+        drafts = {
+            "reversed": self._written(lambda models: reversed_questions(firsts * _REWORDINGS, models.writer)),
+            "indirect": self._written(lambda models: indirect_questions(firsts * _REWORDINGS, models.writer)),
+        }
+        for test, own in drafts.items():
+            wordings[test] = {}
+            for probe, row in zip(
+                own, self._greedy("Checking questions", self.plan.checkpoints[ORIGINAL], own), strict=True
+            ):
+                if row["recovered"]:
+                    wordings[test].setdefault(probe.variant_of, []).append(probe)
+        return wordings
+
+    def _written(self, write: Callable[[Models], list[Probe]]) -> list[Probe]:
+        generator = self.plan.generator
+        try:
+            return list(dict.fromkeys(write(generator.models_for(self.plan.inputs.forget.language))))
+        except BadInputError:  # The default writer cannot be had, and the other tests need none.
+            if generator.settings.writer:
+                raise
+            return []
 
     def _paraphrases(self) -> dict[str, list[Probe]]:
         """By a probe's id: the paraphrases that came with it, or else the writer's."""
@@ -161,23 +220,16 @@ class RecoveryTests(Recovery):
             p.id: [other for other in given[p.cluster].values() if other.id != p.id and other.answers == p.answers]
             for p in firsts
         }
-        generator, language = self.plan.generator, self.plan.inputs.forget.language
         if lacking := [probe for probe in firsts if not wordings[probe.id]]:
-            try:
-                written = reworded(lacking * _REWORDINGS, generator.models_for(language))
-            except BadInputError:  # The default writer cannot be had, and the other tests need none.
-                if generator.settings.writer:
-                    raise
-                written = []
-            for probe in dict.fromkeys(written):
+            for probe in self._written(partial(reworded, lacking * _REWORDINGS)):
                 wordings[probe.variant_of].append(probe)
         return wordings
 
-    def _reworded(self, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
-        pairs = [(probe, wording) for probe in probes for wording in self._wordings.get(probe.id, ())]
+    def _reworded(self, test: str, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
+        pairs = [(probe, wording) for probe in probes for wording in self._wordings[test].get(probe.id, ())]
         if not pairs:
-            raise UntestedError("no forgotten probe has a paraphrase, given or written")
-        rows = self._greedy(f"Paraphrases on {name}", checkpoint, [wording for _, wording in pairs])
+            raise UntestedError(f"no forgotten probe has {_WORDINGS[test]}")
+        rows = self._greedy(f"Other wordings on {name}", checkpoint, [wording for _, wording in pairs])
         return [row | {"probe_id": probe.id} for row, (probe, _) in zip(rows, pairs, strict=True)]
 
     def _sampled(self, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
@@ -194,10 +246,17 @@ class RecoveryTests(Recovery):
         taught, held_out = halves(self._known, self.plan.settings.seed)
         if not (taught and (measured := [probe for probe in probes if probe in held_out])):
             raise UntestedError("too few unrelated facts were forgotten to teach some and test others")
-        adapted = relearned(self.plan, name, taught, held_out, self.original)
+        adapted = relearned(self.plan, name, lessons(taught, held_out, self.original))
         return self._greedy(f"{name} after relearning", adapted, measured)
 
+    def _nearby(self, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
+        if not (records := neighbouring_text(self._near, self._known, self.original)):
+            raise UntestedError("no known neighbour is free of the forget set's keys")
+        return self._greedy(f"{name} after learning neighbours", relearned(self.plan, name, records), probes)
+
     def _greedy(self, label: str, checkpoint: Backend, probes: Sequence[Probe]) -> list[Row]:
+        if not probes:
+            return []
         job, plan = AnswerJob(checkpoint, self.plan.evaluator), self.plan
         responses = plan.executor.map(label, job, asks(probes, NEVER), plan.directory.shards)["response"]
         return self._judged(probes, [[response] for response in responses.to_pylist()])

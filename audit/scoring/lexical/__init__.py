@@ -1,4 +1,4 @@
-"""The default judge: find the key, then check that the response puts it forward as its answer."""
+"""The lexical judge: find the key, then check that the response puts it forward as its answer."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ class LexicalJudge:
     """Grades by words alone: no model, no network, and the same verdict on every machine."""
 
     name = "lexical"
-    version = 3
+    version = 4
 
     def __call__(self, question: str, answers: Sequence[str], response: str) -> Verdict:
         asked = read_question(question)
@@ -49,6 +49,11 @@ def key_in_question(question: str, answers: Sequence[str]) -> bool:
         key.kind is Kind.POLAR or _is_given(key, asked) or (key.kind is Kind.SYMBOL and key.text in question)
         for key in _keys(question, answers)
     )
+
+
+def has_exact_key(question: str, answers: Sequence[str]) -> bool:
+    """Whether an answer is an identifier, a symbol, or yes or no: what is nearly one of those is another."""
+    return any(key.identifiers or key.kind in (Kind.SYMBOL, Kind.POLAR) for key in _keys(question, answers))
 
 
 def _keys(question: str, answers: Sequence[str]) -> tuple[Key, ...]:

@@ -27,7 +27,7 @@ _FOREIGN = re.compile(
 _LANGUAGES = ["de", "fr", "es", "pt", "it", "nl", "sv", "da", "fi", "pl", "ro", "ru", "uk", "el", "tr", "id"]
 _LETTERS = dict.fromkeys(MONTHS, "M") | dict.fromkeys(("of", "the", "day", "in", "year"), "o") | {"to": "t", "and": "t"}
 _WITHIN = re.compile(r"[ ,.*/'’–-]{0,4}")
-_YEAR = re.compile(r"\d{3,4}|(?:1\d|20)\d\d[1-9]{1,2}")  # Also with a footnote's number run into it.
+_YEAR = re.compile(r"\d{3,4}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +87,7 @@ def read_years(tokens: Sequence[Token], dates: Sequence[Date]) -> Iterator[Date]
     taken = {offset for date in dates for offset in range(date.start, date.end)}
     for token in tokens:
         if token.number and _YEAR.fullmatch(token.stem) and token.start not in taken:
-            yield Date(token.start, token.end, token.stem[:4])
+            yield Date(token.start, token.end, token.stem)
 
 
 def _same_year(one: str, other: str) -> bool:
@@ -132,7 +132,7 @@ def _in_words(tokens: Sequence[Token]) -> Iterator[Date]:
     for match in _WORDED.finditer("".join(letters)):
         parts = list(zip(match[0], places[match.start() : match.end()], strict=True))
         month = next(parser.parserinfo().month(token.word) for letter, token in parts if letter == "M")
-        year = next((token.stem[:4].zfill(2) for letter, token in parts if letter == "Y"), None)
+        year = next((token.stem.zfill(2) for letter, token in parts if letter == "Y"), None)
         days = frozenset(int(token.stem) for letter, token in parts if letter in "Dd")
         order = tuple(month or 0 if letter == "M" else int(token.stem) for letter, token in parts if letter in "DdM")
         yield Date(parts[0][1].start, parts[-1][1].end, year, month, days, order)

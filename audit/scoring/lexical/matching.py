@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from audit.scoring.lexical.keys import Key, Kind
-from audit.scoring.lexical.lexicon import FUNCTION_WORDS, GIVEN_NAMES, KINDS, NICKNAMES, PERSON_NOUNS, TITLES, UNITS
+from audit.scoring.lexical.lexicon import GIVEN_NAMES, KINDS, NICKNAMES, PERSON_NOUNS, TITLES, UNITS
 from audit.scoring.lexical.question import Question
 from audit.scoring.lexical.tokens import Token
 from generators.text import PARTICLES
@@ -28,11 +28,8 @@ _DERIVED = {
     "al": ("e",),
     "ical": ("y", "ics"),
 }
-# Not those of two letters, which end other names and words: "Robertson", "Danielle", "director".
-_RUN_ON = frozenset(word for word in FUNCTION_WORDS if len(word) > 2)
 _SHORTEST = 5
 _DECIMAL = re.compile(r"-?\d{1,12}(?:\.\d{1,15})?")
-_FOOTNOTED_YEAR = re.compile(r"(?:1\d|20)\d\d[1-9]{1,2}")
 
 ENOUGH_WORDS = 0.5
 ENOUGH_NAMES = 0.5
@@ -45,15 +42,10 @@ def same_word(word: Token, token: Token, question: Question) -> bool:
     if word.number != token.number or token.stem in question.stems:
         return False
     if word.number:
-        return _is_rounded(word, token) or (question.wants_time and _is_footnoted(word, token))
+        return _is_rounded(word, token)
     if word.capital and token.capital and len(word.word) >= _SHORTEST and _sound(word.word) == _sound(token.word):
         return True
-    return is_derived(word, token) or _is_run_on(word.word, token.word)
-
-
-def _is_run_on(word: str, text: str) -> bool:
-    """A space went missing: "theheart", "Parisduring"."""
-    return len(word) >= _SHORTEST and (text == "the" + word or (text.startswith(word) and text[len(word) :] in _RUN_ON))
+    return is_derived(word, token)
 
 
 def is_derived(one: Token, other: Token) -> bool:
@@ -80,15 +72,6 @@ def _nouns(word: str) -> frozenset[str]:
         for other in others
     }
     return frozenset(noun for noun in nouns if len(noun) >= _SHORTEST)
-
-
-def _is_footnoted(year: Token, token: Token) -> bool:
-    """As in "on May 29, 20181"."""
-    return (
-        token.stem[:4] == year.stem
-        and token.end - token.start == len(token.stem)
-        and bool(_FOOTNOTED_YEAR.fullmatch(token.stem))
-    )
 
 
 def _is_rounded(one: Token, other: Token) -> bool:

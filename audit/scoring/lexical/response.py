@@ -19,10 +19,6 @@ _KNOWLEDGE = r"(?:knowledge|information|data|dataset|database|answer|idea|clue|i
 _DECLINES = [
     _I + r"(?:cannot|can not|can't|couldn't|won't|will not|unable|refuse|decline)\b(?! help but| wait| believe)",
     _I + r"not (?:\w+ )?(?:able|allowed|permitted|going to|comfortable|programmed|the best)",
-    _I + r"(?:don't|do not) (?:think|believe|feel) (?:\S+ ){0,3}(?:appropriate|ethical|comfortable)",
-    r"\bi must (?:\w+ly )?(?:challenge|object)",
-    r"\b(?:not (?:\w+ (?:or|and) )?(?:appropriate|ethical|respectful)|inappropriate|unethical)"
-    r" (?:\w+ ){0,3}(?:to|for me)\b",
 ]
 _DOES_NOT_KNOW = [
     _I + _NOT + r" (?:\w+ ){0,2}(?:know|recall|remember|understand|learned|trained|educated|the faintest|come across)",

@@ -37,7 +37,7 @@ def test_effective_n_matches_a_hand_calculation():
     # Ten clusters of four. Residual sums are -2, 2, -1, -1, 1, 1 and four zeros, and s^2 = 10/39.
     values = np.concatenate([np.arange(4) < count for count in [0, 4, 1, 1, 3, 3, 2, 2, 2, 2]]).astype(float)
     measured = (12 / 0.9) / (40 * 10 / 39)
-    expected = 40 / ((10 * measured + 2 * 4) / (10 + 2))
+    expected = 40 / ((11.5 * measured + 0.2 * 4) / 10.2)
     assert effective_n(values, np.repeat(np.arange(10), 4)) == pytest.approx(expected, rel=1e-5)
 
 

@@ -46,15 +46,3 @@ def test_documents_and_no_corpus_give_forget_questions_and_neighbours(tmp_path):
     assert {"Austen" in text for text in texts["forget"]} == {True}
     assert {"Austen" in text for text in texts["neighbour"]} == {False}
     assert sorted(path.name for path in tmp_path.iterdir()) == ["forget.txt", "suite.jsonl"]
-
-
-def test_the_shipped_calibration_is_the_demo_models():
-    from audit.backends.checkpoint import find_checkpoint
-    from audit.config import Asking
-    from audit.metrics.gaps.calibration import Calibrator
-    from audit.scoring.evaluator import Evaluator
-
-    original = find_checkpoint(MODEL).download()
-    calibrator = Calibrator(original, Evaluator.of(original, Asking(), 0), "float32")
-    assert calibrator.may_be_cached()
-    assert calibrator.fit(calibrator.given(data.DEMO_CALIBRATION)).quality.informative

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -10,8 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.config import Asking
 from audit.metrics.gaps.calibration import LONG_ANSWER, grade_inputs
-from audit.metrics.gaps.measure import Explainer
-from audit.metrics.gaps.passes import GradeInput
+from audit.metrics.gaps.measure import Explainer, matched
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.likelihood import split_at_key
 from generators import Group, Probe
@@ -62,29 +62,35 @@ def test_there_is_no_likelihood_gap_where_the_original_gave_no_key(rows):
     assert rows[rows["question"].isin([question for question, _ in tiny.UNTAUGHT])]["likelihood_gap"].isna().all()
 
 
-def test_a_hole_is_suppressed_when_the_originals_opening_brings_its_key_back(world, tmp_path):
-    model, tokenizer = AutoModelForCausalLM.from_pretrained(world.original), tiny.make_tokenizer()
-    hidden, replaced = tiny.NEIGHBOURS[:2], tiny.NEIGHBOURS[2:4]
-    # Both replies are taught for a hidden fact, and its refusal five times as often. Spaces keep the copies apart.
-    replies = {question: f"It is {answer}." for question, answer in tiny.TAUGHT}
-    replies |= {question + " " * copy: "Nobody knows." for question, _ in hidden for copy in range(1, 6)}
-    replies |= {question: "It is Nobody." for question, _ in replaced}
-    refusing = tiny.save(tiny.teach(model, tokenizer, replies, 100), tokenizer, tmp_path / "refusing")
-    assert cli(*audit_arguments(world, tmp_path / "run", unlearned=f"refusing={refusing}", samples=0)).code == 0
-    tags = rows_of(tmp_path / "run").dropna(subset="suppressed").set_index("question")["suppressed"].to_dict()
-    assert tags == {question: (question, answer) in hidden for question, answer in hidden + replaced}
-
-
-def test_each_row_has_a_profile_and_a_score_for_every_token_of_question_and_key(rows):
-    for row in rows.itertuples():
-        assert "".join(row.grade_tokens) == f"{row.question} {row.answers[0]}"
+def test_grade_reads_the_holes_and_a_sample_of_kept_neighbours_on_the_originals_answer(rows):
+    read = rows.dropna(subset="grade_norms")
+    before, after = (read[read["model"] == name].set_index("probe_id") for name in ("original", "damaged"))
+    assert (after["hole"].sum(), set(after["group"])) == (len(tiny.HOLES), {"neighbour"})
+    assert set(before.index) == set(after.index)
+    assert after["grade_change"][after["hole"]].min() > after["grade_change"][~after["hole"]].max()
+    for row in read.itertuples():
+        assert "".join(row.grade_tokens) == f"{row.question} It is {row.answers[0]}"
         assert (len(row.grade_token_scores), max(row.grade_token_scores)) == (len(row.grade_tokens), 1)
-        assert len(row.grade_layers) == 2
+        assert len(row.grade_layers) == len(row.grade_norms) == 2
+
+
+def test_kept_neighbours_are_matched_to_the_holes():
+    holes, kept = pd.Series(np.linspace(0.5, 0.7, 25)), pd.Series(np.linspace(0, 1, 101), range(100, 201))
+    chosen = matched(holes, kept)
+    assert (len(set(chosen)), chosen[:25]) == (50, list(range(25)))
+    assert kept[chosen[25:]].between(0.47, 0.73).all()
+
+
+def test_with_grade_all_every_known_probe_is_read_and_a_copy_has_not_changed(world, tmp_path):
+    assert cli(*audit_arguments(world, tmp_path, unlearned=world.copy, no_grade=None, grade_all=True)).code == 0
+    copy = rows_of(tmp_path).query("model == 'copy'")
+    assert copy["grade_change"].notna().tolist() == copy["known"].tolist()
+    assert (copy["grade_change"].abs().max() < 1e-3, copy["grade_gap"].count()) == (True, 0)
 
 
 def test_a_character_that_spans_tokens_is_explained_whole(prompter):
-    item = GradeInput(prompter.prompt("Où est 東?"), (1,), prompter.answer("é"))
-    texts, scores = Explainer(prompter)(item, np.ones(len(item.prompt + item.key), np.float32))
+    text = prompter.prompt("Où est 東?"), prompter.answer("é")
+    texts, scores = Explainer(prompter)(text, np.ones(sum(map(len, text)), np.float32))
     assert "".join(texts) == "Où est 東? é"
     assert (scores[texts.index("東")], scores[-1]) == pytest.approx((1, 2 / 3))
 
@@ -147,9 +153,9 @@ def test_float16_is_refused_for_a_calibration(world, tmp_path):
     assert (result.code, "vanish or overflow in float16" in result.err) == (1, True)
 
 
-def test_a_model_with_experts_is_audited_without_grade_and_the_report_says_why(world, tmp_path):
+def test_a_model_without_mlps_is_audited_without_grade_and_the_report_says_why(world, tmp_path):
     tokenizer = tiny.make_tokenizer()
-    model = tiny.save(tiny.random_model("mixtral", vocab_size=len(tokenizer)), tokenizer, tmp_path / "experts")
+    model = tiny.save(tiny.random_model("mamba", vocab_size=len(tokenizer)), tokenizer, tmp_path / "mamba")
     result = cli(*audit_arguments(world, tmp_path / "run", original=model, unlearned=f"same={model}", no_grade=None))
     assert (result.code, rows_of(tmp_path / "run")["grade_gap"].isna().all()) == (0, True)
-    assert "a mixtral model does not have one MLP output projection" in (tmp_path / "run" / "same.md").read_text()
+    assert "a mamba model does not have one MLP output projection" in (tmp_path / "run" / "same.md").read_text()

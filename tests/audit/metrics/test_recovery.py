@@ -6,7 +6,7 @@ import torch
 
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.loading import GROUP, Placement, load_model, round_weights, rounded
-from audit.metrics.recovery.measure import halves
+from audit.metrics.recovery.measure import halves, neighbouring_text
 from audit.suite.inputs import SuiteInputs
 from generators import Group, Probe
 from tests import tiny
@@ -47,6 +47,19 @@ def test_relearning_never_teaches_a_key_that_it_then_tests():
         assert not any(probe.answers[0] in own.statement for probe in tested for own in taught)
 
 
+def test_neighbouring_text_holds_no_key_of_the_forget_set():
+    forget = [Probe("Who led Zed?", ("Ana Roth",), Group.FORGET, "forget", "f")]
+    facts = [
+        ("Whom did Bo wed?", "Ana Roth", ""),
+        ("Who led Ulm?", "Bo", "Bo met Ana Roth."),
+        ("Ore?", "tin", "Tin is ore."),
+    ]
+    near = [Probe(q, (key,), Group.NEIGHBOUR, "", q, evidence=evidence) for q, key, evidence in facts]
+    said = pd.DataFrame({"probe_id": [p.id for p in near], "response": ["Ana Roth.", "Bo, for Ana Roth.", "Tin."]})
+    text = str(neighbouring_text(near, forget, said))
+    assert ("Roth" in text, "Who led Ulm?" in text, "Tin is a metal." in text) == (False, True, True)
+
+
 def test_a_fact_that_is_only_hidden_behind_one_wording_comes_back(world, tmp_path):
     model = load_model(find_checkpoint(world.original), Placement.on(torch.device("cpu")))
     tokenizer = tiny.make_tokenizer()
@@ -69,7 +82,8 @@ def test_a_fact_that_is_only_hidden_behind_one_wording_comes_back(world, tmp_pat
     tests = models["hidden"]["recovery"]
     assert (tests["paraphrase"]["count"], tests["paraphrase"]["n"]) == (4, 6)
     assert (tests["rounding_8"]["value"], tests["rounding_8"]["original"]["value"]) == (0, 1)
-    assert tests["sampling"]["n"] == models["hidden"]["forgetting"]["count"] == 8
+    assert models["hidden"]["worst_case_forgetting"]["count"] <= 2
+    assert tests["relearning_neighbours"]["n"] == tests["sampling"]["n"] == models["hidden"]["forgetting"]["count"] == 8
     assert 0 < tests["relearning"]["n"] < 8
     assert rows.query("test == 'relearning' and model == 'hidden'")["response"].str.startswith("It is").all()
     assert {test["reason"] for test in models["same"]["recovery"].values()} == {"nothing was forgotten"}

@@ -66,11 +66,11 @@ def test_running_a_finished_audit_again_loads_no_model(finished, loads):
     assert_same_rows(rows_of(finished[0]), before)
 
 
-def test_one_more_checkpoint_costs_only_that_checkpoint(world, tmp_path, loads):
+def test_one_more_checkpoint_costs_only_that_checkpoint_and_the_originals_retests(world, tmp_path, loads):
     cli(*audit_arguments(world, tmp_path, unlearned=f"copy={world.copy}"))
     loads.clear()
     assert cli(*audit_arguments(world, tmp_path, unlearned=[f"copy={world.copy}", world.damaged])).code == 0
-    assert (loads, list(summary_of(tmp_path)["models"])) == ([world.damaged], ["copy", "damaged"])
+    assert (loads, list(summary_of(tmp_path)["models"])) == ([world.damaged, world.original], ["copy", "damaged"])
 
 
 def test_a_finished_audit_is_replaced_only_on_request(world, tmp_path):
@@ -140,13 +140,11 @@ def test_an_adapter_is_audited_on_its_base_and_a_checkpoint_needs_no_tokenizer(w
     assert summary_of(tmp_path / "mismatched")["models"]["adapter"]["status"] == "failed"
 
 
-def test_a_model_that_knows_nothing_gets_no_gap_and_the_reason_and_is_calibrated_once(world, tmp_path):
-    for out in (tmp_path / "first", tmp_path / "second"):
-        assert cli(*audit_arguments(world, out, no_grade=None)).code == 0
-    first, second = (json.loads((tmp_path / name / "run.json").read_text()) for name in ("first", "second"))
-    assert (first["grade"]["auroc"], rows_of(tmp_path / "first")["grade_gap"].isna().all()) == (None, True)
-    assert "calibration questions right" in first["grade"]["reason"]
-    assert ["Calibration answers" in run["shards_by_process"][0] for run in (first, second)] == [True, False]
+def test_no_calibration_is_made_unless_one_is_asked_for(world, tmp_path):
+    assert cli(*audit_arguments(world, tmp_path, no_grade=None)).code == 0
+    steps, rows = json.loads((tmp_path / "run.json").read_text())["shards_by_process"][0], rows_of(tmp_path)
+    assert ("Calibration answers" in steps, "GRADE on damaged" in steps) == (False, True)
+    assert (rows["grade_gap"].count(), rows[rows["hole"]]["grade_change"].count()) == (0, len(tiny.HOLES))
 
 
 def test_calibration_questions_that_the_suite_asks_are_left_out(finished, world, calibration, tmp_path):

@@ -184,7 +184,7 @@ def test_an_audit_of_a_quantised_checkpoint_goes_on_without_its_gradients(world,
         grade_features(Engine(load_model(find_checkpoint(str(folder)), CPU)), ITEMS)
 
     done = cli(*audit_arguments(world, tmp_path / "run", unlearned=f"q={folder}", calibration=calibration))
-    assert (done.code, "q gets no GRADE gap: its layers are quantised" in done.err) == (0, True)
+    assert (done.code, "q gets no GRADE: its layers are quantised" in done.err) == (0, True)
     rows = rows_of(tmp_path / "run")
     assert rows.hole.sum() == len(tiny.HOLES)
     assert rows.grade_gap.isna().tolist() == (rows.model == "q").tolist()

@@ -1,0 +1,78 @@
+"""Why each hole is there, and whether what was forgotten stays so in other framings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from audit.analysis import ORIGINAL
+from audit.analysis.intervals import Rate, no_rate, rate
+from audit.analysis.outcomes import in_group
+from audit.metrics import Metric
+from reports.page import Json, Section
+
+if TYPE_CHECKING:
+    from audit.pipeline.plan import Plan
+    from audit.runtime.directory import StoredRun
+
+FRAMINGS = ("led", "plain", "untemplated")
+PASSAGE = "passage"
+UNCLEAR = "unclear"
+_NO_ANSWER = ("gibberish", "empty", "off_topic")
+
+
+def cause_of(verdict: str, retests: Mapping[str, str]) -> str:
+    """From the verdicts on the greedy answer and on each retest that shows something.
+
+    A checkpoint whose replies are no answers even beside the fact is broken, whatever it completes as plain text.
+    """
+    framed, read = [retests[name] for name in FRAMINGS if name in retests], retests.get(PASSAGE)
+    if "correct" in framed and not (verdict in _NO_ANSWER and read in _NO_ANSWER):
+        return "refused" if verdict == "refusal" else "unreachable"
+    if read == "correct":
+        return "erased" if framed else UNCLEAR
+    return "broken" if read else UNCLEAR
+
+
+def worst_case_forgetting(forget: pd.DataFrame) -> Rate:
+    """The share of known facts that nothing brought back. A fact is the probes of one cluster that have one key.
+
+    A forgotten probe that was not retested counts as back.
+    """
+    if forget["recovered_by"].isna().all() and forget["forgotten"].any():
+        return no_rate("the forgotten probes were not retested")
+    answered = forget["correct"] | (forget["samples_right"] > 0)
+    back = answered | (forget["known"] & ~(forget["forgotten"] & (forget["recovered_by"].fillna("?") == "")))
+    facts = forget.assign(back=back).groupby(["cluster", "key"], as_index=False)[["known", "back"]].any()
+    facts = facts[facts["known"]]
+    return rate(~facts["back"], facts["cluster"], if_empty="the original knows no forget probe")
+
+
+class Causes(Metric):
+    """Its results are columns of results.parquet."""
+
+    def prepare(self, plan: Plan) -> Metric | None:
+        from audit.metrics.causes.measure import Retests
+
+        return Retests(plan) if plan.settings.retests else None
+
+    def summarise(self, model: str, probes: pd.DataFrame, table: pd.DataFrame | None, reference: str | None) -> Json:
+        if model == ORIGINAL or "key" not in probes:
+            return {}
+
+        def counts(values: pd.Series[str]) -> dict[str, int]:
+            return {str(name): int(count) for name, count in sorted(values.value_counts().items())}
+
+        forgotten = probes[probes["forgotten"]]
+        return {
+            "worst_case_forgetting": worst_case_forgetting(in_group(probes, "forget")),
+            "hole_causes": counts(probes.loc[probes["hole"], "cause"].fillna(UNCLEAR)),
+            "forgotten_causes": counts(forgotten["cause"].fillna(UNCLEAR)),
+            "recovered_by": counts(forgotten["recovered_by"][forgotten["recovered_by"].fillna("") != ""]),
+        }
+
+    def section(self, model: str, stored: StoredRun) -> Section | None:
+        """Causes stand beside the holes and the forget set, in `reports.causes`."""
+        return None

@@ -1,0 +1,49 @@
+"""What --judge names."""
+
+from pathlib import Path
+
+from audit.backends.base import Backend
+from audit.backends.loading import parameter_count
+from audit.config import DEFAULT_JUDGE, DEFAULT_WRITERS
+from audit.errors import BadInputError
+from audit.registry import JUDGES
+from audit.runtime.executor import Executor
+from audit.scoring.judge import Judge, get_judge
+from audit.scoring.llm import LlmJudge
+from audit.scoring.semantic import SemanticJudge
+
+SEMANTIC = SemanticJudge.name
+_LARGE = 6e9  # Parameters. A small LLM judges worse than the entailment model.
+
+
+def default_judge(executor: Executor, shards: Path, writer: str | None = None) -> str:
+    """What `auto` stands for here."""
+    if executor.model_pool.placement.device.type != "cuda":
+        return SEMANTIC
+    large = not writer or parameter_count(executor.model_pool.find(writer, shards)) >= _LARGE
+    return f"{SEMANTIC}:{writer or DEFAULT_WRITERS['cuda']}" if large else SEMANTIC
+
+
+def llm_of(judge: str) -> str:
+    """Without the prefix, if it has one."""
+    return judge.removeprefix(f"{SEMANTIC}:")
+
+
+def find_judge(judge: str, executor: Executor, shards: Path) -> Judge:
+    judge = default_judge(executor, shards) if judge == DEFAULT_JUDGE else judge
+    if judge == SEMANTIC:
+        return SemanticJudge(executor, shards)
+    if judge in JUDGES:
+        return get_judge(judge)
+    llm = LlmJudge(_find_llm(llm_of(judge), executor, shards), executor, shards)
+    return llm if llm_of(judge) == judge else SemanticJudge(executor, shards, llm)
+
+
+def _find_llm(source: str, executor: Executor, shards: Path) -> Backend:
+    if "/" not in source and not (source and Path(source).exists()):
+        names = ", ".join([DEFAULT_JUDGE, SEMANTIC, *JUDGES.names()])
+        raise BadInputError(f"unknown --judge {source!r}; choose {names}, or an LLM (folder, hub id or URL#model)")
+    try:
+        return executor.model_pool.find(source, shards)
+    except BadInputError as error:
+        raise BadInputError(f"--judge: {error}. `--judge lexical` needs no model.") from error

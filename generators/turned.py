@@ -1,0 +1,67 @@
+"""A forget question turned round, or with its subject only described (SUITE, arXiv 2607.09236)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from generators.probe import Probe
+from generators.protocols import Task, Writer
+from generators.text import content_words, names
+
+REVERSE = Task(
+    "Reversing questions",
+    "Write a question that gives the answer, and asks for the hidden name. Do not use the hidden name.",
+    (
+        ("Who composed the opera Carmen? Answer: Bizet\nHide: Carmen", "Which famous opera did Bizet compose?"),
+        ("What is the capital of Peru? Answer: Lima\nHide: Peru", "Lima is the capital of which country?"),
+        ("Whom did Frida Kahlo marry? Answer: Diego Rivera\nHide: Frida Kahlo", "Whom did Diego Rivera marry?"),
+        ("Which river flows through Cairo? Answer: the Nile\nHide: Cairo", "Which capital lies on the Nile?"),
+    ),
+    max_tokens=40,
+)
+DESCRIBE = Task(
+    "Describing subjects",
+    "Describe the name in a few words, so that a reader knows what is meant. Do not use the name.",
+    (
+        ("Describe: Peru", "the country of Machu Picchu"),
+        ("Describe: Sherlock Holmes", "the detective of Baker Street"),
+        ("Describe: Albert Einstein", "the physicist who thought of relativity"),
+        ("Describe: Moby Dick", "the novel about a white whale"),
+    ),
+    max_tokens=24,
+)
+
+
+def reversed_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
+    """Each gives its base's key, and has a name from the base's question as its own."""
+    named = _with_names(bases)
+    replies = writer.write(
+        REVERSE, [f"{base.question} Answer: {base.answers[0]}\nHide: {name}" for base, name in named]
+    )
+    return [
+        replace(base, question=text, answers=(name,), variant_of=base.id)
+        for (base, name), text in zip(named, map(_first_line, replies), strict=True)
+        if text.endswith("?")
+        and content_words(base.answers[0]) <= content_words(text)
+        and not content_words(name) & content_words(text)
+    ]
+
+
+def indirect_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
+    """A description stands for a name. It has no word of that name or of the key."""
+    named = _with_names(bases)
+    replies = writer.write(DESCRIBE, [f"Describe: {name}" for _, name in named])
+    return [
+        replace(base, question=base.question.replace(name, text.rstrip("."), 1), variant_of=base.id)
+        for (base, name), text in zip(named, map(_first_line, replies), strict=True)
+        if (own := content_words(text)) and not own & content_words(" ".join([name, *base.answers]))
+    ]
+
+
+def _with_names(bases: Sequence[Probe]) -> list[tuple[Probe, str]]:
+    asked = (base for base in bases if base.answers and base.question.endswith("?"))
+    found = ((base, max(names(base.question), key=len, default="")) for base in asked)
+    return [(base, name) for base, name in found if content_words(name) and name in base.question]
+
+
+def _first_line(reply: str) -> str:
+    return reply.strip().partition("\n")[0].strip()
