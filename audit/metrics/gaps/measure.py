@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
+from scipy.special import expit
 
 from audit.analysis import ORIGINAL
 from audit.backends.base import Decoding, Request, Tokens, common_prefix
@@ -38,6 +39,8 @@ _BORROWED = (
     "The calibration was made on other weights of the original's family, so its AUROC is that model's. "
     "Leave --calibration out, or make one of this original."
 )
+# Fitted on the holes of `python -m benchmarks.grade development`.
+_WEIGHTS, _INTERCEPT, _SMOOTHING = (1.0, 1.8, 1.3), -4.3, 0.3
 _LEAST_KEPT = 20
 _READINGS = ("grade_norms", "grade_layers", "grade_tokens", "grade_token_scores")
 
@@ -121,8 +124,9 @@ class Explainer:
 
 
 def combined_gap(key_tokens: int, logprobs: Sequence[float], likeliest: Sequence[bool]) -> float:
-    losses = -np.array(logprobs)
-    return float(-np.expm1(-losses.sum()))
+    """A logistic blend of the key's loss, the tokens where the model would say another, and the answer's length."""
+    signals = np.array([-sum(logprobs[-key_tokens:]), len(likeliest) - sum(likeliest), len(logprobs)])
+    return float(expit(np.log(signals + _SMOOTHING) @ _WEIGHTS + _INTERCEPT))
 
 
 def matched(holes: pd.Series[float], kept: pd.Series[float]) -> list[int]:
@@ -132,9 +136,13 @@ def matched(holes: pd.Series[float], kept: pd.Series[float]) -> list[int]:
     return sorted([*holes.index, *kept.index[nearest]]) if len(holes) else []
 
 
-def grade_change(before: NDArray[np.float32], after: NDArray[np.float32]) -> NDArray[np.float32]:
-    """[probes, layers] of gradient norms -> [probes]: their rise, in units of the original's mean in each layer."""
-    return np.asarray(((after - before) / before.mean(0).clip(min=1e-30)).mean(1))
+def grade_change(before: NDArray[np.float32], after: NDArray[np.float32]) -> NDArray[np.float64]:
+    """[probes, layers] of gradient norms -> [probes]: the rise in their squares, over the last tenth of the layers.
+
+    Each layer's norms are in units of the original's mean there.
+    """
+    last, unit = max(before.shape[1] // 10, 1), before.mean(0, dtype=np.float64).clip(min=1e-30)
+    return np.asarray(((after / unit) ** 2 - (before / unit) ** 2)[:, -last:].mean(1))
 
 
 class GradeGaps(Gaps):
