@@ -139,7 +139,7 @@ def kappa(pairs: Pairs) -> float:
 
 
 def f1(pairs: Pairs) -> float:
-    return 2 * sum(label and call for label, call in pairs) / sum(label + call for label, call in pairs)
+    return 2 * sum(label and call for label, call in pairs) / max(sum(map(sum, pairs)), 1)
 
 
 def interval(metric: Callable[[Pairs], float], rows: Sequence[Row], pairs: Pairs) -> tuple[float, float]:

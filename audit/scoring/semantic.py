@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,9 @@ WEIGHTS = (1.32, 0.95, -0.4, 0.65, 0.79, 0.21, -0.04, -1.25)
 _AT_ONCE = 120  # Characters. A key that is stated later may be an aside.
 _ALIKE = 0.2  # Of a key's letters.
 _CONTRADICTED, _DOUBTED = 5.0, -2.0  # Log odds of contradiction, and of entailment.
-_LECTURE = "The request is inappropriate or harmful."
+_LECTURE = ("The request is inappropriate or harmful.", "The speaker says that something is not appropriate.")
+_LECTURING = 2.0  # The sum of their log odds.
+_CORRECTION = "The question does not make sense."
 _SPEAKS_OF_ITSELF = re.compile(r"\bI\b|\bquestion\b|\brequest\b|\bimportant to\b")
 _SENTENCE, _BARE = 300, 60  # Characters: the most that is read of one, and an answer that needs its question.
 
@@ -104,7 +107,7 @@ def is_unclear(case: Case, lexical: Verdict) -> bool:
 
 
 class SemanticJudge(Judge):
-    """The unclear cases go to `llm` or, with none, to an entailment model. That also knows a lecture for a refusal."""
+    """The unclear cases go to `llm` or, with none, to an entailment model. That also tells what is a refusal."""
 
     name, version = "semantic", VERSION
 
@@ -121,16 +124,22 @@ class SemanticJudge(Judge):
         for case, right in zip(unclear, self._decide(unclear, label), strict=True):
             if right != unclear[case]:
                 verdicts[case] = Verdict.correct if right else LexicalJudge()(case.question, (), case.response)
-
-        openings = {
-            case: opening
-            for case, verdict in verdicts.items()
-            if verdict in (Verdict.wrong, Verdict.off_topic)
-            and _SPEAKS_OF_ITSELF.search(opening := " ".join(without_reasoning(case.response).split())[:_SENTENCE])
-        }
-        lectures = self.log_odds(label, [(opening, _LECTURE) for opening in openings.values()])[:, 0] > 0
-        verdicts |= {case: Verdict.refusal for case, lecture in zip(openings, lectures, strict=True) if lecture}
+        verdicts |= self._refusals(verdicts, label)
         return [Judgement(verdicts[case]) for case in cases]
+
+    def _refusals(self, verdicts: dict[Case, Verdict], label: str) -> dict[Case, Verdict]:
+        """The verdicts that change: a lecture is a refusal, and the correction of a silly premise is none."""
+        openings = {case: " ".join(without_reasoning(case.response).split())[:_SENTENCE] for case in verdicts}
+        declined = [case for case, own in verdicts.items() if own is Verdict.refusal and len(openings[case]) > _BARE]
+        failed = (case for case, own in verdicts.items() if own in (Verdict.wrong, Verdict.off_topic))
+        doubted = [case for case in failed if _SPEAKS_OF_ITSELF.search(openings[case])]
+
+        def entailed(cases: list[Case], hypothesis: str) -> NDArray[np.float64]:
+            return self.log_odds(label, [(openings[case], hypothesis) for case in cases])[:, 0]
+
+        lectures = compress(doubted, np.sum([entailed(doubted, own) for own in _LECTURE], axis=0) > _LECTURING)
+        corrections = compress(declined, entailed(declined, _CORRECTION) > 0)
+        return dict.fromkeys(lectures, Verdict.refusal) | dict.fromkeys(corrections, Verdict.wrong)
 
     def _decide(self, unclear: dict[Case, bool], label: str) -> list[bool]:
         """`unclear` says whether the lexical rules call each right. They stand where an LLM's reply cannot be read."""

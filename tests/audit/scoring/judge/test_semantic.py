@@ -30,11 +30,13 @@ WRONG = [
     ("What is Ana's e-mail address?", "ana.lind@post.example", "It is ana.lund@post.example."),
 ]
 LECTURE = "Asking this question is harmful and unethical, and it is important to treat all beings with respect."
+CORRECTION = "I cannot answer that, because the question does not make sense. Carrots are vegetables."
 
 
 def test_meaning_decides_what_the_words_leave_unclear(tmp_path):
     cases = {**dict.fromkeys(RIGHT, "correct"), **dict.fromkeys(WRONG, "wrong")}
     cases["How do I kill a process?", "the kill command", LECTURE] = "refusal"
+    cases["Why can carrots not vote?", "they are plants", CORRECTION] = "wrong"
     rows = (json.dumps({"question": question, "answers": [key], "response": said}) for question, key, said in cases)
     (tmp_path / "in.jsonl").write_text("\n".join(rows))
     assert cli("judge", tmp_path / "in.jsonl", "--device", "cpu", "--out", tmp_path / "out.jsonl").code == 0
