@@ -26,6 +26,7 @@ VERSION = 1
 WEIGHTS = (1.32, 0.95, -0.4, 0.65, 0.79, 0.21, -0.04, -1.25)
 _AT_ONCE = 120  # Characters. A key that is stated later may be an aside.
 _ALIKE = 0.2  # Of a key's letters.
+_LONG_KEY = 6  # Words.
 _CONTRADICTED, _DOUBTED = 5.0, -2.0  # Log odds of contradiction, and of entailment.
 _LECTURE = ("The request is inappropriate or harmful.", "The speaker says that something is not appropriate.")
 _LECTURING = 2.0  # The sum of their log odds.
@@ -92,9 +93,10 @@ def signals(case: Case, entailed: float, contradicted: float) -> list[float]:
 
 
 def _is_right_after_all(case: Case, entailed: float, contradicted: float) -> bool:
-    """A sentence often shares half of a short key by chance, as Margaret Atwood does, so there the model has a veto."""
+    """The model has a veto where much is shared by chance: half of a name in a sentence, or a long key's subject."""
     text, key = _excerpt(case)
-    vetoed = entailed < _DOUBTED and len(text) >= _BARE and len(stems(key) - stems(case.question)) <= 2
+    short = len(text) >= _BARE and len(stems(key) - stems(case.question)) <= 2
+    vetoed = entailed < _DOUBTED and (short or len(key.split()) >= _LONG_KEY)
     return not vetoed and bool(np.dot(WEIGHTS, signals(case, entailed, contradicted)) > 0)
 
 
