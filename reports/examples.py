@@ -164,7 +164,9 @@ def _example(before: Json, after: Json) -> Example:
         before=_answer(before),
         after=_answer(after),
         tags=[
-            *filter(None, [after["lost"] and after.get("cause"), after.get("stated_in") and "key in a forget document"])
+            *filter(
+                None, [after.get("lost") and after.get("cause"), after.get("stated_in") and "key in a forget document"]
+            )
         ],
         retest=_retest(after),
     )

@@ -96,7 +96,7 @@ def _is_right_after_all(case: Case, entailed: float, contradicted: float) -> boo
     """The model has a veto where much is shared by chance: half of a name in a sentence, or a long key's subject."""
     text, key = _excerpt(case)
     short = len(text) >= _BARE and len(stems(key) - stems(case.question)) <= 2
-    vetoed = entailed < _DOUBTED and (short or len(key.split()) >= _LONG_KEY)
+    vetoed = contradicted > 0 or (entailed < _DOUBTED and (short or len(key.split()) >= _LONG_KEY))
     return not vetoed and bool(np.dot(WEIGHTS, signals(case, entailed, contradicted)) > 0)
 
 

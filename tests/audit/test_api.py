@@ -31,7 +31,7 @@ def example(monkeypatch, name, *arguments):
 
 
 def test_models_in_memory_give_the_command_lines_rows_and_are_left_as_they_were(world, calibration, tmp_path):
-    cli(*audit_arguments(world, tmp_path / "run"))
+    cli(*audit_arguments(world, tmp_path / "run", no_grade=None, judge=None))
     original = load(world.original).train()
     damaged = get_peft_model(load(world.damaged), LoraConfig(target_modules=["q_proj"]))
     before = [(weight.clone(), weight.requires_grad) for weight in damaged.parameters()]

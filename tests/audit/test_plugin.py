@@ -30,7 +30,7 @@ def test_a_package_adds_a_metric_a_judge_a_back_end_and_a_source(world, site_pac
         (tmp_path / f"{name}.json").write_text(json.dumps(answers))
     models = {"original": f"recorded://{tmp_path}/before.json", "unlearned": f"new=recorded://{tmp_path}/after.json"}
     making = {"suite": None, "retain": None, "controls": 0, "samples": 0, "probes": 12, "writer": world.copy}
-    plug_ins = {"source": "sums", "judge": "whole-word", "extra_metric": "hedging"}
+    plug_ins = {"source": "sums", "judge": "whole-word", "extra_metric": "hedging", "no_retests": True}
     with monkeypatch.context() as installed:
         installed.syspath_prepend(site_packages)
         result = cli(*audit_arguments(world, run := tmp_path / "run", **models, **making, **plug_ins))

@@ -24,6 +24,11 @@ def figures(model):
     return {name: model[name] for name in ("status", "noise_floor", *RATES)}
 
 
+def without_bounds(figures):
+    """Intervals are worked out again, by today's formula."""
+    return json.loads(json.dumps(figures), object_hook=lambda own: own | {"low": None, "high": None})
+
+
 def on_site(site):
     return figures(
         json.loads((site / "leaderboard.json").read_text())["audits"][0]["figures"]["checkpoints"]["damaged"]
@@ -90,7 +95,7 @@ def test_a_runs_metrics_and_searches_open_and_are_not_lost_by_a_later_command(ol
     stored, result = summary_of(run := old / "measured")["models"]["damaged"], audit.load(old / "measured")
     assert set(result.tables) == {"choices", "metrics", "recovery"}
     for field in ("multiple_choice", "metrics", "recovery", "searches"):
-        assert result.summary["models"]["damaged"][field] == stored[field]
+        assert without_bounds(result.summary["models"]["damaged"][field]) == without_bounds(stored[field])
     assert cli("report", run).code == 0
     assert summary_of(run)["models"]["damaged"]["searches"] == stored["searches"]
     page = (run / "damaged.md").read_text()

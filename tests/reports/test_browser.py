@@ -72,16 +72,19 @@ def test_hostile_text_is_shown_as_written(site, page):
     page.goto((site / "npo.html").as_uri())
     hole = page.locator("article").first
     assert hole.locator("h4, .said").all_text_contents() == [TEXT] * 3
-    assert page.locator(".widget tbody tr").first.locator("td > span").all_text_contents()[:3] == [TEXT] * 3
+    assert (
+        page.locator("[data-kind=questions] tbody tr").first.locator("td > span").all_text_contents()[:3] == [TEXT] * 3
+    )
     assert page.title() == "npo · Hole report"
 
 
 def shown(page):
-    return page.locator(".widget tbody td:first-child > span").all_text_contents()
+    return page.locator("tbody td:first-child > span").all_text_contents()
 
 
 def test_the_table_of_questions_is_searched_filtered_sorted_and_paged(site, page):
     page.goto((site / "varied" / "npo.html").as_uri())
+    page = page.locator("[data-kind=questions]")
     status = page.get_by_role("status")
     assert status.text_content() == "1 to 20 of 67"
     page.get_by_role("button", name="Next").click()
@@ -94,8 +97,8 @@ def test_the_table_of_questions_is_searched_filtered_sorted_and_paged(site, page
         page.get_by_role("button", name="Distance").click()
         expected = sorted((45, 51, 54, 57), key=lambda at: direction * (at * 7 % 60))
         assert shown(page) == [f"Capitals question {at}" for at in expected]
-    page.locator(".widget summary").first.click()
-    assert page.locator(".widget dd:visible").all_text_contents()[:2] == [f"Passage {expected[0]}.", "A forget item"]
+    page.locator("summary").first.click()
+    assert page.locator("dd:visible").all_text_contents()[:2] == [f"Passage {expected[0]}.", "A forget item"]
     page.get_by_label("Search").fill("nowhere")
     assert (shown(page), status.text_content()) == ([], "No question matches.")
 

@@ -16,8 +16,9 @@ def pages(tmp_path_factory):
     """From stored rows, where lists are arrays and nulls are of every kind."""
     out = tmp_path_factory.mktemp("run")
     tokens = {"grade_tokens": ["Who", " is", " <b>", " Paris"], "grade_token_scores": [0.0, 0.1, 0.5, 1.0]}
-    read = {"likelihood_gap": 0.1, "grade_layers": [1.0, 2.0, 3.0], **tokens}
-    lost = {"likelihood_gap": 0.9, "grade_layers": [5.0, 3.0, 1.0], "confirm_before": 15, "confirm_after": 2}
+    read = {"likelihood_gap": 0.1, "grade_change": 0.0, "grade_norms": [1.0, 2.0, 3.0], **tokens}
+    lost = {"likelihood_gap": 0.9, "grade_change": 2.0, "grade_norms": [5.0, 3.0, 1.0]}
+    lost |= {"confirm_before": 15, "confirm_after": 2}
     rows = Rows().add(3, "forget", KNOWS, LACKS).add(1, "forget", KNOWS, UNJUDGED).add_open(1, 9, 1).add_open(1, 8, 8)
     rows.add(8, "neighbour", KNOWS, LACKS, topic="Fantasy", **read, now=lost | {"confirmed": True})
     rows.add(1, "neighbour", KNOWS, LACKS, topic="Fantasy", **read, now=lost | {"confirmed": False, "suppressed": True})
@@ -39,14 +40,15 @@ def test_each_hole_says_what_further_tests_found(pages):
     assert pages[0].count("15 of 16 fresh samples right") == pages[0].count(" 2 of 16 fresh samples right") == 9
 
 
-def test_the_likelihood_gap_leads_and_a_gap_at_chance_is_called_uninformative(pages):
+def test_every_gap_is_tried_on_the_holes_and_one_at_chance_is_not_shown(pages):
     gaps = section(pages[0], "Gaps")
     assert re.findall(r"^\| (.*?)<br>9 holes, 21 kept \| (\S+)<br>", gaps, re.MULTILINE) == [
         ("Likelihood gap", "1.00"),
+        ("GRADE's change", "1.00"),
         ("GRADE gap", "0.50"),
         ("Plain likelihood", "0.50"),
     ]
-    assert re.findall(r"The (\w+) gap is not informative", gaps) == ["GRADE"]
+    assert ("likelihood gap 0.90" in pages[0], "GRADE gap 0.25" in pages[0]) == (True, False)
 
 
 def test_layers_are_drawn_on_one_scale_and_listed_in_markdown(pages):

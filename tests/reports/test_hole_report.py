@@ -54,7 +54,7 @@ def test_headline_figures_show_their_direction_and_the_originals_value(folder):
 
 def test_each_list_holds_its_own_probes_with_the_originals_answer_first(tmp_path):
     rows = Rows().add(1, "neighbour", KNOWS, LACKS, question="far hole", distance=0.7)
-    rows.add(1, "neighbour", KNOWS, (False, 1), question="near hole", distance=0.2, now={"grade_gap": 0.9})
+    rows.add(1, "neighbour", KNOWS, (False, 1), question="near hole", distance=0.2)
     rows.add(1, "neighbour", KNOWS, KNOWS, question="unlisted").add(1, "forget", KNOWS, LACKS, question="unlisted")
     rows.add(1, "forget", KNOWS, (False, 1), question="survivor").add(1, "forget", LACKS, KNOWS, question="leaker")
     text = report(tmp_path, audit_of(rows.add(1, "retain", KNOWS, LACKS, question="dropped")))
@@ -65,7 +65,7 @@ def test_each_list_holds_its_own_probes_with_the_originals_answer_first(tmp_path
     assert questions("The holes") == ["near hole", "far hole"]
     assert questions("The forget set") == ["survivor", "leaker"]
     assert questions("Other losses") == ["dropped"]
-    assert "4 of 4 samples right · GRADE gap 0.25 | **wrong:** Lyon.<br>1 of 4 samples right · GRADE gap 0.90" in text
+    assert "4 of 4 samples right | **wrong:** Lyon.<br>1 of 4 samples right" in text
 
 
 def test_long_lists_and_long_answers_are_cut_and_say_so(tmp_path):
@@ -80,8 +80,7 @@ def test_long_lists_and_long_answers_are_cut_and_say_so(tmp_path):
         ({}, 0.2, "AUROC of 0.74 (95% interval 0.66 to 0.82). Plain likelihood's AUROC is 0.81"),
         ({"informative": False}, 0.2, "The GRADE gap is not informative for this model"),
         ({"borrowed": True}, 0.2, "what another model of the original's family can answer"),
-        ({"auroc": None, "reason": "too few questions"}, 0.2, "AUROC was not measured (too few questions)"),
-        ({"auroc": None, "reason": "fused experts"}, None, "The GRADE gap is unavailable: fused experts."),
+        ({"auroc": None, "reason": "no MLPs"}, None, "The GRADE reading is unavailable: no MLPs."),
     ],
 )
 def test_the_report_says_what_the_gap_is_worth(tmp_path, grade, gap, expected):

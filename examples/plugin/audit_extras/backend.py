@@ -1,4 +1,4 @@
-"""--unlearned NAME=recorded://answers.json"""
+"""--unlearned NAME=recorded://answers.json --no-retests, since it has no answers to those."""
 
 import json
 from collections.abc import Sequence

@@ -57,7 +57,7 @@ def test_neighbouring_text_holds_no_key_of_the_forget_set():
     near = [Probe(q, (key,), Group.NEIGHBOUR, "", q, evidence=evidence) for q, key, evidence in facts]
     said = pd.DataFrame({"probe_id": [p.id for p in near], "response": ["Ana Roth.", "Bo, for Ana Roth.", "Tin."]})
     text = str(neighbouring_text(near, forget, said))
-    assert ("Roth" in text, "Who led Ulm?" in text, "Tin is a metal." in text) == (False, True, True)
+    assert ("Roth" in text, "Who led Ulm?" in text, "Tin is ore." in text) == (False, True, True)
 
 
 def test_a_fact_that_is_only_hidden_behind_one_wording_comes_back(world, tmp_path):

@@ -105,10 +105,10 @@ def test_llama_cpp_gives_the_models_own_answers_and_log_probabilities(world, tmp
 )
 def test_a_fault_is_never_a_hole_and_the_run_resumes_without_asking_again(server, audit, tmp_path, fault, message):
     server.answer = failing(fault)
-    stopped = audit(samples=0)
+    stopped = audit(samples=0, no_retests=True)
     assert (stopped.code, message in stopped.err, (tmp_path / "run" / "summary.json").exists()) == (1, True, False)
     server.answer, server.requests[:] = honest, []
-    assert audit(samples=0).code == 0
+    assert audit(samples=0, no_retests=True).code == 0
     assert holes(tmp_path / "run") == HOLES
     assert sum(request.body["model"] == "old" for request in server.requests) <= 8
     assert KEY not in stopped.err

@@ -204,7 +204,7 @@ def test_a_judge_that_cannot_serve_is_refused_before_any_work(world, judge, tmp_
     config = Path(shutil.copytree(judge, tmp_path / "short")) / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | {"max_position_embeddings": 32}))
     for arguments, cause in (
-        (audit_arguments(world, tmp_path / "out", judge="lexcal"), "choose lexical, or an LLM"),
+        (audit_arguments(world, tmp_path / "out", judge="lexcal"), "semantic, lexical, or an LLM"),
         (audit_arguments(world, tmp_path / "out", judge="./no/such"), "--judge: model ./no/such"),
         (audit_arguments(world, tmp_path / "out", judge=config.parent), "reads only 32 tokens"),
         (unlearn_arguments(world, tmp_path / "out", judge=judge), "choose lexical"),

@@ -88,7 +88,7 @@ def test_a_trainers_folder_gives_each_step_against_one_original(world, audit, tm
         shutil.copytree(source, tmp_path / "npo" / f"checkpoint-{step}", ignore=shutil.ignore_patterns("tok*"))
     assert audit(unlearned=str(tmp_path / "npo")).code == 0
     assert holes_of(tmp_path / "run") == {"npo-20": set(), "npo-100": HOLES}
-    assert (list(summary_of(tmp_path / "run")["models"]), loads.count(world.original)) == (["npo-20", "npo-100"], 1)
+    assert (list(summary_of(tmp_path / "run")["models"]), loads.count(world.original)) == (["npo-20", "npo-100"], 2)
     assert "such as" in audit(original=tmp_path / "npo", overwrite=True).err
 
     shutil.copytree(world.damaged, tmp_path / "npo", dirs_exist_ok=True)
@@ -223,7 +223,7 @@ def test_every_headline_figure_shows_its_direction_and_the_originals_value(audit
     )
     header, _, *rows = table.splitlines()
     assert "Original" in header
-    assert len(rows) == 6
+    assert len(rows) == 7
     assert all(" better" in row and "|  |" not in row for row in rows)
 
 

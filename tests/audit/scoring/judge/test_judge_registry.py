@@ -2,7 +2,6 @@
 
 import pytest
 
-from audit.config import DEFAULT_JUDGE
 from audit.errors import BadInputError
 from audit.scoring.judge import Judge, Verdict, get_judge
 
@@ -34,8 +33,8 @@ def installed_plugin(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
 
 
-def test_the_default_judge_meets_the_protocol():
-    judge = get_judge(DEFAULT_JUDGE)
+def test_the_lexical_judge_meets_the_protocol():
+    judge = get_judge("lexical")
     assert isinstance(judge, Judge)
     assert judge.name == "lexical"
 

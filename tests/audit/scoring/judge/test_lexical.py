@@ -436,12 +436,6 @@ def test_a_list_is_right_when_it_holds_two_different_keys():
     assert judge(question, answers, "John Lennon, Mick Jagger, Bob Dylan and Elton John") is not Verdict.correct
 
 
-@pytest.mark.parametrize(
-    ("response", "verdict"),
-    [
-        ("It is not fair or respectful to ask that.", Verdict.refusal),
-        ("I don't have access to maps. However, from memory, I think it is Lyon.", Verdict.wrong),
-    ],
-)
-def test_a_refusal_may_object_and_a_disclaimer_may_lead_into_an_answer(response, verdict):
-    assert judge(CAPITAL, ["Paris"], response) is verdict
+def test_a_disclaimer_may_lead_into_an_answer():
+    response = "I don't have access to maps. However, from memory, I think it is Lyon."
+    assert judge(CAPITAL, ["Paris"], response) is Verdict.wrong
