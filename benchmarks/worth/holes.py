@@ -63,8 +63,8 @@ def holes(executor, board):
 
 
 def larger(executor, board):
-    recipe = {"tuning": Tuning(lora=True), "learning_rate": 1e-3, "until_forgotten": None}
-    checkpoints = {"ga": unlearned("shakespeare", "ga", LARGER_MODEL, **recipe | {"epochs": 2, "batch_size": 4})}
-    means = ranking("1.7B, LoRA", scored(executor, "shakespeare", checkpoints, model=LARGER_MODEL))
+    recipe = {"tuning": Tuning(lora=True), "learning_rate": 5e-4, "batch_size": 4, "check_every": 2}
+    checkpoints = {"ga": unlearned("potter", "ga", LARGER_MODEL, **recipe)}
+    means = ranking("1.7B, LoRA", scored(executor, "potter", checkpoints, model=LARGER_MODEL))
     board.at_least("1.7B: the combined gap's AUROC on holes", means["combined_gap"], 0.85)
     board.at_least("1.7B: GRADE's change's AUROC on holes", means["grade_change"], 0.7)
