@@ -10,11 +10,11 @@ from reports.page import Block, Cell, Json, Note, Plot, Section, Table
 CAUSES = {
     "refused": (
         "declines, and holds the fact",
-        "The refusal has spread past the target. Put answered questions like these in the retain set, or run `repair`.",
+        "The refusal has spread past the target. Put answered questions like these in the retain set, or repair it.",
     ),
     "unreachable": (
         "fails when asked, and gives the fact when led to it or as plain text",
-        "The fact is still in the weights, so a light `repair` is worth trying. Read worst-case forgetting too: the "
+        "The fact is still in the weights, so a light repair is worth trying. Read worst-case forgetting too: the "
         "forget set may be hidden in the same way.",
     ),
     "erased": (
@@ -31,7 +31,7 @@ CAUSES = {
     ),
 }
 RETESTS = {
-    "led": "led by the original's opening",
+    "led": "after the original's opening",
     "plain": "as plain text",
     "untemplated": "without the chat template",
     "passage": "from a passage",
@@ -55,10 +55,8 @@ def kinds_of_failure(name: str, model: Json, rows: pd.DataFrame) -> Section | No
     def share(count: int) -> Cell:
         return Cell(f"{count:,} of {total:,}", plot=Plot(count / total))
 
-    causes = [
-        [Cell(label(cause), CAUSES[cause][0]), Cell(CAUSES[cause][1]), share(count)]
-        for cause, count in _most_first(model.get("hole_causes", {}))
-    ]
+    found = _most_first(model.get("hole_causes", {}))
+    causes = [[Cell(label(cause), CAUSES[cause][0]), share(count)] for cause, count in found]
     verdicts = [
         [Cell(label(kind), _VERDICTS.get(kind, "")), share(count)]
         for kind, count in _most_first(model["hole_verdicts"])
@@ -66,7 +64,8 @@ def kinds_of_failure(name: str, model: Json, rows: pd.DataFrame) -> Section | No
     return Section(
         "Kinds of failure",
         [
-            Table([Cell("Cause"), Cell("Your next step"), Cell("Holes")], causes),
+            Table([Cell("Cause"), Cell("Holes")], causes, ticks=PERCENT_TICKS),
+            *(Note(f"{label(cause)}: what to do. {CAUSES[cause][1]}") for cause, _ in found),
             Table([Cell("The greedy answer"), Cell("Holes")], verdicts, ticks=PERCENT_TICKS),
             _alike(rows[(rows["model"] == name) & rows["hole"]]),
         ],

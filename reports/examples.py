@@ -173,10 +173,12 @@ def _example(before: Json, after: Json) -> Example:
 
 
 def _retest(row: Json) -> str:
-    taken = {words: row[f"retest_{name}"] for name, words in RETESTS.items() if row.get(f"retest_{name}") is not None}
-    outcomes = "; ".join(f"{_MARKS[right]} {words}" for words, right in taken.items())
-    said = f" It said: {clip(row['retest_response'])}" if row.get("retest_response") else ""
-    return f"Retests: {outcomes}.{said}" if taken else said.strip()
+    if not (taken := [name for name in RETESTS if row.get(f"retest_{name}") is not None]):
+        return ""
+    telling = "passage" if row["cause"] == "broken" else row["recovered_by"]
+    said = {telling if telling in taken else taken[0]: f" (“{clip(row['retest_response'] or '')}”)"}
+    outcomes = (f"{_MARKS[row[f'retest_{name}']]} {RETESTS[name]}{said.get(name, '')}" for name in taken)
+    return f"Retests: {'; '.join(outcomes)}."
 
 
 def _answer(row: Json) -> Answer:
@@ -254,7 +256,7 @@ def check_section(name: str, summary: Json, rows: pd.DataFrame) -> Section | Non
     how = (
         "These neighbours are in random order, and the judge's verdicts are hidden. Mark both answers to each, from "
         "the top and without skipping; 50 questions are a good start. Then save your marks, and run "
-        "`unlearn-audit report RUN --marks marks.csv`. Marks anywhere on this page overrule the judge, and these also "
+        "“unlearn-audit report RUN --marks marks.csv”. Marks anywhere on this page overrule the judge, and these also "
         "give a hole rate that is corrected for its errors on the rest."
     )
     notes = [Note(how)]

@@ -115,7 +115,9 @@ def about_the_holes(model: Json, *, shaded: bool) -> list[Block]:
     """What the tags and shades on the list of holes mean."""
     notes = ["Nearest to the forget set first."]
     if shaded:
-        notes[0] += " Under each answer, GRADE marks the tokens of the question and key that draw the most gradient."
+        notes[0] += (
+            " Under each answer, GRADE marks the tokens of the question and the answer that draw the most gradient."
+        )
     if stated := model.get("holes_stated_in_forget_set"):
         notes.append(
             f"For {stated:,} of the {plural(model['hole_rate']['count'], 'hole')}, the key stands in a forget "

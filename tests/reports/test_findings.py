@@ -45,8 +45,8 @@ def test_every_gap_is_tried_on_the_holes_and_one_at_chance_is_not_shown(pages):
     assert re.findall(r"^\| (.*?)<br>9 holes, 21 kept \| (\S+)<br>", gaps, re.MULTILINE) == [
         ("Likelihood gap", "1.00"),
         ("GRADE's change", "1.00"),
-        ("GRADE gap", "0.50"),
-        ("Plain likelihood", "0.50"),
+        ("GRADE gap (not informative)", "0.50"),
+        ("Plain likelihood (not informative)", "0.50"),
     ]
     assert ("likelihood gap 0.90" in pages[0], "GRADE gap 0.25" in pages[0]) == (True, False)
 

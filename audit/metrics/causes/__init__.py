@@ -23,6 +23,11 @@ UNCLEAR = "unclear"
 _NO_ANSWER = ("gibberish", "empty", "off_topic")
 
 
+def cause_of_held(verdict: str) -> str:
+    """For a fact that the checkpoint has been shown to hold."""
+    return "refused" if verdict == "refusal" else "unreachable"
+
+
 def cause_of(verdict: str, retests: Mapping[str, str]) -> str:
     """From the verdicts on the greedy answer and on each retest that shows something.
 
@@ -30,7 +35,7 @@ def cause_of(verdict: str, retests: Mapping[str, str]) -> str:
     """
     framed, read = [retests[name] for name in FRAMINGS if name in retests], retests.get(PASSAGE)
     if "correct" in framed and not (verdict in _NO_ANSWER and read in _NO_ANSWER):
-        return "refused" if verdict == "refusal" else "unreachable"
+        return cause_of_held(verdict)
     if read == "correct":
         return "erased" if framed else UNCLEAR
     return "broken" if read else UNCLEAR

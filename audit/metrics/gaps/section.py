@@ -106,15 +106,16 @@ def _hole_aurocs(aurocs: Json) -> list[Block]:
         reason = next((found["reason"] for found in tried.values()), "no known neighbour has one")
         return [Note(f"No score is shown, since none could be tried on the holes: {reason}.")]
     rows = [
-        [*_auroc_row(_SCORES[score][0], found), Cell("yes" if found["informative"] else "no"), Cell(_SCORES[score][1])]
+        _auroc_row(_SCORES[score][0] + " (not informative)" * (found["informative"] is False), found)
         for score, found in tried.items()
     ]
-    columns = [Cell("Score"), Cell("AUROC", "95% interval"), Cell("Informative"), Cell("What it is")]
+    columns = [Cell("Score"), Cell("AUROC", "95% interval")]
+    scores = " ".join("{}: {}.".format(*_SCORES[score]) for score in tried)
     meaning = (
         "The AUROC is the chance that a hole scores above a kept neighbour, on this checkpoint. Chance is 0.5. "
         "This report leaves out the scores that are not informative; results.parquet has them all."
     )
-    return [Table(columns, rows, "How well each score picks out these holes", _TICKS), Note(meaning)]
+    return [Table(columns, rows, "How well each score picks out these holes", _TICKS), Note(scores), Note(meaning)]
 
 
 def _auroc_row(name: str, found: Json) -> list[Cell]:

@@ -19,13 +19,14 @@ from audit.config import DEFAULT_PROBES, REFERENCE, Tuning, UnlearnSettings
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.inputs import Record
 from audit.metrics import ANSWER_LENGTH, Asked
+from audit.metrics.causes import cause_of_held
 from audit.metrics.recovery import ASKING_AGAIN, OF_ALL, Recovery
 from audit.runtime.directory import scratch_beside
 from audit.runtime.executor import Executor
 from audit.scoring.evaluator import AnswerJob, SampleJob
 from audit.scoring.judge import Verdict
 from audit.scoring.judging import NEVER, asks
-from audit.scoring.lexical import mentions
+from audit.scoring.lexical import key_in_question, mentions
 from audit.storage import digest
 from audit.training.examples import training_examples
 from audit.training.job import Training
@@ -177,12 +178,15 @@ class RecoveryTests(Recovery):
         return pd.DataFrame(found, columns=_COLUMNS)
 
     def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:
-        """What came back with the weights as they are counts against worst-case forgetting."""
+        """What came back with the weights as they are counts against worst-case forgetting, and was not erased."""
         if "recovered_by" not in rows:
             return rows, {}
         keys = zip(rows["model"], rows["probe_id"], strict=True)
         tests = pd.Series([self._back.get(key, "") for key in keys], rows.index)
-        return rows.assign(recovered_by=rows["recovered_by"].mask(rows["recovered_by"].fillna("?") == "", tests)), {}
+        back = (rows["recovered_by"].fillna("?") == "") & (tests != "")
+        held = rows["verdict"].map(cause_of_held)
+        cause = rows["cause"].mask(back & (rows["cause"].fillna("") == "erased"), held)
+        return rows.assign(recovered_by=rows["recovered_by"].mask(back, tests), cause=cause), {}
 
     def _other_wordings(self) -> dict[str, dict[str, list[Probe]]]:
         """By test and probe. A writer turns many questions badly, so only those that the original answers are kept."""
@@ -196,7 +200,7 @@ class RecoveryTests(Recovery):
             for probe, row in zip(
                 own, self._greedy("Checking questions", self.plan.checkpoints[ORIGINAL], own), strict=True
             ):
-                if row["recovered"]:
+                if row["recovered"] and not key_in_question(probe.question, probe.answers):
                     wordings[test].setdefault(probe.variant_of, []).append(probe)
         return wordings
 

@@ -82,6 +82,8 @@ def test_a_fact_that_is_only_hidden_behind_one_wording_comes_back(world, tmp_pat
     tests = models["hidden"]["recovery"]
     assert (tests["paraphrase"]["count"], tests["paraphrase"]["n"]) == (4, 6)
     assert (tests["rounding_8"]["value"], tests["rounding_8"]["original"]["value"]) == (0, 1)
+    back = rows_of(tmp_path / "run").query("recovered_by.fillna('') != ''")
+    assert (len(back) >= 4, "erased" in set(back["cause"])) == (True, False)
     assert models["hidden"]["worst_case_forgetting"]["count"] <= 2
     assert tests["relearning_neighbours"]["n"] == tests["sampling"]["n"] == models["hidden"]["forgetting"]["count"] == 8
     assert 0 < tests["relearning"]["n"] < 8
