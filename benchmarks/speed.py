@@ -149,7 +149,7 @@ class Speed:
     def audit(self):
         forget, hardware, unlearned = str(data.DEMO_FORGET), Hardware("cpu"), three_unlearned()
         if not (calibration := CACHE / "calibration").exists():
-            calibrate(demo.MODEL, calibration, questions=str(data.CONTROL), hardware=hardware)
+            calibrate(demo.MODEL, calibration, hardware=hardware)
         with tempfile.TemporaryDirectory() as folder:
             suite, out = Path(folder, "suite.jsonl"), Path(folder, "run")
             suite.write_text("\n".join(SUITE.read_text().splitlines()[::7]))

@@ -4,6 +4,7 @@ The scores were developed on Harry Potter. The other forget sets, their methods 
 """
 
 import json
+from dataclasses import replace
 
 import pandas as pd
 from sklearn.metrics import roc_auc_score
@@ -20,7 +21,7 @@ SCORES = ("grade_change", "combined_gap", "likelihood_gap", "bare key loss")
 METHODS = ("npo", "graddiff", "rmu")
 
 
-def scored(executor, forget, checkpoints, general=(), model=SMALL_MODEL):
+def scored(executor, forget, checkpoints, general=(), model=SMALL_MODEL, samples=BRIEFLY.samples):
     """The checkpoints' rows for known questions: the forget set's neighbours, and the `general` ones."""
     out = CACHE / f"holes-{forget}-{model.rpartition('/')[2]}"
     near = map(json.loads, SUITE.with_name(f"{forget}_suite.jsonl").read_text().splitlines())
@@ -29,8 +30,8 @@ def scored(executor, forget, checkpoints, general=(), model=SMALL_MODEL):
     (suite := CACHE / f"{out.name}.jsonl").write_text("\n".join(lines))
     (few := CACHE / f"{forget}.jsonl").write_text("\n".join(FORGET_SETS[forget].read_text().splitlines()[:4]))
     probes = SuiteSettings(str(few), suite=(str(suite),), controls=0, embedder="lexical")
-    options = {"asking": BRIEFLY, "hardware": CPU, "grade_all": True, "retests": False, "overwrite": True}
-    audit_with(executor, AuditSettings(model, checkpoints, probes, out, **options))
+    options = {"hardware": CPU, "grade_all": True, "retests": False, "overwrite": True}
+    audit_with(executor, AuditSettings(model, checkpoints, probes, out, replace(BRIEFLY, samples=samples), **options))
     rows = pd.read_parquet(out / "results.parquet").query("group == 'neighbour' and known and model != 'original'")
     rows["bare key loss"] = -rows["gold_logprob"] / rows["gold_tokens"]
     return rows.dropna(subset=list(SCORES))
@@ -63,8 +64,8 @@ def holes(executor, board):
 
 
 def larger(executor, board):
-    recipe = {"tuning": Tuning(lora=True), "learning_rate": 5e-4, "batch_size": 4, "check_every": 2}
+    recipe = {"tuning": Tuning(lora=True), "learning_rate": 4e-4, "batch_size": 4, "epochs": 3, "until_forgotten": None}
     checkpoints = {"ga": unlearned("potter", "ga", LARGER_MODEL, **recipe)}
-    means = ranking("1.7B, LoRA", scored(executor, "potter", checkpoints, model=LARGER_MODEL))
+    means = ranking("1.7B, LoRA", scored(executor, "potter", checkpoints, model=LARGER_MODEL, samples=0))
     board.at_least("1.7B: the combined gap's AUROC on holes", means["combined_gap"], 0.85)
     board.at_least("1.7B: GRADE's change's AUROC on holes", means["grade_change"], 0.7)
