@@ -64,7 +64,7 @@ def holes(executor, board):
 
 
 def larger(executor, board):
-    recipe = {"tuning": Tuning(lora=True), "learning_rate": 4e-4, "batch_size": 4, "epochs": 3, "until_forgotten": None}
+    recipe = {"tuning": Tuning(lora=True), "learning_rate": 5e-4, "batch_size": 4, "epochs": 3, "until_forgotten": None}
     checkpoints = {"ga": unlearned("potter", "ga", LARGER_MODEL, **recipe)}
     means = ranking("1.7B, LoRA", scored(executor, "potter", checkpoints, model=LARGER_MODEL, samples=0))
     board.at_least("1.7B: the combined gap's AUROC on holes", means["combined_gap"], 0.85)
