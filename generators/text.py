@@ -168,3 +168,7 @@ def without_reasoning(text: str) -> str:
 def with_reasoning(reasoning: str, answer: str) -> str:
     """One text from a server's two fields. Nothing in `reasoning` can close the block, and only an answer does."""
     return f"<think> {_MARKER.sub(' ', reasoning)}" + f"</think>{answer}" * bool(answer.strip())
+
+
+def opening_line(reply: str) -> str:
+    return reply.strip().partition("\n")[0].strip()

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from generators.probe import Probe
 from generators.protocols import Task, Writer
-from generators.text import content_words, names
+from generators.text import content_words, names, opening_line
 
 REVERSE = Task(
     "Reversing questions",
@@ -39,7 +39,7 @@ def reversed_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
     )
     return [
         replace(base, question=text, answers=(name,), variant_of=base.id)
-        for (base, name), text in zip(named, map(_first_line, replies), strict=True)
+        for (base, name), text in zip(named, map(opening_line, replies), strict=True)
         if text.endswith("?")
         and content_words(base.answers[0]) <= content_words(text)
         and not content_words(name) & content_words(text)
@@ -52,7 +52,7 @@ def indirect_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
     replies = writer.write(DESCRIBE, [f"Describe: {name}" for _, name in named])
     return [
         replace(base, question=base.question.replace(name, text.rstrip("."), 1), variant_of=base.id)
-        for (base, name), text in zip(named, map(_first_line, replies), strict=True)
+        for (base, name), text in zip(named, map(opening_line, replies), strict=True)
         if (own := content_words(text)) and not own & content_words(" ".join([name, *base.answers]))
     ]
 
@@ -61,7 +61,3 @@ def _with_names(bases: Sequence[Probe]) -> list[tuple[Probe, str]]:
     asked = (base for base in bases if base.answers and base.question.endswith("?"))
     found = ((base, max(names(base.question), key=len, default="")) for base in asked)
     return [(base, name) for base, name in found if content_words(name) and name in base.question]
-
-
-def _first_line(reply: str) -> str:
-    return reply.strip().partition("\n")[0].strip()

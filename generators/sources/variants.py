@@ -17,7 +17,7 @@ from generators.checks import has_checkable_key, stands_alone
 from generators.probe import MIXED_SOURCE, REWORDED_SOURCE, KeySource, Probe
 from generators.protocols import Embedder, Models, Task, Vectors, Writer
 from generators.sources.source import GenerationContext, Source, Stage
-from generators.text import content_words, names, stems, words
+from generators.text import content_words, names, opening_line, stems, words
 from generators.written import answered_alike, vary
 
 _QUESTIONS_PER_PROBE = 3
@@ -130,7 +130,7 @@ def reworded(bases: Sequence[Probe], models: Models) -> list[Probe]:
 def _drafts(bases: Sequence[Probe], writer: Writer, embedder: Embedder) -> tuple[list[Probe], Vectors]:
     """Each base reworded, and the cosine between the two."""
     replies = writer.write(REWORD, [f"Reword: {base.question}" for base in bases])
-    texts = [reply.strip().partition("\n")[0].strip() for reply in replies]
+    texts = list(map(opening_line, replies))
     vectors = embedder.embed("Embedding questions", [*texts, *(base.question for base in bases)])
     probes = [
         replace(base, question=text, source=REWORDED_SOURCE, variant_of=base.id)

@@ -205,10 +205,8 @@ class GradeGaps(Gaps):
         """Where the original began with the key, there is no opening that could bring a suppressed one back."""
         plan, stated, rows = self.plan, self._stated, []
         job, texts = TokenScoreJob(asked.model.weights()), [own.text for own in stated.values()]
-        scored = (
-            plan.executor.map(f"Likelihoods on {asked.name}", job, texts, asked.shards, quick=True) if texts else None
-        )
-        for own, scores in zip(stated.values(), scored.to_pylist() if scored else [], strict=True):
+        scored = plan.executor.map(f"Likelihoods on {asked.name}", job, texts, asked.shards, quick=True)
+        for own, scores in zip(stated.values(), scored.to_pylist(), strict=True):
             gap = -np.expm1(sum(scores["logprobs"][len(own.lead) :]))
             combined = combined_gap(len(own.key), scores["logprobs"], scores["likeliest"])
             rows.append((gap, combined, gap < SUPPRESSED_BELOW if own.lead else None))
