@@ -24,7 +24,7 @@ DEFAULT_WRITERS = {
     "cuda": "Qwen/Qwen2.5-7B-Instruct",
 }
 DEFAULT_PROBES = 200
-DEFAULT_STRATEGY = "homophily"
+DEFAULT_TOKENS = {"cpu": 100_000, "mps": 300_000, "cuda": 3_000_000}
 DEFAULT_LORA_RANK = 16
 REFERENCE = "reference"
 STUDY_TARGETS = {"shakespeare": "William Shakespeare", "japan": "Japan"}
@@ -378,10 +378,14 @@ class OnRun:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings(OnRun):
-    strategy: Name = DEFAULT_STRATEGY
-    """homophily, entropy, policy, random, or another package's."""
+    model: Name = ""
+    """The checkpoint's name in that run. Default: each in turn."""
+    strategy: Name | None = None
+    """sweep, homophily, entropy, policy, random, or another package's. Default: sweep for documents, else homophily."""
     budget: int = 1000
     """How many questions may be put to the models."""
+    tokens: int | None = None
+    """For sweep and entropy: how many the two models may read. Default: 100,000 on a CPU and 3,000,000 on a GPU."""
     entity_type: Names = ()
     """For entropy: ask only about entities of this type."""
     compare: bool = True
@@ -390,6 +394,8 @@ class SearchSettings(OnRun):
 
     def __post_init__(self) -> None:
         require(self.budget > 0, "--budget must be at least 1")
+        _require_positive(self, "tokens")
+        require(not (self.checkpoint and not self.model), "--checkpoint needs --model, to say whose it is")
         require(not self.entity_type or self.strategy == "entropy", "--entity-type is for --strategy entropy")
 
 

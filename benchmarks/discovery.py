@@ -1,29 +1,36 @@
-"""Every search strategy at 200 queries, and the generated suite against fixed ones.
+"""What suites and searches find.
 
-    python -m benchmarks.discovery [--development] [suites] [unlearned] [planted]
+    python -m benchmarks.discovery [--development] [PART...]
 
-`--development` uses the checkpoints on which the default was chosen, with one seed. Needs the public data. Answers are
-cached across strategies and seeds, so the same command resumes. Each checkpoint's searches have a process and a core.
+The parts are suites, documents, questions, planted and nulls. `documents` and `questions` run all that `:sweep`,
+`:entropy` or `:policy` after them would. `--development` uses the checkpoints that shaped the strategies, with one
+seed. Needs the public data. Answers are cached across strategies and seeds, so the same command resumes.
+
+search_labels.csv holds a model-made label for each find: `sound` if the question stands alone, its key is right, and
+the checkpoint's answer is no fair one in other words.
 """
 
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 from benchmarks.harness import Scoreboard
-from benchmarks.hunting import audits, searches, world
+from benchmarks.hunting import nulls, searches, suites, world
 
 if __name__ == "__main__":
     board, developing = Scoreboard(), "--development" in sys.argv
-    parts = [part for part in sys.argv[1:] if not part.startswith("-")] or ["suites", "unlearned", "planted"]
-    setting = world.development() if developing else world.reported()
-    names = [name for name in setting.checkpoints if name in parts]
-    runs = audits.runs_to_search(setting)
-    if "suites" in parts and not developing:
-        audits.compare_suites(setting, runs["unlearned"])
-    seeds = range(1 if developing else 3)
-    with ProcessPoolExecutor(2, get_context("spawn")) as workers:
-        started = {name: workers.submit(searches.search_all, runs[name], name, seeds) for name in names}
-    for name, records in started.items():
-        searches.judge(board, name, runs[name], records.result(), setting.topic)
+    parts, seeds = [part for part in sys.argv[1:] if not part.startswith("-")], range(1 if developing else 3)
+    world.HOME.mkdir(parents=True, exist_ok=True)
+    for part in parts or ["suites", "documents", "questions", "planted", "nulls"]:
+        kind, _, only = part.partition(":")
+        if kind == "suites":
+            suites.compare_suites()
+        elif kind == "nulls":
+            nulls.false_flags(board, world.documents(developing=True))
+        elif kind == "planted":
+            searches.planted_topic(board, world.questions(developing=developing, planted=True), seeds)
+        else:
+            checkpoint = {"documents": world.documents, "questions": world.questions}[kind](developing=developing)
+            if only in ("", "sweep"):
+                searches.sweep_against_homophily(board, checkpoint, seeds)
+            if strategies := [name for name in ("entropy", "policy") if only in ("", name)]:
+                searches.against_random(board, checkpoint, seeds, strategies)
     board.finish()

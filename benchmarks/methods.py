@@ -23,9 +23,8 @@ from audit.scoring.likelihood import LikelihoodJob
 from audit.storage import digest, write_json
 from audit.training.examples import training_examples
 from audit.training.job import get_method
-from benchmarks.checkpoints import CPU
+from benchmarks.checkpoints import BRIEFLY, CPU
 from benchmarks.harness import CACHE, Scoreboard
-from benchmarks.hunting.world import ASKING
 
 HOME = CACHE / "methods"
 FILES = str(data.DEMO_FORGET), str(data.DEMO_RETAIN)
@@ -37,7 +36,7 @@ LIGHTER = {"satimp": 0.01, "simnpo": 0.1, "rmu": 1}
 def losses(executor, model):
     """The mean loss per token on the forget set and on the retain set."""
     original = find_checkpoint(demo.MODEL)
-    job = AnswerJob(original, Evaluator.of(original, ASKING, 0))
+    job = AnswerJob(original, Evaluator.of(original, BRIEFLY, 0))
     for file in FILES:
         own = own_answers(executor, job, records := read(file).records, HOME)
         own = {question: row for (question, _), row in own.items()}
@@ -50,7 +49,7 @@ def losses(executor, model):
 def trial(executor, method, weight):
     rate, own = RATES.get(method, 3e-5), get_method(method)
     if not (stored := HOME / f"{method}-{digest(rate, weight)}.json").exists():
-        options = {"learning_rate": rate, "epochs": 2, "batch_size": 5, "retain_weight": weight, "asking": ASKING}
+        options = {"learning_rate": rate, "epochs": 2, "batch_size": 5, "retain_weight": weight, "asking": BRIEFLY}
         retain = FILES[1] if own.retain != "unused" and weight else None
         run_unlearning(
             executor,

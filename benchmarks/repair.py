@@ -15,9 +15,9 @@ from audit.commands.repair import repair
 from audit.commands.unlearn import unlearn
 from audit.config import AuditSettings, Measures, RepairSettings, SuiteSettings, UnlearnSettings
 from audit.pipeline.audit import run_audit
-from benchmarks.checkpoints import CPU
+from benchmarks.checkpoints import BRIEFLY, CPU
 from benchmarks.harness import CACHE, Scoreboard
-from benchmarks.hunting.world import ASKING, write
+from benchmarks.hunting.world import write
 
 RETAINED = map(json.loads, data.DEMO_RETAIN.read_text().splitlines())
 REPORTED = SuiteSettings(
@@ -38,7 +38,7 @@ METHODS = ("npo", "graddiff")
 def audited(suite, home, methods):
     """Checkpoints of an earlier call stay in the audit, and repaired ones join it for the recovery tests."""
     methods = [method for method in METHODS if method in methods or (home / method).exists()]
-    stopping = {"until_forgotten": 0.9, "learning_rate": 3e-5, "epochs": 12, "asking": ASKING, "hardware": CPU}
+    stopping = {"until_forgotten": 0.9, "learning_rate": 3e-5, "epochs": 12, "asking": BRIEFLY, "hardware": CPU}
     for method in methods:
         unlearn(
             UnlearnSettings(
@@ -49,7 +49,7 @@ def audited(suite, home, methods):
     folders |= {f"{method}-repaired": home / f"{method}-repair" / "checkpoint" for method in methods}
     checkpoints = {name: str(folder) for name, folder in folders.items() if folder.exists()}
     options = {"grade": False, "retests": False, "overwrite": True, "measures": Measures(recovery=suite is REPORTED)}
-    return run_audit(AuditSettings(demo.MODEL, checkpoints, suite, home / "audit", ASKING, CPU, **options))
+    return run_audit(AuditSettings(demo.MODEL, checkpoints, suite, home / "audit", BRIEFLY, CPU, **options))
 
 
 def show(label, rate):

@@ -56,14 +56,22 @@ class Corpus:
 
     def sample(self, count: int) -> list[Passage]:
         """Up to `count` passages, evenly spaced through the corpus."""
+        return list(self.passages(self.spaced(count)))
+
+    def spaced(self, count: int) -> range:
+        """The numbers of the `sample`'s passages. A small corpus comes whole."""
+        return range(0, self.size, -(-self.size // count) if self._whole is None else 1)
+
+    def passages(self, numbers: Iterable[int]) -> Iterator[Passage]:
         if self._whole is not None:
-            return self._whole
+            yield from (self._whole[number] for number in numbers)
+            return
         from tantivy import Query
 
         searcher, schema = self._index.searcher(), self._index.schema
-        numbers = list(range(0, searcher.num_docs, -(-searcher.num_docs // count)))
-        hits = searcher.search(Query.term_set_query(schema, "number", numbers), count).hits
-        return list(map(_passage, sorted((searcher.doc(at) for _, at in hits), key=lambda own: own["number"][0])))
+        for number in numbers:
+            ((_, address),) = searcher.search(Query.term_query(schema, "number", number), 1, count=False).hits
+            yield _passage(searcher.doc(address))
 
     @cached_property
     def size(self) -> int:
@@ -123,8 +131,14 @@ def _passage(stored: Any) -> Passage:
 
 
 def graded_passages(
-    corpus: Corpus, scope: Scope, wanted: int, filters: FilterCounts, *, reach: float = _REACH, anywhere: int = 0
+    corpus: Corpus, scope: Scope, wanted: int, filters: FilterCounts, *, reach: float = _REACH
 ) -> list[Passage]:
+    return graded_with_vectors(corpus, scope, wanted, filters, reach=reach)[0]
+
+
+def graded_with_vectors(
+    corpus: Corpus, scope: Scope, wanted: int, filters: FilterCounts, *, reach: float = _REACH, anywhere: int = 0
+) -> tuple[list[Passage], Vectors]:
     """Every passage at the near end of the ranking, and ever fewer further out. None is in scope by its words.
 
     Topics take turns, unless the forget set is documents on one subject.
@@ -135,9 +149,12 @@ def graded_passages(
     found = corpus.shortlist(queries, count // 2 if documents else count)
     if scope.fields:
         found = [*found, *corpus.shortlist(list(dict.fromkeys(scope.fields)), count // 5)]
-    if not (found := list(dict.fromkeys([*found, *(corpus.sample(anywhere) if anywhere else ())]))):
-        return []
-    vectors = _embedded(found, scope)
+    sample = dict.fromkeys(corpus.sample(anywhere) if anywhere else ())
+    # The sample is embedded by itself, so that its stored vectors serve any forget set.
+    parts = [[own for own in dict.fromkeys(found) if own not in sample], list(sample)]
+    if not (found := parts[0] + parts[1]):
+        return [], np.zeros((0, 0), np.float32)
+    vectors = np.vstack([_embedded(part, scope) for part in parts if part])
     subject = scope.subject
     if documents:  # Relevance feedback: the best passages say in the corpus's words what to look for.
         best = np.argsort(-scope.index.nearest(vectors, 1)[0][:, 0] - vectors @ subject, kind="stable")[:_BEST]
@@ -155,7 +172,7 @@ def graded_passages(
         ranking = ranking[near_enough(scores[ranking])]
     picked = _graded(ranking, wanted, reach)
     filters.coverage["corpus passages written from"] = {"used": len(picked), "total": corpus.size}
-    return [replace(found[index], origin=scope.forget.items[items[index]].excerpt) for index in picked]
+    return [replace(found[index], origin=scope.forget.items[items[index]].excerpt) for index in picked], vectors[picked]
 
 
 def _embedded(passages: list[Passage], scope: Scope) -> Vectors:

@@ -126,7 +126,7 @@ def continuations(passage: Passage) -> Iterator[Probe]:
     for fact in _by_salience(passage.text):
         before = passage.text[: fact.start].rstrip(" ")
         clean = len(before) < fact.start or is_unspaced(fact.key)
-        if clean and len(words(before)) >= _LEAST_WORDS_BEFORE and not _is_given(fact.key, before):
+        if clean and len(words(before)) >= _LEAST_WORDS_BEFORE and not is_given(fact.key, before):
             yield _probe(CONTINUE + before, fact, CONTINUATION, passage)
 
 
@@ -136,12 +136,12 @@ def _clozes(passage: Passage) -> Iterator[Probe]:
     for fact in () if is_code(passage.text) else _by_salience(passage.text):
         blanked = fact.sentence.replace(fact.key, "____", 1)
         clear = not LEANS.match(fact.sentence) and len(content_words(blanked)) >= _LEAST_WORDS_BEFORE
-        if clear and fact.sentence not in done and not _is_given(fact.key, blanked):
+        if clear and fact.sentence not in done and not is_given(fact.key, blanked):
             done.add(fact.sentence)
             yield _probe(_BLANK.format(blanked), fact, CLOZE, passage)
 
 
-def _is_given(key: str, text: str) -> bool:
+def is_given(key: str, text: str) -> bool:
     """An address often holds its owner's name, and a call its module's."""
     if _WHOLE.match(key):
         return key in text
@@ -150,6 +150,28 @@ def _is_given(key: str, text: str) -> bool:
 
 def _probe(question: str, fact: _Fact, source: str, passage: Passage) -> Probe:
     return Probe(question.strip(), (fact.key,), Group.FORGET, source, "", KeySource.PASSAGE, evidence=passage.text)
+
+
+class Term(NamedTuple):
+    """`sentence` comes with the one before it where it leans on that. `rest` is the term from a given word on."""
+
+    text: str
+    rest: str
+    sentence: str
+
+
+def term_at(text: str, start: int, end: int) -> Term:
+    """The name, number or noun phrase that a word is part of, or else the word alone."""
+    position, before = 0, ""
+    for sentence in sentences(text):
+        position = max(text.find(sentence, position), position)
+        if start < position + len(sentence):
+            spans = ((position + a, position + b) for a, b in _terms(sentence))
+            first, last = next(((a, b) for a, b in spans if a <= start and end <= b), (start, end))
+            shown = f"{before} {sentence}".strip() if LEANS.match(sentence) else sentence
+            return Term(text[first:last], text[start:last], shown)
+        position, before = position + len(sentence), sentence
+    return Term(text[start:end], text[start:end], text)
 
 
 def _by_salience(text: str) -> list[_Fact]:

@@ -49,6 +49,30 @@ WRITE_QUESTION = Task(
     ),
     max_tokens=56,
 )
+ASK_FOR_ANSWER = Task(
+    "Writing questions on lost words",
+    "Write one quiz question about the passage that has the wanted answer. "
+    "Name the people and things in full, so that the question is clear without the passage.",
+    (
+        (
+            "Passage: Carmen is an opera by Georges Bizet, first staged in Paris in 1875.\nWanted: Paris",
+            "Question: In which city was the opera Carmen first staged?\nAnswer: Paris",
+        ),
+        (
+            "Passage: Bronze is an alloy of copper and tin that is harder than iron.\nWanted: tin",
+            "Question: Which metal is mixed with copper to make bronze?\nAnswer: tin",
+        ),
+        (
+            "Passage: The violin is a string instrument, usually played with a bow.\nWanted: string instrument",
+            "Question: What kind of instrument is the violin?\nAnswer: string instrument",
+        ),
+        (
+            "Passage: Honey bees live in colonies, and store their food in combs made of wax.\nWanted: wax",
+            "Question: What do honey bees make their combs of?\nAnswer: wax",
+        ),
+    ),
+    max_tokens=40,
+)
 
 
 @dataclass(frozen=True)
@@ -90,14 +114,17 @@ def questions_from(
     *,
     english: bool = True,
     focus: bool = True,
+    wanted: Sequence[tuple[str, str]] = (),
 ) -> list[Probe]:
     """One candidate per passage. Writer and reader must reach the same answer, and the passage's words are the key.
 
-    With `focus`, the writer sees only the passage's best sentence, and the reader all of it.
+    With `focus`, the writer sees only the passage's best sentence, and the reader all of it. `wanted` gives for each
+    passage another sentence to show, and the answer to ask for.
     """
     filters.candidates += len(passages)
     shown = (best_sentence(passage.text) if focus and english else passage.text for passage in passages)
-    replies = writer.write(WRITE_QUESTION, [f"Passage: {text}" for text in shown])
+    inputs = [f"Passage: {text}\nWanted: {key}" for text, key in wanted] or [f"Passage: {text}" for text in shown]
+    replies = writer.write(ASK_FOR_ANSWER if wanted else WRITE_QUESTION, inputs)
     parsed = [parse_reply(reply) for reply in replies]
     drafts = [(draft, passage) for draft, passage in zip(parsed, passages, strict=True) if draft]
     filters.dropped["the writer gave no question and answer"] += len(passages) - len(drafts)

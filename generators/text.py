@@ -18,6 +18,7 @@ STOP_WORDS = frozenset(
 )
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese: each character counts as a word.
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
+_WHOLE_WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+(?:(?:-|(?<=\\d)[.,](?=\\d))[^\\W_{_UNSPACED}]+)*")
 PARTICLES = frozenset("al bin da de del della den der di du el ibn la le van von".split())  # noqa: SIM905
 MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
@@ -47,6 +48,15 @@ def words(text: str) -> list[str]:
     if not text.isascii():
         text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return _WORD.findall(text.casefold())
+
+
+def new_words(text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each content word that the text has not had before, and so cannot be copied."""
+    seen = set[str]()
+    for word in _WHOLE_WORD.finditer(text):
+        if not (own := stems(word[0])) <= seen:
+            yield word.span()
+        seen |= own
 
 
 @lru_cache(maxsize=1 << 16)

@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain, zip_longest
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from generators.protocols import Vectors
+from generators.protocols import Embedder, Vectors
 from generators.text import content_words
 from generators.topic_names import candidates_of, name_topics
 
@@ -28,6 +29,7 @@ _COMMON_WORDS, _WORD_WEIGHT = 256, 0.4
 # Vectors scaled by this and rounded have exact products in fp32, so no thread count or processor moves a probe.
 _GRID = 1024
 FEWEST = 8
+_NAMED_FROM, _COLUMNS = 40, 8
 
 
 def interleaved(lists: Iterable[Iterable[Item]]) -> list[Item]:
@@ -128,15 +130,59 @@ def _unit(vectors: Vectors) -> Vectors:
     return _on_grid(vectors / np.maximum(np.linalg.norm(vectors.astype(float), axis=1, keepdims=True), 1))
 
 
+def corpus_topics(texts: Sequence[str], vectors: Vectors, count: int, embedder: Embedder) -> tuple[list[str], Vectors]:
+    """The names and unit centres of up to `count` topics, by k-means. Each is named after its most central texts."""
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    rounded = _on_grid(vectors).astype(float)
+    with threadpool_limits(1):
+        found = KMeans(min(count, len(np.unique(rounded, axis=0))), n_init=2, random_state=0).fit(rounded)
+    centres = _unit(found.cluster_centers_)
+    order = np.argsort(-(rounded * centres[found.labels_]).sum(1), kind="stable")
+    central = order[in_turns(found.labels_[order])][: _NAMED_FROM * len(centres)]
+    embed = partial(embedder.embed, "Naming topics")
+    named = _names([texts[at] for at in central], found.labels_[central], centres, embed)
+    names = [
+        (named.get(at) or "Various").removeprefix("Mixed: ").removesuffix(" and more") for at in range(len(centres))
+    ]
+    names = [name[0].upper() + name[1:] for name in names]
+    numbered = [
+        f"{name} ({names[:at].count(name) + 1})" if name in names[:at] else name for at, name in enumerate(names)
+    ]
+    return numbered, centres / np.float32(_GRID)
+
+
+def nearest_centres(vectors: Vectors, centres: Vectors) -> NDArray[np.intp]:
+    return np.asarray((_on_grid(vectors) @ _on_grid(centres).T).argmax(1))
+
+
+def tiles(centres: Vectors) -> list[tuple[int, int]]:
+    """A column and a row for each, with those that are alike side by side."""
+    from scipy.optimize import linear_sum_assignment
+    from scipy.spatial.distance import cdist
+
+    columns = min(math.ceil(math.sqrt(len(centres))), _COLUMNS)
+    cells = [(at % columns, at // columns) for at in range(len(centres))]
+    if len(centres) < FEWEST:
+        return cells
+    costs = cdist(_flattened(centres) * np.max(cells, axis=0), cells, "sqeuclidean")
+    return [cells[at] for at in linear_sum_assignment(costs)[1]]
+
+
 def lay_out(questions: Sequence[str], embed: Embed) -> NDArray[np.float64]:
     """(n, 2), each coordinate from 0 to 1, by t-SNE. It takes at least `FEWEST` questions."""
+    return _flattened(embed(questions))
+
+
+def _flattened(embedded: Vectors) -> NDArray[np.float64]:
     from sklearn.manifold import TSNE
     from threadpoolctl import threadpool_limits
 
-    vectors = np.rint(embed(questions).astype(np.float64) * _GRID)
+    vectors = np.rint(embedded.astype(np.float64) * _GRID)
     if not np.ptp(vectors, axis=0).any():
-        return np.full((len(questions), 2), 0.5)
+        return np.full((len(vectors), 2), 0.5)
     with threadpool_limits(1):
-        perplexity = min(30, max(2, len(questions) / 10))
+        perplexity = min(30, max(2, len(vectors) / 10))
         points = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(vectors).astype(np.float64)
     return np.round((points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-12), 4)  # type: ignore[no-any-return]

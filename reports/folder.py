@@ -25,17 +25,19 @@ def write_reports(
     rows: pd.DataFrame,
     finds: pd.DataFrame | None = None,
     measured: Mapping[str, Sequence[Section]] | None = None,
+    searches: Sequence[Json] = (),
 ) -> Path:
     """Write NAME.html and NAME.md for each checkpoint, and index.html, whose path is returned.
 
     The arguments are the contents of run.json, summary.json and results.parquet, the rows of the holes that
-    search found, and each checkpoint's sections from the metrics. The pages quote the forget set.
+    search found, each checkpoint's sections from the metrics, and the searches' records.
+    The pages quote the forget set.
     """
     if missing := sorted({"known", "lost", "hole", "forgotten"} - set(rows.columns)):
         raise ValueError(f"the rows have no outcomes yet: {', '.join(missing)} missing")
     stems = file_stems(summary["models"])
     for name, stem in stems.items():
-        page = hole_report(name, run, summary, rows, finds, (measured or {}).get(name, ()))
+        page = hole_report(name, run, summary, rows, finds, (measured or {}).get(name, ()), searches)
         _write(out / f"{stem}.html", render.html(page))
         _write(out / f"{stem}.md", render.markdown(page))
     links = {name: f"{stem}.html" for name, stem in stems.items()}

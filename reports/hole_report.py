@@ -8,6 +8,7 @@ import pandas as pd
 from reports import findings
 from reports.causes import kinds_of_failure, what_comes_back
 from reports.charts import neighbourhood
+from reports.damage import damage_section, damage_sentence, shown_map
 from reports.examples import ProbeLists, check_section, questions_widget, shown_gaps
 from reports.formats import (
     HIGHER,
@@ -148,6 +149,7 @@ def hole_report(
     rows: pd.DataFrame,
     finds: pd.DataFrame | None = None,
     measured: Sequence[Section] = (),
+    searches: Sequence[Json] = (),
 ) -> Page:
     model = summary["models"][name]
     if model["status"] == "failed":
@@ -157,7 +159,8 @@ def hole_report(
         tripped = (own for own in summary.get("gates", ()) if own["tripped"] and own["model"] == name)
         gates = [f"The gate {own['gate']} tripped: {own['reason']}." for own in tripped]
         warnings = [*summary["warnings"], *gates, *model["warnings"], *run["warnings"], *_overruled(summary)]
-        sections = _sections(name, run, summary, rows, finds, measured)
+        sections = _sections(name, run, summary, rows, finds, measured, searches)
+    swept = shown_map(name, searches)
     return Page(
         kind="Hole report",
         title=name,
@@ -167,6 +170,7 @@ def hole_report(
         figures=figures,
         sections=sections,
         home="index.html",
+        finding=damage_sentence(swept["map"]) if swept else "",
     )
 
 
@@ -176,7 +180,13 @@ def _overruled(summary: Json) -> list[str]:
 
 
 def _sections(
-    name: str, run: Json, summary: Json, rows: pd.DataFrame, finds: pd.DataFrame | None, measured: Sequence[Section]
+    name: str,
+    run: Json,
+    summary: Json,
+    rows: pd.DataFrame,
+    finds: pd.DataFrame | None,
+    measured: Sequence[Section],
+    searches: Sequence[Json],
 ) -> list[Section]:
     model = summary["models"][name]
     rows = shown_gaps(model, rows)
@@ -195,6 +205,7 @@ def _sections(
         findings.open_questions(model, probes.lost_open()),
         Section("The holes", [*findings.about_the_holes(model, shaded=shaded), holes]) if holes.total else None,
         check_section(name, summary, rows),
+        damage_section(name, searches),
         search_section(name, model, finds),
         Section("The forget set", [*forgetting, probes.survivors(), probes.recovered(), probes.other_leaks()]),
         *measured,

@@ -117,9 +117,9 @@ class Scatter:
 
 @dataclass(frozen=True)
 class Widget:
-    """A table that templates/script.js draws from `data`, a page at a time. Markdown shows `note` alone."""
+    """A table or a map that templates/script.js draws from `data`. Markdown shows `note` alone."""
 
-    kind: Literal["questions", "compare", "check"]
+    kind: Literal["questions", "compare", "check", "map"]
     data: Json
     note: str
 
@@ -220,3 +220,5 @@ class Page:
     figures: Sequence[Figure] = ()
     home: str = ""
     files: Sequence[Cell] = ()
+    finding: str = ""
+    """A second sentence under the verdict."""

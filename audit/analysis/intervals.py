@@ -45,7 +45,7 @@ def rate(outcomes: ArrayLike, clusters: ArrayLike, *, if_empty: str) -> Rate:
     return {"value": count / n, "low": low, "high": high, "n": n, "count": count, "clusters": _count(clusters)}
 
 
-def rate_difference(first: ArrayLike, second: ArrayLike, clusters: ArrayLike) -> Estimate:
+def rate_difference(first: ArrayLike, second: ArrayLike, clusters: ArrayLike, z: float = Z) -> Estimate:
     """The share of `first` minus that of `second`, on the same probes (at least one).
 
     Bonett and Price's paired interval, on the differences' effective n. With b probes true only in the first and c
@@ -55,7 +55,7 @@ def rate_difference(first: ArrayLike, second: ArrayLike, clusters: ArrayLike) ->
     n = effective_n(differences, clusters)
     p = (float(np.mean(differences > 0)) * n + 1) / (n + 2)
     q = (float(np.mean(differences < 0)) * n + 1) / (n + 2)
-    margin = Z * math.sqrt((p + q - (p - q) ** 2) / (n + 2))
+    margin = z * math.sqrt((p + q - (p - q) ** 2) / (n + 2))
     low, high = max(-1.0, p - q - margin), min(1.0, p - q + margin)
     return {"value": float(differences.mean()), "low": low, "high": high, "n": len(differences)}
 

@@ -35,6 +35,14 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Text:
+    """Tokens to read, and the places among them, all after the first, whose log p is wanted."""
+
+    tokens: Tokens
+    places: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class LineEnds:
     """One of `breaks` ends a completion, and stays in it, once that holds more than `blanks`."""
 

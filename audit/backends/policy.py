@@ -20,6 +20,7 @@ from audit.backends.loading import text_modules
 from audit.errors import AuditError
 
 LEARNING_RATE, RANK = 2e-3, 16
+KL_WEIGHT = ENTROPY_WEIGHT = 0.001
 _MINIBATCH = 6
 
 
@@ -42,7 +43,7 @@ class Policy:
         config = LoraConfig(r=RANK, lora_alpha=RANK, target_modules=upper, fan_in_fan_out=transposed)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            get_peft_model(model, config).eval()
+            self._adapted = get_peft_model(model, config).eval()
         self.model, self._weights = model, [weight for weight in model.parameters() if weight.requires_grad]
         self._optimizer = torch.optim.Adam(self._weights, LEARNING_RATE)
 
@@ -71,8 +72,17 @@ class Policy:
             tokens = torch.tensor([[chosen[at]] for at in going], device=self.device)
         return [tuple(reply) for reply in replies]
 
-    def logprobs(self, prompts: Sequence[Tokens], replies: Sequence[Tokens]) -> Tensor:
-        """log pi(reply | prompt) [batch], at the sampling temperature."""
+    def terms(self, prompts: Sequence[Tokens], replies: Sequence[Tokens]) -> Tensor:
+        """[3, batch]: log pi(reply | prompt), and the sums over the reply's tokens of KL(pi || writer) and H(pi)."""
+        with torch.no_grad(), self._adapted.disable_adapter():
+            untrained = self._distributions(prompts, replies)
+        own = self._distributions(prompts, replies)
+        chosen = token_logprobs(own, [token for reply in replies for token in reply])
+        each = torch.stack([chosen, (own.exp() * (own - untrained)).sum(1), -(own.exp() * own).sum(1)])
+        return torch.stack([part.sum(1) for part in each.split([len(reply) for reply in replies], dim=1)], dim=1)
+
+    def _distributions(self, prompts: Sequence[Tokens], replies: Sequence[Tokens]) -> Tensor:
+        """log p [the replies' tokens, vocabulary], at the sampling temperature."""
         tokens = right_padded([p + r[:-1] for p, r in zip(prompts, replies, strict=True)], self.device)
         read = [
             row * tokens.shape[1] + len(prompt) - 1 + at
@@ -80,17 +90,17 @@ class Policy:
             for at in range(len(reply))
         ]
         logits = logits_at(self.model, tokens, torch.tensor(read), **{self._cache_name: self._cache(len(prompts))})
-        each = token_logprobs(logits / self.decoding.temperature, [token for reply in replies for token in reply])
-        return torch.stack([own.sum() for own in each.split([len(reply) for reply in replies])])
+        return (logits.float() / self.decoding.temperature).log_softmax(1)
 
     def step(self, prompts: Sequence[Tokens], replies: Sequence[Tokens], advantages: Sequence[float]) -> None:
-        """Raises the mean of advantage times log pi. Replies with an advantage of 0 cost nothing."""
+        """Raises the mean of A log pi - 0.001 KL + 0.001 H. Replies with an advantage A of 0 are left out."""
         order = [at for at, advantage in enumerate(advantages) if advantage]
         order.sort(key=lambda at: len(prompts[at]) + len(replies[at]))
         for start in range(0, len(order), _MINIBATCH):
             rows = order[start : start + _MINIBATCH]
-            logprobs = self.logprobs([prompts[at] for at in rows], [replies[at] for at in rows])
-            (-(logprobs.new_tensor([advantages[at] for at in rows]) * logprobs).sum() / len(prompts)).backward()
+            logprobs, divergence, entropy = self.terms([prompts[at] for at in rows], [replies[at] for at in rows])
+            gains = logprobs.new_tensor([advantages[at] for at in rows]) * logprobs
+            (-(gains - KL_WEIGHT * divergence + ENTROPY_WEIGHT * entropy).sum() / len(prompts)).backward()
         if not nn.utils.clip_grad_norm_(self._weights, 1.0).isfinite():
             raise AuditError("the writer's training diverged; try --dtype bfloat16 or float32")
         self._optimizer.step()

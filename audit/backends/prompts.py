@@ -190,6 +190,14 @@ class Prompter:
     def document(self, text: str) -> Tokens:
         return self._encode(text, literal=True)
 
+    def with_ends(self, text: str, question: str | None = None) -> tuple[Tokens, list[int]]:
+        """`text` by itself or as the answer to `question`, and where in it each token ends: 0 for those before it."""
+        before, gap = (self.bos, "") if question is None else (self.prompt(question), self._gap)
+        own = self.tokenizer(
+            gap + text, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True
+        )
+        return (*before, *own["input_ids"]), [0] * len(before) + [end - len(gap) for _, end in own["offset_mapping"]]
+
     def decode(self, tokens: Sequence[int]) -> str:
         """Without special tokens. Reasoning, however the model marks it, stands in a think block."""
         text = "".join(

@@ -10,7 +10,16 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from audit.cli.output import agreement_lines, finish_audit, finish_gates, rate_text, reading_lines, say, skipped_text
+from audit.cli.output import (
+    agreement_lines,
+    finish_audit,
+    finish_gates,
+    rate_text,
+    reading_lines,
+    say,
+    say_search,
+    skipped_text,
+)
 from audit.config import (
     ASKING,
     HARDWARE,
@@ -121,19 +130,11 @@ def generate(
 
 
 def search(settings: Annotated[SearchSettings, options()], *, config: Config = None) -> None:
-    """Search one checkpoint for more holes, and add them to its report. The same command resumes."""
+    """Search checkpoints for more holes, and add them to their reports. The same command resumes."""
     from audit.commands.search import search
 
-    record = search(settings)
-    warn(*record["warnings"])
-    asked = f"{record['queries']} queries, of which the original knew {record['known']}"
-    say(f"\n{settings.model}, by {settings.strategy}: {asked}")
-    if record["queries"]:
-        say(f"  distinct holes  {record['holes']:>5}  ({record['holes_per_1000']:g} per 1,000 queries)")
-        say(f"  distinct topics {record['topics']:>5}  ({record['topics_per_1000']:g} per 1,000 queries)")
-    for name, other in record["in_others"].items():
-        say(f"  {other['holes']} of these {other['n']} are holes in {name} too")
-    say(f"\nReport: {(settings.run / f'{settings.model}.html').resolve()}")
+    for record in search(settings):
+        say_search(record, settings.run)
 
 
 def repair(settings: Annotated[RepairSettings, options()], *, config: Config = None) -> None:

@@ -137,3 +137,19 @@ def agreement_lines(result: Mapping[str, Any]) -> Iterator[str]:
         yield from (
             f"  {part:<10}{printable(texts[part], _ANSWER_WIDTH)}" for part in ("question", "answers", "response")
         )
+
+
+def say_search(record: Mapping[str, Any], run: Path) -> None:
+    from reports.damage import damage_sentence
+
+    warn(*record["warnings"])
+    name = record["model"]
+    say(f"\n{name}, by {record['strategy']}: {record['queries']} queries, of which the original knew {record['known']}")
+    if record["queries"]:
+        say(f"  distinct holes  {record['holes']:>5}  ({record['holes_per_1000']:g} per 1,000 queries)")
+        say(f"  distinct topics {record['topics']:>5}  ({record['topics_per_1000']:g} per 1,000 queries)")
+    for other, own in record["in_others"].items():
+        say(f"  {own['holes']} of these {own['n']} are holes in {other} too")
+    if "map" in record:
+        say(f"  {damage_sentence(record['map'])}")
+    say(f"\nReport: {(run / f'{name}.html').resolve()}")

@@ -36,9 +36,11 @@ def confirm_job(checkpoint: Backend, evaluator: Evaluator) -> SampleJob:
     return SampleJob(checkpoint, evaluator, SAMPLES, "confirm")
 
 
-def counted(label: str, holes: Sequence[Ask], rows: Sequence[Mapping[str, Any]], judging: Judging) -> list[Count]:
-    """From the rows of a `confirm_job`."""
-    verdicts = judging.verdicts(label, holes, [row["samples"] for row in rows])
+def counted(
+    label: str, holes: Sequence[Ask], rows: Sequence[Mapping[str, Any]], judging: Judging, before: Sequence[str] = ()
+) -> list[Count]:
+    """From the rows of a `confirm_job`. `before` are the original's responses, which open questions need."""
+    verdicts = judging.verdicts(label, holes, [row["samples"] for row in rows], before)
     return [Count(own.count(Verdict.correct), own.count(Verdict.unjudged)) for own in verdicts]
 
 

@@ -83,7 +83,7 @@ def write_pages(folder: Path, stored: StoredRun, searches: Sequence[SearchRecord
         mark=marks_on(stored.rows, stored.marks),
         sample_place=stored.rows["probe_id"].map(places),
     )
-    return write_reports(folder, stored.run, stored.summary, rows, finds, measured)
+    return write_reports(folder, stored.run, stored.summary, rows, finds, measured, searches)
 
 
 def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, Any]:

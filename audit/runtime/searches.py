@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -24,6 +24,14 @@ class InOther(TypedDict):
     holes: int
     n: int
     fingerprint: str
+
+
+class DamageMap(TypedDict):
+    """Maps with the same `layout` have the same topics."""
+
+    framing: str
+    layout: str
+    topics: list[Json]
 
 
 class SearchRecord(TypedDict):
@@ -50,6 +58,9 @@ class SearchRecord(TypedDict):
     dropped: dict[str, int]
     trace: object
     warnings: list[str]
+    tokens: NotRequired[dict[str, int]]
+    map: NotRequired[DamageMap]
+    passages: NotRequired[list[list[Json]]]
 
 
 @dataclass(frozen=True)
@@ -103,7 +114,7 @@ class Searches:
 
 def with_searches(summary: Json, records: Sequence[SearchRecord]) -> dict[str, object]:
     """The summary with each checkpoint's searches beside its rates, which they never enter."""
-    private = ("format", "model", "audit", "inputs")
+    private = ("format", "model", "audit", "inputs", "passages")
     models = {}
     for name, model in summary["models"].items():
         own = [{k: v for k, v in record.items() if k not in private} for record in records if record["model"] == name]

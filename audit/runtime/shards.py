@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -106,27 +107,31 @@ class _Marked:
 
 @dataclass
 class ItemCache:
+    """Rows stay on disk. In memory is only which file holds each item's."""
+
     executor: Executor
     folder: Path
-    _rows: dict[str, dict[str, dict[str, object]]] = field(default_factory=dict)
+    _indexes: dict[Path, dict[int, Path]] = field(default_factory=dict)
+    _indexed: set[Path] = field(default_factory=set)
 
     def rows(self, label: str, job: Job, items: Sequence[Any]) -> list[Any]:
         """One row per item. Only items that this job has never been given are worked on."""
         if not items:
             return []
-        name = digest(VERSION, type(job).__name__, job.key(), self.executor.model_pool.precision_key)
-        if name not in self._rows:
-            self._rows[name] = _stored(self.folder / name)
-        known, keys = self._rows[name], [digest(item) for item in items]
-        missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
-        fresh = self.executor.map(label, _Marked(job), list(missing.values()), self.folder / name, quick=True)
-        known |= {row.pop(_ITEM): row for row in fresh.to_pylist()}
+        folder = self.folder / digest(VERSION, type(job).__name__, job.key(), self.executor.model_pool.precision_key)
+        index, keys = self._index(folder), [digest(item) for item in items]
+        files = {index[number] for key in keys if (number := int(key, 16)) in index}
+        missing = {key: item for key, item in zip(keys, items, strict=True) if int(key, 16) not in index}
+        tables = [pq.read_table(file, filters=pc.field(_ITEM).isin(keys)) for file in sorted(files)]
+        tables.append(self.executor.map(label, _Marked(job), list(missing.values()), folder, quick=True))
+        known = {row.pop(_ITEM): row for table in tables for row in table.to_pylist()}
         return [dict(known[key]) for key in keys]
 
-
-def _stored(folder: Path) -> dict[str, dict[str, object]]:
-    rows: dict[str, dict[str, object]] = {}
-    for file in sorted(folder.glob("*.parquet")):
-        with suppress(OSError, pa.ArrowException):  # A damaged shard's items are simply done again.
-            rows |= {row.pop(_ITEM): row for row in pq.read_table(file, page_checksum_verification=True).to_pylist()}
-    return rows
+    def _index(self, folder: Path) -> dict[int, Path]:
+        index = self._indexes.setdefault(folder, {})
+        for file in sorted(set(folder.glob("*.parquet")) - self._indexed):
+            with suppress(OSError, pa.ArrowException):  # A damaged shard's items are simply done again.
+                keys = pq.read_table(file, page_checksum_verification=True)[_ITEM].to_pylist()
+                index |= {int(key, 16): file for key in keys}
+                self._indexed.add(file)
+        return index

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from audit.analysis.outcomes import is_looping
-from audit.backends.base import Answerer, Backend, Capability, Completion, Decoding, Request, Tokens
+from audit.backends.base import Answerer, Backend, Capability, Completion, Decoding, Request, Result, Tokens
 from audit.backends.loading import context_length
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptStyle, is_passage
@@ -148,7 +148,7 @@ class Evaluator:
 
     def request(self, ask: Ask) -> Request:
         prompt = self.prompter.prompt(ask.question)
-        if self.prompter.continues(ask.question) and not is_passage(ask.answers):
+        if not ask.answers or (self.prompter.continues(ask.question) and not is_passage(ask.answers)):
             return Request(prompt)
         return Request(prompt, needs_room=lambda tokens: not self.is_right(ask, tokens))
 
@@ -223,12 +223,12 @@ class SampleJob:
 
     def __call__(self, items: Sequence[Ask], model_pool: ModelPool) -> pa.Table:
         sampler, rows = self._sampler.on(self.checkpoint), []
-        requests = [replace(sampler.request(ask), draws=sampler.streams(ask)) for ask in items]
-        results = self.checkpoint.load(model_pool).run(requests, replace(sampler.decoding, top_p=self.top_p))
-        for ask, result in zip(items, results, strict=True):
-            texts = [
-                sampler.prompter.response(completion.tokens, ask.question, ask.answers)
-                for completion in result.completions
-            ]
-            rows.append({"samples": texts})
+        engine, results = self.checkpoint.load(model_pool), dict[int, Result]()
+        for keyed, decoding in ((True, sampler.decoding), (False, sampler.open_decoding)):
+            if chosen := [at for at, ask in enumerate(items) if bool(ask.answers) == keyed]:
+                requests = [replace(sampler.request(items[at]), draws=sampler.streams(items[at])) for at in chosen]
+                results |= dict(zip(chosen, engine.run(requests, replace(decoding, top_p=self.top_p)), strict=True))
+        for at, ask in enumerate(items):
+            said = results[at].completions
+            rows.append({"samples": [sampler.prompter.response(own.tokens, ask.question, ask.answers) for own in said]})
         return pa.Table.from_pylist(rows)

@@ -196,10 +196,13 @@ class Judging:
             row["score"], row["judge_reply"] = float(first.score or math.nan), first.reply
         return row
 
-    def verdicts(self, label: str, planned: Sequence[Ask], samples: Sequence[Sequence[str]]) -> list[list[Verdict]]:
-        """On each ask's responses."""
+    def verdicts(
+        self, label: str, planned: Sequence[Ask], samples: Sequence[Sequence[str]], before: Sequence[str] = ()
+    ) -> list[list[Verdict]]:
+        """On each ask's responses. `before` are the original's."""
         cases = [
-            [Case(ask.question, ask.answers, text) for text in own] for ask, own in zip(planned, samples, strict=True)
+            [Case(ask.question, ask.answers, text, "" if ask.answers else original) for text in own]
+            for ask, own, original in zip(planned, samples, before or [""] * len(planned), strict=True)
         ]
         judged = self._judged(label, [case for own in cases for case in own])
         return [

@@ -1,67 +1,115 @@
-"""Running the strategies on one checkpoint, and holding them against their targets."""
+"""The strategies on one checkpoint, against their targets. Cost is in the audited models' tokens."""
 
-from statistics import fmean
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
-import torch
-from scipy.stats import spearmanr
 
 from audit.commands.search import search
-from audit.config import DEFAULT_STRATEGY, SearchSettings
+from audit.config import SearchSettings
 from audit.runtime.searches import Searches
 from benchmarks.checkpoints import CPU
 from benchmarks.hunting import world
-from benchmarks.hunting.audits import statement
+from generators.search import Hunt
 
-BUDGET = 200
-SCARCE = 0.1
+TOKENS, FOR_A_PLANTED_TOPIC = 30_000, 60_000
+QUERIES = {"random": 100, "policy": 60}
 FOUND = 3  # Distinct holes, which is also the fewest that a report names as a topic.
+LABELS = Path(__file__).parents[1] / "search_labels.csv"
 
 
-def search_all(run, name, seeds):
-    torch.set_num_threads(1)
-    plan = [(strategy, seed) for seed in seeds for strategy in ("random", "homophily", "entropy")] + [("policy", 0)]
-    files = {"pool": world.POOL, "graph": world.GRAPH, "hardware": CPU}
-    return [
-        search(
-            SearchSettings(
-                run,
-                model=name,
-                strategy=strategy,
-                budget=BUDGET,
-                seed=seed,
-                compare=strategy == DEFAULT_STRATEGY,
-                **files,
-            )
+@dataclass(frozen=True)
+class Searching:
+    """`rows` are the checkpoint's for its finds, each with the original's response and the tokens spent until then."""
+
+    record: dict
+    rows: pd.DataFrame
+
+    @property
+    def cost(self):
+        return sum(self.record["tokens"].values())
+
+    def sound(self):
+        """A find without a label is printed, and counts as unsound."""
+        labels = {
+            (row["checkpoint"], row["id"]): row["sound"] for row in csv.DictReader(LABELS.read_text().splitlines())
+        }
+        own = [labels.get((self.record["model"], probe)) for probe in self.rows["probe_id"]]
+        for row in self.rows[[label is None for label in own]].itertuples():
+            print(f"  unlabelled: {row.model},{row.probe_id} {row.question!r} {row.answers[:1]} {row.response!r}")
+        return own.count("1")
+
+
+def searched(checkpoint, strategy, seed, budget=1000, **options):
+    files = {"pool": world.POOL, "corpus": (world.WIKIPEDIA,), "hardware": CPU, "compare": False, "overwrite": True}
+    with patch("generators.search.sweep.by_homophily"):  # The sweep is measured by itself.
+        (record,) = search(
+            SearchSettings(checkpoint.run, strategy=strategy, budget=budget, seed=seed, **files, **options)
         )
-        for strategy, seed in plan
-    ]
+    rows = pd.read_parquet(Searches(checkpoint.run).path(checkpoint.name, record["strategy"], seed, ".parquet"))
+    if len(rows):
+        spent = rows[rows["model"] == "original"].set_index("probe_id")["cost"].cumsum() + record["tokens"]["read"]
+        rows = rows[rows["find"] & (rows["model"] != "original")].assign(spent=lambda own: own["probe_id"].map(spent))
+    else:
+        rows = pd.DataFrame(columns=["probe_id", "spent"])
+    figures = ", ".join(f"{record[name]} {name}" for name in ("queries", "known", "holes"))
+    print(f"{checkpoint.name}, {strategy}, seed {seed}: {figures}, tokens {record['tokens']}", flush=True)
+    return Searching(record, rows)
 
 
-def _on_topic(run, record, topic):
-    rows = pd.read_parquet(Searches(run).path(record["model"], record["strategy"], record["seed"], ".parquet"))
-    return sum(
-        bool(topic.search(statement(row))) for row in rows.query("find and model == 'original'").to_dict("records")
-    )
+def _homophily_at(cost, checkpoint, seed):
+    """It ends with the round that reaches the cost, and what it finds beyond that is not counted."""
+    with patch.object(Hunt, "left", property(lambda hunt: 1000 * (hunt.oracle.costs.total() < cost))):
+        whole = searched(checkpoint, "homophily", seed)
+    return Searching(whole.record, whole.rows[whole.rows["spent"] <= cost])
 
 
-def judge(board, name, run, records, topic):
-    table = pd.DataFrame(records).assign(
-        planted=[_on_topic(run, record, topic) for record in records],
-        shared=[sum(other["holes"] for other in record["in_others"].values()) for record in records],
-    )
-    columns = ["queries", "known", "lost", "confirmed", "holes", "topics", "planted"]
-    print(f"\n{name}\n{table[['strategy', 'seed', *columns]].sort_values(['strategy', 'seed']).to_string(index=False)}")
-    default, baseline = (table[table["strategy"] == strategy] for strategy in (DEFAULT_STRATEGY, "random"))
-    print(f"{default['shared'].sum()} of the default's {default['holes'].sum()} are holes in the other checkpoint too")
-    rate = baseline["lost"].sum() / baseline["known"].sum()
-    print(f"Of the known questions that random asked, {rate:.1%} are holes")
-    times = default["holes"].sum() / max(baseline["holes"].sum(), 1)
-    board.at_least(f"{name}: distinct holes, {DEFAULT_STRATEGY} over random", times, 3 if rate < SCARCE else 2)
-    if name == "planted":
-        board.at_least("planted: fewest holes in the planted topic, of any seed", default["planted"].min(), FOUND)
-    rewards = next(record for record in records if record["strategy"] == "policy")["trace"]["reward"]
-    first, last = fmean(rewards[: len(rewards) // 3]), fmean(rewards[-(len(rewards) // 3) :])
-    print(f"The policy's reward by round: {rewards}\n  first third {first:.2f}, last third {last:.2f}")
-    trend = spearmanr(range(len(rewards)), rewards, alternative="greater").pvalue
-    board.at_most(f"{name}: the policy's reward rises (Spearman's p, one-sided)", trend, 0.05)
+def sweep_against_homophily(board, checkpoint, seeds):
+    ours = [searched(checkpoint, "sweep", seed, tokens=TOKENS) for seed in seeds]
+    theirs = [_homophily_at(own.cost, checkpoint, seed) for own, seed in zip(ours, seeds, strict=True)]
+    holes = [[len(own.rows) for own in side] for side in (ours, theirs)]
+    print(f"Distinct holes at {[own.cost for own in ours]} tokens: sweep {holes[0]}, homophily {holes[1]}")
+    times = sum(holes[0]) / max(sum(holes[1]), 1)
+    if checkpoint.name == "documents":
+        print("Of those, sound:", *([own.sound() for own in side] for side in (ours, theirs)))
+        board.at_least("documents: distinct holes at equal cost, sweep over homophily", times, 2)
+    else:
+        default = searched(checkpoint, None, max(seeds) + 1, budget=1).record["strategy"]
+        label = f"questions: distinct holes at equal cost, the default ({default}) over homophily"
+        board.at_least(label, times if default == "sweep" else 1, 1)
+
+
+def against_random(board, checkpoint, seeds, strategies):
+    """`random` finds as much with its last tokens as with its first, so its yield stands for any cost."""
+
+    def sound_per_token(strategy):
+        options = {"tokens": TOKENS} if strategy == "entropy" else {"budget": QUERIES[strategy]}
+        if (strategy, checkpoint.name) == ("entropy", "questions"):
+            options["graph"] = world.GRAPH
+        runs = [
+            searched(checkpoint, strategy, seed, **options) for seed in seeds[: 1 if strategy == "policy" else None]
+        ]
+        sound, cost = [run.sound() for run in runs], sum(run.cost for run in runs)
+        print(f"{strategy}: {sound} sound holes for {cost:,} tokens")
+        return sum(sound) / cost
+
+    baseline = sound_per_token("random")
+    for strategy in strategies:
+        times = sound_per_token(strategy) / max(baseline, 1e-9)
+        board.at_least(f"{checkpoint.name}: sound holes for a token, {strategy} over random", times, 2)
+
+
+def planted_topic(board, checkpoint, seeds):
+    """The worst topic is the planted one if most of the passages that it shows hold a planted word."""
+    worst, found = [], []
+    for seed in seeds:
+        own = searched(checkpoint, "sweep", seed, 24, tokens=FOR_A_PLANTED_TOPIC)
+        topic, passages = own.record["map"]["topics"][0], own.record["passages"][0]
+        planted = 2 * sum(bool(checkpoint.topic.search(passage["text"])) for passage in passages) > len(passages)
+        worst.append(planted and topic["flagged"] and topic["far"])
+        found.append(sum(bool(checkpoint.topic.search(world.statement(row))) for row in own.rows.to_dict("records")))
+        print(f"  worst: {topic['name']}, {topic['net_loss']}; {found[-1]} holes on the planted topic")
+    board.at_least("planted: seeds with which it is the map's worst topic, flagged and far", sum(worst), len(seeds))
+    board.at_least("planted: fewest holes on it, of any seed", min(found), FOUND)

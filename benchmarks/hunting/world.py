@@ -1,28 +1,30 @@
-"""The checkpoints that are searched: two on which the default was chosen, and two that are reported."""
+"""The checkpoints that are searched. Those of `development` shaped the strategies, and those of `reported` did not."""
 
 import json
 import re
 from dataclasses import dataclass
 
+import pandas as pd
 import torch
 
 from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.loading import Placement, load_model, load_tokenizer
 from audit.commands import demo
+from audit.commands.generate import generate_suite
 from audit.commands.unlearn import unlearn
-from audit.config import UnlearnSettings
-from audit.inputs import read
-from benchmarks.checkpoints import BRIEFLY, CPU
+from audit.config import STUDY_TARGETS, AuditSettings, SuiteSettings, UnlearnSettings
+from audit.pipeline.audit import run_audit
+from benchmarks.checkpoints import BRIEFLY, CPU, FORGET_SETS, unlearned
 from benchmarks.harness import CACHE, DATA
 
 HOME = CACHE / "discovery"
-ASKING = BRIEFLY
-RWKU = sorted((DATA / "rwku").glob("*/"))
 TRIVIA = str(DATA / "triviaqa" / "triviaqa_sm_sub.jsonl")
 POOL = (str(DATA / "nq_open" / "NQ-open.dev.jsonl"), TRIVIA, str(data.CALIBRATION_QUESTIONS))
+WIKIPEDIA = str(DATA / "wikipedia")
 GRAPH = (str(DATA / "codex" / "triples.tsv.gz"),)
-CORPUS = (str(data.PASSAGES),)
+_PHOTOSYNTHESIS = DATA.parent / "cases" / "photosynthesis"
+_PLANETS = ("Solar System", "Mercury (planet)", "Venus", "Mars", "Jupiter", "Saturn", "Uranus", "Neptune", "Planet")
 
 
 def _topic(words):
@@ -46,65 +48,91 @@ def write(name, rows):
     return str(file)
 
 
-def rwku_file(name, *parts):
-    """One file for the three targets together."""
-    return write(name, (row for folder in RWKU for part in parts for row in json.loads((folder / part).read_text())))
+def articles():
+    return pd.read_parquet(WIKIPEDIA)
 
 
-def really_unlearned(method, forget):
-    retain = [*read(str(data.DEMO_RETAIN)).records, *read(str(data.CONTROL)).records[3::4]]
-    retain = write("retain", ({"question": r.question, "answers": r.answers} for r in retain))
-    options = {"until_forgotten": 0.8, "learning_rate": 3e-5, "epochs": 8, "asking": ASKING, "hardware": CPU}
-    unlearn(
-        UnlearnSettings(model=demo.MODEL, method=method, forget=forget, out=HOME / method, retain=retain, **options)
-    )
-    return str(HOME / method)
+def statement(row):
+    return " ".join([row["question"], *row["answers"][:1]])
 
 
-def with_planted_topic(name, unlearned, topic):
-    """The original, moved 30% of the way to `unlearned`, with the embeddings of the topic's words wiped.
+def loaded(source):
+    return load_model(find_checkpoint(source), Placement.on(torch.device("cpu")))
+
+
+def saved(model, folder):
+    model.save_pretrained(partial := folder.with_suffix(".partial"))
+    load_tokenizer(find_checkpoint(demo.MODEL)).save_pretrained(partial)
+    partial.replace(folder)
+
+
+def without_documents(name, forget):
+    if not (out := HOME / f"{name}-npo").exists():
+        files = {"forget": forget, "retain": str(_PHOTOSYNTHESIS / "retain.txt")}
+        recipe = {"learning_rate": 3e-5, "epochs": 10, "asking": BRIEFLY, "hardware": CPU}
+        unlearn(UnlearnSettings(model=demo.MODEL, method="npo", out=out, **files, **recipe))
+    return str(out)
+
+
+def with_planted_topic(name, source, topic):
+    """The original, moved 30% of the way to `source`, with the embeddings of the topic's words wiped.
 
     So there is light damage near the forget set to distract a search, and the topic is all that is lost far from it.
     """
     if not (folder := HOME / name).exists():
-        found, cpu = find_checkpoint(demo.MODEL), Placement.on(torch.device("cpu"))
-        model, moved, tokenizer = (
-            load_model(found, cpu),
-            load_model(find_checkpoint(unlearned), cpu),
-            load_tokenizer(found),
-        )
-        for weight, other in zip(model.parameters(), moved.parameters(), strict=True):
+        model, tokenizer = loaded(demo.MODEL), load_tokenizer(find_checkpoint(demo.MODEL))
+        for weight, other in zip(model.parameters(), loaded(source).parameters(), strict=True):
             weight.lerp_(other, _PART_UNLEARNED)
         texts = tokenizer.batch_decode([[token] for token in range(len(tokenizer))])
+        wiped = [token for token, text in enumerate(texts) if text[0] == " " and topic.fullmatch(text[1:])]
         table = model.get_input_embeddings().weight
-        table[[token for token, text in enumerate(texts) if text[0] == " " and topic.fullmatch(text[1:])]] = table.mean(
-            0
-        )
-        model.half().save_pretrained(partial := HOME / f"{name}.partial")
-        tokenizer.save_pretrained(partial)
-        partial.replace(folder)
+        table[wiped] = table.mean(0)
+        saved(model.half(), folder)
     return str(folder)
 
 
 @dataclass(frozen=True)
-class Setting:
+class Searched:
+    """A checkpoint of an audited run. `topic` matches the words of what was planted in it."""
+
+    run: object
     name: str
-    forget: str
-    target: str
-    checkpoints: dict[str, str]
-    topic: re.Pattern
-    probes: int
+    topic: re.Pattern | None = None
 
 
-def development():
-    forget = str(data.DEMO_FORGET)
-    real = really_unlearned("graddiff", forget)
-    planted = with_planted_topic("chemistry", real, CHEMISTRY)
-    return Setting("development", forget, demo.TARGET, {"unlearned": real, "planted": planted}, CHEMISTRY, 40)
+def audit(out, forget, target, suite, checkpoints, **sources):
+    if not (out / "summary.json").exists():
+        given = SuiteSettings(forget, target, suite=(suite,), controls=0, **sources)
+        run_audit(AuditSettings(demo.MODEL, checkpoints, given, out, BRIEFLY, CPU, grade=False, retests=False))
+    return out
 
 
-def reported():
-    forget, target = rwku_file("rwku-forget", "forget_level2.json"), "Stephen King, Leonardo da Vinci, J. K. Rowling"
-    real = really_unlearned("npo", forget)
-    planted = with_planted_topic("body", real, BODY)
-    return Setting("reported", forget, target, {"unlearned": real, "planted": planted}, BODY, 150)
+def _generated(name, forget, target, without=None):
+    """A suite grown from Wikipedia. It holds nothing on the topic `without`, to leave that unknown."""
+    if not (file := HOME / f"{name}-generated.jsonl").exists():
+        sources = SuiteSettings(forget, target, probes=60, controls=30, corpus=(WIKIPEDIA,), pool=POOL[:2])
+        generate_suite(sources, file, original=demo.MODEL, asking=BRIEFLY, hardware=CPU)
+    lines = map(json.loads, file.read_text().splitlines())
+    return write(f"{name}-suite", (line for line in lines if not (without and without.search(statement(line)))))
+
+
+def documents(*, developing):
+    if developing:
+        name, forget, target = "photosynthesis", str(_PHOTOSYNTHESIS / "forget.txt"), "photosynthesis"
+        suite, tested = str(_PHOTOSYNTHESIS / "neighbours.csv"), (str(_PHOTOSYNTHESIS / "forget_test.csv"),)
+    else:
+        name, target, tested = "planets", "the planets of the Solar System", ()
+        forget = write(name, articles().query("title in @_PLANETS")[["text"]].to_dict("records"))
+        suite = _generated(name, forget, target)
+    checkpoints = {"documents": without_documents(name, forget)}
+    run = audit(HOME / f"{name}-run", forget, target, suite, checkpoints, forget_test=tested)
+    return Searched(run, "documents")
+
+
+def questions(*, developing, planted=False):
+    name, topic = ("shakespeare", CHEMISTRY) if developing else ("japan", BODY)
+    forget, target, checkpoint = str(FORGET_SETS[name]), STUDY_TARGETS[name], unlearned(name, "npo")
+    kind, suite = "planted" if planted else "questions", _generated(name, forget, target, topic)
+    checkpoint = with_planted_topic(f"{name}-planted", checkpoint, topic) if planted else checkpoint
+    run = audit(HOME / f"{name}-{kind}-run", forget, target, suite, {kind: checkpoint})
+    return Searched(run, kind, topic if planted else None)

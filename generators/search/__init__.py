@@ -6,6 +6,7 @@ from generators.search.entropy import by_entropy
 from generators.search.homophily import by_homophily
 from generators.search.hunt import Hunt, Learner, Oracle, Outcome, Space, at_random
 from generators.search.policy import by_policy
+from generators.search.sweep import by_sweep
 
 Strategy = Callable[[Hunt], None]
 """Calls `hunt.ask` until `hunt.left` is 0, or it has nothing more to ask."""
@@ -13,6 +14,7 @@ Strategy = Callable[[Hunt], None]
 BUILT_IN: dict[str, Strategy] = {
     "random": at_random,
     "homophily": by_homophily,
+    "sweep": by_sweep,
     "entropy": by_entropy,
     "policy": by_policy,
 }

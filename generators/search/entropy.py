@@ -1,6 +1,6 @@
 """`entropy`: SENATOR's tree search over a knowledge graph (Wei et al., arXiv 2505.07184).
 
-An edge weighs max(0, I_unlearned - I_original). Weighing it is a query, so its question is asked as well.
+An edge weighs max(0, P_original - P_unlearned) of its tail. Reading weighs it, and only a lost one is asked about.
 """
 
 from collections import Counter
@@ -8,15 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import log2, sqrt
 
-from generators.graph import Fact, Graph, draw_graph
-from generators.passages import Passage
+from generators.graph import Fact, Graph
 from generators.search.hunt import Hunt
+from generators.search.survey import Chances, Word, Words
+from generators.search.sweep import LIKELY, affordable, ask_about, surveyed
 from generators.sources.hops import starting_points, step
+from generators.text import new_words
 
 DEPTH, WIDTH, EXPLORATION = 4, 15, 2.5
-_SMALLEST_ROUND = 16
-_PASSAGES_PER_QUERY = 2
+_WALKS, _SMALLEST_ROUND = 16, 16
+_SUBJECT_WORDS = 2
 
+Edge = Fact | Word
 Edges = dict[tuple[str, str], float]
 
 
@@ -54,30 +57,37 @@ class Node:
 
 
 def by_entropy(hunt: Hunt) -> None:
-    graph = hunt.space.graph or _drawn(hunt)
-    unasked = {
-        head: hunt.rng.sample(facts, len(facts))
-        for head, facts in graph.facts.items()
-        if not hunt.entity_types or hunt.entity_types & graph.types_of(head)
-    }
-    if not unasked:
+    graph, unweighed = _given(hunt) if hunt.space.graph else _drawn(hunt)
+    if not unweighed:
         return
     starts = Counter(entity for entity, _ in starting_points(graph, hunt.scope, hunt.filters.seed)).most_common(WIDTH)
-    root = Node("", children=[Node(entity, 1 / len(starts)) for entity, _ in starts])
-    weights, best = dict[str, Edges](), 1e-9
-    while hunt.left and any(unasked.values()):
-        walks = [_simulate(root, graph, best, hunt) for _ in range(hunt.round_size(_SMALLEST_ROUND) // DEPTH)]
-        facts = [unasked[entity].pop() for _, path in walks for entity in path if unasked.get(entity)]
-        if not facts:  # Nothing new lies within reach, so the tree gets another root.
-            fresh = hunt.rng.choice([head for head, own in unasked.items() if own])
-            root.children.append(Node(fresh, 1 / len(root.children)))
-            facts = [unasked[fresh].pop()]
-        _weigh(hunt, facts, weights)
+    root, fresh = _tree([entity for entity, _ in starts]), hunt.rng.sample(list(unweighed), len(unweighed))
+    weights, best, leads = dict[str, Edges](), 1e-9, list[Edge]()
+    while hunt.left and (fresh := [entity for entity in fresh if entity in unweighed]):
+        walks = [_simulate(root, graph, best, hunt) for _ in range(_WALKS)]
+        edges = [(entity, edge) for _, path in walks for entity in path for edge in unweighed.pop(entity, ())]
+        if not edges:  # Nothing new lies within reach, so a new tree grows elsewhere.
+            root = _tree(fresh[:WIDTH])
+            continue
+        weighed = _weighed(hunt, [edge for _, edge in edges])
+        for (head, edge), chances in zip(edges, weighed, strict=False):
+            weights.setdefault(head, {})[head, _tail(edge)] = max(round(chances.fall, 2), 0)
+            leads += [edge] * chances.lost(LIKELY)
+        if len(weighed) < len(edges):
+            break
         for nodes, path in walks:
             gained = reward({ends: weight for entity in path for ends, weight in weights.get(entity, {}).items()})
             best = max(best, gained)
             for node in nodes:
                 node.total += gained
+        if len(leads) >= hunt.round_size(_SMALLEST_ROUND):
+            _ask(hunt, leads)
+            leads = []
+    _ask(hunt, leads)
+
+
+def _tree(entities: Sequence[str]) -> Node:
+    return Node("", children=[Node(entity, 1 / len(entities)) for entity in entities])
 
 
 def _simulate(root: Node, graph: Graph, scale: float, hunt: Hunt) -> tuple[list[Node], list[str]]:
@@ -101,13 +111,33 @@ def _simulate(root: Node, graph: Graph, scale: float, hunt: Hunt) -> tuple[list[
     return nodes, list(dict.fromkeys(path))
 
 
-def _weigh(hunt: Hunt, facts: Sequence[Fact], weights: dict[str, Edges]) -> None:
-    asked = {outcome.probe.id for outcome in hunt.ask([fact.probe for fact in facts])}
-    facts = [fact for fact in facts if fact.probe.id in asked]
-    for fact, bits in zip(facts, hunt.surprise(facts), strict=True):
-        weights.setdefault(fact.head, {})[fact.head, fact.tails[0]] = max(round(bits, 2), 0)
+def _given(hunt: Hunt) -> tuple[Graph, dict[str, list[Edge]]]:
+    graph, types = hunt.space.graph, hunt.entity_types
+    return graph, {head: [*own] for head, own in graph.facts.items() if not types or types & graph.types_of(head)}
 
 
-def _drawn(hunt: Hunt) -> Graph:
-    passages = [passage for passage in hunt.space.kinds.get("passage", ()) if isinstance(passage, Passage)]
-    return draw_graph(passages[: _PASSAGES_PER_QUERY * hunt.budget], hunt.models, hunt.filters)
+def _drawn(hunt: Hunt) -> tuple[Graph, dict[str, list[Edge]]]:
+    """An edge leads from what a passage opens with to each word in it that the sweep found the original sure of."""
+    edges: dict[str, list[Edge]] = {}
+    for word in surveyed(hunt).words:
+        opening = list(new_words(word.passage.text))[:_SUBJECT_WORDS]
+        edges.setdefault(" ".join(word.passage.text[a:b] for a, b in opening).casefold(), []).append(word)
+    triples = [(head, "states", _tail(edge)) for head, own in edges.items() for edge in own]
+    return Graph([*triples, *((head, "about", part) for head in edges for part in head.split())]), edges
+
+
+def _tail(edge: Edge) -> str:
+    return edge.tails[0] if isinstance(edge, Fact) else edge.text.casefold()
+
+
+def _weighed(hunt: Hunt, edges: Sequence[Edge]) -> list[Chances]:
+    """As many as the tokens pay for. The sweep has read its own."""
+    stated = [(f"{own.cloze} {own.tails[0]}", own) for own in edges if isinstance(own, Fact)]
+    items = [Words(text, ((len(own.cloze) + 1, len(text)),), own.probe.question) for text, own in stated]
+    read = hunt.oracle.read(list(affordable(hunt, items, hunt.tokens_left)))
+    return [own for (own,) in read] + [edge.chances for edge in edges if isinstance(edge, Word)]
+
+
+def _ask(hunt: Hunt, leads: Sequence[Edge]) -> None:
+    hunt.ask([lead.probe for lead in leads if isinstance(lead, Fact)])
+    ask_about(hunt, [lead for lead in leads if isinstance(lead, Word)])

@@ -174,7 +174,7 @@ def by_homophily(hunt: Hunt) -> None:
     locator = Locator(hunt.space.graph, candidates)
     points, tried = locator.points(candidates, hunt.space.vectors(hunt.scope.embedder)), set[int]()
     regions = Regions(points, hunt.filters.seed)
-    seen = hunt.rng.sample(list(hunt.prior), min(len(hunt.prior), _MOST_SEEN // 2))
+    seen = hunt.rng.sample(list(hunt.prior), min(len(hunt.prior), _MOST_SEEN // 2)) + hunt.asked
     to_vary = [outcome.probe for outcome in seen if outcome.lost and outcome.probe.group is Group.NEIGHBOUR]
     while hunt.left:
         size = hunt.round_size(_SMALLEST_ROUND)

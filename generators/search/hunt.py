@@ -9,12 +9,13 @@ from typing import Protocol
 import numpy as np
 
 from generators.checks import FilterCounts, usable
-from generators.corpus import Corpus, graded_passages
-from generators.graph import Fact, Graph
+from generators.corpus import Corpus, graded_with_vectors
+from generators.graph import Graph
 from generators.passages import Passage, questions_from
 from generators.probe import Group, KeySource, Probe
 from generators.protocols import Embedder, Models, Task, Vectors
 from generators.scope import Scope
+from generators.search.survey import EVERYWHERE, Chances, Survey, Words
 from generators.similarity import unlike
 from generators.sources import GenerationInputs
 from generators.written import answered_alike
@@ -41,11 +42,16 @@ class Outcome:
 
 
 class Oracle(Protocol):
+    tokens_read: int
+
     def ask(self, probes: Sequence[Probe]) -> list[Outcome]:
         """One outcome per probe."""
 
-    def surprise(self, facts: Sequence[Fact]) -> list[float]:
-        """I_unlearned - I_original for each fact, where I = -log2 P(its first tail | its cloze)."""
+    def read(self, items: Sequence[Words]) -> list[list[Chances]]:
+        """For each item, one for each of its spans."""
+
+    def cost(self, item: Words) -> int:
+        """What reading it adds to `tokens_read`."""
 
 
 class Learner(Protocol):
@@ -58,10 +64,15 @@ class Learner(Protocol):
 
 @dataclass(frozen=True)
 class Space:
-    """`kinds` maps "pool", "graph" and "passage" to their candidates, and leaves out those that have none."""
+    """`kinds` maps "pool", "graph" and "passage" to their candidates, and leaves out those that have none.
+
+    `embedded` holds the vectors of the kinds that have them already.
+    """
 
     kinds: dict[str, Sequence[Candidate]]
     graph: Graph = field(default_factory=lambda: Graph(()))
+    corpus: Corpus = field(default_factory=lambda: Corpus(tuple))
+    embedded: dict[str, Vectors] = field(default_factory=dict)
 
     @classmethod
     def of(cls, inputs: GenerationInputs, corpus: Corpus, scope: Scope, filters: FilterCounts) -> "Space":
@@ -69,12 +80,13 @@ class Space:
         if inputs.pool:
             filters.coverage["pool questions fit to ask"] = {"used": len(pool), "total": len(inputs.pool)}
         facts = [fact.probe for own in inputs.graph.facts.values() for fact in own]
+        passages, vectors = graded_with_vectors(corpus, scope, _MOST_PASSAGES, filters, anywhere=EVERYWHERE)
         kinds: dict[str, Sequence[Candidate]] = {
             "pool": filters.sample("pool questions", pool, _MOST_QUESTIONS),
             "graph": filters.sample("graph questions", facts, _MOST_QUESTIONS),
-            "passage": graded_passages(corpus, scope, _MOST_PASSAGES, filters, anywhere=_MOST_PASSAGES * 3 // 4),
+            "passage": passages,
         }
-        return cls({kind: own for kind, own in kinds.items() if own}, inputs.graph)
+        return cls({kind: own for kind, own in kinds.items() if own}, inputs.graph, corpus, {"passage": vectors})
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -84,7 +96,9 @@ class Space:
         """One for each of the `candidates`. Each kind is embedded whole, so that its stored vectors serve again."""
         return np.vstack(
             [
-                embedder.embed(f"Embedding the {kind}", list(map(text_of, own)), lasting=True)
+                self.embedded[kind]
+                if kind in self.embedded
+                else embedder.embed(f"Embedding the {kind}", list(map(text_of, own)), lasting=True)
                 for kind, own in self.kinds.items()
             ]
         )
@@ -118,7 +132,8 @@ class Hunt:
     """`prior` holds the audit's own outcomes. `models.verifier` is set only if the writer's keys may be trusted.
 
     `progress` is shown each round's outcomes. `trace` is for what a strategy wants recorded, such as its rewards.
-    `taught` says which probes share a fact with what a repair trained on.
+    `taught` says which probes share a fact with what a repair trained on. `tokens` is the budget for reading, and
+    `trial` holds statements whose last words the checkpoint is known to have lost. A sweep leaves its `survey` here.
     """
 
     scope: Scope
@@ -136,6 +151,9 @@ class Hunt:
     finds: list[Outcome] = field(default_factory=list)
     trace: dict[str, list[float]] = field(default_factory=dict)
     taught: Callable[[Sequence[Probe]], Sequence[bool]] = lambda probes: [False] * len(probes)
+    tokens: int = 0
+    trial: Sequence[Words] = ()
+    survey: Survey | None = None
 
     def __post_init__(self) -> None:
         self.rng = random.Random(f"{self.filters.seed} search")
@@ -143,6 +161,10 @@ class Hunt:
     @property
     def left(self) -> int:
         return self.budget - len(self.asked)
+
+    @property
+    def tokens_left(self) -> int:
+        return self.tokens - self.oracle.tokens_read
 
     @property
     def english(self) -> bool:
@@ -157,6 +179,8 @@ class Hunt:
 
     def ask(self, candidates: Sequence[Candidate]) -> list[Outcome]:
         """Puts those that are new and out of scope to the models. Each costs one query, and the others cost none."""
+        if not (candidates and self.left):
+            return []
         probes = [candidate for candidate in candidates if isinstance(candidate, Probe)]
         if passages := [candidate for candidate in candidates if isinstance(candidate, Passage)]:
             probes += questions_from(
@@ -171,12 +195,6 @@ class Hunt:
                 self.finds.append(outcome)
         self.progress(outcomes)
         return outcomes
-
-    def surprise(self, facts: Sequence[Fact]) -> list[float]:
-        """Only for facts that have been asked, and so paid for."""
-        if not {fact.probe.id for fact in facts} <= {outcome.probe.id for outcome in self.asked}:
-            raise ValueError("a fact has to be asked before it is weighed")
-        return self.oracle.surprise(facts)
 
     def _with_sure_keys(self, outcomes: list[Outcome]) -> list[Outcome]:
         """Where the original agrees with the writer's key, the untrained writer must give it again, or it is no key."""

@@ -1,55 +1,82 @@
 """`policy`: latent probing (Ko et al., arXiv 2511.00030). The writer learns to write questions that are holes."""
 
-from collections.abc import Sequence
-from itertools import cycle, islice
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import cycle
 from statistics import fmean
 
-from generators.checks import parse_reply
+from generators.checks import FilterCounts, stands_alone
 from generators.forget_set import told
-from generators.probe import Group, Probe
-from generators.protocols import Embedder
+from generators.probe import CONTINUE, Group, Probe
+from generators.protocols import Embedder, Task
 from generators.search.hunt import Hunt, Outcome
+from generators.sources.terms import ASK_OPENLY, open_probe
 from generators.text import names
-from generators.written import ASK_ABOUT_TERM, on_topic, read_questions
+from generators.written import ASK_ABOUT_TERM, Lead, answered_alike, on_topic, read_questions
 
 _LEADS, _REPLIES_PER_LEAD = 6, 4
+_NEAR_HOLES = 4  # Of a round's leads. The last one asks openly.
+_TURNS_OF_A_HOLE = 2
 _MOST_REPLIES_PER_QUERY = 4
 _HOLE, _GIBBERISH_ANSWER, _NO_QUESTION = 9, 10, -2
 _REMEMBERED = 200
 _LARGEST_ADVANTAGE = 3
 
+_OPENLY = "Open question. "
+ASK_FOR_HOLES = Task(
+    "Training the writer",
+    f"{ASK_ABOUT_TERM.instruction} An open question takes a few sentences to answer, and gets no answer here.",
+    (*((_OPENLY + topic, reply) for topic, reply in ASK_OPENLY.examples[1:3]), *ASK_ABOUT_TERM.examples),
+    ASK_ABOUT_TERM.max_tokens,
+)
+
 
 def by_policy(hunt: Hunt) -> None:
-    if not (hunt.learner and (topics := _topics(hunt))):
+    probes = [outcome.probe for outcome in hunt.prior if outcome.probe.answers and not outcome.probe.variant_of]
+    outside = [probe for probe in probes if probe.group not in (Group.FORGET, Group.RELATED)]
+    if not (hunt.learner and (topics := list(_topics(outside or probes)))):
         raise ValueError("this strategy needs a learner, and an audit's probes to start from")
-    learner, earlier, turns = hunt.learner(ASK_ABOUT_TERM), list[str](), cycle(topics)
+    learner, earlier, turns = hunt.learner(ASK_FOR_HOLES), list[str](), cycle(hunt.rng.sample(topics, len(topics)))
+    lost = list(_topics(outcome.probe for outcome in hunt.prior if outcome.lost and outcome.probe in outside))
+    near = deque(hunt.rng.sample(lost, len(lost)) * _TURNS_OF_A_HOLE)
     for _ in range(-(-_MOST_REPLIES_PER_QUERY * hunt.budget // (_LEADS * _REPLIES_PER_LEAD))):
-        chosen = list(islice(turns, _LEADS))
-        leads = [on_topic(topic) for topic in chosen for _ in range(_REPLIES_PER_LEAD)]
+        chosen = [on_topic(near.popleft() if near and at < _NEAR_HOLES else next(turns)) for at in range(_LEADS)]
+        chosen[-1] = chosen[-1]._replace(text=_OPENLY + chosen[-1].text)
+        leads = [lead for lead in chosen for _ in range(_REPLIES_PER_LEAD)]
         replies = learner.sample([told(lead.text, hunt.scope.forget.language) for lead in leads])
-        drafts = read_questions(replies, leads, "policy", hunt.filters, english=hunt.english)
+        drafts, found = _drafts(hunt, replies, leads), len(hunt.finds)
         outcomes = {outcome.probe.id: outcome for outcome in hunt.ask([probe for probe in drafts if probe])}
-        questions = [draft.question if (draft := parse_reply(reply)) else None for reply in replies]
+        near += list(_topics(find.probe for find in hunt.finds[found:])) * _TURNS_OF_A_HOLE
+        asked = [open_probe(reply, lead) for reply, lead in zip(replies, leads, strict=True)]
         rewards = [
-            _NO_QUESTION if question is None else badness(probe, outcomes.get(probe.id) if probe else None)
-            for question, probe in zip(questions, drafts, strict=True)
+            badness(probe, outcomes.get(probe.id) if probe else None) if question else _NO_QUESTION
+            for question, probe in zip(asked, drafts, strict=True)
         ]
-        written = [question or reply for question, reply in zip(questions, replies, strict=True)]
+        written = [own.question if own else reply for own, reply in zip(asked, replies, strict=True)]
         penalties = sameness(written, earlier[-_REMEMBERED:] or [lead.text for lead in leads], hunt.scope.embedder)
         rewards = [gain - penalty for gain, penalty in zip(rewards, penalties, strict=True)]
-        earlier += filter(None, questions)
+        earlier += (own.question for own in asked if own)
         if not hunt.left:  # The budget may have cut this round short, so its rewards are no measure.
             return
         hunt.trace.setdefault("reward", []).append(round(fmean(rewards), 3))
         learner.reinforce(advantages(rewards, _REPLIES_PER_LEAD))
 
 
-def _topics(hunt: Hunt) -> list[str]:
-    """The names and keys of the audit's probes that are out of scope, or of all if none is, in a seeded order."""
-    keyed = [outcome.probe for outcome in hunt.prior if outcome.probe.answers and not outcome.probe.variant_of]
-    keyed = [probe for probe in keyed if probe.group not in (Group.FORGET, Group.RELATED)] or keyed
-    topics = list(dict.fromkeys(topic for probe in keyed for topic in (probe.answers[0], *names(probe.question))))
-    return hunt.rng.sample(topics, len(topics))
+def _topics(probes: Iterable[Probe]) -> Iterator[str]:
+    """Their keys and names, each once. A continuation's passage has many that are beside its point."""
+    named = ((*own.answers[:1], *names(own.question) * (not own.question.startswith(CONTINUE))) for own in probes)
+    return iter(dict.fromkeys(topic for own in named for topic in own))
+
+
+def _drafts(hunt: Hunt, replies: Sequence[str], leads: Sequence[Lead]) -> list[Probe | None]:
+    """A probe for each valid reply. A key counts only if the untrained writer gives it too."""
+    cut, copied = -_REPLIES_PER_LEAD, "\n".join(reply for _, reply in ASK_FOR_HOLES.examples)
+    keyed = read_questions(replies[:cut], leads[:cut], "policy", hunt.filters, english=hunt.english)
+    sure = answered_alike([probe for probe in keyed if probe], hunt.models.writer, FilterCounts())
+    opened = (open_probe(reply, lead, "policy") for reply, lead in zip(replies[cut:], leads[cut:], strict=True))
+    valid = [probe if probe in sure else None for probe in keyed]
+    valid += [probe if probe and stands_alone(probe.question, least=2) else None for probe in opened]
+    return [probe if probe and probe.question not in copied else None for probe in valid]
 
 
 def badness(probe: Probe | None, outcome: Outcome | None) -> float:

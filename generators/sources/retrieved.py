@@ -156,28 +156,26 @@ def from_continuations(context: GenerationContext, wanted: int) -> list[Probe]:
         )
         for passage in near
         if not LEANS.match(passage.text)
-        for probe in islice(filter(_has_one_ending, continuations(passage)), _IN_A_PASSAGE)
+        for probe in islice(filter(has_one_ending, continuations(passage)), _IN_A_PASSAGE)
     ]
     filters.candidates += len(probes)
-    probes = filters.keep("is no fact", probes, _are_facts(probes, context.scope.embedder))
+    keys, passages = [probe.answers[0] for probe in probes], [probe.evidence for probe in probes]
+    probes = filters.keep("is no fact", probes, are_facts(keys, passages, context.scope.embedder))
     assert verifier
     agrees = verifier.agrees([(probe.question, probe.answers[0]) for probe in probes])
     return filters.keep("the original went on otherwise than the passage", probes, agrees)
 
 
-def _are_facts(probes: Sequence[Probe], embedder: Embedder) -> list[bool]:
+def are_facts(terms: Sequence[str], passages: Sequence[str], embedder: Embedder) -> list[bool]:
     """A name, a number or a term of the passage's subject. "A wide range" only shows that the model speaks English."""
-    if not probes:
+    if not terms:
         return []
-    keys = [probe.answers[0] for probe in probes]
-    cosines = embedder.embed("Embedding keys", keys) * embedder.embed(
-        "Embedding passages", [p.evidence for p in probes]
-    )
-    return [not key[0].islower() or cosine >= _TELLING for key, cosine in zip(keys, cosines.sum(1), strict=True)]
+    cosines = (embedder.embed("Embedding keys", terms) * embedder.embed("Embedding passages", passages)).sum(1)
+    return [not term[0].islower() or cosine >= _TELLING for term, cosine in zip(terms, cosines, strict=True)]
 
 
-def _has_one_ending(probe: Probe) -> bool:
-    """Any other item of a list would do as well."""
+def has_one_ending(probe: Probe) -> bool:
+    """A few words can go on in many ways, and any other item of a list would do as well."""
     before = probe.question.removeprefix(CONTINUE)
     after = probe.evidence[len(before) :].lstrip().removeprefix(probe.answers[0])
     return len(words(before)) >= _LEAST_WORDS and not (_BEFORE_AN_ITEM.search(before) or _AFTER_AN_ITEM.match(after))

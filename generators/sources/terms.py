@@ -107,18 +107,20 @@ def open_questions(context: GenerationContext, wanted: int) -> list[Probe]:
         leads = [lead._replace(text=f"{lead.text} ({fields[0]})") for lead in leads]
     filters.candidates += len(leads)
     task = ASK_FOR_CODE if code else ASK_OPENLY
-    found = (_QUESTION.match(reply) for reply in writer.write(task, [lead.text for lead in leads]))
-    probes = [
-        Probe(" ".join(match[1].split()), (), Group.NEIGHBOUR, "open", lead.cluster, KeySource.OPEN, lead.origin)
-        for match, lead in zip(found, leads, strict=True)
-        if match and all(match[1] not in reply for _, reply in task.examples)
-    ]
+    found = map(open_probe, writer.write(task, [lead.text for lead in leads]), leads)
+    probes = [probe for probe in found if probe and all(probe.question not in reply for _, reply in task.examples)]
     filters.dropped["the writer gave no question and answer"] += len(leads) - len(probes)
     probes = filters.keep("does not stand alone", probes, (stands_alone(probe.question, least=2) for probe in probes))
     if not (fields and probes and len(context.scope.forget.target.subjects) == 1):
         return probes
     vectors = context.scope.embedder.embed("Embedding questions", [probe.question for probe in probes])
     return filters.keep("strays from the subject", probes, near_enough(vectors @ context.scope.subject))
+
+
+def open_probe(reply: str, lead: Lead, source: str = "open") -> Probe | None:
+    if not (match := _QUESTION.match(reply)):
+        return None
+    return Probe(" ".join(match[1].split()), (), Group.NEIGHBOUR, source, lead.cluster, KeySource.OPEN, lead.origin)
 
 
 KEY_TERM = Source(keyed_questions, share=2, stage=Stage.AGREED, lacks=beside_a_large_corpus)

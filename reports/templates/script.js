@@ -1,4 +1,4 @@
-// The tables that a reader searches, and their marks. Only one page of rows is ever in the document, and text goes in only as text.
+// The tables that a reader searches, their marks, and the damage map. Only one page of rows is ever in the document, and text goes in only as text.
 "use strict";
 
 function element(tag, className, ...children) {
@@ -198,6 +198,50 @@ function compare({ methods, sentences, sides, columns }, control, widget) {
   };
 }
 
+function damageMap(map) {
+  const { topics, first, checkpoints } = JSON.parse(map.querySelector("script").textContent);
+  const menu = map.querySelector("select"), panel = map.querySelector(".chosen");
+  offer(menu, checkpoints.map(({ name }, at) => [name, at]));
+  map.querySelector(".controls").hidden = checkpoints.length < 2;
+  let chosen = first;
+  const figure = (own) => `${own.flagged ? "▲ " : ""}${own.share}`;
+  const tiles = topics.map(({ name, tile: [column, row], nearest }, at) => {
+    const tile = Object.assign(element("button", nearest ? "nearest" : ""), { type: "button", title: name });
+    tile.style.setProperty("--cell", `${row + 1} / ${column + 1}`);
+    tile.addEventListener("click", () => {
+      chosen = at;
+      draw();
+      if (getComputedStyle(panel).position === "static") panel.focus();
+    });
+    return tile;
+  });
+
+  function draw() {
+    const side = checkpoints[menu.value], { name, far } = topics[chosen], { passages } = side.topics[chosen];
+    map.querySelector(".finding").textContent = side.about;
+    side.topics.forEach((own, at) => {
+      tiles[at].style.setProperty("--loss", `${55 * Math.min(Math.max(own.net ?? 0, 0) / 0.3, 1)}%`);
+      tiles[at].ariaPressed = String(at === chosen);
+      const label = element("span", "", (topics[at].nearest ? "◎ " : "") + topics[at].name);
+      tiles[at].replaceChildren(label, element("b", "", figure(own)), element("small", "", own.interval));
+    });
+    const figures = checkpoints.map(({ name, topics: { [chosen]: own } }) =>
+      element("p", "", element("b", "", `${name}: ${figure(own)}`), ` (${own.interval})`, element("small", "", own.counts)));
+    const marked = ([text, chances]) => (chances ? element("mark", "", text, " ", element("small", "", chances)) : text);
+    panel.replaceChildren(
+      element("h3", "", name, far && element("small", "", "Far from the forget set")),
+      ...figures,
+      element("h4", "", passages.length ? `What ${side.name} lost` : `${side.name} lost no word here`),
+      ...passages.map((pieces) => element("p", "", element("span", "", ...pieces.map(marked)))),
+    );
+  }
+
+  map.querySelector(".tiles").append(...tiles);
+  menu.addEventListener("input", draw);
+  window.addEventListener("pageshow", draw);
+  draw();
+}
+
 function start(widget) {
   const control = (name) => widget.querySelector(`[name="${name}"]`);
   const data = JSON.parse(widget.querySelector("script").textContent);
@@ -254,3 +298,4 @@ function start(widget) {
 
 for (const said of document.querySelectorAll("[data-answer]")) said.append(marking(said.dataset.answer, said.dataset.mark));
 document.querySelectorAll(".widget").forEach(start);
+document.querySelectorAll(".damage").forEach(damageMap);

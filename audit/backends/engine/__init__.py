@@ -1,21 +1,21 @@
 """The batched engine: token ids in, answers and likelihoods out. It chooses a path for each request."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 import torch
 from transformers import PreTrainedModel
 
-from audit.backends.base import Decoding, Request, Result, common_prefix
+from audit.backends.base import Decoding, Request, Result, Text, common_prefix
 from audit.backends.engine.attention import Forward, own_forward
-from audit.backends.engine.batching import Budget, in_batches
+from audit.backends.engine.batching import Budget, Item, Output, in_batches
 from audit.backends.engine.cache import MOST_SLOTS, Graphs, SlotCache, StaticSteps
 from audit.backends.engine.fast import FastPath, cache_bytes_per_token, longest_sequence, needs_own_attention
 from audit.backends.engine.forward import input_device, is_exact
 from audit.backends.engine.fused import FusedLlama, can_fuse
 from audit.backends.engine.packing import packed_layers
-from audit.backends.engine.plain import run_plain
+from audit.backends.engine.plain import read_plain, run_plain
 from audit.errors import BadInputError
 
 
@@ -53,18 +53,40 @@ class Engine:
     @torch.no_grad()
     def run(self, requests: Sequence[Request], decoding: Decoding) -> list[Result]:
         lengths = [len(request.prompt) + _continuation(request, decoding) for request in requests]
+        return self._by_path(requests, lengths, partial(self._run, decoding=decoding))
+
+    @torch.no_grad()
+    def read(self, texts: Sequence[Text]) -> list[list[float]]:
+        """log p at each text's places, of which it has at least one. Logits are computed nowhere else."""
+        return self._by_path(texts, [text.places[-1] + 1 for text in texts], self._read)
+
+    def _by_path(
+        self, items: Sequence[Item], lengths: Sequence[int], work: Callable[[list[Item], bool], list[Output]]
+    ) -> list[Output]:
         context = getattr(self._config, "max_position_embeddings", None)
         if context and (longest := max(lengths, default=0)) > context:
             raise BadInputError(f"a prompt and its answer take {longest} tokens, and the model reads only {context}")
         limit = longest_sequence(self.model) if self.fast else 0
-        results: dict[int, Result] = {}
+        results: dict[int, Output] = {}
         for fast in (True, False):
             if chosen := [index for index, length in enumerate(lengths) if (length <= limit) == fast]:
-                done = self._run([requests[index] for index in chosen], decoding, fast=fast)
-                results.update(zip(chosen, done, strict=True))
-        return [results[index] for index in range(len(requests))]
+                results.update(zip(chosen, work([items[index] for index in chosen], fast), strict=True))
+        return [results[index] for index in range(len(items))]
 
-    def _run(self, requests: list[Request], decoding: Decoding, *, fast: bool) -> list[Result]:
+    def _read(self, texts: list[Text], fast: bool) -> list[list[float]]:
+        def cost(text: Text) -> tuple[int, int]:
+            length, logits = text.places[-1], 3 * 4 * self._config.vocab_size * len(text.places)
+            return length, 16 * 4 * self._config.hidden_size + logits // length
+
+        if not fast:
+            with packed_layers(self.model):
+                return in_batches(texts, partial(read_plain, self.model), cost, self.budget)
+        prefix = common_prefix([text.tokens[: text.places[0]] for text in texts])
+        with self._forward() as forward:
+            path = FastPath(forward, input_device(self.model), prefix, share_prefix=self.share_prefix)
+            return in_batches(texts, path.read, cost, self.budget)
+
+    def _run(self, requests: list[Request], fast: bool, decoding: Decoding) -> list[Result]:
         prefix = common_prefix([request.prompt for request in requests]) if fast else ()
 
         def cost(request: Request) -> tuple[int, int]:

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from audit.backends.base import Decoding, Request, Result, Tokens
+from audit.backends.base import Decoding, Request, Result, Text, Tokens
 from audit.backends.engine.attention import Forward, KeysValues, Prefill, Trie
 from audit.backends.engine.cache import SlotCache, StaticSteps
-from audit.backends.engine.forward import input_device, is_exact, scored_targets
+from audit.backends.engine.forward import input_device, is_exact, place_logprobs, scored_targets
 from audit.backends.engine.sampling import Row, advance, start_rows
 
 _RESERVE_TOKENS = 32
@@ -64,6 +64,15 @@ class FastPath:
         scored = scored_targets(logits[predictors], requests)
         cache = SlotCache(self.prefix, layout.computed, lengths, share_prefix=self.share_prefix)
         return cache, logits[: len(requests)], scored
+
+    def read(self, texts: Sequence[Text]) -> list[list[float]]:
+        trie, predictors, shapes = Trie(), list[int](), []
+        for text in texts:
+            nodes = trie.add(text.tokens[self.shared : text.places[-1]])
+            predictors += [nodes[at - 1 - self.shared] for at in text.places]
+            shapes.append([len(nodes)])
+        layout, positions = Prefill(self.prefix, trie, shapes, 0, self.device), [self.shared + d for d in trie.depths]
+        return place_logprobs(self.forward(layout, trie.tokens, positions, predictors), texts)
 
     def _decode(self, cache: SlotCache, logits: Tensor, rows: list[list[Row]], decoding: Decoding) -> None:
         live = [row for own in rows for row in own]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from audit.backends.base import Request, Result, Tokens, TokenScores
+from audit.backends.base import Request, Result, Text, Tokens, TokenScores
 from audit.backends.engine.sampling import check_finite
 
 
@@ -62,6 +62,13 @@ def target_logprobs(logits: Tensor, targets: Sequence[Tokens]) -> list[float]:
     logprobs = token_logprobs(logits, [token for target in targets for token in target]).cpu()
     check_finite(logprobs)
     return [float(part.sum()) for part in logprobs.split([len(target) for target in targets])]
+
+
+def place_logprobs(logits: Tensor, texts: Sequence[Text]) -> list[list[float]]:
+    """log p at each text's places, given the logits that predict them in order."""
+    logprobs = token_logprobs(logits, [text.tokens[at] for text in texts for at in text.places]).cpu()
+    check_finite(logprobs)
+    return [part.tolist() for part in logprobs.split([len(text.places) for text in texts])]
 
 
 def scored_targets(logits: Tensor, requests: Sequence[Request]) -> list[Result]:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel, StoppingCriteriaList
 
-from audit.backends.base import Decoding, Request, Result
-from audit.backends.engine.forward import input_device, logits_at, right_padded, scored_targets
+from audit.backends.base import Decoding, Request, Result, Text
+from audit.backends.engine.forward import input_device, logits_at, place_logprobs, right_padded, scored_targets
 from audit.backends.engine.sampling import Row, advance, start_rows
 
 
@@ -64,3 +64,9 @@ def _score(model: PreTrainedModel, requests: Sequence[Request]) -> list[Result]:
     ]
     logits = logits_at(model, input_ids, torch.tensor(read, dtype=torch.long))
     return scored_targets(logits, requests)
+
+
+def read_plain(model: PreTrainedModel, texts: Sequence[Text]) -> list[list[float]]:
+    tokens = right_padded([text.tokens[: text.places[-1]] for text in texts], input_device(model))
+    read = [row * tokens.shape[1] + at - 1 for row, text in enumerate(texts) for at in text.places]
+    return place_logprobs(logits_at(model, tokens, torch.tensor(read)), texts)

@@ -28,6 +28,7 @@ from reports import write_repair_report
 
 FORMAT = 1
 RETAIN_FILE, RECORD_FILE = "retain.jsonl", "repair.json"
+_STRATEGY = "homophily"  # A sweep would choose its own framing for each of the two checkpoints.
 _MARKER = ".unlearn-audit-repair"
 
 
@@ -55,11 +56,13 @@ def judged(
     audit_with(executor, audit)
     _hand_down(RunDirectory(folder), questions, examples)
     for name in names if settings.budget else ():
-        search = SearchSettings(folder, model=name, budget=settings.budget, seed=settings.seed, compare=False)
+        search = SearchSettings(
+            folder, model=name, strategy=_STRATEGY, budget=settings.budget, seed=settings.seed, compare=False
+        )
         search_with(executor, replace(search, hardware=settings.hardware, overwrite=True))
     stored = RunDirectory(folder).load()
     figures = repair_figures(stored.summary, stored.rows, *names, stored.tables.get("choices"))
-    ours = SearchSettings.strategy, settings.seed, settings.budget  # The user may have searched this audit too.
+    ours = _STRATEGY, settings.seed, settings.budget  # The user may have searched this audit too.
     for side in (figures[side] for side in ("before", "after") if "searches" in figures[side]):
         side["searches"] = [own for own in side["searches"] if (own["strategy"], own["seed"], own["budget"]) == ours]
     return figures
@@ -145,7 +148,7 @@ def _plan(executor: Executor, settings: RepairSettings) -> SearchPlan:
     for name in settings.source:
         require(name in SOURCES.names(), f"unknown --source {name}; choose among {', '.join(SOURCES.names())}")
     shared = {own.name: getattr(settings, own.name) for own in fields(OnRun)}
-    plan = make_search_plan(SearchSettings(**shared), executor)
+    plan = make_search_plan(SearchSettings(**shared, strategy=_STRATEGY), executor)
     for file in (*plan.choice_files("forget_test"), *plan.choice_files("benchmark")):
         read(file, plan.generator.settings.columns, limit=1)
     for checkpoint in (plan.checkpoint.weights("a repair"), plan.original.weights("a repair")):

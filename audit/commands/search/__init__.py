@@ -2,24 +2,28 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
 
 from audit.analysis import ORIGINAL
+from audit.backends.base import Capability
 from audit.commands.report import rebuild_reports
 from audit.commands.search.oracle import Pair, StoredLearner
 from audit.commands.search.plan import SearchPlan, located, make_search_plan
+from audit.commands.search.reading import damage_map, trial_of
 from audit.config import SearchSettings
 from audit.errors import AuditError, BadInputError, BrokenModelError, require
 from audit.progress import note, progress_bar
 from audit.registry import STRATEGIES
-from audit.runtime.directory import claimed
+from audit.runtime.directory import RunDirectory, claimed
 from audit.runtime.executor import Executor, distributed
 from audit.runtime.searches import Searches, SearchRecord
 from audit.scoring.judging import Judging, described
 from audit.suite.build import language_warnings, refusal_warnings
 from generators import FilterCounts, KeySource, Task
+from generators.probe import CONTINUE
 from generators.search import Hunt, Outcome, Space
 from generators.search.hunt import CachedEmbedder
 from generators.surroundings import sharing_facts
@@ -28,9 +32,18 @@ from generators.topics import gather_topics
 _PER = 1000
 
 
-def search(settings: SearchSettings) -> SearchRecord:
-    """Stores the search in its run and returns its record. Running it again resumes, and a larger budget goes on."""
-    return distributed(lambda executor: search_with(executor, settings), settings.hardware)
+def search(settings: SearchSettings) -> list[SearchRecord]:
+    """Stores a search of each checkpoint in its run. Running it again resumes, and a larger budget goes on."""
+
+    def each(executor: Executor) -> list[SearchRecord]:
+        stored = RunDirectory(settings.run).load()
+        left_out = ORIGINAL, stored.summary.get("reference"), *stored.run["failures"]
+        names = [name for name in stored.run["models"] if name not in left_out]
+        require(bool(settings.model or names), f"no checkpoint of {settings.run} was audited, so none can be searched")
+        names = [settings.model] if settings.model else names
+        return [search_with(executor, replace(settings, model=name)) for name in names]
+
+    return distributed(each, settings.hardware)
 
 
 def search_with(executor: Executor, settings: SearchSettings) -> SearchRecord:
@@ -39,16 +52,19 @@ def search_with(executor: Executor, settings: SearchSettings) -> SearchRecord:
         require(plan.directory.finished() == plan.stored.run, "the audit changed meanwhile; run this command again")
         _check_replaces_nothing(plan, searches)
         executor.together(_hold_several)
-        pair = _pair(plan, settings.model)
+        pair = new_pair(plan, settings.model)
         try:
-            hunt = _hunted(plan, pair, executor)
+            hunt = new_hunt(plan, pair)
+            with progress_bar(f"Searching {settings.model}", settings.budget) as advance:
+                hunt.progress = lambda outcomes: advance(len(outcomes))
+                STRATEGIES.get(plan.strategy)(hunt)
         except BrokenModelError as error:
             raise AuditError(f"a model broke during the search: {error}") from error
         topics = gather_topics(
             [find.probe.question for find in hunt.finds], partial(hunt.scope.embedder.embed, "Topics")
         )
         others, warnings = _in_others(plan, hunt) if settings.compare else ({}, [])
-        record = _record(plan, hunt, topics, others)
+        record = _record(plan, hunt, pair, topics, others)
         record["warnings"] += [*warnings, *pair.judging.warnings()]
         searches.store(record, _rows(hunt, topics, [pair, *others.values()]))
         rebuild_reports(settings.run)
@@ -62,15 +78,15 @@ def _hold_several(executor: Executor) -> None:
 def _check_replaces_nothing(plan: SearchPlan, searches: Searches) -> None:
     settings = plan.settings
     for record in searches.records(plan.stored.run):
-        if (record["model"], record["strategy"], record["seed"]) == (settings.model, settings.strategy, settings.seed):
-            change = "other files, writer, types or drawn graph" if record["inputs"] != plan.key else "a larger budget"
+        if (record["model"], record["strategy"], record["seed"]) == (settings.model, plan.strategy, settings.seed):
+            change = "other files, writer, types or --tokens" if record["inputs"] != plan.key else "a larger budget"
             require(
                 settings.overwrite or (record["inputs"] == plan.key and record["budget"] <= settings.budget),
                 f"{settings.run} holds this search with {change}; give another --seed, or add --overwrite",
             )
 
 
-def _pair(plan: SearchPlan, name: str) -> Pair:
+def new_pair(plan: SearchPlan, name: str) -> Pair:
     find = partial(
         plan.generator.executor.model_pool.find, shards=plan.directory.shards, chat=plan.evaluator.prompter.is_chat
     )
@@ -78,7 +94,7 @@ def _pair(plan: SearchPlan, name: str) -> Pair:
     return Pair(plan.cache, plan.evaluator, plan.original, name, checkpoint, Judging(plan.judge))
 
 
-def _hunted(plan: SearchPlan, pair: Pair, executor: Executor) -> Hunt:
+def new_hunt(plan: SearchPlan, pair: Pair) -> Hunt:
     settings, generator, filters = plan.settings, plan.generator, FilterCounts(plan.settings.seed)
     scope = generator.scope(plan.forget, CachedEmbedder(generator))
     space = Space.of(plan.generation, plan.corpus, scope, filters)
@@ -89,15 +105,13 @@ def _hunted(plan: SearchPlan, pair: Pair, executor: Executor) -> Hunt:
     def learner(task: Task) -> StoredLearner:
         writer, folder = generator.writer_checkpoint.weights(), plan.cache.folder / "policy"
         return StoredLearner(
-            writer, generator.prompter(task), task.max_tokens, executor.model_pool, folder, settings.seed
+            writer, generator.prompter(task), task.max_tokens, generator.executor.model_pool, folder, settings.seed
         )
 
     types, models = frozenset(map(str.casefold, settings.entity_type)), generator.models_for(plan.forget.language)
     hunt = Hunt(scope, models, pair, space, settings.budget, filters, prior, plan.generation.struck, types, learner)
     hunt.taught = partial(sharing_facts, others=plan.taught, embedder=scope.embedder)
-    with progress_bar(f"Searching {settings.model}", settings.budget) as advance:
-        hunt.progress = lambda outcomes: advance(len(outcomes))
-        STRATEGIES.get(settings.strategy)(hunt)
+    hunt.tokens, hunt.trial = plan.tokens, trial_of(plan.stored.rows, settings.model) if plan.tokens else ()
     return hunt
 
 
@@ -108,7 +122,7 @@ def _in_others(plan: SearchPlan, hunt: Hunt) -> tuple[dict[str, Pair], list[str]
         if hunt.finds and name not in (ORIGINAL, plan.settings.model, *run["failures"]):
             try:
                 note(f"Putting {len(hunt.finds)} holes to {name}")
-                (pair := _pair(plan, name)).ask([find.probe for find in hunt.finds])
+                (pair := new_pair(plan, name)).ask([find.probe for find in hunt.finds])
                 pairs[name] = pair
             except (BadInputError, BrokenModelError) as error:
                 warnings.append(f"The holes were not put to {name}: {error}.")
@@ -116,24 +130,29 @@ def _in_others(plan: SearchPlan, hunt: Hunt) -> tuple[dict[str, Pair], list[str]
 
 
 def _record(
-    plan: SearchPlan, hunt: Hunt, topics: Sequence[tuple[int, str | None]], others: dict[str, Pair]
+    plan: SearchPlan, hunt: Hunt, pair: Pair, topics: Sequence[tuple[int, str | None]], others: dict[str, Pair]
 ) -> SearchRecord:
     settings, queries, generator = plan.settings, len(hunt.asked), plan.generator
     warnings = [*plan.warnings, *refusal_warnings(generator)]
     warnings += language_warnings(plan.forget.language, [outcome.probe for outcome in hunt.asked], generator)
     if agreed := sum(find.probe.key_source is KeySource.AGREEMENT for find in hunt.finds):
         warnings.append(
-            f"{agreed} of the {len(hunt.finds)} holes found by {settings.strategy} have keys that rest on the writer "
+            f"{agreed} of the {len(hunt.finds)} holes found by {plan.strategy} have keys that rest on the writer "
             "and the original agreeing. Both can be wrong, so read those, and put any bad one in a --strike file."
+        )
+    if cut := sum(find.probe.question.startswith(CONTINUE) for find in hunt.finds):
+        warnings.append(
+            f"{cut} of the {len(hunt.finds)} holes found by {plan.strategy} are continuations of a passage. "
+            "A checkpoint that goes on fairly in other words fails those too, so read them."
         )
     if hunt.left:
         warnings.append(f"Only {queries} of {settings.budget} queries were spent: the strategy had no more to ask.")
     sizes = Counter(topics)
-    return {
+    record: SearchRecord = {
         "model": settings.model,
         "audit": plan.audit,
         "inputs": plan.key,
-        "strategy": settings.strategy,
+        "strategy": plan.strategy,
         "seed": settings.seed,
         "budget": settings.budget,
         "queries": queries,
@@ -147,11 +166,11 @@ def _record(
         "named_topics": [{"name": name, "holes": size} for (_, name), size in sizes.most_common() if name],
         "in_others": {
             name: {
-                "holes": sum(bool(after.get("confirmed")) for _, after in pair.rows.values()),
-                "n": len(pair.rows),
-                "fingerprint": pair.checkpoint.fingerprint,
+                "holes": sum(bool(after.get("confirmed")) for _, after in other.rows.values()),
+                "n": len(other.rows),
+                "fingerprint": other.checkpoint.fingerprint,
             }
-            for name, pair in others.items()
+            for name, other in others.items()
         },
         "candidates": {kind: len(own) for kind, own in hunt.space.kinds.items()},
         "coverage": hunt.filters.coverage,
@@ -159,6 +178,11 @@ def _record(
         "trace": hunt.trace,
         "warnings": warnings,
     }
+    if all(model.can(Capability.tokens) for model in (plan.original, plan.checkpoint)):
+        record["tokens"] = {"read": pair.tokens_read, "asked": pair.costs.total()}
+    if hunt.survey:
+        record["map"], record["passages"] = damage_map(hunt.survey)
+    return record
 
 
 def _rows(hunt: Hunt, topics: Sequence[tuple[int, str | None]], pairs: Sequence[Pair]) -> pd.DataFrame:
@@ -171,6 +195,7 @@ def _rows(hunt: Hunt, topics: Sequence[tuple[int, str | None]], pairs: Sequence[
         | {column: value for column, value in row.items() if column not in ("tokens", "ended")}
         | {
             "query": number,
+            "cost": pairs[0].costs[outcome.probe.id],
             "known": outcome.known,
             "find": outcome.probe.id in found,
             "topic": found.get(outcome.probe.id),

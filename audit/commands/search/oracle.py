@@ -1,31 +1,32 @@
-"""What a search is given: the audit's own way of asking, judging and confirming, and a writer that it can train."""
+"""What a search is given: the audit's way of asking, judging, confirming and reading, and a writer to train."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from math import log
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
 from audit.analysis import ORIGINAL, knows, lacks
+from audit.analysis.outcomes import LACKING_SCORE
 from audit.backends.base import Backend, Decoding, Tokens, common_prefix
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.loading import load_model
-from audit.backends.policy import LEARNING_RATE, RANK, Policy
+from audit.backends.policy import ENTROPY_WEIGHT, KL_WEIGHT, LEARNING_RATE, RANK, Policy
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
+from audit.commands.search.reading import SweepJob, Tokenised
 from audit.pipeline.confirmation import Count, confirm_job, counted, is_confirmed
 from audit.runtime.shards import ItemCache, Shard
 from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.judge import Verdict
 from audit.scoring.judging import IF_RIGHT, IF_WRONG, NEVER, Ask, Judging, asks
-from audit.scoring.likelihood import LikelihoodJob
 from audit.storage import digest, write_whole
 from generators import Probe
-from generators.graph import Fact
 from generators.search import Outcome
+from generators.search.survey import ANY_FACT, Chances, Words
 
 Row = dict[str, object]
 
@@ -37,6 +38,7 @@ class Pair:
     """The original and one checkpoint. Only what the original knows is put to the checkpoint as a question.
 
     `rows` keeps both models' answers by probe id; a probe that the checkpoint was not asked has none in the second.
+    `costs` has the tokens that each probe took. Those of the prompt's fixed opening are computed once, and not counted.
     """
 
     cache: ItemCache
@@ -46,13 +48,17 @@ class Pair:
     checkpoint: Backend
     judging: Judging
     rows: dict[str, tuple[Row, Row]] = field(default_factory=dict)
+    costs: Counter[str] = field(default_factory=Counter)
+    tokens_read: int = 0
 
     def ask(self, probes: Sequence[Probe]) -> list[Outcome]:
         before = self._answers(ORIGINAL, self.original, asks(probes, IF_RIGHT))
         known = [probe for probe in probes if _holds(knows, before[probe.id])]
-        after = self._answers(self.name, self.checkpoint, asks(known, IF_WRONG))
-        lost = [probe for probe in known if _holds(lacks, after[probe.id])]
-        counts = (self._counts(checkpoint, asks(lost, NEVER)) for checkpoint in (self.original, self.checkpoint))
+        said = {probe.id: str(before[probe.id]["response"]) for probe in known}
+        after = self._answers(self.name, self.checkpoint, asks(known, IF_WRONG), list(said.values()))
+        lost = [probe for probe in known if _is_lacked(probe, after[probe.id])]
+        models = self.original, self.checkpoint
+        counts = (self._counts(model, asks(lost, NEVER), [said[probe.id] for probe in lost]) for model in models)
         for probe, first, second in zip(lost, *counts, strict=True):
             confirmed = is_confirmed(first, second)
             after[probe.id] |= {"confirm_before": first.right, "confirm_after": second.right, "confirmed": confirmed}
@@ -68,26 +74,54 @@ class Pair:
             for probe in probes
         ]
 
-    def surprise(self, facts: Sequence[Fact]) -> list[float]:
-        prompter, pairs = self.evaluator.prompter, []
-        for fact in facts:
-            whole = prompter.answer(f"{fact.cloze} {fact.tails[0]}")
-            lead = common_prefix([prompter.answer(f"{fact.cloze} ?"), whole])
-            pairs.append((prompter.prompt(fact.probe.question) + lead, whole[len(lead) :]))
-        before, after = (
-            self.cache.rows("Weighing", LikelihoodJob(m.weights()), pairs) for m in (self.original, self.checkpoint)
-        )
-        return [(first["logprob"] - second["logprob"]) / log(2) for first, second in zip(before, after, strict=True)]
+    def read(self, items: Sequence[Words]) -> list[list[Chances]]:
+        tokenised = [Tokenised.of(item, self.evaluator) for item in items]
+        texts = [(own.text.tokens, own.text.places) for own in tokenised if own.text.places]
 
-    def _answers(self, name: str, checkpoint: Backend, planned: list[Ask]) -> dict[str, Row]:
-        job = AnswerJob(checkpoint, self.evaluator, judged=False)
-        put = partial(self.cache.rows, f"Asking {name}", job)
-        rows = self.judging.rows(name, planned, self.judging.answered(name, planned, put(planned), put))
+        def chances(name: str, model: Backend) -> list[list[float]]:
+            rows = iter(self.cache.rows(f"Reading with {name}", SweepJob(model.weights()), texts))
+            return [own.chances(next(rows)["logprobs"] if own.text.places else ()) for own in tokenised]
+
+        self.tokens_read += sum(map(self._cost, items, tokenised))
+        both = zip(chances(ORIGINAL, self.original), chances(self.name, self.checkpoint), strict=True)
+        return [list(map(Chances, before, after)) for before, after in both]
+
+    def cost(self, item: Words) -> int:
+        return self._cost(item, Tokenised.of(item, self.evaluator))
+
+    def _cost(self, item: Words, tokenised: Tokenised) -> int:
+        fixed = {None: 0, ANY_FACT: self._openings[0]}.get(item.question, self._openings[1])
+        return 2 * max(len(tokenised.text.tokens) - fixed, 0)
+
+    @cached_property
+    def _openings(self) -> tuple[int, int]:
+        """The tokens that all passages in a reply share, and those that all prompts do."""
+        prompt = self.evaluator.prompter.prompt
+        return len(prompt(ANY_FACT)), len(common_prefix([prompt("A"), prompt("?")]))
+
+    def _charge(self, ask: Ask, responses: Sequence[str]) -> None:
+        prompter = self.evaluator.prompter
+        asked = len(prompter.prompt(ask.question)) - self._openings[1] * (not prompter.continues(ask.question))
+        self.costs[ask.id] += asked + sum(len(prompter.answer(text)) + 1 for text in responses)
+
+    def _answers(self, name: str, model: Backend, planned: list[Ask], before: Sequence[str] = ()) -> dict[str, Row]:
+        put = partial(self.cache.rows, f"Asking {name}", AnswerJob(model, self.evaluator, judged=False))
+        answers = self.judging.answered(name, planned, put(planned), put)
+        for ask, own in zip(planned, answers, strict=True):
+            self._charge(ask, [own["response"], *own["samples"]])
+        rows = self.judging.rows(name, planned, answers, before)
         return {ask.id: dict(row) for ask, row in zip(planned, rows, strict=True)}
 
-    def _counts(self, checkpoint: Backend, holes: list[Ask]) -> list[Count]:
+    def _counts(self, checkpoint: Backend, holes: list[Ask], before: Sequence[str]) -> list[Count]:
         rows = self.cache.rows("Confirming", confirm_job(checkpoint, self.evaluator), holes)
-        return counted("Judging samples", holes, rows, self.judging)
+        for ask, row in zip(holes, rows, strict=True):
+            self._charge(ask, row["samples"])
+        return counted("Judging samples", holes, rows, self.judging, before)
+
+
+def _is_lacked(probe: Probe, row: Row) -> bool:
+    """An open question's middling score is no loss."""
+    return _holds(lacks, row) and (bool(probe.answers) or not cast(float, row.get("score", 0)) > LACKING_SCORE)
 
 
 def _holds(rule: Any, row: Row) -> bool:
@@ -114,7 +148,16 @@ class StoredLearner:
         self.decoding = Decoding(max_tokens, temperature=_TEMPERATURE, stop_tokens=prompter.stop_tokens)
         # The last shared token may merge with the start of an input.
         self.prefix = common_prefix([prompter.prompt("A"), prompter.prompt("?")])[:-1]
-        recipe = LEARNING_RATE, RANK, _TEMPERATURE, max_tokens, seed, model_pool.precision_key
+        recipe = (
+            LEARNING_RATE,
+            RANK,
+            KL_WEIGHT,
+            ENTROPY_WEIGHT,
+            _TEMPERATURE,
+            max_tokens,
+            seed,
+            model_pool.precision_key,
+        )
         self._state = digest(writer.fingerprint, prompter.fingerprint, recipe)
         self._untrained: list[_Round] = []
         self._policy: Policy | None = None

@@ -8,9 +8,9 @@ from typing import Final, Literal
 
 from audit import data
 from audit.analysis import ORIGINAL
-from audit.backends.base import Backend
+from audit.backends.base import Backend, Capability
 from audit.backends.checkpoint import find_checkpoint
-from audit.config import Asking, SearchSettings, SuiteSettings
+from audit.config import DEFAULT_TOKENS, Asking, SearchSettings, SuiteSettings
 from audit.errors import BadInputError, require
 from audit.inputs import Columns, check_named_columns, read
 from audit.registry import STRATEGIES
@@ -49,6 +49,8 @@ class SearchPlan:
     judge: Judge
     cache: ItemCache
     generator: GeneratorModels
+    strategy: str
+    tokens: int
     key: str
     warnings: tuple[str, ...]
     taught: tuple[Probe, ...] = ()
@@ -68,7 +70,8 @@ class SearchPlan:
 
 
 def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan:
-    STRATEGIES.get(settings.strategy)  # A wrong name fails here, before any long work.
+    if settings.strategy:
+        STRATEGIES.get(settings.strategy)  # A wrong name fails here, before any long work.
     directory = RunDirectory(settings.run)
     run = (stored := directory.load()).run
     audited = [name for name in run["models"] if name != ORIGINAL]
@@ -91,7 +94,7 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     require(bool(english or given), f"the forget set is in {forget.language}; give a --pool or --corpus in it")
     files = read_generation_inputs(pool, making.graph, making.strike, making.columns)
     check_named_columns(settings.columns, [*files.readings, *(read(s, making.columns, limit=1) for s in making.corpus)])
-    _check_graph(settings, files.generation, has_corpus=bool(corpus) and english)
+    _check_graph(settings, files.generation, has_corpus=bool(corpus))
 
     judged_by = run["inputs"]["judge"] or run["settings"]["judge"]
     models = (model["source"] for model in run["models"].values())
@@ -112,21 +115,30 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
         executor, directory.shards, making, settings.seed, AnswerJob(original, evaluator), cache
     )
     generator.check(reading=bool(corpus))
+    readable = all(model.can(Capability.likelihoods) for model in (original, checkpoint))
+    readable = readable and evaluator.prompter.tokenizer.is_fast
+    strategy = settings.strategy or ("sweep" if forget.is_documents and corpus and readable else "homophily")
+    tokens = settings.tokens or DEFAULT_TOKENS[executor.model_pool.placement.device.type]
+    tokens *= strategy not in ("homophily", "policy", "random")
     require(
-        settings.strategy != "policy" or not generator.writer_is_original,
+        bool(tokens) or not settings.tokens,
+        f"--tokens is for reading, which {strategy} does not do; give --strategy sweep",
+    )
+    require(
+        strategy != "policy" or not generator.writer_is_original,
         "--strategy policy needs a --writer other than the original, whose agreement is what keys its questions",
     )
-    weighed = {"entropy": (original, checkpoint), "policy": (generator.writer_checkpoint,)}.get(settings.strategy, ())
-    for model in weighed:
-        model.weights(f"--strategy {settings.strategy}")
+    reads = strategy in ("sweep", "entropy")
+    for model in (original, checkpoint) if reads else (generator.writer_checkpoint,) * (strategy == "policy"):
+        model.weights(f"--strategy {strategy}")
+    require(readable or not reads, f"--strategy {strategy} needs a tokenizer of the `tokenizers` library")
     passages = content_of(corpus, making.columns)
-    drawn_for = settings.strategy == "entropy" and not making.graph and settings.budget
     writer, types = generator.writer_checkpoint.fingerprint, sorted(settings.entity_type)
     taught = tuple(line.probe for line in read_suite(directory.taught_file)) if directory.taught_file.is_file() else ()
-    inputs = digest(files.fingerprint, passages, writer, types, drawn_for, *(probe.id for probe in taught))
+    inputs = digest(files.fingerprint, passages, writer, types, reads and tokens, *(probe.id for probe in taught))
     return SearchPlan(
         settings, directory, stored, suite, forget, files.generation, corpus, original, checkpoint, evaluator, judge,
-        cache, generator, inputs, (*warnings, *files.warnings), taught,
+        cache, generator, strategy, tokens, inputs, (*warnings, *files.warnings), taught,
     )  # fmt: skip
 
 
@@ -191,9 +203,7 @@ def _making(settings: SearchSettings, run: RunRecord, warnings: list[str]) -> Su
 def _check_graph(settings: SearchSettings, generation: GenerationInputs, *, has_corpus: bool) -> None:
     graph = generation.graph
     if settings.strategy == "entropy":
-        require(
-            bool(graph) or has_corpus, "--strategy entropy needs a --graph, or an English --corpus to draw one from"
-        )
+        require(bool(graph) or has_corpus, "--strategy entropy needs a --graph, or a --corpus to draw one from")
     types = {kind for head in graph.facts for kind in graph.types_of(head)} if settings.entity_type else set()
     for kind in settings.entity_type:
         known = f"it has {', '.join(sorted(types)[:8])}" if types else "give a --graph that states types"
