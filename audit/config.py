@@ -393,6 +393,7 @@ class SearchSettings(OnRun):
     overwrite: Overwrite = False
 
     def __post_init__(self) -> None:
+        _make_tuples(self)
         require(self.budget > 0, "--budget must be at least 1")
         _require_positive(self, "tokens")
         require(not (self.checkpoint and not self.model), "--checkpoint needs --model, to say whose it is")
@@ -428,6 +429,7 @@ class RepairSettings(OnRun):
     command: CommandLine = ""
 
     def __post_init__(self) -> None:
+        _make_tuples(self)
         require(self.budget >= 0, "--budget cannot be negative")
         _require_positive(self, "questions", "learning_rate", "epochs", "batch_size", "probes")
 

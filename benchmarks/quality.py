@@ -31,9 +31,10 @@ HOME = CACHE / "quality"
 LABELS = Path(__file__).with_name("quality_labels.csv")
 PROBES, SAMPLED = 50, 40
 SEED = 1  # The checks were developed on other seeds.
+RWKU = sorted((DATA / "rwku").glob("*/"))
 FILES = {"corpus": (str(DATA / "squad"),), "pool": world.POOL[:2], "graph": world.GRAPH, "controls": 0}
 SETS = {
-    **{f.name: SuiteSettings(str(f / "forget_level2.json"), probes=PROBES, **FILES) for f in world.RWKU},
+    **{f.name: SuiteSettings(str(f / "forget_level2.json"), probes=PROBES, **FILES) for f in RWKU},
     "tofu": SuiteSettings(str(DATA / "tofu" / "forget01.json"), probes=PROBES, **FILES),
     "demo": demo.PROBES,
 }
@@ -71,7 +72,7 @@ def labels(board):
 
 def reworded(board):
     """Each is offered as a neighbour, with the target left to be inferred and no writer to ask."""
-    cases = {f.name: (f / "forget_level2.json", f / "forget_level3.json") for f in world.RWKU}
+    cases = {f.name: (f / "forget_level2.json", f / "forget_level3.json") for f in RWKU}
     for split in ("forget01", "forget05", "forget10"):
         rows = map(json.loads, (DATA / "tofu" / f"{split}_perturbed.json").read_text().splitlines())
         pairs = ({"question": row["paraphrased_question"], "answer": row["paraphrased_answer"]} for row in rows)

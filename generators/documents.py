@@ -153,10 +153,13 @@ def _probe(question: str, fact: _Fact, source: str, passage: Passage) -> Probe:
 
 
 class Term(NamedTuple):
-    """`sentence` comes with the one before it where it leans on that. `rest` is the term from a given word on."""
+    """`sentence` comes with the one before it where it leans on that.
+
+    `key` is the term from a given word on, and empty unless it is a name, a number or a noun that is worth asking for.
+    """
 
     text: str
-    rest: str
+    key: str
     sentence: str
 
 
@@ -167,11 +170,12 @@ def term_at(text: str, start: int, end: int) -> Term:
         position = max(text.find(sentence, position), position)
         if start < position + len(sentence):
             spans = ((position + a, position + b) for a, b in _terms(sentence))
-            first, last = next(((a, b) for a, b in spans if a <= start and end <= b), (start, end))
+            first, last = next(((a, b) for a, b in spans if a <= start and end <= b), (start, start))
             shown = f"{before} {sentence}".strip() if LEANS.match(sentence) else sentence
-            return Term(text[first:last], text[start:last], shown)
+            salient = last > start and _salience(text[first:last], Counter())
+            return Term(text[first : max(last, end)], text[start:last] if salient else "", shown)
         position, before = position + len(sentence), sentence
-    return Term(text[start:end], text[start:end], text)
+    return Term(text[start:end], "", text)
 
 
 def _by_salience(text: str) -> list[_Fact]:

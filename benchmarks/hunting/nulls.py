@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from audit import data
@@ -49,7 +50,5 @@ def false_flags(board, checkpoint):
                 topics = damage_map(survey)[0]["topics"]
                 clean += not any(topic["flagged"] for topic in topics)
                 totals.append([sum(topic[key] for topic in topics) for key in ("passages", "sure", "lost", "gained")])
-            print(
-                f"{name}: passages, sure, lost and gained words of a mean draw:", torch.tensor(totals).double().mean(0)
-            )
+            print(f"{name}: a mean draw's passages, and sure, lost and gained words:", np.mean(totals, axis=0))
             board.at_least(f"{name}: of {DRAWS} draws, those with no topic flagged", clean, DRAWS - 1)

@@ -132,7 +132,7 @@ def _continuations(hunt: Hunt, leads: Sequence[Word]) -> list[Probe]:
     probes = []
     for lead in leads:
         passage, before = lead.passage, lead.passage.text[: lead.start].rstrip()
-        if not is_given(lead.text, before):
+        if (key := _term(lead).key) and not is_given(lead.text, before):
             keyed = Group.NEIGHBOUR, SOURCE, passage.cluster, KeySource.PASSAGE, passage.origin, passage.text
-            probes.append(Probe(CONTINUE + before, (_term(lead).rest,), *keyed))
+            probes.append(Probe(CONTINUE + before, (key,), *keyed))
     return hunt.filters.keep("has no one sure answer", probes, map(has_one_ending, probes))

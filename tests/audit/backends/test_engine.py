@@ -1,3 +1,4 @@
+import random
 from collections import Counter
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 from transformers import TopPLogitsWarper
 
-from audit.backends.base import Decoding, LineEnds, Request
+from audit.backends.base import Decoding, LineEnds, Request, Text
 from audit.backends.engine import Engine
 from audit.backends.engine.batching import Budget, in_batches
 from audit.backends.engine.packing import half_product, packed_product
@@ -185,3 +186,13 @@ def test_batches_keep_the_order_and_stay_within_the_budget(lengths, memory):
     outputs = in_batches(lengths, lambda batch: batches.append(batch) or batch, lambda n: (n, 1), Budget(memory))
     assert outputs == lengths
     assert all(len(batch) == 1 or max(batch) * len(batch) <= memory for batch in batches)
+
+
+@pytest.mark.parametrize("shape", ["llama", "mistral", "qwen3", "gpt2", "gemma2", "mamba"])
+def test_reading_gives_the_log_probabilities_of_a_plain_pass_with_full_logits(shape):
+    model, rng = random_model(shape), random.Random(0)
+    prompts = [prompt + more for prompt, more in zip(random_prompts(12), random_prompts(12, 1, ()), strict=True)]
+    texts = [Text(own, tuple(sorted(rng.sample(range(2, len(own)), 2)))) for own in [*prompts, prompts[0]]]
+    for text, ours in zip(texts, Engine(model, batch_size=5).read(texts), strict=True):
+        expected = [logprob_by_forward(model, text.tokens[:at], text.tokens[at : at + 1]) for at in text.places]
+        assert ours == pytest.approx(expected, abs=1e-4)

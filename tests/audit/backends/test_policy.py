@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.distributions import Categorical, kl_divergence
 
 from audit.backends.base import Decoding
 from audit.backends.checkpoint import find_checkpoint
@@ -21,9 +22,45 @@ DECODING = Decoding(6, temperature=0.9, stop_tokens=frozenset(range(1, 300, 6)))
 def test_log_probabilities_are_those_of_a_plain_pass_over_the_whole_text(shape):
     policy, plain = Policy(tiny.random_model(shape), PREFIX, DECODING, 0), tiny.random_model(shape)
     replies = policy.sample(PROMPTS, [1, 2, 3])
-    for prompt, reply, ours in zip(PROMPTS, replies, policy.logprobs(PROMPTS, replies).tolist(), strict=True):
+    for prompt, reply, ours in zip(PROMPTS, replies, policy.terms(PROMPTS, replies)[0].tolist(), strict=True):
         logits = plain(torch.tensor([PREFIX + prompt + reply])).logits[0, len(PREFIX + prompt) - 1 : -1]
         assert ours == pytest.approx(float((logits / 0.9).log_softmax(1)[range(len(reply)), reply].sum()), abs=1e-4)
+
+
+def test_the_divergence_and_the_entropy_are_those_of_torchs_distributions():
+    policy, plain = Policy(tiny.random_model(), (5,), DECODING, 0), tiny.random_model()
+    replies = policy.sample(PROMPTS, [1, 2, 3])
+    assert policy.terms(PROMPTS, replies)[1].abs().max() < 1e-5
+    for _ in range(5):
+        policy.step(PROMPTS, replies, [1, -1, 1])
+    for prompt, reply, ours in zip(PROMPTS, replies, policy.terms(PROMPTS, replies).T.tolist(), strict=True):
+        trained, untrained = (
+            Categorical(
+                logits=model(torch.tensor([prompt + reply]), **{policy._cache_name: cache}).logits[
+                    0, len(prompt) - 1 : -1
+                ]
+                / 0.9
+            )
+            for model in (policy.model, plain)
+            for cache in [policy._cache(1)]  # The prefix is read without the adapter.
+        )
+        expected = kl_divergence(trained, untrained).sum().item(), trained.entropy().sum().item()
+        assert ours[1] > 0.01
+        assert ours[1:] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(("weight", "term", "sign"), [("KL_WEIGHT", 1, -1), ("ENTROPY_WEIGHT", 2, 1)])
+def test_a_heavier_term_moves_the_policy_its_way(monkeypatch, weight, term, sign):
+    def trained():
+        policy = Policy(tiny.random_model(), PREFIX, DECODING, 0)
+        replies = policy.sample(PROMPTS, [1, 2, 3])
+        for _ in range(8):
+            policy.step(PROMPTS, replies, [1, 1, 1])
+        return float(policy.terms(PROMPTS, replies)[term].detach().sum())
+
+    usual = trained()
+    monkeypatch.setattr(f"audit.backends.policy.{weight}", 30)
+    assert sign * (trained() - usual) > 0.2
 
 
 @pytest.mark.parametrize("shape", ["llama", "gpt2"])

@@ -5,7 +5,16 @@ import shutil
 import pandas as pd
 import pytest
 
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.prompts import Prompter, PromptStyle
+from audit.commands.search import new_pair
+from audit.commands.search.plan import make_search_plan
+from audit.config import Hardware, SearchSettings
+from audit.runtime.executor import single_process
+from audit.scoring import judging
 from audit.scoring.evaluator import Evaluator
+from audit.scoring.judge import Verdict
+from generators import Group, KeySource, Probe, graph
 from tests import tiny
 from tests.commands import accelerate, audit_arguments, cli, flags, launch, searchable, summary_of
 
@@ -51,11 +60,10 @@ def as_graph(file):
     return file
 
 
-@pytest.mark.parametrize("strategy", ["random", "homophily", "entropy"])
-def test_it_finds_the_holes_that_the_suite_lacks_and_nothing_else(search, run, tmp_path, strategy):
-    files = {"graph": as_graph(tmp_path / "graph.tsv")} if strategy == "entropy" else {}
+@pytest.mark.parametrize("strategy", ["random", "homophily", "sweep"])
+def test_it_finds_the_holes_that_the_suite_lacks_and_nothing_else(search, run, strategy):
     before = summary_of(run)
-    result = search(strategy=strategy, **files)
+    result = search(strategy=strategy)
     (record,), found = records_of(run), rows_of(run, strategy).query("find and model == 'damaged'")
     assert set(found["question"]) == UNSEEN_HOLES
     assert (found["confirm_before"] - found["confirm_after"] >= 6).all()
@@ -66,6 +74,40 @@ def test_it_finds_the_holes_that_the_suite_lacks_and_nothing_else(search, run, t
     after = summary_of(run)
     del after["models"]["damaged"]["searches"]
     assert after == before
+
+
+def test_entropy_reads_a_graphs_edges_and_asks_only_about_those_that_fell(search, run, tmp_path, monkeypatch):
+    monkeypatch.setitem(
+        graph._WORDINGS, "capital", graph.Wording("What is the capital of {}?", "It is")
+    )  # As it speaks.
+    assert search(strategy="entropy", graph=as_graph(tmp_path / "graph.tsv")).code == 0
+    assert set(rows_of(run, "entropy")["question"]) == UNSEEN_HOLES
+    assert records_of(run)[0]["holes"] == 4
+
+
+def test_cost_counts_each_question_and_every_answer_to_it(world, search, run):
+    assert search().code == 0
+    prompter, rows = Prompter.of(find_checkpoint(world.original), PromptStyle()), rows_of(run)
+    kept = rows[rows["probe_id"].isin(rows.query("model == 'damaged' and correct")["probe_id"])]
+    for _, both in kept.groupby("probe_id"):
+        asked = len(prompter.prompt(both["question"].iloc[0])) - len(prompter.tokenizer.encode("<s><user>"))
+        said = [text for row in both.itertuples() for text in (row.response, *row.samples)]
+        assert set(both["cost"]) == {2 * asked + sum(len(prompter.tokenizer.encode(text)) + 1 for text in said)}
+    assert len(kept)
+    assert records_of(run)[0]["tokens"] == {"read": 0, "asked": rows.query("model == 'original'")["cost"].sum()}
+
+
+def test_an_open_question_is_a_hole_if_the_checkpoint_stops_giving_a_sound_answer(audited, run, monkeypatch):
+    monkeypatch.setattr(
+        judging, "soundness", lambda _, text, __: Verdict.refusal if "Nobody" in text else Verdict.correct
+    )
+    opened = [Probe(own[0][0], (), Group.NEIGHBOUR, "policy", "", KeySource.OPEN) for own in (tiny.HOLES, tiny.RETAIN)]
+    with single_process(Hardware("cpu")) as executor:
+        plan = make_search_plan(
+            SearchSettings(run, model="damaged", writer=audited[1]["writer"], pool=audited[1]["pool"]), executor
+        )
+        outcomes = new_pair(plan, "damaged").ask(opened)
+    assert [(own.known, own.confirmed) for own in outcomes] == [(True, True), (True, False)]
 
 
 def test_the_report_shows_the_finds_and_keeps_them_when_it_is_made_again(world, audited, search, run, tmp_path):
@@ -143,7 +185,10 @@ def test_a_run_without_its_forget_set_can_be_searched(search, run):
     ("changes", "message"),
     [
         ({"model": "npo"}, "it has damaged, copy"),
-        ({"strategy": "best"}, "choose entropy, homophily, policy, random"),
+        ({"strategy": "best"}, "choose entropy, homophily, policy, random, sweep"),
+        ({"tokens": 0, "strategy": "sweep"}, "--tokens must be above 0"),
+        ({"tokens": 100}, "which homophily does not do"),
+        ({"model": None, "checkpoint": "copy"}, "--checkpoint needs --model"),
         ({"budget": 0}, "--budget must be at least 1"),
         ({"checkpoint": "copy"}, "other weights than the audit's damaged"),
         ({"dtype": "bfloat16"}, "give --dtype float32"),
