@@ -20,7 +20,7 @@ _VAGUE = STOP_WORDS | frozenset(
     """based became become come comes first get go last located made main new number often original part real second
     take takes time two type use used well year""".split()  # noqa: SIM905
 )
-_WORD = r"[^\W_]+(?:['’.&-][^\W_]+)*"
+_WORD = r"[^\W_]+(?:(?:['’.&-]|(?<=\d),(?=\d))[^\W_]+)*"
 _RUN = re.compile(rf"{_WORD}(?:(?:(?<=\b[A-Z])\.)? {_WORD})*")
 _POSSESSIVE = re.compile("['’]s$")
 

@@ -39,7 +39,7 @@ def _yields(searches: list[Json]) -> Table:
     rows = [
         [
             _title(s),
-            Cell(f"{s['queries']:,}"),
+            Cell(f"{s['queries']:,}", f"and {read:,} tokens read" if (read := s.get("tokens", {}).get("read")) else ""),
             Cell(f"{s['known']:,}"),
             *(_per_thousand(s, w) for w in ("holes", "topics")),
         ]

@@ -146,7 +146,8 @@ class GeneratorModels:
     def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
         if not inputs:
             return []
-        job = WriteJob(self.writer_checkpoint, self.prompter(task), task.max_tokens, self.seed)
+        seed = self.seed if len(set(inputs)) < len(inputs) else 0  # Greedy replies serve every seed.
+        job = WriteJob(self.writer_checkpoint, self.prompter(task), task.max_tokens, seed)
         seen, items = Counter[str](), []
         for text in inputs:
             items.append((text, seen[text]))

@@ -15,7 +15,7 @@ from benchmarks.hunting import world
 from generators.search import Hunt
 
 TOKENS, FOR_A_PLANTED_TOPIC = 30_000, 60_000
-QUERIES = {"random": 100, "policy": 60}
+QUERIES = {"random": 100, "policy": 40}
 FOUND = 3  # Distinct holes, which is also the fewest that a report names as a topic.
 LABELS = Path(__file__).parents[1] / "search_labels.csv"
 

@@ -161,7 +161,7 @@ def _drawn(
         for passage in topics[at].unread:
             if passage.text in forgotten or hunt.scope.rules_out(passage.text):
                 continue
-            if (wanted := Words(passage.text, _spans(passage.text), question)).spans:
+            if (wanted := Words(passage.text, spans_of(passage.text), question)).spans:
                 if (tokens := tokens - hunt.oracle.cost(wanted)) < 0:
                     topics[at].unread = chain([passage], topics[at].unread)
                     return
@@ -170,7 +170,7 @@ def _drawn(
                 break
 
 
-def _spans(text: str) -> tuple[tuple[int, int], ...]:
+def spans_of(text: str) -> tuple[tuple[int, int], ...]:
     spans = list(new_words(text))
     first = next((at for at, (start, _) in enumerate(spans) if len(words(text[:start])) >= _LEAST_WORDS_BEFORE), None)
     return () if first is None else tuple(spans[first:])
