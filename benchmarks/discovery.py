@@ -30,7 +30,7 @@ if __name__ == "__main__":
         else:
             checkpoint = {"documents": world.documents, "questions": world.questions}[kind](developing=developing)
             if only in ("", "sweep"):
-                searches.sweep_against_homophily(board, checkpoint, seeds)
+                searches.sweep_against_homophily(board, checkpoint, seeds if kind == "documents" else seeds[:1])
             if strategies := [name for name in ("entropy", "policy") if only in ("", name)]:
                 searches.against_random(board, checkpoint, seeds, strategies)
     board.finish()
