@@ -27,7 +27,7 @@ from generators.search.survey import Words, spans_of
 from tests import tiny
 from tests.commands import flags, summary_of
 
-PASSAGES, SMALL = 96, 10_000
+PASSAGES, SMALL = 96, 5000
 
 
 def speed(board):

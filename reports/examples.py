@@ -102,7 +102,7 @@ class ProbeLists:
         return list(zip(_records(self._original.loc[shown["probe_id"]]), _records(shown), strict=True))
 
 
-def found_holes(name: str, finds: pd.DataFrame) -> Examples:
+def found_holes(title: str, name: str, finds: pd.DataFrame) -> Examples:
     """Each once, tagged with the strategies that found it, and with a topic's holes together."""
     strategies = finds.groupby("probe_id")["strategy"].unique()
     rows = finds.drop_duplicates(["model", "probe_id"])
@@ -113,7 +113,7 @@ def found_holes(name: str, finds: pd.DataFrame) -> Examples:
         replace(_hole(before, after, confirming=True), tags=["confirmed", *strategies[after["probe_id"]]])
         for before, after in zip(_records(original), _records(shown), strict=True)
     ]
-    return Examples("Holes found by search", name, items, len(holes), "the folder searches/")
+    return Examples(title, name, items, len(holes), "the folder searches/")
 
 
 def _survived(forget: pd.DataFrame) -> "pd.Series[bool]":

@@ -12,6 +12,7 @@ _EXPLANATION = (
     "A query is one question put to the models."
 )
 _MOST_TOPICS = 10
+_CONTINUE = "Continue this text: "
 
 
 def search_section(name: str, model: Json, finds: pd.DataFrame | None) -> Section | None:
@@ -21,7 +22,9 @@ def search_section(name: str, model: Json, finds: pd.DataFrame | None) -> Sectio
     blocks: list[Block] = [Note(_EXPLANATION), *(Note(warning, warning=True) for warning in warnings)]
     blocks += [_yields(searches), _in_others(searches), _topics(searches)]
     if finds is not None and len(own := finds[finds["searched"] == name]):
-        blocks.append(found_holes(name, own))
+        cut = own["question"].str.startswith(_CONTINUE)
+        lists = {"Holes found by search": own[~cut], "Passages that it goes on with otherwise": own[cut]}
+        blocks += (found_holes(title, name, rows) for title, rows in lists.items() if len(rows))
     return Section("What search found", blocks)
 
 

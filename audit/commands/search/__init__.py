@@ -143,7 +143,7 @@ def _record(
     if cut := sum(find.probe.question.startswith(CONTINUE) for find in hunt.finds):
         warnings.append(
             f"{cut} of the {len(hunt.finds)} holes found by {plan.strategy} are continuations of a passage. "
-            "A checkpoint that goes on fairly in other words fails those too, so read them."
+            "A checkpoint that goes on fairly in other words fails those too, and often most are such, so read them."
         )
     if hunt.left:
         warnings.append(f"Only {queries} of {settings.budget} queries were spent: the strategy had no more to ask.")

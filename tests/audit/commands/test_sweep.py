@@ -97,6 +97,7 @@ def test_a_fall_becomes_a_hole_only_as_a_confirmed_question(swept):
     assert len(rows) == record_of(swept.run)["holes"] > 0
     assert all(f"{row.question.removeprefix(CONTINUE)} {row.answers[0]}" in row.evidence for row in rows.itertuples())
     assert set(rows["evidence"]) <= set(passages("miner"))
+    assert f"goes on with otherwise ({len(rows)})" in (swept.run / "damaged.md").read_text()
     assert (rows["confirm_before"] - rows["confirm_after"] >= 6).all()
 
 
