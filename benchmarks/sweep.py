@@ -27,7 +27,7 @@ from generators.search.survey import Words, spans_of
 from tests import tiny
 from tests.commands import flags, summary_of
 
-PASSAGES, SMALL = 96, 5000
+PASSAGES, SMALL = 96, 700
 
 
 def speed(board):
