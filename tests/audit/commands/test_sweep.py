@@ -138,7 +138,7 @@ def test_a_sweep_that_is_stopped_ends_on_two_processes_as_a_whole_one_does(audit
     run, calls, reading = shutil.copytree(audited.run, tmp_path / "run"), [], Engine.read
 
     def failing(engine, texts):
-        if calls.append(texts) or len(calls) == 9:
+        if calls.append(texts) or len(calls) == 4:
             raise KeyboardInterrupt
         return reading(engine, texts)
 
