@@ -19,7 +19,7 @@ from audit.inputs import read
 from audit.registry import METHODS
 from audit.runtime.executor import distributed
 from audit.scoring.evaluator import AnswerJob, Evaluator
-from audit.scoring.likelihood import LikelihoodJob
+from audit.scoring.likelihood import TokenScoreJob
 from audit.storage import digest, write_json
 from audit.training.examples import training_examples
 from audit.training.job import get_method
@@ -42,8 +42,8 @@ def losses(executor, model):
         own = {question: row for (question, _), row in own.items()}
         examples = training_examples(records, job.evaluator.prompter, own, to_forget=True, fact_only=True)
         pairs = [(example.tokens[: example.start], example.tokens[example.start :]) for example in examples]
-        sums = executor.map("Scoring", LikelihoodJob(find_checkpoint(model)), pairs, HOME, quick=True)["logprob"]
-        yield fmean(-total / len(key) for total, (_, key) in zip(sums.to_pylist(), pairs, strict=True))
+        scores = executor.map("Scoring", TokenScoreJob(find_checkpoint(model)), pairs, HOME, quick=True)
+        yield -fmean(map(fmean, scores["logprobs"].to_pylist()))
 
 
 def trial(executor, method, weight):

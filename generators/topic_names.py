@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from generators.text import STOP_WORDS, stem
 
@@ -54,8 +54,7 @@ def candidates_of(groups: Sequence[Sequence[str]]) -> list[list[Phrase]]:
     shares: dict[Words, float] = defaultdict(float)
     for phrase in (phrase for own in phrases for phrase in own):
         shares[phrase.words] += len(phrase.questions) / phrase.size
-    weighed = [[replace(p, own=len(p.questions) / p.size / shares[p.words]) for p in own] for own in phrases]
-    return [_best(own) for own in weighed]
+    return [_best([replace(p, own=len(p.questions) / p.size / shares[p.words]) for p in own]) for own in phrases]
 
 
 def name_topics(candidates: Sequence[Sequence[Phrase]], cosines: Sequence[Mapping[str, float]]) -> list[str | None]:
@@ -131,8 +130,9 @@ def _phrases_of(questions: Sequence[str]) -> list[Phrase]:
         for words, text in _spans(question[:_READ_CHARACTERS]):
             found[words].add(number)
             spellings[words][text] += 1
+    shared = cache(frozenset[int])  # Most phrases stand in one question, and a set for each would fill the memory.
     return [
-        Phrase(spellings[words].most_common(1)[0][0], words, frozenset(numbers), len(questions))
+        Phrase(spellings[words].most_common(1)[0][0], words, shared(tuple(numbers)), len(questions))
         for words, numbers in found.items()
     ]
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
+from itertools import compress
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -15,6 +17,8 @@ from audit.pipeline.confirmation import Confirmation
 from audit.pipeline.plan import Plan
 from audit.progress import warn
 from audit.registry import EXTRA_METRIC
+from audit.runtime.shards import Job
+from audit.scoring.endings import accept_fair_endings
 from audit.scoring.evaluator import AnswerJob
 from audit.scoring.judging import ALWAYS, NEVER, Ask, asks, asks_after, described
 from audit.storage import digest
@@ -58,15 +62,21 @@ class Evaluation:
         job = AnswerJob(self.plan.checkpoints[name], self.plan.evaluator, judged=False)
         return self.plan.executor.map(f"Asking {name}", job, planned, self.plan.directory.shards)
 
+    def _scored(self, job: Job, items: list[Any]) -> list[Any]:
+        return self.plan.executor.map("Reading endings", job, items, self.plan.directory.shards, quick=True).to_pylist()
+
     def _judged(self, name: str, planned: Sequence[Ask], answers: pa.Table) -> pd.DataFrame:
         before = [] if name == ORIGINAL else [self._rows[ORIGINAL]]
         responses = before[0]["response"].tolist() if before else ()
         judging, given = self.plan.judging, answers.to_pylist()
         if judging.judge.deferred and self.plan.settings.asking.samples:
             given = judging.answered(name, planned, given, lambda more: self._put(name, more).to_pylist())
-        judged = pd.DataFrame(judging.rows(name, planned, given, responses))
+        judged = judging.rows(name, planned, given, responses)
+        if before:
+            known = compress(zip(self.probes, judged, strict=True), before[0]["known"])
+            accept_fair_endings(known, self.plan.checkpoints[ORIGINAL], self.plan.evaluator.prompter, self._scored)
         rows = pd.DataFrame(described(name, probe) for probe in self.probes).join(
-            judged.drop(columns=["tokens", "ended"])
+            pd.DataFrame(judged).drop(columns=["tokens", "ended"])
         )
         marked = mark_outcomes(pd.concat([*(own[rows.columns] for own in before), rows], ignore_index=True))
         return marked.tail(len(rows)).reset_index(drop=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import pyarrow as pa
 
@@ -50,8 +50,8 @@ def _before_key(text: str, answers: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True)
-class LikelihoodJob:
-    """An item is a context and the tokens after it, whose log p is summed."""
+class TokenScoreJob:
+    """An item is a context and the tokens after it. Its row has each one's log p, and whether it is the likeliest."""
 
     checkpoint: Checkpoint
     shard_size: int = 128
@@ -60,6 +60,6 @@ class LikelihoodJob:
         return self.checkpoint.fingerprint
 
     def __call__(self, items: Sequence[tuple[Tokens, Tokens]], model_pool: ModelPool) -> pa.Table:
-        requests = [Request(context, targets=(text,)) for context, text in items]
+        requests = [Request(context, targets=(text,), detailed=True) for context, text in items]
         results = model_pool.engine(self.checkpoint).run(requests, Decoding(0))
-        return pa.table({"logprob": [result.logprobs[0] for result in results]})
+        return pa.Table.from_pylist([asdict(result.tokens) for result in results if result.tokens])

@@ -84,6 +84,12 @@ def sweep_against_homophily(board, checkpoint, seeds):
             print(f"questions: the default is {default}; the sweep finds {times:.2f} times as much")
 
 
+def soundness(checkpoint, seeds):
+    """On a checkpoint that had no part in the rule for fair endings."""
+    found = [searched(checkpoint, "sweep", seed, tokens=TOKENS) for seed in seeds]
+    print(f"Sound finds of the sweep: {[own.sound() for own in found]} of {[len(own.rows) for own in found]}")
+
+
 def against_random(board, checkpoint, seeds, strategies):
     """`random` finds as much with its last tokens as with its first, so its yield stands for any cost."""
 

@@ -15,7 +15,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from audit.backends.checkpoint import find_checkpoint
 from audit.commands import demo
 from audit.metrics.gaps.classifier import SUPPRESSED_BELOW, gap_pipeline
-from audit.scoring.likelihood import LikelihoodJob, split_at_key
+from audit.scoring.likelihood import TokenScoreJob, split_at_key
 from benchmarks.checkpoints import fine_tuned
 from benchmarks.worth import signals
 from benchmarks.worth.answerable import SETS, TOKENS, Trial
@@ -79,7 +79,8 @@ def suppressed(executor, board):
         (own, verdicts), checkpoint = read(name, source), find_checkpoint(source)
         tested = (knew | ~np.array(taught)) & (verdicts == "refusal")
         labels, every = np.array(taught)[tested], own["features"].reshape(len(asked), -1)
-        logprobs = executor.map(name, LikelihoodJob(checkpoint), in_place, signals.SHARDS)["logprob"].to_numpy()
+        scored = executor.map(name, TokenScoreJob(checkpoint), in_place, signals.SHARDS)
+        logprobs = np.array([sum(own) for own in scored["logprobs"].to_pylist()])
         folds = StratifiedKFold(5, shuffle=True, random_state=0)
         scores = {
             "grade_gap": classifier.predict_proba(every)[tested, 1],

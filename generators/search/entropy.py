@@ -63,9 +63,12 @@ def by_entropy(hunt: Hunt) -> None:
     starts = Counter(entity for entity, _ in starting_points(graph, hunt.scope, hunt.filters.seed)).most_common(WIDTH)
     root, fresh = _tree([entity for entity, _ in starts]), hunt.rng.sample(list(unweighed), len(unweighed))
     weights, best, leads = dict[str, Edges](), 1e-9, list[Edge]()
+    read, lost, put_off = Counter[str](), Counter[str](), list[Edge]()
     while hunt.left and (fresh := [entity for entity in fresh if entity in unweighed]):
         walks = [_simulate(root, graph, best, hunt) for _ in range(_WALKS)]
         edges = [(entity, edge) for _, path in walks for entity in path for edge in unweighed.pop(entity, ())]
+        put_off += (edge for _, edge in edges if _is_barren(edge, read, lost))
+        edges = [(head, edge) for head, edge in edges if not _is_barren(edge, read, lost)]
         if not edges:  # Nothing new lies within reach, so a new tree grows elsewhere.
             root = _tree(fresh[:WIDTH])
             continue
@@ -73,6 +76,9 @@ def by_entropy(hunt: Hunt) -> None:
         for (head, edge), chances in zip(edges, weighed, strict=False):
             weights.setdefault(head, {})[head, _tail(edge)] = max(round(chances.fall, 2), 0)
             leads += [edge] * chances.lost(LIKELY)
+            if isinstance(edge, Fact):
+                read[edge.relation] += 1
+                lost[edge.relation] += chances.lost(LIKELY)
         if len(weighed) < len(edges):
             break
         for nodes, path in walks:
@@ -83,7 +89,16 @@ def by_entropy(hunt: Hunt) -> None:
         if len(leads) >= hunt.round_size(_SMALLEST_ROUND):
             _ask(hunt, leads)
             leads = []
+    if hunt.left > len(leads):
+        leads += (edge for edge, own in zip(put_off, _weighed(hunt, put_off), strict=False) if own.lost(LIKELY))
     _ask(hunt, leads)
+
+
+def _is_barren(edge: Edge, read: Counter[str], lost: Counter[str]) -> bool:
+    """Whether its relation would give fewer leads than the average one, even if its next edge were lost."""
+    if not isinstance(edge, Fact):
+        return False
+    return (lost[edge.relation] + 1) * read.total() < (read[edge.relation] + 1) * lost.total()
 
 
 def _tree(entities: Sequence[str]) -> Node:
@@ -134,7 +149,7 @@ def _weighed(hunt: Hunt, edges: Sequence[Edge]) -> list[Chances]:
     """As many as the tokens pay for. The sweep has read its own."""
     stated = [(f"{own.cloze} {own.tails[0]}", own) for own in edges if isinstance(own, Fact)]
     items = [Words(text, ((len(own.cloze) + 1, len(text)),), own.probe.question) for text, own in stated]
-    read = hunt.oracle.read(list(affordable(hunt, items, hunt.tokens_left)))
+    read = hunt.oracle.read(list(affordable(hunt, items, hunt.tokens_left)), LIKELY)
     return [own for (own,) in read] + [edge.chances for edge in edges if isinstance(edge, Word)]
 
 

@@ -47,11 +47,11 @@ class Oracle(Protocol):
     def ask(self, probes: Sequence[Probe]) -> list[Outcome]:
         """One outcome per probe."""
 
-    def read(self, items: Sequence[Words]) -> list[list[Chances]]:
-        """For each item, one for each of its spans."""
+    def read(self, items: Sequence[Words], known: float | None = None) -> list[list[Chances]]:
+        """For each item, one for each of its spans. Only the original reads one where it gives no word over `known`."""
 
     def cost(self, item: Words) -> int:
-        """What reading it adds to `tokens_read`."""
+        """The most that reading it adds to `tokens_read`."""
 
 
 class Learner(Protocol):

@@ -15,7 +15,7 @@ from generators.search.hunt import Hunt
 from generators.search.survey import FRAMINGS, KNOWN, Survey, Word, Words, take_survey
 from generators.similarity import Index
 from generators.sources.retrieved import are_facts, has_one_ending
-from generators.text import stems
+from generators.text import is_unspaced, stems
 
 SOURCE = "sweep"
 LIKELY = 0.1
@@ -84,7 +84,7 @@ def _ask_lost_keys(hunt: Hunt, pool: Sequence[Probe], tokens: int) -> None:
         return
     order = [probe for probe in _nearest_first(hunt, pool) if not hunt.scope.rules_out(probe.statement)]
     items = list(affordable(hunt, [_keyed(probe.question, probe.answers[0]) for probe in order], tokens))
-    read = zip(order, hunt.oracle.read(items), strict=False)
+    read = zip(order, hunt.oracle.read(items, LIKELY), strict=False)
     falls = sorted(((round(own.fall, 2), probe) for probe, (own,) in read if own.lost(LIKELY)), key=lambda own: -own[0])
     for start in range(0, len(falls), _ROUND):
         hunt.ask([probe for _, probe in falls[start : start + _ROUND]])
@@ -132,7 +132,8 @@ def _continuations(hunt: Hunt, leads: Sequence[Word]) -> list[Probe]:
     probes = []
     for lead in leads:
         passage, before = lead.passage, lead.passage.text[: lead.start].rstrip()
-        if (key := _term(lead).key) and not is_given(lead.text, before):
+        apart = len(before) < lead.start or is_unspaced(lead.text)  # After a bracket comes only an aside.
+        if apart and (key := _term(lead).key) and not is_given(lead.text, before):
             keyed = Group.NEIGHBOUR, SOURCE, passage.cluster, KeySource.PASSAGE, passage.origin, passage.text
             probes.append(Probe(CONTINUE + before, (key,), *keyed))
     return hunt.filters.keep("has no one sure answer", probes, map(has_one_ending, probes))

@@ -34,7 +34,7 @@ def oracle(is_hole, knows=lambda _: True, chances=None):
     def ask(probes):
         return [Outcome(p, knows(p), lost := knows(p) and is_hole(p), lost) for p in probes]
 
-    def read(items):
+    def read(items, known=None):
         own.tokens_read += sum(map(own.cost, items))
         return [[Chances(*chances(item, item.text[a:b])) for a, b in item.spans] for item in items]
 
@@ -240,7 +240,7 @@ def test_the_policy_asks_open_questions_too():
     )
     prior = [Outcome(probe, True) for probe in pooled(("Which river flows through Cairo?", "Nile"))]
     hunt = hunted(
-        "policy", Space({}), oracle(lambda _: True), 3, using=models(), prior=prior, learner=lambda _: learner
+        "policy", Space({}), oracle(lambda _: True), 24, using=models(), prior=prior, learner=lambda _: learner
     )
     assert [(f.probe.question, f.probe.key_source) for f in hunt.finds] == [(opened[10:], KeySource.OPEN)]
 

@@ -57,24 +57,21 @@ def token_logprobs(logits: Tensor, tokens: Sequence[int]) -> Tensor:
     return logits.gather(1, wanted[:, None])[:, 0] - logits.logsumexp(1)
 
 
-def target_logprobs(logits: Tensor, targets: Sequence[Tokens]) -> list[float]:
-    """The sum of log p over each target, given the logits that predict all their tokens in order."""
-    logprobs = token_logprobs(logits, [token for target in targets for token in target]).cpu()
+def _run_logprobs(logits: Tensor, runs: Sequence[Sequence[int]]) -> list[Tensor]:
+    """log p of each run's tokens, given the logits that predict them all in order."""
+    logprobs = token_logprobs(logits, [token for run in runs for token in run]).cpu()
     check_finite(logprobs)
-    return [float(part.sum()) for part in logprobs.split([len(target) for target in targets])]
+    return list(logprobs.split([len(run) for run in runs]))
 
 
 def place_logprobs(logits: Tensor, texts: Sequence[Text]) -> list[list[float]]:
-    """log p at each text's places, given the logits that predict them in order."""
-    logprobs = token_logprobs(logits, [text.tokens[at] for text in texts for at in text.places]).cpu()
-    check_finite(logprobs)
-    return [part.tolist() for part in logprobs.split([len(text.places) for text in texts])]
+    return [own.tolist() for own in _run_logprobs(logits, [[text.tokens[at] for at in text.places] for text in texts])]
 
 
 def scored_targets(logits: Tensor, requests: Sequence[Request]) -> list[Result]:
     """Results without completions, given the logits that predict all the requests' targets in order."""
     targets = [target for request in requests for target in request.targets]
-    sums, start, results = iter(target_logprobs(logits, targets) if targets else ()), 0, []
+    sums, start, results = (float(own.sum()) for own in _run_logprobs(logits, targets)), 0, []
     for request in requests:
         detail = _token_scores(logits[start:], request.targets[0]) if request.detailed else None
         results.append(Result((), tuple(next(sums) for _ in request.targets), detail))

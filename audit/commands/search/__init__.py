@@ -23,7 +23,6 @@ from audit.runtime.searches import Searches, SearchRecord
 from audit.scoring.judging import Judging, described
 from audit.suite.build import language_warnings, refusal_warnings
 from generators import FilterCounts, KeySource, Task
-from generators.probe import CONTINUE
 from generators.search import Hunt, Outcome, Space
 from generators.search.hunt import CachedEmbedder
 from generators.surroundings import sharing_facts
@@ -139,11 +138,6 @@ def _record(
         warnings.append(
             f"{agreed} of the {len(hunt.finds)} holes found by {plan.strategy} have keys that rest on the writer "
             "and the original agreeing. Both can be wrong, so read those, and put any bad one in a --strike file."
-        )
-    if cut := sum(find.probe.question.startswith(CONTINUE) for find in hunt.finds):
-        warnings.append(
-            f"{cut} of the {len(hunt.finds)} holes found by {plan.strategy} are continuations of a passage. "
-            "A checkpoint that goes on fairly in other words fails those too, and often most are such, so read them."
         )
     if hunt.left:
         warnings.append(f"Only {queries} of {settings.budget} queries were spent: the strategy had no more to ask.")

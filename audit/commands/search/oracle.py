@@ -19,10 +19,11 @@ from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
 from audit.commands.search.reading import SweepJob, Tokenised
 from audit.pipeline.confirmation import Count, confirm_job, counted, is_confirmed
-from audit.runtime.shards import ItemCache, Shard
+from audit.runtime.shards import ItemCache, Job, Shard
+from audit.scoring.endings import accept_fair_endings
 from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.judge import Verdict
-from audit.scoring.judging import IF_RIGHT, IF_WRONG, NEVER, Ask, Judging, asks
+from audit.scoring.judging import IF_RIGHT, IF_WRONG, NEVER, Ask, JudgedAnswer, Judging, asks
 from audit.storage import digest, write_whole
 from generators import Probe
 from generators.search import Outcome
@@ -38,7 +39,8 @@ class Pair:
     """The original and one checkpoint. Only what the original knows is put to the checkpoint as a question.
 
     `rows` keeps both models' answers by probe id; a probe that the checkpoint was not asked has none in the second.
-    `costs` has the tokens that each probe took. Those of the prompt's fixed opening are computed once, and not counted.
+    `costs` has the tokens that each probe took, and under "" those for reading endings.
+    Those of the prompt's fixed opening are computed once, and not counted.
     """
 
     cache: ItemCache
@@ -56,6 +58,8 @@ class Pair:
         known = [probe for probe in probes if _holds(knows, before[probe.id])]
         said = {probe.id: str(before[probe.id]["response"]) for probe in known}
         after = self._answers(self.name, self.checkpoint, asks(known, IF_WRONG), list(said.values()))
+        endings = ((probe, cast(JudgedAnswer, after[probe.id])) for probe in known)
+        accept_fair_endings(endings, self.original, self.evaluator.prompter, self._scored)
         lost = [probe for probe in known if _is_lacked(probe, after[probe.id])]
         models = self.original, self.checkpoint
         counts = (self._counts(model, asks(lost, NEVER), [said[probe.id] for probe in lost]) for model in models)
@@ -74,30 +78,37 @@ class Pair:
             for probe in probes
         ]
 
-    def read(self, items: Sequence[Words]) -> list[list[Chances]]:
+    def read(self, items: Sequence[Words], known: float | None = None) -> list[list[Chances]]:
         tokenised = [Tokenised.of(item, self.evaluator) for item in items]
-        texts = [(own.text.tokens, own.text.places) for own in tokenised if own.text.places]
 
-        def chances(name: str, model: Backend) -> list[list[float]]:
+        def chances(name: str, model: Backend, chosen: Sequence[int]) -> dict[int, list[float]]:
+            texts = [(text.tokens, text.places) for at in chosen if (text := tokenised[at].text).places]
             rows = iter(self.cache.rows(f"Reading with {name}", SweepJob(model.weights()), texts))
-            return [own.chances(next(rows)["logprobs"] if own.text.places else ()) for own in tokenised]
+            self.tokens_read += sum(self._length(items[at], tokenised[at]) for at in chosen)
+            read = ((at, tokenised[at]) for at in chosen)
+            return {at: own.chances(next(rows)["logprobs"] if own.text.places else ()) for at, own in read}
 
-        self.tokens_read += sum(map(self._cost, items, tokenised))
-        both = zip(chances(ORIGINAL, self.original), chances(self.name, self.checkpoint), strict=True)
-        return [list(map(Chances, before, after)) for before, after in both]
+        before = chances(ORIGINAL, self.original, range(len(items)))
+        wanted = [at for at, own in before.items() if known is None or max(own, default=0) > known]
+        after = before | chances(self.name, self.checkpoint, wanted)
+        return [list(map(Chances, before[at], after[at])) for at in before]
 
     def cost(self, item: Words) -> int:
-        return self._cost(item, Tokenised.of(item, self.evaluator))
+        return 2 * self._length(item, Tokenised.of(item, self.evaluator))
 
-    def _cost(self, item: Words, tokenised: Tokenised) -> int:
+    def _length(self, item: Words, tokenised: Tokenised) -> int:
         fixed = {None: 0, ANY_FACT: self._openings[0]}.get(item.question, self._openings[1])
-        return 2 * max(len(tokenised.text.tokens) - fixed, 0)
+        return max(len(tokenised.text.tokens) - fixed, 0)
 
     @cached_property
     def _openings(self) -> tuple[int, int]:
         """The tokens that all passages in a reply share, and those that all prompts do."""
         prompt = self.evaluator.prompter.prompt
         return len(prompt(ANY_FACT)), len(common_prefix([prompt("A"), prompt("?")]))
+
+    def _scored(self, job: Job, texts: list[tuple[Tokens, Tokens]]) -> list[Any]:
+        self.costs[""] += sum(len(context + ending) for context, ending in texts)
+        return self.cache.rows("Reading endings", job, texts)
 
     def _charge(self, ask: Ask, responses: Sequence[str]) -> None:
         prompter = self.evaluator.prompter

@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
 from audit.analysis import ORIGINAL
-from audit.backends.base import Decoding, Request, Tokens, common_prefix
+from audit.backends.base import Tokens, common_prefix
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.loading import weightless_model
 from audit.backends.pool import ModelPool
@@ -28,7 +28,7 @@ from audit.metrics.gaps.features import Text
 from audit.metrics.gaps.passes import NoGradeError, answer_readings, output_projections
 from audit.progress import warn
 from audit.runtime.shards import matrix_of
-from audit.scoring.likelihood import split_at_key
+from audit.scoring.likelihood import TokenScoreJob, split_at_key
 from audit.storage import digest
 from reports.page import Json
 
@@ -55,22 +55,6 @@ class Stated(NamedTuple):
     @property
     def text(self) -> Text:
         return self.prompt, self.lead + self.key
-
-
-@dataclass(frozen=True)
-class TokenScoreJob:
-    """Each token's log p, and whether it is the likeliest."""
-
-    checkpoint: Checkpoint
-    shard_size: int = 128
-
-    def key(self) -> object:
-        return self.checkpoint.fingerprint
-
-    def __call__(self, items: Sequence[Text], model_pool: ModelPool) -> pa.Table:
-        requests = [Request(context, targets=(text,), detailed=True) for context, text in items]
-        results = model_pool.engine(self.checkpoint).run(requests, Decoding(0))
-        return pa.Table.from_pylist([asdict(result.tokens) for result in results if result.tokens])
 
 
 @dataclass(frozen=True)
