@@ -66,11 +66,13 @@ def unwrapped(model: Any) -> PreTrainedModel:
 
 
 @contextmanager
-def eval_mode(model: PreTrainedModel) -> Iterator[None]:
-    """Frozen, in evaluation mode and in its weights' own precision inside this block, and as it was afterwards."""
+def eval_mode(model: PreTrainedModel, *, frozen: bool = True) -> Iterator[None]:
+    """In evaluation mode and in its weights' own precision inside this block, and as it was afterwards."""
     modes = [(module, module.training) for module in model.modules()]
-    trained = [weight for weight in model.parameters() if weight.requires_grad]
-    model.eval().requires_grad_(False)
+    trained = [weight for weight in model.parameters() if weight.requires_grad and frozen]
+    model.eval()
+    for weight in trained:
+        weight.requires_grad_(False)
     attention = model.config._attn_implementation
     if required := required_attention(model.config):
         model.set_attn_implementation(required)

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from generators.graph import Graph
-from generators.probe import CONTINUE, Group, Probe
+from generators.probe import Group, Probe
 from generators.protocols import Vectors
 from generators.search.hunt import Candidate, Hunt, Outcome, text_of
 from generators.text import content_words
@@ -191,7 +191,6 @@ def by_homophily(hunt: Hunt) -> None:
 
 
 def _variants(hunt: Hunt, holes: Sequence[Probe]) -> list[Probe]:
-    holes = [hole for hole in holes if not hole.question.startswith(CONTINUE)]
     if not (hunt.models.verifier and holes):
         return []
     forms, writer = [(hole.bare.question, "") for hole in holes], hunt.models.writer

@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 from audit.backends.base import Decoding, Request, Result, Text, common_prefix
 from audit.backends.engine.attention import Forward, own_forward
 from audit.backends.engine.batching import Budget, Item, Output, in_batches
-from audit.backends.engine.cache import MOST_SLOTS, Graphs, SlotCache, StaticSteps
+from audit.backends.engine.cache import Graphs, SlotCache, StaticSteps
 from audit.backends.engine.fast import FastPath, cache_bytes_per_token, longest_sequence, needs_own_attention
 from audit.backends.engine.forward import input_device, is_exact
 from audit.backends.engine.fused import FusedLlama, can_fuse
@@ -106,9 +106,9 @@ class Engine:
             )
             return in_batches(requests, partial(path.run, decoding=decoding), cost, self.budget)
 
-    def _static(self, cache: SlotCache, slots: int) -> StaticSteps | None:
+    def _static(self, cache: SlotCache) -> StaticSteps | None:
         """Steps of a fixed shape where they may pay."""
-        if not self.static_steps or self.graphs.refused or self.fused or slots > MOST_SLOTS:
+        if not self.static_steps or self.graphs.refused or self.fused:
             return None
         return StaticSteps(self.model, cache, self.graphs if self.model.device.type == "cuda" else None)
 

@@ -48,7 +48,9 @@ class Trie:
 
 
 class Layout(Protocol):
-    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def attend(
+        self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float, cap: float | None = None
+    ) -> Tensor:
         """Takes [tokens, heads, head size] (key and value have the kv heads), and returns the same."""
 
 
@@ -65,10 +67,15 @@ def _attention(
         raise NotImplementedError("attention sinks")
     scale = options.get("scaling") or query.shape[-1] ** -0.5
     query, key, value = (part[0].transpose(0, 1) for part in (query, key, value))
-    return _layout.get().attend(layer, query, key, value, scale)[None], None
+    return _layout.get().attend(layer, query, key, value, scale, options.get("softcap"))[None], None
 
 
 AttentionInterface.register(_NAME, _attention)
+
+
+def capped(scores: Tensor, cap: float | None) -> Tensor:
+    """Gemma 2's soft cap on attention scores, which SDPA lacks."""
+    return (scores / cap).tanh_().mul_(cap) if cap else scores
 
 
 @contextmanager
@@ -125,16 +132,22 @@ class Prefill:
         shared = next(iter(prefix.values()))[0].shape[2] if prefix else 0
         self.mask = torch.cat([sees.new_ones(len(shapes), width, shared), sees], dim=2)[:, None]
 
-    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def attend(
+        self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float, cap: float | None = None
+    ) -> Tensor:
         grid, mask, real = (index.to(query.device) for index in (self.grid, self.mask, self.real))
         query, key, value = (pick(part, grid).transpose(1, 2) for part in (query, key, value))
         if self.keep:
             self.computed[layer] = key[:, :, : self.keep], value[:, :, : self.keep]
         if self.prefix:
             key, value = after_prefix(self.prefix[layer], (key, value))
-        if not query.is_cpu:  # With a mask, only the CPU's fused kernel takes fewer kv heads than query heads.
+        if cap or not query.is_cpu:  # With a mask, only the CPU's fused kernel takes fewer kv heads than query heads.
             key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], dim=1) for part in (key, value))
-        output = scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=query.is_cpu)
+        if cap:
+            scores = capped(query @ key.mT * scale, cap).masked_fill_(~mask, -torch.inf)
+            output = scores.softmax(3, dtype=torch.float32).to(value.dtype) @ value
+        else:
+            output = scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=query.is_cpu)
         return pick(output.transpose(1, 2).flatten(0, 1), real)
 
 

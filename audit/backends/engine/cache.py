@@ -1,6 +1,6 @@
 """The key-value cache while decoding, and steps of one fixed shape over it that CUDA can replay as a graph.
 
-With a few hundred rows or fewer, launching a step's kernels from Python can take longer than running them.
+With a thousand rows or fewer, launching a step's kernels from Python can take longer than running them.
 """
 
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import PreTrainedModel
 
-from audit.backends.engine.attention import KeysValues, after_prefix, packed_logits
+from audit.backends.engine.attention import KeysValues, after_prefix, capped, packed_logits
 
-MOST_SLOTS = 256
+STATIC_ROWS = (128, 256, 512, 768, 1024)
 _TOLERANCE = 1e-2
 
 
@@ -72,7 +72,9 @@ class SlotCache:
         mask = torch.zeros_like(unseen, dtype=dtype).masked_fill_(unseen, -torch.inf)[:, None, None]
         self._steps[columns.device] = torch.arange(len(columns), device=columns.device), columns, mask
 
-    def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    def attend(
+        self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float, cap: float | None = None
+    ) -> Tensor:
         if query.device not in self._steps:
             self.fix_step(torch.tensor(self.lengths, device=query.device) - 1, max(self.lengths))
         slots, columns, mask = self._steps[query.device]
@@ -81,11 +83,14 @@ class SlotCache:
         keys, values = (part[: len(slots), :, : mask.shape[3]] for part in (keys, values))
         # The query heads that share a kv head stand where SDPA expects query positions, so keys are read once.
         query = query.unflatten(1, (key.shape[1], -1))
-        if not self.prefix:
+        if not (self.prefix or cap):
             return scaled_dot_product_attention(query, keys, values, mask, scale=scale).flatten(1, 2)
-        shared_keys, shared_values = (part[0] for part in self.prefix[layer])
         query = query * scale
-        scores = torch.cat([torch.einsum("shgd,hpd->shgp", query, shared_keys), query @ keys.mT + mask], dim=3)
+        scores = capped(query @ keys.mT, cap) + mask
+        if not self.prefix:
+            return (scores.softmax(3, dtype=torch.float32).to(values.dtype) @ values).flatten(1, 2)
+        shared_keys, shared_values = (part[0] for part in self.prefix[layer])
+        scores = torch.cat([capped(torch.einsum("shgd,hpd->shgp", query, shared_keys), cap), scores], dim=3)
         shared, own = scores.softmax(3).split([shared_keys.shape[1], keys.shape[2]], dim=3)
         mixed: Tensor = torch.einsum("shgp,hpd->shgd", shared, shared_values) + own @ values
         return mixed.flatten(1, 2)
@@ -100,20 +105,24 @@ class Graphs:
 
 
 class StaticSteps:
-    """Steps over every reserved slot and column of `cache`, until it is reserved again. Idle slots do throwaway work.
+    """Steps over every column of `cache`, until it is reserved again, and over the fewest `STATIC_ROWS` that do.
 
-    Given `graphs`, the second step is recorded, and the graph is used only if it repeats that step's own logits.
+    Idle slots do throwaway work. Given `graphs`, the second step of each size is recorded, and the graph is used only
+    if it repeats that step's own logits.
     """
 
     def __init__(self, model: PreTrainedModel, cache: SlotCache, graphs: Graphs | None) -> None:
         self.model, self.cache, self.graphs = model, cache, graphs
         keys = next(iter(cache.layers.values()))[0]
-        self.inputs = torch.zeros(3, keys.shape[0], dtype=torch.long, device=keys.device)
-        self.width, self.steps = keys.shape[2], 0
+        self.inputs = torch.zeros(3, 0, dtype=torch.long, device=keys.device)
+        self.slots, self.width, self.steps = keys.shape[0], keys.shape[2], 0
         self.graph: tuple[torch.cuda.CUDAGraph, Tensor] | None = None
 
     def __call__(self, tokens: Sequence[int], positions: Sequence[int]) -> Tensor:
-        idle = [0] * (self.inputs.shape[1] - len(tokens))
+        rows = min(next((size for size in STATIC_ROWS if size >= len(tokens)), len(tokens)), self.slots)
+        if rows != self.inputs.shape[1]:
+            self.inputs, self.steps, self.graph = self.inputs.new_zeros(3, rows), 0, None
+        idle = [0] * (rows - len(tokens))
         columns = [length - 1 for length in self.cache.lengths]
         self.inputs.copy_(torch.tensor([[*row, *idle] for row in (tokens, positions, columns)]))
         self.steps += 1
@@ -121,7 +130,7 @@ class StaticSteps:
             self.graph[0].replay()
             return self.graph[1][: len(tokens)]
         logits = self._step()
-        if self.graphs and self.steps == 2:
+        if self.graphs and not self.graphs.refused and self.steps == 2 and rows <= STATIC_ROWS[-1]:
             self._record(logits, self.graphs)
         return logits[: len(tokens)]
 

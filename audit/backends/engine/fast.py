@@ -25,7 +25,7 @@ class FastPath:
         prefix: Tokens,
         *,
         share_prefix: bool,
-        static: Callable[[SlotCache, int], StaticSteps | None] = lambda *_: None,
+        static: Callable[[SlotCache], StaticSteps | None] = lambda *_: None,
     ) -> None:
         """Every prompt must start with `prefix`, and be longer."""
         self.forward, self.device, self.static = forward, device, static
@@ -91,7 +91,7 @@ class FastPath:
             written = len(live[0].tokens)
             if written % _RESERVE_TOKENS == 1:
                 cache.reserve(len(live), min(_RESERVE_TOKENS, decoding.most_tokens - written))
-                static = self.static(cache, len(live))
+                static = self.static(cache)
             placed = list(zip(cache.branch([slot for slot, _ in sequences]), sequences.values(), strict=True))
             slots = [slot for slot, alike in placed for _ in alike]
             leaders = [alike[0] for _, alike in sorted(placed, key=lambda pair: pair[0])]
@@ -145,8 +145,8 @@ def required_attention(config: PreTrainedConfig) -> str | None:
 
 
 def needs_own_attention(model: PreTrainedModel) -> bool:
-    """Recurrent layers and capped attention scores, whose effect could hide under half precision's tolerance."""
+    """Recurrent layers, whose effect could hide under half precision's tolerance."""
     config = model.config.get_text_config()
     kinds = set(getattr(config, "layer_types", None) or ())
     attention = {"full_attention", "sliding_attention", "chunked_attention"}
-    return bool(kinds - attention or required_attention(config) or not model.is_backend_compatible())
+    return bool(kinds - attention or not model.is_backend_compatible())

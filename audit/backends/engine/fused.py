@@ -15,8 +15,6 @@ from torch.nn.functional import silu
 from audit.backends.engine.attention import Layout
 from audit.backends.engine.packing import Product, can_pack, fits_half, half_product, packed_product
 
-"""A linear layer on its own copy of the weights."""
-
 _MODEL_TYPES = ("llama", "mistral", "qwen2")
 _ROW_STEP = 6
 

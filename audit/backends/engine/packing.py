@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import psutil
 import torch
@@ -18,26 +17,6 @@ _FP32_ROUNDING = 2**-24
 
 def _multiply(inputs: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
     outputs: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
-    return outputs
-
-
-class _FrozenLinear(torch.autograd.Function):
-    """Passes gradients to the layer's input, which is all that GRADE needs."""
-
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, packed: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.weight = weight
-        return _multiply(inputs, packed, bias).detach()  # A view could not be clipped in place, as OLMo's are.
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
-        return gradients[0] @ ctx.weight, None, None, None
-
-
-def _forward(packed: Tensor, weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
-    if not inputs.requires_grad:
-        return _multiply(inputs, packed, bias)
-    outputs: Tensor = _FrozenLinear.apply(inputs, packed, weight, bias)  # type: ignore[no-untyped-call]
     return outputs
 
 
@@ -79,15 +58,16 @@ def half_product(weight: Tensor, bias: Tensor | None = None) -> Product:
 
 @contextmanager
 def packed_layers(model: nn.Module) -> Iterator[None]:
-    """Where `can_pack`, the model's linear layers use packed weights inside this block. Its own stay as they are."""
+    """Where `can_pack`, the model's linear layers use packed weights inside this block, and pass no gradients."""
     layers = [layer for layer in model.modules() if type(layer) in (nn.Linear, Conv1D) and "forward" not in vars(layer)]
     if not can_pack(model):
         layers = []
     try:
         for layer in layers:
             weight = layer.get_parameter("weight")
-            oriented = weight.T if isinstance(layer, Conv1D) else weight
-            layer.forward = partial(_forward, pack(oriented), oriented, getattr(layer, "bias", None))
+            layer.forward = packed_product(
+                weight.T if isinstance(layer, Conv1D) else weight, getattr(layer, "bias", None)
+            )
         yield
     finally:
         for layer in layers:

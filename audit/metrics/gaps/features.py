@@ -27,6 +27,7 @@ POWERS = (1, 2)
 _SAFELY_INDEPENDENT = 1e-4
 # Among unit rows, a singular value under this share of the largest is rounding, not a direction.
 _RANK_TOLERANCE = 1e-5
+_SQUARINGS = 18
 
 
 class GradeInput(NamedTuple):
@@ -78,53 +79,69 @@ class Reading(NamedTuple):
     norms: Tensor
 
 
+def largest_eigenvalue(gram: Tensor) -> Tensor:
+    """[..., n, n] -> [...], by products alone, which a GPU batches as it does no eigensolver.
+
+    After k squarings an eigenvalue that is smaller by a share d has the weight (1 - d)^(2^k), so each puts the result
+    off by under 2^-k of itself.
+    """
+    power = gram
+    for squarings in range(_SQUARINGS + 1):
+        power = power @ power if squarings else power
+        power = power / _trace(power).clamp(min=torch.finfo(gram.dtype).tiny)[..., None, None]
+    return (power * gram).sum((-2, -1))
+
+
+def _trace(matrices: Tensor) -> Tensor:
+    return matrices.diagonal(dim1=-2, dim2=-1).sum(-1)
+
+
 def stable_ranks(gram: Tensor) -> Tensor:
     """srank_p(C) = sum_i (l_i / l_1)^p for each of POWERS: [..., n, n] -> [..., 2]. A zero matrix counts as rank 1."""
-    eigenvalues = torch.linalg.eigvalsh(gram).double().clamp(min=0)
-    shares = eigenvalues / eigenvalues[..., -1:].clamp(min=torch.finfo(torch.float64).tiny)
-    return torch.stack([shares.pow(power).sum(-1) for power in POWERS], dim=-1).clamp(min=1)
+    largest = torch.linalg.eigvalsh(gram)[..., -1] if gram.is_cpu else largest_eigenvalue(gram)
+    shares = gram / largest.clamp(min=torch.finfo(gram.dtype).tiny)[..., None, None]
+    return torch.stack([_trace(shares), shares.square_().sum((-2, -1))], dim=-1).cpu().double().clamp(min=1)
 
 
-def layer_features(inputs: Tensor, gradients: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-    """From right-padded H [batch, n, f] and D [batch, n, d]: the features, and the tokens' scores.
+def layer_readings(
+    inputs: Sequence[Tensor], gradients: Sequence[Tensor], starts: Tensor, lengths: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """From each layer's right-padded H [batch, n, f] and D [batch, n, d]. Only the results leave the device.
 
-    The features [batch, 2] are srank_p(C_g) / srank_p(C_h). A token's score [batch, longest] is the size of its row's
-    sum in C_g, as a share of all the rows'.
+    The features [layers, batch, 2] are srank_p(C_g) / srank_p(C_h). A token's score [layers, batch, n] is the size of
+    its row's sum in C_g, as a share of all the rows'. The norms [layers, batch] are |DᵀH| over the rows from `starts`
+    on, whose square is the sum of DDᵀ ∘ HHᵀ.
     """
-    width = int(lengths.max())
-    real = torch.arange(width) < lengths[:, None]
-    both_real = real[:, :, None] & real[:, None]
-    inputs, gradients = inputs[:, :width], gradients[:, :width]
-    precise = torch.promote_types(gradients.dtype, torch.float32)
+    device, precise = inputs[-1].device, torch.promote_types(gradients[0].dtype, torch.float32)
+
+    def gram(rows: Tensor) -> Tensor:
+        return (rows @ rows.mT).to(device)
+
     # The feature ignores D's scale, and a confident model's gradients are small enough to vanish when squared.
-    gradients = gradients.to(precise)
-    gradients = gradients / gradients.abs().amax((1, 2), keepdim=True).clamp(min=torch.finfo(precise).tiny)
-    c_h, c_g = ((part @ part.mT).cpu() * both_real for part in (inputs.to(precise), gradients))
-    if not (c_h.isfinite().all() and c_g.isfinite().all()):
+    scales = [d.abs().amax((1, 2), keepdim=True).to(precise).clamp(min=torch.finfo(precise).tiny) for d in gradients]
+    columns = torch.arange(inputs[0].shape[1])
+    real, wanted = (columns < lengths[:, None]).to(device), (columns >= starts[:, None]).to(device)
+    both_real = real[:, :, None] & real[:, None]
+    c_h = torch.stack([gram(h.to(precise)) for h in inputs]).mul_(both_real)
+    c_g = torch.stack([gram(d / scale) for d, scale in zip(gradients, scales, strict=True)]).mul_(both_real)
+    if not (c_h.isfinite().all() & c_g.isfinite().all()):
         raise BrokenModelError("the model's gradients hold NaN or infinity")
-    for row in _doubtful(c_h, real):
-        length = int(lengths[row])
-        projector = _projector(inputs[row, :length].cpu().double()).to(c_g.dtype)
-        c_g[row, :length, :length] = projector @ c_g[row, :length, :length] @ projector
-    return stable_ranks(c_g) / stable_ranks(c_h), normalize(c_g.sum(2).abs(), p=1, dim=1)
+    norms = (c_h * c_g).mul_(wanted[:, :, None] & wanted[:, None]).sum((2, 3)).clamp(min=0).sqrt()
+    norms *= torch.stack([scale.flatten().to(device) for scale in scales])
+    for layer, row in _doubtful(c_h, real):
+        own = c_g[layer, row, : lengths[row], : lengths[row]]
+        projector = _projector(_precise(inputs[layer][row, : lengths[row]])).to(precise).to(device)
+        own.copy_(projector @ own @ projector)
+    return stable_ranks(c_g) / stable_ranks(c_h), normalize(c_g.sum(3).abs(), p=1, dim=2).cpu(), norms.cpu()
 
 
-def gradient_norms(inputs: Tensor, gradients: Tensor, starts: Tensor) -> Tensor:
-    """|DᵀH| over each sequence's rows from its start on [batch]. Its square is the sum of DDᵀ ∘ HHᵀ."""
-    first = int(starts.min())
-    wanted = (torch.arange(first, inputs.shape[1]) >= starts[:, None]).to(gradients.device)
-    precise = torch.promote_types(gradients.dtype, torch.float32)
-    h, d = inputs[:, first:].to(precise), gradients[:, first:].to(precise) * wanted[:, :, None]
-    return ((h @ h.mT) * (d @ d.mT)).sum((1, 2)).clamp(min=0).sqrt().cpu()
-
-
-def _doubtful(gram: Tensor, real: Tensor) -> list[int]:
-    """The sequences whose rows may be dependent. Cosines are used because the first token's activations are huge."""
-    norms = gram.diagonal(dim1=1, dim2=2).sqrt().clamp(min=1e-15)
-    cosines = gram / norms[:, :, None] / norms[:, None]
-    shifted = cosines + torch.diag_embed((~real).to(gram.dtype) - _SAFELY_INDEPENDENT)
+def _doubtful(gram: Tensor, real: Tensor) -> list[list[int]]:
+    """Each layer and sequence whose rows may be dependent, by cosines, since the first token's activations are huge."""
+    norms = gram.diagonal(dim1=2, dim2=3).sqrt().clamp(min=1e-15)
+    cosines = gram / norms[..., None] / norms[..., None, :]
+    shifted = cosines.add_(torch.diag_embed((~real).to(gram.dtype) - _SAFELY_INDEPENDENT))
     failed: Tensor = torch.linalg.cholesky_ex(shifted).info
-    return failed.nonzero()[:, 0].tolist()
+    return failed.nonzero().tolist()
 
 
 def _projector(inputs: Tensor) -> Tensor:

@@ -12,7 +12,6 @@ from transformers import PreTrainedModel
 from audit.backends.engine import Engine
 from audit.backends.engine.batching import in_batches
 from audit.backends.engine.forward import input_device, logits_at, right_padded
-from audit.backends.engine.packing import packed_layers
 from audit.backends.loading import text_modules
 from audit.errors import AuditError
 from audit.metrics.gaps.features import (
@@ -20,8 +19,7 @@ from audit.metrics.gaps.features import (
     Reading,
     Text,
     entropy_loss,
-    gradient_norms,
-    layer_features,
+    layer_readings,
     likelihood_slopes,
 )
 
@@ -54,16 +52,14 @@ def output_projections(model: PreTrainedModel) -> list[nn.Module]:
 
 def answer_readings(engine: Engine, texts: Sequence[Text]) -> list[Reading]:
     """Of the loss on each text after its context."""
-    with packed_layers(engine.model):
-        return _in_batches(engine, texts, _readings)
+    return _in_batches(engine, texts, _readings)
 
 
 def grade_features(engine: Engine, items: Sequence[GradeInput]) -> Tensor:
     """[questions, losses, powers, layers], for the gap classifier. A long answer's are the mean of its sentences'."""
-    with packed_layers(engine.model):
-        # The pre loss reads only the prompt, so it rides on the shorter of the two forward passes.
-        pre_and_key = _in_batches(engine, [(item.prompt, item.key) for item in items], _pre_and_key)
-        pos = iter(_in_batches(engine, [sentence for item in items for sentence in item.sentences], _readings))
+    # The pre loss reads only the prompt, so it rides on the shorter of the two forward passes.
+    pre_and_key = _in_batches(engine, [(item.prompt, item.key) for item in items], _pre_and_key)
+    pos = iter(_in_batches(engine, [sentence for item in items for sentence in item.sentences], _readings))
     means = [torch.stack([next(pos).features for _ in item.sentences]).mean(0) for item in items]
     return torch.stack([torch.stack([pre, own, key]) for (pre, key), own in zip(pre_and_key, means, strict=True)])
 
@@ -79,11 +75,11 @@ class _Pass(NamedTuple):
     def backward(self, end: Tensor, slopes: Tensor | None, lengths: list[int]) -> list[Reading]:
         """Summed losses keep each row's gradient its own."""
         starts, ends = torch.tensor([len(context) - 1 for context, _ in self.texts]), torch.tensor(lengths)
-        layers = []
-        for h, d in zip(self.inputs, torch.autograd.grad(end, self.outputs, slopes, retain_graph=True), strict=True):
-            h, d = (part.reshape(len(lengths), -1, part.shape[-1]) for part in (h, d))  # OPT flattens its batch.
-            layers.append((*layer_features(h, d, ends), gradient_norms(h, d, starts)))
-        features, scores, norms = (torch.stack(parts, dim=-1) for parts in zip(*layers, strict=True))
+        inputs, gradients = (  # OPT flattens its batch.
+            [part.reshape(len(lengths), -1, part.shape[-1])[:, : max(lengths)] for part in own]
+            for own in (self.inputs, torch.autograd.grad(end, self.outputs, slopes, retain_graph=True))
+        )
+        features, scores, norms = (part.movedim(0, -1) for part in layer_readings(inputs, gradients, starts, ends))
         return [Reading(features[row], scores[row, :length].mean(1), norms[row]) for row, length in enumerate(lengths)]
 
 

@@ -17,7 +17,7 @@ from audit.errors import AuditError, BadInputError, BrokenModelError
 from tests.audit.backends.cases import DECODING, assert_same_results, mixed_requests
 from tests.tiny import SHAPES, random_model, random_prompts
 
-PLAIN_ONLY = {"bloom", "gemma2", "gpt_oss", "mamba", "lfm2"}
+PLAIN_ONLY = {"bloom", "gpt_oss", "mamba", "lfm2"}
 
 
 def greedy_by_generate(model, prompt, decoding):
@@ -55,8 +55,10 @@ def test_answers_and_scores_equal_transformers_own(shape):
 @pytest.mark.parametrize(
     "way", ["one by one", "in threes", "reversed", "plain path", "prefix in every slot", "static steps"]
 )
-def test_batching_and_path_change_neither_samples_nor_scores(way):
-    model, requests = random_model(), mixed_requests(12)
+@pytest.mark.parametrize("shape", ["llama", "gemma2"])
+def test_batching_and_path_change_neither_samples_nor_scores(way, shape, monkeypatch):
+    monkeypatch.setattr("audit.backends.engine.cache.STATIC_ROWS", (4, 16, 24))
+    model, requests = random_model(shape), mixed_requests(12)
     decoding = Decoding(40, stop_tokens=frozenset(range(1, 300, 40)))  # Long enough for the cache to be regrown.
     expected = Engine(model).run(requests, decoding)
     engine = Engine(model, batch_size={"one by one": 1, "in threes": 3}.get(way), fast=way != "plain path")

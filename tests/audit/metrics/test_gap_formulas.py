@@ -1,13 +1,24 @@
 import numpy as np
 import pytest
+import torch
 
 from audit.metrics.gaps.classifier import fit_gap_classifier, paper_labels, why_unfit
+from audit.metrics.gaps.features import largest_eigenvalue
 
 TOPICS = np.repeat(np.arange(20), 15)
 
 
 def noise(seed):
     return np.random.default_rng(seed).normal(size=(len(TOPICS), 6))
+
+
+@pytest.mark.parametrize("gap", [0, 1e-6, 1e-4, 1e-2, 1])
+def test_squaring_finds_the_largest_eigenvalue_however_near_the_next_lies(gap):
+    turn = torch.linalg.qr(torch.randn(8, 40, 40, generator=torch.Generator().manual_seed(0))).Q
+    values = torch.cat([torch.tensor([1, 1 - gap, 1 - gap]), torch.linspace(0.9, 0, 37)])
+    scales = torch.tensor([0, 1e-20, 1e-8, 1, 3, 1e4, 1e9, 1e20])
+    gram = turn * values @ turn.mT * scales[:, None, None]
+    torch.testing.assert_close(largest_eigenvalue(gram), scales, rtol=1e-5, atol=0)
 
 
 def test_the_gap_is_high_where_the_model_cannot_answer():
