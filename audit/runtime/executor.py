@@ -11,7 +11,7 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -59,11 +59,14 @@ def claim_placement(hardware: Hardware) -> Placement:
 
 @dataclass(frozen=True)
 class _Order:
-    """The file `stop` appears when any process's part of the job has failed."""
+    """A process takes a shard by making its `flag`, and the flag "stop" appears when any has failed."""
 
     job: Job
     shards: list[Shard]
-    stop: Path
+    name: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def flag(self, what: int | str) -> Path:
+        return self.shards[0].path.with_name(f".{self.name}-{what}{PARTIAL_SUFFIX}")
 
 
 @dataclass(frozen=True)
@@ -98,26 +101,25 @@ class Executor:
     def _share(self, label: str, job: Job, shards: list[Shard], *, quick: bool) -> None:
         for shard in shards:
             shard.path.unlink(missing_ok=True)
-        stop = shards[0].path.with_name(f".stop-{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-        orders = [_Order(job, shards[rank :: self.size], stop) for rank in range(self.size)]
-        waiting = [list(order.shards) for order in orders]
+        order, waiting = _Order(job, shards), list(shards)
         with progress_bar(label, sum(len(shard.items) for shard in shards), quick=quick) as advance:
 
             def count_finished() -> None:
-                for queue in waiting:
-                    while queue and queue[0].path.exists():
-                        advance(len(queue.pop(0).items))
+                for shard in [shard for shard in waiting if shard.path.exists()]:
+                    waiting.remove(shard)
+                    advance(len(shard.items))
 
-            errors = self._work(self._deal(orders), count_finished)
-        stop.unlink(missing_ok=True)
-        if error := next((error for error in errors if error), None):
+            outcomes = self._work(self._deal(order), count_finished)
+        for what in ("stop", *range(self.size, len(shards) * (self.size > 1))):
+            order.flag(what).unlink(missing_ok=True)
+        if error := next((error for _, error in outcomes if error), None):
             raise error
-        for done, order in zip(self.shards_done, orders, strict=True):
-            done[label] += len(order.shards)
+        for done, (count, _) in zip(self.shards_done, outcomes, strict=True):
+            done[label] += count
 
     def together(self, task: Callable[["Executor"], Outcome]) -> Outcome:
         """Runs `task` in every process at once, and returns the first one's result."""
-        self._deal([_Joint(task)] * self.size)
+        self._deal(_Joint(task))
         return self._join(task)
 
     def _join(self, task: Callable[["Executor"], Outcome]) -> Outcome:
@@ -126,29 +128,54 @@ class Executor:
         self.connected = connected
         return outcome
 
-    def _work(self, order: _Order, report: Callable[[], None] = lambda: None) -> list[Exception | None]:
-        """Does this process's shards, waits for the others, and returns each one's error."""
+    def _work(self, order: _Order, report: Callable[[], None] = lambda: None) -> list[tuple[int, Exception | None]]:
+        """Does shards while any are free, waits for the others, and returns each one's count and error."""
         connected, self.connected = self.connected, False  # Until all meet again, the others take no orders.
         # The first process joins the meeting at once, so that it hears of a death between any two of its own shards.
         meeting = _meet() if connected and self.rank == 0 else None
-        failure = None
-        for shards in _together(order, exact=self.model_pool.placement.dtype == torch.float32):
+        count, failure = 0, None
+        for shards in self._turns(order):
             if meeting and meeting.is_completed():
                 self._talk(meeting.wait)
-            if order.stop.exists() or (failure := self._attempt(order, shards)):
+            if order.flag("stop").exists() or (failure := self._attempt(order, shards)):
                 break
+            count += len(shards)
             report()
-        errors = [failure] * self.size
+        outcomes = [(count, failure)] * self.size
         if connected:
             meeting = meeting or _meet()
             while not meeting.is_completed():
                 time.sleep(_POLL_SECONDS)
                 report()
             self._talk(meeting.wait)
-            self._talk(lambda: dist.all_gather_object(errors, failure))
+            self._talk(lambda: dist.all_gather_object(outcomes, (count, failure)))
             report()
         self.connected = connected
-        return errors
+        return outcomes
+
+    def _turns(self, order: _Order) -> Iterator[list[Shard]]:
+        """Each process has a first shard of its own, and then takes the next that is free.
+
+        One that is so slow that the others would end sooner without it takes no more. The fastest never is.
+        """
+        shards, others, done = order.shards, self.size - 1, 1
+        if not others:  # Where batching changes nothing, the two halves of a short list are done in one go.
+            short = sum(len(shard.items) for shard in shards) <= order.job.shard_size
+            yield from [shards] if short and self.model_pool.placement.dtype == torch.float32 else ([s] for s in shards)
+            return
+        if self.rank < len(shards):
+            yield [shards[self.rank]]
+        for at in range(self.size, len(shards)):
+            if order.flag(at).exists():
+                continue
+            if (at - done) / others / done > (len(shards) - at) / others + 1:
+                return
+            try:
+                order.flag(at).touch(exist_ok=False)
+            except FileExistsError:
+                continue
+            yield [shards[at]]
+            done += 1
 
     def _attempt(self, order: _Order, shards: list[Shard]) -> Exception | None:
         """Returns an error for the first process to raise, and tells the others to stop."""
@@ -159,18 +186,18 @@ class Executor:
                 rows = rows.slice(len(shard.items))
         except Exception as error:
             with suppress(OSError):
-                order.stop.touch()
+                order.flag("stop").touch()
             if isinstance(error, AuditError | BadInputError):
                 return error
             traceback.print_exception(error)
             return AuditError(f"process {self.rank} failed: {type(error).__name__}: {first_line(error)}")
         return None
 
-    def _deal(self, messages: Sequence[object] | None = None) -> Any:
-        """The first process sends each its message; every process returns its own."""
-        own = [messages[0] if messages else None]
+    def _deal(self, message: object = None) -> Any:
+        """The first process sends the message, and every process returns it."""
+        own = [message]
         if self.connected:
-            self._talk(lambda: dist.scatter_object_list(own, list(messages) if messages else None))
+            self._talk(lambda: dist.broadcast_object_list(own))
         return own[0]
 
     def _talk(self, collective: Callable[[], object]) -> None:
@@ -185,9 +212,9 @@ class Executor:
             outcome = workflow(self)
         except Exception:
             with suppress(AuditError):
-                self._deal([_Dismissal(succeeded=False)] * self.size)
+                self._deal(_Dismissal(succeeded=False))
             raise
-        self._deal([_Dismissal(True, outcome)] * self.size)
+        self._deal(_Dismissal(True, outcome))
         return outcome
 
     def follow(self) -> object:
@@ -204,13 +231,6 @@ class Executor:
 
 def _meet() -> Any:
     return dist.all_reduce(torch.zeros(1), async_op=True)
-
-
-def _together(order: _Order, *, exact: bool) -> list[list[Shard]]:
-    """Where batching changes nothing, the two halves of a short list are done in one go if one process has both."""
-    if exact and order.shards and sum(len(shard.items) for shard in order.shards) <= order.job.shard_size:
-        return [order.shards]
-    return [[shard] for shard in order.shards]
 
 
 def distributed(workflow: Callable[[Executor], Outcome], hardware: Hardware) -> Outcome:
