@@ -7,11 +7,15 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import torch
+from accelerate import PartialState
+from accelerate.utils import broadcast_object_list, gather_object
+from torch.distributed.fsdp import FSDPModule
 from transformers import PreTrainedTokenizerBase, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 from audit.analysis import ORIGINAL, summarise
 from audit.api import Questions, suite_settings
 from audit.backends.engine import Engine
+from audit.backends.engine.batching import Budget
 from audit.backends.in_memory import InMemoryModel, eval_mode, unwrapped
 from audit.config import Asking, Hardware
 from audit.errors import BadInputError, BrokenModelError, require
@@ -19,11 +23,12 @@ from audit.progress import warn
 from audit.runtime.executor import single_process
 from audit.runtime.shards import write_table
 from audit.scoring.evaluator import Evaluator
-from audit.scoring.judging import ALWAYS, Ask, asks, asks_after, described
+from audit.scoring.judging import ALWAYS, Ask, JudgedAnswer, asks, asks_after, described
 from audit.storage import digest
 from audit.suite.build import build_suite
 from audit.suite.inputs import read_suite_inputs
 from audit.suite.models import GeneratorModels
+from unlearn_methods.parallel import reshard
 
 _LOGGED = ("forgetting", "hole_rate", "retain_loss", "control_loss", "leak_rate")
 _TEXTS = ["response", "samples", "tokens"]
@@ -51,10 +56,9 @@ class AuditCallback(TrainerCallback):
         **making: Any,
     ) -> None:
         require(every is None or every > 0, "every must be at least 1")
-        sharded = trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled
         require(
-            not sharded,
-            "AuditCallback needs the whole model in each process; under FSDP or DeepSpeed audit its checkpoints",
+            not trainer.is_deepspeed_enabled and (not trainer.is_fsdp_enabled or trainer.accelerator.is_fsdp2),
+            "AuditCallback works under DDP and FSDP 2; under DeepSpeed or FSDP 1, audit the checkpoints",
         )
         if (tokenizer := tokenizer or trainer.processing_class) is None:
             raise BadInputError("AuditCallback needs a tokenizer: give tokenizer=, or the Trainer a processing_class")
@@ -67,7 +71,7 @@ class AuditCallback(TrainerCallback):
             with single_process(Hardware("cpu" if trainer.args.device.type == "cpu" else "auto")) as executor:
                 built = build_suite(read_suite_inputs(settings), GeneratorModels(executor, scratch, settings, seed))
         warn(*built.warnings)
-        self._probes = built.probes
+        (self._probes,) = broadcast_object_list([built.probes])  # Two GPUs may have written different ones.
         self._original = pd.DataFrame()
 
     @property
@@ -117,8 +121,36 @@ class AuditCallback(TrainerCallback):
         control.should_log = due
 
     def _outcomes(self, planned: list[Ask]) -> pd.DataFrame:
-        with eval_mode(model := unwrapped(self._trainer.model)):
-            return pd.DataFrame(self._evaluator.evaluate(Engine(model), planned)).drop(columns=_TEXTS)
+        rows = self._in_step(planned) if isinstance(self._trainer.model, FSDPModule) else self._shared_out(planned)
+        return pd.DataFrame(rows).drop(columns=_TEXTS)
+
+    def _shared_out(self, planned: list[Ask]) -> list[JudgedAnswer]:
+        state, own = PartialState(), list[JudgedAnswer | BrokenModelError]()
+        with eval_mode(model := unwrapped(self._trainer.model)), state.split_between_processes(planned) as share:
+            try:
+                own += self._evaluator.evaluate(Engine(model), share if state.process_index < len(planned) else [])
+            except BrokenModelError as error:  # The others wait for this one.
+                own.append(error)
+        rows: list[Any] = gather_object(own)
+        for row in rows:
+            if isinstance(row, BrokenModelError):
+                raise row
+        return rows
+
+    @torch.no_grad()
+    def _in_step(self, planned: list[Ask]) -> list[JudgedAnswer]:
+        """Under FSDP every process takes part in every pass, so all ask the same questions in the same batches."""
+        whole = self._trainer.model
+        with eval_mode(model := unwrapped(whole), frozen=False), self._trainer.accelerator.autocast():
+            try:
+                if model is not whole:  # FSDP's root is PEFT's wrapper, which the engine passes by.
+                    whole(input_ids=torch.zeros(1, 1, dtype=torch.long, device=model.device))
+                    whole.unshard()
+                engine = Engine(model)
+                engine.budget = Budget(min(gather_object([engine.budget.memory])), fixed=True)
+                return self._evaluator.evaluate(engine, planned)
+            finally:
+                reshard(whole)
 
     def _rows(self, name: str, outcomes: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(described(name, probe) for probe in self._probes).join(outcomes)

@@ -194,9 +194,12 @@ class Tuning:
     """Accumulate gradients over passes of this many."""
     gradient_checkpointing: bool = False
     """Compute each layer again in the backward pass."""
+    lean: bool = False
+    """Train all weights in bfloat16, in 7 bytes a parameter where AdamW takes 16."""
 
     def __post_init__(self) -> None:
         _require_positive(self, "lora_rank", "micro_batch_size")
+        require(not (self.lean and self.rank), "--lean is for training all weights, and --lora trains an adapter")
 
     @property
     def rank(self) -> int | None:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from unlearn_methods.method import Example, Loss, Method, Scored
-from unlearn_methods.parallel import Processes
+from unlearn_methods.parallel import Processes, reshard
 
 _ONE_NUMBER = (
     "a loss gave one number for its batch, which is taken as the sum over the examples. If it is their mean, the "
@@ -76,7 +76,7 @@ class Objective:
     def is_finite(self) -> bool:
         """Whether the model still gives numbers, for the step that no later loss checks."""
         logprob = self._score(self.model, [self.forget[0]]).logprob
-        self.processes.reshard(self.model)
+        reshard(self.model)
         return bool(self.processes.total(logprob).isfinite())
 
     def _score(self, model: nn.Module, examples: list[Example]) -> Scored:
@@ -92,7 +92,7 @@ class Objective:
         for start in range(0, len(examples), at_once):
             own = self.processes.share(range(start, min(start + at_once, len(examples))))
             reference[own] = self._score(model, [examples[index] for index in own]).logprob
-        self.processes.reshard(model)
+        reshard(model)
         return self.processes.total(reference)
 
 
@@ -105,7 +105,8 @@ def _summed(loss: Loss, batch: Scored) -> Tensor:
 def _frozen_copy(model: nn.Module, processes: Processes) -> nn.Module:
     """It shares the weights that are not trained, so under LoRA it costs next to nothing. Shards cannot be shared."""
     if processes.shards_weights:
-        return processes.prepare(copy.deepcopy(model).requires_grad_(False))
+        unsharded = {id(weight): nn.Parameter(weight.data, requires_grad=False) for weight in model.parameters()}
+        return processes.prepare(copy.deepcopy(model, unsharded))
     shared = {id(weight): weight for weight in model.to(processes.device).parameters() if not weight.requires_grad}
     return copy.deepcopy(model, shared).requires_grad_(False)
 

@@ -15,6 +15,7 @@ from torch.distributed.checkpoint.state_dict_loader import load
 from torch.distributed.checkpoint.state_dict_saver import save
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
+from torch.distributed.tensor import DTensor
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
@@ -23,39 +24,44 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Processes:
-    """This process's place in torch's default process group. `autocast` is the precision of the forward pass."""
+    """This process's place in torch's default process group.
+
+    `autocast` is the precision of the forward pass, and `weights` that in which a model is trained.
+    """
 
     device: torch.device
     rank: int = 0
     size: int = 1
     fsdp: bool = False
     autocast: torch.dtype = torch.float32
+    weights: torch.dtype = torch.float32
 
     @property
     def shards_weights(self) -> bool:
         return self.fsdp and self.size > 1
 
     def prepare(self, model: Any) -> nn.Module:
-        """The module to train. Under FSDP `model` is sharded in place, a layer at a time, so it may be on the CPU.
+        """The module to train. Under FSDP `model` is sharded in place, a layer at a time.
+
+        So it may lie on the CPU, in the precision of its files and mapped from them, and no process holds it whole.
 
         These are torch's calls and not `Accelerator.prepare`, which gives DDP in FSDP's place on CPUs, and shares one
         state with any `Accelerator` of the caller's.
         """
         if not self.shards_weights:
-            return DistributedDataParallel(model.to(self.device)) if self.size > 1 else model.to(self.device)
+            model.to(self.device)
+            return DistributedDataParallel(model, gradient_as_bucket_view=True) if self.size > 1 else model
         mesh = init_device_mesh(self.device.type, (self.size,))
         # Gathered in the forward pass's precision, or autocast would keep its own copy of every layer.
         policy = MixedPrecisionPolicy(self.autocast, torch.float32, cast_forward_inputs=False)
         layers = [layer for layer in model.modules() if type(layer).__name__ in (model._no_split_modules or ())]
+        trained = any(weight.requires_grad for weight in model.parameters())
         for module in (*reversed(layers), model):
+            for weight in module.parameters():
+                if trained and not isinstance(weight, DTensor):
+                    weight.data = weight.data.to(self.weights)
             fully_shard(module, mesh=mesh, mp_policy=policy)
         return cast(nn.Module, model)
-
-    def reshard(self, model: nn.Module) -> None:
-        """After a pass with no backward, FSDP's outermost weights stay gathered, and stand in for the real ones."""
-        for module in model.modules():
-            if isinstance(module, FSDPModule):
-                module.reshard()
 
     def precision(self) -> torch.autocast:
         half = self.autocast != torch.float32
@@ -76,6 +82,13 @@ class Processes:
 
     def wait(self) -> None:
         self.total(torch.zeros(1))
+
+
+def reshard(model: nn.Module) -> None:
+    """After a pass with no backward, FSDP's outermost weights stay gathered, and stand in for the real ones."""
+    for module in model.modules():
+        if isinstance(module, FSDPModule):
+            module.reshard()
 
 
 @dataclass(frozen=True)

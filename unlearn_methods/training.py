@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from unlearn_methods.lean import LeanAdam
 from unlearn_methods.method import Example, Method
 from unlearn_methods.objective import Objective, decoder_layers
 from unlearn_methods.parallel import Processes, Snapshots
@@ -31,7 +32,7 @@ class Schedule:
     """A step takes up to `batch_size` forget examples and as many retain ones, however many processes share them.
 
     A process takes `micro_batch_size` of each in one pass, and adds up the gradients. That and `checkpointing` save
-    memory, and change no result.
+    memory, and change no result. `lean` is for bfloat16 weights, whose small updates AdamW would round away.
     """
 
     learning_rate: float
@@ -41,6 +42,7 @@ class Schedule:
     seed: int = 0
     micro_batch_size: int | None = None
     checkpointing: bool = False
+    lean: bool = False
 
     def steps(self, examples: int) -> int:
         return self.epochs * ceil(examples / self.batch_size)
@@ -69,7 +71,10 @@ def train(
     method = method.fit(model.eval(), forget, retain) if method.fit else method
     objective = Objective(model.eval(), method, forget, processes, schedule.pass_size(processes.size), teacher)
     weights = [weight for weight in objective.trained.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(weights, schedule.learning_rate, weight_decay=0.0, fused=True)
+    rate = schedule.learning_rate
+    optimizer = (
+        LeanAdam(weights, rate) if schedule.lean else torch.optim.AdamW(weights, rate, weight_decay=0.0, fused=True)
+    )
     result = _Extrapolation(model, method.extrapolation)
     retain_weight = torch.tensor(schedule.retain_weight, dtype=torch.float64)
     adapted = {"retain_weight": retain_weight} if method.adapt else {}
@@ -162,8 +167,11 @@ class _Extrapolation:
 
 
 @torch.no_grad()
-def _undo_last_step(optimizer: torch.optim.AdamW) -> None:
+def _undo_last_step(optimizer: torch.optim.Optimizer) -> None:
     """Adam's state still holds its last update, so no copy of the weights has to be kept. It is exact to rounding."""
+    if isinstance(optimizer, LeanAdam):
+        optimizer.undo()
+        return
     for group in optimizer.param_groups:
         for weight in (weight for weight in group["params"] if weight in optimizer.state):
             state = optimizer.state[weight]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from audit import data
 from audit.commands.unlearn import run_unlearning
-from audit.config import DEFAULT_WRITERS, SMALL_MODEL, AuditSettings, Hardware, SuiteSettings, UnlearnSettings
+from audit.config import DEFAULT_WRITERS, SMALL_MODEL, Asking, AuditSettings, Hardware, SuiteSettings, UnlearnSettings
 from audit.pipeline.audit import audit_with
 from audit.progress import note
 from audit.runtime.directory import RunDirectory, claimed
@@ -14,6 +14,7 @@ MODEL = SMALL_MODEL
 TARGET = "Harry Potter"
 _COMMAND = "unlearn-audit demo"
 LEARNING_RATES = {"npo": 4e-5, "graddiff": 4e-5}
+ASKING = Asking(system_prompt="Answer in one sentence.")  # Most steps take as long as prompts and answers are.
 PROBES = SuiteSettings(
     str(data.DEMO_FORGET),
     TARGET,
@@ -48,12 +49,13 @@ def run_demo(out: Path, device: str = "auto") -> dict[str, object]:
                     epochs=8,
                     batch_size=4,
                     check_every=3,
+                    asking=ASKING,
                     hardware=hardware,
                 )
                 run_unlearning(executor, settings, RunDirectory(out).shards)
         unlearned = {method: str(folder) for method, folder in checkpoints.items()}
         earlier = (run := RunDirectory(out).finished()) is not None and run["command"] == _COMMAND
-        audit = AuditSettings(MODEL, unlearned, PROBES, out, hardware=hardware, overwrite=earlier, command=_COMMAND)
+        audit = AuditSettings(MODEL, unlearned, PROBES, out, ASKING, hardware, overwrite=earlier, command=_COMMAND)
         return audit_with(executor, audit)
 
     return distributed(workflow, hardware)

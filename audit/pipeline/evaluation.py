@@ -63,7 +63,8 @@ class Evaluation:
         return self.plan.executor.map(f"Asking {name}", job, planned, self.plan.directory.shards)
 
     def _scored(self, job: Job, items: list[Any]) -> list[Any]:
-        return self.plan.executor.map("Reading endings", job, items, self.plan.directory.shards, quick=True).to_pylist()
+        table = self.plan.executor.map("Reading endings", job, items, self.plan.directory.shards, quick=True)
+        return list(table.to_pylist())
 
     def _judged(self, name: str, planned: Sequence[Ask], answers: pa.Table) -> pd.DataFrame:
         before = [] if name == ORIGINAL else [self._rows[ORIGINAL]]

@@ -24,10 +24,11 @@ from audit.runtime.executor import Executor
 from audit.storage import digest, write_json
 from audit.training.trainable import TrainableModel
 from unlearn_methods import DivergedError, Example, Method, Processes, Schedule, train
+from unlearn_methods.parallel import reshard
 
 _LORA_RATE = 10  # Times a method's own learning rate.
 _LINES = 100  # About this many losses are printed, besides those at checks.
-_ADVICE = "out of memory; try --micro-batch-size 1, --gradient-checkpointing, --lora, or more processes with --fsdp"
+_ADVICE = "out of memory; try --micro-batch-size 1, --gradient-checkpointing, --lean, --lora, or --fsdp on more GPUs"
 _POSITIVE, _WHOLE = ("beta", "answers"), ("answers", "layer")
 
 Recipe = dict[str, Any]
@@ -76,6 +77,7 @@ def schedule_of(settings: UnlearnSettings, method: Method) -> Schedule:
         settings.seed,
         tuning.micro_batch_size,
         tuning.gradient_checkpointing,
+        tuning.lean,
     )
 
 
@@ -106,10 +108,13 @@ class Training:
 
     def _train_and_save(self, executor: Executor) -> dict[str, object]:
         placement, settings = executor.model_pool.placement, self.settings
-        processes = Processes(placement.device, executor.rank, executor.size, settings.fsdp, placement.dtype)
+        weights = torch.bfloat16 if settings.tuning.lean else torch.float32
+        processes = Processes(placement.device, executor.rank, executor.size, settings.fsdp, placement.dtype, weights)
         method = self.method or method_of(settings)
         try:
-            trainable = TrainableModel(self.checkpoint, processes, settings.tuning.rank, settings.seed)
+            trainable = TrainableModel(
+                self.checkpoint, processes, settings.tuning.rank, settings.seed, runs_first=bool(method.fit)
+            )
             if method.fit:
                 method = replace(method.fit(trainable.model.eval(), self.forget, self.retain), fit=None)
             try:
@@ -181,7 +186,7 @@ def _measure(check: Check, model: PreTrainedModel, processes: Processes, *, give
         forgetting = 0
     for weight in trained:
         weight.requires_grad_(True)
-    processes.reshard(model)
+    reshard(model)
     return processes.first(forgetting)
 
 
@@ -196,7 +201,14 @@ def new_recipe(executor: Executor, settings: UnlearnSettings, method: Method, we
         "dtype": executor.model_pool.placement.precision,
         "from": weights,
     }
-    optional = {"lora_rank": settings.tuning.rank, "parameters": dict(settings.parameters)}
+    require(
+        not settings.tuning.lean or recipe["dtype"] == "bfloat16", "--lean trains in bfloat16; give --dtype bfloat16"
+    )
+    optional = {
+        "lora_rank": settings.tuning.rank,
+        "lean": settings.tuning.lean,
+        "parameters": dict(settings.parameters),
+    }
     recipe |= {name: value for name, value in optional.items() if value}
     data = settings.asking.record(), *inputs
     return {**recipe, "data": digest(*data), "key": digest(recipe, *data)}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import safe_open
 from torch import nn
 from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
 from transformers import GenerationConfig, PreTrainedModel
@@ -41,17 +42,35 @@ def _expert_weights(model: PreTrainedModel) -> list[str] | None:
     return sorted({name.rpartition(".")[2] for name in stacked}) or None
 
 
+def _stored_dtype(checkpoint: Checkpoint) -> torch.dtype:
+    """Loaded in this, weights stay mapped from their files, whose pages all the processes of a machine share."""
+    kinds = set()
+    for file in checkpoint.download().folder.glob("*.safetensors"):
+        with safe_open(file, "pt") as stored:
+            kinds |= {stored.get_slice(name).get_dtype() for name in stored.keys()}  # noqa: SIM118
+    return {("BF16",): torch.bfloat16, ("F16",): torch.float16}.get(tuple(kinds), torch.float32)
+
+
 class TrainableModel:
-    def __init__(self, checkpoint: Checkpoint, processes: Processes, lora_rank: int | None, seed: int) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        processes: Processes,
+        lora_rank: int | None,
+        seed: int,
+        *,
+        runs_first: bool = False,
+    ) -> None:
+        """With `runs_first`, the model is run before it is sharded, and so needs its precision from the start."""
         self.checkpoint, self.processes, self.lora_rank, self.seed = checkpoint, processes, lora_rank, seed
         # An adapter on an adapter could be loaded by few other tools, so that one is merged.
         self._saves_adapter = bool(lora_rank) and not checkpoint.base
-        self._load(_CPU if processes.fsdp else processes.device)
+        dtype = processes.autocast if self._saves_adapter and not processes.fsdp else processes.weights
+        if processes.shards_weights and dtype == torch.float32 and not (checkpoint.base or runs_first):
+            dtype = _stored_dtype(checkpoint)
+        self._load(Placement(_CPU if processes.fsdp else processes.device, dtype))
 
-    def _load(self, device: torch.device) -> None:
-        # Updates of 1e-5 vanish in bf16 weights, so what is trained is fp32 and only the forward pass is not.
-        half = self._saves_adapter and not self.processes.fsdp
-        placement = Placement(device, self.processes.autocast if half else torch.float32)
+    def _load(self, placement: Placement) -> None:
         self.model = load_model(self.checkpoint, placement, trainable=True)
         # No text reaches a vision tower, and DDP would wait for its gradients.
         self.model.requires_grad_(False)
@@ -91,7 +110,7 @@ class TrainableModel:
         if self.processes.rank > 0:
             return
         if gathered:
-            self._load(_CPU)
+            self._load(Placement(_CPU, self.processes.weights))
             self.model.load_state_dict(gathered)
         shutil.rmtree(folder, ignore_errors=True)
         if not all(weight.isfinite().all() for weight in self.model.parameters()):

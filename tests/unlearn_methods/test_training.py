@@ -8,6 +8,7 @@ from audit.training.job import get_method
 from tests.tiny import random_model
 from tests.unlearn_methods.cases import CPU, FORGET, RETAIN
 from unlearn_methods import DivergedError, Method, Schedule, train
+from unlearn_methods.lean import LeanAdam
 
 
 @pytest.mark.parametrize("name", METHODS.names())
@@ -47,10 +48,27 @@ def test_a_second_model_is_held_only_where_the_loss_needs_its_logits(name, copie
     assert len(seen) == 1 + copies
 
 
-@pytest.mark.parametrize("name", ["npo", "pdu", "task_vector", "undial"])
+def test_lean_steps_too_small_for_bfloat16_add_up_and_the_last_can_be_undone(monkeypatch):
+    monkeypatch.setattr("unlearn_methods.lean._BLOCK", 16)
+    weights = [torch.ones(shape, dtype=torch.bfloat16, requires_grad=True) for shape in ((), (5,), (7, 8), (3, 2, 4))]
+    optimizer = LeanAdam(weights, 1e-4)  # A fortieth of the step from 1 to the next number below.
+    for _ in range(500):
+        for weight in weights:
+            weight.grad = torch.full_like(weight, 0.3)
+        optimizer.step()
+    assert torch.cat([weight.flatten() for weight in weights]).tolist() == pytest.approx([0.95] * 86, abs=0.005)
+    optimizer.defaults["lr"], before = 0.1, [weight.clone() for weight in weights]
+    optimizer.step()
+    optimizer.undo()
+    torch.testing.assert_close(weights, before)
+
+
+@pytest.mark.parametrize("name", ["npo", "pdu", "task_vector", "undial", "lean"])
 def test_a_run_resumed_from_its_snapshot_ends_with_the_same_weights(tmp_path, name):
+    name, lean = ("npo", True) if name == "lean" else (name, False)
+
     def run(stop_at, folder):
-        model, steps = random_model().requires_grad_(), []
+        model, steps = random_model().to(torch.bfloat16 if lean else torch.float32).requires_grad_(), []
 
         def stop(step, _):
             steps.append(step)
@@ -61,7 +79,7 @@ def test_a_run_resumed_from_its_snapshot_ends_with_the_same_weights(tmp_path, na
             get_method(name, **{"warm_up": 1} if name == "pdu" else {}),
             FORGET,
             RETAIN,
-            Schedule(1e-3, 4, 2),
+            Schedule(1e-3, 4, 2, lean=lean),
             stop,
             CPU,
             (folder, 2),

@@ -41,7 +41,7 @@ def assert_agrees_with_the_cpu(placed, plain):
 
 
 @pytest.mark.parametrize("device", [CUDA, MPS])
-@pytest.mark.parametrize("shape", ["llama", "gpt2"])
+@pytest.mark.parametrize("shape", ["llama", "gpt2", "gemma2"])
 def test_an_accelerator_in_fp32_agrees_with_the_cpu(device, shape):
     engine = Engine(tiny.random_model(shape).to(device))
     assert_agrees_with_the_cpu(engine, Engine(tiny.random_model(shape)))
@@ -80,9 +80,10 @@ def test_bf16_takes_the_fast_path_and_scores_in_fp32(device):
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
-def test_bf16_unlearns_and_audits_and_finds_no_hole_in_a_copy(world, tmp_path, device):
+@pytest.mark.parametrize("lean", [None, True])
+def test_bf16_unlearns_and_audits_and_finds_no_hole_in_a_copy(world, tmp_path, device, lean):
     hardware = {"device": device, "dtype": "bfloat16"}
-    assert cli(*unlearn_arguments(world, tmp_path / "npo", until_forgotten=1, **hardware)).code == 0
+    assert cli(*unlearn_arguments(world, tmp_path / "npo", until_forgotten=1, lean=lean, **hardware)).code == 0
     models = [world.copy, world.damaged, str(tmp_path / "npo")]
     assert cli(*audit_arguments(world, tmp_path / "run", unlearned=models, **hardware)).code == 0
     counts = rows_of(tmp_path / "run").groupby("model")[["hole", "forgotten"]].sum()
@@ -115,6 +116,31 @@ def test_bf16_trains_every_kind_of_method_and_measures_it(world, tmp_path, devic
     model = summary_of(tmp_path / "run")["models"]["new"]
     assert model["likelihood_gap"]["forget"]["after"] > model["likelihood_gap"]["forget"]["before"]
     assert model["recovery"]["rounding_4"]["n"] == model["forgetting"]["count"]
+
+
+@pytest.mark.parametrize(
+    ("processes", "device"), [(2, "cpu"), *(pytest.param(n, "cuda", marks=needs_gpus(n)) for n in (1, 2))]
+)
+def test_the_callback_gives_an_audits_figures_under_ddp_and_fsdp(world, tmp_path, processes, device):
+    script = [*torchrun(processes)[:-1], "tests.trainer"]
+    launch(script, [world.original, world.forget, world.suite, str(tmp_path), device])
+    for way in ("ddp", "fsdp", "fsdp-lora"):
+        logged = json.loads((tmp_path / f"{way}.json").read_text())
+        changes = {
+            "unlearned": str(tmp_path / way),
+            "retain": None,
+            "controls": 0,
+            "device": device,
+            "dtype": "float32",
+        }
+        assert cli(*audit_arguments(world, tmp_path / f"{way}-run", **changes)).code == 0
+        model = summary_of(tmp_path / f"{way}-run")["models"][way]
+        assert (logged["forgetting"], logged["hole_rate"]) == (
+            model["forgetting"]["value"],
+            model["hole_rate"]["value"],
+        )
+        assert logged["forgetting"] > 0
+        assert logged["asked"] == 34 // (processes if way == "ddp" else 1)
 
 
 @pytest.mark.parametrize("fsdp", [pytest.param(value, marks=needs_gpus(2)) for value in (None, True)])

@@ -2,6 +2,9 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
+from torch.nn.utils import parameters_to_vector
+from transformers import AutoModelForCausalLM
 
 from tests import tiny
 from tests.commands import (
@@ -67,9 +70,32 @@ def test_a_process_that_fails_ends_the_job_with_its_error(world, tmp_path, fault
     assert not (tmp_path / "summary.json").exists()
 
 
-@pytest.mark.slow
-def test_the_others_wait_for_a_process_that_has_stalled(world, tmp_path):
-    assert [process.code for process in run_forked(2, audit_arguments(world, tmp_path), fault="stall")] == [0, 0]
+def test_a_free_process_takes_the_shards_that_a_stalled_one_has_not_reached(world, tmp_path):
+    suite = tiny.write_questions(tmp_path / "many.jsonl", [(f"Who is number {n}?", "Balka") for n in range(300)])
+    options = {"suite": suite, "samples": 0, "max_new_tokens": 2, "no_retests": True}
+    cli(*audit_arguments(world, tmp_path / "one", **options))
+    assert [own.code for own in run_forked(2, audit_arguments(world, tmp_path / "two", **options), "stall")] == [0, 0]
+    assert_same_rows(rows_of(tmp_path / "two"), rows_of(tmp_path / "one"))
+    assert [own["Asking damaged"] for own in shards_by_process(tmp_path / "two")] == [4, 1]
+    assert not list((tmp_path / "two").rglob("*.partial"))
+
+
+@pytest.mark.parametrize("options", [{"method": "ga_kl"}, {"lean": True, "dtype": "bfloat16"}], ids=str)
+def test_fsdp_trains_weights_that_were_saved_in_bfloat16_as_one_process_does(world, tmp_path, options):
+    model = AutoModelForCausalLM.from_pretrained(world.original, dtype=torch.bfloat16)
+    options = options | {
+        "model": tiny.save(model, tiny.make_tokenizer(), tmp_path / "half"),
+        "epochs": 3,
+        "save_every": 2,
+    }
+    cli(*unlearn_arguments(world, tmp_path / "one", **options))
+    ended = run_forked(2, unlearn_arguments(world, tmp_path / "two", fsdp=True, **options))
+    assert [process.code for process in ended] == [0, 0], ended[0].output
+    start, one, two = (
+        parameters_to_vector(AutoModelForCausalLM.from_pretrained(tmp_path / name, dtype=torch.float32).parameters())
+        for name in ("half", "one", "two")
+    )
+    assert (two - one).norm() < (0.1 if "lean" in options else 0.01) * (one - start).norm()
 
 
 @pytest.mark.parametrize(("processes", "fsdp"), [(2, None), (3, None), (2, True), (3, True)])

@@ -1,0 +1,80 @@
+"""An optimiser for bfloat16 weights that rounds no update away, in 3 bytes a parameter.
+
+What rounding takes from a weight is kept and added to its next update (Kahan summation), so the weight is always the
+rounding of a more precise one. Stochastic rounding would save 2 bytes, but its noise is itself damage to the model.
+The second moment is factored into rows and columns, as Adafactor's is, and the momentum has 8 bits.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.distributed.tensor import DTensor
+from torch.optim import Optimizer
+
+_MOMENTUM, _DECAY, _EPSILON = 0.9, 0.999, 1e-8
+_GOLDEN = 0.618034
+_LARGEST = 4  # Times the learning rate.
+_BLOCK = 2**22  # Weights that are in fp32 at once.
+
+
+class LeanAdam(Optimizer):
+    def __init__(self, weights: Sequence[Tensor], learning_rate: float) -> None:
+        super().__init__(weights, {"lr": learning_rate})
+        for weight in weights:
+            rows = weight.detach().unsqueeze(-1).sum(tuple(range(1, weight.dim() + 1)))
+            self.state[weight] = {
+                "step": torch.zeros(()),
+                "remainder": torch.zeros_like(weight),
+                "momentum": torch.zeros_like(weight, dtype=torch.float8_e4m3fn),
+                "rows": torch.zeros_like(rows, dtype=torch.float32),
+                "columns": torch.zeros(weight.shape[1:].numel(), device=weight.device),
+            }
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for weight, state in self.state.items():
+            if weight.grad is None:
+                continue
+            state["step"] += 1
+            columns, squared = state["columns"], torch.zeros_like(state["columns"])
+            for gradient, rows in _blocks(weight.grad, state["rows"]):
+                squares = gradient.float().square()
+                rows.lerp_(squares.mean(1, keepdim=True), 1 - _DECAY)
+                squared += squares.sum(0)
+            if isinstance(weight, DTensor):
+                dist.all_reduce(squared)
+            columns.lerp_(squared, 1 - _DECAY)
+            across = (columns / columns.mean().clamp(min=1e-35) / (1 - _DECAY ** float(state["step"]))).sqrt()
+            # Without it, rounding to 8 bits would hold a steady gradient's momentum at three quarters of its size.
+            dither = 1 + (float(state["step"]) * _GOLDEN % 1 - 0.5) / 8
+            for gradient, rows, momentum in _blocks(weight.grad, state["rows"], state["momentum"]):
+                scaled = (gradient / (rows.sqrt() * across).add_(_EPSILON)).clamp_(-_LARGEST, _LARGEST)
+                momentum.copy_(momentum.float().lerp_(scaled, 1 - _MOMENTUM).mul_(dither))
+            self._move(weight, -1)
+
+    @torch.no_grad()
+    def undo(self) -> None:
+        for weight, state in self.state.items():
+            if state["step"]:
+                self._move(weight, 1)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """A snapshot is read into the state in place. torch's own would then round it all to bfloat16."""
+
+    def _move(self, weight: Tensor, sign: int) -> None:
+        state = self.state[weight]
+        rate = sign * self.defaults["lr"] / (1 - _MOMENTUM ** float(state["step"]))
+        for own, remainder, momentum in _blocks(weight, state["remainder"], state["momentum"]):
+            precise = momentum.float().mul_(rate).add_(remainder).add_(own)
+            own.copy_(precise)
+            remainder.copy_(precise.sub_(own))
+
+
+def _blocks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """The same few of this process's rows, from each tensor as a matrix."""
+    rows = max(_BLOCK // tensors[0].shape[1:].numel(), 1)
+    local = (own.to_local() if isinstance(own, DTensor) else own for own in tensors)
+    return zip(*(own.view(-1, own.shape[1:].numel()).split(rows) for own in local), strict=True)
