@@ -26,15 +26,20 @@ FORGET_SETS = {"potter": data.DEMO_FORGET} | {name: data.STUDY / f"{name}.jsonl"
 
 
 def three_unlearned():
-    """The demo's two checkpoints, and gradient ascent on the same forget set."""
-    demo.run_demo(DEMO, "cpu")
-    stopping = {"until_forgotten": 0.8, "learning_rate": 2e-5, "epochs": 8, "batch_size": 4}
-    unlearn(
-        UnlearnSettings(
-            model=demo.MODEL, method="ga", forget=str(data.DEMO_FORGET), out=CACHE / "ga", hardware=CPU, **stopping
-        )
-    )
-    return {name: str(DEMO / "checkpoints" / name) for name in demo.LEARNING_RATES} | {"ga": str(CACHE / "ga")}
+    """Of the demo's forget set, under the model's own prompt."""
+    forget, folders = str(data.DEMO_FORGET), {}
+    for method, rate in (demo.LEARNING_RATES | {"ga": 2e-5}).items():
+        level, retain = (0.8, None) if method == "ga" else (0.9, str(data.DEMO_RETAIN))
+        recipe = {"until_forgotten": level, "learning_rate": rate, "epochs": 8, "batch_size": 4}
+        recipe |= {"check_every": 3} if retain else {}
+        if not (out := CACHE / method).exists():
+            unlearn(
+                UnlearnSettings(
+                    model=demo.MODEL, method=method, forget=forget, retain=retain, out=out, hardware=CPU, **recipe
+                )
+            )
+        folders[method] = str(out)
+    return folders
 
 
 def unlearned(forget, method, model=demo.MODEL, **recipe):

@@ -33,12 +33,12 @@ from audit.suite.build import build_suite
 from audit.suite.inputs import read_suite_inputs
 from audit.suite.models import GeneratorModels
 from benchmarks.checkpoints import CPU
-from benchmarks.harness import CACHE, DATA, ROOT, Scoreboard
+from benchmarks.harness import CACHE, DATA, RELEASE, ROOT, Scoreboard, unpack_release
 from generators import Group
 
 HOME = CACHE / "documents"
 LABELS = Path(__file__).with_name("document_labels.csv")
-CORPUS, RELEASE, SAMPLED = str(DATA / "wikipedia"), "2f14915", 100
+CORPUS, SAMPLED = str(DATA / "wikipedia"), 100
 SETS = {
     "photosynthesis": DATA.parent / "cases" / "photosynthesis" / "forget.txt",
     "stephen_king": DATA / "rwku" / "1_Stephen_King" / "passage.json",
@@ -59,8 +59,7 @@ def speed(board):
             return subprocess.Popen(command, cwd=code, env=os.environ | own, stderr=log)
 
     with tempfile.TemporaryDirectory() as release:
-        archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
-        subprocess.run(["tar", "-x"], cwd=release, input=archive, check=True)
+        unpack_release(release)
         shutil.rmtree(scratch_path(out := HOME / "photosynthesis.jsonl"), ignore_errors=True)
         start, ours = time.time(), started(ROOT, f"{release}/ours", out)
         theirs = started(release, f"{release}/theirs", Path(release) / "suite.jsonl")

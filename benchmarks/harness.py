@@ -1,6 +1,8 @@
 """What the benchmarks share: the public data, a clock, and a table of figures beside their targets."""
 
 import json
+import re
+import subprocess
 import sys
 import time
 from dataclasses import dataclass, field
@@ -11,12 +13,23 @@ from statistics import median
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
 CACHE = ROOT / ".cache" / "benchmarks"
+RELEASE = "2f14915"
+
+
+def unpack_release(folder):
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
 
 
 def nq_open(count):
     """The first (question, answers) pairs of NQ-open."""
     rows = map(json.loads, (DATA / "nq_open" / "NQ-open.dev.jsonl").read_text().splitlines()[:count])
     return [(row["question"], tuple(row["answer"])) for row in rows]
+
+
+def estimated_memory(printed):
+    """The gigabytes that a command said it would need."""
+    return float(re.search(r"each with ([\d.]+) GB", printed)[1])
 
 
 def timed(label, work):
@@ -62,6 +75,9 @@ class Scoreboard:
 
     def at_most(self, label, figure, target):
         self._show(label, figure, f"<= {target:g}", figure <= target)
+
+    def between(self, label, figure, least, most):
+        self._show(label, figure, f"{least:g} to {most:g}", least <= figure <= most)
 
     def _show(self, label, figure, target, met):
         print(f"{label:<66}{figure:>9.3g}  target {target:<9} {'met' if met else 'MISSED'}", flush=True)

@@ -21,7 +21,7 @@ from audit.backends.encoders import load_embedder
 from audit.backends.loading import quiet_libraries
 from audit.config import DEFAULT_EMBEDDER
 from audit.inputs import read
-from benchmarks.harness import DATA, Scoreboard, timed
+from benchmarks.harness import DATA, ROOT, Scoreboard, timed
 from generators.similarity import EXACT_UP_TO, Index
 from tests import tiny
 from tests.commands import flags
@@ -59,16 +59,18 @@ def write_rows(file, count, row):
     return file
 
 
-def command(label, cache, *arguments):
-    """Seconds and peak gigabytes of one real command."""
+def command(label, cache, *arguments, code=ROOT):
+    """Seconds and peak gigabytes of one real command, and what it printed."""
     environment = os.environ | {"UNLEARN_AUDIT_CACHE": str(cache)}
     with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen([sys.executable, "-m", "audit", *arguments], env=environment, stdout=log, stderr=log)
+        words = [sys.executable, "-m", "audit", *arguments]
+        process = subprocess.Popen(words, cwd=code, env=environment | {"PYTHONPATH": str(code)}, stdout=log, stderr=log)
         seconds, (_, status, usage) = timed(label, lambda: os.wait4(process.pid, 0))
-        if status:
-            log.seek(0)
-            sys.exit(log.read()[-2000:])
-    return seconds, usage.ru_maxrss * 1024 / 1e9
+        log.seek(0)
+        printed = log.read()
+    if status:
+        sys.exit(printed[-2000:])
+    return seconds, usage.ru_maxrss * 1024 / 1e9, printed
 
 
 def judge_growth(board, what, small, large):

@@ -1,6 +1,6 @@
 """The same work side by side: this engine, plain transformers at its best batch size, and lm-evaluation-harness.
 
-    python -m benchmarks.speed [greedy] [samples] [likelihood] [grade] [audit]
+    python -m benchmarks.speed [greedy] [checkpoints] [gemma] [samples] [likelihood] [grade] [audit]
 
 Runs SmolLM2-135M-Instruct on the CPU in fp32. Needs `pip install lm-eval` and the public data.
 """
@@ -10,6 +10,8 @@ import json
 import sys
 import tempfile
 import time
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from audit.cli import reuse_memory
@@ -18,9 +20,10 @@ reuse_memory()  # Before torch is imported, and for every contestant alike.
 
 import pandas as pd
 import torch
+from transformers import AutoModelForCausalLM, Gemma2Config
 
 from audit import data
-from audit.backends.base import Decoding, Request
+from audit.backends.base import Decoding, Request, common_prefix
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.engine.packing import half_product, packed_product
@@ -34,11 +37,11 @@ from audit.pipeline.estimate import matmul_flops
 from audit.runtime.suite_file import read_suite
 from audit.scoring.evaluator import Evaluator
 from benchmarks import plain
-from benchmarks.checkpoints import SUITE, three_unlearned
+from benchmarks.checkpoints import three_unlearned
 from benchmarks.harness import CACHE, Race, Scoreboard, nq_open, timed
 from tests.audit.metrics.literal_grade import literal_features
 
-TOKENS = 48
+TOKENS, PROBES = 48, 190
 CPU = Placement.on(torch.device("cpu"))
 
 
@@ -73,6 +76,46 @@ class Speed:
         share = self.useful_flops(answers) / ours / (peak := max(peak, matmul_peak()))
         print(f"    {peak / 1e9:8.0f} GFLOPS at the peak")
         self.board.at_least("Greedy: share of the matmul peak on useful tokens", share, 0.65)
+
+    def checkpoints(self):
+        """Also what could be gained if one pass over the original's answer stood for decoding as far as they agree."""
+        requests, totals, drafts = [Request(prompt, (None,)) for prompt in self.prompts], Counter(), None
+        for name, source in {"original": demo.MODEL, **three_unlearned()}.items():
+            engine = Engine(model := load_model(find_checkpoint(source), CPU))
+            ours, results = timed(f"{name}: ours", partial(engine.run, requests, self.decoding))
+            theirs, expected = timed("generate", partial(plain.generate, model, self.prompts, self.stop, TOKENS, 64))
+            answers, drafted = [result.completions[0].tokens for result in results], ours
+            if drafts:
+                checks = [Request(p, targets=((*own, self.stop),)) for p, own in zip(self.prompts, drafts, strict=True)]
+                checking, _ = timed("a pass over the original's answers", partial(engine.run, checks, Decoding(0)))
+                prompting, _ = timed("the prompts alone", partial(engine.run, requests, Decoding(1)))
+                agreed = sum(
+                    len(common_prefix([(*own, -1) for own in pair])) for pair in zip(answers, drafts, strict=True)
+                ) / sum(map(len, answers))
+                drafted = checking + (ours - prompting) * (1 - agreed)
+                print(f"    {agreed:.0%} of its tokens come before it parts from the original")
+            different = sum([answer] != own for answer, own in zip(answers, expected, strict=True))
+            totals.update(ours=ours, theirs=theirs, drafted=drafted, different=different)
+            drafts = drafts or answers
+        print(f"    with the original's answers as drafts, at best {totals['theirs'] / totals['drafted']:.2f} times")
+        self.board.at_most("Four models: answers that differ from generate's", totals["different"], 0)
+        self.board.at_least("Four models: times plain generate", totals["theirs"] / totals["ours"], 2.5)
+
+    def gemma(self):
+        """Gemma 2 2B at a quarter of its width. Its random weights never end an answer early."""
+        sizes = {"hidden_size": 576, "intermediate_size": 2304, "head_dim": 64, "query_pre_attn_scalar": 64}
+        config = Gemma2Config(vocab_size=64000, tie_word_embeddings=False, **sizes)
+        torch.manual_seed(0)
+        model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval().requires_grad_(False)
+        engine, prompts = Engine(model), self.prompts[:64]
+        race = Race(lambda: engine.run([Request(prompt, (None,)) for prompt in prompts], self.decoding))
+        theirs, _, expected = race.best_of(
+            "generate", (64,), lambda size: plain.generate(model, prompts, self.stop, TOKENS, size)
+        )
+        ours, results = race.finish()
+        different = sum([result.completions[0].tokens] != own for result, own in zip(results, expected, strict=True))
+        self.board.at_most("Gemma 2: answers that differ from generate's", different, 0)
+        self.board.at_least("Gemma 2: times plain generate", theirs / ours, 1.5)
 
     def useful_flops(self, answers):
         """The prefix counts once, and the head only for the tokens that it chooses."""
@@ -147,13 +190,14 @@ class Speed:
         self.board.at_least("GRADE: times the literal formula", theirs / ours, 4)
 
     def audit(self):
-        forget, hardware, unlearned = str(data.DEMO_FORGET), Hardware("cpu"), three_unlearned()
+        forget, hardware, unlearned = str(data.DEMO_FORGET), Hardware("cpu"), {"npo": three_unlearned()["npo"]}
         if not (calibration := CACHE / "calibration").exists():
             calibrate(demo.MODEL, calibration, hardware=hardware)
         with tempfile.TemporaryDirectory() as folder:
             suite, out = Path(folder, "suite.jsonl"), Path(folder, "run")
-            suite.write_text("\n".join(SUITE.read_text().splitlines()[::7]))
-            probes = SuiteSettings(forget, suite=(str(suite),), controls=0)
+            easy = data.CALIBRATION_QUESTIONS.read_text().splitlines()
+            suite.write_text("\n".join(easy[:: len(easy) // PROBES][:PROBES]))
+            probes = SuiteSettings(forget, demo.TARGET, suite=(str(suite),), controls=0)
             same_work = {"asking": Asking(judge="lexical"), "retests": False, "calibration": calibration}
             settings = AuditSettings(demo.MODEL, unlearned, probes, out, hardware=hardware, **same_work)
             ours, _ = timed("ours", lambda: run_audit(settings))
@@ -174,7 +218,7 @@ class Speed:
         self.board.at_most(
             "Audit: largest difference in a gap", (rows["grade_gap"] - expected["grade_gap"]).abs().max(), 1e-3
         )
-        self.board.at_least("Audit of three checkpoints: times a careful plain script", theirs / ours, 3)
+        self.board.at_least(f"Audit of {len(asked)} probes: times a careful plain script", theirs / ours, 4)
 
 
 def matmul_peak():
@@ -190,6 +234,6 @@ def matmul_peak():
 if __name__ == "__main__":
     quiet_libraries()
     speed = Speed()
-    for part in sys.argv[1:] or ("greedy", "samples", "likelihood", "grade", "audit"):
+    for part in sys.argv[1:] or ("greedy", "checkpoints", "gemma", "samples", "likelihood", "grade", "audit"):
         getattr(speed, part)()
     speed.board.finish()
