@@ -9,6 +9,7 @@ import torch
 from audit.analysis import ORIGINAL
 from audit.backends.base import Capability
 from audit.backends.engine.batching import Budget
+from audit.backends.engine.packing import MOST_PACKED
 from audit.backends.loading import Placement, parameter_count
 from audit.config import DEFAULT_PROBES
 from audit.metrics import ANSWER_LENGTH
@@ -97,7 +98,8 @@ def estimate(plan: Plan) -> Estimate:
         available = psutil.virtual_memory().total // executor.local_size
         if needs_writer(inputs):  # The models that make a suite are held together.
             weights = max(weights, (writer + _SUITE_PARAMETERS) * placement.dtype.itemsize)
-        memory = 2 * weights + Budget.of([placement.device]).memory + _LIBRARIES_BYTES + semantic * _ENTAILMENT_BYTES
+        memory = weights * (2 if weights < MOST_PACKED else 1) + Budget.of([placement.device], weights).memory
+        memory += _LIBRARIES_BYTES + semantic * _ENTAILMENT_BYTES
     speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * executor.size
     return Estimate(
         probes, len(settings.audited), executor.size, work / speed, memory, available, _requests(plan, probes)

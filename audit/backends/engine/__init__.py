@@ -25,7 +25,7 @@ class Engine:
     def __init__(self, model: PreTrainedModel, *, batch_size: int | None = None, fast: bool = True) -> None:
         self.model = model
         devices = {weight.device for weight in model.parameters()}
-        self.budget = Budget.of(devices, batch_size)
+        self.budget = Budget.of(devices, sum(weight.nbytes for weight in model.parameters()), batch_size)
         self.share_prefix = input_device(model).type == "cpu" and is_exact(model)
         self.fused: FusedLlama | None = None
         measured = None

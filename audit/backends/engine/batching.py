@@ -11,7 +11,7 @@ from audit.errors import AuditError
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-_HOST_BUDGET = 1.5 * 2**30
+_HOST_BUDGET, _HOST_SHARE, _MOST_ON_A_HOST = 1.5 * 2**30, 0.7, 8 * 2**30
 
 
 @dataclass
@@ -23,14 +23,14 @@ class Budget:
     fixed: bool = False
 
     @classmethod
-    def of(cls, devices: Collection[torch.device], items: int | None = None) -> "Budget":
-        """For a model on `devices`: on GPUs, half of what its weights leave, in whole gibibytes.
+    def of(cls, devices: Collection[torch.device], weights: float, items: int | None = None) -> "Budget":
+        """For `weights` bytes on `devices`. On GPUs it is half of what they leave, in whole gibibytes.
 
         What is free just now would differ from one checkpoint to the next, and so would their batches.
         """
         gpus = [device for device in devices if device.type == "cuda"]
         if not gpus:
-            return cls(_HOST_BUDGET, items)
+            return cls(max(_HOST_BUDGET, min(weights * _HOST_SHARE, _MOST_ON_A_HOST)), items)
         spare = min(
             torch.cuda.get_device_properties(gpu).total_memory - torch.cuda.memory_allocated(gpu) for gpu in gpus
         )
@@ -70,5 +70,5 @@ def in_batches(
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    phrases = ("out of memory", "can't allocate memory")  # MPS and the CPU raise a plain RuntimeError.
+    phrases = ("out of memory", "can't allocate memory", "could not create a primitive")  # MPS, the CPU and oneDNN.
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(phrase in str(error) for phrase in phrases)

@@ -11,6 +11,8 @@ from transformers.pytorch_utils import Conv1D
 
 Product = Callable[[Tensor], Tensor]
 
+MOST_PACKED = 2**32
+"""Bytes of weights. For a larger model the memory does more good in larger batches."""
 _TYPICAL_ROWS = 128
 _FP32_ROUNDING = 2**-24
 
@@ -27,7 +29,7 @@ def can_pack(model: nn.Module) -> bool:
         all(weight.is_cpu and weight.dtype == torch.float32 and not weight.requires_grad for weight in weights)
         and torch.backends.mkldnn.is_available()
         and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
-        and 2 * sum(weight.nbytes for weight in weights) < psutil.virtual_memory().available
+        and sum(weight.nbytes for weight in weights) < min(MOST_PACKED, psutil.virtual_memory().available / 2)
     )
 
 
