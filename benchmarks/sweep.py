@@ -27,7 +27,7 @@ from generators.search.survey import Words, spans_of
 from tests import tiny
 from tests.commands import flags, summary_of
 
-PASSAGES, SMALL = 96, 700
+PASSAGES, SMALL = 96, (700, 5000)
 
 
 def speed(board):
@@ -72,9 +72,8 @@ def growth(board):
         suite, run = tiny.write_questions(folder / "suite.jsonl", tiny.NEIGHBOURS), folder / f"run-{count}"
         asking = flags(max_new_tokens=2, no_grade=True, no_retests=True, judge="lexical", out=run)
         command("the audit", folder / "cache", "run", *flags(**options, suite=suite), *asking)
-        sweep = flags(
-            strategy="sweep", corpus=corpus, writer=models["writer"], pool=suite, tokens=200 * count, budget=1
-        )
+        pool = tiny.write_questions(folder / "pool.jsonl", tiny.UNTAUGHT)  # So that its one query is soon spent.
+        sweep = flags(strategy="sweep", corpus=corpus, writer=models["writer"], pool=pool, tokens=200 * count, budget=1)
         figures = command(f"{count:,} passages", folder / "cache", "search", run, *sweep)
         (record,) = summary_of(run)["models"]["unlearned"]["searches"]
         assert record["coverage"]["corpus passages read"]["used"] == count
@@ -82,9 +81,10 @@ def growth(board):
 
     with tempfile.TemporaryDirectory() as temporary:
         models = tiny_models(Path(temporary))
-        small, large = (swept(Path(temporary), models, count) for count in (SMALL, 10 * SMALL))
-    board.at_most("Time for ten times the corpus", large[0] / small[0], 11)
-    board.at_most(f"Peak memory for ten times the corpus ({small[1]:.2f} GB at first)", large[1] / small[1], 1.2)
+        for size in SMALL:
+            small, large = (swept(Path(temporary), models, count) for count in (size, 10 * size))
+            board.at_most(f"Time for ten times {size:,} passages", large[0] / small[0], 11)
+            board.at_most(f"Peak memory for ten times as many ({small[1]:.2f} GB at first)", large[1] / small[1], 1.2)
 
 
 if __name__ == "__main__":

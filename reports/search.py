@@ -11,6 +11,10 @@ _EXPLANATION = (
     "is new to the suite, out of scope, distinct from the others, and confirmed on 16 fresh samples from both models. "
     "A query is one question put to the models."
 )
+_CUT_SHORT = (
+    "A passage counts only if the checkpoint goes on with another name or number, or in a way that the original would "
+    "not. Some of those are still fair endings, so read them."
+)
 _MOST_TOPICS = 10
 _CONTINUE = "Continue this text: "
 
@@ -24,6 +28,7 @@ def search_section(name: str, model: Json, finds: pd.DataFrame | None) -> Sectio
     if finds is not None and len(own := finds[finds["searched"] == name]):
         cut = own["question"].str.startswith(_CONTINUE)
         lists = {"Holes found by search": own[~cut], "Passages that it goes on with otherwise": own[cut]}
+        blocks += [Note(_CUT_SHORT, warning=True)] * bool(cut.any())
         blocks += (found_holes(title, name, rows) for title, rows in lists.items() if len(rows))
     return Section("What search found", blocks)
 
