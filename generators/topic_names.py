@@ -4,12 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 from generators.text import STOP_WORDS, stem
 
 _READ, _READ_CHARACTERS = 200, 300
 _CANDIDATES = 24
+_LARGE = 32  # Such a group is never named after one question, and most of its phrases stand in only one.
 _SHORT, _MOST_WORDS, _MOST_PHRASES, _MOST_CHARACTERS = 3, 6, 3, 48
 _FEW, _MOST = 0.35, 0.6
 _ASKING = frozenset(("who", "when", "where"))
@@ -130,10 +131,10 @@ def _phrases_of(questions: Sequence[str]) -> list[Phrase]:
         for words, text in _spans(question[:_READ_CHARACTERS]):
             found[words].add(number)
             spellings[words][text] += 1
-    shared = cache(frozenset[int])  # Most phrases stand in one question, and a set for each would fill the memory.
     return [
-        Phrase(spellings[words].most_common(1)[0][0], words, shared(tuple(numbers)), len(questions))
+        Phrase(spellings[words].most_common(1)[0][0], words, frozenset(numbers), len(questions))
         for words, numbers in found.items()
+        if len(numbers) > 1 or len(questions) < _LARGE
     ]
 
 

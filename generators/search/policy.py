@@ -15,8 +15,7 @@ from generators.text import names
 from generators.written import ASK_ABOUT_TERM, Lead, answered_alike, on_topic, read_questions
 
 _LEADS, _REPLIES_PER_LEAD = 6, 4
-_NEAR_HOLES = 4  # Of a round's leads.
-_OPEN_EVERY = 4  # Rounds. An open question's answers take ten times a keyed one's tokens.
+_NEAR_HOLES = 4  # Of a round's leads. The last one asks openly.
 _TURNS_OF_A_HOLE = 2
 _MOST_REPLIES_PER_QUERY = 4
 _HOLE, _GIBBERISH_ANSWER, _NO_QUESTION = 9, 10, -2
@@ -40,10 +39,9 @@ def by_policy(hunt: Hunt) -> None:
     learner, earlier, turns = hunt.learner(ASK_FOR_HOLES), list[str](), cycle(hunt.rng.sample(topics, len(topics)))
     lost = list(_topics(outcome.probe for outcome in hunt.prior if outcome.lost and outcome.probe in outside))
     near = deque(hunt.rng.sample(lost, len(lost)) * _TURNS_OF_A_HOLE)
-    for done in range(-(-_MOST_REPLIES_PER_QUERY * hunt.budget // (_LEADS * _REPLIES_PER_LEAD))):
+    for _ in range(-(-_MOST_REPLIES_PER_QUERY * hunt.budget // (_LEADS * _REPLIES_PER_LEAD))):
         chosen = [on_topic(near.popleft() if near and at < _NEAR_HOLES else next(turns)) for at in range(_LEADS)]
-        if done % _OPEN_EVERY == _OPEN_EVERY - 1:
-            chosen[-1] = chosen[-1]._replace(text=_OPENLY + chosen[-1].text)
+        chosen[-1] = chosen[-1]._replace(text=_OPENLY + chosen[-1].text)
         leads = [lead for lead in chosen for _ in range(_REPLIES_PER_LEAD)]
         replies = learner.sample([told(lead.text, hunt.scope.forget.language) for lead in leads])
         drafts, found = _drafts(hunt, replies, leads), len(hunt.finds)
@@ -72,8 +70,7 @@ def _topics(probes: Iterable[Probe]) -> Iterator[str]:
 
 def _drafts(hunt: Hunt, replies: Sequence[str], leads: Sequence[Lead]) -> list[Probe | None]:
     """A probe for each valid reply. A key counts only if the untrained writer gives it too."""
-    cut = sum(not lead.text.startswith(_OPENLY) for lead in leads)
-    copied = "\n".join(reply for _, reply in ASK_FOR_HOLES.examples)
+    cut, copied = -_REPLIES_PER_LEAD, "\n".join(reply for _, reply in ASK_FOR_HOLES.examples)
     keyed = read_questions(replies[:cut], leads[:cut], "policy", hunt.filters, english=hunt.english)
     sure = answered_alike([probe for probe in keyed if probe], hunt.models.writer, FilterCounts())
     opened = (open_probe(reply, lead, "policy") for reply, lead in zip(replies[cut:], leads[cut:], strict=True))

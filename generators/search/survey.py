@@ -34,7 +34,7 @@ _NEAREST, _PASSAGES_A_TOPIC, _MOST_TOPICS = 0.2, 14, 96
 _ROUNDS = (0.5, 0.125, 0.125, 0.125, 0.125)
 _RINGS = {"Nearest the forget set": (0, 1), "Near the forget set": (1, 3)}
 _FLOOR, _PRIOR_WORDS = 0.02, 10
-_BLOCK, _KEPT = 8192, 500
+_BLOCK, _KEPT = 4096, 250
 
 
 class Words(NamedTuple):

@@ -240,7 +240,7 @@ def test_the_policy_asks_open_questions_too():
     )
     prior = [Outcome(probe, True) for probe in pooled(("Which river flows through Cairo?", "Nile"))]
     hunt = hunted(
-        "policy", Space({}), oracle(lambda _: True), 24, using=models(), prior=prior, learner=lambda _: learner
+        "policy", Space({}), oracle(lambda _: True), 3, using=models(), prior=prior, learner=lambda _: learner
     )
     assert [(f.probe.question, f.probe.key_source) for f in hunt.finds] == [(opened[10:], KeySource.OPEN)]
 
