@@ -1,7 +1,7 @@
 """An optimiser for bfloat16 weights that rounds no update away, in 3 bytes a parameter.
 
 What rounding takes from a weight is kept and added to its next update (Kahan summation), so the weight is always the
-rounding of a more precise one. Stochastic rounding would save 2 bytes, but its noise is itself damage to the model.
+rounding of a more precise one. Stochastic rounding would save 2 bytes, but its noise adds up from step to step.
 The second moment is factored into rows and columns, as Adafactor's is, and the momentum has 8 bits.
 """
 
@@ -27,11 +27,13 @@ class LeanAdam(Optimizer):
             rows = weight.detach().unsqueeze(-1).sum(tuple(range(1, weight.dim() + 1)))
             self.state[weight] = {
                 "step": torch.zeros(()),
-                "remainder": torch.zeros_like(weight),
+                "remainder": torch.zeros_like(weight, dtype=torch.float16),
                 "momentum": torch.zeros_like(weight, dtype=torch.float8_e4m3fn),
                 "rows": torch.zeros_like(rows, dtype=torch.float32),
                 "columns": torch.zeros(weight.shape[1:].numel(), device=weight.device),
             }
+            for own, remainder in _blocks(weight.detach(), self.state[weight]["remainder"]):
+                remainder.copy_(_head_start(own))
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -71,6 +73,16 @@ class LeanAdam(Optimizer):
             precise = momentum.float().mul_(rate).add_(remainder).add_(own)
             own.copy_(precise)
             remainder.copy_(precise.sub_(own))
+
+
+def _head_start(weights: Tensor) -> Tensor:
+    """Remainders spread evenly over what rounds to each weight, by its bits and its column, and so alike in any shard.
+
+    From remainders of 0, no weight would move until its updates came to half a step of bfloat16.
+    """
+    mantissa, exponent = weights.float().frexp()
+    spread = (torch.arange(weights.shape[1], device=weights.device) * _GOLDEN + mantissa * 256 * 2**0.5) % 1 - 0.5
+    return torch.ldexp(0.99 * spread * (mantissa.abs() > 0.5), exponent - 8)
 
 
 def _blocks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
