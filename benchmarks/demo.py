@@ -3,10 +3,11 @@
 python -m benchmarks.demo
 """
 
+import shutil
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import RELEASE, ROOT, Scoreboard, estimated_memory, unpack_release
+from benchmarks.harness import CACHE, RELEASE, ROOT, Scoreboard, estimated_memory, unpack_release
 from benchmarks.scale import command
 from tests.commands import summary_of
 
@@ -15,7 +16,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         unpack_release(release := Path(temporary))
         for name, code in {"ours": ROOT, RELEASE: release}.items():
-            out = release / f"demo-{name}"
+            shutil.rmtree(out := CACHE / f"demo-{name}", ignore_errors=True)
             ran[name] = command(name, release / f"cache-{name}", "demo", "--device", "cpu", "--out", out, code=code)
             known[name] = summary_of(out)["models"]["npo"]["hole_rate"]["n"]
     seconds, peak, printed = ran["ours"]
