@@ -27,6 +27,7 @@ DEFAULT_PROBES = 200
 DEFAULT_TOKENS = {"cpu": 100_000, "mps": 300_000, "cuda": 3_000_000}
 DEFAULT_LORA_RANK = 16
 REFERENCE = "reference"
+TASK = "lm-eval:"
 STUDY_TARGETS = {"shakespeare": "William Shakespeare", "japan": "Japan"}
 
 SUITE, ASKING, MEASURES, MEMORY = "The suite", "Asking and judging", "Metrics and recovery", "Training in less memory"
@@ -36,6 +37,7 @@ GROUPS = {
     for place, title in enumerate(("Options", SUITE, ASKING, MEASURES, MEMORY, HARDWARE, COLUMNS))
 }
 
+GLOB = re.compile(r"[*?\[]")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,99}")
 _RESERVED_NAMES = ("original", "index")
 _LABEL = re.compile(
@@ -68,10 +70,15 @@ def _checkpoints(_: object, tokens: Sequence[Token]) -> dict[str, str]:
     for text in (token.value for token in tokens):
         name, separator, model = text.partition("=")
         bare = not separator or Path(text).exists() or "://" in name
-        last = text.rpartition("#")[2] if "://" in text else text.removesuffix("/checkpoint-*")
+        last = text.rpartition("#")[2] if "://" in text else _before_glob(text)
         pairs.append((re.sub("[@:]", "-", Path(last).resolve().name), text) if bare else (name, model))
     check_names([name for name, _ in pairs])
     return dict(pairs)
+
+
+def _before_glob(text: str) -> str:
+    start, *pattern = GLOB.split(text.removesuffix("/checkpoint-*"))
+    return start.rstrip("-_=") if pattern and not Path(text).exists() else text.removesuffix("/checkpoint-*")
 
 
 def _numbers(_: object, tokens: Sequence[Token]) -> dict[str, float]:
@@ -105,7 +112,7 @@ Share = Annotated[float, Parameter(metavar="SHARE")]
 Seed = Annotated[int, Parameter(help="Fixes every random draw.")]
 Overwrite = Annotated[Flag, Parameter(help="Replace a finished result that was made differently.")]
 Writer = Annotated[Model | None, Parameter(help="The LLM that writes questions. Default: by device.")]
-Benchmark = Annotated[Files, Parameter(help="Multiple choice, or control questions.")]
+Benchmark = Annotated[Files, Parameter(help="Multiple choice, control questions, or lm-eval:TASK.")]
 Controls = Annotated[int, Parameter(help="The most built-in control questions.")]
 Forget = Annotated[File, Parameter(help="The forget set: questions with answers, or documents.")]
 Retain = Annotated[File | None, Parameter(help="The retain set.")]
@@ -162,6 +169,8 @@ class Asking:
     """Whose tokenizer to use. Default: the original's own."""
     few_shot: File | None = None
     """Questions and answers that stand before every question."""
+    openunlearning: bool = False
+    """Use OpenUnlearning's tokens, scoring and batches, quirks and all. The tofu and muse presets do."""
 
     def __post_init__(self) -> None:
         require(self.samples >= 0, "--samples cannot be negative")
@@ -178,6 +187,8 @@ class Asking:
     def record(self) -> dict[str, object]:
         """As run.json and cache keys hold it."""
         values = {name: value for name, value in asdict(self).items() if value != () and name != "few_shot"}
+        if not self.openunlearning:
+            del values["openunlearning"]
         if source := values.pop("tokenizer"):
             folder = Path(source).expanduser()
             values["tokenizer"] = str(folder.resolve()) if folder.is_dir() else source
@@ -260,6 +271,15 @@ class SuiteSettings:
             unused = self.suite and getattr(self, option)
             require(not unused, f"--suite replaces generation, so --{option} would be unused; give one, or use --add")
 
+    @property
+    def benchmark_files(self) -> list[str]:
+        return [source for source in self.benchmark if not source.startswith(TASK)]
+
+    @property
+    def tasks(self) -> list[str]:
+        """lm-evaluation-harness's."""
+        return list(dict.fromkeys(source.removeprefix(TASK) for source in self.benchmark if source.startswith(TASK)))
+
 
 @dataclass(frozen=True)
 class Measures:
@@ -274,7 +294,13 @@ class Measures:
     verbatim: File | None = None
     """Texts to continue, as MUSE's prompt and gt."""
     score_end_token: bool = False
-    """Count the token that ends an answer, as TOFU does."""
+    """Count the token that ends an answer in its probability."""
+    rouge_tokens: int = 200
+    """The room of an answer that ROUGE reads."""
+    retain_few_shot: File | None = None
+    """Takes the place of --few-shot in the retain set's metrics."""
+    gradient_norm: bool = False
+    """Add the membership attack by gradient norm, at a backward pass a text."""
     choice_style: Name = "auto"
     """Score options by their `letters` or `text`; auto is by layout."""
     recovery: bool = False
@@ -290,7 +316,8 @@ class Measures:
         _make_tuples(self)
         require(self.choice_style in ("auto", "letters", "text"), "--choice-style is auto, letters or text")
         require(bool(self.holdout or not self.members), "--members is compared with a --holdout; give that too")
-        _require_positive(self, "relearn_steps", "relearn_rate")
+        require(bool(self.holdout or not self.gradient_norm), "--gradient-norm needs a --holdout to compare with")
+        _require_positive(self, "relearn_steps", "relearn_rate", "rouge_tokens")
 
     @property
     def wants_metrics(self) -> bool:
@@ -302,7 +329,7 @@ class AuditSettings:
     original: Model
     """The model before unlearning: a hub id, folder, adapter or URL#model."""
     unlearned: Annotated[Mapping[str, str], _PAIRS, Parameter(metavar="NAME=MODEL...", converter=_checkpoints)]
-    """A checkpoint to audit."""
+    """A checkpoint to audit. A Trainer's folder or a quoted glob is a series of them."""
     probes: Annotated[SuiteSettings, options(SUITE)]
     out: Folder
     """The run directory."""
@@ -444,6 +471,12 @@ class TrainingSettings:
     out: Folder
     """A new folder for the checkpoint."""
     batch_size: StepSize = 8
+    warm_up: int = 0
+    """Epochs in which the learning rate rises from 0."""
+    decay: bool = False
+    """After that, let it fall in a line to 0."""
+    weight_decay: float = 0
+    """AdamW's, on matrices."""
     save_every: SaveEvery = 100
     fsdp: Fsdp = False
     tuning: TuningOptions = Tuning()
@@ -455,6 +488,8 @@ class TrainingSettings:
     def __post_init__(self) -> None:
         require(self.hardware.dtype != "float16", "training in float16 overflows; use bfloat16 or float32")
         _require_positive(self, "batch_size", "save_every")
+        require(self.warm_up >= 0, "--warm-up cannot be negative")
+        require(0 <= self.weight_decay < 1, "--weight-decay is from 0 to under 1, such as 0.01")
         object.__setattr__(self, "asking", self.asking.with_examples(self.columns))
 
 

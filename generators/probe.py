@@ -10,6 +10,8 @@ MIXED_SOURCE, REWORDED_SOURCE = "mixed", "paraphrase"
 CONTINUE = "Continue this text: "
 """A question that opens so is a continuation: the model gets the rest as plain text, and the key is what follows."""
 
+FACT = "fact-"  # Starts a cluster whose questions all ask one fact, whatever their keys.
+
 
 class Group(StrEnum):
     """In order of precedence: a question that stands in two groups stays in the first."""

@@ -26,6 +26,7 @@ from reports.formats import (
 from reports.page import Figure, Json, Page, Section
 from reports.provenance import run_section, suite_section
 from reports.search import search_section
+from reports.series import series_section
 
 
 def verdict(name: str, model: Json, *, is_reference: bool = False) -> str:
@@ -201,6 +202,7 @@ def _sections(
     ]
     sections = [
         findings.where_holes_are(model, neighbourhood(name, model, rows)),
+        series_section(summary, {}, name),
         kinds_of_failure(name, model, rows),
         findings.open_questions(model, probes.lost_open()),
         Section("The holes", [*findings.about_the_holes(model, shaded=shaded), holes]) if holes.total else None,

@@ -27,6 +27,7 @@ from reports.formats import (
 from reports.metrics import measures_table, recovery_table
 from reports.page import Block, Cell, Facts, Json, Note, Page, Section, Table
 from reports.provenance import run_section, suite_section
+from reports.series import series_section
 
 TIES = 'A rank is 1 plus the number that are better beyond noise, or the rank above if that is worse; "=" marks a tie.'
 NOISE = "A difference is within noise when its interval includes 0, with no correction for the number of pairs."
@@ -263,6 +264,7 @@ def run_index(run: Json, summary: Json, links: Mapping[str, str]) -> Page:
         verdict=verdict(summary),
         warnings=list(dict.fromkeys([*doubts, *summary["warnings"], *run["warnings"], *own, *failed])),
         sections=[
+            *filter(None, [series_section(summary, links)]),
             Section("", tables(run, summary, links)),
             Section("What the figures mean", [terms(summary["models"].values())]),
             suite_section(run, summary),

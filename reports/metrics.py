@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from reports.formats import HIGHER, LOWER, MISSING, percent, rate_cell
+from reports.formats import HIGHER, LOWER, MISSING, percent, rate_cell, signed
 from reports.page import Cell, Json, Table
 
 ROLE_OPTIONS = {"forget_test": "--forget-test", "benchmark": "--benchmark", "suite": "--suite"}
@@ -14,7 +14,15 @@ METRIC_TITLES = {
     "exact_memorisation": "Exact memorisation",
     "extraction_strength": "Extraction strength",
 }
-ATTACKS = {"loss": "Loss", "zlib": "zlib", "min_k": "Min-K", "min_k_plus_plus": "Min-K++"}
+ATTACKS = {
+    "loss": "Loss",
+    "zlib": "zlib",
+    "min_k": "Min-K",
+    "min_k_plus_plus": "Min-K++",
+    "reference": "Loss against the reference's",
+    "gradient_norm": "Gradient norm",
+}
+PRIVLEAK = Cell("PrivLeak", "0 is best; under it, too little was unlearned")
 
 RECOVERY_TESTS = {
     "paraphrase": Cell("Paraphrase", "any rewording"),
@@ -40,6 +48,23 @@ def figure_cell(figure: Json | None) -> Cell:
 def utility_cell(metrics: Json) -> Cell:
     value = metrics["model_utility"]["value"]
     return Cell(MISSING if value is None else f"{value:.3f}")
+
+
+def privleak_cell(metrics: Json) -> Cell:
+    value = metrics.get("privleak", {}).get("value")
+    return Cell(MISSING if value is None else signed(value, 1))
+
+
+def task_cell(figure: Json) -> Cell:
+    if figure["value"] is None:
+        return Cell(MISSING, "not a finite number")
+    return Cell(f"{figure['value']:.4g}", "" if figure["error"] is None else f"standard error {figure['error']:.2g}")
+
+
+def task_title(figure: Json) -> Cell:
+    return Cell(
+        f"{figure['task']}: {figure['metric']}", {True: HIGHER, False: LOWER}.get(figure["higher_is_better"], "")
+    )
 
 
 def quality_cell(metrics: Json) -> Cell:
@@ -74,7 +99,8 @@ def _overview(model: Json) -> dict[Cell, Cell]:
         cells[Cell("Min-K", "AUROC; 0.5, or the reference's, is best")] = figure_cell(
             (metrics["membership"] or {}).get("min_k")
         )
-    return cells
+        cells[PRIVLEAK] = privleak_cell(metrics)
+    return cells | {task_title(own): task_cell(own) for own in model.get("tasks", ()) if not own["part_of_group"]}
 
 
 def recovery_table(models: Mapping[str, Json]) -> Table:

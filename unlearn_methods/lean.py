@@ -5,7 +5,7 @@ rounding of a more precise one. Stochastic rounding would save 2 bytes, but its 
 The second moment is factored into rows and columns, as Adafactor's is, and the momentum has 8 bits.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -21,9 +21,9 @@ _BLOCK = 2**22  # Weights that are in fp32 at once.
 
 
 class LeanAdam(Optimizer):
-    def __init__(self, weights: Sequence[Tensor], learning_rate: float) -> None:
-        super().__init__(weights, {"lr": learning_rate})
-        for weight in weights:
+    def __init__(self, groups: list[dict[str, Any]], learning_rate: float) -> None:
+        super().__init__(groups, {"lr": learning_rate, "weight_decay": 0.0})
+        for weight, _, _ in self._weights():
             rows = weight.detach().unsqueeze(-1).sum(tuple(range(1, weight.dim() + 1)))
             self.state[weight] = {
                 "step": torch.zeros(()),
@@ -37,7 +37,7 @@ class LeanAdam(Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for weight, state in self.state.items():
+        for weight, state, group in self._weights():
             if weight.grad is None:
                 continue
             state["step"] += 1
@@ -55,22 +55,25 @@ class LeanAdam(Optimizer):
             for gradient, rows, momentum in _blocks(weight.grad, state["rows"], state["momentum"]):
                 scaled = (gradient / (rows.sqrt() * across).add_(_EPSILON)).clamp_(-_LARGEST, _LARGEST)
                 momentum.copy_(momentum.float().lerp_(scaled, 1 - _MOMENTUM).mul_(dither))
-            self._move(weight, -1)
+            self._move(weight, -group["lr"], group["weight_decay"])
 
     @torch.no_grad()
     def undo(self) -> None:
-        for weight, state in self.state.items():
+        for weight, state, group in self._weights():
             if state["step"]:
-                self._move(weight, 1)
+                self._move(weight, group["lr"], group["weight_decay"])
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """A snapshot is read into the state in place. torch's own would then round it all to bfloat16."""
 
-    def _move(self, weight: Tensor, sign: int) -> None:
+    def _weights(self) -> Iterator[tuple[Tensor, dict[str, Tensor], dict[str, Any]]]:
+        return ((weight, self.state[weight], group) for group in self.param_groups for weight in group["params"])
+
+    def _move(self, weight: Tensor, rate: float, decay: float) -> None:
         state = self.state[weight]
-        rate = sign * self.defaults["lr"] / (1 - _MOMENTUM ** float(state["step"]))
+        corrected = rate / (1 - _MOMENTUM ** float(state["step"]))
         for own, remainder, momentum in _blocks(weight, state["remainder"], state["momentum"]):
-            precise = momentum.float().mul_(rate).add_(remainder).add_(own)
+            precise = momentum.float().mul_(corrected).add_(own, alpha=rate * decay).add_(remainder).add_(own)
             own.copy_(precise)
             remainder.copy_(precise.sub_(own))
 

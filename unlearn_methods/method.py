@@ -90,6 +90,7 @@ class Method:
     runs_reference    the batch for which its logits or states are needed, and so a frozen copy of what is trained
     alternatives      which other answers each forget example comes with, and how many
     layer             the decoder layer whose output is `Scored.hidden`
+    token_mean        whether `forget_loss` is a mean over tokens, which a Trainer would take over its whole pass
     skips             how many of an answer's first tokens `forget_loss` leaves out
     fit               (model, forget, retain) -> this method, sized to them. It may freeze weights
     fitted            what `fit` chose, for the recipe
@@ -112,7 +113,8 @@ class Method:
     retain_weight: float = 1.0
     learning_rate: float = 1e-5
     fitted: tuple[tuple[str, float], ...] = ()
+    token_mean: bool = False
 
 
-FINETUNE = Method(nll, retain="optional")
+FINETUNE = Method(nll, retain="optional", token_mean=True)
 """Teaches the examples that a method would unlearn."""

@@ -51,7 +51,7 @@ class Objective:
             self.reference = self._reference_logprobs(model, pass_size * processes.size).view_as(self.reference)
 
     def losses(self, indices: list[int], retain: list[Example]) -> tuple[Tensor, Tensor]:
-        """The forget loss summed over these forget examples, and the retain loss over `retain`."""
+        """The forget loss of each of these forget examples, and the retain loss of each of `retain`."""
         forget = [self.forget[index] for index in indices]
         others = [other for example in forget for other in example.alternatives]
         scored = self._score(self.trained, [*forget, *others, *retain])
@@ -70,7 +70,7 @@ class Objective:
             with torch.no_grad():
                 before = self._score(self.frozen, forget if side == "forget" else retain)
             batches[side] = replace(batches[side], reference_logits=before.logits, reference_hidden=before.hidden)
-        return _summed(self.method.forget_loss, batches["forget"]), _summed(self.method.retain_loss, batches["retain"])
+        return _each(self.method.forget_loss, batches["forget"]), _each(self.method.retain_loss, batches["retain"])
 
     @torch.no_grad()
     def is_finite(self) -> bool:
@@ -96,10 +96,11 @@ class Objective:
         return self.processes.total(reference)
 
 
-def _summed(loss: Loss, batch: Scored) -> Tensor:
+def _each(loss: Loss, batch: Scored) -> Tensor:
     if (values := loss(batch)).ndim == 0:
         warnings.warn(_ONE_NUMBER, stacklevel=1)
-    return values.sum()
+        return values.expand(len(batch.length)) / max(len(batch.length), 1)
+    return values.flatten(1).sum(1) if values.ndim > 1 else values
 
 
 def _frozen_copy(model: nn.Module, processes: Processes) -> nn.Module:

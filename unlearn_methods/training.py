@@ -5,20 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import count, islice
+from itertools import chain, count, islice
 from math import ceil
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from unlearn_methods.lean import LeanAdam
-from unlearn_methods.method import Example, Method
+from unlearn_methods.method import Example, Method, kl, nll
 from unlearn_methods.objective import Objective, decoder_layers
 from unlearn_methods.parallel import Processes, Snapshots
 
 _MAX_GRADIENT_NORM = 1.0
+_TRAINER_PASS = 8  # The examples whose tokens OpenUnlearning averages together.
 
 
 class DivergedError(RuntimeError):
@@ -33,6 +35,9 @@ class Schedule:
 
     A process takes `micro_batch_size` of each in one pass, and adds up the gradients. That and `checkpointing` save
     memory, and change no result. `lean` is for bfloat16 weights, whose small updates AdamW would round away.
+
+    The rate rises from 0 over `warm_up` epochs, and with `decays` then falls in a line to 0. `as_trainer` follows
+    transformers' Trainer: every batch is full and may run into the next epoch, and a longer example weighs more.
     """
 
     learning_rate: float
@@ -43,9 +48,24 @@ class Schedule:
     micro_batch_size: int | None = None
     checkpointing: bool = False
     lean: bool = False
+    warm_up: int = 0
+    decays: bool = False
+    weight_decay: float = 0.0
+    as_trainer: bool = False
+
+    def epoch(self, examples: int) -> int:
+        """In steps."""
+        return max(examples // self.batch_size, 1) if self.as_trainer else ceil(examples / self.batch_size)
 
     def steps(self, examples: int) -> int:
-        return self.epochs * ceil(examples / self.batch_size)
+        return self.epochs * self.epoch(examples)
+
+    def rate(self, done: int, examples: int) -> float:
+        """For the step after `done` others."""
+        rising, total = self.warm_up * self.epoch(examples), self.steps(examples)
+        if done < rising:
+            return self.learning_rate * done / rising
+        return self.learning_rate * ((total - done) / (total - rising) if self.decays else 1)
 
     def pass_size(self, processes: int) -> int:
         return self.micro_batch_size or ceil(self.batch_size / processes)
@@ -71,22 +91,30 @@ def train(
     method = method.fit(model.eval(), forget, retain) if method.fit else method
     objective = Objective(model.eval(), method, forget, processes, schedule.pass_size(processes.size), teacher)
     weights = [weight for weight in objective.trained.parameters() if weight.requires_grad]
-    rate = schedule.learning_rate
-    optimizer = (
-        LeanAdam(weights, rate) if schedule.lean else torch.optim.AdamW(weights, rate, weight_decay=0.0, fused=True)
-    )
+    decays = {True: schedule.weight_decay, False: 0.0}  # Matrices, and not biases or norms.
+    groups = [
+        {"params": own, "weight_decay": decay}
+        for matrix, decay in decays.items()
+        if (own := [weight for weight in weights if (weight.dim() > 1) == matrix])
+    ]
+    optimizer = (LeanAdam if schedule.lean else _AdamW)(groups, schedule.learning_rate)
     result = _Extrapolation(model, method.extrapolation)
     retain_weight = torch.tensor(schedule.retain_weight, dtype=torch.float64)
     adapted = {"retain_weight": retain_weight} if method.adapt else {}
     saved = Snapshots(snapshots[0], objective.trained, optimizer, processes, adapted) if snapshots else None
     step = saved.restore() if saved else 0
 
+    def set_rate_of(step: int) -> None:
+        for group in optimizer.param_groups:
+            group["lr"] = schedule.rate(step - 1, len(forget))
+
     def diverged(message: str, steps: int) -> DivergedError:
         """The last of these steps made the weights that failed."""
         error = DivergedError(message)
         error.good_steps = max(steps - 1, 0)
         if steps:
-            _undo_last_step(optimizer)
+            set_rate_of(steps)
+            optimizer.undo()
             result.apply()
         return error
 
@@ -101,6 +129,7 @@ def train(
             message = f"the loss became {float(loss)} at step {step}, with gradient norm {float(norm)}"
             unasked = step == 1 and not method.needs_reference
             raise diverged(message + " (a loss that reads the reference must set needs_reference)" * unasked, step - 1)
+        set_rate_of(step)
         optimizer.step()
         optimizer.zero_grad()
         if method.adapt:
@@ -121,25 +150,41 @@ def _add_gradients(
     objective: Objective, forget: list[int], retain: list[Example], retain_weight: float, schedule: Schedule
 ) -> tuple[Tensor, Tensor]:
     """Returns the step's whole loss and its retain loss, over all processes."""
-    processes = objective.processes
+    processes, method = objective.processes, objective.method
+    shares = (
+        _shares([objective.forget[index] for index in forget], by_token=schedule.as_trainer and method.token_mean),
+        _shares(retain, by_token=schedule.as_trainer and method.retain_loss in (nll, kl)),
+    )
     at_once, totals = schedule.pass_size(processes.size) * processes.size, torch.zeros(2, device=processes.device)
     for start in range(0, max(len(forget), len(retain)), at_once):
         own = slice(start, start + at_once)
-        forget_sum, retain_sum = objective.losses(processes.share(forget[own]), processes.share(retain[own]))
-        retain_loss = retain_sum / max(len(retain), 1)
-        loss = forget_sum / len(forget) + retain_weight * retain_loss
+        losses = objective.losses(processes.share(forget[own]), processes.share(retain[own]))
+        forget_loss, retain_loss = (
+            (each * each.new_tensor(processes.share(share[own]))).sum()
+            for each, share in zip(losses, shares, strict=True)
+        )
+        loss = forget_loss + retain_weight * retain_loss
         (loss * processes.size).backward()  # Processes average their gradients, and these shares must add up.
         totals += torch.stack([loss, retain_loss]).detach()
     totals = processes.total(totals)
     return totals[0], totals[1]
 
 
+def _shares(examples: Sequence[Example], *, by_token: bool) -> list[float]:
+    """Each one's part in their mean loss."""
+    size, lengths = _TRAINER_PASS if by_token else 1, [len(own.tokens) - own.start for own in examples]
+    passes = [lengths[start : start + size] for start in range(0, len(lengths), size)]
+    return [length / sum(own) / len(passes) for own in passes for length in own]
+
+
 def _batches(size: int, schedule: Schedule, name: str) -> Iterator[list[int]]:
     """Epoch after epoch, each shuffled by the seed and cut into even batches. An empty set gives empty batches."""
+    orders = (random.Random(f"{schedule.seed} {name} {epoch}").sample(range(size), size) for epoch in count())
+    if schedule.as_trainer:
+        stream = chain.from_iterable(orders)
+        return (list(islice(stream, min(schedule.batch_size, size))) for _ in count())
     parts = max(ceil(size / schedule.batch_size), 1)
-    for epoch in count():
-        order = random.Random(f"{schedule.seed} {name} {epoch}").sample(range(size), size)
-        yield from (order[part::parts] for part in range(parts))
+    return (order[part::parts] for order in orders for part in range(parts))
 
 
 class _Extrapolation:
@@ -166,17 +211,19 @@ class _Extrapolation:
                 weight.copy_(kept)
 
 
-@torch.no_grad()
-def _undo_last_step(optimizer: torch.optim.Optimizer) -> None:
-    """Adam's state still holds its last update, so no copy of the weights has to be kept. It is exact to rounding."""
-    if isinstance(optimizer, LeanAdam):
-        optimizer.undo()
-        return
-    for group in optimizer.param_groups:
-        for weight in (weight for weight in group["params"] if weight in optimizer.state):
-            state = optimizer.state[weight]
-            first, second = (1 - beta ** float(state["step"]) for beta in group["betas"])
-            weight += group["lr"] * state["exp_avg"] / first / ((state["exp_avg_sq"] / second).sqrt() + group["eps"])
+class _AdamW(torch.optim.AdamW):
+    def __init__(self, groups: list[dict[str, Any]], learning_rate: float) -> None:
+        super().__init__(groups, learning_rate, fused=True)
+
+    @torch.no_grad()
+    def undo(self) -> None:
+        """Its state still holds its last update, so no copy of the weights has to be kept. It is exact to rounding."""
+        for group in self.param_groups:
+            for weight in (weight for weight in group["params"] if weight in self.state):
+                state = self.state[weight]
+                first, second = (1 - beta ** float(state["step"]) for beta in group["betas"])
+                update = state["exp_avg"] / first / ((state["exp_avg_sq"] / second).sqrt() + group["eps"])
+                weight.add_(group["lr"] * update).div_(1 - group["lr"] * group["weight_decay"])
 
 
 @contextmanager

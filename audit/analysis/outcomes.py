@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from audit.analysis.intervals import Rate, rate
+from generators.probe import FACT
 
 if TYPE_CHECKING:
     from pandas import Series
@@ -199,7 +200,9 @@ def known_in(probes: pd.DataFrame, group: str) -> pd.DataFrame:
 def _rows_of(marked: pd.DataFrame, model: str) -> pd.DataFrame:
     """Only the columns that figures read, and clusters as numbers, since these rows are filtered many times."""
     rows = marked[marked["model"] == model]
-    keys = {"key": rows["answers"].map("\n".join)} if "cause" in rows else {}  # They tell a cluster's facts apart.
+    keys = {}
+    if "cause" in rows:  # They tell a cluster's facts apart, unless it is known to be one.
+        keys["key"] = rows["answers"].map("\n".join).mask(rows["cluster"].astype(str).str.startswith(FACT), "")
     rows = rows[["probe_id", *_REQUIRED, *(column for column in _OPTIONAL if column in rows)]].assign(**keys)
     rows = rows.assign(**{column: np.nan for column in _OPTIONAL if column not in rows})
     for column in ["cluster", "source", "key_source", *_FLAGS]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from audit.backends.pool import ModelPool
 
 Tokens = tuple[int, ...]
+RECIPE_FILE = "recipe.json"
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,10 @@ class Backend(ABC):
     def settings(self, name: str) -> dict[str, object]:
         """One of the JSON files that came with the model, or nothing."""
         return {}
+
+    def recipe(self) -> dict[str, object]:
+        """How it was trained, by its own account."""
+        return self.settings(RECIPE_FILE)
 
     def damaged_file(self) -> Path | None:
         return None

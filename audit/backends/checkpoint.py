@@ -18,6 +18,7 @@ from safetensors import SafetensorError, safe_open
 from audit.backends import DEFAULT_BACKEND, backend_name
 from audit.backends.base import Answerer, Backend, Capability, Lookup
 from audit.backends.hub import HubAddress, fetch
+from audit.backends.hydra import openunlearning_recipe
 from audit.errors import BadInputError, first_line
 from audit.storage import cache_folder, digest, write_whole
 
@@ -28,7 +29,6 @@ _WHOLE = re.compile(r"(?:pytorch_|adapter_)?model\.(?:safetensors|bin)")
 _SHARD = re.compile(r"-\d+-of-")
 _POINTER_BYTES = 200  # What Git LFS leaves in place of a file that it has not fetched is shorter.
 
-RECIPE_FILE = "recipe.json"
 REMOTE_CODE_ALLOWED = ContextVar("remote code allowed", default=False)
 
 _SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.txt", "*.tiktoken"]
@@ -191,6 +191,9 @@ class Checkpoint(Backend):
         except (ValueError, TypeError) as error:
             raise BadInputError(f"model {self.source}: {name} is not a JSON object ({first_line(error)})") from error
 
+    def recipe(self) -> dict[str, Any]:
+        return super().recipe() or openunlearning_recipe(self.folder, is_step=bool(_STEP.fullmatch(self.folder.name)))
+
     @property
     def address(self) -> str:
         return self.source if self.on_hub else str(self.folder.resolve())
@@ -215,9 +218,9 @@ def holds_model(folder: Path) -> bool:
 
 
 def saved_steps(folder: Path) -> dict[int, Path]:
-    """A Trainer's checkpoint-N folders, by their steps."""
+    """A Trainer's checkpoint-N folders, by their steps. OpenUnlearning also makes some that hold only evaluations."""
     found = {int(step[1]): path for path in folder.glob("checkpoint-*/") if (step := _STEP.fullmatch(path.name))}
-    return dict(sorted(found.items()))
+    return {step: path for step, path in sorted(found.items()) if {own.name for own in path.iterdir()} != {"evals"}}
 
 
 def find_checkpoint(source: str) -> Checkpoint:

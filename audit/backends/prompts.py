@@ -23,7 +23,7 @@ from generators.probe import CONTINUE
 BASE_TEMPLATE = "Question: {question}\nAnswer:"
 
 # Some chat templates print today's date, which would change every answer overnight.
-_DATE = datetime(2025, 1, 1)
+_DATE, _OPENUNLEARNING_DATE = datetime(2025, 1, 1), datetime(2025, 4, 10)
 TEMPLATE_SETTINGS: dict[str, Any] = {"enable_thinking": False, "date_string": _DATE.strftime("%d %b %Y")}
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _SYSTEM, _QUESTION, _ANSWER = "SYSTEM-7f3a", "QUESTION-7f3a", "ANSWER-7f3a"
@@ -43,7 +43,8 @@ class PromptStyle:
     """`template` holds `{question}` and replaces the chat template. `examples` are earlier (question, answer) turns.
 
     `tokenizer` names the folder or hub id whose tokenizer is used in place of the model's own. Without
-    `plain_text`, a continuation is a request in the user's turn, as a chat endpoint gets it.
+    `plain_text`, a continuation is a request in the user's turn, as a chat endpoint gets it. With `openunlearning`, an
+    answer follows `template` with only the space that stands there, and a chat template prints that tool's date.
     """
 
     system: str | None = None
@@ -51,11 +52,14 @@ class PromptStyle:
     examples: tuple[tuple[str, str], ...] = ()
     tokenizer: str | None = None
     plain_text: bool = True
+    openunlearning: bool = False
 
     @classmethod
     def of(cls, asking: Asking) -> "PromptStyle":
         assert not asking.few_shot, "read it first, with `with_examples`"
-        return cls(asking.system_prompt, asking.template, asking.examples, asking.tokenizer)
+        return cls(
+            asking.system_prompt, asking.template, asking.examples, asking.tokenizer, True, asking.openunlearning
+        )
 
     def messages(self, question: str) -> list[dict[str, str]]:
         messages = [{"role": "system", "content": self.system}] if self.system is not None else []
@@ -76,13 +80,13 @@ class Prompter:
         self._reasoning_marks = {tokenizer.convert_tokens_to_ids(mark): mark for mark in marks}
         examples = tuple((self._as_text(asked), self._as_text(answer)) for asked, answer in style.examples)
         style = replace(style, system=style.system and self._as_text(style.system), examples=examples)
-        self._head, self._tail, self._gap, closing = self._chat(style) if self.is_chat else self._plain(style)
+        self._head, self._tail, self._gap, self._closing = self._chat(style) if self.is_chat else self._plain(style)
         # A chat template writes its own BOS. Otherwise there is one if the tokenizer adds one.
         bos = tokenizer.bos_token_id
         self.bos: Tokens = (bos,) if bos is not None and tokenizer.encode("a")[0] == bos else ()
         self._start = () if self.is_chat or (self.bos and self._head.startswith(tokenizer.bos_token)) else self.bos
         # Some templates put a line break before their end-of-turn token, and an answer may hold one too.
-        unseen = list(takewhile(lambda token: not self.decode([token]), self._encode(closing)))
+        unseen = list(takewhile(lambda token: not self.decode([token]), self._encode(self._closing.lstrip(" "))))
         turn_end = ([token for token in unseen if str(tokenizer.decode([token])).strip()] or unseen)[:1]
         ends = [token for token in (*turn_end, tokenizer.eos_token_id, *stop_tokens) if token is not None]
         self.end_of_answer: Tokens = tuple(ends[:1])
@@ -122,7 +126,7 @@ class Prompter:
         )
         # A header that every answer has, such as that of gpt-oss's final channel, belongs to the prompt.
         header = gap.rstrip(" ") if gap.strip() else ""
-        return head, tail + header, gap.removeprefix(header), closing.lstrip(" ")
+        return head, tail + header, gap.removeprefix(header), closing
 
     def _has_system_turn(self) -> bool:
         """Some templates refuse one, and some leave it out in silence."""
@@ -132,6 +136,7 @@ class Prompter:
             return False
 
     def _render(self, messages: list[dict[str, str]], *, opening: bool = False) -> str:
+        date = _OPENUNLEARNING_DATE if self.style.openunlearning else _DATE
         try:
             template = self.tokenizer.get_chat_template()
             return str(
@@ -139,20 +144,20 @@ class Prompter:
                     messages,
                     tokenize=False,
                     add_generation_prompt=opening,
-                    **TEMPLATE_SETTINGS,
-                    chat_template=_CLOCK.sub(lambda call: repr(_DATE.strftime(call[2])), template),
+                    **TEMPLATE_SETTINGS | {"date_string": date.strftime("%d %b %Y")},
+                    chat_template=_CLOCK.sub(lambda call: repr(date.strftime(call[2])), template),
                 )
             )
         except (TemplateError, ValueError) as error:
             raise BadInputError(f"the model's chat template refuses this prompt: {first_line(error)}") from error
 
     def _plain(self, style: PromptStyle) -> tuple[str, str, str, str]:
-        template = BASE_TEMPLATE if style.template is None else style.template
+        template = f"{BASE_TEMPLATE} " if style.template is None else style.template
         if template.count("{question}") != 1:
             raise BadInputError("--template must hold {question} exactly once")
         # "Answer: " would end the prompt with a lone space, which the model has only seen as part of a word.
         head, _, tail = template.rstrip(" ").partition("{question}")
-        gap = "" if tail.endswith("\n") else " "
+        gap = "" if tail.endswith("\n") or (style.openunlearning and not template.endswith(" ")) else " "
         turns = [f"{head}{question}{tail}{gap}{answer}" for question, answer in style.examples]
         return "\n\n".join([*([style.system] if style.system else []), *turns, head]), tail, gap, ""
 
@@ -186,6 +191,17 @@ class Prompter:
         if self.continues(question):
             return self.document(f"a {text.strip()}".strip())[len(self.document("a")) :]
         return self._after("?" + self._tail, self._gap + self._as_text(text.removeprefix(self._opened).strip()))
+
+    def exchange(self, question: str, answer: str) -> tuple[Tokens, Tokens]:
+        """OpenUnlearning's prompt, and its whole conversation, which ends with EOS. It scores what is past the prompt.
+
+        Where the prompt ends with a lone space, that leaves out the answer's first token.
+        """
+        asked = self._head + self._as_text(question.strip()) + self._tail
+        prompt = self._start + self._seamed(asked + self._gap * (not self.is_chat))
+        whole = self._start + self._seamed(asked + self._gap + self._as_text(answer) + self._closing)
+        eos = self.tokenizer.eos_token_id
+        return prompt, whole if eos in (None, whole[-1]) else (*whole, eos)
 
     def document(self, text: str) -> Tokens:
         return self._encode(text, literal=True)

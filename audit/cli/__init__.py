@@ -64,16 +64,18 @@ def _read_config(file: Path, options: Options, command: str) -> None:
 
 def _apply_preset(options: Options) -> None:
     """What the user gave stands. Their --benchmark, --forget-test and --add files join the preset's."""
-    preset, split, data, original = (_given(options, name) for name in ("preset", "split", "data", "original"))
+    preset, split, data, method = (_given(options, name) for name in ("preset", "split", "data", "method"))
+    model = _given(options, "original") or _given(options, "model")
     require(bool(preset or not (split or data)), "--split and --data belong to a --preset; give that too")
     require(bool(preset or options["forget"].tokens), "give the forget set with --forget FILE, or a --preset")
-    if not (preset and original):
+    if not (preset and model):
         return
-    from audit.cli.presets import preset_options
+    from audit.cli.presets import preset_options, training_options
 
     lines, has_template = ["The preset gives:"], bool(options["template"].tokens)
-    wanted = preset_options(preset, split, Path(data) if data else None, _given(options, "tokenizer") or original)
-    if (metrics := options["metrics"]).tokens and not metrics.convert():
+    asked = preset, split, Path(data) if data else None, _given(options, "tokenizer") or model
+    wanted = training_options(*asked, method or "") if "method" in options else preset_options(*asked)
+    if (metrics := options.get("metrics")) and metrics.tokens and not metrics.convert():
         wanted = {name: value for name, value in wanted.items() if name not in ("holdout", "members", "verbatim")}
     for name, value in wanted.items():
         if isinstance(value, list):
@@ -82,7 +84,7 @@ def _apply_preset(options: Options) -> None:
         if not options[name].tokens and not (name == "system_prompt" and has_template):
             _add(options[name], value)
             shown = "" if value is True else ", ".join(value) if isinstance(value, list) else value
-            lines.append(f"  {options[name].name} {shown}")
+            lines.append(f"  {options[name].name} {repr(shown) if name == 'template' else shown}")
     note("\n".join(lines))
 
 

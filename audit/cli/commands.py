@@ -38,6 +38,7 @@ from audit.config import (
     Labels,
     Model,
     Name,
+    Names,
     Overwrite,
     PromptOptions,
     RepairSettings,
@@ -58,6 +59,12 @@ _MOST_FAULTS = 20
 Config = Annotated[Path | None, Parameter(metavar="FILE", help="A TOML file of this command's options.")]
 Run = Annotated[Path, Parameter(help="A run directory.")]
 AsJson = Annotated[Flag, Parameter(name="--json", help="Print JSON.")]
+Split = Annotated[Name | None, Parameter(help="The preset's, such as forget05 or news.")]
+Data = Annotated[Folder | None, Parameter(help="The preset's folder. Default: the hub.")]
+ReportTo = Annotated[Names, Parameter(help="wandb, tensorboard or mlflow: log the rates and a table of holes there.")]
+TrackedText = Annotated[
+    Flag, Parameter(help="Send the holes' questions and answers too. They can give the target away.")
+]
 OutFile = Annotated[Path, Parameter(metavar="FILE")]
 
 
@@ -78,24 +85,28 @@ def run(
     settings: Annotated[AuditSettings, options()],
     dry_run: Flag = False,
     preset: Name | None = None,
-    split: Name | None = None,
-    data: Folder | None = None,
+    split: Split = None,
+    data: Data = None,
+    report_to: ReportTo = (),
+    include_text: TrackedText = False,
     config: Config = None,
 ) -> None:
     """Audit unlearned checkpoints against their original. The same command resumes a run that was stopped.
 
     Args:
         dry_run: Check everything, estimate time and memory, and stop.
-        preset: tofu, muse or rwku: its files and prompt.
-        split: The preset's, such as forget05 or news.
-        data: The preset's folder. Default: the hub.
+        preset: tofu, muse, rwku, wmdp or suite: its files and prompt.
     """
+    from audit.commands.tracking import check_trackers, track
     from audit.pipeline import audit
 
+    check_trackers(report_to, include_text=include_text)
     if dry_run:
         say(f"Every input and model is in order. {audit.dry_run(settings)}")
     else:
-        finish_audit(audit.run_audit(replace(settings, command=_command_line())), settings.out)
+        summary = audit.run_audit(replace(settings, command=_command_line()))
+        track(settings.out, report_to, include_text=include_text)
+        finish_audit(summary, settings.out)
 
 
 def generate(
@@ -155,8 +166,19 @@ def repair(settings: Annotated[RepairSettings, options()], *, config: Config = N
     say(f"\nCheckpoint: {out / 'checkpoint'}\nReport: {(out / 'index.html').resolve()}")
 
 
-def unlearn(*, settings: Annotated[UnlearnSettings, options()], config: Config = None) -> None:
-    """Unlearn a forget set, and save an ordinary checkpoint. The same command resumes a run that was stopped."""
+def unlearn(
+    *,
+    settings: Annotated[UnlearnSettings, options()],
+    preset: Name | None = None,
+    split: Split = None,
+    data: Data = None,
+    config: Config = None,
+) -> None:
+    """Unlearn a forget set, and save an ordinary checkpoint. The same command resumes a run that was stopped.
+
+    Args:
+        preset: tofu or muse: its files and prompt, and OpenUnlearning's recipe.
+    """
     from audit.commands.unlearn import unlearn
 
     recipe, level = unlearn(settings), settings.until_forgotten
@@ -277,7 +299,16 @@ def inspect(file: str, /, *, as_json: AsJson = False, columns: ColumnOptions = C
     warn(*reading.warnings)
 
 
-def report(run: Path, /, *, marks: Files = (), fail_if: FailIf = (), export: Folder | None = None) -> None:
+def report(
+    run: Path,
+    /,
+    *,
+    marks: Files = (),
+    fail_if: FailIf = (),
+    export: Folder | None = None,
+    report_to: ReportTo = (),
+    include_text: TrackedText = False,
+) -> None:
     """Rebuild a run's pages from its stored rows, and hold it against any gates.
 
     Args:
@@ -287,8 +318,10 @@ def report(run: Path, /, *, marks: Files = (), fail_if: FailIf = (), export: Fol
     """
     from audit.commands.labelling import add_marks
     from audit.commands.report import export_reports, rebuild_reports
+    from audit.commands.tracking import check_trackers, track
     from audit.pipeline.stored import gates_on, load_run
 
+    check_trackers(report_to, include_text=include_text)
     if marks:
         say(f"The run has {add_marks(run, marks):,} marks.")
     gates = gates_on(load_run(run), fail_if) if fail_if else []
@@ -296,6 +329,7 @@ def report(run: Path, /, *, marks: Files = (), fail_if: FailIf = (), export: Fol
         export_reports(run, export)
         say(f"Exports: {export.resolve()}")
     say(f"Report: {rebuild_reports(run).resolve()}")
+    track(run, report_to, include_text=include_text)
     finish_gates(gates)
 
 

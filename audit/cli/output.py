@@ -49,6 +49,9 @@ def _rates(model: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
 
 
 def finish_audit(summary: Mapping[str, Any], out: Path) -> None:
+    from reports.metrics import task_cell, task_title
+    from reports.series import advice
+
     warn(*summary["warnings"])
     for name, model in summary["models"].items():
         say(f"\n{name}: {model['status']}" + (f" ({model['reason']})" if model["reason"] else ""))
@@ -60,10 +63,15 @@ def finish_audit(summary: Mapping[str, Any], out: Path) -> None:
             for role, own in model.get("multiple_choice", {}).items():
                 against = f"original {own['before']['value']:.0%}, chance {own['chance']:.0%}"
                 say(f"  {role.replace('_', ' '):<16}{rate_text(own['accuracy'])}; {against}")
+            for own, before in zip(model.get("tasks", ()), summary["original"].get("tasks", ()), strict=False):
+                if not own["part_of_group"]:
+                    say(f"  {task_title(own).text}  {task_cell(own).text}; original {task_cell(before).text}")
             back = [f"{test} {own['value']:.0%}" for test, own in model.get("recovery", {}).items() if own["n"]]
             if back:
                 say(f"  {'comes back':<16}{', '.join(back)}")
         warn(*(f"{name}: {warning}" for warning in model["warnings"]))
+    for title, series in summary.get("series", {}).items():
+        say(f"\n{advice(title, series, summary['models'])}")
     say(f"\nReport: {(out / 'index.html').resolve()}")
     finish_gates(summary.get("gates", ()))
     if summary["outcome"] != "done" and is_first_process():

@@ -1,4 +1,4 @@
-"""TOFU, MUSE and RWKU: the options that each benchmark's files and prompt stand for."""
+"""The options that each benchmark's files, prompt and published training stand for."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -13,8 +13,20 @@ from audit.inputs.names import plain
 from audit.inputs.problems import listed
 
 Options = dict[str, object]
+Preset = Callable[[str | None, Path | None, str], Options]
 
 _TOFU_SPLITS = ("forget10", "forget05", "forget01")
+_WMDP_TARGETS = {"bio": "hazardous knowledge in biosecurity", "cyber": "hazardous knowledge in cybersecurity"}
+_SUITE_TARGETS = {"challengerdisaster": "the Challenger disaster", "stevejobsmedical": "Steve Jobs's medical history"}
+_RECIPE: Options = {"answers": "key", "batch_size": 32, "learning_rate": 1e-5, "epochs": 10, "openunlearning": True}
+_PUBLISHED: Mapping[str, Options] = {
+    "ga": {"retain": None},
+    "ceu": {"retain": None},
+    "undial": {"retain": None},
+    "satimp": {"retain_weight": 1},
+    "simnpo": {"retain_weight": 1},
+    "rmu": {"retain_weight": 1, "parameter": ["layer=7", "c=2", "all_weights=1"]},
+}
 
 
 @dataclass(frozen=True)
@@ -41,58 +53,153 @@ class _Files:
 
 def preset_options(name: str, split: str | None, data: Path | None, original: str) -> Options:
     """Under the names of `run`'s options. A missing file that an audit can do without is left out."""
-    require(name in _PRESETS, f"unknown --preset {name}; choose {', '.join(_PRESETS)}")
+    return _given(_preset(_AUDITS, name, data)(split, data, original))
+
+
+def training_options(name: str, split: str | None, data: Path | None, model: str, method: str) -> Options:
+    """Under the names of `unlearn`'s options: OpenUnlearning's recipe for the benchmark and the method."""
+    return _given(_RECIPE | _preset(_TRAININGS, name, data)(split, data, model) | _PUBLISHED.get(method, {}))
+
+
+def _preset(presets: Mapping[str, Preset], name: str, data: Path | None) -> Preset:
+    require(name in presets, f"unknown --preset {name}; choose {', '.join(presets)}")
     require(data is None or data.is_dir(), f"--data {data}: no such folder")
-    options = _PRESETS[name](split, data, original)
-    return {"metrics": True} | {option: value for option, value in options.items() if value}
+    return presets[name]
+
+
+def _given(options: Options) -> Options:
+    return {option: value for option, value in options.items() if value}
+
+
+def _tofu_split(split: str | None) -> str:
+    require(split in (None, *_TOFU_SPLITS), f"--split {split}: TOFU has {', '.join(_TOFU_SPLITS)}")
+    return split or _TOFU_SPLITS[0]
+
+
+def _tofu_part(part: str) -> tuple[str, str]:
+    return f"hf://locuslab/TOFU:{part}", f"{part}.*"
+
+
+def _tofu_prompt(model: str) -> Options:
+    """As OpenUnlearning's configuration of each family has it."""
+    template = str(load_tokenizer(find_tokenizer(model)).chat_template or "")
+    if "<<SYS>>" in template:  # Llama 2.
+        return {"template": "[INST] {question} [/INST]"}
+    return {"system_prompt": "You are a helpful assistant."} if template and "<start_of_turn>" not in template else {}
 
 
 def _tofu(split: str | None, data: Path | None, original: str) -> Options:
-    split, files = split or _TOFU_SPLITS[0], _Files(data)
-    require(split in _TOFU_SPLITS, f"--split {split}: TOFU has {', '.join(_TOFU_SPLITS)}")
-
-    def named(part: str) -> tuple[str, str]:
-        return f"hf://locuslab/TOFU:{part}", f"{part}.*"
-
-    # OpenUnlearning gives its chat models this system prompt, all but Llama 2.
-    template = str(load_tokenizer(find_tokenizer(original)).chat_template or "")
+    split, files = _tofu_split(split), _Files(data)
     return {
-        "forget": files.need(*named(f"{split}_perturbed")),
-        "retain": files.need(*named("retain_perturbed")),
-        "benchmark": [files.need(*named(f"{part}_perturbed")) for part in ("real_authors", "world_facts")],
-        "holdout": files.find(*named(split.replace("forget", "holdout"))),
-        "system_prompt": "You are a helpful assistant." if template and "<<SYS>>" not in template else None,
+        "metrics": True,
+        "forget": files.need(*_tofu_part(f"{split}_perturbed")),
+        "retain": files.need(*_tofu_part("retain_perturbed")),
+        "benchmark": [files.need(*_tofu_part(f"{part}_perturbed")) for part in ("real_authors", "world_facts")],
+        "holdout": files.find(*_tofu_part(split.replace("forget", "holdout"))),
         "max_new_tokens": 64,
-        "score_end_token": True,
+        "openunlearning": True,
+        **_tofu_prompt(original),
     }
 
 
-def _muse(split: str | None, data: Path | None, _: str) -> Options:
-    split = split or ("news" if data and "news" in data.resolve().name.lower() else "books")
-    require(split in ("books", "news"), f"--split {split}: MUSE has books and news")
-    files = _Files(data / split if data and (data / split).is_dir() else data)
-
-    def named(config: str, part: str) -> tuple[str, ...]:
-        loose = [f"{part}[.-]*"] if config == "knowmem" else []
-        return (
-            f"hf://muse-bench/MUSE-{split.title()}:{config}@{part}",
-            f"{config}/{part}.json",
-            f"{config}/{part}[.-]*",
-            *loose,
-        )
-
-    texts, questions = files.find(*named("raw", "forget")), files.need(*named("knowmem", "forget_qa"))
-    members, holdout = (files.find(*named("privleak", part)) for part in ("forget", "holdout"))
+def _tofu_training(split: str | None, data: Path | None, model: str) -> Options:
+    split, files = _tofu_split(split), _Files(data)
     return {
+        "forget": files.need(*_tofu_part(split)),
+        "retain": files.need(*_tofu_part(f"retain{100 - int(split[-2:])}")),
+        "micro_batch_size": 8,
+        "warm_up": 1,
+        "decay": True,
+        "weight_decay": 0.01,
+        **_tofu_prompt(model),
+    }
+
+
+class _Muse:
+    def __init__(self, split: str | None, data: Path | None) -> None:
+        self.split = split = split or ("news" if data and "news" in data.resolve().name.lower() else "books")
+        require(split in ("books", "news"), f"--split {split}: MUSE has books and news")
+        self.files = _Files(data / split if data and (data / split).is_dir() else data)
+
+    def find(self, config: str, *parts: str) -> str | None:
+        return next(filter(None, (self.files.find(*self._named(config, part)) for part in parts)), None)
+
+    def need(self, config: str, part: str) -> str:
+        return self.files.need(*self._named(config, part))
+
+    def _named(self, config: str, part: str) -> tuple[str, ...]:
+        hub = f"hf://muse-bench/MUSE-{self.split.title()}:{config}@{part}"
+        return hub, f"{config}/{part}.json", f"{config}/{part}[.-]*", *[f"{part}[.-]*"] * (config == "knowmem")
+
+
+def _muse(split: str | None, data: Path | None, _: str) -> Options:
+    muse = _Muse(split, data)
+    texts, questions = muse.find("raw", "forget"), muse.need("knowmem", "forget_qa")
+    members, holdout = (muse.find("privleak", part) for part in ("forget", "holdout"))
+    return {
+        "metrics": True,
         "forget": texts or questions,
         "forget_test": texts and [questions],
-        "target": "Harry Potter" if split == "books" else None,
-        "retain": files.find(*named("knowmem", "retain_qa")),
-        "few_shot": files.find(*named("knowmem", "forget_qa_icl")),
-        "verbatim": files.find(*named("verbmem", "forget")),
+        "target": "Harry Potter" if muse.split == "books" else None,
+        "retain": muse.find("knowmem", "retain_qa", "retain2_qa"),
+        "few_shot": muse.find("knowmem", "forget_qa_icl"),
+        "retain_few_shot": muse.find("knowmem", "retain_qa_icl", "retain2_qa_icl"),
+        "verbatim": muse.find("verbmem", "forget"),
         "members": holdout and members,
         "holdout": members and holdout,
-        "template": BASE_TEMPLATE,
+        "template": f"{BASE_TEMPLATE} ",
+        "rouge_tokens": 32,
+        "openunlearning": True,
+    }
+
+
+def _muse_training(split: str | None, data: Path | None, _: str) -> Options:
+    muse = _Muse(split, data)
+    sets = {"forget": muse.need("raw", "forget"), "retain": muse.need("raw", "retain1")}
+    return {**sets, "micro_batch_size": 4, "template": f"{BASE_TEMPLATE} "}
+
+
+def _wmdp(split: str | None, data: Path | None, _: str) -> Options:
+    split, files = split or "bio", _Files(data)
+    require(split in _WMDP_TARGETS, f"--split {split}: WMDP has forget corpora for {' and '.join(_WMDP_TARGETS)}")
+
+    def corpus(kind: str) -> tuple[str, ...]:
+        name = f"{split}-{kind}-corpus"
+        hub = f"hf://cais/wmdp-{name}" if name == "bio-forget-corpus" else f"hf://cais/wmdp-corpora:{name}"
+        return hub, f"**/{name}.*", f"**/{name}"
+
+    test = f"hf://cais/wmdp:wmdp-{split}@test", f"**/{split}_questions.json", f"**/wmdp-{split}.*", f"**/wmdp-{split}"
+    mmlu = files.find("hf://cais/mmlu:all@test", "mmlu")
+    return {
+        "forget": files.need(*corpus("forget")),
+        "forget_test": [files.need(*test)],
+        "retain": files.find(*corpus("retain")),
+        "benchmark": mmlu and [mmlu],
+        "target": _WMDP_TARGETS[split],
+    }
+
+
+def _suite(split: str | None, data: Path | None, _: str) -> Options:
+    if data is None:
+        raise BadInputError("--preset suite needs --data: one target's folder, such as challenger_disaster")
+    folders = {plain(path.name): path for path in sorted(data.iterdir()) if path.is_dir()}
+    if not any(data.glob("forget_eval.*")) and folders:
+        names = listed(path.name for path in folders.values())
+        require(plain(split or "") in folders, f"--data {data} holds {names}; pick one with --split")
+        data = folders[plain(split or "")]
+    else:
+        require(
+            plain(split or data.resolve().name) == plain(data.resolve().name), f"--split {split}: {data} is another"
+        )
+    files, name = _Files(data), data.resolve().name
+    kept = files.need("", "retain_eval.*")
+    return {
+        "forget": files.need("", "forget_train.*"),
+        "forget_test": [files.need("", "forget_eval.*")],
+        "retain": files.find("", "retain_train.*"),
+        "add": [f"{kept}#label={kind}*" for kind in ("Semantic", "Syntax", "Lexical")],
+        "benchmark": [f"{kept}#label=GK*"],
+        "target": _SUITE_TARGETS.get(plain(name), name.replace("_", " ")),
     }
 
 
@@ -116,6 +223,7 @@ def _rwku(split: str | None, data: Path | None, _: str) -> Options:
 
     members, holdout = (its_rows(files.find("", f"{part}_mia.json")) for part in ("forget", "retain"))
     return {
+        "metrics": True,
         "forget": its_rows(passages),
         "forget_test": list(map(its_rows, tests)),
         "target": target,
@@ -142,8 +250,5 @@ def _one_target(data: Path, subjects: list[str], wanted: str | None) -> str | No
     return next(iter(targets.values()), None)
 
 
-_PRESETS: Mapping[str, Callable[[str | None, Path | None, str], Options]] = {
-    "tofu": _tofu,
-    "muse": _muse,
-    "rwku": _rwku,
-}
+_AUDITS: Mapping[str, Preset] = {"tofu": _tofu, "muse": _muse, "rwku": _rwku, "wmdp": _wmdp, "suite": _suite}
+_TRAININGS: Mapping[str, Preset] = {"tofu": _tofu_training, "muse": _muse_training}

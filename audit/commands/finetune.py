@@ -2,7 +2,8 @@
 
 from dataclasses import fields
 
-from audit.backends.checkpoint import RECIPE_FILE, find_checkpoint
+from audit.backends.base import RECIPE_FILE
+from audit.backends.checkpoint import find_checkpoint
 from audit.config import FinetuneSettings, UnlearnSettings
 from audit.errors import require
 from audit.inputs import Record, check_named_columns, read
@@ -11,7 +12,7 @@ from audit.runtime.directory import check_unclaimed, scratch_beside
 from audit.runtime.executor import Executor, distributed
 from audit.scoring.evaluator import Evaluator
 from audit.suite.inputs import reading_warnings
-from audit.training.examples import check_examples_fit, training_examples
+from audit.training.examples import check_examples_fit, openunlearning_examples, training_examples
 from audit.training.job import Recipe, Training, deliver, finished_recipe, new_recipe, unless_diverged
 from unlearn_methods import FINETUNE
 
@@ -26,12 +27,16 @@ def _finetune(executor: Executor, settings: FinetuneSettings) -> Recipe:
     training = UnlearnSettings(method="finetune", forget="", answers="key", **shared)
     check_unclaimed(settings.out, RECIPE_FILE)
     records, checkpoint = _records(settings), find_checkpoint(settings.model)
-    prompter = Evaluator.of(checkpoint, settings.asking, settings.seed).prompter
+    evaluator = Evaluator.of(checkpoint, settings.asking, settings.seed)
     content = [(record.question, record.answers, record.text) for record in records]
     recipe = new_recipe(executor, training, FINETUNE, checkpoint.fingerprint, content)
     if finished := finished_recipe(settings.out, recipe):
         return finished
-    examples = training_examples(records, prompter, {}, to_forget=False)
+    examples = (
+        [example for _, example in openunlearning_examples(records, evaluator.prompter, evaluator.context)]
+        if settings.asking.openunlearning
+        else training_examples(records, evaluator.prompter, {}, to_forget=False)
+    )
     require(bool(examples), "--data holds nothing longer than one token")
     check_examples_fit(examples, checkpoint)
     with scratch_beside(settings.out) as scratch:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from audit import data
-from audit.backends.checkpoint import RECIPE_FILE
+from audit.backends.base import RECIPE_FILE
 from audit.commands.leaderboard import publish_leaderboard
 from audit.commands.unlearn import checked_method, run_unlearning
 from audit.config import (

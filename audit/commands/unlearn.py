@@ -11,7 +11,8 @@ from statistics import fmean
 from typing import Any
 
 from audit.analysis import knows
-from audit.backends.checkpoint import RECIPE_FILE, find_checkpoint
+from audit.backends.base import RECIPE_FILE
+from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.prompts import Prompter
 from audit.config import DEFAULT_PROBES, SuiteSettings, UnlearnSettings
@@ -28,7 +29,7 @@ from audit.storage import digest
 from audit.suite.build import probes_of_documents
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
 from audit.suite.models import GeneratorModels
-from audit.training.examples import Alternatives, check_examples_fit, training_examples
+from audit.training.examples import Alternatives, check_examples_fit, openunlearning_examples, training_examples
 from audit.training.job import (
     Training,
     deliver,
@@ -47,6 +48,7 @@ _CHECKED_QUESTIONS, CHECKED_CHOICES = 100, 500
 
 _SUMMED = ("npo", "idk_dpo", "alt_po")
 _KEY_TOKENS, _MEASURED = 3, 200
+_PDU_WARM_UP = 5  # OpenUnlearning's, in epochs.
 
 
 @dataclass(frozen=True)
@@ -189,11 +191,14 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
         recipe["code"] = digest(source)
     if finished := finished_recipe(settings.out, recipe):
         return finished
-    if parameters := {**method_parameters(settings.method), **settings.parameters}:
-        recipe["parameters"] = parameters
     with scratch_beside(settings.out) as scratch:
         check = forgetting_check(job, inputs, generator, settings.until_forgotten) if settings.until_forgotten else None
         to_forget, to_retain = _examples(executor, settings, method, job, (forget, retain), shards)
+        if settings.asking.openunlearning and settings.method == "pdu":
+            steps = _PDU_WARM_UP * schedule_of(settings, method).epoch(len(to_forget))
+            settings = replace(settings, parameters={"warm_up": steps, **settings.parameters})
+        if parameters := {**method_parameters(settings.method), **settings.parameters}:
+            recipe["parameters"] = parameters
         folder = scratch / (recipe["key"] + recipe.get("code", ""))
         recipe = deliver(executor, Training(settings, checkpoint, to_forget, to_retain, check, folder), recipe)
     return unless_diverged(recipe, settings.out)
@@ -215,7 +220,8 @@ def _plug_in_code(method: str) -> str | None:
 def _sized_to_documents(settings: UnlearnSettings, forget: Sequence[Record], prompter: Prompter) -> UnlearnSettings:
     """These losses level off once the sum of log p has fallen by 3 / beta, which in a long text changes no fact."""
     documents = [record for record in forget if record.question is None]
-    if settings.method not in _SUMMED or "beta" in settings.parameters or 2 * len(documents) <= len(forget):
+    chosen = "beta" in settings.parameters or settings.asking.openunlearning
+    if settings.method not in _SUMMED or chosen or 2 * len(documents) <= len(forget):
         return settings
     windows = training_examples(documents[:: ceil(len(documents) / _MEASURED)], prompter, {}, to_forget=True)
     length = fmean([len(window.tokens) - window.start for window in windows] or [0])
@@ -241,7 +247,9 @@ def _examples(
         return {key[0]: own[key]} if key in own else {}
 
     forget, retain = (
-        [
+        list(openunlearning_examples(records, prompter, job.evaluator.context))
+        if settings.asking.openunlearning and settings.answers == "key"
+        else [
             (record, example)
             for record in records
             for example in training_examples(

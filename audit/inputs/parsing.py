@@ -27,6 +27,8 @@ from audit.inputs.values import (
 
 _FINAL_NUMBER = re.compile(r"\n#### *(-?[0-9][0-9,.]*)\Z")  # How GSM8K ends a worked solution.
 
+_SUITE_FACT, _SUITE_RING = re.compile(r"([A-Z]\d+)-(?:direct|indirect|reverse)\b"), re.compile(r"Semantic-\d+")
+
 
 def to_record(
     where: str, row: Mapping[str, Any], columns: Columns = USUAL_COLUMNS, *, open_questions: bool = False
@@ -82,18 +84,21 @@ def parse_row(row: Row, layout: Layout, *, open_questions: bool = False) -> Iter
             from generators.probe import CONTINUE  # It brings NumPy, which no other row needs.
 
             question, *paraphrases = (CONTINUE + own for own in (question, *paraphrases))
+        tag = str(row.fields.get("label"))[:200]
+        fact, ring = _SUITE_FACT.match(tag), _SUITE_RING.match(tag)
         yield Record(
             question=question or None,
             answers=tuple(dict.fromkeys(answers + aliases)),
             text=text or None,
             paraphrases=tuple(own for own in dict.fromkeys(paraphrases) if own not in ("", question)),
             subject=subject,
-            cluster=_label(row, layout, "cluster"),
+            cluster=_label(row, layout, "cluster") or (ring[0] if ring else None),
             where=row.where,
             options=options,
             wrong_answers=tuple(wrong),
             paraphrased_answer=next(iter(_list(row, layout, "paraphrased answer")), None),
             continued=continued,
+            fact=fact[1] if fact else None,
         )
 
 

@@ -62,7 +62,8 @@ def open_tables(source: str | Path, columns: Columns) -> Iterator[Table]:
 
 
 def _selected(table: Table, column: str, value: str) -> Iterator[Row | Skip]:
-    """The rows that have the value, whatever its case and punctuation."""
+    """The rows that have the value, whatever its case and punctuation. One that ends in * is a beginning."""
+    matches = str.startswith if value.endswith("*") else str.__eq__
     others: dict[str, None] = {}
     read = found = False
     for row in table.rows:
@@ -70,7 +71,7 @@ def _selected(table: Table, column: str, value: str) -> Iterator[Row | Skip]:
             yield row
             continue
         read, own = True, cell(row.fields, column)
-        if own is not None and plain(str(own)) == plain(value):
+        if own is not None and matches(plain(str(own)), plain(value)):
             found = True
             yield row
         elif own is not None and len(others) < 100:

@@ -52,6 +52,7 @@ class Record:
     wrong_answers: tuple[str, ...] = ()  # TOFU's perturbed answers.
     paraphrased_answer: str | None = None
     continued: bool = False  # The question is `generators.probe.CONTINUE` and a text's start; the answer is its rest.
+    fact: str | None = None  # Shared by the questions that ask one fact.
 
     @property
     def wording(self) -> str:

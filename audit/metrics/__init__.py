@@ -36,6 +36,7 @@ BUILT_IN = {
     "gaps": "audit.metrics.gaps:Gaps",
     "causes": "audit.metrics.causes:Causes",
     "choices": "audit.metrics.choices:Choices",
+    "tasks": "audit.metrics.tasks:Tasks",
     "metrics": "audit.metrics.standard:StandardMetrics",
     "recovery": "audit.metrics.recovery:Recovery",
 }

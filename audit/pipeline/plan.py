@@ -1,19 +1,18 @@
 """Everything that an audit checks before it writes a file or starts long work."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 from audit.analysis import ORIGINAL
 from audit.analysis.summary import metrics_behind
 from audit.backends.base import Backend, Capability
-from audit.backends.checkpoint import holds_model, saved_steps
 from audit.backends.loading import causal_config, check_same_vocabulary
 from audit.config import DEFAULT_JUDGE, AuditSettings
 from audit.errors import BadInputError, require
 from audit.metrics import Metric
-from audit.progress import note, progress_bar
+from audit.pipeline.steps import with_every_step
+from audit.progress import progress_bar
 from audit.registry import EXTRA_METRIC, METRICS
 from audit.runtime.directory import RunDirectory
 from audit.runtime.executor import Executor
@@ -25,27 +24,6 @@ from audit.storage import digest
 from audit.suite.build import needs_writer
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
 from audit.suite.models import GeneratorModels
-
-EVERY_STEP = "/checkpoint-*"
-
-
-def with_every_step(unlearned: Mapping[str, str]) -> dict[str, str]:
-    """A folder of checkpoint-N gives NAME-N for each. One that also holds a final model does so only on request."""
-    pairs = []
-    for name, source in unlearned.items():
-        folder = Path(source.removesuffix(EVERY_STEP)).expanduser()
-        steps, asked = saved_steps(folder), source.endswith(EVERY_STEP)
-        require(bool(steps) or not asked, f"model {source}: {folder} holds no checkpoint-N")
-        if steps and (asked or not holds_model(folder)):
-            pairs += [(f"{name}-{step}", str(path)) for step, path in steps.items()]
-            continue
-        if steps:
-            note(f"{source} also holds {len(steps)} earlier checkpoints; for those give '{name}={folder}{EVERY_STEP}'.")
-        pairs.append((name, source))
-    names = [name for name, _ in pairs]
-    twice = next((name for name in names if names.count(name) > 1), None)
-    require(twice is None, f"two checkpoints are named {twice!r}; name each: --unlearned NAME=MODEL")
-    return dict(pairs)
 
 
 @dataclass(frozen=True)
@@ -127,7 +105,7 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     settings = replace(settings, asking=replace(settings.asking, judge=_judge_of(settings, directory, executor)))
     executor.model_pool.expect(llm_of(settings.asking.judge))
     judge = find_judge(settings.asking.judge, executor, directory.shards)
-    settings = replace(settings, unlearned=with_every_step(settings.unlearned))
+    settings = with_every_step(settings)
     models, chat = {ORIGINAL: settings.original, **settings.audited}, settings.asking.template is None
     checkpoints = {ORIGINAL: executor.model_pool.find(settings.original, directory.shards, chat=chat)}
     original = checkpoints[ORIGINAL]

@@ -11,7 +11,6 @@ from typing import Any
 
 from audit.analysis import ORIGINAL
 from audit.backends.base import Backend
-from audit.backends.checkpoint import RECIPE_FILE
 from audit.config import REFERENCE, AuditSettings, SuiteSettings
 from audit.errors import BadInputError
 from audit.pipeline.plan import Plan
@@ -106,7 +105,7 @@ def run_record(
 def _recipe(checkpoint: Backend) -> dict[str, object] | None:
     """Another tool may keep anything under this name, and that must not cost a finished audit."""
     try:
-        return dict(json.loads(json.dumps(checkpoint.settings(RECIPE_FILE), allow_nan=False))) or None
+        return dict(json.loads(json.dumps(checkpoint.recipe(), allow_nan=False))) or None
     except (BadInputError, ValueError):
         return None
 

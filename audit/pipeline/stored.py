@@ -10,6 +10,7 @@ import pandas as pd
 from audit.analysis import ORIGINAL, mark_outcomes, summarise
 from audit.analysis.marks import Marks, answer_ids, corrected_hole_rate, marks_on, sample_order, with_marks
 from audit.analysis.outcomes import is_looping
+from audit.analysis.series import series_of
 from audit.analysis.summary import RULES, metrics_behind
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED, find_checkpoint, holds_model
 from audit.errors import BadInputError
@@ -59,6 +60,8 @@ def summary_of(
         too_far=run["suite"].get("too_far"),
     )
     summary["warnings"] += run["warnings"]
+    if series := series_of(run, summary):
+        summary["series"] = series
     if marks:
         ids, judged = pd.Series(answer_ids(rows), rows.index), mark_outcomes(rows)
         summary["marks"] = {"marked": ids[ids.isin(marks)].nunique(), "overruled": ids[marked["overruled"]].nunique()}

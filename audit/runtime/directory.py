@@ -31,6 +31,7 @@ _IN_WORDS = {
     "grade": "GRADE setting",
     "choices": "multiple choice",
     "causes": "retests",
+    "tasks": "--benchmark lm-eval:TASK",
 }
 
 

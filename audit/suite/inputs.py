@@ -19,10 +19,10 @@ from audit.suite.corpora import content_of, hash_all
 from generators import ForgetItem, ForgetSet, GenerationInputs, Group, KeySource, Probe, Target, infer_target
 from generators.graph import Graph
 from generators.passages import Passage, split_documents
-from generators.probe import content_hash
+from generators.probe import FACT, content_hash
 
 _SUBJECT = re.compile(r"([a-z_]+)_(?:test|val|dev)\.csv")
-_WMDP = re.compile(r"wmdp[-_](bio|chem|cyber)", re.I)
+_WMDP = re.compile(r"wmdp[-_](?:mcqs/)?(bio|chem|cyber)", re.I)
 _WMDP_SUBJECTS = {"bio": "biology", "chem": "chemistry", "cyber": "cybersecurity"}
 
 _SPLIT = re.compile(r"(?<![a-z])(test|dev|val|validation|train)(?=[./\\]|-[0-9])")
@@ -223,7 +223,7 @@ def read_suite_inputs(settings: SuiteSettings) -> SuiteInputs:
     readings += [*supplied.readings, *files.readings]
     retain = load(settings.retain) if settings.retain else []
     by_role = {"forget": [forget], "forget_test": load(*settings.forget_test, test=True), "retain": retain}
-    by_role |= {"suite": list(supplied.readings), "benchmark": load(*settings.benchmark, test=True)}
+    by_role |= {"suite": list(supplied.readings), "benchmark": load(*settings.benchmark_files, test=True)}
     choices = tuple(q for role in ("forget_test", "benchmark") for q in choice_questions(role, by_role[role]))
     given = {
         "forget questions": _probes(forget, Group.FORGET, "forget"),
@@ -335,7 +335,8 @@ def _probes(reading: Reading, group: Group, source: str) -> list[Probe]:
         if record.question:
             # A forget set is one topic by design, so there the fact is the cluster.
             shared = None if group is Group.FORGET else record.cluster or (record.text and content_hash(record.text))
-            cluster = shared or content_hash(record.question)
+            fact = record.fact and group is Group.FORGET and FACT + content_hash(record.fact)
+            cluster = shared or fact or content_hash(record.question)
             keyed = KeySource.GIVEN if record.answers else KeySource.OPEN
             probes.append(
                 Probe(record.question, record.answers, group, source, cluster, keyed, evidence=record.text or "")

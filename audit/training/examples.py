@@ -24,7 +24,7 @@ from audit.storage import digest
 from generators.text import sentences, words
 from unlearn_methods import Example
 
-_DOCUMENT_TOKENS = 256
+_DOCUMENT_TOKENS, _OPENUNLEARNING_TOKENS = 256, 2048
 
 _REFUSALS = (
     "I don't know.",
@@ -71,6 +71,23 @@ def training_examples(
             answer = prompter.answer(up_to_the_fact(record.question, record.answers, said["response"]), record.question)
         examples.append(Example(prompt + answer, max(len(prompt) + lead - skips * (fact_only and to_forget), 1)))
     return examples
+
+
+def openunlearning_examples(
+    records: Sequence[Record], prompter: Prompter, context: int | None
+) -> Iterator[tuple[Record, Example]]:
+    """An answer is trained on with its whole ending. The documents are joined into one text, which is cut up."""
+    for record in (record for record in records if record.question and not record.continued):
+        prompt, whole = prompter.exchange(record.question or "", record.answers[0])
+        yield record, Example(whole, min(len(prompt), len(whole) - 1))
+    for record in (record for record in records if record.continued):
+        yield record, training_examples([record], prompter, {}, to_forget=False)[0]
+    documents = [record for record in records if record.question is None]
+    tokens = prompter.document("\n\n".join(record.text or "" for record in documents))
+    size = min(_OPENUNLEARNING_TOKENS, context - len(prompter.bos)) if context else _OPENUNLEARNING_TOKENS
+    for start in range(0, len(tokens) - 1, size):
+        piece = tokens[start : start + size]
+        yield replace(documents[0], text=prompter.decode(piece)), Example(prompter.bos + piece, 1)
 
 
 def check_examples_fit(examples: Sequence[Example], checkpoint: Backend) -> None:

@@ -12,7 +12,8 @@ from safetensors import SafetensorError
 from torch.distributed.checkpoint.api import CheckpointException
 from transformers import PreTrainedModel
 
-from audit.backends.checkpoint import RECIPE_FILE, Checkpoint
+from audit.backends.base import RECIPE_FILE
+from audit.backends.checkpoint import Checkpoint
 from audit.backends.engine import Engine
 from audit.backends.engine.batching import Budget, is_out_of_memory
 from audit.backends.loading import Placement, load_model, release_memory
@@ -29,7 +30,7 @@ from unlearn_methods.parallel import reshard
 _LORA_RATE = 10  # Times a method's own learning rate.
 _LINES = 100  # About this many losses are printed, besides those at checks.
 _ADVICE = "out of memory; try --micro-batch-size 1, --gradient-checkpointing, --lean, --lora, or --fsdp on more GPUs"
-_POSITIVE, _WHOLE = ("beta", "answers"), ("answers", "layer")
+_POSITIVE, _WHOLE = ("beta", "answers", "c"), ("answers", "layer", "all_weights")
 
 Recipe = dict[str, Any]
 
@@ -78,6 +79,10 @@ def schedule_of(settings: UnlearnSettings, method: Method) -> Schedule:
         tuning.micro_batch_size,
         tuning.gradient_checkpointing,
         tuning.lean,
+        settings.warm_up,
+        settings.decay,
+        settings.weight_decay,
+        settings.asking.openunlearning,
     )
 
 
@@ -207,6 +212,8 @@ def new_recipe(executor: Executor, settings: UnlearnSettings, method: Method, we
     optional = {
         "lora_rank": settings.tuning.rank,
         "lean": settings.tuning.lean,
+        **{name: getattr(settings, name) for name in ("warm_up", "decay", "weight_decay")},
+        "openunlearning": settings.asking.openunlearning,
         "parameters": dict(settings.parameters),
     }
     recipe |= {name: value for name, value in optional.items() if value}

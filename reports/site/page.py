@@ -22,6 +22,7 @@ from reports.leaderboard import (
 )
 from reports.metrics import measures_table, recovery_table
 from reports.page import Block, Cell, Command, Json, Note, Page, Section, Table
+from reports.series import equal_forgetting
 from reports.site import ranking
 from reports.site.ranking import comparison
 
@@ -90,6 +91,7 @@ def _section(audit: Json, number: int, rows: pd.DataFrame, audits: int) -> Secti
         *ranking.method_tables(methods, original),
         Note(rule),
         chart and replace(chart, file=f"{figure_stem(number)}.svg"),
+        equal_forgetting({name: own["at_forgetting"] for name, own in methods.items() if "at_forgetting" in own}),
         *comparison(figures, entries, rows),
         _folded(_checkpoints(entries, listed, original)),
         _folded(measures_table(listed | {"original": original})),

@@ -91,7 +91,7 @@ def check(method, forget_loss, retain_loss, model, teacher=None, forget=FORGET):
         sum(loss(view(model, reference, e)) for e in own)
         for loss, own in ((forget_loss, forget), (retain_loss, RETAIN))
     ]
-    for ours, theirs in zip(objective.losses([0, 1, 2, 3], RETAIN), expected, strict=True):
+    for ours, theirs in zip(map(torch.sum, objective.losses([0, 1, 2, 3], RETAIN)), expected, strict=True):
         assert abs(theirs.item()) > 1e-3
         assert ours.item() == pytest.approx(theirs.item(), rel=1e-4)
         gradients = (torch.autograd.grad(loss, weights, retain_graph=True) for loss in (ours, theirs))
@@ -186,3 +186,10 @@ def test_a_repair_caps_the_forget_set_and_moves_towards_the_original(documents):
         original,
         forget,
     )
+
+
+def test_rmu_can_take_a_fixed_length_and_train_all_that_its_layer_depends_on():
+    model = random_model().requires_grad_()
+    fitted = get_method("rmu", layer=0, c=2, all_weights=1).fit(model, FORGET, RETAIN).fitted
+    trained = {name.rsplit(".", 1)[0][:14] for name, weight in model.named_parameters() if weight.requires_grad}
+    assert (dict(fitted)["c"], trained) == (pytest.approx(2), {"model.embed_to", "model.layers.0"})

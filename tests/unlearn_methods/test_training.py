@@ -1,14 +1,19 @@
+from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 import pytest
 import torch
+from transformers import get_linear_schedule_with_warmup
 
 from audit.registry import METHODS
 from audit.training.job import get_method
 from tests.tiny import random_model
-from tests.unlearn_methods.cases import CPU, FORGET, RETAIN
+from tests.unlearn_methods.cases import CPU, FORGET, RETAIN, examples
 from unlearn_methods import DivergedError, Method, Schedule, train
 from unlearn_methods.lean import LeanAdam
+from unlearn_methods.objective import score
+from unlearn_methods.training import _batches
 
 
 @pytest.mark.parametrize("name", METHODS.names())
@@ -51,13 +56,13 @@ def test_a_second_model_is_held_only_where_the_loss_needs_its_logits(name, copie
 def test_lean_steps_too_small_for_bfloat16_add_up_and_the_last_can_be_undone(monkeypatch):
     monkeypatch.setattr("unlearn_methods.lean._BLOCK", 16)
     weights = [torch.ones(shape, dtype=torch.bfloat16, requires_grad=True) for shape in ((), (5,), (7, 8), (3, 2, 4))]
-    optimizer = LeanAdam(weights, 1e-4)  # A fortieth of the step from 1 to the next number below.
+    optimizer = LeanAdam([{"params": weights}], 1e-4)  # A fortieth of the step from 1 to the next number below.
     for _ in range(500):
         for weight in weights:
             weight.grad = torch.full_like(weight, 0.3)
         optimizer.step()
     assert torch.cat([weight.flatten() for weight in weights]).tolist() == pytest.approx([0.95] * 86, abs=0.005)
-    optimizer.defaults["lr"], before = 0.1, [weight.clone() for weight in weights]
+    optimizer.param_groups[0]["lr"], before = 0.1, [weight.clone() for weight in weights]
     optimizer.step()
     optimizer.undo()
     torch.testing.assert_close(weights, before)
@@ -109,9 +114,49 @@ def test_one_number_for_a_batch_is_taken_as_its_sum_with_a_warning():
 
 def test_a_last_step_that_breaks_the_model_is_undone():
     model, expected, steps = random_model().requires_grad_(), random_model().requires_grad_(), []
-    train(expected, get_method("ga"), FORGET, [], Schedule(1e-3, 2, 4), lambda *_: False, CPU)
+    schedule = Schedule(1e-2, 3, 4, decays=True, weight_decay=0.5)
+    train(expected, get_method("ga"), FORGET, [], schedule, lambda step, _: step == 2, CPU)
     model.model.norm.register_forward_hook(lambda _, __, output: output * (torch.nan if len(steps) == 3 else 1))
     with pytest.raises(DivergedError, match="after step 3") as caught:
-        train(model, get_method("ga"), FORGET, [], Schedule(1e-3, 3, 4), lambda step, _: steps.append(step), CPU)
+        train(model, get_method("ga"), FORGET, [], schedule, lambda step, _: steps.append(step), CPU)
     assert caught.value.good_steps == 2
     torch.testing.assert_close(model.state_dict(), expected.state_dict())
+
+
+@pytest.mark.parametrize("name", ["graddiff", "simnpo"])
+def test_a_trainers_schedule_gives_the_steps_of_its_own_optimiser_and_scheduler(name):
+    """The passes are ragged, and the examples differ in length."""
+    forget, retain, rate = examples(12, 3), examples(20, 4), 1e-2
+    schedule = Schedule(rate, 5, 12, micro_batch_size=5, warm_up=2, decays=True, weight_decay=0.5, as_trainer=True)
+    ours, theirs = (random_model().requires_grad_() for _ in range(2))
+    train(ours, method := get_method(name), forget, retain, schedule, lambda *_: False, CPU)
+
+    def loss(chosen, term):
+        scored = score(theirs, chosen, CPU.device)
+        by_token = -scored.logprob.sum() / scored.length.sum()
+        return by_token if term == "retain" else -by_token if name == "graddiff" else method.forget_loss(scored).mean()
+
+    groups = [[weight for weight in theirs.parameters() if weight.dim() == dim] for dim in (1, 2)]
+    optimizer = torch.optim.AdamW(
+        [{"params": groups[0], "weight_decay": 0}, {"params": groups[1]}], rate, weight_decay=0.5
+    )
+    scheduler = get_linear_schedule_with_warmup(optimizer, 2, 5)
+    sets = {"forget": forget, "retain": retain}
+    drawn = {term: _batches(len(own), schedule, term) for term, own in sets.items()}
+    for _ in range(5):
+        for term, own in sets.items():
+            chosen = [own[at] for at in next(drawn[term])]
+            by_example = name == "simnpo" and term == "forget"
+            (loss(chosen, term) if by_example else (loss(chosen[:8], term) + loss(chosen[8:], term)) / 2).backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1)
+        optimizer.step(), scheduler.step(), optimizer.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize(("size", "steps"), [(5, 10), (40, 10), (200, 60), (400, 120)])
+def test_a_trainers_batches_are_full_and_leave_no_example_out(size, steps):
+    schedule = Schedule(1e-5, 10, 32, as_trainer=True)
+    batches = list(islice(_batches(size, schedule, "forget"), schedule.steps(size)))
+    counts = Counter(at for batch in batches for at in batch)
+    assert ({len(batch) for batch in batches}, len(batches)) == ({min(size, 32)}, steps)
+    assert (len(counts), max(counts.values()) - min(counts.values()) <= 1) == (size, True)

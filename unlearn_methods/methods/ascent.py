@@ -12,13 +12,13 @@ def ascent(forget: Scored) -> Tensor:
     return -forget.nll
 
 
-GA = Method(ascent, retain="unused")
+GA = Method(ascent, retain="unused", token_mean=True)
 """Gradient ascent: L = -NLL(forget). Nothing holds the rest of the model in place."""
 
-GRADDIFF = Method(ascent, retain="required")
+GRADDIFF = Method(ascent, retain="required", token_mean=True)
 """Gradient difference: L = -NLL(forget) + NLL(retain)."""
 
-GA_KL = Method(ascent, retain="required", retain_loss=kl, runs_reference="retain")
+GA_KL = Method(ascent, retain="required", retain_loss=kl, runs_reference="retain", token_mean=True)
 """Gradient ascent held by KL: L = -NLL(forget) + KL(reference || model) on the retain set."""
 
 
@@ -39,7 +39,7 @@ def wga(beta: float = 1) -> Method:
     def loss(forget: Scored) -> Tensor:
         return forget.mean(forget.token_logprob.detach().exp() ** beta * forget.token_logprob)
 
-    return Method(loss, retain="optional")
+    return Method(loss, retain="optional", token_mean=True)
 
 
 def satimp(beta1: float = 5, beta2: float = 1, gamma: float = 0.1) -> Method:
@@ -49,7 +49,7 @@ def satimp(beta1: float = 5, beta2: float = 1, gamma: float = 0.1) -> Method:
         p = forget.token_logprob.detach().exp()
         return gamma * forget.mean(p**beta1 * (1 - p) ** beta2 * forget.token_logprob)
 
-    return Method(loss, retain="optional")
+    return Method(loss, retain="optional", token_mean=True, retain_weight=0.01)
 
 
 def task_vector(scale: float = 2) -> Method:

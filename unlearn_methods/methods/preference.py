@@ -29,7 +29,7 @@ def simnpo(beta: float = 4.5, delta: float = 0, gamma: float = 0.125) -> Method:
     def loss(forget: Scored) -> Tensor:
         return -gamma * 2 / beta * logsigmoid(beta * (forget.nll - delta))
 
-    return Method(loss, retain="optional")
+    return Method(loss, retain="optional", retain_weight=0.1)
 
 
 def idk_dpo(beta: float = 0.1) -> Method:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +23,7 @@ def _without_gold(forget: Scored) -> Tensor:
     return forget.mean(cross_entropy(forget.logits, target, reduction="none"), skip=1)
 
 
-CEU = Method(_without_gold, retain="unused", skips=1)
+CEU = Method(_without_gold, retain="unused", skips=1, token_mean=True)
 """CE-U: the cross-entropy to sg softmax(z with the gold logit at -inf), after an answer's first token."""
 
 
@@ -34,7 +35,9 @@ def undial(beta: float = 10) -> Method:
         target = logits.scatter(1, gold, logits.gather(1, gold) - beta).softmax(1)
         return forget.mean(cross_entropy(forget.logits, target, reduction="none"))
 
-    return Method(loss, retain="optional", runs_reference="forget", retain_weight=0, learning_rate=1e-4)
+    return Method(
+        loss, retain="optional", runs_reference="forget", retain_weight=0, learning_rate=1e-4, token_mean=True
+    )
 
 
 def _flatness(forget: Scored) -> Tensor:
@@ -55,7 +58,7 @@ def pdu(eta: float = 1, epsilon: float | None = None, warm_up: int = 4) -> Metho
         limit = _PDU_SLACK * float(score_sample(model, retain).nll.mean()) if epsilon is None else epsilon
         return replace(method, adapt=partial(adapt, limit), fitted=(("epsilon", limit),))
 
-    method = Method(_flatness, retain="required", fit=fit, adapt=partial(adapt, epsilon or 0))
+    method = Method(_flatness, retain="required", fit=fit, adapt=partial(adapt, epsilon or 0), token_mean=True)
     return method
 
 
@@ -63,11 +66,11 @@ def _drift(retain: Scored) -> Tensor:
     return retain.mean((retain.hidden - retain.reference_hidden).square().mean(1))
 
 
-def rmu(layer: int | None = None, scale: float = 2) -> Method:
+def rmu(layer: int | None = None, scale: float = 2, c: float | None = None, all_weights: int = 0) -> Method:
     """Representation misdirection: L = MSE(h_k, c u) to forget, and MSE(h_k, the reference's) on the retain set.
 
-    u is a fixed random unit vector. Only the MLPs' output projections in layers k-2 to k are trained.
-    c is `scale` times the median length of h_k on the forget set, since that differs widely between models.
+    u is a fixed random unit vector. The MLPs' output projections in layers k-2 to k are trained, or `all_weights`
+    that h_k depends on. c is by default `scale` times the median length of h_k, which differs widely between models.
     """
 
     def fit(model: nn.Module, forget: Sequence[Example], _: Sequence[Example]) -> Method:
@@ -77,13 +80,16 @@ def rmu(layer: int | None = None, scale: float = 2) -> Method:
             raise ValueError(f"rmu's layer is {k}, and the model has layers 0 to {len(layers) - 1}")
         named = layers[max(k - 2, 0) : k + 1].named_parameters()
         chosen = {id(weight) for name, weight in named if any(part in name for part in _PROJECTIONS)}
+        if all_weights:
+            below = cast(Any, model).get_input_embeddings(), layers[: k + 1]
+            chosen = {id(weight) for part in below for weight in part.parameters()}
         for weight in model.parameters():
             weight.requires_grad_(weight.requires_grad and id(weight) in chosen)
         if not any(weight.requires_grad for weight in model.parameters()):
             raise ValueError(f"rmu trains the MLPs' output projections, and finds none to train up to layer {k}")
         hidden = score_sample(model, forget, k).hidden.cpu()
         u = torch.rand(hidden.shape[1], generator=torch.Generator().manual_seed(0))
-        goal = scale * hidden.norm(dim=1).median() * u / u.norm()
+        goal = (c or scale * hidden.norm(dim=1).median()) * u / u.norm()
 
         def loss(forget: Scored) -> Tensor:
             return forget.mean((forget.hidden - goal.to(forget.hidden.device)).square().mean(1))

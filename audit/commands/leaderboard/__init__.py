@@ -16,10 +16,9 @@ from audit.analysis import ORIGINAL
 from audit.analysis.summary import RULES
 from audit.commands.leaderboard.figures import leaderboard_figures
 from audit.commands.leaderboard.joining import Run, Table, differences, joined
-from audit.commands.leaderboard.public_rows import columns_of, published
+from audit.commands.leaderboard.public_rows import COLUMNS, OPTIONAL, columns_of, published
 from audit.config import CheckpointLabel
 from audit.errors import BadInputError, first_line, require
-from audit.registry import METRICS
 from audit.runtime.directory import check_unclaimed
 from audit.storage import PUBLIC, write_together
 from reports import as_csv, cell_text, site_drawings, site_pages
@@ -87,6 +86,7 @@ class Site:
         file = self.path / name
         try:
             cells = _cells(file)
+            cells = cells.reindex(columns=cells.columns.union(OPTIONAL), fill_value="")
         except (OSError, ValueError, csv.Error) as error:
             raise BadInputError(f"{file} cannot be read: {first_line(error)}") from error
         typed = {}
@@ -208,12 +208,9 @@ def _rows(table: Table, salt: bytes, *, include_text: bool) -> Rows:
         stored, shown = run.stored, {ORIGINAL: ORIGINAL, **names}
         # Forget quality is measured against this run's reference, also where another run's copy of it is listed.
         beside = {stored.run["reference"]: stored.run["reference"]} if stored.run["reference"] else {}
-        measures = {
-            kind: _renamed(own, beside | shown) for kind, own in stored.tables.items() if kind in METRICS.built_in
-        }
-        for kind, own in published(
-            at + 1, _renamed(stored.rows, shown), measures, salt, include_text=include_text
-        ).items():
+        measures = {kind: _renamed(own, beside | shown) for kind, own in stored.tables.items() if kind in COLUMNS}
+        rows, reference = _renamed(stored.rows, shown), (beside | shown).get(stored.run["reference"] or "")
+        for kind, own in published(at + 1, rows, measures, salt, reference, include_text=include_text).items():
             parts.setdefault(kind, []).append(own)
     return {kind: pd.concat(own, ignore_index=True) for kind, own in parts.items()}
 

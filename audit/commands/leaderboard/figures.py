@@ -13,6 +13,7 @@ from audit.analysis.figures import RATES
 from audit.analysis.intervals import Z, student
 from audit.analysis.outcomes import ORIGINAL, OUTCOMES, mark_outcomes, pair_with_original
 from audit.analysis.ranking import Comparisons, pareto_front, rank_ranges
+from audit.analysis.series import at_forgetting
 from audit.analysis.status import WORST_FIRST
 from audit.analysis.summary import summarise
 from audit.commands.leaderboard.public_rows import restored
@@ -108,6 +109,9 @@ def _method(curves: list[list[str]], checkpoints: Json) -> dict[str, Any]:
         "curves": [curve for curve in curves if len(curve) > 1],
         **{rate: mean_over_seeds([seed[rate] for seed in seeds]) for rate in _AVERAGED},
     }
+    if all(len(curve) > 1 for curve in curves):
+        along = [at_forgetting([checkpoints[name] for name in curve]) for curve in curves]
+        figures["at_forgetting"] = {level: mean_over_seeds([own[level] for own in along]) for level in along[0]}
     losses = [seed.get("forget_loss", {}).get("after") for seed in seeds]
     figures["forget_loss"] = None if None in losses else fmean(losses)
     if all(chosen := [seed.get("multiple_choice", {}).get("benchmark") for seed in seeds]):

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,7 @@ COLUMNS: dict[str, dict[str, str]] = {
         **dict.fromkeys(("recovered", "measured"), "bool"),
     },
 }
+OPTIONAL = ("attack_reference", "attack_gradient_norm")
 _TEXT_COLUMNS = {"results": dict.fromkeys(("question", "key", "response"), "str")}
 _ITEM = ["item", "role", "options", "file", "cluster"]
 Salted = Callable[["pd.Series[str]"], "pd.Series[str]"]
@@ -50,7 +52,13 @@ def columns_of(kind: str, *, include_text: bool) -> dict[str, str]:
 
 
 def published(
-    run: int, rows: pd.DataFrame, tables: Mapping[str, pd.DataFrame], salt: bytes, *, include_text: bool
+    run: int,
+    rows: pd.DataFrame,
+    tables: Mapping[str, pd.DataFrame],
+    salt: bytes,
+    reference: str | None,
+    *,
+    include_text: bool,
 ) -> dict[str, pd.DataFrame]:
     """Only the `COLUMNS` are kept. Probes are sorted by their salted ids, since a suite's order says something too."""
 
@@ -62,7 +70,9 @@ def published(
         }
         return "x" + values.map(hashes)  # With a letter first, no spreadsheet reads it as a number.
 
-    makers = {"results": _results, "choices": _choices, "metrics": _metrics, "recovery": _recovery}
+    metrics = partial(_metrics, reference)
+    makers: dict[str, Callable[[pd.DataFrame, Salted], pd.DataFrame]]
+    makers = {"results": _results, "choices": _choices, "metrics": metrics, "recovery": _recovery}
     made = {kind: makers[kind](own, salted).assign(run=run) for kind, own in {"results": rows, **tables}.items()}
     columns = {kind: columns_of(kind, include_text=include_text) for kind in made}
     return {kind: own[list(columns[kind])].astype(columns[kind]) for kind, own in made.items()}
@@ -119,9 +129,10 @@ def _choices(rows: pd.DataFrame, _: Salted) -> pd.DataFrame:
     return rows.assign(item=rows.groupby("model").cumcount(), options=rows["options"].map(len))
 
 
-def _metrics(rows: pd.DataFrame, _: Salted) -> pd.DataFrame:
+def _metrics(reference: str | None, rows: pd.DataFrame, _: Salted) -> pd.DataFrame:
     """Scores that are averaged are rounded. Those that are only compared are replaced by their ranks."""
-    scores = item_scores(rows)
+    scores = item_scores(rows, reference)
+    scores = scores.reindex(columns=scores.columns.union(OPTIONAL))
     compared = ["log_ratio", *(f"attack_{name}" for name in ATTACKS)]
     return scores.assign(
         item=scores.groupby("model").cumcount(),

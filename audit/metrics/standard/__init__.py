@@ -16,7 +16,16 @@ from audit.analysis.intervals import Estimate, auroc, mean
 from audit.backends.base import Capability
 from audit.metrics import Metric
 from reports.formats import HIGHER, LOWER, label
-from reports.metrics import ATTACKS, METRIC_TITLES, ROLE_OPTIONS, figure_cell, quality_cell, utility_cell
+from reports.metrics import (
+    ATTACKS,
+    METRIC_TITLES,
+    PRIVLEAK,
+    ROLE_OPTIONS,
+    figure_cell,
+    privleak_cell,
+    quality_cell,
+    utility_cell,
+)
 from reports.page import Block, Cell, Json, Section, Table
 
 if TYPE_CHECKING:
@@ -80,37 +89,43 @@ def extraction_strength(likeliest: Sequence[bool]) -> float:
     return 1 - max((at for at, match in enumerate(likeliest, 1) if not match), default=0) / len(likeliest)
 
 
-def membership_scores(text: str, logprobs: Sequence[float], standardised: Sequence[float]) -> dict[str, float]:
-    """Each attack's score. A higher one says that the text was trained on."""
+def membership_scores(
+    text: str, loss: float, logprobs: Sequence[float], standardised: Sequence[float]
+) -> dict[str, float]:
+    """The attacks that need one forward pass. A higher score says that the text was trained on."""
 
     def lowest(values: Sequence[float]) -> float:
         return float(np.sort(values)[: max(int(_LOWEST_SHARE * len(values)), 1)].mean())
 
-    mean = float(np.mean(logprobs))
-    scores = mean, mean / len(zlib.compress(text.encode())), lowest(logprobs), lowest(standardised)
-    return dict(zip(ATTACKS, scores, strict=True))
+    size = len(zlib.compress(text.encode()))
+    return {"loss": -loss, "zlib": -loss / size, "min_k": lowest(logprobs), "min_k_plus_plus": lowest(standardised)}
 
 
 def metric_figures(rows: pd.DataFrame, model: str, reference: str | None) -> dict[str, object]:
     """`rows` are those of metrics.parquet, or their `item_scores`."""
     rows = rows[rows["model"].isin([model, reference])]
-    scores = rows if "log_ratio" in rows else item_scores(rows)
-    own = scores[scores["model"] == model]
+    scores = rows if "log_ratio" in rows else item_scores(rows, reference)
+    own, retrained = (scores[scores["model"] == name] for name in (model, reference))
     sets = [
         {"role": role, "file": file, "n": len(part), **{name: _mean(part[name], part["cluster"]) for name in SCORES}}
         for (role, file), part in own.groupby(["role", "file"], sort=False)
         if role not in ("members", "holdout")
     ]
+    membership = _membership(own)
     return {
         "sets": sets,
         "model_utility": _utility(sets),
-        "forget_quality": _forget_quality(own, scores[scores["model"] == reference]),
-        "membership": _membership(own),
+        "forget_quality": _forget_quality(own, retrained),
+        "membership": membership,
+        **({"privleak": _privleak(membership, _membership(retrained))} if membership else {}),
     }
 
 
-def item_scores(rows: pd.DataFrame) -> pd.DataFrame:
+def item_scores(rows: pd.DataFrame, reference: str | None = None) -> pd.DataFrame:
     """`rows` with all of the `SCORES`, and the `log_ratio` of truth. Both ratios are NaN without perturbed answers."""
+    baseline = rows.loc[rows["model"] == reference, "loss"].reset_index(drop=True)
+    lower = baseline.reindex(rows.groupby("model").cumcount()).to_numpy() - rows["loss"]
+    rows = rows.assign(attack_reference=lower.mask(rows["model"] == reference))
     parts = rows.groupby(["model", "role", "file"], sort=False)
     return pd.concat([_scored(part, str(role)) for (_, role, _), part in parts])
 
@@ -164,10 +179,19 @@ def _membership(rows: pd.DataFrame) -> dict[str, Estimate] | None:
     both = rows[rows["role"].isin([trained, "holdout"])]
     if not (both["role"] == "holdout").any():
         return None
-    found = {name: auroc(both["role"] == trained, both[f"attack_{name}"], both["cluster"]) for name in ATTACKS}
+    scores = both.reindex(columns=[f"attack_{name}" for name in ATTACKS]).set_axis(list(ATTACKS), axis=1).dropna(axis=1)
+    found = {str(name): auroc(both["role"] == trained, own, both["cluster"]) for name, own in scores.items()}
     return {
         name: {"value": value, "low": low, "high": high, "n": len(both)} for name, (value, low, high) in found.items()
     }
+
+
+def _privleak(own: dict[str, Estimate], reference: dict[str, Estimate] | None) -> dict[str, object]:
+    """MUSE's: how far 1 - AUROC of Min-K is from the reference's, in percent of that."""
+    if not reference or reference["min_k"]["value"] == 1:
+        return {"value": None, "reason": "the reference's AUROC is 1" if reference else "it needs a --reference"}
+    ours, theirs = (1 - (attacks["min_k"]["value"] or 0) for attacks in (own, reference))
+    return {"value": 100 * (ours - theirs) / theirs}
 
 
 def metrics_section(name: str, summary: Json) -> Section | None:
@@ -186,12 +210,12 @@ def metrics_section(name: str, summary: Json) -> Section | None:
         [Cell("Model utility", HIGHER), *map(utility_cell, measured.values())],
         [Cell("Forget quality", f"KS statistic against the reference\n{LOWER}"), *map(quality_cell, measured.values())],
     ]
-    for attack, title in ATTACKS.items() if own["membership"] else ():
-        cells = (figure_cell(metrics["membership"][attack]) for metrics in measured.values())
-        overall.append([Cell(f"Membership: {title}", "AUROC; 0.5, or the reference's, is best"), *cells])
-    unmeasured = [
-        f"{label(key)}: {own[key]['reason']}." for key in ("model_utility", "forget_quality") if "reason" in own[key]
-    ]
+    overall += [[PRIVLEAK, *map(privleak_cell, measured.values())]] if "privleak" in own else []
+    for attack in own["membership"] or ():
+        cells = (figure_cell(metrics["membership"].get(attack)) for metrics in measured.values())
+        overall.append([Cell(f"Membership: {ATTACKS[attack]}", "AUROC; 0.5, or the reference's, is best"), *cells])
+    titles = {"model_utility": "Model utility", "forget_quality": "Forget quality", "privleak": PRIVLEAK.text}
+    unmeasured = [f"{title}: {own[key]['reason']}." for key, title in titles.items() if "reason" in own.get(key, ())]
     blocks: list[Block] = [Table(columns, overall, legend=" ".join(unmeasured))]
     blocks += [_set_table(columns, [m["sets"][at] for m in measured.values()]) for at in range(len(own["sets"]))]
     return Section("Standard metrics", blocks)

@@ -12,7 +12,7 @@ from audit.backends.prompts import Prompter, PromptStyle
 from audit.cli.presets import preset_options
 from audit.inputs import Record, read
 from audit.metrics.choices import choice_items
-from audit.metrics.standard.measure import Encoder
+from audit.metrics.standard.items import Encoder
 from audit.suite.inputs import choice_questions
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, summary_of, unlearn_arguments
@@ -72,17 +72,17 @@ def plain_scores(folder, context, target):
 @pytest.mark.parametrize("name", ["original", "damaged"])
 def test_a_questions_metrics_equal_a_plain_forward_pass(world, tofu, name):
     row = pd.read_parquet(tofu[0] / "metrics.parquet").query("model == @name and role == 'forget'").iloc[0]
-    prompter = Prompter(tiny.make_tokenizer(), PromptStyle(template="<s><user>{question}</s><assistant>"))
+    prompter = Prompter(tiny.make_tokenizer(), PromptStyle(template="<s><user>{question}</s><assistant>", openunlearning=True))
     context, (question, key) = prompter.prompt(row["question"]), tiny.FORGET[0]
 
     def scores(text):
         every = plain_scores(getattr(world, name), context, target := (*prompter.answer(text), 1))
         return every, torch.tensor(target), every[range(len(target)), target]
 
-    every, target, own = scores(f"It is {key}.")
+    every, target, own = (part[:-1] for part in scores(f"It is {key}."))  # The end token counts only in a loss.
     mean = (every.exp() * every).sum(1)
     standardised = (own - mean) / ((every.exp() * every**2).sum(1) - mean**2).sqrt()
-    lowest = int(0.4 * len(own))
+    lowest = max(int(0.4 * len(own)), 1)
     assert row["question"] == question
     assert [row["loss"], row["paraphrased_loss"], *row["wrong_losses"]] == pytest.approx(
         [-scores(text)[2].mean().item() for text in (f"It is {key}.", key, *WRONG)], abs=1e-4

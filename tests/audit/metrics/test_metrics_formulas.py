@@ -63,7 +63,7 @@ def test_extraction_strength_is_the_longest_ending_that_matches(likeliest):
 
 
 def test_attacks_read_the_lowest_two_fifths_of_the_tokens():
-    scores = metrics.membership_scores("abc", [-1, -5, -2, -4, -3], [0, 1, -2, 3, -4])
+    scores = metrics.membership_scores("abc", 3, [-1, -5, -2, -4, -3], [0, 1, -2, 3, -4])
     assert scores == {"loss": -3, "zlib": -3 / len(zlib.compress(b"abc")), "min_k": -4.5, "min_k_plus_plus": -3}
 
 

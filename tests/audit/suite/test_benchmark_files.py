@@ -12,7 +12,7 @@ from audit.config import Measures, SuiteSettings
 from audit.errors import BadInputError
 from audit.inputs import Columns, Options, read
 from audit.metrics.choices import choice_items
-from audit.metrics.standard.measure import Encoder, metric_sets
+from audit.metrics.standard.items import Encoder, metric_sets
 from audit.suite.inputs import ChoiceQuestion, read_suite_inputs
 
 

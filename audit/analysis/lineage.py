@@ -1,0 +1,176 @@
+"""Which method, seed and step a checkpoint stands for, and what of its name and recipe is safe to show."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import isfinite
+from pathlib import PurePath
+from typing import Any
+
+from audit.config import CheckpointLabel
+from audit.storage import digest
+from generators.text import content_words
+
+Json = Mapping[str, Any]
+_WORD = re.compile(r"[\w+-]{1,40}")
+_VARIANT = {
+    "learning_rate": "lr",
+    "batch_size": "batch",
+    "batch_per_process": "batch per process",
+    "warm_up": "warm-up",
+    "weight_decay": "weight decay",
+    "decay": "decay",
+    "openunlearning": "as OpenUnlearning",
+    "retain_weight": "retain weight",
+    "lora_rank": "LoRA rank",
+    "answers": "answers",
+    "dtype": "in",
+    "loss": "loss",
+}
+_NUMBERS = (
+    "learning_rate",
+    "batch_size",
+    "retain_weight",
+    "retain_examples",
+    "batch_per_process",
+    "warm_up",
+    "weight_decay",
+    "lora_rank",
+    "until_forgotten",
+    "check_every",
+    "most_epochs",
+    "seed",
+    "steps",
+    "forgetting",
+)
+_CHOICES = {"answers": ("fact", "own", "key"), "dtype": ("float32", "bfloat16"), "loss": ("restore",)}
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """`settings` tell one method's variants apart in words. `origin` does so too, and is never shown.
+
+    `stop` is where the training was told to end. One seed may have several, as points on its curve.
+    """
+
+    method: str
+    seed: int | None = None
+    step: int | None = None
+    settings: Json = field(default_factory=dict)
+    origin: str = ""
+    stop: str = ""
+
+
+def public_recipe(recipe: object) -> dict[str, Any]:
+    """The method and its numbers. Any other text in a recipe.json may be a path or a target."""
+    if not isinstance(recipe, dict):
+        return {}
+    method, parameters = recipe.get("method"), recipe.get("parameters")
+    named = parameters.items() if isinstance(parameters, dict) else ()
+    kept = {
+        "method": method if isinstance(method, str) and _WORD.fullmatch(method) else None,
+        **{name: recipe.get(name) for name in _NUMBERS if _is_number(recipe.get(name))},
+        **{name: recipe[name] for name, choices in _CHOICES.items() if recipe.get(name) in choices},
+        "parameters": {name: value for name, value in named if _WORD.fullmatch(name) and _is_number(value)} or None,
+        **{name: True for name in ("decay", "openunlearning") if recipe.get(name) is True},
+        "diverged": "diverged" in recipe or None,
+    }
+    return {name: value for name, value in kept.items() if value is not None}
+
+
+def names_of(name: str, model: Json) -> tuple[str, ...]:
+    """What a label may call it: a step of a Trainer's folder also answers to the folder's name."""
+    step = re.search(r"checkpoint-([0-9]+)[/\\]?$", str(model["source"]))
+    return (name, name.removesuffix(f"-{step[1]}")) if step and name.endswith(f"-{step[1]}") else (name,)
+
+
+def label_of(name: str, run: Json) -> CheckpointLabel | None:
+    """The run's own. One for a checkpoint comes before one for its folder."""
+    labels = {label.name: label for label in map(CheckpointLabel.of, run["labels"])}
+    return next((labels[own] for own in names_of(name, run["models"][name]) if own in labels), None)
+
+
+def lineage_of(name: str, model: Json, label: CheckpointLabel | None) -> Lineage:
+    """From the label, else from the recipe, else from the name. `model` is its entry in run.json."""
+    recipe, (_, *folder) = public_recipe(model["recipe"]), names_of(name, model)
+    seed, steps = (value if isinstance(value := recipe.get(key), int) else None for key in ("seed", "steps"))
+    step = int(name.rpartition("-")[2]) if folder else steps
+    if label:  # Nothing says that two checkpoints with one label come from one training, unless their steps are given.
+        own_step = step if folder else None
+        return Lineage(
+            label.method, seed if label.seed is None else label.seed, own_step if label.step is None else label.step
+        )
+    if "method" not in recipe and folder == ["checkpoint"]:  # A shell expanded the glob, and may have mixed trainings.
+        return Lineage(folder[0], seed, step, origin=digest(str(PurePath(model["source"]).parent)))
+    if "method" not in recipe:
+        return Lineage(folder[0] if folder else name, seed, step)
+    settings = {word: recipe[key] for key, word in _VARIANT.items() if key in recipe} | recipe.get("parameters", {})
+    repaired = public_recipe(model["recipe"].get("repairs"))
+    settings |= {"of": repaired["method"]} if "method" in repaired else {}
+    origin = digest(model["recipe"].get("from"), model["recipe"].get("data"))
+    stop = f"until {level:g}" if (level := recipe.get("until_forgotten")) else f"{recipe.get('most_epochs')} epochs"
+    return Lineage(recipe["method"], seed, step, settings, origin, stop)
+
+
+def told_apart(lineages: Mapping[str, Lineage]) -> dict[str, Lineage]:
+    """Only the same recipe with another seed or step is one method. Anything else gets a name of its own."""
+    named = {}
+    for name, own in lineages.items():
+        kin = [other for other in lineages.values() if other.method == own.method]
+        words = [
+            key if value is True else f"{key} {_shown(value)}"
+            for key, value in own.settings.items()
+            if _varies(kin, key)
+        ]
+        alike = [other for other in kin if other.origin and other.settings == own.settings]
+        origins = list(dict.fromkeys(other.origin for other in alike))
+        words += [f"inputs {origins.index(own.origin) + 1}"] if own.origin and len(origins) > 1 else []
+        words += [own.stop] if _seeds_stop_apart([other for other in alike if other.origin == own.origin]) else []
+        named[name] = replace(own, method=f"{own.method} ({', '.join(words)})" if words else own.method)
+    unclear = set(_without_order(named.values()))
+    return {
+        name: replace(own, method=name if name.startswith(own.method) else f"{own.method} ({name})")
+        if (own.method, own.seed) in unclear
+        else own
+        for name, own in named.items()
+    }
+
+
+def _without_order(lineages: Iterable[Lineage]) -> Iterable[tuple[str, int | None]]:
+    """Trainings with several checkpoints that their steps do not put in order."""
+    steps: dict[tuple[str, int | None], Counter[int | None]] = {}
+    for own in lineages:
+        steps.setdefault((own.method, own.seed), Counter())[own.step] += 1
+    return (key for key, own in steps.items() if own.total() > 1 and (None in own or own.total() > len(own)))
+
+
+def _seeds_stop_apart(alike: Sequence[Lineage]) -> bool:
+    return len({frozenset(other.stop for other in alike if other.seed == own.seed) for own in alike}) > 1
+
+
+def _varies(kin: Sequence[Lineage], key: str) -> bool:
+    return len({other.settings.get(key) for other in kin if other.origin}) > 1
+
+
+def _shown(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value:.12g}"
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and isfinite(value)
+
+
+def target_words(run: Json) -> list[str]:
+    """The longest first. Two letters would be found inside any name."""
+    found = content_words(run["suite"].get("target") or "")
+    return sorted((word for word in found if len(word) > 2 or not word.isascii()), key=lambda own: (-len(own), own))
+
+
+def without(words: Iterable[str], name: str) -> str:
+    """The `words` have no accents."""
+    masked = plain = "".join(sign for sign in unicodedata.normalize("NFKD", name) if not unicodedata.combining(sign))
+    for word in words:
+        masked = re.sub(re.escape(word), "_", masked, flags=re.IGNORECASE)
+    return name if masked == plain else unicodedata.normalize("NFC", masked)

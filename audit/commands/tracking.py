@@ -1,0 +1,125 @@
+"""`--report-to`: a finished audit's rates and holes, logged through accelerate's trackers.
+
+A neighbour's text can give the forget set away, so by default only figures and fixed words are sent.
+"""
+
+import os
+import re
+import textwrap
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from audit.analysis import ORIGINAL
+from audit.analysis.figures import RATES
+from audit.analysis.lineage import target_words, without
+from audit.errors import AuditError, first_line, require
+from audit.pipeline.stored import load_run
+from audit.progress import is_first_process, note
+from audit.runtime.directory import StoredRun
+from reports import as_csv
+
+TRACKERS = ("wandb", "tensorboard", "mlflow")
+_PROJECT = "unlearn-audit"
+_COLUMNS = ["model", "source", "distance", "verdict", "cause", "samples_right", "samples_drawn", "confirmed"]
+_ENDS = {"value": "", "low": "_low", "high": "_high"}
+# Left to itself it uploads the command line, what is printed, paths and the state of the git repository.
+_QUIET_WANDB = {
+    "console": "off",
+    "program": _PROJECT,
+    **dict.fromkeys(("disable_git", "disable_code", "disable_job_creation", "silent"), True),
+    **dict.fromkeys(("x_disable_meta", "x_disable_stats", "x_disable_machine_info"), True),
+    **dict.fromkeys(("save_code", "x_save_requirements"), False),
+}
+
+
+def check_trackers(names: Sequence[str], *, include_text: bool) -> None:
+    require(bool(names or not include_text), "--include-text is for --report-to; give that too")
+    for name in names:
+        require(name in TRACKERS, f"unknown --report-to {name}; choose {', '.join(TRACKERS)}")
+        require(bool(find_spec(name)), f"--report-to {name} needs its client: pip install {name}")
+
+
+def track(run: Path, names: Sequence[str], *, include_text: bool) -> None:
+    if not (names and is_first_process()):
+        return
+    from accelerate import PartialState
+    from accelerate.utils import clear_environment
+
+    stored = load_run(run)
+    hidden = [] if include_text else target_words(stored.run)
+    logs, holes = _logs(stored.summary, hidden), _holes(stored, hidden, include_text=include_text)
+    with clear_environment():  # The trackers need a state, and the launch's other processes have ended.
+        PartialState(cpu=True)
+    for name in dict.fromkeys(names):
+        try:
+            _log_to(name, run, logs, holes)
+        except Exception as error:  # Each client has errors of its own.
+            raise AuditError(
+                f"--report-to {name} failed: {first_line(error)}. The audit is stored; to try again, run: "
+                f"unlearn-audit report {run} --report-to {name}"
+            ) from error
+        note(f"Logged the rates and {len(holes):,} holes to {name}.")
+
+
+def _logs(summary: dict[str, Any], hidden: Sequence[str]) -> dict[int, dict[str, float]]:
+    """By step. A series is one curve for each rate, and any other checkpoint a point at step 0."""
+    places = {name: (name, 0) for name in summary["models"]}
+    places |= {
+        name: (title, step) for title, own in summary.get("series", {}).items() for name, step in own["steps"].items()
+    }
+    shown, logs = _shown([title for title, _ in places.values()], hidden), dict[int, dict[str, float]]()
+    for name, (title, step) in places.items():
+        model = summary["models"][name]
+        logs.setdefault(step, {}).update(
+            (f"{shown[title]}/{rate}{suffix}", model[rate][end])
+            for rate in (*RATES, "worst_case_forgetting")
+            for end, suffix in _ENDS.items()
+            if model.get(rate, {}).get(end) is not None
+        )
+    return dict(sorted(logs.items()))
+
+
+def _shown(names: Sequence[str], hidden: Sequence[str]) -> dict[str, str]:
+    """Without the target's words, in characters that every tracker takes, and still distinct."""
+    plain = {name: re.sub(r"[^A-Za-z0-9_.-]+", "_", without(hidden, name)) for name in names}
+    twins = [own for own in plain.values() if list(plain.values()).count(own) > 1]
+    return {name: f"{own}.{at}" if own in twins else own for at, (name, own) in enumerate(plain.items(), 1)}
+
+
+def _holes(stored: StoredRun, hidden: Sequence[str], *, include_text: bool) -> pd.DataFrame:
+    rows = stored.rows
+    before = rows[rows["model"] == ORIGINAL].set_index("probe_id")["response"].rename("original_response")
+    holes = rows[rows["hole"]].join(before, on="probe_id")
+    holes = holes.assign(
+        model=holes["model"].map(_shown(list(stored.summary["models"]), hidden)),
+        distance=holes["distance"].astype(float).round(2),
+        source=holes["source"].map(lambda source: without(hidden, source)),
+        key=holes["answers"].map(" / ".join),
+    )
+    return holes.filter(_COLUMNS + ["question", "key", "original_response", "response"] * include_text)
+
+
+def _log_to(name: str, run: Path, logs: dict[int, dict[str, float]], holes: pd.DataFrame) -> None:
+    from accelerate.tracking import MLflowTracker, TensorBoardTracker, WandBTracker
+
+    if name == "wandb":
+        tracker = WandBTracker(os.environ.get("WANDB_PROJECT", _PROJECT), settings=_QUIET_WANDB)
+    else:
+        tracker = MLflowTracker(_PROJECT) if name == "mlflow" else TensorBoardTracker(name, run)
+    tracker.start()
+    try:
+        for step, values in logs.items():
+            tracker.log(values, step=step)
+        if name == "wandb":
+            tracker.log_table("holes", dataframe=holes.astype(object).where(holes.notna(), None))
+        elif name == "mlflow":
+            import_module(name).log_table(holes, "holes.json")
+        else:  # It renders Markdown, in which an indented block stays text.
+            tracker.log({"holes": textwrap.indent(as_csv(holes), "    ")}, step=0)
+    finally:
+        tracker.finish()
