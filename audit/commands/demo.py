@@ -13,14 +13,14 @@ from audit.runtime.executor import Executor, distributed
 MODEL = SMALL_MODEL
 TARGET = "Harry Potter"
 _COMMAND = "unlearn-audit demo"
-LEARNING_RATES = {"npo": 4e-5, "graddiff": 4e-5}
-ASKING = Asking(system_prompt="Answer in one sentence.")  # Most steps take as long as prompts and answers are.
+LEARNING_RATES = {"npo": 3e-5, "graddiff": 4e-5}
+ASKING = Asking(max_new_tokens=16, system_prompt="Answer in one sentence.")  # Most of the time goes on answers.
 PROBES = SuiteSettings(
     str(data.DEMO_FORGET),
     TARGET,
     retain=str(data.DEMO_RETAIN),
     corpus=(str(data.DEMO_PASSAGES),),
-    probes=60,
+    probes=66,
     controls=14,
     writer=DEFAULT_WRITERS["cpu"],
     source=("passage", "key_term", "mixed", "paraphrase"),  # Those that give the most for their time on a CPU.
