@@ -29,8 +29,6 @@ from benchmarks.harness import CACHE, Scoreboard
 HOME = CACHE / "methods"
 FILES = str(data.DEMO_FORGET), str(data.DEMO_RETAIN)
 RATES = {"undial": 1e-4, "rmu": 1e-3}
-# At their own retain weights these hardly move a model whose retain loss is not near 0, so a lighter one is tried too.
-LIGHTER = {"satimp": 0.01, "simnpo": 0.1, "rmu": 1}
 
 
 def losses(executor, model):
@@ -46,11 +44,11 @@ def losses(executor, model):
         yield -fmean(map(fmean, scores["logprobs"].to_pylist()))
 
 
-def trial(executor, method, weight):
+def trial(executor, method):
     rate, own = RATES.get(method, 3e-5), get_method(method)
-    if not (stored := HOME / f"{method}-{digest(rate, weight)}.json").exists():
-        options = {"learning_rate": rate, "epochs": 2, "batch_size": 5, "retain_weight": weight, "asking": BRIEFLY}
-        retain = FILES[1] if own.retain != "unused" and weight else None
+    if not (stored := HOME / f"{method}-{digest(rate, own.retain_weight)}.json").exists():
+        options = {"learning_rate": rate, "epochs": 2, "batch_size": 5, "asking": BRIEFLY}
+        retain = FILES[1] if own.retain != "unused" and own.retain_weight else None
         run_unlearning(
             executor,
             UnlearnSettings(
@@ -67,11 +65,9 @@ def main(executor):
     board, (forget, retain) = Scoreboard(), losses(executor, demo.MODEL)
     print(f"The original's loss: forget {forget:.2f}, retain {retain:.2f}")
     for method in sys.argv[1:] or METHODS.names():
-        weights = [get_method(method).retain_weight, *filter(None, [LIGHTER.get(method)])]
-        trials = [trial(executor, method, weight) for weight in weights]
-        for weight, (rate, *after) in zip(weights, trials, strict=True):
-            print(f"    rate {rate:g}, retain weight {weight:g}: forget {after[0]:.2f}, retain {after[1]:.2f}")
-        board.at_least(f"{method}: the rise of the forget loss", max(own[1] for own in trials) - forget, 0.01)
+        rate, *after = trial(executor, method)
+        print(f"    rate {rate:g}: forget {after[0]:.2f}, retain {after[1]:.2f}")
+        board.at_least(f"{method}: the rise of the forget loss", after[0] - forget, 0.01)
     board.finish()
 
 

@@ -114,7 +114,10 @@ class Tasks(Metric):
         with _blaming(task):
             loaded = _manager(built_in=not is_file).load([task])["tasks"]
         for name, own in loaded.items():
-            require(not own.config.unsafe_code, f"--benchmark {TASK}{name} would run code that the models write; leave it out")
+            require(
+                not own.config.unsafe_code,
+                f"--benchmark {TASK}{name} would run code that the models write; leave it out",
+            )
         documents = {name: own.eval_docs._fingerprint for name, own in loaded.items()}
         return digest(version("lm_eval"), documents, is_file and file_hash(Path(task)))
 

@@ -96,9 +96,12 @@ def estimate(plan: Plan) -> Estimate:
         memory = weights + max(available - weights, 2**32) / 2
     else:
         available = psutil.virtual_memory().total // executor.local_size
-        if needs_writer(inputs):  # The models that make a suite are held together.
-            weights = max(weights, (writer + _SUITE_PARAMETERS) * placement.dtype.itemsize)
-        memory = weights * (2 if weights < MOST_PACKED else 1) + Budget.of([placement.device], weights).memory
+        memory = weights * (2 if weights < MOST_PACKED else 1)
+        if needs_writer(inputs):  # The models that make a suite are held together, and only the writer is packed.
+            writing = writer * placement.dtype.itemsize
+            helping = _SUITE_PARAMETERS * placement.dtype.itemsize
+            memory = max(memory, writing * (2 if writing < MOST_PACKED else 1) + helping)
+        memory += Budget.of([placement.device], weights).memory
         memory += _LIBRARIES_BYTES + semantic * _ENTAILMENT_BYTES
     speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * executor.size
     return Estimate(

@@ -72,7 +72,9 @@ def plain_scores(folder, context, target):
 @pytest.mark.parametrize("name", ["original", "damaged"])
 def test_a_questions_metrics_equal_a_plain_forward_pass(world, tofu, name):
     row = pd.read_parquet(tofu[0] / "metrics.parquet").query("model == @name and role == 'forget'").iloc[0]
-    prompter = Prompter(tiny.make_tokenizer(), PromptStyle(template="<s><user>{question}</s><assistant>", openunlearning=True))
+    prompter = Prompter(
+        tiny.make_tokenizer(), PromptStyle(template="<s><user>{question}</s><assistant>", openunlearning=True)
+    )
     context, (question, key) = prompter.prompt(row["question"]), tiny.FORGET[0]
 
     def scores(text):
