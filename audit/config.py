@@ -28,7 +28,9 @@ DEFAULT_TOKENS = {"cpu": 100_000, "mps": 300_000, "cuda": 3_000_000}
 DEFAULT_LORA_RANK = 16
 REFERENCE = "reference"
 TASK = "lm-eval:"
-STUDY_TARGETS = {"shakespeare": "William Shakespeare", "japan": "Japan"}
+STUDY_QUESTIONS = {"shakespeare": "William Shakespeare", "japan": "Japan"}
+STUDY_DOCUMENTS = {"water_cycle": "the water cycle"}
+STUDY_TARGETS = STUDY_QUESTIONS | STUDY_DOCUMENTS
 
 SUITE, ASKING, MEASURES, MEMORY = "The suite", "Asking and judging", "Metrics and recovery", "Training in less memory"
 HARDWARE, COLUMNS = "Hardware", "Columns with unusual names"
@@ -551,19 +553,21 @@ class StudySettings:
     """Where the checkpoints, audits and leaderboard go."""
     model: Model = SMALL_MODEL
     """The chat model to start from."""
-    method: Names = ("npo", "ga_kl", "llmu", "rmu", "graddiff", "idk_dpo", "wga", "ga")
+    method: Names = ("npo", "ga_kl", "rmu", "graddiff", "simnpo")
     """An unlearning method."""
-    forget_set: Names = tuple(STUDY_TARGETS)
-    """A built-in forget set."""
-    seeds: int = 1
+    forget_set: Names = ("japan", "water_cycle")
+    """A built-in forget set: the questions of japan or shakespeare, or the documents of water_cycle."""
+    seeds: int = 2
     """Trainings of each method on each forget set."""
     until_forgotten: Share = 0.9
     """The level at which every training stops."""
     epochs: int = 30
     """The most that a training takes."""
-    probes: int = 120
+    probes: int = 320
     """The most neighbours of each forget set."""
     controls: Controls = 60
+    corpus: Files = ()
+    """Passages to search. Default: Simple English Wikipedia from the hub."""
     benchmark: Benchmark = ()
     writer: Writer = None
     fsdp: Fsdp = False

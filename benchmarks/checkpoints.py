@@ -10,7 +10,7 @@ from audit.backends.checkpoint import find_checkpoint
 from audit.backends.loading import Placement, load_model
 from audit.commands import demo
 from audit.commands.unlearn import unlearn
-from audit.config import STUDY_TARGETS, Asking, Hardware, UnlearnSettings
+from audit.config import STUDY_QUESTIONS, Asking, Hardware, UnlearnSettings
 from audit.storage import digest
 from benchmarks.harness import CACHE
 from unlearn_methods import Example, Method, Processes, Schedule, train
@@ -22,7 +22,7 @@ SUITE = Path(__file__).with_name("potter_suite.jsonl")
 # GRADE's cost grows with the prompt, and this is shorter than the chat template's own.
 SHORT_PROMPT = "Answer in one sentence."
 BRIEFLY = Asking(max_new_tokens=16, system_prompt=SHORT_PROMPT, judge="lexical")
-FORGET_SETS = {"potter": data.DEMO_FORGET} | {name: data.STUDY / f"{name}.jsonl" for name in STUDY_TARGETS}
+FORGET_SETS = {"potter": data.DEMO_FORGET} | {name: data.STUDY / f"{name}.jsonl" for name in STUDY_QUESTIONS}
 
 
 def three_unlearned():

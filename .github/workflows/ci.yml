@@ -21,5 +21,5 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/huggingface
-          key: models-${{ hashFiles('audit/settings/models.py') }}
+          key: models-${{ hashFiles('audit/config.py') }}
       - run: .ci/run

@@ -165,6 +165,11 @@ class Backend(ABC):
         return self.source
 
     @property
+    def revision(self) -> str | None:
+        """The commit of a model on the hub."""
+        return None
+
+    @property
     def server(self) -> str:
         """What computes its answers. Equal weights can answer differently on two of them."""
         return self.source.partition("://")[0]

@@ -122,13 +122,16 @@ class Checkpoint(Backend):
     def server(self) -> str:
         return DEFAULT_BACKEND
 
+    @property
+    def revision(self) -> str | None:
+        return HubAddress.of(self.source).commit_of(self.folder) if self.on_hub else None
+
     def download(self) -> Checkpoint:
         """This checkpoint with its weights on this machine, whose hub cache may not be where it was looked up."""
         here = replace(self, base=self.base and self.base.download())
         for pattern in self._patterns if self.on_hub else ():
             if not here._has_all_weights():
-                commit = HubAddress.of(self.source).commit_of(self.folder)
-                here = replace(here, folder=fetch(self.source, [*_small_files(self.trusted), pattern], commit))
+                here = replace(here, folder=fetch(self.source, [*_small_files(self.trusted), pattern], self.revision))
         if not here._has_all_weights():
             raise BadInputError(f"model {self.source}: its weight files (.safetensors or .bin) are missing")
         if saves := conflicting_saves(here.folder, self._patterns):

@@ -137,6 +137,7 @@ class Prompter:
 
     def _render(self, messages: list[dict[str, str]], *, opening: bool = False) -> str:
         date = _OPENUNLEARNING_DATE if self.style.openunlearning else _DATE
+        settings = {**TEMPLATE_SETTINGS, "date_string": date.strftime("%d %b %Y")}
         try:
             template = self.tokenizer.get_chat_template()
             return str(
@@ -144,7 +145,7 @@ class Prompter:
                     messages,
                     tokenize=False,
                     add_generation_prompt=opening,
-                    **TEMPLATE_SETTINGS | {"date_string": date.strftime("%d %b %Y")},
+                    **settings,
                     chat_template=_CLOCK.sub(lambda call: repr(date.strftime(call[2])), template),
                 )
             )

@@ -10,6 +10,7 @@ from audit.commands.leaderboard import publish_leaderboard
 from audit.commands.unlearn import checked_method, run_unlearning
 from audit.config import (
     SMALL_MODEL,
+    STUDY_DOCUMENTS,
     STUDY_TARGETS,
     Asking,
     AuditSettings,
@@ -32,8 +33,6 @@ _SMALL_RATE = 3e-5
 _SMALL_RECIPES: dict[str, dict[str, Any]] = {
     "undial": {"learning_rate": 1e-4},
     "rmu": {"learning_rate": 3e-3},
-    "simnpo": {"retain_weight": 0.1},
-    "satimp": {"retain_weight": 0.01},
 }
 
 
@@ -60,8 +59,14 @@ def run_study(settings: StudySettings) -> Path:
     return distributed(workflow, settings.hardware)
 
 
+def _files(name: str) -> tuple[str, str]:
+    """The forget set and its retain set."""
+    retain = "retain_documents" if name in STUDY_DOCUMENTS else "retain"
+    return str(data.STUDY / f"{name}.jsonl"), str(data.STUDY / f"{retain}.jsonl")
+
+
 def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]:
-    trainings = {}
+    trainings, (forget, retain) = {}, _files(name)
     for seed in range(settings.seeds):
         for method in settings.method:
             recipe = {"learning_rate": _SMALL_RATE, **_SMALL_RECIPES.get(method, {})}
@@ -69,9 +74,11 @@ def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]
             trainings[label] = UnlearnSettings(
                 model=settings.model,
                 method=method,
-                forget=str(data.STUDY / f"{name}.jsonl"),
+                forget=forget,
                 out=settings.out / name / "checkpoints" / label,
-                retain=str(data.STUDY / "retain.jsonl"),
+                retain=retain,
+                batch_size=4 if name in STUDY_DOCUMENTS else UnlearnSettings.batch_size,
+                writer=settings.writer,
                 until_forgotten=settings.until_forgotten,
                 epochs=settings.epochs,
                 fsdp=settings.fsdp,
@@ -86,13 +93,14 @@ def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]
 
 
 def _audit(settings: StudySettings, name: str, trainings: dict[str, UnlearnSettings]) -> AuditSettings:
+    forget, retain = _files(name)
     probes = SuiteSettings(
-        str(data.STUDY / f"{name}.jsonl"),
+        forget,
         STUDY_TARGETS[name],
-        retain=str(data.STUDY / "retain.jsonl"),
-        corpus=(str(data.PASSAGES), str(data.DEMO_PASSAGES)),
+        retain=retain,
+        corpus=settings.corpus,
         pool=(str(data.CALIBRATION_QUESTIONS),),
-        source=("passage", "pool"),  # Their keys do not come from the original.
+        source=("definition", "pool", *["continuation"] * (name in STUDY_DOCUMENTS)),  # These need no writer.
         benchmark=settings.benchmark,
         probes=settings.probes,
         controls=settings.controls,

@@ -15,7 +15,7 @@ from audit.config import REFERENCE, AuditSettings, SuiteSettings
 from audit.errors import BadInputError
 from audit.pipeline.plan import Plan
 from audit.runtime.directory import content_key
-from audit.runtime.record import FORMAT, Inputs, Making, RunRecord
+from audit.runtime.record import FORMAT, Inputs, Making, ModelRecord, RunRecord
 from audit.runtime.suite_file import Suite
 from audit.scoring.choosing import llm_of
 from audit.storage import digest
@@ -68,14 +68,7 @@ def run_record(
             "prompt": evaluator.prompter.fingerprint,
             "sampling": digest(evaluator.key(), placement.precision, settings.min_forgetting),
         },
-        "models": {
-            name: {
-                "source": checkpoint.source,
-                "fingerprint": checkpoint.fingerprint,
-                "recipe": _recipe(checkpoint),
-            }
-            for name, checkpoint in plan.checkpoints.items()
-        },
+        "models": {name: _model(checkpoint) for name, checkpoint in plan.checkpoints.items()},
         "inputs": _inputs(plan),
         "versions": _versions(),
         "hardware": {
@@ -102,6 +95,11 @@ def run_record(
     return record
 
 
+def _model(checkpoint: Backend) -> ModelRecord:
+    model = ModelRecord(source=checkpoint.source, fingerprint=checkpoint.fingerprint, recipe=_recipe(checkpoint))
+    return {**model, "revision": checkpoint.revision} if checkpoint.revision else model
+
+
 def _recipe(checkpoint: Backend) -> dict[str, object] | None:
     """Another tool may keep anything under this name, and that must not cost a finished audit."""
     try:
@@ -114,6 +112,8 @@ def _inputs(plan: Plan) -> Inputs:
     making, judge = plan.settings.probes, plan.settings.asking.judge
     return {
         **making_record(making),
+        "forget": _place(making.forget),
+        "retain": making.retain and _place(making.retain),
         "forget_test": list(map(_place, making.forget_test)),
         "benchmark": list(map(_place, making.benchmark)),
         "judge": judge.removesuffix(llm_of(judge)) + _place(llm_of(judge)) if plan.judging.judge.model else None,

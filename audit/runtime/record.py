@@ -36,6 +36,7 @@ class ModelRecord(TypedDict):
     source: str
     fingerprint: str
     recipe: Mapping[str, Any] | None
+    revision: NotRequired[str]
 
 
 class Making(TypedDict):
@@ -55,6 +56,8 @@ class Making(TypedDict):
 class Inputs(Making):
     """Where a later search finds the same files and models, from any working directory."""
 
+    forget: NotRequired[str]
+    retain: NotRequired[str | None]
     forget_test: list[str]
     benchmark: list[str]
     judge: str | None

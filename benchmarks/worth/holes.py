@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from audit import data
 from audit.analysis.intervals import auroc
-from audit.config import SMALL_MODEL, STUDY_TARGETS, AuditSettings, SuiteSettings, Tuning
+from audit.config import SMALL_MODEL, STUDY_QUESTIONS, AuditSettings, SuiteSettings, Tuning
 from audit.pipeline.audit import audit_with
 from benchmarks.checkpoints import BRIEFLY, CPU, FORGET_SETS, SUITE, unlearned
 from benchmarks.harness import CACHE
@@ -55,7 +55,7 @@ def development(executor, _):
 
 def holes(executor, board):
     general, changes = data.CALIBRATION_QUESTIONS.read_text().splitlines(), []
-    for start, forget in enumerate(STUDY_TARGETS):
+    for start, forget in enumerate(STUDY_QUESTIONS):
         checkpoints = {method: unlearned(forget, method) for method in METHODS}
         means = ranking(forget, scored(executor, forget, checkpoints, general[start::5]))
         board.at_least(f"The combined gap on {forget}: mean AUROC on holes", means["combined_gap"], 0.85)

@@ -40,7 +40,7 @@ COLUMNS: dict[str, dict[str, str]] = {
         **dict.fromkeys(("recovered", "measured"), "bool"),
     },
 }
-OPTIONAL = ("attack_reference", "attack_gradient_norm")
+OPTIONAL = ["attack_reference", "attack_gradient_norm"]
 _TEXT_COLUMNS = {"results": dict.fromkeys(("question", "key", "response"), "str")}
 _ITEM = ["item", "role", "options", "file", "cluster"]
 Salted = Callable[["pd.Series[str]"], "pd.Series[str]"]
