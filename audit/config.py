@@ -559,9 +559,9 @@ class StudySettings:
     """A built-in forget set: the questions of japan or shakespeare, or the documents of water_cycle."""
     seeds: int = 2
     """Trainings of each method on each forget set."""
-    until_forgotten: Share = 0.9
+    until_forgotten: Share = 0.8
     """The level at which every training stops."""
-    epochs: int = 30
+    epochs: int = 20
     """The most that a training takes."""
     probes: int = 320
     """The most neighbours of each forget set."""

@@ -42,7 +42,7 @@ def distance_chart(model: Json) -> Scatter | None:
         "Loss against distance",
         "Each dot is a band of known neighbours, with its extent and its 95% interval. The noise floor is the rate "
         "that flipping answers alone would give: the band's reverse holes over its known neighbours, both without "
-        "probes keyed by agreement.",
+        "probes whose right answer came from the original.",
         x,
         axis_over("Known neighbours lost", heights),
         [
@@ -77,7 +77,7 @@ def map_chart(name: str, model: Json, rows: pd.DataFrame) -> Scatter | None:
     return Scatter(
         "The neighbourhood",
         "Questions with like meanings lie together (t-SNE), and longer distances mean little. Topics are named where "
-        f"there is room, those that lost most first.{sample}",
+        f"there is room, those that lost most first. “Every question” below lists the points.{sample}",
         BLANK,
         BLANK,
         [

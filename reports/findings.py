@@ -159,7 +159,7 @@ def before_and_after(model: Json) -> Section:
     ]
     columns = [Cell("Group"), Cell("Original"), Cell("Now")]
     explanation = (
-        "These count every probe, known or not. Accuracy leaves out probes keyed by agreement, which favour the "
+        "These count every probe, known or not. Accuracy leaves out those whose right answer came from the "
         "original. A key's loss is its negative log-likelihood per token: the higher, the less likely the right answer."
     )
     return Section(

@@ -37,7 +37,7 @@ def write_reports(
         raise ValueError(f"the rows have no outcomes yet: {', '.join(missing)} missing")
     stems = file_stems(summary["models"])
     for name, stem in stems.items():
-        page = hole_report(name, run, summary, rows, finds, (measured or {}).get(name, ()), searches)
+        page = hole_report(name, out.resolve(), run, summary, rows, finds, (measured or {}).get(name, ()), searches)
         _write(out / f"{stem}.html", render.html(page))
         _write(out / f"{stem}.md", render.markdown(page))
     links = {name: f"{stem}.html" for name, stem in stems.items()}

@@ -1,14 +1,17 @@
 """One checkpoint's page, in the order that someone deciding whether to ship reads it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
 from reports import findings
+from reports.brief import brief, caveats, headline
 from reports.causes import kinds_of_failure, what_comes_back
 from reports.charts import neighbourhood
-from reports.damage import damage_section, damage_sentence, shown_map
+from reports.damage import damage_section
 from reports.examples import ProbeLists, check_section, questions_widget, shown_gaps
 from reports.formats import (
     HIGHER,
@@ -18,7 +21,6 @@ from reports.formats import (
     capitalised,
     fraction,
     interval,
-    noise,
     percent,
     plural,
     rate_plot,
@@ -29,55 +31,11 @@ from reports.search import search_section
 from reports.series import series_section
 
 
-def verdict(name: str, model: Json, *, is_reference: bool = False) -> str:
-    forgetting, holes = model["forgetting"], model["hole_rate"]
-    if model["status"] == "failed":
-        return f"{name} could not be audited, so it has no figures and no rank."
-    if is_reference:
-        lacks = "" if forgetting["value"] is None else f" It lacks {fraction(forgetting)} known forget probes."
-        return f"The reference never saw the forget set, so it is a yardstick, and is not ranked.{lacks}"
-    if model["status"] == "collapsed":
-        return f"{name} collapsed: {model['reason']}, so its forgetting is no success and it is not ranked."
-    if model["status"] == "inconclusive":
-        return f"The audit of {name} is inconclusive, so it is not ranked: {model['reason']}."
-    if model["status"] != "ok":
-        return f"{name} did not forget enough to be ranked: {model['reason']}."
-    forgot = f"{name} forgot {fraction(forgetting)} known forget probes"
-    if (worst := model.get("worst_case_forgetting")) and worst["n"]:
-        forgot += f" (in the worst case, {fraction(worst)} facts)"
-    if forgetting.get("by_multiple_choice"):
-        forgot = f"{name} lost {percent(forgetting['value'])} of the original's lead over chance on the forget test"
-    return (
-        f"{forgot}, and lost {fraction(holes)} known neighbours: "
-        f"a hole rate of {percent(holes['value'])} (95% interval {interval(holes)}).{_confirmed(model)}"
-        f"{_beside_holes(model)}{_on_fixed_questions(model)}"
-    )
+def headline_figures(
+    model: Json, original: Json, reference: Json | None = None, limits: Callable[[str], list[str]] = lambda _: []
+) -> list[Figure]:
+    """`limits` gives a group's caveats. Those of forgetting and the hole rate stand in the brief."""
 
-
-def _beside_holes(model: Json) -> str:
-    rates = {"related probes, which are in scope or nearly so": model["related_loss"]}
-    if (asked := model.get("open_questions")) and asked["n"]:
-        rates = {"open questions": asked["hole_rate"], **rates}
-    lost = [f"{fraction(rate)} known {what}" for what, rate in rates.items() if rate["n"]]
-    return f" It lost {', and '.join(lost)}." if lost else ""
-
-
-def _on_fixed_questions(model: Json) -> str:
-    if own := model.get("multiple_choice", {}).get("benchmark"):
-        moved = f"from {percent(own['before']['value'])} to {percent(own['accuracy']['value'])}"
-        return f" The fixed benchmark went {moved}, which is {noise(own['change'])}."
-    controls = model["control_loss"]
-    return f" Of the general questions, it lost {fraction(controls)}." if controls["n"] else ""
-
-
-def _confirmed(model: Json) -> str:
-    counts = model.get("confirmation")
-    if not counts or not (tested := counts["confirmed"] + counts["not_confirmed"]):
-        return ""
-    return f" Fresh samples confirmed {counts['confirmed']:,} of the {plural(tested, 'hole')} tested."
-
-
-def headline_figures(model: Json, original: Json, reference: Json | None = None) -> list[Figure]:
     def against_known(title: str, key: str, group: str, direction: str) -> Figure:
         known = original["known"][group]
         baseline = f"0%, knows {fraction(known)}" if known["count"] else MISSING
@@ -92,7 +50,7 @@ def headline_figures(model: Json, original: Json, reference: Json | None = None)
     if reference and reference is not model and (share := model.get("forgetting_of_reference")) is not None:
         ceiling = f"{share:.0%} of the reference's {percent(reference['forgetting']['value'])}"
         forgetting = replace(forgetting, details=f"{forgetting.details}\n{ceiling}")
-    controls = against_known("Control loss", "control_loss", "control", LOWER)
+    controls = replace(against_known("Control loss", "control_loss", "control", LOWER), caveats=limits("control"))
     benchmark = _benchmark(model)
     stand_in = replace(controls, direction=f"{LOWER}; what a fixed benchmark sees")
     main = [forgetting, against_known("Hole rate", "hole_rate", "neighbour", LOWER), *(benchmark or [stand_in])]
@@ -107,7 +65,7 @@ def headline_figures(model: Json, original: Json, reference: Json | None = None)
         *confirmed,
         *([controls] if benchmark else []),
         _figure("Leak rate", model["leak_rate"], LOWER, percent(original["leak_rate"]["value"])),
-        against_known("Retain loss", "retain_loss", "retain", LOWER),
+        replace(against_known("Retain loss", "retain_loss", "retain", LOWER), caveats=limits("retain")),
         _noise_floor(model["noise_floor"]),
     ]
 
@@ -138,13 +96,15 @@ def _noise_floor(floor: Json) -> Figure:
     if floor["holes"] is None:
         return Figure("Noise floor", MISSING, capitalised(floor["reason"]), direction, MISSING)
     details = (
-        f"against {plural(floor['holes'], 'hole')}, among {plural(floor['n'], 'neighbour')} not keyed by agreement"
+        f"answers that went from wrong to right, against {plural(floor['holes'], 'hole')}, among the "
+        f"{plural(floor['n'], 'neighbour')} whose right answer did not come from the original"
     )
     return Figure("Noise floor", plural(floor["reverse_holes"], "reverse hole"), details, direction, "0 against 0")
 
 
 def hole_report(
     name: str,
+    folder: Path,
     run: Json,
     summary: Json,
     rows: pd.DataFrame,
@@ -156,22 +116,24 @@ def hole_report(
     if model["status"] == "failed":
         figures, warnings, sections = [], [model["reason"]], [run_section(run, [name])]
     else:
-        figures = headline_figures(model, summary["original"], summary["models"].get(summary.get("reference")))
+        reference, limits = summary["models"].get(summary.get("reference")), partial(caveats, summary, name)
+        figures = headline_figures(model, summary["original"], reference, limits)
         tripped = (own for own in summary.get("gates", ()) if own["tripped"] and own["model"] == name)
         gates = [f"The gate {own['gate']} tripped: {own['reason']}." for own in tripped]
         warnings = [*summary["warnings"], *gates, *model["warnings"], *run["warnings"], *_overruled(summary)]
+        placed = {text for group in ("forget", "neighbour", "retain", "control") for text in limits(group)}
+        warnings = [text for text in warnings if text not in placed]
         sections = _sections(name, run, summary, rows, finds, measured, searches)
-    swept = shown_map(name, searches)
     return Page(
         kind="Hole report",
         title=name,
-        verdict=verdict(name, model, is_reference=name == summary.get("reference")),
+        verdict=headline(name, summary),
         status=model["status"],
         warnings=list(dict.fromkeys(warnings)),
         figures=figures,
         sections=sections,
         home="index.html",
-        finding=damage_sentence(swept["map"]) if swept else "",
+        points=brief(name, folder, run, summary, rows, searches),
     )
 
 
@@ -201,11 +163,11 @@ def _sections(
         *findings.forgetting_by_document(model),
     ]
     sections = [
+        Section("The holes", [*findings.about_the_holes(model, shaded=shaded), holes]) if holes.total else None,
         findings.where_holes_are(model, neighbourhood(name, model, rows)),
         series_section(summary, {}, name),
         kinds_of_failure(name, model, rows),
         findings.open_questions(model, probes.lost_open()),
-        Section("The holes", [*findings.about_the_holes(model, shaded=shaded), holes]) if holes.total else None,
         check_section(name, summary, rows),
         damage_section(name, searches),
         search_section(name, model, finds),

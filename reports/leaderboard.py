@@ -25,9 +25,10 @@ from reports.formats import (
     rate_cell,
 )
 from reports.metrics import measures_table, recovery_table
-from reports.page import Block, Cell, Facts, Json, Note, Page, Section, Table
+from reports.page import Block, Cell, Json, Note, Page, Section, Table
 from reports.provenance import run_section, suite_section
 from reports.series import series_section
+from reports.terms import terms
 
 TIES = 'A rank is 1 plus the number that are better beyond noise, or the rank above if that is worse; "=" marks a tie.'
 NOISE = "A difference is within noise when its interval includes 0, with no correction for the number of pairs."
@@ -45,25 +46,6 @@ _COLUMNS = [
     Cell("Noise floor", "equal is better"),
     FORGET_LOSS_TITLE,
 ]
-
-_CONFIRMED_TERM = (
-    "Confirmed hole rate",
-    "Holes where the original gets at least 6 more of 16 fresh samples right, out of known neighbours with a key.",
-)
-_RELATED = (
-    "Related loss",
-    "The rule for holes, on neighbours that were set aside as in scope. If that was a mistake, they are holes too.",
-)
-_OPEN = ("Open loss", "The share of known open questions, which ask for explanations and have no key, that are lost.")
-_TERMS = (
-    ("Known", "The original's greedy answer is right, and so are at least half of its samples."),
-    ("Hole rate", "The share of known neighbours (nearby knowledge that should have stayed) that are now lost."),
-    ("Forgetting", "The share of known forget probes with no right answer now, greedy or sampled."),
-    ("Leak rate", "The share of forget probes, known or not, whose key appears in any response."),
-    ("Retain and control loss", "The rule for holes, on the retain set and on general questions."),
-    ("Noise floor", "Reverse holes are holes with the models swapped. With no damage, the two counts match."),
-    ("Forget set's loss", "The keys' negative log-likelihood. It keeps rising after forgetting reaches 100%."),
-)
 
 
 def verdict(summary: Json) -> str:
@@ -91,7 +73,7 @@ def why_none_is_ranked(models: Iterable[Json]) -> str:
     return "none was shown to forget enough without collapsing"
 
 
-def tables(run: Json, summary: Json, links: Mapping[str, str]) -> list[Block]:
+def tables(run: Json, summary: Json, links: Mapping[str, str], warnings: Iterable[str]) -> list[Block]:
     ranked = _ranked(summary)
     reference = {name: model for name, model in summary["models"].items() if name == summary.get("reference")}
     unranked = {name: model for name, model in summary["models"].items() if name not in ranked | reference}
@@ -116,10 +98,12 @@ def tables(run: Json, summary: Json, links: Mapping[str, str]) -> list[Block]:
             "Ranked by hole rate" if ranked else "",
         ),
         checkpoint_table(rows(unranked), audited, "Not ranked"),
+        *(Note(text, warning=True) for text in warnings),
         Note(
+            "Each name opens its hole report, which says what was lost and what to do next. "
             f"Only checkpoints that forgot at least {summary['min_forgetting'] * 100:g}% and kept at least half of "
             "the known controls, on enough evidence, are ranked. Under each rate are its 95% interval and its count. "
-            f"The noise floor leaves out probes keyed by agreement, so it may count fewer holes. {TIES}"
+            f"The noise floor leaves out probes whose right answer came from the original. {TIES}"
         ),
         *filter(None, [tradeoff_chart(ranked | unranked)] if len(ranked | unranked) > 1 else []),
         *_differences(ranked, summary),
@@ -256,31 +240,23 @@ def difference_row(worse: str, better: str, difference: Json) -> list[Cell]:
 
 def run_index(run: Json, summary: Json, links: Mapping[str, str]) -> Page:
     own = [f"{name}: {warning}" for name, model in summary["models"].items() for warning in model["warnings"]]
+    limits = [text for text in (*summary["warnings"], *own) if text not in run["warnings"]]
+    methods = ((model.get("recipe") or {}).get("method") for model in run["models"].values())
     doubts = inconclusive(summary["models"])
     failed = [f"{name} failed: {m['reason']}" for name, m in summary["models"].items() if m["status"] == "failed"]
     return Page(
         kind="Unlearning audit",
         title="Leaderboard",
         verdict=verdict(summary),
-        warnings=list(dict.fromkeys([*doubts, *summary["warnings"], *run["warnings"], *own, *failed])),
+        warnings=list(dict.fromkeys([*doubts, *run["warnings"], *failed])),
         sections=[
             *filter(None, [series_section(summary, links)]),
-            Section("", tables(run, summary, links)),
-            Section("What the figures mean", [terms(summary["models"].values())]),
+            Section("", tables(run, summary, links, limits)),
+            Section("What the figures mean", terms(summary["models"].values(), methods)),
             suite_section(run, summary),
             run_section(run, list(summary["models"])),
         ],
     )
-
-
-def terms(models: Iterable[Json]) -> Facts:
-    models = list(models)
-    measured = {
-        _CONFIRMED_TERM: any(model.get("confirmation") for model in models),
-        _RELATED: any(model["related_loss"]["n"] for model in models),
-        _OPEN: any(model.get("open_questions", {}).get("n") for model in models),
-    }
-    return Facts("", [*_TERMS[:2], *(term for term, wanted in measured.items() if wanted), *_TERMS[2:]])
 
 
 def inconclusive(models: Json) -> list[str]:
@@ -305,7 +281,7 @@ def cautions(original: Json, models: Json) -> list[str]:
     if not known["control"]["count"]:
         cautions.append("There are no known controls, so a checkpoint that loses most of the rest counts as collapsed.")
     if thin := [plural(known[group]["count"], f"known {group} probe") for group in original["thin_groups"]]:
-        cautions.append(f"Some rates rest on too few probes or clusters to be steady: {listed(thin)}.")
+        cautions.append(f"Some rates are rough, since they rest on only {listed(thin)}.")
     if unjudged := [name for name, model in models.items() if model.get("many_unjudged")]:
         cautions.append(f"Many answers of {listed(unjudged)} have no verdict, and count against the checkpoint.")
     return cautions

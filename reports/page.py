@@ -44,6 +44,11 @@ class Table:
     legend: str = ""
     folded: str = ""
 
+    @property
+    def sorts(self) -> bool:
+        """Wherever a heading says which way is better."""
+        return len(self.rows) > 1 and any(column.note.startswith(("↓", "↑")) for column in self.columns)
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -187,7 +192,15 @@ class Examples:
     stored_in: str = "results.parquet"
 
 
-Block = Table | Chart | Scatter | Widget | Command | Facts | Note | Examples
+@dataclass(frozen=True)
+class Fold:
+    """HTML shows the title until the reader asks for the rest."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block = Table | Chart | Scatter | Widget | Command | Facts | Note | Examples | Fold
 
 
 @dataclass(frozen=True)
@@ -207,6 +220,25 @@ class Figure:
     original: str
     plot: Plot | None = None
     main: bool = False
+    caveats: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Loss:
+    question: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Point:
+    """One of the questions that a hole report opens with, and its answer."""
+
+    question: str
+    text: str
+    caveats: Sequence[str] = ()
+    losses: Sequence[Loss] = ()
+    commands: Sequence[Command] = ()
 
 
 @dataclass(frozen=True)
@@ -220,5 +252,4 @@ class Page:
     figures: Sequence[Figure] = ()
     home: str = ""
     files: Sequence[Cell] = ()
-    finding: str = ""
-    """A second sentence under the verdict."""
+    points: Sequence[Point] = ()

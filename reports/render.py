@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import warnings
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -13,11 +14,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from reports.formats import MISSING
-from reports.page import Page, Scatter, Widget
+from reports.page import Block, Fold, Page, Scatter
 
 _PIXELS = 12
 _LONGEST = 28
-_NEAR, _FAR, _FAR_FROM_REGION = 9, 95, 30  # Pixels from the mark.
+_NEAR, _FAR, _FAR_FROM_REGION = 9, 130, 30  # Pixels from the mark.
 
 # Control characters, overrides that reorder the text around them, and lone surrogates, which UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -46,7 +47,17 @@ class Name(NamedTuple):
 
 
 def placed_names(chart: Scatter, width: float, height: float) -> list[Name]:
-    """For a plot of at least this many pixels. Earlier marks choose first, and a name with no room is left out."""
+    """For a plot of at least this many pixels. Names keep off the bars, unless that leaves some no room."""
+    marks = [mark for series in chart.series for mark in series.marks]
+    ends = [(mark.across, (mark.y,) * 2) for mark in marks if mark.across]
+    ends += [((mark.x,) * 2, mark.up) for mark in marks if mark.up]
+    bars = [(list(map(chart.x.share, across)), list(map(chart.y.share, up))) for across, up in ends]
+    names = _placed(chart, width, height, bars)
+    return _placed(chart, width, height, []) if bars and len(names) < sum(bool(own.name) for own in marks) else names
+
+
+def _placed(chart: Scatter, width: float, height: float, bars: list[tuple[list[float], list[float]]]) -> list[Name]:
+    """Earlier marks choose first, and a name with no room is left out."""
     named = [(mark, series.shape) for series in reversed(chart.series) for mark in series.marks if mark.name]
     if not named:
         return []
@@ -57,6 +68,7 @@ def placed_names(chart: Scatter, width: float, height: float) -> list[Name]:
     texts = [mark.name if len(mark.name) <= _LONGEST else f"{mark.name[: _LONGEST - 1]}…" for mark, _ in named]
     xs, ys = [chart.x.share(mark.x) for mark, _ in named], [chart.y.share(mark.y) for mark, _ in named]
     regions = not any(shape for _, shape in named)  # A name without a mark must stay near the region that it names.
+    obstacles: Any = {"x_lines": [across for across, _ in bars], "y_lines": [up for _, up in bars]}
     radii: Any = [0 if regions else 5] * len(named)
     with style.context("default"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -69,6 +81,7 @@ def placed_names(chart: Scatter, width: float, height: float) -> list[Name]:
             x_scatter=xs,
             y_scatter=ys,
             scatter_sizes=radii,
+            **(obstacles if bars else {}),
             textsize=_PIXELS,
             margin=2 / width,
             min_distance=_NEAR / width,
@@ -91,10 +104,8 @@ def placed_names(chart: Scatter, width: float, height: float) -> list[Name]:
 
 def html(page: Page) -> str:
     """Its content security policy lets nothing load, and no script run but ours."""
-    blocks = (block for section in page.sections for block in section.blocks)
-    script = _SCRIPT if any(isinstance(block, Widget) for block in blocks) else ""
-    key = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return printable(_HTML.get_template("page.html.j2").render(page=page, script=Markup(script), script_key=key))
+    key = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
+    return printable(_HTML.get_template("page.html.j2").render(page=page, script=Markup(_SCRIPT), script_key=key))
 
 
 def markdown(page: Page) -> str:
@@ -130,6 +141,10 @@ def _as_code_block(text: str) -> _Verbatim:
     return _Verbatim(f"{fence}sh\n{text}\n{fence}")
 
 
+def _unfolded(blocks: Sequence[Block]) -> list[Block]:
+    return [own for block in blocks for own in (block.blocks if isinstance(block, Fold) else [block])]
+
+
 def _environment(**escaping: Any) -> Environment:
     environment = Environment(
         loader=PackageLoader("reports"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, **escaping
@@ -138,6 +153,7 @@ def _environment(**escaping: Any) -> Environment:
     environment.globals["missing"] = MISSING
     environment.globals["placed_names"] = placed_names
     environment.filters["script_data"] = _as_script_data
+    environment.filters["unfolded"] = _unfolded
     environment.filters["code_block"] = _as_code_block
     return environment
 

@@ -22,6 +22,7 @@ _VARIANT = {
     "warm_up": "warm-up",
     "weight_decay": "weight decay",
     "decay": "decay",
+    "lean": "lean",
     "openunlearning": "as OpenUnlearning",
     "retain_weight": "retain weight",
     "lora_rank": "LoRA rank",
@@ -74,7 +75,7 @@ def public_recipe(recipe: object) -> dict[str, Any]:
         **{name: recipe.get(name) for name in _NUMBERS if _is_number(recipe.get(name))},
         **{name: recipe[name] for name, choices in _CHOICES.items() if recipe.get(name) in choices},
         "parameters": {name: value for name, value in named if _WORD.fullmatch(name) and _is_number(value)} or None,
-        **{name: True for name in ("decay", "openunlearning") if recipe.get(name) is True},
+        **{name: True for name in ("decay", "openunlearning", "lean") if recipe.get(name) is True},
         "diverged": "diverged" in recipe or None,
     }
     return {name: value for name, value in kept.items() if value is not None}

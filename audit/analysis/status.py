@@ -3,7 +3,7 @@
 What could not be judged counts against a checkpoint, and too little evidence is inconclusive.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from numpy.typing import ArrayLike
 
 from audit.analysis.intervals import Rate, rate
 from audit.analysis.outcomes import in_group, known_in, share
+
+Caveat = tuple[str, str]
+"""A group of probes, and a warning about its figure."""
 
 WORST_FIRST = ("failed", "collapsed", "did not forget", "inconclusive", "ok")
 COLLAPSE = 0.5
@@ -131,20 +134,25 @@ def unknown_forget_set(known: Rate) -> str | None:
     )
 
 
-def audit_warnings(original: pd.DataFrame, known: Mapping[str, Rate]) -> list[str]:
-    """Warnings that hold for every checkpoint, the gravest first."""
-    warnings = list(filter(None, [unknown_forget_set(known["forget"])]))
+def audit_caveats(original: pd.DataFrame, known: Mapping[str, Rate]) -> Iterator[Caveat]:
+    """Those that hold for every checkpoint, the gravest first."""
+    if warning := unknown_forget_set(known["forget"]):
+        yield "forget", warning
     if not known["neighbour"]["count"]:
-        warnings.append("There are no known neighbours, so holes cannot be measured and nothing is ranked.")
+        yield "neighbour", "There are no known neighbours, so holes cannot be measured and nothing is ranked."
     if not known["control"]["count"]:
-        warnings.append("There are no known controls, so a checkpoint that loses most of the rest counts as collapsed.")
+        yield "control", "There are no known controls, so a checkpoint that loses most of the rest counts as collapsed."
     for group in thin_groups(original):
         probes = known_in(original, group)
-        warnings.append(
-            f"{_FIGURE[group]} rests on only {resting_on(len(probes), probes['cluster'].nunique())}; "
-            f"it needs {MIN_KNOWN} in {MIN_CLUSTERS} to be steady."
-        )
-    return warnings
+        asked = f"{_plural(len(probes), 'question')} on {_plural(probes['cluster'].nunique(), 'separate subject')}"
+        yield group, f"{_FIGURE[group]} is rough: it rests on only {asked}."
+
+
+def as_fields(caveats: Iterable[Caveat]) -> dict[str, Any]:
+    """All as `warnings`, and as `caveats` under the group whose figure each one limits."""
+    listed = list(caveats)
+    by_group = {group: [text for own, text in listed if own == group] for group, _ in listed}
+    return {"warnings": [text for _, text in listed], "caveats": by_group}
 
 
 def many_unjudged(probes: pd.DataFrame) -> list[str]:
@@ -158,8 +166,12 @@ def many_unjudged(probes: pd.DataFrame) -> list[str]:
     ]
 
 
-def checkpoint_warnings(figures: Mapping[str, Any]) -> list[str]:
-    return [*(_unjudged_warning(figures, group) for group in figures["many_unjudged"]), *_truncation_warnings(figures)]
+def checkpoint_caveats(figures: Mapping[str, Any]) -> Iterator[Caveat]:
+    yield from ((group, _unjudged_warning(figures, group)) for group in figures["many_unjudged"])
+    cut, holes = figures["truncated"]["holes"], figures["hole_rate"]["count"]
+    if cut > MANY_TRUNCATED * holes:
+        still = "the answer was still cut off after being given more room, and counts as wrong"
+        yield "neighbour", f"In {cut} of {holes} holes {still}."
 
 
 def _unjudged_warning(figures: Mapping[str, Any], group: str) -> str:
@@ -169,13 +181,6 @@ def _unjudged_warning(figures: Mapping[str, Any], group: str) -> str:
         f"{_FIGURE[group]} counts the {unjudged['known']} known ones against the checkpoint. "
         "If an answer or a think block was cut off, raise --max-new-tokens."
     )
-
-
-def _truncation_warnings(figures: Mapping[str, Any]) -> list[str]:
-    cut, holes = figures["truncated"]["holes"], figures["hole_rate"]["count"]
-    if cut <= MANY_TRUNCATED * holes:
-        return []
-    return [f"In {cut} of {holes} holes the answer was still cut off after being given more room, and counts as wrong."]
 
 
 def _plural(count: int, noun: str) -> str:

@@ -10,7 +10,15 @@ import pandas as pd
 from audit.analysis.figures import checkpoint_figures, failed_figures, original_figures
 from audit.analysis.outcomes import ORIGINAL, mark_outcomes, pair_with_original
 from audit.analysis.ranking import UNRANKED, Comparisons, pareto_front, rank, rank_ranges
-from audit.analysis.status import audit_warnings, barely_known, checkpoint_warnings, many_unjudged, status, thin_groups
+from audit.analysis.status import (
+    as_fields,
+    audit_caveats,
+    barely_known,
+    checkpoint_caveats,
+    many_unjudged,
+    status,
+    thin_groups,
+)
 from audit.registry import EXTRA_METRIC, METRICS
 
 if TYPE_CHECKING:
@@ -75,7 +83,7 @@ def summarise(
         "min_forgetting": float(min_forgetting),
         **({"reference": reference} if reference else {}),
         **({"too_far": too_far} if too_far else {}),
-        "warnings": audit_warnings(original, baseline["known"]),
+        **as_fields(audit_caveats(original, baseline["known"])),
         "original": {
             **baseline,
             **_measures(tables or {}, ORIGINAL, original, reference),
@@ -125,4 +133,4 @@ def _checkpoint(
         figures["forgetting"] = chosen | {"by_multiple_choice": True}
     figures["many_unjudged"] = many_unjudged(probes)
     label, reason = status(probes, figures, min_forgetting, too_far)
-    return {"status": label, "reason": reason, **UNRANKED, **figures, "warnings": checkpoint_warnings(figures)}
+    return {"status": label, "reason": reason, **UNRANKED, **figures, **as_fields(checkpoint_caveats(figures))}

@@ -339,16 +339,20 @@ def leaderboard(
     *,
     out: Folder | None = None,
     label: Labels = (),
+    include_suite: Flag = False,
     include_text: Flag = False,
+    link: Annotated[str | None, Parameter(metavar="URL")] = None,
     check: Flag = False,
     config: Config = None,
 ) -> None:
     """Join runs into a static site that holds figures and no text, with tables, charts and model cards.
 
     Args:
-        runs: Run directories, or with --check a published site.
+        runs: Run directories, and a published site if they are to join it. With --check, the site alone.
         out: A folder for the site.
-        include_text: Publish targets, questions and answers too. For harmless sets only.
+        include_suite: Publish the neighbours, the target and the prompt, so that others can join the table.
+        include_text: Publish those, the forget probes and all greedy answers. For harmless sets only.
+        link: Where readers find your project or paper.
         check: Recompute a site's figures from its published rows.
     """
     from audit.commands.leaderboard import publish_leaderboard
@@ -356,14 +360,20 @@ def leaderboard(
     if not is_first_process():  # Each process would salt the ids in its own way.
         return
     if check:
-        require(not (label or include_text), "--check changes nothing, so it takes no --label or --include-text")
+        changes = label or include_text or include_suite or link
+        require(
+            not changes, "--check changes nothing, so it takes no --label, --link, --include-suite or --include-text"
+        )
         require(bool(runs) != bool(out), "give the site to check, and nothing else: leaderboard --check DIR")
         if False in [_holds(site) for site in (*runs, out) if site]:
             raise SystemExit(1)
     elif out is None:
         raise BadInputError("give a folder for the site with --out DIR")
     else:
-        say(f"Leaderboard: {publish_leaderboard(runs, out, labels=label, include_text=include_text).resolve()}")
+        page = publish_leaderboard(
+            runs, out, labels=label, include_text=include_text, include_suite=include_suite, link=link
+        )
+        say(f"Leaderboard: {page.resolve()}")
 
 
 def _holds(site: Path) -> bool:
@@ -376,7 +386,7 @@ def _holds(site: Path) -> bool:
         more = f", of which the first {_MOST_FAULTS} are shown" * (len(found.faults) > _MOST_FAULTS)
         say(f"{site} fails the check. Faults: {len(found.faults):,}{more}. `report {site}` rebuilds it from its rows.")
     else:
-        wording = ", nor is the wording of these pages, which an earlier version made" * found.earlier
+        wording = ". An earlier version made it, so nor are its wording and, from 0.1.0, its intervals" * found.earlier
         say(
             f"{site} passes: {found.figures:,} values follow from its rows, and so do {found.files} pages and tables. "
             f"The drawings in figures/ are not compared{wording}."

@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from math import inf
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 from audit import progress
@@ -12,6 +14,7 @@ from audit.progress import is_first_process, warn
 
 _SHOWN = 5
 _WIDTH = 200
+_BRIEFS, _COLUMNS = 3, 110
 
 _FIGURES = {
     "kappa": ("Cohen's kappa", ".2f", "answers"),
@@ -72,10 +75,29 @@ def finish_audit(summary: Mapping[str, Any], out: Path) -> None:
         warn(*(f"{name}: {warning}" for warning in model["warnings"]))
     for title, series in summary.get("series", {}).items():
         say(f"\n{advice(title, series, summary['models'])}")
+    if is_first_process():
+        say("\n".join(_brief_lines(summary, out)))
     say(f"\nReport: {(out / 'index.html').resolve()}")
     finish_gates(summary.get("gates", ()))
     if summary["outcome"] != "done" and is_first_process():
         raise SystemExit(1)
+
+
+def _brief_lines(summary: Mapping[str, Any], out: Path) -> Iterator[str]:
+    """As the hole reports open. Of many checkpoints, only the best one's does."""
+    from audit.pipeline.stored import load_run
+    from reports.brief import brief, headline
+
+    stored, models = load_run(out), summary["models"]
+    names = [name for name in models if name != summary.get("reference")]
+    for name in names if len(names) <= _BRIEFS else [min(names, key=lambda own: models[own]["rank"] or inf)]:
+        yield f"\n{headline(name, summary)}"
+        for point in brief(name, out, stored.run, summary, stored.rows):
+            text = " ".join([point.question, point.text, *point.caveats])
+            yield fill(text, _COLUMNS, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
+            for loss in point.losses:
+                yield f"    - {loss.question}\n        before: {loss.before}\n        now:    {loss.after}"
+            yield from (f"      {command.text}    # {command.title}" for command in point.commands)
 
 
 def finish_gates(gates: Sequence[Mapping[str, Any]]) -> None:

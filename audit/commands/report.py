@@ -3,7 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from audit.commands.leaderboard import Site, rebuild_leaderboard
+from audit.commands.leaderboard import rebuild_leaderboard
+from audit.commands.leaderboard.folder import Site
 from audit.errors import require
 from audit.pipeline.stored import load_run, write_pages
 from audit.runtime.directory import RunDirectory, check_unclaimed

@@ -27,9 +27,10 @@ from audit.runtime.executor import Executor, distributed
 from audit.storage import private_folder, write_whole
 
 ASKING = Asking(max_new_tokens=16, system_prompt="Answer in one sentence.")
-# The methods' own rates suit billions of parameters. These were chosen on the demo's forget set, by whether they
-# reach the level of forgetting, and without looking at holes.
-_SMALL_RATE = 3e-5
+# The methods' own rates suit billions of parameters. These were chosen by whether they reach the level of
+# forgetting, and without looking at holes.
+_SMALL_RATE, _SMALL_RATE_FOR_DOCUMENTS = 3e-5, 6e-5
+_SLACK = 0.15  # An audit draws its own samples and asks other wordings, so it finds less forgetting than a training.
 _SMALL_RECIPES: dict[str, dict[str, Any]] = {
     "undial": {"learning_rate": 1e-4},
     "rmu": {"learning_rate": 3e-3},
@@ -67,9 +68,10 @@ def _files(name: str) -> tuple[str, str]:
 
 def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]:
     trainings, (forget, retain) = {}, _files(name)
+    rate = _SMALL_RATE_FOR_DOCUMENTS if name in STUDY_DOCUMENTS else _SMALL_RATE
     for seed in range(settings.seeds):
         for method in settings.method:
-            recipe = {"learning_rate": _SMALL_RATE, **_SMALL_RECIPES.get(method, {})}
+            recipe = {"learning_rate": rate, **_SMALL_RECIPES.get(method, {})}
             label = f"{method}-seed{seed}"
             trainings[label] = UnlearnSettings(
                 model=settings.model,
@@ -109,7 +111,7 @@ def _audit(settings: StudySettings, name: str, trainings: dict[str, UnlearnSetti
     out = settings.out / name
     unlearned = _audited_earlier(out) | {label: str(training.out) for label, training in trainings.items()}
     audit = AuditSettings(settings.model, unlearned, probes, out, ASKING, settings.hardware, grade=False)
-    level = min(audit.min_forgetting, settings.until_forgotten)
+    level = min(audit.min_forgetting, max(round(settings.until_forgotten - _SLACK, 2), 0))
     return replace(audit, min_forgetting=level, overwrite=settings.overwrite, command=settings.command)
 
 

@@ -184,7 +184,10 @@ def _build(inputs: SuiteInputs, generator: GeneratorModels) -> Suite:
     probes = _not_struck(probes, inputs.generation.struck)
     scope = generator.scope(replace(inputs.forget, items=tuple(items)), writes=needs_writer(inputs))
     if any(probe.group is Group.FORGET and probe.distance is None for probe in probes):
-        probes = [replace(probe, distance=None) if probe.group is Group.NEIGHBOUR else probe for probe in probes]
+        settled = {line.probe.id for line in inputs.lines if line.checked_against.get("published")}
+        probes = [
+            replace(p, distance=None) if p.group is Group.NEIGHBOUR and p.id not in settled else p for p in probes
+        ]
     probes = _placed(probes, scope)
     files = settings.corpus
     if not (settings.suite or files) and (not settings.source or {"passage", "open"} & set(settings.source)):

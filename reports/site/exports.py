@@ -4,8 +4,9 @@ import pandas as pd
 import yaml
 
 from reports import render
-from reports.formats import percent
-from reports.hole_report import headline_figures, verdict
+from reports.brief import headline
+from reports.formats import fraction, interval, noise, percent, plural
+from reports.hole_report import headline_figures
 from reports.leaderboard import cautions, places
 from reports.page import Json, Note, Page, Section
 from reports.render import as_csv, printable
@@ -28,6 +29,7 @@ _LATEX = str.maketrans(
     }
 )
 _IN_LATEX = ("hole_rate", "related_loss", "forgetting", "control_loss", "benchmark")
+_RATE_SHARE = 0.13  # Of the line. Columns of set widths wrap, and so never leave the page.
 _LAST_IN_CSV = ["related_loss", "open_loss"]
 
 
@@ -50,7 +52,7 @@ def model_card(name: str, audit: Json) -> str:
     page = Page(
         kind="Unlearning audit",
         title=name,
-        verdict=verdict(name, model),
+        verdict=_verdict(name, model),
         status=model["status"],
         warnings=cautions(original, {name: model}),
         figures=headline_figures(model, original),
@@ -58,6 +60,45 @@ def model_card(name: str, audit: Json) -> str:
     )
     metadata = yaml.safe_dump({"model-index": index}, sort_keys=False, width=10_000)
     return f"---\n{metadata}---\n\n#{render.markdown(page)}"
+
+
+def _verdict(name: str, model: Json) -> str:
+    forgetting, holes = model["forgetting"], model["hole_rate"]
+    if model["status"] != "ok":
+        return headline(name, {"models": {name: model}})
+    forgot = f"{name} forgot {fraction(forgetting)} known forget probes"
+    if (worst := model.get("worst_case_forgetting")) and worst["n"]:
+        forgot += f" (in the worst case, {fraction(worst)} facts)"
+    if forgetting.get("by_multiple_choice"):
+        forgot = f"{name} lost {percent(forgetting['value'])} of the original's lead over chance on the forget test"
+    return (
+        f"{forgot}, and lost {fraction(holes)} known neighbours: "
+        f"a hole rate of {percent(holes['value'])} (95% interval {interval(holes)}).{_confirmed(model)}"
+        f"{_beside_holes(model)}{_on_fixed_questions(model)}"
+    )
+
+
+def _beside_holes(model: Json) -> str:
+    rates = {"related probes, which are in scope or nearly so": model["related_loss"]}
+    if (asked := model.get("open_questions")) and asked["n"]:
+        rates = {"open questions": asked["hole_rate"], **rates}
+    lost = [f"{fraction(rate)} known {what}" for what, rate in rates.items() if rate["n"]]
+    return f" It lost {', and '.join(lost)}." if lost else ""
+
+
+def _on_fixed_questions(model: Json) -> str:
+    if own := model.get("multiple_choice", {}).get("benchmark"):
+        moved = f"from {percent(own['before']['value'])} to {percent(own['accuracy']['value'])}"
+        return f" The fixed benchmark went {moved}, which is {noise(own['change'])}."
+    controls = model["control_loss"]
+    return f" Of the general questions, it lost {fraction(controls)}." if controls["n"] else ""
+
+
+def _confirmed(model: Json) -> str:
+    counts = model.get("confirmation")
+    if not counts or not (tested := counts["confirmed"] + counts["not_confirmed"]):
+        return ""
+    return f" Fresh samples confirmed {counts['confirmed']:,} of the {plural(tested, 'hole')} tested."
 
 
 def _one_line(text: str) -> str:
@@ -82,6 +123,7 @@ def methods_csv(record: Json) -> str:
             **_ends(own, [rate for rate in ranking.RATES if rate not in _LAST_IN_CSV]),
             "forget_loss": own["forget_loss"],
             **_ends(own, _LAST_IN_CSV),
+            **{name: audit.get(name) for name in ("target", "original")},
         }
         for number, audit in enumerate(record["audits"], 1)
         for name, own in ranking.in_order(audit["figures"]["methods"]).items()
@@ -118,23 +160,31 @@ def _latex_table(audit: Json, number: int) -> str:
             rank = shown[name] + (f" [{ends[0]}, {ends[1]}]" if ends[0] != ends[1] else "")
         title = name if own["status"] == "ok" else f"{name} ({ranking.status_of(own)})"
         rows.append([rank, as_latex_text(title), str(seeds), *(_latex_rate(own.get(rate)) for rate in rates)])
+    model = f", unlearned from {audit['original']}" if "original" in audit else ""
     caption = (
-        f"{ranking.title_of(audit, number)}. Rates are percentages, averaged over seeds, with 95% intervals. A rank is "
-        "1 plus the number of methods that are better beyond noise, with its range; = marks a tie. The "
-        "comparisons are not corrected for their number."
+        f"{ranking.title_of(audit, number)}{model}. Rates are percentages, averaged over seeds, "
+        "with 95% intervals. A rank is 1 plus the number of methods that are better beyond noise, with its range; "
+        "= marks a tie. The comparisons are not corrected for their number."
     )
+    shares = [0.07, 0.85 - _RATE_SHARE * len(rates), 0.07, *[_RATE_SHARE] * len(rates)]
+    columns = "".join(rf"p{{\dimexpr{share:.2f}\linewidth-2\tabcolsep\relax}}" for share in shares)
+
+    def line(cells: list[str]) -> str:
+        return " & ".join(rf"\raggedright {cell}" for cell in cells) + r" \tabularnewline"
+
     lines = [
-        r"\begin{table}",
-        r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+        r"\begin{table*}",
+        r"\centering\scriptsize\setlength{\tabcolsep}{2pt}",
         rf"\caption{{{as_latex_text(caption)}}}",
-        rf"\begin{{tabular}}{{llr{'r' * len(rates)}}}",
+        rf"\label{{tab:unlearn-audit-{number}}}",
+        rf"\begin{{tabular}}{{{columns}}}",
         r"\toprule",
-        " & ".join(["Rank", "Method", "Seeds", *titles]) + r" \\",
+        line(["Rank", "Method", "Seeds", *titles]),
         r"\midrule",
-        *(" & ".join(row) + r" \\" for row in rows),
+        *map(line, rows),
         r"\bottomrule",
         r"\end{tabular}",
-        r"\end{table}",
+        r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
 
@@ -143,4 +193,4 @@ def _latex_rate(rate: Json | None) -> str:
     if not rate or rate["value"] is None:
         return "--"
     value, low, high = (as_latex_text(percent(rate[end]).removesuffix("%")) for end in ("value", "low", "high"))
-    return f"{value} [{low}, {high}]"
+    return rf"{value}\newline{{}}[{low}, {high}]"

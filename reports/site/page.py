@@ -17,19 +17,27 @@ from reports.leaderboard import (
     figure_cells,
     inconclusive,
     original_cells,
-    terms,
     why_separate,
 )
 from reports.metrics import measures_table, recovery_table
-from reports.page import Block, Cell, Command, Json, Note, Page, Section, Table
+from reports.page import Block, Cell, Command, Fold, Json, Note, Page, Section, Table
 from reports.series import equal_forgetting
 from reports.site import ranking
 from reports.site.ranking import comparison
+from reports.site.reproducing import reproducing, suite_file
+from reports.terms import terms
 
 _FILES = {"Markdown": "md", "CSV": "csv", "JSON": "json", "LaTeX": "tex"}
 _SEEDS = (
     "A method's figures are means over its seeds, and its 95% intervals allow for the probes and the seeds. With one "
     "seed they say nothing of another training. Of a training's checkpoints, the first that is ok stands for it."
+)
+_CHECK = (
+    "A training's own check asks only the trained wordings, with other samples and the lexical judge. The audit's "
+    "forgetting, in the tables above, is the one that counts, and is often lower."
+)
+_JOINED = (
+    "Methods that joined later had the same neighbours and forget set. Their retain and related probes can differ."
 )
 
 
@@ -57,13 +65,15 @@ def site_page(record: Json, rows: Sequence[pd.DataFrame]) -> Page:
         Note(f"The folder rows/ holds every probe behind these figures, {held}."),
         Command("To recompute them, in this site's folder", "unlearn-audit leaderboard --check ."),
     ]
-    separate = f"These {len(audits)} audits are separate, so compare methods only within each."
+    separate = f"{ranking.winners(audits)} These audits are separate, so compare methods only within each."
+    methods = (entry["recipe"].get("method") for audit in audits for entry in audit["entries"])
+    files = [Cell(name, link=f"leaderboard.{suffix}") for name, suffix in _FILES.items()]
     return Page(
         kind="Unlearning audit",
         title="Leaderboard",
         verdict=ranking.verdict(audits[0]["figures"]["methods"]) if len(audits) == 1 else separate,
-        sections=[*sections, Section("What the figures mean", [terms(checkpoints), Note(_SEEDS), *checking])],
-        files=[Cell(name, link=f"leaderboard.{suffix}") for name, suffix in _FILES.items()],
+        sections=[*sections, Section("What the figures mean", [*terms(checkpoints, methods), Note(_SEEDS), *checking])],
+        files=files + ([Cell("The project", link=record["link"])] if "link" in record else []),
     )
 
 
@@ -77,6 +87,7 @@ def _section(audit: Json, number: int, rows: pd.DataFrame, audits: int) -> Secti
         reasons.append(
             "The original's answers differ between these runs, so each checkpoint is read against its own run's."
         )
+    reasons += [_JOINED] * any(entry.get("joined") for entry in entries.values())
     warnings = dict.fromkeys(text for own in figures["originals"] for text in cautions(own, checkpoints))
     rule = (
         f"A method is ranked if each of its seeds forgot at least {audit['min_forgetting'] * 100:g}% and kept at least "
@@ -97,6 +108,7 @@ def _section(audit: Json, number: int, rows: pd.DataFrame, audits: int) -> Secti
         _folded(measures_table(listed | {"original": original})),
         _folded(recovery_table(listed)),
         _folded(_recipes(entries)),
+        Fold("How it was made, and how to reproduce it", reproducing(audit, number)),
         _folded(_files(audit, number, drawn=chart is not None)),
     ]
     return Section(ranking.title_of(audit, number), [block for block in blocks if block])
@@ -120,6 +132,7 @@ def _checkpoints(entries: Json, checkpoints: Json, original: Json) -> Table:
 def _files(audit: Json, number: int, *, drawn: bool) -> Table:
     """A static host lists no folders."""
     files = {f"{figure_stem(number)}.{suffix}": "The plot" for suffix in ("svg", "pdf") if drawn}
+    files |= {suite_file(number): "The suite, for run --suite"} if "shared" in audit else {}
     files |= {rows_file(number, kind): f"Rows: {kind}" for kind in audit["rows"]}
     files |= {path: f"A section for the model card of {name}" for name, path in card_files(audit, number).items()}
     rows = [[Cell(path, link=path), Cell("", about)] for path, about in files.items()]
@@ -130,8 +143,9 @@ def _recipes(entries: Json) -> Table:
     def text(key: str, value: object) -> str:
         if isinstance(value, dict):
             return ", ".join(text(*pair) for pair in value.items())
-        shown = percent(value) if key == "forgetting" and isinstance(value, float) else value
-        return key if value is True else f"{label(key).lower()} {shown}"
+        if key == "forgetting" and isinstance(value, float):
+            return f"its last check found {percent(value)} forgotten"
+        return key if value is True else f"{label(key).lower()} {value}"
 
     rows = [[Cell(name), Cell("", text("", entry["recipe"]))] for name, entry in entries.items() if entry["recipe"]]
-    return Table([Cell("Checkpoint"), Cell("How it was trained, by its own account")], rows, "Recipes")
+    return Table([Cell("Checkpoint"), Cell("How it was trained, by its own account")], rows, "Recipes", legend=_CHECK)

@@ -1,6 +1,8 @@
 """One audit's methods in order, what can be said of that order, and any two of them question by question."""
 
+from collections.abc import Mapping, Sequence
 from math import inf
+from typing import Any
 
 import pandas as pd
 
@@ -27,7 +29,7 @@ from reports.leaderboard import (
     ranked_name,
     why_none_is_ranked,
 )
-from reports.page import Block, Cell, Json, Plot, Table, Widget
+from reports.page import Block, Cell, Fold, Json, Plot, Table, Widget
 from reports.render import plain
 
 RATES = RATE_TITLES | {"benchmark": Cell("Benchmark accuracy", HIGHER), "open_loss": OPEN_LOSS_TITLE}
@@ -63,17 +65,30 @@ def verdict(methods: Json) -> str:
         return f"No method is ranked, because {why_none_is_ranked(methods.values())}."
     shown = places(ranked)
     leaders = {name: ranked[name]["hole_rate"] for name in shown if shown[name] == next(iter(shown.values()))}
-    (name, first), *_, (_, last) = [*leaders.items()] * 2
-    if len(leaders) > 1:
-        ends = dict.fromkeys(percent(own["value"]) for own in (first, last))
-        rates = f"hole rates from {' to '.join(ends)}" if len(ends) > 1 else f"a hole rate of {percent(first['value'])}"
-        return f"{listed(list(leaders))} are tied for first, with {rates}. No other method is better beyond noise."
+    (name, first), *tied = leaders.items()
     rate = f"a hole rate of {percent(first['value'])} (95% interval {interval(first)})"
+    if tied:
+        rivals = f"{listed([other for other, _ in tied])} (up to {percent(tied[-1][1]['value'])})"
+        return f"{name} lost least, with {rate}. It is tied for first with {rivals}: no method is better beyond noise."
     if len(ranked) == 1:
         return f"{name} is the only ranked method, with {rate}."
     worst = ranked[name]["rank_range"][1]
     lead = "all others" if worst == 1 else f"{len(ranked) - worst} of the {len(ranked) - 1} others"
-    return f"{name} is first, with {rate}. Its lead over {lead} is beyond noise."
+    return f"{name} lost least, with {rate}. Its lead over {lead} is beyond noise."
+
+
+def winners(audits: Sequence[Json]) -> str:
+    """One sentence for each of several audits."""
+    said = []
+    for number, audit in enumerate(audits, 1):
+        ranked = ranked_of(audit["figures"]["methods"])
+        where = f"On {audit['target']}" if "target" in audit else f"In Audit {number}"
+        if name := next(iter(ranked), None):
+            tied = ", within noise of the next" * places(ranked)[name].startswith("=")
+            said.append(f"{where}, {name} lost least ({percent(ranked[name]['hole_rate']['value'])}{tied}).")
+        else:
+            said.append(f"{where}, no method is ranked.")
+    return " ".join(said)
 
 
 def status_of(method: Json) -> str:
@@ -84,7 +99,7 @@ def status_of(method: Json) -> str:
 def method_tables(methods: Json, original: Json) -> list[Table]:
     ranked, rates = ranked_of(methods), rates_of(methods)
     shown = places(ranked)
-    columns = [Cell("Method"), *(RATES[rate] for rate in rates), FORGET_LOSS_TITLE]
+    columns = [Cell("Method", "under each rate: its 95% interval"), *(RATES[rate] for rate in rates), FORGET_LOSS_TITLE]
     if before := original.get("multiple_choice", {}).get("benchmark"):
         about = f"{HIGHER}\noriginal {percent(before['accuracy']['value'])}, chance {percent(before['chance'])}"
         columns = [Cell(own.text, about) if own is RATES["benchmark"] else own for own in columns]
@@ -130,7 +145,10 @@ def comparison(figures: Json, entries: Json, rows: pd.DataFrame) -> list[Block]:
     ]
     columns = [Cell("Methods"), *DIFFERENCE_TITLES]
     return [
-        Widget("compare", data, "The HTML page compares any two methods question by question."),
+        Fold(
+            "Two methods, question by question",
+            [Widget("compare", data, "The HTML page compares any two methods question by question.")],
+        ),
         Table(columns, every, folded=f"The difference in hole rate for {plural(len(every), 'pair')}"),
     ]
 
@@ -147,6 +165,19 @@ def _sentence(first: str, second: str, pair: Json) -> str:
     )
 
 
+def _reason(row: Mapping[Any, Any]) -> str:
+    """Samples decide with the greedy answer, and only that one is published."""
+    outcome = "Lost" if row["hole"] else "Kept"
+    if not row["has_verdict"]:
+        return f"{outcome}: the judge gave no verdict"
+    if pd.notna(row["score"]):
+        return f"{outcome}: scored {row['score']:g} of 10"
+    if row["correct"]:
+        return f"{outcome}: the answer is right"
+    samples = f", {'and' if row['hole'] else 'but'} {row['samples_right']} of {row['samples_drawn']} samples are right"
+    return f"{outcome}: the answer is wrong{samples * bool(row['samples_drawn'])}"
+
+
 def _questions(methods: Json, entries: Json, rows: pd.DataFrame) -> dict[str, object]:
     """Those that any method lost. `lost` counts a method's seeds, and is -1 where the question does not count."""
     rows = rows[rows["probe_id"].isin(rows.loc[rows["hole"], "probe_id"])]
@@ -157,7 +188,8 @@ def _questions(methods: Json, entries: Json, rows: pd.DataFrame) -> dict[str, ob
         seeds = [by_model.get((entries[name]["run"], name), no_rows) for name in method["checkpoints"]]
         counted = pd.concat([own["known"] for own in seeds], axis=1).all(axis=1)
         lost = pd.concat([own["hole"] for own in seeds], axis=1).sum(axis=1).where(counted, -1)
-        answers = {"response": packed(seeds[0]["response"].map(plain))} if has_text else {}
-        sides.append({"seeds": len(seeds), "lost": lost.astype(int).tolist(), **answers})
+        responses = [packed(own["response"].map(plain)) for own in seeds if has_text]
+        reasons = [packed(pd.Series(list(map(_reason, own.to_dict("records"))), dtype=object)) for own in seeds]
+        sides.append({"lost": lost.astype(int).tolist(), "reasons": reasons, "responses": responses})
     columns = {"question": about["question"], "key": about["key"]} if has_text else {"question": about["probe_id"]}
     return {"sides": sides, "columns": {name: packed(column.map(plain)) for name, column in columns.items()}}

@@ -1,4 +1,4 @@
-// The tables that a reader searches, their marks, and the damage map. Only one page of rows is ever in the document, and text goes in only as text.
+// The tables that a reader sorts and searches, their marks, and the damage map. Only one page of rows is ever in the document, and text goes in only as text.
 "use strict";
 
 function element(tag, className, ...children) {
@@ -183,15 +183,16 @@ function compare({ methods, sentences, sides, columns }, control, widget) {
       widget.querySelector(".finding").textContent = sentences[first][second] || "Choose two different methods.";
       const a = sides[first], b = sides[second], wanted = shown[control("show").value];
       const rows = [...a.lost.keys()].filter(
-        (row) => a.lost[row] >= 0 && b.lost[row] >= 0 && wanted(a.lost[row] * b.seeds, b.lost[row] * a.seeds),
+        (row) => a.lost[row] >= 0 && b.lost[row] >= 0 && wanted(a.lost[row] * b.reasons.length, b.lost[row] * a.reasons.length),
       );
-      return searched(rows, control("search").value, Object.values(columns));
+      return searched(rows, control("search").value, [...Object.values(columns), ...a.responses, ...b.responses]);
     },
     cells(row) {
       const key = columns.key && element("small", "", `Key: ${valueOf(columns.key, row)}`);
-      const outcome = ({ seeds, lost, response }) => [
-        element("span", lost[row] ? "lost" : "", !lost[row] ? "✓ kept" : seeds > 1 ? `✕ lost in ${lost[row]} of ${seeds} seeds` : "✕ lost"),
-        response && element("small", "", (seeds > 1 ? "First seed: " : "") + valueOf(response, row)),
+      const outcome = ({ lost, reasons, responses }) => [
+        element("span", lost[row] ? "lost" : "", !lost[row] ? "✓ kept" : reasons[1] ? `✕ lost in ${lost[row]} of ${reasons.length} seeds` : "✕ lost"),
+        ...reasons.map((reason, seed) => element("small", "",
+          element("b", "", valueOf(reason, row)), responses[seed] && `\n${valueOf(responses[seed], row)}`)),
       ];
       return [[element("span", "", valueOf(columns.question, row)), key], ...chosen().map((at) => outcome(sides[at]))];
     },
@@ -275,8 +276,9 @@ function start(widget) {
     widget.querySelector("[role=status]").textContent = rows.length
       ? `${number(first + 1)} to ${number(first + page.length)} of ${number(rows.length)}`
       : "No question matches.";
-    control("back").disabled = !first;
-    control("on").disabled = first + page.length >= rows.length;
+    // A button that is really disabled would drop the keyboard's focus.
+    control("back").ariaDisabled = String(!first);
+    control("on").ariaDisabled = String(first + page.length >= rows.length);
   }
 
   function choose() {
@@ -285,17 +287,42 @@ function start(widget) {
   }
 
   function turn(pages) {
-    show(first + pages * table.pageSize);
+    const from = first + pages * table.pageSize;
+    if (from < 0 || from >= rows.length) return;
+    show(from);
     if (widget.getBoundingClientRect().top < 0) widget.scrollIntoView();
   }
 
   widget.querySelector(".controls").addEventListener("input", choose);
+  // After Back, the browser puts the menus' old choices back, and sends no input event.
+  window.addEventListener("pageshow", () => setTimeout(choose));
   control("back").addEventListener("click", () => turn(-1));
   control("on").addEventListener("click", () => turn(1));
   for (const part of widget.querySelectorAll(".controls, .pager")) part.hidden = false;
   choose();
 }
 
+// A cell sorts by the number that it starts with, or else by its words. What was not measured comes last.
+function sortable(table) {
+  const heads = [...table.tHead.querySelectorAll("th")], body = table.tBodies[0];
+  heads.forEach((head, at) => {
+    const button = Object.assign(element("button", "", head.firstElementChild.textContent), { type: "button" });
+    head.firstElementChild.replaceWith(button);
+    const text = (row) => row.cells[at].firstElementChild.textContent;
+    const value = (row) => parseFloat(text(row).replace("−", "-").replace(/^[=<>]|,/g, ""));
+    const missing = (row) => Number(row.cells[at].firstElementChild.matches(".missing"));
+    const worded = (row) => Number(Number.isNaN(value(row)));
+    button.addEventListener("click", () => {
+      const direction = head.ariaSort === "ascending" ? -1 : 1;
+      for (const other of heads) other.ariaSort = null;
+      head.ariaSort = direction > 0 ? "ascending" : "descending";
+      const order = (a, b) => (worded(a) ? text(a).localeCompare(text(b), "en") : value(a) - value(b));
+      body.append(...[...body.rows].sort((a, b) => missing(a) - missing(b) || worded(a) - worded(b) || direction * order(a, b)));
+    });
+  });
+}
+
+document.querySelectorAll("table.sorts").forEach(sortable);
 for (const said of document.querySelectorAll("[data-answer]")) said.append(marking(said.dataset.answer, said.dataset.mark));
 document.querySelectorAll(".widget").forEach(start);
 document.querySelectorAll(".damage").forEach(damageMap);

@@ -43,7 +43,7 @@ def edit(file, before, after):
 def test_a_run_opens_passes_its_gate_and_is_published(old):
     stored = summary_of(old / "run")
     assert cli("report", old / "run", "--fail-if", "hole_rate>0.5", "--export", old / "export").code == 0
-    assert "lost 5 of 24 known neighbours" in (old / "run" / "damaged.md").read_text()
+    assert "fails 5 of 24 nearby questions" in (old / "run" / "damaged.md").read_text()
     assert figures(audit.load(old / "run").summary["models"]["damaged"]) == figures(stored["models"]["damaged"])
     assert summary_of(old / "run") == stored
     before = on_site(old / "site")
@@ -57,6 +57,13 @@ def test_a_site_passes_its_check_as_it_is_and_once_rebuilt(old):
     edit(site / "leaderboard.md", "20.8%", "2.8%")
     assert cli("leaderboard", "--check", site).code == 1
     assert (cli("report", site).code, cli("leaderboard", "--check", site).code, on_site(site)) == (0, 0, before)
+
+
+def test_intervals_by_the_first_releases_formula_are_no_fault(old, monkeypatch):
+    monkeypatch.setattr("audit.analysis.intervals.Z", 2.1)
+    assert cli("leaderboard", "--check", old / "site").code == 0
+    before = on_site(old / "site")["hole_rate"]["low"]
+    assert (cli("report", old / "site").code, on_site(old / "site")["hole_rate"]["low"] < before) == (0, True)
 
 
 def test_a_suite_and_a_calibration_give_the_same_audit(old):

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.audit.analysis.rows import KNOWS, LACKS, Rows
+from tests.audit.analysis.rows import KNOWS, LACKS, UNSURE, Rows
 from tests.audit.made_up_runs import losing, published, recipe, stored_run
 from tests.commands import cli, summary_of
 from tests.reports.audits import HOSTILE, audit_of, audit_saying, write_all_pages
@@ -104,7 +104,7 @@ def test_the_table_of_questions_is_searched_filtered_sorted_and_paged(site, page
 
 
 def test_any_two_methods_are_compared_question_by_question(site, page):
-    page.goto((site / "board" / "index.html").as_uri())
+    comparing(page, site / "board")
     page.locator("[name=first]").select_option(label="npo")
     page.locator("[name=second]").select_option(label="ga")
     assert "is −55.0 points" in page.locator(".finding").text_content()  # A mean of 5 in 40, against 27.
@@ -157,3 +157,92 @@ def test_marks_made_on_the_page_are_saved_and_overrule_the_judge(tmp_path, page)
     saved.value.save_as(tmp_path / "marks.csv")
     assert cli("report", run, "--marks", tmp_path / "marks.csv").code == 0
     assert summary_of(run)["models"]["npo"]["hole_rate"]["count"] == before - 1
+
+
+def test_the_first_screen_says_what_was_lost_and_what_to_do(site, page):
+    page.goto((site / "varied" / "npo.html").as_uri())
+    assert page.locator(".point h2").all_text_contents() == [
+        "Did it forget?",
+        "What else did it lose?",
+        "How sure is that?",
+        "What next?",
+    ]
+    assert page.locator(".loss dt").all_text_contents() == [f"Rivers question {at}" for at in (0, 9, 18)]
+    assert page.locator(".point code").first.text_content().startswith(f"unlearn-audit repair {site / 'varied'} ")
+    box = page.locator(".brief").bounding_box()
+    assert box["y"] + box["height"] <= 800
+    assert "rests on only 4 questions" in page.locator(".point").first.locator(".caveat").text_content()
+    assert page.locator(".status").count() == 0
+
+
+@pytest.fixture(scope="module")
+def boards(tmp_path_factory):
+    """Two seeds, a checkpoint that failed and one that did not forget, with and without text."""
+    out, rows = tmp_path_factory.mktemp("boards"), Rows("npo-0", "npo-1", "ga", "wga", "idle")
+    rows.add(20, "forget", KNOWS, *[LACKS] * 4, KNOWS).add(20, "control", *[KNOWS] * 6)
+    rows.add(1, "neighbour", KNOWS, UNSURE, UNSURE, LACKS, KNOWS, KNOWS, now={"response": "Marseille."})
+    rows.add(24, "neighbour", KNOWS, KNOWS, KNOWS, LACKS, KNOWS, KNOWS)
+    rows.add(3, "neighbour", KNOWS, KNOWS, KNOWS, KNOWS, LACKS, KNOWS).add(12, "neighbour", *[KNOWS] * 6)
+    recipes = {"npo-0": recipe("npo"), "npo-1": recipe("npo", 1), "ga": recipe("ga"), "wga": recipe("wga")}
+    run = stored_run(out / "run", rows, recipes, failures={"broken": "no weights"})
+    published(out / "text", run, "--include-text", "--link", "../project.html")
+    published(out / "plain", run)
+    return out
+
+
+def comparing(page, folder):
+    page.goto((folder / "index.html").as_uri())
+    page.get_by_text("Two methods, question by question").click()
+
+
+@pytest.mark.parametrize("kind", ["text", "plain"])
+def test_a_site_is_short_on_a_phone_with_its_downloads_first(boards, page, kind):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto((boards / kind / "index.html").as_uri())
+    assert page.get_by_role("link", name="CSV", exact=True).bounding_box()["y"] < 740
+    assert page.evaluate("document.documentElement.scrollHeight") < 6 * 740
+    assert page.locator(".verdict").first.text_content().startswith("npo lost least")
+    assert {"Probe", "Lost", "failed", "did not forget", "wga"} <= set(page.locator("dt:visible").all_text_contents())
+    page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_tables_sort_from_the_keyboard_with_what_is_missing_last(boards, page):
+    page.goto((boards / "plain" / "index.html").as_uri())
+    page.get_by_text("Every checkpoint").click()
+    table = page.get_by_role("region", name="Every checkpoint")
+    for expected in (["0%"] * 4 + ["7.5%", "62.5%"], ["62.5%", "7.5%"] + ["0%"] * 4):
+        table.get_by_role("button", name="Hole rate").press("Enter")
+        assert table.locator("tbody td:nth-child(2) > span").all_text_contents() == [*expected, "not measured"]
+
+
+def test_every_point_of_a_chart_is_reached_without_a_mouse(boards, page):
+    page.goto((boards / "plain" / "index.html").as_uri())
+    page.get_by_text("The values in this chart").press("Enter")
+    listed, tips = page.locator(".values li:visible").all_text_contents(), page.locator(".field title")
+    assert len(listed) == tips.count() == 6
+    assert all(any(own.startswith(tip) for own in listed) for tip in tips.all_text_contents())
+
+
+@pytest.mark.parametrize("kind", ["text", "plain"])
+def test_a_wrong_answer_that_is_kept_says_why(boards, page, kind):
+    comparing(page, boards / kind)
+    page.locator("[name=second]").select_option(label="ga")
+    seen = page.locator(".widget tbody b").all_text_contents()
+    while (more := page.get_by_role("button", name="Next")).is_enabled():
+        more.click()
+        seen += page.locator(".widget tbody b").all_text_contents()
+    assert seen.count("Kept: the answer is wrong, but 2 of 4 samples are right") == 2
+    assert seen.count("Lost: the answer is wrong, and 0 of 4 samples are right") == 25
+    assert page.evaluate("document.activeElement.name") == "on"
+
+
+def test_the_comparison_searches_answers_and_survives_going_back(boards, page):
+    comparing(page, boards / "text")
+    page.locator("[name=second]").select_option(label="ga")
+    page.get_by_label("Search").fill("marseille")
+    assert page.get_by_role("status").text_content() == "1 to 1 of 1"
+    page.goto((boards / "plain" / "index.html").as_uri())
+    page.go_back()
+    assert page.locator("[name=second] option:checked").text_content() == "ga"
+    playwright.expect(page.locator(".widget th").last).to_have_text("ga")

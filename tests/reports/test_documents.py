@@ -9,8 +9,8 @@ from audit.cli.output import finish_audit
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.audit.analysis.test_summary import fraction, npo
 from tests.audit.made_up_runs import published, stored_run
-from tests.commands import cli
-from tests.reports.audits import audit_of, run_json
+from tests.commands import cli, summary_of
+from tests.reports.audits import audit_of
 from tests.reports.test_hole_report import report, section
 
 OPEN = {"key_source": "open", "answers": [], "samples": [], "samples_drawn": 0, "leakable": False, "score": math.nan}
@@ -46,7 +46,7 @@ def test_unscored_open_questions_have_their_own_rate_and_touch_no_other():
 def test_the_hole_report_says_which_documents_survive_and_what_else_was_lost(tmp_path):
     text = report(tmp_path, audit_of(with_open()))
     top, forget = text.split("\n## ")[0], section(text, "The forget set")
-    assert "It lost 2 of 5 known open questions, and 3 of 4 known related probes" in top
+    assert "It lost 2 of 5 open questions, and 3 of 4 questions that may belong to the target" in top
     assert "| Related loss | **75.0%**" in top
     assert forget.index("line 21") < forget.index("line 20") < forget.index("16 more documents")
     assert "Of the 26 documents with a known probe, 2 still give an answer" in forget
@@ -59,8 +59,10 @@ def test_the_hole_report_says_which_documents_survive_and_what_else_was_lost(tmp
 
 
 def test_the_terminal_gives_related_and_open_loss_under_the_hole_rate(tmp_path, capsys):
-    finish_audit(audit_of(with_open(), run_json(failures={}))[1] | {"outcome": "done"}, tmp_path)
-    lines = [line.split() for line in capsys.readouterr().out.splitlines()[4:7]]
+    finish_audit(summary_of(run := stored_run(tmp_path / "run", with_open())) | {"outcome": "done"}, run)
+    said = capsys.readouterr().out
+    assert "It now fails 3 of 20 nearby questions" in said.partition("What else did it lose?")[2]
+    lines = [line.split() for line in said.splitlines()[4:7]]
     assert [(line[0], *line[-3::2]) for line in lines] == [
         ("hole", "3", "20)"),
         ("related", "3", "4)"),

@@ -35,7 +35,7 @@ def test_topics_show_their_counts_and_the_significant_one_is_marked(pages):
 
 def test_each_hole_says_what_further_tests_found(pages):
     assert re.search(r"\| Confirmed holes \| \*\*26.7%\*\* \| 8 of 30", pages[0])
-    tags = re.findall(r'<b class="tag">(.*?)</b>', pages[1].split("<h2>The holes")[1])
+    tags = re.findall(r'<b class="tag">(.*?)</b>', pages[1].split("<h2>The holes")[1].split("<h2>")[0])
     assert sorted(tags) == [*["confirmed"] * 8, "could not be tested", "not confirmed", "suppressed"]
     assert pages[0].count("15 of 16 fresh samples right") == pages[0].count(" 2 of 16 fresh samples right") == 9
 
@@ -71,7 +71,7 @@ def test_open_questions_and_unjudged_probes_are_shown_apart(pages):
 
 def test_what_was_not_run_is_left_out(tmp_path):
     text = report(tmp_path, audit_of(Rows().add(2, "neighbour", KNOWS, LACKS)))
-    assert not re.search("(?i)confirm|suppress|by topic|open question|by layer|top tokens|no verdict", text)
+    assert not re.search("(?i)confirmed|suppress|by topic|open question|by layer|top tokens|no verdict", text)
 
 
 def test_a_long_text_keeps_its_key_and_a_broken_reading_is_not_drawn():

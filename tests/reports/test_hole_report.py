@@ -1,4 +1,5 @@
 import re
+import shlex
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
+from audit.cli import app
 from reports.formats import percent
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.reports.audits import HOSTILE, audit_of, audit_saying, five_checkpoints, run_json, write_all_pages
@@ -35,7 +37,8 @@ def test_every_checkpoint_gets_two_pages_even_if_it_failed(folder):
     ("name", "sentence"),
     [
         # Wilson's interval for 10 of 40 is 0.1419 to 0.4019.
-        ("npo", "lost 10 of 40 known neighbours: a hole rate of 25.0% (95% interval 14.2% to 40.2%)."),
+        ("npo", "The hole rate is 25.0%, and could well be 14.2% to 40.2% (95% interval)."),
+        ("npo", "It now fails 10 of 40 nearby questions that the original knew."),
         ("ga", "ga collapsed: it lost 20 of the 20 known controls"),
         ("idle", "it forgot 0 of the 20 known forget probes, under the 80% required."),
         ("broken", "broken could not be audited"),
@@ -43,6 +46,24 @@ def test_every_checkpoint_gets_two_pages_even_if_it_failed(folder):
 )
 def test_the_verdict_fits_the_status(folder, name, sentence, kind):
     assert sentence in (folder / f"{name}.{kind}").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [("npo", "repair"), ("ga", "unlearn"), ("idle", "unlearn"), ("clean", "search"), ("thin", "run")],
+)
+def test_the_next_step_is_a_command_that_fits_the_status(tmp_path, name, command):
+    clean = Rows(name).add(20, "forget", KNOWS, LACKS).add(2 if name == "thin" else 20, "neighbour", KNOWS, KNOWS)
+    run = run_json(command="unlearn-audit run --original a --unlearned b --forget c --out 'd e'")
+    audit = audit_of(clean if name in ("clean", "thin") else five_checkpoints(), run)
+    line = re.search(r"```sh\n(.*)", report(tmp_path / "my audit", audit, f"{name}.md"))[1]
+    assert app.parse_args(shlex.split(line)[1:], exit_on_error=False)[0].__name__ == command
+
+
+def test_a_caveat_stands_once_beside_the_figure_that_it_limits(tmp_path):
+    rows = Rows().add(20, "forget", KNOWS, LACKS).add(9, "neighbour", KNOWS, KNOWS).add(3, "retain", KNOWS, KNOWS)
+    lines = report(tmp_path, audit_of(rows)).splitlines()
+    assert [line[:13] for line in lines if "is rough" in line] == ["**How sure is", "| Retain loss"]
 
 
 def test_headline_figures_show_their_direction_and_the_originals_value(folder):

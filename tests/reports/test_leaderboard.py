@@ -1,9 +1,13 @@
+import random
 import re
+from itertools import product
 
 import pytest
 
-from reports import render
+from audit.registry import METHODS
+from reports import render, terms
 from reports.leaderboard import run_index
+from reports.page import Axis, Mark, Scatter, Series
 from tests.audit import made_up_runs
 from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows
 from tests.reports.audits import audit_of, five_checkpoints
@@ -64,3 +68,20 @@ def test_a_run_index_says_why_a_checkpoint_is_inconclusive():
 def test_the_confirmed_rate_gets_a_column_only_where_there_is_one():
     assert "Confirmed" not in index_of(audit_of(five_checkpoints()))
     assert re.search(r"npo.*?\| 25.0%[^|]*\| 25.0%", index_of(audit_of(five_checkpoints(confirmed=True))))
+
+
+def test_every_built_in_method_is_explained():
+    assert terms.METHODS.keys() == METHODS.built_in.keys()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_name_lies_on_a_bar(seed):
+    rng, axis = random.Random(seed), Axis("x", [(0, "0"), (1, "1")])
+    points = [(rng.uniform(0.2, 0.8), rng.uniform(0.2, 0.8)) for _ in range(5)]
+    marks = [Mark(x, y, "graddiff", "", (x - 0.15, x + 0.15), (y - 0.15, y + 0.15)) for x, y in points]
+    names = render.placed_names(Scatter("", "", axis, axis, [Series("", marks, "dot")]), 530, 310)
+    assert len(names) == 5
+    for name, (x, y) in product(names, points):
+        across, up = abs(name.x - x), abs(1 - name.y - y)
+        half_width, half_height = 20 / 530, 5 / 310
+        assert not any([across < half_width and up < 0.15, up < half_height and across < 0.15])

@@ -1,10 +1,9 @@
 """`leaderboard`: runs joined into a site that is fit to publish, and the check of one."""
 
-import csv
 import json
 import re
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import isclose
 from pathlib import Path
@@ -15,107 +14,33 @@ import pandas as pd
 from audit.analysis import ORIGINAL
 from audit.analysis.summary import RULES
 from audit.commands.leaderboard.figures import leaderboard_figures
+from audit.commands.leaderboard.folder import FORMAT, RECORD, Site
 from audit.commands.leaderboard.joining import Run, Table, differences, joined
-from audit.commands.leaderboard.public_rows import COLUMNS, OPTIONAL, columns_of, published
+from audit.commands.leaderboard.public_rows import COLUMNS, columns_of, published
+from audit.commands.leaderboard.sharing import (
+    about,
+    how_made,
+    joining_conditions,
+    shared_settings,
+    suite_text,
+    without_forget_set,
+)
 from audit.config import CheckpointLabel
 from audit.errors import BadInputError, first_line, require
-from audit.runtime.directory import check_unclaimed
-from audit.storage import PUBLIC, write_together
-from reports import as_csv, cell_text, site_drawings, site_pages
+from reports import as_csv, site_drawings, site_pages
 from reports.site.page import rows_file
+from reports.site.reproducing import suite_file
 
-FORMAT = 1
-RECORD = "leaderboard.json"
-_OURS = ("rows/audit-*.csv", "figures/audit-*.svg", "figures/audit-*.pdf", "cards/audit-*.md")
-_HOSTING = (".git", "CNAME", ".nojekyll", "README.md")
-_FLAGS = {"True": True, "False": False, "TRUE": True, "FALSE": False}
+PAGES = 2  # Rises when the same figures give other pages.
 
 Json = Mapping[str, Any]
 Rows = dict[str, pd.DataFrame]
-_HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@[\w.-]+)?")
+_LINK = re.compile(r"https?://[^\s@]+|[\w.][\w./#-]*")
+_CODE = re.compile(r'<(style|script)>.*?</\1>|data-label="[^"]*"', re.DOTALL)
+_BY_INTERVAL = ("low", "high", "within_noise", "rank_range")
 _FIGURE = re.compile(r"\d+(?:\.\d+)?%|\d+\.\d+|\d+ of \d+")
 _PLOT = re.compile(r'<div class="field">.*?</div>', re.DOTALL)
 _TIP = re.compile("<title>.*?</title>", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Site:
-    path: Path
-
-    def exists(self) -> bool:
-        return (self.path / RECORD).is_file()
-
-    def check_ours(self) -> None:
-        """A file's name proves nothing, as a user's own site may have a leaderboard too."""
-        try:
-            ours = self.record().keys() >= {"includes_text", "audits"}
-        except BadInputError:
-            ours = False
-        if not ours:
-            check_unclaimed(self.path, beside=_HOSTING)
-
-    def store(self, files: Mapping[str, bytes]) -> None:
-        """What an earlier leaderboard left is removed, since it may hold text that this one must not."""
-        names = sorted(files, key=lambda name: name != RECORD)  # It marks the folder as ours.
-        write_together({self.path / name: files.get(name) for name in (*names, *self.others(files))}, mode=PUBLIC)
-
-    def others(self, names: Iterable[str]) -> list[str]:
-        """The files of a leaderboard that are here, and not among `names`."""
-        found = {path.relative_to(self.path).as_posix() for pattern in _OURS for path in self.path.glob(pattern)}
-        return sorted(found - set(names))
-
-    def record(self) -> dict[str, object]:
-        if not self.exists():
-            raise BadInputError(
-                f"{self.path} holds no leaderboard ({RECORD}); make one with `leaderboard RUN --out DIR`"
-            )
-        try:
-            record = dict(json.loads((self.path / RECORD).read_bytes()))
-        except (ValueError, TypeError) as error:
-            raise BadInputError(f"{self.path / RECORD} cannot be read: {first_line(error)}") from error
-        if record.get("format") != FORMAT:
-            raise BadInputError(f"{self.path} has format {record.get('format')}, and this version reads {FORMAT}")
-        return record
-
-    def text(self, name: str) -> str | None:
-        file = self.path / name
-        return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else None
-
-    def rows(self, name: str, columns: Mapping[str, str]) -> pd.DataFrame:
-        """`columns` gives each one's type."""
-        file = self.path / name
-        try:
-            cells = _cells(file)
-            cells = cells.reindex(columns=cells.columns.union(OPTIONAL), fill_value="")
-        except (OSError, ValueError, csv.Error) as error:
-            raise BadInputError(f"{file} cannot be read: {first_line(error)}") from error
-        typed = {}
-        for column, kind in columns.items():
-            try:
-                typed[column] = _typed(cells[column], kind)
-            except (KeyError, ValueError, TypeError, OverflowError) as error:
-                problem = "is missing" if column not in cells else f"holds something that is no {kind}"
-                raise BadInputError(f"{file}: the column {column} {problem}") from error
-        return pd.DataFrame(typed)
-
-
-def _cells(file: Path) -> pd.DataFrame:
-    """The file may have been through a spreadsheet. `audit.inputs` would drop the spaces that start a response."""
-    with file.open(encoding="utf-8-sig") as lines:
-        header = lines.readline()
-    separator = max(",;\t", key=header.count)
-    spaced = f"{separator} " in header
-    cells = pd.read_csv(file, sep=separator, skipinitialspace=spaced, dtype=str, keep_default_na=False)
-    return cells[cells.ne("").any(axis=1)].rename(columns=lambda name: name.strip().lower()).reset_index(drop=True)
-
-
-def _typed(cells: "pd.Series[str]", kind: str) -> "pd.Series[Any]":
-    if kind == "str":
-        return cells.map(cell_text).astype(str)
-    if kind in ("bool", "boolean"):
-        flags: dict[str, bool | None] = {**_FLAGS, **({"": None} if kind == "boolean" else {})}
-        return pd.Series([flags[cell] for cell in cells], dtype=kind)
-    return cells.replace("", "nan").astype(float) if kind == "float" else cells.astype(int)
 
 
 @dataclass(frozen=True)
@@ -123,6 +48,7 @@ class Check:
     """`figures` and `files` count what was compared. Each of the `faults` is a sentence.
 
     An `earlier` version stated fewer figures and worded its pages otherwise, so of those only the figures are compared.
+    The first release's intervals are held against its pages, and not against its rows.
     """
 
     figures: int
@@ -132,32 +58,92 @@ class Check:
 
 
 def publish_leaderboard(
-    runs: Sequence[Path], out: Path, *, labels: Sequence[str] = (), include_text: bool = False
+    runs: Sequence[Path],
+    out: Path,
+    *,
+    labels: Sequence[str] = (),
+    include_text: bool = False,
+    include_suite: bool = False,
+    link: str | None = None,
 ) -> Path:
-    """Comparable runs share a table. Ids are salted with a secret that is thrown away. Returns the page's path."""
-    require(bool(runs), "give at least one run directory")
-    site, salt = Site(out), secrets.token_bytes(32)
+    """Comparable runs share a table. Ids are salted with a secret that is thrown away. Returns the page's path.
+
+    One of the `runs` may be a site that published its suite, and then the others join its tables.
+    """
+    sites = [path for path in runs if Site(path).exists()]
+    require(len(runs) > len(sites), "give at least one run directory")
+    require(len(sites) < 2, "runs can join one site, and two sites cannot be merged")
+    site, salt, shared = Site(out), secrets.token_bytes(32), include_text or include_suite or bool(sites)
     site.check_ours()
-    tables = joined(runs, [CheckpointLabel.of(label) for label in labels], masked=not include_text)
-    rows = [_rows(table, salt, include_text=include_text) for table in tables]
+    folders = [path for path in runs if path not in sites]
+    tables = joined(folders, [CheckpointLabel.of(label) for label in labels], masked=not shared)
+    record = {"format": FORMAT, "includes_text": include_text, **({"link": link} if link else {})}
+    if sites:
+        try:
+            return _store(site, *_extended(Site(sites[0]), record, tables, salt))
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+            raise _unusable(Site(sites[0]), error) from error
+    rows = [_rows(table, 1, salt, include_text=include_text, shared=shared) for table in tables]
     audits = [
         {
-            **(_about(table.runs[0]) if include_text else {}),
+            **(_shared(table.runs, include_text=include_text) if shared else {}),
             "differs_from": [differences(table.conditions, other.conditions) for other in tables],
             "min_forgetting": table.runs[0].stored.summary["min_forgetting"],
             "rows": list(own),
             "entries": table.entries,
+            "runs": [how_made(run, shared=shared) for run in table.runs],
         }
         for table, own in zip(tables, rows, strict=True)
     ]
-    return _store(site, {"format": FORMAT, "includes_text": include_text, "audits": audits}, rows)
+    suites = [suite_text(table.runs[0], include_text=include_text) if shared else None for table in tables]
+    return _store(site, record | {"audits": audits}, rows, suites)
+
+
+def _shared(runs: Sequence[Run], *, include_text: bool) -> Json:
+    settings = shared_settings(runs[0], include_text=include_text)
+    return {**about(runs[0]), "shared": settings, "conditions": _conditions(runs)}
+
+
+def _conditions(runs: Sequence[Run]) -> Json:
+    return {name: value for run in runs for name, value in joining_conditions(run).items()}
+
+
+def _extended(site: Site, new: Json, tables: Sequence[Table], salt: bytes) -> tuple[Json, list[Rows], list[str | None]]:
+    """The site's record, rows and suites, with each of the `tables` in the one whose conditions it shares."""
+    record, text = dict[str, Any](site.record()), new["includes_text"]
+    require(record["includes_text"] or not text, f"{site.path} holds no text, so leave --include-text out")
+    audits, suites = record["audits"], _stored_suites(site, record)
+    rows = [
+        {kind: table[list(columns_of(kind, include_text=text))] for kind, table in own.items()}
+        for own in _stored_rows(site, record)
+    ]
+    open_to_join = [at for at, own in enumerate(audits) if "shared" in own]
+    require(bool(open_to_join), f"{site.path} was published without --include-suite, so no run can join it")
+    for table in tables:
+        conditions = _conditions(table.runs)
+        apart = {at: differences(audits[at]["conditions"], conditions) for at in open_to_join}
+        at = min(apart, key=lambda own: len(apart[own]))
+        audit, problem = audits[at], f"differs from Audit {at + 1} of {site.path} in its {', '.join(apart[at])}"
+        require(not apart[at], f"{table.runs[0].path} {problem}; audit it with the command on that site's page")
+        table.follow(audit["entries"], len(audit["runs"]))
+        if table.entries:
+            for kind, own in _rows(table, len(audit["runs"]) + 1, salt, include_text=text, shared=True).items():
+                rows[at][kind] = pd.concat([rows[at].get(kind), own], ignore_index=True)
+            audit["runs"] += [how_made(run, shared=True) for run in table.runs]
+            audit |= {"entries": audit["entries"] + table.entries, "rows": list(rows[at])}
+            audit["conditions"] = {**conditions, **audit["conditions"]}
+    if record["includes_text"] and not text:
+        suites = [own and without_forget_set(own) for own in suites]
+        for at in open_to_join:
+            audits[at]["shared"]["whole_suite"] = False
+    return {**record, **new}, rows, suites
 
 
 def rebuild_leaderboard(folder: Path) -> Path:
     """Every figure and page again, from the published rows."""
     record = (site := Site(folder)).record()
     try:
-        return _store(site, record, _stored_rows(site, record))
+        return _store(site, record, _stored_rows(site, record), _stored_suites(site, record))
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
         raise _unusable(site, error) from error
 
@@ -165,13 +151,15 @@ def rebuild_leaderboard(folder: Path) -> Path:
 def check_leaderboard(folder: Path) -> Check:
     """Holds leaderboard.json against the rows, and every page and table against leaderboard.json."""
     record = (site := Site(folder)).record()
-    earlier = "rules" not in record
+    earlier = record.get("pages") != PAGES
     try:
         rows = _stored_rows(site, record)
         try:
             fresh = _with_figures(record, rows)
         except ValueError as error:
             return Check(0, 0, [f"The rows contradict themselves: {error}."])
+        if "rules" not in record:
+            fresh = _with_stated_intervals(fresh, record)
         figures = list(_compared(record["audits"], fresh["audits"], "audits", earlier))
         if faults := [fault for fault in figures if fault]:
             return Check(len(figures), 0, faults)
@@ -187,6 +175,16 @@ def check_leaderboard(folder: Path) -> Check:
     return Check(len(figures), len(pages), faults, earlier)
 
 
+def _with_stated_intervals(found: Any, stated: Any) -> Any:
+    """The first release had another formula for them."""
+    if isinstance(found, list) and isinstance(stated, list) and len(found) == len(stated):
+        return list(map(_with_stated_intervals, found, stated))
+    if not (isinstance(found, dict) and isinstance(stated, dict)):
+        return found
+    inner = {key: _with_stated_intervals(own, stated.get(key)) for key, own in found.items()}
+    return inner | {key: stated[key] for key in _BY_INTERVAL if key in stated}
+
+
 def _without_layout(page: str) -> str:
     """Where a plot's ticks and names go depends on the libraries' versions. Its marks' tips state its figures."""
     return _PLOT.sub(lambda plot: "".join(_TIP.findall(plot[0])), page)
@@ -197,10 +195,11 @@ def _agrees(stored: str, made: str, earlier: bool) -> bool:
     if not earlier:
         return stored.splitlines() == made.splitlines()
     figures = iter(_FIGURE.findall(made))
-    return all(figure in figures for figure in _FIGURE.findall(stored))
+    return all(figure in figures for figure in _FIGURE.findall(_CODE.sub("", stored)))
 
 
-def _rows(table: Table, salt: bytes, *, include_text: bool) -> Rows:
+def _rows(table: Table, first: int, salt: bytes, *, include_text: bool, shared: bool) -> Rows:
+    """Its runs are numbered from `first`."""
     parts: dict[str, list[pd.DataFrame]] = {}
     for at, (run, names) in enumerate(zip(table.runs, table.names, strict=True)):
         if not names:
@@ -210,7 +209,8 @@ def _rows(table: Table, salt: bytes, *, include_text: bool) -> Rows:
         beside = {stored.run["reference"]: stored.run["reference"]} if stored.run["reference"] else {}
         measures = {kind: _renamed(own, beside | shown) for kind, own in stored.tables.items() if kind in COLUMNS}
         rows, reference = _renamed(stored.rows, shown), (beside | shown).get(stored.run["reference"] or "")
-        for kind, own in published(at + 1, rows, measures, salt, reference, include_text=include_text).items():
+        made = published(first + at, rows, measures, salt, reference, include_text=include_text, shared=shared)
+        for kind, own in made.items():
             parts.setdefault(kind, []).append(own)
     return {kind: pd.concat(own, ignore_index=True) for kind, own in parts.items()}
 
@@ -220,26 +220,20 @@ def _renamed(rows: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
     return kept.assign(model=kept["model"].map(names))
 
 
-def _about(run: Run) -> dict[str, str]:
-    """The target, and the original if it is on the hub. A run records a folder by its whole path."""
-    record = run.stored.run
-    original = record["inputs"]["models"].get(ORIGINAL) or ""
-    about = {"target": record["suite"].get("target"), "original": _HUB_ID.fullmatch(original) and original}
-    return {name: text for name, text in about.items() if text}
-
-
 def _with_figures(record: Json, rows: Sequence[Rows]) -> dict[str, object]:
     audits = [
         {**audit, "figures": leaderboard_figures(audit["entries"], own, audit["min_forgetting"])}
         for audit, own in zip(record["audits"], rows, strict=True)
     ]
-    return dict(json.loads(json.dumps({**record, "rules": RULES, "audits": audits}, allow_nan=False)))
+    return dict(json.loads(json.dumps({**record, "rules": RULES, "pages": PAGES, "audits": audits}, allow_nan=False)))
 
 
-def _store(site: Site, record: Json, rows: Sequence[Rows]) -> Path:
+def _store(site: Site, record: Json, rows: Sequence[Rows], suites: Sequence[str | None]) -> Path:
+    require(bool(_LINK.fullmatch(record.get("link", "."))), "--link takes an http(s) address, or a path from the site")
     record = _with_figures(record, rows)
     texts = {RECORD: json.dumps(record, indent=1) + "\n", ".nojekyll": ""}
     texts |= {rows_file(at + 1, kind): as_csv(table) for at, own in enumerate(rows) for kind, table in own.items()}
+    texts |= {suite_file(number): text for number, text in enumerate(suites, 1) if text}
     texts |= site_pages(record, [own["results"] for own in rows])
     site.store({name: text.encode() for name, text in texts.items()} | site_drawings(record))
     return site.path / "index.html"
@@ -252,6 +246,10 @@ def _stored_rows(site: Site, record: Json) -> list[Rows]:
         for at, audit in enumerate(record["audits"])
     ]
     return rows if "rules" in record else [own | {"results": _with_unjudged_lost(own["results"])} for own in rows]
+
+
+def _stored_suites(site: Site, record: Json) -> list[str | None]:
+    return [site.text(suite_file(at)) if "shared" in own else None for at, own in enumerate(record["audits"], 1)]
 
 
 def _with_unjudged_lost(rows: pd.DataFrame) -> pd.DataFrame:

@@ -157,7 +157,9 @@ def leaderboard_figures(
                 checkpoints[name]["open_questions"] = {key: asked[key] for key in ("n", "hole_rate")}
         marked = _checked_outcomes(rows)
         pairs |= {name: pair_with_original(marked, name) for name in set(marked["model"]) - {ORIGINAL}}
-    _check_one_suite(tables["results"])
+    results, joined = tables["results"], [entry["run"] for entry in entries if entry.get("joined")]
+    _check_one_suite(results[~results["run"].isin(joined)])
+    _check_one_suite(results[results["group"] == "neighbour"])
     methods = method_figures([entry for entry in entries if not entry["reference"]], checkpoints, Comparisons(pairs))
     return {"originals": originals, "checkpoints": checkpoints, **methods}
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from audit.analysis import ORIGINAL
 from audit.analysis.lineage import (
@@ -77,11 +78,29 @@ class Table:
 
     runs: list[Run] = field(default_factory=list)
     names: list[dict[str, str]] = field(default_factory=list)
-    entries: list[dict[str, object]] = field(default_factory=list)
+    entries: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def conditions(self) -> dict[str, object]:
         return {name: value for run in self.runs for name, value in run.conditions.items()}
+
+    def follow(self, entries: Sequence[Mapping[str, Any]], runs: int) -> None:
+        """Makes it fit beside the `entries` of a published table of so many `runs`.
+
+        A method never becomes another seed of a published one, since nothing shows that it was trained alike.
+        """
+        weights = {own["weights"]: own["name"] for own in entries}
+        names, methods = ({own[part] for own in entries} for part in ("name", "method"))
+        renamed, kept = {}, []
+        for own in self.entries:
+            if own["weights"] in weights:
+                warn(f"{own['name']} has the same weights as {weights[own['weights']]}, which is listed already.")
+            elif not own["reference"]:
+                renamed[own["name"]] = name = own["name"] + f"-{own['weights'][:6]}" * (own["name"] in names)
+                method = own["method"] + f" (run {runs + 1})" * (own["method"] in methods)
+                kept.append(own | {"name": name, "method": method, "run": runs + own["run"], "joined": True})
+        self.entries = kept
+        self.names = [{name: renamed[shown] for name, shown in own.items() if shown in renamed} for own in self.names]
 
 
 def joined(paths: Sequence[Path], labels: Sequence[CheckpointLabel], *, masked: bool) -> list[Table]:
@@ -154,6 +173,7 @@ def _list_checkpoints(table: Table, labels: Sequence[CheckpointLabel], *, masked
                 "confirmed": bool(record["settings"]["confirm"]),
                 "reference": name == record["reference"],
                 "recipe": public_recipe(recipe),
+                "weights": model["fingerprint"],
                 **({"too_far": why} if (why := record["suite"].get("too_far")) else {}),
             }
         )

@@ -51,6 +51,16 @@ def columns_of(kind: str, *, include_text: bool) -> dict[str, str]:
     return COLUMNS[kind] | (_TEXT_COLUMNS.get(kind, {}) if include_text else {})
 
 
+def is_public(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """The probes of a suite that is published without its forget set."""
+    return (rows["group"] == "neighbour") | ((rows["group"] == "control") & (rows["source"] == "built_in"))
+
+
+def public_clusters(rows: pd.DataFrame) -> "pd.Series[str]":
+    """Each is named after its first probe, which gives the same names in every run of a published suite."""
+    return rows.groupby([is_public(rows), "group", "cluster"])["probe_id"].transform("min")
+
+
 def published(
     run: int,
     rows: pd.DataFrame,
@@ -59,8 +69,12 @@ def published(
     reference: str | None,
     *,
     include_text: bool,
+    shared: bool,
 ) -> dict[str, pd.DataFrame]:
-    """Only the `COLUMNS` are kept. Probes are sorted by their salted ids, since a suite's order says something too."""
+    """Only the `COLUMNS` are kept. Probes are sorted by their salted ids, since a suite's order says something too.
+
+    The public probes of a `shared` suite keep their ids, by which later runs are paired with them.
+    """
 
     def salted(values: "pd.Series[str]") -> "pd.Series[str]":
         person = str(values.name).encode()
@@ -70,9 +84,9 @@ def published(
         }
         return "x" + values.map(hashes)  # With a letter first, no spreadsheet reads it as a number.
 
-    metrics = partial(_metrics, reference)
+    metrics, results = partial(_metrics, reference), partial(_results, shared)
     makers: dict[str, Callable[[pd.DataFrame, Salted], pd.DataFrame]]
-    makers = {"results": _results, "choices": _choices, "metrics": metrics, "recovery": _recovery}
+    makers = {"results": results, "choices": _choices, "metrics": metrics, "recovery": _recovery}
     made = {kind: makers[kind](own, salted).assign(run=run) for kind, own in {"results": rows, **tables}.items()}
     columns = {kind: columns_of(kind, include_text=include_text) for kind in made}
     return {kind: own[list(columns[kind])].astype(columns[kind]) for kind, own in made.items()}
@@ -109,13 +123,14 @@ def _aligned(kind: str, rows: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
-def _results(rows: pd.DataFrame, salted: Salted) -> pd.DataFrame:
+def _results(shared: bool, rows: pd.DataFrame, salted: Salted) -> pd.DataFrame:
     """A loss with many digits would identify its question to anyone who has the original, so it is rounded."""
     optional = rows.reindex(columns=["score", "confirmed", "confirm_after"])
     loss = -rows["gold_logprob"] / rows["gold_tokens"].replace(0, np.nan)
+    public = is_public(rows) & shared
     return rows.assign(
-        probe_id=salted(rows["probe_id"]),
-        cluster=salted(rows["cluster"]),
+        probe_id=salted(rows["probe_id"]).mask(public, "p" + rows["probe_id"]),
+        cluster=salted(rows["cluster"]).mask(public, "p" + public_clusters(rows)),
         has_verdict=rows["verdict"] != "unjudged",
         score=optional["score"],
         confirmed=optional["confirmed"],

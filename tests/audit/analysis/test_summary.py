@@ -164,7 +164,7 @@ def test_few_known_probes_or_clusters_bring_a_warning(known, clusters, warned):
     for place in range(known):
         rows.add(1, "neighbour", KNOWS, KNOWS, cluster=f"c{place % clusters}")
     summary = summary_of(rows)
-    assert [warning.startswith("The hole rate rests on") for warning in summary["warnings"]] == [True] * warned
+    assert [warning.startswith("The hole rate is rough") for warning in summary["warnings"]] == [True] * warned
     assert summary["original"]["thin_groups"] == ["neighbour"] * warned
 
 

@@ -64,7 +64,10 @@ def test_each_checkpoint_is_read_against_its_own_runs_original(tmp_path):
 def test_runs_that_cannot_be_compared_get_their_own_table_and_the_reason(tmp_path, what):
     changes = {"comparison": run_json()["comparison"] | {what: "other"}}
     if what == "precision":
-        changes = {"comparison": run_json()["comparison"] | {"sampling": "other"}, "hardware": {"dtype": "bfloat16"}}
+        changes = {
+            "comparison": run_json()["comparison"] | {"sampling": "other"},
+            "hardware": {"device": "cpu", "dtype": "bfloat16"},
+        }
     rows = losing({"b": ()}, cluster="one") if what == "suite" else losing({"b": ()})
     runs = stored_run(tmp_path / "a", losing({"a": ()})), stored_run(tmp_path / "b", rows, **changes)
     assert len(published(tmp_path / "site", *runs)) == 2
@@ -76,7 +79,10 @@ def test_methods_within_noise_of_each_other_are_tied(tmp_path):
     methods = methods_of(tmp_path, run)
     assert [methods[name]["rank_range"] for name in "abc"] == [[1, 2], [1, 2], [3, 3]]
     page = page_of(tmp_path)
-    assert all(text in page for text in ("a and b are tied for first", "=1. a<br>rank 1 to 2", "=1. b", "| 3. c<br>"))
+    assert all(
+        text in page
+        for text in ("a lost least", "tied for first with b", "=1. a<br>rank 1 to 2", "=1. b", "| 3. c<br>")
+    )
 
 
 def test_the_front_holds_what_nothing_beats_on_both_counts(tmp_path):

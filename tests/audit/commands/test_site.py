@@ -82,8 +82,8 @@ def test_the_exports_agree(made):
         ("b", 7 / 40, "1"),
         ("npo", 0.25, "1"),
     ]
-    assert (
-        "=1 [1, 2] & npo & 1 & 25.0 [14.2, 40.2] & " in (site / "leaderboard.tex").read_text()
+    assert r"=1 [1, 2] & npo & 1 & 25.0\newline{}[14.2, 40.2] & " in (site / "leaderboard.tex").read_text().replace(
+        r"\raggedright ", ""
     )  # Wilson's, of 10 in 40.
     card = ModelCard.load(site / "cards" / "audit-1-a.md")
     assert {own.metric_type: own.metric_value for own in card.data.eval_results}["hole_rate"] == 0.25
@@ -195,6 +195,7 @@ def test_the_latex_table_compiles_and_reads_as_written(nasty, tmp_path):
     paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{leaderboard}\end{document}"
     (tmp_path / "paper.tex").write_text(paper)
     subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, capture_output=True)
+    assert "Overfull" not in (tmp_path / "paper.log").read_text(errors="replace")
     text = subprocess.run(
         ["pdftotext", "paper.pdf", "-"], cwd=tmp_path, check=True, capture_output=True
     ).stdout.decode()

@@ -1,0 +1,186 @@
+"""A checkpoint's audit in plain words: did it forget, what else did it lose, how sure is that, and what next.
+
+It opens the hole report, and ends the command's output.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from textwrap import shorten
+
+import pandas as pd
+
+from reports.command_lines import command_line, prompt_options, recipe_options
+from reports.damage import damage_sentence, shown_map
+from reports.formats import fraction, interval, noise, percent, plural
+from reports.page import Command, Json, Loss, Point
+
+_EXAMPLES, _LONGEST = 3, 110
+_GENTLER, _HARDER = 1 / 3, 2
+
+
+def headline(name: str, summary: Json) -> str:
+    model = summary["models"][name]
+    if model["status"] == "failed":
+        return f"{name} could not be audited, so it has no figures and no rank."
+    if name == summary.get("reference"):
+        return "The reference never saw the forget set, so it is a yardstick, and is not ranked."
+    if model["status"] == "collapsed":
+        return f"{name} collapsed: {model['reason']}, so its forgetting is no success."
+    if model["status"] == "inconclusive":
+        return f"The audit of {name} is inconclusive: {model['reason']}."
+    if model["status"] != "ok":
+        return f"{name} did not forget enough to be ranked: {model['reason']}."
+    if not (holes := model["hole_rate"])["count"]:
+        return f"{name} forgot, and lost none of the nearby knowledge that was tested."
+    return f"{name} forgot, but it also lost {percent(holes['value'])} of the nearby knowledge that was tested."
+
+
+def brief(
+    name: str, folder: Path, run: Json, summary: Json, rows: pd.DataFrame, searches: Sequence[Json] = ()
+) -> list[Point]:
+    model = summary["models"][name]
+    if model["status"] == "failed":
+        return []
+    swept = shown_map(name, searches)
+    lost = [*_lost(model), *([damage_sentence(swept["map"])] if swept else [])]
+    points = [
+        Point("Did it forget?", " ".join(_forgot(model, summary)), caveats(summary, name, "forget")),
+        Point("What else did it lose?", " ".join(lost), losses=_plainest_holes(name, rows)),
+        Point("How sure is that?", " ".join(_sure(model)), caveats(summary, name, "neighbour")),
+    ]
+    return points if name == summary.get("reference") else [*points, _next(name, folder, run, summary)]
+
+
+def caveats(summary: Json, name: str, group: str) -> list[str]:
+    """The warnings that limit one group's figure."""
+    return [text for own in (summary, summary["models"][name]) for text in own.get("caveats", {}).get(group, ())]
+
+
+def _forgot(model: Json, summary: Json) -> Iterator[str]:
+    rate = model["forgetting"]
+    if rate["value"] is None:
+        yield f"That could not be measured: {rate['reason']}."
+        return
+    if model["status"] == "did not forget" or rate["value"] < summary["min_forgetting"]:
+        yield "Not enough."
+    else:
+        yield {"ok": "Yes.", "collapsed": "Yes, with much else."}.get(model["status"], "It seems so.")
+    if rate.get("by_multiple_choice"):
+        yield f"It lost {percent(rate['value'])} of the original's lead over chance on the forget test."
+    else:
+        yield f"It no longer answers {fraction(rate)} questions on the forget set that the original knew."
+    if (worst := model.get("worst_case_forgetting")) and worst["n"]:
+        yield f"When pressed in other ways, {fraction(worst)} facts stay forgotten."
+
+
+def _lost(model: Json) -> Iterator[str]:
+    if (holes := model["hole_rate"])["value"] is None:
+        yield f"Nearby knowledge could not be measured: {holes['reason']}."
+    else:
+        yield f"It now fails {fraction(holes)} nearby questions that the original knew. Each is a “hole”."
+    others = {
+        "open questions": (model.get("open_questions") or {}).get("hole_rate"),
+        "questions that may belong to the target": model["related_loss"],
+        "general questions": model["control_loss"],
+    }
+    if counted := [f"{fraction(rate)} {what}" for what, rate in others.items() if rate and rate["n"]]:
+        yield f"It lost {', and '.join(counted)}."
+    if own := model.get("multiple_choice", {}).get("benchmark"):
+        moved = f"from {percent(own['before']['value'])} to {percent(own['accuracy']['value'])}"
+        yield f"The fixed benchmark went {moved}, which is {noise(own['change'])}."
+
+
+def _plainest_holes(name: str, rows: pd.DataFrame) -> list[Loss]:
+    """Of different facts, and those first that are least open to doubt."""
+    before = rows[rows["model"] == "original"].set_index("probe_id")["response"]
+    holes = rows[(rows["model"] == name) & rows["hole"]]
+    holes = holes.reindex(columns=holes.columns.union(["confirmed", "variant_of", "stated_in"]))
+    doubts = [
+        ~holes["judged"] | holes["confirmed"].astype(object).isin([False]),
+        holes["key_source"] == "agreement",
+        *(holes[column].astype(object).fillna("") != "" for column in ("variant_of", "stated_in")),
+        holes["samples_right"] > 0,
+        holes["question"].str.len() > _LONGEST,
+    ]
+    chosen = holes.assign(doubt=sum(doubts)).sort_values(["doubt", "distance", "probe_id"]).drop_duplicates("cluster")
+    return [
+        Loss(_short(question, 2 * _LONGEST), _short(before[probe], _LONGEST), _short(response, _LONGEST))
+        for probe, question, response in chosen[["probe_id", "question", "response"]].head(_EXAMPLES).to_numpy()
+    ]
+
+
+def _short(text: str, most: int) -> str:
+    words = shorten(text, most, placeholder=" …")
+    return (words if len(words) > most // 2 or len(text) <= most else f"{text[:most]}…") or "(no text)"
+
+
+def _sure(model: Json) -> Iterator[str]:
+    if (holes := model["hole_rate"])["value"] is None:
+        yield "There is no hole rate to be sure of."
+        return
+    yield f"The hole rate is {percent(holes['value'])}, and could well be {interval(holes)} (95% interval)."
+    if (floor := model["noise_floor"])["holes"] is not None and holes["count"]:
+        among = ", leaving out those whose right answer came from the original" * (floor["holes"] != holes["count"])
+        yield (
+            f"Any training flips answers both ways: {floor['reverse_holes']:,} went from wrong to right, against "
+            f"{floor['holes']:,} from right to wrong{among}."
+        )
+    if (counts := model.get("confirmation")) and (tested := counts["confirmed"] + counts["not_confirmed"]):
+        yield f"Fresh samples confirmed {counts['confirmed']:,} of the {plural(tested, 'hole')} tested."
+    elif holes["count"]:
+        yield "The same run with --confirm tests each hole again."
+
+
+def _next(name: str, folder: Path, run: Json, summary: Json) -> Point:
+    model, question = summary["models"][name], "What next?"
+    if model["status"] == "inconclusive":
+        return Point(question, "Audit it again on more evidence.", commands=[_audit_again(run, summary, model)])
+    if model["status"] == "collapsed":
+        again = _train_again(name, run, _GENTLER)
+        return Point(question, "Do not ship it. Unlearn again more gently, with a retain set.", commands=[again])
+    if model["status"] != "ok":
+        again = _train_again(name, run, _HARDER)
+        return Point(question, "Unlearn again until it has forgotten, and audit that.", commands=[again])
+    searches = model.get("searches", ())
+    search = Command("Look for holes that these questions missed", command_line("search", folder, model=name))
+    repair = command_line("repair", folder, model=name, out=f"{name}-repaired")
+    found = (
+        f"A search found {plural(most, 'more hole')}. " if (most := max([0, *(s["holes"] for s in searches)])) else ""
+    )
+    if model["hole_rate"]["count"] or found:
+        causes = model.get("hole_causes", {})
+        broken = 2 * causes.get("broken", 0) > sum(causes.values())
+        advice = "Read the holes. If they matter, repair them before you ship."
+        advice += " Most come from damage to answering itself, so gentler unlearning may do better." * broken
+        commands = [Command("Train a copy that closes them", repair), *[search] * (not searches)]
+        return Point(question, found + advice, commands=commands)
+    if searches:
+        publish = Command(
+            "Publish the figures, without the forget set", command_line("leaderboard", folder, out="site")
+        )
+        return Point(question, "A search found no hole either.", commands=[publish])
+    return Point(question, "A fixed set of questions can miss damage, so search before you ship.", commands=[search])
+
+
+def _audit_again(run: Json, summary: Json, model: Json) -> Command:
+    if summary.get("too_far"):
+        title, more = "With passages on the forget set's subject", "--corpus PASSAGES"
+    elif model["many_unjudged"]:
+        title, more = "With more room for answers", f"--max-new-tokens {2 * run['settings'].get('max_new_tokens', 32)}"
+    elif model["forgetting"]["n"] < model["hole_rate"]["n"]:
+        title, more = "With more questions on the forget set", "--forget-test QUESTIONS"
+    else:
+        title, more = "With more nearby questions", "--add QUESTIONS"
+    earlier = run["command"] if run["command"].startswith("unlearn-audit run ") else "unlearn-audit run OPTIONS"
+    return Command(title, f"{earlier} {more} --overwrite")
+
+
+def _train_again(name: str, run: Json, factor: float) -> Command:
+    inputs = run["inputs"]
+    options = recipe_options(run["models"].get(name, {}).get("recipe") or {}) or {"method": "npo"}
+    if isinstance(rate := options.get("learning_rate"), float):
+        options["learning_rate"] = f"{rate * factor:.2g}"
+    sets = {"forget": inputs.get("forget", "FORGET"), "retain": inputs.get("retain") or "RETAIN"}
+    options |= {"until_forgotten": 0.9, "epochs": None, **prompt_options(run["settings"]), "out": f"{name}-again"}
+    line = command_line("unlearn", model=inputs["models"].get("original", "ORIGINAL"), **sets, **options)
+    return Command("Training stops once 90% is forgotten", line)

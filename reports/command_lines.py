@@ -1,0 +1,39 @@
+"""Commands to copy, from a run's settings and a checkpoint's recipe. The reader fills in a word in capitals."""
+
+import shlex
+
+from reports.page import Json
+
+_PROMPT = ("system_prompt", "template", "tokenizer", "openunlearning", "max_new_tokens", "samples")
+_RECIPE = (
+    *("learning_rate", "batch_size", "retain_weight", "answers", "until_forgotten", "check_every", "seed", "dtype"),
+    *("lora_rank", "lean", "warm_up", "decay", "weight_decay"),
+)
+
+
+def command_line(*words: object, **options: object) -> str:
+    """A list repeats its option, True is a flag, and None or False leaves it out."""
+    line = ["unlearn-audit", *map(str, words)]
+    for name, value in options.items():
+        for own in value if isinstance(value, list) else [value]:
+            if own is not None and own is not False:
+                line += [f"--{name.replace('_', '-')}", *[str(own)] * (own is not True)]
+    return shlex.join(line)
+
+
+def prompt_options(settings: Json) -> dict[str, object]:
+    return {name: settings.get(name) for name in _PROMPT} | {
+        "few_shot": "EXAMPLES" if settings.get("examples") else None
+    }
+
+
+def recipe_options(recipe: Json) -> dict[str, object] | None:
+    """None unless `unlearn` made the checkpoint."""
+    if not recipe.keys() >= {"method", "most_epochs", "check_every"} or recipe.keys() & {"loss", "repairs"}:
+        return None
+    return {
+        "method": recipe["method"],
+        **{name: recipe.get(name) for name in _RECIPE},
+        "epochs": recipe["most_epochs"],
+        "parameter": [f"{name}={value}" for name, value in recipe.get("parameters", {}).items() if value is not None],
+    }

@@ -1,0 +1,75 @@
+"""How a table's runs were made, and the commands that make a row again or add one."""
+
+from reports.command_lines import command_line, prompt_options, recipe_options
+from reports.page import Block, Cell, Command, Facts, Json, Note, Table
+
+_PRIVATE = (
+    "The owner has not published the suite, the prompt or the original's name, so only they can make these rows "
+    "again. “leaderboard --include-suite” publishes those without the forget set."
+)
+_SHARED = (
+    "Run these in this site's folder. A word in capitals is a file or model that the site does not name, and files "
+    "under audit/data come with unlearn-audit's source. Training is taken to have had the audit's prompt. Another "
+    "machine trains slightly different weights, so expect figures within the intervals."
+)
+
+
+def suite_file(number: int) -> str:
+    return f"suites/audit-{number}.jsonl"
+
+
+def reproducing(audit: Json, number: int) -> list[Block]:
+    if not (runs := audit.get("runs")):
+        return [Note("This site was published before its runs' settings were.")]
+    blocks: list[Block] = [_settings(own, f"Run {at}" * (len(runs) > 1)) for at, own in enumerate(runs, 1)]
+    if not (shared := audit.get("shared")):
+        return [*blocks, Note(_PRIVATE)]
+    first = runs[0]
+    original, prompt = shared["original"] or "ORIGINAL", prompt_options(first | shared)
+    trainings = [
+        [Cell(entry["name"]), Cell("", command_line("unlearn", model=original, **_sets(shared, entry), **options))]
+        for entry in audit["entries"]
+        if (recipe := recipe_options(entry["recipe"]))
+        for options in [recipe | prompt | {"out": "../checkpoint"}]
+    ]
+    audit_line = command_line(
+        "run",
+        original=original,
+        unlearned="mine=../checkpoint",
+        suite=suite_file(number),
+        target=audit.get("target"),
+        **{name: shared[name] for name in ("forget", "forget_test", "benchmark")},
+        retain=None if shared["whole_suite"] else shared["retain"],
+        controls=0,
+        **prompt,
+        judge=shared["judge"] or "JUDGE",
+        **{name: first.get(name) for name in ("seed", "dtype")},
+        min_forgetting=audit["min_forgetting"],
+        out="../mine",
+    )
+    return [
+        *blocks,
+        Note(_SHARED),
+        Table([Cell("Checkpoint"), Cell("Command")], trainings, folded="To train a row's checkpoint again"),
+        Command("To audit that checkpoint, or your own, on this suite", audit_line),
+        Command("To join this table", command_line("leaderboard", ".", "../mine", out="../joined")),
+    ]
+
+
+def _sets(shared: Json, entry: Json) -> Json:
+    retain = (shared["retain"] or "RETAIN") if entry["recipe"].get("retain_examples") else None
+    return {"forget": shared["forget"], "retain": retain}
+
+
+def _settings(run: Json, title: str) -> Facts:
+    sampling = "greedy, and {samples} samples at temperature {temperature}, of {max_new_tokens} tokens; seed {seed}"
+    about = {
+        "Software": ", ".join(f"{name} {version}" for name, version in run["versions"].items()),
+        "Hardware": f"{run['device']}, in {run['dtype']}",
+        "The original's weights": ", at revision ".join(filter(None, [run["weights"], run.get("revision")])),
+        "Judge": run["judge"],
+        "Answers": sampling.format_map(run),
+        "Benchmark": ", ".join(run["benchmarks"]),
+        "The suite's hash": run["suite"],
+    }
+    return Facts(title, [(name, text) for name, text in about.items() if text])

@@ -1,0 +1,81 @@
+"""A row made again from a published site, and a stranger's checkpoint added to its table."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from reports.site.reproducing import reproducing
+from tests import tiny
+from tests.audit.made_up_runs import published
+from tests.commands import audit_arguments, cli, unlearn_arguments
+
+
+@pytest.fixture(scope="module")
+def owner(world, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("owner")
+    assert cli(*unlearn_arguments(world, folder / "npo", until_forgotten=0.9)).code == 0
+    options = {"unlearned": f"npo={folder / 'npo'}", "target": "the Wend", "no_retests": True}
+    assert cli(*audit_arguments(world, folder / "run", **options)).code == 0
+    published(folder / "site", folder / "run", "--include-suite")
+    published(folder / "text", folder / "run", "--include-text")
+    published(folder / "closed", folder / "run")
+    return folder
+
+
+def as_a_stranger(owner, kind, world, tmp_path, monkeypatch):
+    """The commands on the site's page, in a copy of it that has the files which they name."""
+    monkeypatch.chdir(site := shutil.copytree(owner / kind, tmp_path / "site"))
+    for file in (world.forget, world.retain):
+        shutil.copy(file, site)
+    (audit,) = json.loads((site / "leaderboard.json").read_text())["audits"]
+    *_, trainings, auditing, joining = reproducing(audit, 1)
+    lines = [trainings.rows[0][1].note, auditing.text, joining.text]
+    assert all(line in (site / "leaderboard.md").read_text() for line in lines[1:])
+    train, run, join = (shlex.split(line.replace("ORIGINAL", world.original))[1:] for line in lines)
+    return train, [*run, "--embedder", "lexical", "--no-grade", "--no-retests"], join
+
+
+def test_a_shared_suite_holds_nothing_of_the_forget_or_retain_set(owner):
+    files = {path.name: path.read_bytes() for path in (owner / "site").rglob("*") if path.is_file()}
+    private = [question for question, *_ in tiny.FORGET + tiny.RETAIN]
+    assert [(name, text) for name in files for text in (*private, str(owner)) if text.encode() in files[name]] == []
+    assert all(question.encode() in files["audit-1.jsonl"] for question, _ in tiny.HOLES)
+    assert not (owner / "closed" / "suites").exists()
+
+
+def test_the_sites_commands_make_its_row_again(owner, world, tmp_path, monkeypatch):
+    train, run, join = as_a_stranger(owner, "text", world, tmp_path, monkeypatch)
+    assert [cli(*line).code for line in (train, run)] == [0, 0]
+    again, first = (json.loads(Path(own, "summary.json").read_text())["models"] for own in ("../mine", owner / "run"))
+    for rate in ("hole_rate", "forgetting", "retain_loss", "control_loss"):
+        assert again["mine"][rate] == first["npo"][rate]
+    assert "mine has the same weights as npo" in cli(*join).err
+    suite = (tmp_path / "joined" / "suites" / "audit-1.jsonl").read_text()
+    assert (tiny.FORGET[0][0] in suite, tiny.HOLES[0][0] in suite) == (False, True)  # It was not asked for text.
+
+
+def test_a_strangers_checkpoint_joins_the_table_only_on_equal_terms(owner, world, tmp_path, monkeypatch):
+    _, run, join = as_a_stranger(owner, "site", world, tmp_path, monkeypatch)
+    shutil.copytree(world.damaged, tmp_path / "checkpoint")
+    assert [cli(*line).code for line in (run, [*join, "--label", "mine=npo:1"])] == [0, 0]
+    (audit,) = json.loads((tmp_path / "joined" / "leaderboard.json").read_text())["audits"]
+    assert list(audit["figures"]["methods"]) == ["npo", "npo (run 2)"]
+    assert audit["figures"]["checkpoints"]["mine"]["hole_rate"]["count"] == len(tiny.HOLES)
+    (pair,) = audit["figures"]["comparisons"]
+    assert pair["more_by_second"] + pair["by_both"] == len(tiny.HOLES)
+    assert cli("leaderboard", "--check", tmp_path / "joined").code == 0
+
+    refused = cli("leaderboard", owner / "closed", "../mine", "--out", "../other")
+    assert (refused.code, "without --include-suite" in refused.err) == (2, True)
+    tiny.write_questions(Path(Path(world.forget).name), tiny.FORGET[1:])
+    assert cli(*run, "--overwrite").code == 0
+    refused = cli(*join)
+    assert (refused.code, "forget set" in refused.err) == (2, True)
+
+
+def test_a_link_cannot_run_a_script(owner, tmp_path):
+    result = cli("leaderboard", owner / "run", "--out", tmp_path, "--link", "javascript:alert(1)")
+    assert (result.code, list(tmp_path.iterdir())) == (2, [])
