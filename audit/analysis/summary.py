@@ -1,4 +1,4 @@
-"""summary.json: every figure of an audit. docs/summary.md describes its fields."""
+"""summary.json: every figure of an audit. docs/formats.md describes its fields."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ class DamageMap(TypedDict):
 
 
 class SearchRecord(TypedDict):
-    """`audit` and `inputs` are hashes of what it depends on. docs/summary.md describes the others."""
+    """`audit` and `inputs` are hashes of what it depends on. docs/formats.md describes the others."""
 
     model: str
     audit: str

@@ -215,7 +215,7 @@ def test_a_loss_that_skips_a_token_still_covers_a_key_that_opens_the_answer(said
 
 
 def test_the_documented_method_works_from_another_package(world, tmp_path, monkeypatch):
-    text = (Path(__file__).parents[3] / "docs" / "unlearning.md").read_text().partition("## Your own method")[2]
+    text = (Path(__file__).parents[3] / "docs" / "extending.md").read_text().partition("## Your own method")[2]
     code, project = (re.search(f"```{kind}\n(.*?)```", text, re.S)[1] for kind in ("python", "toml"))
     assert (code + project).count("\n") < 30
     ((group, names),) = tomllib.loads(project)["project"]["entry-points"].items()

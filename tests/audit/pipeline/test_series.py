@@ -13,7 +13,7 @@ from tests import tiny
 from tests.audit.metrics.test_measures import perturbed
 from tests.commands import audit_arguments, cli, flags, summary_of
 
-MANUAL = Path(__file__).parents[3] / "docs" / "openunlearning.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "metrics.md"
 
 
 def saved_by_openunlearning(folder, steps, handler, **method):
@@ -55,7 +55,9 @@ def test_the_manuals_example_goes_from_openunlearnings_checkpoints_to_a_leaderbo
     for_a_tiny_model = flags(data="tofu", suite=world.suite, judge="lexical", embedder="lexical", controls=0)
     for_a_tiny_model += flags(template="<s><user>{question}</s><assistant>", max_new_tokens=8, rouge_tokens=8)
 
-    script = re.search(r"```sh\n(.*?)```", MANUAL.read_text(), re.S)[1].replace("\\\n", "")
+    script = re.search(r"```sh\n(.*?)```", MANUAL.read_text().partition("## With OpenUnlearning")[2], re.S)[1].replace(
+        "\\\n", ""
+    )
     (_, *audit), (_, *publish) = (shlex.split(line, comments=True) for line in script.splitlines())
     result = cli(*audit, *for_a_tiny_model, "--no-grade", "--no-retests")
     assert (result.code, "Stop npo at step 24 (npo-24)" in result.out) == (0, True), result.err

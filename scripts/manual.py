@@ -1,0 +1,41 @@
+"""Writes docs/reference.md from the code: python scripts/manual.py. It is also the hook of `mkdocs build`."""
+
+import inspect
+import re
+from pathlib import Path
+
+REFERENCE = Path(__file__).parents[1] / "docs" / "reference.md"
+
+
+def reference() -> str:
+    import audit
+    from audit.cli import app
+
+    commands = app.generate_docs().partition("\n## unlearn-audit ")
+    text = (
+        "# Reference\n\nMade from the code by `python scripts/manual.py`. An option shown with ... may be repeated.\n"
+    )
+    text += "".join(commands[1:]).replace(" *[default: ]*", "").rstrip() + "\n\n## Python\n"
+    for name in audit.__all__:
+        own = getattr(audit, name)
+        is_error = inspect.isclass(own) and issubclass(own, Exception)
+        parameters = [] if is_error else inspect.signature(own).parameters.values()
+        names = ", ".join(
+            "**" * (part.kind is part.VAR_KEYWORD) + part.name for part in parameters if part.name[0] != "_"
+        )
+        about = re.sub(r"(?s)^\w+\(.*", "", inspect.getdoc(own) or "")  # A dataclass without one gets its signature.
+        text += "\n\n".join(filter(None, [f"\n### audit.{name}", names and f"`{name}({names})`", about])) + "\n"
+    return text
+
+
+def on_files(files, config):
+    """The study is a finished site, so its Markdown is copied as it is."""
+    for file in files:
+        if file.src_uri.startswith("study/"):
+            file.is_documentation_page = lambda: False
+            file.dest_uri = file.url = file.src_uri
+    return files
+
+
+if __name__ == "__main__":
+    REFERENCE.write_text(reference())
