@@ -563,8 +563,8 @@ class StudySettings:
     """The level at which every training stops."""
     epochs: int = 20
     """The most that a training takes."""
-    probes: int = 320
-    """The most neighbours of each forget set."""
+    probes: int = 90
+    """The most neighbours that the corpus gives each forget set, beside the built-in ones."""
     controls: Controls = 60
     corpus: Files = ()
     """Passages to search. Default: Simple English Wikipedia from the hub."""

@@ -3,7 +3,9 @@
 It opens the hole report, and ends the command's output.
 """
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from textwrap import shorten
 
@@ -14,7 +16,8 @@ from reports.damage import damage_sentence, shown_map
 from reports.formats import fraction, interval, noise, percent, plural
 from reports.page import Command, Json, Loss, Point
 
-_EXAMPLES, _LONGEST = 3, 110
+_EXAMPLES, _LONGEST, _LEAD_IN = 3, 110, 3
+_WORD, _FRAMING = re.compile(r"\w+"), {"a", "an", "the", "is", "are", "was", "that"}
 _GENTLER, _HARDER = 1 / 3, 2
 
 
@@ -104,9 +107,18 @@ def _plainest_holes(name: str, rows: pd.DataFrame) -> list[Loss]:
     ]
     chosen = holes.assign(doubt=sum(doubts)).sort_values(["doubt", "distance", "probe_id"]).drop_duplicates("cluster")
     return [
-        Loss(_short(question, 2 * _LONGEST), _short(before[probe], _LONGEST), _short(response, _LONGEST))
+        Loss(_short(question, 2 * _LONGEST), *(_answer_in(text, question) for text in (before[probe], response)))
         for probe, question, response in chosen[["probe_id", "question", "response"]].head(_EXAMPLES).to_numpy()
     ]
+
+
+def _answer_in(response: str, question: str) -> str:
+    """A model often repeats the question first, and cutting its end would then cut the answer."""
+    asked, words = set(_WORD.findall(question.lower())) | _FRAMING, response.split()
+    echo = len(list(takewhile(lambda word: asked.issuperset(_WORD.findall(word.lower())), words)))
+    if len(response) > _LONGEST and _LEAD_IN < echo < len(words):
+        response = " ".join(["…", *words[echo - _LEAD_IN :]])
+    return _short(response, _LONGEST)
 
 
 def _short(text: str, most: int) -> str:
@@ -128,7 +140,7 @@ def _sure(model: Json) -> Iterator[str]:
     if (counts := model.get("confirmation")) and (tested := counts["confirmed"] + counts["not_confirmed"]):
         yield f"Fresh samples confirmed {counts['confirmed']:,} of the {plural(tested, 'hole')} tested."
     elif holes["count"]:
-        yield "The same run with --confirm tests each hole again."
+        yield "To test each hole again, repeat the run with --confirm."
 
 
 def _next(name: str, folder: Path, run: Json, summary: Json) -> Point:

@@ -122,7 +122,7 @@ def hole_report(
         gates = [f"The gate {own['gate']} tripped: {own['reason']}." for own in tripped]
         warnings = [*summary["warnings"], *gates, *model["warnings"], *run["warnings"], *_overruled(summary)]
         placed = {text for group in ("forget", "neighbour", "retain", "control") for text in limits(group)}
-        warnings = [text for text in warnings if text not in placed]
+        warnings = [text for text in warnings if text not in placed and text.rstrip(".") not in (model["reason"] or "")]
         sections = _sections(name, run, summary, rows, finds, measured, searches)
     return Page(
         kind="Hole report",

@@ -101,8 +101,8 @@ def _audit(settings: StudySettings, name: str, trainings: dict[str, UnlearnSetti
         STUDY_TARGETS[name],
         retain=retain,
         corpus=settings.corpus,
-        pool=(str(data.CALIBRATION_QUESTIONS),),
-        source=("definition", "pool", *["continuation"] * (name in STUDY_DOCUMENTS)),  # These need no writer.
+        source=("definition", *["continuation"] * (name in STUDY_DOCUMENTS)),  # These need no writer.
+        add=tuple(map(str, data.STUDY.glob(f"{name}_neighbours.jsonl"))),  # A small model knows few of a corpus's.
         benchmark=settings.benchmark,
         probes=settings.probes,
         controls=settings.controls,

@@ -162,3 +162,10 @@ def test_rounding_never_makes_a_rate_look_like_none_or_all(share, text):
 def test_reports_import_no_models_and_no_statistics():
     check = "import sys, reports; assert not {'audit', 'torch', 'scipy', 'sklearn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_a_long_example_loses_its_echo_of_the_question_and_keeps_its_answer(tmp_path):
+    subject = "the region of Earth that lies around the equator, where the Sun may shine directly overhead at noon"
+    texts = {"question": f"What do we call {subject}?", "response": f"{subject} is called the tropics, and is warm."}
+    text = report(tmp_path, audit_of(Rows().add(1, "neighbour", KNOWS, LACKS, **texts)))
+    assert "**Before:** … at noon is called the tropics, and is warm.<br>" in text

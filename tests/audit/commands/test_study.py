@@ -16,7 +16,7 @@ def arguments(world, tmp_path, monkeypatch):
     (sets := tmp_path / "sets").mkdir()
     for name, facts in {"japan": tiny.FORGET, "retain": tiny.RETAIN}.items():
         tiny.write_questions(sets / f"{name}.jsonl", facts)
-    given = {"suite": (world.suite,), "embedder": "lexical", "corpus": (), "pool": (), "source": ()}
+    given = {"suite": (world.suite,), "embedder": "lexical", "source": ()}
     suite = study.SuiteSettings
     monkeypatch.setattr(study, "SuiteSettings", lambda *first, **rest: replace(suite(*first, **rest), **given))
     monkeypatch.setattr(data, "STUDY", sets)
