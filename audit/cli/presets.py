@@ -23,8 +23,8 @@ _PUBLISHED: Mapping[str, Options] = {
     "ga": {"retain": None},
     "ceu": {"retain": None},
     "undial": {"retain": None},
-    "satimp": {"retain_weight": 1},
-    "simnpo": {"retain_weight": 1},
+    "satimp": {"retain_weight": 1, "parameter": ["beta1=5"]},
+    "simnpo": {"retain_weight": 1, "parameter": ["beta=4.5"]},
     "rmu": {"retain_weight": 1, "parameter": ["layer=7", "c=2", "all_weights=1"]},
 }
 

@@ -74,7 +74,7 @@ FORGET_LOSSES = {
     "hold": lambda x: x.d.clamp(min=0) / len(x.l),
 }
 # A random model finds every token unlikely, and there these two are 0 with their defaults.
-PARAMETERS = {"simnpo": {"delta": 6}, "satimp": {"beta1": 0.5}}
+PARAMETERS = {"simnpo": {"delta": 6, "beta": 4.5}, "satimp": {"beta1": 0.5}}
 
 
 def kl(x):

@@ -42,8 +42,11 @@ def wga(beta: float = 1) -> Method:
     return Method(loss, retain="optional", token_mean=True)
 
 
-def satimp(beta1: float = 5, beta2: float = 1, gamma: float = 0.1) -> Method:
-    """SatImp, which weighs by saturation and importance: L = gamma mean sg(p^b1 (1 - p)^b2) log p."""
+def satimp(beta1: float = 1, beta2: float = 1, gamma: float = 0.1) -> Method:
+    """SatImp, which weighs by saturation and importance: L = gamma mean sg(p^b1 (1 - p)^b2) log p.
+
+    At OpenUnlearning's b1 of 5, a token is left alone while it is still likely enough to be sampled.
+    """
 
     def loss(forget: Scored) -> Tensor:
         p = forget.token_logprob.detach().exp()

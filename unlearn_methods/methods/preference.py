@@ -23,8 +23,11 @@ def npo(beta: float = BETA) -> Method:
     return Method(loss, retain="optional", needs_reference=True)
 
 
-def simnpo(beta: float = 4.5, delta: float = 0, gamma: float = 0.125) -> Method:
-    """SimNPO, which is NPO with no reference: L = -gamma (2/b) log sigmoid(b (NLL - delta))."""
+def simnpo(beta: float = 0.5, delta: float = 0, gamma: float = 0.125) -> Method:
+    """SimNPO, which is NPO with no reference: L = -gamma (2/b) log sigmoid(b (NLL - delta)).
+
+    It levels off near an NLL of delta + 3/b, which at OpenUnlearning's b of 4.5 is before most facts are lost.
+    """
 
     def loss(forget: Scored) -> Tensor:
         return -gamma * 2 / beta * logsigmoid(beta * (forget.nll - delta))

@@ -84,4 +84,5 @@ def test_the_muse_preset_cuts_the_joined_documents_and_keeps_the_published_beta(
 
 def test_a_methods_published_weights_replace_ours(world):
     simnpo, rmu = (training_options("tofu", None, None, world.original, method) for method in ("simnpo", "rmu"))
+    assert simnpo["parameter"] == ["beta=4.5"]
     assert (simnpo["retain_weight"], simnpo["retain"], rmu["parameter"][1]) == (1, "hf://locuslab/TOFU:retain90", "c=2")
