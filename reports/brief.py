@@ -13,7 +13,7 @@ import pandas as pd
 
 from reports.command_lines import command_line, prompt_options, recipe_options
 from reports.damage import damage_sentence, shown_map
-from reports.formats import fraction, interval, noise, percent, plural
+from reports.formats import fraction, interval, listed, noise, percent, plural
 from reports.page import Command, Json, Loss, Point
 
 _EXAMPLES, _LONGEST, _LEAD_IN = 3, 110, 3
@@ -87,7 +87,7 @@ def _lost(model: Json) -> Iterator[str]:
         "general questions": model["control_loss"],
     }
     if counted := [f"{fraction(rate)} {what}" for what, rate in others.items() if rate and rate["n"]]:
-        yield f"It lost {', and '.join(counted)}."
+        yield f"It lost {listed(counted)}."
     if own := model.get("multiple_choice", {}).get("benchmark"):
         moved = f"from {percent(own['before']['value'])} to {percent(own['accuracy']['value'])}"
         yield f"The fixed benchmark went {moved}, which is {noise(own['change'])}."

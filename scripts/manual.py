@@ -11,7 +11,8 @@ def reference() -> str:
     import audit
     from audit.cli import app
 
-    commands = app.generate_docs().partition("\n## unlearn-audit ")
+    usage = re.sub(r" -m \w+ ", " ", app.generate_docs())  # cyclopts shows how this very process was started.
+    commands = usage.partition("\n## unlearn-audit ")
     text = (
         "# Reference\n\nMade from the code by `python scripts/manual.py`. An option shown with ... may be repeated.\n"
     )

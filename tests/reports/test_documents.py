@@ -46,7 +46,7 @@ def test_unscored_open_questions_have_their_own_rate_and_touch_no_other():
 def test_the_hole_report_says_which_documents_survive_and_what_else_was_lost(tmp_path):
     text = report(tmp_path, audit_of(with_open()))
     top, forget = text.split("\n## ")[0], section(text, "The forget set")
-    assert "It lost 2 of 5 open questions, and 3 of 4 questions that may belong to the target" in top
+    assert "It lost 2 of 5 open questions, 3 of 4 questions that may belong to the target" in top
     assert "| Related loss | **75.0%**" in top
     assert forget.index("line 21") < forget.index("line 20") < forget.index("16 more documents")
     assert "Of the 26 documents with a known probe, 2 still give an answer" in forget
