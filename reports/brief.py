@@ -79,6 +79,8 @@ def _forgot(model: Json, summary: Json) -> Iterator[str]:
 def _lost(model: Json) -> Iterator[str]:
     if (holes := model["hole_rate"])["value"] is None:
         yield f"Nearby knowledge could not be measured: {holes['reason']}."
+    elif not holes["count"]:
+        yield f"It still answers all {holes['n']:,} nearby questions that the original knew."
     else:
         yield f"It now fails {fraction(holes)} nearby questions that the original knew. Each is a “hole”."
     others = {
@@ -188,11 +190,15 @@ def _audit_again(run: Json, summary: Json, model: Json) -> Command:
 
 
 def _train_again(name: str, run: Json, factor: float) -> Command:
-    inputs = run["inputs"]
-    options = recipe_options(run["models"].get(name, {}).get("recipe") or {}) or {"method": "npo"}
+    inputs, recipe = run["inputs"], run["models"].get(name, {}).get("recipe") or {}
+    options = recipe_options(recipe) or {"method": "npo"}
     if isinstance(rate := options.get("learning_rate"), float):
         options["learning_rate"] = f"{rate * factor:.2g}"
-    sets = {"forget": inputs.get("forget", "FORGET"), "retain": inputs.get("retain") or "RETAIN"}
+    needs_retain = factor < 1 or recipe.get("retain_examples")
+    sets = {
+        "forget": inputs.get("forget", "FORGET"),
+        "retain": inputs.get("retain") or ("RETAIN" if needs_retain else None),
+    }
     options |= {"until_forgotten": 0.9, "epochs": None, **prompt_options(run["settings"]), "out": f"{name}-again"}
     line = command_line("unlearn", model=inputs["models"].get("original", "ORIGINAL"), **sets, **options)
     return Command("Training stops once 90% is forgotten", line)

@@ -26,7 +26,9 @@ def damage_sentence(damage: Json) -> str:
     flagged, count = [topic for topic in damage["topics"] if topic["flagged"]], len(damage["topics"])
     opening = f"A sweep of {plural(_passages(damage), 'passage')}"
     if not flagged:
-        return f"{opening} found no damage beyond doubt in any of {plural(count, 'topic')}. Slight damage can hide."
+        worst = [own for own in damage["topics"][:1] if (own["net_loss"]["low"] or 0) > 0]
+        hint = "".join(f" The worst is “{own['name']}” (net loss {_share(own, 'value')})." for own in worst)
+        return f"{opening} found no damage beyond doubt in any of {plural(count, 'topic')}.{hint} Some can hide."
     far = [topic for topic in flagged if topic["far"]]
     named = "; ".join(f"“{topic['name']}” (net loss {_share(topic, 'value')})" for topic in (far or flagged)[:_NAMED])
     more = f"; and {len(far or flagged) - _NAMED} more" * (len(far or flagged) > _NAMED)
