@@ -142,7 +142,7 @@ def _as_code_block(text: str) -> _Verbatim:
 
 
 def _unfolded(blocks: Sequence[Block]) -> list[Block]:
-    return [own for block in blocks for own in (block.blocks if isinstance(block, Fold) else [block])]
+    return [own for block in blocks for own in (_unfolded(block.blocks) if isinstance(block, Fold) else [block])]
 
 
 def _environment(**escaping: Any) -> Environment:

@@ -1,15 +1,16 @@
 """How a table's runs were made, and the commands that make a row again or add one."""
 
 from reports.command_lines import command_line, prompt_options, recipe_options
-from reports.page import Block, Cell, Command, Facts, Json, Note, Table
+from reports.page import Block, Command, Facts, Fold, Json, Note
 
 _PRIVATE = (
     "The owner has not published the suite, the prompt or the original's name, so only they can make these rows "
     "again. “leaderboard --include-suite” publishes those without the forget set."
 )
 _SHARED = (
-    "Run these in this site's folder. A word in capitals is a file or model that the site does not name, and files "
-    "under audit/data come with unlearn-audit's source. Training is taken to have had the audit's prompt. Another "
+    "Run these in a copy of this site's folder, and put the files that they name there. Those under audit/data come "
+    "with unlearn-audit's source, and a word in capitals is for you to fill in. "
+    "Training is taken to have had the audit's prompt. Another "
     "machine trains slightly different weights, so expect figures within the intervals."
 )
 
@@ -27,7 +28,7 @@ def reproducing(audit: Json, number: int) -> list[Block]:
     first = runs[0]
     original, prompt = shared["original"] or "ORIGINAL", prompt_options(first | shared)
     trainings = [
-        [Cell(entry["name"]), Cell("", command_line("unlearn", model=original, **_sets(shared, entry), **options))]
+        Command(entry["name"], command_line("unlearn", model=original, **_sets(shared, entry), **options))
         for entry in audit["entries"]
         if (recipe := recipe_options(entry["recipe"]))
         for options in [recipe | prompt | {"out": "../checkpoint"}]
@@ -50,7 +51,7 @@ def reproducing(audit: Json, number: int) -> list[Block]:
     return [
         *blocks,
         Note(_SHARED),
-        Table([Cell("Checkpoint"), Cell("Command")], trainings, folded="To train a row's checkpoint again"),
+        *([Fold("To train a row's checkpoint again", trainings)] if trainings else []),
         Command("To audit that checkpoint, or your own, on this suite", audit_line),
         Command("To join this table", command_line("leaderboard", ".", "../mine", out="../joined")),
     ]

@@ -32,8 +32,8 @@ def as_a_stranger(owner, kind, world, tmp_path, monkeypatch):
         shutil.copy(file, site)
     (audit,) = json.loads((site / "leaderboard.json").read_text())["audits"]
     *_, trainings, auditing, joining = reproducing(audit, 1)
-    lines = [trainings.rows[0][1].note, auditing.text, joining.text]
-    assert all(line in (site / "leaderboard.md").read_text() for line in lines[1:])
+    lines = [trainings.blocks[0].text, auditing.text, joining.text]
+    assert all(line in (site / "leaderboard.md").read_text() for line in lines)
     train, run, join = (shlex.split(line.replace("ORIGINAL", world.original))[1:] for line in lines)
     return train, [*run, "--embedder", "lexical", "--no-grade", "--no-retests"], join
 
