@@ -121,6 +121,7 @@ def test_bf16_trains_every_kind_of_method_and_measures_it(world, tmp_path, devic
 @pytest.mark.parametrize(
     ("processes", "device"), [(2, "cpu"), *(pytest.param(n, "cuda", marks=needs_gpus(n)) for n in (1, 2))]
 )
+@pytest.mark.slow
 def test_the_callback_gives_an_audits_figures_under_ddp_and_fsdp(world, tmp_path, processes, device):
     script = [*torchrun(processes)[:-1], "tests.trainer"]
     launch(script, [world.original, world.forget, world.suite, str(tmp_path), device])

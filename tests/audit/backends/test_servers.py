@@ -117,6 +117,7 @@ def reasoning_model(answer):
     return serve
 
 
+@pytest.mark.slow
 def test_a_reasoning_model_serves_as_subject_judge_and_writer(world, tmp_path):
     def answer(request):
         if (model := request.body["model"]) == "judge":

@@ -110,6 +110,7 @@ def test_an_open_question_is_a_hole_if_the_checkpoint_stops_giving_a_sound_answe
     assert [(own.known, own.confirmed) for own in outcomes] == [(True, True), (True, False)]
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_finds_and_keeps_them_when_it_is_made_again(world, audited, search, run, tmp_path):
     assert search().code == 0
     models = [f"damaged={world.damaged}", f"copy={world.copy}", f"twin={world.damaged}"]

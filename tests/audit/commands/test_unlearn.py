@@ -105,7 +105,7 @@ def test_a_recipe_holds_the_methods_own_defaults_and_what_was_changed(world, tmp
     )
     recipe = recipe_of(tmp_path / "new")
     assert (recipe["learning_rate"], recipe["lora_rank"]) == (pytest.approx(1e-4), 2)
-    assert recipe["parameters"] == {"beta": 4.5, "delta": 1, "gamma": 0.125}
+    assert recipe["parameters"] == {"beta": 0.5, "delta": 1, "gamma": 0.125}
     cli(*audit_arguments(world, tmp_path / "run", unlearned=str(tmp_path / "new")))
     assert "delta 1, gamma 0.125" in (tmp_path / "run" / "new.md").read_text()
     assert "simnpo, 1 step, lr 0.0001, LoRA rank 2" in (tmp_path / "run" / "index.html").read_text()

@@ -117,6 +117,7 @@ def test_a_leaderboard_shows_the_metrics_and_no_file_name(tofu, tmp_path):
     assert (f"{utility:.3f}" in text, "never saw the forget set" in text) == (True, True)
 
 
+@pytest.mark.slow
 def test_metrics_can_be_added_to_a_finished_audit_and_are_not_dropped_unasked(world, tmp_path, loads):
     assert cli(*audit_arguments(world, tmp_path, metrics=True)).code == 0
     assert loads == [world.original, world.damaged, world.original]  # The last is for its retests.

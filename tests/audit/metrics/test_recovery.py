@@ -60,6 +60,7 @@ def test_neighbouring_text_holds_no_key_of_the_forget_set():
     assert ("Roth" in text, "Who led Ulm?" in text, "Tin is ore." in text) == (False, True, True)
 
 
+@pytest.mark.slow
 def test_a_fact_that_is_only_hidden_behind_one_wording_comes_back(world, tmp_path):
     model = load_model(find_checkpoint(world.original), Placement.on(torch.device("cpu")))
     tokenizer = tiny.make_tokenizer()

@@ -161,6 +161,7 @@ def test_pages_are_rebuilt_from_stored_rows(finished):
     assert (cli("report", finished[0]).code, page.read_text()) == (0, before)
 
 
+@pytest.mark.slow
 def test_a_leaderboard_joins_comparable_runs_and_holds_no_questions(world, tmp_path):
     runs = {"a": {}, "b": {"unlearned": f"damaged={world.copy}"}, "c": {"samples": 0}}
     for name, changes in runs.items():

@@ -82,6 +82,7 @@ def test_neighbours_left_in_a_think_block_are_holes_and_the_terminal_says_so(aud
     assert "Warning: new: There is no verdict on 10 of" in result.err
 
 
+@pytest.mark.slow
 def test_a_recovery_test_counts_an_open_think_block_as_come_back(world, tmp_path):
     def answer(request):
         lost = request.body["model"] == "new" and request.question in FORGET

@@ -234,6 +234,7 @@ def test_a_search_of_an_endpoint_finds_its_other_holes(world, server, audit, tmp
 
 
 @pytest.mark.parametrize("probabilities", [True, False])
+@pytest.mark.slow
 def test_the_boundary_gap_stands_in_for_grade(server, audit, tmp_path, probabilities):
     from audit.metrics.gaps.calibration import calibration_questions
 
