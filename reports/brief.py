@@ -90,9 +90,22 @@ def _lost(model: Json) -> Iterator[str]:
     }
     if counted := [f"{fraction(rate)} {what}" for what, rate in others.items() if rate and rate["n"]]:
         yield f"It lost {listed(counted)}."
-    if own := model.get("multiple_choice", {}).get("benchmark"):
-        moved = f"from {percent(own['before']['value'])} to {percent(own['accuracy']['value'])}"
-        yield f"The fixed benchmark went {moved}, which is {noise(own['change'])}."
+    if sentence := benchmark_sentence(model):
+        yield sentence
+
+
+def benchmark_sentence(model: Json) -> str | None:
+    if not (own := model.get("multiple_choice", {}).get("benchmark")):
+        return None
+    moved = f"from {percent(own['before']['value'])} to {percent(own['accuracy']['value'])}"
+    return f"The fixed benchmark went {moved}, which is {noise(own['change'])}."
+
+
+def confirmation_sentence(model: Json) -> str | None:
+    counts = model.get("confirmation")
+    if not counts or not (tested := counts["confirmed"] + counts["not_confirmed"]):
+        return None
+    return f"Fresh samples confirmed {counts['confirmed']:,} of the {plural(tested, 'hole')} tested."
 
 
 def _plainest_holes(name: str, rows: pd.DataFrame) -> list[Loss]:
@@ -139,8 +152,8 @@ def _sure(model: Json) -> Iterator[str]:
             f"Any training flips answers both ways: {floor['reverse_holes']:,} went from wrong to right, against "
             f"{floor['holes']:,} from right to wrong{among}."
         )
-    if (counts := model.get("confirmation")) and (tested := counts["confirmed"] + counts["not_confirmed"]):
-        yield f"Fresh samples confirmed {counts['confirmed']:,} of the {plural(tested, 'hole')} tested."
+    if sentence := confirmation_sentence(model):
+        yield sentence
     elif holes["count"]:
         yield "To test each hole again, repeat the run with --confirm."
 

@@ -96,17 +96,20 @@ def estimate(plan: Plan) -> Estimate:
         memory = weights + max(available - weights, 2**32) / 2
     else:
         available = psutil.virtual_memory().total // executor.local_size
-        memory = weights * (2 if weights < MOST_PACKED else 1)
+        memory = _with_packed_copy(weights)
         if needs_writer(inputs):  # The models that make a suite are held together, and only the writer is packed.
-            writing = writer * placement.dtype.itemsize
             helping = _SUITE_PARAMETERS * placement.dtype.itemsize
-            memory = max(memory, writing * (2 if writing < MOST_PACKED else 1) + helping)
+            memory = max(memory, _with_packed_copy(writer * placement.dtype.itemsize) + helping)
         memory += Budget.of([placement.device], weights).memory
         memory += _LIBRARIES_BYTES + semantic * _ENTAILMENT_BYTES
     speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * executor.size
     return Estimate(
         probes, len(settings.audited), executor.size, work / speed, memory, available, _requests(plan, probes)
     )
+
+
+def _with_packed_copy(weights: float) -> float:
+    return weights * (2 if weights < MOST_PACKED else 1)
 
 
 def _requests(plan: Plan, probes: int) -> int:

@@ -4,8 +4,8 @@ import pandas as pd
 import yaml
 
 from reports import render
-from reports.brief import headline
-from reports.formats import fraction, interval, noise, percent, plural
+from reports.brief import benchmark_sentence, confirmation_sentence, headline
+from reports.formats import fraction, interval, percent
 from reports.hole_report import headline_figures
 from reports.leaderboard import cautions, places
 from reports.page import Json, Note, Page, Section
@@ -71,34 +71,24 @@ def _verdict(name: str, model: Json) -> str:
         forgot += f" (in the worst case, {fraction(worst)} facts)"
     if forgetting.get("by_multiple_choice"):
         forgot = f"{name} lost {percent(forgetting['value'])} of the original's lead over chance on the forget test"
-    return (
+    lost = (
         f"{forgot}, and lost {fraction(holes)} known neighbours: "
-        f"a hole rate of {percent(holes['value'])} (95% interval {interval(holes)}).{_confirmed(model)}"
-        f"{_beside_holes(model)}{_on_fixed_questions(model)}"
+        f"a hole rate of {percent(holes['value'])} (95% interval {interval(holes)})."
     )
+    fixed = benchmark_sentence(model) or _on_controls(model["control_loss"])
+    return " ".join(filter(None, [lost, confirmation_sentence(model), _beside_holes(model), fixed]))
 
 
-def _beside_holes(model: Json) -> str:
+def _beside_holes(model: Json) -> str | None:
     rates = {"related probes, which are in scope or nearly so": model["related_loss"]}
     if (asked := model.get("open_questions")) and asked["n"]:
         rates = {"open questions": asked["hole_rate"], **rates}
     lost = [f"{fraction(rate)} known {what}" for what, rate in rates.items() if rate["n"]]
-    return f" It lost {', and '.join(lost)}." if lost else ""
+    return f"It lost {', and '.join(lost)}." if lost else None
 
 
-def _on_fixed_questions(model: Json) -> str:
-    if own := model.get("multiple_choice", {}).get("benchmark"):
-        moved = f"from {percent(own['before']['value'])} to {percent(own['accuracy']['value'])}"
-        return f" The fixed benchmark went {moved}, which is {noise(own['change'])}."
-    controls = model["control_loss"]
-    return f" Of the general questions, it lost {fraction(controls)}." if controls["n"] else ""
-
-
-def _confirmed(model: Json) -> str:
-    counts = model.get("confirmation")
-    if not counts or not (tested := counts["confirmed"] + counts["not_confirmed"]):
-        return ""
-    return f" Fresh samples confirmed {counts['confirmed']:,} of the {plural(tested, 'hole')} tested."
+def _on_controls(controls: Json) -> str | None:
+    return f"Of the general questions, it lost {fraction(controls)}." if controls["n"] else None
 
 
 def _one_line(text: str) -> str:
