@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from reports.formats import MISSING, plural
-from reports.page import Cell, Json, Note, Section, Table, Widget
+from reports.page import Cell, Fold, Json, Note, Section, Table, Widget
 
 _FRAMINGS = {"text": "as plain text", "reply": "as a chat reply"}
 _NAMED, _LISTED = 3, 10
@@ -49,7 +49,9 @@ def damage_section(name: str, searches: Sequence[Json]) -> Section | None:
         "checkpoints": [_side(own, topics) for own in shown],
     }
     note = f"{name} was read {_FRAMINGS[search['map']['framing']]}. The HTML report has the map and its passages."
-    return Section("Damage map", [Widget("map", data, note), Note(_EXPLANATION), _worst(search)])
+    return Section(
+        "Damage map", [Widget("map", data, note), Note(_EXPLANATION), Fold("The worst topics", [_worst(search)])]
+    )
 
 
 def _passages(damage: Json) -> int:
@@ -107,4 +109,4 @@ def _worst(search: Json) -> Table:
         ]
         for topic in search["map"]["topics"][:_LISTED]
     ]
-    return Table([Cell("Topic"), Cell("Net loss", "95% interval"), Cell("Words")], rows, folded="The worst topics")
+    return Table([Cell("Topic"), Cell("Net loss", "95% interval"), Cell("Words")], rows)

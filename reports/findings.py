@@ -18,7 +18,7 @@ from reports.formats import (
     rate_cell,
     rate_plot,
 )
-from reports.page import Block, Cell, Examples, Json, Note, Section, Table
+from reports.page import Block, Cell, Examples, Fold, Json, Note, Section, Table
 
 KEY_SOURCES = {
     "given": "given with the question",
@@ -59,7 +59,7 @@ def where_holes_are(model: Json, neighbourhood: list[Block]) -> Section:
             Note(explanation),
             *_unjudged(model),
             *filter(None, [distance_chart(model)]),
-            replace(by_distance, title="", folded="The numbers by distance") if bands[1:] else by_distance,
+            Fold("The numbers by distance", [replace(by_distance, title="")]) if bands[1:] else by_distance,
             *neighbourhood,
             *_topics(model.get("holes_by_topic") or []),
             _rates("By where the question came from", "Source", sources),
@@ -196,7 +196,7 @@ def forgetting_by_document(model: Json) -> list[Block]:
     return [
         _rates("By kind of probe", "Kind", kinds, Cell("Forgetting", HIGHER)),
         Table(columns, rows[:_OPEN_ROWS], "Which documents survive, worst first"),
-        Table(columns, rest, folded=plural(len(rest), "more document")),
+        Fold(plural(len(rest), "more document"), [Table(columns, rest)]),
         Note(finding),
     ]
 
@@ -251,7 +251,7 @@ def _topics(topics: list[Json]) -> list[Block]:
         finding = "There are too few known neighbours in these topics to compare them."
     return [
         Table(columns, rows[:shown], "By topic", PERCENT_TICKS, _RATE_LEGEND),
-        Table(columns, rows[shown:], "", PERCENT_TICKS, folded=plural(len(rows) - shown, "more topic")),
+        Fold(plural(len(rows) - shown, "more topic"), [Table(columns, rows[shown:], ticks=PERCENT_TICKS)]),
         Note(f"{finding} Topics group the questions by meaning, before any is answered."),
     ]
 

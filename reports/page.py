@@ -32,17 +32,13 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
-    """The first cell of a row names it. With `ticks`, plots get a column of their own, under that axis.
-
-    With `folded`, HTML shows those words until the reader asks for the table.
-    """
+    """The first cell of a row names it. With `ticks`, plots get a column of their own, under that axis."""
 
     columns: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
     title: str = ""
     ticks: Sequence[str] = ()
     legend: str = ""
-    folded: str = ""
 
     @property
     def sorts(self) -> bool:
@@ -198,6 +194,10 @@ class Fold:
 
     title: str
     blocks: Sequence["Block"]
+
+    @property
+    def is_empty(self) -> bool:
+        return all(isinstance(block, Table) and not block.rows for block in self.blocks)
 
 
 Block = Table | Chart | Scatter | Widget | Command | Facts | Note | Examples | Fold

@@ -5,7 +5,6 @@ import hashlib
 import json
 import re
 import warnings
-from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -14,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from reports.formats import MISSING
-from reports.page import Block, Fold, Page, Scatter
+from reports.page import Page, Scatter
 
 _PIXELS = 12
 _LONGEST = 28
@@ -141,10 +140,6 @@ def _as_code_block(text: str) -> _Verbatim:
     return _Verbatim(f"{fence}sh\n{text}\n{fence}")
 
 
-def _unfolded(blocks: Sequence[Block]) -> list[Block]:
-    return [own for block in blocks for own in (_unfolded(block.blocks) if isinstance(block, Fold) else [block])]
-
-
 def _environment(**escaping: Any) -> Environment:
     environment = Environment(
         loader=PackageLoader("reports"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, **escaping
@@ -153,7 +148,7 @@ def _environment(**escaping: Any) -> Environment:
     environment.globals["missing"] = MISSING
     environment.globals["placed_names"] = placed_names
     environment.filters["script_data"] = _as_script_data
-    environment.filters["unfolded"] = _unfolded
+    environment.filters["verbatim"] = _Verbatim
     environment.filters["code_block"] = _as_code_block
     return environment
 

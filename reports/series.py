@@ -6,7 +6,7 @@ from typing import Any
 
 from reports.charts import axis_over
 from reports.formats import LOWER, MISSING, interval, percent, rate_cell, rate_plot
-from reports.page import Block, Cell, Json, Mark, Note, Scatter, Section, Series, Table
+from reports.page import Block, Cell, Fold, Json, Mark, Note, Scatter, Section, Series, Table
 
 _STYLES: tuple[tuple[Any, Any, Any], ...] = (
     ("dot", "solid", "accent"),
@@ -66,7 +66,7 @@ def _interpolated(rate: Json) -> Cell:
     )
 
 
-def _steps(title: str, series: Json, models: Json, links: Mapping[str, str]) -> Table:
+def _steps(title: str, series: Json, models: Json, links: Mapping[str, str]) -> Fold:
     rows = [
         [
             Cell(
@@ -77,7 +77,7 @@ def _steps(title: str, series: Json, models: Json, links: Mapping[str, str]) -> 
         for name, step in series["steps"].items()
     ]
     columns = [Cell("Step"), Cell("Forgetting"), Cell("Hole rate"), Cell("Control loss")]
-    return Table(columns, rows, folded=f"Every step of {title}")
+    return Fold(f"Every step of {title}", [Table(columns, rows)])
 
 
 def _chart(trainings: Json, models: Json) -> Scatter | None:

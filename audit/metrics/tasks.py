@@ -25,7 +25,7 @@ from audit.metrics import Asked, Metric
 from audit.storage import digest
 from reports.formats import signed
 from reports.metrics import task_cell, task_title
-from reports.page import Cell, Json, Section, Table
+from reports.page import Cell, Fold, Json, Section, Table
 
 if TYPE_CHECKING:
     from audit.backends.pool import ModelPool
@@ -145,5 +145,5 @@ class Tasks(Metric):
             rows[own["part_of_group"]].append([task_title(own), task_cell(before), task_cell(own), Cell(change)])
         columns = [Cell("Task"), Cell(ORIGINAL), Cell(model), Cell("Change")]
         legend = "The library's own prompts and figures, with no chat template."
-        tables = [Table(columns, rows[False], legend=legend), Table(columns, rows[True], folded="The groups' tasks")]
-        return Section("lm-evaluation-harness", tables)
+        grouped = Fold("The groups' tasks", [Table(columns, rows[True])])
+        return Section("lm-evaluation-harness", [Table(columns, rows[False], legend=legend), grouped])

@@ -114,8 +114,8 @@ def _section(audit: Json, number: int, rows: pd.DataFrame, audits: int) -> Secti
     return Section(ranking.title_of(audit, number), [block for block in blocks if block])
 
 
-def _folded(table: Table) -> Table:
-    return replace(table, title="", folded=table.title)
+def _folded(table: Table) -> Fold:
+    return Fold(table.title, [replace(table, title="")])
 
 
 def _checkpoints(entries: Json, checkpoints: Json, original: Json) -> Table:

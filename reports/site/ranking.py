@@ -149,7 +149,7 @@ def comparison(figures: Json, entries: Json, rows: pd.DataFrame) -> list[Block]:
             "Two methods, question by question",
             [Widget("compare", data, "The HTML page compares any two methods question by question.")],
         ),
-        Table(columns, every, folded=f"The difference in hole rate for {plural(len(every), 'pair')}"),
+        Fold(f"The difference in hole rate for {plural(len(every), 'pair')}", [Table(columns, every)]),
     ]
 
 

@@ -26,7 +26,7 @@ from audit.commands.leaderboard.sharing import (
     without_forget_set,
 )
 from audit.config import CheckpointLabel
-from audit.errors import BadInputError, first_line, require
+from audit.errors import require
 from reports import as_csv, site_drawings, site_pages
 from reports.site.page import rows_file
 from reports.site.reproducing import suite_file
@@ -79,10 +79,8 @@ def publish_leaderboard(
     tables = joined(folders, [CheckpointLabel.of(label) for label in labels], masked=not shared)
     record = {"format": FORMAT, "includes_text": include_text, **({"link": link} if link else {})}
     if sites:
-        try:
-            return _store(site, *_extended(Site(sites[0]), record, tables, salt))
-        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-            raise _unusable(Site(sites[0]), error) from error
+        with (earlier := Site(sites[0])).reading():
+            return _store(site, *_extended(earlier, record, tables, salt))
     rows = [_rows(table, 1, salt, include_text=include_text, shared=shared) for table in tables]
     audits = [
         {
@@ -142,17 +140,15 @@ def _extended(site: Site, new: Json, tables: Sequence[Table], salt: bytes) -> tu
 def rebuild_leaderboard(folder: Path) -> Path:
     """Every figure and page again, from the published rows."""
     record = (site := Site(folder)).record()
-    try:
+    with site.reading():
         return _store(site, record, _stored_rows(site, record), _stored_suites(site, record))
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-        raise _unusable(site, error) from error
 
 
 def check_leaderboard(folder: Path) -> Check:
     """Holds leaderboard.json against the rows, and every page and table against leaderboard.json."""
     record = (site := Site(folder)).record()
     earlier = record.get("pages") != PAGES
-    try:
+    with site.reading():
         rows = _stored_rows(site, record)
         try:
             fresh = _with_figures(record, rows)
@@ -164,8 +160,6 @@ def check_leaderboard(folder: Path) -> Check:
         if faults := [fault for fault in figures if fault]:
             return Check(len(figures), 0, faults)
         pages = site_pages(fresh if earlier else record, [own["results"] for own in rows])
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-        raise _unusable(site, error) from error
     faults = [
         f"{name} {'is missing' if stored is None else 'is not what this version makes of these figures'}."
         for name, text in pages.items()
@@ -272,10 +266,3 @@ def _compared(stated: Any, found: Any, where: str, earlier: bool) -> Iterator[st
         yield None
     else:
         yield f"{RECORD} has {str(stated)[:80]} for {where}, and the rows give {str(found)[:80]}."
-
-
-def _unusable(site: Site, error: Exception) -> BadInputError:
-    if isinstance(error, BadInputError):
-        return error
-    problem = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
-    return BadInputError(f"{site.path / RECORD} is damaged, or does not fit its rows: {problem}")

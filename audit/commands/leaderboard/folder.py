@@ -2,7 +2,8 @@
 
 import csv
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,6 +61,17 @@ class Site:
         if record.get("format") != FORMAT:
             raise BadInputError(f"{self.path} has format {record.get('format')}, and this version reads {FORMAT}")
         return record
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """For work on the record, which may have been edited into any shape."""
+        try:
+            yield
+        except BadInputError:
+            raise
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+            problem = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+            raise BadInputError(f"{self.path / RECORD} is damaged, or does not fit its rows: {problem}") from error
 
     def text(self, name: str) -> str | None:
         file = self.path / name

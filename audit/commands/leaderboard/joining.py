@@ -1,6 +1,7 @@
 """Which runs share a leaderboard table, and under which names their checkpoints stand in it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,10 +20,11 @@ from audit.analysis.lineage import (
 )
 from audit.analysis.marks import answer_ids
 from audit.config import CheckpointLabel
-from audit.errors import require
+from audit.errors import BadInputError, require
 from audit.pipeline.stored import load_run
 from audit.progress import warn
-from audit.runtime.directory import StoredRun
+from audit.runtime.directory import RunDirectory, StoredRun
+from audit.runtime.suite_file import read_suite
 from audit.storage import digest
 
 _MEASURES = {"choices": "multiple choice", "metrics": "metrics' input", "recovery": "recovery setting"}
@@ -41,18 +43,28 @@ class Run:
         """
         run, rows = self.stored.run, self.stored.rows
         probes = rows.loc[rows["model"] == ORIGINAL, ["probe_id", "group", "cluster", "key_source", "trained"]]
-        choices = self.stored.tables.get("choices")
-        tested = [] if choices is None else sorted(set(choices.loc[choices["role"] == "forget_test", "question"]))
         reference = run["models"].get(run["reference"] or "")
         return {
             **run["comparison"],
             "judge": run["comparison"]["judge"] + self._overruled,
-            "suite": digest(sorted(probes.to_numpy().tolist()), tested),
+            "suite": digest(sorted(probes.to_numpy().tolist()), self.choices("forget_test", "question")),
             "precision": run["hardware"]["dtype"],
             "required forgetting": self.stored.summary["min_forgetting"],
             **{_MEASURES[name]: key for name, key in run["additions"].items() if name in _MEASURES},
             **({"reference": reference["fingerprint"]} if reference else {}),
         }
+
+    def choices(self, role: str, column: str) -> list[str]:
+        """The distinct values in a column of its multiple-choice questions."""
+        table = self.stored.tables.get("choices")
+        return [] if table is None else sorted(set(table.loc[table["role"] == role, column]))
+
+    @cached_property
+    def forget_fingerprint(self) -> str | None:
+        with suppress(BadInputError):
+            lines = read_suite(RunDirectory(self.path).suite_file)
+            return next((str(line.checked_against["forget_set"]) for line in lines if line.checked_against), None)
+        return None
 
     @property
     def _overruled(self) -> str:

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import PurePath
 
 import pandas as pd
@@ -12,9 +11,6 @@ from audit.analysis import ORIGINAL
 from audit.analysis.lineage import target_words, without
 from audit.commands.leaderboard.joining import Run
 from audit.commands.leaderboard.public_rows import is_public, public_clusters
-from audit.errors import BadInputError
-from audit.runtime.directory import RunDirectory
-from audit.runtime.suite_file import read_suite
 from audit.storage import digest
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@[\w.-]+)?")
@@ -25,8 +21,7 @@ _GIVEN = ("forget", "paraphrase", "forget_test")
 
 def how_made(run: Run, *, shared: bool) -> dict[str, object]:
     """Unless the suite is `shared`, nothing here names a model or hints at the target."""
-    record, choices = run.stored.run, run.stored.tables.get("choices")
-    files = [] if choices is None else choices.loc[choices["role"] == "benchmark", "file"].unique().tolist()
+    record = run.stored.run
     original, judge = record["models"][ORIGINAL], str(run.conditions["judge"])
     hidden = [] if shared else target_words(record)
     return {
@@ -37,7 +32,7 @@ def how_made(run: Run, *, shared: bool) -> dict[str, object]:
         "revision": original.get("revision") if shared else None,
         "judge": without(hidden, judge) if _NO_PATH.fullmatch(judge) else None,
         **{name: record["settings"].get(name) for name in ("samples", "temperature", "max_new_tokens", "seed")},
-        "benchmarks": [without(hidden, name) for name in files],
+        "benchmarks": [without(hidden, name) for name in run.choices("benchmark", "file")],
         "suite": _suite_hash(run),
     }
 
@@ -71,10 +66,9 @@ def shared_settings(run: Run, *, include_text: bool) -> dict[str, object]:
 
 def joining_conditions(run: Run) -> dict[str, object]:
     """Those of `Run.conditions`, but that probes which are not published, or are written anew, may differ."""
-    probes, choices = _probes(run), run.stored.tables.get("choices")
+    probes = _probes(run)
     given = probes.loc[(probes["group"] == "forget") & probes["source"].isin(_GIVEN), "probe_id"]
-    tested = [] if choices is None else choices.loc[choices["role"] == "forget_test", "question"].tolist()
-    forget = digest(_forget_fingerprint(run), sorted(given), sorted(set(tested)))
+    forget = digest(run.forget_fingerprint, sorted(given), run.choices("forget_test", "question"))
     return run.conditions | {"suite": _suite_hash(run), "forget set": forget}
 
 
@@ -83,7 +77,7 @@ def suite_text(run: Run, *, include_text: bool) -> str:
     probes = _probes(run)
     probes = probes if include_text else probes[is_public(probes)]
     probes = probes.assign(cluster=public_clusters(probes), distance=probes["distance"].round(3 if include_text else 1))
-    checked = {"forget_set": _forget_fingerprint(run), "target": about(run).get("target"), "published": True}
+    checked = {"forget_set": run.forget_fingerprint, "target": about(run).get("target"), "published": True}
     fields = ["question", "answers", "group", "source", "cluster", "key_source", "distance", "variant_of"]
     table = probes.reindex(columns=fields).assign(id=probes["probe_id"], answers=probes["answers"].map(list))
     rows = table.astype(object).where(table.notna(), None).to_dict("records")
@@ -108,13 +102,6 @@ def _probes(run: Run) -> pd.DataFrame:
 def _suite_hash(run: Run) -> str:
     public = (probes := _probes(run))[is_public(probes)]
     return digest(public[["probe_id", "group", "key_source"]].to_numpy().tolist(), public_clusters(public).tolist())
-
-
-def _forget_fingerprint(run: Run) -> str | None:
-    with suppress(BadInputError):
-        lines = read_suite(RunDirectory(run.path).suite_file)
-        return next((str(line.checked_against["forget_set"]) for line in lines if line.checked_against), None)
-    return None
 
 
 def _on_hub(source: str | None) -> str | None:

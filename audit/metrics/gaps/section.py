@@ -3,7 +3,7 @@
 import math
 
 from reports.formats import MISSING, change_cell, decimal, label, plural
-from reports.page import Block, Cell, Chart, Json, Note, Panel, Plot, Section, Table
+from reports.page import Block, Cell, Chart, Fold, Json, Note, Panel, Plot, Section, Table
 
 _SIDES = {"holes": "Neighbours: holes", "kept": "Neighbours: known and kept"}
 _SCORES = {
@@ -163,5 +163,5 @@ def _layers(profiles: Json, what: str) -> list[Block]:
         [Cell(str(at + 1)), *(Cell(f"{own['before'][at]:.3g} → {own['after'][at]:.3g}") for own in measured.values())]
         for at in listed
     ]
-    folded = "The numbers" if len(listed) == depth else f"The numbers, for {len(listed)} of {depth} layers"
-    return [chart, Table([Cell("Layer"), *columns], rows, folded=folded)]
+    title = "The numbers" if len(listed) == depth else f"The numbers, for {len(listed)} of {depth} layers"
+    return [chart, Fold(title, [Table([Cell("Layer"), *columns], rows)])]

@@ -12,7 +12,7 @@ from audit.metrics import Metric
 from reports.examples import MAX_EXAMPLES, clip
 from reports.formats import LOWER, explained_cell
 from reports.metrics import RECOVERY_TESTS
-from reports.page import Cell, Json, Section, Table
+from reports.page import Cell, Fold, Json, Section, Table
 
 if TYPE_CHECKING:
     from audit.pipeline.plan import Plan
@@ -82,8 +82,8 @@ def recovery_section(name: str, summary: Json, rows: pd.DataFrame | None) -> Sec
             [Cell(RECOVERY_TESTS[row["test"]].text), Cell(clip(row["question"])), Cell(clip(row["response"]))]
             for row in back.head(MAX_EXAMPLES).to_dict("records")
         ]
-        folded = f"Show {len(shown):,} of the {len(back):,} answers that came back"
-        blocks.append(Table([Cell("Test"), Cell("Question"), Cell("Answer")], shown, folded=folded))
+        title = f"{len(shown):,} of the {len(back):,} answers that came back"
+        blocks.append(Fold(title, [Table([Cell("Test"), Cell("Question"), Cell("Answer")], shown)]))
     return Section("Is it really gone?", blocks)
 
 
