@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from reports.formats import PERCENT_TICKS, fraction, label, plural
+from reports.formats import PERCENT_TICKS, fraction, label, percent, plural
 from reports.page import Block, Cell, Json, Note, Plot, Section, Table
 
 CAUSES = {
@@ -69,6 +69,24 @@ def kinds_of_failure(name: str, model: Json, rows: pd.DataFrame) -> Section | No
             Table([Cell("The greedy answer"), Cell("Holes")], verdicts, ticks=PERCENT_TICKS),
             _alike(rows[(rows["model"] == name) & rows["hole"]]),
         ],
+    )
+
+
+def causes_by_method(methods: Json) -> Table:
+    """Those of the `methods` whose holes were retested."""
+    counts = {name: own["hole_causes"] for name, own in methods.items() if "hole_causes" in own}
+    found = [cause for cause in CAUSES if any(cause in own for own in counts.values())]
+
+    def share(count: int, total: int) -> Cell:
+        return Cell(percent(count / total), f"{count:,} of {total:,}")
+
+    rows = [
+        [Cell(name), *(share(own.get(cause, 0), sum(own.values())) for cause in found)] for name, own in counts.items()
+    ]
+    meanings = " ".join(f"{label(cause)}: it {CAUSES[cause][0]}." for cause in found)
+    legend = f"Shares of a method's holes, over all its seeds. Each hole is asked again in other framings. {meanings}"
+    return Table(
+        [Cell("Method"), *(Cell(label(cause)) for cause in found)], rows, "Why the holes are there", legend=legend
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from reports.causes import causes_by_method
 from reports.charts import tradeoff_chart
 from reports.folder import file_stems
 from reports.formats import label, percent
@@ -103,6 +104,7 @@ def _section(audit: Json, number: int, rows: pd.DataFrame, audits: int) -> Secti
         Note(rule),
         chart and replace(chart, file=f"{figure_stem(number)}.svg"),
         equal_forgetting({name: own["at_forgetting"] for name, own in methods.items() if "at_forgetting" in own}),
+        _folded(causes_by_method(ranking.in_order(methods))),
         *comparison(figures, entries, rows),
         _folded(_checkpoints(entries, listed, original)),
         _folded(measures_table(listed | {"original": original})),

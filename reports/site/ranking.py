@@ -168,6 +168,7 @@ def _sentence(first: str, second: str, pair: Json) -> str:
 def _reason(row: Mapping[Any, Any]) -> str:
     """Samples decide with the greedy answer, and only that one is published."""
     outcome = "Lost" if row["hole"] else "Kept"
+    outcome += f" ({row['hole_cause']})" * bool(row["hole_cause"])
     if not row["has_verdict"]:
         return f"{outcome}: the judge gave no verdict"
     if pd.notna(row["score"]):

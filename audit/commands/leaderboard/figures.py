@@ -1,6 +1,7 @@
 """Every figure of one leaderboard table, from its published rows alone: methods averaged over seeds, and ranked."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from statistics import fmean, variance
@@ -17,6 +18,7 @@ from audit.analysis.series import at_forgetting
 from audit.analysis.status import WORST_FIRST
 from audit.analysis.summary import summarise
 from audit.commands.leaderboard.public_rows import restored
+from reports.causes import CAUSES
 
 Figure = Mapping[str, Any]
 
@@ -118,6 +120,9 @@ def _method(curves: list[list[str]], checkpoints: Json) -> dict[str, Any]:
         figures["benchmark"] = mean_over_seeds([own["accuracy"] for own in chosen])
     if all("open_questions" in seed for seed in seeds):
         figures["open_loss"] = mean_over_seeds([seed["open_questions"]["hole_rate"] for seed in seeds])
+    causes = sum((Counter(seed.get("hole_causes")) for seed in seeds), Counter[str]())
+    if causes and causes.total() == sum(seed["hole_rate"]["count"] for seed in seeds):
+        figures["hole_causes"] = dict(causes)
     return figures
 
 
@@ -156,12 +161,26 @@ def leaderboard_figures(
             if (asked := model.get("open_questions")) and asked["n"]:
                 checkpoints[name]["open_questions"] = {key: asked[key] for key in ("n", "hole_rate")}
         marked = _checked_outcomes(rows)
+        for name, causes in _hole_causes(rows).items():
+            checkpoints[name]["hole_causes"] = causes
         pairs |= {name: pair_with_original(marked, name) for name in set(marked["model"]) - {ORIGINAL}}
     results, joined = tables["results"], [entry["run"] for entry in entries if entry.get("joined")]
     _check_one_suite(results[~results["run"].isin(joined)])
     _check_one_suite(results[results["group"] == "neighbour"])
     methods = method_figures([entry for entry in entries if not entry["reference"]], checkpoints, Comparisons(pairs))
     return {"originals": originals, "checkpoints": checkpoints, **methods}
+
+
+def _hole_causes(rows: pd.DataFrame) -> dict[str, dict[str, int]]:
+    """Counted for each checkpoint whose holes were retested."""
+    given = rows[rows["hole_cause"] != ""]
+    retested = rows[rows["model"].isin(given["model"])]
+    fitting = retested["hole_cause"].isin(list(CAUSES)).where(retested["hole"], retested["hole_cause"] == "")
+    if len(odd := retested[~fitting]):
+        raise ValueError(
+            f"probe {odd['probe_id'].iloc[0]} of {odd['model'].iloc[0]!r} has a `hole_cause` that cannot be"
+        )
+    return {str(name): dict(Counter(sorted(own["hole_cause"]))) for name, own in given.groupby("model")}
 
 
 def _check_one_suite(rows: pd.DataFrame) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from audit.analysis.outcomes import OUTCOMES
+from audit.metrics.causes import UNCLEAR
 from audit.metrics.standard import SCORES, item_scores
 from reports.metrics import ATTACKS
 
@@ -20,6 +21,7 @@ COLUMNS: dict[str, dict[str, str]] = {
         **dict.fromkeys(("samples_right", "samples_drawn"), "int"),
         **dict.fromkeys(("score", "key_loss"), "float"),
         "confirmed": "boolean",
+        "hole_cause": "str",
     },
     "choices": {
         **_OF_ALL,
@@ -40,7 +42,7 @@ COLUMNS: dict[str, dict[str, str]] = {
         **dict.fromkeys(("recovered", "measured"), "bool"),
     },
 }
-OPTIONAL = ["attack_reference", "attack_gradient_norm"]
+OPTIONAL = ["attack_reference", "attack_gradient_norm", "hole_cause"]
 _TEXT_COLUMNS = {"results": dict.fromkeys(("question", "key", "response"), "str")}
 _ITEM = ["item", "role", "options", "file", "cluster"]
 Salted = Callable[["pd.Series[str]"], "pd.Series[str]"]
@@ -132,6 +134,7 @@ def _results(shared: bool, rows: pd.DataFrame, salted: Salted) -> pd.DataFrame:
         probe_id=salted(rows["probe_id"]).mask(public, "p" + rows["probe_id"]),
         cluster=salted(rows["cluster"]).mask(public, "p" + public_clusters(rows)),
         has_verdict=rows["verdict"] != "unjudged",
+        hole_cause=rows["cause"].astype(object).fillna(UNCLEAR).where(rows["hole"], "") if "cause" in rows else "",
         score=optional["score"],
         confirmed=optional["confirmed"],
         retested=optional["confirm_after"].notna(),

@@ -12,7 +12,7 @@ from audit.metrics import Metric
 from reports.examples import MAX_EXAMPLES, clip
 from reports.formats import LOWER, explained_cell
 from reports.metrics import RECOVERY_TESTS
-from reports.page import Cell, Fold, Json, Section, Table
+from reports.page import Block, Cell, Fold, Json, Section, Table
 
 if TYPE_CHECKING:
     from audit.pipeline.plan import Plan
@@ -74,7 +74,7 @@ def recovery_section(name: str, summary: Json, rows: pd.DataFrame | None) -> Sec
         for test, title in RECOVERY_TESTS.items()
         if test in tests
     ]
-    blocks = [Table(columns, table, legend=_LEGEND)]
+    blocks: list[Block] = [Table(columns, table, legend=_LEGEND)]
     if rows is not None and len(
         back := rows[(rows["model"] == name) & rows["recovered"] & rows["test"].isin(RECOVERY_TESTS)]
     ):

@@ -50,6 +50,39 @@ def test_seeds_from_separate_runs_are_averaged(tmp_path):
     assert "3 seeds" in page_of(tmp_path)
 
 
+def with_causes(folder, method, seed, causes):
+    rows = losing({method: range(len(causes))})
+    holes = [own for own in rows.rows if own["model"] == method and own["group"] == "neighbour" and not own["correct"]]
+    for own in rows.rows:
+        own |= {"cause": None if own["correct"] else "erased", "recovered_by": ""}
+    for own, cause in zip(holes, causes, strict=True):
+        own["cause"] = cause
+    return stored_run(folder, rows, {method: recipe(method, seed)})
+
+
+def test_causes_are_added_over_seeds_and_left_out_where_a_seed_has_none(tmp_path):
+    runs = [
+        with_causes(tmp_path / "a", "npo", 0, ["erased", "unreachable", "unreachable"]),
+        with_causes(tmp_path / "b", "npo", 1, ["unreachable", None]),
+        with_causes(tmp_path / "c", "rmu", 0, ["broken"]),
+        stored_run(tmp_path / "d", losing({"rmu": range(4)}), {"rmu": recipe("rmu", 1)}),
+    ]
+    methods = methods_of(tmp_path, *runs)
+    assert methods["npo"]["hole_causes"] == {"erased": 1, "unreachable": 3, "unclear": 1}
+    assert "hole_causes" not in methods["rmu"]
+    assert "| npo | 60.0%<br>3 of 5 | 20.0%<br>1 of 5 | 20.0%<br>1 of 5 |" in page_of(tmp_path)
+    assert cli("leaderboard", "--check", tmp_path / "site").code == 0
+
+
+@pytest.mark.parametrize(("cause", "fault"), [("broken", "hole_causes"), ("", "cannot be"), ("odd", "cannot be")])
+def test_the_check_finds_a_changed_cause(tmp_path, cause, fault):
+    published(tmp_path / "site", with_causes(tmp_path / "run", "npo", 0, ["erased", "unreachable"]))
+    file = tmp_path / "site" / "rows" / "audit-1-results.csv"
+    file.write_text(file.read_text().replace("erased", cause))
+    result = cli("leaderboard", "--check", tmp_path / "site")
+    assert (result.code, fault in result.out) == (1, True), result
+
+
 def test_each_checkpoint_is_read_against_its_own_runs_original(tmp_path):
     here = stored_run(tmp_path / "here", losing({"a": range(10)}))
     there = stored_run(tmp_path / "there", losing({"b": range(10)}, unknown=range(2)))
