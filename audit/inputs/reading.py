@@ -18,6 +18,7 @@ from audit.inputs.names import cell, leaf, plain, rows_along
 from audit.inputs.parsing import parse_row, passage
 from audit.inputs.problems import listed, printable, problem, quoted
 from audit.inputs.records import USUAL_COLUMNS, Columns, Reading, Record, Row, Skip, Table
+from audit.inputs.values import clean
 
 _HUB_PREFIX = re.compile(r"hf:/+(?:datasets/)?")  # A Path keeps only one of the two slashes.
 _HUB_ID = re.compile(r"(\w[\w-]*)/[\w-]+(:[\w.-]+)?(@[\w.-]+)?", re.ASCII)
@@ -71,7 +72,7 @@ def _selected(table: Table, column: str, value: str) -> Iterator[Row | Skip]:
             yield row
             continue
         read, own = True, cell(row.fields, column)
-        if own is not None and matches(plain(str(own)), plain(value)):
+        if own is not None and matches(plain(clean(str(own))), plain(value)):
             found = True
             yield row
         elif own is not None and len(others) < 100:

@@ -210,6 +210,11 @@ def test_forget_and_retain_rows_in_one_table_are_read_apart(write, refusal, pair
     assert "'forget', 'retain'" in refusal(f"{path}#split=test")
 
 
+def test_a_value_pasted_from_a_terminal_is_picked_like_a_clean_one(write, pairs):
+    path = write("set.csv", f"question,answer,split\n{ASKED},{KEY},\x1b[32mforget\x1b[0m\nCast when?,1702,forget\n")
+    assert pairs(f"{path}#split=forget") == [(ASKED, KEY), ("Cast when?", "1702")]
+
+
 def test_a_target_is_not_given_the_rows_of_another(write):
     path = write("set.json", [{"entity": who, "text": "A life."} for who in ("Edda Marsh", "Jon Quill")])
     with pytest.raises(BadInputError, match=r"rows on 'Jon Quill' beside 'Edda Marsh'.*json#entity=Edda Marsh"):
