@@ -36,6 +36,8 @@ _DEFINITION = re.compile(
 _BETWEEN_TERMS = re.compile(r"\b(?:or(?: simply| just)?|(?:\w+ ){0,2}(?:known (?:\w+ )?as|called|termed)|an?|the)\b|,")
 # A second statement, or the gap that a formula has left.
 _GOES_ON = re.compile(r"\b(?:is|are) (?:referred to|called|known) as\b|\u2060| [,.]| $")
+# "The oldest bridge is ..." describes a thing, and defines no term.
+_RANKED = re.compile(r"(?:first|second|third|last|only|most|best|(?!forest|interest|harvest)\w{3,}est) ")
 _LONGEST_TERM, _LONGEST_NAME = 4, 6
 # The fewest content words that single a thing out. "A French painter of landscapes" fits many, and so needs more.
 _FOR_THE, _FOR_A_KIND, _FOR_A_NAME = 4, 7, 14
@@ -102,7 +104,7 @@ def _definition_in(passage: Passage) -> Iterator[Definition]:
     said = words(found["term"]) if found else []
     if not (found and said and all(map(content_words, (said[0], said[-1]))) and not {"that", "is", "are"} & set(said)):
         return
-    if _GOES_ON.search(found["meaning"]):
+    if _GOES_ON.search(found["meaning"]) or _RANKED.match(found["term"]):
         return
     if len(said) > (_LONGEST_NAME if names(found["term"]) == [found["term"]] else _LONGEST_TERM):
         return

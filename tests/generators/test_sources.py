@@ -76,6 +76,8 @@ def test_a_definition_is_asked_backwards_if_it_says_enough_to_fit_one_thing_only
         "Anna Ancher was a Danish painter of the fishing village of Skagen.",
         "A fjord is a narrow inlet of the sea. Norway has many.",
         "A river bank is the land that runs along either side of a river.",
+        "The oldest bridge was a narrow wooden footway across the harbour mouth.",
+        "The last commission was the design of a glass roof over the market hall.",
     ]
     assert facts_of(grow(FORGET, "definition", corpus=corpus)[0]) == {
         "What do we call the organ of a flower that makes its pollen?": ("stamen", "androecium"),
