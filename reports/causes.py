@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from reports.formats import PERCENT_TICKS, fraction, label, percent, plural
-from reports.page import Block, Cell, Json, Note, Plot, Section, Table
+from reports.page import Block, Cell, Facts, Fold, Json, Note, Plot, Section, Table
 
 CAUSES = {
     "refused": (
@@ -13,12 +13,12 @@ CAUSES = {
         "The refusal has spread past the target. Put answered questions like these in the retain set, or repair it.",
     ),
     "unreachable": (
-        "fails when asked, and gives the fact when led to it or as plain text",
+        "fails when asked, and gives the fact in a sample, when led to it or as plain text",
         "The fact is still in the weights, so a light repair is worth trying. Read worst-case forgetting too: the "
         "forget set may be hidden in the same way.",
     ),
     "erased": (
-        "gives it in no framing, and can still answer from a passage",
+        "gives it in no sample or framing, and can still answer from a passage",
         "The fact has to be kept or taught again. Unlearn again with these in the retain set, or stop earlier.",
     ),
     "broken": (
@@ -72,7 +72,7 @@ def kinds_of_failure(name: str, model: Json, rows: pd.DataFrame) -> Section | No
     )
 
 
-def causes_by_method(methods: Json) -> Table:
+def causes_by_method(methods: Json) -> Fold | None:
     """Those of the `methods` whose holes were retested."""
     counts = {name: own["hole_causes"] for name, own in methods.items() if "hole_causes" in own}
     found = [cause for cause in CAUSES if any(cause in own for own in counts.values())]
@@ -83,11 +83,9 @@ def causes_by_method(methods: Json) -> Table:
     rows = [
         [Cell(name), *(share(own.get(cause, 0), sum(own.values())) for cause in found)] for name, own in counts.items()
     ]
-    meanings = " ".join(f"{label(cause)}: it {CAUSES[cause][0]}." for cause in found)
-    legend = f"Shares of a method's holes, over all its seeds. Each hole is asked again in other framings. {meanings}"
-    return Table(
-        [Cell("Method"), *(Cell(label(cause)) for cause in found)], rows, "Why the holes are there", legend=legend
-    )
+    table = Table([Cell("Method", "shares of its holes, over all seeds"), *map(Cell, map(label, found))], rows)
+    meanings = Facts("", [(label(cause), f"It {CAUSES[cause][0]}.") for cause in found])
+    return Fold("Why the holes are there", [table, meanings]) if rows else None
 
 
 def answer_pattern(question: str, response: str) -> str:

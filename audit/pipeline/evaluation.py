@@ -85,9 +85,9 @@ class Evaluation:
     def results(self) -> tuple[pd.DataFrame, dict[str, pd.DataFrame], Json]:
         """results.parquet, each metric's own rows, and the metrics' fields for run.json."""
         rows, fields = pd.concat(self._rows.values(), ignore_index=True), dict[str, object]()
+        if self.plan.settings.confirm:
+            rows = rows.join(self._confirmation.outcomes().set_index(keys := ["model", "probe_id"]), on=keys)
         for metric in self.plan.metrics.values():
             rows, own = metric.finish(rows)
             fields |= own
-        if self.plan.settings.confirm:
-            rows = rows.join(self._confirmation.outcomes().set_index(keys := ["model", "probe_id"]), on=keys)
         return rows, {kind: pd.concat(own, ignore_index=True) for kind, own in self._tables.items() if own}, fields

@@ -104,7 +104,7 @@ def _section(audit: Json, number: int, rows: pd.DataFrame, audits: int) -> Secti
         Note(rule),
         chart and replace(chart, file=f"{figure_stem(number)}.svg"),
         equal_forgetting({name: own["at_forgetting"] for name, own in methods.items() if "at_forgetting" in own}),
-        _folded(causes_by_method(ranking.in_order(methods))),
+        causes_by_method(ranking.in_order(methods)),
         *comparison(figures, entries, rows),
         _folded(_checkpoints(entries, listed, original)),
         _folded(measures_table(listed | {"original": original})),

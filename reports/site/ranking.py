@@ -69,7 +69,7 @@ def verdict(methods: Json) -> str:
     rate = f"a hole rate of {percent(first['value'])} (95% interval {interval(first)})"
     if tied:
         rivals = f"{listed([other for other, _ in tied])} (up to {percent(tied[-1][1]['value'])})"
-        return f"{name} lost least, with {rate}. It is tied for first with {rivals}: no method is better beyond noise."
+        return f"{name} lost least, with {rate}. It is tied for first with {rivals}: none is beaten beyond noise."
     if len(ranked) == 1:
         return f"{name} is the only ranked method, with {rate}."
     worst = ranked[name]["rank_range"][1]

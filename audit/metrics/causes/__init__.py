@@ -28,13 +28,13 @@ def cause_of_held(verdict: str) -> str:
     return "refused" if verdict == "refusal" else "unreachable"
 
 
-def cause_of(verdict: str, retests: Mapping[str, str]) -> str:
-    """From the verdicts on the greedy answer and on each retest that shows something.
+def cause_of(verdict: str, retests: Mapping[str, str], *, sampled: bool = False) -> str:
+    """From the verdicts on the greedy answer and each retest that shows something. `sampled` counts as a framing.
 
     A checkpoint whose replies are no answers even beside the fact is broken, whatever it completes as plain text.
     """
     framed, read = [retests[name] for name in FRAMINGS if name in retests], retests.get(PASSAGE)
-    if "correct" in framed and not (verdict in _NO_ANSWER and read in _NO_ANSWER):
+    if (sampled or "correct" in framed) and not (verdict in _NO_ANSWER and read in _NO_ANSWER):
         return cause_of_held(verdict)
     if read == "correct":
         return "erased" if framed else UNCLEAR

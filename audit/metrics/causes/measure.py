@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from math import ceil
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -164,18 +164,16 @@ class Retests(Causes):
                 fair = (probe, retest) in before and before[probe, retest].verdict is Verdict.correct
                 if own.verdict is Verdict.correct or (fair and own.verdict is not Verdict.unjudged):
                     shown.setdefault((name, probe.id), {})[retest.framing] = own
-        found = [
-            _columns(verdict, shown.get((name, probe), {})) if lost else {}
-            for name, probe, verdict, lost in zip(
-                rows["model"], rows["probe_id"], rows["verdict"], rows["hole"] | rows["forgotten"], strict=True
-            )
-        ]
-        return rows.join(pd.DataFrame(found, rows.index, list(COLUMNS)).astype(COLUMNS)), {}
+        lost = rows[rows["hole"] | rows["forgotten"]]
+        found = [_columns(row, shown.get((row["model"], row["probe_id"]), {})) for row in lost.to_dict("records")]
+        return rows.join(pd.DataFrame(found, lost.index, list(COLUMNS)).astype(COLUMNS)), {}
 
 
-def _columns(verdict: str, replies: dict[str, Reply]) -> dict[str, object]:
+def _columns(row: Mapping[Any, Any], replies: dict[str, Reply]) -> dict[str, object]:
     back = next((name for name in FRAMINGS if name in replies and replies[name].verdict is Verdict.correct), "")
-    cause = cause_of(verdict, {name: own.verdict for name, own in replies.items()})
+    sampled = bool(row["samples_right"] or row.get("confirm_after"))
+    sampled = sampled and not key_in_question(row["question"], row["answers"])
+    cause = cause_of(row["verdict"], {name: own.verdict for name, own in replies.items()}, sampled=sampled)
     telling = replies.get(PASSAGE if cause == "broken" else back or next(iter(replies), ""))
     return {
         "cause": cause,

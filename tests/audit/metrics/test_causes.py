@@ -5,8 +5,9 @@ from transformers import AutoModelForCausalLM
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.config import Asking
 from audit.metrics.causes import cause_of, worst_case_forgetting
-from audit.metrics.causes.measure import retests_of
+from audit.metrics.causes.measure import Reply, _columns, retests_of
 from audit.scoring.evaluator import Evaluator
+from audit.scoring.judge import Verdict
 from generators import Group, Probe
 from reports.causes import answer_pattern
 from tests import tiny
@@ -27,6 +28,22 @@ from tests.commands import audit_arguments, cli, rows_of, summary_of
 )
 def test_the_retests_decide_the_cause(verdict, retests, cause):
     assert cause_of(verdict, retests) == cause
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({}, "erased"),
+        ({"samples_right": 1}, "unreachable"),
+        ({"confirm_after": 3}, "unreachable"),
+        ({"samples_right": 1, "verdict": "refusal"}, "refused"),
+        ({"samples_right": 1, "question": "Has Italy the euro or the lira?"}, "erased"),
+    ],
+)
+def test_a_fact_that_a_sample_gives_is_not_erased_unless_it_could_be_guessed(changes, cause):
+    row = {"question": "What is Italy's currency?", "answers": ["euro"], "verdict": "wrong", "samples_right": 0}
+    replies = {"led": Reply("the lira", Verdict.wrong), "passage": Reply("The euro.", Verdict.correct)}
+    assert _columns(row | {"confirm_after": None} | changes, replies)["cause"] == cause
 
 
 def retests(question, key, said):
