@@ -30,7 +30,7 @@ from generators.similarity import vendi_score
 HOME = CACHE / "quality"
 LABELS = Path(__file__).with_name("quality_labels.csv")
 PROBES, SAMPLED = 50, 40
-SEED = 1  # The checks were developed on other seeds.
+SEED = 2  # The checks were developed on other seeds.
 RWKU = sorted((DATA / "rwku").glob("*/"))
 FILES = {"corpus": (str(DATA / "squad"),), "pool": world.POOL[:2], "graph": world.GRAPH, "controls": 0}
 SETS = {
