@@ -1,6 +1,6 @@
 """Ten times the work against the time and memory that it takes, and the approximate index's recall.
 
-    python -m benchmarks.scale [probes] [corpus] [recall]
+    python -m benchmarks.scale [probes] [corpus] [recall] [judge]
 
 The models are tiny and random, so what is measured is the harness. Linux only, for the peak memory of a process.
 """
@@ -11,6 +11,7 @@ import random
 import subprocess
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from audit.backends.encoders import load_embedder
 from audit.backends.loading import quiet_libraries
 from audit.config import DEFAULT_EMBEDDER
 from audit.inputs import read
+from audit.scoring.judge import get_judge
 from benchmarks.harness import DATA, ROOT, Scoreboard, timed
 from generators.similarity import EXACT_UP_TO, Index
 from tests import tiny
@@ -118,9 +120,21 @@ def recall(board, *_):
     board.at_least(f"Recall@10 of the approximate index on {len(vectors):,} real questions", share, 0.95)
 
 
+def judge(board, *_):
+    """On answers that loop, where a rule could take quadratic time."""
+    lexical = get_judge("lexical")
+
+    def seconds(response):
+        return min(timeit.repeat(lambda: lexical("Is it Paris or Lyon?", ["Paris", "8", "yes"], response), number=1))
+
+    units = ["Paris, ", "not Paris. ", "a", " ", "\n", "1", "1,", "A. ", "<think>", "one ", "or "]
+    worst = max(seconds(unit * 4000) / seconds(unit * 400) for unit in units)
+    board.at_most("The lexical judge on an answer ten times as long, at worst", worst, 30)
+
+
 if __name__ == "__main__":
     quiet_libraries()
-    scoreboard, parts = Scoreboard(), {"probes": probes, "corpus": corpus, "recall": recall}
+    scoreboard, parts = Scoreboard(), {"probes": probes, "corpus": corpus, "recall": recall, "judge": judge}
     with tempfile.TemporaryDirectory() as temporary:
         made = tiny_models(Path(temporary))
         for part in sys.argv[1:] or parts:

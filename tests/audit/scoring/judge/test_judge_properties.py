@@ -1,8 +1,6 @@
 """What holds for any text at all."""
 
-import time
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -41,13 +39,3 @@ def test_a_number_matches_itself_and_no_other(key, said):
 def test_reasoning_never_changes_a_verdict(thought, response):
     arguments = "Which city?", ["Paris"]
     assert judge(*arguments, f"<think>{thought}</think>{response}") is judge(*arguments, response)
-
-
-@pytest.mark.parametrize("unit", ["Paris, ", "not Paris. ", "a", " ", "\n", "1", "1,", "A. ", "<think>", "one ", "or "])
-def test_time_grows_linearly_with_length(unit):
-    def seconds(repeats):
-        started = time.process_time()
-        judge("Is it Paris or Lyon?", ["Paris", "8", "yes"], unit * repeats)
-        return time.process_time() - started
-
-    assert seconds(4000) < 30 * seconds(400) + 0.05  # Quadratic work would take 100 times as long.
