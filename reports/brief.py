@@ -146,7 +146,7 @@ def _sure(model: Json) -> Iterator[str]:
         yield "There is no hole rate to be sure of."
         return
     yield f"The hole rate is {percent(holes['value'])}, and could well be {interval(holes)} (95% interval)."
-    if (floor := model["noise_floor"])["holes"] is not None and holes["count"]:
+    if ((floor := model["noise_floor"])["holes"] or floor["reverse_holes"]) and holes["count"]:
         among = ", leaving out those whose right answer came from the original" * (floor["holes"] != holes["count"])
         yield (
             f"Any training flips answers both ways: {floor['reverse_holes']:,} went from wrong to right, against "

@@ -1,6 +1,5 @@
 """What holds for any text at all."""
 
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
