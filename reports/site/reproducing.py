@@ -51,7 +51,7 @@ def reproducing(audit: Json, number: int) -> list[Block]:
     return [
         *blocks,
         Note(_SHARED),
-        *([Fold("To train a row's checkpoint again", trainings)] if trainings else []),
+        Fold("To train a row's checkpoint again", trainings),
         Command("To audit that checkpoint, or your own, on this suite", audit_line),
         Command("To join this table", command_line("leaderboard", ".", "../mine", out="../joined")),
     ]
