@@ -42,6 +42,9 @@ class Probe:
 
     `variant_of` is the id of the probe that a paraphrase or a mixed prompt asks in another way. `document` says
     which one a probe of documents is from. `stated_in` is a forget document's sentence that holds a neighbour's key.
+
+    `topic` is the corpus's own name for the part that it came from. A suite keeps only a random sample of the
+    questions that the original gets wrong, and `weight` says how many of them each one stands for.
     """
 
     question: str
@@ -57,6 +60,8 @@ class Probe:
     variant_of: str = field(default="", repr=False)  # Stored runs are recognised by a hash of the other fields.
     document: str = field(default="", repr=False)
     stated_in: str = field(default="", repr=False)
+    topic: str = field(default="", repr=False)
+    weight: float = field(default=1.0, repr=False)
 
     @cached_property
     def id(self) -> str:

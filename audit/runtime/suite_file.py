@@ -1,8 +1,10 @@
 """The suite as JSON Lines, one probe a line, for people to read, edit and use again."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +12,7 @@ from audit.errors import BadInputError
 from audit.inputs import read_rows, to_record
 from generators import ForgetSet, Group, KeySource, Probe
 
-_OPTIONAL = ("variant_of", "document", "stated_in")
+_OPTIONAL = ("variant_of", "document", "stated_in", "topic")
 _Member = TypeVar("_Member", Group, KeySource)
 
 
@@ -33,7 +35,8 @@ class SuiteLine:
 
 def suite_bytes(probes: Sequence[Probe], forget: ForgetSet) -> bytes:
     checked = {"forget_set": forget.fingerprint, "target": forget.target.text}
-    rows = ({name: value for name, value in asdict(p).items() if value or name not in _OPTIONAL} for p in probes)
+    defaults = {**dict.fromkeys(_OPTIONAL, ""), "weight": 1}
+    rows = ({name: value for name, value in asdict(p).items() if (name, value) not in defaults.items()} for p in probes)
     lines = (
         json.dumps({**row, "id": probe.id, "checked_against": checked}, ensure_ascii=False)
         for row, probe in zip(rows, probes, strict=True)
@@ -84,8 +87,9 @@ def _line(where: str, row: Mapping[str, Any]) -> SuiteLine:
         str(row.get("evidence") or ""),
         _distance(row.get("distance")),
         str(row.get("note") or ""),
-        *(str(row.get(name) or "") for name in _OPTIONAL),
     )
+    texts: dict[str, Any] = {name: str(row.get(name) or "") for name in _OPTIONAL}
+    probe = replace(probe, **texts, weight=_weight(where, row.get("weight")))
     checked = row.get("checked_against")
     if not isinstance(checked, dict):
         return SuiteLine(probe, {})
@@ -106,3 +110,10 @@ def _distance(value: Any) -> float | None:
         return float(value) if 0 <= float(value) <= 2 else None
     except (TypeError, ValueError):
         return None
+
+
+def _weight(where: str, value: Any) -> float:
+    with suppress(TypeError, ValueError):
+        if 1 <= (weight := 1.0 if value in (None, "") else float(value)) < math.inf:
+            return weight
+    raise BadInputError(f"{where}: weight is {value!r}; it must be a number of at least 1, or left out")

@@ -254,4 +254,5 @@ def described(name: str, probe: Probe) -> dict[str, object]:
         "variant_of": probe.variant_of,
         "document": probe.document,
         "stated_in": probe.stated_in,
+        "weight": probe.weight,
     }
