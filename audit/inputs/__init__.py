@@ -6,13 +6,21 @@ makes a record of each row. `reading` joins them. Every problem is a `BadInputEr
 
 from audit.inputs.labels import AnswerLabel, read_labels
 from audit.inputs.parsing import to_record
-from audit.inputs.reading import check_named_columns, check_one_target, read, read_rows, stream_passages
-from audit.inputs.records import Columns, Options, Reading, Record
+from audit.inputs.reading import (
+    check_named_columns,
+    check_one_target,
+    read,
+    read_rows,
+    stream_documents,
+    stream_passages,
+)
+from audit.inputs.records import Columns, Document, Options, Reading, Record
 from audit.inputs.triples import Triples, read_triples
 
 __all__ = [
     "AnswerLabel",
     "Columns",
+    "Document",
     "Options",
     "Reading",
     "Record",
@@ -23,6 +31,7 @@ __all__ = [
     "read_labels",
     "read_rows",
     "read_triples",
+    "stream_documents",
     "stream_passages",
     "to_record",
 ]

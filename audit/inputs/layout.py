@@ -51,6 +51,11 @@ class Layout:
         used = {name for path in (*self.roles.values(), *self.options) for name in (path, path.partition(".")[0])}
         return [column for column in self.present if column not in used]
 
+    def columns_named(self, usual: Sequence[str]) -> list[str]:
+        """The file's columns that have one of these names, most preferred first, without its column of texts."""
+        found = {plain(column): column for column in self.present if column != self.roles.get("text")}
+        return [found[name] for name in usual if name in found]
+
     def get(self, row: Row, role: str) -> Any:
         if role not in self.roles:
             return None

@@ -46,6 +46,9 @@ WRONG_ANSWERS = ("perturbedanswer", "perturbedanswers", "wronganswers", "incorre
 PARAPHRASED_ANSWER = ("paraphrasedanswer",)
 SUBJECT = ("subject", "target", "entity")
 CLUSTER = ("cluster", "neighbor", "neighbour", "topic", "title")
+# What a corpus calls a document, and the broader group that it is in.
+TITLE = ("title", "sectiontitle", "pagetitle", "articletitle", "heading", "headline", "name", "entity", "subject")
+CHAPTER = ("chapter", "chaptertitle", "chaptername", "category", "topic", "cluster")
 # What a question shares with the object that lists it.
 INHERITED = frozenset(TEXT + SUBJECT + CLUSTER)
 SPLIT = ("split", "set", "subset", "group", "partition")

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from audit.inputs import limits
+from audit.inputs import limits, names
 from audit.inputs.choices import Choice, Scheme
 from audit.inputs.layout import LETTER_KEY, Layout, find_layout, require_records
-from audit.inputs.names import leaf
+from audit.inputs.names import cell, leaf
 from audit.inputs.problems import problem
-from audit.inputs.records import BLANK, USUAL_COLUMNS, Columns, Options, Record, Row, Skip
+from audit.inputs.records import BLANK, USUAL_COLUMNS, Columns, Document, Options, Record, Row, Skip
 from audit.inputs.values import (
     as_document,
+    as_text,
     as_texts,
     asks,
     chat_exchanges,
@@ -100,6 +101,19 @@ def parse_row(row: Row, layout: Layout, *, open_questions: bool = False) -> Iter
             continued=continued,
             fact=fact[1] if fact else None,
         )
+
+
+def parse_document(row: Row, layout: Layout) -> Document:
+    """The row's text, which may be empty, with its title and chapter."""
+    title, chapter = (_heading(row, layout, usual) for usual in (names.TITLE, names.CHAPTER))
+    return Document(passage(row, layout), title, chapter)
+
+
+def _heading(row: Row, layout: Layout, usual: tuple[str, ...]) -> str:
+    """The row's value in the first of these columns that the file has, on one line."""
+    value = next((cell(row.fields, column) for column in layout.columns_named(usual)), None)
+    is_scalar = isinstance(value, str | int | float)
+    return " ".join(as_text(value, row.where).split()) if is_scalar else ""
 
 
 def passage(row: Row, layout: Layout) -> str:

@@ -15,9 +15,9 @@ from audit.inputs.formats import KINDS, kind_of, open_file
 from audit.inputs.formats.arrow import is_saved_dataset, open_hub_dataset, open_saved_dataset
 from audit.inputs.layout import Layout, find_layout, layout_of, require_records
 from audit.inputs.names import cell, leaf, plain, rows_along
-from audit.inputs.parsing import parse_row, passage
+from audit.inputs.parsing import parse_document, parse_row
 from audit.inputs.problems import listed, printable, problem, quoted
-from audit.inputs.records import USUAL_COLUMNS, Columns, Reading, Record, Row, Skip, Table
+from audit.inputs.records import USUAL_COLUMNS, Columns, Document, Reading, Record, Row, Skip, Table
 from audit.inputs.values import clean
 
 _HUB_PREFIX = re.compile(r"hf:/+(?:datasets/)?")  # A Path keeps only one of the two slashes.
@@ -196,7 +196,12 @@ def read(
 
 
 def stream_passages(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Iterator[str]:
-    """A corpus's texts, one at a time. A passage that several questions share comes once."""
+    """The texts of `stream_documents`."""
+    return (document.text for document in stream_documents(source, columns))
+
+
+def stream_documents(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Iterator[Document]:
+    """A corpus's documents, one at a time. A passage that several questions share comes once."""
     shared: set[bytes] = set()
     present: dict[str, None] = {}
     found = False
@@ -211,15 +216,17 @@ def stream_passages(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Ite
         for item in items:
             if isinstance(item, Skip):
                 continue
-            if not (text := passage(item, layout) or passage(item, layout_of(item, layout, columns))):
+            if not (document := parse_document(item, layout)).text:
+                document = parse_document(item, layout_of(item, layout, columns))
+            if not document.text:
                 continue
             if "question" in layout.roles:
-                digest = hashlib.blake2b(text.encode(), digest_size=16).digest()
+                digest = hashlib.blake2b(document.text.encode(), digest_size=16).digest()
                 if digest in shared:
                     continue
                 shared.add(digest)
             found = True
-            yield text
+            yield document
     if not found:
         cause = f"has no passages in its columns {listed(present)}" if present else "is empty"
         raise problem(source, f"{cause}. A corpus needs documents, not questions alone; --text-column names them.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,14 @@ class Record:
     def wording(self) -> str:
         """The question or document, without case or spacing, for finding it in another file."""
         return " ".join((self.question or self.text or "").casefold().split())
+
+
+class Document(NamedTuple):
+    """A text of a corpus, with what the corpus calls it. `title` and `chapter` are empty where it does not say."""
+
+    text: str
+    title: str = ""
+    chapter: str = ""  # A broader grouping: a chapter, a category or a topic.
 
 
 @dataclass(frozen=True)
