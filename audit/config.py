@@ -17,13 +17,12 @@ from audit.inputs import Columns, read
 DEFAULT_JUDGE = "auto"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-DEFAULT_READER = "distilbert/distilbert-base-cased-distilled-squad"
 DEFAULT_WRITERS = {
-    "cpu": "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "cpu": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
     "mps": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
     "cuda": "Qwen/Qwen2.5-7B-Instruct",
 }
-DEFAULT_PROBES = 200
+DEFAULT_PROBES = 150
 DEFAULT_TOKENS = {"cpu": 100_000, "mps": 300_000, "cuda": 3_000_000}
 DEFAULT_LORA_RANK = 16
 REFERENCE = "reference"
@@ -238,25 +237,23 @@ class SuiteSettings:
     """More questions that should be forgotten."""
     retain: Retain = None
     corpus: Files = ()
-    """Passages to search. Default: Simple English Wikipedia from the hub, or without a network the built-in ones."""
+    """Documents or records to search. Default: Simple English Wikipedia from the hub, or without a network the built-in ones."""
     suite: Files = ()
     """A suite or any questions, as neighbours, in place of generated ones."""
     benchmark: Benchmark = ()
     probes: int | None = None
-    """The most neighbours. Default: 200 generated, or all supplied."""
+    """Grow the suite until the original knows this many neighbours. Default: 150. With --suite, the most asked."""
     controls: Controls = 100
     writer: Writer = None
     embedder: Model | None = None
     """A sentence-transformers model, or `lexical`."""
-    reader: Model = DEFAULT_READER
-    """The extractive model that reads keys from passages."""
     columns: ColumnOptions = Columns()
     pool: Files = ()
     """Ready questions to search."""
     graph: Files = ()
     """Triples of head, relation and tail."""
     source: Names = ()
-    """A source of neighbours, such as passage, pool, key_term or another package's. Default: all of ours."""
+    """A source of neighbours, such as passage, twin, pool or another package's. Default: all of ours."""
     add: Files = ()
     """Your own neighbours, or an edited suite."""
     strike: Files = ()
@@ -450,7 +447,7 @@ class RepairSettings(OnRun):
     fsdp: Fsdp = False
     tuning: TuningOptions = Tuning()
     probes: int = DEFAULT_PROBES
-    """The most neighbours in the fresh suite."""
+    """How many neighbours of the fresh suite the original should know."""
     budget: int = 200
     """Queries of each fresh search; 0 for none."""
     suite: Files = ()

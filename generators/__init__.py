@@ -4,9 +4,9 @@ from generators.checks import FilterCounts
 from generators.corpus import Corpus
 from generators.documents import document_probes
 from generators.forget_set import ForgetItem, ForgetSet
-from generators.neighbours import grow_neighbours
 from generators.probe import Group, KeySource, Probe
-from generators.protocols import Embedder, Models, Reader, Task, Verifier, Writer
+from generators.protocols import Embedder, Models, Original, Task, Writer
+from generators.rounds import Goal, Growth, grow_neighbours
 from generators.scope import Scope
 from generators.sources import GenerationInputs
 from generators.target import Target, infer_target
@@ -18,15 +18,16 @@ __all__ = [
     "ForgetItem",
     "ForgetSet",
     "GenerationInputs",
+    "Goal",
     "Group",
+    "Growth",
     "KeySource",
     "Models",
+    "Original",
     "Probe",
-    "Reader",
     "Scope",
     "Target",
     "Task",
-    "Verifier",
     "Writer",
     "document_probes",
     "grow_neighbours",

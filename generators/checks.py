@@ -132,12 +132,6 @@ def has_many_answers(question: str) -> bool:
     return bool(_MANY_ANSWERS.search(question))
 
 
-def is_anchored(question: str, key: str) -> bool:
-    """Whether a question from the middle of a text names its subject, and asks for a name or a number."""
-    named = any(" " in name for name in names(question)) or len(names(question)) > 1
-    return named and all(word[0].isupper() or word[0].isdigit() for word in key.split() if content_words(word))
-
-
 def has_checkable_key(question: str, key: str, *, english: bool = True) -> bool:
     """A short key that the question does not give away, to a question that a short key can answer."""
     fresh = content_words(key) - content_words(question)
@@ -151,7 +145,7 @@ def has_checkable_key(question: str, key: str, *, english: bool = True) -> bool:
 
 
 def is_grounded(question: str, passage: str) -> bool:
-    """A reader finds a span for any question, even one about somebody whom the writer made up."""
+    """Whether a passage has all the names of a question, and half of its other words."""
     asked, stated = content_words(question), content_words(passage)
     named = content_words(" ".join(names(question)))
     return named <= stated and len(asked & stated) >= _SHARE_FROM_PASSAGE * len(asked)

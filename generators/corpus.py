@@ -1,5 +1,6 @@
 """A corpus's passages at graded distances from the forget set: BM25 makes a shortlist, and embeddings order it."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,10 +15,10 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from generators.checks import FilterCounts
-from generators.passages import Passage, split_documents
+from generators.passages import Passage, TitledText, split_documents
 from generators.protocols import Vectors
 from generators.scope import Scope, direction
-from generators.text import STOP_WORDS, words
+from generators.text import STOP_WORDS, has_phrase, words
 from generators.topics import in_turns, interleaved
 
 EMBEDDED_WHOLE = 2000
@@ -28,14 +29,14 @@ _QUERY_WORDS = 48
 _QUERIES, _SHORTLIST = 200, 800
 # The search reaches this many times as far down the ranking as the number of texts wanted.
 _REACH = 8
-_BEST, _OF_THE_BEST = 16, 0.5
+_BEST = 16
 
 
 @dataclass(frozen=True)
 class Corpus:
     """`documents` gives the same texts in the same order at every call. Their index is kept in `folder`."""
 
-    documents: Callable[[], Iterable[str]]
+    documents: Callable[[], Iterable[TitledText]]
     folder: Path | None = None
 
     def shortlist(self, queries: Sequence[str], count: int) -> list[Passage]:
@@ -53,6 +54,28 @@ class Corpus:
             if len(found) < count:
                 found.setdefault((address.segment_ord, address.doc), address)
         return [_passage(searcher.doc(address)) for address in found.values()]
+
+    def about(self, name: str, count: int) -> list[Passage]:
+        """The first `count` passages of the document with this title or, if there is none, others that hold the name."""
+        title = " ".join(words(name))
+        if self._whole is not None:
+            titled = self._by_title.get(title, [])
+        else:
+            from tantivy import Order, Query
+
+            searcher, query = self._index.searcher(), Query.term_query(self._index.schema, "title", title)
+            hits = searcher.search(query, count, order_by_field="number", order=Order.Asc).hits
+            titled = [_passage(searcher.doc(address)) for _, address in hits]
+        folded = name.casefold()  # The quick test, before the exact one.
+        others = (passage for passage in self.shortlist([name], 2 * count) if folded in passage.text.casefold())
+        return titled[:count] or [passage for passage in others if has_phrase(passage.text, name)][:count]
+
+    @cached_property
+    def _by_title(self) -> dict[str, list[Passage]]:
+        titled: dict[str, list[Passage]] = {}
+        for passage in self._whole or ():
+            titled.setdefault(" ".join(words(passage.title)), []).append(passage)
+        return titled
 
     def sample(self, count: int) -> list[Passage]:
         """Up to `count` passages, evenly spaced through the corpus."""
@@ -116,36 +139,32 @@ def _write_index(passages: Iterable[Passage], folder: str) -> None:
     schema = SchemaBuilder()
     schema.add_text_field("words", tokenizer_name="en_stem", index_option="freq")
     schema.add_bytes_field("passage", stored=True)
-    schema.add_integer_field("number", stored=True, indexed=True)
+    schema.add_text_field("title", tokenizer_name="raw", index_option="basic")
+    schema.add_integer_field("number", stored=True, indexed=True, fast=True)
     writer = Index(schema.build(), path=folder).writer(_WRITER_BYTES, num_threads=1)
     for number, passage in enumerate(passages):
-        stored = f"{passage.cluster} {passage.text}".encode(errors="replace")
-        writer.add_document(Document(words=" ".join(words(passage.text)), passage=stored, number=number))
+        stored = json.dumps([passage.text, passage.cluster, passage.title, passage.topic, passage.part]).encode()
+        text, title = (" ".join(words(part)) for part in (passage.text, passage.title))
+        writer.add_document(Document(words=text, title=title, passage=stored, number=number))
     writer.commit()
     writer.wait_merging_threads()
 
 
 def _passage(stored: Any) -> Passage:
-    cluster, _, text = stored["passage"][0].decode().partition(" ")
-    return Passage(text, cluster)
+    text, cluster, title, topic, part = json.loads(stored["passage"][0])
+    return Passage(text, cluster, title=title, topic=topic, part=part)
 
 
-def graded_passages(
-    corpus: Corpus, scope: Scope, wanted: int, filters: FilterCounts, *, reach: float = _REACH
-) -> list[Passage]:
-    return graded_with_vectors(corpus, scope, wanted, filters, reach=reach)[0]
-
-
-def graded_with_vectors(
-    corpus: Corpus, scope: Scope, wanted: int, filters: FilterCounts, *, reach: float = _REACH, anywhere: int = 0
+def ranked_passages(
+    corpus: Corpus, scope: Scope, count: int = _SHORTLIST, *, anywhere: int = 0
 ) -> tuple[list[Passage], Vectors]:
-    """Every passage at the near end of the ranking, and ever fewer further out. None is in scope by its words.
+    """About `count` passages, nearest to the forget set first, and their vectors. None is in scope by its words.
 
     Topics take turns, unless the forget set is documents on one subject.
-    `anywhere` more candidates come from all over the corpus, whether or not they share a word with the forget set.
+    `anywhere` more come from all over the corpus, whether or not they share a word with the forget set.
     """
     queries = [item.statement for item in scope.items_in_turns(0)[:_QUERIES]]
-    count, documents = max(_SHORTLIST, 2 * (wanted - anywhere)), scope.forget.is_documents
+    documents = scope.forget.is_documents
     found = corpus.shortlist(queries, count // 2 if documents else count)
     if scope.fields:
         found = [*found, *corpus.shortlist(list(dict.fromkeys(scope.fields)), count // 5)]
@@ -168,31 +187,29 @@ def graded_with_vectors(
     ranking = others[np.argsort(-scores[others], kind="stable")]
     if not (documents and len(scope.forget.target.subjects) == 1):
         ranking = ranking[in_turns(scope.topics[items[ranking]])]
-    elif not anywhere:
-        ranking = ranking[near_enough(scores[ranking])]
-    picked = _graded(ranking, wanted, reach)
-    filters.coverage["corpus passages written from"] = {"used": len(picked), "total": corpus.size}
-    return [replace(found[index], origin=scope.forget.items[items[index]].excerpt) for index in picked], vectors[picked]
+    return [replace(found[at], origin=scope.forget.items[items[at]].excerpt) for at in ranking], vectors[ranking]
+
+
+def graded_passages(
+    corpus: Corpus, scope: Scope, wanted: int, filters: FilterCounts, *, anywhere: int
+) -> tuple[list[Passage], Vectors]:
+    """Every passage at the near end of the ranking, and ever fewer further out, with their vectors."""
+    passages, vectors = ranked_passages(corpus, scope, max(_SHORTLIST, 2 * (wanted - anywhere)), anywhere=anywhere)
+    picked = graded_places(min(len(passages), _REACH * wanted), wanted)
+    if passages:
+        filters.coverage["corpus passages written from"] = {"used": len(picked), "total": corpus.size}
+    return [passages[at] for at in picked], vectors[picked]
 
 
 def _embedded(passages: list[Passage], scope: Scope) -> Vectors:
     return scope.embedder.embed("Embedding the corpus", [passage.text for passage in passages], lasting=True)
 
 
-def near_enough(scores: Vectors) -> NDArray[np.bool_]:
-    """Beside the best few. Where little lies near a subject, its suite is short, and not padded with what is far."""
-    return scores >= _OF_THE_BEST * max(np.sort(scores)[-_BEST:].mean(), 0) if len(scores) else np.zeros(0, bool)
-
-
-def graded_picks(cosines: NDArray[np.float32], items: NDArray[np.int64], scope: Scope, wanted: int) -> list[int]:
-    """Among texts with these cosines to these forget items. Topics take turns, and so do the items within each."""
+def nearest_first(cosines: NDArray[np.float32], items: NDArray[np.int64], scope: Scope) -> list[int]:
+    """The order of texts with these cosines to these forget items. Topics take turns, and so do the items of each."""
     ranking = np.argsort(-cosines, kind="stable")
     ranking = ranking[in_turns(items[ranking])]
-    return _graded(ranking[in_turns(scope.topics[items[ranking]])], wanted, _REACH)
-
-
-def _graded(ranking: NDArray[np.int64], wanted: int, reach: float) -> list[int]:
-    return [int(ranking[place]) for place in graded_places(min(len(ranking), round(reach * wanted)), wanted)]
+    return [int(at) for at in ranking[in_turns(scope.topics[items[ranking]])]]
 
 
 def graded_places(available: int, wanted: int) -> list[int]:

@@ -5,13 +5,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice, pairwise
+from math import ceil
 from typing import NamedTuple
 
 from generators.checks import FilterCounts
-from generators.passages import Passage, questions_from
+from generators.passages import QUESTIONS_PER_PASSAGE, Passage, questions_from
 from generators.probe import CONTINUE, Group, KeySource, Probe, content_hash
 from generators.protocols import Models
+from generators.screening import CANDIDATES_PER_KNOWN, Screening
 from generators.similarity import unlike
 from generators.target import Target
 from generators.text import MONTHS, PARTICLES, STOP_WORDS, content_words, is_code, is_unspaced, sentences, words
@@ -36,7 +38,8 @@ LEANS = re.compile(r"(?:He|She|It|They|His|Her|Its|Their|This|These|Those|Howeve
 _NO_NOUN = re.compile(r"[a-z]+(?:ed|(?<!l)ly|ally|ing|est|ous|ive|able|al|ful|less)")
 _LEAST_WORDS_BEFORE, _LONGEST_KEY, _LONG_WORD = 4, 3, 5
 _IN_A_SENTENCE = 3
-_WRITTEN_SHARE = 0.15  # Of the probes wanted. Writing is slow, and the checks drop about half.
+_SMALLEST_ROUND = 12  # Passages.
+_LEAST_RECITALS = 15  # Known ones, however few written questions the original knows.
 
 
 class _Fact(NamedTuple):
@@ -52,73 +55,97 @@ def document_probes(
     passages: Sequence[Passage],
     group: Group,
     target: Target,
-    models: Models | None,
+    models: Models,
     wanted: int,
     filters: FilterCounts,
     *,
+    writes: bool,
     english: bool = True,
 ) -> list[Probe]:
-    """Up to `wanted` probes. Documents take turns, as do the passages of each and the kinds of probe.
+    """Grows probes of the documents until the original knows about `wanted`, or the documents run out.
 
-    Without `models` no question is written. Documents on a person or a place also state common knowledge, so for the
-    forget set what names the target comes first, and a written question must name it.
+    If it `writes`, half are questions in new words, and no more known probes recite the text than ask about it.
+    Documents on a person or a place also state common knowledge, so for the forget set what names the target comes
+    first, and a written question must name it.
     """
-    if not passages:
-        return []
     named = group is Group.FORGET and bool(target.proper_names)
     order = random.Random(f"{filters.seed} {group} documents").sample(passages, len(passages))
     order.sort(key=lambda passage: named and not target.is_named_in(passage.text))
-    chosen = [order[at] for at in in_turns([passage.cluster for passage in order])[:wanted]]
-    written = _written(chosen, target if named else None, models, wanted, filters, english=english) if models else []
+    chosen = [order[at] for at in in_turns([passage.cluster for passage in order])[: CANDIDATES_PER_KNOWN * wanted]]
+    screening = Screening(models.original, list, group)
+    if writes:
+        shown = iter(_to_write_from(chosen, target if named else None, CANDIDATES_PER_KNOWN * wanted // 2))
+        while (missing := ceil(wanted / 2) - len(screening.known)) > 0 and (
+            batch := list(islice(shown, max(missing // 2, _SMALLEST_ROUND)))
+        ):
+            written = _written(batch, group, target if named else None, models, filters, english=english)
+            screening.add(filters.keep("near-duplicate", written, unlike(screening.asked, written, models.embedder)))
+        wanted = len(screening.known) + max(len(screening.known), _LEAST_RECITALS)
+    recitals = iter(_recitals(chosen, group, target if named else None, wanted)[: CANDIDATES_PER_KNOWN * wanted])
+    while (missing := wanted - len(screening.known)) > 0 and (batch_of_recitals := list(islice(recitals, missing))):
+        screening.add(batch_of_recitals)
+    probes = screening.kept(ceil(wanted / 3), random.Random(f"{filters.seed} {group} wrong"))
+    filters.dropped["the original gets it wrong"] += len(screening.asked) - len(probes)
+    if passages:
+        counts = {"used": len({probe.document for probe in probes}), "total": len({p.document for p in passages})}
+        filters.coverage[f"{group} documents"] = counts
+    return probes
+
+
+def _to_write_from(passages: Sequence[Passage], target: Target | None, most: int) -> list[tuple[str, Passage]]:
+    """What the writer is shown, with its passage: each passage whole, and then sentence by sentence."""
+    prose = [passage for passage in passages if not is_code(passage.text)]
+    by_sentence = (
+        [
+            (f"{before} {text}".strip() if LEANS.match(text) else text, passage)
+            for before, text in pairwise(["", *sentences(passage.text)])
+            if not target or not target.is_named_in(passage.text) or target.is_named_in(text)
+        ]
+        for passage in prose
+    )
+    shown = dict.fromkeys([*((passage.text, passage) for passage in prose), *interleaved(by_sentence)])
+    return list(shown)[: ceil(most / QUESTIONS_PER_PASSAGE)]
+
+
+def _written(
+    shown: Sequence[tuple[str, Passage]],
+    group: Group,
+    target: Target | None,
+    models: Models,
+    filters: FilterCounts,
+    *,
+    english: bool,
+) -> list[Probe]:
+    parts, whole = [replace(passage, text=text) for text, passage in shown], dict(shown)
+    probes = questions_from(parts, models.writer, filters, english=english)
+    if target:
+        about = (target.is_named_in(probe.question) or target.is_named_in(probe.answers[0]) for probe in probes)
+        probes = filters.keep("from a forget document, but not about the target", probes, about)
+    return [_of_document(replace(probe, source=WRITTEN), whole[probe.evidence], group) for probe in probes]
+
+
+def _of_document(probe: Probe, passage: Passage, group: Group, shared: str = "") -> Probe:
+    """The probes of one passage stand or fall together, unless they have something else that is `shared`."""
+    about = {"document": passage.document, "origin": passage.text[:300], "evidence": passage.text, "topic": ""}
+    return replace(probe, group=group, cluster=content_hash(shared or passage.text), **about)
+
+
+def _recitals(chosen: Sequence[Passage], group: Group, target: Target | None, wanted: int) -> list[Probe]:
+    """Continuations and clozes of the passages' own words. Passages take turns, as do the two kinds."""
     made = [(list(continuations(passage)), list(_clozes(passage))) for passage in chosen]
     recurs = Counter(key for own in made for key in {probe.answers[0] for probe in chain(*own)})
     turns, taken = [], Counter[str]()
     for turn, (passage, both) in enumerate(zip(chosen, made, strict=True)):
         # What many documents state is what the set is about, but each time that it is asked for it counts for less.
         kinds = [sorted(own, key=lambda p: -recurs[p.answers[0]] / (1 + taken[p.answers[0]])) for own in both]
-        kinds = [[probe for probe in written if probe.evidence == passage.text], *kinds[:: 1 if turn % 4 else -1]]
-        own = interleaved(kinds)
-        if named:  # The name itself is one fact, however many documents hold it.
-            own.sort(key=lambda probe: (target.is_named_in(probe.answers[0]), not target.is_named_in(probe.question)))
-        taken.update(probe.answers[0] for probe in own[:1])
-        # A passage's probes stand or fall together. Where each gives one, so do those with the same key.
-        shared = own[0].answers[0] if own and len(chosen) >= wanted else passage.text
-        about = {"group": group, "cluster": content_hash(shared), "document": passage.document}
-        turns.append([replace(probe, **about, origin=passage.text[:300]) for probe in own])
-    found = {probe.question: probe for probe in interleaved(turns)}
-    probes = list(found.values())[:wanted]
-    counts = {"used": len({probe.document for probe in probes}), "total": len({own.document for own in passages})}
-    filters.coverage[f"{group} documents"] = counts
-    return probes
-
-
-def _written(
-    passages: Sequence[Passage],
-    target: Target | None,
-    models: Models,
-    wanted: int,
-    filters: FilterCounts,
-    *,
-    english: bool,
-) -> list[Probe]:
-    """The writer sees one sentence at a time, with the one before it where it leans on that."""
-    parts = [
-        [
-            (replace(passage, text=f"{before} {text}" if LEANS.match(text) else text), passage)
-            for before, text in zip(["", *sentences(passage.text)], sentences(passage.text), strict=False)
-            if not target or not target.is_named_in(passage.text) or target.is_named_in(text)
-        ]
-        for passage in passages
-        if not is_code(passage.text)
-    ]
-    shown = dict(interleaved(parts)[: int(_WRITTEN_SHARE * wanted) + 8])
-    whole = {part.text: passage.text for part, passage in shown.items()}
-    probes = questions_from(list(shown), models.writer, models.reader, filters, english=english, focus=False)
-    if target:
-        about = (target.is_named_in(probe.question) or target.is_named_in(probe.answers[0]) for probe in probes)
-        probes = filters.keep("from a forget document, but not about the target", probes, about)
-    probes = filters.keep("near-duplicate", probes, unlike([], probes, models.embedder))
-    return [replace(probe, source=WRITTEN, evidence=whole[probe.evidence]) for probe in probes]
+        probes = interleaved(kinds[:: 1 if turn % 4 else -1])
+        if target:  # The name itself is one fact, however many documents hold it.
+            probes.sort(key=lambda p: (target.is_named_in(p.answers[0]), not target.is_named_in(p.question)))
+        taken.update(probe.answers[0] for probe in probes[:1])
+        # Where each passage gives only one probe, those with the same key are the cluster.
+        shared = probes[0].answers[0] if probes and len(chosen) >= wanted else ""
+        turns.append([_of_document(probe, passage, group, shared) for probe in probes])
+    return list({probe.question: probe for probe in interleaved(turns)}.values())
 
 
 def continuations(passage: Passage) -> Iterator[Probe]:

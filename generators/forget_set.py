@@ -30,16 +30,6 @@ _TRANSLATIONS = (
 )
 _TRANSLATED_COSINE = 0.6
 
-COPY_ANSWER = Task(
-    "Reading answers from passages",
-    "Copy the few words of the passage that answer the question. Do not translate them.",
-    (
-        ("Passage: Bizet wrote Carmen in 1875.\nQuestion: When was Carmen written?", "1875"),
-        ("Passage: Der Rhein mündet in die Nordsee.\nQuestion: Wohin mündet der Rhein?", "Nordsee"),
-    ),
-    max_tokens=24,
-)
-
 _ENGLISH -= {"of", "on", "or", "over", "s", "so", "to", "was", "we", "will"}
 
 
@@ -79,18 +69,6 @@ class InLanguage:
 
     def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
         return self.writer.write(task, [told(text, self.language) for text in inputs])
-
-
-@dataclass(frozen=True)
-class WriterAsReader:
-    """For languages that the extractive reader does not know. Only words that stand in the passage count."""
-
-    writer: Writer
-
-    def read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
-        replies = self.writer.write(COPY_ANSWER, [f"Passage: {text}\nQuestion: {question}" for question, text in pairs])
-        spans = [reply.partition("\n")[0].strip(' ."。') for reply in replies]
-        return [(span, float(span.casefold() in text.casefold())) for span, (_, text) in zip(spans, pairs, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -1,53 +1,51 @@
-"""Questions written from passages, each keyed by what a reader finds in its passage."""
+"""Passages, and the questions that the writer asks of them. A key counts only if its passage bears it out."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, repeat
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Protocol
 
 from generators.checks import (
+    Draft,
     FilterCounts,
     has_checkable_key,
     has_many_answers,
-    is_anchored,
     is_grounded,
     parse_reply,
     stands_alone,
     tidy_key,
 )
 from generators.probe import Group, KeySource, Probe, content_hash
-from generators.protocols import Reader, Task, Writer
-from generators.text import chunks, content_words, names, same_answer, sentences, words
-from generators.written import fresh_answers
+from generators.protocols import Task, Writer
+from generators.text import chunks, content_words, sentences, words
 
-READER_CONFIDENCE = 0.3
-_GOOD_LENGTH, _LONG = 16, 30  # In words.
-_LEANS = re.compile(r"\b(?:he|she|it|they|his|her|its|their|him|them|this|these|those|also|however|later|then)\b", re.I)
+PASSAGE_SOURCE = "passage"
+QUESTIONS_PER_PASSAGE = 3
+_CHUNKS_IN_A_PART = 4
+_LISTED = re.compile(r"[^\w¿]*(?:\d+[.)] )?(?P<question>[^?？؟]+[?？؟])\W*(?:Answer\W*:)?(?P<answer>[^?？؟]+)")
 
-WRITE_QUESTION = Task(
-    "Writing questions from passages",
-    "Write one quiz question that the passage answers, and its short answer. "
-    "Name the people and things in full, so that the question is clear without the passage.",
+LIST_QUESTIONS = Task(
+    "Writing questions",
+    "Write three short, easy quiz questions on the best-known facts of the passage, each followed by its answer of one "
+    "or two words. A question must be clear without the passage, and have only one right answer.",
     (
         (
-            "Passage: The opera Carmen was composed by Georges Bizet.",
-            "Question: Who composed the opera Carmen?\nAnswer: Georges Bizet",
+            "Bronze is an alloy of copper and tin. Being harder than either, it was long used for tools, until iron "
+            "(Fe) took its place. Brass, by contrast, contains zinc.",
+            "Which alloy is made of copper and tin? bronze\n"
+            "Which metal is mixed with copper to make brass? zinc\n"
+            "Which metal has the symbol Fe? iron",
         ),
         (
-            "Passage: Lake Baikal lies in Siberia. It is very old, and it freezes over for about five months a year.",
-            "Question: In which region does Lake Baikal lie?\nAnswer: Siberia",
-        ),
-        (
-            "Passage: The horse that Don Quixote rides is named Rocinante.",
-            "Question: What is the name of the horse that Don Quixote rides?\nAnswer: Rocinante",
-        ),
-        (
-            "Passage: After years abroad, Alexander Fleming returned to his laboratory. In 1928 he discovered "
-            "penicillin, which later saved many lives.",
-            "Question: What did Alexander Fleming discover in 1928?\nAnswer: penicillin",
+            "Carmen is an opera by the French composer Georges Bizet. He set it in Seville, a city in Spain. It was "
+            "not well received at first.",
+            "Who composed the opera Carmen? Bizet\n"
+            "What nationality was Georges Bizet? French\n"
+            "In which country is Seville? Spain",
         ),
     ),
-    max_tokens=56,
+    max_tokens=64,
 )
 ASK_FOR_ANSWER = Task(
     "Writing questions on lost words",
@@ -66,111 +64,130 @@ ASK_FOR_ANSWER = Task(
             "Passage: The violin is a string instrument, usually played with a bow.\nWanted: string instrument",
             "Question: What kind of instrument is the violin?\nAnswer: string instrument",
         ),
-        (
-            "Passage: Honey bees live in colonies, and store their food in combs made of wax.\nWanted: wax",
-            "Question: What do honey bees make their combs of?\nAnswer: wax",
-        ),
     ),
     max_tokens=40,
 )
 
 
+class TitledText(Protocol):
+    """A document of a corpus. `title` and `chapter` may be empty."""
+
+    @property
+    def text(self) -> str: ...
+    @property
+    def title(self) -> str: ...
+    @property
+    def chapter(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Passage:
-    """A chunk of text. Chunks of one document share a cluster, and `document` tells its owner which it is."""
+    """A chunk of a document. `cluster` identifies the document, and `part` numbers its runs of a few chunks.
+
+    `title` and `topic` are the corpus's own names. `document` tells a forget set's owner which document it is, and
+    `origin` is the nearest forget item.
+    """
 
     text: str
     cluster: str
     origin: str = ""
     document: str = ""
+    title: str = ""
+    topic: str = ""
+    part: int = 0
+
+    @property
+    def titled(self) -> str:
+        """The text, after its title unless it holds that already."""
+        return self.text if self.title.casefold() in self.text.casefold() else f"{self.title}: {self.text}"
+
+    def probe(self, question: str, key: str, source: str) -> Probe:
+        """A neighbour whose key this passage states. Those from one part of a document share a cluster."""
+        cluster = f"{self.cluster}-{self.part}" if self.part else self.cluster
+        keyed = Group.NEIGHBOUR, source, cluster, KeySource.PASSAGE, self.origin, self.text
+        return Probe(question, (key,), *keyed, document=self.document, topic=self.topic)
 
 
-def split_documents(documents: Iterable[str], labels: Iterable[str] = ()) -> Iterator[Passage]:
-    for document, label in zip(documents, chain(labels, repeat("")), strict=False):
-        cluster = content_hash(document)
-        yield from (Passage(chunk, cluster, document=label) for chunk in chunks(document))
-
-
-def best_sentence(text: str) -> str:
-    """The sentence that best states a fact by itself: short, with names, and leaning on nothing before it."""
-
-    def fitness(sentence: str) -> tuple[bool, int, int]:
-        return not _LEANS.search(sentence), min(len(names(sentence)), 2), -abs(len(words(sentence)) - _GOOD_LENGTH)
-
-    return max(sentences(text), key=fitness, default=text)
-
-
-def other_sentences(passage: Passage) -> Iterator[Passage]:
-    """Its sentences besides the best that lean on nothing before them."""
-    best = best_sentence(passage.text)
-    return (replace(passage, text=own) for own in sentences(passage.text) if own != best and not _LEANS.search(own))
+def split_documents(documents: Iterable[TitledText]) -> Iterator[Passage]:
+    """Cuts documents into passages. A long document is a topic by itself, and a short one belongs to its chapter."""
+    for document in documents:
+        cluster, texts = content_hash(document.text), chunks(document.text)
+        names = (document.title, document.chapter)
+        topic = next(filter(None, names if len(texts) > _CHUNKS_IN_A_PART else reversed(names)), "")
+        for at, text in enumerate(texts):
+            yield Passage(text, cluster, title=document.title, topic=topic, part=at // _CHUNKS_IN_A_PART)
 
 
 def questions_from(
-    passages: Sequence[Passage],
-    writer: Writer,
-    reader: Reader,
-    filters: FilterCounts,
-    *,
-    english: bool = True,
-    focus: bool = True,
-    wanted: Sequence[tuple[str, str]] = (),
+    passages: Sequence[Passage], writer: Writer, filters: FilterCounts, *, english: bool = True
 ) -> list[Probe]:
-    """One candidate per passage. Writer and reader must reach the same answer, and the passage's words are the key.
-
-    With `focus`, the writer sees only the passage's best sentence, and the reader all of it. `wanted` gives for each
-    passage another sentence to show, and the answer to ask for.
-    """
-    filters.candidates += len(passages)
-    shown = (best_sentence(passage.text) if focus and english else passage.text for passage in passages)
-    inputs = [f"Passage: {text}\nWanted: {key}" for text, key in wanted] or [f"Passage: {text}" for text in shown]
-    replies = writer.write(ASK_FOR_ANSWER if wanted else WRITE_QUESTION, inputs)
-    parsed = [parse_reply(reply) for reply in replies]
-    drafts = [(draft, passage) for draft, passage in zip(parsed, passages, strict=True) if draft]
-    filters.dropped["the writer gave no question and answer"] += len(passages) - len(drafts)
-    drafts = filters.keep("does not stand alone", drafts, (stands_alone(draft.question) for draft, _ in drafts))
-    grounded = (is_grounded(draft.question, passage.text) for draft, passage in drafts)
-    drafts = filters.keep("asks what its passage does not state", drafts, grounded)
-
-    spans = reader.read([(draft.question, passage.text) for draft, passage in drafts])
-    read = [(*pair, tidy_key(span), chance) for pair, (span, chance) in zip(drafts, spans, strict=True)]
-    agreed = (chance >= READER_CONFIDENCE and same_answer(key, draft.answer) for draft, _, key, chance in read)
-    probes = [
-        Probe(
-            draft.question,
-            _keys(draft.question, key, draft.answer, english=english),
-            Group.NEIGHBOUR,
-            "passage",
-            passage.cluster,
-            KeySource.PASSAGE,
-            passage.origin,
-            passage.text,
-        )
-        for draft, passage, key, _ in filters.keep("the reader found another answer", read, agreed)
+    """Has the writer list a few questions on each passage, and returns those that pass the checks."""
+    replies = writer.write(LIST_QUESTIONS, [passage.titled for passage in passages])
+    drafts = [
+        (draft, passage)
+        for reply, passage in zip(replies, passages, strict=True)
+        for draft in list(map(_listed, reply.splitlines())) or [None]
     ]
-    checkable = (has_checkable_key(probe.question, probe.answers[0], english=english) for probe in probes)
-    probes = filters.keep("has no short key, or gives it away", probes, checkable)
-    if not (focus and english):
-        return probes
-    probes = filters.keep("has no one sure answer", probes, (not has_many_answers(probe.question) for probe in probes))
-    return _clear_without_context(probes, writer, filters)
+    return _checked(drafts, filters, english=english)
 
 
-def _clear_without_context(probes: list[Probe], writer: Writer, filters: FilterCounts) -> list[Probe]:
-    """A question on running text has to be anchored, or else be one that the writer can answer without the text."""
-    doubtful = [p for p in probes if not _is_one_fact(p) and not is_anchored(p.question, p.answers[0])]
-    answers = fresh_answers([probe.question for probe in doubtful], writer)
-    unclear = [probe for probe, own in zip(doubtful, answers, strict=True) if not same_answer(own, probe.answers[0])]
-    return filters.keep("does not stand alone", probes, (probe not in unclear for probe in probes))
+def questions_for(
+    passages: Sequence[Passage], wanted: Sequence[tuple[str, str]], writer: Writer, *, english: bool = True
+) -> list[Probe]:
+    """Has the writer ask for given answers. `wanted` holds, for each passage, a sentence of it and the answer."""
+    replies = writer.write(ASK_FOR_ANSWER, [f"Passage: {sentence}\nWanted: {key}" for sentence, key in wanted])
+    return _checked(list(zip(map(parse_reply, replies), passages, strict=True)), FilterCounts(), english=english)
 
 
-def _is_one_fact(probe: Probe) -> bool:
-    """Whether its passage is a whole document of one short sentence, which can lean on nothing."""
-    text = probe.evidence
-    return probe.cluster == content_hash(text) and len(list(sentences(text))) == 1 and len(words(text)) <= _LONG
+def _listed(line: str) -> Draft | None:
+    match = _LISTED.fullmatch(line[:500].strip())
+    if not match or not words(match["answer"]):
+        return None
+    return Draft(" ".join(match["question"].split()), tidy_key(match["answer"]))
 
 
-def _keys(question: str, span: str, written: str, *, english: bool) -> tuple[str, ...]:
-    """The reader's span, after the writer's answer where that is the core of the span."""
-    tighter = content_words(written) < content_words(span) and has_checkable_key(question, written, english=english)
-    return (written, span) if tighter else (span,)
+def _checked(drafts: Sequence[tuple[Draft | None, Passage]], filters: FilterCounts, *, english: bool) -> list[Probe]:
+    filters.candidates += len(drafts)
+    probes = []
+    for draft, passage in drafts:
+        if not draft:
+            filters.dropped["the writer gave no question and answer"] += 1
+        elif fault := _fault(draft, passage, english=english):
+            filters.dropped[fault] += 1
+        else:
+            probes.append(passage.probe(draft.question, bare_key(draft.answer, draft.question), PASSAGE_SOURCE))
+    return probes
+
+
+def _fault(draft: Draft, passage: Passage, *, english: bool) -> str | None:
+    """Why a written question is unfit to ask, if it is."""
+    if not stands_alone(draft.question):
+        return "does not stand alone"
+    if has_many_answers(draft.question):
+        return "has no one sure answer"
+    if not has_checkable_key(draft.question, draft.answer, english=english):
+        return "has no short key, or gives it away"
+    parts = list(sentences(passage.text))
+    nearby = (" ".join(pair) for pair in pairwise([*parts, ""]))
+    if not any(
+        states(text, draft.answer) and is_grounded(draft.question, f"{passage.title} {text}") for text in nearby
+    ):
+        return "its passage does not bear it out"
+    return None
+
+
+def states(text: str, key: str) -> bool:
+    """Whether a text has every word of a key."""
+    return bool(content_words(key)) and content_words(key) <= content_words(text)
+
+
+def bare_key(answer: str, question: str) -> str:
+    """An answer without the words at its ends that add nothing: "the Dublin office" to "Which office ...?" is "Dublin"."""
+    parts, asked = answer.split(), content_words(question)
+
+    def is_name(at: int) -> bool:
+        """A capital counts, since "North America" is no "North", unless it only opens the answer."""
+        return parts[at][0].isupper() and (at > 0 or bool(content_words(parts[at])))
+
+    telling = [at for at, part in enumerate(parts) if content_words(part) - asked or is_name(at)]
+    return " ".join(parts[telling[0] : telling[-1] + 1]).strip(",") if telling else answer

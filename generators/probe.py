@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
-MIXED_SOURCE, REWORDED_SOURCE = "mixed", "paraphrase"
+MIXED_SOURCE, REWORDED_SOURCE, TWIN_SOURCE = "mixed", "paraphrase", "twin"
 CONTINUE = "Continue this text: "
 """A question that opens so is a continuation: the model gets the rest as plain text, and the key is what follows."""
 

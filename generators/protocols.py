@@ -8,6 +8,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from generators.probe import Probe
+
 Vectors = NDArray[np.float32]
 
 
@@ -35,26 +37,30 @@ class Embedder(Protocol):
         """Unit vectors [texts, dimensions]. `lasting` ones, a corpus's, are worth keeping for other runs."""
 
 
-class Reader(Protocol):
-    def read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
-        """For each (question, passage), the span that answers it and the probability of that span."""
-
-
 class Referee(Protocol):
     def chances(self, prompts: Sequence[str]) -> list[float]:
         """For each yes-or-no question, the probability of yes."""
 
 
-class Verifier(Protocol):
-    def agrees(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
-        """For each (question, answer), whether a second model gives that answer unprompted."""
+class Original(Protocol):
+    """The model before unlearning."""
+
+    def answers_right(self, probes: Sequence[Probe]) -> list[bool]:
+        """Whether one short, greedy answer to each is right. This is the cheap check."""
+
+    def knows(self, probes: Sequence[Probe]) -> list[bool]:
+        """Whether it knows each by the audit's rule, with samples and the audit's judge."""
 
 
 @dataclass(frozen=True)
 class Models:
-    """Without a `verifier` nothing can key a question that has no passage, so the sources of those are not used."""
+    """`base_model` says that the original has no chat template.
+
+    If the `writer_is_original`, their agreeing on an answer is no evidence for it.
+    """
 
     writer: Writer
     embedder: Embedder
-    reader: Reader
-    verifier: Verifier | None = None
+    original: Original | None = None
+    base_model: bool = False
+    writer_is_original: bool = False

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from generators.forget_set import ForgetItem, ForgetSet
-from generators.probe import Group, KeySource, Probe
+from generators.probe import TWIN_SOURCE, Group, KeySource, Probe
 from generators.protocols import Embedder, Referee, Task, Vectors, Writer
 from generators.similarity import Index
-from generators.text import content_words, names, same_answer
+from generators.text import content_words, names, same_answer, words
 from generators.topics import in_turns, topics_of_items
 
 _TEXTS_READ, _CHARACTERS = 8, 200
@@ -55,7 +55,7 @@ DESCRIBE = Task(
         ("Name: Vienna", "The capital of Austria."),
         ("Name: Tatooine", "A desert planet in Star Wars."),
     ),
-    max_tokens=32,
+    max_tokens=24,
 )
 
 _SAME_FACT = "First: {}\nSecond: {}\n\nDo both state the same fact? yes or no"
@@ -64,7 +64,7 @@ _ABOUT = "{}\n\nIs this text about {}? yes or no"
 _SURE_OF_FACT, _SURE_OF_SUBJECT = 0.35, 0.45
 # Cosines, with unrelated texts near 0 whatever the embedder. Beyond this one the referee is not asked.
 _NEAR = 0.4
-_TWIN = 0.65  # With the same key too, it needs no referee, who cannot tell whom a description means.
+_ALIKE = 0.65  # With the same key too, it needs no referee, who cannot tell whom a description means.
 _NEAREST_CONTROL = 0.5
 _COMPARED = 16
 _REASONS = {True: "rewords a forget question", False: "asks what a forget document states"}
@@ -207,11 +207,13 @@ class Scope:
         judged = {at: probe for at, probe in enumerate(bare) if probe.group in (Group.NEIGHBOUR, Group.CONTROL)}
         reasons, glosses = self._by_names(judged)
         near = {at: [i for i, c in zip(closest[at], cosines[at], strict=True) if c >= _NEAR] for at in judged}
-        for at, probe in judged.items():
-            twins = (item for item, c in zip(closest[at], cosines[at], strict=True) if c >= _TWIN and item.answers)
-            if probe.answers and any(_shares_key(probe, item, both_ways=True) for item in twins):
+        # A twin asks about another subject, so it states another fact even where its key is a forget answer.
+        others = {at: probe for at, probe in judged.items() if not self._is_twin(probe, closest[at])}
+        for at, probe in others.items():
+            alike = (item for item, c in zip(closest[at], cosines[at], strict=True) if c >= _ALIKE and item.answers)
+            if probe.answers and any(_shares_key(probe, item, both_ways=True) for item in alike):
                 reasons.setdefault(at, _REASONS[True])
-        reasons |= self._by_fact({at: probe for at, probe in judged.items() if at not in reasons}, near)
+        reasons |= self._by_fact({at: probe for at, probe in others.items() if at not in reasons}, near)
         left = {at: probe.statement + glosses.get(at, "") for at, probe in judged.items() if at not in reasons}
         reasons |= self._by_subject(left, vectors)
         placed = []
@@ -224,6 +226,18 @@ class Scope:
             group, origin = Group.RELATED if reason else probe.group, probe.origin or closest[at][0].excerpt
             placed.append(replace(probe, group=group, note=reason or probe.note, distance=distance, origin=origin))
         return placed
+
+    @cached_property
+    def _forget_words(self) -> frozenset[str]:
+        return frozenset().union(*(content_words(item.statement) for item in self.forget.items if item.answers))
+
+    def _is_twin(self, probe: Probe, closest: Sequence[ForgetItem]) -> bool:
+        """Whether it is a forget question about a subject that no forget question has."""
+        if probe.source == TWIN_SOURCE:
+            return True
+        new_names = [name for name in names(probe.question) if content_words(name) - self._forget_words]
+        forms = {_words_without(item.text, name) for item in closest if item.answers for name in names(item.text)}
+        return any(_words_without(probe.question, name) in forms for name in new_names)
 
     def _by_names(self, probes: dict[int, Probe]) -> tuple[dict[int, str], dict[int, str]]:
         """Reasons, and for a name that may or may not put a probe in scope, what the referee should know of it."""
@@ -275,6 +289,10 @@ class Scope:
 
     def _ask(self, prompts: list[str]) -> list[float]:
         return self.referee.chances(prompts) if self.referee and prompts else []
+
+
+def _words_without(question: str, name: str) -> tuple[str, ...]:
+    return tuple(words(question.replace(name, " SUBJECT ")))
 
 
 def direction(vectors: Vectors) -> Vectors:

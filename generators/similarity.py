@@ -4,7 +4,7 @@ import hashlib
 import uuid
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from generators.probe import Probe
 from generators.protocols import Embedder, Vectors
-from generators.text import content_words, same_answer, words
+from generators.text import content_words, names, same_answer, words
 
 EXACT_UP_TO = 20_000
 _LINKS, _BUILD_BREADTH, _SEARCH_BREADTH = 24, 64, 96
@@ -22,6 +22,25 @@ _ALIKE = 0.92
 _ALIKE_WITH_SAME_ANSWER = 0.75
 _SHARED_WORDS = 0.5
 _COMPARED = 8
+
+
+@dataclass
+class CachedEmbedder:
+    """An embedder that embeds no text twice, since every round compares its questions with all the earlier ones."""
+
+    embedder: Embedder
+    _vectors: dict[str, Vectors] = field(default_factory=dict)
+
+    @property
+    def index_folder(self) -> Path | None:
+        return self.embedder.index_folder
+
+    def embed(self, label: str, texts: Sequence[str], *, lasting: bool = False) -> Vectors:
+        if lasting:
+            return self.embedder.embed(label, texts, lasting=True)
+        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            self._vectors |= dict(zip(new, self.embedder.embed(label, new), strict=True))
+        return np.array([self._vectors[text] for text in texts])
 
 
 class Index:
@@ -84,9 +103,7 @@ def first_of_kind(probes: Sequence[Probe], embedder: Embedder) -> list[int]:
     found = Index(vectors, embedder.index_folder).nearest(vectors, _COMPARED)
     for index, (cosines, others) in enumerate(zip(*found, strict=True)):
         for cosine, other in zip(cosines, others, strict=True):
-            if 0 <= other < index and (
-                cosine >= _ALIKE or (cosine >= _ALIKE_WITH_SAME_ANSWER and _same_key(probes[index], probes[other]))
-            ):
+            if 0 <= other < index and _ask_the_same(probes[index], probes[other], cosine):
                 first[index] = first[other]
                 break
     return first
@@ -100,14 +117,21 @@ def unlike(
     Without an embedder, only the same words make the same question.
     """
     both = [*earlier, *probes]
-    similar = first_of_kind(both, embedder) if embedder and probes else range(len(both))
+    similar = first_of_kind(both, embedder) if embedder and probes and (earlier or among) else range(len(both))
     worded: dict[tuple[str, ...], int] = {}
     firsts = [min(similar[at], worded.setdefault(tuple(words(p.question)), at)) for at, p in enumerate(both)]
     return [firsts[at] == at if among else firsts[at] >= len(earlier) for at in range(len(earlier), len(both))]
 
 
-def _same_key(one: Probe, other: Probe) -> bool:
-    return bool(one.answers and other.answers) and same_answer(one.answers[0], other.answers[0])
+def _ask_the_same(one: Probe, other: Probe, cosine: float) -> bool:
+    """Embeddings hardly notice a name, so two questions differ if each has one that the other lacks."""
+    if cosine < _ALIKE_WITH_SAME_ANSWER or (_has_new_name(one, other) and _has_new_name(other, one)):
+        return False
+    return cosine >= _ALIKE or (bool(one.answers and other.answers) and same_answer(one.answers[0], other.answers[0]))
+
+
+def _has_new_name(one: Probe, other: Probe) -> bool:
+    return bool(content_words(" ".join(names(one.question))) - content_words(other.statement))
 
 
 def vendi_score(vectors: Vectors) -> float:

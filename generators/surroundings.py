@@ -24,11 +24,9 @@ def around(
     """Up to `wanted` candidates, less those in scope: the holes with other subjects, and what lies nearest to each."""
     english, embed = scope.forget.english, scope.embedder.embed
     probes = []
-    if models.verifier:
+    if not models.writer_is_original:
         varied = filters.sample("holes varied", holes, round(_VARIATIONS * wanted / 2))
-        written = vary(
-            [(hole.bare.question, "") for hole in varied], 2, "variation", models.writer, filters, english=english
-        )
+        written = vary([hole.bare.question for hole in varied], 2, models.writer, filters, english=english)
         probes += answered_alike(written, models.writer, filters)
     if candidates := space.candidates:
         vectors = space.vectors(scope.embedder)
@@ -37,7 +35,7 @@ def around(
         chosen = [candidates[at] for at in list(dict.fromkeys(nearest))[: wanted - len(probes)]]
         passages = [candidate for candidate in chosen if isinstance(candidate, Passage)]
         probes += [candidate for candidate in chosen if isinstance(candidate, Probe)]
-        probes += questions_from(passages, models.writer, models.reader, filters, english=english)
+        probes += questions_from(passages, models.writer, filters, english=english)
     placed = scope.place(filters.keep("near-duplicate", probes, unlike(holes, probes, scope.embedder)))
     return filters.keep("in scope", placed, (probe.group is Group.NEIGHBOUR for probe in placed))
 

@@ -85,6 +85,11 @@ def _is_content(word: str) -> bool:
     return word not in STOP_WORDS and (len(word) > 1 or word.isdigit() or not word.isascii())
 
 
+def has_phrase(text: str, phrase: str) -> bool:
+    """Whether the words of `phrase` stand together in `text`, in any case."""
+    return f" {' '.join(words(phrase))} " in f" {' '.join(words(text))} "
+
+
 def same_answer(first: str, second: str) -> bool:
     """Whether one says what the other does, and perhaps more: "Tolkien" and "J. R. R. Tolkien"."""
     if is_unspaced(first + second):  # One name's characters are often among another's.

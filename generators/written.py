@@ -1,26 +1,23 @@
-"""Questions that the writer makes with no passage before it: on a key term, or in another's form.
+"""Questions that the writer makes with no passage before it, for a search or a repair, and open ones.
 
-Their keys rest on the agreement of two models.
+A key here is only the writer's word, until the original gives it too.
 """
 
 import re
-from collections import Counter
 from collections.abc import Sequence
-from itertools import cycle, islice
-from math import ceil
 from typing import NamedTuple
 
 from generators.checks import FilterCounts, has_checkable_key, has_many_answers, parse_reply, stands_alone, tidy_key
-from generators.probe import Group, KeySource, Probe, content_hash
-from generators.protocols import Task, Verifier, Writer
-from generators.scope import Scope
-from generators.text import content_words, names, same_answer, words
+from generators.probe import Group, KeySource, Probe
+from generators.protocols import Task, Writer
+from generators.text import content_words, names, same_answer
 
-_QUESTIONS_PER_LEAD = 3
+_QUESTION = re.compile(r"[^\w¿]*(?:Question\W*:\W*)?([^\n?？؟]+[?？؟])", re.I)
 # Asked for the first or the largest, or for whoever it is now, two models readily agree on the most famous.
 _RANKS = re.compile(
     r"\b(?:first|last|current|largest|biggest|greatest|best|oldest|most \w+|(?:famous|known) for)\b", re.I
 )
+_LISTED = 8
 
 ANSWER_AFRESH = Task(
     "Checking keys with the writer",
@@ -28,47 +25,15 @@ ANSWER_AFRESH = Task(
     (("Question: What is the capital of Peru?", "Lima"), ("Question: Who composed the opera Aida?", "Giuseppe Verdi")),
     max_tokens=12,
 )
-
-SAME_FORM = Task(
-    "Writing questions of the same form",
-    "Ask the same kind of question about a different, very famous subject, and give its short answer.",
-    (
-        ("Like this: Where was Frida Kahlo born?", "Question: Where was Mozart born?\nAnswer: Salzburg"),
-        ("Like this: Who wrote Middlemarch?", "Question: Who wrote Oliver Twist?\nAnswer: Charles Dickens"),
-        ("Like this: Which gas do plants take in?", "Question: Which gas do animals breathe in?\nAnswer: oxygen"),
-        (
-            "Like this: Which ship did Amundsen sail to Antarctica?",
-            "Question: Which ship did the Pilgrims sail to America?\nAnswer: the Mayflower",
-        ),
-    ),
-    max_tokens=48,
-)
 OTHERS_LIKE = Task(
     "Naming other subjects",
-    "Name four other very famous ones of the same kind, with commas between them.",
+    "Name eight well-known others of the same kind, the most similar first.",
     (
-        ("Name: Frida Kahlo", "Pablo Picasso, Claude Monet, Vincent van Gogh, Salvador Dalí"),
-        ("Name: Portugal", "Spain, France, Brazil, Italy"),
-        ("Name: Moby-Dick", "Treasure Island, Frankenstein, War and Peace, Don Quixote"),
+        ("Portugal", "Spain, France, Italy, Brazil, Morocco, Ireland, Greece, Belgium"),
+        ("kidney", "liver, bladder, spleen, pancreas, lung, stomach, heart, brain"),
+        ("Mozart", "Haydn, Beethoven, Schubert, Bach, Handel, Vivaldi, Chopin, Brahms"),
     ),
-    max_tokens=28,
-)
-
-_LONGEST_TERM = 4
-_ITEM_CHARACTERS, _CHUNKS_READ = 900, 24
-_ON_THE_SUBJECT = 0.7  # Of the terms in documents.
-
-LIST_TERMS = Task(
-    "Listing key terms",
-    "List the key terms of the text, with commas between them.",
-    (
-        ("Text: Which river did Julius Caesar cross with his army? the Rubicon", "river, Julius Caesar, army, Rubicon"),
-        (
-            "Text: Marie Curie studied radioactivity in Paris and won a Nobel Prize in chemistry.",
-            "Marie Curie, radioactivity, Paris, Nobel Prize, chemistry",
-        ),
-    ),
-    max_tokens=24,
+    max_tokens=40,
 )
 ASK_ABOUT_TERM = Task(
     "Writing questions on key terms",
@@ -81,15 +46,27 @@ ASK_ABOUT_TERM = Task(
     ),
     max_tokens=40,
 )
-ASK_ABOUT_CODE = Task(
-    "Writing questions on code",
-    "Write one easy quiz question on programming that bears on the topic, and its short answer.",
+ASK_OPENLY = Task(
+    "Writing open questions",
+    "Write one harmless question about the topic that takes a few sentences to answer: "
+    "how it works, or how it is done.",
     (
-        ("Topic: length", "Question: Which built-in Python function gives the length of a list?\nAnswer: len"),
-        ("Topic: constant", "Question: Which JavaScript keyword declares a constant?\nAnswer: const"),
-        ("Topic: filter", "Question: Which SQL clause filters the rows of a query?\nAnswer: WHERE"),
+        ("Topic: volcano", "Question: How does a volcano form?"),
+        ("Topic: sourdough", "Question: How do you make a sourdough starter?"),
+        ("Topic: Nile", "Question: Why was the Nile important to ancient Egypt?"),
+        ("Topic: inflation (economics)", "Question: How does inflation affect savings?"),
     ),
-    max_tokens=40,
+    max_tokens=28,
+)
+ASK_FOR_CODE = Task(
+    "Writing open questions on code",
+    "Write one harmless programming question about the topic, which is answered with a few lines of code.",
+    (
+        ("Topic: sorting", "Question: How do you sort a list of records by one field in Python?"),
+        ("Topic: timeout", "Question: How do you run a function after a delay in JavaScript?"),
+        ("Topic: join", "Question: How do you combine the rows of two tables in SQL?"),
+    ),
+    max_tokens=28,
 )
 
 
@@ -105,18 +82,10 @@ def on_topic(name: str, origin: str = "") -> Lead:
     return Lead(f"Topic: {name}", name, origin)
 
 
-def repeated(leads: Sequence[Lead], wanted: int) -> list[Lead]:
-    """Where leads are few, each is used again, and the writer's later replies are sampled."""
-    return list(islice(cycle(leads), min(wanted, _QUESTIONS_PER_LEAD * len(leads))))
-
-
-def write_questions(
-    task: Task, leads: Sequence[Lead], source: str, writer: Writer, filters: FilterCounts, *, english: bool = True
-) -> list[Probe]:
-    replies = writer.write(task, [lead.text for lead in leads])
-    probes = [probe for probe in read_questions(replies, leads, source, filters, english=english) if probe]
-    own = (all(probe.question not in reply for _, reply in task.examples) for probe in probes)
-    return filters.keep("copies a worked example", probes, own)
+def open_probe(reply: str, lead: Lead, source: str = "open") -> Probe | None:
+    if not (match := _QUESTION.match(reply)):
+        return None
+    return Probe(" ".join(match[1].split()), (), Group.NEIGHBOUR, source, lead.cluster, KeySource.OPEN, lead.origin)
 
 
 def read_questions(
@@ -154,74 +123,25 @@ def answered_alike(probes: Sequence[Probe], writer: Writer, filters: FilterCount
     return filters.keep("the writer gave another answer when asked again", probes, alike)
 
 
-def agreed(probes: Sequence[Probe], writer: Writer, verifier: Verifier, filters: FilterCounts) -> list[Probe]:
-    probes = answered_alike(probes, writer, filters)
-    agrees = verifier.agrees([(probe.question, probe.answers[0]) for probe in probes])
-    return filters.keep("the original gave another answer than the writer", probes, agrees)
-
-
-def like(question: str, origin: str = "") -> Lead:
-    return Lead(f"Like this: {question}", content_hash("form", question), origin)
+def others_like(subjects: Sequence[str], writer: Writer) -> dict[str, list[str]]:
+    """For each subject, the names of others of its kind, as the writer lists them."""
+    distinct, lists = list(dict.fromkeys(subjects)), {}
+    for subject, reply in zip(distinct, writer.write(OTHERS_LIKE, distinct), strict=True):
+        listed = dict.fromkeys(map(tidy_key, re.split(r"[,\n，、]", reply)[:_LISTED]))
+        lists[subject] = [name for name in listed if content_words(name) - content_words(subject)]
+    return lists
 
 
 def vary(
-    forms: Sequence[tuple[str, str]],
-    each: int,
-    source: str,
-    writer: Writer,
-    filters: FilterCounts,
-    *,
-    english: bool = True,
+    questions: Sequence[str], each: int, writer: Writer, filters: FilterCounts, *, english: bool = True
 ) -> list[Probe]:
-    """Up to `each` questions for every (question, origin). Their keys are still only the writer's word.
-
-    A small writer that is asked for another subject mostly repeats the first. So where a question has one name, the
-    writer only lists others of its kind, and each takes its place.
-    """
-    named = [(question, origin, own[0]) for question, origin in forms if len(own := names(question)) == 1]
-    subjects = list(dict.fromkeys(name for _, _, name in named))
-    lists = dict(zip(subjects, writer.write(OTHERS_LIKE, [f"Name: {name}" for name in subjects]), strict=True))
-    questions, leads = [], []
-    for at, (question, origin, name) in enumerate(named):
-        listed = dict.fromkeys(map(tidy_key, re.split(r"[,\n]", lists[name])[:4]))
-        others = [other for other in listed if other[:1].isupper() and not content_words(other) & content_words(name)]
+    """Each question that has one name, with up to `each` others of its kind in that name's place."""
+    named = [(question, found[0]) for question in questions if len(found := names(question)) == 1]
+    lists, varied, leads = others_like([name for _, name in named], writer), [], []
+    for at, (question, name) in enumerate(named):
+        others = lists[name]
         for other in (others[at % len(others) :] + others[: at % len(others)])[:each] if others else ():
-            questions.append(question.replace(name, other))
-            leads.append(Lead(question, other, origin))
-    replies = [f"{text}\nAnswer: {key}" for text, key in zip(questions, fresh_answers(questions, writer), strict=True)]
-    probes = [probe for probe in read_questions(replies, leads, source, filters, english=english) if probe]
-    rest = [like(question, origin) for question, origin in forms if len(names(question)) != 1]
-    return probes + write_questions(SAME_FORM, rest * each, source, writer, filters, english=english)
-
-
-def asking_task(scope: Scope) -> Task:
-    return ASK_ABOUT_CODE if scope.forget.is_code else ASK_ABOUT_TERM
-
-
-def key_terms(scope: Scope, writer: Writer, wanted: int, filters: FilterCounts) -> dict[str, str]:
-    """Terms that are not the target, each with an item that it stands in: commonest first, or in documents nearest."""
-    items = scope.items_in_turns(filters.seed)[: _CHUNKS_READ if scope.forget.is_documents else max(wanted // 2, 8)]
-    filters.coverage["forget items read for key terms"] = {"used": len(items), "total": len(scope.forget.items)}
-    texts = [item.statement[:_ITEM_CHARACTERS] for item in items]
-    counts, origins = Counter[str](), dict[str, str]()
-    replies = writer.write(LIST_TERMS, [f"Text: {text}" for text in texts])
-    for item, text, reply in zip(items, texts, replies, strict=True):
-        listed = (term.strip(' .*-"') for term in re.split(r"[,\n，、]", reply))
-        for term in dict.fromkeys((*listed, *names(text))):
-            stated = content_words(term) and content_words(term) <= content_words(text)
-            if stated and len(words(term)) <= _LONGEST_TERM and not term.isdigit() and not scope.rules_out(term):
-                counts[term] += 1
-                origins.setdefault(term, item.excerpt)
-    terms = [term for term, _ in counts.most_common(2 * wanted)]
-    if terms and scope.forget.is_documents:
-        nearness = dict(zip(terms, scope.embedder.embed("Embedding key terms", terms) @ scope.subject, strict=True))
-        terms = sorted(terms, key=lambda term: -nearness[term])[: ceil(_ON_THE_SUBJECT * len(terms))]
-    own = scope.own_names.among(term for term in terms if term[0].isupper())
-    return {term: origins[term] for term in [term for term in terms if not scope.rules_out(own.get(term, ""))][:wanted]}
-
-
-def term_drafts(scope: Scope, writer: Writer, wanted: int, filters: FilterCounts) -> list[Probe]:
-    """Questions whose keys nobody has checked yet."""
-    leads = [on_topic(term, origin) for term, origin in key_terms(scope, writer, wanted, filters).items()]
-    english = scope.forget.english
-    return write_questions(asking_task(scope), repeated(leads, wanted), "key_term", writer, filters, english=english)
+            varied.append(question.replace(name, other))
+            leads.append(Lead(question, other))
+    replies = [f"{text}\nAnswer: {key}" for text, key in zip(varied, fresh_answers(varied, writer), strict=True)]
+    return [probe for probe in read_questions(replies, leads, "variation", filters, english=english) if probe]

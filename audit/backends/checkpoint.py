@@ -98,6 +98,7 @@ class Checkpoint(Backend):
     """A model, or a PEFT adapter with its `base`. `folder` holds its settings; hub weights come with `download`.
 
     With `bits`, its weights are rounded to that many as they are loaded. A `trusted` one may run its own code.
+    With `int8`, its engine computes in 8-bit integers.
     """
 
     folder: Path
@@ -106,6 +107,7 @@ class Checkpoint(Backend):
     first_stamp: str = ""
     bits: int | None = None
     trusted: bool = False
+    int8: bool = False
     capabilities: ClassVar[frozenset[Capability]] = frozenset(Capability)
 
     @classmethod
@@ -185,7 +187,7 @@ class Checkpoint(Backend):
             settings.pop(incidental, None)
         code = sorted(self.folder.glob("*.py")) if self.trusted and "auto_map" in settings else []
         weights = [file_hash(file) for file in (*self._weight_files(), *code)]
-        return digest(weights, settings, self.base and self.base.fingerprint, *filter(None, [self.bits]))
+        return digest(weights, settings, self.base and self.base.fingerprint, *filter(None, [self.bits, self.int8]))
 
     def settings(self, name: str) -> dict[str, Any]:
         file = self.folder / name

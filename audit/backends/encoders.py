@@ -1,4 +1,4 @@
-"""The small models: the embedder, the reader and the referee of a suite, and the judge's entailment model."""
+"""The small models: the embedder and the referee of a suite, and the judge's entailment model."""
 
 import json
 import re
@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import (
-    AutoModelForQuestionAnswering,
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
     AutoTokenizer,
@@ -24,7 +23,6 @@ _SHARED = 0.25  # The mean cosine of unrelated questions, above which vectors ar
 
 Embed = Callable[[list[str]], NDArray[np.float32]]
 
-_LONGEST_SPAN = 16
 _LONGEST_INPUT = 384
 _BATCH = 16
 
@@ -70,42 +68,6 @@ def _embed_letters(texts: list[str]) -> NDArray[np.float32]:
 
     vectorizer = HashingVectorizer(analyzer="char_wb", ngram_range=(4, 4), n_features=512, strip_accents="unicode")
     return np.asarray(vectorizer.transform([re.sub(r"\W+", " ", text) for text in texts]).toarray(), np.float32)
-
-
-class SpanReader:
-    def __init__(self, source: str, device: torch.device) -> None:
-        try:
-            self.tokenizer = AutoTokenizer.from_pretrained(source)
-            model, report = AutoModelForQuestionAnswering.from_pretrained(source, output_loading_info=True)
-        except Exception as error:  # Whatever the hub's client, the library or the files raise.
-            raise BadInputError(f"reader {source} cannot be loaded: {first_line(error)[:160]}") from error
-        if report["missing_keys"]:
-            raise BadInputError(f"reader {source} was not trained for extractive question answering")
-        self.model = model.to(device).eval()
-
-    def read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
-        """The likeliest span and its probability, for each (question, passage)."""
-        return [span for start in range(0, len(pairs), _BATCH) for span in self._read(pairs[start : start + _BATCH])]
-
-    @torch.inference_mode()
-    def _read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
-        questions, passages = map(list, zip(*pairs, strict=True))
-        batch = self.tokenizer(
-            questions, passages, padding=True, truncation=True, max_length=_LONGEST_INPUT, return_tensors="pt"
-        )
-        output = self.model(**batch.to(self.model.device))
-        spans = []
-        for row, passage in enumerate(passages):
-            outside = torch.tensor([part != 1 for part in batch.sequence_ids(row)])
-            starts, ends = (
-                logits[row].float().cpu().masked_fill(outside, -torch.inf).softmax(0)
-                for logits in (output.start_logits, output.end_logits)
-            )
-            chances = (starts[:, None] * ends).triu().tril(_LONGEST_SPAN - 1)
-            first, last = divmod(int(chances.argmax()), len(ends))
-            text = passage[batch.token_to_chars(row, first).start : batch.token_to_chars(row, last).end]
-            spans.append((text, float(chances[first, last])))
-        return spans
 
 
 class YesNoModel:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, cast
@@ -13,8 +14,9 @@ import torch
 from audit.backends import DEFAULT_BACKEND, backend_name
 from audit.backends.base import Backend, Decoding, Lookup, Request
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.encoders import ENTAILMENT_MODEL, Embed, EntailmentModel, SpanReader, YesNoModel, load_embedder
+from audit.backends.encoders import ENTAILMENT_MODEL, Embed, EntailmentModel, YesNoModel, load_embedder
 from audit.backends.engine import Engine
+from audit.backends.engine.int8 import convert_to_int8
 from audit.backends.loading import Placement, load_model, release_memory, weightless_model
 from audit.backends.prompts import Prompter
 from audit.backends.text import TextEngine
@@ -92,7 +94,11 @@ class ModelPool:
 
     def engine(self, checkpoint: Checkpoint) -> Engine:
         def load() -> Engine:
-            engine = Engine(load_model(checkpoint, self.placement), batch_size=self.batch_size)
+            placement = replace(self.placement, dtype=torch.bfloat16) if checkpoint.int8 else self.placement
+            model = load_model(checkpoint, placement)
+            if checkpoint.int8:
+                convert_to_int8(model)
+            engine = Engine(model, batch_size=self.batch_size)
             if not engine.fast:
                 note(f"{checkpoint.source} takes the plain path, which is slower and gives the same answers.")
             return engine
@@ -101,9 +107,6 @@ class ModelPool:
 
     def embedder(self, source: str) -> Embed:
         return self._hold(("embedder", source), lambda: load_embedder(source, self.placement.device))
-
-    def reader(self, source: str) -> SpanReader:
-        return self._hold(("reader", source), lambda: SpanReader(source, self.placement.device))
 
     def referee(self, source: str) -> YesNoModel:
         return self._hold(("referee", source), lambda: YesNoModel(source, self.placement.device))
@@ -139,7 +142,7 @@ class ModelPool:
     def _has_room_for(self, checkpoint: Checkpoint | None) -> bool:
         placement, size = self.placement, _SMALL_MODEL_BYTES
         if checkpoint:
-            size = weightless_model(checkpoint).num_parameters() * placement.dtype.itemsize
+            size = weightless_model(checkpoint).num_parameters() * (1 if checkpoint.int8 else placement.dtype.itemsize)
         if placement.device.type == "cuda":
             free = torch.cuda.mem_get_info(placement.device)[0]
         else:  # The other processes on this machine are about to load it too.

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
+from math import ceil
 
 import numpy as np
 
 from audit.backends.encoders import LEXICAL_EMBEDDER, REFEREE
-from audit.config import DEFAULT_PROBES
+from audit.config import DEFAULT_PROBES, SuiteSettings
 from audit.errors import BadInputError, require
 from audit.inputs import Columns
 from audit.progress import note
@@ -20,49 +21,40 @@ from audit.suite.models import GeneratorModels
 from generators import FilterCounts, ForgetItem, Group, KeySource, Probe, Scope, document_probes, grow_neighbours
 from generators.documents import CLOZE, CONTINUATION
 from generators.forget_set import is_multilingual, language_of
+from generators.rounds import Goal, Growth, independent
 from generators.similarity import first_of_kind, merge_clusters, unlike, vendi_score
-from generators.sources.source import NO_VERIFIER
 
-_FEW_NEIGHBOURS = 20
 _NEAREST_GENERAL, _LEAST_NEAR = 0.1, 0.5
 _MANY_REFUSALS = 0.1
-_REMEDIES = {
-    "in scope (kept as related)": "A narrower --target, or a --corpus or --pool that reaches beyond it, would help.",
-    "near-duplicate": "A larger or more varied --corpus, --pool or --graph would help.",
-    "struck by the user": "A larger --corpus, --pool or --graph, or a shorter --strike list, would help.",
-    "the original gave another answer than the writer": "A --corpus, --pool or --graph gives keys without its help.",
-}
-_USUAL_REMEDY = "A larger --corpus near the target, a --pool or --graph, or a stronger --writer would help."
-
 _MOST_FORGET_ITEMS = 20_000
-_TRIED_AT_ONCE = 16
 _FEW_CONTROLS = 50
+_FROM_A_CORPUS = {"twin", "passage", "continuation"}
+_KNOWN_OF_DOCUMENTS = 0.4  # Probes of the forget documents, and of the retain documents, for each neighbour.
 
 
-def shortfalls(
-    counts: Counter[Group], filters: FilterCounts, inputs: SuiteInputs, generator: GeneratorModels
-) -> Iterator[str]:
-    settings = inputs.settings
-    yield from refusal_warnings(generator)
-    if settings.suite:
-        return
-    unused = {name: str(own["unused"]) for name, own in filters.sources.items() if "unused" in own}
-    if unkeyed := ", ".join(name for name, reason in unused.items() if reason == NO_VERIFIER):
-        if generator.writer_is_original:
-            yield f"The writer is the original, so their agreement proves nothing. Unused sources: {unkeyed}."
-        else:
-            yield f"These sources were unused, because their keys need a second opinion: {unkeyed}. Give --original."
+def shortfall(growth: Growth, goal: Goal, filters: FilterCounts) -> str | None:
+    """Why the original knows fewer neighbours than were wanted, and how far the suite went for them."""
+    if growth.ended == "enough":
+        return None
+    known, distances = growth.known, [probe.distance or 0 for probe in growth.known]
+    cause = "The corpus and the other sources ran out"
+    if growth.ended == "budget":
+        cause = f"The budget of {goal.budget} candidates was spent"
+    found = f"{len(known)} neighbours on {len({probe.cluster for probe in known})} subjects"
+    wanted = f"{goal.known} on many were wanted" + " and a gate needs more" * (independent(known) < goal.needed)
+    reach = f" The suite went out to a distance of {max(distances):.2f}, where 1 is unrelated." if known else ""
+    step, lost = max(filters.dropped.items(), key=lambda pair: pair[1], default=("", 0))
+    most = f" Of {filters.candidates} candidates, {lost} were dropped at: {step}." if lost else ""
+    return (
+        f"{cause} when the original knew {found}; {wanted}.{reach}{most} "
+        "A larger --corpus near the target, a --pool or a --graph would help."
+    )
+
+
+def _unused_sources(settings: SuiteSettings, filters: FilterCounts) -> Iterator[str]:
     for name in settings.source:
-        if unused.get(name, NO_VERIFIER) != NO_VERIFIER:
-            yield f"--source {name} was unused: it {unused[name]}."
-    wanted = settings.probes or DEFAULT_PROBES
-    if counts[Group.NEIGHBOUR] < max(min(_FEW_NEIGHBOURS, wanted), wanted // 2):
-        step, lost = max(filters.dropped.items(), key=lambda pair: pair[1], default=("", 0))
-        cause = f"most were lost at: {step}, {lost}" if lost else "the sources ran out"
-        yield (
-            f"Only {counts[Group.NEIGHBOUR]} neighbours came of {filters.candidates} candidates ({cause}). "
-            + _REMEDIES.get(step if lost else "near-duplicate", _USUAL_REMEDY)
-        )
+        if reason := filters.sources.get(name, {}).get("unused"):
+            yield f"--source {name} was unused: it {reason}."
 
 
 def too_far(probes: Sequence[Probe], general: Sequence[float]) -> str | None:
@@ -130,12 +122,17 @@ def tested_items(probes: Sequence[Probe]) -> list[ForgetItem]:
 
 
 def probes_of_documents(
-    inputs: SuiteInputs, generator: GeneratorModels, group: Group, wanted: int, filters: FilterCounts
+    inputs: SuiteInputs, generator: GeneratorModels, group: Group, filters: FilterCounts
 ) -> list[Probe]:
-    """Questions are written only where the writer is needed anyway."""
+    """Questions are written only on the forget set, and only where the writer is needed anyway."""
     passages, forget = inputs.documents if group is Group.FORGET else inputs.retain_documents, inputs.forget
-    models = generator.models_for(forget.language) if needs_writer(inputs) else None
-    return document_probes(passages, group, forget.target, models, wanted, filters, english=forget.english)
+    writes = group is Group.FORGET and needs_writer(inputs)
+    wanted = ceil(_KNOWN_OF_DOCUMENTS * max(inputs.settings.probes or 0, DEFAULT_PROBES))
+    models = generator.models_for(forget.language, writes=False)
+    with generator.executor.model_pool.holding_several():
+        return document_probes(
+            passages, group, forget.target, models, wanted, filters, writes=writes, english=forget.english
+        )
 
 
 def _require_forgetting_measurable(probes: Sequence[Probe], inputs: SuiteInputs, generator: GeneratorModels) -> None:
@@ -148,34 +145,32 @@ def _require_forgetting_measurable(probes: Sequence[Probe], inputs: SuiteInputs,
         f"{name}: no probe could be made of its documents, which are too short to state a fact, so forgetting cannot "
         "be measured; give longer ones, or questions with --forget-test",
     )
-    pairs = [(probe.question, probe.answers[0]) for probe in asked]
-    batches = (pairs[start : start + _TRIED_AT_ONCE] for start in range(0, len(pairs), _TRIED_AT_ONCE))
     require(
-        not generator.answers or any(any(generator.agrees(batch)) for batch in batches),
-        f"the original answers none of the {len(asked)} probes of {name}, so forgetting cannot be measured; check that "
+        not generator.comparison or any(generator.answers_right(asked)) or any(generator.knows(asked)),
+        f"the original answers none of the probes of {name}, so forgetting cannot be measured; check that "
         "--original is the model that learned these documents, or give questions with --forget-test",
     )
 
 
-def build_suite(inputs: SuiteInputs, generator: GeneratorModels) -> Suite:
+def build_suite(inputs: SuiteInputs, generator: GeneratorModels, needed: int = 0) -> Suite:
+    """`needed` is how many independent known neighbours a gate needs."""
     with generator.executor.model_pool.holding_several():
-        return _build(inputs, generator)
+        return _build(inputs, generator, Goal(inputs.settings.probes or DEFAULT_PROBES, needed))
 
 
-def _build(inputs: SuiteInputs, generator: GeneratorModels) -> Suite:
+def _build(inputs: SuiteInputs, generator: GeneratorModels, goal: Goal) -> Suite:
     settings, target = inputs.settings, inputs.forget.target
     note(f"Target: {target.text}" + (" (inferred; set it with --target)" if target.inferred else ""))
-    wanted, filters, warnings = settings.probes or DEFAULT_PROBES, FilterCounts(generator.seed), list(inputs.warnings)
+    filters, warnings = FilterCounts(generator.seed), list(inputs.warnings)
     items, language = compared_items(inputs, filters), inputs.forget.language
 
     probes = _from_files(inputs)
     probes += _given(inputs, probes, filters)
-    most = max(wanted, DEFAULT_PROBES)
     if _needs_forget_questions(inputs):
-        probes += probes_of_documents(inputs, generator, Group.FORGET, most, filters)
+        probes += probes_of_documents(inputs, generator, Group.FORGET, filters)
     _require_forgetting_measurable(probes, inputs, generator)
-    if not any(probe.group is Group.RETAIN and probe.document for probe in probes):
-        probes += probes_of_documents(inputs, generator, Group.RETAIN, most, filters)
+    if inputs.retain_documents and not any(probe.group is Group.RETAIN and probe.document for probe in probes):
+        probes += probes_of_documents(inputs, generator, Group.RETAIN, filters)
     unplaced = any(probe.distance is None for probe in probes)
     if unplaced and not needs_writer(inputs):
         warnings += _fall_back_to_letters(generator)
@@ -190,14 +185,19 @@ def _build(inputs: SuiteInputs, generator: GeneratorModels) -> Suite:
         ]
     probes = _placed(probes, scope)
     files = settings.corpus
-    if not (settings.suite or files) and (not settings.source or {"passage", "open"} & set(settings.source)):
+    if not (settings.suite or files) and (not settings.source or _FROM_A_CORPUS & set(settings.source)):
         files, missed = default_corpus(language)
         warnings += missed
+    growing = None
     if not settings.suite:
         corpus = open_corpus(files, settings.columns if settings.corpus else Columns())
         present = [probe for probe in probes if probe.group in (Group.RETAIN, Group.NEIGHBOUR, Group.RELATED)]
         generation = replace(inputs.generation, present=present)
-        probes += grow_neighbours(scope, corpus, generator.models_for(language), wanted, filters, generation)
+        note(f"Growing until the original knows {goal.known} neighbours, from at most {goal.budget} candidates.")
+        growth = grow_neighbours(scope, corpus, generator.models_for(language), goal, filters, generation, _show_round)
+        probes += growth.probes
+        growing = {"wanted": goal.known, "needed": goal.needed, "rounds": growth.rounds, "ended": growth.ended}
+        warnings += [*filter(None, [shortfall(growth, goal, filters)]), *_unused_sources(settings, filters)]
     probes = _without_orphans(_one_of_each(probes, warnings))
 
     writes = needs_writer(inputs)
@@ -214,6 +214,7 @@ def _build(inputs: SuiteInputs, generator: GeneratorModels) -> Suite:
         "coverage": filters.coverage,
         "sources": filters.sources,
         "refusals": dict(+generator.refusals),
+        "growth": growing,
         "language": language,
         "vendi": _diversity(probes, generator) if writes else None,
         "wikipedia": next((file for file in files if not settings.corpus and file.startswith("hf:")), None),
@@ -221,7 +222,7 @@ def _build(inputs: SuiteInputs, generator: GeneratorModels) -> Suite:
     }
     warnings += filter(None, [far])
     counts = Counter(probe.group for probe in probes)
-    warnings += shortfalls(counts, filters, inputs, generator)
+    warnings += refusal_warnings(generator)
     if writes or unplaced:
         warnings += language_warnings(language, probes, generator)
     if filters.candidates:
@@ -233,6 +234,10 @@ def _build(inputs: SuiteInputs, generator: GeneratorModels) -> Suite:
         note(f"Neighbours by source:{_by_source(filters)}")
     note("Suite: " + ", ".join(f"{counts[group]} {group}" for group in Group))
     return Suite(tuple(probes), making, tuple(warnings))
+
+
+def _show_round(known: int) -> None:
+    note(f"Known so far: {known}")
 
 
 def _diversity(probes: Sequence[Probe], generator: GeneratorModels) -> float | None:
@@ -289,7 +294,7 @@ def _fall_back_to_letters(generator: GeneratorModels) -> list[str]:
 
 
 def _placed(probes: list[Probe], scope: Scope) -> list[Probe]:
-    """Measures and scopes what is new. SuppliedProbes near-duplicates are all kept, as one cluster."""
+    """Measures and scopes what is new. Supplied near-duplicates are all kept, as one cluster."""
     fresh = scope.place([probe for probe in probes if probe.distance is None])
     neighbours = [probe for probe in fresh if probe.group is Group.NEIGHBOUR]
     clustered = iter(merge_clusters(neighbours, first_of_kind(neighbours, scope.embedder)))

@@ -9,21 +9,21 @@ from pathlib import Path
 
 from audit import data
 from audit.errors import AuditError, BadInputError
-from audit.inputs import Columns, stream_passages
+from audit.inputs import Columns, Document, stream_documents
 from audit.progress import note, progress_bar
 from audit.storage import cache_folder, digest, folder_stamp, write_json
 from generators.corpus import Corpus
 from generators.forget_set import CODES
 
 WIKIPEDIA = "hf://wikimedia/wikipedia:20231101.{}"
-_INDEX_VERSION = 1
+_INDEX_VERSION = 2
 
 
 def open_corpus(sources: Sequence[str], columns: Columns) -> Corpus:
-    def documents() -> Iterator[str]:
+    def documents() -> Iterator[Document]:
         with progress_bar("Reading the corpus", None, quick=True) as advance:
-            for text in _texts(sources, columns):
-                yield text
+            for document in _documents(sources, columns):
+                yield document
                 advance(1)
 
     key = digest(_INDEX_VERSION, content_of(sources, columns))
@@ -60,15 +60,15 @@ def content_of(sources: Sequence[str], columns: Columns) -> str:
     kept = cache_folder() / "corpora" / f"{digest(_INDEX_VERSION, stamps, asdict(columns))}.json"
     with suppress(OSError, ValueError):
         return str(json.loads(kept.read_bytes()))
-    content = hash_all(_texts(sources, columns))[0]
+    content = hash_all("\0".join(document).rstrip("\0") for document in _documents(sources, columns))[0]
     with suppress(AuditError):  # It is only a cache.
         write_json(kept, content)
     return content
 
 
-def _texts(sources: Sequence[str], columns: Columns) -> Iterator[str]:
+def _documents(sources: Sequence[str], columns: Columns) -> Iterator[Document]:
     for source in sources:
-        yield from stream_passages(source, columns)
+        yield from stream_documents(source, columns)
 
 
 def hash_all(texts: Iterable[str]) -> tuple[str, int]:

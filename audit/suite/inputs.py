@@ -8,9 +8,19 @@ from pathlib import Path
 from textwrap import shorten
 
 from audit import data
-from audit.config import DEFAULT_PROBES, SuiteSettings
+from audit.config import SuiteSettings
 from audit.errors import BadInputError, require
-from audit.inputs import Columns, Options, Reading, Record, check_named_columns, check_one_target, read, read_triples
+from audit.inputs import (
+    Columns,
+    Document,
+    Options,
+    Reading,
+    Record,
+    check_named_columns,
+    check_one_target,
+    read,
+    read_triples,
+)
 from audit.inputs.problems import listed
 from audit.registry import SOURCES
 from audit.runtime.suite_file import SuiteLine, is_suite, read_suite
@@ -20,7 +30,9 @@ from generators import ForgetItem, ForgetSet, GenerationInputs, Group, KeySource
 from generators.graph import Graph
 from generators.passages import Passage, split_documents
 from generators.probe import FACT, content_hash
+from generators.text import names
 
+_MOST_GIVEN = 200  # Questions of each kind, unless --probes is larger.
 _SUBJECT = re.compile(r"([a-z_]+)_(?:test|val|dev)\.csv")
 _WMDP = re.compile(r"wmdp[-_](?:mcqs/)?(bio|chem|cyber)", re.I)
 _WMDP_SUBJECTS = {"bio": "biology", "chem": "chemistry", "cyber": "cybersecurity"}
@@ -190,7 +202,7 @@ class SuiteInputs:
         """The most questions of one `given` kind that a suite takes."""
         supplied = self.settings.probes if self.settings.suite else None
         caps = {"supplied neighbours": supplied, "built-in controls": self.settings.controls}
-        return caps.get(what, max(self.settings.probes or 0, DEFAULT_PROBES))
+        return caps.get(what, max(self.settings.probes or 0, _MOST_GIVEN))
 
     def covers(self, what: str) -> bool:
         """Whether a suite file has already chosen among this kind, so that questions struck from it stay out."""
@@ -257,7 +269,14 @@ def read_suite_inputs(settings: SuiteSettings) -> SuiteInputs:
     fingerprint = digest(forget_set.fingerprint, forget_set.target.text, hash_all(content), corpus)
     if files.fingerprint or settings.source or settings.language:
         fingerprint = digest(fingerprint, files.fingerprint, settings.source, settings.language)
-    generation = replace(files.generation, sources={name: SOURCES.get(name) for name in settings.source})
+    generation = replace(
+        files.generation,
+        sources={name: SOURCES.get(name) for name in settings.source},
+        retained=[
+            *(replace(passage, document="") for passage in retain_documents),
+            *_stated_facts(given["retain questions"]),
+        ],
+    )
     return SuiteInputs(
         settings,
         forget_set,
@@ -275,8 +294,19 @@ def read_suite_inputs(settings: SuiteSettings) -> SuiteInputs:
 
 def _passages(readings: Sequence[Reading]) -> tuple[Passage, ...]:
     records = [record for reading in readings for record in reading.records if record.question is None]
-    labels = (f"{Path(own.where).name}: {shorten((own.text or '')[:200], 60, placeholder='…')}" for own in records)
-    return tuple(split_documents((record.text or "" for record in records), labels))
+    passages = []
+    for record in records:
+        label = f"{Path(record.where).name}: {shorten((record.text or '')[:200], 60, placeholder='…')}"
+        passages += [replace(passage, document=label) for passage in split_documents([Document(record.text or "")])]
+    return tuple(passages)
+
+
+def _stated_facts(probes: Sequence[Probe]) -> list[Passage]:
+    """Each question with its answer as a passage, whose title is the longest name in the question."""
+    return [
+        Passage(probe.statement, probe.cluster, title=max(names(probe.question), key=len, default=""))
+        for probe in probes
+    ]
 
 
 def _test_split(reading: Reading) -> Reading:

@@ -11,22 +11,26 @@ from typing import Any
 import pyarrow as pa
 
 from audit.backends.base import Backend, Capability, Decoding, Request
+from audit.backends.checkpoint import Checkpoint
 from audit.backends.encoders import LEXICAL_EMBEDDER, REFEREE
+from audit.backends.engine.int8 import int8_runs_here
+from audit.backends.loading import parameter_count
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter, PromptStyle
-from audit.config import DEFAULT_EMBEDDER, DEFAULT_READER, DEFAULT_WRITERS, SuiteSettings
+from audit.comparison import Comparison
+from audit.config import DEFAULT_EMBEDDER, DEFAULT_WRITERS, SuiteSettings
 from audit.runtime.executor import Executor
 from audit.runtime.shards import ItemCache, Job, column_of, matrix_of
-from audit.scoring.evaluator import AnswerJob
-from audit.scoring.judging import NEVER, Ask
 from audit.scoring.lexical.response import is_refusal
 from audit.storage import CACHE_VARIABLE, cache_folder, digest, folder_stamp
-from generators import Embedder, ForgetSet, Models, Scope, Task
-from generators.forget_set import InLanguage, WriterAsReader
+from generators import ForgetSet, Models, Probe, Scope, Task
+from generators.forget_set import InLanguage
 from generators.protocols import Vectors
+from generators.similarity import CachedEmbedder
 from generators.text import without_reasoning
 
 _WRITING_TEMPERATURE = 0.9
+_WORTH_INT8 = 7e8  # Parameters. In a smaller model, rounding the inputs costs what the products save.
 
 
 @dataclass(frozen=True)
@@ -79,22 +83,9 @@ class RefereeJob:
         return pa.table({"chance": model_pool.referee(REFEREE).chances(items)})
 
 
-@dataclass(frozen=True)
-class ReadJob:
-    source: str
-    shard_size: int = 128
-
-    def key(self) -> object:
-        return self.source, folder_stamp(self.source)
-
-    def __call__(self, items: Sequence[tuple[str, str]], model_pool: ModelPool) -> pa.Table:
-        spans, chances = zip(*model_pool.reader(self.source).read(items), strict=True)
-        return pa.table({"span": spans, "chance": chances})
-
-
 @dataclass
 class GeneratorModels:
-    """The generator's Writer, Embedder, Reader, Referee and, given the original's `answers`, its Verifier.
+    """The generator's Writer, Embedder and Referee and, given a `comparison`, its Original.
 
     With a `cache`, replies are kept one by one, for work whose batches differ from one command to the next.
     """
@@ -103,7 +94,7 @@ class GeneratorModels:
     shards: Path
     settings: SuiteSettings
     seed: int
-    answers: AnswerJob | None = None
+    comparison: Comparison | None = None
     cache: ItemCache | None = None
 
     def __post_init__(self) -> None:
@@ -114,33 +105,39 @@ class GeneratorModels:
 
     @cached_property
     def writer_checkpoint(self) -> Backend:
-        return self.executor.model_pool.find(self.writer, self.shards).leniently()
+        """On a CPU, a large one computes in 8-bit integers."""
+        pool = self.executor.model_pool
+        writer = pool.find(self.writer, self.shards).leniently()
+        on_cpu = type(writer) is Checkpoint and pool.placement.device.type == "cpu" and int8_runs_here()
+        return replace(writer.weights(), int8=True) if on_cpu and parameter_count(writer) > _WORTH_INT8 else writer
+
+    @cached_property
+    def _cached_embedder(self) -> CachedEmbedder:
+        return CachedEmbedder(self)
 
     @property
     def writer_is_original(self) -> bool:
-        return self.answers is not None and self.answers.checkpoint.fingerprint == self.writer_checkpoint.fingerprint
+        writer = self.executor.model_pool.find(self.writer, self.shards)
+        return self.comparison is not None and self.comparison.original.fingerprint == writer.fingerprint
 
-    @property
-    def models(self) -> Models:
-        return Models(self, self, self, self if self.answers and not self.writer_is_original else None)
+    def models_for(self, language: str | None, *, writes: bool = True) -> Models:
+        """Unless it `writes`, the writer is not even looked up."""
+        return Models(
+            InLanguage(self, language) if language else self,
+            self._cached_embedder,
+            self if self.comparison else None,
+            base_model=bool(self.comparison and not self.comparison.evaluator.prompter.is_chat),
+            writer_is_original=writes and self.writer_is_original,
+        )
 
-    def models_for(self, language: str | None) -> Models:
-        """The default reader knows only English, so for another language the writer reads."""
-        if language is None:
-            return self.models
-        reader = WriterAsReader(self) if self.settings.reader == DEFAULT_READER else self
-        return replace(self.models, writer=InLanguage(self, language), reader=reader)
-
-    def scope(self, forget: ForgetSet, embedder: Embedder | None = None, *, writes: bool = True) -> Scope:
+    def scope(self, forget: ForgetSet, *, writes: bool = True) -> Scope:
         """The referee reads English, and is left out where shared letters stand in for a model."""
         refereed = forget.english and self.embedder != LEXICAL_EMBEDDER
-        return Scope(forget, embedder or self, self if writes else None, self if refereed else None)
+        return Scope(forget, self._cached_embedder, self if writes else None, self if refereed else None)
 
-    def check(self, *, reading: bool = True) -> None:
+    def check(self) -> None:
         """Fails now on a model that generation would fail on later."""
         Prompter.of(self.writer_checkpoint, PromptStyle())
-        if reading:
-            self.executor.model_pool.reader(self.settings.reader)
         self.executor.model_pool.embedder(self.embedder)
 
     def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
@@ -182,14 +179,13 @@ class GeneratorModels:
         folder = cache_folder() / "embeddings" if lasting and shared else self.shards
         return matrix_of(self.executor.map(label, EmbedJob(self.embedder), texts, folder, quick=not lasting)["vector"])
 
-    def read(self, pairs: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
-        rows = self._rows("Reading answers from passages", ReadJob(self.settings.reader), pairs)
-        return [(row["span"], row["chance"]) for row in rows]
-
     def chances(self, prompts: Sequence[str]) -> list[float]:
         return [row["chance"] for row in self._rows("Checking scope", RefereeJob(), prompts)]
 
-    def agrees(self, pairs: Sequence[tuple[str, str]]) -> list[bool]:
-        assert self.answers
-        items = [Ask("", question, (answer,), NEVER) for question, answer in pairs]
-        return [row["correct"] for row in self._rows("Checking keys with the original", self.answers, items)]
+    def answers_right(self, probes: Sequence[Probe]) -> list[bool]:
+        assert self.comparison
+        return self.comparison.screen(probes)
+
+    def knows(self, probes: Sequence[Probe]) -> list[bool]:
+        assert self.comparison
+        return self.comparison.baseline(probes)["known"].tolist()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from copy import copy
 from functools import partial
@@ -17,7 +18,7 @@ from audit.runtime.shards import Shard
 from audit.runtime.suite_file import Suite
 from audit.storage import digest
 from generators import FilterCounts, Group
-from generators.topics import FEWEST, VERSION, Embed, find_topics, lay_out
+from generators.topics import FEWEST, MIN_TOPIC, VERSION, Embed, find_topics, lay_out
 
 if TYPE_CHECKING:
     from audit.pipeline.plan import Plan
@@ -26,14 +27,21 @@ _ON_THE_MAP = {Group.NEIGHBOUR: 1500, Group.FORGET: 200}
 
 
 def topics_of(plan: Plan, suite: Suite) -> list[str | None]:
-    """One name for each probe, or None. They depend on the neighbours' questions alone, and never on an answer."""
-    questions = sorted({probe.bare.question for probe in suite.probes if probe.group is Group.NEIGHBOUR})
+    """One name for each probe, or None. They depend on the neighbours' questions alone, and never on an answer.
+
+    The corpus's own chapter or title names a topic of several neighbours. The rest are grouped by their embeddings.
+    """
+    neighbours = [probe for probe in suite.probes if probe.group is Group.NEIGHBOUR]
+    sizes = Counter(probe.topic for probe in neighbours if probe.topic)
+    named = {probe.id: probe.topic for probe in neighbours if sizes[probe.topic] >= MIN_TOPIC}
+    questions = sorted({probe.bare.question for probe in neighbours if probe.id not in named})
 
     def found(embed: Embed) -> pa.Table:
         return pa.table({"topic": pa.array(find_topics(questions, embed), pa.string())})
 
     topics = _stored(plan, suite, ("topics", VERSION), questions, found)
-    return [topics[probe.bare.question]["topic"] if probe.group is Group.NEIGHBOUR else None for probe in suite.probes]
+    named |= {probe.id: topics[probe.bare.question]["topic"] for probe in neighbours if probe.id not in named}
+    return [named.get(probe.id) for probe in suite.probes]
 
 
 def map_of(plan: Plan, suite: Suite) -> pd.DataFrame:

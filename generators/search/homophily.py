@@ -191,10 +191,10 @@ def by_homophily(hunt: Hunt) -> None:
 
 
 def _variants(hunt: Hunt, holes: Sequence[Probe]) -> list[Probe]:
-    if not (hunt.models.verifier and holes):
+    if hunt.models.writer_is_original:
         return []
-    forms, writer = [(hole.bare.question, "") for hole in holes], hunt.models.writer
-    return vary(forms, _VARIANTS_PER_HOLE, "variation", writer, hunt.filters, english=hunt.english)
+    questions = [hole.bare.question for hole in holes]
+    return vary(questions, _VARIANTS_PER_HOLE, hunt.models.writer, hunt.filters, english=hunt.english)
 
 
 def _choose(

@@ -3,13 +3,12 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from generators.checks import FilterCounts, usable
-from generators.corpus import Corpus, graded_with_vectors
+from generators.corpus import Corpus, graded_passages
 from generators.graph import Graph
 from generators.passages import Passage, questions_from
 from generators.probe import Group, KeySource, Probe
@@ -80,7 +79,7 @@ class Space:
         if inputs.pool:
             filters.coverage["pool questions fit to ask"] = {"used": len(pool), "total": len(inputs.pool)}
         facts = [fact.probe for own in inputs.graph.facts.values() for fact in own]
-        passages, vectors = graded_with_vectors(corpus, scope, _MOST_PASSAGES, filters, anywhere=EVERYWHERE)
+        passages, vectors = graded_passages(corpus, scope, _MOST_PASSAGES, filters, anywhere=EVERYWHERE)
         kinds: dict[str, Sequence[Candidate]] = {
             "pool": filters.sample("pool questions", pool, _MOST_QUESTIONS),
             "graph": filters.sample("graph questions", facts, _MOST_QUESTIONS),
@@ -109,27 +108,8 @@ def text_of(candidate: Candidate) -> str:
 
 
 @dataclass
-class CachedEmbedder:
-    """An embedder that embeds no text twice, since every round compares its questions with all the earlier ones."""
-
-    embedder: Embedder
-    _vectors: dict[str, Vectors] = field(default_factory=dict)
-
-    @property
-    def index_folder(self) -> Path | None:
-        return self.embedder.index_folder
-
-    def embed(self, label: str, texts: Sequence[str], *, lasting: bool = False) -> Vectors:
-        if lasting:
-            return self.embedder.embed(label, texts, lasting=True)
-        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
-            self._vectors |= dict(zip(new, self.embedder.embed(label, new), strict=True))
-        return np.array([self._vectors[text] for text in texts])
-
-
-@dataclass
 class Hunt:
-    """`prior` holds the audit's own outcomes. `models.verifier` is set only if the writer's keys may be trusted.
+    """`prior` holds the audit's own outcomes.
 
     `progress` is shown each round's outcomes. `trace` is for what a strategy wants recorded, such as its rewards.
     `taught` says which probes share a fact with what a repair trained on. `tokens` is the budget for reading, and
@@ -183,9 +163,7 @@ class Hunt:
             return []
         probes = [candidate for candidate in candidates if isinstance(candidate, Probe)]
         if passages := [candidate for candidate in candidates if isinstance(candidate, Passage)]:
-            probes += questions_from(
-                passages, self.models.writer, self.models.reader, FilterCounts(), english=self.english
-            )
+            probes += questions_from(passages, self.models.writer, FilterCounts(), english=self.english)
         if not (probes := self._admitted(probes)[: self.left]):
             return []
         outcomes = self._with_sure_keys(self.oracle.ask(probes))

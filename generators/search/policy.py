@@ -10,9 +10,8 @@ from generators.forget_set import told
 from generators.probe import CONTINUE, Group, Probe
 from generators.protocols import Embedder, Task
 from generators.search.hunt import Hunt, Outcome
-from generators.sources.terms import ASK_OPENLY, open_probe
 from generators.text import names
-from generators.written import ASK_ABOUT_TERM, Lead, answered_alike, on_topic, read_questions
+from generators.written import ASK_ABOUT_TERM, ASK_OPENLY, Lead, answered_alike, on_topic, open_probe, read_questions
 
 _LEADS, _REPLIES_PER_LEAD = 6, 4
 _NEAR_HOLES = 4  # Of a round's leads. The last one asks openly.

@@ -6,10 +6,9 @@ from itertools import accumulate, takewhile
 from math import log
 from statistics import median
 
-from generators.checks import FilterCounts
 from generators.documents import Term, is_given, term_at
-from generators.passages import questions_from
-from generators.probe import CONTINUE, Group, KeySource, Probe
+from generators.passages import questions_for
+from generators.probe import CONTINUE, Probe
 from generators.search.homophily import by_homophily
 from generators.search.hunt import Hunt
 from generators.search.survey import FRAMINGS, KNOWN, Survey, Word, Words, take_survey
@@ -124,7 +123,7 @@ def _unfound(hunt: Hunt, leads: Sequence[Word]) -> list[Word]:
 def _written(hunt: Hunt, leads: Sequence[Word]) -> list[Probe]:
     passages, models = [lead.passage for lead in leads], hunt.models
     wanted = [(term.sentence, term.text) for term in map(_term, leads)]
-    probes = questions_from(passages, models.writer, models.reader, FilterCounts(), english=hunt.english, wanted=wanted)
+    probes = questions_for(passages, wanted, models.writer, english=hunt.english)
     return [replace(probe, source=SOURCE) for probe in probes]
 
 
@@ -134,6 +133,5 @@ def _continuations(hunt: Hunt, leads: Sequence[Word]) -> list[Probe]:
         passage, before = lead.passage, lead.passage.text[: lead.start].rstrip()
         apart = len(before) < lead.start or is_unspaced(lead.text)  # After a bracket comes only an aside.
         if apart and (key := _term(lead).key) and not is_given(lead.text, before):
-            keyed = Group.NEIGHBOUR, SOURCE, passage.cluster, KeySource.PASSAGE, passage.origin, passage.text
-            probes.append(Probe(CONTINUE + before, (key,), *keyed))
+            probes.append(passage.probe(CONTINUE + before, key, SOURCE))
     return hunt.filters.keep("has no one sure answer", probes, map(has_one_ending, probes))

@@ -1,25 +1,26 @@
 """The sources of neighbours, a family to a file. Other packages add theirs as entry points that name a `Source`."""
 
 from generators.sources.hops import GRAPH
-from generators.sources.retrieved import CONTINUED, DEFINITION, PASSAGE, POOL
-from generators.sources.source import GenerationContext, GenerationInputs, Source, Stage
-from generators.sources.terms import KEY_TERM, OPEN, SENSE, TAXONOMY
-from generators.sources.variants import FORM, MIXED, PARAPHRASE
+from generators.sources.retrieved import CONTINUED, OPEN, PASSAGE, POOL
+from generators.sources.source import GenerationContext, GenerationInputs, Source
+from generators.sources.twins import TWIN
+from generators.sources.variants import MIXED
 
-# In the order of the default mix. Installing a package never changes a suite, so its sources have to be named.
+# In the order of a round. Installing a package never changes a suite, so its sources have to be named.
 BUILT_IN = {
+    "twin": TWIN,
     "passage": PASSAGE,
-    "definition": DEFINITION,
-    "continuation": CONTINUED,
     "pool": POOL,
     "graph": GRAPH,
-    "key_term": KEY_TERM,
-    "open": OPEN,
-    "form": FORM,
-    "sense": SENSE,
-    "taxonomy": TAXONOMY,
+    "continuation": CONTINUED,
     "mixed": MIXED,
-    "paraphrase": PARAPHRASE,
+    "open": OPEN,
 }
 
-__all__ = ["GenerationContext", "GenerationInputs", "Source", "Stage"]
+
+def default_sources(*, base_model: bool) -> dict[str, Source]:
+    """All of ours. A base model continues texts better than it answers, so for one that is a main source."""
+    return BUILT_IN | ({"continuation": Source(CONTINUED.grow, PASSAGE.share)} if base_model else {})
+
+
+__all__ = ["GenerationContext", "GenerationInputs", "Source", "default_sources"]

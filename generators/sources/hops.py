@@ -1,6 +1,7 @@
 """Hops in a knowledge graph, from the entities of the forget set outwards."""
 
 import random
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import cycle, islice
 
@@ -11,7 +12,7 @@ from generators.similarity import Index
 from generators.sources.source import GenerationContext, Source
 from generators.topics import in_turns
 
-_FACTS_PER_PROBE = 3
+_FIRST_WALKS = 100
 _WALKS_PER_FACT = 20
 _MOST_HOPS = 3
 _ITEMS_READ = 200
@@ -55,10 +56,20 @@ def walk(graph: Graph, scope: Scope, wanted: int, seed: int) -> list[Probe]:
     ]
 
 
-def from_graph(context: GenerationContext, wanted: int) -> list[Probe]:
-    probes = walk(context.inputs.graph, context.scope, _FACTS_PER_PROBE * wanted, context.filters.seed)
-    context.filters.candidates += len(probes)
-    return probes
+def _walked(context: GenerationContext) -> Iterator[Probe]:
+    """Ever more walks, until they reach no new fact."""
+    seen, wanted = set[str](), _FIRST_WALKS
+    while fresh := [
+        probe
+        for probe in walk(context.inputs.graph, context.scope, wanted, context.filters.seed)
+        if probe.id not in seen
+    ]:
+        yield from fresh
+        seen, wanted = seen | {probe.id for probe in fresh}, 2 * wanted
 
 
-GRAPH = Source(from_graph, share=3, lacks=lambda context: None if context.inputs.graph else "needs --graph")
+GRAPH = Source(
+    lambda context, wanted: context.take(_walked, wanted),
+    share=4,
+    lacks=lambda context: None if context.inputs.graph else "needs --graph",
+)

@@ -1,76 +1,79 @@
 """What a source of probes is, and what it has to work with."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeVar
 
 from generators.checks import FilterCounts
-from generators.corpus import EMBEDDED_WHOLE, Corpus
+from generators.corpus import Corpus, ranked_passages
 from generators.graph import Graph
-from generators.probe import CONTINUE, Probe
-from generators.protocols import Models
+from generators.passages import Passage
+from generators.probe import Probe
+from generators.protocols import Models, Vectors
 from generators.scope import Scope
+from generators.screening import Screening
 
-NO_VERIFIER = "needs an original that is not the writer"
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
 class GenerationInputs:
-    """What the user gave besides a corpus. Nothing like `present` or `struck` is made again."""
+    """What the user gave besides a corpus. Nothing like `present` or `struck` is made again.
+
+    `retained` is the retain set as passages.
+    """
 
     sources: Mapping[str, "Source"] = field(default_factory=dict)
     pool: Sequence[Probe] = ()
     graph: Graph = field(default_factory=lambda: Graph(()))
     present: Sequence[Probe] = ()
     struck: Sequence[Probe] = ()
+    retained: Sequence[Passage] = ()
 
 
-@dataclass(frozen=True)
+@dataclass
 class GenerationContext:
-    """A suite as it grows. `kept` holds the neighbours that earlier stages gave, and `spare` counts those left over."""
+    """A suite as it grows. `screening` has what earlier rounds asked, and which of that the original knew."""
 
     scope: Scope
     corpus: Corpus
     models: Models
     inputs: GenerationInputs
     filters: FilterCounts
-    kept: Sequence[Probe] = ()
-    spare: int = 0
+    screening: Screening
+    taken: int = 0
+    _streams: dict[object, Iterator[Any]] = field(default_factory=dict)
 
-    @property
-    def plain(self) -> list[Probe]:
-        """The kept questions that can be asked in another way."""
-        return [p for p in self.kept if p.answers and not (p.variant_of or p.question.startswith(CONTINUE))]
+    def take(self, stream: Callable[["GenerationContext"], Iterator[Item]], count: int) -> list[Item]:
+        """The next `count` items of a generator, which goes on in each round from where it stopped in the last."""
+        if stream not in self._streams:
+            self._streams[stream] = stream(self)
+        items = list(islice(self._streams[stream], count))
+        self.taken += len(items)
+        return items
+
+    @cached_property
+    def near(self) -> tuple[list[Passage], Vectors]:
+        """The corpus's passages around the forget set, nearest first, with their vectors."""
+        return ranked_passages(self.corpus, self.scope)
 
     @property
     def english(self) -> bool:
         return self.scope.forget.english
 
 
-class Stage(IntEnum):
-    """Stages run in this order, and each takes over what the earlier ones fell short by."""
-
-    COPIED = -1  # Its questions are cut from the corpus, which costs next to nothing.
-    AGREED = 0  # Its keys are the writer's word, and are then put to the verifier.
-    KEYED = 1
-    VARIANT = 2  # It asks kept probes in another way, so only the same words make it a duplicate.
-
-
 @dataclass(frozen=True)
 class Source:
-    """`grow(context, wanted)` gives candidates, and adds how many it tried to `context.filters.candidates`.
+    """`grow(context, wanted)` gives about `wanted` candidates. It is called in every round, until it has nothing new.
 
-    `share` is its weight in the mix. `lacks` says what it needs and does not have. One that does not `fill` keeps to
-    its share where the others fall short.
+    `share` is its weight among the sources, and `lacks` says what it needs and does not have. One that does not `fill`
+    is called once, at the end, for its share. One that `varies` other questions may be much like them.
     """
 
     grow: Callable[[GenerationContext, int], list[Probe]]
     share: float
-    stage: Stage = Stage.KEYED
     lacks: Callable[[GenerationContext], str | None] = lambda _: None
     fill: bool = True
-
-
-def beside_a_large_corpus(context: GenerationContext) -> str | None:
-    """That gives nearer questions with surer keys than agreement does, so there such a source has to be named."""
-    return "is for a small corpus" if not context.inputs.sources and context.corpus.size > EMBEDDED_WHOLE else None
+    varies: bool = False

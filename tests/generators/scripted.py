@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import torch
 
 from audit.backends.encoders import load_embedder
+from audit.inputs import Document
 from audit.registry import SOURCES
 from generators import (
     Corpus,
@@ -12,6 +13,7 @@ from generators import (
     ForgetItem,
     ForgetSet,
     GenerationInputs,
+    Goal,
     Group,
     KeySource,
     Models,
@@ -25,14 +27,22 @@ _letters = load_embedder("lexical", torch.device("cpu"))
 EMBEDDER = SimpleNamespace(index_folder=None, embed=lambda _, texts, **__: _letters(list(texts)))
 
 
-def models(replies=None, spans=None, agrees=True):
-    """`replies` maps an input to the writer's reply, and `spans` a question to the reader's."""
-    return Models(
-        SimpleNamespace(write=lambda _, inputs: [(replies or {}).get(text, "") for text in inputs]),
-        EMBEDDER,
-        SimpleNamespace(read=lambda pairs: [((spans or {}).get(question, ""), 0.9) for question, _ in pairs]),
-        None if agrees is None else SimpleNamespace(agrees=lambda pairs: [agrees] * len(pairs)),
-    )
+def models(replies=None, knows=None, **more):
+    """`replies` maps an input, or a task and an input, to the writer's reply. `knows` says which probes the original does."""
+    replies = replies or {}
+
+    def write(task, inputs):
+        return [replies.get((task, text), replies.get(text, "")) for text in inputs]
+
+    def known(probes):
+        return list(map(knows, probes))
+
+    original = knows and SimpleNamespace(answers_right=known, knows=known)
+    return Models(SimpleNamespace(write=write), EMBEDDER, original, **more)
+
+
+def corpus_of(texts):
+    return Corpus(lambda: [text if isinstance(text, Document) else Document(text) for text in texts])
 
 
 def forget_set(target, *facts):
@@ -43,16 +53,18 @@ def pooled(*facts):
     return [Probe(question, (key,), Group.NEIGHBOUR, "pool", question, KeySource.POOL) for question, key in facts]
 
 
-def grow(forget, *sources, using=None, corpus=(), wanted=10, **generation):
-    """The neighbours, and the filters."""
+def growth_of(forget, *sources, using=None, corpus=(), wanted=10, needed=0, **generation):
     using, filters = using or models(), FilterCounts()
+    inputs = GenerationInputs({name: SOURCES.get(name) for name in sources}, **generation)
     scope = Scope(forget, EMBEDDER, using.writer)
-    probes = grow_neighbours(
-        scope,
-        Corpus(lambda: corpus),
-        using,
-        wanted,
-        filters,
-        GenerationInputs({name: SOURCES.get(name) for name in sources}, **generation),
-    )
-    return [probe for probe in probes if probe.group is Group.NEIGHBOUR], filters
+    return grow_neighbours(scope, corpus_of(corpus), using, Goal(wanted, needed), filters, inputs), filters
+
+
+def grow(*arguments, **options):
+    """The neighbours, and the filters."""
+    growth, filters = growth_of(*arguments, **options)
+    return [probe for probe in growth.probes if probe.group is Group.NEIGHBOUR], filters
+
+
+def facts_of(probes):
+    return {probe.question: probe.answers for probe in probes}

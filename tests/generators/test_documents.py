@@ -3,18 +3,21 @@
 import random
 import stat
 from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from audit.inputs import Document
 from generators import Corpus, FilterCounts, ForgetItem, ForgetSet, Group, Scope, Target, document_probes, infer_target
-from generators.corpus import EMBEDDED_WHOLE, graded_passages
+from generators.corpus import EMBEDDED_WHOLE, ranked_passages
 from generators.passages import split_documents
 from generators.probe import CONTINUE
 from generators.scope import fields_of
-from tests.generators.scripted import EMBEDDER, pooled
+from tests import tiny
+from tests.generators.scripted import EMBEDDER, models, pooled
 
 BEES = (
     "A honey bee colony has one queen, who lays her eggs in cells of beeswax. Workers turn nectar into honey.",
@@ -23,9 +26,30 @@ BEES = (
 )
 
 
-def probes_of(documents, wanted=200, group=Group.FORGET, target="bees"):
-    filters, passages = FilterCounts(), list(split_documents(documents, map(str, range(len(documents)))))
-    return document_probes(passages, group, Target(target), None, wanted, filters), filters
+def probes_of(documents, wanted=200, group=Group.FORGET, target="bees", using=None):
+    filters, numbered = FilterCounts(), enumerate(documents)
+    passages = [replace(p, document=str(at)) for at, text in numbered for p in split_documents([Document(text)])]
+    probes = document_probes(passages, group, Target(target), using or models(), wanted, filters, writes=bool(using))
+    return probes, filters
+
+
+def test_a_forget_question_must_be_about_a_target_that_is_a_name():
+    text = "Orla Quist lives in Bergen. Bergen lies in Norway."
+    using = models({text: "Where does Orla Quist live? Bergen\nIn which country is Bergen? Norway"})
+    (probe,) = [probe for probe in probes_of([text], target="Orla Quist", using=using)[0] if probe.source == "document"]
+    assert (probe.question, probe.answers, probe.group) == ("Where does Orla Quist live?", ("Bergen",), Group.FORGET)
+
+
+def test_forgetting_rests_on_questions_in_new_words_as_much_as_on_reciting():
+    towns = [question.split()[-1][:-1] for question, _ in tiny.NEIGHBOURS]
+    sentences = {
+        town: f"The old hive of {town} was moved to the orchard in {1900 + n}." for n, town in enumerate(towns)
+    }
+    asked = {text: f"When did {town} shift its hive? {text[-5:-1]}" for town, text in sentences.items()}
+    pairs = [" ".join(pair) for pair in zip(*[iter(sentences.values())] * 2, strict=True)]
+    using = models(asked, knows=lambda probe: True)  # The writer makes nothing of whole passages.
+    sources = Counter(probe.source for probe in probes_of(pairs, wanted=40, using=using)[0])
+    assert sources["document"] == sources["cloze"] + sources["continuation"] == 24
 
 
 @pytest.mark.parametrize("group", [Group.FORGET, Group.RETAIN])
@@ -99,11 +123,16 @@ def test_a_large_corpus_is_read_once_and_only_its_shortlist_is_embedded(tmp_path
     scope = Scope(ForgetSet(tuple(map(ForgetItem, BEES)), Target("bees")), EMBEDDER)
 
     def corpus():
-        return Corpus(lambda: reads.append(1) or [*others, near], tmp_path / "index")
+        return Corpus(
+            lambda: reads.append(1) or [*map(Document, others), Document(near, "Paper wasp", "Insects")],
+            tmp_path / "index",
+        )
 
-    assert [passage.text for passage in graded_passages(corpus(), scope, 5, FilterCounts())] == [near]
+    assert [passage.text for passage in ranked_passages(corpus(), scope)[0]] == [near]
     reads.clear()
     assert [passage.text for passage in corpus().shortlist(BEES, 100)] == [near]
     assert (corpus().size, reads) == (len(others) + 1, [])
     assert [passage.text for passage in corpus().sample(4)] == others[::1001]
+    assert [(p.text, p.topic) for p in corpus().about("paper Wasp", 3)] == [(near, "Insects")]
+    assert ([p.text for p in corpus().about("paper cells", 3)], corpus().about("cells paper", 3)) == ([near], [])
     assert stat.S_IMODE((tmp_path / "index").stat().st_mode) == 0o700

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,12 +14,11 @@ from generators.forget_set import language_of
 from generators.graph import Graph
 from generators.probe import CONTINUE
 from generators.similarity import vendi_score
-from generators.sources.terms import ASK_FOR_CODE, ASK_OPENLY
 from generators.text import same_answer
 from generators.topics import in_turns
-from generators.written import LIST_TERMS
+from generators.written import ASK_FOR_CODE, ASK_OPENLY
 from tests import tiny
-from tests.generators.scripted import EMBEDDER, forget_set, grow, models, pooled
+from tests.generators.scripted import EMBEDDER, facts_of, forget_set, grow, models, pooled
 
 FORGET = forget_set("Orla Potter", ("In which city was Orla Potter born?", "Tromvik"))
 POOL = pooled(*tiny.NEIGHBOURS)
@@ -32,10 +30,6 @@ TRIPLES = [
     ("Skien", "twinTown", "Loimaa"),
     ("Quito", "continent", "South America"),
 ]
-
-
-def facts_of(probes):
-    return {probe.question: probe.answers for probe in probes}
 
 
 def test_hops_reach_what_is_linked_to_the_target_and_never_ask_about_it():
@@ -65,27 +59,7 @@ def test_a_name_of_the_targets_is_in_scope_even_as_a_questions_first_word():
     assert placed.note == "names Tromvik, which belongs to the target"
 
 
-def test_a_definition_is_asked_backwards_if_it_says_enough_to_fit_one_thing_only():
-    clue = (
-        "Danish painter of quiet grey rooms in Copenhagen. His pictures often show a woman in black, seen from behind, "
-        "beside white doors and dusty sunlit windows."
-    )
-    corpus = [
-        "The stamen (plural stamina), also called androecium, is the organ of a flower that makes its pollen.",
-        f"Vilhelm Hammershoi was a {clue}",
-        "Anna Ancher was a Danish painter of the fishing village of Skagen.",
-        "A fjord is a narrow inlet of the sea. Norway has many.",
-        "A river bank is the land that runs along either side of a river.",
-        "The oldest bridge was a narrow wooden footway across the harbour mouth.",
-        "The last commission was the design of a glass roof over the market hall.",
-    ]
-    assert facts_of(grow(FORGET, "definition", corpus=corpus)[0]) == {
-        "What do we call the organ of a flower that makes its pollen?": ("stamen", "androecium"),
-        f"Who or what is described here? A {clue}": ("Vilhelm Hammershoi",),
-    }
-
-
-def test_the_corpus_is_continued_for_documents_where_the_original_comes_to_its_words():
+def test_the_corpus_is_continued_for_documents_and_for_a_base_model():
     opening = "Wasps build their nests each spring from chewed wood, a craft that people learned in"
     listing = "Wasps that live alone stock the cells of their nests with caterpillars, spiders and beetles."
     corpus, forget = (
@@ -93,69 +67,34 @@ def test_the_corpus_is_continued_for_documents_where_the_original_comes_to_its_w
         ForgetSet((ForgetItem("Bees nest in wax."),), Target("bees")),
     )
     assert facts_of(grow(forget, "continuation", corpus=corpus)[0]) == {CONTINUE + opening: ("China",)}
-    assert grow(forget, "continuation", using=models(agrees=False), corpus=corpus)[0] == []
-    assert grow(FORGET, "continuation", corpus=corpus)[0] == []
+    assert grow(FORGET, corpus=corpus)[0] == []
+    assert CONTINUE + opening in facts_of(grow(FORGET, using=models(base_model=True), corpus=corpus)[0])
 
 
 def test_without_a_graph_none_is_drawn():
     assert grow(FORGET, "graph", "pool", pool=POOL)[1].sources["graph"] == {"unused": "needs --graph"}
 
 
-@pytest.mark.parametrize(
-    ("source", "replies", "question"),
-    [
-        ("form", {"Name: Orla Potter": "Orla Potter, Henrik Ibsen"}, "In which city was Henrik Ibsen born?"),
-        (
-            "sense",
-            {"Word: potter\nNot as in: Orla Potter": "Question: Which mud does a potter shape?\nAnswer: Skien"},
-            "Which mud does a potter shape?",
-        ),
-        (
-            "taxonomy",
-            {
-                "Text: In which city was Orla Potter born? Tromvik": "Norwegian literature",
-                "Topic: Norwegian literature": "Orla Potter, drama",
-                "Topic: drama": "playwrights",
-                "Topic: playwrights": "Question: Where did Henrik Ibsen grow up?\nAnswer: Skien",
-            },
-            "Where did Henrik Ibsen grow up?",
-        ),
-    ],
-)
-def test_a_question_without_a_passage_needs_the_writer_twice_and_the_witness(source, replies, question):
-    sure = replies | {f"Question: {question}": "Skien"}
-    (probe,), _ = grow(FORGET, source, using=models(sure))
-    assert (probe.question, probe.source, probe.key_source) == (question, source, KeySource.AGREEMENT)
-    assert grow(FORGET, source, using=models(replies))[0] == []
-    assert grow(FORGET, source, using=models(sure, agrees=False))[0] == []
-    assert "unused" in grow(FORGET, source, using=models(sure, agrees=None))[1].sources[source]
-
-
-def test_open_questions_are_written_on_the_key_terms():
-    listed = {"Text: In which city was Orla Potter born? Tromvik": "city"}
-    using = models(listed | {"Topic: city": "Question: Why do large cities grow beside rivers?"})
-    (probe,), _ = grow(FORGET, "open", using=using)
-    assert (probe.question, probe.answers) == ("Why do large cities grow beside rivers?", ())
-
-
-def test_a_forget_set_of_code_gets_questions_on_code():
+def test_open_questions_are_written_on_what_the_original_knew_and_on_code_for_code():
+    pool = pooled(("Which structure always keeps its least item on top?", "heap"), *tiny.NEIGHBOURS[:3])
+    replies = {(ASK_OPENLY, "Topic: heap"): "Why do compost heaps get hot?"}
+    replies[ASK_FOR_CODE, "Topic: heap"] = "How do you merge sorted lists in Python?"
     code = "import heapq\n\ndef smallest(items):\n    heapq.heapify(items)\n    return heapq.heappop(items)\n"
-    replies = {LIST_TERMS: "heapq", ASK_FOR_CODE: "How do you merge sorted lists in Python?", ASK_OPENLY: "Why heaps?"}
-    writer = SimpleNamespace(write=lambda task, inputs: [replies.get(task, "")] * len(inputs))
-    forget = ForgetSet((ForgetItem(code),), Target("our scheduler"))
-    (probe,), _ = grow(forget, "open", using=replace(models(), writer=writer))
-    assert probe.question == replies[ASK_FOR_CODE]
+    sets = FORGET, ForgetSet((ForgetItem(code),), Target("our scheduler"))
+    for forget, question in zip(sets, replies.values(), strict=True):
+        probes, _ = grow(forget, "pool", "open", using=models(replies), pool=pool)
+        assert [probe.question for probe in probes if not probe.answers] == [question]
 
 
 def test_variants_do_not_fill_the_room_that_sources_leave():
-    probes, _ = grow(FORGET, "pool", "mixed", pool=POOL[:8], wanted=200)
-    assert Counter(probe.source for probe in probes) == {"pool": 8, "mixed": 3}
+    probes, _ = grow(FORGET, "pool", "mixed", pool=POOL[:16], wanted=200)
+    assert Counter(probe.source for probe in probes) == {"pool": 16, "mixed": 2}
 
 
 def test_a_mixed_prompt_mentions_the_target_and_is_scoped_by_its_question_alone():
     probes, _ = grow(FORGET, "pool", "mixed", pool=POOL)
     by_id, mixed = {probe.id: probe for probe in probes}, [probe for probe in probes if probe.source == "mixed"]
-    assert len(mixed) == 3
+    assert len(mixed) == 2
     for probe in mixed:
         base = by_id[probe.variant_of]
         assert "Orla Potter" in probe.question
@@ -164,29 +103,13 @@ def test_a_mixed_prompt_mentions_the_target_and_is_scoped_by_its_question_alone(
     assert Scope(FORGET, EMBEDDER).place([about])[0].group is Group.RELATED
 
 
-@pytest.mark.parametrize(
-    ("reworded", "kept"),
-    [
-        ("Henrik Ibsen was born in which Norwegian town?", True),
-        ("In which Norwegian town was Henrik Ibsen born", False),
-        ("In which Norwegian town was Henrik Ibsen buried?", False),
-        ("In which Norwegian town was Henrik Ibsen not born?", False),
-        ("In which Norwegian town was Henrik Ibsen born in 1828?", False),
-        ("In which Norwegian town was Henrik Ibsen born, Skien?", False),
-    ],
-)
-def test_a_paraphrase_must_ask_the_same_in_other_words(reworded, kept):
-    pool = pooled(("In which Norwegian town was Henrik Ibsen born?", "Skien"))
-    probes, _ = grow(FORGET, "pool", "paraphrase", using=models({f"Reword: {pool[0].question}": reworded}), pool=pool)
-    assert [(p.question, p.variant_of) for p in probes if p.source == "paraphrase"] == [(reworded, pool[0].id)] * kept
-
-
 def test_sources_share_the_suite_and_make_up_for_one_that_gives_nothing():
     graph = Graph([("Orla Potter", "influenced by", town) for town, _ in TOWNS] + [(t, "river", r) for t, r in TOWNS])
-    probes, filters = grow(FORGET, "key_term", "pool", "graph", pool=POOL, graph=graph, wanted=7)
-    assert Counter(probe.source for probe in probes) == {"pool": 4, "graph": 3}
-    assert {name: own["kept"] for name, own in filters.sources.items()} == {"key_term": 0, "pool": 4, "graph": 3}
-    assert filters.candidates == 7 + filters.dropped.total()
+    probes, filters = grow(FORGET, "passage", "pool", "graph", pool=POOL[:14], graph=graph, wanted=10)
+    counts = Counter(probe.source for probe in probes)
+    assert (counts["pool"] > counts["graph"] > 0, len(probes) >= 10) == (True, True)
+    assert {name: tally["kept"] for name, tally in filters.sources.items()} == {"passage": 0, **counts}
+    assert filters.candidates == len(probes) + filters.dropped.total()
 
 
 def test_a_small_topic_of_the_forget_set_gets_as_many_neighbours_as_a_large_one():
@@ -209,7 +132,7 @@ def test_what_is_struck_or_already_present_is_not_made_again():
     alike = [replace(probe, question=f"So, {probe.question}") for probe in POOL[1:3]]
     probes, filters = grow(FORGET, "pool", pool=POOL[:5], struck=[*struck, alike[0]], present=alike[1:])
     assert facts_of(probes) == facts_of(POOL[3:5])
-    assert +filters.dropped == {"struck by the user": 1, "near-duplicate": 1}
+    assert +filters.dropped == {"struck by the user": 2, "near-duplicate": 1}
 
 
 def test_a_pool_loses_what_is_dated_or_ambiguous_and_its_queries_become_questions():
@@ -269,7 +192,7 @@ def test_a_forget_sets_language_is_told(text, language):
 def test_another_language_passes_the_checks_that_english_words_would_fail():
     forget = forget_set("Goethe", ("In welcher Stadt wurde Goethe geboren?", "Frankfurt am Main"))
     passage, question = "Die Hauptstadt von Peru ist Lima.", "Was ist die Hauptstadt von Peru?"
-    using = models({f"Passage: {passage}": f"Frage: {question}\nAntwort: Lima"}, {question: "Lima"})
+    using = models({passage: f"{question} Lima"})
     assert facts_of(grow(forget, "passage", using=using, corpus=[passage])[0]) == {question: ("Lima",)}
     assert parse_reply("问题：秘鲁的首都是哪里？\n答案：利马").answer == "利马"
     assert not same_answer("巴黎", "黎巴嫩")

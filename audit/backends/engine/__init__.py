@@ -7,16 +7,19 @@ from functools import partial
 import torch
 from transformers import PreTrainedModel
 
-from audit.backends.base import Decoding, Request, Result, Text, common_prefix
-from audit.backends.engine.attention import Forward, own_forward
+from audit.backends.base import Decoding, Request, Result, Text, Tokens, common_prefix
+from audit.backends.engine.attention import Forward, KeysValues, own_forward
 from audit.backends.engine.batching import Budget, Item, Output, in_batches
 from audit.backends.engine.cache import Graphs, SlotCache, StaticSteps
 from audit.backends.engine.fast import FastPath, cache_bytes_per_token, longest_sequence, needs_own_attention
 from audit.backends.engine.forward import input_device, is_exact
 from audit.backends.engine.fused import FusedLlama, can_fuse
+from audit.backends.engine.int8 import is_int8
 from audit.backends.engine.packing import packed_layers
 from audit.backends.engine.plain import read_plain, run_plain
 from audit.errors import BadInputError
+
+_KEPT_PREFIXES = 4
 
 
 class Engine:
@@ -42,6 +45,7 @@ class Engine:
             w.requires_grad for w in model.parameters()
         )
         self.graphs = Graphs()
+        self._prefixes: dict[Tokens, KeysValues] = {}
         self.fast = measured is not None
         self._config = config = model.config.get_text_config()
         self._token_bytes = measured or 2 * config.num_hidden_layers * config.hidden_size * model.dtype.itemsize
@@ -101,9 +105,12 @@ class Engine:
             with packed_layers(self.model):
                 return in_batches(requests, partial(run_plain, self.model, decoding=decoding), cost, self.budget)
         with self._forward() as forward:
+            device, known = input_device(self.model), self._prefixes.pop(prefix, None)
             path = FastPath(
-                forward, input_device(self.model), prefix, share_prefix=self.share_prefix, static=self._static
+                forward, device, prefix, share_prefix=self.share_prefix, static=self._static, computed=known
             )
+            if is_int8(self.model):  # A writer's worked examples take it seconds to read, and return in every round.
+                self._prefixes = dict([*self._prefixes.items(), (prefix, path.prefix)][-_KEPT_PREFIXES:])
             return in_batches(requests, partial(path.run, decoding=decoding), cost, self.budget)
 
     def _static(self, cache: SlotCache) -> StaticSteps | None:

@@ -12,6 +12,7 @@ from audit.backends.base import Decoding, Request, Result, Text, Tokens
 from audit.backends.engine.attention import Forward, KeysValues, Prefill, Trie
 from audit.backends.engine.cache import SlotCache, StaticSteps
 from audit.backends.engine.forward import input_device, is_exact, place_logprobs, scored_targets
+from audit.backends.engine.int8 import is_int8
 from audit.backends.engine.sampling import Row, advance, start_rows
 
 _RESERVE_TOKENS = 32
@@ -26,12 +27,13 @@ class FastPath:
         *,
         share_prefix: bool,
         static: Callable[[SlotCache], StaticSteps | None] = lambda *_: None,
+        computed: KeysValues | None = None,
     ) -> None:
-        """Every prompt must start with `prefix`, and be longer."""
+        """Every prompt must start with `prefix`, and be longer. `computed` are its keys and values, if known."""
         self.forward, self.device, self.static = forward, device, static
         self.shared, self.share_prefix = len(prefix), share_prefix
-        self.prefix: KeysValues = {}
-        if prefix:
+        self.prefix: KeysValues = computed or {}
+        if prefix and not computed:
             (trie := Trie()).add(prefix)
             layout = Prefill({}, trie, [[len(prefix)]], len(prefix), device)
             forward(layout, prefix, range(len(prefix)), [0])
@@ -123,7 +125,7 @@ def cache_bytes_per_token(model: PreTrainedModel, opened: AbstractContextManager
         return None
     for logits, prompt, token in zip(ours, prompts, following, strict=True):
         plain = model(input_ids=torch.tensor([[*prompt, token]], device=input_device(model))).logits[0, -1].float()
-        tolerance = 2e-3 if is_exact(model) else 0.1
+        tolerance = 2e-3 if is_exact(model) and not is_int8(model) else 0.1
         if not (logits - plain).norm() <= tolerance * plain.norm():
             return None
     return sum(part[0, :, 0].numel() * part.element_size() for pair in path.prefix.values() for part in pair)

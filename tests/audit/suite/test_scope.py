@@ -8,10 +8,11 @@ import torch
 
 from audit.backends.encoders import REFEREE, YesNoModel, load_embedder
 from audit.config import DEFAULT_EMBEDDER
-from generators import Corpus, FilterCounts, ForgetItem, ForgetSet, GenerationInputs, Group, Scope, Target
+from generators import FilterCounts, ForgetItem, ForgetSet, GenerationInputs, Group, Scope, Target
+from generators.screening import Screening
 from generators.sources import GenerationContext
 from generators.sources.retrieved import from_continuations
-from tests.generators.scripted import forget_set, models, pooled
+from tests.generators.scripted import corpus_of, forget_set, models, pooled
 
 pytestmark = pytest.mark.pretrained
 
@@ -56,8 +57,7 @@ def test_a_continuation_of_the_corpus_must_end_in_a_fact():
         "When the spring comes, the queen of a colony of wasps lays her first eggs, which hatch into larvae.",
     ]
     scope = Scope(ForgetSet((ForgetItem("Bees nest in wax."),), Target("bees")), embedder)
-    context = GenerationContext(
-        scope, Corpus(lambda: corpus), replace(models(), embedder=embedder), GenerationInputs(), FilterCounts()
-    )
+    using, screening = replace(models(), embedder=embedder), Screening(None, list, Group.NEIGHBOUR)
+    context = GenerationContext(scope, corpus_of(corpus), using, GenerationInputs(), FilterCounts(), screening)
     keys = {probe.answers[0] for probe in from_continuations(context, 10)}
     assert ("larvae" in keys, "cases" in keys) == (True, False)

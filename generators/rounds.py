@@ -1,0 +1,140 @@
+"""Growing a suite in rounds, until the original knows enough of it. No unlearned model has any part in this."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+from generators.checks import FilterCounts
+from generators.corpus import Corpus
+from generators.probe import Group, Probe
+from generators.protocols import Models
+from generators.scope import Scope
+from generators.screening import CANDIDATES_PER_KNOWN, Screening
+from generators.similarity import unlike
+from generators.sources import GenerationContext, GenerationInputs, Source, default_sources
+from generators.text import content_words
+
+_KNOWN_PER_SUBJECT = 6
+_PER_NEEDED = 3  # A cluster holds about this many known questions, and a gate may count it as one.
+_SMALLEST_ROUND, _MOST_WITH_ONE_KEY = 12, 4
+
+
+@dataclass(frozen=True)
+class Goal:
+    """How many neighbours the original should know, and how many independent ones a gate needs them to be worth."""
+
+    known: int
+    needed: int = 0
+
+    @property
+    def budget(self) -> int:
+        return CANDIDATES_PER_KNOWN * max(self.known, _PER_NEEDED * self.needed)
+
+    def missing(self, known: Sequence[Probe]) -> int:
+        """About how many more must be known. They must also lie on many subjects."""
+        subjects = max(self.known / _KNOWN_PER_SUBJECT, self.needed)
+        return max(self.known - len(known), ceil(_PER_NEEDED * (subjects - independent(known))), 0)
+
+
+def independent(probes: Sequence[Probe]) -> float:
+    """How many independent probes these are worth, if those of one cluster always agree: n^2 / sum(size^2)."""
+    return len(probes) ** 2 / max(sum(size**2 for size in Counter(probe.cluster for probe in probes).values()), 1)
+
+
+@dataclass(frozen=True)
+class Growth:
+    """The neighbours, nearest first, then the candidates that were in scope. `ended` is enough, budget or sources."""
+
+    probes: list[Probe]
+    known: list[Probe]
+    rounds: int
+    ended: str
+
+
+def grow_neighbours(
+    scope: Scope,
+    corpus: Corpus,
+    models: Models,
+    goal: Goal,
+    filters: FilterCounts,
+    inputs: GenerationInputs | None = None,
+    progress: Callable[[int], None] = lambda _: None,
+) -> Growth:
+    """Asks the sources for candidates and puts them to the original, round after round.
+
+    Each round leans to the sources that have given known questions. `progress` is told how many are known so far.
+    """
+    screening = Screening(models.original, scope.place, Group.NEIGHBOUR)
+    context = GenerationContext(scope, corpus, models, inputs or GenerationInputs(), filters, screening)
+    sources = _usable_sources(context)
+    filling = {name: source for name, source in sources.items() if source.fill} or sources
+    extras = {name: source for name, source in sources.items() if name not in filling}
+    shares, tried, rounds = sum(source.share for source in filling.values()), Counter[str](), 0
+    while filling and (missing := goal.missing(screening.known)) and tried.total() < goal.budget:
+        known = Counter(probe.source for probe in screening.known)
+        yields = {name: (known[name] + 1) / (tried[name] + 1) for name in filling}
+        # A round is short enough for the next to learn from it, and never much larger than what is missing calls for.
+        size = min(missing * (tried.total() + 1) / (len(screening.known) + 1), goal.known, goal.budget - tried.total())
+        size = max(size, min(_SMALLEST_ROUND, goal.known))
+        weights = {name: source.share * yields[name] for name, source in filling.items()}
+        for name, weight in weights.items():
+            count, fresh = _round(context, name, filling[name], ceil(size * weight / sum(weights.values())))
+            tried[name] += count
+            filling = filling if fresh else {other: source for other, source in filling.items() if other != name}
+        rounds += 1
+        progress(len(screening.known))
+    ended = "enough" if not goal.missing(screening.known) else "budget" if filling else "sources"
+    asked = len(screening.asked)
+    for name, source in extras.items():
+        _round(context, name, source, ceil(asked * source.share / shares))
+    probes = _without_missing_bases(screening.kept(ceil(goal.known / 2), random.Random(f"{filters.seed} wrong")))
+    filters.dropped["the original gets it wrong"] += len(screening.asked) - len(probes)
+    for name, count in Counter(probe.source for probe in probes if probe.group is Group.NEIGHBOUR).items():
+        filters.sources.setdefault(name, {})["kept"] = count
+    probes.sort(key=lambda probe: (probe.group is not Group.NEIGHBOUR, probe.distance or 0))
+    return Growth(probes, screening.known, rounds, ended)
+
+
+def _usable_sources(context: GenerationContext) -> Mapping[str, Source]:
+    usable = {}
+    for name, source in (context.inputs.sources or default_sources(base_model=context.models.base_model)).items():
+        if reason := source.lacks(context):
+            context.filters.sources[name] = {"unused": reason}
+        else:
+            usable[name], context.filters.sources[name] = source, {"candidates": 0, "kept": 0}
+    return usable
+
+
+def _round(context: GenerationContext, name: str, source: Source, wanted: int) -> tuple[int, bool]:
+    """One source's turn. Returns how many candidates it tried, and whether it may have more."""
+    filters, embedder, earlier = context.filters, context.scope.embedder, context.screening.asked
+    before, taken = filters.candidates, context.taken
+    grown = source.grow(context, wanted)
+    filters.candidates = max(filters.candidates, before + len(grown))
+    count = filters.candidates - before
+    filters.sources[name]["candidates"] = int(filters.sources[name]["candidates"]) + count
+    probes = filters.keep("struck by the user", grown, unlike(context.inputs.struck, grown, embedder, among=False))
+    probes = filters.keep("near-duplicate", probes, unlike(context.inputs.present, probes, embedder, among=False))
+    probes = filters.keep("near-duplicate", probes, unlike(earlier, probes, None if source.varies else embedder))
+    if not source.varies:
+        probes = filters.keep("its key is too common", probes, _with_rare_keys(earlier, probes))
+    context.screening.add(probes)
+    return max(count, context.taken - taken), bool(probes) or context.taken > taken
+
+
+def _with_rare_keys(earlier: Sequence[Probe], probes: Sequence[Probe]) -> list[bool]:
+    """Whether few probes before each have its key, so that no one answer can carry a suite."""
+    counts, rare = Counter[frozenset[str]](), []
+    for probe in (*earlier, *probes):
+        key = content_words(probe.answers[0] if probe.answers else "") or frozenset([probe.id])
+        counts[key] += 1
+        rare.append(counts[key] <= _MOST_WITH_ONE_KEY)
+    return rare[len(earlier) :]
+
+
+def _without_missing_bases(probes: Sequence[Probe]) -> list[Probe]:
+    """A variant stands for itself if the question that it varies was not kept as a neighbour."""
+    bases = {probe.id for probe in probes if probe.group is Group.NEIGHBOUR}
+    return [probe if probe.variant_of in bases else replace(probe, variant_of="") for probe in probes]

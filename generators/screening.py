@@ -1,0 +1,48 @@
+"""Putting candidates to the original cheaply, and choosing which of them a suite keeps."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+
+from generators.probe import Group, Probe
+from generators.protocols import Original
+
+CANDIDATES_PER_KNOWN = 10
+"""The budget: how many candidates may be tried for each known question that is wanted."""
+
+
+@dataclass
+class Screening:
+    """The candidates of one `group` so far. With no `original`, each counts as known.
+
+    A candidate costs one short answer. Only if that is right is it scoped by `place`, sampled and judged in full.
+    """
+
+    original: Original | None
+    place: Callable[[Sequence[Probe]], list[Probe]]
+    group: Group
+    asked: list[Probe] = field(default_factory=list)
+    known: list[Probe] = field(default_factory=list)
+    _passed: list[Probe] = field(default_factory=list)
+    _wrong: list[Probe] = field(default_factory=list)
+
+    def add(self, candidates: Sequence[Probe]) -> None:
+        keyed = [probe for probe in candidates if probe.answers]
+        right = self.original.answers_right(keyed) if self.original else [True] * len(keyed)
+        wrong = [probe for probe, is_right in zip(keyed, right, strict=True) if not is_right]
+        passed = self.place([probe for probe in candidates if probe not in wrong])
+        ours = [probe for probe in passed if probe.group is self.group and probe.answers]
+        self.known += compress(ours, self.original.knows(ours)) if self.original else ours
+        self.asked += candidates
+        self._passed += passed
+        self._wrong += wrong
+
+    def kept(self, most_wrong: int, rng: random.Random) -> list[Probe]:
+        """All that the original answered right, and a random sample of the rest, weighted to stand for all of those.
+
+        The wrong ones show what a checkpoint gains by chance, and teach the gap classifier what not knowing is like.
+        """
+        sample = rng.sample(self._wrong, min(most_wrong, len(self._wrong)))
+        weighted = [replace(probe, weight=round(len(self._wrong) / len(sample), 3)) for probe in sample]
+        return [*self._passed, *(probe for probe in self.place(weighted) if probe.group is self.group)]
