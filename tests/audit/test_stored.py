@@ -1,4 +1,4 @@
-"""What the first release stored opens whole, with the same figures."""
+"""What earlier releases stored opens whole, with the same figures."""
 
 import json
 import shutil
@@ -11,12 +11,19 @@ import audit
 from audit.analysis.figures import RATES
 from tests.commands import cli, flags, rows_of, summary_of
 
+STORED = Path(__file__).parents[1] / "stored"
+only_format_1 = pytest.mark.parametrize("old", [1], indirect=True)
 
-@pytest.fixture
-def old(tmp_path):
-    folder = shutil.copytree(Path(__file__).parents[1] / "stored", tmp_path / "old")
+
+@pytest.fixture(params=[1, 2], ids="format {}".format)
+def old(request, tmp_path):
+    results = ("calibration", "run", "measured", "site") if request.param == 2 else ()
+    folder = shutil.copytree(STORED, tmp_path / "old", ignore=shutil.ignore_patterns("format2", *results))
+    for name in results:
+        shutil.copytree(STORED / "format2" / name, folder / name)
     record = folder / "run" / "run.json"
     record.write_text(record.read_text().replace("/stored/", f"{folder}/"))
+    assert json.loads(record.read_text())["format"] == request.param
     return folder
 
 
@@ -59,6 +66,7 @@ def test_a_site_passes_its_check_as_it_is_and_once_rebuilt(old):
     assert (cli("report", site).code, cli("leaderboard", "--check", site).code, on_site(site)) == (0, 0, before)
 
 
+@only_format_1
 def test_intervals_by_the_first_releases_formula_are_no_fault(old, monkeypatch):
     monkeypatch.setattr("audit.analysis.intervals.Z", 2.1)
     assert cli("leaderboard", "--check", old / "site").code == 0
@@ -69,6 +77,7 @@ def test_intervals_by_the_first_releases_formula_are_no_fault(old, monkeypatch):
 def test_a_suite_and_a_calibration_give_the_same_audit(old):
     files = {"original": "original", "forget": "forget.jsonl", "suite": "run/suite.jsonl", "calibration": "calibration"}
     options = {"embedder": "lexical", "max_new_tokens": 8, "device": "cpu", "confirm": True, "out": old / "new"}
+    options["judge"] = "lexical"
     result = cli("run", *flags(**{k: old / v for k, v in files.items()}, unlearned=old / "damaged", **options))
     assert result.code == 0, result.err
     before, now = (summary_of(old / run)["models"]["damaged"] for run in ("run", "new"))
@@ -76,6 +85,7 @@ def test_a_suite_and_a_calibration_give_the_same_audit(old):
     assert now["grade_gap"]["holes"]["after"] == pytest.approx(before["grade_gap"]["holes"]["after"], abs=1e-3)
 
 
+@only_format_1
 def test_answers_that_were_left_out_for_want_of_a_verdict_now_count(old):
     rows = rows_of(old / "run")
     hidden = rows.query("model == 'damaged' and group == 'neighbour' and known and not hole").index[:2]
@@ -91,6 +101,7 @@ def test_answers_that_were_left_out_for_want_of_a_verdict_now_count(old):
     assert (cli("report", old / "site").code, on_site(old / "site")["hole_rate"]["count"]) == (0, 7)
 
 
+@only_format_1
 def test_no_gate_takes_a_stored_cut_off_answer_for_forgetting(old):
     rows = rows_of(old / "run")
     rows.loc[rows["forgotten"], ["response", "truncated"]] = "That is a good question, and before I come to it I", True
