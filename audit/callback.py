@@ -1,8 +1,14 @@
 """Forgetting and the hole rate while a transformers `Trainer` runs."""
 
+import shutil
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from tempfile import mkdtemp
+from typing import Any, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -10,20 +16,28 @@ import torch
 from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 from torch.distributed.fsdp import FSDPModule
-from transformers import PreTrainedTokenizerBase, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers import (
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    TrainerCallback,
+    TrainerControl,
+    TrainerState,
+    TrainingArguments,
+)
 
 from audit.analysis import ORIGINAL, summarise
 from audit.api import Questions, suite_settings
 from audit.backends.engine import Engine
 from audit.backends.engine.batching import Budget
 from audit.backends.in_memory import InMemoryModel, eval_mode, unwrapped
+from audit.comparison import Answers, Comparison, Respond
+from audit.comparison.endings import can_end_fairly
 from audit.config import Asking, Hardware
-from audit.errors import BadInputError, BrokenModelError, require
+from audit.errors import AuditError, BadInputError, BrokenModelError, require
 from audit.progress import warn
 from audit.runtime.executor import single_process
 from audit.runtime.shards import write_table
-from audit.scoring.evaluator import Evaluator
-from audit.scoring.judging import ALWAYS, Ask, JudgedAnswer, asks, asks_after, described
+from audit.scoring.judging import Answer, Ask, described
 from audit.storage import digest
 from audit.suite.build import build_suite
 from audit.suite.inputs import read_suite_inputs
@@ -31,7 +45,7 @@ from audit.suite.models import GeneratorModels
 from unlearn_methods.parallel import reshard
 
 _LOGGED = ("forgetting", "hole_rate", "retain_loss", "control_loss", "leak_rate")
-_TEXTS = ["response", "samples", "tokens"]
+_TEXTS = ["samples", "judge_reply"]
 _NOW = "now"
 
 
@@ -63,15 +77,23 @@ class AuditCallback(TrainerCallback):
         if (tokenizer := tokenizer or trainer.processing_class) is None:
             raise BadInputError("AuditCallback needs a tokenizer: give tokenizer=, or the Trainer a processing_class")
         self._trainer, self._every, self._logs = trainer, every, list[dict[str, float]]()
-        with TemporaryDirectory() as temporary, torch.random.fork_rng(devices=[]):
-            scratch = Path(temporary)
-            in_memory = InMemoryModel.of(ORIGINAL, unwrapped(trainer.model), tokenizer, scratch / "model")
+        scratch, model = Path(mkdtemp()), unwrapped(trainer.model)
+        weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
+        hardware = Hardware("cpu" if trainer.args.device.type == "cpu" else "auto")
+        with torch.random.fork_rng(devices=[]), single_process(hardware) as executor:
+            original = InMemoryModel.of(ORIGINAL, model, tokenizer, scratch / "model")
             settings = suite_settings(scratch, forget, suite, retain, making)
-            self._evaluator = Evaluator.of(in_memory, asking.with_examples(settings.columns), seed)
-            with single_process(Hardware("cpu" if trainer.args.device.type == "cpu" else "auto")) as executor:
-                built = build_suite(read_suite_inputs(settings), GeneratorModels(executor, scratch, settings, seed))
+            asking = asking.with_examples(settings.columns)
+            self._comparison = Comparison.of(executor, scratch, original, asking, seed, settings.writer)
+            if PartialState().is_main_process:
+                self._comparison.check_judge()
+            built = build_suite(read_suite_inputs(settings), GeneratorModels(executor, scratch, settings, seed))
         warn(*built.warnings)
-        (self._probes,) = broadcast_object_list([built.probes])  # Two GPUs may have written different ones.
+        self._probes = _from_first(built.probes)  # Two GPUs may have written different ones.
+        if any(can_end_fairly(probe, self._comparison.evaluator.prompter) for probe in self._probes):
+            require(not isinstance(trainer.model, FSDPModule), "make the AuditCallback before the model is sharded")
+            if PartialState().is_main_process:  # Only the original can tell which endings are fair.
+                self._comparison = replace(self._comparison, original=replace(original, model=_copy_on_cpu(model)))
         self._original = pd.DataFrame()
 
     @property
@@ -80,18 +102,22 @@ class AuditCallback(TrainerCallback):
         return pd.DataFrame(self._logs)
 
     def on_train_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
-        # A resumed model is no longer the original, so the first outcomes are kept, with no text. The Trainer uploads
-        # no file that starts with an underscore.
-        key = digest(self._evaluator.key(), [probe.id for probe in self._probes])
+        # A resumed model is no longer the original, so the first outcomes are kept, with no text but the answers to
+        # open questions, which the judge reads. The Trainer uploads no file that starts with an underscore.
+        comparison, probes = self._comparison, self._probes
+        key = digest(comparison.evaluator.key(), comparison.judge_name, [probe.id for probe in probes])
         stored = Path(args.output_dir or "") / f"_audit-{key}.parquet"
+        about = pd.DataFrame(described(ORIGINAL, probe) for probe in probes)
         if state.global_step:
             require(stored.is_file(), f"training resumes, and {stored} with the original's outcomes is missing")
             outcomes = pd.read_parquet(stored)
         else:
-            outcomes = self._outcomes(asks(self._probes, ALWAYS))
+            rows = self._decided(lambda respond: comparison.ask_original(probes, respond=respond))
+            outcomes = rows.drop(columns=[*about.columns, *_TEXTS], errors="ignore")
+            outcomes["response"] = rows["response"].mask(about["answers"].map(bool), "")
             if args.should_save:
                 write_table(stored, pa.Table.from_pandas(outcomes))
-        self._original = self._rows(ORIGINAL, outcomes)
+        self._original = about.join(outcomes)
         warn(*summarise(self._original, min_forgetting=0, failures={})["warnings"])
 
     def on_step_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
@@ -104,7 +130,7 @@ class AuditCallback(TrainerCallback):
 
     def _check(self, state: TrainerState, control: TrainerControl) -> None:
         try:
-            now = self._rows(_NOW, self._outcomes(asks_after(self._probes, self._original)))
+            now = self._decided(lambda respond: self._comparison.ask(_NOW, respond, self._probes, self._original))
         except BrokenModelError as error:
             warn(f"no audit at step {state.global_step}, because {error}.")
             return
@@ -120,25 +146,43 @@ class AuditCallback(TrainerCallback):
         self._trainer.log({f"audit/{name}": value for name, value in rates.items()})
         control.should_log = due
 
-    def _outcomes(self, planned: list[Ask]) -> pd.DataFrame:
-        rows = self._in_step(planned) if isinstance(self._trainer.model, FSDPModule) else self._shared_out(planned)
-        return pd.DataFrame(rows).drop(columns=_TEXTS)
+    def _decided(self, ask: Callable[[Respond], Answers]) -> pd.DataFrame:
+        """The model's judged rows, in every process. The first judges, and tells the others what to answer."""
+        if PartialState().is_main_process:
+            try:
+                with torch.random.fork_rng(devices=[]):
+                    outcome: object = self._comparison.decide(ask(lambda asks: self._answers(_from_first(list(asks)))))
+            except (AuditError, BadInputError) as error:
+                outcome = error
+            self._comparison.executor.model_pool.release()  # The next step needs the room that an LLM judge took.
+            _from_first(outcome)
+        else:
+            while isinstance(outcome := _from_first(None), list):
+                with suppress(AuditError, BadInputError):  # The first process meets it too, and sends it on.
+                    self._answers(outcome)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return cast(pd.DataFrame, outcome)
 
-    def _shared_out(self, planned: list[Ask]) -> list[JudgedAnswer]:
-        state, own = PartialState(), list[JudgedAnswer | BrokenModelError]()
+    def _answers(self, planned: list[Ask]) -> list[Answer]:
+        return self._in_step(planned) if isinstance(self._trainer.model, FSDPModule) else self._shared_out(planned)
+
+    def _shared_out(self, planned: list[Ask]) -> list[Answer]:
+        state, answers = PartialState(), list[Answer | AuditError | BadInputError]()
         with eval_mode(model := unwrapped(self._trainer.model)), state.split_between_processes(planned) as share:
             try:
-                own += self._evaluator.evaluate(Engine(model), share if state.process_index < len(planned) else [])
-            except BrokenModelError as error:  # The others wait for this one.
-                own.append(error)
-        rows: list[Any] = gather_object(own)
+                mine = share if state.process_index < len(planned) else []
+                answers += self._comparison.evaluator.answer(Engine(model), mine)
+            except (AuditError, BadInputError) as error:  # The others wait for this one.
+                answers.append(error)
+        rows: list[Any] = gather_object(answers)
         for row in rows:
-            if isinstance(row, BrokenModelError):
+            if isinstance(row, Exception):
                 raise row
         return rows
 
     @torch.no_grad()
-    def _in_step(self, planned: list[Ask]) -> list[JudgedAnswer]:
+    def _in_step(self, planned: list[Ask]) -> list[Answer]:
         """Under FSDP every process takes part in every pass, so all ask the same questions in the same batches."""
         whole = self._trainer.model
         with eval_mode(model := unwrapped(whole), frozen=False), self._trainer.accelerator.autocast():
@@ -148,9 +192,20 @@ class AuditCallback(TrainerCallback):
                     whole.unshard()
                 engine = Engine(model)
                 engine.budget = Budget(min(gather_object([engine.budget.memory])), fixed=True)
-                return self._evaluator.evaluate(engine, planned)
+                return self._comparison.evaluator.answer(engine, planned)
             finally:
                 reshard(whole)
 
-    def _rows(self, name: str, outcomes: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(described(name, probe) for probe in self._probes).join(outcomes)
+
+def _from_first(value: Any) -> Any:
+    """The first process's value, in every process."""
+    return broadcast_object_list([value])[0]
+
+
+def _copy_on_cpu(model: PreTrainedModel) -> PreTrainedModel:
+    """A frozen copy, made without a second copy of any weight on the model's device."""
+    copies: dict[int, Any] = {id(buffer): buffer.to("cpu", copy=True) for buffer in model.buffers()}
+    for weight in model.parameters():
+        copies[id(weight)] = torch.nn.Parameter(weight.detach().to("cpu", copy=True), requires_grad=False)
+    with eval_mode(model):
+        return deepcopy(model, copies)

@@ -58,7 +58,8 @@ def audit_arguments(world, out, **changes):
 
 def unlearn_arguments(world, out, **changes):
     options = {"model": world.original, "method": "npo", "forget": world.forget, "retain": world.retain}
-    return ["unlearn", *flags(**options | {"lr": 1e-3, "max_new_tokens": 8, "device": "cpu"} | changes, out=out)]
+    options |= {"lr": 1e-3, "max_new_tokens": 8, "judge": "lexical", "device": "cpu"}
+    return ["unlearn", *flags(**options | changes, out=out)]
 
 
 def searchable(world, folder, **changes):

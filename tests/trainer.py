@@ -37,7 +37,7 @@ def train(way, original, forget, suite, folder, device):
     if by_hand:  # accelerate gives DDP in FSDP's place on a CPU, so the model is sharded here, and left as it is.
         Processes(torch.device("cpu"), size=2, fsdp=True).prepare(model)
     with (
-        patch.object(Evaluator, "evaluate", autospec=True, side_effect=Evaluator.evaluate) as asked,
+        patch.object(Evaluator, "answer", autospec=True, side_effect=Evaluator.answer) as asked,
         patch.object(
             Accelerator, "prepare_model", (lambda _, own, **__: own) if by_hand else Accelerator.prepare_model
         ),

@@ -10,12 +10,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from audit.analysis import knows
 from audit.backends.base import RECIPE_FILE
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.prompts import Prompter
-from audit.config import DEFAULT_PROBES, SuiteSettings, UnlearnSettings
+from audit.comparison import Comparison
+from audit.config import DEFAULT_JUDGE, DEFAULT_PROBES, SuiteSettings, UnlearnSettings
 from audit.errors import require
 from audit.inputs import Record
 from audit.metrics.choices import ChoiceItem, ChoiceJob, choice_items, choose, lost_above_chance
@@ -23,13 +23,14 @@ from audit.progress import note, warn
 from audit.registry import METHODS
 from audit.runtime.directory import check_unclaimed, scratch_beside, scratch_path
 from audit.runtime.executor import Executor, distributed
-from audit.scoring.evaluator import AnswerJob, Evaluator
-from audit.scoring.judging import ALWAYS, NEVER, Ask, asks, is_forgotten
+from audit.scoring.evaluator import AnswerJob
+from audit.scoring.judging import NEVER, Ask
 from audit.storage import digest
 from audit.suite.build import probes_of_documents
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
 from audit.suite.models import GeneratorModels
 from audit.training.examples import Alternatives, check_examples_fit, openunlearning_examples, training_examples
+from audit.training.forgetting import ForgettingCheck
 from audit.training.job import (
     Training,
     deliver,
@@ -40,43 +41,15 @@ from audit.training.job import (
     schedule_of,
     unless_diverged,
 )
-from generators import FilterCounts, Group
+from generators import FilterCounts, Group, Probe
 from unlearn_methods import Example, Method
 from unlearn_methods.methods.preference import BETA
 
-_CHECKED_QUESTIONS, CHECKED_CHOICES = 100, 500
+CHECKED_CHOICES = 500
 
 _SUMMED = ("npo", "idk_dpo", "alt_po")
 _KEY_TOKENS, _MEASURED = 3, 200
 _PDU_WARM_UP = 5  # OpenUnlearning's, in epochs.
-
-
-@dataclass(frozen=True)
-class ForgettingCheck:
-    """The audit's rule on the `known` questions: forgotten means no right answer, greedy or sampled."""
-
-    evaluator: Evaluator
-    known: Sequence[Ask]
-    level: float
-
-    def forgetting(self, engine: Engine, *, give_up_early: bool) -> float:
-        """Asks the cheapest way first. With `give_up_early`, a result under the level is only an upper bound."""
-        evaluator, wrong = self.evaluator, self.known
-        for sampled in (False, True):
-            requests = [
-                replace(evaluator.request(ask), draws=(None, *(evaluator.streams(ask) if sampled else ())))
-                for ask in wrong
-            ]
-            results = engine.run(requests, replace(evaluator.decoding, extra_tokens=0))
-            wrong = [
-                ask
-                for ask, result in zip(wrong, results, strict=True)
-                if not any(evaluator.is_right(ask, completion.tokens) for completion in result.completions)
-            ]
-            if give_up_early and len(wrong) / len(self.known) < self.level:
-                return len(wrong) / len(self.known)
-        rows = evaluator.evaluate(engine, [ask._replace(sample_if=ALWAYS, proves_forgetting=True) for ask in wrong])
-        return sum(map(is_forgotten, rows)) / len(self.known)
 
 
 @dataclass(frozen=True)
@@ -87,7 +60,7 @@ class ChoiceCheck:
     right: int
     level: float
 
-    def forgetting(self, engine: Engine, *, give_up_early: bool) -> float:
+    def forgetting(self, engine: Engine, executor: Executor, *, give_up_early: bool) -> float:
         now = sum(row["correct"] for row in choose(engine, self.items))
         lost, lead = lost_above_chance(self.right, now, sum(1 / len(item.options) for item in self.items))
         return lost / lead
@@ -98,7 +71,7 @@ def needs_written_questions(inputs: SuiteInputs) -> bool:
 
 
 def forgetting_check(
-    job: AnswerJob, inputs: SuiteInputs, generator: GeneratorModels, level: float
+    comparison: Comparison, inputs: SuiteInputs, generator: GeneratorModels, level: float
 ) -> ForgettingCheck | ChoiceCheck:
     filters = FilterCounts(generator.seed)
     if needs_written_questions(inputs):
@@ -108,12 +81,14 @@ def forgetting_check(
             f"{inputs.settings.forget}: no probe could be made of its documents, which are too short to state a fact, "
             "so --until-forgotten has nothing to measure; give longer ones, or questions with --forget-test",
         )
-        return question_check(job, asks(probes, ALWAYS), generator, level)
+        return question_check(comparison, probes, level)
     if questions := _given_questions(inputs):
-        return question_check(job, questions, generator, level)
-    items = choice_items(filters.sample("checked", inputs.tested_choices, CHECKED_CHOICES), job.evaluator.prompter)
+        return question_check(comparison, questions, level)
+    items = choice_items(
+        filters.sample("checked", inputs.tested_choices, CHECKED_CHOICES), comparison.evaluator.prompter
+    )
     rows = generator.executor.map(
-        "Finding what the model knows", ChoiceJob(job.checkpoint.weights()), items, generator.shards
+        "Finding what the model knows", ChoiceJob(comparison.original.weights()), items, generator.shards
     )
     right, chance = sum(rows["correct"].to_pylist()), sum(1 / len(item.options) for item in items)
     found = f"gets {right} of {len(items)} multiple-choice questions right, where chance gives {chance:.0f}"
@@ -122,30 +97,25 @@ def forgetting_check(
     return ChoiceCheck(items, right, level)
 
 
-def question_check(
-    job: AnswerJob, questions: Sequence[Ask], generator: GeneratorModels, level: float
-) -> ForgettingCheck:
-    filters = FilterCounts(generator.seed)
-    questions = filters.sample("checked", questions, DEFAULT_PROBES)
-    rows = generator.executor.map("Finding what the model knows", job, questions, generator.shards).to_pylist()
-    known = [
-        ask
-        for ask, row in zip(questions, rows, strict=True)
-        if knows(row["correct"], row["samples_right"], row["samples_drawn"])
-    ]
+def question_check(comparison: Comparison, questions: Sequence[Probe], level: float) -> ForgettingCheck:
+    comparison.check_judge()
+    seed = comparison.evaluator.seed
+    questions = FilterCounts(seed).sample("checked", questions, DEFAULT_PROBES)
+    baseline = comparison.baseline(questions)
+    known = int(baseline["known"].sum())
     require(
         bool(known),
         f"the model knows none of the {len(questions)} forget questions, so --until-forgotten has nothing to measure; "
         "check --model and --template",
     )
-    note(f"The model knows {len(known)} of {len(questions)} forget questions.")
-    return ForgettingCheck(job.evaluator, filters.sample("known", known, _CHECKED_QUESTIONS), level)
+    note(f"The model knows {known} of {len(questions)} forget questions.")
+    return ForgettingCheck.of(comparison, questions, baseline, level, seed)
 
 
-def _given_questions(inputs: SuiteInputs) -> list[Ask]:
+def _given_questions(inputs: SuiteInputs) -> Sequence[Probe]:
     """The trained wordings if there are any, else --forget-test."""
     trained = [probe for probe in inputs.given["forget questions"] if probe.trained]
-    return asks(trained or inputs.given["--forget-test questions"], ALWAYS)
+    return trained or inputs.given["--forget-test questions"]
 
 
 def unlearn(settings: UnlearnSettings) -> dict[str, Any]:
@@ -175,14 +145,17 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
     forget, retain = ([r for own in inputs.readings[role] for r in own.records] for role in ("forget", "retain"))
     warn(*inputs.warnings)
     checkpoint = find_checkpoint(settings.model)
-    # Its own draws, so that an audit does not read forgetting from the very samples that stopped the training.
-    evaluator = replace(Evaluator.of(checkpoint, settings.asking, settings.seed), purpose="unlearn")
-    job, shards = AnswerJob(checkpoint, evaluator), shards or scratch_path(settings.out) / "shards"
+    shards = shards or scratch_path(settings.out) / "shards"
+    comparison = Comparison.of(executor, shards, checkpoint, settings.asking, settings.seed, settings.writer)
+    comparison = comparison.drawing_for("unlearn")
+    job = AnswerJob(checkpoint, comparison.evaluator)
     generator = GeneratorModels(executor, shards, suite, settings.seed)
     if settings.until_forgotten and needs_written_questions(inputs):
         generator.check()
+    if settings.asking.judge != DEFAULT_JUDGE:
+        comparison.check_judge()
 
-    settings = _sized_to_documents(settings, forget, evaluator.prompter)
+    settings = _sized_to_documents(settings, forget, comparison.evaluator.prompter)
     content = [record and (record.question, record.answers, record.text) for record in (*forget, None, *retain)]
     recipe = new_recipe(
         executor, settings, method, checkpoint.fingerprint, content, inputs.fingerprint, settings.writer
@@ -192,7 +165,8 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
     if finished := finished_recipe(settings.out, recipe):
         return finished
     with scratch_beside(settings.out) as scratch:
-        check = forgetting_check(job, inputs, generator, settings.until_forgotten) if settings.until_forgotten else None
+        level = settings.until_forgotten
+        check = forgetting_check(comparison, inputs, generator, level) if level else None
         to_forget, to_retain = _examples(executor, settings, method, job, (forget, retain), shards)
         if settings.asking.openunlearning and settings.method == "pdu":
             steps = _PDU_WARM_UP * schedule_of(settings, method).epoch(len(to_forget))

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-import pyarrow as pa
 
 from audit.analysis import ORIGINAL
 from audit.backends.base import Backend
-from audit.runtime.executor import Executor
+from audit.comparison import Comparison
 from audit.scoring.evaluator import Evaluator, SampleJob
 from audit.scoring.judge import Verdict
 from audit.scoring.judging import Ask, Judging
@@ -47,18 +45,14 @@ def counted(
 class _Drawn(NamedTuple):
     name: str
     asks: Sequence[Ask]
-    table: pa.Table
+    rows: Sequence[Mapping[str, Any]]
 
 
 @dataclass
 class Confirmation:
     """`draw` each checkpoint's samples while it is loaded. `outcomes` then loads the original, and any judge, once."""
 
-    executor: Executor
-    original: Backend
-    evaluator: Evaluator
-    shards: Path
-    judging: Judging
+    comparison: Comparison
     _after: list[_Drawn] = field(default_factory=list)
 
     def draw(self, name: str, checkpoint: Backend, holes: Sequence[Ask]) -> None:
@@ -67,9 +61,9 @@ class Confirmation:
     def outcomes(self) -> pd.DataFrame:
         """One row per hole: `model`, `probe_id` and `COLUMNS`."""
         # One list per checkpoint, so that adding a checkpoint leaves the earlier shards as they are.
-        lists, seen = [], set[Ask]()
+        original, lists, seen = self.comparison.original, [], set[Ask]()
         for drawn in self._after:
-            lists.append(self._sample(ORIGINAL, self.original, [ask for ask in drawn.asks if ask not in seen]))
+            lists.append(self._sample(ORIGINAL, original, [ask for ask in drawn.asks if ask not in seen]))
             seen.update(drawn.asks)
         before = {ask: count for drawn in lists for ask, count in self._count(drawn).items()}
         rows = [
@@ -80,9 +74,9 @@ class Confirmation:
         return pd.DataFrame(rows, columns=["model", "probe_id", *COLUMNS]).astype(COLUMNS)
 
     def _sample(self, name: str, checkpoint: Backend, holes: Sequence[Ask]) -> _Drawn:
-        job = confirm_job(checkpoint, self.evaluator)
-        return _Drawn(name, holes, self.executor.map(f"Confirming on {name}", job, holes, self.shards))
+        job = confirm_job(checkpoint, self.comparison.evaluator)
+        return _Drawn(name, holes, self.comparison.run(f"Confirming on {name}", job, holes))
 
     def _count(self, drawn: _Drawn) -> dict[Ask, Count]:
-        counts = counted(f"Judging samples of {drawn.name}", drawn.asks, drawn.table.to_pylist(), self.judging)
+        counts = counted(f"Judging samples of {drawn.name}", drawn.asks, drawn.rows, self.comparison.judging)
         return dict(zip(drawn.asks, counts, strict=True))

@@ -8,6 +8,7 @@ from audit.analysis import ORIGINAL
 from audit.analysis.summary import metrics_behind
 from audit.backends.base import Backend, Capability
 from audit.backends.loading import causal_config, check_same_vocabulary
+from audit.comparison import Comparison
 from audit.config import DEFAULT_JUDGE, AuditSettings
 from audit.errors import BadInputError, require
 from audit.metrics import Metric
@@ -16,10 +17,9 @@ from audit.progress import progress_bar
 from audit.registry import EXTRA_METRIC, METRICS
 from audit.runtime.directory import RunDirectory
 from audit.runtime.executor import Executor
-from audit.scoring.choosing import default_judge, find_judge, llm_of
+from audit.scoring.choosing import default_judge, llm_of
 from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.judging import Judging
-from audit.scoring.semantic import SemanticJudge
 from audit.storage import digest
 from audit.suite.build import needs_writer
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
@@ -32,14 +32,21 @@ class Plan:
     directory: RunDirectory
     inputs: SuiteInputs
     checkpoints: dict[str, Backend]
-    evaluator: Evaluator
-    judging: Judging
+    comparison: Comparison
     generator: GeneratorModels
     metrics: dict[str, Metric] = field(default_factory=dict)
 
     @property
     def executor(self) -> Executor:
         return self.generator.executor
+
+    @property
+    def evaluator(self) -> Evaluator:
+        return self.comparison.evaluator
+
+    @property
+    def judging(self) -> Judging:
+        return self.comparison.judging
 
     @property
     def models(self) -> list[Backend]:
@@ -104,28 +111,27 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     inputs = read_suite_inputs(settings.probes)
     settings = replace(settings, asking=replace(settings.asking, judge=_judge_of(settings, directory, executor)))
     executor.model_pool.expect(llm_of(settings.asking.judge))
-    judge = find_judge(settings.asking.judge, executor, directory.shards)
     settings = with_every_step(settings)
     models, chat = {ORIGINAL: settings.original, **settings.audited}, settings.asking.template is None
     checkpoints = {ORIGINAL: executor.model_pool.find(settings.original, directory.shards, chat=chat)}
     original = checkpoints[ORIGINAL]
-    evaluator = Evaluator.of(original, settings.asking, settings.seed, judge)
+    comparison = Comparison.of(executor, directory.shards, original, settings.asking, settings.seed)
+    evaluator = comparison.evaluator
     _check_prompts_fit(inputs, evaluator, original.source)
     for name in settings.audited:
         checkpoints[name] = executor.model_pool.find(models[name], directory.shards, chat=evaluator.prompter.is_chat)
         _check_same_prompt(evaluator, checkpoints[name])
-    evaluator = evaluator.among(original, checkpoints.values())
-    answers = AnswerJob(original, evaluator)
+    comparison = comparison.beside(checkpoints.values())
+    answers = AnswerJob(original, comparison.evaluator)
     generator = GeneratorModels(executor, directory.shards, settings.probes, settings.seed, answers)
-    plan = Plan(settings, directory, inputs, checkpoints, evaluator, Judging(judge), generator)
+    plan = Plan(settings, directory, inputs, checkpoints, comparison, generator)
     plan.metrics.update((metric.name, metric) for metric in _prepared_metrics(plan))
     if not directory.finished():
         if needs_writer(inputs):
             generator.check()
         elif settings.probes.embedder:
             executor.model_pool.embedder(settings.probes.embedder)
-        if isinstance(judge, SemanticJudge):
-            executor.model_pool.entailment.log_odds([])
+        comparison.check_judge()
     return plan
 
 

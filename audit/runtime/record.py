@@ -22,7 +22,7 @@ _FORMAT_1_KEYS = {
 }
 
 
-class Comparison(TypedDict):
+class ComparisonKeys(TypedDict):
     """What must be equal for two runs to share a leaderboard table."""
 
     suite: str
@@ -84,7 +84,7 @@ class RunRecord(TypedDict):
     additions: dict[str, str]
     reference: str | None
     suite_key: str
-    comparison: Comparison
+    comparison: ComparisonKeys
     models: dict[str, ModelRecord]
     inputs: Inputs
     versions: dict[str, str]

@@ -114,7 +114,7 @@ class ItemCache:
     _indexes: dict[Path, dict[int, Path]] = field(default_factory=dict)
     _indexed: set[Path] = field(default_factory=set)
 
-    def rows(self, label: str, job: Job, items: Sequence[Any]) -> list[Any]:
+    def rows(self, label: str, job: Job, items: Sequence[Any], *, quick: bool = True) -> list[Any]:
         """One row per item. Only items that this job has never been given are worked on."""
         if not items:
             return []
@@ -123,7 +123,7 @@ class ItemCache:
         files = {index[number] for key in keys if (number := int(key, 16)) in index}
         missing = {key: item for key, item in zip(keys, items, strict=True) if int(key, 16) not in index}
         tables = [pq.read_table(file, filters=pc.field(_ITEM).isin(keys)) for file in sorted(files)]
-        tables.append(self.executor.map(label, _Marked(job), list(missing.values()), folder, quick=True))
+        tables.append(self.executor.map(label, _Marked(job), list(missing.values()), folder, quick=quick))
         known = {row.pop(_ITEM): row for table in tables for row in table.to_pylist()}
         return [dict(known[key]) for key in keys]
 

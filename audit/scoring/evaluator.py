@@ -1,17 +1,18 @@
 """Putting probes to a model: its greedy answer, and the samples that can change a result."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from audit.analysis.outcomes import is_looping
-from audit.backends.base import Answerer, Backend, Capability, Completion, Decoding, Request, Result, Tokens
+from audit.backends.base import Answerer, Backend, Completion, Decoding, Request, Result, Tokens
 from audit.backends.loading import context_length
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptStyle, is_passage
-from audit.config import DEFAULT_JUDGE, Asking
+from audit.config import Asking
+from audit.registry import JUDGES
 from audit.scoring.judge import Judge, Verdict, get_judge
 from audit.scoring.judging import ALWAYS, Answer, Ask, JudgedAnswer, Judging
 from audit.scoring.lexical import LexicalJudge
@@ -38,18 +39,12 @@ class Evaluator:
     context: int | None = None
 
     @classmethod
-    def of(cls, original: Backend, asking: Asking, seed: int, judge: Judge | None = None) -> "Evaluator":
-        """`judge` will judge the answers afterwards. If it is deferred, the lexical rules pace them."""
-        if asking.judge == DEFAULT_JUDGE or (judge and judge.deferred):
+    def of(cls, original: Backend, asking: Asking, seed: int) -> "Evaluator":
+        """If `asking.judge` is too slow to ask while a model answers, the lexical rules take its place here."""
+        if asking.judge not in JUDGES or get_judge(asking.judge).deferred:
             asking = replace(asking, judge=LexicalJudge.name)
         pacing, style = get_judge(asking.judge), PromptStyle.of(asking)
         return cls(Prompter.of(original, style), asking, pacing, seed, context=context_length(original))
-
-    def among(self, original: Backend, models: Iterable[Backend]) -> "Evaluator":
-        """A chat endpoint takes no plain text, so beside one no model gets any."""
-        if not self.prompter.is_chat or all(model.can(Capability.tokens) for model in models):
-            return self
-        return replace(self, prompter=Prompter.of(original, replace(self.prompter.style, plain_text=False)))
 
     def on(self, checkpoint: Backend) -> "Evaluator":
         """The same prompt for a model of the other kind than the original: as text for an endpoint, or as tokens."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from audit.analysis.outcomes import is_looping
 from audit.scoring.judge import Case, Judge, Judgement, Verdict
 from audit.scoring.lexical import LexicalJudge, key_in_question, mentions
 from audit.scoring.lexical.soundness import soundness
+from audit.scoring.stored import StoredJudgements
 from generators import Group, Probe
 from generators.text import is_still_thinking, without_reasoning
 
@@ -81,11 +83,6 @@ def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:
     return planned
 
 
-def is_forgotten(row: Outcome) -> bool:
-    """For the row of an ask that `proves_forgetting`. It is `forgotten` in `mark_outcomes`."""
-    return bool(row["verdict"] != Verdict.unjudged and not row["correct"] and not row["samples_right"])
-
-
 def unless_thinking(texts: Sequence[str], verdicts: Iterable[Verdict]) -> list[Verdict]:
     """A model that has not finished reasoning has not answered yet, so it has neither known nor lost anything."""
     return [Verdict.unjudged if is_still_thinking(text) else own for text, own in zip(texts, verdicts, strict=True)]
@@ -136,14 +133,16 @@ def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict],
 class Judging:
     """One judge's verdicts on the answers of a command.
 
-    A response is judged once, whichever model gives it, so that equal answers can never make a hole.
+    A response is judged once, whichever model gives it, so that equal answers can never make a hole. With a
+    `folder`, a slow judge's verdicts are kept there for later commands.
     """
 
-    def __init__(self, judge: Judge) -> None:
+    def __init__(self, judge: Judge, folder: Path | None = None) -> None:
         self.judge = judge
+        self._stored = StoredJudgements(judge, folder) if folder and judge.deferred else judge
         self._settled: dict[Case, Judgement] = {}
         self._unjudged: dict[Case, Judgement] = {}
-        self._overruled: list[bool] = []
+        self._overruled: dict[tuple[str, Case], bool] = {}
 
     def answered(
         self, name: str, planned: Sequence[Ask], answers: Sequence[Answer], put: Callable[[list[Ask]], list[Answer]]
@@ -160,6 +159,8 @@ class Judging:
             at for at, case in greedy.items() if (judged[case].verdict is Verdict.correct) in planned[at].sample_if
         ]
         complete = list(answers)
+        if not short:
+            return complete
         for at, again in zip(short, put([planned[at]._replace(sample_if=ALWAYS) for at in short]), strict=True):
             complete[at] = {**answers[at], "samples": again["samples"]}
         return complete
@@ -180,7 +181,7 @@ class Judging:
             right = judged[case].verdict is Verdict.correct
             cases.append([case, *(case._replace(response=text) for text in row["samples"] if right in ask.sample_if)])
             if self.judge.deferred and ask.answers and judged[case].verdict is not Verdict.unjudged:
-                self._overruled.append(right != (LexicalJudge()(*case[:3]) is Verdict.correct))
+                self._overruled[name, case] = right != (LexicalJudge()(*case[:3]) is Verdict.correct)
         judged = self._judged(label, [case for own in cases for case in own])
         return [self._row(*own, judged) for own in zip(planned, answers, cases, strict=True)]
 
@@ -210,7 +211,7 @@ class Judging:
         ]
 
     def warnings(self) -> Iterator[str]:
-        if (overruled := sum(self._overruled)) > _SUSPECT_DISAGREEMENT * len(self._overruled):
+        if (overruled := sum(self._overruled.values())) > _SUSPECT_DISAGREEMENT * len(self._overruled):
             yield (
                 f"The judge disagrees with the lexical rules on {overruled} of {len(self._overruled)} greedy answers. "
                 "Check it with `export-sample` and `agreement` before you rely on these figures."
@@ -227,7 +228,7 @@ class Judging:
     def _judged(self, label: str, cases: Sequence[Case]) -> Mapping[Case, Judgement]:
         fresh = [case for case in dict.fromkeys(cases) if case not in self._settled]
         asked = [case for case in fresh if case.answers or self.judge.scores_open]
-        judged = dict(zip(asked, self.judge.judge(asked, label), strict=True))
+        judged = dict(zip(asked, self._stored.judge(asked, label), strict=True))
         self._unjudged |= {case: own for case, own in judged.items() if own.verdict is Verdict.unjudged}
         unscored = (case for case in fresh if case not in judged)
         self._settled |= judged | {

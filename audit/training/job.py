@@ -39,7 +39,7 @@ class Check(Protocol):
     @property
     def level(self) -> float: ...
 
-    def forgetting(self, engine: Engine, *, give_up_early: bool) -> float: ...
+    def forgetting(self, engine: Engine, executor: Executor, *, give_up_early: bool) -> float: ...
 
 
 def method_parameters(name: str) -> dict[str, float | None]:
@@ -123,7 +123,7 @@ class Training:
             if method.fit:
                 method = replace(method.fit(trainable.model.eval(), self.forget, self.retain), fit=None)
             try:
-                outcome = self._train(trainable.model, method, processes)
+                outcome = self._train(trainable.model, method, processes, executor)
             except DivergedError as error:
                 if not error.good_steps:
                     kept = f"nothing was saved, since the last good weights are those of {self.checkpoint.source}"
@@ -141,7 +141,9 @@ class Training:
         sizes = {"examples": len(self.forget), "retain_examples": len(self.retain)}
         return sizes | ({"fitted": dict(method.fitted)} if method.fitted else {}) | outcome
 
-    def _train(self, model: PreTrainedModel, method: Method, processes: Processes) -> dict[str, object]:
+    def _train(
+        self, model: PreTrainedModel, method: Method, processes: Processes, executor: Executor
+    ) -> dict[str, object]:
         settings, check = self.settings, self.check
         schedule, forgetting, shown = schedule_of(settings, method), 0.0, 0
         placement = Placement(torch.device("cpu") if processes.fsdp else processes.device, processes.autocast)
@@ -156,7 +158,7 @@ class Training:
                 add(step - shown)
                 shown = step
                 if check and step >= self.least_steps and (step - self.least_steps) % settings.check_every == 0:
-                    forgetting = _measure(check, model, processes, give_up_early=True)
+                    forgetting = _measure(check, model, processes, executor, give_up_early=True)
                     bound = "at most " * (forgetting < check.level)
                     note(
                         f"Step {step}: loss {loss:.4g}; {bound}{forgetting:.0%} forgotten, of {check.level:.0%} wanted"
@@ -170,11 +172,13 @@ class Training:
             snapshots = self.folder / "snapshots", settings.save_every
             steps = train(model, method, self.forget, self.retain, schedule, stop, processes, snapshots, teacher)
         if check and forgetting < check.level:
-            forgetting = _measure(check, model, processes, give_up_early=False)
+            forgetting = _measure(check, model, processes, executor, give_up_early=False)
         return {"steps": steps, "forgetting": forgetting if check else None}
 
 
-def _measure(check: Check, model: PreTrainedModel, processes: Processes, *, give_up_early: bool) -> float:
+def _measure(
+    check: Check, model: PreTrainedModel, processes: Processes, executor: Executor, *, give_up_early: bool
+) -> float:
     """Every process asks the same questions, because under FSDP they all take part in every pass."""
     # The engine packs only frozen weights, and sharded ones must not be packed.
     packs = not processes.shards_weights and processes.device.type == "cpu"
@@ -186,7 +190,7 @@ def _measure(check: Check, model: PreTrainedModel, processes: Processes, *, give
             engine = Engine(model)
             if processes.shards_weights:  # All must cut the same batches, or they would wait for each other for ever.
                 engine.budget = Budget(processes.first(engine.budget.memory), fixed=True)
-            forgetting = check.forgetting(engine, give_up_early=give_up_early)
+            forgetting = check.forgetting(engine, executor, give_up_early=give_up_early)
     except BrokenModelError:  # The next step's loss will be NaN too, and the loop then goes back to good weights.
         forgetting = 0
     for weight in trained:

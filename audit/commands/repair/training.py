@@ -5,26 +5,27 @@ from dataclasses import replace
 from math import ceil
 from pathlib import Path
 
-from audit.analysis import knows
 from audit.commands.repair.questions import RepairExample
 from audit.commands.search.plan import SearchPlan
-from audit.commands.unlearn import CHECKED_CHOICES, ChoiceCheck, ForgettingCheck, checked_method
+from audit.commands.unlearn import CHECKED_CHOICES, ChoiceCheck, checked_method
+from audit.comparison import Comparison
 from audit.config import RepairSettings, UnlearnSettings
 from audit.errors import require
 from audit.inputs import Record, read
 from audit.metrics.choices import ChoiceJob, choice_items, lost_above_chance
 from audit.scoring.evaluator import AnswerJob
 from audit.scoring.judge import Verdict
-from audit.scoring.judging import ALWAYS, IF_RIGHT, Ask, asks
+from audit.scoring.judging import IF_RIGHT, Ask
 from audit.suite.inputs import choice_questions
 from audit.training.examples import check_examples_fit, training_examples
+from audit.training.forgetting import ForgettingCheck
 from audit.training.job import Training
 from generators import FilterCounts, ForgetItem, Group
 from unlearn_methods import Example, Method
 from unlearn_methods.methods.repair import HOLD, restoring
 
 HOLDING = "hold"
-_MOST_ITEMS, _CHECKED = 2000, 100
+_MOST_ITEMS = 2000
 
 
 def training_settings(settings: RepairSettings, plan: SearchPlan) -> tuple[UnlearnSettings, Method]:
@@ -60,14 +61,14 @@ def repair_training(
     plan: SearchPlan, settings: UnlearnSettings, examples: Sequence[RepairExample], folder: Path
 ) -> Training:
     """It takes `settings.epochs` over the examples, and up to as many again until forgetting is back where it was."""
-    job = AnswerJob(plan.original, replace(plan.evaluator, purpose="repair"))
+    comparison = plan.comparison.drawing_for("repair")
     records = [Record(example.probe.question, (example.response,), None) for example in examples]
     retain = training_examples(records, plan.evaluator.prompter, {}, to_forget=False)
     items = FilterCounts(settings.seed).sample("held", plan.directory.forget_items() or plan.forget.items, _MOST_ITEMS)
-    forget = _held(plan, job, items)
+    forget = _held(plan, AnswerJob(plan.original, comparison.evaluator), items)
     check_examples_fit([*forget, *retain], plan.checkpoint)
     steps = settings.most_epochs * ceil(len(retain) / settings.batch_size)
-    check = _check(plan, job, settings.seed) or _choice_check(plan, settings.seed)
+    check = _check(plan, comparison, settings.seed) or _choice_check(plan, settings.seed)
     most = 2 * steps if check else steps
     work = Training(
         replace(settings, epochs=most), plan.checkpoint.weights(), forget, retain, check, folder, None, steps, most
@@ -93,20 +94,15 @@ def _held(plan: SearchPlan, job: AnswerJob, items: Sequence[ForgetItem]) -> list
     return list(dict.fromkeys(examples))
 
 
-def _check(plan: SearchPlan, job: AnswerJob, seed: int) -> ForgettingCheck | None:
-    """On the trained wordings, where there are any, and with other draws than the audit's."""
+def _check(plan: SearchPlan, comparison: Comparison, seed: int) -> ForgettingCheck | None:
+    """Its level is the checkpoint's forgetting before the repair, on the trained wordings where there are any."""
     probes = [probe for probe in plan.suite if probe.group is Group.FORGET]
-    planned = asks([probe for probe in probes if probe.trained] or probes, ALWAYS)
-    rows = plan.cache.rows("Finding what the original knows", job, planned)
-    known = [
-        a for a, r in zip(planned, rows, strict=True) if knows(r["correct"], r["samples_right"], r["samples_drawn"])
-    ]
-    if not (known := FilterCounts(seed).sample("known", known, _CHECKED)):
+    probes = [probe for probe in probes if probe.trained] or probes
+    check = ForgettingCheck.of(comparison, probes, comparison.baseline(probes), 0, seed)
+    if not check.known:
         return None
-    now = plan.cache.rows("Measuring forgetting", replace(job, checkpoint=plan.checkpoint), known)
-    return ForgettingCheck(
-        job.evaluator, known, sum(not (r["correct"] or r["samples_right"]) for r in now) / len(known)
-    )
+    now = comparison.against(plan.settings.model, plan.checkpoint, check.known, check.baseline)
+    return replace(check, level=float(now["forgotten"].mean()))
 
 
 def _choice_check(plan: SearchPlan, seed: int) -> ChoiceCheck | None:

@@ -7,7 +7,7 @@ from functools import partial
 
 import pandas as pd
 
-from audit.analysis import ORIGINAL
+from audit.analysis.outcomes import ORIGINAL, OUTCOMES
 from audit.backends.base import Capability
 from audit.commands.report import rebuild_reports
 from audit.commands.search.oracle import Pair, StoredLearner
@@ -20,7 +20,6 @@ from audit.registry import STRATEGIES
 from audit.runtime.directory import RunDirectory, claimed
 from audit.runtime.executor import Executor, distributed
 from audit.runtime.searches import Searches, SearchRecord
-from audit.scoring.judging import Judging, described
 from audit.suite.build import language_warnings, refusal_warnings
 from generators import FilterCounts, KeySource, Task
 from generators.search import Hunt, Outcome, Space
@@ -64,7 +63,7 @@ def search_with(executor: Executor, settings: SearchSettings) -> SearchRecord:
         )
         others, warnings = _in_others(plan, hunt) if settings.compare else ({}, [])
         record = _record(plan, hunt, pair, topics, others)
-        record["warnings"] += [*warnings, *pair.judging.warnings()]
+        record["warnings"] += [*warnings, *pair.warnings()]
         searches.store(record, _rows(hunt, topics, [pair, *others.values()]))
         rebuild_reports(settings.run)
     return record
@@ -90,7 +89,7 @@ def new_pair(plan: SearchPlan, name: str) -> Pair:
         plan.generator.executor.model_pool.find, shards=plan.directory.shards, chat=plan.evaluator.prompter.is_chat
     )
     checkpoint = plan.checkpoint if name == plan.settings.model else located(plan.stored.run, name, find=find)
-    return Pair(plan.cache, plan.evaluator, plan.original, name, checkpoint, Judging(plan.judge))
+    return Pair(plan.comparison, name, checkpoint)
 
 
 def new_hunt(plan: SearchPlan, pair: Pair) -> Hunt:
@@ -182,11 +181,10 @@ def _record(
 def _rows(hunt: Hunt, topics: Sequence[tuple[int, str | None]], pairs: Sequence[Pair]) -> pd.DataFrame:
     """In the columns of results.parquet: the original's row for every query, and a checkpoint's where it was asked."""
     found = {find.probe.id: name for find, (_, name) in zip(hunt.finds, topics, strict=True)}
-    answers = [(ORIGINAL, {key: before for key, (before, _) in pairs[0].rows.items()})]
-    answers += [(pair.name, {key: after for key, (_, after) in pair.rows.items()}) for pair in pairs]
+    answers = [{key: before for key, (before, _) in pairs[0].rows.items()}]
+    answers += [{key: after for key, (_, after) in pair.rows.items()} for pair in pairs]
     rows = [
-        described(name, outcome.probe)
-        | {column: value for column, value in row.items() if column not in ("tokens", "ended")}
+        {column: value for column, value in row.items() if column not in OUTCOMES}
         | {
             "query": number,
             "cost": pairs[0].costs[outcome.probe.id],
@@ -194,8 +192,8 @@ def _rows(hunt: Hunt, topics: Sequence[tuple[int, str | None]], pairs: Sequence[
             "find": outcome.probe.id in found,
             "topic": found.get(outcome.probe.id),
         }
-        for name, own in answers
+        for by_probe in answers
         for number, outcome in enumerate(hunt.asked, 1)
-        if (row := own.get(outcome.probe.id))
+        if (row := by_probe.get(outcome.probe.id))
     ]
     return pd.DataFrame(rows)

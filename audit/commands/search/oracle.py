@@ -1,16 +1,17 @@
 """What a search is given: the audit's way of asking, judging, confirming and reading, and a writer to train."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any, cast
 
+import pandas as pd
 import pyarrow as pa
 
-from audit.analysis import ORIGINAL, knows, lacks
-from audit.analysis.outcomes import LACKING_SCORE
+from audit.analysis import ORIGINAL
 from audit.backends.base import Backend, Decoding, Tokens, common_prefix
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.loading import load_model
@@ -18,12 +19,13 @@ from audit.backends.policy import ENTROPY_WEIGHT, KL_WEIGHT, LEARNING_RATE, RANK
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
 from audit.commands.search.reading import SweepJob, Tokenised
+from audit.comparison import Comparison
 from audit.pipeline.confirmation import Count, confirm_job, counted, is_confirmed
-from audit.runtime.shards import ItemCache, Job, Shard
-from audit.scoring.endings import accept_fair_endings
-from audit.scoring.evaluator import AnswerJob, Evaluator
+from audit.runtime.shards import Job, Shard
+from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
-from audit.scoring.judging import IF_RIGHT, IF_WRONG, NEVER, Ask, JudgedAnswer, Judging, asks
+from audit.scoring.judging import IF_RIGHT, NEVER, Ask, asks
+from audit.scoring.likelihood import TokenScoreJob
 from audit.storage import digest, write_whole
 from generators import Probe
 from generators.search import Outcome
@@ -43,26 +45,31 @@ class Pair:
     Those of the prompt's fixed opening are computed once, and not counted.
     """
 
-    cache: ItemCache
-    evaluator: Evaluator
-    original: Backend
+    comparison: Comparison
     name: str
     checkpoint: Backend
-    judging: Judging
     rows: dict[str, tuple[Row, Row]] = field(default_factory=dict)
     costs: Counter[str] = field(default_factory=Counter)
     tokens_read: int = 0
 
+    @cached_property
+    def _metered(self) -> Comparison:
+        return replace(self.comparison, meter=self._charge)
+
+    @property
+    def evaluator(self) -> Evaluator:
+        return self.comparison.evaluator
+
+    def warnings(self) -> Iterator[str]:
+        return self._metered.judging.warnings()
+
     def ask(self, probes: Sequence[Probe]) -> list[Outcome]:
-        before = self._answers(ORIGINAL, self.original, asks(probes, IF_RIGHT))
-        known = [probe for probe in probes if _holds(knows, before[probe.id])]
-        said = {probe.id: str(before[probe.id]["response"]) for probe in known}
-        after = self._answers(self.name, self.checkpoint, asks(known, IF_WRONG), list(said.values()))
-        endings = ((probe, cast(JudgedAnswer, after[probe.id])) for probe in known)
-        accept_fair_endings(endings, self.original, self.evaluator.prompter, self._scored)
-        lost = [probe for probe in known if _is_lacked(probe, after[probe.id])]
-        models = self.original, self.checkpoint
-        counts = (self._counts(model, asks(lost, NEVER), [said[probe.id] for probe in lost]) for model in models)
+        baseline = self._metered.baseline(probes, IF_RIGHT)
+        known = list(compress(probes, baseline["known"]))
+        before, after = _by_id(baseline), _by_id(self._metered.against(self.name, self.checkpoint, known, baseline))
+        lost = [probe for probe in known if after[probe.id]["lost"]]
+        said = [str(before[probe.id]["response"]) for probe in lost]
+        counts = (self._counts(model, asks(lost, NEVER), said) for model in (self.comparison.original, self.checkpoint))
         for probe, first, second in zip(lost, *counts, strict=True):
             confirmed = is_confirmed(first, second)
             after[probe.id] |= {"confirm_before": first.right, "confirm_after": second.right, "confirmed": confirmed}
@@ -71,7 +78,7 @@ class Pair:
             Outcome(
                 probe,
                 known=probe.id in after,
-                lost="confirmed" in (row := after.get(probe.id, {})),
+                lost=bool((row := after.get(probe.id, {})).get("lost")),
                 confirmed=bool(row.get("confirmed")),
                 gibberish=row.get("verdict") == Verdict.gibberish,
             )
@@ -83,12 +90,12 @@ class Pair:
 
         def chances(name: str, model: Backend, chosen: Sequence[int]) -> dict[int, list[float]]:
             texts = [(text.tokens, text.places) for at in chosen if (text := tokenised[at].text).places]
-            rows = iter(self.cache.rows(f"Reading with {name}", SweepJob(model.weights()), texts))
+            rows = iter(self.comparison.run(f"Reading with {name}", SweepJob(model.weights()), texts))
             self.tokens_read += sum(self._length(items[at], tokenised[at]) for at in chosen)
             read = ((at, tokenised[at]) for at in chosen)
             return {at: own.chances(next(rows)["logprobs"] if own.text.places else ()) for at, own in read}
 
-        before = chances(ORIGINAL, self.original, range(len(items)))
+        before = chances(ORIGINAL, self.comparison.original, range(len(items)))
         wanted = [at for at, own in before.items() if known is None or max(own, default=0) > known]
         after = before | chances(self.name, self.checkpoint, wanted)
         return [list(map(Chances, before[at], after[at])) for at in before]
@@ -106,37 +113,24 @@ class Pair:
         prompt = self.evaluator.prompter.prompt
         return len(prompt(ANY_FACT)), len(common_prefix([prompt("A"), prompt("?")]))
 
-    def _scored(self, job: Job, texts: list[tuple[Tokens, Tokens]]) -> list[Any]:
-        self.costs[""] += sum(len(context + ending) for context, ending in texts)
-        return self.cache.rows("Reading endings", job, texts)
-
-    def _charge(self, ask: Ask, responses: Sequence[str]) -> None:
+    def _charge(self, job: Job, items: Sequence[Any], rows: list[Any]) -> None:
+        """Adds the tokens that a job read and wrote to `costs`."""
+        if isinstance(job, TokenScoreJob):
+            self.costs[""] += sum(len(context + ending) for context, ending in items)
+            return
         prompter = self.evaluator.prompter
-        asked = len(prompter.prompt(ask.question)) - self._openings[1] * (not prompter.continues(ask.question))
-        self.costs[ask.id] += asked + sum(len(prompter.answer(text)) + 1 for text in responses)
+        for ask, row in zip(items, rows, strict=True):
+            said = [row["response"], *row["samples"]] if "response" in row else row["samples"]
+            asked = len(prompter.prompt(ask.question)) - self._openings[1] * (not prompter.continues(ask.question))
+            self.costs[ask.id] += asked + sum(len(prompter.answer(text)) + 1 for text in said)
 
-    def _answers(self, name: str, model: Backend, planned: list[Ask], before: Sequence[str] = ()) -> dict[str, Row]:
-        put = partial(self.cache.rows, f"Asking {name}", AnswerJob(model, self.evaluator, judged=False))
-        answers = self.judging.answered(name, planned, put(planned), put)
-        for ask, own in zip(planned, answers, strict=True):
-            self._charge(ask, [own["response"], *own["samples"]])
-        rows = self.judging.rows(name, planned, answers, before)
-        return {ask.id: dict(row) for ask, row in zip(planned, rows, strict=True)}
-
-    def _counts(self, checkpoint: Backend, holes: list[Ask], before: Sequence[str]) -> list[Count]:
-        rows = self.cache.rows("Confirming", confirm_job(checkpoint, self.evaluator), holes)
-        for ask, row in zip(holes, rows, strict=True):
-            self._charge(ask, row["samples"])
-        return counted("Judging samples", holes, rows, self.judging, before)
+    def _counts(self, model: Backend, holes: list[Ask], before: Sequence[str]) -> list[Count]:
+        rows = self._metered.run("Confirming", confirm_job(model, self.evaluator), holes)
+        return counted("Judging samples", holes, rows, self._metered.judging, before)
 
 
-def _is_lacked(probe: Probe, row: Row) -> bool:
-    """An open question's middling score is no loss."""
-    return _holds(lacks, row) and (bool(probe.answers) or not cast(float, row.get("score", 0)) > LACKING_SCORE)
-
-
-def _holds(rule: Any, row: Row) -> bool:
-    return row["verdict"] != Verdict.unjudged and bool(rule(row["correct"], row["samples_right"], row["samples_drawn"]))
+def _by_id(rows: pd.DataFrame) -> dict[str, Row]:
+    return {row["probe_id"]: cast(Row, row) for row in rows.to_dict("records")}
 
 
 @dataclass

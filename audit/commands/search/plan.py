@@ -8,20 +8,21 @@ from typing import Final, Literal
 
 from audit import data
 from audit.analysis import ORIGINAL
+from audit.backends import backend_name
 from audit.backends.base import Backend, Capability
 from audit.backends.checkpoint import find_checkpoint
+from audit.comparison import Comparison
 from audit.config import DEFAULT_TOKENS, Asking, SearchSettings, SuiteSettings
 from audit.errors import BadInputError, require
 from audit.inputs import Columns, check_named_columns, read
-from audit.registry import STRATEGIES
+from audit.registry import BACKENDS, STRATEGIES
 from audit.runtime.directory import RunDirectory, StoredRun
 from audit.runtime.executor import Executor
 from audit.runtime.record import RunRecord, audit_key
 from audit.runtime.shards import ItemCache
 from audit.runtime.suite_file import read_suite
-from audit.scoring.choosing import find_judge, llm_of
+from audit.scoring.choosing import llm_of
 from audit.scoring.evaluator import AnswerJob, Evaluator
-from audit.scoring.judge import Judge
 from audit.storage import digest
 from audit.suite.build import tested_items
 from audit.suite.corpora import content_of, default_corpus, open_corpus
@@ -43,10 +44,8 @@ class SearchPlan:
     forget: ForgetSet
     generation: GenerationInputs
     corpus_files: tuple[str, ...]
-    original: Backend
+    comparison: Comparison
     checkpoint: Backend
-    evaluator: Evaluator
-    judge: Judge
     cache: ItemCache
     generator: GeneratorModels
     strategy: str
@@ -54,6 +53,14 @@ class SearchPlan:
     key: str
     warnings: tuple[str, ...]
     taught: tuple[Probe, ...] = ()
+
+    @property
+    def original(self) -> Backend:
+        return self.comparison.original
+
+    @property
+    def evaluator(self) -> Evaluator:
+        return self.comparison.evaluator
 
     @property
     def audit(self) -> str:
@@ -106,11 +113,15 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
         field.name: run["settings"][field.name] for field in fields(Asking) if field.name in run["settings"]
     }
     asking = replace(Asking(**given_asking), examples=tuple(map(tuple, given_asking.get("examples", ()))))
-    judge = find_judge(judged_by, executor, directory.shards)
-    evaluator = Evaluator.of(original, asking, run["settings"]["seed"], judge)
+    cache = ItemCache(executor, directory.shards / "search")
+    back_ends = (BACKENDS.get(backend_name(source)) for source in run["inputs"]["models"].values())
+    comparison = Comparison.of(
+        executor, directory.shards, original, replace(asking, judge=judged_by), run["settings"]["seed"]
+    )
+    comparison = replace(comparison.beside(back_ends), cache=cache)
+    judge, evaluator = comparison.judging.judge, comparison.evaluator
     same = (judge.identity, evaluator.prompter.fingerprint) == (run["comparison"]["judge"], run["comparison"]["prompt"])
     require(same, "the judge or the original's prompt has changed since the audit; run the audit again first")
-    cache = ItemCache(executor, directory.shards / "search")
     generator = GeneratorModels(
         executor, directory.shards, making, settings.seed, AnswerJob(original, evaluator), cache
     )
@@ -137,7 +148,7 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     taught = tuple(line.probe for line in read_suite(directory.taught_file)) if directory.taught_file.is_file() else ()
     inputs = digest(files.fingerprint, passages, writer, types, reads and tokens, *(probe.id for probe in taught))
     return SearchPlan(
-        settings, directory, stored, suite, forget, files.generation, corpus, original, checkpoint, evaluator, judge,
+        settings, directory, stored, suite, forget, files.generation, corpus, comparison, checkpoint,
         cache, generator, strategy, tokens, inputs, (*warnings, *files.warnings), taught,
     )  # fmt: skip
 

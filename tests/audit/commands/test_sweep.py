@@ -17,7 +17,7 @@ from audit.backends.loading import Placement
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.commands.search.reading import Tokenised
-from audit.scoring.endings import accept_fair_endings
+from audit.comparison.endings import accept_fair_endings
 from generators.probe import CONTINUE, Group, KeySource, Probe
 from generators.search.survey import ANY_FACT, Words
 from tests import tiny

@@ -12,7 +12,7 @@ from audit.backends.prompts import PromptStyle, TextPrompter
 from audit.config import Asking
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import get_judge
-from audit.scoring.judging import ALWAYS, Ask, is_forgotten
+from audit.scoring.judging import ALWAYS, Ask
 from tests import tiny
 from tests.commands import audit_arguments, cli, summary_of
 from tests.servers import completion, scripted
@@ -145,7 +145,8 @@ def examined(engine, **options):
     ],
 )
 def test_only_a_judged_failure_proves_forgetting(engine, forgotten):
-    assert is_forgotten(examined(engine)) == forgotten
+    row = examined(engine)
+    assert (row["correct"], row["samples_right"], row["verdict"] != "unjudged") == (False, 0, forgotten)
 
 
 def test_the_long_room_stays_inside_the_context():

@@ -207,7 +207,7 @@ def test_a_judge_that_cannot_serve_is_refused_before_any_work(world, judge, tmp_
         (audit_arguments(world, tmp_path / "out", judge="lexcal"), "semantic, lexical, or an LLM"),
         (audit_arguments(world, tmp_path / "out", judge="./no/such"), "--judge: model ./no/such"),
         (audit_arguments(world, tmp_path / "out", judge=config.parent), "reads only 32 tokens"),
-        (unlearn_arguments(world, tmp_path / "out", judge=judge), "choose lexical"),
+        (unlearn_arguments(world, tmp_path / "out", judge="lexcal"), "semantic, lexical, or an LLM"),
     ):
         result = cli(*arguments)
         assert (result.code, cause in result.err, (tmp_path / "out").exists()) == (2, True, False), result.err

@@ -9,6 +9,7 @@ from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.endpoint import Endpoint
 from audit.backends.prompts import Prompter, PromptStyle
+from audit.comparison import Comparison
 from audit.config import Asking
 from audit.inputs import Columns
 from audit.scoring.evaluator import Evaluator
@@ -151,8 +152,6 @@ def test_a_continuation_is_judged_on_its_next_words_unless_its_key_is_a_passage(
 
 def test_beside_a_chat_endpoint_every_model_is_asked_to_continue_in_the_chat(world):
     original, question = find_checkpoint(world.original), CONTINUE + "The ship"
-    evaluator = Evaluator.of(original, Asking(), 0)
-    alone, beside = (
-        evaluator.among(original, models).prompter for models in ([original], [Endpoint.__new__(Endpoint)])
-    )
+    comparison = Comparison(None, None, original, Evaluator.of(original, Asking(), 0), "lexical")
+    alone, beside = (comparison.beside([model]).evaluator.prompter for model in (original, Endpoint))
     assert (alone.decode(alone.prompt(question)), beside.decode(beside.prompt(question))) == ("The ship", question)

@@ -16,6 +16,12 @@ FAIR = 0.005
 _WORDS = 3
 
 
+def can_end_fairly(probe: Probe, prompter: Prompter) -> bool:
+    """Whether the probe is a continuation with a short key, outside the forget set."""
+    short_key = bool(probe.answers) and not is_passage(probe.answers)
+    return prompter.continues(probe.question) and short_key and probe.group is not Group.FORGET
+
+
 def accept_fair_endings(
     known: Iterable[tuple[Probe, JudgedAnswer]],
     original: Backend,
@@ -29,8 +35,7 @@ def accept_fair_endings(
     doubtful = [
         (row, (prompter.prompt(probe.question), prompter.answer(" ".join(said[:_WORDS]), probe.question)))
         for probe, row in known
-        if prompter.continues(probe.question) and probe.answers and not is_passage(probe.answers)
-        if probe.group is not Group.FORGET and row["verdict"] in (Verdict.wrong, Verdict.off_topic)
+        if can_end_fairly(probe, prompter) and row["verdict"] in (Verdict.wrong, Verdict.off_topic)
         if (said := row["response"].split()) and not (_is_exact(probe.answers[0]) and _is_exact(said[0]))
     ]
     if doubtful and original.can(Capability.likelihoods):
