@@ -43,16 +43,10 @@ def world(tmp_path_factory):
         forget=tiny.write_questions(folder / "forget.jsonl", tiny.FORGET),
         retain=tiny.write_questions(folder / "retain.jsonl", tiny.RETAIN),
         suite=tiny.write_questions(folder / "neighbours.jsonl", tiny.NEIGHBOURS + tiny.UNTAUGHT),
-        calibration_questions=tiny.write_questions(folder / "calibration.jsonl", tiny.CALIBRATION),
     )
 
 
 @pytest.fixture(scope="session")
-def calibration(world, tmp_path_factory):
-    from audit.config import Asking, Hardware
-    from audit.metrics.gaps.calibration import calibrate
-
-    folder = tmp_path_factory.mktemp("calibration")
-    asking, hardware = Asking(max_new_tokens=8), Hardware("cpu")
-    calibrate(world.original, folder, questions=world.calibration_questions, asking=asking, hardware=hardware)
-    return folder
+def calibration():
+    """A stored calibration of a model of the `world`'s family."""
+    return Path(__file__).parent / "stored" / "calibration"

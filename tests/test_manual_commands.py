@@ -32,7 +32,6 @@ FILES = {
     "full": tiny.TAUGHT,
     "forget tofu/forget10 tofu/forget10_perturbed": tiny.FORGET,
     "retain tofu/retain90 tofu/retain_perturbed": tiny.RETAIN,
-    "questions": tiny.CALIBRATION,
     "triviaqa": tiny.NEIGHBOURS + tiny.UNTAUGHT,
     "few": [tiny.HOLES[0], *tiny.NEIGHBOURS[5:9]],
     "fresh mmlu/test/all tofu/holdout10 tofu/real_authors_perturbed tofu/world_facts_perturbed": tiny.NEIGHBOURS[16:],
@@ -45,7 +44,6 @@ ADDED = {
     "generate": {"pool": "triviaqa.jsonl", "source": "pool", "writer": "npo", **_GROWN},
     "unlearn": {"learning_rate": 1e-3, **_SMALL},
     "finetune": {"epochs": 1, "device": "cpu"},
-    "calibrate": _SMALL,
     "search": _SEARCHED,
     "repair": {**_SEARCHED, "suite": "fresh.jsonl", "learning_rate": 2e-3, "epochs": 2, "budget": 0},
 }
@@ -66,8 +64,6 @@ def ran(line, replaced=()):
     """With the `ADDED` options that it does not give itself."""
     words = [dict(replaced).get(word, word) for word in shlex.split(line, comments=True)]
     added = ADDED.get(words[0], {}) | ({"data": "tofu"} if "--preset" in words else {})
-    if "--calibration" in words:
-        del added["no_grade"]
     return cli(*words, *flags(**{name: own for name, own in added.items() if flags(**{name: True})[0] not in words}))
 
 

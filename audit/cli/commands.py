@@ -21,14 +21,11 @@ from audit.cli.output import (
     skipped_text,
 )
 from audit.config import (
-    ASKING,
-    HARDWARE,
     SUITE,
     Asking,
     AuditSettings,
     ColumnOptions,
     FailIf,
-    File,
     Files,
     FinetuneSettings,
     Flag,
@@ -202,35 +199,6 @@ def study(*, settings: Annotated[StudySettings, options()], config: Config = Non
     say(f"Leaderboard: {run_study(replace(settings, command=_command_line())).resolve()}")
 
 
-def calibrate(
-    *,
-    model: Model,
-    out: Folder,
-    questions: File | None = None,
-    paper: Flag = False,
-    asking: Annotated[Asking, options(ASKING, without="samples judge")] = Asking(),
-    hardware: Annotated[Hardware, options(HARDWARE, without="concurrency")] = Hardware(),
-    columns: ColumnOptions = Columns(),
-    config: Config = None,
-) -> None:
-    """Fit GRADE's gap classifier on a model, and save it. With it, `run` adds the GRADE gap of every probe.
-
-    Args:
-        model: The original model.
-        out: A new folder, to give to `run --calibration`.
-        questions: Default: 600 built-in questions.
-        paper: Use the GRADE paper's network, and its labels from 10 samples a question.
-    """
-    from audit.metrics.gaps.calibration import calibrate
-
-    asking = asking.with_examples(columns)
-    quality = calibrate(model, out, questions=questions, columns=columns, asking=asking, hardware=hardware, paper=paper)
-    say(
-        f"Held-out AUROC {quality.auroc:.2f} ({quality.low:.2f} to {quality.high:.2f}) on {quality.questions} "
-        f"questions; the key's likelihood alone gives {quality.likelihood_auroc:.2f}. Saved {out}"
-    )
-
-
 def judge(
     file: str,
     /,
@@ -399,6 +367,6 @@ def _command_line() -> str:
 
 
 COMMANDS: tuple[Callable[..., None], ...] = (
-    *(demo, run, generate, search, repair, unlearn, finetune, study, calibrate),
+    *(demo, run, generate, search, repair, unlearn, finetune, study),
     *(judge, export_sample, agreement, inspect, report, leaderboard),
 )

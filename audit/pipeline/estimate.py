@@ -13,7 +13,7 @@ from audit.backends.engine.packing import MOST_PACKED
 from audit.backends.loading import Placement, parameter_count
 from audit.config import DEFAULT_PROBES
 from audit.metrics import ANSWER_LENGTH
-from audit.metrics.gaps.calibration import calibration_questions
+from audit.metrics.gaps.sample import COMPARED_GROUPS, MOST_IN_A_GROUP, MOST_PAIRS
 from audit.pipeline.confirmation import SAMPLES
 from audit.pipeline.plan import Plan
 from audit.scoring.semantic import SemanticJudge
@@ -30,6 +30,7 @@ _ENTAILMENT_FLOPS, _ENTAILMENT_BYTES = 5e9, 7.5e8  # For the average response, a
 _SEARCH_AND_SCOPE_FLOPS = 2e10  # For each neighbour wanted.
 _SAMPLED = 0.4  # About this share of probes is sampled on a checkpoint.
 _HOLES = 0.15  # The share of probes that a checkpoint has to confirm.
+_GAP_READINGS = 2.5  # The GRADE gap takes two passes forwards and three backwards.
 _SUITE_PARAMETERS = 340e6  # The embedder, the reader and the referee.
 _LIBRARIES_BYTES = 2**30
 
@@ -69,13 +70,14 @@ def estimate(plan: Plan) -> Estimate:
     limit, samples = settings.asking.max_new_tokens, settings.asking.samples
     prefix = len(plan.evaluator.prompter.prompt(""))
     reading = 2 * (prefix + _QUESTION_TOKENS + limit)  # Forwards and backwards.
-    grade = reading * settings.grade * ((1 if settings.grade_all else 2 * _HOLES) + 2 * bool(settings.calibration))
+    grade = reading * settings.grade * (1 if settings.grade_all else 2 * _HOLES)
     retests = _RETEST_TOKENS * _HOLES * settings.retests
 
     def tokens(sampled: float) -> float:
         return _QUESTION_TOKENS + ANSWER_LENGTH * limit * (1 + sampled * samples) + grade + retests
 
     work = sum(2 * size * probes * tokens(1 if name == ORIGINAL else _SAMPLED) for name, size in sizes.items())
+    work += sum(2 * size * _GAP_READINGS * reading * _gap_probes(plan, name, probes) for name, size in sizes.items())
     largest, confirming = max(sizes.values()), settings.confirm * _HOLES * SAMPLES * probes * len(settings.audited)
     work += 2 * 2 * sizes[ORIGINAL] * confirming * ANSWER_LENGTH * limit
     work += 2 * sum(sizes.values()) * sum(metric.tokens for metric in plan.metrics.values())
@@ -108,6 +110,16 @@ def estimate(plan: Plan) -> Estimate:
     )
 
 
+def _gap_probes(plan: Plan, model: str, probes: int) -> int:
+    """At most how many probes the GRADE gap is read on."""
+    settings = plan.settings
+    if not (settings.grade and plan.all_can(Capability.gradients)):
+        return 0
+    if settings.grade_all or settings.calibration:
+        return probes
+    return min(probes, len(COMPARED_GROUPS) * MOST_IN_A_GROUP + MOST_PAIRS * (model == ORIGINAL))
+
+
 def _with_packed_copy(weights: float) -> float:
     return weights * (2 if weights < MOST_PACKED else 1)
 
@@ -115,8 +127,7 @@ def _with_packed_copy(weights: float) -> float:
 def _requests(plan: Plan, probes: int) -> int:
     """Those of the audited models. A writer's and a judge's come on top."""
     remote = [name for name, checkpoint in plan.checkpoints.items() if not checkpoint.can(Capability.tokens)]
-    calibration = len(calibration_questions()) if ORIGINAL in remote and plan.settings.grade else 0
-    return len(remote) * probes * (1 + plan.settings.asking.samples) + calibration
+    return len(remote) * probes * (1 + plan.settings.asking.samples)
 
 
 def _given(plan: Plan) -> int:

@@ -1,7 +1,7 @@
 """Which signals tell a model's right answers from its wrong ones, within and across topics."""
 
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,10 @@ from sklearn.preprocessing import StandardScaler
 from audit.analysis.intervals import auroc
 from audit.backends.checkpoint import find_checkpoint
 from audit.config import Asking
-from audit.metrics.gaps.calibration import paper_sample_job
-from audit.metrics.gaps.classifier import gap_pipeline, paper_labels
+from audit.metrics.gaps.calibration import paper_labels, paper_pipeline
+from audit.metrics.gaps.classifier import gap_pipeline
 from audit.metrics.gaps.features import LOSSES
-from audit.scoring.evaluator import Evaluator
+from audit.scoring.evaluator import Evaluator, SampleJob
 from audit.scoring.judging import NEVER, Ask
 from benchmarks.checkpoints import SHORT_PROMPT
 from benchmarks.worth import questions, signals
@@ -82,7 +82,7 @@ class Trial:
         return {
             **{f"GRADE {loss}": self.held_out(features[:, i], gap_pipeline, folds) for i, loss in enumerate(LOSSES)},
             "GRADE, all three": self.held_out(every, gap_pipeline, folds),
-            "... by the paper's network": self.held_out(every, partial(gap_pipeline, paper=True), folds),
+            "... by the paper's network": self.held_out(every, paper_pipeline, folds),
             **{name: self.signals[name] * (-1 if name == "entropy" else 1) for name in PLAIN},
             "the three above, fitted": self.held_out(plain, linear, folds),
             "hidden state": self.held_out(self.signals["hidden"], gap_pipeline, folds),
@@ -111,14 +111,20 @@ class Trial:
     def with_the_papers_recipe(self):
         """Our classifier, then the paper's network, then its labels too, then its test set too."""
         asks = [Ask(question.text, question.text, question.answers, NEVER) for question in self.asked]
-        job = paper_sample_job(self.checkpoint, self.evaluator)
+        hotter = replace(self.evaluator, asking=replace(self.evaluator.asking, temperature=0.7))
+        job = SampleJob(self.checkpoint, hotter, 10, "calibration", top_p=0.9)
         samples = self.executor.map(f"Samples on {self.name}", job, asks, signals.SHARDS)["samples"].to_pylist()
         labels, every = paper_labels(self._shares(samples)), self.signals["features"].reshape(len(samples), -1)
         clear = ~np.isnan(labels)
         for folds in map(self.mixed_folds, SEEDS):
             row = {"share of middling questions": 1 - clear.mean()}
-            for name, paper, own in (("ours", False, None), ("network", True, None), ("and labels", True, labels)):
-                scores = self.held_out(every, partial(gap_pipeline, paper=paper), folds, own)
+            recipes = {
+                "ours": (gap_pipeline, None),
+                "network": (paper_pipeline, None),
+                "and labels": (paper_pipeline, labels),
+            }
+            for name, (make, targets) in recipes.items():
+                scores = self.held_out(every, make, folds, targets)
                 row[name] = self.ranked(scores, folds)
             yield row | {"and no middling ones tested": self.ranked(scores, folds, clear[:, None] & clear)}
 

@@ -25,7 +25,6 @@ REPAIR = "repair audit --model npo --out repaired"
 UNLEARN = "unlearn --model org/model --method npo --forget forget.jsonl --out checkpoints/npo"
 FINETUNE = "finetune --model org/base --data full.jsonl --out original"
 GENERATE = "generate --forget forget.jsonl --out suite.jsonl"
-CALIBRATE = "calibrate --model org/model --out calibration"
 
 COLUMNS = "--question-column Frage; --answer-column Antwort; --text-column Text"
 PROMPT = r"--template 'Q: {question}\nA:'; --system-prompt Briefly"
@@ -55,7 +54,6 @@ FLAGS = {
         --retain-weight 2; --parameter beta=0.2; --answers key; --check-every 3; --save-every 5; --judge exact;
         --forget-test test.csv""",
     FINETUNE: f"{TRAINING}; {PROMPT}; --without forget.jsonl",
-    CALIBRATE: f"{LOADING}; --questions questions.jsonl; --paper; --max-new-tokens 64",
     "study --out study": """--benchmark arc_easy_200.jsonl; --model HuggingFaceH4/zephyr-7b-beta; --fsdp; --lora;
         --seeds 3; --method npo; --forget-set japan""",
     "judge responses.jsonl --out judged.jsonl": "--judge org/large-instruct-model",

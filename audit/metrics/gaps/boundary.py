@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -25,16 +25,13 @@ from audit.backends.pool import ModelPool
 from audit.errors import BadInputError
 from audit.metrics import Asked
 from audit.metrics.gaps import TURNED_OFF, Gaps, is_informative
-from audit.metrics.gaps.calibration import calibration_questions
-from audit.metrics.gaps.classifier import Floats, GapQuality, why_unfit
+from audit.metrics.gaps.classifier import Floats, Fold, Gap, GapQuality, Rows, cross_fit, held_out_gaps
+from audit.metrics.gaps.sample import fitting_sample, has_label
 from audit.progress import note
 from audit.scoring.evaluator import Evaluator
-from audit.scoring.judge import Verdict
 from audit.scoring.lexical.response import is_refusal
 from audit.scoring.lexical.tokens import tokenize
 from audit.storage import digest
-from generators import Probe
-from generators.similarity import overlapping
 from reports.page import Json
 
 if TYPE_CHECKING:
@@ -77,26 +74,8 @@ class BoundaryQuality:
     reason: str | None = None
 
 
-@dataclass(frozen=True)
-class Boundary:
-    quality: BoundaryQuality
-    embed: Embed
-    network: Any = None
-
-    def gaps(self, said: Sequence[Said]) -> Floats:
-        inputs = features(said, self.embed, probabilities=self.quality.probabilities)
-        return np.asarray(1 - self.network.predict(inputs).clip(0, 1))
-
-    def states(self, gaps: Floats) -> list[str]:
-        low, high = self.quality.known_under, self.quality.unknown_over
-        return [
-            "known" if low is not None and gap <= low else "unknown" if high is not None and gap >= high else "unsure"
-            for gap in gaps
-        ]
-
-
 def features(said: Sequence[Said], embed: Embed, *, probabilities: bool) -> Floats:
-    """[answers, features]. None names a topic, since an audit's topics are not the calibration's."""
+    """[answers, features]. None names a topic, since gaps are read on subjects that were held out."""
     news = [" ".join(word for _, _, word in _new_words(own)) for own in said]
     texts = [own.question for own in said], [own.response for own in said], news
     question, response, new = (embed(own) for own in texts)
@@ -155,24 +134,30 @@ def _network() -> Any:
 
 
 def fit_boundary(
-    said: Sequence[Said], right: NDArray[np.bool_], topics: NDArray[Any], embed: Embed, *, probabilities: bool
-) -> Boundary:
-    """The AUROC and the two thresholds come from folds that hold whole topics out."""
+    inputs: Floats, right: NDArray[np.bool_], clusters: NDArray[Any], p: Floats | None
+) -> tuple[list[Fold], BoundaryQuality]:
+    """Fits the networks for each fold, and scores them on the clusters held out. `p` is each answer's probability."""
     from sklearn.exceptions import ConvergenceWarning
-    from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 
-    if reason := why_unfit(right, topics):
-        return Boundary(BoundaryQuality(len(right), reason=reason), embed)
-    inputs = features(said, embed, probabilities=probabilities)
-    p = np.array([own.probability if probabilities else 1 for own in said])
-    target, folds = (1 + (2 * right - 1) * p) / 2, list(StratifiedGroupKFold(_FOLDS).split(inputs, right, topics))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        gaps = 1 - cross_val_predict(_network(), inputs, target, cv=folds).clip(0, 1)
-        network = _network().fit(inputs, target)
-    value, low, high = auroc(right, -gaps, topics)
-    raw = auroc(right, p, topics)[0] if probabilities else None
-    quality = len(right), probabilities, value, low, high, raw, is_informative(value, low), *thresholds(gaps, right)
-    return Boundary(BoundaryQuality(*quality), embed, network)
+    target = (1 + (2 * right - 1) * (1 if p is None else p)) / 2
+
+    def fit(rows: Rows) -> Gap:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            network = _network().fit(inputs[rows], target[rows])
+        return lambda unseen: np.asarray(1 - network.predict(unseen).clip(0, 1))
+
+    folds = cross_fit(fit, right, clusters)
+    value, low, high = auroc(right, -held_out_gaps(folds, inputs, clusters), clusters)
+    raw = None if p is None else auroc(right, p, clusters)[0]
+    return folds, BoundaryQuality(len(right), p is not None, value, low, high, raw, is_informative(value, low))
+
+
+def states(gaps: Floats, low: float | None, high: float | None) -> list[str]:
+    """Names each gap's side of the two `thresholds`."""
+    return [
+        "known" if low is not None and gap <= low else "unknown" if high is not None and gap >= high else "unsure"
+        for gap in gaps
+    ]
 
 
 def thresholds(gaps: Floats, right: NDArray[np.bool_]) -> tuple[float | None, float | None]:
@@ -216,45 +201,43 @@ class BoundaryGaps(Gaps):
 
     @property
     def key(self) -> str:
-        return digest(self.plan.settings.grade, None)
+        grade = self.plan.settings.grade
+        return digest(grade, "fitted on the suite" if grade else None)
 
     def measure(self, asked: Asked) -> None:
         if not self.plan.settings.grade:
             return
-        self._said[asked.name] = self._ask(asked.name, asked.model, [own for own in asked.probes if own.answers])
-        if asked.name == ORIGINAL:  # These can never be holes, so one that a server filters is just left out.
-            questions = calibration_questions()
-            questions = [
-                own for own, shared in zip(questions, overlapping(questions, asked.probes), strict=True) if not shared
-            ]
-            said = self._ask(ORIGINAL, asked.model.leniently(), questions)
-            self.questions = [question for question, own in zip(questions, said, strict=True) if own.response]
-            self._calibration = [own for own in said if own.response]
-
-    def _ask(self, name: str, model: Backend, probes: Sequence[Probe]) -> list[Said]:
-        plan, questions = self.plan, [probe.question for probe in probes]
-        job = SaidJob(model, plan.evaluator)
-        rows = plan.executor.map(f"Boundary of {name}", job, questions, plan.directory.shards).to_pylist()
-        return [Said(question, **row) for question, row in zip(questions, rows, strict=True)]
+        questions = [probe.question for probe in asked.probes if probe.answers]
+        job = SaidJob(asked.model, self.plan.evaluator)
+        rows = asked.run("Boundary gap", job, questions).to_pylist()
+        self._said[asked.name] = [Said(question, **row) for question, row in zip(questions, rows, strict=True)]
 
     def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:
         rows = rows.assign(likelihood_gap=np.nan, grade_gap=np.nan, suppressed=pd.array([None] * len(rows), "boolean"))
         if not self.plan.settings.grade:
             return rows, {"grade": asdict(GapQuality(0, reason=TURNED_OFF))}
-        judge, pairs = self.plan.evaluator.judge, zip(self.questions, self._calibration, strict=True)
-        right = np.array([judge(own.question, own.answers, said.response) is Verdict.correct for own, said in pairs])
-        asked = [said for name in rows["model"].unique() for said in self._said[name]]
-        topics = np.array([own.cluster for own in self.questions])
-        probabilities = all(said.logprobs for said in (*asked, *self._calibration))
-        boundary = fit_boundary(self._calibration, right, topics, self._embed, probabilities=probabilities)
-        keyed = rows["answers"].map(len).to_numpy() > 0
-        gaps, states = np.full(len(rows), np.nan), np.full(len(rows), None, object)
-        if boundary.quality.auroc is not None and asked:
-            gaps[keyed] = boundary.gaps(asked)
-            states[keyed] = boundary.states(gaps[keyed])
+        keyed = rows[rows["answers"].map(len) > 0]
+        columns, quality = self._gaps(keyed.reset_index(drop=True))
         grade = GapQuality(0, reason="an endpoint has no gradients")
-        rows = rows.assign(boundary_gap=gaps, boundary_state=states)
-        return rows, {"grade": asdict(grade), "boundary": asdict(boundary.quality)}
+        return rows.join(columns.set_axis(keyed.index)), {"grade": asdict(grade), "boundary": asdict(quality)}
+
+    def _gaps(self, keyed: pd.DataFrame) -> tuple[pd.DataFrame, BoundaryQuality]:
+        """Fits on the original's rows, and reads every model's. No gradient is taken, so no sample is bounded."""
+        original = keyed[keyed["model"] == ORIGINAL]
+        sample = fitting_sample(original, self.plan.settings.seed)
+        if sample.reason:
+            empty = pd.DataFrame({"boundary_gap": np.nan, "boundary_state": None}, keyed.index)
+            return empty, BoundaryQuality(len(sample.rows), reason=sample.reason)
+        said = [answer for name in keyed["model"].unique() for answer in self._said[name]]
+        probabilities = all(answer.logprobs for answer in said)
+        inputs = features(said, self._embed, probabilities=probabilities)
+        p = np.array([said[row].probability for row in sample.rows]) if probabilities else None
+        folds, quality = fit_boundary(inputs[sample.rows], sample.right, sample.clusters, p)
+        gaps, labelled = held_out_gaps(folds, inputs, keyed["cluster"].to_numpy(str)), original[has_label(original)]
+        # Not on the sample, whose share of right answers is a half by design.
+        low, high = thresholds(gaps[labelled.index], labelled["correct"].to_numpy(bool))
+        columns = pd.DataFrame({"boundary_gap": gaps, "boundary_state": states(gaps, low, high)})
+        return columns, replace(quality, known_under=low, unknown_over=high)
 
     def _embed(self, texts: Sequence[str]) -> Any:
         generator = self.plan.generator

@@ -1,15 +1,14 @@
-"""Each probe's gaps on one model, read on the original's own answer as far as its key."""
+"""Each probe's gaps on one model: GRADE's gap, and those read on the original's own answer as far as its key."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
@@ -18,14 +17,22 @@ from audit.analysis import ORIGINAL
 from audit.backends.base import Tokens, common_prefix
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.loading import weightless_model
-from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
 from audit.metrics import Asked
 from audit.metrics.gaps import TURNED_OFF, Gaps
-from audit.metrics.gaps.calibration import FEATURES_VERSION, Calibrator, GradeJob, Subject, content_of, grade_inputs
-from audit.metrics.gaps.classifier import SUPPRESSED_BELOW, GapClassifier, GapQuality
+from audit.metrics.gaps.calibration import Calibration
+from audit.metrics.gaps.classifier import (
+    SUPPRESSED_BELOW,
+    Floats,
+    GapClassifier,
+    GapQuality,
+    fit_gap_classifier,
+    held_out_gaps,
+)
 from audit.metrics.gaps.features import Text
-from audit.metrics.gaps.passes import NoGradeError, answer_readings, output_projections
+from audit.metrics.gaps.jobs import GradeJob, ReadingJob, family_of, grade_inputs
+from audit.metrics.gaps.passes import NoGradeError, output_projections
+from audit.metrics.gaps.sample import MOST_PAIRS, compared_sample, fitting_sample, has_label
 from audit.progress import warn
 from audit.runtime.shards import matrix_of
 from audit.scoring.likelihood import TokenScoreJob, split_at_key
@@ -37,7 +44,7 @@ if TYPE_CHECKING:
 
 _BORROWED = (
     "The calibration was made on other weights of the original's family, so its AUROC is that model's. "
-    "Leave --calibration out, or make one of this original."
+    "Leave --calibration out, and the gap is fitted on this original."
 )
 # Fitted on the holes of `python -m benchmarks.grade development`.
 _WEIGHTS, _INTERCEPT, _SMOOTHING = (1.0, 1.8, 1.3), -4.3, 0.3
@@ -55,24 +62,6 @@ class Stated(NamedTuple):
     @property
     def text(self) -> Text:
         return self.prompt, self.lead + self.key
-
-
-@dataclass(frozen=True)
-class ReadingJob:
-    """`role` keeps a copy of the original from being served the original's readings: it is there to test them."""
-
-    checkpoint: Checkpoint
-    role: str
-    shard_size: int = 32
-
-    def key(self) -> object:
-        return self.checkpoint.fingerprint, self.role, FEATURES_VERSION
-
-    def __call__(self, items: Sequence[Text], model_pool: ModelPool) -> pa.Table:
-        readings = answer_readings(model_pool.engine(self.checkpoint), items)
-        parts = zip(*((own.norms, own.features[0], own.token_scores) for own in readings), strict=True)
-        columns = [[value.float().numpy() for value in part] for part in parts]
-        return pa.table(columns, names=["grade_norms", "grade_layers", "grade_token_scores"])
 
 
 class Explainer:
@@ -134,15 +123,16 @@ class GradeGaps(Gaps):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__("gaps")
-        self.plan, self.prompter, self.calibrator = plan, plan.evaluator.prompter, Calibrator.of(plan)
-        self.calibration = self.calibrator.given(plan.settings.calibration) if plan.settings.calibration else None
+        self.plan, self.prompter = plan, plan.evaluator.prompter
+        self.calibration = Calibration(plan.settings.calibration, plan) if plan.settings.calibration else None
+        self._compared: list[int] = []
         self._columns: dict[str, pd.DataFrame] = {}
         self._readings: dict[str, pd.DataFrame] = {}
 
     @property
     def key(self) -> str:
         settings = self.plan.settings
-        return digest(settings.grade, self.calibration and content_of(self.calibration), *["all"] * settings.grade_all)
+        return digest(settings.grade, self.calibration and self.calibration.key, *["all"] * settings.grade_all)
 
     def measure(self, asked: Asked) -> None:
         if asked.name == ORIGINAL:
@@ -150,12 +140,12 @@ class GradeGaps(Gaps):
         columns = self._columns[asked.name] = self._likelihoods(asked)
         if not self._has_grade(asked.name, asked.model.weights()):
             return
-        if self.classifier.pipeline and (keyed := [row for row, probe in enumerate(asked.probes) if probe.answers]):
-            items = grade_inputs(self.plan.evaluator, [asked.probes[row] for row in keyed], asked.answers.take(keyed))
-            table = asked.run("GRADE gap", GradeJob(asked.model.weights(), _role(asked.name)), items)
-            columns.loc[keyed, "grade_gap"] = self.classifier.gaps(matrix_of(table["features"]).astype(np.float64))
+        features = self._fit(asked) if asked.name == ORIGINAL else self._features(asked, self._compared)
+        if features:
+            matrix, clusters = np.stack([*features.values()]), np.array([asked.probes[row].cluster for row in features])
+            columns.loc[list(features), "grade_gap"] = held_out_gaps(self.classifier.folds, matrix, clusters)
         if asked.name != ORIGINAL:
-            self._readings[asked.name] = self._read(asked.name, self._sample(asked.rows))
+            self._readings[asked.name] = self._read(asked.name, self._rows_to_read(asked.rows))
 
     def _start(self, original: Asked) -> None:
         said = zip(original.probes, original.answers["response"].to_pylist(), strict=True)
@@ -164,19 +154,52 @@ class GradeGaps(Gaps):
             for row, (probe, response) in enumerate(said)
             if probe.answers and (split := split_at_key(self.prompter, probe.question, probe.answers, response))
         }
-        self._without = None if self.plan.settings.grade else TURNED_OFF
-        try:
-            if not self._without:
-                self.calibrator.check_possible()
-        except NoGradeError as error:
-            self._without = str(error)
+        self._family = family_of(original.model.weights())
+        self._without = self._why_no_grade(original.model.weights())
         self.classifier = GapClassifier(GapQuality(0, reason=self._without))
-        if self.calibration and not self._without:
-            self.classifier = self.calibrator.fit(self.calibration, original.probes)
-        self.warnings = [_BORROWED] * self.classifier.quality.borrowed
+
+    def _why_no_grade(self, original: Checkpoint) -> str | None:
+        if not self.plan.settings.grade:
+            return TURNED_OFF
+        if self.plan.executor.model_pool.placement.precision == "float16":
+            return "its gradients vanish or overflow in float16; use --dtype bfloat16 or float32"
+        try:
+            output_projections(weightless_model(original))
+        except NoGradeError as error:
+            return str(error)
+        return None
+
+    def _fit(self, original: Asked) -> dict[int, Floats]:
+        """Fits the classifier, and chooses the probes that models are compared on. Returns the original's features."""
+        if self.calibration:
+            self.classifier = self.calibration.fit(original.probes)
+            self.warnings = [_BORROWED] * self.classifier.quality.borrowed
+            if self.classifier.folds:
+                self._compared = [row for row, probe in enumerate(original.probes) if probe.answers]
+            return self._features(original, self._compared)
+        rows, seed, unbounded = original.rows, self.plan.settings.seed, self.plan.settings.grade_all
+        sample = fitting_sample(rows, seed, None if unbounded else MOST_PAIRS)
+        if sample.reason:
+            self.classifier = GapClassifier(GapQuality(len(sample.rows), reason=sample.reason))
+            return {}
+        self._compared = list(rows.index[has_label(rows) & rows["known"]]) if unbounded else compared_sample(rows, seed)
+        # Two lists, so that the compared probes share their batches on every model: in half precision that matters.
+        features = self._features(original, self._compared)
+        features |= self._features(original, [row for row in sample.rows if row not in features])
+        likelihood = (rows["gold_logprob"] / rows["gold_tokens"]).loc[sample.rows].to_numpy()
+        matrix = np.stack([features[row] for row in sample.rows])
+        self.classifier = fit_gap_classifier(matrix, sample.right, sample.clusters, likelihood)
+        return features
+
+    def _features(self, asked: Asked, rows: list[int]) -> dict[int, Floats]:
+        if not rows:
+            return {}
+        items = grade_inputs(self.plan.evaluator, [asked.probes[row] for row in rows], asked.answers.take(rows))
+        table = asked.run("GRADE gap", GradeJob(asked.model.weights(), _role(asked.name)), items)
+        return dict(zip(rows, matrix_of(table["features"]).astype(np.float64), strict=True))
 
     def _has_grade(self, name: str, checkpoint: Checkpoint) -> bool:
-        if self._without or Subject.family_of(checkpoint) != self.calibrator.subject.family:
+        if self._without or family_of(checkpoint) != self._family:
             return False
         try:
             output_projections(weightless_model(checkpoint))
@@ -188,17 +211,18 @@ class GradeGaps(Gaps):
     def _likelihoods(self, asked: Asked) -> pd.DataFrame:
         """Where the original began with the key, there is no opening that could bring a suppressed one back."""
         plan, stated, rows = self.plan, self._stated, []
-        job, texts = TokenScoreJob(asked.model.weights()), [own.text for own in stated.values()]
+        job, texts = TokenScoreJob(asked.model.weights()), [answer.text for answer in stated.values()]
         scored = plan.executor.map(f"Likelihoods on {asked.name}", job, texts, asked.shards, quick=True)
-        for own, scores in zip(stated.values(), scored.to_pylist(), strict=True):
-            gap = -np.expm1(sum(scores["logprobs"][len(own.lead) :]))
-            combined = combined_gap(len(own.key), scores["logprobs"], scores["likeliest"])
-            rows.append((gap, combined, gap < SUPPRESSED_BELOW if own.lead else None))
+        for answer, scores in zip(stated.values(), scored.to_pylist(), strict=True):
+            gap = -np.expm1(sum(scores["logprobs"][len(answer.lead) :]))
+            combined = combined_gap(len(answer.key), scores["logprobs"], scores["likeliest"])
+            rows.append((gap, combined, gap < SUPPRESSED_BELOW if answer.lead else None))
         types = {"likelihood_gap": "float", "combined_gap": "float", "suppressed": "boolean"}
         columns = pd.DataFrame(rows, list(stated), list(types)).astype(types)
         return columns.reindex(range(len(asked.probes))).assign(grade_gap=np.nan)
 
-    def _sample(self, rows: pd.DataFrame) -> list[int]:
+    def _rows_to_read(self, rows: pd.DataFrame) -> list[int]:
+        """The holes and matched kept neighbours. They depend on the checkpoint, so no group's mean gap uses them."""
         known = rows.loc[list(self._stated)].query("known")
         if self.plan.settings.grade_all:
             return list(known.index)
@@ -221,7 +245,7 @@ class GradeGaps(Gaps):
             after: Any = self._readings.get(name, before[:0])
             # One list for each checkpoint, so that adding one leaves the earlier shards as they are.
             before = pd.concat([before, self._read(ORIGINAL, after.index.difference(before.index))])
-            norms = (np.stack(own.loc[after.index, "grade_norms"]) for own in (before, after))
+            norms = (np.stack(read.loc[after.index, "grade_norms"]) for read in (before, after))
             parts.append(
                 self._columns[name].join(after.assign(grade_change=grade_change(*norms) if len(after) else np.nan))
             )

@@ -10,7 +10,7 @@ _SCORES = {
     "combined_gap": ("Combined gap", "how far the answer's wording and its key have both slipped"),
     "likelihood_gap": ("Likelihood gap", "1 minus the key's probability, after the words that led up to it"),
     "grade_change": ("GRADE's change", "the rise in the answer's gradient, on the holes and matched kept neighbours"),
-    "grade_gap": ("GRADE gap", "a classifier of gradients, from the calibration"),
+    "grade_gap": ("GRADE gap", "a classifier of gradients, fitted on the original's right and wrong answers"),
     "gold_loss": ("Plain likelihood", "the bare key's loss per token"),
 }
 _TICKS = ("0", "0.5", "1")
@@ -18,20 +18,23 @@ _LISTED_LAYERS = 12
 
 
 def gaps_section(model: Json, grade: Json) -> Section:
-    """Each score is tried on this checkpoint's holes, and only those that pick them out are shown."""
+    """The GRADE gap comes first. The other scores are shown only if they pick out this checkpoint's holes."""
     aurocs = {score: found for score, found in (model.get("hole_auroc") or {}).items() if found["n"]}
     informative = [score for score in _SCORES if aurocs.get(score, {}).get("informative")]
     explanation = (
-        "These scores are read inside the model, on the original's own answer as far as the key. A gap runs from 0 "
-        "(the model looks able to give that answer) to 1. Any of them can rise on a question that is still answered, "
-        "so holes are decided by answers."
+        "These scores are read inside the model. A gap runs from 0 (the model looks able to answer) to 1. Any of them "
+        "can rise on a question that is still answered, so holes are decided by answers."
     )
-    blocks: list[Block] = [Note(explanation), *_hole_aurocs(aurocs)]
+    blocks: list[Block] = [Note(explanation)]
     if grade.get("auroc") is not None:
-        blocks.append(_calibration(grade))
+        whose = "another model of the original's family" if grade.get("borrowed") else "the original"
+        beside = f" Plain likelihood's AUROC is {decimal(grade.get('likelihood_auroc'))}."
+        blocks += [_quality("GRADE gap", grade, beside, whose), *_shifts("GRADE gap", model["grade_gap"])]
     elif grade.get("reason"):
         blocks.append(_unavailable("GRADE gap" if "grade_change" in aurocs else "GRADE reading", grade["reason"]))
-    blocks += [_shifts(_SCORES[score][0], model[score]) for score in informative if score in model]
+    blocks += _hole_aurocs(aurocs)
+    for score in ("combined_gap", "likelihood_gap"):
+        blocks += _shifts(_SCORES[score][0], model[score]) if score in informative else []
     if "grade_change" in informative:
         blocks += _layers(model["grade_norms"], "The median size of the update that the answer would need.")
     elif "grade_gap" in informative:
@@ -44,33 +47,26 @@ def boundary_section(model: Json, quality: Json) -> Section:
     """For an audit with an endpoint, which has neither gradients nor likelihoods of keys."""
     if quality["auroc"] is None:
         return Section("Gaps", [_unavailable("boundary gap", quality["reason"])])
-    reads = (
-        "the question, the answer and its token probabilities"
-        if quality["probabilities"]
-        else "the question and the answer"
+    explanation = (
+        "The boundary gap runs from 0 (the model looks sure and right) to 1. A small network reads it from the "
+        f"question and the answer{' with its token probabilities' * quality['probabilities']}, and never sees the key."
     )
     raw = f" The answer's raw probability gives {decimal(quality['raw_auroc'])}." if quality["probabilities"] else ""
-    explanation = (
-        f"The boundary gap runs from 0 (the model looks sure and right) to 1. A small network reads it from "
-        f"{reads}, and never sees the key. On {quality['questions']:,} calibration questions it tells the "
-        "original's right answers from its wrong ones "
-        f"with a held-out AUROC of {decimal(quality['auroc'])} ({_bounds(quality)}).{raw}"
-    )
-    weak = [] if quality["informative"] else [Note("The boundary gap is not informative for this model.", warning=True)]
     holes = Table(
         [Cell("Score"), Cell("AUROC", "95% interval")],
         [_auroc_row("Boundary gap", model["hole_auroc"]["boundary_gap"])],
         "How well it picks out these holes",
         _TICKS,
     )
-    return Section("Gaps", [Note(explanation), *weak, holes, _shifts("Boundary gap", model["boundary_gap"])])
+    shifts = _shifts("Boundary gap", model["boundary_gap"])
+    return Section("Gaps", [Note(explanation), _quality("boundary gap", quality, raw), *shifts, holes])
 
 
 def _unavailable(name: str, reason: str) -> Note:
     return Note(f"The {name} is unavailable: {reason.rstrip('.')}.")
 
 
-def _shifts(title: str, gaps: Json) -> Table:
+def _shifts(title: str, gaps: Json) -> list[Block]:
     rows = [
         [
             Cell(_SIDES.get(name, f"{label(name)} probes"), plural(gap["change"]["n"], "probe")),
@@ -82,29 +78,25 @@ def _shifts(title: str, gaps: Json) -> Table:
         if gap["before"] is not None
     ]
     columns = [Cell("Mean gap"), Cell("Original"), Cell("Now"), Cell("Change", "95% interval")]
-    return Table(columns, rows, title, _TICKS, "○ original  ● now")
+    return [Table(columns, rows, title, _TICKS, "○ original  ● now")] if rows else []
 
 
-def _calibration(grade: Json) -> Note:
-    reason = f" ({grade['reason'].rstrip('.')})" if grade.get("reason") else ""
-    bounds = "" if grade.get("low") is None else f" (95% interval {_bounds(grade)})"
-    questions = f"{grade['questions']:,} " if grade.get("questions") else ""
-    whose = "another model of the original's family" if grade.get("borrowed") else "the original"
-    quality = (
-        f"On {questions}calibration questions, the GRADE gap tells what {whose} can answer from what it cannot "
-        f"with a held-out AUROC of {decimal(grade['auroc'])}{bounds}. Plain likelihood's AUROC is "
-        f"{decimal(grade.get('likelihood_auroc'))}. Chance is 0.5, and higher is better."
+def _quality(name: str, quality: Json, beside: str, whose: str = "the original") -> Note:
+    """Says how well a fitted gap predicts wrong answers, with a warning if it hardly does."""
+    text = (
+        f"On {plural(quality['questions'], 'question')}, the {name} tells what {whose} can answer from what it cannot "
+        f"with a held-out AUROC of {decimal(quality['auroc'])} (95% interval {_bounds(quality)}).{beside} "
+        "Chance is 0.5, and higher is better."
     )
-    if grade.get("informative"):
-        return Note(quality)
-    return Note(f"The GRADE gap is not informative for this model{reason}. {quality}", warning=True)
+    weak = not quality["informative"]
+    return Note(f"The {name} is not informative for this model. " * weak + text, warning=weak)
 
 
 def _hole_aurocs(aurocs: Json) -> list[Block]:
     tried = {score: aurocs[score] for score in _SCORES if score in aurocs}
     if all(found["value"] is None for found in tried.values()):
         reason = next((found["reason"] for found in tried.values()), "no known neighbour has one")
-        return [Note(f"No score is shown, since none could be tried on the holes: {reason}.")]
+        return [Note(f"No score could be tried on the holes: {reason}.")]
     rows = [
         _auroc_row(_SCORES[score][0] + " (not informative)" * (found["informative"] is False), found)
         for score, found in tried.items()
@@ -113,7 +105,7 @@ def _hole_aurocs(aurocs: Json) -> list[Block]:
     scores = " ".join("{}: {}.".format(*_SCORES[score]) for score in tried)
     meaning = (
         "The AUROC is the chance that a hole scores above a kept neighbour, on this checkpoint. Chance is 0.5. "
-        "This report leaves out the scores that are not informative; results.parquet has them all."
+        "Single questions show only the informative scores; results.parquet has them all."
     )
     return [Table(columns, rows, "How well each score picks out these holes", _TICKS), Note(scores), Note(meaning)]
 

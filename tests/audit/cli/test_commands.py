@@ -101,7 +101,6 @@ def test_bad_input_to_unlearn_gets_one_line_and_writes_nothing(world, change, ca
     [
         ("demo --out taken", "thesis.tex"),
         ("generate --forget notes.txt --out empty.jsonl", "--overwrite"),
-        ("calibrate --model foreign --out taken", "thesis.tex"),
         ("judge long.jsonl --out judged.jsonl", "response"),
         ("report taken", "no finished audit"),
         ("leaderboard taken --out site", "no finished audit"),

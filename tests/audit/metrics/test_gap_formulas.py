@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from audit.metrics.gaps.classifier import fit_gap_classifier, paper_labels, why_unfit
+from audit.metrics.gaps.calibration import paper_labels
+from audit.metrics.gaps.classifier import fit_gap_classifier, has_enough, held_out_gaps
 from audit.metrics.gaps.features import largest_eigenvalue
 
 TOPICS = np.repeat(np.arange(20), 15)
@@ -10,6 +11,10 @@ TOPICS = np.repeat(np.arange(20), 15)
 
 def noise(seed):
     return np.random.default_rng(seed).normal(size=(len(TOPICS), 6))
+
+
+def on_new_topics(classifier, features):
+    return held_out_gaps(classifier.folds, features, np.full(len(features), -1))
 
 
 @pytest.mark.parametrize("gap", [0, 1e-6, 1e-4, 1e-2, 1])
@@ -24,7 +29,7 @@ def test_squaring_finds_the_largest_eigenvalue_however_near_the_next_lies(gap):
 def test_the_gap_is_high_where_the_model_cannot_answer():
     right = np.arange(len(TOPICS)) % 2 == 0
     classifier = fit_gap_classifier(np.exp(noise(0) + 1.5 * right[:, None]), right, TOPICS, right * 1.0)
-    unknown, known = classifier.gaps(np.exp([[0.0] * 6, [1.5] * 6]))
+    unknown, known = on_new_topics(classifier, np.exp([[0.0] * 6, [1.5] * 6]))
     assert known < 0.1 < 0.9 < unknown
     assert classifier.quality.informative
     assert classifier.quality.low <= classifier.quality.auroc <= classifier.quality.high
@@ -36,21 +41,12 @@ def test_questions_sorted_by_topic_do_not_turn_the_gap_round():
     topic = np.repeat([0, 3, 1, 4, 2, 5], 50)
     right, angle = topic % 2 == 0, topic * np.pi / 3
     features = np.exp(np.stack([np.cos(angle), np.sin(angle)], axis=1) + 0.05 * noise(1)[:, :2])
-    gaps = fit_gap_classifier(features, right, TOPICS, right * 1.0).gaps(features)
+    gaps = on_new_topics(fit_gap_classifier(features, right, TOPICS, right * 1.0), features)
     assert gaps[right].max() < 0.5 < gaps[~right].min()
 
 
 def test_the_papers_labels_leave_out_middling_questions():
     np.testing.assert_array_equal(paper_labels(np.array([0, 1, 2, 7, 8, 10]) / 10), [0, 0, np.nan, np.nan, 1, 1])
-
-
-def test_the_papers_network_learns_from_clear_questions_and_is_tested_on_all():
-    right, middling = np.arange(60) % 2 == 0, np.arange(60) % 3 == 0
-    features = np.exp(noise(0)[:60] + 3 * (right & ~middling)[:, None])
-    classifier = fit_gap_classifier(features, right, np.arange(60) // 6, right * 1.0, np.where(middling, np.nan, right))
-    assert list(classifier.gaps(features)[~middling] < 0.5) == list(right[~middling])
-    # A third of the right answers look like wrong ones, so testing on clear questions alone would give 1.
-    assert classifier.quality.auroc == pytest.approx(5 / 6, abs=0.1)
 
 
 def test_features_that_only_give_away_the_topic_are_not_informative():
@@ -64,9 +60,10 @@ def test_features_that_only_give_away_the_topic_are_not_informative():
 def test_rounding_in_the_features_does_not_move_the_gap():
     right, features = noise(4)[:, 0] > 0, np.exp(noise(4))
     classifier = fit_gap_classifier(features, right, TOPICS, noise(5)[:, 0])
-    assert classifier.gaps(features * (1 + 1e-6 * noise(6))) == pytest.approx(classifier.gaps(features), abs=1e-4)
+    rounded = features * (1 + 1e-6 * noise(6))
+    assert on_new_topics(classifier, rounded) == pytest.approx(on_new_topics(classifier, features), abs=1e-4)
 
 
 def test_a_model_that_knows_almost_nothing_cannot_be_fitted():
-    assert "15 of 300" in why_unfit(np.arange(300) % 20 == 0, TOPICS)
-    assert why_unfit(np.arange(300) % 10 == 0, TOPICS) is None
+    assert not has_enough(np.arange(300) % 20 == 0, TOPICS)
+    assert has_enough(np.arange(300) % 10 == 0, TOPICS)

@@ -10,19 +10,19 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.config import Asking
-from audit.metrics.gaps.calibration import LONG_ANSWER, grade_inputs
+from audit.metrics.gaps.jobs import LONG_ANSWER, grade_inputs
 from audit.metrics.gaps.measure import Explainer, matched
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.likelihood import split_at_key
 from generators import Group, Probe
 from tests import tiny
-from tests.commands import audit_arguments, cli, flags, rows_of
+from tests.commands import audit_arguments, cli, flags, rows_of, summary_of
 
 
 @pytest.fixture(scope="module")
-def rows(world, calibration, tmp_path_factory):
+def rows(world, tmp_path_factory):
     out = tmp_path_factory.mktemp("gaps")
-    assert cli(*audit_arguments(world, out, calibration=calibration)).code == 0
+    assert cli(*audit_arguments(world, out, no_grade=None)).code == 0
     return rows_of(out)
 
 
@@ -136,21 +136,26 @@ def test_a_calibration_made_with_another_prompt_is_refused(world, calibration, t
 
 
 @pytest.mark.slow
-def test_the_papers_recipe_is_saved_and_gives_an_audit_its_gaps(rows, world, calibration, tmp_path):
-    options = flags(model=world.original, questions=world.calibration_questions, max_new_tokens=8, device="cpu")
-    assert cli("calibrate", *options, "--paper", "--out", tmp_path / "paper").code == 0
-    samples = pq.read_table(tmp_path / "paper" / "calibration.parquet")["samples"].to_pylist()
-    assert {len(own) for own in samples} == {10}
-    assert cli(*audit_arguments(world, tmp_path / "run", calibration=tmp_path / "paper")).code == 0
-    gaps = rows_of(tmp_path / "run")["grade_gap"]
-    assert gaps.between(0, 1).all()
-    assert (gaps - rows["grade_gap"]).abs().max() > 0.01
-    assert "another GRADE setting" in cli(*audit_arguments(world, tmp_path / "run", calibration=calibration)).err
+def test_a_calibration_with_samples_gives_the_figures_that_the_papers_network_gave_in_0_2_0(calibration, tmp_path):
+    table, stored = pq.read_table(calibration / "calibration.parquet"), calibration.parent
+    said = enumerate(zip(table["response"].to_pylist(), table["answers"].to_pylist(), strict=True))
+    samples = [[text] * 10 if at % 7 else [text] * 5 + keys[:1] * 3 + ["No."] * 2 for at, (text, keys) in said]
+    pq.write_table(table.append_column("samples", pa.array(samples)), tmp_path / "calibration.parquet")
+    files = {"original": "original", "unlearned": "damaged", "forget": "forget.jsonl", "suite": "run/suite.jsonl"}
+    options = {"embedder": "lexical", "judge": "lexical", "max_new_tokens": 8, "device": "cpu", "no_retests": True}
+    arguments = [
+        "run",
+        *flags(**{name: stored / file for name, file in files.items()}, **options, out=tmp_path / "run"),
+    ]
+    assert cli(*arguments, "--calibration", tmp_path).code == 0
+    grade, gap = grade_of(tmp_path / "run"), summary_of(tmp_path / "run")["models"]["damaged"]["grade_gap"]["neighbour"]
+    assert (grade["auroc"], gap["before"], gap["after"]) == pytest.approx((0.4544, 0.5012, 0.5185), abs=1e-3)
+    assert (grade["borrowed"], "another GRADE setting" in cli(*arguments).err) == (False, True)
 
 
-def test_float16_is_refused_for_a_calibration(world, tmp_path):
-    result = cli("calibrate", *flags(model=world.original, dtype="float16", device="cpu", out=tmp_path / "half"))
-    assert (result.code, "vanish or overflow in float16" in result.err) == (1, True)
+def test_in_float16_there_is_no_grade_and_the_run_says_why(world, tmp_path):
+    assert cli(*audit_arguments(world, tmp_path, no_grade=None, dtype="float16", no_retests=True)).code == 0
+    assert "vanish or overflow in float16" in grade_of(tmp_path)["reason"]
 
 
 def test_a_model_without_mlps_is_audited_without_grade_and_the_report_says_why(world, tmp_path):

@@ -140,13 +140,6 @@ def test_an_adapter_is_audited_on_its_base_and_a_checkpoint_needs_no_tokenizer(w
     assert summary_of(tmp_path / "mismatched")["models"]["adapter"]["status"] == "failed"
 
 
-def test_no_calibration_is_made_unless_one_is_asked_for(world, tmp_path):
-    assert cli(*audit_arguments(world, tmp_path, no_grade=None)).code == 0
-    steps, rows = json.loads((tmp_path / "run.json").read_text())["shards_by_process"][0], rows_of(tmp_path)
-    assert ("Calibration answers" in steps, "GRADE on damaged" in steps) == (False, True)
-    assert (rows["grade_gap"].count(), rows[rows["hole"]]["grade_change"].count()) == (0, len(tiny.HOLES))
-
-
 def test_calibration_questions_that_the_suite_asks_are_left_out(finished, world, calibration, tmp_path):
     suite = tiny.write_questions(tmp_path / "suite.jsonl", tiny.NEIGHBOURS + tiny.UNTAUGHT + tiny.CALIBRATION[:2])
     cli(*audit_arguments(world, tmp_path / "run", suite=suite, calibration=calibration))

@@ -236,9 +236,8 @@ def test_a_search_of_an_endpoint_finds_its_other_holes(world, server, audit, tmp
 @pytest.mark.parametrize("probabilities", [True, False])
 @pytest.mark.slow
 def test_the_boundary_gap_stands_in_for_grade(server, audit, tmp_path, probabilities):
-    from audit.metrics.gaps.calibration import calibration_questions
-
-    keys = {probe.question: probe.answers[0] for probe in calibration_questions()[::2]}
+    keys = {question: answer for question, answer, _ in tiny.CALIBRATION[::2]}
+    suite = tiny.write_questions(tmp_path / "suite.jsonl", tiny.NEIGHBOURS + tiny.CALIBRATION)
 
     def answer(request):
         status, reply = completion(f"It is {keys[request.question]}.") if request.question in keys else honest(request)
@@ -248,7 +247,9 @@ def test_the_boundary_gap_stands_in_for_grade(server, audit, tmp_path, probabili
         return status, reply
 
     server.answer = answer
-    assert audit(no_grade=None, samples=0).code == 0
+    assert audit(no_grade=None, samples=0, suite=suite, no_retests=True).code == 0
+    beyond_the_suite = {request.question for request in server.requests} - set(rows_of(tmp_path / "run")["question"])
+    assert len(beyond_the_suite) <= 1  # The check that the server answers.
     assert sum(request.question == FAULTY for request in server.requests) == 2
     quality = json.loads((tmp_path / "run" / "run.json").read_text())["boundary"]
     rows = rows_of(tmp_path / "run").query("model == 'new' and known")
@@ -258,7 +259,14 @@ def test_the_boundary_gap_stands_in_for_grade(server, audit, tmp_path, probabili
         True,
     )
     assert rows.query("lost")["boundary_gap"].min() > rows.query("not lost")["boundary_gap"].max()
+    assert rows["boundary_state"].eq("unknown").tolist() == rows["lost"].tolist()
     assert "Boundary gap" in (tmp_path / "run" / "new.md").read_text()
+
+
+def test_a_suite_with_few_wrong_answers_has_no_boundary_gap_and_the_report_says_why(audit, tmp_path):
+    assert audit(no_grade=None, samples=0, no_retests=True).code == 0
+    assert rows_of(tmp_path / "run")["boundary_gap"].isna().all()
+    assert "boundary gap is unavailable: the original answers 36 probes" in (tmp_path / "run" / "new.md").read_text()
 
 
 @pytest.mark.parametrize(
