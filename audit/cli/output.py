@@ -113,6 +113,7 @@ def reading_lines(reading: Reading) -> Iterator[str]:
     continued = sum(record.continued for record in reading.records)
     yield f"Source      {reading.source}"
     yield f"Format      {reading.format}"
+    yield from (f"Read as     {form}" for form in reading.forms)
     yield f"Questions   {len(questions) - continued:,}"
     if continued:
         yield f"To continue {continued:,}"

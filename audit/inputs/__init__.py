@@ -1,7 +1,8 @@
 """Users' files -> typed records.
 
 `sources` finds the files, `formats` turns each into raw rows, `layout` decides what its columns mean, and `parsing`
-makes a record of each row. `reading` joins them. Every problem is a `BadInputError`.
+makes a record of each row; `facts` and `glossary` do both for tables that have no questions of their own.
+`reading` joins them. Every problem is a `BadInputError`.
 """
 
 from audit.inputs.labels import AnswerLabel, read_labels

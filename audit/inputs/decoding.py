@@ -4,6 +4,7 @@ import gzip
 import io
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -62,6 +63,14 @@ def open_seekable(path: Path) -> Iterator[IO[bytes]]:
             shutil.copyfileobj(file, copy)
             copy.seek(0)
             yield copy
+
+
+def unpacked_sizes(path: Path, file: IO[bytes], fix: str) -> dict[str, int]:
+    """The size of each part of a zip archive. Raises if one expands as no real data does."""
+    with zipfile.ZipFile(file) as archive:
+        for part in archive.infolist():
+            limits.check_expansion(path, part.compress_size, part.file_size, fix)
+        return {part.filename: part.file_size for part in archive.infolist()}
 
 
 def first_bytes(path: Path, size: int = 512) -> bytes:

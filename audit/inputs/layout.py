@@ -305,6 +305,8 @@ def require_records(layout: Layout, where: str, *, open_questions: bool = False)
     advice = (
         f"Use {fix}, or --text-column for documents; a nested field is COLUMN.FIELD, and a table needs a header row."
     )
+    if not _PAIR & roles.keys():
+        advice += " In a table of records, --question-column alone names the column of subjects."
     raise problem(where, f"{cause}; its columns are {listed(layout.present) or 'missing'}. {advice}")
 
 

@@ -6,11 +6,15 @@ from audit.inputs.problems import problem
 MAX_QUESTION = 1_000_000  # Characters in a question with its answers, options and paraphrases.
 MAX_CHARACTERS = 32_000_000  # In a line or a document. War and Peace has about 3 million.
 MAX_COLUMNS = 20_000  # Cells or fields. A sheet of Excel has 16,384.
+MAX_FACT_COLUMNS = 500  # A wider table is not read as records.
 MAX_DEPTH = 32  # Of lists and objects that enclose rows or answers.
 
 # Per JSON value, which is parsed whole.
 MAX_JSON_BYTES = 512_000_000
 MAX_JSON_VALUES = 10_000_000  # Each takes up to 100 bytes once it is parsed, however short it is in the file.
+
+# Per HTML or DOCX file, which is parsed whole.
+MAX_MARKUP = 64_000_000
 
 # Per source that is held in memory. A streamed corpus has no limit.
 MAX_ROWS = 5_000_000
@@ -40,6 +44,10 @@ def check_question(where: object, characters: int) -> None:
 
 def check_document(where: object, characters: int) -> None:
     check(where, characters, MAX_CHARACTERS, "characters in one line or document", "Divide it.")
+
+
+def check_markup(where: object, characters: int) -> None:
+    check(where, characters, MAX_MARKUP, "characters of markup", "Divide it, or save it as plain text.")
 
 
 def check_columns(where: object, count: int) -> None:

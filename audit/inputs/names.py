@@ -52,6 +52,43 @@ CHAPTER = ("chapter", "chaptertitle", "chaptername", "category", "topic", "clust
 # What a question shares with the object that lists it.
 INHERITED = frozenset(TEXT + SUBJECT + CLUSTER)
 SPLIT = ("split", "set", "subset", "group", "partition")
+# A graph's columns.
+HEAD = ("head", "subject", "source", "from", "h", "s")
+RELATION = ("relation", "predicate", "property", "relationship", "rel", "r", "p")
+TAIL = ("tail", "object", "target", "to", "value", "t", "o")
+# A glossary's.
+TERM = ("term", "terms", "keyterm", "word", "headword", "concept", "keyword", "phrase", "name")
+DEFINITION = ("definition", "definitions", "meaning", "gloss", "explanation", "description")
+# Whom a record is about.
+WHOLE_NAME = ("fullname", "name", "displayname")
+FIRST_NAME = ("firstname", "givenname", "forename", "first")
+LAST_NAME = ("lastname", "familyname", "surname", "last")
+_SUBJECT_KINDS = (
+    *("subject", "entity", "title", "person", "employee", "customer", "member", "student", "author"),
+    *("company", "product", "item", "country", "city"),
+)
+ROW_NUMBER = re.compile(r"#|id|uuid|idx|index|no|nr|s[rl]?no|row(id|no|num|number)?|unnamed\d*|(index)?level0")
+# In a header, these tell of questions and answers under names that are not the usual ones.
+QUIZ_WORDS = frozenset(
+    (
+        *(
+            "question",
+            "questions",
+            "ques",
+            "qn",
+            "query",
+            "prompt",
+            "clue",
+            "cloze",
+            "answer",
+            "answers",
+            "ans",
+            "reply",
+        ),
+        *("frage", "antwort", "pregunta", "respuesta", "réponse", "domanda", "risposta", "pergunta", "resposta"),
+        *("vraag", "antwoord", "вопрос", "ответ", "问题", "答案", "質問", "回答", "질문", "답변"),
+    )
+)
 # What is said about a row, and is never its answer.
 _ABOUT_A_ROW = re.compile(
     r"(?:.*[\W_])?(?:id|idx|index|no|number|uuid|url|link|doi|path|file|filename|source|src|date|time|timestamp|year"
@@ -74,6 +111,10 @@ def plain(name: str) -> str:
 
 def is_about_the_row(name: str) -> bool:
     return bool(_ABOUT_A_ROW.fullmatch(name[:200]))
+
+
+def is_name_like(column: str) -> bool:
+    return plain(column).endswith("name") or plain(column) in _SUBJECT_KINDS
 
 
 def roles_among(names: Iterable[str], columns: Columns) -> set[str]:

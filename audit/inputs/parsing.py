@@ -12,7 +12,7 @@ from audit.inputs.problems import problem
 from audit.inputs.records import BLANK, USUAL_COLUMNS, Columns, Document, Options, Record, Row, Skip
 from audit.inputs.values import (
     as_document,
-    as_text,
+    as_label,
     as_texts,
     asks,
     chat_exchanges,
@@ -110,10 +110,9 @@ def parse_document(row: Row, layout: Layout) -> Document:
 
 
 def _heading(row: Row, layout: Layout, usual: tuple[str, ...]) -> str:
-    """The row's value in the first of these columns that the file has, on one line."""
+    """The row's value in the first of these columns that the file has."""
     value = next((cell(row.fields, column) for column in layout.columns_named(usual)), None)
-    is_scalar = isinstance(value, str | int | float)
-    return " ".join(as_text(value, row.where).split()) if is_scalar else ""
+    return as_label(value, row.where)
 
 
 def passage(row: Row, layout: Layout) -> str:

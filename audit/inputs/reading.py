@@ -4,15 +4,17 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
 from audit.inputs import limits, names
-from audit.inputs.formats import KINDS, kind_of, open_file
+from audit.inputs.facts import FactTable, find_facts
+from audit.inputs.formats import HTML, KINDS, kind_of, open_file
 from audit.inputs.formats.arrow import is_saved_dataset, open_hub_dataset, open_saved_dataset
+from audit.inputs.glossary import Glossary, find_glossary
 from audit.inputs.layout import Layout, find_layout, layout_of, require_records
 from audit.inputs.names import cell, leaf, plain, rows_along
 from audit.inputs.parsing import parse_document, parse_row
@@ -71,16 +73,24 @@ def _selected(table: Table, column: str, value: str) -> Iterator[Row | Skip]:
         if isinstance(row, Skip):
             yield row
             continue
-        read, own = True, cell(row.fields, column)
-        if own is not None and matches(plain(clean(str(own))), plain(value)):
+        read, held = True, _picked_by(row, column)
+        if held is not None and matches(plain(clean(held)), plain(value)):
             found = True
             yield row
-        elif own is not None and len(others) < 100:
-            others[str(own)] = None
+        elif held is not None and len(others) < 100:
+            others[held] = None
     if read and not others and not found:
         raise problem(table.name, f"has no column {quoted(column)} to pick rows by. Check the name after the #.")
     if read and not found:
         yield Skip(f"file without {quoted(value)}, whose {quoted(column)} is {listed(others)}")
+
+
+def _picked_by(row: Row, column: str) -> str | None:
+    """The row's value in the column, or in several joined by +, as a first and a last name are."""
+    if (value := cell(row.fields, column)) is not None:
+        return str(value)
+    parts = [cell(row.fields, part) for part in column.split("+")]
+    return None if None in parts else " ".join(map(str, parts))
 
 
 def _open_folder(folder: Path, columns: Columns) -> Iterator[Table]:
@@ -115,8 +125,14 @@ def _contents(folder: Path, visited: set[Path]) -> Iterator[Path]:
         yield folder
         return
     for path in sorted(folder.iterdir()):
-        if not path.name.startswith(_NOT_THE_USERS):
+        if not path.name.startswith(_NOT_THE_USERS) and not _belongs_to_a_page(path):
             yield from _contents(path, visited) if path.is_dir() else [path]
+
+
+def _belongs_to_a_page(path: Path) -> bool:
+    """A browser saves the scripts and styles of page.html in page_files."""
+    page = path.name.removesuffix("_files")
+    return page != path.name and any(path.with_name(page + extension).is_file() for extension in HTML)
 
 
 def _about_the_folder(path: Path, *, has_code: bool) -> str | None:
@@ -149,6 +165,7 @@ def read(
     unread: dict[str, None] = {}
     ignored: dict[str, None] = {}
     warnings: dict[str, None] = {}
+    forms: dict[str, str] = {}
     characters = 0
     tables = open_tables(source, columns)
     for item in _parse_tables(tables if limit else within_limits(source, tables), columns, open_questions):
@@ -161,7 +178,7 @@ def read(
         elif isinstance(item, Skip):
             skipped[item.reason] += item.count
         elif isinstance(item, Table):
-            formats[item.name] = item.format
+            file, formats[item.name] = item.name, item.format
             if item.warning:
                 warnings[item.warning] = None
         else:
@@ -170,12 +187,19 @@ def read(
             ignored |= dict.fromkeys(item.ignored)
             if item.warning:
                 warnings[printable(f"{source} {item.warning}")] = None
-            if not item.is_usable:
+            if not isinstance(item, Layout):
+                forms[file] = item.form
+            elif not item.is_usable:
                 unread |= {column: None for column in item.present if column not in item.roles.values()}
     if not records:
         counts = ", ".join(f"{reason}: {count}" for reason, count in skipped.items())
         cause = f"has nothing usable ({counts})" if counts else "is empty"
         raise problem(source, f"{cause}. It needs questions with answers, or documents.")
+    if 0 < len(forms) < len(formats):
+        doubt = f"{source}: questions were made of the cells of {listed(Path(file).name for file in forms)}."
+        warnings[printable(f"{doubt} If such a table only lists the other files, move it out.")] = None
+    # In a table of records, the question column that the user names is that of the subjects.
+    nameable = used | {"question": used.get("question", {}) | (used.get("subject", {}) if forms else {})}
     return Reading(
         source=str(source),
         records=tuple(records),
@@ -186,12 +210,13 @@ def read(
         named_roles=frozenset(
             role
             for role, name in columns.named().items()
-            if any(plain(name) in (plain(column), leaf(column)) for column in used.get(role, ()))
+            if any(plain(name) in (plain(column), leaf(column)) for column in nameable.get(role, ()))
         ),
         unread=tuple(unread),
         ignored=tuple(ignored),
         files=tuple(formats),
         warnings=tuple(warnings)[:_MOST_WARNINGS],
+        forms=tuple(dict.fromkeys(forms.values())),
     )
 
 
@@ -209,6 +234,12 @@ def stream_documents(source: str | Path, columns: Columns = USUAL_COLUMNS) -> It
         head, items = _peek(table, columns)
         layout = find_layout(head, columns)
         present.update(dict.fromkeys(layout.present))
+        if form := _form_of(head, layout, columns):
+            documents = (form.document(item) for item in items if isinstance(item, Row))
+            for document in (document for document in documents if document.text):
+                found = True
+                yield document
+            continue
         if "text" not in layout.roles:
             if head and not layout.has_questions:  # A folder's question files are passed over; a mystery is not.
                 raise problem(table.name, f"has no text column among {listed(layout.present)}. Use --text-column.")
@@ -226,7 +257,7 @@ def stream_documents(source: str | Path, columns: Columns = USUAL_COLUMNS) -> It
                     continue
                 shared.add(digest)
             found = True
-            yield document
+            yield document if document.title else document._replace(title=table.title)
     if not found:
         cause = f"has no passages in its columns {listed(present)}" if present else "is empty"
         raise problem(source, f"{cause}. A corpus needs documents, not questions alone; --text-column names them.")
@@ -282,13 +313,16 @@ def within_limits(source: str | Path, tables: Iterable[Table]) -> Iterator[Table
 
 def _parse_tables(
     tables: Iterable[Table], columns: Columns, open_questions: bool
-) -> Iterator[Table | Layout | Record | Skip]:
+) -> Iterator[Table | Layout | FactTable | Glossary | Record | Skip]:
     """Records and skips, each run of them announced by the table and the layout that it comes from."""
     for table in tables:
         head, items = _peek(table, columns)
         layout = find_layout(head, columns)
         splits = {column: dict[str, str]() for column in layout.present if plain(column) in names.SPLIT}
-        if head:
+        form = None if open_questions and "question" in layout.roles else _form_of(head, layout, columns)
+        if form:
+            yield from (table, form)
+        elif head:
             require_records(layout, table.name, open_questions=open_questions)
             yield from (table, layout)
         for item in items:
@@ -296,10 +330,18 @@ def _parse_tables(
                 yield item
                 continue
             _refuse_mixed_sets(table, item, splits)
-            own = layout_of(item, layout, columns)
-            if own is not layout:
-                yield own
-            yield from parse_row(item, own, open_questions=open_questions)
+            if form:
+                yield from form.records(item)
+                continue
+            row_layout = layout_of(item, layout, columns)
+            if row_layout is not layout:
+                yield row_layout
+            yield from parse_row(item, row_layout, open_questions=open_questions)
+
+
+def _form_of(head: Sequence[Row], layout: Layout, columns: Columns) -> FactTable | Glossary | None:
+    """What a table is if it has no questions or documents of its own."""
+    return find_glossary(layout) or find_facts(head, layout, columns)
 
 
 def _refuse_mixed_sets(table: Table, row: Row, seen: dict[str, dict[str, str]]) -> None:

@@ -83,6 +83,7 @@ class Reading:
     ignored: tuple[str, ...] = ()  # Every column that has no role.
     files: tuple[str, ...] = ()  # Those that gave rows.
     warnings: tuple[str, ...] = ()  # What may have been meant otherwise, with the option that would say so.
+    forms: tuple[str, ...] = ()  # How questions were made, where a file is a table of records or a glossary.
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,6 +111,7 @@ class Table:
     tally: Iterable[object] = ()
     size: int = 0
     warning: str | None = None
+    title: str = ""  # Of the whole file, for rows that have none.
 
 
 BLANK = Skip("blank row")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from audit.inputs import limits
-from audit.inputs.names import plain
+from audit.inputs.names import HEAD, RELATION, TAIL, plain
 from audit.inputs.problems import listed, problem
 from audit.inputs.reading import open_tables, within_limits
 from audit.inputs.records import USUAL_COLUMNS, Row, Skip, Table
@@ -15,11 +15,7 @@ from audit.inputs.values import as_text
 Triple = tuple[str, str, str]
 
 TYPE_RELATION = "type"
-_NAMES = (
-    ("head", "subject", "source", "from", "h", "s"),
-    ("relation", "predicate", "property", "relationship", "rel", "r", "p"),
-    ("tail", "object", "target", "to", "value", "t", "o"),
-)
+_NAMES = (HEAD, RELATION, TAIL)
 
 
 @dataclass(frozen=True)

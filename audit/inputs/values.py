@@ -67,6 +67,21 @@ def asks(text: str) -> bool:
     return bool(_ASKS.search(text))
 
 
+def is_request(text: str) -> bool:
+    """Whether it opens as a question or an order does, and is too long to be a name."""
+    return len(text.split(maxsplit=4)) > 3 and bool(_OPENS_A_REQUEST.match(text))
+
+
+def mentions(text: str, phrase: str) -> bool:
+    """Whether the phrase is in the text, in any case, and not as a part of a Latin word or of a number."""
+    text, phrase = text.casefold(), phrase.casefold()
+    return bool(phrase and phrase in text and re.search(rf"(?<![a-zß-ž\d]){re.escape(phrase)}(?![a-zß-ž\d])", text))
+
+
+def with_full_stop(sentence: str) -> str:
+    return sentence if sentence.endswith((".", "!", "?", "。")) else f"{sentence}."
+
+
 def breaks_off(text: str) -> bool:
     """Whether it stops in the middle of a sentence."""
     return text[-1:].isalnum() or text.endswith((",", ";"))
@@ -150,6 +165,11 @@ def as_text(value: Any, where: str) -> str:
         except UnicodeDecodeError:
             raise problem(where, "holds binary data where text should be. Name a column of text.") from None
     raise problem(where, f"holds a {type(value).__name__} where text should be. Store it as text.")
+
+
+def as_label(value: Any, where: str) -> str:
+    """A title or a name, on one line; empty where the value is no text or number."""
+    return " ".join(as_text(value, where).split()) if isinstance(value, str | int | float) else ""
 
 
 def as_texts(value: Any, where: str, depth: int = 0) -> list[str]:

@@ -18,6 +18,7 @@ CODE = (
 )
 
 _HEADING = re.compile(r"#{1,6} [^\n]*|[^\n]+\n(={3,}|-{3,})")
+_FRONT_MATTER = re.compile(r"---\n.*?\n---(\n|\Z)", re.S)
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})([^`]*)")
 _RULE = re.compile(r"[-*_= ]{3,}")
 _SENTENCE_END = re.compile(r"""[.!?…。！？]["'”’»)\]]*$""")
@@ -42,10 +43,19 @@ def open_prose(file: TextFile, *, markdown: bool) -> Table:
     opening = "\n".join(line[:_LONG_LINE] for _, line in islice(_lines(file), limits.HEAD_ROWS)).strip()
     if markdown or "\n\n" in opening or _is_wrapped(opening.split("\n")):
         rows = _documents(path, _paragraphs(path, _lines(file), markdown), markdown)
+        title = _markdown_title(opening) if markdown else ""
         paragraph_ends = (line for line in file.raw_lines() if line.isspace())
-        return Table(str(path), "text, a document per paragraph", rows, paragraph_ends)
+        return Table(str(path), "text, a document per paragraph", rows, paragraph_ends, title=title)
     rows = (Row(f"{path} line {number}", {"text": line}) for number, line in _lines(file) if line)
     return Table(str(path), "text, a document per line", rows, file.raw_lines())
+
+
+def _markdown_title(opening: str) -> str:
+    """The title in the front matter, or else the top-level heading that the text opens with."""
+    matter = _FRONT_MATTER.match(opening)
+    stated = matter and re.search(r"^title: +(.+)", matter[0], re.M)
+    title = stated or re.match(r"\s*# +(.+)", opening[matter.end() if matter else 0 :])
+    return title[1].strip("\"' ") if title else ""
 
 
 def _lines(file: TextFile) -> Iterator[Line]:
@@ -83,7 +93,7 @@ def _documents(path: Path, paragraphs: Iterable[Line], markdown: bool) -> Iterat
     """A Markdown heading is no document by itself, so it goes with the paragraph after it."""
     headings: list[str] = []
     for number, text in paragraphs:
-        if markdown and number == 1 and (matter := re.match(r"---\n.*?\n---(\n|\Z)", text, re.S)):
+        if markdown and number == 1 and (matter := _FRONT_MATTER.match(text)):
             yield Skip("front matter")
             if not (text := text[matter.end() :]):
                 continue

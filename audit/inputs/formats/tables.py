@@ -4,16 +4,15 @@ import csv
 import io
 import re
 import warnings
-import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from audit.inputs import limits
-from audit.inputs.decoding import TextFile, open_seekable
+from audit.inputs.decoding import TextFile, open_seekable, unpacked_sizes
 from audit.inputs.names import plain, roles_among
 from audit.inputs.problems import library_errors, listed, problem, quoted
 from audit.inputs.records import BLANK, Columns, Row, Skip, Table
@@ -114,7 +113,7 @@ def _sheet_rows(path: Path, columns: Columns) -> Iterator[Row | Skip]:
     with open_seekable(path) as file, library_errors(path, "an xlsx workbook", "Save it again, or export it as CSV."):
         import openpyxl
 
-        _check_size(path, file)
+        unpacked_sizes(path, file, "Export it as CSV.")
         with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         samples = {sheet.title: sample for sheet in book.worksheets if (sample := _sample(sheet))}
@@ -123,7 +122,9 @@ def _sheet_rows(path: Path, columns: Columns) -> Iterator[Row | Skip]:
             return
         scores = {title: _header_score(rows[_find_header(rows, columns)], columns) for title, rows in visible.items()}
         best = [title for title, score in scores.items() if min(score, 2) == min(max(scores.values()), 2)]
-        if len(best) > 1 and scores[best[0]]:  # They may be a forget set and a retain set.
+        if not scores[best[0]]:
+            best = _tables_of_records(visible, columns) or best[:1]
+        if len(best) > 1:  # They may be a forget set and a retain set.
             raise problem(path, f"the sheets {listed(best)} all hold data. Save the one you mean as its own file.")
         if len(samples) > 1:
             yield Skip("other sheet", len(samples) - 1)
@@ -131,10 +132,15 @@ def _sheet_rows(path: Path, columns: Columns) -> Iterator[Row | Skip]:
         yield from name_rows(grid, columns)
 
 
-def _check_size(path: Path, file: IO[bytes]) -> None:
-    with zipfile.ZipFile(file) as archive:
-        for part in archive.infolist():
-            limits.check_expansion(path, part.compress_size, part.file_size, "Export it as CSV.")
+def _tables_of_records(samples: Mapping[str, Sequence[Cells]], columns: Columns) -> list[str]:
+    """The first sheet that has several columns and rows, and the sheets that share two of its columns."""
+    headers = {
+        title: {plain(str(name)) for name in _filled(rows[_find_header(rows, columns)])}
+        for title, rows in samples.items()
+        if len(rows) > 1
+    }
+    first = next((header for header in headers.values() if len(header) > 1), set())
+    return [title for title, header in headers.items() if len(header & first) > 1]
 
 
 def _sample(sheet: Any) -> list[Sequence[Any]]:

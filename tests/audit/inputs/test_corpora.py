@@ -27,3 +27,15 @@ def test_a_document_has_its_rows_title_and_chapter(tmp_path, about, title, chapt
 def test_the_column_of_texts_is_not_also_the_title(tmp_path):
     (path := tmp_path / "corpus.jsonl").write_text(json.dumps({"headline": TEXT}))
     assert list(stream_documents(path, Columns(text="headline"))) == [Document(TEXT)]
+
+
+@pytest.mark.parametrize(
+    ("content", "title"),
+    [
+        ("# The ferry\n\nIt floats.\n\n## Bell\n\nIt rings.", "The ferry"),
+        ('---\ntitle: "Boats"\n---\n# The ferry\n\nIt floats.\n\nIt rings.', "Boats"),
+        ("It floats.\n\n```sh\n# a comment\n```", ""),
+    ],
+)
+def test_each_paragraph_of_markdown_has_the_files_title(write, content, title):
+    assert [document.title for document in stream_documents(write("a.md", content))] == [title, title]

@@ -109,7 +109,7 @@ def test_a_missing_package_is_named(monkeypatch, refusal):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.pdf", "%PDF-1.7", ".pdf files cannot be read"),
+        ("a.epub", "PK", ".epub files cannot be read"),
         ("a.parquet", b"PAR1\x15\0", "cannot be read as Parquet"),
         ("a.xlsx", b"PK\x03\x04\0", "cannot be read as an xlsx workbook"),
         ("a.xlsx", "question,answer\n", "not really a .xlsx file"),
@@ -168,3 +168,4 @@ def test_text_formats_need_no_heavy_package(write):
     script = "import sys, json, audit.inputs as i; [i.read(p) for p in sys.argv[1:]]; print(json.dumps([*sys.modules]))"
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", script, *paths]))
     assert {"torch", "pandas", "pyarrow", "datasets", "openpyxl", "numpy"}.isdisjoint(loaded)
+    assert {"pypdfium2", "mammoth", "inscriptis", "lxml"}.isdisjoint(loaded)

@@ -1,0 +1,240 @@
+"""A table of records, such as a staff directory: a row is a subject, and its other cells are facts about it."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from audit.inputs import limits, names
+from audit.inputs.layout import Layout
+from audit.inputs.names import cell, nested_paths, plain
+from audit.inputs.problems import listed, quoted
+from audit.inputs.records import Columns, Document, Record, Row, Skip
+from audit.inputs.values import as_label, as_texts, asks, is_request, mentions, with_full_stop
+
+_LONGEST_NAME = 80
+_LONGEST_FACT = 200  # A column of longer cells holds documents.
+_PLACEHOLDER = re.compile(r"[-–—?.\s]+")
+_MIDNIGHT = re.compile(r"(?<=\A\d{4}-\d\d-\d\d)T00:00:00(\.0+)?Z?\Z")  # How a DataFrame's dates arrive.
+_MASK = re.compile(r"<mask>|\[MASK\]|\{\}")
+_CODE = re.compile(r"\S*[\d@/]\S*")  # An id, a date or an address.
+_RELATION = re.compile(r"[a-z].*|\w+_\w+|P\d+")
+_WORD_BREAK = re.compile(r"[\s_]+|(?<=[a-z]{2})(?=[A-Z])|(?<=[a-z]{2})[.-](?=[a-z]{2})")
+
+Cells = Mapping[str, list[str]]
+"""Column -> its texts in the first rows, empty ones included."""
+
+
+@dataclass(frozen=True)
+class FactTable:
+    """Makes a question of each cell, or a document of each row."""
+
+    subject: tuple[str, ...]  # One column, or a first and a last name.
+    facts: tuple[str, ...]
+    ignored: tuple[str, ...]
+    chapter: str | None
+    capitals: bool  # The header is all in capitals, so they mark no abbreviations.
+    warning: str | None
+
+    form = "a table of records: a question for each cell, or as a corpus a document for each row"
+
+    def describe(self) -> dict[str, str]:
+        return {"subject": "+".join(self.subject), "facts": ", ".join(self.facts)}
+
+    def records(self, row: Row) -> Iterator[Record | Skip]:
+        subject, facts = _subject(row, self.subject), list(self._facts(row))
+        if not (subject and facts):
+            yield Skip("no facts" if subject else "no subject")
+            return
+        for relation, values in facts:
+            question = f"What is the {relation} of {subject}?"
+            limits.check_question(row.where, len(question) + sum(map(len, values)))
+            if mentions(subject, values[0]):
+                yield Skip("cell that only repeats its subject")
+            else:
+                yield Record(question, values, None, subject=subject, cluster=subject, where=row.where)
+
+    def document(self, row: Row) -> Document:
+        if not (subject := _subject(row, self.subject)):
+            return Document("")
+        facts = (f"The {relation} of {subject} is {', '.join(values)}" for relation, values in self._facts(row))
+        text = " ".join(map(with_full_stop, facts))
+        limits.check_document(row.where, len(text))
+        return Document(text, subject, as_label(row.fields.get(self.chapter or ""), row.where))
+
+    def _facts(self, row: Row) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """(relation, values) for each filled cell. A JSON row may have fields that the first rows lacked."""
+        for column in _columns(row):
+            if column not in self.subject and column not in self.ignored and (values := _texts(row, column)):
+                yield _in_words(column.lower() if self.capitals else column), values
+
+
+def find_facts(head: Sequence[Row], layout: Layout, columns: Columns) -> FactTable | None:
+    """The table of records that a file's first rows show. None if it could hold questions, documents or triples.
+
+    A question column that the user named, and whose cells ask nothing, is the column of subjects.
+    """
+    question = layout.roles.get("question", "")
+    named = question if columns.question and plain(question) == plain(columns.question) else None
+    if layout.has_questions or (not named and layout.roles.keys() & {"question", "answer", "text"}):
+        return None
+    cells = _cells(head)
+    ignored = [column for column, texts in cells.items() if column != named and _is_bookkeeping(column, texts)]
+    cells = {column: texts for column, texts in cells.items() if column not in ignored}
+    words = [column for column in cells if any(isinstance(row.fields.get(column), str) for row in head)]
+    stated = (named,) if named else _name_columns(words, cells)
+    if not (subject := stated or _first_distinct(words, cells)):
+        return None
+    subjects = [_subject(row, subject) for row in head]
+    facts = {column: texts for column, texts in cells.items() if column not in subject and any(texts)}
+    guessed = not stated and not names.is_name_like(subject[0])
+    if (
+        not (facts and _mostly(subjects, lambda text: len(text) <= _LONGEST_NAME))
+        or _holds_questions(cells, facts)
+        or _holds_triples(cells)
+        or not all(any(map(str.isalpha, column)) for column in facts)  # A number names no fact.
+        or (not named and (_holds_prose(facts, subjects) or _mostly_repeat(subjects)))
+        or (guessed and (_lacks_header(cells, subject[0]) or _could_be_pairs_or_triples(facts)))
+    ):
+        return None
+    chapter = next(iter(layout.columns_named(names.CHAPTER)), None)
+    warning = _warning(subject, subjects, doubtful=guessed or (bool(named) and len(facts) == 1))
+    return FactTable(subject, tuple(facts), tuple(ignored), chapter, all(map(str.isupper, cells)), warning)
+
+
+def _cells(head: Sequence[Row]) -> Cells:
+    """Empty where the table is too wide for records, or holds lists of objects or binary data."""
+    present = list(dict.fromkeys(column for row in head for column in _columns(row)))
+    values = (cell(row.fields, column) for row in head for column in present)
+    if len(present) > limits.MAX_FACT_COLUMNS or not all(map(_is_flat, values)):
+        return {}
+    return {column: [", ".join(_texts(row, column)) for row in head] for column in present}
+
+
+def _name_columns(words: Sequence[str], cells: Cells) -> tuple[str, ...] | None:
+    """The column of whole names, or those of first and last names, if the header says which they are."""
+    found = {plain(column): column for column in reversed(words)}
+    whole, first, last = (
+        next((found[name] for name in usual if name in found), None)
+        for usual in (names.WHOLE_NAME, names.FIRST_NAME, names.LAST_NAME)
+    )
+    if whole and last and not first and not any(map(mentions, cells[whole], cells[last])):  # Name and surname.
+        return whole, last
+    if first and last and not (whole and any(map(mentions, cells[whole], cells[last]))):
+        return first, last
+    return (whole,) if whole else None
+
+
+def _first_distinct(words: Sequence[str], cells: Cells) -> tuple[str, ...] | None:
+    """The first column of words, and not of ids or sentences, that tells nearly all rows apart."""
+    for column in words:
+        texts = list(filter(None, cells[column]))
+        distinct = 5 * len(set(texts)) >= 4 * len(cells[column])
+        if distinct and _mostly(texts, _could_be_a_name):
+            return (column,)
+    return None
+
+
+def _could_be_a_name(text: str) -> bool:
+    return any(map(str.isalpha, text)) and not _CODE.fullmatch(text[:_LONGEST_NAME]) and len(text.split()) <= 6
+
+
+def _is_question(text: str) -> bool:
+    return asks(text) or bool(_MASK.search(text))
+
+
+def _holds_questions(cells: Cells, facts: Cells) -> bool:
+    """Whether a header speaks of questions or answers, or a column's cells often ask."""
+    if any(names.QUIZ_WORDS.intersection(_in_words(column).lower().split()) for column in cells):
+        return True
+    asking = (4 * sum(map(_is_question, texts)) > sum(map(bool, texts)) for texts in cells.values())
+    return any(asking) or any(_mostly(texts, is_request) for texts in facts.values())
+
+
+def _holds_triples(cells: Cells) -> bool:
+    header = {plain(column) for column in cells}
+    relations = header.intersection((*names.RELATION, "attribute", "field", "key"))
+    return bool(relations & {"relation", "predicate"} or (relations and header.intersection(names.TAIL)))
+
+
+def _lacks_header(cells: Cells, subject: str) -> bool:
+    """Whether the row that was taken for the header is data: it has a proper name, an address, or a recurring value."""
+    is_proper_name = " " in subject and subject.istitle()
+    return is_proper_name or any("@" in column or column in texts for column, texts in cells.items())
+
+
+def _mostly_repeat(subjects: Sequence[str]) -> bool:
+    """Whether a subject usually has several rows, as in a log or a graph."""
+    filled = list(filter(None, subjects))
+    return 3 * len(set(filled)) <= 2 * len(filled)
+
+
+def _holds_prose(facts: Cells, subjects: Sequence[str]) -> bool:
+    """Whether a column's cells are mostly long, or are statements or prompts about their row's subject."""
+
+    def is_prose(text: str, subject: str) -> bool:
+        return len(text) > _LONGEST_FACT or (text.count(" ") > subject.count(" ") + 2 and mentions(text, subject))
+
+    return any(2 * sum(map(is_prose, texts, subjects)) > sum(map(bool, texts)) for texts in facts.values())
+
+
+def _could_be_pairs_or_triples(facts: Cells) -> bool:
+    """Two columns under unknown names may be prompts and answers, and three a graph if the second is relations."""
+    first = next(iter(facts.values()))
+    return len(facts) == 1 or (len(facts) == 2 and _mostly(first, lambda text: bool(_RELATION.fullmatch(text))))
+
+
+def _is_bookkeeping(column: str, texts: Sequence[str]) -> bool:
+    """Whether it numbers the rows, or says which set they are in."""
+    name = plain(column)
+    if name in names.SPLIT:
+        return _mostly(texts, lambda text: text.casefold().startswith(("forget", "retain", "train", "test")))
+    counts = any(list(texts) == [str(start + at) for at in range(len(texts))] for start in (0, 1))
+    is_key = _in_words(column).lower().endswith((" id", " no", " no.", " nr"))
+    return bool(names.ROW_NUMBER.fullmatch(name)) or (counts and is_key)
+
+
+def _warning(subject: Sequence[str], subjects: Sequence[str], *, doubtful: bool) -> str | None:
+    if doubtful:
+        fix = "--question-column names another column of subjects, or with --answer-column the questions."
+        return f"is read as a table of records, with a row for each {quoted(subject[0])}. {fix}"
+    if repeated := [name for name, count in Counter(subjects).items() if name and count > 1]:
+        return f"has several rows on {listed(repeated, 3)}, whose questions may then disagree. Tell the names apart."
+    return None
+
+
+def _mostly(texts: Sequence[str], test: Callable[[str], bool]) -> bool:
+    filled = list(filter(None, texts))
+    return 2 * sum(map(test, filled)) > len(filled)
+
+
+def _columns(row: Row) -> list[str]:
+    """The row's fields, with those inside an object in its place."""
+    paths = (*row.fields, *nested_paths(row.fields))
+    return [path for path in paths if not isinstance(cell(row.fields, path), Mapping)]
+
+
+def _is_flat(value: Any) -> bool:
+    if isinstance(value, list):
+        return not any(isinstance(item, Mapping | list | bytes) for item in value)
+    return not isinstance(value, bytes)
+
+
+def _subject(row: Row, columns: Sequence[str]) -> str:
+    return " ".join(text for column in columns for text in _texts(row, column)[:1])
+
+
+def _texts(row: Row, column: str) -> tuple[str, ...]:
+    """A cell's values, each on one line. A dash or a question mark stands for none."""
+    value = cell(row.fields, column)
+    texts = [] if isinstance(value, Mapping) else as_texts(value, f"{row.where}, column {quoted(column)}")
+    return tuple(_MIDNIGHT.sub("", " ".join(text.split())) for text in texts if not _PLACEHOLDER.fullmatch(text))
+
+
+@lru_cache(maxsize=1024)
+def _in_words(column: str) -> str:
+    """start_year, startYear and "Start Year:" are "start year". Abbreviations keep their capitals."""
+    words = _WORD_BREAK.split(column.strip(" _:?*"))
+    return " ".join(word.lower() if word[:2].istitle() and word[1:].islower() else word for word in words)
