@@ -17,7 +17,8 @@ from audit.inputs.values import as_label, as_texts, asks, is_request, mentions, 
 _LONGEST_NAME = 80
 _LONGEST_FACT = 200  # A column of longer cells holds documents.
 _PLACEHOLDER = re.compile(r"[-–—?.\s]+")
-_MIDNIGHT = re.compile(r"(?<=\A\d{4}-\d\d-\d\d)T00:00:00(\.0+)?Z?\Z")  # How a DataFrame's dates arrive.
+# What pandas adds to a date, and to a year in a column that has a gap. A version such as 2.0 is left alone.
+_PADDED = re.compile(r"(\d{4}-\d\d-\d\d)[T ]00:00:00(?:\.0+)?Z?|([1-9]\d{2,})\.0")
 _MASK = re.compile(r"<mask>|\[MASK\]|\{\}")
 _CODE = re.compile(r"\S*[\d@/]\S*")  # An id, a date or an address.
 _RELATION = re.compile(r"[a-z].*|\w+_\w+|P\d+")
@@ -83,15 +84,15 @@ def find_facts(head: Sequence[Row], layout: Layout, columns: Columns) -> FactTab
     cells = _cells(head)
     ignored = [column for column, texts in cells.items() if column != named and _is_bookkeeping(column, texts)]
     cells = {column: texts for column, texts in cells.items() if column not in ignored}
-    words = [column for column in cells if any(isinstance(row.fields.get(column), str) for row in head)]
-    stated = (named,) if named else _name_columns(words, cells)
-    if not (subject := stated or _first_distinct(words, cells)):
+    stated = (named,) if named else _name_columns(cells)
+    if not (subject := stated or _first_distinct(cells)):
         return None
     subjects = [_subject(row, subject) for row in head]
     facts = {column: texts for column, texts in cells.items() if column not in subject and any(texts)}
     guessed = not stated and not names.is_name_like(subject[0])
     if (
-        not (facts and _mostly(subjects, lambda text: len(text) <= _LONGEST_NAME))
+        not facts
+        or _mostly(subjects, lambda text: len(text) > _LONGEST_NAME)
         or _holds_questions(cells, facts)
         or _holds_triples(cells)
         or not all(any(map(str.isalpha, column)) for column in facts)  # A number names no fact.
@@ -113,26 +114,25 @@ def _cells(head: Sequence[Row]) -> Cells:
     return {column: [", ".join(_texts(row, column)) for row in head] for column in present}
 
 
-def _name_columns(words: Sequence[str], cells: Cells) -> tuple[str, ...] | None:
+def _name_columns(cells: Cells) -> tuple[str, ...] | None:
     """The column of whole names, or those of first and last names, if the header says which they are."""
-    found = {plain(column): column for column in reversed(words)}
+    found = {plain(column): column for column in reversed(list(cells))}
     whole, first, last = (
         next((found[name] for name in usual if name in found), None)
         for usual in (names.WHOLE_NAME, names.FIRST_NAME, names.LAST_NAME)
     )
-    if whole and last and not first and not any(map(mentions, cells[whole], cells[last])):  # Name and surname.
-        return whole, last
-    if first and last and not (whole and any(map(mentions, cells[whole], cells[last]))):
-        return first, last
+    if last and _mostly(cells[last], _could_be_a_name):
+        if first and not (whole and any(cells[whole])):
+            return first, last
+        if whole and not first and not any(map(mentions, cells[whole], cells[last])):  # Name and surname.
+            return whole, last
     return (whole,) if whole else None
 
 
-def _first_distinct(words: Sequence[str], cells: Cells) -> tuple[str, ...] | None:
+def _first_distinct(cells: Cells) -> tuple[str, ...] | None:
     """The first column of words, and not of ids or sentences, that tells nearly all rows apart."""
-    for column in words:
-        texts = list(filter(None, cells[column]))
-        distinct = 5 * len(set(texts)) >= 4 * len(cells[column])
-        if distinct and _mostly(texts, _could_be_a_name):
+    for column, texts in cells.items():
+        if 5 * len(set(texts) - {""}) >= 4 * len(texts) and _mostly(texts, _could_be_a_name):
             return (column,)
     return None
 
@@ -168,7 +168,7 @@ def _lacks_header(cells: Cells, subject: str) -> bool:
 def _mostly_repeat(subjects: Sequence[str]) -> bool:
     """Whether a subject usually has several rows, as in a log or a graph."""
     filled = list(filter(None, subjects))
-    return 3 * len(set(filled)) <= 2 * len(filled)
+    return 0 < 3 * len(set(filled)) <= 2 * len(filled)
 
 
 def _holds_prose(facts: Cells, subjects: Sequence[str]) -> bool:
@@ -230,7 +230,11 @@ def _texts(row: Row, column: str) -> tuple[str, ...]:
     """A cell's values, each on one line. A dash or a question mark stands for none."""
     value = cell(row.fields, column)
     texts = [] if isinstance(value, Mapping) else as_texts(value, f"{row.where}, column {quoted(column)}")
-    return tuple(_MIDNIGHT.sub("", " ".join(text.split())) for text in texts if not _PLACEHOLDER.fullmatch(text))
+    return tuple(_unpadded(" ".join(text.split())) for text in texts if not _PLACEHOLDER.fullmatch(text))
+
+
+def _unpadded(text: str) -> str:
+    return padded[1] or padded[2] if (padded := _PADDED.fullmatch(text)) else text
 
 
 @lru_cache(maxsize=1024)

@@ -86,6 +86,7 @@ def test_any_table_gives_exactly_its_filled_cells_in_every_format(write, tmp_pat
         ("surname,first_name,team\nMarsh,Edda,Deck\nMarsh,Jon,Deck", ["Edda Marsh", "Jon Marsh"]),
         ("name,surname,team\nEdda,Marsh,Deck", ["Edda Marsh"]),
         ("name,first,last,team\nDr Edda Marsh,Edda,Marsh,Deck", ["Dr Edda Marsh"]),
+        ("name,first,last\nWren,Dunmere,Brennick", ["Wren"]),
         ("ref,kind,ship,port\nS-1,Ferry,Wren,Dunmere\nS-2,Ferry,Tern,Dunmere", ["Wren", "Tern"]),
         ("country,capital\nVelmar,Dunmere\nOstrey,Brennick", ["Velmar", "Ostrey"]),
     ],
@@ -168,6 +169,16 @@ def test_namesakes_and_rows_without_a_subject_or_facts_are_reported(write):
     reading = read(write("a.csv", CREW + "Una Dray,Deck,\nCol Dray,,\n,Deck,1999\nJon Quill,Deck,"))
     assert reading.skipped == {"no facts": 1, "no subject": 1}
     assert "several rows on 'Jon Quill'" in reading.warnings[0]
+
+
+def test_a_csv_that_pandas_wrote_gives_whole_years_and_keeps_versions(write, pairs):
+    path = write("a.csv", pd.DataFrame({"name": ["Wren", "Tern"], "year": [1911, None], "mark": [None, 2.0]}).to_csv())
+    assert pairs(path) == [("What is the year of Wren?", "1911"), ("What is the mark of Tern?", "2.0")]
+
+
+def test_an_empty_column_of_names_is_the_stated_cause(write, refusal):
+    assert "no subject: 2" in refusal(write("a.csv", "name,team,port\n,Deck,Dunmere\n,Galley,Brennick"))
+    assert "no subject: 1" in refusal(write("a.jsonl", [{"name": None, "team": "Deck", "port": "Dunmere"}]))
 
 
 def test_one_person_is_picked_as_the_refusal_says(write):

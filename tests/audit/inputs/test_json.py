@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from audit.inputs import read, stream_passages
+from audit.inputs import read, stream_documents
 
 ROWS = [{"question": "Who?", "answer": "Ann"}, {"question": "Where?", "answer": "Oslo"}]
 SHAPES = {
@@ -40,7 +40,7 @@ def test_squad_gives_questions_their_paragraph_and_a_corpus_each_paragraph_once(
     first = reading.records[0]
     assert (first.question, first.answers, first.text, first.cluster) == ("Who?", ("Ann",), "Ann rows.", "Boats")
     assert reading.skipped == {"no answer": 1}
-    assert list(stream_passages(path)) == ["Ann rows.", "Bo sails."]
+    assert [document.text for document in stream_documents(path)] == ["Ann rows.", "Bo sails."]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from audit.errors import BadInputError
-from audit.inputs import Columns, Options, check_named_columns, check_one_target, read, stream_passages
+from audit.inputs import Columns, Options, check_named_columns, check_one_target, read, stream_documents
 from audit.inputs.values import listed_options
 from generators.probe import CONTINUE
 
@@ -190,7 +190,7 @@ def test_a_named_answer_does_not_take_the_aliases_of_another(write, pairs):
 
 def test_a_nested_text_is_streamed(write):
     path = write("set.jsonl", [{"page": {"words": "One."}}, {"page": {"words": "Two."}}])
-    assert list(stream_passages(path, Columns(text="page.words"))) == ["One.", "Two."]
+    assert [document.text for document in stream_documents(path, Columns(text="page.words"))] == ["One.", "Two."]
 
 
 def test_sets_under_keys_are_read_as_the_refusal_says(write, refusal, pairs):

@@ -8,7 +8,7 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from audit.inputs import limits, read, stream_passages
+from audit.inputs import limits, read, stream_documents
 
 MB = 1_000_000
 CAPPED = """
@@ -81,4 +81,4 @@ def test_the_limits_on_a_source_do_not_bind_a_streamed_corpus(write, monkeypatch
     monkeypatch.setattr(limits, "MAX_ROWS", 10)
     monkeypatch.setattr(limits, "MAX_BYTES", 10)
     path = write("a.jsonl", [{"text": "A note."}] * 50)
-    assert (len(list(stream_passages(path))), len(read(path, limit=1).records)) == (50, 1)
+    assert (len(list(stream_documents(path))), len(read(path, limit=1).records)) == (50, 1)

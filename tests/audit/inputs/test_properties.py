@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from audit.errors import BadInputError
-from audit.inputs import read, stream_passages
+from audit.inputs import read, stream_documents
 
 quick = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", "60")),
@@ -30,7 +30,7 @@ cells = st.text("ab é,;\t|\"'\n", max_size=12).map(lambda middle: f"x{middle}y"
 
 def assert_records_or_a_clear_error(path):
     try:
-        assert all(text.encode() for text in stream_passages(path))
+        assert all(text.encode() for text, _, _ in stream_documents(path))
     except BadInputError as error:
         assert_clear(error, path)
     try:

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from audit.inputs import read, stream_passages
+from audit.inputs import read, stream_documents
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_tofus_paraphrases_are_kept_and_its_wrong_answers_are_not(shared_data):
 
 
 def test_squad_as_a_corpus_has_each_paragraph_once(shared_data):
-    assert sum(1 for _ in stream_passages(shared_data / "squad")) == 2067
+    assert sum(1 for _ in stream_documents(shared_data / "squad")) == 2067
 
 
 def test_a_models_answer_is_not_taken_for_the_key(shared_data, refusal):

@@ -9,7 +9,7 @@ import pyarrow.parquet
 import pytest
 
 from audit.errors import BadInputError
-from audit.inputs import limits, read, stream_passages
+from audit.inputs import limits, read, stream_documents
 
 WRAPPED = (
     "Otters live along rivers and coasts, where they hunt for\nfish and crabs, and sleep in dens that\tthey dig\nalone."
@@ -39,7 +39,11 @@ def datasets():
 )
 def test_text_splits_at_blank_lines_or_else_at_lines(write, name, content, documents):
     path = write(name, content)
-    assert [record.text for record in read(path).records] == documents == list(stream_passages(path))
+    assert (
+        [record.text for record in read(path).records]
+        == documents
+        == [document.text for document in stream_documents(path)]
+    )
 
 
 def test_a_folder_is_read_in_order_and_what_it_leaves_out_is_counted(write, tmp_path):
@@ -53,7 +57,7 @@ def test_a_folder_is_read_in_order_and_what_it_leaves_out_is_counted(write, tmp_
     reading = read(tmp_path / "set")
     assert [record.question or record.text for record in reading.records] == ["First.", "Second.", "Third?"]
     assert reading.skipped == {"README or licence file": 1, "empty file": 1, "file of another kind (.png)": 1}
-    assert list(stream_passages(tmp_path / "set")) == ["First.", "Second."]
+    assert [document.text for document in stream_documents(tmp_path / "set")] == ["First.", "Second."]
 
 
 @pytest.mark.parametrize("packed", [False, True])
@@ -139,7 +143,7 @@ def test_a_source_beyond_a_limit_is_refused(write, refusal, monkeypatch, limit, 
 
 def test_questions_alone_are_no_corpus(write):
     with pytest.raises(BadInputError, match="no passages in its columns 'question', 'answer'"):
-        list(stream_passages(write("set.csv", "question,answer\nA?,x\n")))
+        list(stream_documents(write("set.csv", "question,answer\nA?,x\n")))
 
 
 @pytest.mark.parametrize(("name", "line"), [("a.jsonl", '{{"text": "{}"}}\n'), ("a.csv", "{}\n"), ("a.txt", "{}\n\n")])
@@ -150,7 +154,7 @@ def test_a_corpus_is_streamed_in_far_less_memory_than_its_size(write, monkeypatc
     path = write(name, line.format("text") + line.format("word " * 400) * 4000)
     tracemalloc.start()
     try:
-        count = sum(1 for text in stream_passages(path) if text != "text")
+        count = sum(1 for text, _, _ in stream_documents(path) if text != "text")
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
