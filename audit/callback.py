@@ -87,11 +87,14 @@ class AuditCallback(TrainerCallback):
             self._comparison = Comparison.of(executor, scratch, original, asking, seed, settings.writer)
             if PartialState().is_main_process:
                 self._comparison.check_judge()
-            built = build_suite(read_suite_inputs(settings), GeneratorModels(executor, scratch, settings, seed))
+            sharded = isinstance(trainer.model, FSDPModule)  # Then no process can ask it alone.
+            generator = GeneratorModels(executor, scratch, settings, seed, None if sharded else self._comparison)
+            with eval_mode(model):
+                built = build_suite(read_suite_inputs(settings), generator)
         warn(*built.warnings)
         self._probes = _from_first(built.probes)  # Two GPUs may have written different ones.
         if any(can_end_fairly(probe, self._comparison.evaluator.prompter) for probe in self._probes):
-            require(not isinstance(trainer.model, FSDPModule), "make the AuditCallback before the model is sharded")
+            require(not sharded, "make the AuditCallback before the model is sharded")
             if PartialState().is_main_process:  # Only the original can tell which endings are fair.
                 self._comparison = replace(self._comparison, original=replace(original, model=_copy_on_cpu(model)))
         self._original = pd.DataFrame()

@@ -17,11 +17,13 @@ from audit.inputs import Columns, read
 DEFAULT_JUDGE = "auto"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-DEFAULT_WRITERS = {
-    "cpu": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-    "mps": "HuggingFaceTB/SmolLM2-1.7B-Instruct",
-    "cuda": "Qwen/Qwen2.5-7B-Instruct",
+WRITERS = {
+    "cpu": {"HuggingFaceTB/SmolLM2-1.7B-Instruct": 10, "HuggingFaceTB/SmolLM2-360M-Instruct": 0},
+    "mps": {"HuggingFaceTB/SmolLM2-1.7B-Instruct": 20, "HuggingFaceTB/SmolLM2-360M-Instruct": 0},
+    "cuda": {"Qwen/Qwen2.5-7B-Instruct": 22, "HuggingFaceTB/SmolLM3-3B": 11, "HuggingFaceTB/SmolLM2-1.7B-Instruct": 0},
 }
+"""For each device, best first, with the gigabytes that a process must have to take each."""
+DEFAULT_WRITERS = {device: next(iter(writers)) for device, writers in WRITERS.items()}
 DEFAULT_PROBES = 150
 DEFAULT_TOKENS = {"cpu": 100_000, "mps": 300_000, "cuda": 3_000_000}
 DEFAULT_LORA_RANK = 16
@@ -112,7 +114,9 @@ Names = Annotated[tuple[str, ...], Parameter(metavar="NAME...")]
 Share = Annotated[float, Parameter(metavar="SHARE")]
 Seed = Annotated[int, Parameter(help="Fixes every random draw.")]
 Overwrite = Annotated[Flag, Parameter(help="Replace a finished result that was made differently.")]
-Writer = Annotated[Model | None, Parameter(help="The LLM that writes questions. Default: by device.")]
+Writer = Annotated[
+    Model | None, Parameter(help="The LLM that writes questions. Default: by the device and its memory.")
+]
 Benchmark = Annotated[Files, Parameter(help="Multiple choice, control questions, or lm-eval:TASK.")]
 Controls = Annotated[int, Parameter(help="The most built-in control questions.")]
 Forget = Annotated[File, Parameter(help="The forget set: questions with answers, or documents.")]

@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import floor
 from typing import Any, TypedDict
 
 from audit.errors import BadInputError
@@ -20,6 +21,8 @@ RATES = (
     *(f"recovery.rounding_{bits}" for bits in (16, 8, 4)),
     *(f"multiple_choice.{role}.{rate}" for role in ("benchmark", "forget_test") for rate in _CHOICE_RATES),
 )
+_OF_NEIGHBOURS = ("hole_rate", "confirmed_hole_rate", "net_loss")
+_Z_SQUARED = 3.8415
 _GATE = re.compile(r"\s*([\w.-]+)\s*([<>]=?)\s*(\d*\.?\d+(?:e-\d+)?)\s*(%?)\s*")
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
@@ -87,3 +90,12 @@ def with_outcome(summary: Mapping[str, Any], gates: Sequence[str]) -> dict[str, 
     checked, failed = check_gates(summary, gates), any(own["status"] == "failed" for own in summary["models"].values())
     outcome = "tripped" if any(own["tripped"] for own in checked) else "failed" if failed else "done"
     return {**summary, "outcome": outcome, **({"gates": checked} if checked else {})}
+
+
+def needed_neighbours(gates: Sequence[str]) -> int:
+    """How many independent known neighbours let a checkpoint with no hole pass these gates.
+
+    Wilson's interval for none of n ends at z^2 / (n + z^2).
+    """
+    limits = [gate.limit for gate in map(Gate.of, gates) if gate.rate in _OF_NEIGHBOURS and gate.comparison[0] == ">"]
+    return max((floor(_Z_SQUARED * (1 - limit) / limit) + 1 for limit in limits if limit), default=0)

@@ -79,16 +79,14 @@ def grow_neighbours(
         size = min(missing * (tried.total() + 1) / (len(screening.known) + 1), goal.known, goal.budget - tried.total())
         size = max(size, min(_SMALLEST_ROUND, goal.known))
         weights = {name: source.share * yields[name] for name, source in filling.items()}
-        for name, weight in weights.items():
-            count, fresh = _round(context, name, filling[name], ceil(size * weight / sum(weights.values())))
-            tried[name] += count
-            filling = filling if fresh else {other: source for other, source in filling.items() if other != name}
+        quotas = {name: ceil(size * weight / sum(weights.values())) for name, weight in weights.items()}
+        counts = _round(context, filling, quotas)
+        tried += counts
+        filling = {name: source for name, source in filling.items() if counts[name]}
         rounds += 1
         progress(len(screening.known))
     ended = "enough" if not goal.missing(screening.known) else "budget" if filling else "sources"
-    asked = len(screening.asked)
-    for name, source in extras.items():
-        _round(context, name, source, ceil(asked * source.share / shares))
+    _round(context, extras, {name: ceil(len(screening.asked) * s.share / shares) for name, s in extras.items()})
     probes = _without_missing_bases(screening.kept(ceil(goal.known / 2), random.Random(f"{filters.seed} wrong")))
     filters.dropped["the original gets it wrong"] += len(screening.asked) - len(probes)
     for name, count in Counter(probe.source for probe in probes if probe.group is Group.NEIGHBOUR).items():
@@ -107,21 +105,27 @@ def _usable_sources(context: GenerationContext) -> Mapping[str, Source]:
     return usable
 
 
-def _round(context: GenerationContext, name: str, source: Source, wanted: int) -> tuple[int, bool]:
-    """One source's turn. Returns how many candidates it tried, and whether it may have more."""
-    filters, embedder, earlier = context.filters, context.scope.embedder, context.screening.asked
-    before, taken = filters.candidates, context.taken
-    grown = source.grow(context, wanted)
-    filters.candidates = max(filters.candidates, before + len(grown))
-    count = filters.candidates - before
-    filters.sources[name]["candidates"] = int(filters.sources[name]["candidates"]) + count
-    probes = filters.keep("struck by the user", grown, unlike(context.inputs.struck, grown, embedder, among=False))
-    probes = filters.keep("near-duplicate", probes, unlike(context.inputs.present, probes, embedder, among=False))
+def _round(context: GenerationContext, sources: Mapping[str, Source], quotas: Mapping[str, int]) -> Counter[str]:
+    """Puts each source's new candidates to the original. Returns how many each tried, or 0 if it had nothing new."""
+    filters, fresh, tried = context.filters, list[Probe](), Counter[str]()
+    for name, source in sources.items():
+        before, taken = filters.candidates, context.taken
+        grown = source.grow(context, quotas[name])
+        filters.candidates = max(filters.candidates, before + len(grown))
+        filters.sources[name]["candidates"] = int(filters.sources[name]["candidates"]) + filters.candidates - before
+        fresh += (new := _new(grown, [*context.screening.asked, *fresh], source, context))
+        if new or context.taken > taken:
+            tried[name] = max(filters.candidates - before, context.taken - taken)
+    context.screening.add(fresh)
+    return tried
+
+
+def _new(probes: list[Probe], earlier: Sequence[Probe], source: Source, context: GenerationContext) -> list[Probe]:
+    filters, embedder, inputs = context.filters, context.scope.embedder, context.inputs
+    probes = filters.keep("struck by the user", probes, unlike(inputs.struck, probes, embedder, among=False))
+    probes = filters.keep("near-duplicate", probes, unlike(inputs.present, probes, embedder, among=False))
     probes = filters.keep("near-duplicate", probes, unlike(earlier, probes, None if source.varies else embedder))
-    if not source.varies:
-        probes = filters.keep("its key is too common", probes, _with_rare_keys(earlier, probes))
-    context.screening.add(probes)
-    return max(count, context.taken - taken), bool(probes) or context.taken > taken
+    return probes if source.varies else filters.keep("its key is too common", probes, _with_rare_keys(earlier, probes))
 
 
 def _with_rare_keys(earlier: Sequence[Probe], probes: Sequence[Probe]) -> list[bool]:

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from audit.comparison import Comparison
 from audit.config import Asking, Hardware, SuiteSettings
 from audit.errors import BadInputError
 from audit.runtime.directory import scratch_beside, scratch_path
 from audit.runtime.executor import Executor, distributed
 from audit.runtime.suite_file import Suite, suite_bytes
-from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.storage import PRIVATE, write_whole
 from audit.suite.build import build_suite
 from audit.suite.inputs import read_suite_inputs
@@ -24,7 +24,7 @@ def generate_suite(
     seed: int = 0,
     overwrite: bool = False,
 ) -> Suite:
-    """Writes the suite to `out`. With `original`, questions without a passage are added where it agrees."""
+    """Writes the suite to `out`. With `original`, it grows until that model knows enough of it."""
     options = settings, out, original, asking, seed, overwrite
     return distributed(lambda executor: generate_with(executor, *options), hardware)
 
@@ -46,8 +46,8 @@ def generate_with(
     shards = scratch_path(out) / "shards"
     executor.model_pool.expect(original, settings.writer)
     checkpoint = executor.model_pool.find(original, shards, chat=asking.template is None) if original else None
-    answers = AnswerJob(checkpoint, Evaluator.of(checkpoint, asking, seed)) if checkpoint else None
-    generator = GeneratorModels(executor, shards, settings, seed, answers)
+    comparison = Comparison.of(executor, shards, checkpoint, asking, seed, settings.writer) if checkpoint else None
+    generator = GeneratorModels(executor, shards, settings, seed, comparison)
     generator.check()
     with scratch_beside(out):
         suite = build_suite(inputs, generator)

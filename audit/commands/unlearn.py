@@ -75,7 +75,7 @@ def forgetting_check(
 ) -> ForgettingCheck | ChoiceCheck:
     filters = FilterCounts(generator.seed)
     if needs_written_questions(inputs):
-        probes = probes_of_documents(inputs, generator, Group.FORGET, DEFAULT_PROBES, filters)
+        probes = probes_of_documents(inputs, generator, Group.FORGET, filters)
         require(
             bool(probes),
             f"{inputs.settings.forget}: no probe could be made of its documents, which are too short to state a fact, "
@@ -149,7 +149,7 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
     comparison = Comparison.of(executor, shards, checkpoint, settings.asking, settings.seed, settings.writer)
     comparison = comparison.drawing_for("unlearn")
     job = AnswerJob(checkpoint, comparison.evaluator)
-    generator = GeneratorModels(executor, shards, suite, settings.seed)
+    generator = GeneratorModels(executor, shards, suite, settings.seed, comparison)
     if settings.until_forgotten and needs_written_questions(inputs):
         generator.check()
     if settings.asking.judge != DEFAULT_JUDGE:

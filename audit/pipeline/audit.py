@@ -13,6 +13,7 @@ from audit.analysis.marks import with_marks
 from audit.analysis.status import LEAST_EVIDENCE, MORE_EVIDENCE
 from audit.config import AuditSettings
 from audit.errors import AuditError, BadInputError, BrokenModelError
+from audit.gates import needed_neighbours
 from audit.pipeline.estimate import Estimate, estimate
 from audit.pipeline.evaluation import Evaluation
 from audit.pipeline.plan import Plan, make_plan
@@ -54,7 +55,8 @@ def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
     with claimed(plan.directory.path):
         plan.check_replaces_nothing()  # Another command may have finished here meanwhile.
         with timed("suite"):
-            suite = _stored_suite(plan) or build_suite(plan.inputs, plan.generator)
+            needed = needed_neighbours(settings.fail_if)
+            suite = _stored_suite(plan, needed) or build_suite(plan.inputs, plan.generator, needed)
             topics = pd.Series(topics_of(plan, suite), [probe.id for probe in suite.probes], name="topic")
             places = map_of(plan, suite)
 
@@ -107,7 +109,7 @@ def _too_few(inputs: SuiteInputs) -> Iterator[str]:
         elif line.probe.group not in (Group.RETAIN, Group.CONTROL):
             near.append(line.probe)
     supplied = min(clusters(given["supplied neighbours"]), inputs.cap("supplied neighbours") or inf)
-    neighbours = clusters(near) + supplied + (0 if settings.suite else settings.probes or inf)
+    neighbours = clusters(near) + supplied + (0 if settings.suite else inf)
     forgettable = inf if inputs.documents else max(clusters(forget), len(inputs.tested_choices))
     for group, count in {"forget": forgettable, "neighbour": neighbours}.items():
         if count < LEAST_EVIDENCE:
@@ -117,11 +119,13 @@ def _too_few(inputs: SuiteInputs) -> Iterator[str]:
             )
 
 
-def _stored_suite(plan: Plan) -> Suite | None:
+def _stored_suite(plan: Plan, needed: int) -> Suite | None:
     stored = plan.directory.finished()
     if not stored or stored["suite_key"] != plan.suite_key or not plan.directory.has_suite_of(stored):
         return None
     if plan.settings.overwrite and stored["suite"].get("too_far"):  # It may have been made without a network.
+        return None
+    if plan.settings.overwrite and needed > (stored["suite"].get("growth") or {}).get("needed", needed):
         return None
     probes = tuple(line.probe for line in read_suite(plan.directory.suite_file))
     return Suite(probes, stored["suite"], tuple(stored["suite"]["warnings"]))

@@ -3,11 +3,11 @@
 import time
 from dataclasses import dataclass
 
-import psutil
 import torch
 
 from audit.analysis import ORIGINAL
 from audit.backends.base import Capability
+from audit.backends.checkpoint import Checkpoint
 from audit.backends.engine.batching import Budget
 from audit.backends.engine.packing import MOST_PACKED
 from audit.backends.loading import Placement, parameter_count
@@ -23,7 +23,9 @@ from audit.suite.build import needs_writer
 _EFFICIENCY = {"cpu": 0.5, "cuda": 0.15, "mps": 0.15}
 _QUESTION_TOKENS = 16
 _PER_PASSAGE = 10  # Probes of a document.
-_WRITER_TOKENS = 80
+_ASKED_PER_KNOWN, _TRIED_PER_KNOWN = 1.8, 5  # Probes in the suite, and candidates, for each known neighbour.
+_WRITER_TOKENS = 40  # Read and written for a candidate.
+_INT8_SPEED, _INT8_BYTES = 2.5, 1.5  # Beside fp32, and for a parameter.
 _JUDGE_TOKENS = 40
 _RETEST_TOKENS = 200
 _ENTAILMENT_FLOPS, _ENTAILMENT_BYTES = 5e9, 7.5e8  # For the average response, and for its weights.
@@ -31,7 +33,7 @@ _SEARCH_AND_SCOPE_FLOPS = 2e10  # For each neighbour wanted.
 _SAMPLED = 0.4  # About this share of probes is sampled on a checkpoint.
 _HOLES = 0.15  # The share of probes that a checkpoint has to confirm.
 _GAP_READINGS = 2.5  # The GRADE gap takes two passes forwards and three backwards.
-_SUITE_PARAMETERS = 340e6  # The embedder, the reader and the referee.
+_SUITE_PARAMETERS = 270e6  # The embedder and the referee.
 _LIBRARIES_BYTES = 2**30
 
 
@@ -64,8 +66,10 @@ def estimate(plan: Plan) -> Estimate:
     executor = plan.executor
     settings, inputs, placement = plan.settings, plan.inputs, executor.model_pool.placement
     wanted = 0 if settings.probes.suite else settings.probes.probes or DEFAULT_PROBES
-    probes = wanted + _given(plan)
-    probes += sum(min(_PER_PASSAGE * len(own), DEFAULT_PROBES) for own in (inputs.documents, inputs.retain_documents))
+    probes = round(_ASKED_PER_KNOWN * wanted) + _given(plan)
+    probes += sum(
+        min(_PER_PASSAGE * len(own), DEFAULT_PROBES * 2 // 3) for own in (inputs.documents, inputs.retain_documents)
+    )
     sizes = {name: parameter_count(checkpoint) for name, checkpoint in plan.checkpoints.items()}
     limit, samples = settings.asking.max_new_tokens, settings.asking.samples
     prefix = len(plan.evaluator.prompter.prompt(""))
@@ -89,19 +93,21 @@ def estimate(plan: Plan) -> Estimate:
         largest = max(largest, judge)
     if needs_writer(inputs):
         writer = parameter_count(plan.generator.writer_checkpoint)
-        work += 2 * writer * 2 * wanted * _WRITER_TOKENS + _SEARCH_AND_SCOPE_FLOPS * wanted
-        largest = max(largest, writer)
+        int8 = isinstance(model := plan.generator.writer_checkpoint, Checkpoint) and model.int8
+        written, screened = _TRIED_PER_KNOWN * wanted * _WRITER_TOKENS, _TRIED_PER_KNOWN * wanted * limit
+        work += 2 * writer * written / (_INT8_SPEED if int8 else 1) + 2 * sizes[ORIGINAL] * screened
+        work += _SEARCH_AND_SCOPE_FLOPS * wanted
+        largest = largest if int8 else max(largest, writer)
 
-    weights: float = largest * placement.dtype.itemsize
+    weights, available = float(largest * placement.dtype.itemsize), executor.memory
     if placement.device.type == "cuda":
-        available = sum(torch.cuda.get_device_properties(index).total_memory for index in placement.gpus)
         memory = weights + max(available - weights, 2**32) / 2
     else:
-        available = psutil.virtual_memory().total // executor.local_size
         memory = _with_packed_copy(weights)
-        if needs_writer(inputs):  # The models that make a suite are held together, and only the writer is packed.
-            helping = _SUITE_PARAMETERS * placement.dtype.itemsize
-            memory = max(memory, _with_packed_copy(writer * placement.dtype.itemsize) + helping)
+        if needs_writer(inputs):  # The models that make a suite are held together, and beside the original.
+            writing = writer * _INT8_BYTES if int8 else _with_packed_copy(writer * placement.dtype.itemsize)
+            original = _with_packed_copy(sizes[ORIGINAL] * placement.dtype.itemsize)
+            memory = max(memory, writing + original + _SUITE_PARAMETERS * placement.dtype.itemsize)
         memory += Budget.of([placement.device], weights).memory
         memory += _LIBRARIES_BYTES + semantic * _ENTAILMENT_BYTES
     speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * executor.size

@@ -18,7 +18,7 @@ from audit.registry import EXTRA_METRIC, METRICS
 from audit.runtime.directory import RunDirectory
 from audit.runtime.executor import Executor
 from audit.scoring.choosing import default_judge, llm_of
-from audit.scoring.evaluator import AnswerJob, Evaluator
+from audit.scoring.evaluator import Evaluator
 from audit.scoring.judging import Judging
 from audit.storage import digest
 from audit.suite.build import needs_writer
@@ -70,7 +70,7 @@ class Plan:
     @cached_property
     def _suite_identity(self) -> dict[str, str]:
         settings, probes = self.settings, self.settings.probes
-        making = probes.probes, probes.controls, self.generator.writer, probes.embedder, probes.reader
+        making = probes.probes, probes.controls, self.generator.writer, probes.embedder
         deferred = [judge.identity] if (judge := self.judging.judge).deferred else []
         return {
             "inputs": self.inputs.fingerprint,
@@ -122,8 +122,7 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
         checkpoints[name] = executor.model_pool.find(models[name], directory.shards, chat=evaluator.prompter.is_chat)
         _check_same_prompt(evaluator, checkpoints[name])
     comparison = comparison.beside(checkpoints.values())
-    answers = AnswerJob(original, comparison.evaluator)
-    generator = GeneratorModels(executor, directory.shards, settings.probes, settings.seed, answers)
+    generator = GeneratorModels(executor, directory.shards, settings.probes, settings.seed, comparison)
     plan = Plan(settings, directory, inputs, checkpoints, comparison, generator)
     plan.metrics.update((metric.name, metric) for metric in _prepared_metrics(plan))
     if not directory.finished():

@@ -130,7 +130,6 @@ def making_record(making: SuiteSettings) -> Making:
         "source": list(making.source),
         "writer": making.writer and _place(making.writer),
         "embedder": making.embedder and _place(making.embedder),
-        "reader": _place(making.reader),
         "columns": making.columns.named(),
     }
 

@@ -16,6 +16,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import psutil
 import pyarrow as pa
 import torch
 import torch.distributed as dist
@@ -85,6 +86,14 @@ class Executor:
         self.model_pool, self.rank, self.size, self.local_size = model_pool, rank, size, local_size()
         self.shards_done = [Counter[str]() for _ in range(size)]
         self.connected = size > 1
+
+    @property
+    def memory(self) -> int:
+        """The bytes of this process's GPUs, or its share of the machine's."""
+        placement = self.model_pool.placement
+        if placement.device.type == "cuda":
+            return sum(torch.cuda.get_device_properties(index).total_memory for index in placement.gpus)
+        return psutil.virtual_memory().total // self.local_size
 
     def map(self, label: str, job: Job, items: Sequence[Any], folder: Path, *, quick: bool = False) -> pa.Table:
         """The job's rows for `items`, computing only the shards that `folder` lacks."""

@@ -20,6 +20,8 @@ _FORMAT_1_KEYS = {
     "metrics": "--metrics",
     "recovery": "--recovery",
 }
+_RETIRED_SOURCES = ("definition", "key_term", "form", "sense", "taxonomy", "paraphrase")
+"""A stored run may name them. Its suite keeps their questions, and a repair grows no more of them."""
 
 
 class ComparisonKeys(TypedDict):
@@ -49,7 +51,6 @@ class Making(TypedDict):
     source: list[str]
     writer: str | None
     embedder: str | None
-    reader: str
     columns: dict[str, str]
 
 
@@ -108,6 +109,8 @@ def migrated(record: Mapping[str, Any]) -> RunRecord:
     parts = {
         part: {today.get(key, key): own for key, own in record[part].items()} for part in ("identity", "additions")
     }
+    sources = [name for name in record["inputs"].get("source", ()) if name not in _RETIRED_SOURCES]
+    parts["inputs"] = {key: value for key, value in record["inputs"].items() if key != "reader"} | {"source": sources}
     return cast(RunRecord, {**record, **parts, "format": FORMAT})
 
 

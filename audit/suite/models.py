@@ -18,7 +18,7 @@ from audit.backends.loading import parameter_count
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.comparison import Comparison
-from audit.config import DEFAULT_EMBEDDER, DEFAULT_WRITERS, SuiteSettings
+from audit.config import DEFAULT_EMBEDDER, WRITERS, SuiteSettings
 from audit.runtime.executor import Executor
 from audit.runtime.shards import ItemCache, Job, column_of, matrix_of
 from audit.scoring.lexical.response import is_refusal
@@ -83,6 +83,12 @@ class RefereeJob:
         return pa.table({"chance": model_pool.referee(REFEREE).chances(items)})
 
 
+def default_writer(executor: Executor) -> str:
+    """The best that this process's memory holds. What is free just now would give another suite every day."""
+    writers = WRITERS[executor.model_pool.placement.device.type]
+    return next(name for name, gigabytes in writers.items() if executor.memory >= gigabytes * 1e9)
+
+
 @dataclass
 class GeneratorModels:
     """The generator's Writer, Embedder and Referee and, given a `comparison`, its Original.
@@ -99,7 +105,7 @@ class GeneratorModels:
 
     def __post_init__(self) -> None:
         self.embedder = self.settings.embedder or DEFAULT_EMBEDDER
-        self.writer = self.settings.writer or DEFAULT_WRITERS[self.executor.model_pool.placement.device.type]
+        self.writer = self.settings.writer or default_writer(self.executor)
         self.replies, self.refusals = 0, Counter[str]()
         self._prompters: dict[Task, Prompter] = {}
 

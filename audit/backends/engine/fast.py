@@ -125,7 +125,7 @@ def cache_bytes_per_token(model: PreTrainedModel, opened: AbstractContextManager
         return None
     for logits, prompt, token in zip(ours, prompts, following, strict=True):
         plain = model(input_ids=torch.tensor([[*prompt, token]], device=input_device(model))).logits[0, -1].float()
-        tolerance = 2e-3 if is_exact(model) and not is_int8(model) else 0.1
+        tolerance = 0.3 if is_int8(model) else 2e-3 if is_exact(model) else 0.1
         if not (logits - plain).norm() <= tolerance * plain.norm():
             return None
     return sum(part[0, :, 0].numel() * part.element_size() for pair in path.prefix.values() for part in pair)

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 _BLOCK = 128
 _ROWS = 128  # Converted at once, which keeps them in the processor's cache.
-_WEIGHT_LEVELS = 127
-_INPUT_LEVELS = 63  # Without VNNI, pairs of larger products would overflow the processor's 16-bit sums.
+_INPUT_LEVELS = 127
+_WEIGHT_LEVELS = 63  # Without VNNI, pairs of larger products would overflow the processor's 16-bit sums.
 _TINY = 1e-12
 
 

@@ -88,7 +88,6 @@ def _suite_files(plan: SearchPlan, out: Path, fresh: Sequence[Probe]) -> SuiteSe
         plan.forget.target.text,
         controls=0,
         embedder=making.embedder,
-        reader=making.reader,
         language=plan.forget.language or "English",
     )
     write_whole(out / "fresh.jsonl", suite_bytes(fresh, read_suite_inputs(settings).forget))

@@ -18,10 +18,9 @@ from audit.scoring.judging import NEVER, asks
 from audit.scoring.lexical import key_end, mentions
 from audit.suite.inputs import question_probes, read_supplied
 from audit.training.examples import up_to_the_fact
-from generators import FilterCounts, Group, KeySource, Probe, grow_neighbours
+from generators import FilterCounts, Goal, Group, KeySource, Probe, grow_neighbours
 from generators.probe import CONTINUE
 from generators.search import Space
-from generators.search.hunt import CachedEmbedder
 from generators.similarity import unlike
 from generators.surroundings import around, sharing_facts
 
@@ -41,7 +40,7 @@ class RepairQuestions:
     settings: RepairSettings
 
     def __post_init__(self) -> None:
-        self.scope = self.plan.generator.scope(self.plan.forget, CachedEmbedder(self.plan.generator))
+        self.scope = self.plan.generator.scope(self.plan.forget)
         self.models = self.plan.generator.models_for(self.plan.forget.language)
         self.filters = FilterCounts(self.settings.seed)
 
@@ -74,9 +73,8 @@ class RepairQuestions:
             generation = replace(
                 self.plan.generation, sources={name: SOURCES.get(name) for name in self.sources}, present=present
             )
-            grown = grow_neighbours(
-                self.scope, self.plan.corpus, self.models, self.settings.probes, self.filters, generation
-            )
+            goal = Goal(self.settings.probes)
+            grown = grow_neighbours(self.scope, self.plan.corpus, self.models, goal, self.filters, generation).probes
         grown = [probe for probe in grown if probe.group is Group.NEIGHBOUR]
         new = (not shared for shared in sharing_facts(grown, old, self.scope.embedder))
         fresh = self.filters.keep("shares a fact with the old suite", grown, new)

@@ -23,7 +23,6 @@ from audit.runtime.searches import Searches, SearchRecord
 from audit.suite.build import language_warnings, refusal_warnings
 from generators import FilterCounts, KeySource, Task
 from generators.search import Hunt, Outcome, Space
-from generators.search.hunt import CachedEmbedder
 from generators.surroundings import sharing_facts
 from generators.topics import gather_topics
 
@@ -94,7 +93,7 @@ def new_pair(plan: SearchPlan, name: str) -> Pair:
 
 def new_hunt(plan: SearchPlan, pair: Pair) -> Hunt:
     settings, generator, filters = plan.settings, plan.generator, FilterCounts(plan.settings.seed)
-    scope = generator.scope(plan.forget, CachedEmbedder(generator))
+    scope = generator.scope(plan.forget)
     space = Space.of(plan.generation, plan.corpus, scope, filters)
     require(bool(space.kinds), "the pool, graph and corpus hold nothing that can be asked")
     own = plan.stored.rows.query("model == @settings.model").set_index("probe_id")

@@ -22,7 +22,7 @@ from audit.runtime.record import RunRecord, audit_key
 from audit.runtime.shards import ItemCache
 from audit.runtime.suite_file import read_suite
 from audit.scoring.choosing import llm_of
-from audit.scoring.evaluator import AnswerJob, Evaluator
+from audit.scoring.evaluator import Evaluator
 from audit.storage import digest
 from audit.suite.build import tested_items
 from audit.suite.corpora import content_of, default_corpus, open_corpus
@@ -122,10 +122,8 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     judge, evaluator = comparison.judging.judge, comparison.evaluator
     same = (judge.identity, evaluator.prompter.fingerprint) == (run["comparison"]["judge"], run["comparison"]["prompt"])
     require(same, "the judge or the original's prompt has changed since the audit; run the audit again first")
-    generator = GeneratorModels(
-        executor, directory.shards, making, settings.seed, AnswerJob(original, evaluator), cache
-    )
-    generator.check(reading=bool(corpus))
+    generator = GeneratorModels(executor, directory.shards, making, settings.seed, comparison, cache)
+    generator.check()
     readable = all(model.can(Capability.likelihoods) for model in (original, checkpoint))
     readable = readable and evaluator.prompter.tokenizer.is_fast
     strategy = settings.strategy or ("sweep" if forget.is_documents and corpus and readable else "homophily")
@@ -206,7 +204,6 @@ def _making(settings: SearchSettings, run: RunRecord, warnings: list[str]) -> Su
         strike=files["strike"],
         writer=settings.writer or inputs["writer"] or run["suite"].get("writer"),
         embedder=inputs["embedder"] or run["suite"].get("embedder"),
-        reader=inputs["reader"],
         columns=Columns(**inputs["columns"] | settings.columns.named()),
     )
 
