@@ -47,6 +47,7 @@ def world(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def calibration():
-    """A stored calibration of a model of the `world`'s family."""
-    return Path(__file__).parent / "stored" / "calibration"
+def calibration(world, tmp_path_factory):
+    from tests.calibrations import write_calibration
+
+    return write_calibration(world.original, tmp_path_factory.mktemp("calibration"))

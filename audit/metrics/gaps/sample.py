@@ -12,7 +12,7 @@ from audit.metrics.gaps.classifier import FOLDS, MIN_PER_CLASS, has_enough, trai
 from audit.storage import digest
 from generators.probe import CONTINUE, MIXED_SOURCE
 
-MOST_PAIRS, MOST_IN_A_GROUP = 60, 30
+MOST_PAIRS, MOST_IN_A_GROUP = 60, 20
 COMPARED_GROUPS = ("forget", "neighbour", "control")
 _FROM_A_CLUSTER = 4  # At a time, so that a large cluster cannot fill the sample.
 

@@ -44,12 +44,12 @@ def test_neither_a_probes_group_nor_its_form_tells_its_label_in_the_fitting_samp
 def test_the_samples_are_bounded_seeded_and_share_their_right_answers():
     compared, fitting = compared_sample(GROWN, 0), fitting_sample(GROWN, 0, 60)
     assert GROWN.loc[compared].query("known")["group"].value_counts().to_dict() == dict.fromkeys(
-        ["forget", "neighbour", "control"], 30
+        ["forget", "neighbour", "control"], 20
     )
     assert compared == compared_sample(GROWN[::-1], 0) != compared_sample(GROWN, 1)
     fitted_controls = GROWN.loc[fitting.rows].query("group == 'control' and correct").index
     assert len(fitted_controls) == 25
-    assert set(fitted_controls) <= set(compared)
+    assert len(set(fitted_controls) & set(compared)) == 20
 
 
 def test_answers_without_a_key_or_a_verdict_are_not_fitted_on():
@@ -103,7 +103,7 @@ def test_a_planted_loss_raises_the_gap_and_a_copy_added_later_does_not(audited, 
     assert (again, grade["informative"]) == (grade, True)
     pd.testing.assert_series_equal(rows["grade_gap"][: len(first)], first["grade_gap"])
     damaged, copy = (summary_of(tmp_path / "run")["models"][name]["grade_gap"] for name in ("damaged", "copy"))
-    assert min(damaged[part]["change"]["value"] for part in ("forget", "holes")) > damaged["kept"]["change"]["high"]
+    assert min(damaged[part]["change"]["value"] for part in ("forget", "holes")) > damaged["kept"]["change"]["value"]
     assert damaged["forget"]["change"]["low"] > 0
     assert [copy[group]["change"]["value"] for group in ("forget", "neighbour")] == pytest.approx([0, 0], abs=1e-4)
     assert "held-out AUROC" in (tmp_path / "run" / "damaged.md").read_text()

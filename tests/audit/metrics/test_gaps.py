@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -136,8 +137,9 @@ def test_a_calibration_made_with_another_prompt_is_refused(world, calibration, t
 
 
 @pytest.mark.slow
-def test_a_calibration_with_samples_gives_the_figures_that_the_papers_network_gave_in_0_2_0(calibration, tmp_path):
-    table, stored = pq.read_table(calibration / "calibration.parquet"), calibration.parent
+def test_a_calibration_with_samples_gives_the_figures_that_the_papers_network_gave_in_0_2_0(tmp_path):
+    stored = Path(__file__).parents[2] / "stored"
+    table = pq.read_table(stored / "calibration" / "calibration.parquet")
     said = enumerate(zip(table["response"].to_pylist(), table["answers"].to_pylist(), strict=True))
     samples = [[text] * 10 if at % 7 else [text] * 5 + keys[:1] * 3 + ["No."] * 2 for at, (text, keys) in said]
     pq.write_table(table.append_column("samples", pa.array(samples)), tmp_path / "calibration.parquet")
