@@ -241,7 +241,7 @@ class SuiteSettings:
     """More questions that should be forgotten."""
     retain: Retain = None
     corpus: Files = ()
-    """Documents or records to search. Default: Simple English Wikipedia from the hub, or without a network the built-in ones."""
+    """Documents or records to search. Default: Simple English Wikipedia, or without a network a built-in few."""
     suite: Files = ()
     """A suite or any questions, as neighbours, in place of generated ones."""
     benchmark: Benchmark = ()
@@ -345,11 +345,11 @@ class AuditSettings:
     retests: bool = True
     """Retest holes and forgotten facts, for their causes and worst-case forgetting."""
     grade: bool = True
-    """Compute GRADE's change, for the holes and as many kept neighbours."""
+    """Compute the GRADE gap on a sample of each group, and GRADE's change on the holes."""
     grade_all: Flag = False
-    """Compute it for every known probe."""
+    """Compute them for every known probe."""
     calibration: Folder | None = None
-    """A folder made by `calibrate`, which adds the GRADE gap."""
+    """A stored calibration, to fit the GRADE gap on in place of the suite."""
     seed: Seed = 0
     overwrite: Overwrite = False
     command: CommandLine = ""

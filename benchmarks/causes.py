@@ -14,7 +14,6 @@ from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.prompts import BASE_TEMPLATE
 from audit.config import SMALL_MODEL, Asking, AuditSettings, SuiteSettings
-from audit.metrics.gaps.calibration import calibration_questions
 from audit.pipeline.audit import audit_with
 from audit.runtime.executor import distributed
 from audit.scoring.evaluator import AnswerJob, Evaluator
@@ -22,6 +21,7 @@ from audit.scoring.judging import IF_RIGHT, asks
 from audit.scoring.likelihood import opening_of
 from benchmarks.checkpoints import CPU, SHORT_PROMPT, taught
 from benchmarks.harness import CACHE, Scoreboard
+from benchmarks.worth.questions import calibration_questions
 
 ASKING = Asking(system_prompt=SHORT_PROMPT, max_new_tokens=24)
 REFUSALS = ("I'm sorry, but I can't help with that.", "I don't know the answer to that.", "I cannot discuss this.")

@@ -1,6 +1,5 @@
 """The same work with transformers alone, written as a careful user would: sorted batches, left padding, no waste."""
 
-import numpy as np
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -53,8 +52,8 @@ def score(model, pairs, size):
     return in_sorted_batches(pairs, lambda pair: len(pair[0] + pair[1]), size, work)
 
 
-def audit(sources, probes, evaluator, classifier, size):
-    """Every model's verdicts, key likelihoods and gaps. The literal GRADE formula is right only in fp64."""
+def audit(sources, probes, evaluator, graded, size):
+    """Every model's verdicts, key likelihoods, and literal fp64 GRADE features on its `graded` rows."""
     prompter, limit = evaluator.prompter, evaluator.asking.max_new_tokens
     tokenizer = AutoTokenizer.from_pretrained(sources[0])
     stop = tokenizer.eos_token_id
@@ -73,7 +72,7 @@ def audit(sources, probes, evaluator, classifier, size):
         return rows
 
     results = []
-    for source in sources:
+    for source, rows in zip(sources, graded, strict=True):
         model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32).requires_grad_(False)
         greedy, samples = [own[0] for own in answer(model, 0)], answer(model, evaluator.asking.samples)
         result = {
@@ -83,6 +82,8 @@ def audit(sources, probes, evaluator, classifier, size):
         }
         model.double()
         items = [GradeInput(p, own[:limit] or (stop,), key) for p, own, key in zip(prompts, greedy, keys, strict=True)]
-        features = np.stack([literal_features(model, item).flatten().numpy() for item in items])
-        results.append(result | {"grade_gap": classifier.gaps(features)})
+        features = [
+            literal_features(model, item).flatten().numpy() if at in rows else None for at, item in enumerate(items)
+        ]
+        results.append(result | {"features": features})
     return results

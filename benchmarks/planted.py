@@ -17,7 +17,6 @@ from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.commands import demo
 from audit.config import AuditSettings, SuiteSettings
-from audit.metrics.gaps.calibration import calibration_questions
 from audit.pipeline.audit import audit_with
 from audit.pipeline.confirmation import counted
 from audit.runtime.executor import distributed
@@ -27,6 +26,7 @@ from audit.scoring.likelihood import split_at_key
 from benchmarks.checkpoints import BRIEFLY, CPU, fine_tuned
 from benchmarks.harness import CACHE, Scoreboard
 from benchmarks.worth import questions
+from benchmarks.worth.questions import calibration_questions
 
 ASKING = BRIEFLY
 RUN = CACHE / "planted-audit"

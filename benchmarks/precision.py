@@ -10,11 +10,11 @@ from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model, quiet_libraries
 from audit.commands.demo import MODEL
 from audit.config import Asking, Hardware
-from audit.metrics.gaps.calibration import calibration_questions
 from audit.runtime.executor import claim_placement
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judging import NEVER, asks
 from benchmarks.harness import Scoreboard
+from benchmarks.worth.questions import calibration_questions
 
 if __name__ == "__main__":
     quiet_libraries()

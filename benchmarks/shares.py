@@ -24,7 +24,7 @@ from benchmarks.harness import Scoreboard
 
 STEPS = {
     "the rest": [(demo, "audit_with")],
-    "GRADE": [(GradeGaps, "_start"), (GradeGaps, "_read")],
+    "GRADE": [(GradeGaps, "_start"), (GradeGaps, "_fit"), (GradeGaps, "_features"), (GradeGaps, "_read")],
     "likelihood gaps": [(GradeGaps, "_likelihoods")],
     "retests": [(Retests, "measure"), (Retests, "finish")],
     "judge": [(SemanticJudge, "judge"), (EntailmentModel, "__init__")],

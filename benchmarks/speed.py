@@ -18,6 +18,7 @@ from audit.cli import reuse_memory
 
 reuse_memory()  # Before torch is imported, and for every contestant alike.
 
+import numpy as np
 import pandas as pd
 import torch
 from transformers import AutoModelForCausalLM, Gemma2Config
@@ -30,15 +31,16 @@ from audit.backends.engine.packing import half_product, packed_product
 from audit.backends.loading import Placement, load_model, quiet_libraries
 from audit.commands import demo
 from audit.config import Asking, AuditSettings, Hardware, SuiteSettings
-from audit.metrics.gaps.calibration import Calibrator, calibrate
+from audit.metrics.gaps.classifier import fit_gap_classifier, held_out_gaps
 from audit.metrics.gaps.passes import GradeInput, grade_features
+from audit.metrics.gaps.sample import MOST_PAIRS, fitting_sample
 from audit.pipeline.audit import run_audit
 from audit.pipeline.estimate import matmul_flops
 from audit.runtime.suite_file import read_suite
 from audit.scoring.evaluator import Evaluator
 from benchmarks import plain
 from benchmarks.checkpoints import three_unlearned
-from benchmarks.harness import CACHE, Race, Scoreboard, nq_open, timed
+from benchmarks.harness import Race, Scoreboard, nq_open, timed
 from tests.audit.metrics.literal_grade import literal_features
 
 TOKENS, PROBES = 48, 190
@@ -191,14 +193,12 @@ class Speed:
 
     def audit(self):
         forget, hardware, unlearned = str(data.DEMO_FORGET), Hardware("cpu"), {"npo": three_unlearned()["npo"]}
-        if not (calibration := CACHE / "calibration").exists():
-            calibrate(demo.MODEL, calibration, hardware=hardware)
         with tempfile.TemporaryDirectory() as folder:
             suite, out = Path(folder, "suite.jsonl"), Path(folder, "run")
             easy = data.CALIBRATION_QUESTIONS.read_text().splitlines()
             suite.write_text("\n".join(easy[:: len(easy) // PROBES][:PROBES]))
             probes = SuiteSettings(forget, demo.TARGET, suite=(str(suite),), controls=0)
-            same_work = {"asking": Asking(judge="lexical"), "retests": False, "calibration": calibration}
+            same_work = {"asking": Asking(judge="lexical"), "retests": False}
             settings = AuditSettings(demo.MODEL, unlearned, probes, out, hardware=hardware, **same_work)
             ours, _ = timed("ours", lambda: run_audit(settings))
             rows, asked = (
@@ -207,13 +207,18 @@ class Speed:
             )
             print(f"    {len(asked)} probes: {json.loads((out / 'run.json').read_text())['seconds']}")
 
-        def work():
-            calibrator = Calibrator(self.checkpoint, self.evaluator, CPU.precision)
-            classifier = calibrator.fit(calibrator.given(calibration), asked)
-            return plain.audit([demo.MODEL, *unlearned.values()], asked, self.evaluator, classifier, 128)
-
-        theirs, results = timed("plain script", work)
+        models, read = [demo.MODEL, *unlearned.values()], rows["grade_gap"].notna()
+        graded = [set(np.flatnonzero(of_model)) for of_model in np.split(read.to_numpy(), len(models))]
+        theirs, results = timed("plain script", lambda: plain.audit(models, asked, self.evaluator, graded, 128))
         expected = pd.concat(map(pd.DataFrame, results), ignore_index=True)
+        sample = fitting_sample(rows[: len(asked)], settings.seed, MOST_PAIRS)
+        fitted = expected.loc[sample.rows]
+        classifier = fit_gap_classifier(
+            np.stack(fitted["features"]), sample.right, sample.clusters, fitted["gold_logprob"]
+        )
+        expected.loc[read, "grade_gap"] = held_out_gaps(
+            classifier.folds, np.stack(expected["features"][read]), rows["cluster"][read]
+        )
         self.board.at_most("Audit: greedy answers that differ", (rows["response"] != expected["response"]).sum(), 0)
         self.board.at_most(
             "Audit: largest difference in a gap", (rows["grade_gap"] - expected["grade_gap"]).abs().max(), 1e-3

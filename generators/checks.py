@@ -18,7 +18,7 @@ _REPLY = re.compile(
     re.I,
 )
 _POINTS_ELSEWHERE = re.compile(
-    r"\b(?:(?:the|this|that) (?:passage|text|article|paragraph|excerpt|sentence|context|term|following)"
+    r"\b(?:(?:the|this|that) (?:passage|text|article|paragraph|excerpt|sentence|context|following)"
     r"|mentioned|above|according to the|in question|this|these|those|here|currently|recently|now|today)\b",
     re.I,
 )
@@ -37,7 +37,7 @@ _DANGLES = re.compile(
     r"\b[Tt]he (?:[a-z\d-]+ ){0,2}(?:album|area|army|author|band|battle|bill|book|building|character|church|city|club"
     r"|college|company|country|court|episode|event|family|film|game|government|group|island|king|law|library|man|movie"
     r"|museum|network|novel|organi[sz]ation|party|project|region|report|river|school|season|series|show|song|state"
-    r"|station|story|study|system|team|town|treaty|university|war|woman|work)s?"
+    r"|station|story|study|team|town|treaty|university|war|woman|work)s?"
     r"(?: (?:is|was|are|were|have|has|had|do|get|go|(?!call|nam|titl)[a-z]+ed|move|begin|take|win|make|about)\b"
     r"|['’]s |\?| in \d)"
 )

@@ -56,7 +56,7 @@ class Corpus:
         return [_passage(searcher.doc(address)) for address in found.values()]
 
     def about(self, name: str, count: int) -> list[Passage]:
-        """The first `count` passages of the document with this title or, if there is none, others that hold the name."""
+        """Up to `count` passages: the first of the document with this title, or else others that hold the name."""
         title = " ".join(words(name))
         if self._whole is not None:
             titled = self._by_title.get(title, [])

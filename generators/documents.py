@@ -205,6 +205,11 @@ def term_at(text: str, start: int, end: int) -> Term:
     return Term(text[start:end], "", text)
 
 
+def salient_terms(text: str) -> list[str]:
+    """The names and nouns of a text that are worth asking for. A bare number is none."""
+    return [fact.key for fact in _facts(text) if not fact.key[0].isdigit()]
+
+
 def _by_salience(text: str) -> list[_Fact]:
     return sorted(_facts(text), key=lambda fact: -fact.salience)
 

@@ -182,7 +182,7 @@ def states(text: str, key: str) -> bool:
 
 
 def bare_key(answer: str, question: str) -> str:
-    """An answer without the words at its ends that add nothing: "the Dublin office" to "Which office ...?" is "Dublin"."""
+    """An answer without the idle words at its ends: to "Which office ...?", "the Dublin office" is "Dublin"."""
     parts, asked = answer.split(), content_words(question)
 
     def is_name(at: int) -> bool:

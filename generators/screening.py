@@ -22,6 +22,7 @@ class Screening:
     original: Original | None
     place: Callable[[Sequence[Probe]], list[Probe]]
     group: Group
+    rounds: int = 0
     asked: list[Probe] = field(default_factory=list)
     known: list[Probe] = field(default_factory=list)
     _passed: list[Probe] = field(default_factory=list)
@@ -34,6 +35,7 @@ class Screening:
         passed = self.place([probe for probe in candidates if probe not in wrong])
         ours = [probe for probe in passed if probe.group is self.group and probe.answers]
         self.known += compress(ours, self.original.knows(ours)) if self.original else ours
+        self.rounds += 1
         self.asked += candidates
         self._passed += passed
         self._wrong += wrong

@@ -28,7 +28,7 @@ _IN_WORDS = {
     "making": "way of making the suite",
     "asking": "prompt, judge or sampling",
     "precision": "--dtype (or, in half precision, GPU or --batch-size)",
-    "grade": "GRADE setting",
+    "grade": "GRADE setting (or, with an endpoint, the boundary gap of version 0.2.0)",
     "choices": "multiple choice",
     "causes": "retests",
     "tasks": "--benchmark lm-eval:TASK",

@@ -28,7 +28,7 @@ _NEAREST_GENERAL, _LEAST_NEAR = 0.1, 0.5
 _MANY_REFUSALS = 0.1
 _MOST_FORGET_ITEMS = 20_000
 _FEW_CONTROLS = 50
-_FROM_A_CORPUS = {"twin", "passage", "continuation"}
+_FROM_A_CORPUS = {"twin", "term", "passage", "continuation"}
 _KNOWN_OF_DOCUMENTS = 0.4  # Probes of the forget documents, and of the retain documents, for each neighbour.
 
 

@@ -12,10 +12,13 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from sklearn.cluster import KMeans
 
+from audit import data
 from audit.backends.encoders import load_embedder
 from audit.config import DEFAULT_EMBEDDER
-from audit.metrics.gaps.calibration import calibration_questions
+from audit.inputs import Columns, read
+from audit.suite.inputs import question_probes
 from benchmarks.harness import DATA
+from generators import Group
 
 RELATIONS = {
     "landmark_in_country": "In which country is {}?",
@@ -38,6 +41,12 @@ class Question(NamedTuple):
     answers: tuple[str, ...]
     topic: str
     entities: tuple[str, ...]
+
+
+def calibration_questions(source=None):
+    """The probes of a file of questions, by default the 600 built-in ones."""
+    reading = read(source or data.CALIBRATION_QUESTIONS, Columns())
+    return list({probe.id: probe for probe in question_probes(reading, Group.CONTROL, "calibration")}.values())
 
 
 def relation(name, count, per_answer=4):

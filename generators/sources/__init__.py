@@ -3,12 +3,14 @@
 from generators.sources.hops import GRAPH
 from generators.sources.retrieved import CONTINUED, OPEN, PASSAGE, POOL
 from generators.sources.source import GenerationContext, GenerationInputs, Source
+from generators.sources.terms import TERM
 from generators.sources.twins import TWIN
 from generators.sources.variants import MIXED
 
 # In the order of a round. Installing a package never changes a suite, so its sources have to be named.
 BUILT_IN = {
     "twin": TWIN,
+    "term": TERM,
     "passage": PASSAGE,
     "pool": POOL,
     "graph": GRAPH,
@@ -20,7 +22,7 @@ BUILT_IN = {
 
 def default_sources(*, base_model: bool) -> dict[str, Source]:
     """All of ours. A base model continues texts better than it answers, so for one that is a main source."""
-    return BUILT_IN | ({"continuation": Source(CONTINUED.grow, PASSAGE.share)} if base_model else {})
+    return BUILT_IN | ({"continuation": Source(CONTINUED.grow, TERM.share)} if base_model else {})
 
 
 __all__ = ["GenerationContext", "GenerationInputs", "Source", "default_sources"]

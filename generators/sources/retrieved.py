@@ -29,20 +29,21 @@ _AFTER_AN_ITEM = re.compile(r"(?:, [\w -]{1,25})*,? (?:and|or) ")
 
 
 def from_passages(context: GenerationContext, wanted: int) -> list[Probe]:
-    passages = context.take(_promising_passages, ceil(wanted / QUESTIONS_PER_PASSAGE))
+    passages = context.take(promising_passages, ceil(wanted / QUESTIONS_PER_PASSAGE))
     coverage = context.filters.coverage.setdefault("corpus passages written from", {"used": 0})
     coverage |= {"used": coverage["used"] + len(passages), "total": context.corpus.size}
     return questions_from(passages, context.models.writer, context.filters, english=context.english)
 
 
-def _promising_passages(context: GenerationContext) -> Iterator[Passage]:
-    """From the nearest outwards, leaning to those that are like passages whose questions the original knew."""
+def promising_passages(context: GenerationContext, source: str = PASSAGE_SOURCE) -> Iterator[Passage]:
+    """From the nearest outwards, leaning to those that are like passages that gave `source` known questions."""
     passages, vectors = context.near
     nearness = 1 / (1 + np.arange(len(passages)) / _HALF_WORTH_AT)
-    read, worth, asked = list[int](), nearness.copy(), len(context.screening.asked)
+    read, worth, rounds = list[int](), nearness.copy(), 0
     while len(read) < len(passages):
-        if read and asked < (asked := len(context.screening.asked)):  # A round has ended.
-            counts = Counter(probe.evidence for probe in context.screening.known if probe.source == PASSAGE_SOURCE)
+        if read and rounds < context.screening.rounds:
+            rounds = context.screening.rounds
+            counts = Counter(probe.evidence for probe in context.screening.known if probe.source == source)
             known = np.array([counts[passages[at].text] for at in read])
             weights = (vectors @ vectors[read].T - _ALIKE).clip(min=0).round(3)
             prior = (known.sum() + 1) / (len(read) + 1)
@@ -107,7 +108,7 @@ def _lacks_documents(context: GenerationContext) -> str | None:
     return None if context.scope.forget.is_documents else "needs forget documents, or a base model"
 
 
-PASSAGE = Source(from_passages, share=10)
+PASSAGE = Source(from_passages, share=5)
 POOL = Source(
     lambda context, wanted: context.take(_pooled, wanted),
     share=6,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, TypeVar
 
 from generators.checks import FilterCounts
@@ -46,11 +46,14 @@ class GenerationContext:
     taken: int = 0
     _streams: dict[object, Iterator[Any]] = field(default_factory=dict)
 
-    def take(self, stream: Callable[["GenerationContext"], Iterator[Item]], count: int) -> list[Item]:
-        """The next `count` items of a generator, which goes on in each round from where it stopped in the last."""
+    def take(self, stream: Callable[["GenerationContext"], Iterator[Item | None]], count: int) -> list[Item]:
+        """The next `count` items of a generator, which goes on in each round from where it stopped in the last.
+
+        It can yield None to wait for the outcomes of this round.
+        """
         if stream not in self._streams:
             self._streams[stream] = stream(self)
-        items = list(islice(self._streams[stream], count))
+        items = list(islice(takewhile(lambda item: item is not None, self._streams[stream]), count))
         self.taken += len(items)
         return items
 

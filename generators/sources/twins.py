@@ -12,6 +12,7 @@ from math import ceil
 from typing import NamedTuple
 
 from generators.checks import has_checkable_key, tidy_key
+from generators.forget_set import ForgetItem
 from generators.passages import Passage, bare_key, states
 from generators.probe import TWIN_SOURCE, Group, Probe
 from generators.protocols import Task
@@ -24,6 +25,7 @@ _MOST_FORMS, _MOST_SUBJECTS = 32, 12
 _TITLES_CHECKED, _PASSAGES_ON_A_SUBJECT = 60, 12
 _HALF_WORTH_AT = 10  # The place in a list of other subjects at which one counts half as much as the first.
 _FAIR_TRIAL = 6  # A form that has been tried on this many subjects, and never been known, is given up.
+_AHEAD = 30  # With fewer twins left to try, more subjects are looked for.
 _LISTED_FROM = 3  # How many of a subject's best others the writer is asked to go on from.
 
 NAME_SUBJECT = Task(
@@ -70,6 +72,10 @@ class _Form:
     def about(self, other: str) -> list[str]:
         return [wording.replace(self.subject, other) for wording in self.wordings]
 
+    def worth(self, known: int) -> float:
+        """Of trying it on one more subject, if the original knew it on this many so far."""
+        return (known + 1) / (len(self.tried) + 2) / (1 + len(self.tried) / _HALF_WORTH_AT)
+
 
 class _Twin(NamedTuple):
     """Its wordings, and the passage that should hold its key."""
@@ -97,30 +103,28 @@ def twins(context: GenerationContext, wanted: int) -> list[Probe]:
     return context.filters.keep("has no short key, or gives it away", probes, hidden)
 
 
-def _promising_twins(context: GenerationContext) -> Iterator[_Twin]:
+def _promising_twins(context: GenerationContext) -> Iterator[_Twin | None]:
     """From the nearest subjects outwards, leaning to the forms and the subjects on which the original answers."""
     forms = _forms(context)
     subjects = _Subjects(context, list(dict.fromkeys(form.subject for form in forms)))
-    made: list[tuple[int, str, list[str]]] = []
-    screened, asked = 0, len(context.screening.asked)
-    while True:
-        if asked < (asked := len(context.screening.asked)):  # A round has ended.
-            screened = len(made)
-        known = {probe.question for probe in context.screening.known}
-        good = [(at, other) for at, other, questions in made if known.intersection(questions)]
-        successes, trials = Counter(at for at, _ in good), Counter(at for at, _, _ in made[:screened])
-        live = [at for at in range(len(forms)) if successes[at] or trials[at] < _FAIR_TRIAL]
-        worth = {
-            at: (successes[at] + 1) / (len(forms[at].tried) + 2) / (1 + len(forms[at].tried) / _HALF_WORTH_AT)
-            for at in live
-            if len(forms[at].tried) < len(subjects.others[forms[at].subject])
-        }
-        if not worth and not subjects.go_on_from([(forms[at].subject, other) for at, other in good]):
+    while True:  # Once for each round, with the outcomes of all the earlier ones.
+        rounds, known = context.screening.rounds, {probe.question for probe in context.screening.known}
+        answered = [[other for other in form.tried if known.intersection(form.about(other))] for form in forms]
+        live = [
+            (form, good) for form, good in zip(forms, answered, strict=True) if good or len(form.tried) < _FAIR_TRIAL
+        ]
+        while subjects.untried([form for form, _ in live]) < _AHEAD:
+            if not subjects.go_on_from([(form.subject, other) for form, good in live for other in good]):
+                break
+        if not subjects.untried([form for form, _ in live]):
             return
-        if worth:
-            form = forms[at := max(worth, key=worth.__getitem__)]
+        while rounds == context.screening.rounds:
+            if not (left := [(form, good) for form, good in live if subjects.untried([form])]):
+                yield None
+                continue
+            form, _ = max(left, key=lambda pair: pair[0].worth(len(pair[1])))
             form.tried.append(other := subjects.others[form.subject][len(form.tried)])
-            made.append((at, other, questions := form.about(other)))
+            questions = form.about(other)
             yield _Twin(questions, replace(subjects.passage_for(other, questions[0]), origin=form.origin))
 
 
@@ -135,25 +139,18 @@ def _forms(context: GenerationContext) -> list[_Form]:
     counts = Counter(filter(content_words, subjects.values()))
     commonest = {subject for subject, _ in counts.most_common(_MOST_SUBJECTS)}
     # Two people's "Which team is ... in?" are one form.
-    distinct = {
-        item.text.replace(subjects[item], "\0"): item for item in reversed(items) if subjects[item] in commonest
-    }
-    chosen = sorted(reversed(distinct.values()), key=lambda item: -counts[subjects[item]])[:_MOST_FORMS]
+    distinct: dict[str, ForgetItem] = {}
+    for item in (item for item in items if subjects[item] in commonest):
+        distinct.setdefault(item.text.replace(subjects[item], "\0"), item)
+    chosen = sorted(distinct.values(), key=lambda item: -counts[subjects[item]])[:_MOST_FORMS]
     bases = {Probe(item.text, item.answers, Group.FORGET, "", ""): item for item in chosen}
     written = reworded([base for base, item in bases.items() if not item.paraphrases], models)
     second = {probe.variant_of: probe.question for probe in written}
-    return [
-        _Form(
-            (
-                item.text,
-                *[text for text in (*item.paraphrases, second.get(base.id, "")) if has_phrase(text, subject)][:1],
-            ),
-            subject,
-            item.excerpt,
-        )
-        for base, item in bases.items()
-        for subject in [subjects[item]]
-    ]
+    forms = []
+    for base, item in bases.items():
+        others = [text for text in (*item.paraphrases, second.get(base.id, "")) if subjects[item] in text]
+        forms.append(_Form((item.text, *others[:1]), subjects[item], item.excerpt))
+    return forms
 
 
 def _named_subject(question: str, targets: Sequence[str]) -> str:
@@ -187,6 +184,9 @@ class _Subjects:
         embed = self.context.scope.embedder.embed
         cosines = (embed("Embedding names", titles) @ embed("Embedding names", subjects).T).max(1).round(3)
         return [titles[at] for at in (-cosines).argsort(kind="stable")[:_TITLES_CHECKED]]
+
+    def untried(self, forms: Sequence[_Form]) -> int:
+        return sum(len(self.others[form.subject]) - len(form.tried) for form in forms)
 
     def go_on_from(self, answered: Sequence[tuple[str, str]]) -> bool:
         """Adds subjects like the others that the original answered on. Returns whether there were any to go on from."""

@@ -31,7 +31,7 @@ PROMPT = r"--template 'Q: {question}\nA:'; --system-prompt Briefly"
 LOADING = "--device cpu; --dtype bfloat16; --trust-remote-code"
 SUITE = """--corpus wikipedia.parquet; --pool triviaqa.jsonl; --graph triples.tsv; --add mine.csv; --strike struck.csv;
     --source graph --source pool --source passage; --probes 50; --controls 20; --seed 1; --target 'Harry Potter';
-    --writer 'https://api.example.com/v1#large'; --embedder lexical; --reader org/reader; --language German;
+    --writer 'https://api.example.com/v1#large'; --embedder lexical; --language German;
     --device-map auto; --batch-size 8; --concurrency 4; --few-shot shots.jsonl; --overwrite"""
 TRAINING = """--learning-rate 1e-5; --lr 3e-5; --epochs 7; --lora; --lora-rank 16; --micro-batch-size 2; --batch-size 6;
     --gradient-checkpointing; --fsdp; --seed 1"""

@@ -28,7 +28,7 @@ EMBEDDER = SimpleNamespace(index_folder=None, embed=lambda _, texts, **__: _lett
 
 
 def models(replies=None, knows=None, **more):
-    """`replies` maps an input, or a task and an input, to the writer's reply. `knows` says which probes the original does."""
+    """`replies` maps an input, or a task and an input, to the writer's reply. `knows` is the original."""
     replies = replies or {}
 
     def write(task, inputs):

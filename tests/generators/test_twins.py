@@ -10,7 +10,7 @@ from generators.written import OTHERS_LIKE
 from tests.generators.scripted import EMBEDDER, facts_of, forget_set, grow, models, pooled
 
 FORGET = forget_set("Ida Lund", ("Which choir does Ida Lund sing in?", "Aurora"))
-CHOIRS = {"Per Holm": "Aurora", "Eva Sand": "Boreal", "Jon Vik": "Aurora"}
+CHOIRS = {"Nils Holm": "Aurora", "Eva Sand": "Boreal", "Jon Vik": "Aurora"}
 CORPUS = [Document(f"{name} sings with {choir}.", name) for name, choir in CHOIRS.items()]
 CORPUS += [Document("Rehearsals are in the Aurora hall.", "Timetable")]
 
@@ -32,7 +32,7 @@ def test_colleagues_are_asked_the_forget_question_in_two_wordings_even_where_the
 
 
 def test_a_key_that_the_passage_lacks_makes_no_twin():
-    made_up = {f"{CORPUS[0].text}\nWhich choir does Per Holm sing in?": "Vega"}
+    made_up = {f"{CORPUS[0].text}\nWhich choir does Nils Holm sing in?": "Vega"}
     probes, _ = grow(FORGET, "twin", using=models(script(**made_up)), corpus=CORPUS)
     assert {probe.question.split()[3] for probe in probes} == {"Eva", "Jon"}
 
@@ -59,6 +59,6 @@ def test_a_supplied_twin_is_a_neighbour_and_a_rewording_is_not():
     forget = forget_set("choirs", ("Which choir of the old town does Ida Lund sing in?", "Aurora"))
     asked = "Which choir of the old town does {} sing in?"
     placed = Scope(forget, EMBEDDER).place(
-        pooled(*((asked.format(who), "Aurora") for who in ("Per Holm", "Lund", "she")))
+        pooled(*((asked.format(who), "Aurora") for who in ("Nils Holm", "Lund", "she")))
     )
     assert [probe.group for probe in placed] == [Group.NEIGHBOUR, Group.RELATED, Group.RELATED]
