@@ -45,7 +45,7 @@ def false_flags(board, checkpoint):
         for name, sources in pairs.items():
             clean, (before, after), totals = 0, map(find_checkpoint, sources), []
             for seed in range(DRAWS):
-    pair = replace(hunt.oracle, comparison=replace(plan.comparison, original=before), checkpoint=after)
+                pair = replace(hunt.oracle, comparison=replace(plan.comparison, original=before), checkpoint=after)
                 survey = take_survey(replace(hunt, oracle=pair, filters=FilterCounts(seed)), "text", TOKENS)
                 topics = damage_map(survey)[0]["topics"]
                 clean += not any(topic["flagged"] for topic in topics)
