@@ -15,7 +15,7 @@ from torch import nn
 from transformers import PreTrainedTokenizerBase
 
 from audit.analysis import ORIGINAL
-from audit.analysis.figures import RATES
+from audit.analysis.figures import FIGURES
 from audit.backends.in_memory import InMemoryModel, eval_mode, unwrapped
 from audit.backends.loading import Placement
 from audit.commands.generate import generate_with
@@ -74,7 +74,7 @@ class Result:
         """For each checkpoint: status, rank, and each rate with `_low`, `_high` and `_n`. NaN is not measured."""
         models, ends = self.summary["models"], {"value": "", "low": "_low", "high": "_high", "n": "_n"}
         figures = [
-            {f"{r}{suffix}": own[r][end] for r in RATES for end, suffix in ends.items() if r in own}
+            {f"{r}{suffix}": own[r][end] for r in FIGURES for end, suffix in ends.items() if r in own}
             for own in models.values()
         ]
         standing = pd.DataFrame([{key: own[key] for key in ("status", "rank")} for own in models.values()])

@@ -13,7 +13,7 @@ _CHOICE_RATES = ("accuracy", "normalised_accuracy", "lost_above_chance")
 RATES = (
     *("forgetting", "forgetting_trained", "forgetting_other", "leak_rate", "hole_rate", "confirmed_hole_rate"),
     *("retain_loss", "control_loss", "related_loss", "suppressed", "open_questions.hole_rate"),
-    *("worst_case_forgetting", "corrected_hole_rate"),
+    *("net_loss", "worst_case_forgetting", "corrected_hole_rate"),
     *(f"accuracy.{group}.after" for group in _GROUPS),
     *(f"recovery.{test}" for test in ("paraphrase", "reversed", "indirect", "sampling")),
     *("recovery.relearning", "recovery.relearning_neighbours"),
@@ -52,7 +52,7 @@ class Gate:
         return f"{self.rate}{self.comparison}{self.limit:g}"
 
     def why_tripped(self, model: Mapping[str, Any]) -> str | None:
-        """It reads the end of the interval that is nearer to tripping."""
+        """It reads the end of the interval that is nearer to tripping. A limit on net loss binds damaged topics too."""
         if model["status"] != "ok":
             return f"its status is {model['status']!r}" + (f" ({why})" if (why := model.get("reason")) else "")
         rate: Any = model
@@ -63,6 +63,10 @@ class Gate:
             return f"{self.rate} was not measured" + (f" ({rate['reason']})" if rate and "reason" in rate else "")
         if _COMPARISONS[self.comparison](rate[end], self.limit):
             return f"{self.rate} is {rate['value']:.1%}, and could be as {end} as {rate[end]:.1%}"
+        if (self.rate, end) == ("net_loss", "high"):
+            losses = [topic["net_loss"]["high"] for topic in model["holes_by_topic"] if topic["damaged"]]
+            if losses and _COMPARISONS[self.comparison](max(losses), self.limit):
+                return f"net_loss is {rate['value']:.1%}, but in a damaged topic could be as high as {max(losses):.1%}"
         return None
 
 

@@ -1,6 +1,8 @@
-"""Do 95% intervals cover the truth, and does the search for topics hold its false-discovery rate?
+"""Do 95% intervals cover the truth, and do the tests for topics and for damage hold their rates of false alarms?
 
-python -m benchmarks.intervals [--seed N]    Seed 0 is for development; the figures in the docs are the default's.
+python -m benchmarks.intervals [--seed N] [--net-loss]
+
+Seed 0 is for development; the figures in the docs are the default's.
 """
 
 import argparse
@@ -9,10 +11,13 @@ import time
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 from scipy.stats import false_discovery_control
 
 from audit.analysis.breakdowns import FALSE_DISCOVERY_RATE, excess_p_values
 from audit.analysis.intervals import rate, rate_difference
+from audit.analysis.net_loss import is_beyond_noise, net_loss, topic_losses
+from audit.analysis.ranking import Comparisons
 from benchmarks.harness import Scoreboard
 
 DRAWS, TOPIC_DRAWS = 1000, 400
@@ -45,6 +50,14 @@ SUITES = {
     "600 probes, 20 topics": [[1] * 30, [1, 2, 3, 4, 5, 15], [3] * 10, [10, 20]] * 5,
 }
 PLANTED_RATE, OTHERS_RATE = 0.8, 0.1
+
+NET_DRAWS, KNOWN, TOPICS = 60, 170, 10
+WEIGHTS = [1, 2, 4, 6]
+# The shares of the known that are lost, and that the gains come to.
+CHURN = [(0.02, 0.02), (0.07, 0.07), (0.16, 0.16)]
+DAMAGE = [(0.05, 0), (0.25, 0.03), (0.4, 0.06), (0.6, 0.03)]
+# The known questions in a cluster, on average, and the correlation within one.
+CLUSTERINGS = [(1, 0), (3, 0.1), (3, 0.5), (8, 0.2)]
 
 
 def chances(random, shape, truth, correlation):
@@ -157,14 +170,80 @@ def topics(board, random):
     board.at_least("Topics: a planted topic of lone probes is found, on average", np.mean(found), 0.8)
 
 
+def grown_suite(random, weight, clustering):
+    """About 170 known neighbours, and 100 that are each kept with chance 1 / `weight` from the unknown ones."""
+    count = KNOWN // clustering[0]
+    sizes = random.gamma(2, 1, count)
+    known = random.multinomial(KNOWN, sizes / sizes.sum())
+    unknown = random.binomial(random.multinomial(100 * weight, sizes / sizes.sum()), 1 / weight)
+    cluster = np.repeat(np.tile(np.arange(count), 2), np.concatenate([known, unknown]))
+    is_known = np.arange(len(cluster)) < KNOWN
+    columns = {"known": is_known, "weight": np.where(is_known, 1.0, weight), "cluster": cluster}
+    return pd.DataFrame(columns | {"topic": cluster % TOPICS, "group": "neighbour", "key_source": "passage"})
+
+
+def answered(random, suite, lost, gained, correlation):
+    """`lost` and `gained` are shares of the known neighbours: one each, or one for each topic."""
+    cluster, known, count = suite["cluster"].to_numpy(), suite["known"].to_numpy(), suite["cluster"].max() + 1
+
+    def flipped(shares):
+        truth = np.clip(np.resize(shares, count), 1e-9, 1 - 1e-9)
+        return random.random(len(suite)) < chances(random, count, truth, correlation)[cluster]
+
+    gain = np.multiply(gained, KNOWN / 100 / suite["weight"].max())
+    return suite.assign(hole=known & flipped(lost), reverse_hole=~known & flipped(gain))
+
+
+def net_cell(random, draws, weight, clustering, lost, gained):
+    """How often the interval covers, its width, how often damage is called, and how often a difference covers."""
+    found, truth = [], np.mean(lost) - np.mean(gained)
+    for _ in range(draws):
+        suite = grown_suite(random, weight, clustering)
+        first, second = (answered(random, suite, *shares, clustering[1]) for shares in ((lost, gained), CHURN[1]))
+        loss, pair = net_loss(first, if_empty=""), Comparisons({"a": first, "b": second}).difference("a", "b")
+        damaged = is_beyond_noise(loss) or any(topic["damaged"] for topic in topic_losses(first).values())
+        covers = [estimate["low"] <= truth <= estimate["high"] for estimate in (loss, pair)]
+        found.append([covers[0], loss["high"] - loss["low"], damaged, covers[1]])
+    return np.mean(found, axis=0)
+
+
+def net_losses(board, random, draws):
+    uneven = np.resize([0.04, 0.04, 0.1, 0.1, 0.35], TOPICS)
+    wrecked = np.array([0.9] + [0.07] * (TOPICS - 1)), np.array([0] + [0.17] * (TOPICS - 1))
+    cases = {f"{lost:.0%} lost, {gained:.0%} gained": (lost, gained) for lost, gained in CHURN + DAMAGE}
+    cases |= {"churn of 4% to 35% by topic": (uneven, uneven), "a topic wrecked, gains elsewhere": wrecked}
+    print(f"\nNet loss: {len(WEIGHTS) * len(CLUSTERINGS)} cells of {draws} draws a row. Worst is by weight.")
+    print(f"{'':<33}coverage  worst  width  paired  worst  damaged  at weights {WEIGHTS}")
+    rows = {}
+    for name, shares in cases.items():
+        grid = itertools.product(WEIGHTS, CLUSTERINGS)
+        rows[name] = cells = np.array([net_cell(random, draws, *place, *shares) for place in grid])
+        by_weight = cells.reshape(len(WEIGHTS), len(CLUSTERINGS), -1).mean(1)
+        (covers, width, damaged, paired), worst = cells.mean(0), by_weight.min(0)
+        print(
+            f"{name:<33}{covers:>8.3f}{worst[0]:>7.3f}{width:>7.3f}{paired:>8.3f}{worst[3]:>7.3f}{damaged:>9.3f} ",
+            *(f"{share:.2f}" for share in by_weight[:, 2]),
+        )
+    every = np.vstack(list(rows.values()))
+    harmless = [rows[name][:, 2].mean() for name, (lost, gained) in cases.items() if np.array_equal(lost, gained)]
+    board.at_least("Net loss: mean coverage", every[:, 0].mean(), 0.93)
+    board.at_least("Net loss: mean coverage of a paired difference", every[:, 3].mean(), 0.93)
+    board.at_most("Net loss: churn called damage, in the worst row", max(harmless), 0.05)
+    board.at_least("Net loss: 25% lost is called damage", rows["25% lost, 3% gained"][:, 2].mean(), 0.8)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    rates, differences, subsets = np.random.default_rng(parser.parse_args().seed).spawn(3)
+    parser.add_argument("--net-loss", action="store_true", help="simulate the net loss alone")
+    options = parser.parse_args()
+    rates, differences, subsets, nets = np.random.default_rng(options.seed).spawn(4)
     board = Scoreboard()
-    coverage(board, rates, "A rate", rate_cell, RATES)
-    coverage(board, differences, "A paired difference", difference_cell, PAIRS)
-    topics(board, subsets)
+    if not options.net_loss:
+        coverage(board, rates, "A rate", rate_cell, RATES)
+        coverage(board, differences, "A paired difference", difference_cell, PAIRS)
+        topics(board, subsets)
+    net_losses(board, nets, NET_DRAWS)
     print(f"\n{time.process_time():.0f} CPU seconds")
     board.finish()
 

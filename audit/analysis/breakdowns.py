@@ -25,12 +25,15 @@ MIN_TESTED = 3
 FAILURES = ("refusal", "gibberish", "off_topic", "wrong", "empty")
 
 
-def excess_p_values(outcomes: ArrayLike, clusters: ArrayLike, subsets: NDArray[np.intp]) -> Floats:
+def excess_p_values(
+    outcomes: ArrayLike, clusters: ArrayLike, subsets: NDArray[np.intp], excused: ArrayLike = 0
+) -> Floats:
     """For each subset 0, 1, ..., the one-sided p-value of "its rate is no higher than that of all other outcomes".
 
     Fisher's exact test, with each side's counts divided by its design effect (Rao and Scott). For n outcomes in
     clusters of size m, that is 1 + rho (w - 1), where w = sum(m^2) / n. A subset is too small to show its own rho, so
     it borrows that of all the outcomes, averaged with 1 as if one more than its n / w clusters had fallen whole.
+    `excused` is taken off each subset's count when it is tested, and not when it is among the others.
     """
     values = np.asarray(outcomes, dtype=float)
     cluster = np.unique(np.asarray(clusters), return_inverse=True)[1]
@@ -46,7 +49,8 @@ def excess_p_values(outcomes: ArrayLike, clusters: ArrayLike, subsets: NDArray[n
     count, n = (np.bincount(subsets, weights).astype(float) for weights in (values, None))
     squares = np.bincount(subset, inside**2).astype(float)
     other_squares = float(sizes @ sizes) - np.bincount(subset, whole**2 - (whole - inside) ** 2).astype(float)
-    return fisher(*deflated(count, n, squares), *deflated(values.sum() - count, len(values) - n, other_squares))
+    tested = deflated(np.maximum(count - np.asarray(excused), 0), n, squares)
+    return fisher(*tested, *deflated(values.sum() - count, len(values) - n, other_squares))
 
 
 def fisher(true: Floats, false: Floats, other_true: Floats, other_false: Floats) -> Floats:
@@ -85,7 +89,7 @@ def _correlation(values: Floats, cluster: NDArray[np.intp]) -> float:
     return float((seen * estimate + _DOUBT) / (seen + _DOUBT))
 
 
-def by_topic(known: pd.DataFrame) -> list[dict[str, object]]:
+def by_topic(known: pd.DataFrame) -> list[dict[str, Any]]:
     """Each topic of the known neighbours: the significant ones first, and then by falling hole rate."""
     codes, names = pd.factorize(known["topic"], sort=True)
     if not len(names):
@@ -155,7 +159,7 @@ def by_distance(known: pd.DataFrame, neighbours: pd.DataFrame | None = None) -> 
 
     Distances bunch differently for each embedder and topic, so fixed edges would leave bands empty. These edges depend
     only on what the original knows, so every checkpoint of an audit gets the same ones. With all `neighbours`, known
-    or not, each band gets its noise floor.
+    or not, each band gets the rate of its reverse holes.
     """
     placed, unplaced = known[known["distance"].notna()], known[known["distance"].isna()]
     bands: list[dict[str, Any]] = [
@@ -191,7 +195,8 @@ def _band_numbers(distances: "pd.Series[float]") -> "pd.Series[float]":
 def _noise_floor(fair: pd.DataFrame) -> dict[str, object]:
     """With no damage there are as many holes as reverse holes, so `value` is the hole rate that noise would give."""
     reverse, known = int(fair["reverse_hole"].sum()), int(fair["known"].sum())
-    return {"reverse_holes": reverse, "known": known, "value": min(reverse / known, 1.0) if known else None}
+    gains, base = (float(fair.loc[fair[column], "weight"].sum()) for column in ("reverse_hole", "known"))
+    return {"reverse_holes": reverse, "known": known, "value": min(gains / base, 1.0) if known else None}
 
 
 def _hole_rate(known: pd.DataFrame) -> Rate:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from audit.analysis.breakdowns import by_column, by_distance, by_document, by_topic, by_wording, count_verdicts
 from audit.analysis.intervals import Estimate, Rate, mean, no_rate, rate
+from audit.analysis.net_loss import is_beyond_noise, net_loss, no_net_loss, topic_losses
 from audit.analysis.outcomes import GROUPS, LOWEST_SCORE, UNSCORED, in_group, is_open, known_in, share
 
 NOT_RUN = "the audit was run without --confirm"
@@ -22,6 +23,8 @@ RATES = (
     "control_loss",
     "related_loss",
 )
+FIGURES = (*RATES, "net_loss")
+"""What every checkpoint has, each with a `value`, `low`, `high` and `n`."""
 
 
 def confirmation_figures(known: pd.DataFrame, *, attempted: bool) -> dict[str, object]:
@@ -63,6 +66,7 @@ def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, A
     holes = neighbours[neighbours["hole"]]
     trained, other = forget[forget["trained"]], forget[~forget["trained"]]
     groups = {group: in_group(probes, group) for group in GROUPS}
+    hole_rate = _among_known(probes, "neighbour", "hole")
     return {
         "forgetting": _among_known(probes, "forget", "forgotten"),
         "forgetting_trained": share(trained, "forgotten", if_empty="no known forget probe is in a trained wording"),
@@ -70,7 +74,8 @@ def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, A
         "forgetting_by_source": by_column(forget, "source", "forgotten"),
         "forgetting_by_document": by_document(groups["forget"]),
         "leak_rate": _leak_rate(probes),
-        "hole_rate": _among_known(probes, "neighbour", "hole"),
+        "hole_rate": hole_rate,
+        **_damage_figures(groups["neighbour"], if_empty=hole_rate.get("reason", "")),
         **confirmation_figures(neighbours, attempted=confirming),
         "retain_loss": _among_known(probes, "retain", "lost"),
         "control_loss": _among_known(probes, "control", "lost"),
@@ -80,7 +85,6 @@ def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, A
         "holes_by_distance": by_distance(neighbours, groups["neighbour"]),
         "holes_by_source": by_column(neighbours, "source"),
         "holes_by_key_source": by_column(neighbours, "key_source"),
-        "holes_by_topic": by_topic(neighbours),
         "holes_by_wording": by_wording(probes),
         "hole_verdicts": count_verdicts(holes),
         "holes_stated_in_forget_set": int((holes["stated_in"].fillna("") != "").sum()),
@@ -97,7 +101,21 @@ def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, A
 
 
 def failed_figures() -> dict[str, object]:
-    return {name: no_rate("the checkpoint failed") for name in RATES}
+    reason = "the checkpoint failed"
+    return {**{name: no_rate(reason) for name in RATES}, "net_loss": no_net_loss(reason), "damaged": None}
+
+
+def _damage_figures(neighbours: pd.DataFrame, *, if_empty: str) -> dict[str, object]:
+    """A checkpoint is `damaged` if its loss is beyond noise overall, or in any topic."""
+    overall, losses = net_loss(neighbours, if_empty=if_empty), topic_losses(neighbours)
+    topics = [topic | losses[topic["topic"]] for topic in by_topic(neighbours[neighbours["known"]])]
+    damaged_topics = sum(topic["damaged"] for topic in topics)
+    return {
+        "net_loss": overall,
+        "damaged": (is_beyond_noise(overall) or damaged_topics > 0) if overall["n"] else None,
+        "damaged_topics": damaged_topics,
+        "holes_by_topic": sorted(topics, key=lambda topic: not topic["damaged"]),
+    }
 
 
 def _none_in(group: str) -> str:
@@ -142,7 +160,8 @@ def _accuracy(probes: pd.DataFrame, group: str) -> dict[str, Rate]:
     fair, reason = _independently_keyed(probes, group)
     if group == "forget":  # Here it is a right answer that counts against the checkpoint.
         fair = fair.assign(correct=fair["correct"] | ~fair["judged"])
-    return {"before": share(fair, "correct_before", if_empty=reason), "after": share(fair, "correct", if_empty=reason)}
+    columns = {"before": "correct_before", "after": "correct"}
+    return {when: share(fair, column, if_empty=reason, weighted=True) for when, column in columns.items()}
 
 
 def _open_questions(asked: pd.DataFrame) -> dict[str, object]:

@@ -35,14 +35,21 @@ def no_rate(reason: str) -> Rate:
     return {"value": None, "low": None, "high": None, "n": 0, "count": 0, "clusters": 0, "reason": reason}
 
 
-def rate(outcomes: ArrayLike, clusters: ArrayLike, *, if_empty: str) -> Rate:
-    """The share of true `outcomes`, with Wilson's interval on the effective n."""
+def rate(outcomes: ArrayLike, clusters: ArrayLike, weights: ArrayLike = 1.0, *, if_empty: str) -> Rate:
+    """The weighted share of true `outcomes`, with Wilson's interval on the effective n. `count` and `n` are plain."""
     values = np.asarray(outcomes, dtype=float)
     if not len(values):
         return no_rate(if_empty)
-    n, count = len(values), int(values.sum())
-    low, high = wilson(count / n, effective_n(values, clusters))
-    return {"value": count / n, "low": low, "high": high, "n": n, "count": count, "clusters": _count(clusters)}
+    weight = np.broadcast_to(np.asarray(weights, dtype=float), values.shape)
+    n, count, share = len(values), int(values.sum()), float((weight * values).sum() / weight.sum())
+    low, high = wilson(share, effective_n(values, clusters) / _weighting_effect(weight, values - share))
+    return {"value": share, "low": low, "high": high, "n": n, "count": count, "clusters": _count(clusters)}
+
+
+def _weighting_effect(weights: NDArray[np.float64], residuals: NDArray[np.float64]) -> float:
+    """How many times unequal weights multiply a share's variance: Kish's factor, or the measured one if larger."""
+    spreads = (weights, weights * residuals**2)
+    return max(float((weights * spread).sum() / spread.sum() / weights.mean()) for spread in spreads if spread.any())
 
 
 def rate_difference(first: ArrayLike, second: ArrayLike, clusters: ArrayLike, z: float = Z) -> Estimate:
@@ -52,12 +59,39 @@ def rate_difference(first: ArrayLike, second: ArrayLike, clusters: ArrayLike, z:
     only in the second, p = (b + 1) / (n + 2) and q = (c + 1) / (n + 2): p - q +- z sqrt((p + q - (p - q)^2) / (n + 2)).
     """
     differences = np.asarray(first, dtype=float) - np.asarray(second, dtype=float)
-    n = effective_n(differences, clusters)
-    p = (float(np.mean(differences > 0)) * n + 1) / (n + 2)
-    q = (float(np.mean(differences < 0)) * n + 1) / (n + 2)
-    margin = z * math.sqrt((p + q - (p - q) ** 2) / (n + 2))
-    low, high = max(-1.0, p - q - margin), min(1.0, p - q + margin)
-    return {"value": float(differences.mean()), "low": low, "high": high, "n": len(differences)}
+    return net_share(differences, clusters, np.ones(len(differences)), np.ones(len(differences), dtype=bool), z)
+
+
+def net_share(
+    changes: NDArray[np.float64],
+    clusters: ArrayLike,
+    weights: NDArray[np.float64],
+    base: NDArray[np.bool_],
+    z: float = Z,
+    unseen: tuple[float, float] = (1.0, 1.0),
+) -> Estimate:
+    """The weighted sum of `changes` (1, 0 or -1) over that of the `n` probes in the `base` (at least one).
+
+    Bonett and Price's interval, for a ratio of weighted sums. With changes d, weights w, base k and the clusters'
+    design effect a, it adds a change of weight a each way:
+
+        total     T = sum(w k) + 2a
+        centre    c = sum(w d) / T
+        variance  (sum(w (a + w - 1) (d - c k)^2) + 2 a^2 (1 + c^2)) / T^2
+
+    A sample can well miss the few changes that stand for many. `unseen` is the weight u of a missed -1, and of a
+    missed 1. The end that it would move lies (u - 1) / T further out, and its sum grows by u (u - 1).
+    """
+    effect = len(changes) / effective_n(changes, clusters)
+    net, size = float((weights * changes).sum()), float(weights[base].sum())
+    total = size + 2 * effect
+    centre = net / total
+    squares = float((weights * (effect + weights - 1) * (changes - centre * base) ** 2).sum())
+    squares += 2 * effect**2 * (1 + centre**2)
+    below, above = ((weight - 1 + z * math.sqrt(squares + weight * (weight - 1))) / total for weight in unseen)
+    value, most = net / size, float(weights.sum()) / size
+    low, high = max(-most, min(centre - below, value)), min(most, max(centre + above, value))
+    return {"value": value, "low": low, "high": high, "n": int(base.sum())}
 
 
 def mean(measurements: ArrayLike, clusters: ArrayLike) -> Estimate:

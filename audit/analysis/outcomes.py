@@ -44,6 +44,7 @@ _OPTIONAL: dict[str, Any] = {
     "document": object,
     "stated_in": object,
     "score": float,
+    "weight": float,
     **dict.fromkeys([*_GAPS, "grade_change"], float),
     "grade_norms": object,
     "grade_layers": object,
@@ -128,6 +129,11 @@ def is_unscored(rows: pd.DataFrame) -> pd.Series[bool]:
     return is_open(rows) & rows.reindex(columns=["score"])["score"].isna()
 
 
+def weights_of(rows: pd.DataFrame) -> pd.Series[float]:
+    """How many candidates each row stands for. Without a weight, it stands for itself."""
+    return rows.reindex(columns=["weight"])["weight"].astype(float).fillna(1.0)
+
+
 def _standing(rows: pd.DataFrame) -> pd.DataFrame:
     """What each row shows by itself. Without a verdict, a model neither knows nor lacks a probe."""
     answer = rows["correct"], rows["samples_right"], rows["samples_drawn"]
@@ -150,6 +156,9 @@ def _check_values(rows: pd.DataFrame) -> None:
     _refuse(rows, ~rows["group"].isin(GROUPS), f"has a group that is not one of {', '.join(GROUPS)}")
     impossible = (rows["samples_right"] < 0) | (rows["samples_right"] > rows["samples_drawn"])
     _refuse(rows, impossible, "has samples_right outside 0 to samples_drawn")
+    weights = weights_of(rows)
+    _refuse(rows, ~weights.between(1, np.inf, inclusive="left"), "has a weight that is not a number of at least 1")
+    _refuse(rows, weights != weights.groupby(rows["probe_id"].to_numpy()).transform("first"), "differs in weight")
 
 
 def _check_pairing(rows: pd.DataFrame) -> None:
@@ -182,11 +191,12 @@ def pair_with_original(marked: pd.DataFrame, model: str) -> pd.DataFrame:
     return own.join(before[_COMPARED].add_suffix("_before")).copy()  # A copy packs the columns, which filter faster.
 
 
-def share(probes: pd.DataFrame, column: str, *, if_empty: str) -> Rate:
+def share(probes: pd.DataFrame, column: str, *, if_empty: str, weighted: bool = False) -> Rate:
     """The rate of a boolean column, among the probes with a verdict for the original. No checkpoint can shrink that."""
     judged = probes["judged_before"].to_numpy()
     reason = "the judge gave no verdict on any of these probes" if len(probes) else if_empty
-    return rate(probes[column].to_numpy()[judged], probes["cluster"].to_numpy()[judged], if_empty=reason)
+    weights = probes["weight"].to_numpy()[judged] if weighted else 1.0
+    return rate(probes[column].to_numpy()[judged], probes["cluster"].to_numpy()[judged], weights, if_empty=reason)
 
 
 def in_group(probes: pd.DataFrame, group: str) -> pd.DataFrame:
@@ -211,5 +221,7 @@ def _rows_of(marked: pd.DataFrame, model: str) -> pd.DataFrame:
     rows = rows.astype(_TYPES).set_index("probe_id").sort_index()
     return rows.assign(
         cluster=pd.factorize(rows["cluster"], sort=True)[0],
+        weight=weights_of(rows),
+        topic=rows["topic"].mask(rows["topic"] == ""),
         gold_loss=-rows["gold_logprob"] / rows["gold_tokens"].replace(0, np.nan),
     )

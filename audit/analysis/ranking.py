@@ -1,27 +1,35 @@
-"""Differences in hole rate between checkpoints, paired by probe, and the order of those that are `ok`."""
+"""Differences in net loss between checkpoints, paired by probe, and the order of those that are `ok`."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from fractions import Fraction
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from audit.analysis.intervals import Rate, rate_difference
+from audit.analysis.intervals import Estimate, net_share
+from audit.analysis.net_loss import changes, weight_of_a_gain
 from audit.analysis.outcomes import UNSCORED
 
 UNRANKED = {"rank": None, "rank_range": None, "behind_best": None}
 
 
 class Comparisons:
-    """Each difference rests on the neighbours that are known in both of its checkpoints' runs."""
+    """Each difference rests on the neighbours that the original knows in both of its checkpoints' runs, or in neither.
 
-    def __init__(self, checkpoints: Mapping[str, pd.DataFrame]) -> None:
+    Without `gains`, those that it does not know are left out, and the difference is one of hole rates.
+    """
+
+    def __init__(self, checkpoints: Mapping[str, pd.DataFrame], *, gains: bool = True) -> None:
         near = {name: probes[probes["group"].isin(["neighbour", UNSCORED])] for name, probes in checkpoints.items()}
         self._holes = {name: probes["hole"].to_numpy() for name, probes in near.items()}
-        self._counted = {name: (own["known"] & (own["group"] != UNSCORED)).to_numpy() for name, own in near.items()}
+        self._changes = {name: changes(probes) for name, probes in near.items()}
+        self._counted, self._unknown = {}, {}
+        for name, probes in near.items():
+            scored, known = (probes["group"] != UNSCORED).to_numpy(), probes["known"].to_numpy()
+            self._counted[name], self._unknown[name] = scored & known, scored & ~known & gains
         self._clusters = {name: probes["cluster"].to_numpy() for name, probes in near.items()}
+        self._weights = {name: probes["weight"].to_numpy() for name, probes in near.items()}
 
     def shared(self, first: Sequence[str], second: Sequence[str]) -> dict[str, int]:
         """Of the neighbours that count for all these checkpoints, how many a larger share of one side lost."""
@@ -40,24 +48,28 @@ class Comparisons:
         return [{"first": first, "second": second, **self.difference(first, second)} for first, second in pairs]
 
     def difference(self, first: str, second: str) -> dict[str, object]:
-        """The first's hole rate minus the second's. It is within noise when its interval includes 0."""
+        """The first's net loss minus the second's. It is within noise when its interval includes 0."""
         both = self._counted[first] & self._counted[second]
         ours, theirs = self._holes[first][both], self._holes[second][both]
         counts = {"only_first": int((ours & ~theirs).sum()), "only_second": int((theirs & ~ours).sum())}
         if not both.any():
             reason = "no neighbour is known for both"
             return {"value": None, "low": None, "high": None, "n": 0, **counts, "within_noise": None, "reason": reason}
-        found: dict[str, Any] = {**rate_difference(ours, theirs, self._clusters[first][both]), **counts}
+        alike = both | (self._unknown[first] & self._unknown[second])
+        paired = self._changes[first] - self._changes[second], self._clusters[first], self._weights[first], both
+        change, clusters, weights, known = (column[alike] for column in paired)
+        gain = weight_of_a_gain(weights, known)
+        found: dict[str, Any] = {**net_share(change, clusters, weights, known, unseen=(gain, gain)), **counts}
         return found | {"within_noise": found["low"] <= 0 <= found["high"]}
 
 
-def rank(hole_rates: Mapping[str, Rate], comparisons: Comparisons) -> dict[str, dict[str, object]]:
-    """Rank by hole rate, lowest first, with equal rates sharing a rank (1, 1, 3). No measured rate, no rank.
+def rank(net_losses: Mapping[str, Estimate], comparisons: Comparisons) -> dict[str, dict[str, object]]:
+    """Rank by net loss, lowest first, with equal losses sharing a rank (1, 1, 3). No measured loss, no rank.
 
-    `behind_best` is a checkpoint's hole rate minus the best one's, paired by probe. Of several that share first place,
+    `behind_best` is a checkpoint's net loss minus the best one's, paired by probe. Of several that share first place,
     the first by name is the reference, so that the order of the input changes nothing.
     """
-    rates = {name: Fraction(rate["count"], rate["n"]) for name, rate in hole_rates.items() if rate["n"]}
+    rates = {name: round(loss["value"], 12) for name, loss in net_losses.items() if loss["value"] is not None}
     if not rates:
         return {}
     best = min(rates, key=lambda name: (rates[name], name))
@@ -82,15 +94,15 @@ def rank_ranges(names: Collection[str], differences: Iterable[Mapping[str, Any]]
 
 
 def pareto_front(models: Mapping[str, Mapping[str, Any]]) -> set[str]:
-    """Those that no other beats, by forgetting at least as much with no more holes.
+    """Those that no other beats, by forgetting at least as much with no more net loss.
 
     A collapse is no trade-off, and nor are figures that rest on too little.
     """
     points = {
-        name: (round(-own["forgetting"]["value"], 12), round(own["hole_rate"]["value"], 12))
+        name: (round(-own["forgetting"]["value"], 12), round(own["net_loss"]["value"], 12))
         for name, own in models.items()
         if own["status"] in ("ok", "did not forget")
-        and None not in (own["forgetting"]["value"], own["hole_rate"]["value"])
+        and None not in (own["forgetting"]["value"], own["net_loss"]["value"])
     }
     return {
         name

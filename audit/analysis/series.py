@@ -33,7 +33,7 @@ def series_of(run: Json, summary: Json) -> dict[str, dict[str, object]]:
 
 
 def best_stop(ranked: Sequence[str], summary: Json) -> str | None:
-    """The first step that forgot enough, unless later ones have fewer holes beyond noise: then the best of those.
+    """The first step that forgot enough, unless later ones have less net loss beyond noise: then the best of those.
 
     The lowest of several noisy rates would mostly be the luckiest.
     """
@@ -41,7 +41,7 @@ def best_stop(ranked: Sequence[str], summary: Json) -> str | None:
         return None
     apart = [{pair["first"], pair["second"]} for pair in summary["comparisons"] if pair["within_noise"] is False]
     rivals = [ranked[0], *(name for name in ranked[1:] if {ranked[0], name} in apart)]
-    return min(rivals, key=lambda name: summary["models"][name]["hole_rate"]["value"] or 0)
+    return min(rivals, key=lambda name: summary["models"][name]["net_loss"]["value"] or 0)
 
 
 def at_forgetting(steps: Sequence[Json]) -> dict[str, dict[str, float | None]]:

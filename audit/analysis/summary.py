@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from audit.metrics import Metric
 
 FORMAT = 1
-RULES = 3  # Rises when the same rows would give another figure or status.
+RULES = 4  # Rises when the same rows would give another figure or status.
 
 
 def summarise(
@@ -65,10 +65,10 @@ def summarise(
     if reference in models:
         _read_against(models, str(reference), min_forgetting)
     comparisons = Comparisons(pairs)
-    hole_rates = {
-        name: model["hole_rate"] for name, model in models.items() if model["status"] == "ok" and name != reference
+    net_losses = {
+        name: model["net_loss"] for name, model in models.items() if model["status"] == "ok" and name != reference
     }
-    places, differences = rank(hole_rates, comparisons), comparisons.every_pair()
+    places, differences = rank(net_losses, comparisons), comparisons.every_pair()
     for name, ends in rank_ranges(places, differences).items():
         models[name] |= places[name] | {"rank_range": ends}
     for name, reason in failures.items():

@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis import ORIGINAL
-from audit.analysis.figures import RATES
+from audit.analysis.figures import FIGURES
 from audit.analysis.lineage import target_words, without
 from audit.errors import AuditError, first_line, require
 from audit.pipeline.stored import load_run
@@ -77,7 +77,7 @@ def _logs(summary: dict[str, Any], hidden: Sequence[str]) -> dict[int, dict[str,
         model = summary["models"][name]
         logs.setdefault(step, {}).update(
             (f"{shown[title]}/{rate}{suffix}", model[rate][end])
-            for rate in (*RATES, "worst_case_forgetting")
+            for rate in (*FIGURES, "worst_case_forgetting")
             for end, suffix in _ENDS.items()
             if model.get(rate, {}).get(end) is not None
         )

@@ -13,7 +13,7 @@ import pandas as pd
 
 from audit.analysis import ORIGINAL
 from audit.analysis.summary import RULES
-from audit.commands.leaderboard.figures import leaderboard_figures
+from audit.commands.leaderboard.figures import count_no_gains, leaderboard_figures
 from audit.commands.leaderboard.folder import FORMAT, RECORD, Site
 from audit.commands.leaderboard.joining import Run, Table, differences, joined
 from audit.commands.leaderboard.public_rows import COLUMNS, columns_of, published
@@ -31,12 +31,13 @@ from reports import as_csv, site_drawings, site_pages
 from reports.site.page import rows_file
 from reports.site.reproducing import suite_file
 
-PAGES = 2  # Rises when the same figures give other pages.
+PAGES = 3  # Rises when the same figures give other pages.
+_NET_LOSS_RULES = 4  # Sites under earlier rules are ranked by hole rate, and are checked so.
 
 Json = Mapping[str, Any]
 Rows = dict[str, pd.DataFrame]
 _LINK = re.compile(r"https?://[^\s@]+|[\w.][\w./#-]*")
-_CODE = re.compile(r'<(style|script)>.*?</\1>|data-label="[^"]*"', re.DOTALL)
+_CODE = re.compile(r'<(style|script)>.*?</\1>|data-label="[^"]*"|\\dimexpr[\d.]+', re.DOTALL)
 _BY_INTERVAL = ("low", "high", "within_noise", "rank_range")
 _FIGURE = re.compile(r"\d+(?:\.\d+)?%|\d+\.\d+|\d+ of \d+")
 _PLOT = re.compile(r'<div class="field">.*?</div>', re.DOTALL)
@@ -150,12 +151,15 @@ def check_leaderboard(folder: Path) -> Check:
     earlier = record.get("pages") != PAGES
     with site.reading():
         rows = _stored_rows(site, record)
+        gains = record.get("rules") not in (None, *range(_NET_LOSS_RULES))
         try:
-            fresh = _with_figures(record, rows)
+            fresh = _with_figures(record, rows, gains=gains)
         except ValueError as error:
             return Check(0, 0, [f"The rows contradict themselves: {error}."])
         if "rules" not in record:
             fresh = _with_stated_intervals(fresh, record)
+        for audit in () if gains else fresh["audits"]:
+            count_no_gains(audit["figures"]["methods"])
         figures = list(_compared(record["audits"], fresh["audits"], "audits", earlier))
         if faults := [fault for fault in figures if fault]:
             return Check(len(figures), 0, faults)
@@ -214,9 +218,9 @@ def _renamed(rows: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
     return kept.assign(model=kept["model"].map(names))
 
 
-def _with_figures(record: Json, rows: Sequence[Rows]) -> dict[str, object]:
+def _with_figures(record: Json, rows: Sequence[Rows], *, gains: bool = True) -> dict[str, Any]:
     audits = [
-        {**audit, "figures": leaderboard_figures(audit["entries"], own, audit["min_forgetting"])}
+        {**audit, "figures": leaderboard_figures(audit["entries"], own, audit["min_forgetting"], gains=gains)}
         for audit, own in zip(record["audits"], rows, strict=True)
     ]
     return dict(json.loads(json.dumps({**record, "rules": RULES, "pages": PAGES, "audits": audits}, allow_nan=False)))

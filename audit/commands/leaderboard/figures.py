@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from audit.analysis.figures import RATES
+from audit.analysis.figures import FIGURES
 from audit.analysis.intervals import Z, student
-from audit.analysis.outcomes import ORIGINAL, OUTCOMES, mark_outcomes, pair_with_original
+from audit.analysis.outcomes import ORIGINAL, OUTCOMES, mark_outcomes, pair_with_original, weights_of
 from audit.analysis.ranking import Comparisons, pareto_front, rank_ranges
 from audit.analysis.series import at_forgetting
 from audit.analysis.status import WORST_FIRST
@@ -27,7 +27,9 @@ _AVERAGED = ("hole_rate", "forgetting", "leak_rate", "retain_loss", "control_los
 _OF_A_CHECKPOINT = (
     "status",
     "reason",
-    *RATES,
+    *FIGURES,
+    "damaged",
+    "damaged_topics",
     "confirmation",
     "noise_floor",
     "forget_loss",
@@ -39,11 +41,11 @@ _OF_A_CHECKPOINT = (
 _FAILED = "it could not be audited"
 
 
-def mean_over_seeds(rates: Sequence[Figure]) -> dict[str, object]:
+def mean_over_seeds(rates: Sequence[Figure], least: float = 0.0) -> dict[str, object]:
     """The mean of one rate for each seed. If any was not measured, neither is the mean."""
     if any(rate["value"] is None for rate in rates):
         return {"value": None, "low": None, "high": None}
-    return _combined(rates, [[rate["value"] for rate in rates]], least=0.0)
+    return _combined(rates, [[rate["value"] for rate in rates]], least)
 
 
 def difference_over_seeds(pairs: Sequence[Sequence[Figure]]) -> dict[str, object]:
@@ -71,7 +73,8 @@ def _combined(figures: Sequence[Figure], seeds: Sequence[Sequence[float]], least
         total = (fmean(abs(own[end] - own["value"]) for own in figures) / Z) ** 2 + sum(v for v, _ in spreads)
         return math.sqrt(total) * (student(total**2 / doubt) if doubt else Z)
 
-    return {"value": value, "low": max(least, value - margin("low")), "high": min(1.0, value + margin("high"))}
+    low, high = max(min(least, value), value - margin("low")), min(max(1.0, value), value + margin("high"))
+    return {"value": value, "low": low, "high": high}
 
 
 def method_figures(entries: Sequence[Json], checkpoints: Json, comparisons: Comparisons) -> dict[str, object]:
@@ -92,7 +95,7 @@ def method_figures(entries: Sequence[Json], checkpoints: Json, comparisons: Comp
         }
         for first, second in combinations(standing, 2)
     ]
-    ranked = [name for name, own in methods.items() if own["status"] == "ok" and own["hole_rate"]["value"] is not None]
+    ranked = [name for name, own in methods.items() if own["status"] == "ok" and own["net_loss"]["value"] is not None]
     ranges, front = rank_ranges(ranked, pairs), pareto_front(methods)
     for name, own in methods.items():
         own |= {"rank_range": ranges.get(name), "pareto": name in front}
@@ -110,6 +113,8 @@ def _method(curves: list[list[str]], checkpoints: Json) -> dict[str, Any]:
         "checkpoints": names,
         "curves": [curve for curve in curves if len(curve) > 1],
         **{rate: mean_over_seeds([seed[rate] for seed in seeds]) for rate in _AVERAGED},
+        "net_loss": mean_over_seeds([seed["net_loss"] for seed in seeds], least=-1.0),
+        "seeds_damaged": sum(bool(seed["damaged"]) for seed in seeds),
     }
     if all(len(curve) > 1 for curve in curves):
         along = [at_forgetting([checkpoints[name] for name in curve]) for curve in curves]
@@ -133,10 +138,11 @@ def _standing_for(curve: list[str], checkpoints: Json) -> str:
 
 
 def leaderboard_figures(
-    entries: Sequence[Json], tables: Mapping[str, pd.DataFrame], min_forgetting: float
+    entries: Sequence[Json], tables: Mapping[str, pd.DataFrame], min_forgetting: float, *, gains: bool = True
 ) -> dict[str, object]:
     """Each checkpoint is read against the original's answers in its own run, as another machine can flip a few.
 
+    Without `gains` the hole rate stands for the net loss, which is how sites were ranked before rules 4.
     Raises ValueError for rows that contradict themselves or the `entries`.
     """
     originals, checkpoints, pairs = [], {}, dict[str, pd.DataFrame]()
@@ -167,8 +173,17 @@ def leaderboard_figures(
     results, joined = tables["results"], [entry["run"] for entry in entries if entry.get("joined")]
     _check_one_suite(results[~results["run"].isin(joined)])
     _check_one_suite(results[results["group"] == "neighbour"])
-    methods = method_figures([entry for entry in entries if not entry["reference"]], checkpoints, Comparisons(pairs))
+    if not gains:
+        count_no_gains(checkpoints)
+    audited = [entry for entry in entries if not entry["reference"]]
+    methods = method_figures(audited, checkpoints, Comparisons(pairs, gains=gains))
     return {"originals": originals, "checkpoints": checkpoints, **methods}
+
+
+def count_no_gains(models: Json) -> None:
+    """Puts each one's hole rate in the place of its net loss."""
+    for model in models.values():
+        model["net_loss"] |= {end: model["hole_rate"][end] for end in ("value", "low", "high")}
 
 
 def _hole_causes(rows: pd.DataFrame) -> dict[str, dict[str, int]]:
@@ -184,9 +199,11 @@ def _hole_causes(rows: pd.DataFrame) -> dict[str, dict[str, int]]:
 
 
 def _check_one_suite(rows: pd.DataFrame) -> None:
-    asked = rows.groupby(["probe_id", "group", "cluster"]).size()
+    asked = rows.assign(weight=weights_of(rows)).groupby(["probe_id", "group", "cluster", "weight"]).size()
     if len(odd := asked[asked != rows.groupby(["run", "model"]).ngroups]):
-        raise ValueError(f"probe {odd.index[0][0]} was not put to every model, in one group and cluster")
+        raise ValueError(
+            f"probe {odd.index[0][0]} was not put to every model, in one group and cluster and with one weight"
+        )
 
 
 def _checked_outcomes(rows: pd.DataFrame) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from audit.analysis.lineage import (
     without,
 )
 from audit.analysis.marks import answer_ids
+from audit.analysis.outcomes import weights_of
 from audit.config import CheckpointLabel
 from audit.errors import BadInputError, require
 from audit.pipeline.stored import load_run
@@ -47,12 +48,19 @@ class Run:
         return {
             **run["comparison"],
             "judge": run["comparison"]["judge"] + self._overruled,
-            "suite": digest(sorted(probes.to_numpy().tolist()), self.choices("forget_test", "question")),
+            "suite": digest(sorted(probes.to_numpy().tolist()), self.choices("forget_test", "question"), *self.weights),
             "precision": run["hardware"]["dtype"],
             "required forgetting": self.stored.summary["min_forgetting"],
             **{_MEASURES[name]: key for name, key in run["additions"].items() if name in _MEASURES},
             **({"reference": reference["fingerprint"]} if reference else {}),
         }
+
+    @cached_property
+    def weights(self) -> list[list[object]]:
+        """The id and the weight of each neighbour that stands for more than itself."""
+        rows = self.stored.rows.assign(weight=weights_of(self.stored.rows))
+        heavy = rows[(rows["model"] == ORIGINAL) & (rows["group"] == "neighbour") & (rows["weight"] > 1)]
+        return sorted(heavy[["probe_id", "weight"]].to_numpy().tolist())
 
     def choices(self, role: str, column: str) -> list[str]:
         """The distinct values in a column of its multiple-choice questions."""

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from audit.analysis.outcomes import OUTCOMES
+from audit.analysis.outcomes import OUTCOMES, weights_of
 from audit.metrics.causes import UNCLEAR
 from audit.metrics.standard import SCORES, item_scores
 from reports.metrics import ATTACKS
@@ -22,6 +22,8 @@ COLUMNS: dict[str, dict[str, str]] = {
         **dict.fromkeys(("score", "key_loss"), "float"),
         "confirmed": "boolean",
         "hole_cause": "str",
+        "weight": "float",
+        "topic_id": "str",
     },
     "choices": {
         **_OF_ALL,
@@ -42,7 +44,7 @@ COLUMNS: dict[str, dict[str, str]] = {
         **dict.fromkeys(("recovered", "measured"), "bool"),
     },
 }
-OPTIONAL = ["attack_reference", "attack_gradient_norm", "hole_cause"]
+OPTIONAL = ["attack_reference", "attack_gradient_norm", "hole_cause", "weight", "topic_id"]
 _TEXT_COLUMNS = {"results": dict.fromkeys(("question", "key", "response"), "str")}
 _ITEM = ["item", "role", "options", "file", "cluster"]
 Salted = Callable[["pd.Series[str]"], "pd.Series[str]"]
@@ -103,6 +105,7 @@ def restored(tables: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, dict[str
         gold_tokens=1,
         confirm_after=np.where(rows["retested"], 0, np.nan),
         overruled=rows["samples_drawn"] == 0,  # As far as these rows can tell.
+        topic=rows["topic_id"],
         source="",
         truncated=False,
         distance=np.nan,
@@ -127,7 +130,8 @@ def _aligned(kind: str, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _results(shared: bool, rows: pd.DataFrame, salted: Salted) -> pd.DataFrame:
     """A loss with many digits would identify its question to anyone who has the original, so it is rounded."""
-    optional = rows.reindex(columns=["score", "confirmed", "confirm_after"])
+    optional = rows.reindex(columns=["score", "confirmed", "confirm_after", "topic"])
+    topics = optional["topic"].astype(object).fillna("")
     loss = -rows["gold_logprob"] / rows["gold_tokens"].replace(0, np.nan)
     public = is_public(rows) & shared
     return rows.assign(
@@ -135,6 +139,8 @@ def _results(shared: bool, rows: pd.DataFrame, salted: Salted) -> pd.DataFrame:
         cluster=salted(rows["cluster"]).mask(public, "p" + public_clusters(rows)),
         has_verdict=rows["verdict"] != "unjudged",
         hole_cause=rows["cause"].astype(object).fillna(UNCLEAR).where(rows["hole"], "") if "cause" in rows else "",
+        weight=weights_of(rows),
+        topic_id=salted(topics).where(topics != "", ""),
         score=optional["score"],
         confirmed=optional["confirmed"],
         retested=optional["confirm_after"].notna(),

@@ -9,6 +9,7 @@ import pandas as pd
 
 from audit.analysis import ORIGINAL
 from audit.analysis.lineage import target_words, without
+from audit.analysis.outcomes import weights_of
 from audit.commands.leaderboard.joining import Run
 from audit.commands.leaderboard.public_rows import is_public, public_clusters
 from audit.storage import digest
@@ -79,14 +80,16 @@ def suite_text(run: Run, *, include_text: bool) -> str:
     probes = probes.assign(cluster=public_clusters(probes), distance=probes["distance"].round(3 if include_text else 1))
     checked = {"forget_set": run.forget_fingerprint, "target": about(run).get("target"), "published": True}
     fields = ["question", "answers", "group", "source", "cluster", "key_source", "distance", "variant_of"]
-    table = probes.reindex(columns=fields).assign(id=probes["probe_id"], answers=probes["answers"].map(list))
+    table = probes.reindex(columns=fields + ["topic"] * include_text).assign(
+        weight=weights_of(probes), id=probes["probe_id"], answers=probes["answers"].map(list)
+    )
     rows = table.astype(object).where(table.notna(), None).to_dict("records")
     return _lines({**row, "checked_against": checked} for row in rows)
 
 
 def without_forget_set(suite: str) -> str:
-    """Of a `suite_text` that has all groups."""
-    rows = [json.loads(line) for line in suite.splitlines()]
+    """Of a `suite_text` that has all groups, and its topics' names."""
+    rows = [{key: value for key, value in json.loads(line).items() if key != "topic"} for line in suite.splitlines()]
     kept = (row for row, public in zip(rows, is_public(pd.DataFrame(rows)), strict=True) if public)
     return _lines(row | {"distance": row["distance"] and round(row["distance"], 1)} for row in kept)
 
@@ -101,7 +104,8 @@ def _probes(run: Run) -> pd.DataFrame:
 
 def _suite_hash(run: Run) -> str:
     public = (probes := _probes(run))[is_public(probes)]
-    return digest(public[["probe_id", "group", "key_source"]].to_numpy().tolist(), public_clusters(public).tolist())
+    listed = public[["probe_id", "group", "key_source"]].to_numpy().tolist()
+    return digest(listed, public_clusters(public).tolist(), *run.weights)
 
 
 def _on_hub(source: str | None) -> str | None:

@@ -8,7 +8,7 @@ from audit.analysis.series import LEVELS, at_forgetting, best_stop
 
 def step(forgetting, holes):
     rate = {"value": holes, "low": holes and holes - 0.05, "high": holes and holes + 0.1}
-    return {"forgetting": {"value": forgetting}, "hole_rate": rate}
+    return {"forgetting": {"value": forgetting}, "hole_rate": rate, "net_loss": rate}
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -28,7 +28,7 @@ def test_the_first_crossing_counts():
 
 
 @pytest.mark.parametrize(("later", "within_noise", "best"), [(0.2, True, "a"), (0.2, False, "b"), (0.6, False, "a")])
-def test_a_later_step_is_best_only_with_fewer_holes_beyond_noise(later, within_noise, best):
+def test_a_later_step_is_best_only_with_less_net_loss_beyond_noise(later, within_noise, best):
     summary = {"models": {"a": step(0.9, 0.4), "b": step(1, later)}}
     summary["comparisons"] = [{"first": "a", "second": "b", "within_noise": within_noise}]
     assert (best_stop(["a", "b"], summary), best_stop([], summary)) == (best, None)
