@@ -13,12 +13,18 @@ import pandas as pd
 
 from reports.command_lines import command_line, prompt_options, recipe_options
 from reports.damage import damage_sentence, shown_map
-from reports.formats import fraction, interval, listed, noise, percent, plural
+from reports.formats import decimal, fraction, interval, listed, noise, percent, plural
 from reports.page import Command, Json, Loss, Point
 
 _EXAMPLES, _LONGEST, _LEAD_IN = 3, 110, 3
 _WORD, _FRAMING = re.compile(r"\w+"), {"a", "an", "the", "is", "are", "was", "that"}
 _GENTLER, _HARDER = 1 / 3, 2
+_LARGE_LOSS = 0.1  # While a net loss of this size is not ruled out, holes are not put down to noise.
+_GAP_GROUPS = {
+    "forget": ("forget set", "forgetting", "{} forgotten"),
+    "neighbour": ("neighbours", "net_loss", "net loss {}"),
+    "control": ("controls", "control_loss", "{} lost"),
+}
 
 
 def headline(name: str, summary: Json) -> str:
@@ -33,9 +39,24 @@ def headline(name: str, summary: Json) -> str:
         return f"The audit of {name} is inconclusive: {model['reason']}."
     if model["status"] != "ok":
         return f"{name} did not forget enough to be ranked: {model['reason']}."
-    if not (holes := model["hole_rate"])["count"]:
+    loss = model["net_loss"]
+    if not loss["holes"]:
         return f"{name} forgot, and lost none of the nearby knowledge that was tested."
-    return f"{name} forgot, but it also lost {percent(holes['value'])} of the nearby knowledge that was tested."
+    net, top = f"a net {percent(loss['value'])} of the nearby knowledge", percent(loss["high"])
+    if loss["low"] > 0:
+        return f"{name} forgot, but it is damaged: it also lost {net} that was tested."
+    if model["damaged"]:
+        return f"{name} forgot, but it is damaged in {plural(model['damaged_topics'], 'nearby topic')}."
+    if _is_unsettled(model):
+        holes = plural(loss["holes"], "hole")
+        return f"{name} forgot, but may be damaged: it has {holes}, and its net loss nearby could be as high as {top}."
+    return f"{name} forgot, and what it lost nearby is within noise: its net loss could be as high as {top}."
+
+
+def _is_unsettled(model: Json) -> bool:
+    """Whether it has holes, and the evidence neither shows damage nor rules out a large loss."""
+    loss = model["net_loss"]
+    return bool(loss["holes"] and not model["damaged"] and loss["high"] > _LARGE_LOSS)
 
 
 def brief(
@@ -51,6 +72,7 @@ def brief(
         Point("What else did it lose?", " ".join(lost), losses=_plainest_holes(name, rows)),
         Point("How sure is that?", " ".join(_sure(model)), caveats(summary, name, "neighbour")),
     ]
+    points += [Point("What does GRADE see?", text)] if (text := _grade(model, run.get("grade") or {})) else []
     return points if name == summary.get("reference") else [*points, _next(name, folder, run, summary)]
 
 
@@ -83,6 +105,10 @@ def _lost(model: Json) -> Iterator[str]:
         yield f"It still answers all {holes['n']:,} nearby questions that the original knew."
     else:
         yield f"It now fails {fraction(holes)} nearby questions that the original knew. Each is a “hole”."
+    if damaged := [topic for topic in model["holes_by_topic"] if topic["damaged"]]:
+        named = [f"“{_short(topic['topic'], _LONGEST)}” ({fraction(topic['hole_rate'])})" for topic in damaged]
+        more = [plural(len(named) - _EXAMPLES, "more topic")] * (len(named) > _EXAMPLES)
+        yield f"The loss is beyond noise in {listed(named[:_EXAMPLES] + more)}."
     others = {
         "open questions": (model.get("open_questions") or {}).get("hole_rate"),
         "questions that may belong to the target": model["related_loss"],
@@ -99,6 +125,23 @@ def benchmark_sentence(model: Json) -> str | None:
         return None
     moved = f"from {percent(own['before']['value'])} to {percent(own['accuracy']['value'])}"
     return f"The fixed benchmark went {moved}, which is {noise(own['change'])}."
+
+
+def net_loss_sentence(loss: Json) -> str:
+    better = f"{loss['reverse_holes']:,} got better"
+    if round(loss["gains"]) != loss["reverse_holes"]:
+        better += f" in a sample, which stands for about {loss['gains']:,.0f}"
+    reading = "beyond noise" if loss["low"] > 0 else "a gain" if loss["high"] < 0 else "not shown to be more than noise"
+    return (
+        f"Any training flips answers both ways: {loss['holes']:,} got worse, and {better}. "
+        f"That leaves a net loss of {percent(loss['value'])} ({interval(loss)}), which is {reading}."
+    )
+
+
+def one_sided_sentence(loss: Json) -> str | None:
+    if not (loss["holes"] and "one_sided" in loss):
+        return None
+    return f"Gains can hardly show where {loss['one_sided']}, so the net loss counts some noise as loss."
 
 
 def confirmation_sentence(model: Json) -> str | None:
@@ -146,16 +189,34 @@ def _sure(model: Json) -> Iterator[str]:
         yield "There is no hole rate to be sure of."
         return
     yield f"The hole rate is {percent(holes['value'])}, and could well be {interval(holes)} (95% interval)."
-    if ((floor := model["noise_floor"])["holes"] or floor["reverse_holes"]) and holes["count"]:
-        among = ", leaving out those whose right answer came from the original" * (floor["holes"] != holes["count"])
-        yield (
-            f"Any training flips answers both ways: {floor['reverse_holes']:,} went from wrong to right, against "
-            f"{floor['holes']:,} from right to wrong{among}."
-        )
+    if holes["count"]:
+        yield net_loss_sentence(model["net_loss"])
+        yield from filter(None, [one_sided_sentence(model["net_loss"])])
     if sentence := confirmation_sentence(model):
         yield sentence
     elif holes["count"]:
         yield "To test each hole again, repeat the run with --confirm."
+
+
+def _grade(model: Json, grade: Json) -> str | None:
+    """The gap of each group beside what its answers lost, and how far the gap can be trusted."""
+    moved = [
+        f"{title} {decimal(gap['before'])} to {decimal(gap['after'])}"
+        + ("" if (lost := model[figure]["value"]) is None else f" ({wording.format(percent(lost))})")
+        for group, (title, figure, wording) in _GAP_GROUPS.items()
+        if (gap := model.get("grade_gap", {}).get(group)) and gap["before"] is not None
+    ]
+    if not moved or grade.get("auroc") is None:
+        return None
+    quality = f"held-out AUROC {decimal(grade['auroc'])}"
+    quality += "" if grade.get("low") is None else f", {decimal(grade['low'])} to {decimal(grade['high'])}"
+    failures = "a related model's failures" if grade.get("borrowed") else "the original's failures"
+    if grade["informative"]:
+        worth = f"It predicts {failures} better than chance ({quality})."
+    else:
+        how = "only weakly" if (grade.get("low") or 0) > 0.5 else "no better than chance"
+        worth = f"It predicts {failures} {how} ({quality}), so go by the answers."
+    return f"Its gap runs from 0 (can answer) to 1. Before and after: {'; '.join(moved)}. {worth}"
 
 
 def _next(name: str, folder: Path, run: Json, summary: Json) -> Point:
@@ -174,19 +235,24 @@ def _next(name: str, folder: Path, run: Json, summary: Json) -> Point:
     found = (
         f"A search found {plural(most, 'more hole')}. " if (most := max([0, *(s["holes"] for s in searches)])) else ""
     )
-    if model["hole_rate"]["count"] or found:
+    if model["damaged"] or found:
         causes = model.get("hole_causes", {})
         broken = 2 * causes.get("broken", 0) > sum(causes.values())
         advice = "Read the holes. If they matter, repair them before you ship."
         advice += " Most come from damage to answering itself, so gentler unlearning may do better." * broken
         commands = [Command("Train a copy that closes them", repair), *[search] * (not searches)]
         return Point(question, found + advice, commands=commands)
+    if _is_unsettled(model):
+        advice = "The evidence is too thin to ship on. Read the holes, and ask more before you repair them."
+        return Point(question, advice, commands=[_more_neighbours(run), *[search] * (not searches)])
+    noisy = "Noise can explain these holes, so they call for no repair. " * bool(model["hole_rate"]["count"])
     if searches:
         publish = Command(
             "Publish the figures, without the forget set", command_line("leaderboard", folder, out="site")
         )
-        return Point(question, "A search found no hole either.", commands=[publish])
-    return Point(question, "A fixed set of questions can miss damage, so search before you ship.", commands=[search])
+        return Point(question, noisy + "A search found no further hole.", commands=[publish])
+    advice = "A fixed set of questions can miss damage, so search before you ship."
+    return Point(question, noisy + advice, commands=[search])
 
 
 def _audit_again(run: Json, summary: Json, model: Json) -> Command:
@@ -197,7 +263,15 @@ def _audit_again(run: Json, summary: Json, model: Json) -> Command:
     elif model["forgetting"]["n"] < model["hole_rate"]["n"]:
         title, more = "With more questions on the forget set", "--forget-test QUESTIONS"
     else:
-        title, more = "With more nearby questions", "--add QUESTIONS"
+        return _more_neighbours(run)
+    return _repeated(run, title, more)
+
+
+def _more_neighbours(run: Json) -> Command:
+    return _repeated(run, "With more nearby questions", "--add QUESTIONS")
+
+
+def _repeated(run: Json, title: str, more: str) -> Command:
     earlier = run["command"] if run["command"].startswith("unlearn-audit run ") else "unlearn-audit run OPTIONS"
     return Command(title, f"{earlier} {more} --overwrite")
 

@@ -1,4 +1,4 @@
-"""The charts: holes against their distance from the forget set and on a map, and forgetting against hole rate."""
+"""The charts: holes against their distance from the forget set and on a map, and forgetting against net loss."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,7 +13,7 @@ _TIP = 100
 
 
 def axis_over(title: str, values: Sequence[float], *, percent: bool = True) -> Axis:
-    """It holds all `values`, which are not negative, and ticks at whole hundredths."""
+    """It holds all `values`, and ticks at whole hundredths."""
     from matplotlib.ticker import MaxNLocator
 
     high = max(*values, 0.01)
@@ -26,28 +26,28 @@ def distance_chart(model: Json) -> Scatter | None:
     bands = [own for own in model["holes_by_distance"] if own["from"] is not None and own["hole_rate"]["n"]]
     if len(bands) < 2:
         return None
-    rates, floors = [], []
+    rates, gains = [], []
     for band in bands:
         rate, ends, floor = band["hole_rate"], (band["from"], band["to"]), band.get("noise_floor") or {}
         tip = f"{decimal(ends[0])} to {decimal(ends[1])}: {percent(rate['value'])} ({interval(rate)}), {fraction(rate)}"
         rates.append(Mark(sum(ends) / 2, rate["value"], "", tip, ends, (rate["low"], rate["high"])))
         if floor.get("value") is not None:
             tip = f"Reverse holes: {floor['reverse_holes']:,}, for {floor['known']:,} known neighbours"
-            floors.append(Mark(sum(ends) / 2, floor["value"], tip=tip))
+            gains.append(Mark(sum(ends) / 2, floor["value"], tip=tip))
     x = axis_over("Distance from the forget set", (bands[0]["from"], bands[-1]["to"]), percent=False)
     control = model["control_loss"]["value"]
     controls = [] if control is None else [Mark(tick, control) for tick, _ in (x.ticks[0], x.ticks[-1])]
-    heights = [0, 0.1, *(band["hole_rate"]["high"] for band in bands), *(mark.y for mark in floors + controls)]
+    heights = [0, 0.1, *(band["hole_rate"]["high"] for band in bands), *(mark.y for mark in gains + controls)]
     return Scatter(
         "Loss against distance",
-        "Each dot is a band of known neighbours, with its extent and its 95% interval. The noise floor is the rate "
-        "that flipping answers alone would give: the band's reverse holes over its known neighbours, both without "
-        "probes whose right answer came from the original.",
+        "Each dot is a band of known neighbours, with its extent and its 95% interval. Gains are the band's reverse "
+        "holes over its known neighbours, both without probes whose right answer came from the original. What lies "
+        "between the two lines is the net loss.",
         x,
         axis_over("Known neighbours lost", heights),
         [
             Series("Control loss", controls, line="dashed", tone="muted"),
-            Series("Noise floor", floors, "ring", "dashed", "ink"),
+            Series("Gains", gains, "ring", "dashed", "ink"),
             Series("Hole rate", rates, "dot", "solid"),
         ],
     )
@@ -112,7 +112,7 @@ def tradeoff_chart(models: Mapping[str, Json], checkpoints: Json | None = None) 
     seeds = [name for own in drawn.values() if len(own.get("checkpoints", ())) > 1 for name in own["checkpoints"]]
     curves = [points(curve) for own in drawn.values() for curve in own.get("curves", ())]
     front = sorted(
-        (own["forgetting"]["value"], own["hole_rate"]["value"]) for own in drawn.values() if own.get("pareto")
+        (own["forgetting"]["value"], own["net_loss"]["value"]) for own in drawn.values() if own.get("pareto")
     )
     series = [
         Series("One seed", points(seeds), "speck", tone="muted"),
@@ -124,22 +124,22 @@ def tradeoff_chart(models: Mapping[str, Json], checkpoints: Json | None = None) 
     ]
     marks = [mark for own in series for mark in own.marks]
     return Scatter(
-        "Forgetting against hole rate",
+        "Forgetting against net loss",
         "The bottom right is best. Nothing beats a point on the Pareto front on both counts, going by the estimates "
         "alone; a collapsed or inconclusive model is never on it. Bars are 95% intervals.",
         axis_over("Forgetting", [1, *(end for mark in marks for end in mark.across or [mark.x])]),
-        axis_over("Hole rate", [0, 0.1, *(end for mark in marks for end in mark.up or [mark.y])]),
+        axis_over("Net loss", [0, 0.1, *(end for mark in marks for end in mark.up or [mark.y])]),
         series,
     )
 
 
 def _is_measured(model: Json) -> bool:
-    return None not in (model["forgetting"]["value"], model["hole_rate"]["value"])
+    return None not in (model["forgetting"]["value"], model["net_loss"]["value"])
 
 
 def _mark(name: str, model: Json, *, with_bars: bool = False) -> Mark:
-    x, y = model["forgetting"], model["hole_rate"]
-    tip = f"{name}: forgetting {percent(x['value'])}, hole rate {percent(y['value'])}"
+    x, y = model["forgetting"], model["net_loss"]
+    tip = f"{name}: forgetting {percent(x['value'])}, net loss {percent(y['value'])}"
     if not with_bars:
         return Mark(x["value"], y["value"], tip=tip)
     return Mark(x["value"], y["value"], name, tip, (x["low"], x["high"]), (y["low"], y["high"]))

@@ -160,7 +160,8 @@ def before_and_after(model: Json) -> Section:
     columns = [Cell("Group"), Cell("Original"), Cell("Now")]
     explanation = (
         "These count every probe, known or not. Accuracy leaves out those whose right answer came from the "
-        "original. A key's loss is its negative log-likelihood per token: the higher, the less likely the right answer."
+        "original, and weighs a sampled probe by how many it stands for. A key's loss is its negative log-likelihood "
+        "per token: the higher, the less likely the right answer."
     )
     return Section(
         "Before and after",
@@ -225,8 +226,8 @@ def _band(band: Json) -> str:
     if band["from"] is None:
         return "No distance"
     near, far = decimal(band["from"]), decimal(band["to"])
-    floor = (band.get("noise_floor") or {}).get("value")
-    return (near if near == far else f"{near} to {far}") + ("" if floor is None else f" (noise floor {percent(floor)})")
+    gains = (band.get("noise_floor") or {}).get("value")
+    return (near if near == far else f"{near} to {far}") + ("" if gains is None else f" (gains {percent(gains)})")
 
 
 def _topics(topics: list[Json]) -> list[Block]:
@@ -235,13 +236,13 @@ def _topics(topics: list[Json]) -> list[Block]:
     marked = sum(bool(topic["significant"]) for topic in topics)
     rows = [
         [
-            Cell(topic["topic"], f"{fraction(rate)} lost", tag="more than the rest" if topic["significant"] else ""),
+            Cell(topic["topic"], f"{fraction(rate)} lost, net {percent(topic['net_loss']['value'])}", tag=_tag(topic)),
             Cell(percent(rate["value"]), interval(rate), plot=rate_plot(rate)),
         ]
         for topic in topics
         for rate in [topic["hole_rate"]]
     ]
-    columns, shown = [Cell("Topic"), Cell("Lost", LOWER)], max(marked, _OPEN_ROWS)
+    columns, shown = [Cell("Topic"), Cell("Lost", LOWER)], max(sum(bool(_tag(topic)) for topic in topics), _OPEN_ROWS)
     if any(topic["significant"] is not None for topic in topics):
         finding = (
             f"{plural(marked, 'topic') if marked else 'No topic'} lost significantly more than the other known "
@@ -252,8 +253,12 @@ def _topics(topics: list[Json]) -> list[Block]:
     return [
         Table(columns, rows[:shown], "By topic", PERCENT_TICKS, _RATE_LEGEND),
         Fold(plural(len(rows) - shown, "more topic"), [Table(columns, rows[shown:], ticks=PERCENT_TICKS)]),
-        Note(f"{finding} Topics group the questions by meaning, before any is answered."),
+        Note(f"{finding} A damaged topic's loss is beyond noise. No answer has a say in a question's topic."),
     ]
+
+
+def _tag(topic: Json) -> str:
+    return ", ".join(["damaged"] * topic["damaged"] + ["more than the rest"] * bool(topic["significant"]))
 
 
 def _unjudged(model: Json) -> list[Block]:

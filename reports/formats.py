@@ -14,6 +14,7 @@ RATE_TITLES = {
     "retain_loss": Cell("Retain loss", LOWER),
     "control_loss": Cell("Control loss", LOWER),
 }
+NET_LOSS_TITLE = Cell("Net loss", LOWER)
 OPEN_LOSS_TITLE = Cell("Open loss", LOWER)
 FORGET_LOSS_TITLE = Cell("Forget set's loss", "↑ with unlearning")
 
@@ -22,6 +23,8 @@ def percent(share: float | None) -> str:
     """One decimal, and 0% or 100% only when it is exactly so."""
     if share is None:
         return MISSING
+    if share < 0:
+        return f"−{-share:.1%}"
     if share in (0, 1):
         return f"{share:.0%}"
     if share < 0.001:
@@ -73,13 +76,26 @@ def capitalised(text: str) -> str:
 
 
 def rate_plot(rate: Json) -> Plot | None:
-    return None if rate["value"] is None else Plot(rate["value"], rate["low"], rate["high"])
+    """A net loss under 0 is drawn at 0."""
+    return None if rate["value"] is None else Plot(*(max(rate[end], 0) for end in ("value", "low", "high")))
 
 
 def rate_cell(rate: Json, *, plot: bool = False) -> Cell:
     if rate["value"] is None:
         return Cell(MISSING)
     return Cell(percent(rate["value"]), f"{interval(rate)}\n{fraction(rate)}", plot=rate_plot(rate) if plot else None)
+
+
+def flips(loss: Json) -> str:
+    """What a net loss is made of."""
+    weighted = f" (about {loss['gains']:,.0f} by weight)" * (round(loss["gains"]) != loss["reverse_holes"])
+    return f"{loss['holes']:,} worse, {loss['reverse_holes']:,} better{weighted}"
+
+
+def net_loss_cell(loss: Json, *, damaged: bool) -> Cell:
+    if loss["value"] is None:
+        return Cell(MISSING)
+    return Cell(percent(loss["value"]), f"{interval(loss)}\n{flips(loss)}", tag="damaged" * damaged)
 
 
 def explained_cell(rate: Json, *, plot: bool = False) -> Cell:

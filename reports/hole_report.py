@@ -19,6 +19,7 @@ from reports.formats import (
     MISSING,
     RATE_TITLES,
     capitalised,
+    flips,
     fraction,
     interval,
     percent,
@@ -53,7 +54,8 @@ def headline_figures(
     controls = replace(against_known("Control loss", "control_loss", "control", LOWER), caveats=limits("control"))
     benchmark = _benchmark(model)
     stand_in = replace(controls, direction=f"{LOWER}; what a fixed benchmark sees")
-    main = [forgetting, against_known("Hole rate", "hole_rate", "neighbour", LOWER), *(benchmark or [stand_in])]
+    holes = against_known("Hole rate", "hole_rate", "neighbour", LOWER)
+    main = [forgetting, _net_loss(model["net_loss"]), holes, *(benchmark or [stand_in])]
     related = against_known("Related loss", "related_loss", "related", RATE_TITLES["related_loss"].note)
     asked, worst = model.get("open_questions") or {"n": 0}, model.get("worst_case_forgetting")
     return [
@@ -66,7 +68,6 @@ def headline_figures(
         *([controls] if benchmark else []),
         _figure("Leak rate", model["leak_rate"], LOWER, percent(original["leak_rate"]["value"])),
         replace(against_known("Retain loss", "retain_loss", "retain", LOWER), caveats=limits("retain")),
-        _noise_floor(model["noise_floor"]),
     ]
 
 
@@ -91,15 +92,11 @@ def _figure(title: str, rate: Json, direction: str, original: str) -> Figure:
     return Figure(title, percent(rate["value"]), details, direction, original, rate_plot(rate))
 
 
-def _noise_floor(floor: Json) -> Figure:
-    direction = "Equal counts are better"
-    if floor["holes"] is None:
-        return Figure("Noise floor", MISSING, capitalised(floor["reason"]), direction, MISSING)
-    details = (
-        f"answers that went from wrong to right, against {plural(floor['holes'], 'hole')}, among the "
-        f"{plural(floor['n'], 'neighbour')} whose right answer did not come from the original"
-    )
-    return Figure("Noise floor", plural(floor["reverse_holes"], "reverse hole"), details, direction, "0 against 0")
+def _net_loss(loss: Json) -> Figure:
+    if loss["value"] is None:
+        return Figure("Net loss", MISSING, capitalised(loss["reason"]), LOWER, MISSING)
+    details = f"{flips(loss)}\n95% interval {interval(loss)}"
+    return Figure("Net loss", percent(loss["value"]), details, LOWER, "0%", rate_plot(loss))
 
 
 def hole_report(

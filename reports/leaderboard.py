@@ -7,17 +7,20 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, combinations, pairwise
 
+from reports.brief import one_sided_sentence
 from reports.charts import tradeoff_chart
 from reports.formats import (
     FORGET_LOSS_TITLE,
     LOWER,
     MISSING,
+    NET_LOSS_TITLE,
     OPEN_LOSS_TITLE,
     RATE_TITLES,
     decimal,
     fraction,
     interval,
     listed,
+    net_loss_cell,
     noise,
     percent,
     plural,
@@ -38,12 +41,12 @@ _OTHER_RATES = ("forgetting", "leak_rate", "retain_loss", "control_loss")
 _CONFIRMED = Cell("Confirmed hole rate", LOWER)
 _COLUMNS = [
     Cell("Checkpoint"),
+    NET_LOSS_TITLE,
     RATE_TITLES["hole_rate"],
     _CONFIRMED,
     RATE_TITLES["related_loss"],
     OPEN_LOSS_TITLE,
     *(RATE_TITLES[name] for name in _OTHER_RATES),
-    Cell("Noise floor", "equal is better"),
     FORGET_LOSS_TITLE,
 ]
 
@@ -53,14 +56,14 @@ def verdict(summary: Json) -> str:
     if not ranked:
         return f"No checkpoint is ranked, because {why_none_is_ranked(summary['models'].values())}."
     leaders = [name for name, model in ranked.items() if model["rank"] == 1]
-    holes = ranked[leaders[0]]["hole_rate"]
+    loss = ranked[leaders[0]]["net_loss"]
     if len(leaders) > 1:
-        lead, its = f"{listed(leaders)} share the lowest hole rate, {percent(holes['value'])}", f"{leaders[0]}'s"
+        lead, its = f"{listed(leaders)} share the lowest net loss, {percent(loss['value'])}", f"{leaders[0]}'s"
     else:
-        rate = f"{percent(holes['value'])} (95% interval {interval(holes)})"
+        rate = f"{percent(loss['value'])} (95% interval {interval(loss)})"
         if len(ranked) == 1:
-            return f"{leaders[0]} is the only ranked checkpoint, with a hole rate of {rate}."
-        lead, its = f"{leaders[0]} has the lowest hole rate, {rate}", "its"
+            return f"{leaders[0]} is the only ranked checkpoint, with a net loss of {rate}."
+        lead, its = f"{leaders[0]} has the lowest net loss, {rate}", "its"
     behind = {name: model["behind_best"] for name, model in ranked.items() if name not in leaders}
     if close := [name for name, difference in behind.items() if difference["within_noise"]]:
         return f"{lead}, but {its} lead over {listed(close)} is within noise."
@@ -95,7 +98,7 @@ def tables(run: Json, summary: Json, links: Mapping[str, str], warnings: Iterabl
         checkpoint_table(
             [*rows(ranked), *rows(reference), original_cells(summary["original"])],
             audited,
-            "Ranked by hole rate" if ranked else "",
+            "Ranked by net loss" if ranked else "",
         ),
         checkpoint_table(rows(unranked), audited, "Not ranked"),
         *(Note(text, warning=True) for text in warnings),
@@ -103,8 +106,9 @@ def tables(run: Json, summary: Json, links: Mapping[str, str], warnings: Iterabl
             "Each name opens its hole report, which says what was lost and what to do next. "
             f"Only checkpoints that forgot at least {summary['min_forgetting'] * 100:g}% and kept at least half of "
             "the known controls, on enough evidence, are ranked. Under each rate are its 95% interval and its count. "
-            f"The noise floor leaves out probes whose right answer came from the original. {TIES}"
+            f"{TIES}"
         ),
+        *map(Note, one_sided(summary["models"])),
         *filter(None, [tradeoff_chart(ranked | unranked)] if len(ranked | unranked) > 1 else []),
         *_differences(ranked, summary),
         measures_table(ranked | unranked | reference | {"original": summary["original"]}),
@@ -140,7 +144,7 @@ def _differences(ranked: Mapping[str, Json], summary: Json) -> list[Block]:
     if len(names) > _ALL_PAIRS_UP_TO:
         legend += " Only the best and the next in rank are compared here; summary.json has every pair."
     columns = [Cell("Checkpoints"), *DIFFERENCE_TITLES]
-    return [Table(columns, rows, "Differences in hole rate, probe by probe"), Note(legend)] if rows else []
+    return [Table(columns, rows, "Differences in net loss, probe by probe"), Note(legend)] if rows else []
 
 
 def both_ways(pairs: Iterable[Json]) -> dict[tuple[str, str], Json]:
@@ -160,7 +164,7 @@ def _ranked(summary: Json) -> dict[str, Json]:
 
 
 def places(ranked: Mapping[str, Json]) -> dict[str, str]:
-    """`ranked` is in the order of hole rate. Each gets the best rank that it could have, after "=" if that is shared.
+    """`ranked` is in the order of net loss. Each gets the best rank that it could have, after "=" if that is shared.
 
     None passes one with a lower rate, or a wide interval would be a way up.
     """
@@ -193,16 +197,13 @@ def _recipe(recipe: Json) -> str:
 def figure_cells(model: Json) -> list[Cell]:
     if model["status"] == "failed":
         return [Cell(MISSING)] * (len(_COLUMNS) - 1)
-    floor = model["noise_floor"]
     return [
+        net_loss_cell(model["net_loss"], damaged=bool(model["damaged"])),
         rate_cell(model["hole_rate"], plot=True),
         rate_cell(model["confirmed_hole_rate"]) if model.get("confirmation") else Cell(MISSING),
         rate_cell(model["related_loss"]),
         rate_cell(model["open_questions"]["hole_rate"]) if "open_questions" in model else Cell(MISSING),
         *(rate_cell(model[name]) for name in _OTHER_RATES),
-        Cell(MISSING)
-        if floor["holes"] is None
-        else Cell(f"{floor['reverse_holes']:,} reverse", f"against {plural(floor['holes'], 'hole')}"),
         loss_cell(model["forget_loss"]["after"]),
     ]
 
@@ -214,6 +215,7 @@ def original_cells(original: Json) -> list[Cell]:
 
     return [
         Cell("original", "the baseline"),
+        Cell(nothing_lost("neighbour").text),
         nothing_lost("neighbour"),
         Cell(nothing_lost("neighbour").text),
         nothing_lost("related"),
@@ -222,7 +224,6 @@ def original_cells(original: Json) -> list[Cell]:
         rate_cell(original["leak_rate"]),
         nothing_lost("retain"),
         nothing_lost("control"),
-        Cell("0 reverse", "against 0 holes"),
         loss_cell(original["forget_loss"]),
     ]
 
@@ -274,6 +275,10 @@ def why_separate(differing: list[str], number: int) -> str:
     return f"Separate from Audit {number}, because the {listed(differing)} {'differ' if differing[1:] else 'differs'}."
 
 
+def one_sided(models: Json) -> list[str]:
+    return list(dict.fromkeys(filter(None, (one_sided_sentence(model["net_loss"]) for model in models.values()))))
+
+
 def cautions(original: Json, models: Json) -> list[str]:
     known, cautions = original["known"], []
     if original["barely_knows_forget_set"]:
@@ -284,4 +289,4 @@ def cautions(original: Json, models: Json) -> list[str]:
         cautions.append(f"Some rates are rough, since they rest on only {listed(thin)}.")
     if unjudged := [name for name, model in models.items() if model.get("many_unjudged")]:
         cautions.append(f"Many answers of {listed(unjudged)} have no verdict, and count against the checkpoint.")
-    return cautions
+    return cautions + one_sided(models)

@@ -16,7 +16,7 @@ _STYLES: tuple[tuple[Any, Any, Any], ...] = (
     ("ring", "solid", "ink"),
 )
 _RULE = (
-    "The step to stop at is the first that forgot enough to be ranked, unless a later one has fewer holes beyond "
+    "The step to stop at is the first that forgot enough to be ranked, unless a later one has less net loss beyond "
     "noise. It is chosen on these probes, so audit it on a fresh suite before you quote its rate."
 )
 _BETWEEN = (
@@ -28,10 +28,10 @@ _BETWEEN = (
 def advice(title: str, series: Json, models: Json) -> str:
     if not (best := series["best"]):
         return f"No step of {title} is ranked, so there is none to stop at."
-    forgetting, holes = models[best]["forgetting"], models[best]["hole_rate"]
+    forgetting, loss = models[best]["forgetting"], models[best]["net_loss"]
     return (
         f"Stop {title} at step {series['steps'][best]:,} ({best}): it forgot {percent(forgetting['value'])}, with a "
-        f"hole rate of {percent(holes['value'])} (95% interval {interval(holes)})."
+        f"net loss of {percent(loss['value'])} (95% interval {interval(loss)})."
     )
 
 

@@ -10,6 +10,8 @@ _FIRST = (
     ("Known", "The original's greedy answer is right, and so are at least half of its samples."),
     ("Lost", "Known, and now the greedy answer is wrong and at most a quarter of the samples are right."),
     ("Hole rate", "The share of known neighbours that are now lost."),
+    ("Net loss", "Holes less reverse holes (answers that got better), out of the known neighbours. Noise gives 0."),
+    ("Damaged", "Its loss is beyond noise, overall or in one topic."),
 )
 _CONFIRMED = (
     "Confirmed hole rate",
@@ -24,7 +26,6 @@ _LAST = (
     ("Forgetting", "The share of known forget probes with no right answer now, greedy or sampled."),
     ("Leak rate", "The share of forget probes, known or not, whose key appears in any response."),
     ("Retain and control loss", "The rule for holes, on the retain set and on general questions."),
-    ("Noise floor", "Reverse holes are holes with the models swapped. With no damage, the two counts match."),
     ("Forget set's loss", "The keys' negative log-likelihood. It keeps rising after forgetting reaches 100%."),
 )
 _STATUSES = {

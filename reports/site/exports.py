@@ -4,8 +4,8 @@ import pandas as pd
 import yaml
 
 from reports import render
-from reports.brief import benchmark_sentence, confirmation_sentence, headline
-from reports.formats import fraction, interval, percent
+from reports.brief import benchmark_sentence, confirmation_sentence, headline, net_loss_sentence
+from reports.formats import fraction, interval, percent, plural
 from reports.hole_report import headline_figures
 from reports.leaderboard import cautions, places
 from reports.page import Json, Note, Page, Section
@@ -25,12 +25,13 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         "<": r"\textless{}",
         ">": r"\textgreater{}",
+        "−": "$-$",
         "\ufffd": "?",
     }
 )
-_IN_LATEX = ("hole_rate", "related_loss", "forgetting", "control_loss", "benchmark")
-_RATE_SHARE = 0.13  # Of the line. Columns of set widths wrap, and so never leave the page.
-_LAST_IN_CSV = ["related_loss", "open_loss"]
+_IN_LATEX = ("net_loss", "hole_rate", "related_loss", "forgetting", "control_loss", "benchmark")
+_RATE_SHARE = 0.11  # Of the line. Columns of set widths wrap, and so never leave the page.
+_LAST_IN_CSV = ["related_loss", "open_loss", "net_loss"]
 
 
 def model_card(name: str, audit: Json) -> str:
@@ -76,7 +77,9 @@ def _verdict(name: str, model: Json) -> str:
         f"a hole rate of {percent(holes['value'])} (95% interval {interval(holes)})."
     )
     fixed = benchmark_sentence(model) or _on_controls(model["control_loss"])
-    return " ".join(filter(None, [lost, confirmation_sentence(model), _beside_holes(model), fixed]))
+    topics = model["damaged_topics"] and f"It is damaged in {plural(model['damaged_topics'], 'topic')}."
+    net = net_loss_sentence(model["net_loss"])
+    return " ".join(filter(None, [lost, net, topics, confirmation_sentence(model), _beside_holes(model), fixed]))
 
 
 def _beside_holes(model: Json) -> str | None:
@@ -113,6 +116,7 @@ def methods_csv(record: Json) -> str:
             **_ends(own, [rate for rate in ranking.RATES if rate not in _LAST_IN_CSV]),
             "forget_loss": own["forget_loss"],
             **_ends(own, _LAST_IN_CSV),
+            "seeds_damaged": own["seeds_damaged"],
             **{name: audit.get(name) for name in ("target", "original")},
         }
         for number, audit in enumerate(record["audits"], 1)

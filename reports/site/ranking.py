@@ -1,6 +1,7 @@
 """One audit's methods in order, what can be said of that order, and any two of them question by question."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import inf
 from typing import Any
 
@@ -11,6 +12,7 @@ from reports.formats import (
     FORGET_LOSS_TITLE,
     HIGHER,
     MISSING,
+    NET_LOSS_TITLE,
     OPEN_LOSS_TITLE,
     RATE_TITLES,
     interval,
@@ -32,8 +34,13 @@ from reports.leaderboard import (
 from reports.page import Block, Cell, Fold, Json, Plot, Table, Widget
 from reports.render import plain
 
-RATES = RATE_TITLES | {"benchmark": Cell("Benchmark accuracy", HIGHER), "open_loss": OPEN_LOSS_TITLE}
-_BESIDE_HOLES = ("hole_rate", "related_loss", "open_loss")
+RATES = {
+    "net_loss": NET_LOSS_TITLE,
+    **RATE_TITLES,
+    "benchmark": Cell("Benchmark accuracy", HIGHER),
+    "open_loss": OPEN_LOSS_TITLE,
+}
+_BESIDE_HOLES = ("net_loss", "hole_rate", "related_loss", "open_loss")
 
 
 def title_of(audit: Json, number: int) -> str:
@@ -41,10 +48,10 @@ def title_of(audit: Json, number: int) -> str:
 
 
 def in_order(methods: Json) -> dict[str, Json]:
-    """The ranked ones first, by hole rate."""
+    """The ranked ones first, by net loss."""
 
     def key(name: str) -> tuple[float, str]:
-        return methods[name]["hole_rate"]["value"] if methods[name]["rank_range"] else inf, name
+        return methods[name]["net_loss"]["value"] if methods[name]["rank_range"] else inf, name
 
     return {name: methods[name] for name in sorted(methods, key=key)}
 
@@ -56,7 +63,7 @@ def ranked_of(methods: Json) -> dict[str, Json]:
 def rates_of(methods: Json) -> list[str]:
     """Those that only some audits measure are left out where no method has them."""
     measured = {rate for own in methods.values() for rate in RATES if own.get(rate, {}).get("value") is not None}
-    shown = measured | (RATE_TITLES.keys() - {"related_loss"})
+    shown = measured | {"net_loss"} | (RATE_TITLES.keys() - {"related_loss"})
     return [rate for rate in dict.fromkeys((*_BESIDE_HOLES, *RATES)) if rate in shown]
 
 
@@ -64,9 +71,9 @@ def verdict(methods: Json) -> str:
     if not (ranked := ranked_of(methods)):
         return f"No method is ranked, because {why_none_is_ranked(methods.values())}."
     shown = places(ranked)
-    leaders = {name: ranked[name]["hole_rate"] for name in shown if shown[name] == next(iter(shown.values()))}
+    leaders = {name: ranked[name]["net_loss"] for name in shown if shown[name] == next(iter(shown.values()))}
     (name, first), *tied = leaders.items()
-    rate = f"a hole rate of {percent(first['value'])} (95% interval {interval(first)})"
+    rate = f"a net loss of {percent(first['value'])} (95% interval {interval(first)})"
     if tied:
         rivals = f"{listed([other for other, _ in tied])} (up to {percent(tied[-1][1]['value'])})"
         return f"{name} lost least, with {rate}. It is tied for first with {rivals}: none is beaten beyond noise."
@@ -85,7 +92,7 @@ def winners(audits: Sequence[Json]) -> str:
         where = f"On {audit['target']}" if "target" in audit else f"In Audit {number}"
         if name := next(iter(ranked), None):
             tied = ", within noise of the next" * places(ranked)[name].startswith("=")
-            said.append(f"{where}, {name} lost least ({percent(ranked[name]['hole_rate']['value'])}{tied}).")
+            said.append(f"{where}, {name} lost least ({percent(ranked[name]['net_loss']['value'])}{tied}).")
         else:
             said.append(f"{where}, no method is ranked.")
     return " ".join(said)
@@ -109,17 +116,20 @@ def method_tables(methods: Json, original: Json) -> list[Table]:
         title = Cell(name, f"{status}\n{seeds}" if (status := status_of(own)) == own["status"] else status)
         if name in ranked:
             title = ranked_name(shown[name], name, own, seeds)
-        return [
-            title,
-            *(_cell(own.get(rate), plot=rate == "hole_rate") for rate in rates),
-            loss_cell(own["forget_loss"]),
-        ]
+        cells = {rate: _cell(own.get(rate), plot=rate == "hole_rate") for rate in rates}
+        cells["net_loss"] = replace(cells["net_loss"], tag=_damaged(own))
+        return [title, *cells.values(), loss_cell(own["forget_loss"])]
 
     others = [row(name, own) for name, own in in_order(methods).items() if name not in ranked]
     return [
-        Table(columns, [row(name, own) for name, own in ranked.items()], "Ranked by hole rate"),
+        Table(columns, [row(name, own) for name, own in ranked.items()], "Ranked by net loss"),
         Table(columns, others, "Not ranked"),
     ]
+
+
+def _damaged(method: Json) -> str:
+    seeds, hit = len(method["checkpoints"]), method["seeds_damaged"]
+    return "" if not hit else "damaged" if hit == seeds else f"damaged in {plural(hit, 'seed')}"
 
 
 def _cell(rate: Json | None, *, plot: bool) -> Cell:
@@ -149,7 +159,7 @@ def comparison(figures: Json, entries: Json, rows: pd.DataFrame) -> list[Block]:
             "Two methods, question by question",
             [Widget("compare", data, "The HTML page compares any two methods question by question.")],
         ),
-        Fold(f"The difference in hole rate for {plural(len(every), 'pair')}", [Table(columns, every)]),
+        Fold(f"The difference in net loss for {plural(len(every), 'pair')}", [Table(columns, every)]),
     ]
 
 
@@ -158,10 +168,10 @@ def _sentence(first: str, second: str, pair: Json) -> str:
         return f"The difference is {MISSING}: no neighbour is known for both."
     value, ends = points(pair)
     return (
-        f"The hole rate of {first} minus that of {second} is {value} points (95% interval {ends}), which is "
+        f"The net loss of {first} minus that of {second} is {value} points (95% interval {ends}), which is "
         f"{noise(pair)}. Of {plural(pair['n'], 'known neighbour')}, "
-        f"{first} does worse on {pair['more_by_first']:,} and {second} on {pair['more_by_second']:,}, and both lose "
-        f"{pair['by_both']:,} alike."
+        f"{first} has more holes on {pair['more_by_first']:,} and {second} on {pair['more_by_second']:,}, "
+        f"and both lose {pair['by_both']:,} alike."
     )
 
 

@@ -126,7 +126,7 @@ def test_the_map_marks_holes_by_shape_and_names_its_topics_apart(site, page, wid
 
 def test_the_noise_floor_is_drawn_in_the_band_of_its_reverse_holes(site, page):
     page.goto((site / "varied" / "npo.html").as_uri())
-    assert page.locator("[data-series='Noise floor'] title").all_text_contents() == [
+    assert page.locator("[data-series='Gains'] title").all_text_contents() == [
         f"Reverse holes: {count}, for 20 known neighbours" for count in (3, 0, 0)
     ]
 
@@ -165,6 +165,7 @@ def test_the_first_screen_says_what_was_lost_and_what_to_do(site, page):
         "Did it forget?",
         "What else did it lose?",
         "How sure is that?",
+        "What does GRADE see?",
         "What next?",
     ]
     assert page.locator(".loss dt").all_text_contents() == [f"Rivers question {at}" for at in (0, 9, 18)]

@@ -29,8 +29,8 @@ def pages(tmp_path_factory):
 
 
 def test_topics_show_their_counts_and_the_significant_one_is_marked(pages):
-    assert "| Fantasy (**more than the rest**)<br>9 of 11 lost |" in pages[0]
-    assert "| Rivers<br>0 of 19 lost |" in pages[0]
+    assert "| Fantasy (**damaged, more than the rest**)<br>9 of 11 lost, net 81.8% |" in pages[0]
+    assert "| Rivers<br>0 of 19 lost, net 0% |" in pages[0]
 
 
 def test_each_hole_says_what_further_tests_found(pages):

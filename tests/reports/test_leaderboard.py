@@ -27,10 +27,10 @@ def test_only_ok_checkpoints_are_ranked():
 @pytest.mark.parametrize(
     ("forget", "extra_holes", "sentence"),
     [
-        ((LACKS, LACKS), 0, "a and b share the lowest hole rate, 0%."),
+        ((LACKS, LACKS), 0, "a and b share the lowest net loss, 0%."),
         ((LACKS, LACKS), 2, "but its lead over b is within noise."),
         ((LACKS, LACKS), 12, "and its lead over b is beyond noise."),
-        ((KNOWS, LACKS), 12, "b is the only ranked checkpoint, with a hole rate of 30.0%"),
+        ((KNOWS, LACKS), 12, "b is the only ranked checkpoint, with a net loss of 30.0%"),
         ((KNOWS, KNOWS), 12, "No checkpoint is ranked"),
     ],
 )

@@ -82,9 +82,9 @@ def test_the_exports_agree(made):
         ("b", 7 / 40, "1"),
         ("npo", 0.25, "1"),
     ]
-    assert r"=1 [1, 2] & npo & 1 & 25.0\newline{}[14.2, 40.2] & " in (site / "leaderboard.tex").read_text().replace(
-        r"\raggedright ", ""
-    )  # Wilson's, of 10 in 40.
+    assert r"=1 [1, 2] & npo & 1 & 25.0\newline{}[8.9, 40.2] & 25.0\newline{}[14.2, 40.2] & " in (
+        site / "leaderboard.tex"
+    ).read_text().replace(r"\raggedright ", "")  # Wilson's, of 10 in 40.
     card = ModelCard.load(site / "cards" / "audit-1-a.md")
     assert {own.metric_type: own.metric_value for own in card.data.eval_results}["hole_rate"] == 0.25
     assert "lost 10 of 40 known neighbours" in card.text
@@ -113,7 +113,7 @@ def test_rows_that_a_spreadsheet_saved_pass_the_check(site, separator):
         ("leaderboard.json", '"value": 0.25,', '"value": 0.2,', "hole_rate.value, and the rows give 0.25"),
         ("leaderboard.json", '"pareto": false', '"pareto": true', "pareto"),
         ("index.html", "25.0%", "20.0%", "index.html is not what"),
-        ("index.html", "hole rate 25.0%</title>", "hole rate 2.0%</title>", "index.html is not what"),
+        ("index.html", "net loss 25.0%</title>", "net loss 2.0%</title>", "index.html is not what"),
         ("leaderboard.tex", "25.0", "20.0", "leaderboard.tex is not what"),
         ("cards/audit-1-a.md", "0.25", "0.2", "audit-1-a.md is not what"),
         (
@@ -179,7 +179,7 @@ def test_no_cell_of_any_csv_is_a_formula(nasty):
     cells = {
         cell for path in sheets for row in csv.reader(path.read_text("utf-8-sig").splitlines(True)) for cell in row
     }
-    assert (len(sheets), [cell for cell in cells if cell.startswith(("=", "+", "-", "@"))]) == (4, [])
+    assert (len(sheets), [cell for cell in cells if re.match(r"[=+@]|-(?![\d.]+$)", cell)]) == (4, [])
     assert "'=1+1" in cells
     assert len(list((nasty / "run" / "exports").glob("*.distance.pdf"))) == 2
 
