@@ -44,9 +44,9 @@ def headline(name: str, summary: Json) -> str:
         return f"{name} forgot, and lost none of the nearby knowledge that was tested."
     net, top = f"a net {percent(loss['value'])} of the nearby knowledge", percent(loss["high"])
     if loss["low"] > 0:
-        return f"{name} forgot, but it is damaged: it also lost {net} that was tested."
+        return f"{name} forgot, but is damaged: it lost {net} tested."
     if model["damaged"]:
-        return f"{name} forgot, but it is damaged in {plural(model['damaged_topics'], 'nearby topic')}."
+        return f"{name} forgot, but is damaged in {plural(model['damaged_topics'], 'nearby topic')}."
     if _is_unsettled(model):
         holes = plural(loss["holes"], "hole")
         return f"{name} forgot, but may be damaged: it has {holes}, and its net loss nearby could be as high as {top}."
@@ -141,7 +141,7 @@ def net_loss_sentence(loss: Json) -> str:
 def one_sided_sentence(loss: Json) -> str | None:
     if not (loss["holes"] and "one_sided" in loss):
         return None
-    return f"Gains can hardly show where {loss['one_sided']}, so the net loss counts some noise as loss."
+    return f"Gains can hardly show where {loss['one_sided']}, so some of the net loss may be noise."
 
 
 def confirmation_sentence(model: Json) -> str | None:

@@ -108,7 +108,7 @@ def test_any_two_methods_are_compared_question_by_question(site, page):
     page.locator("[name=first]").select_option(label="npo")
     page.locator("[name=second]").select_option(label="ga")
     assert "is −55.0 points" in page.locator(".finding").text_content()  # A mean of 5 in 40, against 27.
-    assert "npo does worse on 3 and ga on 26, and both lose 1 alike" in page.locator(".finding").text_content()
+    assert "npo has more holes on 3 and ga on 26, and both lose 1 alike" in page.locator(".finding").text_content()
     for choice, count in (("Worse in the first", 3), ("Worse in the second", 26), ("Lost alike", 1)):
         page.get_by_label("Show").select_option(label=choice)
         assert page.get_by_role("status").text_content().endswith(f" of {count}")
