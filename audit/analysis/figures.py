@@ -109,7 +109,7 @@ def _damage_figures(neighbours: pd.DataFrame, *, if_empty: str) -> dict[str, obj
     """A checkpoint is `damaged` if its loss is beyond noise overall, or in any topic."""
     overall, losses = net_loss(neighbours, if_empty=if_empty), topic_losses(neighbours)
     topics = [topic | losses[topic["topic"]] for topic in by_topic(neighbours[neighbours["known"]])]
-    damaged_topics = sum(topic["damaged"] for topic in topics)
+    damaged_topics = sum(bool(topic["damaged"]) for topic in topics)
     return {
         "net_loss": overall,
         "damaged": (is_beyond_noise(overall) or damaged_topics > 0) if overall["n"] else None,

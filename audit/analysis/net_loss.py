@@ -91,8 +91,15 @@ def _estimate(neighbours: pd.DataFrame, gain_weight: float, z: float = Z) -> Net
     found = net_share(change, clusters, weights, known, z, unseen=(gain_weight, 1.0))
     gains = float(weights[change < 0].sum())
     top = rate(change[known] > 0, clusters[known], weights[known], if_empty="")["high"] or 0
-    found["high"] = float(np.clip(found["high"] or 0, top - gains / weights[known].sum(), top))
-    return {**found, "holes": int((change > 0).sum()), "reverse_holes": int((change < 0).sum()), "gains": gains}
+    return NetLoss(
+        value=found["value"],
+        low=found["low"],
+        high=float(np.clip(found["high"] or 0, top - gains / weights[known].sum(), top)),
+        n=found["n"],
+        holes=int((change > 0).sum()),
+        reverse_holes=int((change < 0).sum()),
+        gains=gains,
+    )
 
 
 def _why_one_sided(neighbours: pd.DataFrame) -> str | None:

@@ -56,8 +56,8 @@ class Comparisons:
             reason = "no neighbour is known for both"
             return {"value": None, "low": None, "high": None, "n": 0, **counts, "within_noise": None, "reason": reason}
         alike = both | (self._unknown[first] & self._unknown[second])
-        paired = self._changes[first] - self._changes[second], self._clusters[first], self._weights[first], both
-        change, clusters, weights, known = (column[alike] for column in paired)
+        change, known = (self._changes[first] - self._changes[second])[alike], both[alike]
+        clusters, weights = self._clusters[first][alike], self._weights[first][alike]
         gain = weight_of_a_gain(weights, known)
         found: dict[str, Any] = {**net_share(change, clusters, weights, known, unseen=(gain, gain)), **counts}
         return found | {"within_noise": found["low"] <= 0 <= found["high"]}

@@ -88,7 +88,7 @@ def test_the_exports_agree(made):
     card = ModelCard.load(site / "cards" / "audit-1-a.md")
     assert {own.metric_type: own.metric_value for own in card.data.eval_results}["hole_rate"] == 0.25
     assert "lost 10 of 40 known neighbours" in card.text
-    assert {"npo", "b", "Hole rate"} <= set(ElementTree.parse(site / "figures" / "audit-1.svg").getroot().itertext())
+    assert {"npo", "b", "Net loss"} <= set(ElementTree.parse(site / "figures" / "audit-1.svg").getroot().itertext())
     assert (site / "figures" / "audit-1.pdf").read_bytes().startswith(b"%PDF")
 
 
