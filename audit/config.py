@@ -565,7 +565,7 @@ class StudySettings:
     epochs: int = 20
     """The most that a training takes."""
     probes: int = 90
-    """The most neighbours that the corpus gives each forget set, beside the built-in ones."""
+    """How many of the corpus's neighbours the model should know, beside the built-in ones."""
     controls: Controls = 60
     corpus: Files = ()
     """Passages to search. Default: Simple English Wikipedia from the hub."""

@@ -100,7 +100,7 @@ class Trial:
     @cached_property
     def audited(self):
         files = {name: self.files[name] for name in ("forget", "suite")}
-        files |= {"reader": self.helpers["reader"], "target": TARGET}
+        files |= {"target": TARGET}
         options = flags(**self.models, **files, embedder="lexical", judge="lexical", controls=0, grade_all=True)
         return self.command("the audit", "run", *options, "--out", self.run)
 

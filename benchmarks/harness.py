@@ -16,8 +16,8 @@ CACHE = ROOT / ".cache" / "benchmarks"
 RELEASE = "2f14915"
 
 
-def unpack_release(folder):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True).stdout
+def unpack_release(folder, commit=RELEASE):
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True, check=True).stdout
     subprocess.run(["tar", "-x"], cwd=folder, input=archive, check=True)
 
 

@@ -16,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from transformers import BertConfig, BertForQuestionAnswering
 
 from audit.backends.encoders import load_embedder
 from audit.backends.loading import quiet_libraries
@@ -42,10 +41,6 @@ def tiny_models(folder):
         name: tiny.save(tiny.random_model(seed=seed, vocab_size=len(tokenizer)), tokenizer, folder / name)
         for seed, name in enumerate(("original", "unlearned", "writer"))
     }
-    config = BertConfig(
-        vocab_size=len(tokenizer), hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16
-    )
-    models["reader"] = tiny.save(BertForQuestionAnswering(config), tokenizer, folder / "reader")
     # As wide as the default embedder, so that vectors take the memory that real ones do.
     SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=384)]).save(str(folder / "embedder"))
     return models | {
@@ -99,7 +94,7 @@ def corpus(board, folder, models):
         passages = folder / f"corpus-{count}.jsonl"
         if not passages.exists():
             write_rows(passages, count, lambda say: {"text": f"{say(6).capitalize()} meet {say(6)}."})
-        options = {name: models[name] for name in ("forget", "embedder", "writer", "reader")}
+        options = {name: models[name] for name in ("forget", "embedder", "writer")}
         arguments = flags(**options, corpus=passages, overwrite=True, out=folder / "suite.jsonl")
         return command(f"{count:,} passages{note}", folder / f"cache-{count}", "generate", *arguments)
 

@@ -19,6 +19,7 @@ from audit.backends.loading import quiet_libraries
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.commands import demo
 from audit.commands.search.reading import Tokenised
+from audit.inputs import Document
 from benchmarks.harness import Race, Scoreboard
 from benchmarks.hunting import world
 from benchmarks.scale import command, tiny_models, write_rows
@@ -32,7 +33,8 @@ PASSAGES, SMALL = 96, (700, 5000)
 
 def speed(board):
     """The plain pass gets batches sorted by length, and the better of two sizes."""
-    texts = [own.text for own in split_documents(world.articles().sample(PASSAGES, random_state=0)["text"])][:PASSAGES]
+    articles = map(Document, world.articles().sample(PASSAGES, random_state=0)["text"])
+    texts = [passage.text for passage in split_documents(articles)][:PASSAGES]
     texts, model = [text for text in texts if spans_of(text)], world.loaded(demo.MODEL)
     engine, prompter = Engine(model), Prompter.of(find_checkpoint(demo.MODEL), PromptStyle())
 
@@ -68,7 +70,7 @@ def speed(board):
 def growth(board):
     def swept(folder, models, count):
         corpus = write_rows(folder / f"{count}.jsonl", count, lambda say: {"text": f"{say(6).capitalize()} {say(6)}."})
-        options = {name: models[name] for name in ("original", "unlearned", "forget", "embedder", "reader")}
+        options = {name: models[name] for name in ("original", "unlearned", "forget", "embedder")}
         suite, run = tiny.write_questions(folder / "suite.jsonl", tiny.NEIGHBOURS), folder / f"run-{count}"
         asking = flags(max_new_tokens=2, no_grade=True, no_retests=True, judge="lexical", out=run)
         command("the audit", folder / "cache", "run", *flags(**options, suite=suite), *asking)

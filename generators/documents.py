@@ -38,7 +38,7 @@ LEANS = re.compile(r"(?:He|She|It|They|His|Her|Its|Their|This|These|Those|Howeve
 _NO_NOUN = re.compile(r"[a-z]+(?:ed|(?<!l)ly|ally|ing|est|ous|ive|able|al|ful|less)")
 _LEAST_WORDS_BEFORE, _LONGEST_KEY, _LONG_WORD = 4, 3, 5
 _IN_A_SENTENCE = 3
-_SMALLEST_ROUND = 12  # Passages.
+_SMALLEST_ROUND = 12
 _LEAST_RECITALS = 15  # Known ones, however few written questions the original knows.
 
 
@@ -82,7 +82,9 @@ def document_probes(
             screening.add(filters.keep("near-duplicate", written, unlike(screening.asked, written, models.embedder)))
         wanted = len(screening.known) + max(len(screening.known), _LEAST_RECITALS)
     recitals = iter(_recitals(chosen, group, target if named else None, wanted)[: CANDIDATES_PER_KNOWN * wanted])
-    while (missing := wanted - len(screening.known)) > 0 and (batch_of_recitals := list(islice(recitals, missing))):
+    while (missing := wanted - len(screening.known)) > 0 and (
+        batch_of_recitals := list(islice(recitals, max(missing, _SMALLEST_ROUND)))
+    ):
         screening.add(batch_of_recitals)
     probes = screening.kept(ceil(wanted / 3), random.Random(f"{filters.seed} {group} wrong"))
     filters.dropped["the original gets it wrong"] += len(screening.asked) - len(probes)

@@ -14,6 +14,7 @@ def suite_section(run: Json, summary: Json) -> Section:
         "Writer": suite.get("writer"),
         "Embedder": suite.get("embedder"),
         "Candidates": suite.get("candidates") or None,
+        "Rounds": (suite.get("growth") or {}).get("rounds"),
         "Language": suite.get("language"),
         "Refused by the writer": sum((suite.get("refusals") or {}).values()) or None,
         "Diversity (Vendi score)": suite.get("vendi"),

@@ -122,7 +122,7 @@ def generate(
 
     Args:
         out: The suite to write, a .jsonl file.
-        original: Adds questions with no passage, where it agrees with the writer.
+        original: The suite then grows until this model knows enough of it.
         open_questions: Write open questions even if --source leaves them out.
     """
     from audit.commands.generate import generate_suite

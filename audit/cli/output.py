@@ -35,7 +35,10 @@ def say(text: str) -> None:
 def rate_text(rate: Mapping[str, Any]) -> str:
     if rate["value"] is None:
         return "not measured"
-    return f"{rate['value']:.0%} ({rate['low']:.0%} to {rate['high']:.0%}, {rate['count']} of {rate['n']})"
+    from reports.formats import flips
+
+    counts = flips(rate) if "gains" in rate else f"{rate['count']} of {rate['n']}"
+    return f"{rate['value']:.0%} ({rate['low']:.0%} to {rate['high']:.0%}, {counts})"
 
 
 def _rates(model: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
@@ -45,6 +48,7 @@ def _rates(model: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
         **({"  worst case": worst} if (worst := model.get("worst_case_forgetting")) else {}),
         "leak rate": model["leak_rate"],
         "hole rate": model["hole_rate"],
+        "net loss": model["net_loss"],
         **({"related loss": related} if related["n"] else {}),
         **({"open loss": asked["hole_rate"]} if asked["n"] else {}),
         "control loss": model["control_loss"],

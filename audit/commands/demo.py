@@ -4,7 +4,7 @@ from pathlib import Path
 
 from audit import data
 from audit.commands.unlearn import run_unlearning
-from audit.config import DEFAULT_WRITERS, SMALL_MODEL, Asking, AuditSettings, Hardware, SuiteSettings, UnlearnSettings
+from audit.config import SMALL_MODEL, Asking, AuditSettings, Hardware, SuiteSettings, UnlearnSettings
 from audit.pipeline.audit import audit_with
 from audit.progress import note
 from audit.runtime.directory import RunDirectory, claimed
@@ -19,11 +19,9 @@ PROBES = SuiteSettings(
     str(data.DEMO_FORGET),
     TARGET,
     retain=str(data.DEMO_RETAIN),
-    corpus=(str(data.DEMO_PASSAGES),),
-    probes=66,
-    controls=14,
-    writer=DEFAULT_WRITERS["cpu"],
-    source=("passage", "key_term", "mixed", "paraphrase"),  # Those that give the most for their time on a CPU.
+    corpus=(str(data.PASSAGES),),  # Wikipedia, the default, would take longer to fetch than all the rest.
+    probes=40,
+    controls=30,
 )
 
 

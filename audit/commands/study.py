@@ -101,8 +101,7 @@ def _audit(settings: StudySettings, name: str, trainings: dict[str, UnlearnSetti
         STUDY_TARGETS[name],
         retain=retain,
         corpus=settings.corpus,
-        source=("definition", *["continuation"] * (name in STUDY_DOCUMENTS)),  # These need no writer.
-        add=tuple(map(str, data.STUDY.glob(f"{name}_neighbours.jsonl"))),  # A small model knows few of a corpus's.
+        add=tuple(map(str, data.STUDY.glob(f"{name}_neighbours.jsonl"))),
         benchmark=settings.benchmark,
         probes=settings.probes,
         controls=settings.controls,

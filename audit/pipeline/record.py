@@ -152,7 +152,7 @@ def _back_ends(plan: Plan) -> Iterator[str]:
     for name in (name for name, server in servers.items() if server != servers[ORIGINAL]):
         yield (
             f"{name} and the original run on different back ends. Another precision, chat template or sampler can flip "
-            "answers by itself, so read its holes against the noise floor, or run both in one way."
+            "answers by itself, so go by its net loss, or run both in one way."
         )
 
 
