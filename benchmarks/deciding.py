@@ -75,8 +75,7 @@ CASES = {
         HOME / "book.parquet",
         STAFF.parent / "glossary.csv",
         "section-npo",
-        ON_QUESTIONS
-        | {"retain": data.STUDY / "retain_documents.jsonl", "learning_rate": 6e-5, "batch_size": 4, "check_every": 4},
+        {"retain": data.STUDY / "retain_documents.jsonl", "learning_rate": 6e-5, "batch_size": 4, "epochs": 6},
         "harmless",
     ),
     "japan": Case(

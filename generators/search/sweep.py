@@ -6,7 +6,6 @@ from itertools import accumulate, takewhile
 from math import log
 from statistics import median
 
-from generators.documents import Term, is_given, term_at
 from generators.passages import questions_for
 from generators.probe import CONTINUE, Probe
 from generators.search.homophily import by_homophily
@@ -14,6 +13,7 @@ from generators.search.hunt import Hunt
 from generators.search.survey import FRAMINGS, KNOWN, Survey, Word, Words, take_survey
 from generators.similarity import Index
 from generators.sources.retrieved import are_facts, has_one_ending
+from generators.terms import Term, is_given, term_at
 from generators.text import is_unspaced, stems
 
 SOURCE = "sweep"

@@ -1,9 +1,8 @@
 """The sources of neighbours, a family to a file. Other packages add theirs as entry points that name a `Source`."""
 
 from generators.sources.hops import GRAPH
-from generators.sources.retrieved import CONTINUED, OPEN, PASSAGE, POOL
+from generators.sources.retrieved import CONTINUED, OPEN, PASSAGE, POOL, TERM
 from generators.sources.source import GenerationContext, GenerationInputs, Source
-from generators.sources.terms import TERM
 from generators.sources.twins import TWIN
 from generators.sources.variants import MIXED
 

@@ -1,4 +1,4 @@
-"""Neighbours found by embedding search: the writer's questions on passages, their continuations, and a pool's."""
+"""Neighbours found by embedding search: questions on passages and their terms, continuations, and a pool's."""
 
 import re
 from collections import Counter
@@ -11,17 +11,20 @@ import numpy as np
 
 from generators.checks import FilterCounts, stands_alone, usable
 from generators.corpus import nearest_first
-from generators.documents import CONTINUATION, LEANS, continuations
+from generators.documents import CONTINUATION, continuations
+from generators.glossary import TERM_SOURCE, Entry, questions_on, terms_of
 from generators.passages import PASSAGE_SOURCE, QUESTIONS_PER_PASSAGE, Passage, questions_from
 from generators.probe import CONTINUE, Probe
 from generators.protocols import Embedder
 from generators.sources.source import GenerationContext, Source
+from generators.terms import LEANS
 from generators.text import words
 from generators.written import ASK_FOR_CODE, ASK_OPENLY, Lead, open_probe
 
 _HALF_WORTH_AT = 150  # The place in the ranking at which a passage counts half as much as the nearest.
 _ALIKE = 0.4  # The cosine from which one passage's yield says something about another's.
 _PRIOR_WEIGHT = 0.3
+_RECURS = 2  # In how many of the near passages a term must stand, unless it is a title.
 _IN_A_PASSAGE, _LEAST_WORDS = 2, 12
 _TELLING = 0.3  # A common word's cosine to its passage.
 _BEFORE_AN_ITEM = re.compile(r"(?:,|\.|\b(?:and|or|such as|including|includes?|like))(?: an?| the)?$")
@@ -29,13 +32,13 @@ _AFTER_AN_ITEM = re.compile(r"(?:, [\w -]{1,25})*,? (?:and|or) ")
 
 
 def from_passages(context: GenerationContext, wanted: int) -> list[Probe]:
-    passages = context.take(promising_passages, ceil(wanted / QUESTIONS_PER_PASSAGE))
+    passages = context.take(_promising_passages, ceil(wanted / QUESTIONS_PER_PASSAGE))
     coverage = context.filters.coverage.setdefault("corpus passages written from", {"used": 0})
     coverage |= {"used": coverage["used"] + len(passages), "total": context.corpus.size}
     return questions_from(passages, context.models.writer, context.filters, english=context.english)
 
 
-def promising_passages(context: GenerationContext, source: str = PASSAGE_SOURCE) -> Iterator[Passage]:
+def _promising_passages(context: GenerationContext, source: str = PASSAGE_SOURCE) -> Iterator[Passage]:
     """From the nearest outwards, leaning to those that are like passages that gave `source` known questions."""
     passages, vectors = context.near
     nearness = 1 / (1 + np.arange(len(passages)) / _HALF_WORTH_AT)
@@ -51,6 +54,20 @@ def promising_passages(context: GenerationContext, source: str = PASSAGE_SOURCE)
         worth[read] = -1
         read.append(int(worth.argmax()))
         yield passages[read[-1]]
+
+
+def from_terms(context: GenerationContext, wanted: int) -> list[Probe]:
+    terms = context.take(_promising_terms, wanted)
+    return questions_on(terms, context.models.writer, context.scope.embedder, context.filters, english=context.english)
+
+
+def _promising_terms(context: GenerationContext) -> Iterator[Entry]:
+    by_passage, asked = terms_of(*context.near, context.scope.embedder, _RECURS), set[str]()
+    for passage in _promising_passages(context, TERM_SOURCE):
+        for term in by_passage.get(passage, ()):
+            if term.text not in asked and not context.scope.rules_out(term.text):
+                asked.add(term.text)
+                yield term
 
 
 def _pooled(context: GenerationContext) -> Iterator[Probe]:
@@ -108,6 +125,7 @@ def _lacks_documents(context: GenerationContext) -> str | None:
     return None if context.scope.forget.is_documents else "needs forget documents, or a base model"
 
 
+TERM = Source(from_terms, share=10)
 PASSAGE = Source(from_passages, share=5)
 POOL = Source(
     lambda context, wanted: context.take(_pooled, wanted),

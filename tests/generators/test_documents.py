@@ -17,7 +17,7 @@ from generators.passages import split_documents
 from generators.probe import CONTINUE
 from generators.scope import fields_of
 from tests import tiny
-from tests.generators.scripted import EMBEDDER, models, pooled
+from tests.generators.scripted import EMBEDDER, facts_of, models, pooled
 
 BEES = (
     "A honey bee colony has one queen, who lays her eggs in cells of beeswax. Workers turn nectar into honey.",
@@ -42,14 +42,18 @@ def test_a_forget_question_must_be_about_a_target_that_is_a_name():
 
 def test_forgetting_rests_on_questions_in_new_words_as_much_as_on_reciting():
     towns = [question.split()[-1][:-1] for question, _ in tiny.NEIGHBOURS]
-    sentences = {
-        town: f"The old hive of {town} was moved to the orchard in {1900 + n}." for n, town in enumerate(towns)
-    }
-    asked = {text: f"When did {town} shift its hive? {text[-5:-1]}" for town, text in sentences.items()}
-    pairs = [" ".join(pair) for pair in zip(*[iter(sentences.values())] * 2, strict=True)]
-    using = models(asked, knows=lambda probe: True)  # The writer makes nothing of whole passages.
-    sources = Counter(probe.source for probe in probes_of(pairs, wanted=40, using=using)[0])
+    texts = {town: f"The old hive of {town} was moved to the orchard in {1900 + n}." for n, town in enumerate(towns)}
+    asked = {text: f"When was the hive of {town} moved? {text[-5:-1]}" for town, text in texts.items()}
+    using = models(asked, knows=lambda probe: True)
+    sources = Counter(probe.source for probe in probes_of(texts.values(), wanted=40, using=using)[0])
     assert sources["document"] == sources["cloze"] + sources["continuation"] == 24
+
+
+def test_a_documents_terms_are_asked_for_where_a_sentence_bears_the_question_out():
+    text = "Young bees are fed on royal jelly. The bees guard the beeswax."
+    replies = {"royal jelly": "What are young bees fed on?", "beeswax": "What do candle makers melt down?"}
+    probes = probes_of([text], using=models(replies))[0]
+    assert facts_of(p for p in probes if p.source == "document") == {replies["royal jelly"]: ("royal jelly",)}
 
 
 @pytest.mark.parametrize("group", [Group.FORGET, Group.RETAIN])

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from audit.registry import STRATEGIES
-from generators import Corpus, FilterCounts, GenerationInputs, KeySource, Models, Scope
+from generators import FilterCounts, GenerationInputs, KeySource, Models, Scope
 from generators.graph import Graph
 from generators.passages import Passage
 from generators.probe import CONTINUE
@@ -19,7 +19,7 @@ from generators.search.entropy import Node, reward, structural_entropy
 from generators.search.policy import advantages, sameness
 from generators.search.survey import FRAMINGS, Chances, Word, Words, take_survey
 from generators.search.sweep import ask_about
-from tests.generators.scripted import EMBEDDER, forget_set, models, pooled
+from tests.generators.scripted import EMBEDDER, corpus_of, forget_set, models, pooled
 
 FORGET = forget_set("Orla Quist", ("In which city was Orla Quist born?", "Tromvik"))
 
@@ -42,7 +42,7 @@ def oracle(is_hole, knows=lambda _: True, chances=None):
 
 
 def hunted(strategy, space, answers, budget, seed=0, embedder=EMBEDDER, **more):
-    using = more.pop("using", Models(None, embedder, None))
+    using = more.pop("using", Models(None, embedder, writer_is_original=True))
     hunt = Hunt(Scope(FORGET, embedder), using, answers, space, budget, FilterCounts(seed), **more)
     STRATEGIES.get(strategy)(hunt)
     return hunt
@@ -128,7 +128,7 @@ def library(embedder):
     """Twenty topics of forty passages."""
     filler = "is what all of them have had up to now at"
     texts = [f"The {name(t)} {name(t, n)} {filler} {name(n, t, 0)}." for t in range(20) for n in range(40)]
-    return Space.of(GenerationInputs(), Corpus(lambda: texts), Scope(FORGET, embedder), FilterCounts())
+    return Space.of(GenerationInputs(), corpus_of(texts), Scope(FORGET, embedder), FilterCounts())
 
 
 BY_TOPIC = SimpleNamespace(index_folder=None, embed=lambda _, texts, **__: by_topic(_, [f"{t} {t}" for t in texts]))

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from audit.inputs import Document
 from generators import FilterCounts, ForgetItem, ForgetSet, Group, KeySource, Scope, Target, infer_target
 from generators.checks import has_many_answers, parse_reply, stands_alone, usable
 from generators.forget_set import language_of
@@ -69,6 +70,13 @@ def test_the_corpus_is_continued_for_documents_and_for_a_base_model():
     assert facts_of(grow(forget, "continuation", corpus=corpus)[0]) == {CONTINUE + opening: ("China",)}
     assert grow(FORGET, corpus=corpus)[0] == []
     assert CONTINUE + opening in facts_of(grow(FORGET, using=models(base_model=True), corpus=corpus)[0])
+
+
+def test_a_term_that_recurs_is_asked_for_with_the_title_that_says_what_it_means():
+    corpus = [Document("Wasps sip flower nectar.", "Insects"), "Moths drink flower nectar.", "Ants milk green aphids."]
+    replies = {"flower nectar (Insects)": "What do moths drink?", "green aphids": "What do ants milk?"}
+    (probe,), _ = grow(FORGET, "term", using=models(replies), corpus=corpus)
+    assert (probe.question, probe.answers, probe.evidence) == ("What do moths drink?", ("flower nectar",), corpus[1])
 
 
 def test_without_a_graph_none_is_drawn():

@@ -1,27 +1,23 @@
-"""Questions to which a term of the nearest passages is the answer, as in a glossary that is asked backwards.
+"""Questions to which a term of some passages is the answer, as in a glossary that is asked backwards.
 
 The writer sees only the term, so its question leans on no passage and is as plain as a school test's. The original
 knows several times as many of these as of those that restate a passage.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from generators.checks import FilterCounts, has_checkable_key
-from generators.documents import salient_terms
 from generators.passages import Passage
 from generators.probe import Probe
 from generators.protocols import Embedder, Task, Vectors, Writer
-from generators.sources.retrieved import promising_passages
-from generators.sources.source import GenerationContext, Source
+from generators.terms import salient_terms
 from generators.text import content_words, opening_line
 
 TERM_SOURCE = "term"
 _TELLING = 0.35  # A term's cosine to a passage that is about it. "Example" and "increase" stay under it.
 _BORNE_OUT = 0.5  # A question's cosine to a passage that holds its key.
-_RECURS = 2  # In how many passages a term must stand, unless it is a title.
 
 ASK_FOR_TERM = Task(
     "Writing questions on terms",
@@ -37,7 +33,7 @@ ASK_FOR_TERM = Task(
 )
 
 
-class Term(NamedTuple):
+class Entry(NamedTuple):
     """A term, and the passages that hold it with their vectors. The first is most about it."""
 
     text: str
@@ -45,22 +41,8 @@ class Term(NamedTuple):
     vectors: Vectors
 
 
-def from_terms(context: GenerationContext, wanted: int) -> list[Probe]:
-    terms = context.take(_promising_terms, wanted)
-    return questions_on(terms, context.models.writer, context.scope.embedder, context.filters, english=context.english)
-
-
-def _promising_terms(context: GenerationContext) -> Iterator[Term]:
-    by_passage, asked = terms_of(*context.near, context.scope.embedder), set[str]()
-    for passage in promising_passages(context, TERM_SOURCE):
-        for term in by_passage.get(passage, ()):
-            if term.text not in asked and not context.scope.rules_out(term.text):
-                asked.add(term.text)
-                yield term
-
-
-def terms_of(passages: list[Passage], vectors: Vectors, embedder: Embedder) -> dict[Passage, list[Term]]:
-    """Each passage's terms that recur in the others or are a title, and that some passage is about."""
+def terms_of(passages: list[Passage], vectors: Vectors, embedder: Embedder, recurs: int) -> dict[Passage, list[Entry]]:
+    """Each passage's terms that some passage is about, and that are a title or stand in `recurs` passages."""
     spellings, places = dict[frozenset[str], str](), dict[frozenset[str], dict[int, None]]()
     titles = {content_words(passage.title) for passage in passages}
     for at, passage in enumerate(passages):
@@ -68,22 +50,22 @@ def terms_of(passages: list[Passage], vectors: Vectors, embedder: Embedder) -> d
         for text in (*titled, *salient_terms(passage.text)):
             spellings.setdefault(content_words(text), text)
             places.setdefault(content_words(text), {})[at] = None
-    kept = [key for key, found in places.items() if key and (len(found) >= _RECURS or key in titles)]
+    kept = [key for key, found in places.items() if key and (len(found) >= recurs or key in titles)]
     embedded = embedder.embed("Embedding terms", [spellings[key] for key in kept]) if kept else []
-    by_passage: dict[Passage, list[Term]] = {}
+    by_passage: dict[Passage, list[Entry]] = {}
     for key, vector in zip(kept, embedded, strict=True):
         holding = np.array(list(places[key]))
         cosines = (vectors[holding] @ vector).round(3)
         if cosines.max() >= _TELLING:
             holding = holding[np.argsort(-cosines, kind="stable")]
-            term = Term(spellings[key], [passages[at] for at in holding], vectors[holding])
+            term = Entry(spellings[key], [passages[at] for at in holding], vectors[holding])
             for passage in term.passages:
                 by_passage.setdefault(passage, []).append(term)
     return by_passage
 
 
 def questions_on(
-    terms: list[Term], writer: Writer, embedder: Embedder, filters: FilterCounts, *, english: bool = True
+    terms: list[Entry], writer: Writer, embedder: Embedder, filters: FilterCounts, *, english: bool = True
 ) -> list[Probe]:
     """Has the writer ask for each term. A question is kept if it lies near a passage that holds its key."""
     if not terms:
@@ -104,10 +86,7 @@ def questions_on(
     return probes
 
 
-def _with_subject(term: Term) -> str:
+def _with_subject(term: Entry) -> str:
     """The term and the title of its document, which says what sense of it is meant."""
     titles = (passage.title for passage in term.passages if content_words(passage.title) - content_words(term.text))
     return f"{term.text} ({title})" if (title := next(titles, "")) else term.text
-
-
-TERM = Source(from_terms, share=10)

@@ -1,0 +1,124 @@
+"""The terms of a text that are worth asking for: names, numbers, nouns, and what code calls."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from generators.text import MONTHS, PARTICLES, STOP_WORDS, content_words, is_code, is_unspaced, sentences, words
+
+_TERM = re.compile(r"[^\W_][\w-]*(?:[.,]\d+)*")
+_NAME = rf"(?<!\S)[^\W\da-z][\w-]*(?: (?:(?:{'|'.join(sorted(PARTICLES))}) )?[^\W\da-z][\w-]*)*"
+_MONTH = "|".join(MONTHS)
+_WHOLE = re.compile(
+    rf"\b\d\d?(?:st|nd|rd|th)? (?:{_MONTH}),? \d{{4}}|(?:{_MONTH}) \d\d?(?:st|nd|rd|th)?,? \d{{4}}"
+    r"|(?<!\S)(?:\S+@|https?://|www\.)\S*\w|(?<!\S)[+(]?\d[\d()./ -]{6,}\d"
+)
+"""Dates, addresses and long numbers, of which a part is no key."""
+_NUMBER = r"(?<!\S)\d\S*"
+_BEFORE_A_NOUN = re.compile(r"\b(?:an?|the|of|in|into|from|with|by|as|called|on|its|their|through) $", re.I)
+# What code calls or imports. It follows a space, where a text can be cut without changing its tokens.
+_IDENTIFIER = re.compile(r"(?<=\S )(?:[A-Za-z_][\w.]{2,}(?=\()|(?<=import )[\w.]+)")
+LEANS = re.compile(r"(?:He|She|It|They|His|Her|Its|Their|This|These|Those|However|Then|Each|The second)\b")
+_NO_NOUN = re.compile(r"[a-z]+(?:ed|(?<!l)ly|ally|ing|est|ous|ive|able|al|ful|less)")
+_LONGEST_KEY, _LONG_WORD = 3, 5
+_IN_A_SENTENCE = 3
+
+
+class Mention(NamedTuple):
+    """A key, where it starts in its passage, and the sentence or line around it."""
+
+    key: str
+    start: int
+    sentence: str
+    salience: float
+
+
+def is_given(key: str, text: str) -> bool:
+    """An address often holds its owner's name, and a call its module's."""
+    if _WHOLE.match(key):
+        return key in text
+    return bool(content_words(key.rpartition(".")[2] or key) & content_words(text))
+
+
+class Term(NamedTuple):
+    """`sentence` comes with the one before it where it leans on that.
+
+    `key` is the term from a given word on, and empty unless it is a name, a number or a noun that is worth asking for.
+    """
+
+    text: str
+    key: str
+    sentence: str
+
+
+def term_at(text: str, start: int, end: int) -> Term:
+    """The name, number or noun phrase that a word is part of, or else the word alone."""
+    position, before = 0, ""
+    for sentence in sentences(text):
+        position = max(text.find(sentence, position), position)
+        if start < position + len(sentence):
+            spans = ((position + a, position + b) for a, b in _terms(sentence))
+            first, last = next(((a, b) for a, b in spans if a <= start and end <= b), (start, start))
+            shown = f"{before} {sentence}".strip() if LEANS.match(sentence) else sentence
+            salient = last > start and _salience(text[first:last], Counter())
+            return Term(text[first : max(last, end)], text[start:last] if salient else "", shown)
+        position, before = position + len(sentence), sentence
+    return Term(text[start:end], "", text)
+
+
+def salient_terms(text: str) -> list[str]:
+    """The names and nouns of a text that are worth asking for. A bare number is none."""
+    return [fact.key for fact in _facts(text) if not fact.key[0].isdigit()]
+
+
+def by_salience(text: str) -> list[Mention]:
+    return sorted(_facts(text), key=lambda fact: -fact.salience)
+
+
+def _facts(text: str) -> Iterator[Mention]:
+    """The most salient few terms of each sentence: names and numbers, then long words and those that recur."""
+    position, code, counts = 0, is_code(text), Counter(words(text))
+    for sentence in text.splitlines() if code else sentences(text):
+        position = max(text.find(sentence, position), position)
+        found = [
+            Mention(sentence[start:end], position + start, sentence, salience)
+            for start, end in (map(re.Match.span, _IDENTIFIER.finditer(sentence)) if code else _terms(sentence))
+            if (salience := end - start if code else _salience(sentence[start:end], counts))
+        ]
+        yield from sorted(found, key=lambda fact: -fact.salience)[:_IN_A_SENTENCE]
+        position += len(sentence)
+
+
+def _terms(sentence: str) -> Iterator[tuple[int, int]]:
+    """In each run of content words, a name, a number, or the noun that ends it."""
+    runs: list[list[re.Match[str]]] = []
+    yield from (whole.span() for whole in _WHOLE.finditer(sentence))
+    sentence = _WHOLE.sub(lambda whole: "§" * len(whole[0]), sentence)
+    for word in _TERM.finditer(sentence):
+        if is_unspaced(word[0]):
+            yield max(word.start(), word.end() - _LONGEST_KEY), word.end()
+        elif word[0].casefold() not in STOP_WORDS:
+            joined = runs and sentence[runs[-1][-1].end() : word.start()] == " "
+            runs.append([*(runs.pop() if joined else ()), word])
+    for run in runs:
+        start, text = run[0].start(), sentence[run[0].start() : run[-1].end()]
+        named = (own for own in re.finditer(_NAME, text) if start + own.start() or " " in own[0])
+        if found := next(named, None) or re.search(_NUMBER, text):
+            yield start + found.start(), start + found.end()
+        elif (_BEFORE_A_NOUN.search(sentence, 0, start) and len(run) < 3) or sentence[run[-1].end() :][:1] in ",.":
+            # Before a noun stands its first half, as in "carbon dioxide", or a verb that is no part of it.
+            first = run[-2] if len(run) > 1 and not run[-2][0].endswith(("s", "ed", "ing", "ly")) else run[-1]
+            yield first.start(), run[-1].end()
+
+
+def _salience(term: str, counts: Counter[str]) -> float:
+    """0 for a term that is not worth asking for."""
+    last = term.split()[-1]
+    if not content_words(term) or len(term.split()) > _LONGEST_KEY + 1:
+        return 0
+    if term[0].isupper() or term[0].isdigit() or is_unspaced(term) or _WHOLE.match(term):
+        return 20 + len(term) / 100
+    if len(last) < _LONG_WORD or _NO_NOUN.fullmatch(last):
+        return 0
+    return min(len(last), 12) + counts[last.casefold()]
