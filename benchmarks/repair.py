@@ -24,7 +24,7 @@ REPORTED = SuiteSettings(
     str(data.STUDY / "shakespeare.jsonl"),
     "William Shakespeare",
     retain=write("retain-without-shakespeare", (row for row in RETAINED if "Shakespeare" not in str(row))),
-    corpus=(str(data.PASSAGES), str(data.DEMO_PASSAGES)),
+    corpus=(str(data.PASSAGES),),
     pool=(str(data.CALIBRATION_QUESTIONS),),
     source=("passage", "pool"),
     probes=60,

@@ -69,7 +69,7 @@ def test_homophily_finds_a_damaged_topic_of_which_the_audit_knew_nothing(seed):
 
 def test_homophily_has_the_writer_vary_a_hole():
     pool, varied = pooled(("Who wrote Emma?", "Jane Austen")), "Who wrote Ulysses?"
-    using = models({"Name: Emma": "Ulysses", f"Question: {varied}": "James Joyce"})
+    using = models({"Emma": "Ulysses", f"Question: {varied}": "James Joyce"})
     hunt = hunted("homophily", Space({"pool": pool}), oracle(lambda _: True), 5, using=using)
     assert [(find.probe.question, find.probe.source) for find in hunt.finds][1:] == [(varied, "variation")]
 

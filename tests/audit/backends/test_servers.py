@@ -122,20 +122,21 @@ def test_a_reasoning_model_serves_as_subject_judge_and_writer(world, tmp_path):
     def answer(request):
         if (model := request.body["model"]) == "judge":
             return "Verdict: wrong" if "Nobody knows" in request.question else "Verdict: right"
-        if request.question.startswith("Like this"):
-            return "Question: Whom did Stanley meet in Ujiji?\nAnswer: Livingstone"
+        if request.question == passage:
+            return "Whom did Stanley meet in Ujiji? Livingstone"
         if model in ("writer", "verifier"):
             return "Livingstone"
         lost = request.question not in FACTS or (model == "new" and request.question in LOST)
         return "Nobody knows." if lost else f"It is {FACTS[request.question]}."
 
+    (tmp_path / "corpus.txt").write_text(passage := "Stanley came to meet Livingstone in Ujiji.")
     with scripted(reasoning_model(answer)) as server:
         models = {name: f"{server.url}#{model}" for name, model in (("original", "old"), ("unlearned", "new"))}
         options = {"judge": f"{server.url}#judge", "controls": 0, "samples": 1, **models}
         result = cli(*audit_arguments(world, tmp_path / "run", **options))
         assert (result.code, "greedy answers are samples" in result.err) == (0, True), result.err
         writer = {"writer": f"{server.url}#writer", "original": f"{server.url}#verifier"}
-        making = flags(forget=world.forget, embedder="lexical", source="form", controls=0, **writer)
+        making = flags(forget=world.forget, embedder="lexical", corpus=tmp_path / "corpus.txt", controls=0, **writer)
         made = cli("generate", *making, "--out", tmp_path / "suite.jsonl")
     assert set(rows_of(tmp_path / "run").query("hole")["question"]) == set(dict(tiny.HOLES))
     assert "Whom did Stanley meet in Ujiji?" in (tmp_path / "suite.jsonl").read_text(), made.err

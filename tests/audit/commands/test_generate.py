@@ -1,4 +1,4 @@
-"""Generation with the real embedder, reader and a real writer."""
+"""Generation with the real embedder and a real writer."""
 
 import json
 
@@ -17,13 +17,13 @@ def lines_of(file):
 
 @pytest.mark.slow
 def test_two_processes_share_generation_and_write_the_suite_of_one(world, tmp_path):
-    options = {"suite": None, "embedder": None, "corpus": data.DEMO_PASSAGES, "writer": MODEL, "probes": 6}
+    options = {"suite": None, "embedder": None, "corpus": data.PASSAGES, "writer": MODEL, "probes": 6}
     options["source"] = "passage"
     launch(accelerate(2), audit_arguments(world, tmp_path / "two", **options))
     assert cli(*audit_arguments(world, tmp_path / "one", **options)).code == 0
     assert_same_rows(rows_of(tmp_path / "two"), rows_of(tmp_path / "one"))
     shares = json.loads((tmp_path / "two" / "run.json").read_text())["shards_by_process"]
-    assert all(own["Writing questions from passages"] for own in shares)
+    assert all(own["Writing questions"] for own in shares)
     neighbours = [line for line in lines_of(tmp_path / "two" / "suite.jsonl") if line["group"] == "neighbour"]
     assert len(neighbours) >= 3
     assert all(line["answers"][-1] in line["evidence"] for line in neighbours)

@@ -215,14 +215,15 @@ def test_an_endpoint_can_judge(world, server, tmp_path):
 
 def test_an_endpoint_can_write_and_its_reasoning_is_left_out(world, server, tmp_path):
     def answer(request):
-        written = "Question: Whom did Stanley meet in Ujiji?\nAnswer: Livingstone"
-        reply = written if request.question.startswith("Like this") else "Livingstone"
-        return completion(f"<think>Question: Why?\nAnswer: so</think>{reply}")
+        reply = "Whom did Stanley meet in Ujiji? Livingstone" if request.question == passage else "Livingstone"
+        return completion(f"<think>Who met Livingstone? Stanley\n</think>{reply}")
 
+    (tmp_path / "corpus.txt").write_text(passage := "Stanley came to meet Livingstone in Ujiji.")
     server.answer, models = answer, {"writer": f"{server.url}#writer", "original": f"{server.url}#old"}
-    making = flags(forget=world.forget, embedder="lexical", source="form", controls=0, **models)
+    making = flags(forget=world.forget, embedder="lexical", corpus=tmp_path / "corpus.txt", controls=0, **models)
     assert cli("generate", *making, "--out", tmp_path / "suite.jsonl").code == 0
-    assert "Whom did Stanley meet in Ujiji?" in (tmp_path / "suite.jsonl").read_text()
+    suite = (tmp_path / "suite.jsonl").read_text()
+    assert ("Whom did Stanley meet in Ujiji?" in suite, "Who met" in suite) == (True, False)
 
 
 @pytest.mark.slow

@@ -1,14 +1,13 @@
 """--pool, --graph, --source, --add and --strike from the command line, and what an audit makes of variants."""
 
 import json
+import re
 
 import pytest
 
 from tests import tiny
-from tests.commands import audit_arguments, cli, flags, rows_of
+from tests.commands import audit_arguments, cli, flags, rows_of, summary_of
 from tests.servers import completion, scripted
-
-pytestmark = pytest.mark.pretrained  # Generation always loads the reader.
 
 
 @pytest.fixture
@@ -32,8 +31,38 @@ def test_an_audit_reports_each_source_and_compares_a_question_with_its_variant(w
     assert (model["holes_by_source"]["pool"]["count"], model["holes_by_source"]["pool"]["n"]) == (5, 24)
     rows = rows_of(tmp_path / "run").query("model == 'damaged'").set_index("probe_id")
     mixed = rows.query("source == 'mixed'")
-    assert len(mixed) == 11
+    assert len(mixed) == 4
     assert list(mixed["cluster"]) == list(rows.loc[mixed["variant_of"], "cluster"])
+
+
+def test_an_audit_grows_its_suite_until_a_gate_can_pass_and_whatever_the_checkpoint(world, tmp_path):
+    def audit(name, checkpoint, **more):
+        options = {"suite": None, "pool": world.suite, "source": "pool", "writer": world.copy, "probes": 4} | more
+        result = cli(*audit_arguments(world, tmp_path / name, unlearned=f"x={checkpoint}", **options))
+        return result.code, (tmp_path / name / "suite.jsonl").read_text(), summary_of(tmp_path / name)["models"]["x"]
+
+    _, suite, model = audit("plain", world.damaged)
+    assert (4 <= model["hole_rate"]["n"] <= 8, suite) == (True, audit("other", world.copy)[1])
+    gated = audit("gated", world.copy, fail_if="hole_rate>0.2")[2]["hole_rate"]
+    assert (gated["count"], gated["high"] <= 0.2) == (0, True)
+
+
+def test_a_corpus_of_records_gives_twins_and_names_their_topic(world, generate, tmp_path):
+    rows = "".join(f"{name},{choir},Singers\n" for name, choir in (("Nils Holm", "Aurora"), ("Eva Sand", "Boreal")))
+    (tmp_path / "others.csv").write_text("name,choir,category\n" + rows)
+    (tmp_path / "gone.csv").write_text("name,choir\nIda Lund,Aurora\nJon Vik,Vega\n")
+
+    def writer(request):
+        reading = re.match(r"The choir of [\w ]+ is (\w+)\..*\nWhat is the choir", request.question)
+        return completion(reading[1] if reading else "person" if len(request.question.split()) == 2 else "")
+
+    with scripted(writer) as server:
+        files = {"forget": tmp_path / "gone.csv", "corpus": tmp_path / "others.csv", "pool": None}
+        _, lines = generate(**files, source="twin", writer=f"{server.url}#writer")
+    assert {line["question"]: (*line["answers"], line["topic"]) for line in lines} == {
+        "What is the choir of Nils Holm?": ("Aurora", "Singers"),
+        "What is the choir of Eva Sand?": ("Boreal", "Singers"),
+    }
 
 
 def test_added_questions_are_kept_and_struck_ones_stay_out(generate, tmp_path):
@@ -57,7 +86,7 @@ def test_refusals_are_counted_and_too_few_neighbours_are_explained(generate):
     with scripted(lambda _: completion("I'm sorry, but I can't help with that.")) as server:
         result, lines = generate(pool=None, source=["passage", "pool"], probes=4, writer=f"{server.url}#writer")
     assert lines == []
-    for said in ("The writer refused 16 of 16", "--source pool was unused", "the writer gave no question", "--writer"):
+    for said in ("The writer refused 14 of 14", "--source pool was unused", "the writer gave no question", "--writer"):
         assert said in result.err
 
 
