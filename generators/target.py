@@ -12,6 +12,7 @@ _MOST_NAMES, _TEXTS_READ, _STEM = 200, 5000, 6
 NO_SUBJECT = "what the forget set states"
 """The target of a set that has no one subject."""
 _COVERED_BY_A_WORD, _COVERED_BY_A_NAME = 0.4, 0.15  # Shares of the texts. The second is for documents.
+_WORD_OVER_NAMES = 2  # A word that is in this many times as many documents as the names are takes their place.
 # Words that end or open many names, and alone point at nobody.
 _TITLES = frozenset(("mr", "mrs", "ms", "dr", "sir", "saint", "st", "professor", "president", "new", "city"))
 
@@ -105,8 +106,10 @@ def infer_target(texts: Sequence[str], subjects: Sequence[str], *, documents: bo
         return Target(", ".join(subject.replace(",", " ") for subject in stated), inferred=True)
     texts = texts[:: max(len(texts) // _TEXTS_READ, 1)] if documents else texts
     chosen = _covering_names(texts, _COVERED_BY_A_NAME * len(texts) * documents)
-    if not chosen:
-        chosen = _covering_word([text for text in texts if not is_code(text)], _COVERED_BY_A_WORD * len(texts))
+    named = sum(any(name in text for name in chosen) for text in texts)
+    if not chosen or documents:  # The Calvin of "Calvin cycle" is no subject beside the word "photosynthesis".
+        least = max(_COVERED_BY_A_WORD * len(texts), _WORD_OVER_NAMES * named)
+        chosen = _covering_word([text for text in texts if not is_code(text)], least) or chosen
     return Target(", ".join(chosen) or NO_SUBJECT, inferred=True)
 
 
