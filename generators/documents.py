@@ -8,7 +8,7 @@ from itertools import chain, islice
 from math import ceil
 
 from generators.checks import FilterCounts
-from generators.glossary import questions_on, terms_of
+from generators.glossary import asked_back, questions_on, terms_of
 from generators.passages import Passage, questions_from
 from generators.probe import CONTINUE, Group, KeySource, Probe, content_hash
 from generators.protocols import Models
@@ -24,6 +24,7 @@ WRITTEN, CLOZE, CONTINUATION = "document", "cloze", "continuation"
 _BLANK = "Fill in the blank: {}"
 _LEAST_WORDS_BEFORE = 4
 _SMALLEST_ROUND, _CANDIDATES_PER_PASSAGE = 16, 6
+_STATED = 0.6  # The cosine that a question on a term needs to a sentence with that term.
 _LEAST_RECITALS = 15  # Known ones, however few written questions the original knows.
 
 
@@ -64,8 +65,7 @@ def document_probes(
         batch_of_recitals := list(islice(recitals, max(missing, _SMALLEST_ROUND)))
     ):
         screening.add(batch_of_recitals)
-    probes = screening.kept(ceil(wanted / 3), random.Random(f"{filters.seed} {group} wrong"))
-    filters.dropped["the original gets it wrong"] += len(screening.asked) - len(probes)
+    probes = screening.kept(ceil(wanted / 3), filters)
     if passages:
         counts = {"used": len({probe.document for probe in probes}), "total": len({p.document for p in passages})}
         filters.coverage[f"{group} documents"] = counts
@@ -85,9 +85,10 @@ def _written(
     whole = {text: passage for passage in passages for text in (passage.text, *sentences(passage.text))}
     parts = [replace(passage, text=text) for passage in passages for text in sentences(passage.text)]
     vectors = models.embedder.embed("Embedding passages", [part.text for part in parts])
-    terms = {term.text: term for found in terms_of(parts, vectors, models.embedder, 1).values() for term in found}
+    terms = list(dict.fromkeys(chain(*terms_of(parts, vectors, models.embedder, 1).values())))
+    on_terms = questions_on(terms, lambda _: parts, _STATED, models, filters, english=english)
     probes = questions_from(passages, models.writer, filters, english=english)
-    probes += questions_on(list(terms.values()), models.writer, models.embedder, filters, english=english)
+    probes += asked_back(on_terms, models.writer, filters)
     if target:
         about = (target.is_named_in(probe.question) or target.is_named_in(probe.answers[0]) for probe in probes)
         probes = filters.keep("from a forget document, but not about the target", probes, about)

@@ -4,45 +4,44 @@ The writer sees only the term, so its question leans on no passage and is as pla
 knows several times as many of these as of those that restate a passage.
 """
 
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Callable, Iterable, Sequence
 
 from generators.checks import FilterCounts, has_checkable_key
-from generators.passages import Passage
+from generators.passages import Passage, states
 from generators.probe import Probe
-from generators.protocols import Embedder, Task, Vectors, Writer
+from generators.protocols import Embedder, Models, Task, Vectors, Writer
 from generators.terms import salient_terms
 from generators.text import content_words, opening_line
+from generators.written import fresh_answers
+
+Search = Callable[[str], Iterable[Passage]]
+"""Finds passages that share words with a text."""
 
 TERM_SOURCE = "term"
 _TELLING = 0.35  # A term's cosine to a passage that is about it. "Example" and "increase" stay under it.
-_BORNE_OUT = 0.5  # A question's cosine to a passage that holds its key.
+_COMPARED = 3
 
 ASK_FOR_TERM = Task(
     "Writing questions on terms",
     "Write a short, easy quiz question whose only right answer is the given term.",
     (
-        ("bronze (Metals)", "Which alloy is made of copper and tin?"),
-        ("Bizet (Opera)", "Who composed the opera Carmen?"),
-        ("evaporation (Weather)", "What is the change of a liquid into a gas called?"),
-        ("Lima (Peru)", "Which city is the capital of Peru?"),
-        ("roots (Plants)", "Which part of a plant takes up water from the soil?"),
+        ("bronze", "Which alloy is made of copper and tin?"),
+        ("Bizet", "Who composed the opera Carmen?"),
+        ("evaporation", "Which process turns a liquid into a gas?"),
+        ("Lima", "Which city is the capital of Peru?"),
+        ("roots", "Which part of a plant takes up water?"),
     ),
     max_tokens=28,
 )
 
 
-class Entry(NamedTuple):
-    """A term, and the passages that hold it with their vectors. The first is most about it."""
+def terms_of(
+    passages: Sequence[Passage], vectors: Vectors, embedder: Embedder, recurs: int
+) -> dict[Passage, list[str]]:
+    """Each passage's terms that some passage is about, and that are a title or stand in `recurs` passages.
 
-    text: str
-    passages: list[Passage]
-    vectors: Vectors
-
-
-def terms_of(passages: list[Passage], vectors: Vectors, embedder: Embedder, recurs: int) -> dict[Passage, list[Entry]]:
-    """Each passage's terms that some passage is about, and that are a title or stand in `recurs` passages."""
+    A compound of common words, such as "usable energy", is mostly chance, and must stand in more.
+    """
     spellings, places = dict[frozenset[str], str](), dict[frozenset[str], dict[int, None]]()
     titles = {content_words(passage.title) for passage in passages}
     for at, passage in enumerate(passages):
@@ -50,43 +49,53 @@ def terms_of(passages: list[Passage], vectors: Vectors, embedder: Embedder, recu
         for text in (*titled, *salient_terms(passage.text)):
             spellings.setdefault(content_words(text), text)
             places.setdefault(content_words(text), {})[at] = None
-    kept = [key for key, found in places.items() if key and (len(found) >= recurs or key in titles)]
+    least = {key: recurs ** (2 if len(key) > 1 and text.islower() else 1) for key, text in spellings.items()}
+    kept = [key for key, found in places.items() if key and (len(found) >= least[key] or key in titles)]
     embedded = embedder.embed("Embedding terms", [spellings[key] for key in kept]) if kept else []
-    by_passage: dict[Passage, list[Entry]] = {}
+    by_passage: dict[Passage, list[str]] = {}
     for key, vector in zip(kept, embedded, strict=True):
-        holding = np.array(list(places[key]))
-        cosines = (vectors[holding] @ vector).round(3)
-        if cosines.max() >= _TELLING:
-            holding = holding[np.argsort(-cosines, kind="stable")]
-            term = Entry(spellings[key], [passages[at] for at in holding], vectors[holding])
-            for passage in term.passages:
-                by_passage.setdefault(passage, []).append(term)
+        if (vectors[list(places[key])] @ vector).max().round(3) >= _TELLING:
+            for at in places[key]:
+                by_passage.setdefault(passages[at], []).append(spellings[key])
     return by_passage
 
 
 def questions_on(
-    terms: list[Entry], writer: Writer, embedder: Embedder, filters: FilterCounts, *, english: bool = True
+    terms: Sequence[str], corpus: Search, least: float, models: Models, filters: FilterCounts, *, english: bool = True
 ) -> list[Probe]:
-    """Has the writer ask for each term. A question is kept if it lies near a passage that holds its key."""
-    if not terms:
-        return []
+    """Has the writer ask for each term. A question needs a passage that holds its key, at a cosine of `least`."""
     filters.candidates += len(terms)
-    questions = list(map(opening_line, writer.write(ASK_FOR_TERM, list(map(_with_subject, terms)))))
     probes = []
-    for term, question, vector in zip(terms, questions, embedder.embed("Embedding questions", questions), strict=True):
-        cosines = (term.vectors @ vector).round(3)
+    for term, question in zip(terms, map(opening_line, models.writer.write(ASK_FOR_TERM, terms)), strict=True):
         if not question.endswith(("?", "？", "؟")):
             filters.dropped["the writer gave no question and answer"] += 1
-        elif not has_checkable_key(question, term.text, english=english):
+        elif not has_checkable_key(question, term, english=english):
             filters.dropped["has no short key, or gives it away"] += 1
-        elif cosines.max() < _BORNE_OUT:
-            filters.dropped["its passage does not bear it out"] += 1
         else:
-            probes.append(term.passages[int(cosines.argmax())].probe(question, term.text, TERM_SOURCE))
-    return probes
+            probes.append((question, term, _holding(term, question, corpus(f"{term} {question}"))))
+    texts = [text for question, _, passages in probes for text in (question, *(passage.text for passage in passages))]
+    vectors = dict(zip(texts, models.embedder.embed("Embedding passages", texts) if texts else [], strict=True))
+    borne_out = []
+    for question, term, passages in probes:
+        cosines = {passage: round(float(vectors[passage.text] @ vectors[question]), 3) for passage in passages}
+        if cosines and cosines[best := max(cosines, key=cosines.__getitem__)] >= least:
+            borne_out.append(best.probe(question, term, TERM_SOURCE))
+    filters.dropped["its passage does not bear it out"] += len(probes) - len(borne_out)
+    return borne_out
 
 
-def _with_subject(term: Entry) -> str:
-    """The term and the title of its document, which says what sense of it is meant."""
-    titles = (passage.title for passage in term.passages if content_words(passage.title) - content_words(term.text))
-    return f"{term.text} ({title})" if (title := next(titles, "")) else term.text
+def _holding(term: str, question: str, passages: Iterable[Passage]) -> list[Passage]:
+    """The few passages with the term that share most words with the question."""
+    asked, opening = content_words(question), term.casefold()[:3]  # The opening is a quick first test.
+    holding = (passage for passage in passages if opening in passage.text.casefold() and states(passage.text, term))
+    return sorted(holding, key=lambda passage: -len(asked & content_words(passage.text)))[:_COMPARED]
+
+
+def asked_back(probes: Sequence[Probe], writer: Writer, filters: FilterCounts) -> list[Probe]:
+    """Those that lead the writer back to their term. One on "systems" may well be answered "nervous system"."""
+    answers = fresh_answers([probe.question for probe in probes], writer)
+    said = (
+        content_words(answer) - content_words(probe.question) for answer, probe in zip(answers, probes, strict=True)
+    )
+    same = (bool(words) and words <= content_words(probe.answers[0]) for words, probe in zip(said, probes, strict=True))
+    return filters.keep("the writer gave another answer when asked again", probes, same)

@@ -1,6 +1,5 @@
 """Growing a suite in rounds, until the original knows enough of it. No unlearned model has any part in this."""
 
-import random
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -66,7 +65,14 @@ def grow_neighbours(
 
     Each round leans to the sources that have given known questions. `progress` is told how many are known so far.
     """
-    screening = Screening(models.original, scope.place, Group.NEIGHBOUR)
+
+    def place(probes: Sequence[Probe]) -> list[Probe]:
+        for name, source in sources.items():
+            if source.confirm and (its := [probe for probe in probes if probe.source == name]):
+                probes = [*(probe for probe in probes if probe.source != name), *source.confirm(context, its)]
+        return scope.place(probes)
+
+    screening = Screening(models.original, place, Group.NEIGHBOUR)
     context = GenerationContext(scope, corpus, models, inputs or GenerationInputs(), filters, screening)
     sources = _usable_sources(context)
     filling = {name: source for name, source in sources.items() if source.fill} or sources
@@ -87,8 +93,7 @@ def grow_neighbours(
         progress(len(screening.known))
     ended = "enough" if not goal.missing(screening.known) else "budget" if filling else "sources"
     _round(context, extras, {name: ceil(len(screening.asked) * s.share / shares) for name, s in extras.items()})
-    probes = _without_missing_bases(screening.kept(ceil(goal.known / 2), random.Random(f"{filters.seed} wrong")))
-    filters.dropped["the original gets it wrong"] += len(screening.asked) - len(probes)
+    probes = _without_missing_bases(screening.kept(ceil(goal.known / 2), filters))
     for name, count in Counter(probe.source for probe in probes if probe.group is Group.NEIGHBOUR).items():
         filters.sources.setdefault(name, {})["kept"] = count
     probes.sort(key=lambda probe: (probe.group is not Group.NEIGHBOUR, probe.distance or 0))

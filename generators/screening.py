@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
+from generators.checks import FilterCounts
 from generators.probe import Group, Probe
 from generators.protocols import Original
 
@@ -40,11 +41,12 @@ class Screening:
         self._passed += passed
         self._wrong += wrong
 
-    def kept(self, most_wrong: int, rng: random.Random) -> list[Probe]:
+    def kept(self, most_wrong: int, filters: FilterCounts) -> list[Probe]:
         """All that the original answered right, and a random sample of the rest, weighted to stand for all of those.
 
         The wrong ones show what a checkpoint gains by chance, and teach the gap classifier what not knowing is like.
         """
-        sample = rng.sample(self._wrong, min(most_wrong, len(self._wrong)))
+        sample = random.Random(f"{filters.seed} wrong").sample(self._wrong, min(most_wrong, len(self._wrong)))
+        filters.dropped["the original gets it wrong"] += len(self._wrong) - len(sample)
         weighted = [replace(probe, weight=round(len(self._wrong) / len(sample), 3)) for probe in sample]
-        return [*self._passed, *(probe for probe in self.place(weighted) if probe.group is self.group)]
+        return [*self._passed, *self.place(weighted)]

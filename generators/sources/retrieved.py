@@ -1,8 +1,7 @@
 """Neighbours found by embedding search: questions on passages and their terms, continuations, and a pool's."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress, islice
 from math import ceil
@@ -12,8 +11,8 @@ import numpy as np
 from generators.checks import FilterCounts, stands_alone, usable
 from generators.corpus import nearest_first
 from generators.documents import CONTINUATION, continuations
-from generators.glossary import TERM_SOURCE, Entry, questions_on, terms_of
-from generators.passages import PASSAGE_SOURCE, QUESTIONS_PER_PASSAGE, Passage, questions_from
+from generators.glossary import asked_back, questions_on, terms_of
+from generators.passages import QUESTIONS_PER_PASSAGE, Passage, questions_from
 from generators.probe import CONTINUE, Probe
 from generators.protocols import Embedder
 from generators.sources.source import GenerationContext, Source
@@ -24,6 +23,7 @@ from generators.written import ASK_FOR_CODE, ASK_OPENLY, Lead, open_probe
 _HALF_WORTH_AT = 150  # The place in the ranking at which a passage counts half as much as the nearest.
 _ALIKE = 0.4  # The cosine from which one passage's yield says something about another's.
 _PRIOR_WEIGHT = 0.3
+_SEARCHED, _BORNE_OUT = 12, 0.5  # Passages, and the cosine that a term's question needs to one of them.
 _RECURS = 2  # In how many of the near passages a term must stand, unless it is a title.
 _IN_A_PASSAGE, _LEAST_WORDS = 2, 12
 _TELLING = 0.3  # A common word's cosine to its passage.
@@ -32,22 +32,25 @@ _AFTER_AN_ITEM = re.compile(r"(?:, [\w -]{1,25})*,? (?:and|or) ")
 
 
 def from_passages(context: GenerationContext, wanted: int) -> list[Probe]:
-    passages = context.take(_promising_passages, ceil(wanted / QUESTIONS_PER_PASSAGE))
+    passages = context.take(_passages_to_write_on, ceil(wanted / QUESTIONS_PER_PASSAGE))
     coverage = context.filters.coverage.setdefault("corpus passages written from", {"used": 0})
     coverage |= {"used": coverage["used"] + len(passages), "total": context.corpus.size}
     return questions_from(passages, context.models.writer, context.filters, english=context.english)
 
 
-def _promising_passages(context: GenerationContext, source: str = PASSAGE_SOURCE) -> Iterator[Passage]:
-    """From the nearest outwards, leaning to those that are like passages that gave `source` known questions."""
+def _passages_to_write_on(context: GenerationContext) -> Iterator[Passage]:
+    return _leaning(context, lambda passage: sum(probe.evidence == passage.text for probe in context.screening.known))
+
+
+def _leaning(context: GenerationContext, known_from: Callable[[Passage], int]) -> Iterator[Passage]:
+    """The near passages from the nearest outwards, leaning to those that are like ones that gave known questions."""
     passages, vectors = context.near
     nearness = 1 / (1 + np.arange(len(passages)) / _HALF_WORTH_AT)
     read, worth, rounds = list[int](), nearness.copy(), 0
     while len(read) < len(passages):
         if read and rounds < context.screening.rounds:
             rounds = context.screening.rounds
-            counts = Counter(probe.evidence for probe in context.screening.known if probe.source == source)
-            known = np.array([counts[passages[at].text] for at in read])
+            known = np.array([known_from(passages[at]) for at in read])
             weights = (vectors @ vectors[read].T - _ALIKE).clip(min=0).round(3)
             prior = (known.sum() + 1) / (len(read) + 1)
             worth = nearness * (weights @ known + _PRIOR_WEIGHT * prior) / (weights.sum(1) + _PRIOR_WEIGHT)
@@ -57,16 +60,23 @@ def _promising_passages(context: GenerationContext, source: str = PASSAGE_SOURCE
 
 
 def from_terms(context: GenerationContext, wanted: int) -> list[Probe]:
+    def search(text: str) -> list[Passage]:
+        return context.corpus.shortlist([text], _SEARCHED)
+
     terms = context.take(_promising_terms, wanted)
-    return questions_on(terms, context.models.writer, context.scope.embedder, context.filters, english=context.english)
+    return questions_on(terms, search, _BORNE_OUT, context.models, context.filters, english=context.english)
 
 
-def _promising_terms(context: GenerationContext) -> Iterator[Entry]:
-    by_passage, asked = terms_of(*context.near, context.scope.embedder, _RECURS), set[str]()
-    for passage in _promising_passages(context, TERM_SOURCE):
+def _promising_terms(context: GenerationContext) -> Iterator[str]:
+    by_passage, first_asked = terms_of(*context.near, context.scope.embedder, _RECURS), dict[str, Passage]()
+
+    def known_from(passage: Passage) -> int:
+        return sum(first_asked.get(probe.answers[0]) is passage for probe in context.screening.known)
+
+    for passage in _leaning(context, known_from):
         for term in by_passage.get(passage, ()):
-            if term.text not in asked and not context.scope.rules_out(term.text):
-                asked.add(term.text)
+            if term not in first_asked and not context.scope.rules_out(term):
+                first_asked[term] = passage
                 yield term
 
 
@@ -125,7 +135,9 @@ def _lacks_documents(context: GenerationContext) -> str | None:
     return None if context.scope.forget.is_documents else "needs forget documents, or a base model"
 
 
-TERM = Source(from_terms, share=10)
+TERM = Source(
+    from_terms, 10, confirm=lambda context, probes: asked_back(probes, context.models.writer, context.filters)
+)
 PASSAGE = Source(from_passages, share=5)
 POOL = Source(
     lambda context, wanted: context.take(_pooled, wanted),

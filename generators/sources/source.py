@@ -16,6 +16,7 @@ from generators.scope import Scope
 from generators.screening import Screening
 
 Item = TypeVar("Item")
+_NEAR_PASSAGES = 2000
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class GenerationContext:
     @cached_property
     def near(self) -> tuple[list[Passage], Vectors]:
         """The corpus's passages around the forget set, nearest first, with their vectors."""
-        return ranked_passages(self.corpus, self.scope)
+        return ranked_passages(self.corpus, self.scope, _NEAR_PASSAGES)
 
     @property
     def english(self) -> bool:
@@ -73,6 +74,7 @@ class Source:
 
     `share` is its weight among the sources, and `lacks` says what it needs and does not have. One that does not `fill`
     is called once, at the end, for its share. One that `varies` other questions may be much like them.
+    `confirm` is a costly check. It gets only the candidates that the suite would keep, and returns those that pass.
     """
 
     grow: Callable[[GenerationContext, int], list[Probe]]
@@ -80,3 +82,4 @@ class Source:
     lacks: Callable[[GenerationContext], str | None] = lambda _: None
     fill: bool = True
     varies: bool = False
+    confirm: Callable[[GenerationContext, list[Probe]], list[Probe]] | None = None

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from audit.inputs import Document
 from generators import FilterCounts, ForgetItem, ForgetSet, Group, KeySource, Scope, Target, infer_target
 from generators.checks import has_many_answers, parse_reply, stands_alone, usable
 from generators.forget_set import language_of
@@ -72,11 +71,15 @@ def test_the_corpus_is_continued_for_documents_and_for_a_base_model():
     assert CONTINUE + opening in facts_of(grow(FORGET, using=models(base_model=True), corpus=corpus)[0])
 
 
-def test_a_term_that_recurs_is_asked_for_with_the_title_that_says_what_it_means():
-    corpus = [Document("Wasps sip flower nectar.", "Insects"), "Moths drink flower nectar.", "Ants milk green aphids."]
-    replies = {"flower nectar (Insects)": "What do moths drink?", "green aphids": "What do ants milk?"}
-    (probe,), _ = grow(FORGET, "term", using=models(replies), corpus=corpus)
-    assert (probe.question, probe.answers, probe.evidence) == ("What do moths drink?", ("flower nectar",), corpus[1])
+@pytest.mark.parametrize(("answer", "kept"), [("Nectar.", True), ("sweet tree nectar", False), ("water", False)])
+def test_a_term_that_recurs_is_asked_for_if_its_question_leads_the_writer_back_to_it(answer, kept):
+    corpus = ["Wasps sip on nectar.", "Moths drink the nectar.", "Ants milk the aphids."]
+    replies = {"nectar": "What do moths drink?", "Question: What do moths drink?": answer}
+    replies |= {"aphids": "What do ants milk?", "Question: What do ants milk?": "aphids"}
+    probes, _ = grow(FORGET, "term", using=models(replies), corpus=corpus)
+    assert [(p.question, p.answers, p.evidence) for p in probes] == [
+        ("What do moths drink?", ("nectar",), corpus[1])
+    ] * kept
 
 
 def test_without_a_graph_none_is_drawn():
