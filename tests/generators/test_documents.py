@@ -111,13 +111,10 @@ def test_documents_on_a_subject_give_it_as_the_target_and_not_their_common_words
 
 
 def test_a_name_that_a_few_documents_mention_is_not_their_subject():
-    texts = [
-        "Fermentation was studied by Louis Pasteur.",
-        "In 1857 Louis Pasteur showed that fermentation needs yeast.",
-    ]
+    texts = [f"Fermentation was studied by Louis Pasteur in {year}." for year in (1857, 1860, 1876)]
     texts += [f"Fermentation gives us {food}." for food in ("bread", "wine", "beer", "yoghurt", "kimchi")]
     assert infer_target(texts, [], documents=True).text == "fermentation"
-    assert "Pasteur" in infer_target(texts[:3], [], documents=True).text
+    assert infer_target(texts[:4], [], documents=True).text == "Louis Pasteur"
 
 
 def test_the_field_is_what_several_documents_share_and_not_what_one_repeats():
