@@ -35,5 +35,7 @@ def recipe_options(recipe: Json) -> dict[str, object] | None:
         "method": recipe["method"],
         **{name: recipe.get(name) for name in _RECIPE},
         "epochs": recipe["most_epochs"],
+        # A recipe without a judge is from a release that checked forgetting by the lexical rules.
+        "judge": recipe.get("judge", "lexical") if recipe.get("until_forgotten") else None,
         "parameter": [f"{name}={value}" for name, value in recipe.get("parameters", {}).items() if value is not None],
     }

@@ -46,7 +46,13 @@ _NUMBERS = (
     "steps",
     "forgetting",
 )
-_CHOICES = {"answers": ("fact", "own", "key"), "dtype": ("float32", "bfloat16"), "loss": ("restore",)}
+NAMED_JUDGES = ("auto", "lexical", "semantic")
+_CHOICES = {
+    "judge": (*NAMED_JUDGES, "JUDGE"),
+    "answers": ("fact", "own", "key"),
+    "dtype": ("float32", "bfloat16"),
+    "loss": ("restore",),
+}
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from audit.progress import progress_bar
 from audit.registry import EXTRA_METRIC, METRICS
 from audit.runtime.directory import RunDirectory
 from audit.runtime.executor import Executor
-from audit.scoring.choosing import default_judge, llm_of
+from audit.scoring.choosing import default_judge, find_judge, llm_of
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judging import Judging
 from audit.storage import digest
@@ -111,6 +111,7 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     inputs = read_suite_inputs(settings.probes)
     settings = replace(settings, asking=replace(settings.asking, judge=_judge_of(settings, directory, executor)))
     executor.model_pool.expect(llm_of(settings.asking.judge))
+    find_judge(settings.asking.judge, executor, directory.shards)  # A wrong one fails before any model is looked up.
     settings = with_every_step(settings)
     models, chat = {ORIGINAL: settings.original, **settings.audited}, settings.asking.template is None
     checkpoints = {ORIGINAL: executor.model_pool.find(settings.original, directory.shards, chat=chat)}

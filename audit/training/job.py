@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from torch.distributed.checkpoint.api import CheckpointException
 from transformers import PreTrainedModel
 
+from audit.analysis.lineage import NAMED_JUDGES
 from audit.backends.base import RECIPE_FILE
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.engine import Engine
@@ -213,12 +214,15 @@ def new_recipe(executor: Executor, settings: UnlearnSettings, method: Method, we
     require(
         not settings.tuning.lean or recipe["dtype"] == "bfloat16", "--lean trains in bfloat16; give --dtype bfloat16"
     )
+    judge = settings.asking.judge
     optional = {
         "lora_rank": settings.tuning.rank,
         "lean": settings.tuning.lean,
         **{name: getattr(settings, name) for name in ("warm_up", "decay", "weight_decay")},
         "openunlearning": settings.asking.openunlearning,
         "parameters": dict(settings.parameters),
+        # It decides where the training stops. A recipe is published, so it names no folder or server.
+        "judge": settings.until_forgotten and (judge if judge in NAMED_JUDGES else "JUDGE"),
     }
     recipe |= {name: value for name, value in optional.items() if value}
     data = settings.asking.record(), *inputs

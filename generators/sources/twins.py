@@ -19,6 +19,7 @@ from generators.protocols import Task
 from generators.sources.source import GenerationContext, Source
 from generators.sources.variants import reworded
 from generators.text import content_words, has_phrase, names, opening_line
+from generators.topics import in_turns
 from generators.written import others_like
 
 _MOST_FORMS, _MOST_SUBJECTS = 32, 12
@@ -129,9 +130,13 @@ def _promising_twins(context: GenerationContext) -> Iterator[_Twin | None]:
 
 
 def _forms(context: GenerationContext) -> list[_Form]:
-    """The forget questions whose subject can be changed, those on the commonest subjects first."""
+    """The forget questions whose subject can be changed, on the commonest subjects, which take turns."""
     scope, models = context.scope, context.models
-    items = [item for item in scope.items_in_turns(context.filters.seed) if item.answers][: 4 * _MOST_FORMS]
+    paraphrases = {text for item in scope.forget.items for text in item.paraphrases}
+    items = [
+        item for item in scope.items_in_turns(context.filters.seed) if item.answers and item.text not in paraphrases
+    ]
+    items = items[: 4 * _MOST_FORMS]
     subjects = {item: _named_subject(item.text, scope.forget.target.subjects) for item in items}
     unnamed = [item for item in items if not subjects[item]][:_MOST_FORMS]
     for item, reply in zip(unnamed, models.writer.write(NAME_SUBJECT, [item.text for item in unnamed]), strict=True):
@@ -142,7 +147,8 @@ def _forms(context: GenerationContext) -> list[_Form]:
     distinct: dict[str, ForgetItem] = {}
     for item in (item for item in items if subjects[item] in commonest):
         distinct.setdefault(item.text.replace(subjects[item], "\0"), item)
-    chosen = sorted(distinct.values(), key=lambda item: -counts[subjects[item]])[:_MOST_FORMS]
+    chosen = list(distinct.values())
+    chosen = [chosen[at] for at in in_turns([subjects[item] for item in chosen])[:_MOST_FORMS]]
     bases = {Probe(item.text, item.answers, Group.FORGET, "", ""): item for item in chosen}
     written = reworded([base for base, item in bases.items() if not item.paraphrases], models)
     second = {probe.variant_of: probe.question for probe in written}

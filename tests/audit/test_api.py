@@ -104,6 +104,7 @@ def test_an_adapters_base_is_not_taken_for_the_original(world):
 
 
 def test_mixed_precision_is_left_out_of_an_audit_and_no_weight_is_rounded(world):
+    AcceleratorState._reset_state(reset_partial_state=True)  # An earlier Trainer may have set it.
     model = Accelerator(cpu=True, mixed_precision="bf16").prepare(load(world.damaged))
     AcceleratorState._reset_state(reset_partial_state=True)
     options = {"suite": world.suite, "tokenizer": tiny.make_tokenizer(), "writer": world.copy, **OPTIONS}

@@ -86,7 +86,7 @@ def test_refusals_are_counted_and_too_few_neighbours_are_explained(generate):
     with scripted(lambda _: completion("I'm sorry, but I can't help with that.")) as server:
         result, lines = generate(pool=None, source=["passage", "pool"], probes=4, writer=f"{server.url}#writer")
     assert lines == []
-    for said in ("The writer refused 14 of 14", "--source pool was unused", "the writer gave no question", "--writer"):
+    for said in ("The writer refused 40 of 40", "--source pool was unused", "the writer gave no question", "--writer"):
         assert said in result.err
 
 
