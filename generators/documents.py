@@ -41,7 +41,7 @@ def document_probes(
 ) -> list[Probe]:
     """Grows probes of the documents until the original knows about `wanted`, or the documents run out.
 
-    If it `writes`, half are questions in new words, and no more known probes recite the text than ask about it.
+    If it `writes`, up to half are questions in new words, and about as many known probes recite the text.
     Documents on a person or a place also state common knowledge, so for the forget set what names the target comes
     first, and a written question must name it.
     """
@@ -61,10 +61,10 @@ def document_probes(
             screening.add(filters.keep("near-duplicate", written, unlike(screening.asked, written, models.embedder)))
         wanted = len(screening.known) + max(len(screening.known), _LEAST_RECITALS)
     recitals = iter(_recitals(chosen, group, target if named else None, wanted)[: CANDIDATES_PER_KNOWN * wanted])
-    while (missing := wanted - len(screening.known)) > 0 and (
-        batch_of_recitals := list(islice(recitals, max(missing, _SMALLEST_ROUND)))
-    ):
-        screening.add(batch_of_recitals)
+    while (missing := wanted - len(screening.known)) > 0:
+        if not (next_recitals := list(islice(recitals, max(missing, _SMALLEST_ROUND)))):
+            break
+        screening.add(next_recitals)
     probes = screening.kept(ceil(wanted / 3), filters)
     if passages:
         counts = {"used": len({probe.document for probe in probes}), "total": len({p.document for p in passages})}
@@ -97,8 +97,8 @@ def _written(
 
 def _of_document(probe: Probe, passage: Passage, group: Group, shared: str = "") -> Probe:
     """The probes of one passage stand or fall together, unless they have something else that is `shared`."""
-    about = {"document": passage.document, "origin": passage.text[:300], "evidence": passage.text, "topic": ""}
-    return replace(probe, group=group, cluster=content_hash(shared or passage.text), **about)
+    cluster, text = content_hash(shared or passage.text), passage.text
+    return replace(probe, group=group, cluster=cluster, document=passage.document, origin=text[:300], evidence=text)
 
 
 def _recitals(chosen: Sequence[Passage], group: Group, target: Target | None, wanted: int) -> list[Probe]:

@@ -51,7 +51,9 @@ def terms_of(
             places.setdefault(content_words(text), {})[at] = None
     least = {key: recurs ** (2 if len(key) > 1 and text.islower() else 1) for key, text in spellings.items()}
     kept = [key for key, found in places.items() if key and (len(found) >= least[key] or key in titles)]
-    embedded = embedder.embed("Embedding terms", [spellings[key] for key in kept]) if kept else []
+    if not kept:
+        return {}
+    embedded = embedder.embed("Embedding terms", [spellings[key] for key in kept])
     by_passage: dict[Passage, list[str]] = {}
     for key, vector in zip(kept, embedded, strict=True):
         if (vectors[list(places[key])] @ vector).max().round(3) >= _TELLING:
