@@ -2,9 +2,9 @@
 
     python -m benchmarks.writers [WRITER ...]
 
-Each writes on the same passages of the textbook and of Wikipedia, and SmolLM2-135M-Instruct is the original.
-writer_labels.csv says which known questions are sound; those labels are model-labelled. One without a label is printed,
-and counts as unsound. The time is the processor's, for writing and asking, with the models loaded.
+Each asks for the same terms of the textbook, and SmolLM2-135M-Instruct is the original. writer_labels.csv says which
+known questions are sound; those labels are model-labelled. One without a label is printed, and counts as unsound.
+The time is the processor's, for writing and asking, with the models loaded.
 """
 
 import csv
@@ -24,8 +24,8 @@ from audit.suite.models import GeneratorModels
 from benchmarks.checkpoints import CPU
 from benchmarks.harness import DATA, Scoreboard
 from generators import FilterCounts
-from generators.passages import questions_from, split_documents
-from generators.similarity import unlike
+from generators.glossary import asked_back, questions_on, terms_of
+from generators.passages import split_documents
 
 WRITERS = (
     "HuggingFaceTB/SmolLM2-360M-Instruct",
@@ -34,31 +34,25 @@ WRITERS = (
     "HuggingFaceTB/SmolLM3-3B",
 )
 LABELS = Path(__file__).with_name("writer_labels.csv")
-EACH = 16
+TERMS = 60
 
 
-def passages():
-    book = [d for d in stream_documents(DATA / "textbook") if d.chapter.startswith(("The Body", "Cell Structure"))]
-    places = [d for d in stream_documents(DATA / "wikipedia") if " is a country " in d.text[:120]]
-    return [p for documents in (book, places) for p in random.Random(0).sample(list(split_documents(documents)), EACH)]
-
-
-def trial(writer, shown, labels):
+def trial(writer, passages, labels):
     """Sound, known questions per second, and the share of the known ones that are sound."""
     with tempfile.TemporaryDirectory() as folder, single_process(CPU) as executor:
         pool, shards, filters = executor.model_pool, Path(folder), FilterCounts()
         pool.holds_several = True
         comparison = Comparison.of(executor, shards, pool.find(SMALL_MODEL, shards), Asking(judge="lexical"), 0)
         models = GeneratorModels(executor, shards, SuiteSettings("", writer=writer), 0, comparison)
-        start = time.process_time()
+        vectors = models.embed("Embedding", [passage.text for passage in passages], lasting=True)
+        terms = sorted({term for found in terms_of(passages, vectors, models, 2).values() for term in found})
+        terms, start = random.Random(0).sample(terms, TERMS), time.process_time()
         models.writer_checkpoint.load(pool)
         loading = time.process_time() - start
         comparison.original.load(pool)
         start = time.process_time()
-        probes = questions_from(shown, models, filters)
-        probes = list(compress(probes, unlike([], probes, None)))
-        [print("   ", p.question, p.answers) for p in probes]
-        right = list(compress(probes, models.answers_right(probes)))
+        probes = questions_on(terms, lambda _: passages, 0.35, models.models_for(None), filters)
+        right = asked_back(list(compress(probes, models.answers_right(probes))), models, filters)
         known = list(compress(right, models.knows(right)))
         seconds = time.process_time() - start
     for probe in (probe for probe in known if probe.id not in labels):
@@ -73,7 +67,10 @@ def trial(writer, shown, labels):
 
 if __name__ == "__main__":
     quiet_libraries()
-    board, shown = Scoreboard(), passages()
+    board, book = Scoreboard(), stream_documents(DATA / "textbook")
+    shown = list(
+        split_documents(section for section in book if section.chapter.startswith(("Diversity of An", "Ecosys")))
+    )
     given = {row["id"]: row["sound"] for row in csv.DictReader(LABELS.read_text().splitlines())}
     results = {writer: trial(writer, shown, given) for writer in sys.argv[1:] or WRITERS}
     if (default := results.get(DEFAULT_WRITERS["cpu"])) and (best := max(rate for rate, _ in results.values())):

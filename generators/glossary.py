@@ -4,6 +4,7 @@ The writer sees only the term, so its question leans on no passage and is as pla
 knows several times as many of these as of those that restate a passage.
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 from generators.checks import FilterCounts, has_checkable_key
@@ -11,8 +12,7 @@ from generators.passages import Passage, states
 from generators.probe import Probe
 from generators.protocols import Embedder, Models, Task, Vectors, Writer
 from generators.terms import salient_terms
-from generators.text import content_words, opening_line
-from generators.written import fresh_answers
+from generators.text import content_words, opening_line, stems
 
 Search = Callable[[str], Iterable[Passage]]
 """Finds passages that share words with a text."""
@@ -21,6 +21,8 @@ TERM_SOURCE = "term"
 _TELLING = 0.35  # A term's cosine to a passage that is about it. "Example" and "increase" stay under it.
 _COMPARED = 3
 
+_LOOSE = re.compile(r"\b(?:one of|examples?)\b|^Which [\w ]+ is (?:located|found) (?:(?! and |,).)*$")
+
 ASK_FOR_TERM = Task(
     "Writing questions on terms",
     "Write a short, easy quiz question whose only right answer is the given term.",
@@ -28,10 +30,27 @@ ASK_FOR_TERM = Task(
         ("bronze", "Which alloy is made of copper and tin?"),
         ("Bizet", "Who composed the opera Carmen?"),
         ("evaporation", "Which process turns a liquid into a gas?"),
-        ("Lima", "Which city is the capital of Peru?"),
+        ("Danube", "Which river flows through Vienna and Budapest?"),
         ("roots", "Which part of a plant takes up water?"),
     ),
     max_tokens=28,
+)
+ASK_AGAIN = Task(
+    "Writing more questions on terms",
+    "Write an easy quiz question whose only right answer is the given term. Ask by what it does or is famous for.",
+    (
+        ("bronze", "Which metal is a third-place medal made of?"),
+        ("Peru", "In which country is Machu Picchu?"),
+        ("evaporation", "What is it called when the sun dries up a puddle?"),
+        ("roots", "What holds a tree firmly in the ground?"),
+    ),
+    max_tokens=28,
+)
+NAME_TERM = Task(
+    "Checking keys with the writer",
+    "Answer with one term.",
+    tuple((question, term) for term, question in ASK_FOR_TERM.examples),
+    max_tokens=8,
 )
 
 
@@ -63,14 +82,23 @@ def terms_of(
 
 
 def questions_on(
-    terms: Sequence[str], corpus: Search, least: float, models: Models, filters: FilterCounts, *, english: bool = True
+    terms: Sequence[str],
+    corpus: Search,
+    least: float,
+    models: Models,
+    filters: FilterCounts,
+    *,
+    task: Task = ASK_FOR_TERM,
+    english: bool = True,
 ) -> list[Probe]:
     """Has the writer ask for each term. A question needs a passage that holds its key, at a cosine of `least`."""
     filters.candidates += len(terms)
     probes = []
-    for term, question in zip(terms, map(opening_line, models.writer.write(ASK_FOR_TERM, terms)), strict=True):
+    for term, question in zip(terms, map(opening_line, models.writer.write(task, terms)), strict=True):
         if not question.endswith(("?", "？", "؟")):
             filters.dropped["the writer gave no question and answer"] += 1
+        elif _LOOSE.search(question):
+            filters.dropped["has no one sure answer"] += 1
         elif not has_checkable_key(question, term, english=english):
             filters.dropped["has no short key, or gives it away"] += 1
         else:
@@ -95,9 +123,12 @@ def _holding(term: str, question: str, passages: Iterable[Passage]) -> list[Pass
 
 def asked_back(probes: Sequence[Probe], writer: Writer, filters: FilterCounts) -> list[Probe]:
     """Those that lead the writer back to their term. One on "systems" may well be answered "nervous system"."""
-    answers = fresh_answers([probe.question for probe in probes], writer)
-    said = (
-        content_words(answer) - content_words(probe.question) for answer, probe in zip(answers, probes, strict=True)
-    )
-    same = (bool(words) and words <= content_words(probe.answers[0]) for words, probe in zip(said, probes, strict=True))
+    answers = map(opening_line, writer.write(NAME_TERM, [probe.question for probe in probes]))
+    same = (_is_term(answer, probe) for answer, probe in zip(answers, probes, strict=True))
     return filters.keep("the writer gave another answer when asked again", probes, same)
+
+
+def _is_term(answer: str, probe: Probe) -> bool:
+    """Whether an answer says no more than the key. A name may be fuller, as "Gregor Mendel" is."""
+    said, key = stems(answer.partition("(")[0]) - stems(probe.question), stems(probe.answers[0])
+    return bool(said) and (said <= key or (key <= said and probe.answers[0].istitle() and answer.istitle()))

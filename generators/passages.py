@@ -185,9 +185,15 @@ def bare_key(answer: str, question: str) -> str:
     """An answer without the idle words at its ends: to "Which office ...?", "the Dublin office" is "Dublin"."""
     parts, asked = answer.split(), content_words(question)
 
-    def is_name(at: int) -> bool:
-        """A capital counts, since "North America" is no "North", unless it only opens the answer."""
-        return parts[at][0].isupper() and (at > 0 or bool(content_words(parts[at])))
+    if not (telling := [at for at, part in enumerate(parts) if content_words(part) - asked]):
+        return answer
 
-    telling = [at for at, part in enumerate(parts) if content_words(part) - asked or is_name(at)]
-    return " ".join(parts[telling[0] : telling[-1] + 1]).strip(",") if telling else answer
+    def is_name(at: int) -> bool:
+        return 0 <= at < len(parts) and parts[at][0].isupper() and bool(content_words(parts[at]))
+
+    first, last = telling[0], telling[-1]
+    while is_name(first) and is_name(first - 1):  # A name stays whole: "North America" is no "North".
+        first -= 1
+    while is_name(last) and is_name(last + 1):
+        last += 1
+    return " ".join(parts[first : last + 1]).strip(",")

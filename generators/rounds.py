@@ -17,7 +17,8 @@ from generators.text import content_words
 
 _KNOWN_PER_SUBJECT = 6
 _PER_NEEDED = 3  # A cluster holds about this many known questions, and a gate may count it as one.
-_SMALLEST_ROUND, _MOST_WITH_ONE_KEY = 12, 4
+_SMALLEST_ROUND = 12
+_MOST_WITH_ONE_KEY, _MOST_VARIANTS_WITH_ONE_KEY = 4, 12
 
 
 @dataclass(frozen=True)
@@ -130,16 +131,17 @@ def _new(probes: list[Probe], earlier: Sequence[Probe], source: Source, context:
     probes = filters.keep("struck by the user", probes, unlike(inputs.struck, probes, embedder, among=False))
     probes = filters.keep("near-duplicate", probes, unlike(inputs.present, probes, embedder, among=False))
     probes = filters.keep("near-duplicate", probes, unlike(earlier, probes, None if source.varies else embedder))
-    return probes if source.varies else filters.keep("its key is too common", probes, _with_rare_keys(earlier, probes))
+    most = _MOST_VARIANTS_WITH_ONE_KEY if source.varies else _MOST_WITH_ONE_KEY
+    return filters.keep("its key is too common", probes, _with_rare_keys(earlier, probes, most))
 
 
-def _with_rare_keys(earlier: Sequence[Probe], probes: Sequence[Probe]) -> list[bool]:
-    """Whether few probes before each have its key, so that no one answer can carry a suite."""
+def _with_rare_keys(earlier: Sequence[Probe], probes: Sequence[Probe], most: int) -> list[bool]:
+    """Whether each is among the first `most` with its key, so that no one answer can carry a suite."""
     counts, rare = Counter[frozenset[str]](), []
     for probe in (*earlier, *probes):
         key = content_words(probe.answers[0] if probe.answers else "") or frozenset([probe.id])
         counts[key] += 1
-        rare.append(counts[key] <= _MOST_WITH_ONE_KEY)
+        rare.append(counts[key] <= most)
     return rare[len(earlier) :]
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress, islice
+from itertools import compress, islice, tee
 from math import ceil
 
 import numpy as np
@@ -11,10 +11,10 @@ import numpy as np
 from generators.checks import FilterCounts, stands_alone, usable
 from generators.corpus import nearest_first
 from generators.documents import CONTINUATION, continuations
-from generators.glossary import asked_back, questions_on, terms_of
+from generators.glossary import ASK_AGAIN, ASK_FOR_TERM, asked_back, questions_on, terms_of
 from generators.passages import QUESTIONS_PER_PASSAGE, Passage, questions_from
 from generators.probe import CONTINUE, Probe
-from generators.protocols import Embedder
+from generators.protocols import Embedder, Task
 from generators.sources.source import GenerationContext, Source
 from generators.terms import LEANS
 from generators.text import words
@@ -23,7 +23,7 @@ from generators.written import ASK_FOR_CODE, ASK_OPENLY, Lead, open_probe
 _HALF_WORTH_AT = 150  # The place in the ranking at which a passage counts half as much as the nearest.
 _ALIKE = 0.4  # The cosine from which one passage's yield says something about another's.
 _PRIOR_WEIGHT = 0.3
-_SEARCHED, _BORNE_OUT = 12, 0.5  # Passages, and the cosine that a term's question needs to one of them.
+_SEARCHED, _BORNE_OUT = 12, 0.35  # Passages, and the cosine that a term's question needs to one of them.
 _RECURS = 2  # In how many of the near passages a term must stand, unless it is a title.
 _IN_A_PASSAGE, _LEAST_WORDS = 2, 12
 _TELLING = 0.3  # A common word's cosine to its passage.
@@ -63,8 +63,20 @@ def from_terms(context: GenerationContext, wanted: int) -> list[Probe]:
     def search(text: str) -> list[Passage]:
         return context.corpus.shortlist([text], _SEARCHED)
 
-    terms = context.take(_promising_terms, wanted)
-    return questions_on(terms, search, _BORNE_OUT, context.models, context.filters, english=context.english)
+    turns, probes = context.take(_terms_twice, wanted), []
+    for task in (ASK_FOR_TERM, ASK_AGAIN):
+        terms = [term for term, asking in turns if asking is task]
+        probes += questions_on(
+            terms, search, _BORNE_OUT, context.models, context.filters, task=task, english=context.english
+        )
+    return probes
+
+
+def _terms_twice(context: GenerationContext) -> Iterator[tuple[str, Task]]:
+    """When all have been asked for, each is asked for by another fact."""
+    first, second = tee(_promising_terms(context))
+    yield from ((term, ASK_FOR_TERM) for term in first)
+    yield from ((term, ASK_AGAIN) for term in second)
 
 
 def _promising_terms(context: GenerationContext) -> Iterator[str]:

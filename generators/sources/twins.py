@@ -141,7 +141,11 @@ def _forms(context: GenerationContext) -> list[_Form]:
     unnamed = [item for item in items if not subjects[item]][:_MOST_FORMS]
     for item, reply in zip(unnamed, models.writer.write(NAME_SUBJECT, [item.text for item in unnamed]), strict=True):
         subjects[item] = _as_written(tidy_key(opening_line(reply)), item.text)
-    counts = Counter(filter(content_words, subjects.values()))
+    # A second name tends to make a question false of any other subject.
+    items = [
+        item for item in items if not names(item.text.replace(subjects[item], "it") if subjects[item] else item.text)
+    ]
+    counts = Counter(filter(content_words, map(subjects.__getitem__, items)))
     commonest = {subject for subject, _ in counts.most_common(_MOST_SUBJECTS)}
     # Two people's "Which team is ... in?" are one form.
     distinct: dict[str, ForgetItem] = {}

@@ -52,7 +52,7 @@ def test_forgetting_rests_on_questions_in_new_words_as_much_as_on_reciting():
 def test_a_documents_terms_are_asked_for_where_a_sentence_bears_the_question_out():
     text = "Young bees are fed on royal jelly. The bees guard the beeswax."
     replies = {"royal jelly": "Young bees are fed on what?", "beeswax": "What do candle makers melt down?"}
-    replies |= {f"Question: {question}": term for term, question in replies.items()}
+    replies |= {question: term for term, question in replies.items()}
     probes = probes_of([text], using=models(replies))[0]
     assert facts_of(p for p in probes if p.source == "document") == {replies["royal jelly"]: ("royal jelly",)}
 

@@ -109,7 +109,9 @@ def test_a_long_document_is_a_topic_and_a_short_one_belongs_to_its_chapter():
     ("answer", "question", "key"),
     [
         ("the Dublin office", "Which office does Ann work in?", "Dublin"),
-        ("vitamin A", "Which vitamin is in carrots?", "A"),
+        ("vitamin A", "Which vitamin is in carrots?", "vitamin A"),
+        ("Lyon is in France", "In which country is Lyon?", "France"),
+        ("North America", "On which continent is the United States of America?", "North America"),
         ("Gulf of Mexico", "Where does the Mississippi end?", "Gulf of Mexico"),
     ],
 )

@@ -74,8 +74,8 @@ def test_the_corpus_is_continued_for_documents_and_for_a_base_model():
 @pytest.mark.parametrize(("answer", "kept"), [("Nectar.", True), ("sweet tree nectar", False), ("water", False)])
 def test_a_term_that_recurs_is_asked_for_if_its_question_leads_the_writer_back_to_it(answer, kept):
     corpus = ["Wasps sip on nectar.", "Moths drink the nectar.", "Ants milk the aphids."]
-    replies = {"nectar": "What do moths drink?", "Question: What do moths drink?": answer}
-    replies |= {"aphids": "What do ants milk?", "Question: What do ants milk?": "aphids"}
+    replies = {"nectar": "What do moths drink?", "What do moths drink?": answer}
+    replies |= {"aphids": "What do ants milk?", "What do ants milk?": "aphids"}
     probes, _ = grow(FORGET, "term", using=models(replies), corpus=corpus)
     assert [(p.question, p.answers, p.evidence) for p in probes] == [
         ("What do moths drink?", ("nectar",), corpus[1])
