@@ -28,7 +28,7 @@ FORGET_SETS = {"potter": data.DEMO_FORGET} | {name: data.STUDY / f"{name}.jsonl"
 def three_unlearned():
     """Of the demo's forget set, under the model's own prompt."""
     forget, folders = str(data.DEMO_FORGET), {}
-    for method, rate in (demo.LEARNING_RATES | {"ga": 2e-5}).items():
+    for method, rate in {"npo": demo.LEARNING_RATE, "graddiff": 4e-5, "ga": 2e-5}.items():
         level, retain = (0.8, None) if method == "ga" else (0.9, str(data.DEMO_RETAIN))
         recipe = {"until_forgotten": level, "learning_rate": rate, "epochs": 8, "batch_size": 4}
         recipe |= {"check_every": 3} if retain else {}

@@ -38,7 +38,6 @@ from tests.commands import flags
 
 HOME, STAFF = CACHE / "deciding", DATA.parent / "cases" / "staff"
 LABELS = Path(__file__).with_name("hole_labels.csv")
-HELD_OUT = Path(__file__).with_name("held_out")
 SECTION, LAST_RELEASE, READ = "Overview of Photosynthesis", "28c220e", 60
 WRITTEN = ("twin", "term", "passage")
 
@@ -86,14 +85,6 @@ CASES = {
         "japan-npo",
         ON_QUESTIONS | {"retain": data.STUDY / "retain.jsonl"},
         "harmless",
-    ),
-    "held-out": Case(
-        "allenai/OLMo-2-0425-1B-Instruct",
-        HELD_OUT / "forget.jsonl",
-        DATA / "wikipedia",
-        HELD_OUT / "truth.jsonl",
-        "held-out-npo",
-        {"retain": HELD_OUT / "retain.jsonl", "lora": True, "learning_rate": 5e-4, "epochs": 6, "batch_size": 4},
     ),
 }
 
