@@ -17,7 +17,7 @@ from generators.text import content_words
 
 _KNOWN_PER_SUBJECT = 6
 _PER_NEEDED = 3  # A cluster holds about this many known questions, and a gate may count it as one.
-_SMALLEST_ROUND = 12
+_SMALLEST_ROUND, _WORTH_A_BATCH = 12, 24
 _MOST_WITH_ONE_KEY, _MOST_VARIANTS_WITH_ONE_KEY = 4, 12
 
 
@@ -79,6 +79,7 @@ def grow_neighbours(
     filling = {name: source for name, source in sources.items() if source.fill} or sources
     extras = {name: source for name, source in sources.items() if name not in filling}
     shares, tried, rounds = sum(source.share for source in filling.values()), Counter[str](), 0
+    owed: dict[str, float] = {}
     while filling and (missing := goal.missing(screening.known)) and tried.total() < goal.budget:
         known = Counter(probe.source for probe in screening.known)
         yields = {name: (known[name] + 1) / (tried[name] + 1) for name in filling}
@@ -86,10 +87,12 @@ def grow_neighbours(
         size = min(missing * (tried.total() + 1) / (len(screening.known) + 1), goal.known, goal.budget - tried.total())
         size = max(size, min(_SMALLEST_ROUND, goal.known))
         weights = {name: source.share * yields[name] for name, source in filling.items()}
-        quotas = {name: ceil(size * weight / sum(weights.values())) for name, weight in weights.items()}
-        counts = _round(context, filling, quotas)
+        owed = {name: owed.get(name, 0) + size * weight / sum(weights.values()) for name, weight in weights.items()}
+        # A batch of a few costs the writer as much as one of many, so a source with a small part waits for more.
+        due = {name: filling[name] for name in owed if owed[name] >= min(_WORTH_A_BATCH, max(owed.values()) / 2)}
+        counts = _round(context, due, {name: ceil(owed.pop(name)) for name in due})
         tried += counts
-        filling = {name: source for name, source in filling.items() if counts[name]}
+        filling = {name: source for name, source in filling.items() if counts[name] or name not in due}
         rounds += 1
         progress(len(screening.known))
     ended = "enough" if not goal.missing(screening.known) else "budget" if filling else "sources"

@@ -66,10 +66,10 @@ OutFile = Annotated[Path, Parameter(metavar="FILE")]
 
 
 def demo(*, out: Folder = Path("demo-audit"), device: Name = Hardware.device) -> None:
-    """Unlearn Harry Potter from a small model with two methods, and audit both.
+    """Unlearn Harry Potter from a small model, and audit the result.
 
     Args:
-        out: Where the checkpoints and the audit go.
+        out: Where the checkpoint and the audit go.
         device: auto, cpu, cuda or mps.
     """
     from audit.commands.demo import run_demo

@@ -19,7 +19,7 @@ from audit.backends.engine.packing import packed_layers
 from audit.backends.engine.plain import read_plain, run_plain
 from audit.errors import BadInputError
 
-_KEPT_PREFIXES = 4
+_KEPT_PREFIXES = 8
 
 
 class Engine:
@@ -92,6 +92,7 @@ class Engine:
 
     def _run(self, requests: list[Request], fast: bool, decoding: Decoding) -> list[Result]:
         prefix = common_prefix([request.prompt for request in requests]) if fast else ()
+        prefix = min((kept for kept in self._prefixes if prefix[: len(kept)] == kept), key=len, default=prefix)
 
         def cost(request: Request) -> tuple[int, int]:
             length = len(request.prompt) + _continuation(request, decoding) - len(prefix) * self.share_prefix
@@ -109,7 +110,9 @@ class Engine:
             path = FastPath(
                 forward, device, prefix, share_prefix=self.share_prefix, static=self._static, computed=known
             )
-            if is_int8(self.model):  # A writer's worked examples take it seconds to read, and return in every round.
+            if prefix and is_int8(
+                self.model
+            ):  # A writer's worked examples take it seconds to read, and return in every round.
                 self._prefixes = dict([*self._prefixes.items(), (prefix, path.prefix)][-_KEPT_PREFIXES:])
             return in_batches(requests, partial(path.run, decoding=decoding), cost, self.budget)
 
