@@ -31,6 +31,8 @@ def recipe_options(recipe: Json) -> dict[str, object] | None:
     """None unless `unlearn` made the checkpoint."""
     if not recipe.keys() >= {"method", "most_epochs", "check_every"} or recipe.keys() & {"loss", "repairs"}:
         return None
+    if recipe["method"] == "finetune":
+        return None
     return {
         "method": recipe["method"],
         **{name: recipe.get(name) for name in _RECIPE},

@@ -21,6 +21,7 @@ from audit.suite.models import GeneratorModels
 from generators import FilterCounts, ForgetItem, Group, KeySource, Probe, Scope, document_probes, grow_neighbours
 from generators.documents import CLOZE, CONTINUATION
 from generators.forget_set import is_multilingual, language_of
+from generators.probe import TWIN_SOURCE
 from generators.rounds import Goal, Growth, independent
 from generators.similarity import first_of_kind, merge_clusters, unlike, vendi_score
 
@@ -60,7 +61,8 @@ def _unused_sources(settings: SuiteSettings, filters: FilterCounts) -> Iterator[
 def too_far(probes: Sequence[Probe], general: Sequence[float]) -> str | None:
     """Why a suite has not looked at the neighbourhood. `general` are the distances of general questions."""
     keyed = [probe for probe in probes if probe.group is Group.NEIGHBOUR and probe.answers and not probe.variant_of]
-    distances = [probe.distance or 0 for probe in keyed]
+    # A twin is near by its form, wherever its subject lies.
+    distances = [0 if probe.source == TWIN_SOURCE else probe.distance or 0 for probe in keyed]
     if not (general and {probe.source for probe in keyed} & set(SOURCES.names())):
         return None
     near = sum(distance < np.quantile(general, _NEAREST_GENERAL) for distance in distances)

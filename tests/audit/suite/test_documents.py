@@ -1,6 +1,7 @@
 """A forget set of documents, through every command that takes one."""
 
 import json
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -122,6 +123,7 @@ def test_a_suite_no_nearer_than_general_questions_is_too_far():
 
     assert too_far(suite(0.4, 0.5, 0.6, 0.9), general) is None
     assert "Give a --corpus" in too_far(suite(0.4, 0.75, 0.8, 0.9), general)
+    assert too_far([replace(probe, source="twin") for probe in suite(0.75, 0.8, 0.9)], general) is None
 
 
 @pytest.mark.parametrize(
