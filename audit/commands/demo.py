@@ -20,7 +20,7 @@ PROBES = SuiteSettings(
     TARGET,
     retain=str(data.DEMO_RETAIN),
     corpus=(str(data.PASSAGES),),  # Wikipedia, the default, would take longer to fetch than all the rest.
-    probes=30,
+    probes=20,
     controls=30,
 )
 
