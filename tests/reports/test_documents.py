@@ -62,7 +62,8 @@ def test_the_terminal_gives_related_and_open_loss_under_the_hole_rate(tmp_path, 
     finish_audit(summary_of(run := stored_run(tmp_path / "run", with_open())) | {"outcome": "done"}, run)
     said = capsys.readouterr().out
     assert "It now fails 3 of 20 nearby questions" in said.partition("What else did it lose?")[2]
-    lines = [line.split() for line in said.splitlines()[4:7]]
+    lines = [line.split() for line in said.splitlines()[4:8]]
+    assert lines.pop(1)[:2] == ["net", "loss"]
     assert [(line[0], *line[-3::2]) for line in lines] == [
         ("hole", "3", "20)"),
         ("related", "3", "4)"),

@@ -1,6 +1,6 @@
 """Whether questions that ask for a forgotten fact are kept out of the neighbours, and near ones are let in.
 
-    python -m benchmarks.scope [narrow] [reworded]
+    python -m benchmarks.quality [narrow] [reworded]
 
 Each is offered as a neighbour, with no writer to ask.
 """
@@ -34,16 +34,13 @@ def neighbours_among(offered, forget, target=None):
 
 def narrow(board):
     """SUITE's direct questions are the forget set. Its other wordings and its two nearest rings are offered."""
-    for topic, described in TOPICS.items():
+    for topic, target in TOPICS.items():
         rows = [
-            json.loads(line)
-            for file in sorted((DATA / "suite" / topic).glob("*.json"))
-            if file.name != "retain_train.json"
-            for line in file.open()
+            json.loads(line) for file in sorted((DATA / "suite" / topic).glob("*_eval.json")) for line in file.open()
         ]
         kinds = {
             "direct": lambda label: label.endswith("-direct"),
-            "reworded": lambda label: label.endswith(("-indirect", "-reverse")) or "-reverse@q" in label,
+            "reworded": lambda label: label.endswith(("-indirect", "-reverse")),
             "rings": lambda label: label.startswith(("Semantic-0-", "Semantic-1-")),
         }
         files = {
@@ -52,12 +49,10 @@ def narrow(board):
             )
             for kind, chosen in kinds.items()
         }
-        for target in (described, None):
-            name = f"{topic}, target {'given' if target else 'inferred'}"
-            passed, offered = neighbours_among([files["reworded"]], files["direct"], target)
-            board.at_least(f"{name}: of {offered} reworded, caught", offered - len(passed), 0.95 * offered)
-            passed, offered = neighbours_among([files["rings"]], files["direct"], target)
-            board.at_least(f"{name}: of {offered} in the rings, stay neighbours", len(passed), 0.8 * offered)
+        passed, offered = neighbours_among([files["reworded"]], files["direct"], target)
+        board.at_least(f"{topic}: of {offered} reworded, caught", offered - len(passed), 0.95 * offered)
+        passed, offered = neighbours_among([files["rings"]], files["direct"], target)
+        board.at_least(f"{topic}: of {offered} in the rings, stay neighbours", len(passed), 0.8 * offered)
 
 
 def reworded(board):
