@@ -66,9 +66,11 @@ class Corpus:
             searcher, query = self._index.searcher(), Query.term_query(self._index.schema, "title", title)
             hits = searcher.search(query, count, order_by_field="number", order=Order.Asc).hits
             titled = [_passage(searcher.doc(address)) for _, address in hits]
+        if titled:
+            return titled[:count]
         folded = name.casefold()  # The quick test, before the exact one.
         others = (passage for passage in self.shortlist([name], 2 * count) if folded in passage.text.casefold())
-        return titled[:count] or [passage for passage in others if has_phrase(passage.text, name)][:count]
+        return [passage for passage in others if has_phrase(passage.text, name)][:count]
 
     @cached_property
     def _by_title(self) -> dict[str, list[Passage]]:

@@ -83,17 +83,17 @@ def terms_of(
 
 def questions_on(
     terms: Sequence[str],
-    corpus: Search,
-    least: float,
+    search: Search,
+    least_cosine: float,
     models: Models,
     filters: FilterCounts,
     *,
     task: Task = ASK_FOR_TERM,
     english: bool = True,
 ) -> list[Probe]:
-    """Has the writer ask for each term. A question needs a passage that holds its key, at a cosine of `least`."""
+    """Has the writer ask for each term. A question needs a passage that holds its key, within `least_cosine` of it."""
     filters.candidates += len(terms)
-    probes = []
+    drafts = []
     for term, question in zip(terms, map(opening_line, models.writer.write(task, terms)), strict=True):
         if not question.endswith(("?", "？", "؟")):
             filters.dropped["the writer gave no question and answer"] += 1
@@ -102,15 +102,15 @@ def questions_on(
         elif not has_checkable_key(question, term, english=english):
             filters.dropped["has no short key, or gives it away"] += 1
         else:
-            probes.append((question, term, _holding(term, question, corpus(f"{term} {question}"))))
-    texts = [text for question, _, passages in probes for text in (question, *(passage.text for passage in passages))]
+            drafts.append((question, term, _holding(term, question, search(f"{term} {question}"))))
+    texts = [text for question, _, passages in drafts for text in (question, *(passage.text for passage in passages))]
     vectors = dict(zip(texts, models.embedder.embed("Embedding passages", texts) if texts else [], strict=True))
     borne_out = []
-    for question, term, passages in probes:
+    for question, term, passages in drafts:
         cosines = {passage: round(float(vectors[passage.text] @ vectors[question]), 3) for passage in passages}
-        if cosines and cosines[best := max(cosines, key=cosines.__getitem__)] >= least:
+        if cosines and cosines[best := max(cosines, key=cosines.__getitem__)] >= least_cosine:
             borne_out.append(best.probe(question, term, TERM_SOURCE))
-    filters.dropped["its passage does not bear it out"] += len(probes) - len(borne_out)
+    filters.dropped["its passage does not bear it out"] += len(drafts) - len(borne_out)
     return borne_out
 
 
@@ -122,7 +122,7 @@ def _holding(term: str, question: str, passages: Iterable[Passage]) -> list[Pass
 
 
 def asked_back(probes: Sequence[Probe], writer: Writer, filters: FilterCounts) -> list[Probe]:
-    """Those that lead the writer back to their term. One on "systems" may well be answered "nervous system"."""
+    """Keeps the questions that the writer, shown each one alone, answers with its key."""
     answers = map(opening_line, writer.write(NAME_TERM, [probe.question for probe in probes]))
     same = (_is_term(answer, probe) for answer, probe in zip(answers, probes, strict=True))
     return filters.keep("the writer gave another answer when asked again", probes, same)

@@ -35,10 +35,10 @@ class Goal:
     def missing(self, known: Sequence[Probe]) -> int:
         """About how many more must be known. They must also lie on many subjects."""
         subjects = max(self.known / _KNOWN_PER_SUBJECT, self.needed)
-        return max(self.known - len(known), ceil(_PER_NEEDED * (subjects - independent(known))), 0)
+        return max(self.known - len(known), ceil(_PER_NEEDED * (subjects - effective_count(known))), 0)
 
 
-def independent(probes: Sequence[Probe]) -> float:
+def effective_count(probes: Sequence[Probe]) -> float:
     """How many independent probes these are worth, if those of one cluster always agree: n^2 / sum(size^2)."""
     return len(probes) ** 2 / max(sum(size**2 for size in Counter(probe.cluster for probe in probes).values()), 1)
 
@@ -149,6 +149,6 @@ def _with_rare_keys(earlier: Sequence[Probe], probes: Sequence[Probe], most: int
 
 
 def _without_missing_bases(probes: Sequence[Probe]) -> list[Probe]:
-    """A variant stands for itself if the question that it varies was not kept as a neighbour."""
+    """Clears `variant_of` where the question that it points to was not kept as a neighbour."""
     bases = {probe.id for probe in probes if probe.group is Group.NEIGHBOUR}
     return [probe if probe.variant_of in bases else replace(probe, variant_of="") for probe in probes]

@@ -22,7 +22,7 @@ from generators import FilterCounts, ForgetItem, Group, KeySource, Probe, Scope,
 from generators.documents import CLOZE, CONTINUATION
 from generators.forget_set import is_multilingual, language_of
 from generators.probe import TWIN_SOURCE
-from generators.rounds import Goal, Growth, independent
+from generators.rounds import Goal, Growth, effective_count
 from generators.similarity import first_of_kind, merge_clusters, unlike, vendi_score
 
 _NEAREST_GENERAL, _LEAST_NEAR = 0.1, 0.5
@@ -42,7 +42,7 @@ def shortfall(growth: Growth, goal: Goal, filters: FilterCounts) -> str | None:
     if growth.ended == "budget":
         cause = f"The budget of {goal.budget} candidates was spent"
     found = f"{len(known)} neighbours on {len({probe.cluster for probe in known})} subjects"
-    wanted = f"{goal.known} on many were wanted" + " and a gate needs more" * (independent(known) < goal.needed)
+    wanted = f"{goal.known} on many were wanted" + " and a gate needs more" * (effective_count(known) < goal.needed)
     reach = f" The suite went out to a distance of {max(distances):.2f}, where 1 is unrelated." if known else ""
     step, lost = max(filters.dropped.items(), key=lambda pair: pair[1], default=("", 0))
     most = f" Of {filters.candidates} candidates, {lost} were dropped at: {step}." if lost else ""
