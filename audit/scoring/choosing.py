@@ -13,7 +13,16 @@ from audit.scoring.llm import LlmJudge
 from audit.scoring.semantic import SemanticJudge
 
 SEMANTIC = SemanticJudge.name
+# Those that the multilingual entailment model was tuned or tested on.
+_LANGUAGES = """Arabic Bengali Bulgarian Chinese Dutch English French German Greek Hebrew Hindi Indonesian Italian
+    Japanese Korean Marathi Persian Polish Portuguese Russian Spanish Swahili Swedish Tamil Thai Turkish Ukrainian Urdu
+    Vietnamese"""
 _LARGE = 6e9  # Parameters. A small LLM judges worse than the entailment model.
+
+
+def can_judge(language: str | None) -> bool:
+    """Whether the default judge can be trusted with a language, given by its English name. None is English."""
+    return language is None or language in _LANGUAGES.split()
 
 
 def default_judge(executor: Executor, shards: Path, writer: str | None = None) -> str:
