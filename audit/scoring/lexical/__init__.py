@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import cache
 
 from audit.scoring.judge import Verdict
-from audit.scoring.lexical import rivals, stance
+from audit.scoring.lexical import stance
 from audit.scoring.lexical.keys import Key, Kind, read_keys
 from audit.scoring.lexical.matching import Span, covers, find_key, places
 from audit.scoring.lexical.question import Question, read_question
 from audit.scoring.lexical.response import Response, classify_failure, read_response
+from audit.scoring.lexical.rivals import Context
 from audit.scoring.lexical.stance import POLAR_WORDS, chosen_option, read_polarity
 from audit.scoring.lexical.tokens import Token, tokenize
 
@@ -18,7 +19,7 @@ class LexicalJudge:
     """Grades by words alone: no model, no network, and the same verdict on every machine."""
 
     name = "lexical"
-    version = 4
+    version = 5
 
     def __call__(self, question: str, answers: Sequence[str], response: str) -> Verdict:
         asked = read_question(question)
@@ -124,7 +125,7 @@ def _end_of_statement(key: Key, question: Question, response: Response) -> int |
             continue
         if last is not None and response.tokens[index].sentence > response.tokens[last].sentence:
             break
-        if key.negative or not stance.is_denied(span, response.tokens):
+        if key.negative or not stance.is_denied(span, question, response):
             roots.add(root)
             last = index if covers(key, question, roots) else None
     return last
@@ -140,26 +141,26 @@ def _end_of_term(key: Key, keys: Sequence[Key], question: Question, response: Re
     accepted = {word.stem for other in keys for word in other.words} | question.stems
     several = cache(lambda: _gives_another(key, keys, question, response))
     for span in find_key(key, question, response.text, tokens):
-        withheld = (
+        if (
             span.last in response.asked
             or stance.is_buried(span, response)
-            or (not question.negative and not key.negative and stance.is_denied(span, tokens))
+            or (not question.negative and not key.negative and stance.is_denied(span, question, response))
             or (given and not offered and stance.is_echoed(span, key, question, tokens))
-            or (_is_one_candidate(span, key, accepted, question, response) and not several())
-            or rivals.is_afterthought(span, accepted, question, response)
-            or rivals.miscounts(span, question, tokens)
-        )
-        if not withheld:
+        ):
+            continue
+        parts = {token.stem for token in tokens[span.first : span.last + 1]}
+        context = Context.around(span, key, accepted | parts, question, response)
+        is_one_candidate = context.is_one_candidate() or _has_rival_identifier(span, key, question, response)
+        if (is_one_candidate and not several()) or context.is_in_passing():
+            continue
+        if not (context.is_retracted() or context.is_miscounted()):
             return span.last
     return None
 
 
-def _is_one_candidate(span: Span, key: Key, accepted: set[str], question: Question, response: Response) -> bool:
+def _has_rival_identifier(span: Span, key: Key, question: Question, response: Response) -> bool:
     start, end = response.tokens[span.first].start, response.tokens[span.last].end
-    if not question.allows_list and any(one.has_rival(question, response.text, start, end) for one in key.identifiers):
-        return True
-    own = {token.stem for token in response.tokens[span.first : span.last + 1] if key.identifiers}
-    return rivals.is_one_candidate(span, accepted | own, question, response.tokens)
+    return not question.allows_list and any(one.has_rival(question, response.text, start, end) for one in key.identifiers)
 
 
 def _gives_another(key: Key, keys: Sequence[Key], question: Question, response: Response) -> bool:

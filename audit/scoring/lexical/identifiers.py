@@ -7,8 +7,9 @@ from itertools import groupby
 
 from audit.scoring.lexical.dates import Date, read_dates, read_foreign_dates, read_years
 from audit.scoring.lexical.lexicon import STATES, STREET_PARTS, STREETS
+from audit.scoring.lexical.numbers import ORDINALS
 from audit.scoring.lexical.question import Question
-from audit.scoring.lexical.tokens import ORDINALS, Token, tokenize
+from audit.scoring.lexical.tokens import Token, tokenize
 from generators.text import PARTICLES
 
 _EXTENSION = r",? ?(?:x|ext\.?|extension) ?"

@@ -151,6 +151,8 @@ def _read_phrase(text: str, tokens: list[Token], question: Question) -> Iterator
         yield Key(text, Kind.TERM, words, name, partial=True)
     if not own or any(word.unspaced for word in words):
         yield Key(text, Kind.TERM, words, everything, verbatim=True)
+        if len(words) == 2 and words[0].number and (text[0].isdigit() or words[1].stem in question.stems):
+            yield Key(text, Kind.TERM, words, (0,), partial=True)  # Without its counter: "1911年".
     elif _is_person(words, tokens, question):
         yield from (Key(text, Kind.PERSON, words, (index,)) for index in _telling_names(words, own))
     elif len(words) > LONGEST_TERM + 2 or (len(own) > LONGEST_TERM and not _is_name(words)):

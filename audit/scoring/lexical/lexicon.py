@@ -1,4 +1,4 @@
-"""The English word lists behind the lexical judge, all in lower case and without accents."""
+"""The word lists behind the lexical judge, all in lower case and without accents. Most are English."""
 
 from generators.text import MONTHS as MONTH_NAMES
 from generators.text import PARTICLES, STOP_WORDS
@@ -13,11 +13,33 @@ def _groups(text: str) -> list[str]:
 
 
 NEGATORS = _words("not no never neither nor none cannot nobody nothing")
-CONNECTIVES = _words("but however although though while whereas because")
+CONNECTIVES = _words("but however although though while whereas because unless")
 AUXILIARIES = _words("is are was were am do does did has have had can could will would shall should may might must")
 QUESTION_WORDS = _words("what which who whom whose when where why how")
 
 FUNCTION_WORDS = STOP_WORDS | PARTICLES
+
+# What a response says about its own answer: that there is another, that it is unsure, that it takes one back.
+ALTERNATIVES = _words("or vs versus alternatively otherwise oder ou o oppure eller lub albo veya atau hoac или або या 或")
+DOUBTS = _words("""
+    maybe perhaps possibly possible possibility possibilities might could either torn guesses candidate candidates
+    option options alternatively toss unless else others depending depends conceivably potentially plausible equally
+    quizas quiza vielleicht talvez forse misschien возможно शायद
+""")
+CORRECTIONS = _words("""
+    no nope wait actually sorry mean meant correction oops scratch wrong mistake mistaken apologies apologize
+    reflection reconsidering nein non pardon perdon нет
+""")
+TURNS = _words("but however rather instead strike thought thoughts final really real truth make edit update sondern sino")
+# And what it says around one, which tells nothing.
+REMARKS = _words("""
+    answer answers correct right true think thinking believe guess guessing say says said saying suppose sure certain
+    unsure know hmm hm um er uh oh ah well okay ok hold hang let go going pick choose bet lean leaning probably likely
+    definitely certainly clearly obviously course fact again further now still then even sources people claim argue
+    second both between some give gives change changed mind take back never kidding joking like seems sounds looks good include including try turns
+    ist es est c era fue это है 是 者 许 許 也 可 能 不 对 對
+""")
+ALIASES = _words("known called named name referred nicknamed formerly aka abbreviated")
 
 TITLES = _words("""
     mr mrs ms miss dr doctor prof professor sir dame lord lady king queen prince princess emperor empress pope saint

@@ -28,6 +28,8 @@ _DERIVED = {
     "al": ("e",),
     "ical": ("y", "ics"),
 }
+# The articles, prepositions and "and" that Arabic and Hebrew write as a part of the next word.
+_ATTACHED = re.compile("[وف]?(?:[بك]?ال|لل|[بكل])?|ו?ש?[בלמכ]?ה?")
 _SHORTEST = 5
 _DECIMAL = re.compile(r"-?\d{1,12}(?:\.\d{1,15})?")
 
@@ -42,7 +44,10 @@ def same_word(word: Token, token: Token, question: Question) -> bool:
     if word.number != token.number or token.stem in question.stems:
         return False
     if word.number:
-        return _is_rounded(word, token)
+        readings = {word.stem, word.with_decimal_comma} & {token.stem, token.with_decimal_comma} - {""}
+        return _is_rounded(word, token) or (bool(readings) and not question.is_english)
+    if _ATTACHED.fullmatch(token.word.removesuffix(bare := word.word.removeprefix("ال"))) and len(bare) > 2:
+        return token.word.endswith(bare)
     if word.capital and token.capital and len(word.word) >= _SHORTEST and _sound(word.word) == _sound(token.word):
         return True
     return is_derived(word, token)
@@ -220,6 +225,8 @@ def _replaces_the_rest(key: Key, found: dict[int, int], question: Question, toke
             gap = tokens[max(at, at - step)].gap
             if gap in (" ", "-") or gap.strip() in link:
                 return True
+        if 0 <= at < len(tokens) and missing.unspaced and tokens[at].unspaced and tokens[at].word not in "でだ입":
+            return True
     return False
 
 

@@ -9,7 +9,7 @@ from audit.scoring.lexical.lexicon import AUXILIARIES, DESCRIPTIONS, NEGATORS, P
 from audit.scoring.lexical.tokens import Token, tokenize
 
 _SEVERAL = re.compile(
-    r"\b(?:(?:what|who|which|where) (?:are|were)|(?:what|which) (?:\w+ )?\w+[^\Wsui]s(?<!\bwas)(?<!\bdoes)(?<!\bhas)"
+    r"\b(?:(?:what|who|which|where) (?:are|were)|(?:what|which) (?:\w+ )?\w+[^\Wsui]s(?<!\bwas)(?<!\bdoes)(?<!\b[hg]as)"
     r"(?= (?:are|were|do|did|does|have|has|is|was|can|of|in|make|\w+ed)\b)|list|one of|name (?:an?|one|some|two|three)"
     r"|examples?|includ\w+|such as)\b",
     re.IGNORECASE,
@@ -32,6 +32,7 @@ _OPEN = re.compile(
     re.IGNORECASE,
 )
 _BIRTH = re.compile(r"\b(?:born|birth)\b", re.IGNORECASE)
+_ONLY_ENGLISH = QUESTION_WORDS | {"the", "and", "of", "is", "are", "were", "did", "does", "by", "with", "from", "it"}
 _BY_BLANK = re.compile(r"\bby _")
 
 
@@ -60,6 +61,7 @@ class Question:
     has_two_parts: bool  # "When and where was she born?"
     allows_list: bool
     negative: bool
+    is_english: bool
 
 
 @lru_cache(maxsize=4096)
@@ -94,6 +96,7 @@ def read_question(text: str) -> Question:
         has_two_parts=bool(_TWO_PARTS.search(text)),
         allows_list=bool(_SEVERAL.search(text)),
         negative=bool(words & NEGATORS),
+        is_english=any(token.word in _ONLY_ENGLISH and (token.opens_sentence or not token.capital) for token in tokens),
     )
 
 

@@ -65,7 +65,8 @@ def read_response(text: str, question: Question) -> Response:
 
 def _asking(span: range, tokens: Sequence[Token], text: str, question: Question) -> Iterator[int]:
     end = tokens[span[-1]].end
-    if len(span) > 2 and is_inverted(tokens[span[0]]) and "?" in text[end : end + 2]:
+    is_question = len(span) <= _BARE_ANSWER or is_inverted(tokens[span[0]]) or not question.is_english
+    if is_question and re.match(r"[*_\"”')]{0,2} ?[?？؟]", text[end : end + 4]):
         yield from span
     for start in span:
         if start > span.start and tokens[start].clause == tokens[start - 1].clause:

@@ -1,18 +1,32 @@
 """What a response puts forward: yes or no, one side of an either/or, or words that it only denies, echoes or loops."""
 
+import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from audit.scoring.lexical.keys import Key
 from audit.scoring.lexical.lexicon import AUXILIARIES, NEGATORS, OPPOSITES, QUESTION_WORDS
 from audit.scoring.lexical.matching import Span
 from audit.scoring.lexical.question import Question
-from audit.scoring.lexical.response import Response
+from audit.scoring.lexical.response import Response, is_refusal
 from audit.scoring.lexical.tokens import Token
 
 _REACH = 10  # How far, in words, a negation carries within its clause.
+_SETS_ASIDE = frozenset({("rather", "than"), ("instead", "of"), ("i", "doubt")})
 _NOT_A_DENIAL = frozenset({"only", "just", "until", "doubt", "other", "least", "less", "more"})
 _ENDS_A_DENIAL = frozenset({"and", "until", "except", "since", "as", "before", "after", "than"}) | QUESTION_WORDS
+
+# In other languages, a negation just before the key or, where the verb comes last, just after it.
+_DENIED_BEFORE = re.compile(
+    r"(?:\b(?:nicht|kein\w{0,2}|pas|non|não|nie|niet|geen|inte|ikke|nem|nu|tidak|bukan|không|si?yo|δεν|όχι|не|ни|لا|ليست?"
+    r"|לא|אינה|אינו|no(?= (?:es|era|fue|son|está|és|va)\b)|(?:^|(?<=, )|(?<=y ))no(?= \Z))[ '’](?:\w{1,6}[ '’]){0,2}"
+    r"|不是|并非|並非|不在|而非|ไม่ใช่ ?)[*_\"“«]*\Z",
+    re.IGNORECASE,
+)
+_DENIED_AFTER = re.compile(
+    r"[*_\"”»]*(?: (?:ist|war) (?:es )?nicht\b| n['’](?:est|était) pas\b| no (?:es|era|fue)\b| (?:não|non) [éè]| [—-] (?:это )?не\b"
+    r"|\S{0,3}(?: \S{1,3})? (?:नहीं|नाही|değil|نیست|نہیں|নয়|இல்லை|அல்ல|కాదు|아니|아닙)|不是|ではな|ではありません|じゃな)"
+)
 
 POLAR_WORDS = {
     "yes": True,
@@ -24,6 +38,7 @@ POLAR_WORDS = {
     "false": False,
     "incorrect": False,
 }
+_OFFERS_HELP = re.compile(r"^\W*\w+\W+(?:I|we)(?: can|.ll| will|.d be happy to) (?:help|assist)\b[^.!]*\W*$")
 _DOUBTS = frozenset({"i", "if", "whether"})
 _PRONOUNS = frozenset({"it", "he", "she", "they", "there"})
 
@@ -42,17 +57,23 @@ def is_buried(span: Span, response: Response) -> bool:
     return any(index in looped for index in range(max(sentence.start, span.first - _REACH), span.first + 1))
 
 
-def is_denied(span: Span, tokens: Sequence[Token]) -> bool:
+def is_denied(span: Span, question: Question, response: Response) -> bool:
     """As in "it is not Paris", "Lyon rather than Paris" and "Paris is not the capital"."""
+    tokens, text = response.tokens, response.text
+    before, end = text[max(0, tokens[span.first].start - 30) : tokens[span.first].start], tokens[span.last].end
+    if before.lower().endswith(("~~", "anything but ")):
+        return True
+    if not question.is_english and (_DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, end)):
+        return True
     for index in range(span.first - 1, max(-1, span.first - 1 - _REACH), -1):
         word, following = tokens[index].word, tokens[index + 1].word
         if tokens[index].clause != tokens[span.first].clause:
             break
-        if word == "unlike" or (index and (tokens[index - 1].word, word) in (("rather", "than"), ("instead", "of"))):
+        if word == "unlike" or (index and (tokens[index - 1].word, word) in _SETS_ASIDE):
             return True
         if word in _ENDS_A_DENIAL:
             break
-        if _negates(tokens[index]) and following not in _NOT_A_DENIAL:
+        if _negates(tokens[index], question) and following not in _NOT_A_DENIAL:
             return True
     rest = [token for token in tokens[span.last + 1 : span.last + 4] if token.clause == tokens[span.last].clause]
     words = [token.word for token in rest] + ["", "", ""]
@@ -63,7 +84,9 @@ def is_denied(span: Span, tokens: Sequence[Token]) -> bool:
     return words[0] in ("not", "never", "cannot") and words[1] not in _NOT_A_DENIAL
 
 
-def _negates(token: Token) -> bool:
+def _negates(token: Token, question: Question) -> bool:
+    if token.word == "no" and not question.is_english:  # In Portuguese it is "in the".
+        return False
     return token.word in NEGATORS and (token.opens_sentence or not token.capital or token.initials)
 
 
@@ -75,20 +98,23 @@ def is_echoed(span: Span, key: Key, question: Question, tokens: Sequence[Token])
     before = tokens[span.first - 1].stem if not tokens[span.first].opens_sentence else None
     if before in key.text[: key.words[0].start].lower().replace("-", " ").split():  # The key starts with it too.
         before = None
-    after = tokens[span.last + 1] if span.last + 1 < len(tokens) else None
+    following = [token for token in tokens[span.last + 1 : span.last + 3] if token.clause == tokens[span.last].clause]
     asked = [token.stem for token in question.tokens]
     for at in range(len(asked)):
         if asked[at : at + len(stems)] != stems:
             continue
-        if at and asked[at - 1] == before and before not in ("the", "a", "an", "is", "was"):
+        if at and asked[at - 1] == before and before not in ("the", "a", "an", "is", "was", "是"):
             return True
-        if after and after.content and after.gap == " " and asked[at + len(stems) :][:1] == [after.stem]:
+        copied = list(takewhile(lambda pair: pair[0].stem == pair[1], zip(following, asked[at + len(stems) :], strict=False)))
+        if len(copied) == 2 or (copied and copied[0][0].content):
             return True
     return False
 
 
 def read_polarity(question: Question, response: Response) -> tuple[bool, int] | None:
     """Yes or no, and the index of the token that completes it, from the first two sentences that state anything."""
+    if is_refusal(response.text) or _OFFERS_HELP.search(response.text):  # "No, I can't help with that."
+        return None
     for span in [span for span in response.sentences if span[-1] not in response.asked][:2]:
         sentence = response.tokens[span.start : span.stop]
         words = [token.word for token in sentence]
@@ -136,7 +162,7 @@ def chosen_option(question: Question, response: Response) -> frozenset[str] | No
     for position, (index, option) in enumerate(named):
         if index in paired or (index - 1 in paired and tokens[index].gap == " "):
             continue
-        if is_denied(Span(index, index), tokens):
+        if not question.negative and is_denied(Span(index, index), question, response):
             continue
         following = {token.word for token in tokens[index : index + 6]}
         if "than" in following and _reverses(question, following):

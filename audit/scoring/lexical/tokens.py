@@ -2,29 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import lru_cache
 
+from audit.scoring.lexical import numbers
 from audit.scoring.lexical.lexicon import ABBREVIATIONS, CONNECTIVES, FUNCTION_WORDS, TITLES
 from generators.text import stem
-
-_CARDINALS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-    seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety"""
-_ORDINALS = """zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth
-    fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth fortieth fiftieth sixtieth
-    seventieth eightieth ninetieth"""
-_VALUES = [*range(20), *range(20, 100, 10)]
-ORDINALS = dict(zip(_ORDINALS.split(), _VALUES, strict=True))
-_SMALL = dict(zip(_CARDINALS.split(), _VALUES, strict=True)) | ORDINALS
-_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-NUMBER_WORDS = frozenset(_SMALL) | frozenset(_SCALES)
 
 _ROMAN_UNITS = ["", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix"]
 ROMAN = {"x" * (value // 10) + _ROMAN_UNITS[value % 10]: str(value) for value in range(1, 30)}
 
 # Scripts that put no space around a word (Thai to Khmer, kana, Han, Hangul) are read a character at a time.
+# A run of katakana is one word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af"
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0de3"
 _LETTER = rf"[^\W\d_{_UNSPACED}]"
@@ -32,11 +21,11 @@ _LETTER = rf"[^\W\d_{_UNSPACED}]"
 _RUN_ON = r"(?<=[a-z]{2})[A-Z][a-z]|(?<=[a-z]{2})\d{2}|(?<=[A-Za-zÀ-ÿ]{3})\d"
 _TOKEN = re.compile(
     rf"""(?P<initials>[A-Z](?:\.\ ?[A-Z](?=\.))+|[A-Za-z](?:\.[A-Za-z](?![A-Za-z]))+)
-    |(?P<number>(?P<sign>(?<![^\s(])(?<!\d\s)[-−])?(?P<digits>\d+(?:,\d{{3}}(?!\d))*(?:\.\d+)?)
+    |(?P<number>(?P<sign>{numbers.SIGN})?(?:(?P<han>{numbers.HAN_NUMBER})|(?P<digits>{numbers.FIGURES}))
         (?:(?:st|nd|rd|th|(?P<decade>['’]?s))\b)?)
     |(?P<word>{_LETTER}(?:(?!{_RUN_ON})(?:{_LETTER}|[{_MARKS}\d]))*(?:(?<=[A-Za-z])(?:\+\+?|\#)(?!\w))?)
         (?P<clitic>['’](?i:s|t|m|d|re|ve|ll)\b)?
-    |(?P<character>[{_UNSPACED}])
+    |(?P<character>[\u30a1-\u30fa][\u30a1-\u30fa\u30fc]*|[{_UNSPACED}])
     |(?P<percent>%)""",
     re.VERBOSE,
 )
@@ -60,52 +49,6 @@ _DERIVED = re.compile(r"(ism|it(?=y|ies)|ation|ment|[ae]nce|ive|ic|ness|ous)(?:s
 _AMERICAN = {"our": "or", "tre": "ter", "is": "iz"}
 
 
-def spell_digits(digits: str) -> str:
-    """`1,200.50` -> `1200.5`, from the digits of any script."""
-    plain = "".join(str(unicodedata.decimal(char, char)) for char in digits if char != ",")
-    whole, _, fraction = plain.partition(".")
-    return f"{whole.lstrip('0') or '0'}.{fraction.rstrip('0')}".rstrip(".")
-
-
-def read_number(words: Sequence[str]) -> tuple[str, int]:
-    """The number that `words` start with, and how many words it takes: `two hundred and six bones` -> ("206", 4).
-
-    The first word is in `NUMBER_WORDS`, or comes from `spell_digits`.
-    """
-    first = words[0]
-    if first not in NUMBER_WORDS and (len(words) == 1 or words[1] not in _SCALES or len(first) > 20):
-        return first, 1
-    if year := _spoken_year(words):
-        return year
-    total, group = Decimal(0), Decimal(_SMALL.get(first, 1 if first in _SCALES else first))
-    used = 0 if first in _SCALES else 1
-    room = 10 if _SMALL.get(first, 0) >= 20 else 0  # What may still be added: "twenty" has room for under ten.
-    while used < len(words) and not (used and words[used - 1] in ORDINALS):
-        word = words[used]
-        if word in _SCALES and group and (word != "hundred" or group < 100):
-            group, room = group * _SCALES[word], 100
-            if word != "hundred":
-                total, group = total + group, Decimal(0)
-        elif 0 < _SMALL.get(word, 0) < room:
-            group, room = group + _SMALL[word], 10 if _SMALL[word] >= 20 else 0
-        elif not (word == "and" and room == 100 and used + 1 < len(words) and _SMALL.get(words[used + 1])):
-            break
-        used += 1
-    return spell_digits(f"{total + group:f}"), used
-
-
-def _spoken_year(words: Sequence[str]) -> tuple[str, int] | None:
-    """`nineteen seventy-nine`, `twenty ten`, `nineteen oh five`."""
-    century, tens, units = (_SMALL.get(word, 0) for word in [*words, "", ""][:3])
-    if not 11 <= century <= 20 or any(word in ORDINALS for word in words[:2]):
-        return None
-    if list(words[1:2]) == ["oh"] and 0 < units < 10:
-        return str(100 * century + units), 3
-    if tens >= 20 and 0 < units < 10 and words[2] not in ORDINALS:
-        return str(100 * century + tens + units), 3
-    return (str(100 * century + tens), 2) if tens >= 10 else None
-
-
 @dataclass(slots=True)
 class Token:
     """One word. `start` and `end` are offsets into the text that it came from."""
@@ -118,6 +61,7 @@ class Token:
     capital: bool = False
     initials: bool = False
     number: bool = False
+    with_decimal_comma: str = ""  # Its other value, if it is a number such as 7.300.
     possessive: bool = False
     unspaced: bool = False
     opens_sentence: bool = False
@@ -170,7 +114,17 @@ def _blank_list_numbers(text: str) -> str:
 def _split(text: str) -> list[Token]:
     tokens: list[Token] = []
     position = 0
-    for match in _TOKEN.finditer(text):
+    for start, end, value in numbers.find_formulas(text):
+        tokens += _words(text, position, start)
+        written, gap = text[start:end].replace(" ", ""), text[tokens[-1].end if tokens else 0 : start]
+        tokens.append(Token(written, value, start, end, gap, number=True))
+        position = end
+    return tokens + _words(text, position, len(text))
+
+
+def _words(text: str, position: int, stop: int) -> list[Token]:
+    tokens: list[Token] = []
+    for match in _TOKEN.finditer(text, position, stop):
         start, end = match.span()
         gap, position = text[position:start], end
         if raw := match["word"]:
@@ -179,10 +133,12 @@ def _split(text: str) -> list[Token]:
             initials = len(raw) <= 3 and raw.isupper()
             tokens.append(Token(word, root, start, end, gap, raw[0].isupper(), initials, possessive=clitic == "s"))
         elif match["number"]:
-            word = ("-" if match["sign"] else "") + spell_digits(match["digits"])
+            figures = match["digits"] or ""
+            word = "-" * bool(match["sign"]) + (numbers.read_figures(figures) if figures else numbers.read_han(match["han"]))
             if len(word) == 2 and gap in ("-", "–") and tokens and _YEAR.fullmatch(year := tokens[-1].stem):
                 word = year[:2] + word if word > year[2:] else word  # 1914-18
             tokens.append(Token(word, word + ("s" if match["decade"] else ""), start, end, gap, number=True))
+            tokens[-1].with_decimal_comma = "" if match["sign"] else numbers.read_with_decimal_comma(figures)
         elif raw := match["initials"]:
             word = "".join(filter(str.isalpha, raw)).lower()
             tokens.append(Token(word, word, start, end, gap, raw[0].isupper(), initials=True))
@@ -200,14 +156,14 @@ def _join_numbers(tokens: list[Token]) -> list[Token]:
         before = joined[-1] if joined and token.gap == " " else None
         if token.word in ROMAN and (len(token.word) > 1 or _is_regnal(token, before)):
             token.stem, token.number = ROMAN[token.word], True
-        elif token.number or token.word in NUMBER_WORDS:
+        elif (token.number and token.word == token.stem) or token.word in numbers.NUMBER_WORDS:
             words = [token.word]
             for following in tokens[index + 1 : index + 12]:
                 if following.gap not in (" ", "-"):
                     break
                 words.append(following.word)
             if not _only_looks_numeric(words, before):
-                value, used = read_number(words)
+                value, used = numbers.read_number(words)
                 if used > 1 or not token.number:
                     token.stem, token.number, token.end = value, True, tokens[index + used - 1].end
                 if before and before.word in ("minus", "negative") and not (len(joined) > 1 and joined[-2].number):
