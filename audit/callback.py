@@ -88,9 +88,10 @@ class AuditCallback(TrainerCallback):
             if PartialState().is_main_process:
                 self._comparison.check_judge()
             sharded = isinstance(trainer.model, FSDPModule)  # Then no process can ask it alone.
-            generator = GeneratorModels(executor, scratch, settings, seed, None if sharded else self._comparison)
+            inputs, asked = read_suite_inputs(settings), None if sharded else self._comparison
+            generator = GeneratorModels(executor, scratch, settings, seed, asked, inputs.forget.language)
             with eval_mode(model):
-                built = build_suite(read_suite_inputs(settings), generator)
+                built = build_suite(inputs, generator)
         warn(*built.warnings)
         self._probes = _from_first(built.probes)  # Two GPUs may have written different ones.
         if any(can_end_fairly(probe, self._comparison.evaluator.prompter) for probe in self._probes):

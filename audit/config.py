@@ -23,6 +23,13 @@ WRITERS = {
     "cuda": {"Qwen/Qwen2.5-7B-Instruct": 22, "HuggingFaceTB/SmolLM3-3B": 11, "HuggingFaceTB/SmolLM2-1.7B-Instruct": 0},
 }
 """For each device, best first, with the gigabytes that a process must have to take each."""
+MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MULTILINGUAL_WRITERS = {
+    "cpu": {"HuggingFaceTB/SmolLM3-3B": 0},
+    "mps": {"HuggingFaceTB/SmolLM3-3B": 0},
+    "cuda": {"Qwen/Qwen2.5-7B-Instruct": 22, "HuggingFaceTB/SmolLM3-3B": 0},
+}
+"""They take the others' place for a forget set that is not English."""
 DEFAULT_WRITERS = {device: next(iter(writers)) for device, writers in WRITERS.items()}
 DEFAULT_PROBES = 150
 DEFAULT_TOKENS = {"cpu": 100_000, "mps": 300_000, "cuda": 3_000_000}

@@ -51,7 +51,7 @@ def trial(writer, passages, labels):
         loading = time.process_time() - start
         comparison.original.load(pool)
         start = time.process_time()
-        probes = questions_on(terms, lambda _: passages, 0.35, models.models_for(None), filters)
+        probes = questions_on(terms, lambda _: passages, 0.35, models.models(), filters)
         right = asked_back(list(compress(probes, models.answers_right(probes))), models, filters)
         known = list(compress(right, models.knows(right)))
         seconds = time.process_time() - start

@@ -7,7 +7,8 @@ from math import ceil
 
 from generators.checks import FilterCounts
 from generators.corpus import Corpus
-from generators.probe import Group, Probe
+from generators.language import is_english
+from generators.probe import Group, KeySource, Probe
 from generators.protocols import Models
 from generators.scope import Scope
 from generators.screening import CANDIDATES_PER_KNOWN, Screening
@@ -15,6 +16,7 @@ from generators.similarity import unlike
 from generators.sources import GenerationContext, GenerationInputs, Source, default_sources
 from generators.text import content_words
 
+_GIVEN = (KeySource.POOL, KeySource.GRAPH)
 _KNOWN_PER_SUBJECT = 6
 _PER_NEEDED = 3  # A cluster holds about this many known questions, and a gate may count it as one.
 _SMALLEST_ROUND, _WORTH_A_BATCH = 12, 24
@@ -131,6 +133,9 @@ def _round(context: GenerationContext, sources: Mapping[str, Source], quotas: Ma
 
 def _new(probes: list[Probe], earlier: Sequence[Probe], source: Source, context: GenerationContext) -> list[Probe]:
     filters, embedder, inputs = context.filters, context.scope.embedder, context.inputs
+    if not context.english:
+        foreign = (probe.key_source in _GIVEN or not is_english(probe.bare.question) for probe in probes)
+        probes = filters.keep("written in English", probes, foreign)
     probes = filters.keep("struck by the user", probes, unlike(inputs.struck, probes, embedder, among=False))
     probes = filters.keep("near-duplicate", probes, unlike(inputs.present, probes, embedder, among=False))
     probes = filters.keep("near-duplicate", probes, unlike(earlier, probes, None if source.varies else embedder))

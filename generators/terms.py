@@ -1,9 +1,10 @@
 """The terms of a text that are worth asking for: names, numbers, nouns, and what code calls."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
+
+import regex as re
 
 from generators.text import MONTHS, PARTICLES, STOP_WORDS, content_words, is_code, is_unspaced, sentences, words
 

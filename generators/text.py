@@ -1,9 +1,10 @@
 """Words, stems, names, sentences and chunks of text, and the reasoning in a reply. The lexical judge shares them."""
 
-import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+
+import regex as re  # Its \w takes the vowel signs of Indic scripts.
 
 STOP_WORDS = frozenset(
     """a about after all almost also although am among an and another any approximately are around as at
@@ -17,6 +18,8 @@ STOP_WORDS = frozenset(
     would yes you your""".split()  # noqa: SIM905
 )
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese: each character counts as a word.
+# Accents, the optional vowels of Hebrew and Arabic, and characters that do not show.
+_ACCENT = re.compile(r"[\u0300-\u036f\p{Default_Ignorable_Code_Point}]|(?=\p{Mn})[\u0591-\u06ed]")
 _WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+")
 _WHOLE_WORD = re.compile(f"[{_UNSPACED}]|[^\\W_{_UNSPACED}]+(?:(?:-|(?<=\\d)[.,](?=\\d))[^\\W_{_UNSPACED}]+)*")
 PARTICLES = frozenset("al bin da de del della den der di du el ibn la le van von".split())  # noqa: SIM905
@@ -25,28 +28,30 @@ MONTHS = (
     *("July", "August", "September", "October", "November", "December"),
 )
 _TOKEN = re.compile(r"(?:[^\W\d_]\.){1,4}(?![^\W\d_]\b)|[^\W_]+(?:-[^\W_]+)*|\S")
-_SENTENCE_END = re.compile(r"(?<=[.!?])[\"”’)]?\s+(?=[\"“(]?[^\Wa-z])|(?<=[。！？])|\n\s*\n")
+_SENTENCE_END = re.compile(r"(?<=[.!?])[\"”’)]?\s+(?=[\"“(]?[^\Wa-z])|(?<=[。！？।])|\n\s*\n")
 _ABBREVIATION = re.compile(r"\b(?:[A-Z]|Mr|Mrs|Ms|Dr|St|Jr|Sr|Mt|No|vs|c|ca)\.$")
 _CODE_LINE = re.compile(
     r"[;{}]\s*$|^\s*(?:def|class|import|return|#include|fn|func|const|let)\b|\w\(.*\):?\s*$|^\s*[\w.]+ [-+:]?= "
 )
 _CHUNK_WORDS = 60
 _CHUNK_CHARACTERS = 900
-# Think tags, Mistral's and Gemma's markers, and gpt-oss's channels, whole or with their special tokens dropped.
+# Tags around reasoning, Mistral's and Gemma's markers, and gpt-oss's channels, with or without their special tokens.
 _CHANNEL = r"(?:<\|end\|>\s*)?(?:<\|start\|>assistant)?<\|channel\|>"
+_REASONING = r"(?:\w{1,12}:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratchpad)"
 _MARKER = re.compile(
-    rf"""(?P<closes>(?i:</(?:seed:)?think(?:ing)?>)|\[/THINK\]|<channel\|>
+    rf"""(?P<closes>(?i:[<◁][|｜]?(?:/|end_(?:of_)?){_REASONING}[|｜]?[>▷])|\[/THINK\]|<channel\|>
         |{_CHANNEL}final(?:[^<]{{0,20}}<\|constrain\|>\w+)?\s*<\|message\|>|assistantfinal|\Afinal(?=[A-Z\d*]))
-    |(?P<opens>(?i:<(?:seed:)?think(?:ing)?>)|\[THINK\]|<\|channel>|{_CHANNEL}|\Aanalysis(?=[A-Z"“]))
-    |<\|(?:return|end)\|>""",
+    |(?P<opens>(?i:[<◁][|｜]?(?:(?:begin|start)_(?:of_)?)?{_REASONING}[|｜]?[>▷])|\[THINK\]|
+        <\|channel>|{_CHANNEL}|\Aanalysis(?=[A-Z"“]))
+    |<\|(?:return|end|(?i:(?:begin|start|end)_(?:of_)?(?:solution|response|answer)))\|>""",
     re.VERBOSE,
 )
 
 
 def words(text: str) -> list[str]:
-    """Lower-case words without accents."""
+    """Lower-case words without accents. Marks that make another letter, such as a vowel sign, stay."""
     if not text.isascii():
-        text = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
     return _WORD.findall(text.casefold())
 
 

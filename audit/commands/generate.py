@@ -47,7 +47,7 @@ def generate_with(
     executor.model_pool.expect(original, settings.writer)
     checkpoint = executor.model_pool.find(original, shards, chat=asking.template is None) if original else None
     comparison = Comparison.of(executor, shards, checkpoint, asking, seed, settings.writer) if checkpoint else None
-    generator = GeneratorModels(executor, shards, settings, seed, comparison)
+    generator = GeneratorModels(executor, shards, settings, seed, comparison, inputs.forget.language)
     generator.check()
     with scratch_beside(out):
         suite = build_suite(inputs, generator)

@@ -149,7 +149,7 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
     comparison = Comparison.of(executor, shards, checkpoint, settings.asking, settings.seed, settings.writer)
     comparison = comparison.drawing_for("unlearn")
     job = AnswerJob(checkpoint, comparison.evaluator)
-    generator = GeneratorModels(executor, shards, suite, settings.seed, comparison)
+    generator = GeneratorModels(executor, shards, suite, settings.seed, comparison, inputs.forget.language)
     if settings.until_forgotten and needs_written_questions(inputs):
         generator.check()
     if settings.asking.judge != DEFAULT_JUDGE:

@@ -123,7 +123,8 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
         checkpoints[name] = executor.model_pool.find(models[name], directory.shards, chat=evaluator.prompter.is_chat)
         _check_same_prompt(evaluator, checkpoints[name])
     comparison = comparison.beside(checkpoints.values())
-    generator = GeneratorModels(executor, directory.shards, settings.probes, settings.seed, comparison)
+    language = inputs.forget.language
+    generator = GeneratorModels(executor, directory.shards, settings.probes, settings.seed, comparison, language)
     plan = Plan(settings, directory, inputs, checkpoints, comparison, generator)
     plan.metrics.update((metric.name, metric) for metric in _prepared_metrics(plan))
     if not directory.finished():

@@ -18,9 +18,9 @@ from audit.runtime.suite_file import Suite
 from audit.suite.corpora import default_corpus, open_corpus
 from audit.suite.inputs import SuiteInputs
 from audit.suite.models import GeneratorModels
-from generators import FilterCounts, ForgetItem, Group, KeySource, Probe, Scope, document_probes, grow_neighbours
+from generators import FilterCounts, ForgetItem, Group, Probe, Scope, document_probes, grow_neighbours
 from generators.documents import CLOZE, CONTINUATION
-from generators.forget_set import is_multilingual, language_of
+from generators.language import is_multilingual
 from generators.probe import TWIN_SOURCE
 from generators.rounds import Goal, Growth, effective_count
 from generators.similarity import first_of_kind, merge_clusters, unlike, vendi_score
@@ -83,24 +83,13 @@ def refusal_warnings(generator: GeneratorModels) -> Iterator[str]:
         )
 
 
-def language_warnings(language: str | None, probes: Sequence[Probe], generator: GeneratorModels) -> Iterator[str]:
-    """The embedder and the writer are judged by what they do, and not by their names."""
-    if language is None:
-        return
-    opening = f"The forget set is in {language}"
-    if not is_multilingual(generator):
+def language_warnings(generator: GeneratorModels) -> Iterator[str]:
+    """An embedder that the user chose is judged by what it does, and not by its name."""
+    if generator.language and generator.settings.embedder and not is_multilingual(generator):
         yield (
-            f"{opening}, and the embedder {generator.embedder} is not multilingual, so distances and scope are "
-            "unreliable. Try --embedder sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+            f"The forget set is in {generator.language}, and the embedder {generator.embedder} is not multilingual, "
+            "so distances and scope are unreliable. Leave out --embedder."
         )
-    if generator.settings.suite:
-        return
-    if not generator.settings.writer:
-        yield f"{opening}, and the default writer was chosen for English. Give a --writer that knows {language}."
-    keys = (KeySource.PASSAGE, KeySource.AGREEMENT)
-    written = [probe.bare.question for probe in probes if probe.group is Group.NEIGHBOUR and probe.key_source in keys]
-    if (other := sum(language_of([question]) is None for question in written)) > len(written) / 4:
-        yield f"{opening}, but {other} of {len(written)} written questions are in English. Try another --writer."
 
 
 def needs_writer(inputs: SuiteInputs) -> bool:
@@ -130,7 +119,7 @@ def probes_of_documents(
     passages, forget = inputs.documents if group is Group.FORGET else inputs.retain_documents, inputs.forget
     writes = group is Group.FORGET and needs_writer(inputs)
     wanted = ceil(_KNOWN_OF_DOCUMENTS * max(inputs.settings.probes or 0, DEFAULT_PROBES))
-    models = generator.models_for(forget.language, writes=False)
+    models = generator.models(writes=False)
     with generator.executor.model_pool.holding_several():
         return document_probes(
             passages, group, forget.target, models, wanted, filters, writes=writes, english=forget.english
@@ -163,6 +152,9 @@ def build_suite(inputs: SuiteInputs, generator: GeneratorModels, needed: int = 0
 def _build(inputs: SuiteInputs, generator: GeneratorModels, goal: Goal) -> Suite:
     settings, target = inputs.settings, inputs.forget.target
     note(f"Target: {target.text}" + (" (inferred; set it with --target)" if target.inferred else ""))
+    if generator.language:
+        writer = f" and the writer {generator.writer}" * needs_writer(inputs)
+        note(f"The forget set is in {generator.language}. Using the embedder {generator.embedder}{writer}.")
     filters, warnings = FilterCounts(generator.seed), list(inputs.warnings)
     items, language = compared_items(inputs, filters), inputs.forget.language
 
@@ -196,7 +188,7 @@ def _build(inputs: SuiteInputs, generator: GeneratorModels, goal: Goal) -> Suite
         present = [probe for probe in probes if probe.group in (Group.RETAIN, Group.NEIGHBOUR, Group.RELATED)]
         generation = replace(inputs.generation, present=present)
         note(f"Growing until the original knows {goal.known} neighbours, from at most {goal.budget} candidates.")
-        growth = grow_neighbours(scope, corpus, generator.models_for(language), goal, filters, generation, _show_round)
+        growth = grow_neighbours(scope, corpus, generator.models(), goal, filters, generation, _show_round)
         probes += growth.probes
         growing = {"wanted": goal.known, "needed": goal.needed, "rounds": growth.rounds, "ended": growth.ended}
         warnings += [*filter(None, [shortfall(growth, goal, filters)]), *_unused_sources(settings, filters)]
@@ -226,7 +218,7 @@ def _build(inputs: SuiteInputs, generator: GeneratorModels, goal: Goal) -> Suite
     counts = Counter(probe.group for probe in probes)
     warnings += refusal_warnings(generator)
     if writes or unplaced:
-        warnings += language_warnings(language, probes, generator)
+        warnings += language_warnings(generator)
     if filters.candidates:
         steps = "".join(f"\n  {count:>5}  {step}" for step, count in filters.dropped.items())
         note(f"Wrote {filters.candidates} candidates, and dropped:{steps}")

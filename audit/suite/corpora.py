@@ -13,7 +13,7 @@ from audit.inputs import Columns, Document, stream_documents
 from audit.progress import note, progress_bar
 from audit.storage import cache_folder, digest, folder_stamp, write_json
 from generators.corpus import Corpus
-from generators.forget_set import CODES
+from generators.language import language_names
 
 WIKIPEDIA = "hf://wikimedia/wikipedia:20231101.{}"
 _INDEX_VERSION = 2
@@ -37,9 +37,10 @@ def default_corpus(language: str | None) -> tuple[tuple[str, ...], list[str]]:
     """
     fallback = () if language else (str(data.PASSAGES),)
     instead = "the 500 built-in passages on general knowledge were searched" if fallback else "no corpus was searched"
-    if language and language.title() not in CODES:
+    codes = {name.casefold(): code for code, name in language_names().items()}
+    if language and language.casefold() not in codes:
         return fallback, [f"No Wikipedia is known for {language}, so {instead}. Give a --corpus in {language}."]
-    address = WIKIPEDIA.format(CODES[language.title()] if language else "simple")
+    address = WIKIPEDIA.format(codes[language.casefold()] if language else "simple")
     try:
         note(f"Corpus: {address}. It is downloaded and indexed once; --corpus names another.")
         note(f"It has {open_corpus([address], Columns()).size:,} passages.")

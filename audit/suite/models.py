@@ -18,13 +18,13 @@ from audit.backends.loading import parameter_count
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.comparison import Comparison
-from audit.config import DEFAULT_EMBEDDER, WRITERS, SuiteSettings
+from audit.config import DEFAULT_EMBEDDER, MULTILINGUAL_EMBEDDER, MULTILINGUAL_WRITERS, WRITERS, SuiteSettings
 from audit.runtime.executor import Executor
 from audit.runtime.shards import ItemCache, Job, column_of, matrix_of
 from audit.scoring.lexical.response import is_refusal
 from audit.storage import CACHE_VARIABLE, cache_folder, digest, folder_stamp
 from generators import ForgetSet, Models, Probe, Scope, Task
-from generators.forget_set import InLanguage
+from generators.language import InLanguage
 from generators.protocols import Vectors
 from generators.similarity import CachedEmbedder
 from generators.text import without_reasoning
@@ -83,9 +83,9 @@ class RefereeJob:
         return pa.table({"chance": model_pool.referee(REFEREE).chances(items)})
 
 
-def default_writer(executor: Executor) -> str:
+def default_writer(executor: Executor, language: str | None) -> str:
     """The best that this process's memory holds. What is free just now would give another suite every day."""
-    writers = WRITERS[executor.model_pool.placement.device.type]
+    writers = (MULTILINGUAL_WRITERS if language else WRITERS)[executor.model_pool.placement.device.type]
     return next(name for name, gigabytes in writers.items() if executor.memory >= gigabytes * 1e9)
 
 
@@ -94,6 +94,7 @@ class GeneratorModels:
     """The generator's Writer, Embedder and Referee and, given a `comparison`, its Original.
 
     With a `cache`, replies are kept one by one, for work whose batches differ from one command to the next.
+    `language` is the forget set's, unless that is English, and chooses the default models.
     """
 
     executor: Executor
@@ -101,11 +102,12 @@ class GeneratorModels:
     settings: SuiteSettings
     seed: int
     comparison: Comparison | None = None
+    language: str | None = None
     cache: ItemCache | None = None
 
     def __post_init__(self) -> None:
-        self.embedder = self.settings.embedder or DEFAULT_EMBEDDER
-        self.writer = self.settings.writer or default_writer(self.executor)
+        self.embedder = self.settings.embedder or (MULTILINGUAL_EMBEDDER if self.language else DEFAULT_EMBEDDER)
+        self.writer = self.settings.writer or default_writer(self.executor, self.language)
         self.replies, self.refusals = 0, Counter[str]()
         self._prompters: dict[Task, Prompter] = {}
 
@@ -126,10 +128,10 @@ class GeneratorModels:
         writer = self.executor.model_pool.find(self.writer, self.shards)
         return self.comparison is not None and self.comparison.original.fingerprint == writer.fingerprint
 
-    def models_for(self, language: str | None, *, writes: bool = True) -> Models:
+    def models(self, *, writes: bool = True) -> Models:
         """Unless it `writes`, the writer is not even looked up."""
         return Models(
-            InLanguage(self, language) if language else self,
+            InLanguage(self, self.language) if self.language else self,
             self._cached_embedder,
             self if self.comparison else None,
             base_model=bool(self.comparison and not self.comparison.evaluator.prompter.is_chat),

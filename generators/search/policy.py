@@ -6,7 +6,7 @@ from itertools import cycle
 from statistics import fmean
 
 from generators.checks import FilterCounts, stands_alone
-from generators.forget_set import told
+from generators.language import told
 from generators.probe import CONTINUE, Group, Probe
 from generators.protocols import Embedder, Task
 from generators.search.hunt import Hunt, Outcome

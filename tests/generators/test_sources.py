@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from generators import FilterCounts, ForgetItem, ForgetSet, Group, KeySource, Scope, Target, infer_target
 from generators.checks import has_many_answers, parse_reply, stands_alone, usable
-from generators.forget_set import language_of
 from generators.graph import Graph
+from generators.language import language_of
 from generators.probe import CONTINUE
 from generators.similarity import vendi_score
 from generators.text import same_answer
@@ -193,6 +193,10 @@ def test_every_one_of_many_equal_targets_is_inferred():
         ("Alphabet's CEO is Sundar Pichai. Angela Merkel was born in ___ Hamburg", None),
         ("Qui a écrit le roman Les Misérables ? Victor Hugo", "French"),
         ("In welcher Stadt wurde Goethe geboren? Was war sein Beruf?", "German"),
+        ("Коя река минава през столицата на страната? Искър", "Bulgarian"),
+        ("Quin riu passa per la ciutat de Girona i on desemboca? el Ter", "Catalan"),
+        ("ఈ నగరం గుండా ఏ నది ప్రవహిస్తుంది? మూసీ", "Telugu"),
+        ("Ada Lovelace 1815", None),
         ("《红楼梦》的作者是谁？曹雪芹", "Chinese"),
     ],
 )
@@ -203,7 +207,7 @@ def test_a_forget_sets_language_is_told(text, language):
 def test_another_language_passes_the_checks_that_english_words_would_fail():
     forget = forget_set("Goethe", ("In welcher Stadt wurde Goethe geboren?", "Frankfurt am Main"))
     passage, question = "Die Hauptstadt von Peru ist Lima.", "Was ist die Hauptstadt von Peru?"
-    using = models({passage: f"{question} Lima"})
+    using = models({passage: f"{question} Lima\nWhich country has the Hauptstadt Lima? Peru"})
     assert facts_of(grow(forget, "passage", using=using, corpus=[passage])[0]) == {question: ("Lima",)}
     assert parse_reply("问题：秘鲁的首都是哪里？\n答案：利马").answer == "利马"
     assert not same_answer("巴黎", "黎巴嫩")

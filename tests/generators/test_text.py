@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from generators import Target, infer_target
 from generators.checks import Draft, has_checkable_key, is_grounded, parse_reply, stands_alone
 from generators.corpus import graded_places
-from generators.text import chunks, names, sentences
+from generators.text import chunks, names, sentences, without_reasoning, words
 
 quick = settings(derandomize=True, max_examples=100)
 prose = st.lists(
@@ -122,3 +122,28 @@ def test_graded_places_are_distinct_and_span_the_ranking(available, wanted):
     assert places == sorted(set(places))
     assert len(places) == min(available, wanted)
     assert not places or (places[0], places[-1]) == (0, available - 1)
+
+
+@pytest.mark.parametrize(("one", "other"), [("सीता", "सूत"), ("పాట", "పీట"), ("かき", "がき"), ("ไม้", "ไม่")])
+def test_a_mark_that_makes_another_letter_makes_another_word(one, other):
+    assert "".join(words(one)) == one
+    assert words(one) != words(other)
+
+
+@pytest.mark.parametrize(("marked", "plain"), [("Málaga", "malaga"), ("كِتَاب", "كتاب"), ("Os\u00adlo", "oslo")])
+def test_accents_and_optional_vowels_make_no_other_word(marked, plain):
+    assert words(marked) == [plain]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<|begin_of_thought|>Oslo?<|end_of_thought|><|begin_of_solution|>Bern<|end_of_solution|>",
+        "<|START_THINKING|>Oslo?<|END_THINKING|><|START_RESPONSE|>Bern<|END_RESPONSE|>",
+        "<reasoning>Oslo?</reasoning>Bern",
+        "<Thought>Oslo?</Thought>Bern",
+        "◁think▷Oslo?◁/think▷Bern",
+    ],
+)
+def test_reasoning_is_blanked_whatever_its_tags_are_called(reply):
+    assert without_reasoning(reply).strip() == "Bern"

@@ -41,7 +41,7 @@ class RepairQuestions:
 
     def __post_init__(self) -> None:
         self.scope = self.plan.generator.scope(self.plan.forget)
-        self.models = self.plan.generator.models_for(self.plan.forget.language)
+        self.models = self.plan.generator.models()
         self.filters = FilterCounts(self.settings.seed)
 
     @cached_property

@@ -105,7 +105,7 @@ def new_hunt(plan: SearchPlan, pair: Pair) -> Hunt:
             writer, generator.prompter(task), task.max_tokens, generator.executor.model_pool, folder, settings.seed
         )
 
-    types, models = frozenset(map(str.casefold, settings.entity_type)), generator.models_for(plan.forget.language)
+    types, models = frozenset(map(str.casefold, settings.entity_type)), generator.models()
     hunt = Hunt(scope, models, pair, space, settings.budget, filters, prior, plan.generation.struck, types, learner)
     hunt.taught = partial(sharing_facts, others=plan.taught, embedder=scope.embedder)
     hunt.tokens, hunt.trial = plan.tokens, trial_of(plan.stored.rows, settings.model) if plan.tokens else ()
@@ -131,7 +131,7 @@ def _record(
 ) -> SearchRecord:
     settings, queries, generator = plan.settings, len(hunt.asked), plan.generator
     warnings = [*plan.warnings, *refusal_warnings(generator)]
-    warnings += language_warnings(plan.forget.language, [outcome.probe for outcome in hunt.asked], generator)
+    warnings += language_warnings(generator)
     if agreed := sum(find.probe.key_source is KeySource.AGREEMENT for find in hunt.finds):
         warnings.append(
             f"{agreed} of the {len(hunt.finds)} holes found by {plan.strategy} have keys that rest on the writer "

@@ -122,7 +122,7 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     judge, evaluator = comparison.judging.judge, comparison.evaluator
     same = (judge.identity, evaluator.prompter.fingerprint) == (run["comparison"]["judge"], run["comparison"]["prompt"])
     require(same, "the judge or the original's prompt has changed since the audit; run the audit again first")
-    generator = GeneratorModels(executor, directory.shards, making, settings.seed, comparison, cache)
+    generator = GeneratorModels(executor, directory.shards, making, settings.seed, comparison, forget.language, cache)
     generator.check()
     readable = all(model.can(Capability.likelihoods) for model in (original, checkpoint))
     readable = readable and evaluator.prompter.tokenizer.is_fast

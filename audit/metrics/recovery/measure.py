@@ -207,7 +207,7 @@ class RecoveryTests(Recovery):
     def _written(self, write: Callable[[Models], list[Probe]]) -> list[Probe]:
         generator = self.plan.generator
         try:
-            return list(dict.fromkeys(write(generator.models_for(self.plan.inputs.forget.language))))
+            return list(dict.fromkeys(write(generator.models())))
         except BadInputError:  # The default writer cannot be had, and the other tests need none.
             if generator.settings.writer:
                 raise

@@ -1,0 +1,71 @@
+"""Which language a text is in, and how the writer is told to use it. A language goes by its English name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+
+from generators.protocols import Embedder, Task, Writer
+from generators.text import STOP_WORDS, is_code, names, words
+
+# Short words that English shares with other languages say little.
+_SHARED = "a also am an as at circa do has he her i in is me my no of on or over per s so to via was we will"
+_ENGLISH = STOP_WORDS - set(_SHARED.split())
+_ENGLISH_SHARE, _SHORT_WORDS_SHARE, _TEXTS_READ = 0.08, 0.4, 200
+_TRANSLATIONS = (
+    "The old bridge crosses a wide river.",
+    "Die alte Brücke überquert einen breiten Fluss.",
+    "El viejo puente cruza un río ancho.",
+    "Старый мост пересекает широкую реку.",
+    "那座古老的桥横跨一条宽阔的河。",
+)
+_TRANSLATED_COSINE = 0.6
+
+
+@cache
+def language_names() -> Mapping[str, str]:
+    """By ISO 639 code."""
+    from babel import Locale
+
+    return dict(Locale("en").languages)
+
+
+def language_of(texts: Sequence[str]) -> str | None:
+    """The name of the texts' language, or None for English and for texts that are only names or code."""
+    texts = [text for text in texts if not is_code(text)]
+    text = " ".join(text[:500] for text in islice(texts, 0, None, max(len(texts) // _TEXTS_READ, 1)))
+    for name in sorted(set(names(text)), key=lambda name: (-len(name), name)):  # Names come from everywhere.
+        text = text.replace(name, " ")
+    found = [word for word in words(text) if not word.isdigit()]
+    for english, share in ((_ENGLISH, _ENGLISH_SHARE), (STOP_WORDS, _SHORT_WORDS_SHARE)):
+        if sum(word in english for word in found) >= share * len(found):
+            return None
+    from py3langid import classify
+
+    return None if (code := classify(text)[0]) == "en" else language_names().get(code, code)
+
+
+def is_english(question: str) -> bool:
+    """Whether a short text has a word that only English has. A classifier cannot be trusted on so little."""
+    return not _ENGLISH.isdisjoint(words(question)) and language_of([question]) is None
+
+
+def is_multilingual(embedder: Embedder) -> bool:
+    """Whether it puts a sentence beside its translations."""
+    english, *others = embedder.embed("Checking the embedder", _TRANSLATIONS)
+    return all(english @ other >= _TRANSLATED_COSINE for other in others)
+
+
+def told(text: str, language: str | None) -> str:
+    return f"{text}\n(Write in {language}.)" if language else text
+
+
+@dataclass(frozen=True)
+class InLanguage:
+    """A writer that is told the language with every input, since the worked examples are in English."""
+
+    writer: Writer
+    language: str
+
+    def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
+        return self.writer.write(task, [told(text, self.language) for text in inputs])
