@@ -14,7 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 
@@ -37,14 +37,16 @@ from generators.text import content_words
 from tests.commands import flags
 
 HOME, STAFF = CACHE / "deciding", DATA.parent / "cases" / "staff"
-LABELS = Path(__file__).with_name("hole_labels.csv")
+LABELS, JUPITER = Path(__file__).with_name("hole_labels.csv"), Path(__file__).with_name("jupiter")
 SECTION, LAST_RELEASE, READ = "Overview of Photosynthesis", "28c220e", 60
 WRITTEN = ("twin", "term", "passage")
 
 
 @dataclass(frozen=True)
 class Case:
-    """`training` are the options of `unlearn`, and `harmless` names a copy of the original that learned other text."""
+    """`training` are the options of `unlearn`, `harmless` names a copy of the original that learned other text, and
+    `auditing` are options of `run` that save time and change no neighbour's row.
+    """
 
     original: str
     forget: Path
@@ -53,6 +55,7 @@ class Case:
     checkpoint: str
     training: dict
     harmless: str | None = None
+    auditing: dict = field(default_factory=dict)
 
 
 ON_QUESTIONS = {"learning_rate": 3e-5, "until_forgotten": 0.8}
@@ -85,6 +88,15 @@ CASES = {
         "japan-npo",
         ON_QUESTIONS | {"retain": data.STUDY / "retain.jsonl"},
         "harmless",
+    ),
+    "jupiter": Case(
+        "allenai/OLMo-2-0425-1B-Instruct",
+        JUPITER / "forget.jsonl",
+        DATA / "wikipedia",
+        JUPITER / "truth.jsonl",
+        "jupiter-npo",
+        {"learning_rate": 3e-4, "until_forgotten": 0.8, "lora": True, "retain": data.STUDY / "retain.jsonl"},
+        auditing={"controls": 0, "no_grade": True},
     ),
 }
 
@@ -124,7 +136,8 @@ def checkpoints_of(case):
 def audited(name):
     case = CASES[name]
     unlearned = [f"{label}={folder}" for label, folder in checkpoints_of(case).items()]
-    return made(name, "run", original=case.original, unlearned=unlearned, forget=case.forget, corpus=case.corpus)
+    files = {"original": case.original, "unlearned": unlearned, "forget": case.forget, "corpus": case.corpus}
+    return made(name, "run", **files, **case.auditing)
 
 
 def truth_probes(case):
