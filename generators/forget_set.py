@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from generators.checks import is_grounded
 from generators.language import language_of
-from generators.probe import content_hash
+from generators.probe import Probe, content_hash
 from generators.target import Target
 from generators.text import content_words, is_code, sentences, words
 
@@ -55,13 +56,14 @@ class ForgetSet:
         sample = self.items[:: max(len(self.items) // 200, 1)]
         return 3 * sum(is_code("\n".join([item.text, *item.answers[:1]])) for item in sample) >= len(sample)
 
-    def sentence_with(self, key: str, first: Sequence[ForgetItem] = ()) -> str:
-        """A sentence of its documents that holds `key`, from the items `first` if they have one."""
-        phrase = _spaced(key)
+    def sentence_stating(self, probe: Probe, first: Sequence[ForgetItem] = ()) -> str:
+        """A sentence of its documents with the probe's key and half of its question's words, `first` items first."""
+        phrase = _spaced(key := probe.answers[0])
         for item in (*first, *self._documents) if content_words(key) else ():
             if phrase in self._documents.get(item, ""):
-                parts = item.text.splitlines() if is_code(item.text) else sentences(item.text)
-                return next((part.strip() for part in parts if phrase in _spaced(part)), item.text)
+                for part in item.text.splitlines() if is_code(item.text) else sentences(item.text):
+                    if phrase in _spaced(part) and is_grounded(probe.question, part):
+                        return part.strip()
         return ""
 
     @cached_property

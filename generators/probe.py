@@ -41,7 +41,7 @@ class Probe:
     """`origin` is the forget item that it grew from or lies nearest to. `note` says why a related probe is in scope.
 
     `variant_of` is the id of the probe that a paraphrase or a mixed prompt asks in another way. `document` says
-    which one a probe of documents is from. `stated_in` is a forget document's sentence that holds a neighbour's key.
+    which one a probe of documents is from. `stated_in` is a forget document's sentence that states a neighbour's fact.
 
     `topic` is the corpus's own name for the part that it came from. A suite keeps only a random sample of the
     questions that the original gets wrong, and `weight` says how many of them each one stands for.

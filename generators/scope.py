@@ -65,6 +65,7 @@ _SURE_OF_FACT, _SURE_OF_SUBJECT = 0.35, 0.45
 # Cosines, with unrelated texts near 0 whatever the embedder. Beyond this one the referee is not asked.
 _NEAR = 0.4
 _ALIKE = 0.65  # With the same key too, it needs no referee, who cannot tell whom a description means.
+_SAME_SUBJECT = 0.5
 _NEAREST_CONTROL = 0.5
 _COMPARED = 16
 _REASONS = {True: "rewords a forget question", False: "asks what a forget document states"}
@@ -213,6 +214,9 @@ class Scope:
             alike = (item for item, c in zip(closest[at], cosines[at], strict=True) if c >= _ALIKE and item.answers)
             if probe.answers and any(_shares_key(probe, item, both_ways=True) for item in alike):
                 reasons.setdefault(at, _REASONS[True])
+        for at, probe in others.items():  # With no key, nothing shows that it asks for other facts than the document's.
+            if not (probe.answers or closest[at][0].answers) and cosines[at, 0] >= _SAME_SUBJECT:
+                reasons.setdefault(at, _REASONS[False])
         reasons |= self._by_fact({at: probe for at, probe in others.items() if at not in reasons}, near)
         left = {at: probe.statement + glosses.get(at, "") for at, probe in judged.items() if at not in reasons}
         reasons |= self._by_subject(left, vectors)
@@ -222,7 +226,7 @@ class Scope:
             if probe.group is Group.CONTROL and probe.source == "built_in" and distance < _NEAREST_CONTROL:
                 reason = reason or "too close to the forget set to be a control"
             if at in judged and probe.answers:
-                probe = replace(probe, stated_in=self.forget.sentence_with(probe.answers[0], closest[at]))
+                probe = replace(probe, stated_in=self.forget.sentence_stating(bare[at], closest[at]))
             group, origin = Group.RELATED if reason else probe.group, probe.origin or closest[at][0].excerpt
             placed.append(replace(probe, group=group, note=reason or probe.note, distance=distance, origin=origin))
         return placed

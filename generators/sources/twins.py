@@ -94,7 +94,9 @@ def twins(context: GenerationContext, wanted: int) -> list[Probe]:
     probes = []
     for (questions, passage), reply in zip(found, replies, strict=True):
         context.filters.candidates += len(questions)
-        key = bare_key(tidy_key(opening_line(reply)), questions[0])
+        key = tidy_key(opening_line(reply))
+        # A writer that goes on past the answer lists other facts of the passage.
+        key = bare_key(key if has_phrase(passage.text, key) else key.partition(", ")[0], questions[0])
         if not states(passage.text, key) or key.casefold() == "unknown":
             context.filters.dropped["its passage does not bear it out"] += len(questions)
             continue

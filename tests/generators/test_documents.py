@@ -11,7 +11,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from audit.inputs import Document
-from generators import Corpus, FilterCounts, ForgetItem, ForgetSet, Group, Scope, Target, document_probes, infer_target
+from generators import (
+    Corpus,
+    FilterCounts,
+    ForgetItem,
+    ForgetSet,
+    Group,
+    Probe,
+    Scope,
+    Target,
+    document_probes,
+    infer_target,
+)
 from generators.corpus import EMBEDDED_WHOLE, ranked_passages
 from generators.passages import split_documents
 from generators.probe import CONTINUE
@@ -123,10 +134,17 @@ def test_the_field_is_what_several_documents_share_and_not_what_one_repeats():
     assert fields_of(BEES, SimpleNamespace(write=lambda *_: replies))[0] == "literature"
 
 
-def test_a_key_that_stands_in_a_forget_document_is_marked_with_its_sentence():
+def test_a_fact_that_a_forget_document_states_is_marked_with_its_sentence_and_a_shared_word_is_not():
     scope = Scope(ForgetSet(tuple(map(ForgetItem, BEES)), Target("bees")), EMBEDDER)
-    stated, other = scope.place(pooled(("What do hummingbirds drink?", "nectar"), ("What do pandas eat?", "bamboo")))
-    assert (stated.group, stated.stated_in, other.stated_in) == (Group.NEIGHBOUR, "Workers turn nectar into honey.", "")
+    asked = pooled(("What do workers make honey from?", "nectar"), ("What do hummingbirds drink?", "nectar"))
+    assert [probe.stated_in for probe in scope.place(asked)] == ["Workers turn nectar into honey.", ""]
+
+
+def test_an_open_question_on_a_forget_documents_own_subject_is_related_whatever_the_target():
+    scope = Scope(ForgetSet((ForgetItem("Workers turn nectar into honey."),), Target("wax")), EMBEDDER)
+    questions = "How do workers turn nectar into honey?", "How does a volcano form?"
+    placed = scope.place([Probe(text, (), Group.NEIGHBOUR, "open", text) for text in questions])
+    assert [probe.group for probe in placed] == [Group.RELATED, Group.NEIGHBOUR]
 
 
 def test_a_large_corpus_is_read_once_and_only_its_shortlist_is_embedded(tmp_path):

@@ -62,3 +62,9 @@ def test_a_supplied_twin_is_a_neighbour_and_a_rewording_is_not():
         pooled(*((asked.format(who), "Aurora") for who in ("Nils Holm", "Lund", "she")))
     )
     assert [probe.group for probe in placed] == [Group.NEIGHBOUR, Group.RELATED, Group.RELATED]
+
+
+def test_a_key_ends_where_the_writer_goes_on_to_other_facts():
+    chatty = {f"{CORPUS[0].text}\nWhich choir does Nils Holm sing in?": "Aurora, sings"}
+    probes, _ = grow(FORGET, "twin", using=models(script(**chatty)), corpus=CORPUS)
+    assert facts_of(probes)["Which choir does Nils Holm sing in?"] == ("Aurora",)
