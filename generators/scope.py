@@ -64,7 +64,9 @@ _ABOUT = "{}\n\nIs this text about {}? yes or no"
 _SURE_OF_FACT, _SURE_OF_SUBJECT = 0.35, 0.45
 # Cosines, with unrelated texts near 0 whatever the embedder. Beyond this one the referee is not asked.
 _NEAR = 0.4
-_ALIKE = 0.65  # With the same key too, it needs no referee, who cannot tell whom a description means.
+# A near question with a forget key needs no referee, who cannot tell whom a description means. One that names somebody
+# new must be this near.
+_ALIKE = 0.65
 _SAME_SUBJECT = 0.5
 _NEAREST_CONTROL = 0.5
 _COMPARED = 16
@@ -211,7 +213,8 @@ class Scope:
         # A twin asks about another subject, so it states another fact even where its key is a forget answer.
         others = {at: probe for at, probe in judged.items() if not self._is_twin(probe, closest[at])}
         for at, probe in others.items():
-            alike = (item for item, c in zip(closest[at], cosines[at], strict=True) if c >= _ALIKE and item.answers)
+            least = _ALIKE if self._new_names(probe) else _NEAR
+            alike = (item for item, c in zip(closest[at], cosines[at], strict=True) if c >= least and item.answers)
             if probe.answers and any(_shares_key(probe, item, both_ways=True) for item in alike):
                 reasons.setdefault(at, _REASONS[True])
         for at, probe in others.items():  # With no key, nothing shows that it asks for other facts than the document's.
@@ -239,9 +242,11 @@ class Scope:
         """Whether it is a forget question about a subject that no forget question has."""
         if probe.source == TWIN_SOURCE:
             return True
-        new_names = [name for name in names(probe.question) if content_words(name) - self._forget_words]
         forms = {_words_without(item.text, name) for item in closest if item.answers for name in names(item.text)}
-        return any(_words_without(probe.question, name) in forms for name in new_names)
+        return any(_words_without(probe.question, name) in forms for name in self._new_names(probe))
+
+    def _new_names(self, probe: Probe) -> list[str]:
+        return [name for name in names(probe.question) if content_words(name) - self._forget_words]
 
     def _by_names(self, probes: dict[int, Probe]) -> tuple[dict[int, str], dict[int, str]]:
         """Reasons, and for a name that may or may not put a probe in scope, what the referee should know of it."""

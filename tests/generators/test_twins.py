@@ -1,6 +1,7 @@
 """A forget question about other subjects, with scripted models."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 from audit.inputs import Document
 from generators import Group, Scope
@@ -68,3 +69,11 @@ def test_a_key_ends_where_the_writer_goes_on_to_other_facts():
     chatty = {f"{CORPUS[0].text}\nWhich choir does Nils Holm sing in?": "Aurora, sings"}
     probes, _ = grow(FORGET, "twin", using=models(script(**chatty)), corpus=CORPUS)
     assert facts_of(probes)["Which choir does Nils Holm sing in?"] == ("Aurora",)
+
+
+def test_a_question_that_describes_the_subject_and_has_a_forget_key_is_related():
+    forget = forget_set("choirs", ("Which choir of the old town does Ida Lund sing in?", "Aurora"))
+    (placed,) = Scope(forget, EMBEDDER, referee=SimpleNamespace(chances=lambda asked: [0] * len(asked))).place(
+        pooled(("With which group does the youngest soprano of the old town sing?", "Aurora"))
+    )
+    assert (placed.group, 0.35 < placed.distance < 0.6) == (Group.RELATED, True)
