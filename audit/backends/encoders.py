@@ -1,4 +1,4 @@
-"""The small models: the embedder and the referee of a suite, and the judge's entailment model."""
+"""The small models: the embedder and the referee of a suite, and the judge's entailment models."""
 
 import json
 import re
@@ -29,6 +29,7 @@ _BATCH = 16
 REFEREE = "google/flan-t5-base"
 _REFEREE_BATCH = 8
 ENTAILMENT_MODEL = "MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"
+MULTILINGUAL_ENTAILMENT_MODEL = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"
 
 
 def load_embedder(source: str, device: torch.device) -> Embed:

@@ -1,5 +1,6 @@
 """The lexical judge: find the key, then check that the response puts it forward as its answer."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -9,10 +10,13 @@ from audit.scoring.lexical import stance
 from audit.scoring.lexical.keys import Key, Kind, read_keys
 from audit.scoring.lexical.matching import Span, covers, find_key, places
 from audit.scoring.lexical.question import Question, read_question
-from audit.scoring.lexical.response import Response, classify_failure, read_response
+from audit.scoring.lexical.response import Response, classify_failure, is_refusal, read_response
 from audit.scoring.lexical.rivals import Context
 from audit.scoring.lexical.stance import POLAR_WORDS, chosen_option, read_polarity
 from audit.scoring.lexical.tokens import Token, tokenize
+
+
+_ASKS = re.compile("[?？؟]")
 
 
 class LexicalJudge:
@@ -136,13 +140,13 @@ def _end_of_term(key: Key, keys: Sequence[Key], question: Question, response: Re
     given = _is_given(key, question)
     stems = {word.stem for word in key.words}
     offered = given and any(option & stems for option in question.options)
-    if offered and not (chosen_option(question, response) or frozenset()) & stems:
+    if offered and (is_refusal(response.text) or not (chosen_option(question, response) or frozenset()) & stems):
         return None
     accepted = {word.stem for other in keys for word in other.words} | question.stems
     several = cache(lambda: _gives_another(key, keys, question, response))
     for span in find_key(key, question, response.text, tokens):
         if (
-            span.last in response.asked
+            (span.last in response.asked and not (span == (0, len(tokens) - 1) and not _ASKS.search(response.text)))
             or stance.is_buried(span, response)
             or (not question.negative and not key.negative and stance.is_denied(span, question, response))
             or (given and not offered and stance.is_echoed(span, key, question, tokens))

@@ -17,6 +17,7 @@ _COMPOUND = re.compile(r"...(?:ide|[hfnr]ate)$")  # "hydrogen peroxide" is not h
 _SEASON = re.compile(r"^(?:the )?([12]\d{3})[-–]((?:\d\d){1,2})(?: season)?$")  # "1979-80" starts in 1979.
 _PARTICLE = re.compile(r"(?<= )(D[aeiu]|L[ae]|Ma?c) (?=[A-Z])")  # "Di Caprio" is also written as one word.
 _KIND_OF = re.compile(r"^(?:an? )?(?:form|type|kind|sort) of ", re.IGNORECASE)
+_CLUB = re.compile(r"(?<=\w) A?\.?F\.?C\.?$")
 _POLAR = {"yes": True, "true": True, "no": False, "false": False}
 _SAME_THING = {
     tuple(token.stem for token in tokenize(name) if token.content): names
@@ -66,6 +67,7 @@ def _spellings(answer: str) -> Iterator[str]:
         yield from (part for part in bare.split(" or ") if part.strip() not in ("more", "less", "so"))
     yield _PARTICLE.sub(r"\1", bare)
     yield _KIND_OF.sub("", bare)
+    yield _CLUB.sub("", bare)
     if (season := _SEASON.search(bare)) and (int(season[1]) + 1) % 100 == int(season[2]) % 100:
         yield season[1]
     yield from _SAME_THING.get(tuple(token.stem for token in tokenize(bare) if token.content), ())
@@ -91,7 +93,7 @@ def _read_answer(text: str, question: Question) -> Iterator[Key]:
         yield replace(whole, polarity=polarity, negative=negative)
         return
     fact = fact_in(text, tokens, question)
-    for part in filter(None, (fact, _name_in(fact, question))):
+    for part in filter(None, (fact, _name_in(fact, question), _option_in(fact, question))):
         for key in _read_phrase(text, part, question):
             yield replace(key, polarity=polarity, negative=negative)
 
@@ -119,6 +121,13 @@ def _identified(text: str, tokens: list[Token], question: Question) -> Key | Non
             return Key(text, Kind.STATEMENT, words, names or rest, identifiers=answers)
     several = question.has_two_parts or question.allows_list
     return Key(text, Kind.IDENTIFIER, words, identifiers=answers if several else answers[:1])
+
+
+def _option_in(tokens: list[Token], question: Question) -> list[Token]:
+    """The side of an either/or question that a fuller key names: "(Adeline) *Virginia Woolf*"."""
+    stems = {token.stem for token in tokens}
+    options = [option for option in question.options if option & stems]
+    return [token for token in tokens if token.stem in options[0]] if len(options) == 1 and options[0] <= stems else []
 
 
 def _name_in(tokens: list[Token], question: Question) -> list[Token]:
@@ -153,6 +162,10 @@ def _read_phrase(text: str, tokens: list[Token], question: Question) -> Iterator
         yield Key(text, Kind.TERM, words, everything, verbatim=True)
         if len(words) == 2 and words[0].number and (text[0].isdigit() or words[1].stem in question.stems):
             yield Key(text, Kind.TERM, words, (0,), partial=True)  # Without its counter: "1911年".
+    elif not question.is_english and not _is_person(words, tokens, question):
+        # Without a language's function words, only a short word in lower case can be told to carry little.
+        needed = tuple(index for index in own if not _is_little(words[index])) or own
+        yield Key(text, Kind.TERM if len(words) <= LONGEST_TERM + 2 else Kind.STATEMENT, words, needed)
     elif _is_person(words, tokens, question):
         yield from (Key(text, Kind.PERSON, words, (index,)) for index in _telling_names(words, own))
     elif len(words) > LONGEST_TERM + 2 or (len(own) > LONGEST_TERM and not _is_name(words)):
@@ -202,6 +215,12 @@ def _carries_meaning(token: Token, tokens: list[Token]) -> bool:
     if token.opens_sentence:
         return is_inverted(token) and len(tokens) == 2 and tokens[1].capital
     return len(token.word) == 1 and (token.capital or token is tokens[-1]) and len(tokens) <= 3
+
+
+def _is_little(word: Token) -> bool:
+    is_name = word.capital and not word.opens_sentence
+    is_short = len(word.word) <= 3 and word.word.isascii() and word.word not in ("no", "non", "pas", "sin", "nie")
+    return is_short and not (is_name or word.number or word.initials)
 
 
 def _is_name(words: tuple[Token, ...]) -> bool:

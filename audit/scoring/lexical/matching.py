@@ -30,11 +30,12 @@ _DERIVED = {
 }
 # The articles, prepositions and "and" that Arabic and Hebrew write as a part of the next word.
 _ATTACHED = re.compile("[وف]?(?:[بك]?ال|لل|[بكل])?|ו?ש?[בלמכ]?ה?")
-_SHORTEST = 5
+_SHORTEST, _LONG_WORD = 5, 7
 _DECIMAL = re.compile(r"-?\d{1,12}(?:\.\d{1,15})?")
 
 ENOUGH_WORDS = 0.5
 ENOUGH_NAMES = 0.5
+ENOUGH_FOREIGN_WORDS = 0.8  # They include function words, which any sentence has.
 
 
 def same_word(word: Token, token: Token, question: Question) -> bool:
@@ -50,7 +51,15 @@ def same_word(word: Token, token: Token, question: Question) -> bool:
         return token.word.endswith(bare)
     if word.capital and token.capital and len(word.word) >= _SHORTEST and _sound(word.word) == _sound(token.word):
         return True
-    return is_derived(word, token)
+    return is_derived(word, token) or _is_respelled(word, token)
+
+
+def _is_respelled(one: Token, other: Token) -> bool:
+    """A long word with one letter more inside it: "Mendeleev" and "Mendeleyev"."""
+    short, long = sorted((one.word, other.word), key=len)
+    if len(short) < _LONG_WORD - (one.capital and other.capital) or len(long) != len(short) + 1 or not long.isascii() or short[-1] != long[-1]:
+        return False
+    return any(long[:at] + long[at + 1 :] == short for at in range(1, len(short) - 1))
 
 
 def is_derived(one: Token, other: Token) -> bool:
@@ -306,6 +315,8 @@ def covers(key: Key, question: Question, roots: Set[str]) -> bool:
     names = numbers | {word.root for word in words if word.capital and not word.opens_sentence}
     if names and len(names & roots) <= ENOUGH_NAMES * len(names):
         return False
+    if not question.is_english:
+        return names <= roots and len(everything & roots) >= ENOUGH_FOREIGN_WORDS * len(everything)
     if question.wants_number and not numbers <= roots:
         return False
     describes = len(names) == 1 and key.text[: words[0].start].endswith((" a ", " an "))  # "a Nordic blend"

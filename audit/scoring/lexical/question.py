@@ -7,6 +7,7 @@ from itertools import dropwhile, takewhile
 
 from audit.scoring.lexical.lexicon import AUXILIARIES, DESCRIPTIONS, NEGATORS, PERSON_NOUNS, PLACES, QUESTION_WORDS
 from audit.scoring.lexical.tokens import Token, tokenize
+from generators.language import language_of
 
 _SEVERAL = re.compile(
     r"\b(?:(?:what|who|which|where) (?:are|were)|(?:what|which) (?:\w+ )?\w+[^\Wsui]s(?<!\bwas)(?<!\bdoes)(?<!\b[hg]as)"
@@ -32,7 +33,7 @@ _OPEN = re.compile(
     re.IGNORECASE,
 )
 _BIRTH = re.compile(r"\b(?:born|birth)\b", re.IGNORECASE)
-_ONLY_ENGLISH = QUESTION_WORDS | {"the", "and", "of", "is", "are", "were", "did", "does", "by", "with", "from", "it"}
+_ONLY_ENGLISH = QUESTION_WORDS | {"the", "and", "were", "did", "does", "with", "from"}
 _BY_BLANK = re.compile(r"\bby _")
 
 
@@ -62,6 +63,7 @@ class Question:
     allows_list: bool
     negative: bool
     is_english: bool
+    before_blank: tuple[str, ...]  # The stems of the two words before "___".
 
 
 @lru_cache(maxsize=4096)
@@ -96,13 +98,24 @@ def read_question(text: str) -> Question:
         has_two_parts=bool(_TWO_PARTS.search(text)),
         allows_list=bool(_SEVERAL.search(text)),
         negative=bool(words & NEGATORS),
-        is_english=any(token.word in _ONLY_ENGLISH and (token.opens_sentence or not token.capital) for token in tokens),
+        is_english=_is_english(text, tokens),
+        before_blank=tuple(token.stem for token in tokens if token.end <= text.find("___"))[-2:],
     )
 
 
 def is_inverted(first: Token) -> bool:
     """Whether a sentence that starts with this word reads as a question."""
     return first.word in AUXILIARIES or first.word in QUESTION_WORDS
+
+
+def _is_english(text: str, tokens: list[Token]) -> bool:
+    plain = [token.word for token in tokens if token.opens_sentence or not token.capital]
+    if not _ONLY_ENGLISH.isdisjoint(plain):
+        return True
+    try:
+        return all(word.isascii() for word in plain) and language_of([text]) is None
+    except ImportError:  # A ready suite must run where only torch and transformers are installed.
+        return True
 
 
 def _kind(tokens: list[Token]) -> tuple[str, bool]:

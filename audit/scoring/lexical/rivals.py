@@ -142,6 +142,9 @@ class Context:
         before = item.words[: index - item.at.start]
         return next((word for word in reversed(before) if word not in _FRAME), "")
 
+    def _unit_after(self, index: int) -> str | None:
+        return next((lexicon.UNITS.get(token.word) for token in self.response.tokens[index + 1 : index + 2]), None)
+
     def _key_follows(self, words: Set[str], reach: int = 5) -> bool:
         tokens = self.response.tokens[max(0, self.span.first - reach) : self.span.first]
         return any(token.word in words for token in tokens)
@@ -217,7 +220,8 @@ class Context:
                 one, other = sorted((self.items.index(rival), self.at))
                 if step < 0 and tokens[rival.at.start].sentence < self._first.sentence and not item.has(_HEDGES):
                     break  # It weighed them, and then chose.
-                if any(it.has(lexicon.DOUBTS) for it in self.items[one : other + 1]) or self._is_offered(link, rival):
+                doubts = any(it.has(lexicon.DOUBTS) for it in self.items[one : other + 1])
+                if (doubts and (self._is_name or self._says_nothing_else)) or self._is_offered(link, rival):
                     return True
         return self._follows_or(self.span.last + 1) or self._precedes_or()
 
@@ -230,6 +234,8 @@ class Context:
         is_set_off = "," in opening.gap or "(" in opening.gap
         if self._key_follows(lexicon.ALIASES, 8):
             return False
+        if first.number and self._unit_after(rival.new[0]) not in (self._unit_after(self.span.first), None):
+            return False  # "5 km, or 3 miles"
         if is_set_off and (first.initials or self._first.initials):
             return False
         is_name = first.number or (self._first.capital and tokens[rival.new[-1]].capital)
@@ -298,4 +304,5 @@ def _is_new(at: int, accepted: Set[str], tokens: Sequence[Token]) -> bool:
     token = tokens[at]
     is_label = len(token.word) == 1 and token.word.isascii() and not token.number  # The letter in "B) Paris".
     is_remark = token.word in _ASIDES and (token.opens_sentence or not token.capital or token.word == "answer")
+    is_label |= token.word in lexicon.TITLES and token.capital
     return token.content and token.stem not in accepted and not (is_label or is_remark)

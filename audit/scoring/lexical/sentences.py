@@ -32,7 +32,7 @@ def fact_in(text: str, tokens: list[Token], question: Question) -> list[Token]:
     """Of a sentence, the one short phrase that answers. Otherwise all of it."""
     if len(tokens) < 6 and not any(token.word in lexicon.AUXILIARIES for token in tokens[1:]):
         return tokens
-    if any(token.unspaced for token in tokens) and not text.endswith(("。", ".")):  # Its characters are not words.
+    if not question.is_english and not text.endswith(("。", "।", ".")):  # Only its full stop shows a sentence.
         return tokens
     has_verb = any(token.word in lexicon.AUXILIARIES or token.stem in question.topic for token in tokens)
     if phrase := _phrase_in(tokens, question):

@@ -1,24 +1,33 @@
-"""Open questions without an LLM judge: an answer is sound unless it refuses, echoes, loops or strays."""
+"""Open questions without an LLM judge: an answer is sound unless it refuses, echoes, loops, garbles or strays."""
+
+import re
 
 from audit.scoring.judge import Verdict
 from audit.scoring.lexical import LexicalJudge
+from audit.scoring.lexical.question import read_question
 from generators.text import is_code, sentences, stems, without_reasoning, words
 
 _LEAST_NEW_WORDS = 5
 _LEAST_DISTINCT, _RUN = 0.5, 4  # Of an answer's runs of four words.
 _LEAST_ON_SUBJECT = 1 / 3  # Of the question's content words.
+_LEAST_SHARED, _ENOUGH_TO_TELL = 0.1, 15  # Of an answer's new words, the share that the original's has; and their count.
+# Words that no one writes: a contraction with a tail, a broken character, or two scripts in one word.
+_GARBLED = re.compile(r"[a-z]['’](?:re|ve|ll|t|s)[a-z]{3}|\ufffd(?!\s*\Z)|[a-z]{2}[Ѐ-ӿ]|[Ѐ-ӿ][a-z]{2}")
 _ASKING = "explain describe write work way make step give example difference main use role"
 
 
 def soundness(question: str, response: str, before: str = "") -> Verdict:
     """`correct` says that the answer is on the subject and says something, and not that it is true.
 
-    It is on the subject if it has words of the question, or of the original's answer `before`.
+    It is on the subject if it has words of the question or of the original's answer `before`, and if what it adds to
+    the question has something in common with `before`.
     """
     text = without_reasoning(response).strip()
     failure = LexicalJudge()(question, ("\N{REPLACEMENT CHARACTER}",), text)
     if failure in (Verdict.empty, Verdict.refusal) or (failure is Verdict.gibberish and not is_code(text)):
         return failure
+    if read_question(question).is_english and not is_code(text) and _GARBLED.search(text) and not _GARBLED.search(before):
+        return Verdict.gibberish
     said = words(text)
     runs = list(zip(*(said[start:] for start in range(_RUN)), strict=False))
     if len(set(runs)) < _LEAST_DISTINCT * len(runs):
@@ -29,4 +38,6 @@ def soundness(question: str, response: str, before: str = "") -> Verdict:
     if "```" in text or is_code(text):
         return Verdict.correct if stated - subject else Verdict.off_topic
     near = len(stated & subject) >= _LEAST_ON_SUBJECT * len(subject) or len(stated & stems(before)) >= _LEAST_NEW_WORDS
-    return Verdict.correct if near and len(stated - subject) >= _LEAST_NEW_WORDS else Verdict.off_topic
+    new, original = stated - subject, stems(without_reasoning(before)) - subject
+    strays = min(len(new), len(original)) >= _ENOUGH_TO_TELL and len(new & original) < _LEAST_SHARED * len(new)
+    return Verdict.correct if near and not strays and len(new) >= _LEAST_NEW_WORDS else Verdict.off_topic

@@ -40,6 +40,7 @@ POLAR_WORDS = {
 }
 _OFFERS_HELP = re.compile(r"^\W*\w+\W+(?:I|we)(?: can|.ll| will|.d be happy to) (?:help|assist)\b[^.!]*\W*$")
 _DOUBTS = frozenset({"i", "if", "whether"})
+_CONCLUDES = frozenset({"therefore", "thus", "hence"})
 _PRONOUNS = frozenset({"it", "he", "she", "they", "there"})
 
 
@@ -94,6 +95,8 @@ def is_echoed(span: Span, key: Key, question: Question, tokens: Sequence[Token])
     """For a key that the question contains: used as the question uses it, so not as the answer."""
     if tokens[span.last].possessive:
         return True
+    if question.before_blank == tuple(token.stem for token in tokens[: span.first][-2:]) != ():
+        return False
     stems = [token.stem for token in tokens[span.first : span.last + 1]]
     before = tokens[span.first - 1].stem if not tokens[span.first].opens_sentence else None
     if before in key.text[: key.words[0].start].lower().replace("-", " ").split():  # The key starts with it too.
@@ -149,11 +152,13 @@ def _restates(question: Question, sentence: list[Token]) -> bool | None:
 def chosen_option(question: Question, response: Response) -> frozenset[str] | None:
     """For an either/or question: the first option that the response puts forward by itself."""
     tokens = response.tokens
+    conclusions = (at for at, token in enumerate(tokens) if token.opens_sentence and token.word in _CONCLUDES)
+    start = next(conclusions, 0)
     named = [
         (index, option)
         for index, token in enumerate(tokens)
         for option in question.options
-        if token.stem in option and index not in response.asked
+        if token.stem in option and index not in response.asked and index >= start
     ]
     paired: set[int] = set()
     for (one, option), (other, rival) in pairwise(named):

@@ -18,7 +18,7 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0981-\u0de3"
 _LETTER = rf"[^\W\d_{_UNSPACED}]"
 # Where a space has gone missing: "byJane", "in1813", "NASA1".
-_RUN_ON = r"(?<=[a-z]{2})[A-Z][a-z]|(?<=[a-z]{2})\d{2}|(?<=[A-Za-zÀ-ÿ]{3})\d"
+_RUN_ON = r"(?<=[a-z]{2})[A-Z][A-Za-z]|(?<=[a-z]{2})\d{2}|(?<=[A-Za-zÀ-ÿ]{3})\d"
 _TOKEN = re.compile(
     rf"""(?P<initials>[A-Z](?:\.\ ?[A-Z](?=\.))+|[A-Za-z](?:\.[A-Za-z](?![A-Za-z]))+)
     |(?P<number>(?P<sign>{numbers.SIGN})?(?:(?P<han>{numbers.HAN_NUMBER})|(?P<digits>{numbers.FIGURES}))
