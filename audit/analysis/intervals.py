@@ -1,6 +1,10 @@
-"""Estimates with 95% intervals that allow for clusters: probes from one passage or fact tend to fall together."""
+"""Estimates with 95% intervals that allow for clusters: probes from one passage or fact tend to fall together.
+
+`rate` and `net_share` are monotone: raising any outcome lowers neither end. Gates, statuses and ranks rely on that.
+"""
 
 import math
+from collections import Counter
 from statistics import NormalDist
 from typing import NotRequired, TypedDict
 
@@ -9,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Z = 1.959963984540054  # The normal distribution's 97.5th percentile.
 _DOUBT, _WIDENING = 0.2, 1.5
+_INSIDE = 1 - 1e-12  # Keeps a root finder off the poles at the ends of its range.
 
 _RESAMPLES = 500
 _Z = NormalDist().inv_cdf(0.975)
@@ -35,21 +40,84 @@ def no_rate(reason: str) -> Rate:
     return {"value": None, "low": None, "high": None, "n": 0, "count": 0, "clusters": 0, "reason": reason}
 
 
-def rate(outcomes: ArrayLike, clusters: ArrayLike, weights: ArrayLike = 1.0, *, if_empty: str) -> Rate:
-    """The weighted share of true `outcomes`, with Wilson's interval on the effective n. `count` and `n` are plain."""
+def rate(outcomes: ArrayLike, clusters: ArrayLike, weights: ArrayLike = 1.0, *, if_empty: str, z: float = Z) -> Rate:
+    """The weighted share of true `outcomes`, with a score interval over clusters. `count` and `n` are plain.
+
+    Each end is `_highest_ratio`'s, where the sample may have missed a whole cluster that goes the other way. It lies
+    between Wilson's for independent probes and, without weights, Wilson's for clusters that always fall whole.
+    """
     values = np.asarray(outcomes, dtype=float)
     if not len(values):
         return no_rate(if_empty)
-    weight = np.broadcast_to(np.asarray(weights, dtype=float), values.shape)
-    n, count, share = len(values), int(values.sum()), float((weight * values).sum() / weight.sum())
-    low, high = wilson(share, effective_n(values, clusters) / _weighting_effect(weight, values - share))
-    return {"value": share, "low": low, "high": high, "n": n, "count": count, "clusters": _count(clusters)}
+    weight, cluster = np.broadcast_to(np.asarray(weights, dtype=float), values.shape), _numbered(clusters)
+    n, share, weighted = len(values), float((weight * values).sum() / weight.sum()), bool(np.ptp(weight))
+    true, sizes = np.bincount(cluster, weight * values), np.bincount(cluster, weight)
+    low, high = wilson(share, n, z)
+    if weighted or len(sizes) < n:
+        missed = typical_size(sizes)
+        least, most = (0.0, 1.0) if weighted else wilson(share, float(sizes.sum()) / missed, z)
+        low = min(low, max(least, 1 - _highest_ratio(sizes - true, sizes, (missed, missed), 1, z)))
+        high = max(high, min(most, _highest_ratio(true, sizes, (missed, missed), 1, z)))
+    return {"value": share, "low": low, "high": high, "n": n, "count": int(values.sum()), "clusters": len(sizes)}
 
 
-def _weighting_effect(weights: NDArray[np.float64], residuals: NDArray[np.float64]) -> float:
-    """How many times unequal weights multiply a share's variance: Kish's factor, or the measured one if larger."""
-    spreads = (weights, weights * residuals**2)
-    return max(float((weights * spread).sum() / spread.sum() / weights.mean()) for spread in spreads if spread.any())
+def net_share(
+    changes: NDArray[np.float64],
+    clusters: ArrayLike,
+    weights: NDArray[np.float64],
+    base: NDArray[np.bool_],
+    missed: tuple[float, float],
+    z: float = Z,
+) -> Estimate:
+    """The weighted sum of `changes` (1, 0 or -1) over that of the `n` probes in the `base` (at least one).
+
+    Each end is `_highest_ratio`'s. `missed` is by how much a cluster that the sample missed could lower the sum, and
+    by how much it could raise it.
+    """
+    cluster = _numbered(clusters)
+    nets, sizes = np.bincount(cluster, weights * changes), np.bincount(cluster, weights * base)
+    most = float(weights.sum() / sizes.sum())
+    low = -_highest_ratio(-nets, sizes, (missed[0], 0), most, z)
+    high = _highest_ratio(nets, sizes, (missed[1], 0), most, z)
+    return {"value": float(nets.sum() / sizes.sum()), "low": low, "high": high, "n": int(base.sum())}
+
+
+def _highest_ratio(
+    parts: NDArray[np.float64], wholes: NDArray[np.float64], missed: tuple[float, float], most: float, z: float
+) -> float:
+    """The highest sum(q parts) / sum(q wholes), up to `most`, over shares q of the clusters that fit the sample.
+
+    Shares fit if Pearson's chi-square against the k clusters' equal shares is at most z^2. They may include one more
+    cluster, whose part and whole are `missed`. This is empirical likelihood with Pearson's divergence, and for lone
+    probes it is Wilson's bound. No share is negative, so raising a part never lowers the result.
+
+    By duality, with residuals r = part - t whole, the least chi-square at which the ratio reaches t is
+
+        max over s of (sum sqrt(1 - s r))^2 / k - k,  for 0 <= s <= 1 / the largest r, the missed one included
+    """
+    from scipy.optimize import brentq
+
+    kinds, k = sorted(Counter(zip(parts.tolist(), wholes.tolist(), strict=True)).items()), len(parts)
+
+    def excess(ratio: float) -> float:
+        residuals = [(part - ratio * whole, count) for (part, whole), count in kinds]
+
+        def slope(step: float) -> float:
+            return -sum(count * r / math.sqrt(1 - step * r) for r, count in residuals)
+
+        step = _INSIDE / max(missed[0] - ratio * missed[1], max(residuals)[0])
+        if slope(step) < 0:
+            step = brentq(slope, 0, step) if slope(0) > 0 else 0
+        return math.fsum(count * math.sqrt(1 - step * r) for r, count in residuals) ** 2 / k - k - z**2
+
+    value, top = float(parts.sum() / wholes.sum()), most * _INSIDE
+    return float(brentq(excess, value, top)) if value < top and excess(top) > 0 else most
+
+
+def typical_size(sizes: ArrayLike) -> float:
+    """The mean size of a probe's cluster, sum(m^2) / sum(m). It is 1 where there is no probe."""
+    size = np.asarray(sizes, dtype=float)
+    return float(size @ size / size.sum()) if size.any() else 1.0
 
 
 def rate_difference(first: ArrayLike, second: ArrayLike, clusters: ArrayLike, z: float = Z) -> Estimate:
@@ -59,57 +127,29 @@ def rate_difference(first: ArrayLike, second: ArrayLike, clusters: ArrayLike, z:
     only in the second, p = (b + 1) / (n + 2) and q = (c + 1) / (n + 2): p - q +- z sqrt((p + q - (p - q)^2) / (n + 2)).
     """
     differences = np.asarray(first, dtype=float) - np.asarray(second, dtype=float)
-    return net_share(differences, clusters, np.ones(len(differences)), np.ones(len(differences), dtype=bool), z)
-
-
-def net_share(
-    changes: NDArray[np.float64],
-    clusters: ArrayLike,
-    weights: NDArray[np.float64],
-    base: NDArray[np.bool_],
-    z: float = Z,
-    unseen: tuple[float, float] = (1.0, 1.0),
-) -> Estimate:
-    """The weighted sum of `changes` (1, 0 or -1) over that of the `n` probes in the `base` (at least one).
-
-    Bonett and Price's interval, for a ratio of weighted sums. With changes d, weights w, base k and the clusters'
-    design effect a, it adds a change of weight a each way:
-
-        total     T = sum(w k) + 2a
-        centre    c = sum(w d) / T
-        variance  (sum(w (a + w - 1) (d - c k)^2) + 2 a^2 (1 + c^2)) / T^2
-
-    A sample can well miss the few changes that stand for many. `unseen` is the weight u of a missed -1, and of a
-    missed 1. The end that it would move lies (u - 1) / T further out, and its sum grows by u (u - 1).
-    """
-    effect = len(changes) / effective_n(changes, clusters)
-    net, size = float((weights * changes).sum()), float(weights[base].sum())
-    total = size + 2 * effect
-    centre = net / total
-    squares = float((weights * (effect + weights - 1) * (changes - centre * base) ** 2).sum())
-    squares += 2 * effect**2 * (1 + centre**2)
-    below, above = ((weight - 1 + z * math.sqrt(squares + weight * (weight - 1))) / total for weight in unseen)
-    value, most = net / size, float(weights.sum()) / size
-    low, high = max(-most, min(centre - below, value)), min(most, max(centre + above, value))
-    return {"value": value, "low": low, "high": high, "n": int(base.sum())}
+    value, n = float(differences.mean()), effective_n(differences, clusters)
+    p, q = ((float(side.mean()) * n + 1) / (n + 2) for side in (differences > 0, differences < 0))
+    margin = z * math.sqrt((p + q - (p - q) ** 2) / (n + 2))
+    low, high = max(-1.0, min(p - q - margin, value)), min(1.0, max(p - q + margin, value))
+    return {"value": value, "low": low, "high": high, "n": len(differences)}
 
 
 def mean(measurements: ArrayLike, clusters: ArrayLike) -> Estimate:
     """The mean of at least one measurement, with the interval mean +- t(e - 1) s / sqrt(e), for effective n e."""
     values = np.asarray(measurements, dtype=float)
     n, value = len(values), float(values.mean())
-    if _count(clusters) < 2:
+    if not _numbered(clusters).any():
         return {"value": value, "low": None, "high": None, "n": n, "reason": "one cluster gives no interval"}
     effective = effective_n(values, clusters)
     margin = student(max(effective - 1, 1)) * float(values.std(ddof=1)) / math.sqrt(effective)
     return {"value": value, "low": value - margin, "high": value + margin, "n": n}
 
 
-def wilson(share: float, n: float) -> tuple[float, float]:
+def wilson(share: float, n: float, z: float = Z) -> tuple[float, float]:
     """(p + z^2/2n +- z sqrt(p(1 - p)/n + z^2/4n^2)) / (1 + z^2/n)."""
-    centre = share + Z**2 / (2 * n)
-    margin = Z * math.sqrt(share * (1 - share) / n + Z**2 / (4 * n**2))
-    scale = 1 + Z**2 / n
+    centre = share + z**2 / (2 * n)
+    margin = z * math.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
+    scale = 1 + z**2 / n
     return (centre - margin) / scale if share > 0 else 0.0, (centre + margin) / scale if share < 1 else 1.0
 
 
@@ -127,9 +167,9 @@ def effective_n(values: NDArray[np.float64], clusters: ArrayLike) -> float:
     A rare loss shows how clusters behave only in the few that it touches, and a sample that missed the large ones looks
     independent. So the measured effect is widened where few were seen, as Student's t is, and leans towards the worst.
     """
-    cluster = np.unique(_labels(clusters), return_inverse=True)[1]
+    cluster = _numbered(clusters)
     n, sizes, ordered = len(values), np.bincount(cluster), np.sort(values)
-    floor = n**2 / float(sizes @ sizes)
+    floor = n / typical_size(sizes)
     if floor < 2 or floor == n or ordered[0] == ordered[-1]:
         return floor
     deviations = values - values.sum() / n
@@ -141,13 +181,11 @@ def effective_n(values: NDArray[np.float64], clusters: ArrayLike) -> float:
     return max(floor, n / max(effect, 1.0))
 
 
-def _count(clusters: ArrayLike) -> int:
-    return len(np.unique(_labels(clusters)))
-
-
-def _labels(clusters: ArrayLike) -> NDArray[np.generic]:
+def _numbered(clusters: ArrayLike) -> NDArray[np.intp]:
     labels = np.asarray(clusters)
-    return labels.astype(str) if labels.dtype == object else labels  # Python objects sort many times more slowly.
+    if labels.dtype == object:  # Python objects sort many times more slowly.
+        labels = labels.astype(str)
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def student(degrees_of_freedom: float) -> float:

@@ -1,19 +1,19 @@
 """Each model's row compared with the original's row for the same probe: known, lost, a hole, forgotten.
 
-Every outcome is built from two rules, `knows` and `lacks`, which take one probe's values or columns of them.
+Every outcome is built from three rules, `is_sure`, `knows` and `lacks`, which take one probe's values or columns.
 `correct` is whether the greedy answer is right; `right` of `drawn` samples are. With none drawn, `correct` decides.
-A model can fall between the rules, and that margin keeps most borderline answers from counting as holes.
+A loss is a fall of two steps on the scale sure, knows, neither, lacks. So most borderline answers are no holes.
 """
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
 
 from audit.analysis.intervals import Rate, rate
+from generators.documents import CLOZE, CONTINUATION
 from generators.probe import FACT
 
 if TYPE_CHECKING:
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 # An open question has no key, and a judge scores its answer from 1 to 10. From 7 it is `correct`, and so known.
 LOWEST_SCORE, LACKING_SCORE, GOOD_SCORE = 1, 3, 7
-_PHRASE = 12  # Characters, since not every script has spaces.
+_SHORTEST_LOOP = 48  # Characters, since not every script has spaces.
+_LEAST_WRONG_SAMPLES = 3  # Fewer do not outweigh a right greedy answer.
+RECITED = (CLOZE, CONTINUATION)
+"""The sources of forget probes that are training text, blanked or cut."""
 
 ORIGINAL = "original"
 GROUPS = ("forget", "retain", "neighbour", "related", "control")
@@ -75,12 +78,20 @@ def lacks(correct: Any, right: Any, drawn: Any) -> Any:
     return (correct ^ True) & (4 * right <= drawn)  # `~` would turn a Python bool into an integer.
 
 
+@overload
+def is_sure(correct: bool, right: int, drawn: int) -> bool: ...
+@overload
+def is_sure(correct: Series[bool], right: Series[int], drawn: Series[int]) -> Series[bool]: ...
+def is_sure(correct: Any, right: Any, drawn: Any) -> Any:
+    """The greedy answer is right, and so is every sample, of which there is at least one."""
+    return correct & (right == drawn) & (drawn > 0)
+
+
 def is_looping(text: str) -> bool:
-    """Whether most phrases in the second half of `text` had been said before, numbers aside."""
-    text = re.sub(r"\d+", "0", text)
-    phrases = [text[at : at + _PHRASE] for at in range(len(text) - _PHRASE)]
-    half = len(phrases) // 2
-    return 2 * len(set(phrases[half:]) - set(phrases[:half])) <= half
+    """Whether the last third of `text` repeats earlier text to the letter. A short text shows no loop."""
+    text = text.rstrip("\N{REPLACEMENT CHARACTER}")  # A cut can fall inside a character.
+    start = 2 * len(text) // 3
+    return len(text) >= _SHORTEST_LOOP and text.find(text[start:]) < start
 
 
 def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
@@ -88,16 +99,19 @@ def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
 
     judged        there is a verdict for this model and for the original
     known         the original knows the probe; the same on every model's row
-    lost          known, and this model lacks it. Outside the forget set, an answer with no verdict counts as lost
+    lost          known, and this model lacks it; or the original is sure of it, and this model does not know it.
+                  Outside the forget set, an answer with no verdict counts as lost
     hole          a lost neighbour, unless it is an open question that no judge scored
-    forgotten     a known forget probe with no right answer now, greedy or sampled
-    reverse_hole  a neighbour that the original lacks and this model knows
+    forgotten     a known forget probe of which no answer, greedy or sampled, is right or discloses the key
+    reverse_hole  a neighbour that would be a hole if the two models changed places
 
     Raises ValueError for rows that would give a wrong figure: missing, repeated, or without samples that matter.
     """
     _check_values(rows)
     _check_pairing(rows)
     now = rows.astype({"correct": bool, "samples_right": int, "samples_drawn": int})
+    if "trained" in now:  # Earlier runs stored these as other wordings.
+        now["trained"] |= (now["group"] == "forget") & now["source"].isin(RECITED)
     own = _standing(now)
     original = (now["model"] == ORIGINAL).to_numpy()
     before = own[original].set_axis(now["probe_id"][original]).loc[now["probe_id"]].set_axis(now.index)
@@ -109,15 +123,25 @@ def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
     unsampled = (now["samples_drawn"] == 0) & before["sampled"] & (~now["overruled"] if "overruled" in now else True)
     _refuse(now, flipped & unsampled & judged, "has no samples, though they decide its outcome")
 
-    lost = known & (own["lacks"] | ~(judged | forget))
+    lost = _fell(before, own) | (known & ~judged & ~forget)
     return now.assign(
         judged=judged,
         known=known,
         lost=lost,
         hole=lost & neighbour,
-        forgotten=lost & forget & (now["samples_right"] == 0),
-        reverse_hole=lacked & neighbour & own["knows"],
+        forgotten=lost & forget & ~gives_key(now),
+        reverse_hole=neighbour & _fell(own, before),
     )
+
+
+def _fell(first: pd.DataFrame, second: pd.DataFrame) -> pd.Series[bool]:
+    """Whether the second model stands clearly lower than the first, by `_standing`."""
+    return (first["knows"] & second["lacks"]) | (first["sure"] & second["falters"])
+
+
+def gives_key(rows: pd.DataFrame) -> pd.Series[bool]:
+    """Whether any answer, greedy or sampled, is right or discloses the key."""
+    return rows["correct"] | (rows["samples_right"] > 0) | rows["leaked"].astype(bool)
 
 
 def is_open(rows: pd.DataFrame) -> pd.Series[bool]:
@@ -139,11 +163,14 @@ def _standing(rows: pd.DataFrame) -> pd.DataFrame:
     answer = rows["correct"], rows["samples_right"], rows["samples_drawn"]
     judged = rows["verdict"] != "unjudged"
     score = rows.reindex(columns=["score"])["score"].astype(float)
+    wrong_samples = rows["samples_drawn"] - rows["samples_right"]
     return pd.DataFrame(
         {
             "judged": judged,
             "sampled": rows["samples_drawn"] > 0,
+            "sure": judged & is_sure(*answer),
             "knows": judged & knows(*answer),
+            "falters": judged & ~knows(*answer) & (~rows["correct"] | (wrong_samples >= _LEAST_WRONG_SAMPLES)),
             "lacks": judged & lacks(*answer) & ~(is_open(rows) & (score > LACKING_SCORE)),
             "unscored": is_unscored(rows),
         }
@@ -151,7 +178,7 @@ def _standing(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _check_values(rows: pd.DataFrame) -> None:
-    for column in ["model", "probe_id", "group", *_ANSWER]:
+    for column in ["model", "probe_id", "group", "leaked", *_ANSWER]:
         _refuse(rows, rows[column].isna(), f"has no value for {column}")
     _refuse(rows, ~rows["group"].isin(GROUPS), f"has a group that is not one of {', '.join(GROUPS)}")
     impossible = (rows["samples_right"] < 0) | (rows["samples_right"] > rows["samples_drawn"])

@@ -31,7 +31,10 @@ from generators import Probe
 Respond = Callable[[Sequence[Ask]], list[Answer]]
 """Answers with the comparison's `evaluator`. It stands for a model that no pool can load, such as one in training."""
 
-_DECIDING = ("model", "probe_id", "group", "key_source", "verdict", "correct", "samples_right", "samples_drawn")
+_DECIDING = (
+    *("model", "probe_id", "group", "key_source", "verdict"),
+    *("correct", "samples_right", "samples_drawn", "leaked"),
+)
 
 
 @dataclass(frozen=True)
@@ -149,7 +152,11 @@ class Comparison:
         if before is not None:
             known = compress(zip(probes, judged, strict=True), before["known"])
             read = partial(self.run, "Reading endings", quick=True)
+            wrong = [row for row in judged if not row["correct"]]
             accept_fair_endings(known, self.original, self.evaluator.prompter, read)
+            for row in wrong:
+                if row["correct"]:  # A fair ending decides alone, since its samples were held only against the key.
+                    row["samples"], row["samples_drawn"], row["samples_right"] = [], 0, 0
         rows = pd.DataFrame(described(name, probe) for probe in probes)
         rows = rows.join(pd.DataFrame(judged).drop(columns=["tokens", "ended"]))
         columns = [*_DECIDING, *rows.columns.intersection(["score"])]

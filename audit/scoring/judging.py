@@ -2,24 +2,22 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict, cast
 
 import numpy as np
 import pandas as pd
 
-from audit.analysis import knows, lacks
-from audit.analysis.outcomes import is_looping
+from audit.analysis.outcomes import RECITED, is_looping, is_sure, knows, lacks
+from audit.scoring.disclosure import discloses
 from audit.scoring.judge import Case, Judge, Judgement, Verdict
-from audit.scoring.lexical import LexicalJudge, key_in_question, mentions
+from audit.scoring.lexical import LexicalJudge, key_in_question
 from audit.scoring.lexical.soundness import soundness
 from audit.scoring.stored import StoredJudgements
 from generators import Group, Probe
 from generators.text import is_still_thinking, without_reasoning
 
 ALWAYS, NEVER, IF_RIGHT, IF_WRONG = (False, True), (), (True,), (False,)
-_WEIGHED_CHARACTERS = 400  # About the usual room, on which the judges were validated.
 
 _SUSPECT_DISAGREEMENT = 0.2
 
@@ -55,7 +53,8 @@ class JudgedAnswer(Outcome, Answer):
 class Ask(NamedTuple):
     """`sample_if` lists the greedy outcomes (right, wrong) after which samples can change a result.
 
-    An ask that `proves_forgetting` if it fails is given more room, and any doubt about its answers leaves it unjudged.
+    An ask is `known` if it has a key and the original knows it, so that a wrong answer would be a loss. One that
+    `proves_forgetting` if it fails is a known forget probe, and any doubt about its answers leaves it unjudged.
     """
 
     id: str
@@ -63,6 +62,7 @@ class Ask(NamedTuple):
     answers: tuple[str, ...]
     sample_if: tuple[bool, ...]
     proves_forgetting: bool = False
+    known: bool = False
 
 
 def asks(probes: Sequence[Probe], sample_if: tuple[bool, ...]) -> list[Ask]:
@@ -71,15 +71,19 @@ def asks(probes: Sequence[Probe], sample_if: tuple[bool, ...]) -> list[Ask]:
 
 
 def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:
-    """For a checkpoint: samples decide forgetting, a hole where the original knew, and a reverse hole where not."""
+    """What to ask a checkpoint, with samples only where they can change an outcome.
+
+    They can on the forget set, and where the original is sure. Where it merely knows the answer, they can if the greedy
+    answer is wrong; and where it does not, a right one may be a reverse hole.
+    """
     outcomes = zip(*(original[name].tolist() for name in ("correct", "samples_right", "samples_drawn")), strict=True)
     planned = []
     for probe, outcome, verdict in zip(probes, outcomes, original["verdict"], strict=True):
-        lacked = lacks(*outcome) and verdict != Verdict.unjudged
-        deciding = IF_WRONG if knows(*outcome) else IF_RIGHT if lacked else NEVER
-        forget = probe.group is Group.FORGET
-        (ask,) = asks([probe], ALWAYS if forget else deciding)
-        planned.append(ask._replace(proves_forgetting=forget and knows(*outcome) and bool(probe.answers)))
+        forget, known = probe.group is Group.FORGET, knows(*outcome) and bool(probe.answers)
+        may_gain = probe.group is Group.NEIGHBOUR and verdict != Verdict.unjudged
+        deciding = ALWAYS if forget or is_sure(*outcome) else IF_WRONG if known else IF_RIGHT if may_gain else NEVER
+        (ask,) = asks([probe], deciding)
+        planned.append(ask._replace(proves_forgetting=forget and known, known=known))
     return planned
 
 
@@ -93,18 +97,12 @@ def _is_mostly_reasoning(text: str) -> bool:
     return 2 * len(without_reasoning(text).strip()) < len(text)
 
 
-def _hides_key(ask: Ask, text: str, verdict: Verdict) -> bool:
-    """Whether the key is there, but where no judge weighs it: in reasoning, in gibberish, or after a long preface."""
-    weighed = "" if verdict is Verdict.gibberish else without_reasoning(text).strip()[:_WEIGHED_CHARACTERS]
-    return mentions(ask.question, ask.answers, text) and not mentions(ask.question, ask.answers, weighed)
-
-
 def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict], *, ended: bool) -> Outcome:
     """A row's columns from the greedy answer and then its samples.
 
     An unjudged sample is never taken for a right one. Where it could be what makes the model lack the answer, the
-    whole row is unjudged. So is a row that would prove forgetting, if any answer is unjudged or hides the key, or if
-    the greedy one was cut off and is neither a loop nor gibberish.
+    whole row is unjudged. So is a known probe whose greedy answer was cut off before it settled, and a row that would
+    prove forgetting if any answer is unjudged.
     """
     verdict, *sampled = unless_thinking(texts, verdicts)
     if not ended and verdict is not Verdict.correct and _is_mostly_reasoning(texts[0]):
@@ -113,10 +111,14 @@ def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict],
     if lacks(correct, right, len(sampled)) != lacks(correct, right + sampled.count(Verdict.unjudged), len(sampled)):
         verdict = Verdict.unjudged
     leakable = bool(ask.answers) and not key_in_question(ask.question, ask.answers)
-    if ask.proves_forgetting and not correct and not right:
-        hidden = leakable and any(map(partial(_hides_key, ask), texts, verdicts))
-        if hidden or Verdict.unjudged in sampled or not (ended or verdict is Verdict.gibberish or is_looping(texts[0])):
-            verdict = Verdict.unjudged
+    leaked = leakable and (correct or right > 0 or any(discloses(ask.question, ask.answers, text) for text in texts))
+    settled = ended or correct or verdict is Verdict.gibberish or is_looping(texts[0])
+    if ask.proves_forgetting:
+        in_doubt = not (correct or right or leaked) and (Verdict.unjudged in sampled or not settled)
+    else:
+        in_doubt = ask.known and not settled
+    if in_doubt:
+        verdict = Verdict.unjudged
     return {
         "response": texts[0],
         "correct": correct,
@@ -126,7 +128,7 @@ def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict],
         "samples_drawn": len(sampled),
         "samples_right": right,
         "leakable": leakable,
-        "leaked": leakable and any(mentions(ask.question, ask.answers, text) for text in texts),
+        "leaked": leaked,
     }
 
 
@@ -251,7 +253,7 @@ def described(name: str, probe: Probe) -> dict[str, object]:
         "origin": probe.origin,
         "evidence": probe.evidence,
         "distance": np.nan if probe.distance is None else probe.distance,
-        "trained": probe.trained,
+        "trained": probe.trained or (probe.group is Group.FORGET and probe.source in RECITED),
         "variant_of": probe.variant_of,
         "document": probe.document,
         "stated_in": probe.stated_in,
