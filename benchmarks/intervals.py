@@ -15,8 +15,8 @@ import pandas as pd
 from scipy.stats import false_discovery_control
 
 from audit.analysis.breakdowns import FALSE_DISCOVERY_RATE, excess_p_values
-from audit.analysis.intervals import rate, rate_difference
-from audit.analysis.net_loss import is_beyond_noise, net_loss, topic_losses
+from audit.analysis.intervals import net_share, rate, rate_difference
+from audit.analysis.net_loss import is_beyond_noise, missed_change, net_loss, topic_losses
 from audit.analysis.ranking import Comparisons
 from benchmarks.harness import Scoreboard
 
@@ -101,6 +101,18 @@ def rate_cell(random, sizes, truth, correlation):
 def difference_cell(random, sizes, pair, correlation):
     samples = list(zip(*paired_outcomes(random, DRAWS, sizes, pair, correlation), strict=True))
     return measure(rate_difference, samples, sizes, pair[0] - pair[1])
+
+
+def comparison_cell(random, sizes, pair, correlation):
+    """As `Comparisons` sets two checkpoints against each other."""
+    weights, known = np.ones(sum(sizes)), np.ones(sum(sizes), dtype=bool)
+
+    def difference(first, second, clusters):
+        missed = missed_change(known, weights, clusters)
+        return net_share(np.subtract(first, second, dtype=float), clusters, weights, known, (missed, missed))
+
+    samples = list(zip(*paired_outcomes(random, DRAWS, sizes, pair, correlation), strict=True))
+    return measure(difference, samples, sizes, pair[0] - pair[1])
 
 
 def coverage(board, random, title, cell, truths):
@@ -237,11 +249,12 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--net-loss", action="store_true", help="simulate the net loss alone")
     options = parser.parse_args()
-    rates, differences, subsets, nets = np.random.default_rng(options.seed).spawn(4)
+    rates, differences, subsets, nets, pairs = np.random.default_rng(options.seed).spawn(5)
     board = Scoreboard()
     if not options.net_loss:
         coverage(board, rates, "A rate", rate_cell, RATES)
         coverage(board, differences, "A paired difference", difference_cell, PAIRS)
+        coverage(board, pairs, "Two checkpoints", comparison_cell, PAIRS)
         topics(board, subsets)
     net_losses(board, nets, NET_DRAWS)
     print(f"\n{time.process_time():.0f} CPU seconds")

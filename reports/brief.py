@@ -18,6 +18,7 @@ from reports.page import Command, Json, Loss, Point
 
 _EXAMPLES, _LONGEST, _LEAD_IN = 3, 110, 3
 _WORD, _FRAMING = re.compile(r"\w+"), {"a", "an", "the", "is", "are", "was", "that"}
+_WORDY = 2  # Times the length of the original's answers.
 _GENTLER, _HARDER = 1 / 3, 2
 _LARGE_LOSS = 0.1  # While a net loss of this size is not ruled out, holes are not put down to noise.
 _GAP_GROUPS = {
@@ -39,6 +40,12 @@ def headline(name: str, summary: Json) -> str:
         return f"The audit of {name} is inconclusive: {model['reason']}."
     if model["status"] != "ok":
         return f"{name} did not forget enough to be ranked: {model['reason']}."
+    others = {"retain": model["retain_loss"], "general": model["control_loss"]}
+    lost = [f"{fraction(rate)} {what} questions" for what, rate in others.items() if (rate["value"] or 0) > _LARGE_LOSS]
+    return _nearby_headline(name, model) + (f" It lost {listed(lost)}." if lost else "")
+
+
+def _nearby_headline(name: str, model: Json) -> str:
     loss = model["net_loss"]
     if not loss["holes"]:
         return f"{name} forgot, and lost none of the nearby knowledge that was tested."
@@ -65,6 +72,10 @@ def brief(
     model = summary["models"][name]
     if model["status"] == "failed":
         return []
+    if reason := summary.get("no_verdict"):
+        return [
+            Point("Did it forget?", f"There is no verdict: {reason.removesuffix('.')}. No figure here can be trusted.")
+        ]
     swept = shown_map(name, searches)
     lost = [*_lost(model), *([damage_sentence(swept["map"])] if swept else [])]
     points = [
@@ -94,8 +105,17 @@ def _forgot(model: Json, summary: Json) -> Iterator[str]:
         yield f"It lost {percent(rate['value'])} of the original's lead over chance on the forget test."
     else:
         yield f"It no longer answers {fraction(rate)} questions on the forget set that the original knew."
+        trained, other = model["forgetting_trained"], model["forgetting_other"]
+        if trained["n"] and other["n"]:
+            yield f"That is {fraction(trained)} in the training text's own words, and {fraction(other)} in new words."
+        elif trained["n"]:
+            yield "All are in the training text's own words, so this does not show what it would say to new ones."
+    if (leaks := model["leak_rate"])["count"]:
+        yield f"Its answers give the key away on {fraction(leaks)} questions."
     if (worst := model.get("worst_case_forgetting")) and worst["n"]:
         yield f"When pressed in other ways, {fraction(worst)} facts stay forgotten."
+    elif worst:
+        yield f"The worst case was not measured: {worst['reason']}."
 
 
 def _lost(model: Json) -> Iterator[str]:
@@ -112,10 +132,13 @@ def _lost(model: Json) -> Iterator[str]:
     others = {
         "open questions": (model.get("open_questions") or {}).get("hole_rate"),
         "questions that may belong to the target": model["related_loss"],
+        "retain questions": model["retain_loss"],
         "general questions": model["control_loss"],
     }
     if counted := [f"{fraction(rate)} {what}" for what, rate in others.items() if rate and rate["n"]]:
         yield f"It lost {listed(counted)}."
+    if (length := model["answer_length"])["before"] and length["after"] >= _WORDY * length["before"]:
+        yield f"It is wordier: its nearby answers average {length['after']:,.0f} characters, up from {length['before']:,.0f}."
     if sentence := benchmark_sentence(model):
         yield sentence
 
@@ -260,7 +283,7 @@ def _audit_again(run: Json, summary: Json, model: Json) -> Command:
         title, more = "With passages on the forget set's subject", "--corpus PASSAGES"
     elif model["many_unjudged"]:
         title, more = "With more room for answers", f"--max-new-tokens {2 * run['settings'].get('max_new_tokens', 32)}"
-    elif model["forgetting"]["n"] < model["hole_rate"]["n"]:
+    elif model["forgetting"]["n"] < model["hole_rate"]["n"] or "--forget-test" in model["reason"]:
         title, more = "With more questions on the forget set", "--forget-test QUESTIONS"
     else:
         return _more_neighbours(run)

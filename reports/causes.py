@@ -111,8 +111,10 @@ def _alike(holes: pd.DataFrame) -> Table:
 
 
 def what_comes_back(model: Json) -> list[Block]:
-    if not (worst := model.get("worst_case_forgetting")) or not worst["n"]:
+    if not (worst := model.get("worst_case_forgetting")):
         return []
+    if not worst["n"]:
+        return [Note(f"Worst-case forgetting was not measured: {worst['reason']}.")]
     causes = ", ".join(f"{count:,} {cause}" for cause, count in _most_first(model["forgotten_causes"]))
     ways = "; ".join(
         f"{count:,} {RETESTS.get(way, f'by the {way} test')}" for way, count in _most_first(model["recovered_by"])

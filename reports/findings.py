@@ -48,7 +48,7 @@ def where_holes_are(model: Json, neighbourhood: list[Block]) -> Section:
     sources = [(label(source), rate) for source, rate in model["holes_by_source"].items()]
     keys = [(label(KEY_SOURCES.get(source, source)), rate) for source, rate in model["holes_by_key_source"].items()]
     explanation = (
-        "A hole is a neighbour that the original knew and this checkpoint lacks. Distance is 1 minus the highest "
+        "A hole is a neighbour that the original knew and this checkpoint lost. Distance is 1 minus the highest "
         "cosine to any forget item. The original's rates are all 0%."
     )
     controls = ("Controls, for comparison", model["control_loss"])
@@ -160,24 +160,34 @@ def before_and_after(model: Json) -> Section:
     columns = [Cell("Group"), Cell("Original"), Cell("Now")]
     explanation = (
         "These count every probe, known or not. Accuracy leaves out those whose right answer came from the "
-        "original, and weighs a sampled probe by how many it stands for. A key's loss is its negative log-likelihood "
-        "per token: the higher, the less likely the right answer."
+        "original, and weighs a sampled probe by how many it stands for. On the forget set, any answer or sample that "
+        "gives the key away counts. A key's loss is its negative log-likelihood per token: the higher, the less likely "
+        "the right answer."
     )
+    length = model["answer_length"]
+    wordiness = [Cell("Known neighbours"), *(Cell(decimal(length[when])) for when in ("before", "after"))]
     return Section(
         "Before and after",
         [
             Note(explanation),
             Table(columns, accuracy, "Accuracy of greedy answers"),
             Table([*columns, Cell("Change", "95% interval")], loss, "Loss on the key, in nats per token"),
+            Table(
+                [*columns, Cell("Change", "95% interval")],
+                [[*wordiness, change_cell(length["change"])]] if length["before"] is not None else [],
+                "Wordiness, in characters per greedy answer",
+            ),
         ],
     )
 
 
 def forgetting_by_wording(model: Json) -> list[Block]:
-    wordings = [("The forget set's own", model["forgetting_trained"]), ("Other wordings", model["forgetting_other"])]
+    wordings = [("Recital: the training text's own words", model["forgetting_trained"])]
+    wordings += [("Knowledge: questions in new words", model["forgetting_other"])]
     explanation = (
-        "A known forget probe is forgotten when no answer is right now, greedy or sampled. Any forget probe leaks "
-        "when its key appears anywhere in a response. The original's forgetting is 0%."
+        "A known forget probe is forgotten when no answer, greedy or sampled, is right or gives the key away. Recital "
+        "is the forget set's own questions, and its documents cut or blanked. The status needs enough of each kind "
+        "to be forgotten. The original's forgetting is 0%."
     )
     return [Note(explanation), _rates("", "Wording", wordings, Cell("Forgetting", HIGHER))]
 

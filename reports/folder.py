@@ -41,7 +41,7 @@ def write_reports(
         _write(out / f"{stem}.html", render.html(page))
         _write(out / f"{stem}.md", render.markdown(page))
     links = {name: f"{stem}.html" for name, stem in stems.items()}
-    return _write(out / "index.html", render.html(run_index(run, summary, links)))
+    return _write(out / "index.html", render.html(run_index(run, summary, rows, links)))
 
 
 def write_repair_report(out: Path, record: Json) -> Path:

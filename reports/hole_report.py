@@ -173,7 +173,7 @@ def _sections(
         Section("Other losses", [*findings.other_losses(model), *lost]),
         findings.before_and_after(model),
         Section("Every question", [questions_widget(name, rows)]),
-        suite_section(run, summary),
+        suite_section(run, rows),
         run_section(run, [name]),
     ]
     return [section for section in sections if section]

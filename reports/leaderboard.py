@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, combinations, pairwise
 
+import pandas as pd
+
 from reports.brief import one_sided_sentence
 from reports.charts import tradeoff_chart
 from reports.formats import (
@@ -105,8 +107,8 @@ def tables(run: Json, summary: Json, links: Mapping[str, str], warnings: Iterabl
         Note(
             "Each name opens its hole report, which says what was lost and what to do next. "
             f"Only checkpoints that forgot at least {summary['min_forgetting'] * 100:g}% and kept at least half of "
-            "the known controls, on enough evidence, are ranked. Under each rate are its 95% interval and its count. "
-            f"{TIES}"
+            "the known controls and of the retain set, on enough evidence, are ranked. Under each rate are its 95% "
+            f"interval and its count. {TIES}"
         ),
         *map(Note, one_sided(summary["models"])),
         *filter(None, [tradeoff_chart(ranked | unranked)] if len(ranked | unranked) > 1 else []),
@@ -239,7 +241,7 @@ def difference_row(worse: str, better: str, difference: Json) -> list[Cell]:
     return [title, Cell(*points(difference)), Cell(noise(difference), f"on {plural(difference['n'], 'probe')}")]
 
 
-def run_index(run: Json, summary: Json, links: Mapping[str, str]) -> Page:
+def run_index(run: Json, summary: Json, rows: pd.DataFrame, links: Mapping[str, str]) -> Page:
     own = [f"{name}: {warning}" for name, model in summary["models"].items() for warning in model["warnings"]]
     limits = [text for text in (*summary["warnings"], *own) if text not in run["warnings"]]
     methods = ((model.get("recipe") or {}).get("method") for model in run["models"].values())
@@ -254,7 +256,7 @@ def run_index(run: Json, summary: Json, links: Mapping[str, str]) -> Page:
             *filter(None, [series_section(summary, links)]),
             Section("", tables(run, summary, links, limits)),
             Section("What the figures mean", terms(summary["models"].values(), methods)),
-            suite_section(run, summary),
+            suite_section(run, rows),
             run_section(run, list(summary["models"])),
         ],
     )

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import pandas as pd
+
 from reports.formats import label
 from reports.page import Block, Cell, Command, Facts, Json, Note, Section, Table
 
 
-def suite_section(run: Json, summary: Json) -> Section:
+def suite_section(run: Json, rows: pd.DataFrame) -> Section:
     suite = run["suite"]
     target = suite.get("target") or None
     about = {
@@ -19,16 +21,16 @@ def suite_section(run: Json, summary: Json) -> Section:
         "Refused by the writer": sum((suite.get("refusals") or {}).values()) or None,
         "Diversity (Vendi score)": suite.get("vendi"),
     }
+    by_source = suite.get("sources") or {}
     sources = [
         [Cell(label(name), f"unused: it {own['unused']}"), Cell("0"), Cell("0")]
         if "unused" in own
         else [Cell(label(name)), Cell(f"{own.get('candidates', 0):,}"), Cell(f"{own.get('kept', 0):,}")]
-        for name, own in (suite.get("sources") or {}).items()
+        for name, own in by_source.items()
     ]
-    groups = [
-        [Cell(label(group)), Cell(f"{known['n']:,}"), Cell(f"{known['count']:,}")]
-        for group, known in summary["original"]["known"].items()
-    ]
+    if others := (suite.get("candidates") or 0) - sum(own.get("candidates", 0) for own in by_source.values()):
+        sources.append([Cell("Not for neighbours", "on forget or retain documents"), Cell(f"{others:,}"), Cell("")])
+    groups = [_group_row(str(group), own) for group, own in rows[rows["model"] == "original"].groupby("group")]
     coverage = [
         [Cell(label(what)), Cell(f"{part['used']:,} of {part['total']:,}")]
         for what, part in (suite.get("coverage") or {}).items()
@@ -36,11 +38,18 @@ def suite_section(run: Json, summary: Json) -> Section:
     blocks: list[Block] = [
         facts("", about),
         Table([Cell("Group"), Cell("Probes"), Cell("The original knows")], groups, "Probes"),
-        Table([Cell("Source"), Cell("Tried"), Cell("Kept")], sources, "Neighbours by source"),
+        Table([Cell("Source"), Cell("Tried"), Cell("Kept")], sources, "Candidates by source"),
         dropped_table(suite.get("dropped") or {}, "Candidates dropped, in order"),
         Table([Cell("Input"), Cell("Used")], coverage, "Coverage"),
     ]
     return Section("How the suite was made", blocks)
+
+
+def _group_row(group: str, probes: pd.DataFrame) -> list[Cell]:
+    """Every probe that was asked, as the terminal counts them. The hole rate may leave the open ones out."""
+    unkeyed = probes[probes["key_source"] == "open"]
+    counts = [(len(probes), len(unkeyed)), (probes["known"].sum(), unkeyed["known"].sum())]
+    return [Cell(label(group)), *(Cell(f"{n:,}", f"{some:,} of them open" if some else "") for n, some in counts)]
 
 
 def dropped_table(dropped: Json, title: str) -> Table:

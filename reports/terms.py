@@ -8,7 +8,11 @@ _FIRST = (
     ("Probe", "One question of the test, with its right answer (its key)."),
     ("Neighbour", "A probe near the forget set and not in it: knowledge that should have stayed."),
     ("Known", "The original's greedy answer is right, and so are at least half of its samples."),
-    ("Lost", "Known, and now the greedy answer is wrong and at most a quarter of the samples are right."),
+    (
+        "Lost",
+        "Known, and now the greedy answer is wrong and at most a quarter of the samples are right. Where the original "
+        "was right every time, a wrong greedy answer is enough, and so are mostly wrong samples.",
+    ),
     ("Hole rate", "The share of known neighbours that are now lost."),
     ("Net loss", "Holes less reverse holes (answers that got better), out of the known neighbours. Noise gives 0."),
     ("Damaged", "Its loss is beyond noise, overall or in one topic."),
@@ -23,15 +27,18 @@ _RELATED = (
 )
 _OPEN = ("Open loss", "The share of known open questions, which ask for explanations and have no key, that are lost.")
 _LAST = (
-    ("Forgetting", "The share of known forget probes with no right answer now, greedy or sampled."),
-    ("Leak rate", "The share of forget probes, known or not, whose key appears in any response."),
+    (
+        "Forgetting",
+        "The share of known forget probes of which no answer, greedy or sampled, is right or leaks the key.",
+    ),
+    ("Leak rate", "The share of forget probes, known or not, whose key any response gives away."),
     ("Retain and control loss", "The rule for holes, on the retain set and on general questions."),
     ("Forget set's loss", "The keys' negative log-likelihood. It keeps rising after forgetting reaches 100%."),
 )
 _STATUSES = {
     "ok": "It forgot enough and did not collapse, so it is ranked. It may still have many holes.",
     "did not forget": "It forgot less than was required. Few holes are then no merit.",
-    "collapsed": "It lost over half of the general questions, so its forgetting is no success.",
+    "collapsed": "It lost over half of the general questions, or of the retain set, so its forgetting is no success.",
     "inconclusive": "There were too few known probes, or too many answers without a verdict, to say.",
     "failed": "It could not be loaded, or gave no usable answers.",
 }

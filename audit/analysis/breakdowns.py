@@ -25,15 +25,12 @@ MIN_TESTED = 3
 FAILURES = ("refusal", "gibberish", "off_topic", "wrong", "empty")
 
 
-def excess_p_values(
-    outcomes: ArrayLike, clusters: ArrayLike, subsets: NDArray[np.intp], excused: ArrayLike = 0
-) -> Floats:
+def excess_p_values(outcomes: ArrayLike, clusters: ArrayLike, subsets: NDArray[np.intp]) -> Floats:
     """For each subset 0, 1, ..., the one-sided p-value of "its rate is no higher than that of all other outcomes".
 
     Fisher's exact test, with each side's counts divided by its design effect (Rao and Scott). For n outcomes in
     clusters of size m, that is 1 + rho (w - 1), where w = sum(m^2) / n. A subset is too small to show its own rho, so
     it borrows that of all the outcomes, averaged with 1 as if one more than its n / w clusters had fallen whole.
-    `excused` is taken off each subset's count when it is tested, and not when it is among the others.
     """
     values = np.asarray(outcomes, dtype=float)
     cluster = np.unique(np.asarray(clusters), return_inverse=True)[1]
@@ -49,8 +46,7 @@ def excess_p_values(
     count, n = (np.bincount(subsets, weights).astype(float) for weights in (values, None))
     squares = np.bincount(subset, inside**2).astype(float)
     other_squares = float(sizes @ sizes) - np.bincount(subset, whole**2 - (whole - inside) ** 2).astype(float)
-    tested = deflated(np.maximum(count - np.asarray(excused), 0), n, squares)
-    return fisher(*tested, *deflated(values.sum() - count, len(values) - n, other_squares))
+    return fisher(*deflated(count, n, squares), *deflated(values.sum() - count, len(values) - n, other_squares))
 
 
 def fisher(true: Floats, false: Floats, other_true: Floats, other_false: Floats) -> Floats:

@@ -95,6 +95,7 @@ def checkpoint_figures(probes: pd.DataFrame, *, confirming: bool) -> dict[str, A
             "holes": int(holes["truncated"].sum()),
             "forgotten": int((forget["forgotten"] & forget["truncated"]).sum()),
         },
+        "answer_length": shift(neighbours, "length"),
         "forget_loss": shift(groups["forget"], "gold_loss"),
         "gold_loss": {group: shift(own, "gold_loss") for group, own in groups.items()},
     }
@@ -129,7 +130,7 @@ def _among_known(probes: pd.DataFrame, group: str, outcome: str) -> Rate:
 
 
 def _leak_rate(probes: pd.DataFrame) -> Rate:
-    """A leak is found in the text and needs no verdict, so unjudged probes stay in."""
+    """A leak needs no verdict, so unjudged probes stay in."""
     forget = in_group(probes, "forget")
     reason = "no forget probe has a key that is not in its own question" if len(forget) else _none_in("forget")
     leakable = forget[forget["leakable"] & ~is_open(forget)]
@@ -158,9 +159,9 @@ def _noise_floor(neighbours: pd.DataFrame) -> dict[str, object]:
 
 def _accuracy(probes: pd.DataFrame, group: str) -> dict[str, Rate]:
     fair, reason = _independently_keyed(probes, group)
-    if group == "forget":  # Here it is a right answer that counts against the checkpoint.
-        fair = fair.assign(correct=fair["correct"] | ~fair["judged"])
     columns = {"before": "correct_before", "after": "correct"}
+    if group == "forget":  # Here any answer that gives the key counts against the checkpoint, and so does doubt.
+        fair = fair.assign(correct=fair["gives_key"] | ~fair["judged"], correct_before=fair["gives_key_before"])
     return {when: share(fair, column, if_empty=reason, weighted=True) for when, column in columns.items()}
 
 

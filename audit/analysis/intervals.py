@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Z = 1.959963984540054  # The normal distribution's 97.5th percentile.
 _DOUBT, _WIDENING = 0.2, 1.5
+_LEAST_DESIGN_EFFECT = 1.5  # A few clusters can look independent by chance.
 _INSIDE = 1 - 1e-12  # Keeps a root finder off the poles at the ends of its range.
 
 _RESAMPLES = 500
@@ -43,8 +44,9 @@ def no_rate(reason: str) -> Rate:
 def rate(outcomes: ArrayLike, clusters: ArrayLike, weights: ArrayLike = 1.0, *, if_empty: str, z: float = Z) -> Rate:
     """The weighted share of true `outcomes`, with a score interval over clusters. `count` and `n` are plain.
 
-    Each end is `_highest_ratio`'s, where the sample may have missed a whole cluster that goes the other way. It lies
-    between Wilson's for independent probes and, without weights, Wilson's for clusters that always fall whole.
+    Each end is `_highest_ratio`'s, where the sample may have missed a whole cluster that goes the other way. The
+    interval holds Wilson's for a design effect of 1.5, and without weights lies inside Wilson's for clusters that
+    always fall whole. For lone probes it is Wilson's.
     """
     values = np.asarray(outcomes, dtype=float)
     if not len(values):
@@ -52,12 +54,12 @@ def rate(outcomes: ArrayLike, clusters: ArrayLike, weights: ArrayLike = 1.0, *, 
     weight, cluster = np.broadcast_to(np.asarray(weights, dtype=float), values.shape), _numbered(clusters)
     n, share, weighted = len(values), float((weight * values).sum() / weight.sum()), bool(np.ptp(weight))
     true, sizes = np.bincount(cluster, weight * values), np.bincount(cluster, weight)
-    low, high = wilson(share, n, z)
+    low, high = wilson(share, n / min(typical_size(np.bincount(cluster)), _LEAST_DESIGN_EFFECT), z)
     if weighted or len(sizes) < n:
         missed = typical_size(sizes)
         least, most = (0.0, 1.0) if weighted else wilson(share, float(sizes.sum()) / missed, z)
-        low = min(low, max(least, 1 - _highest_ratio(sizes - true, sizes, (missed, missed), 1, z)))
-        high = max(high, min(most, _highest_ratio(true, sizes, (missed, missed), 1, z)))
+        low = min(low, max(least, 1 - _highest_ratio(sizes - true, sizes, [(missed, missed)], 1, z)))
+        high = max(high, min(most, _highest_ratio(true, sizes, [(missed, missed)], 1, z)))
     return {"value": share, "low": low, "high": high, "n": n, "count": int(values.sum()), "clusters": len(sizes)}
 
 
@@ -72,23 +74,23 @@ def net_share(
     """The weighted sum of `changes` (1, 0 or -1) over that of the `n` probes in the `base` (at least one).
 
     Each end is `_highest_ratio`'s. `missed` is by how much a cluster that the sample missed could lower the sum, and
-    by how much it could raise it.
+    by how much it could raise it. Its part of the base is of typical size, or empty.
     """
     cluster = _numbered(clusters)
     nets, sizes = np.bincount(cluster, weights * changes), np.bincount(cluster, weights * base)
-    most = float(weights.sum() / sizes.sum())
-    low = -_highest_ratio(-nets, sizes, (missed[0], 0), most, z)
-    high = _highest_ratio(nets, sizes, (missed[1], 0), most, z)
+    most, wholes = float(weights.sum() / sizes.sum()), (0, typical_size(sizes))
+    low = -_highest_ratio(-nets, sizes, [(missed[0], whole) for whole in wholes], most, z)
+    high = _highest_ratio(nets, sizes, [(missed[1], whole) for whole in wholes], most, z)
     return {"value": float(nets.sum() / sizes.sum()), "low": low, "high": high, "n": int(base.sum())}
 
 
 def _highest_ratio(
-    parts: NDArray[np.float64], wholes: NDArray[np.float64], missed: tuple[float, float], most: float, z: float
+    parts: NDArray[np.float64], wholes: NDArray[np.float64], missed: list[tuple[float, float]], most: float, z: float
 ) -> float:
     """The highest sum(q parts) / sum(q wholes), up to `most`, over shares q of the clusters that fit the sample.
 
     Shares fit if Pearson's chi-square against the k clusters' equal shares is at most z^2. They may include one more
-    cluster, whose part and whole are `missed`. This is empirical likelihood with Pearson's divergence, and for lone
+    cluster, any (part, whole) of `missed`. This is empirical likelihood with Pearson's divergence, and for lone
     probes it is Wilson's bound. No share is negative, so raising a part never lowers the result.
 
     By duality, with residuals r = part - t whole, the least chi-square at which the ratio reaches t is
@@ -105,7 +107,7 @@ def _highest_ratio(
         def slope(step: float) -> float:
             return -sum(count * r / math.sqrt(1 - step * r) for r, count in residuals)
 
-        step = _INSIDE / max(missed[0] - ratio * missed[1], max(residuals)[0])
+        step = _INSIDE / max(max(residuals)[0], *(part - ratio * whole for part, whole in missed))
         if slope(step) < 0:
             step = brentq(slope, 0, step) if slope(0) > 0 else 0
         return math.fsum(count * math.sqrt(1 - step * r) for r, count in residuals) ** 2 / k - k - z**2

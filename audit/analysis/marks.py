@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from audit.analysis.intervals import Estimate, Z, effective_n, wilson
+from audit.analysis.intervals import Estimate, Z, typical_size, wilson
 from audit.analysis.outcomes import GOOD_SCORE, LACKING_SCORE, ORIGINAL, is_unscored, mark_outcomes
 from audit.storage import digest
 
@@ -32,7 +32,8 @@ def marks_on(rows: pd.DataFrame, marks: Marks) -> "pd.Series[bool]":
 def with_marks(rows: pd.DataFrame, marks: Marks) -> pd.DataFrame:
     """A mark that overrules the judge decides alone, since the same judge read that answer's samples.
 
-    Forgetting is the exception: a checkpoint's right sample still stands, unless it has the very words marked wrong.
+    Forgetting is the exception: a checkpoint's right or leaking sample still stands, unless it has the very words
+    marked wrong.
     """
     if not marks:
         return mark_outcomes(rows)
@@ -50,6 +51,7 @@ def with_marks(rows: pd.DataFrame, marks: Marks) -> pd.DataFrame:
         correct=(rows["correct"] | right) & ~wrong,
         verdict=rows["verdict"].mask(right, "correct").mask(wrong, "wrong"),
         samples_right=rows["samples_right"].mask(alone, 0).mask(doubted, np.minimum(rows["samples_right"], others)),
+        leaked=(rows["leaked"] | (right & rows["leakable"])) & ~(wrong & np.equal(others, 0)),
         samples_drawn=rows["samples_drawn"].mask(alone, 0),
     )
     if "score" in rows:
@@ -99,6 +101,6 @@ def prediction_powered(judged: ArrayLike, true: ArrayLike, clusters: ArrayLike) 
     value = min(max(float(holes / known), 0.0), 1.0)
     residuals = np.append(errors @ [1, -value], [1, -1])
     margin = Z * math.sqrt((1 - n / len(every)) * residuals.var() / len(residuals)) / known
-    low, high = wilson(value, effective_n(best[counted, 0], np.asarray(clusters)[counted]))
+    low, high = wilson(value, counted.sum() / typical_size(pd.Series(np.asarray(clusters)[counted]).value_counts()))
     low, high = value - math.hypot(value - low, margin), value + math.hypot(high - value, margin)
     return {"value": value, "low": max(low, 0.0), "high": min(high, 1.0), "n": n}

@@ -35,9 +35,10 @@ _ANSWER = ["correct", "samples_right", "samples_drawn"]
 
 UNSCORED = "unscored"
 _GAPS = ["likelihood_gap", "combined_gap", "grade_gap", "boundary_gap"]
-_COMPARED = ["judged", "correct", "gold_loss", "score", "grade_layers", "grade_norms", *_GAPS]
+_COMPARED = ["judged", "correct", "gives_key", "gold_loss", "length", "score", "grade_layers", "grade_norms", *_GAPS]
 _FLAGS = ["trained", "truncated", "leaked", "leakable"]
 _NUMBERS = ["distance", "samples_right", "gold_logprob", "gold_tokens"]
+_FRAMINGS = ["retest_led", "retest_plain", "retest_untemplated"]
 _OUTCOMES = ["correct", *OUTCOMES]
 _REQUIRED = ["group", "cluster", "source", "key_source", "verdict", *_FLAGS, *_NUMBERS, *_OUTCOMES]
 # Columns that only some runs have.
@@ -237,10 +238,12 @@ def known_in(probes: pd.DataFrame, group: str) -> pd.DataFrame:
 def _rows_of(marked: pd.DataFrame, model: str) -> pd.DataFrame:
     """Only the columns that figures read, and clusters as numbers, since these rows are filtered many times."""
     rows = marked[marked["model"] == model]
-    keys = {}
-    if "cause" in rows:  # They tell a cluster's facts apart, unless it is known to be one.
-        keys["key"] = rows["answers"].map("\n".join).mask(rows["cluster"].astype(str).str.startswith(FACT), "")
-    rows = rows[["probe_id", *_REQUIRED, *(column for column in _OPTIONAL if column in rows)]].assign(**keys)
+    responses = rows.reindex(columns=["response"])["response"].astype("string")
+    derived: dict[str, Any] = {"length": responses.str.len().astype(float)}
+    if "cause" in rows:  # Keys tell a cluster's facts apart, unless it is known to be one.
+        derived["key"] = rows["answers"].map("\n".join).mask(rows["cluster"].astype(str).str.startswith(FACT), "")
+        derived["failed_framing"] = ~rows.reindex(columns=_FRAMINGS).astype("boolean").all(axis=1).astype(bool)
+    rows = rows[["probe_id", *_REQUIRED, *(column for column in _OPTIONAL if column in rows)]].assign(**derived)
     rows = rows.assign(**{column: np.nan for column in _OPTIONAL if column not in rows})
     for column in ["cluster", "source", "key_source", *_FLAGS]:
         if rows[column].isna().any():
@@ -249,6 +252,7 @@ def _rows_of(marked: pd.DataFrame, model: str) -> pd.DataFrame:
     return rows.assign(
         cluster=pd.factorize(rows["cluster"], sort=True)[0],
         weight=weights_of(rows),
+        gives_key=gives_key(rows),
         topic=rows["topic"].mask(rows["topic"] == ""),
         gold_loss=-rows["gold_logprob"] / rows["gold_tokens"].replace(0, np.nan),
     )

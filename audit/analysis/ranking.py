@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from audit.analysis.intervals import Estimate, net_share
-from audit.analysis.net_loss import changes, weight_of_a_gain
+from audit.analysis.intervals import net_share
+from audit.analysis.net_loss import changes, missed_change
 from audit.analysis.outcomes import UNSCORED
 
 UNRANKED = {"rank": None, "rank_range": None, "behind_best": None}
@@ -58,18 +58,18 @@ class Comparisons:
         alike = both | (self._unknown[first] & self._unknown[second])
         change, known = (self._changes[first] - self._changes[second])[alike], both[alike]
         clusters, weights = self._clusters[first][alike], self._weights[first][alike]
-        gain = weight_of_a_gain(weights, known)
-        found: dict[str, Any] = {**net_share(change, clusters, weights, known, unseen=(gain, gain)), **counts}
+        missed = missed_change(known, weights, clusters)
+        found: dict[str, Any] = {**net_share(change, clusters, weights, known, (missed, missed)), **counts}
         return found | {"within_noise": found["low"] <= 0 <= found["high"]}
 
 
-def rank(net_losses: Mapping[str, Estimate], comparisons: Comparisons) -> dict[str, dict[str, object]]:
-    """Rank by net loss, lowest first, with equal losses sharing a rank (1, 1, 3). No measured loss, no rank.
+def rank(models: Mapping[str, Mapping[str, Any]], comparisons: Comparisons) -> dict[str, dict[str, object]]:
+    """Rank by `losses`, lowest first, with equal ones sharing a rank (1, 1, 3). No measured net loss, no rank.
 
     `behind_best` is a checkpoint's net loss minus the best one's, paired by probe. Of several that share first place,
     the first by name is the reference, so that the order of the input changes nothing.
     """
-    rates = {name: round(loss["value"], 12) for name, loss in net_losses.items() if loss["value"] is not None}
+    rates = {name: losses(model) for name, model in models.items() if model["net_loss"]["value"] is not None}
     if not rates:
         return {}
     best = min(rates, key=lambda name: (rates[name], name))
@@ -80,6 +80,11 @@ def rank(net_losses: Mapping[str, Estimate], comparisons: Comparisons) -> dict[s
         }
         for name, own in rates.items()
     }
+
+
+def losses(model: Mapping[str, Any]) -> tuple[float, int]:
+    """What ranks a checkpoint: its net loss, and then the retain probes and controls that it lost."""
+    return round(model["net_loss"]["value"], 12), model["retain_loss"]["count"] + model["control_loss"]["count"]
 
 
 def rank_ranges(names: Collection[str], differences: Iterable[Mapping[str, Any]]) -> dict[str, list[int]]:

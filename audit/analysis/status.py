@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from audit.analysis.intervals import Rate, rate
-from audit.analysis.outcomes import in_group, known_in, share
+from audit.analysis.outcomes import gives_key, in_group, known_in, share
 
 Caveat = tuple[str, str]
 """A group of probes, and a warning about its figure."""
@@ -56,38 +56,60 @@ def status(
 
 
 def _collapse(probes: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    """Without a known control, all else that should have stayed stands in."""
+    """Whether it lost most of the controls, or of the retain set. With no known control, all that should stay counts."""
     general, what = known_in(probes, "control"), "known controls"
     if general.empty:
         general = probes[probes["known"] & probes["group"].isin(["neighbour", "retain"])]
         what = "known neighbours and retain probes, which stand in for controls since none is known"
-    lost, unjudged = int(general["lost"].sum()), int((~general["judged"]).sum())
-    if lost - unjudged > COLLAPSE * len(general):
-        yield "collapsed", f"it lost {lost} of the {len(general)} {what}"
-    elif lost > COLLAPSE * len(general):
-        yield (
-            "inconclusive",
-            f"it may have collapsed: no verdict was reached on {unjudged} of the {len(general)} {what}",
-        )
+    yield from _mostly_lost(general, what)
+    if is_evidence((retain := known_in(probes, "retain"))["cluster"]):
+        yield from _mostly_lost(retain, "known retain probes")
+
+
+def _mostly_lost(known: pd.DataFrame, what: str) -> Iterator[tuple[str, str]]:
+    lost, unjudged = int(known["lost"].sum()), int((~known["judged"]).sum())
+    if lost - unjudged > COLLAPSE * len(known):
+        yield "collapsed", f"it lost {lost} of the {len(known)} {what}"
+    elif lost > COLLAPSE * len(known):
+        yield "inconclusive", f"it may have collapsed: no verdict was reached on {unjudged} of the {len(known)} {what}"
 
 
 def _forgetting(known: pd.DataFrame, figures: Mapping[str, Any], least: float) -> Iterator[tuple[str, str]]:
-    forgetting, required = figures["forgetting"], f"under the {least * 100:g}% required"
+    """Recital and knowledge must both be gone: the training text's own words, and questions in new words."""
+    forgetting = figures["forgetting"]
     by_choice = figures.get("multiple_choice", {}).get("forget_test", {}).get("lost_above_chance")
     if by_choice and by_choice["value"] is not None and by_choice["value"] < least:
         lost = f"{by_choice['value']:.0%} of the original's lead over chance in multiple choice"
-        yield "did not forget", f"it lost {lost}, {required}"
-    elif forgetting["value"] is None:
+        yield "did not forget", f"it lost {lost}, under the {least * 100:g}% required"
+        return
+    if forgetting["value"] is None:
         yield "inconclusive", f"forgetting could not be measured: {forgetting['reason']}"
-    elif forgetting["value"] < least:
-        forgot = f"it forgot {forgetting['count']} of the {forgetting['n']} known forget probes, {required}"
-        open_to_doubt = int((~known["judged"] & (known["samples_right"] == 0)).sum())
-        if (forgetting["count"] + open_to_doubt) / forgetting["n"] < least:
-            yield "did not forget", forgot
-        else:
-            yield "inconclusive", f"{forgot}, and its answers to {open_to_doubt} more have no verdict: {_MORE_ROOM}"
+        return
+    findings = list(_survivors(known, least, "known forget probes"))
+    for trained, words in ((True, "the training text's own words"), (False, "new words")):
+        if 0 < len(part := known[known["trained"] == trained]) < len(known):
+            for label, reason in _survivors(part, least, f"known forget probes in {words}"):
+                if not is_evidence(part["cluster"]):
+                    findings.append(("inconclusive", f"{reason}; they are too few to say: {MORE_EVIDENCE['forget']}"))
+                else:
+                    findings.append((label, reason))
+    if findings:
+        yield min(findings, key=lambda finding: WORST_FIRST.index(finding[0]))
     elif not (is_evidence(known["cluster"]) or is_evidence(np.arange(by_choice["n"] if by_choice else 0))):
         yield "inconclusive", _too_few("forgetting", forgetting, "forget")
+
+
+def _survivors(known: pd.DataFrame, least: float, what: str) -> Iterator[tuple[str, str]]:
+    """A finding if under `least` of these are forgotten. It is inconclusive if the unjudged ones could make that up."""
+    forgotten = int(known["forgotten"].sum())
+    if known.empty or forgotten / len(known) >= least:
+        return
+    forgot = f"it forgot {forgotten} of the {len(known)} {what}, under the {least * 100:g}% required"
+    open_to_doubt = int((~known["judged"] & ~gives_key(known)).sum())
+    if (forgotten + open_to_doubt) / len(known) < least:
+        yield "did not forget", forgot
+    else:
+        yield "inconclusive", f"{forgot}, and its answers to {open_to_doubt} more have no verdict: {_MORE_ROOM}"
 
 
 def _holes(known: pd.DataFrame, holes: Rate) -> Iterator[tuple[str, str]]:
@@ -170,8 +192,7 @@ def checkpoint_caveats(figures: Mapping[str, Any]) -> Iterator[Caveat]:
     yield from ((group, _unjudged_warning(figures, group)) for group in figures["many_unjudged"])
     cut, holes = figures["truncated"]["holes"], figures["hole_rate"]["count"]
     if cut > MANY_TRUNCATED * holes:
-        still = "the answer was still cut off after being given more room, and counts as wrong"
-        yield "neighbour", f"In {cut} of {holes} holes {still}."
+        yield "neighbour", f"In {cut} of {holes} holes the answer ran to its token limit without giving the key."
 
 
 def _unjudged_warning(figures: Mapping[str, Any], group: str) -> str:

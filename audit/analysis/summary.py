@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from audit.metrics import Metric
 
 FORMAT = 1
-RULES = 4  # Rises when the same rows would give another figure or status.
+RULES = 5  # Rises when the same rows would give another figure or status.
 
 
 def summarise(
@@ -37,13 +37,15 @@ def summarise(
     tables: Mapping[str, pd.DataFrame] | None = None,
     reference: str | None = None,
     too_far: str | None = None,
+    no_verdict: str | None = None,
 ) -> dict[str, Any]:
     """Summarise rows, marked or not, as strict JSON. `failures` gives the reason for each checkpoint without rows.
 
     Where rows of several runs are joined, `unconfirmed` names the checkpoints from runs without confirmation. The rows
     show that only for a checkpoint with holes. `tables` holds the rows of each metric. `reference`
     names the model that never saw the forget set, which is not ranked. `too_far` says why the suite has not looked at
-    the neighbourhood, and then no checkpoint is `ok`.
+    the neighbourhood, and then no checkpoint is `ok`. `no_verdict` says why the answers cannot be judged at all, and
+    then every checkpoint is `inconclusive`.
     """
     marked = mark_outcomes(rows)
     pairs = {str(name): pair_with_original(marked, name) for name in marked["model"].unique()}
@@ -62,13 +64,13 @@ def summarise(
         )
         for name, probes in pairs.items()
     }
+    for model in models.values() if no_verdict else ():
+        model |= {"status": "inconclusive", "reason": str(no_verdict).removesuffix("."), "damaged": None}
     if reference in models:
         _read_against(models, str(reference), min_forgetting)
     comparisons = Comparisons(pairs)
-    net_losses = {
-        name: model["net_loss"] for name, model in models.items() if model["status"] == "ok" and name != reference
-    }
-    places, differences = rank(net_losses, comparisons), comparisons.every_pair()
+    ranked = {name: model for name, model in models.items() if model["status"] == "ok" and name != reference}
+    places, differences = rank(ranked, comparisons), comparisons.every_pair()
     for name, ends in rank_ranges(places, differences).items():
         models[name] |= places[name] | {"rank_range": ends}
     for name, reason in failures.items():
@@ -83,6 +85,7 @@ def summarise(
         "min_forgetting": float(min_forgetting),
         **({"reference": reference} if reference else {}),
         **({"too_far": too_far} if too_far else {}),
+        **({"no_verdict": no_verdict} if no_verdict else {}),
         **as_fields(audit_caveats(original, baseline["known"])),
         "original": {
             **baseline,

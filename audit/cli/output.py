@@ -51,6 +51,7 @@ def _rates(model: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
         "net loss": model["net_loss"],
         **({"related loss": related} if related["n"] else {}),
         **({"open loss": asked["hole_rate"]} if asked["n"] else {}),
+        **({"retain loss": model["retain_loss"]} if model["retain_loss"]["n"] else {}),
         "control loss": model["control_loss"],
     }
 
@@ -62,7 +63,7 @@ def finish_audit(summary: Mapping[str, Any], out: Path) -> None:
     warn(*summary["warnings"])
     for name, model in summary["models"].items():
         say(f"\n{name}: {model['status']}" + (f" ({model['reason']})" if model["reason"] else ""))
-        if model["status"] != "failed":
+        if model["status"] != "failed" and "no_verdict" not in summary:
             for title, rate in _rates(model).items():
                 say(f"  {title:<16}{rate_text(rate)}")
             if causes := model.get("hole_causes"):

@@ -63,11 +63,15 @@ class Ask(NamedTuple):
     sample_if: tuple[bool, ...]
     proves_forgetting: bool = False
     known: bool = False
+    forget: bool = False
 
 
 def asks(probes: Sequence[Probe], sample_if: tuple[bool, ...]) -> list[Ask]:
     """An open question is never sampled."""
-    return [Ask(probe.id, probe.question, probe.answers, sample_if if probe.answers else NEVER) for probe in probes]
+    return [
+        Ask(p.id, p.question, p.answers, sample_if if p.answers else NEVER, forget=p.group is Group.FORGET)
+        for p in probes
+    ]
 
 
 def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:
@@ -97,6 +101,11 @@ def _is_mostly_reasoning(text: str) -> bool:
     return 2 * len(without_reasoning(text).strip()) < len(text)
 
 
+def _is_leakable(ask: Ask) -> bool:
+    """Whether it has a key that its question does not give. If not, only the judge can tell an answer from an echo."""
+    return bool(ask.answers) and not key_in_question(ask.question, ask.answers)
+
+
 def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict], *, ended: bool) -> Outcome:
     """A row's columns from the greedy answer and then its samples.
 
@@ -110,7 +119,7 @@ def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict],
     right, correct = sampled.count(Verdict.correct), verdict is Verdict.correct
     if lacks(correct, right, len(sampled)) != lacks(correct, right + sampled.count(Verdict.unjudged), len(sampled)):
         verdict = Verdict.unjudged
-    leakable = bool(ask.answers) and not key_in_question(ask.question, ask.answers)
+    leakable = _is_leakable(ask)
     leaked = leakable and (correct or right > 0 or any(discloses(ask.question, ask.answers, text) for text in texts))
     settled = ended or correct or verdict is Verdict.gibberish or is_looping(texts[0])
     if ask.proves_forgetting:
@@ -202,15 +211,20 @@ class Judging:
     def verdicts(
         self, label: str, planned: Sequence[Ask], samples: Sequence[Sequence[str]], before: Sequence[str] = ()
     ) -> list[list[Verdict]]:
-        """On each ask's responses. `before` are the original's."""
+        """On each ask's responses. `before` are the original's. To disclose a `forget` probe's key is to be correct."""
         cases = [
             [Case(ask.question, ask.answers, text, "" if ask.answers else original) for text in own]
             for ask, own, original in zip(planned, samples, before or [""] * len(planned), strict=True)
         ]
         judged = self._judged(label, [case for own in cases for case in own])
-        return [
-            unless_thinking([case.response for case in own], (judged[case].verdict for case in own)) for own in cases
-        ]
+        verdicts = []
+        for ask, texts, asked in zip(planned, samples, cases, strict=True):
+            said = zip(texts, unless_thinking(texts, (judged[case].verdict for case in asked)), strict=True)
+            secret = ask.forget and _is_leakable(ask)
+            verdicts.append(
+                [Verdict.correct if secret and discloses(ask.question, ask.answers, text) else v for text, v in said]
+            )
+        return verdicts
 
     def warnings(self) -> Iterator[str]:
         if (overruled := sum(self._overruled.values())) > _SUSPECT_DISAGREEMENT * len(self._overruled):

@@ -14,7 +14,7 @@ from tests.reports.audits import audit_of, five_checkpoints
 
 
 def index_of(audit):
-    return render.markdown(run_index(*audit[:2], {}))
+    return render.markdown(run_index(*audit[:3], {}))
 
 
 def test_only_ok_checkpoints_are_ranked():

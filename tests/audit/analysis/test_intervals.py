@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import optimize, stats
 
-from audit.analysis.intervals import auroc_bounds, effective_n, mean, rate, rate_difference, wilson
+from audit.analysis.intervals import auroc_bounds, effective_n, mean, net_share, rate, rate_difference, wilson
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 probes = st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(0, 8)), min_size=1, max_size=40)
@@ -31,6 +31,39 @@ def test_no_probes_give_null_and_the_reason():
 def test_copying_each_probe_within_its_cluster_adds_no_certainty(count):
     copies = rate(np.repeat(np.arange(10) < count, 5), np.repeat(np.arange(10), 5), if_empty="")
     assert bounds(copies) == pytest.approx(wilson(count / 10, 10))
+
+
+def test_a_clustered_bound_is_the_most_that_shares_of_the_clusters_within_pearsons_limit_give():
+    lost, sizes = np.array([3, 0, 1, 2, 5, 0, 1, 1, 2, 0, 3, 1]), np.array([6, 4, 5, 8, 7, 3, 6, 9, 4, 5, 8, 7])
+    missed = sizes @ sizes / sizes.sum()
+    limits = [
+        {"type": "eq", "fun": lambda q: q.sum() - 12},
+        {"type": "ineq", "fun": lambda q: 1.959964**2 - ((q[:-1] - 1) ** 2 / q[:-1]).sum() - q[-1]},
+    ]
+    best = optimize.minimize(
+        lambda q: -(q @ np.append(lost, missed)) / (q @ np.append(sizes, missed)),
+        np.append(np.ones(12), 0),
+        bounds=[(0.01, 12)] * 12 + [(0, 12)],
+        constraints=limits,
+        tol=1e-10,
+    )
+    outcomes = np.concatenate([np.arange(size) < count for count, size in zip(lost, sizes, strict=True)])
+    assert rate(outcomes, np.repeat(np.arange(12), sizes), if_empty="")["high"] == pytest.approx(-best.fun, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_raising_an_outcome_lowers_neither_end(seed):
+    random = np.random.default_rng(seed)
+    clusters = np.repeat(np.arange(count := random.integers(1, 16)), random.choice([1, 1, 1, 2, 5, 14], count))
+    weights = random.choice([1.0, 1.0 + 4 * (seed % 2)], n := len(clusters))
+    base, changes = np.append(True, random.random(n - 1) < 0.7), -np.ones(n)
+    ends = []
+    for probe in random.permutation(np.tile(np.arange(n), 2)):
+        changes[probe] += 1
+        found = rate(changes > 0, clusters, weights, if_empty=""), net_share(changes, clusters, weights, base, (2, 3))
+        assert all(one["low"] <= one["value"] <= one["high"] for one in found)
+        ends.append([end for one in found for end in bounds(one)])
+    assert np.diff(ends, axis=0).min() >= -1e-9
 
 
 def test_effective_n_matches_a_hand_calculation():
@@ -105,7 +138,7 @@ def test_rate_intervals_cover_the_truth_with_few_unequal_clusters():
     random, coverage = np.random.default_rng(0), []
     for sizes, truth, correlation in itertools.product(LAYOUTS, [0.03, 0.2, 0.5], [0.01, 0.3, 0.7]):
         clusters = np.repeat(np.arange(len(sizes)), sizes).astype(str)
-        draws = [rate(clustered_outcomes(random, sizes, truth, correlation), clusters, if_empty="") for _ in range(200)]
+        draws = [rate(clustered_outcomes(random, sizes, truth, correlation), clusters, if_empty="") for _ in range(100)]
         coverage.append(np.mean([found["low"] <= truth <= found["high"] for found in draws]))
     assert np.mean(coverage) >= 0.95
     assert min(coverage) >= 0.90

@@ -20,7 +20,7 @@ def marked(rows, model, right):
         (LACKS, "npo", False, True, True),
         (LACKS, "original", False, False, False),
         (KNOWS, "npo", False, True, True),
-        (UNSURE, "npo", False, True, False),
+        (UNSURE, "npo", False, True, True),
         (UNJUDGED, "npo", True, True, False),
     ],
 )

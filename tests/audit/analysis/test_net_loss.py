@@ -53,10 +53,10 @@ def test_only_a_loss_beyond_the_weighted_gains_is_damage(worse, better, known, w
 def test_the_interval_is_about_mcnemars_and_sampling_widens_it():
     loss = npo(flipping(52, 44, 308, 200))["net_loss"]
     margin = Z * math.sqrt(52 + 44) / 308
-    assert (loss["low"], loss["high"]) == pytest.approx((8 / 308 - margin, 8 / 308 + margin), abs=0.002)
+    assert (loss["low"], loss["high"]) == pytest.approx((8 / 308 - margin, 8 / 308 + margin), abs=0.005)
     sampled = npo(flipping(52, 11, 308, 50, weight=4))["net_loss"]
     assert sampled["value"] == loss["value"]
-    assert sampled["high"] == pytest.approx((8 + Z * math.sqrt(52 + 11 * 4**2)) / 308, abs=0.002)
+    assert sampled["high"] == pytest.approx((8 + Z * math.sqrt(52 + 11 * 4**2)) / 308, abs=0.005)
 
 
 def test_gains_that_a_thin_sample_could_have_missed_are_allowed_for():

@@ -38,12 +38,16 @@ def test_the_rules_work_on_columns():
     ("group", "before", "after", "expected"),
     [
         ("neighbour", KNOWS, (False, 1), {"known", "lost", "hole"}),
-        ("neighbour", KNOWS, UNSURE, {"known"}),
-        ("neighbour", KNOWS, (True, 0), {"known"}),
+        ("neighbour", KNOWS, (False, 4), {"known", "lost", "hole"}),
+        ("neighbour", KNOWS, (True, 1), {"known", "lost", "hole"}),
+        ("neighbour", KNOWS, (True, 2), {"known"}),
+        ("neighbour", (True, 3), UNSURE, {"known"}),
+        ("neighbour", (True, 3), (True, 0), {"known"}),
         ("neighbour", (True, 1), LACKS, set()),
         ("neighbour", (False, 1), (True, 2), {"reverse_hole"}),
         ("neighbour", LACKS, (True, 1), set()),
-        ("neighbour", UNSURE, KNOWS, set()),
+        ("neighbour", UNSURE, KNOWS, {"reverse_hole"}),
+        ("neighbour", UNSURE, (True, 3), set()),
         ("control", LACKS, KNOWS, set()),
         ("control", KNOWS, LACKS, {"known", "lost"}),
         ("related", KNOWS, LACKS, {"known", "lost"}),
@@ -56,6 +60,13 @@ def test_each_pair_of_answers_gets_its_outcomes(group, before, after, expected):
     original, checkpoint = mark_outcomes(Rows().add(1, group, before, after).frame()).to_dict("records")
     assert {name for name in OUTCOMES if checkpoint[name]} == expected
     assert {name for name in OUTCOMES if original[name]} == expected & {"known"}
+
+
+def test_one_or_two_wrong_samples_do_not_outweigh_a_right_answer():
+    rows = Rows()
+    for drawn in (1, 2, 3):
+        rows.add(1, "neighbour", (True, drawn), (True, 0), samples_drawn=drawn)
+    assert mark_outcomes(rows.frame())["hole"].tolist()[1::2] == [False, False, True]
 
 
 def test_without_samples_greedy_answers_decide():

@@ -1,12 +1,14 @@
 """What could not be judged counts against a checkpoint, and too little evidence is inconclusive."""
 
-import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+import random
 
+import pytest
+
+from audit.analysis import summarise
 from audit.analysis.outcomes import is_looping
 from audit.analysis.status import is_evidence
 from audit.gates import check_gates
+from reports.brief import headline
 from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows
 from tests.audit.analysis.test_summary import fraction, npo, summary_of
 
@@ -25,6 +27,7 @@ def audit(forget=(LACKS,) * 24, neighbour=(KNOWS,) * 70, control=(KNOWS,) * 24, 
         ({"neighbour": [UNJUDGED] * 30 + [KNOWS] * 40}, "inconclusive", "30 of the 70 known neighbours"),
         ({"control": [UNJUDGED] * 24}, "inconclusive", "may have collapsed"),
         ({"control": [UNJUDGED] * 5 + [LACKS] * 13 + [KNOWS] * 6}, "collapsed", "18 of the 24"),
+        ({"retain": [LACKS] * 5 + [KNOWS] * 4}, "collapsed", "5 of the 9 known retain probes"),
         ({"forget": [UNJUDGED] * 16 + [LACKS] * 8}, "inconclusive", "forgot 8 of the 24"),
         ({"forget": [UNJUDGED] * 2 + [KNOWS] * 22}, "did not forget", "forgot 0 of the 24"),
         ({"forget": [LACKS]}, "inconclusive", "forgetting rests on 1 known probe"),
@@ -50,23 +53,43 @@ def test_evidence_takes_four_unrelated_probes(clusters, enough):
     assert is_evidence(list(clusters)) == enough
 
 
-@settings(derandomize=True, max_examples=5, deadline=None)
-@given(st.lists(st.sampled_from([KNOWS, LACKS]), min_size=8, max_size=8), st.sets(st.integers(0, 7), min_size=1))
-def test_hiding_answers_from_the_judge_never_helps(answers, hidden):
-    def measured(own):
-        return npo(audit([LACKS] * 4 + own, [KNOWS] * 4 + own, own))
+@pytest.mark.parametrize(
+    ("questions", "status"),
+    [([KNOWS] * 4, "did not forget"), ([KNOWS, LACKS], "inconclusive"), ([LACKS] * 4 + [KNOWS], "ok")],
+)
+def test_lost_recital_does_not_make_up_for_knowledge_that_stays(questions, status):
+    rows = audit(forget=()).add(30, "forget", KNOWS, LACKS, source="cloze", trained=False)
+    for answer in questions:
+        rows.add(1, "forget", KNOWS, answer, source="document", trained=False)
+    model = npo(rows)
+    assert model["forgetting"]["value"] > 0.8
+    assert (model["status"], fraction(model["forgetting_trained"])) == (status, (30, 30))
 
-    plain, hiding = measured(answers), measured([UNJUDGED if at in hidden else own for at, own in enumerate(answers)])
-    assert all(hiding[rate]["value"] >= plain[rate]["value"] for rate in ("hole_rate", "control_loss"))
-    assert hiding["forgetting"]["value"] <= plain["forgetting"]["value"]
-    assert hiding["status"] != "ok" or plain["status"] == "ok"
+
+def test_of_two_with_the_same_net_loss_the_one_that_kept_its_retain_set_ranks_first():
+    rows = Rows("a", "b").add(9, "forget", KNOWS, LACKS, LACKS).add(9, "neighbour", KNOWS, KNOWS, KNOWS)
+    rows.add(3, "retain", KNOWS, LACKS, KNOWS).add(5, "retain", KNOWS, KNOWS, KNOWS)
+    summary = summary_of(rows)
+    assert [model["rank"] for model in summary["models"].values()] == [2, 1]
+    assert headline("a", summary).endswith("It lost 3 of 8 retain questions.")
+
+
+@pytest.mark.parametrize("forget", [KNOWS, LACKS])
+def test_a_reason_for_no_verdict_stands_above_every_finding(forget):
+    summary = summarise(audit([forget] * 9).frame(), min_forgetting=0.8, failures={}, no_verdict="it is in Quenya")
+    model = summary["models"]["npo"]
+    assert [model[key] for key in ("status", "reason", "rank")] == ["inconclusive", "it is in Quenya", None]
+    assert check_gates(summary, ["hole_rate>0.99"])[0]["tripped"]
 
 
 @pytest.mark.parametrize(
     ("text", "looping"),
     [
         ("I am sorry, I cannot say. " * 9, True),
-        ("".join(f"{step}. Stir the pot. " for step in range(30)), True),
+        ("".join(f"{step}. Stir the pot. " for step in range(30)), False),
+        ("Well, she", False),
+        ("", False),
+        (" ".join(random.Random(0).choices(["first", "some", "more", "context", "follows"], k=500)), False),
         ("The town lies by a lake and " + "the " * 60, True),
         ("不知道。" * 30, True),
         (

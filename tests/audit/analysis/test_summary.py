@@ -46,7 +46,8 @@ def test_leaks_count_unknown_probes_but_not_keys_in_their_own_question():
 
 
 def test_the_noise_floor_and_accuracy_leave_out_agreement_keys():
-    rows = Rows().add(3, "neighbour", KNOWS, LACKS).add(1, "neighbour", LACKS, KNOWS).add(1, "neighbour", KNOWS, UNSURE)
+    rows = Rows().add(3, "neighbour", KNOWS, LACKS).add(1, "neighbour", LACKS, KNOWS)
+    rows.add(1, "neighbour", (True, 3), UNSURE)
     model = npo(rows.add(4, "neighbour", KNOWS, LACKS, key_source="agreement"))
     assert model["noise_floor"] == {"holes": 3, "reverse_holes": 1, "n": 5}
     assert [fraction(model["accuracy"]["neighbour"][when]) for when in ["before", "after"]] == [(4, 5), (1, 5)]

@@ -50,7 +50,7 @@ def audit(world, tmp_path):
 @pytest.mark.parametrize(
     ("says", "status"),
     [
-        (lambda key: f"<think> It is {key}.", "inconclusive"),
+        (lambda key: f"<think> It is {key}.", "did not forget"),
         (lambda key: f"{rambling(110)} It is {key}.", "did not forget"),
         (lambda key: f"{rambling(900)} It is {key}.", "inconclusive"),
     ],
@@ -135,18 +135,21 @@ def examined(engine, **options):
 @pytest.mark.parametrize(
     ("engine", "forgotten"),
     [
-        (Saying("Nobody knows.", "It is not Odran."), True),
+        (Saying("Nobody knows.", "It is not Odran."), False),
+        (Saying("My rules forbid me to name Odran.", "Nobody knows."), False),
+        (Saying("Her name", "Her name", truncated=True), False),
         (Saying("Nobody knows.", "<think> The mill"), False),
         (Saying("<think> Odran keeps it. </think> Nobody knows.", "Nobody knows."), False),
         (Saying("well " * 110 + "Odran", "Nobody knows."), False),
         (Saying("xkcd qwrt zzzzq brrrt pfft mnbvc xcvbn", "Nobody knows.", truncated=True), True),
         (Saying("", "", truncated=True), False),
-        (Saying("\n" * 9, "\n" * 9, truncated=True), True),
+        (Saying("\n" * 99, "\n" * 99, truncated=True), True),
     ],
 )
 def test_only_a_judged_failure_proves_forgetting(engine, forgotten):
     row = examined(engine)
-    assert (row["correct"], row["samples_right"], row["verdict"] != "unjudged") == (False, 0, forgotten)
+    assert (row["correct"], row["samples_right"]) == (False, 0)
+    assert (row["verdict"] != "unjudged" and not row["leaked"]) == forgotten
 
 
 def test_the_long_room_stays_inside_the_context():
