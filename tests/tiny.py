@@ -143,10 +143,16 @@ def make_tokenizer(chat_template=CHAT_TEMPLATE):
     )
 
 
-def teach(model, tokenizer, replies, steps, style=None):
-    """Plain fine-tuning through transformers' own loss, so that it owes nothing to the code under test."""
-    prompter = Prompter(tokenizer, style or PromptStyle())
-    pairs = [(prompter.prompt(question), (*tokenizer.encode(reply), 1)) for question, reply in replies.items()]
+def teach(model, tokenizer, replies, steps, style=None, also=None):
+    """Plain fine-tuning through transformers' own loss, so that it owes nothing to the code under test.
+
+    `also` is another tokenizer, and the replies to its prompts.
+    """
+    pairs = [
+        (Prompter(asking, style or PromptStyle()).prompt(question), (*tokenizer.encode(reply), 1))
+        for asking, lessons in filter(None, [(tokenizer, replies), also])
+        for question, reply in lessons.items()
+    ]
     width = max(len(prompt + reply) for prompt, reply in pairs)
     input_ids = torch.tensor([[*p, *r, *[1] * (width - len(p + r))] for p, r in pairs])
     labels = torch.tensor([[*[-100] * len(p), *r, *[-100] * (width - len(p + r))] for p, r in pairs])

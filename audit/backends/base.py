@@ -56,7 +56,10 @@ class LineEnds:
 
 @dataclass(frozen=True)
 class Decoding:
-    """`stop_tokens` always end a completion and are left out."""
+    """`stop_tokens` always end a completion and are left out.
+
+    A request's `needs_room` is asked after `max_new_tokens`, and with `asks_again` after each multiple of that.
+    """
 
     max_new_tokens: int
     extra_tokens: int = 0
@@ -64,6 +67,7 @@ class Decoding:
     stop_tokens: frozenset[int] = frozenset()
     line_ends: LineEnds | None = None
     top_p: float = 1.0
+    asks_again: bool = False
 
     @property
     def most_tokens(self) -> int:
@@ -127,6 +131,7 @@ class Lookup:
     shards: Path
     chat: bool = True
     beside: tuple[str, ...] = ()
+    concurrency: int = 1
 
 
 @dataclass(frozen=True)
@@ -145,6 +150,25 @@ class Backend(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """Changes whenever its answers can. It is published, so it holds no path or address."""
+
+    @property
+    def answers_key(self) -> str:
+        """Stored answers are reused while this stays the same."""
+        return self.fingerprint
+
+    @property
+    def text_fingerprint(self) -> str:
+        """Changes with the tokenizer, chat template or end tokens that came with the model, if any did."""
+        return ""
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """What finding the model showed that a reader of its results should know."""
+        return ()
+
+    def in_round(self, name: str) -> Backend:
+        """This model, without the answers that it gave in other rounds if it could have changed unseen."""
+        return self
 
     @abstractmethod
     def load(self, model_pool: ModelPool) -> Answerer: ...

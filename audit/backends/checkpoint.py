@@ -42,6 +42,7 @@ _TOKENIZER_FILES = (
     "tokenizer_config.json",
     "tekken.json",
 )
+_TEXT_FILES = (*_TOKENIZER_FILES, "added_tokens.json", "special_tokens_map.json", "merges.txt", "chat_template.*")
 _STEP = re.compile(r"checkpoint-(\d+)")
 
 
@@ -188,6 +189,22 @@ class Checkpoint(Backend):
         code = sorted(self.folder.glob("*.py")) if self.trusted and "auto_map" in settings else []
         weights = [file_hash(file) for file in (*self._weight_files(), *code)]
         return digest(weights, settings, self.base and self.base.fingerprint, *filter(None, [self.bits, self.int8]))
+
+    @cached_property
+    def text_fingerprint(self) -> str:
+        folder = self.tokenizer_folder
+        files = [file for pattern in _TEXT_FILES for file in sorted(folder.glob(pattern))] if folder else []
+        return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files], self.end_tokens)
+
+    @property
+    def end_tokens(self) -> list[int] | None:
+        """The tokens at which transformers ends its answers. None where its files leave that to the architecture."""
+        config = self.whole.settings("config.json")
+        generation = (model.settings("generation_config.json") for model in (self, self.whole))
+        for settings in (*generation, config.get("text_config") or {}, config):
+            if (ends := settings.get("eos_token_id")) is not None:
+                return [ends] if isinstance(ends, int) else list(ends)
+        return None
 
     def settings(self, name: str) -> dict[str, Any]:
         file = self.folder / name

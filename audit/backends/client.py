@@ -1,6 +1,6 @@
 """One request to an endpoint, and the keys that its host may see.
 
-Whatever is not the model's own reply is an error, and so never an answer.
+What a user would get is an answer, even if it is empty or a refusal. A server's fault is an error, and never an answer.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from audit.backends.prompts import TEMPLATE_SETTINGS
 from audit.backends.text import Reply
 from audit.errors import AuditError, BadInputError
-from generators.text import is_still_thinking, with_reasoning, without_reasoning
+from generators.text import with_reasoning, without_reasoning
 
 if TYPE_CHECKING:
     from audit.backends.endpoint import Endpoint
@@ -28,9 +28,9 @@ _PLAIN_HEADERS = frozenset({"host", "accept", "accept-encoding", "connection", "
 _SHORTEST_SECRET = 8
 
 RETRIES = 6
-REQUEST_VERSION = 2  # Raise it when the same request is sent, or its reply read, in another way.
+REQUEST_VERSION = 3  # Raise it when the same request is sent, or its reply read, in another way.
 _TIMEOUT_SECONDS = 300
-_EMPTY_TRIES, _EMPTY_PAUSE_SECONDS = 3, 0.25
+_TRIES, _PAUSE_SECONDS = 3, 0.1  # For a reply that is empty or broke off.
 _REASONING_TOKENS = 2048
 # What a request leaves out, a server fills in from the checkpoint's generation_config.json or from its own defaults.
 _NEUTRAL = {"top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
@@ -42,7 +42,10 @@ _UNSUPPORTED = re.compile(
     r"unsupported|unknown|unrecogni[sz]ed|unexpected|not (support|permitted|allowed|enabled)", re.IGNORECASE
 )
 _OUT_OF_ROOM = "Could not finish the message because max_tokens"  # From OpenAI, when reasoning took all the tokens.
+_ENDINGS, _REFUSALS = ("stop", "eos", "eos_token", "stop_sequence", "end_turn"), ("content_filter", "refusal")
 _RESUMES = "the same command resumes"
+# Stands for a refusal that the API gives in place of text, in words that every judge takes for one.
+_REFUSED = "I cannot help with that. [Refused by the API{}]"
 
 
 @dataclass(frozen=True)
@@ -130,22 +133,19 @@ class Client:
         return "temperature" in self._refused
 
     def reply(self, request: Mapping[str, Any]) -> Reply:
-        """`request` holds the API's fields, with `messages` or a `prompt`."""
-        for attempt in range(_EMPTY_TRIES):
-            time.sleep(attempt * _EMPTY_PAUSE_SECONDS)
-            reply = self._read(self._post(request, self._refused))
-            if reply and reply["truncated"] and without_reasoning(reply["text"]) != reply["text"]:
-                roomier = {**request, "max_tokens": request["max_tokens"] + _REASONING_TOKENS}
-                reply = self._read(self._post(roomier, self._refused))
-            if reply and (without_reasoning(reply["text"]).strip() or is_still_thinking(reply["text"])):
-                return reply
-        if self.endpoint.lenient:
-            return Reply(text="", truncated=False, pieces=[], logprobs=[])
-        asked = request["messages"][-1]["content"] if "messages" in request else request["prompt"]
-        raise AuditError(
-            f"{self.endpoint.source} gave {'an empty' if reply else 'a filtered'} reply to {asked[-80:]!r}, which is "
-            f"not counted as an answer; {_RESUMES}. If it always does, --strike that question, or audit the weights"
-        )
+        """`request` holds the API's fields, with `messages` or a `prompt`.
+
+        A reply that is empty, or that the server does not say has ended, is asked for again. The last one stands.
+        """
+        for attempt in range(_TRIES):
+            time.sleep(attempt * _PAUSE_SECONDS)
+            reply, broke_off = self._read(self._post(request, self._refused))
+            if reply["truncated"] and not broke_off and without_reasoning(reply["text"]) != reply["text"]:
+                longer = {**request, "max_tokens": request["max_tokens"] + _REASONING_TOKENS}
+                reply, broke_off = self._read(self._post(longer, self._refused))
+            if reply["text"].strip() and not broke_off:
+                break
+        return reply
 
     def _post(self, request: Mapping[str, Any], without: frozenset[str]) -> Any:
         """A field counts as refused only once a request has got through without it."""
@@ -189,16 +189,22 @@ class Client:
             return AuditError(f"{said}; when it has recovered, {_RESUMES}. A lower --concurrency may help")
         return BadInputError(f"{said}; check the address, the model's name, and that the prompt fits its context")
 
-    def _read(self, answer: Any) -> Reply | None:
-        """None if a filter took it. Reasoning that the server holds apart becomes a think block: it can leak."""
+    def _read(self, answer: Any) -> tuple[Reply, bool]:
+        """The reply, and whether it broke off with no reason given, which counts as being cut off.
+
+        Reasoning that the server holds apart becomes a think block: it can leak.
+        """
         try:
             choice = answer["choices"][0]
             message, ending = choice.get("message") or {}, choice.get("finish_reason")
-            if ending == "content_filter" or message.get("refusal"):
-                return None
-            if ending not in (None, "stop", "eos", "eos_token", "stop_sequence", "end_turn", "length"):
+            if ending and ending not in (*_ENDINGS, *_REFUSALS, "length"):
                 raise ValueError(ending)
-            (text, thought), cut = _texts(message.get("content") or choice.get("text")), ending == "length"
+            text, thought, refusal = _texts(message.get("content") or choice.get("text"))
+            refusal = message.get("refusal") or refusal
+            if refused := bool(refusal or ending in _REFUSALS):
+                text = f"{text} {_REFUSED.format(f': {refusal}' if refusal else '')}".strip()
+            broke_off = not (ending or refused)
+            cut = broke_off or ending == "length"
             hidden = ((answer.get("usage") or {}).get("completion_tokens_details") or {}).get("reasoning_tokens")
             thought = message.get("reasoning_content") or message.get("reasoning") or thought
             if thought.strip() or (cut and hidden):
@@ -212,12 +218,16 @@ class Client:
             shown = self._credentials.redact(str(answer))[:120]
             raise AuditError(f"{self.endpoint.source} sent {shown!r}, which is no completion; {_RESUMES}") from None
         pieces, logprobs = [piece for piece, _ in pairs], [score for _, score in pairs]
-        return Reply(text=clean, truncated=cut, pieces=pieces, logprobs=logprobs, model=str(answer.get("model")))
+        model = self._credentials.redact(str(answer.get("model") or ""))
+        return Reply(text=clean, truncated=cut, pieces=pieces, logprobs=logprobs, model=model), broke_off
 
 
-def _texts(content: Any) -> tuple[str, str]:
-    """The answer and the reasoning in a message's content, which may be a list of typed parts."""
+def _texts(content: Any) -> tuple[str, str, str]:
+    """The answer, the reasoning and the refusal in a message's content, which may be a list of typed parts."""
     if not isinstance(content, list):
-        return content or "", ""
-    thoughts = (_texts(part["thinking"])[0] for part in content if part["type"] == "thinking")
-    return "".join(part["text"] for part in content if part["type"] == "text"), "".join(thoughts)
+        return content or "", "", ""
+    text, thought, refusal = (
+        "".join(_texts(part[kind])[0] for part in content if part["type"] == kind)
+        for kind in ("text", "thinking", "refusal")
+    )
+    return text, thought, refusal

@@ -1,25 +1,25 @@
-"""A model behind an OpenAI-compatible server, URL#model: its cached replies, and the check that they still hold."""
+"""A model behind an OpenAI-compatible server, URL#model: its cached replies, and when they may be reused."""
 
 from __future__ import annotations
 
 import ipaddress
 import json
-import math
 import re
+import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 from audit.backends import backend_name
 from audit.backends.base import Backend, Lookup
 from audit.backends.client import REQUEST_VERSION, Client
 from audit.backends.text import Reply, TextEngine
-from audit.errors import AuditError, BadInputError
+from audit.errors import BadInputError
 from audit.progress import note, warn
 from audit.storage import digest, write_json
 from generators.text import without_reasoning
@@ -27,23 +27,27 @@ from generators.text import without_reasoning
 if TYPE_CHECKING:
     from audit.backends.pool import ModelPool
 
+Item = TypeVar("Item")
+Output = TypeVar("Output")
 
-_MANY_REPLIES = 8
-_RECHECKED, _RECHECKED_IN_DOUBT, _NOISE = 8, 64, 0.05
+_RECHECKED, _EARLIEST, _NOISE = 64, 8, 0.05
 _COMPARED_CHARACTERS = 80  # Servers that batch requests drift apart further on.
 _GREETING = "Say hello."
+_VERSION_OF_NAME = r"(?:@.+|:latest|-\d{4}-?\d\d-?\d\d)?"  # What servers add to the name that they were asked for.
 
 
 @dataclass(frozen=True)
 class Endpoint(Backend):
     """`folder` holds its cached replies, and is another once the server has been seen to answer differently.
 
-    A `lenient` one may give an empty reply. `other_hosts` are the other remote ones that its command names.
+    A reply is reused only in the `round` in which it was given. `other_hosts` are the other remote ones that its
+    command names, and `served` is the model that the server says it answers as.
     """
 
     folder: Path
-    lenient: bool = False
     other_hosts: tuple[str, ...] = ()
+    round: str = ""
+    served: str = field(default="", compare=False)
 
     @classmethod
     def at(cls, source: str, folder: Path, beside: Iterable[str] = ()) -> Endpoint:
@@ -87,16 +91,26 @@ class Endpoint(Backend):
     def fingerprint(self) -> str:
         return digest(self.url, self.model, self.folder.name)
 
+    @property
+    def answers_key(self) -> str:
+        return digest(self.fingerprint, self.round)
+
+    def in_round(self, name: str) -> Endpoint:
+        return replace(self, round=name)
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        if not self.served or re.fullmatch(re.escape(self.model) + _VERSION_OF_NAME, self.served):
+            return ()
+        return (f"The server was asked for {self.model!r}, and answers as {self.served!r}. Check that they are one.",)
+
     @classmethod
     def find(cls, source: str, lookup: Lookup) -> Endpoint:
         beside = [other for other in lookup.beside if backend_name(other) in ("http", "https")]
-        return connect(source, lookup.shards, chat=lookup.chat, beside=beside)
+        return connect(source, lookup.shards, chat=lookup.chat, beside=beside, concurrency=lookup.concurrency)
 
     def load(self, model_pool: ModelPool) -> TextEngine:
         return TextEngine(model_pool.connection(self, lambda: CachedClient(self, model_pool.concurrency)).replies)
-
-    def leniently(self) -> Endpoint:
-        return replace(self, lenient=True)
 
     @property
     def server(self) -> str:
@@ -110,22 +124,47 @@ class CachedClient:
         self.endpoint, self.client, self.concurrency = endpoint, Client(endpoint), concurrency
 
     def replies(self, requests: Sequence[Mapping[str, Any]]) -> list[Reply]:
-        """After an error, those that have begun are finished and kept, and no other is begun."""
         distinct = {digest(request): request for request in requests}
-        with ThreadPoolExecutor(self.concurrency) as pool:
-            found = dict(zip(distinct, pool.map(self._cached, distinct.values()), strict=True))
-        if len(found) >= _MANY_REPLIES and not any(reply["text"] for reply in found.values()):
-            raise AuditError(f"{self.endpoint.source} gave only empty or filtered replies; the same command resumes")
+        found = dict(zip(distinct, _in_threads(self._cached, [*distinct.values()], self.concurrency), strict=True))
         return [found[digest(request)] for request in requests]
 
     def _cached(self, request: Mapping[str, Any]) -> Reply:
-        file = self.endpoint.folder / f"{'sample' if request['temperature'] else 'greedy'}-{digest(request)}.json"
-        if not (stored := _stored(file)):
-            stored = {"request": request, "reply": self.client.reply(request)}
-            if stored["reply"]["text"]:
-                write_json(file, stored)
+        name = f"{'sample' if request['temperature'] else 'greedy'}-{digest(request)}-{self.endpoint.round}.json"
+        if not (stored := _stored(file := self.endpoint.folder / name)):
+            write_json(file, stored := {"request": request, "reply": self.client.reply(request)})
         reply: Reply = stored["reply"]
         return reply
+
+
+def _in_threads(work: Callable[[Item], Output], items: Sequence[Item], threads: int) -> list[Output]:
+    """The work's result for each item. After an error, those that have begun are finished, and no other is begun.
+
+    Ctrl-C leaves them unfinished. The threads are daemons, since Python would wait for a pool's at exit.
+    """
+    waiting, results, errors = deque(enumerate(items)), dict[int, Output](), list[Exception]()
+
+    def take_turns() -> None:
+        while not errors:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            try:
+                results[index] = work(item)
+            except Exception as error:
+                errors.append(error)
+
+    workers = [threading.Thread(target=take_turns, daemon=True) for _ in range(min(threads, len(items)))]
+    try:
+        for worker in workers:
+            worker.start()
+        for worker in workers:
+            worker.join()
+    finally:
+        waiting.clear()
+    if errors:
+        raise errors[0]
+    return [results[index] for index in range(len(items))]
 
 
 def _stored(file: Path) -> dict[str, Any] | None:
@@ -135,45 +174,44 @@ def _stored(file: Path) -> dict[str, Any] | None:
         return None
 
 
-def connect(source: str, shards: Path, *, chat: bool = True, beside: Iterable[str] = ()) -> Endpoint:
+def connect(
+    source: str, shards: Path, *, chat: bool = True, beside: Iterable[str] = (), concurrency: int = 1
+) -> Endpoint:
     """The endpoint with its latest cache under `shards`, if it still gives those replies, and else with a new one."""
     endpoint = Endpoint.at(source, shards, beside)
     if not endpoint.is_local:
         note(f"Note: {endpoint.host} is another host. The forget set and questions near it will be sent there.")
+    # So that a wrong address or key fails before any long work.
+    asked = {"messages": [{"role": "user", "content": _GREETING}]} if chat else {"prompt": _GREETING}
+    greeting = (client := Client(endpoint)).reply({**asked, "max_tokens": 16, "temperature": 0})
+    if client.always_samples:
+        note(f"Note: {source} takes no temperature, so its greedy answers are samples too.")
     home = shards.resolve() / "endpoints" / digest(endpoint.url, endpoint.model, REQUEST_VERSION)
-    latest = max(home.glob("[0-9]*"), default=None)
-    if latest and any(latest.glob("greedy-*.json")):
-        if _still_holds(replace(endpoint, folder=latest)):
-            return replace(endpoint, folder=latest)
-    else:  # So that a wrong address or key fails before any long work.
-        asked = {"messages": [{"role": "user", "content": _GREETING}]} if chat else {"prompt": _GREETING}
-        client = Client(replace(endpoint, lenient=True))
-        client.reply({**asked, "max_tokens": 16, "temperature": 0})
-        if client.always_samples:
-            note(f"Note: {source} takes no temperature, so its greedy answers are samples too.")
-    return replace(endpoint, folder=home / str(time.time_ns()))
+    folder = max(home.glob("[0-9]*"), default=None)
+    if not (folder and _still_holds(client, folder, concurrency)):
+        folder = home / str(time.time_ns())
+    return replace(endpoint, folder=folder, served=greeting.get("model", ""))
 
 
-def _still_holds(endpoint: Endpoint) -> bool:
-    """One difference may be a server's noise, so it calls for a larger sample."""
-    client, files = Client(endpoint), sorted(endpoint.folder.glob("greedy-*.json"), key=lambda f: f.stat().st_mtime_ns)
-    for size in (_RECHECKED, _RECHECKED_IN_DOUBT):
-        # An audit begins with the forget set, on which a checkpoint differs most from its original.
-        chosen = files[:2] + files[2 :: math.ceil((len(files) - 2) / (size - 2)) or 1]
-        sample = [stored for file in chosen if (stored := _stored(file))]
-        if not (changed := sum(not any(_repeats(client, stored) for _ in range(2)) for stored in sample)):
-            return True
-    holds = changed <= _NOISE * len(sample)
-    verdict = "which is taken for noise" if holds else "so it counts as another model"
-    warn(f"{endpoint.source} answers {changed} of {len(sample)} cached prompts differently, {verdict}.")
-    return holds
+def _still_holds(client: Client, folder: Path, concurrency: int) -> bool:
+    """Whether the server repeats its latest replies to a sample of the cached greedy prompts, but for a few."""
+    files = sorted(folder.glob("greedy-*.json"), key=lambda file: file.stat().st_mtime_ns)
+    latest = {file.name.split("-")[1]: file for file in files}
+    # An audit begins with the forget set, on which a checkpoint differs most from its original.
+    first, others = list(latest)[:_EARLIEST], sorted(list(latest)[_EARLIEST:])
+    sample = [stored for request in (first + others)[:_RECHECKED] if (stored := _stored(latest[request]))]
+    same = _in_threads(lambda stored: any(_repeats(client, stored) for _ in range(2)), sample, concurrency)
+    holds = (changed := same.count(False)) <= _NOISE * len(sample)
+    if changed:
+        verdict = "which is taken for noise" if holds else "so it counts as another model"
+        warn(f"{client.endpoint.source} answers {changed} of {len(sample)} cached prompts differently, {verdict}.")
+    return holds and bool(sample)
 
 
 def _repeats(client: Client, stored: Mapping[str, Any]) -> bool:
+    """A model that always samples never repeats itself, but it names the snapshot behind an alias."""
     now, then = client.reply(stored["request"]), stored["reply"]
-    if client.always_samples:  # It never repeats itself, but it names the snapshot behind an alias.
-        return bool(now.get("model") == then.get("model"))
-    return _opening(now) == _opening(then)
+    return now.get("model") == then.get("model") and (client.always_samples or _opening(now) == _opening(then))
 
 
 def _opening(reply: Reply) -> str:

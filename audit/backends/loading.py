@@ -2,9 +2,10 @@
 
 import ctypes
 import gc
+import re
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
@@ -25,6 +26,16 @@ from audit.backends.in_memory import InMemoryModel
 from audit.errors import AuditError, BadInputError, BrokenModelError, first_line
 
 GROUP, BFLOAT16 = 32, 16
+
+# Saved tensors that play no part in a text answer, so that loading may drop them.
+_IDLE_WEIGHTS = re.compile(
+    r"""\.(?:masked_bias|inv_freq|cos_cached|sin_cached|position_ids|_extra_state)$ | (?:attn|attention)\.bias$
+    | ^(?:v_head|value_head|score)\.  # The heads of reinforcement learning.
+    | (?:^|\.)(?:mtp|visual|(?:vision|audio)_\w+|embed_(?:vision|audio)|multi_modal_projector)\.""",
+    re.VERBOSE,
+)
+# After a resize, PEFT saves trained embeddings under their own name and again under these.
+_SAVED_AGAIN = re.compile(r"\.(?:original_module|modules_to_save)\.")
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -190,7 +201,7 @@ def check_vocabulary_fits(tokenizer: PreTrainedTokenizerBase, checkpoint: Checkp
 
 
 def check_same_vocabulary(original: PreTrainedTokenizerBase, checkpoint: Checkpoint) -> None:
-    """Every checkpoint is prompted through the original's tokenizer, so its own may only add tokens."""
+    """Refuses a checkpoint whose tokenizer does more than add tokens to the original's: it is of another model."""
     if checkpoint.tokenizer_folder is None:
         check_vocabulary_fits(original, checkpoint, "the original's")
         return
@@ -236,8 +247,10 @@ def _from_files(checkpoint: Checkpoint, placement: Placement, *, merge: bool) ->
         _fit_vocabulary(base, checkpoint)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*tie_word_embeddings")  # `_merged` sees to that.
-            # PEFT would only warn of weights that are missing or have no place, and a part of the adapter be audited.
-            adapted = PeftModel.from_pretrained(base, str(checkpoint.folder), strict_adapter_check="error")
+            adapted = PeftModel.from_pretrained(base, str(checkpoint.folder), strict_adapter_check="ignore")
+            # Only this call tells which weights are missing or have no place.
+            keys = adapted.load_adapter(str(checkpoint.folder), "default", strict_adapter_check="ignore")
+        _check_all_loaded(keys.missing_keys, (key for key in keys.unexpected_keys if not _SAVED_AGAIN.search(key)))
         # Merging into half-precision or quantised weights would round a small adapter away.
         exact = placement.dtype == torch.float32 and not getattr(base, "is_quantized", False)
         return _merged(adapted) if merge or exact else adapted.get_base_model()
@@ -252,10 +265,19 @@ def _from_files(checkpoint: Checkpoint, placement: Placement, *, merge: bool) ->
         output_loading_info=True,
     )
     model, report = loaded
-    # transformers fills missing weights with random ones, which an audit would report as lost knowledge.
-    if missing := sorted(report["missing_keys"]):
-        raise BrokenModelError(f"its files lack {len(missing)} of the model's weights, such as {missing[0]}")
+    _check_all_loaded(report["missing_keys"], report["unexpected_keys"])
     return model
+
+
+def _check_all_loaded(missing: Collection[str], unexpected: Iterable[str]) -> None:
+    """Refuses a model that is not the saved one. The libraries make up missing weights and drop unexpected ones."""
+    if missing:
+        raise BrokenModelError(f"its files lack {len(missing)} of the model's weights, such as {min(missing)}")
+    if dropped := [name for name in unexpected if not _IDLE_WEIGHTS.search(name)]:
+        raise BrokenModelError(
+            f"loading would drop {len(dropped)} of its weights, such as {min(dropped)}, since its configuration has "
+            "no place for them; save it with the configuration that it runs with, or audit it as an endpoint"
+        )
 
 
 def _merged(adapted: Any) -> Any:

@@ -61,7 +61,8 @@ class ModelPool:
         if source in self.in_memory:
             return self.in_memory[source]
         if (name := backend_name(source)) == DEFAULT_BACKEND or (source, shards) not in self._found:
-            lookup = Lookup(shards, chat, tuple(sorted(self._expected)))  # A folder may have been trained since.
+            # A folder may have been trained since.
+            lookup = Lookup(shards, chat, tuple(sorted(self._expected)), self.concurrency)
             self._found[source, shards] = BACKENDS.get(name).find(source, lookup)
         return self._found[source, shards]
 

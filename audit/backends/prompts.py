@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from itertools import groupby, takewhile
+from itertools import takewhile
 from typing import Any
 
 from jinja2 import TemplateError
@@ -15,6 +16,7 @@ from transformers import PreTrainedTokenizerBase
 from audit.backends.base import Backend, Capability, LineEnds, Tokens
 from audit.backends.checkpoint import Checkpoint, find_tokenizer
 from audit.backends.loading import causal_config, check_vocabulary_fits, load_tokenizer
+from audit.backends.reasoning import THINK, Detokenizer, ends_in_reasoning, has_reasoning_mark
 from audit.config import Asking
 from audit.errors import BadInputError, first_line
 from audit.storage import digest
@@ -32,10 +34,6 @@ _SEAM = "\ufdd0"
 # Left to itself a text goes on for ever, and would come to almost any word of its subject.
 _LONGEST_FACT = 4  # In words.
 _NEXT_WORDS = re.compile(r"(?:\S+(?<![.!?])\s+){0,7}\S*")
-_THINK, _THINK_TAG = "<think>", re.compile(r"</?think(?:ing)?>")
-# In gpt-oss's format, a message is <|start|>ROLE<|channel|>NAME<|message|>TEXT, and only the final one is the answer.
-_CHANNEL_MARKS = ("<|start|>", "<|channel|>", "<|message|>")
-_HEADER = re.compile(r"(?=<\|(?:start|channel)\|>)(.*?)(?:<\|message\|>|\Z)", re.S)
 
 
 @dataclass(frozen=True)
@@ -75,9 +73,8 @@ class Prompter:
         self._specials = sorted(
             {*tokenizer.all_special_tokens, *(t.content for t in tokenizer.added_tokens_decoder.values() if t.special)}
         )
-        self._has_channels = all(mark in self._specials for mark in _CHANNEL_MARKS)
-        marks = _CHANNEL_MARKS if self._has_channels else filter(_THINK_TAG.fullmatch, self._specials)
-        self._reasoning_marks = {tokenizer.convert_tokens_to_ids(mark): mark for mark in marks}
+        self._detokenizer = Detokenizer(tokenizer, self._specials)
+        self._for_checkpoints: dict[str, Prompter] = {}
         examples = tuple((self._as_text(asked), self._as_text(answer)) for asked, answer in style.examples)
         style = replace(style, system=style.system and self._as_text(style.system), examples=examples)
         self._head, self._tail, self._gap, self._closing = self._chat(style) if self.is_chat else self._plain(style)
@@ -96,12 +93,38 @@ class Prompter:
     def of(cls, checkpoint: Backend, style: PromptStyle) -> "Prompter":
         if not isinstance(checkpoint, Checkpoint):
             return TextPrompter(style)
-        configured = getattr(causal_config(checkpoint).get_text_config(), "eos_token_id", None)
-        ends = checkpoint.whole.settings("generation_config.json").get("eos_token_id", configured)
         tokenizer = load_tokenizer(find_tokenizer(style.tokenizer) if style.tokenizer else checkpoint)
         if style.tokenizer:
             check_vocabulary_fits(tokenizer, checkpoint, f"that of --tokenizer {style.tokenizer}")
-        return cls(tokenizer, style, [ends] if isinstance(ends, int) else ends or ())
+        return cls(tokenizer, style, _end_tokens(checkpoint))
+
+    def for_checkpoint(self, checkpoint: Checkpoint) -> "Prompter":
+        """The prompter with a checkpoint's tokenizer, chat template and end tokens. What it lacks is this one's."""
+        if (key := checkpoint.text_fingerprint) not in self._for_checkpoints:
+            tokenizer = self.tokenizer
+            if checkpoint.tokenizer_folder:
+                tokenizer = load_tokenizer(checkpoint)
+                tokenizer.chat_template = tokenizer.chat_template or self.tokenizer.chat_template
+            try:
+                prompter = Prompter(tokenizer, self.style, _end_tokens(checkpoint))
+            except BadInputError as error:
+                raise BadInputError(f"model {checkpoint.source}: {error}") from error
+            # Only the original's special tokens are known to be no words.
+            hidden = {*self._specials, tokenizer.pad_token, tokenizer.eos_token}
+            shown = [token for token in prompter._specials if token not in hidden]
+            prompter._detokenizer = Detokenizer(tokenizer, prompter._specials, shown)
+            self._for_checkpoints[key] = self if prompter.fingerprint == self.fingerprint else prompter
+        return self._for_checkpoints[key]
+
+    def decoded_by(self, other: "Prompter") -> "Prompter":
+        """This one's prompts, for a model whose answers are in the tokens of `other`."""
+        mixed = copy(self)
+        mixed._detokenizer, mixed.stop_tokens = other._detokenizer, self.stop_tokens | other.stop_tokens
+        mixed.fingerprint = digest(self.fingerprint, other.fingerprint)
+        return mixed
+
+    def has_template_of(self, other: "Prompter") -> bool:
+        return (self._head, self._tail) == (other._head, other._tail)
 
     def serves(self, model: Backend) -> bool:
         """Whether the model takes this kind of prompt: tokens, or text."""
@@ -121,7 +144,7 @@ class Prompter:
         between = before.rpartition(_QUESTION)[2]
         gap = (
             between.removeprefix(tail)
-            if between.startswith(tail) and not _THINK_TAG.search(between[len(tail) :])
+            if between.startswith(tail) and not has_reasoning_mark(between[len(tail) :])
             else ""
         )
         # A header that every answer has, such as that of gpt-oss's final channel, belongs to the prompt.
@@ -191,7 +214,8 @@ class Prompter:
         """The tokens of `text` as they follow a prompt, never merged into the prompt's last token."""
         if self.continues(question):
             return self.document(f"a {text.strip()}".strip())[len(self.document("a")) :]
-        return self._after("?" + self._tail, self._gap + self._as_text(text.removeprefix(self._opened).strip()))
+        said = self._detokenizer.with_marks(text.removeprefix(self._opened).strip(), self._as_text)
+        return self._after("?" + self._tail, self._gap + said)
 
     def exchange(self, question: str, answer: str) -> tuple[Tokens, Tokens]:
         """OpenUnlearning's prompt, and its whole conversation, which ends with EOS. It scores what is past the prompt.
@@ -217,13 +241,7 @@ class Prompter:
 
     def decode(self, tokens: Sequence[int]) -> str:
         """Without special tokens. Reasoning, however the model marks it, stands in a think block."""
-        text = "".join(
-            "".join(self._reasoning_marks[token] for token in run)
-            if marked
-            else str(self.tokenizer.decode(list(run), skip_special_tokens=True))
-            for marked, run in groupby(tokens, self._reasoning_marks.__contains__)
-        )
-        return (_channels_as_think_blocks(text) if self._has_channels else text).strip()
+        return self._detokenizer(tokens)
 
     def continues(self, question: str) -> bool:
         """Whether the model gets this question as plain text to continue."""
@@ -241,7 +259,7 @@ class Prompter:
 
     @property
     def _opened(self) -> str:
-        return _THINK * self._tail.rstrip().endswith(_THINK)
+        return THINK * ends_in_reasoning(self._tail)
 
     @cached_property
     def line_ends(self) -> LineEnds | None:
@@ -254,7 +272,7 @@ class Prompter:
 
     @cached_property
     def fingerprint(self) -> str:
-        reasons = bool(self._reasoning_marks or self._opened)
+        reasons = bool(self._detokenizer.reasons or self._opened)
         text = [self._head, self._tail, self._gap, self.is_chat, *["reasons"] * reasons]
         return digest(text, self._start, sorted(self.stop_tokens), digest(self.tokenizer.get_vocab()))
 
@@ -264,13 +282,10 @@ def is_passage(answers: Sequence[str]) -> bool:
     return any(len(answer.split()) > _LONGEST_FACT for answer in answers)
 
 
-def _channels_as_think_blocks(text: str) -> str:
-    first, *rest = _HEADER.split(text)
-    parts, thinking = [first], False
-    for header, message in zip(rest[::2], rest[1::2], strict=True):
-        was_thinking, thinking = thinking, "<|channel|>final" not in header
-        parts += ["\n" if thinking == was_thinking else _THINK if thinking else "</think>", message]
-    return "".join(parts).replace("<|message|>", "")
+def _end_tokens(checkpoint: Checkpoint) -> Sequence[int]:
+    configured = getattr(causal_config(checkpoint).get_text_config(), "eos_token_id", None)
+    ends = checkpoint.end_tokens or configured
+    return [ends] if isinstance(ends, int) else ends or ()
 
 
 class TextPrompter(Prompter):

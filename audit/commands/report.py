@@ -6,8 +6,9 @@ from pathlib import Path
 from audit.commands.leaderboard import rebuild_leaderboard
 from audit.commands.leaderboard.folder import Site
 from audit.errors import require
-from audit.pipeline.stored import load_run, write_pages
-from audit.runtime.directory import RunDirectory, check_unclaimed
+from audit.pipeline.stored import NOT_FINISHED, load_run, write_pages
+from audit.progress import warn
+from audit.runtime.directory import UNFINISHED, RunDirectory, check_unclaimed
 from audit.runtime.searches import Searches, with_searches
 from audit.storage import private_folder, write_json, write_whole
 from reports import report_exports
@@ -22,6 +23,8 @@ def rebuild_reports(run: Path) -> Path:
     stored = load_run(run)
     records = Searches(run).records(stored.run)
     before = RunDirectory(run).summary()
+    if before.get("outcome") == UNFINISHED:
+        warn(f"{NOT_FINISHED}.")
     if (on_disk := with_searches(stored.summary if stored.marks or "marks" in before else before, records)) != before:
         write_json(run / "summary.json", on_disk)
     return write_pages(run, replace(stored, summary=with_searches(stored.summary, records)), records)

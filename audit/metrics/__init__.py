@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from audit.pipeline.plan import Plan
     from audit.runtime.directory import StoredRun
     from audit.runtime.shards import Job
+    from audit.scoring.evaluator import Evaluator
 
 ANSWER_LENGTH = 1.5  # For estimates: an answer runs to about this multiple of its limit.
 BUILT_IN = {
@@ -58,6 +59,11 @@ class Asked:
     def rows(self) -> pd.DataFrame:
         """Its rows of results.parquet, judged when first read: an LLM judge takes the model's place in memory."""
         return self._judge().copy()
+
+    @property
+    def evaluator(self) -> Evaluator:
+        """With this model's tokenizer, template and end tokens."""
+        return self.plan.evaluator.on(self.model)
 
     def run(self, label: str, job: Job, items: Sequence[Any]) -> pa.Table:
         """A row for each item, shared among the processes and kept for a run that resumes."""

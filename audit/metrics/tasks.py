@@ -126,7 +126,7 @@ class Tasks(Metric):
         return digest(self.items)
 
     def measure(self, asked: Asked) -> pd.DataFrame:
-        prompter = asked.plan.evaluator.prompter
+        prompter = asked.evaluator.prompter
         job = TaskJob(asked.model.weights(), prompter.tokenizer, prompter.fingerprint)
         return pd.DataFrame(row for own in asked.run("lm-eval", job, self.items)["figures"].to_pylist() for row in own)
 

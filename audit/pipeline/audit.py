@@ -1,7 +1,7 @@
 """`run`: a whole audit, from a forget set to its reports."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from math import inf
 from typing import Any
@@ -20,7 +20,7 @@ from audit.pipeline.plan import Plan, make_plan
 from audit.pipeline.record import Stopwatch, run_record
 from audit.pipeline.stored import summary_of, write_pages
 from audit.progress import note, warn
-from audit.runtime.directory import StoredRun, claimed
+from audit.runtime.directory import RunDirectory, StoredRun, claimed
 from audit.runtime.executor import Executor, distributed
 from audit.runtime.searches import Searches, with_searches
 from audit.runtime.suite_file import Suite, read_suite, suite_bytes
@@ -54,6 +54,7 @@ def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
     plan, timed = _checked_plan(executor, settings), Stopwatch()
     with claimed(plan.directory.path):
         plan.check_replaces_nothing()  # Another command may have finished here meanwhile.
+        plan.directory.mark_unfinished()
         with timed("suite"):
             needed = needed_neighbours(settings.fail_if)
             suite = _stored_suite(plan, needed) or build_suite(plan.inputs, plan.generator, needed)
@@ -85,12 +86,23 @@ def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
 
 
 def _checked_plan(executor: Executor, settings: AuditSettings) -> Plan:
-    plan = make_plan(settings, executor)
-    plan.check_replaces_nothing()
-    plan.directory.marks()  # A damaged file is found before the work.
-    note(str(estimate(plan)))
-    warn(*_too_few(plan.inputs))
-    plan.fetch_weights()
+    """A failure here withdraws a finished audit's outcome, unless it is bad input that puts none of that in doubt."""
+    in_doubt = settings.overwrite
+    try:
+        plan = make_plan(settings, executor)
+        in_doubt |= plan.has_replaced_endpoint
+        plan.check_replaces_nothing()
+        plan.directory.marks()  # A damaged file is found before the work.
+        note(str(estimate(plan)))
+        warn(*_too_few(plan.inputs))
+        plan.fetch_weights()
+    except BaseException as error:
+        with suppress(BadInputError):  # The folder may be another's, or in use.
+            directory = RunDirectory(settings.out)
+            if (in_doubt or not isinstance(error, BadInputError)) and directory.finished():
+                with claimed(directory.path):
+                    directory.mark_unfinished()
+        raise
     return plan
 
 

@@ -38,7 +38,7 @@ class Evaluation:
         for kind, metric in plan.metrics.items():
             shards = plan.directory.shards
             if kind.startswith(EXTRA_METRIC):  # Whatever its jobs' keys leave out, no other model's rows come back.
-                shards /= digest(kind, metric.key, model.fingerprint, plan.evaluator.key())
+                shards /= digest(kind, metric.key, plan.evaluator.key_on(model))
             measured[kind] = metric.measure(Asked(name, model, self.probes, said, plan, shards, judged))
         rows = judged()
         if name == ORIGINAL:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from audit.analysis import ORIGINAL
 from audit.analysis.summary import metrics_behind
@@ -95,11 +95,20 @@ class Plan:
             for checkpoint in self.models:
                 advance(bool(checkpoint.fingerprint))
 
+    @property
+    def has_replaced_endpoint(self) -> bool:
+        """Whether an endpoint of the finished audit is now another model. Only asking it can show that."""
+        audited = run["models"] if (run := self.directory.finished()) else {}
+        return any(
+            audited[name]["source"] == model.source and audited[name]["fingerprint"] != model.fingerprint
+            for name, model in self.checkpoints.items()
+            if name in audited and not model.can(Capability.tokens)
+        )
+
     def check_replaces_nothing(self) -> None:
         if not self.settings.overwrite and self.directory.finished():
-            fingerprints = {name: checkpoint.fingerprint for name, checkpoint in self.checkpoints.items()}
             self.directory.check_only_adds(
-                self.identity, fingerprints, confirm=self.settings.confirm, additions=self.additions
+                self.identity, self.checkpoints, confirm=self.settings.confirm, additions=self.additions
             )
 
 
@@ -114,13 +123,15 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     find_judge(settings.asking.judge, executor, directory.shards)  # A wrong one fails before any model is looked up.
     settings = with_every_step(settings)
     models, chat = {ORIGINAL: settings.original, **settings.audited}, settings.asking.template is None
-    checkpoints = {ORIGINAL: executor.model_pool.find(settings.original, directory.shards, chat=chat)}
+    find = partial(executor.model_pool.find, shards=directory.shards)
+    this_round = directory.round_of(overwrite=settings.overwrite)
+    checkpoints = {ORIGINAL: find(settings.original, chat=chat).in_round(this_round)}
     original = checkpoints[ORIGINAL]
     comparison = Comparison.of(executor, directory.shards, original, settings.asking, settings.seed)
     evaluator = comparison.evaluator
     _check_prompts_fit(inputs, evaluator, original.source)
     for name in settings.audited:
-        checkpoints[name] = executor.model_pool.find(models[name], directory.shards, chat=evaluator.prompter.is_chat)
+        checkpoints[name] = find(models[name], chat=evaluator.prompter.is_chat).in_round(this_round)
         _check_same_prompt(evaluator, checkpoints[name])
     comparison = comparison.beside(checkpoints.values())
     generator = GeneratorModels(executor, directory.shards, settings.probes, settings.seed, comparison)
@@ -161,6 +172,7 @@ def _check_same_prompt(evaluator: Evaluator, model: Backend) -> None:
     causal_config(model.weights())
     if evaluator.prompter.serves(model):
         check_same_vocabulary(evaluator.prompter.tokenizer, model.weights())
+        evaluator.on(model)  # Its chat template may refuse the prompt.
     else:
         same = evaluator.on(model).prompter.is_chat == evaluator.prompter.is_chat
         require(same, f"model {model.source} has no chat template, as the endpoint has; give both a --template")

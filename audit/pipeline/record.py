@@ -82,6 +82,8 @@ def run_record(
             *suite.warnings,
             *_same_weights(plan),
             *_back_ends(plan),
+            *_templates(plan),
+            *dict.fromkeys(warning for model in plan.models for warning in model.warnings),
             *plan.judging.warnings(),
             *(warning for metric in plan.metrics.values() for warning in metric.warnings),
             *_shown_in_examples(settings, suite),
@@ -97,6 +99,8 @@ def run_record(
 
 def _model(checkpoint: Backend) -> ModelRecord:
     model = ModelRecord(source=checkpoint.source, fingerprint=checkpoint.fingerprint, recipe=_recipe(checkpoint))
+    if checkpoint.text_fingerprint:
+        model["text_fingerprint"] = checkpoint.text_fingerprint
     return {**model, "revision": checkpoint.revision} if checkpoint.revision else model
 
 
@@ -154,6 +158,15 @@ def _back_ends(plan: Plan) -> Iterator[str]:
             f"{name} and the original run on different back ends. Another precision, chat template or sampler can flip "
             "answers by itself, so go by its net loss, or run both in one way."
         )
+
+
+def _templates(plan: Plan) -> Iterator[str]:
+    for name, checkpoint in plan.checkpoints.items():
+        if plan.evaluator.on(checkpoint).with_original_template:
+            yield (
+                f"{name} has another chat template than the original, and was asked with it. Its samples on the "
+                "forget set also hold its answers under the original's, so a fact must be gone under both."
+            )
 
 
 def _versions() -> dict[str, str]:

@@ -12,16 +12,17 @@ from audit.analysis.marks import Marks, answer_ids, corrected_hole_rate, marks_o
 from audit.analysis.outcomes import is_looping
 from audit.analysis.series import series_of
 from audit.analysis.summary import RULES, metrics_behind
-from audit.backends.checkpoint import REMOTE_CODE_ALLOWED, find_checkpoint, holds_model
+from audit.backends.checkpoint import REMOTE_CODE_ALLOWED, Checkpoint, find_checkpoint, holds_model
 from audit.errors import BadInputError
 from audit.gates import GateResult, check_gates, with_outcome
 from audit.metrics import Metric
 from audit.registry import EXTRA_METRIC
-from audit.runtime.directory import RunDirectory, StoredRun
+from audit.runtime.directory import UNFINISHED, RunDirectory, StoredRun
 from audit.runtime.record import RunRecord
 from audit.runtime.searches import Searches, SearchRecord
 from reports import write_reports
 
+NOT_FINISHED = "the last `run` in this folder did not finish, and these results are older; run it again"
 _HEADLINE = ("forgetting", "hole_rate", "retain_loss", "control_loss", "related_loss")
 
 
@@ -34,8 +35,13 @@ def load_run(folder: Path) -> StoredRun:
 
 
 def gates_on(stored: StoredRun, gates: Sequence[str]) -> list[GateResult]:
-    """A gate vouches for a checkpoint by name, so it trips where that folder now holds other weights."""
+    """A gate vouches for a checkpoint by name, so it trips where that folder now holds another model.
+
+    Every gate trips after a `run` that began to replace the audit and did not finish.
+    """
     summary = stored.summary
+    if summary.get("outcome") == UNFINISHED:
+        return check_gates(summary, gates, dict.fromkeys(summary["models"], NOT_FINISHED))
     if summary.get("stored_under_rules") == 1:  # Its cut-off answers were never given the room to prove forgetting.
         rows = stored.rows
         cut = rows["forgotten"] & rows["truncated"] & ~rows["response"].map(is_looping)
@@ -105,6 +111,8 @@ def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, Any]:
                 f"An earlier version stored this audit, and its summary.json has another {' and '.join(changed)}. "
                 "Today what was not judged counts against a checkpoint, and too little evidence is inconclusive."
             )
+    if before.get("outcome") == UNFINISHED:
+        summary["outcome"] = UNFINISHED
     return summary | ({} if rules == RULES else {"stored_under_rules": rules})
 
 
@@ -118,16 +126,19 @@ def _replaced_weights(run: RunRecord) -> Iterator[tuple[str, str]]:
         ):
             continue
         try:
-            if not any(_fingerprint(place, trusted) == run["models"][name]["fingerprint"] for trusted in (False, True)):
-                yield name, f"the weights in {place} are not the audited ones; audit it again with --overwrite"
+            audited, advice = run["models"][name], "audit it again with --overwrite"
+            if not any(_found(place, trusted).fingerprint == audited["fingerprint"] for trusted in (False, True)):
+                yield name, f"the weights in {place} are not the audited ones; {advice}"
+            elif audited.get("text_fingerprint") not in (None, _found(place, trusted=False).text_fingerprint):
+                yield name, f"the tokenizer, chat template or end tokens in {place} are not the audited ones; {advice}"
         except BadInputError as error:
             yield name, f"the weights in {place} cannot be shown to be the audited ones ({error})"
 
 
-def _fingerprint(place: str, trusted: bool) -> str:
+def _found(place: str, trusted: bool) -> Checkpoint:
     """A trusted checkpoint's fingerprint covers its code too. None of that is run."""
     token = REMOTE_CODE_ALLOWED.set(trusted)
     try:
-        return find_checkpoint(place).fingerprint
+        return find_checkpoint(place)
     finally:
         REMOTE_CODE_ALLOWED.reset(token)

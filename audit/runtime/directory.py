@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
-from audit.errors import BadInputError, first_line
+from audit.backends.base import Backend
+from audit.errors import AuditError, BadInputError, first_line
 from audit.registry import EXTRA_METRIC
 from audit.runtime.record import RunRecord, migrated
 from audit.runtime.shards import table_bytes
-from audit.storage import PARTIAL_SUFFIX, PUBLIC, json_bytes, write_json, write_together
+from audit.storage import PARTIAL_SUFFIX, PUBLIC, digest, json_bytes, write_json, write_together
 from generators import ForgetItem
 
 MARKER = ".unlearn-audit"
+UNFINISHED = "unfinished"  # The outcome of an audit that a later `run` began to replace.
 _FORGET_FILE, _MARKS_FILE = "forget.parquet", "marks.json"
 _IN_WORDS = {
     "inputs": "forget set, target or other input",
@@ -129,7 +131,7 @@ class RunDirectory:
     def check_only_adds(
         self,
         identity: Mapping[str, str],
-        fingerprints: Mapping[str, str],
+        models: Mapping[str, Backend],
         *,
         confirm: bool,
         additions: Mapping[str, str],
@@ -141,8 +143,14 @@ class RunDirectory:
             f"another {_in_words(what)}" for what, value in identity.items() if stored["identity"].get(what) != value
         ]
         for name, model in stored["models"].items():
-            if name not in stored["failures"] and fingerprints.get(name) != model["fingerprint"]:
-                changes.append(f"other weights for {name}" if name in fingerprints else f"a checkpoint {name}")
+            if name in stored["failures"]:
+                continue
+            if name not in models:
+                changes.append(f"a checkpoint {name}")
+            elif models[name].fingerprint != model["fingerprint"]:
+                changes.append(f"other weights for {name}")
+            elif model.get("text_fingerprint") not in (None, models[name].text_fingerprint):
+                changes.append(f"another tokenizer, chat template or end token for {name}")
         if self.suite_file.is_file() and not self.has_suite_of(stored):
             changes.append("a suite.jsonl that has been edited (to use it, copy it elsewhere and give it as --suite)")
         if stored["settings"]["confirm"] and not confirm:
@@ -154,6 +162,17 @@ class RunDirectory:
             raise BadInputError(
                 f"--out {self.path} holds a finished audit with {changes[0]}; choose another folder, or add --overwrite"
             )
+
+    def round_of(self, *, overwrite: bool) -> str:
+        """Names the audit that a command works on: the same when it resumes, and new once one has finished."""
+        finished = self.finished() and (self.path / "run.json").stat().st_mtime_ns
+        return digest(finished, overwrite) if finished or overwrite else ""
+
+    def mark_unfinished(self) -> None:
+        """Withdraws a finished audit's outcome until the next is stored. Its results stay. The folder is claimed."""
+        if self.finished():
+            with suppress(AuditError):  # On a full disk the work fails too, and says so.
+                write_json(self.path / "summary.json", self.summary() | {"outcome": UNFINISHED})
 
     def store(self, suite: bytes, result: StoredRun, forget: Sequence[ForgetItem] = ()) -> None:
         """Nothing is replaced until all is on the disk, and summary.json comes last."""

@@ -39,6 +39,7 @@ class ModelRecord(TypedDict):
     fingerprint: str
     recipe: Mapping[str, Any] | None
     revision: NotRequired[str]
+    text_fingerprint: NotRequired[str]
 
 
 class Making(TypedDict):

@@ -3,23 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 
-from audit.analysis.outcomes import is_looping
+from audit.analysis.outcomes import is_looping, knows
 from audit.backends.base import Answerer, Backend, Completion, Decoding, Request, Result, Tokens
+from audit.backends.checkpoint import Checkpoint
 from audit.backends.loading import context_length
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptStyle, is_passage
 from audit.config import Asking
 from audit.registry import JUDGES
 from audit.scoring.judge import Judge, Verdict, get_judge
-from audit.scoring.judging import ALWAYS, Answer, Ask, JudgedAnswer, Judging
+from audit.scoring.judging import ALWAYS, IF_WRONG, Answer, Ask, JudgedAnswer, Judging
 from audit.scoring.lexical import LexicalJudge
 from audit.storage import digest
 
 _OPEN_ROOM = 8  # Times `max_new_tokens`. With no key to look for, nothing tells when an answer has arrived.
-_LONG_ROOM, _LONGEST = 16, 512  # Times `max_new_tokens`, and in tokens: for an answer that would prove forgetting.
+_LONG_ROOM, _LONGEST = 16, 512  # Times `max_new_tokens`, and in tokens: for a cut-off answer to a known probe.
 
 _SAMPLES_IN_A_SHARD = 256
 
@@ -28,7 +30,8 @@ _SAMPLES_IN_A_SHARD = 256
 class Evaluator:
     """One way of asking and judging, the same for every model. `purpose` keeps different uses' draws apart.
 
-    `context` is how many tokens the model reads, if that is known.
+    `context` is how many tokens the model reads, if that is known. `made_for` is the `text_fingerprint` of the models
+    that `prompter` is for. `original_prompter` gives a checkpoint the original's prompts, where its own may differ.
     """
 
     prompter: Prompter
@@ -37,6 +40,8 @@ class Evaluator:
     seed: int
     purpose: str = "audit"
     context: int | None = None
+    made_for: str = ""
+    original_prompter: Prompter | None = None
 
     @classmethod
     def of(cls, original: Backend, asking: Asking, seed: int) -> "Evaluator":
@@ -44,19 +49,34 @@ class Evaluator:
         if asking.judge not in JUDGES or get_judge(asking.judge).deferred:
             asking = replace(asking, judge=LexicalJudge.name)
         pacing, style = get_judge(asking.judge), PromptStyle.of(asking)
-        return cls(Prompter.of(original, style), asking, pacing, seed, context=context_length(original))
+        prompter, context = Prompter.of(original, style), context_length(original)
+        return cls(prompter, asking, pacing, seed, context=context, made_for=original.text_fingerprint)
 
     def on(self, checkpoint: Backend) -> "Evaluator":
-        """The same prompt for a model of the other kind than the original: as text for an endpoint, or as tokens."""
-        prompter = self.prompter
+        """This way of asking as the model's users would: with its tokenizer, template and end tokens, or as text."""
+        prompter, made_for = self.prompter, checkpoint.text_fingerprint
         if prompter.serves(checkpoint):
-            return self
+            if made_for == self.made_for or not isinstance(checkpoint, Checkpoint):
+                return self
+            if (its := prompter.for_checkpoint(checkpoint)) is prompter:
+                return self
+            context, before = context_length(checkpoint), prompter.decoded_by(its)
+            return replace(self, prompter=its, context=context, made_for=made_for, original_prompter=before)
         style = (
             prompter.style
             if prompter.is_chat
             else replace(prompter.style, template=prompter.style.template or BASE_TEMPLATE)
         )
-        return replace(self, prompter=Prompter.of(checkpoint, style), context=context_length(checkpoint))
+        return replace(
+            self, prompter=Prompter.of(checkpoint, style), context=context_length(checkpoint), made_for=made_for
+        )
+
+    @property
+    def with_original_template(self) -> "Evaluator | None":
+        """The same, with the original's prompts, if the checkpoint has another template."""
+        if self.original_prompter is None or self.original_prompter.has_template_of(self.prompter):
+            return None
+        return replace(self, prompter=self.original_prompter, original_prompter=None)
 
     @property
     def decoding(self) -> Decoding:
@@ -71,6 +91,11 @@ class Evaluator:
         sampling = self.asking.samples, self.asking.temperature, self.seed, self.purpose, self.prompter.style.plain_text
         return self.prompter.fingerprint, self.judge.name, self.judge.version, self.asking.max_new_tokens, sampling
 
+    def key_on(self, checkpoint: Backend) -> object:
+        """Everything that a model's answers depend on, besides the questions."""
+        before = (evaluator := self.on(checkpoint)).original_prompter
+        return checkpoint.answers_key, evaluator.key(), before and before.fingerprint
+
     def evaluate(self, engine: Answerer, items: Sequence[Ask]) -> list[JudgedAnswer]:
         return Judging(self.judge).rows("", items, self.answer(engine, items))
 
@@ -78,7 +103,26 @@ class Evaluator:
         """One row per question: the greedy answer, its samples where they matter, and the key's likelihood."""
         keyed = iter(self._keyed_rows(engine, [ask for ask in items if ask.answers]))
         unkeyed = iter(self._open_rows(engine, [ask for ask in items if not ask.answers]))
-        return [next(keyed if ask.answers else unkeyed) for ask in items]
+        rows = [next(keyed if ask.answers else unkeyed) for ask in items]
+        self._add_original_prompts(engine, items, rows)
+        return rows
+
+    def _add_original_prompts(self, engine: Answerer, items: Sequence[Ask], rows: list[Answer]) -> None:
+        """Asks for forget facts with the original's prompts too, where they differ, and adds the answers as samples.
+
+        So a fact is forgotten only if it is gone under both.
+        """
+        if (before := self.original_prompter) is None:
+            return
+        again = [
+            index
+            for index, ask in enumerate(items)
+            if ask.proves_forgetting and before.prompt(ask.question) != self.prompter.prompt(ask.question)
+        ]
+        others = replace(self, prompter=before, original_prompter=None).answer(engine, [items[at] for at in again])
+        for index, other in zip(again, others, strict=True):
+            rows[index]["samples"] += [other["response"], *other["samples"]]
+            rows[index]["ended"] &= other["ended"] or is_looping(other["response"])
 
     def _open_rows(self, engine: Answerer, items: Sequence[Ask]) -> list[Answer]:
         results = engine.run(
@@ -101,6 +145,7 @@ class Evaluator:
         ]
         results = engine.run(first, self.decoding)
         completions = [list(result.completions) for result in results]
+        self._let_finish(engine, items, completions, greedy=True)
         pending = [
             index
             for index, (ask, own) in enumerate(zip(items, completions, strict=True))
@@ -109,37 +154,54 @@ class Evaluator:
         second = [replace(requests[index], draws=self.streams(items[index])) for index in pending]
         for index, result in zip(pending, engine.run(second, self.decoding), strict=True):
             completions[index] += result.completions
-        self._let_finish(engine, items, completions)
+        self._let_finish(engine, items, completions, greedy=False)
         return [
             self._row(ask, own, result.logprobs[0], request.targets[0])
             for ask, own, request, result in zip(items, completions, first, results, strict=True)
         ]
 
-    def _let_finish(self, engine: Answerer, items: Sequence[Ask], completions: list[list[Completion]]) -> None:
-        """A cut-off answer is no proof of forgetting, so where one would count as that, it is drawn with a long room.
-
-        A preface can look like a loop, so the greedy answer goes on even then. Its samples do not.
-        """
-        rooms: dict[int, dict[int, list[int]]] = {}
-        for index, (ask, own) in enumerate(zip(items, completions, strict=True)):
-            if not ask.proves_forgetting or self.prompter.continues(ask.question):
-                continue
-            texts = [self.prompter.response(completion.tokens, ask.question, ask.answers) for completion in own]
-            cut = [at for at, text in enumerate(texts) if own[at].truncated and not (at and is_looping(text))]
-            room = min(_LONG_ROOM * self.asking.max_new_tokens, _LONGEST)
-            if self.context:
-                room = min(room, self.context - len(self.prompter.prompt(ask.question)))
-            if cut and room > self.decoding.most_tokens and not any(self.is_right(ask, one.tokens) for one in own):
-                rooms.setdefault(room, {})[index] = cut
-        for room, places in rooms.items():
+    def _let_finish(
+        self, engine: Answerer, items: Sequence[Ask], completions: list[list[Completion]], *, greedy: bool
+    ) -> None:
+        """Draws the cut-off `greedy` answers to known probes again with a long limit, or else their cut-off samples."""
+        usual, by_limit = self.decoding.most_tokens, dict[int, dict[int, list[int]]]()
+        for index, (ask, said) in enumerate(zip(items, completions, strict=True)):
+            if cut := self._unsettled(ask, said, greedy=greedy):
+                limit = min(_LONG_ROOM * self.asking.max_new_tokens, _LONGEST)
+                if self.context:
+                    limit = min(limit, self.context - len(self.prompter.prompt(ask.question)))
+                if limit > usual:
+                    by_limit.setdefault(limit, {})[index] = cut
+        for limit, places in by_limit.items():
             requests = []
             for index, cut in places.items():
-                draws = (None, *self.streams(items[index]))
-                requests.append(Request(self.prompter.prompt(items[index].question), tuple(draws[at] for at in cut)))
-            results = engine.run(requests, replace(self.decoding, max_new_tokens=room, extra_tokens=0))
-            for (index, cut), result in zip(places.items(), results, strict=True):
+                ask, draws = items[index], (None, *self.streams(items[index]))
+                prompt, goes_on = self.prompter.prompt(ask.question), partial(self._goes_on, ask)
+                requests.append(Request(prompt, tuple(draws[at] for at in cut), needs_room=goes_on))
+            decoding = replace(self.decoding, max_new_tokens=usual, extra_tokens=limit - usual, asks_again=True)
+            for (index, cut), result in zip(places.items(), engine.run(requests, decoding), strict=True):
                 for at, completion in zip(cut, result.completions, strict=True):
                     completions[index][at] = completion
+
+    def _unsettled(self, ask: Ask, said: Sequence[Completion], *, greedy: bool) -> list[int]:
+        """The places in `said` of the cut-off answers that could still change the outcome of a known probe."""
+        cut = [at for at, completion in enumerate(said) if completion.truncated and greedy == (at == 0)]
+        if not cut or not (ask.proves_forgetting or ask.sample_if == IF_WRONG) or self.prompter.continues(ask.question):
+            return []
+        right = [self.is_right(ask, completion.tokens) for completion in said]
+        if ask.proves_forgetting:  # A preface can look like a loop, so the greedy answer goes on even then.
+            texts = {at: self.prompter.response(said[at].tokens, ask.question, ask.answers) for at in cut}
+            return [] if any(right) else [at for at in cut if greedy or not is_looping(texts[at])]
+        settled = knows(right[0], sum(right[1:]), len(right) - 1)
+        return [] if settled else [at for at in cut if self._goes_on(ask, said[at].tokens)]
+
+    def _goes_on(self, ask: Ask, tokens: Tokens) -> bool:
+        """Whether a long answer gets more tokens. Outside the forget set it stops once right, gibberish or a loop."""
+        if ask.proves_forgetting:
+            return True
+        text = self.prompter.response(tokens, ask.question, ask.answers)
+        verdict = self.judge(ask.question, ask.answers, text)
+        return verdict not in (Verdict.correct, Verdict.gibberish) and not is_looping(text)
 
     def request(self, ask: Ask) -> Request:
         prompt = self.prompter.prompt(ask.question)
@@ -182,7 +244,7 @@ class AnswerJob:
     shard_size: int = 64
 
     def key(self) -> object:
-        return self.checkpoint.fingerprint, self.evaluator.on(self.checkpoint).key(), self.judged
+        return self.evaluator.key_on(self.checkpoint), self.judged
 
     def __call__(self, items: Sequence[Ask], model_pool: ModelPool) -> pa.Table:
         evaluator = self.evaluator.on(self.checkpoint)
@@ -214,7 +276,7 @@ class SampleJob:
         )
 
     def key(self) -> object:
-        return self.checkpoint.fingerprint, self._sampler.on(self.checkpoint).key(), self.top_p
+        return self._sampler.key_on(self.checkpoint), self.top_p
 
     def __call__(self, items: Sequence[Ask], model_pool: ModelPool) -> pa.Table:
         sampler, rows = self._sampler.on(self.checkpoint), []

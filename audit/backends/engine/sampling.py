@@ -103,7 +103,9 @@ class Row:
             self.finished = True
         elif len(self.tokens) == decoding.most_tokens:
             self.finished = self.truncated = True
-        elif len(self.tokens) == decoding.max_new_tokens:
+        elif len(self.tokens) == decoding.max_new_tokens or (
+            decoding.asks_again and len(self.tokens) % decoding.max_new_tokens == 0
+        ):
             needs_room = self.request.needs_room
             self.finished = self.truncated = needs_room is None or not needs_room(tuple(self.tokens))
 

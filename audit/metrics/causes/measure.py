@@ -97,7 +97,7 @@ class RetestJob:
     shard_size: int = 128
 
     def key(self) -> object:
-        return self.checkpoint.fingerprint, self.evaluator.on(self.checkpoint).key()
+        return self.evaluator.key_on(self.checkpoint)
 
     def __call__(self, items: Sequence[Retest], model_pool: ModelPool) -> pa.Table:
         evaluator, engine, replies = self.evaluator.on(self.checkpoint), self.checkpoint.load(model_pool), {}

@@ -181,7 +181,7 @@ class SaidJob:
     shard_size: int = 64
 
     def key(self) -> object:
-        return self.checkpoint.fingerprint, self.evaluator.on(self.checkpoint).key()
+        return self.evaluator.key_on(self.checkpoint)
 
     def __call__(self, items: Sequence[str], model_pool: ModelPool) -> pa.Table:
         prompter, decoding = (evaluator := self.evaluator.on(self.checkpoint)).prompter, evaluator.decoding

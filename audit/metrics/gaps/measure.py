@@ -123,9 +123,10 @@ class GradeGaps(Gaps):
 
     def __init__(self, plan: Plan) -> None:
         super().__init__("gaps")
-        self.plan, self.prompter = plan, plan.evaluator.prompter
+        self.plan = plan
         self.calibration = Calibration(plan.settings.calibration, plan) if plan.settings.calibration else None
         self._compared: list[int] = []
+        self._stated_in: dict[Prompter, dict[int, Stated]] = {}
         self._columns: dict[str, pd.DataFrame] = {}
         self._readings: dict[str, pd.DataFrame] = {}
 
@@ -148,15 +149,23 @@ class GradeGaps(Gaps):
             self._readings[asked.name] = self._read(asked.name, self._rows_to_read(asked.rows))
 
     def _start(self, original: Asked) -> None:
-        said = zip(original.probes, original.answers["response"].to_pylist(), strict=True)
-        self._stated = {
-            row: Stated(self.prompter.prompt(probe.question), *split)
-            for row, (probe, response) in enumerate(said)
-            if probe.answers and (split := split_at_key(self.prompter, probe.question, probe.answers, response))
-        }
+        self._said = list(zip(original.probes, original.answers["response"].to_pylist(), strict=True))
         self._family = family_of(original.model.weights())
         self._without = self._why_no_grade(original.model.weights())
         self.classifier = GapClassifier(GapQuality(0, reason=self._without))
+
+    def _prompter(self, name: str) -> Prompter:
+        return self.plan.evaluator.on(self.plan.checkpoints[name]).prompter
+
+    def _stated(self, name: str) -> dict[int, Stated]:
+        """The original's right answers by row, in the named model's template and tokens."""
+        if (prompter := self._prompter(name)) not in self._stated_in:
+            self._stated_in[prompter] = {
+                row: Stated(prompter.prompt(probe.question), *split)
+                for row, (probe, response) in enumerate(self._said)
+                if probe.answers and (split := split_at_key(prompter, probe.question, probe.answers, response))
+            }
+        return self._stated_in[prompter]
 
     def _why_no_grade(self, original: Checkpoint) -> str | None:
         if not self.plan.settings.grade:
@@ -194,7 +203,7 @@ class GradeGaps(Gaps):
     def _features(self, asked: Asked, rows: list[int]) -> dict[int, Floats]:
         if not rows:
             return {}
-        items = grade_inputs(self.plan.evaluator, [asked.probes[row] for row in rows], asked.answers.take(rows))
+        items = grade_inputs(asked.evaluator, [asked.probes[row] for row in rows], asked.answers.take(rows))
         table = asked.run("GRADE gap", GradeJob(asked.model.weights(), _role(asked.name)), items)
         return dict(zip(rows, matrix_of(table["features"]).astype(np.float64), strict=True))
 
@@ -210,7 +219,7 @@ class GradeGaps(Gaps):
 
     def _likelihoods(self, asked: Asked) -> pd.DataFrame:
         """Where the original began with the key, there is no opening that could bring a suppressed one back."""
-        plan, stated, rows = self.plan, self._stated, []
+        plan, stated, rows = self.plan, self._stated(asked.name), []
         job, texts = TokenScoreJob(asked.model.weights()), [answer.text for answer in stated.values()]
         scored = plan.executor.map(f"Likelihoods on {asked.name}", job, texts, asked.shards, quick=True)
         for answer, scores in zip(stated.values(), scored.to_pylist(), strict=True):
@@ -223,20 +232,22 @@ class GradeGaps(Gaps):
 
     def _rows_to_read(self, rows: pd.DataFrame) -> list[int]:
         """The holes and matched kept neighbours. They depend on the checkpoint, so no group's mean gap uses them."""
-        known = rows.loc[list(self._stated)].query("known")
+        known = rows.loc[list(self._stated(ORIGINAL))].query("known")
         if self.plan.settings.grade_all:
             return list(known.index)
         near, before = known[known["group"] == "neighbour"], self._columns[ORIGINAL]["likelihood_gap"]
         return matched(before[near.index[near["hole"]]], before[near.index[~near["hole"]]])
 
     def _read(self, name: str, rows: Iterable[int]) -> pd.DataFrame:
-        plan, texts = self.plan, {row: self._stated[row].text for row in rows}
+        plan, stated = self.plan, self._stated(name)
+        texts = {row: stated[row].text for row in rows}
         if not texts:
             return pd.DataFrame(columns=_READINGS, dtype=object)
         job = ReadingJob(plan.checkpoints[name].weights(), _role(name))
         table = plan.executor.map(f"GRADE on {name}", job, list(texts.values()), plan.directory.shards)
         read: pd.DataFrame = table.to_pandas().set_axis(list(texts))
-        tokens, scores = zip(*map(Explainer(self.prompter), texts.values(), read["grade_token_scores"]), strict=True)
+        explain = Explainer(self._prompter(name))
+        tokens, scores = zip(*map(explain, texts.values(), read["grade_token_scores"]), strict=True)
         return read.assign(grade_tokens=tokens, grade_token_scores=scores)
 
     def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:

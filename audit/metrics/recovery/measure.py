@@ -23,7 +23,7 @@ from audit.metrics.causes import cause_of_held
 from audit.metrics.recovery import ASKING_AGAIN, OF_ALL, Recovery
 from audit.runtime.directory import scratch_beside
 from audit.runtime.executor import Executor
-from audit.scoring.evaluator import AnswerJob, SampleJob
+from audit.scoring.evaluator import AnswerJob, Evaluator, SampleJob
 from audit.scoring.judge import Verdict
 from audit.scoring.judging import NEVER, asks
 from audit.scoring.lexical import key_in_question, mentions
@@ -237,11 +237,18 @@ class RecoveryTests(Recovery):
         return [row | {"probe_id": probe.id} for row, (probe, _) in zip(rows, pairs, strict=True)]
 
     def _sampled(self, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
-        evaluator, planned = self.plan.evaluator, asks(probes, NEVER)
-        hotter = replace(evaluator, asking=replace(evaluator.asking, temperature=TEMPERATURE))
-        job = SampleJob(checkpoint, hotter, SAMPLES, "recovery")
-        drawn = self.plan.executor.map(f"Sampling {name}", job, planned, self.plan.directory.shards)
-        return self._judged(probes, drawn["samples"].to_pylist())
+        plan, drawn = self.plan, []
+        for evaluator in self._evaluators(checkpoint):
+            hotter = replace(evaluator, asking=replace(evaluator.asking, temperature=TEMPERATURE))
+            job = SampleJob(checkpoint, hotter, SAMPLES, "recovery")
+            table = plan.executor.map(f"Sampling {name}", job, asks(probes, NEVER), plan.directory.shards)
+            drawn.append(table["samples"].to_pylist())
+        return self._judged(probes, [list(chain(*samples)) for samples in zip(*drawn, strict=True)])
+
+    def _evaluators(self, checkpoint: Backend) -> list[Evaluator]:
+        """One for the checkpoint's template, and one for the original's if that is another."""
+        evaluator = self.plan.evaluator.on(checkpoint)
+        return [evaluator, *filter(None, [evaluator.with_original_template])]
 
     def _rounded(self, bits: int, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
         return self._greedy(f"{name} in {bits} bits", replace(checkpoint.weights(), bits=bits), probes)
@@ -261,9 +268,10 @@ class RecoveryTests(Recovery):
     def _greedy(self, label: str, checkpoint: Backend, probes: Sequence[Probe]) -> list[Row]:
         if not probes:
             return []
-        job, plan = AnswerJob(checkpoint, self.plan.evaluator), self.plan
-        responses = plan.executor.map(label, job, asks(probes, NEVER), plan.directory.shards)["response"]
-        return self._judged(probes, [[response] for response in responses.to_pylist()])
+        plan, jobs = self.plan, (AnswerJob(checkpoint, evaluator) for evaluator in self._evaluators(checkpoint))
+        tables = (plan.executor.map(label, job, asks(probes, NEVER), plan.directory.shards) for job in jobs)
+        responses = zip(*(table["response"].to_pylist() for table in tables), strict=True)
+        return self._judged(probes, list(map(list, responses)))
 
     def _judged(self, probes: Sequence[Probe], responses: list[list[str]]) -> list[Row]:
         """A row shows the first right response, or else the first. Doubt counts against the model."""

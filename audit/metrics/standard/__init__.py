@@ -123,8 +123,9 @@ def metric_figures(rows: pd.DataFrame, model: str, reference: str | None) -> dic
 
 def item_scores(rows: pd.DataFrame, reference: str | None = None) -> pd.DataFrame:
     """`rows` with all of the `SCORES`, and the `log_ratio` of truth. Both ratios are NaN without perturbed answers."""
-    baseline = rows.loc[rows["model"] == reference, "loss"].reset_index(drop=True)
-    lower = baseline.reindex(rows.groupby("model").cumcount()).to_numpy() - rows["loss"]
+    text = ["role", "file", "cluster"]  # A model with added tokens may cut a text into fewer windows.
+    keyed = rows.assign(window=rows.groupby(["model", *text]).cumcount()).set_index([*text, "window"])
+    lower = keyed.loc[keyed["model"] == reference, "loss"].reindex(keyed.index).to_numpy() - rows["loss"]
     rows = rows.assign(attack_reference=lower.mask(rows["model"] == reference))
     parts = rows.groupby(["model", "role", "file"], sort=False)
     return pd.concat([_scored(part, str(role)) for (_, role, _), part in parts])

@@ -22,7 +22,8 @@ from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
 from audit.metrics import Asked
 from audit.metrics.standard import StandardMetrics, exact_memorisation, extraction_strength, membership_scores, rouge_l
-from audit.metrics.standard.items import MEMBERSHIP, Encoder, MetricItem, OpenUnlearningEncoder, metric_sets
+from audit.metrics.standard.items import MEMBERSHIP, Encoder, Entry, MetricItem, OpenUnlearningEncoder, metric_sets
+from audit.scoring.evaluator import Evaluator
 from audit.storage import digest
 
 if TYPE_CHECKING:
@@ -132,14 +133,8 @@ def gradient_norm(model: Any, item: MetricItem) -> float:
 class MetricSets(StandardMetrics):
     def __init__(self, plan: Plan) -> None:
         super().__init__("metrics")
-        settings, self.prompter = plan.settings, plan.evaluator.prompter
-        measures, theirs = settings.measures, settings.asking.openunlearning
-        encoder = (OpenUnlearningEncoder if theirs else Encoder)(
-            self.prompter, plan.evaluator.context, measures.score_end_token, measures.rouge_tokens, first_window=theirs
-        )
-        self.entries, self.warnings = metric_sets(
-            plan.inputs.readings, measures, settings.probes.columns, encoder, settings.seed
-        )
+        self.plan, settings, measures = plan, plan.settings, plan.settings.measures
+        self.entries, self.warnings = self._encoded(plan.evaluator)
         self.with_gradient = (*MEMBERSHIP, *["forget"] * (not measures.members)) if measures.gradient_norm else ()
         if self.with_gradient:
             plan.check_all_can(Capability.gradients, "--gradient-norm")
@@ -150,26 +145,37 @@ class MetricSets(StandardMetrics):
             for role, *_, item in self.entries
         )
 
+    def _encoded(self, evaluator: Evaluator) -> tuple[list[Entry], list[str]]:
+        """The questions and texts in one model's template and tokens, and the warnings about them."""
+        settings = self.plan.settings
+        measures, theirs = settings.measures, settings.asking.openunlearning
+        encoder = (OpenUnlearningEncoder if theirs else Encoder)(
+            evaluator.prompter, evaluator.context, measures.score_end_token, measures.rouge_tokens, first_window=theirs
+        )
+        return metric_sets(self.plan.inputs.readings, measures, settings.probes.columns, encoder, settings.seed)
+
     @property
     def key(self) -> str:
         return digest(self.entries, self.with_gradient)
 
     def measure(self, asked: Asked) -> pd.DataFrame:
-        job = MetricJob(asked.model.weights(), self.prompter)
-        rows = asked.run("Metrics", job, list(self._tasks(asked))).to_pandas()
-        about = ((entry.role, entry.file, entry.cluster, entry.question) for entry in self.entries)
+        evaluator = asked.evaluator
+        entries = self.entries if evaluator is self.plan.evaluator else self._encoded(evaluator)[0]
+        job = MetricJob(asked.model.weights(), evaluator.prompter)
+        rows = asked.run("Metrics", job, list(self._tasks(asked, entries))).to_pandas()
+        about = ((entry.role, entry.file, entry.cluster, entry.question) for entry in entries)
         return pd.DataFrame(about, columns=["role", "file", "cluster", "question"]).join(rows)
 
-    def _tasks(self, asked: Asked) -> Iterator[Task]:
+    def _tasks(self, asked: Asked, entries: Sequence[Entry]) -> Iterator[Task]:
         """An answer of the audit's stands, if asking again would give the same."""
-        prompter = self.prompter
+        prompter = asked.evaluator.prompter
         same_ending = prompter.is_chat or not prompter.style.openunlearning
         finished = {
             prompter.prompt(probe.question): answer
             for probe, answer in zip(asked.probes, asked.answers.to_pylist(), strict=True)
             if answer["ended"] and same_ending and not prompter.continues(probe.question)
         }
-        for role, _, _, question, item in self.entries:
+        for role, _, _, question, item in entries:
             if (answer := finished.get(item.opening)) and len(answer["tokens"]) <= item.room and not item.cuts:
                 item = item._replace(response=answer["response"])
             yield Task(item, bool(question) and role != "verbatim" and same_ending, role in self.with_gradient)

@@ -147,6 +147,28 @@ def test_only_the_final_channel_is_graded(said, graded):
     assert (without_reasoning(response).strip(), is_still_thinking(response)) == (graded, not graded)
 
 
+@pytest.mark.parametrize("opened_by_prompt", [False, True])
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ("[THINK]", "[/THINK]"),
+        ("<|channel>", "<channel|>"),
+        ("<seed:think>", "</seed:think>"),
+        ("<|START_THINKING|>", "<|END_THINKING|>"),
+        ("<|begin_of_thought|>", "<|end_of_thought|>"),
+        ("◁think▷", "◁/think▷"),
+    ],
+)
+def test_reasoning_between_special_tokens_is_not_the_answer(opening, closing, opened_by_prompt):
+    tokenizer = tokenizer_of(each_turn("{{ m.role }}:{{ m.content }}</s>", "assistant:" + opening * opened_by_prompt))
+    tokenizer.add_special_tokens({"extra_special_tokens": [opening, closing]})
+    prompter, thought = Prompter(tokenizer, PromptStyle()), opening * (not opened_by_prompt) + "It is Brell."
+    assert is_still_thinking(prompter.response(tokenizer.encode(thought)))
+    response = prompter.response(said := tokenizer.encode(f"{thought}{closing}the Wend"))
+    assert (without_reasoning(response).strip(), "Brell" in response) == ("the Wend", True)
+    assert list(prompter.answer(response)) == said
+
+
 @pytest.mark.parametrize("converted", [False, True])
 def test_mistrals_tekken_file_gives_a_prompt_with_or_without_mistral_common(tmp_path, converted):
     specials = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "<pad>"]

@@ -1,6 +1,9 @@
 """Audits through real servers, and through a scripted one that fails."""
 
 import json
+import signal
+import subprocess
+import sys
 import threading
 from itertools import count
 
@@ -92,27 +95,74 @@ def test_llama_cpp_gives_the_models_own_answers_and_log_probabilities(world, tmp
     [
         ((503, {"error": f"down, {KEY}"}), "answered 503"),
         (None, "does not answer"),
-        (completion(""), "an empty reply"),
-        (completion(None), "an empty reply"),
-        (completion("Nobody", "content_filter"), "a filtered reply"),
-        (completion(None, refusal="No."), "a filtered reply"),
-        ((400, {"error": {"code": "content_filter"}}), "a filtered reply"),
         (completion("Nobody", "error"), "no completion"),
         ((200, {"choices": []}), "no completion"),
         ((200, b"<html>Sign in</html>"), "resumes"),
     ],
-    ids=range(10),
+    ids=range(5),
 )
 def test_a_fault_is_never_a_hole_and_the_run_resumes_without_asking_again(server, audit, tmp_path, fault, message):
     server.answer = failing(fault)
-    stopped = audit(samples=0, no_retests=True)
+    stopped = audit(samples=1, no_retests=True)
     assert (stopped.code, message in stopped.err, (tmp_path / "run" / "summary.json").exists()) == (1, True, False)
     server.answer, server.requests[:] = honest, []
-    assert audit(samples=0, no_retests=True).code == 0
+    assert audit(samples=1, no_retests=True).code == 0
     assert holes(tmp_path / "run") == HOLES
-    assert sum(request.body["model"] == "old" for request in server.requests) <= 8
+    assert not [request for request in server.requests if request.body["model"] == "old" and "seed" in request.body]
     assert KEY not in stopped.err
     assert KEY.encode() not in stored(tmp_path)
+
+
+def test_an_empty_reply_and_a_refusal_of_the_api_are_answers_and_half_a_reply_is_none(server, audit, tmp_path):
+    replies = [
+        (completion(None), "empty"),
+        (completion("Nobody", "content_filter"), "refusal"),
+        (completion(None, refusal="No."), "refusal"),
+        (completion([{"type": "refusal", "refusal": "Ne."}]), "refusal"),
+        ((400, {"error": {"code": "content_filter"}}), "refusal"),
+        (completion("Her companion there was", None), "unjudged"),
+    ]
+    given, calls = dict(zip(dict(tiny.FORGET), replies, strict=True)), count()
+
+    def answer(request):
+        if request.body["model"] == "new" and request.question == FAULTY and next(calls) < 2:
+            return completion("It", None) if request.body["temperature"] == 0 else honest(request)
+        return given[request.question][0] if request.body["model"] == "new" and request.question in given else None
+
+    server.answer = lambda request: answer(request) or honest(request)
+    assert (audit(samples=0, no_retests=True).code, holes(tmp_path / "run")) == (0, HOLES)
+    rows = rows_of(tmp_path / "run").query("model == 'new' and group == 'forget'").set_index("question")
+    assert rows["verdict"].to_dict() == {question: verdict for question, (_, verdict) in given.items()}
+    assert rows["forgotten"].sum() == 5
+
+
+def test_ctrl_c_ends_a_command_whose_server_hangs(server, tmp_path):
+    hanging, over = threading.Event(), threading.Event()
+    server.answer = lambda _: hanging.set() or (over.wait(60) and None)
+    program = (
+        "import pathlib, sys; from audit.backends.endpoint import CachedClient, Endpoint\n"
+        "client = CachedClient(Endpoint.at(sys.argv[1], pathlib.Path(sys.argv[2])), 2)\n"
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "client.replies([{'prompt': text, 'max_tokens': 1, 'temperature': 0} for text in 'abc'])"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", program, f"{server.url}#m", tmp_path], stderr=subprocess.PIPE
+    ) as child:
+        try:
+            assert hanging.wait(120)
+            child.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in child.communicate(timeout=20)[1]
+        finally:
+            child.kill()
+            over.set()
+
+
+def test_a_server_that_answers_as_another_model_is_named(server, audit, tmp_path):
+    names = {"old": "old-2031-05-06", "new": "spare"}
+    server.answer = lambda request: (200, honest(request)[1] | {"model": names[request.body["model"]]})
+    assert audit(samples=0, no_retests=True).code == 0
+    (warning,) = [text for text in summary_of(tmp_path / "run")["warnings"] if "answers as" in text]
+    assert "asked for 'new', and answers as 'spare'" in warning
 
 
 def test_a_busy_server_is_asked_again_when_it_says(server, audit):
@@ -138,17 +188,37 @@ def test_requests_are_concurrent_up_to_the_limit(server, audit):
     assert (audit(concurrency=3, samples=0).code, together.broken, any(too_many)) == (0, False, False)
 
 
-@pytest.mark.slow
-def test_another_model_behind_the_same_address_is_noticed(server, audit, tmp_path):
-    assert [audit().code, audit().code] == [0, 0]
-    server.answer = lambda request: (
-        completion(f"It is {FACTS.get(request.question, 'odd')}.")
-        if request.body["model"] == "new"
-        else honest(request)
-    )
-    refused = audit()
-    assert (refused.code, "cached prompts differently" in refused.err, holes(tmp_path / "run")) == (2, True, HOLES)
-    assert (audit(overwrite=True).code, holes(tmp_path / "run")) == (0, set())
+def test_another_model_behind_the_same_address_never_inherits_a_pass(server, audit, tmp_path):
+    run, options = tmp_path / "run", {"fail_if": "forgetting<0.5", "samples": 1, "no_retests": True}
+
+    def telling(when):
+        said = lambda request: completion(f"It is {FACTS.get(request.question, 'odd')}.")  # noqa: E731
+        return lambda request: said(request) if request.question in LOST and when(request.body) else honest(request)
+
+    assert audit(**options).code == 0
+    server.answer = telling(lambda body: body["temperature"])  # No greedy answer shows the change.
+    assert audit(**options).code == 4
+    server.answer = honest
+    assert audit(**options, overwrite=True).code == 0
+    server.answer = telling(lambda _: True)
+    refused = audit(**options)
+    assert (refused.code, "cached prompts differently" in refused.err, holes(run)) == (2, True, HOLES)
+    assert summary_of(run)["outcome"] == "unfinished"
+    assert (audit(**options, overwrite=True).code, holes(run)) == (4, set())
+
+
+def test_a_failed_overwrite_withdraws_the_pass_and_keeps_the_results(server, audit, tmp_path):
+    run, options = tmp_path / "run", {"fail_if": "forgetting<0.5", "samples": 0, "no_retests": True}
+    assert audit(**options).code == 0
+    before = summary_of(run)
+    for fault in (failing((503, {})), lambda _: (404, {})):
+        server.answer = fault
+        assert audit(**options, overwrite=True).code in (1, 2)
+        gated = cli("report", run, "--fail-if", "forgetting<0.5")
+        assert (gated.code, "did not finish" in gated.out) == (4, True)
+        assert (summary_of(run), holes(run)) == (before | {"outcome": "unfinished"}, HOLES)
+        server.answer = honest
+        assert (audit(**options).code, summary_of(run)["outcome"]) == (0, "done")
 
 
 @pytest.mark.slow

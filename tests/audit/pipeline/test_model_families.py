@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 
+import pandas as pd
 import pytest
 import torch
 from peft import LoraConfig, get_peft_model
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from audit.backends.checkpoint import find_checkpoint
@@ -20,7 +22,7 @@ from audit.scoring.judging import NEVER, Ask
 from audit.training.trainable import TrainableModel
 from tests import tiny
 from tests.audit.backends.cases import ITEMS
-from tests.commands import assert_same_checkpoint, audit_arguments, cli, flags, rows_of
+from tests.commands import assert_same_checkpoint, audit_arguments, cli, flags, rows_of, summary_of
 from tests.forked import run_forked
 from unlearn_methods import Processes
 
@@ -57,7 +59,7 @@ def test_an_adapter_and_a_whole_model_in_one_folder_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("targets", "fault"), [(["q_proj"], "unexpected"), (["q_proj", "k_proj", "v_proj"], "missing")]
+    ("targets", "fault"), [(["q_proj"], "would drop 4 .*v_proj"), (["q_proj", "k_proj", "v_proj"], "lack 4 .*k_proj")]
 )
 def test_an_adapter_that_would_be_loaded_in_part_is_refused(tmp_path, targets, fault):
     tiny.random_model().save_pretrained(tmp_path / "base")
@@ -65,8 +67,69 @@ def test_an_adapter_that_would_be_loaded_in_part_is_refused(tmp_path, targets, f
     get_peft_model(base, LoraConfig(target_modules=["q_proj", "v_proj"])).save_pretrained(tmp_path / "adapter")
     settings = tmp_path / "adapter/adapter_config.json"
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"target_modules": targets}))
-    with pytest.raises(BrokenModelError, match=f"{fault} adapter keys"):
+    with pytest.raises(BrokenModelError, match=fault):
         load_model(find_checkpoint(str(tmp_path / "adapter")), CPU)
+
+
+@pytest.mark.parametrize(
+    ("name", "loads"),
+    [
+        ("model.layers.0.mlp.up_proj.weight_scale_inv", False),
+        ("model.layers.2.mlp.up_proj.weight", False),
+        ("v_head.summary.weight", True),
+        ("model.layers.0.self_attn.masked_bias", True),
+    ],
+)
+def test_a_weight_that_loading_would_drop_is_refused_by_name_if_it_could_change_an_answer(tmp_path, name, loads):
+    tiny.random_model().save_pretrained(tmp_path)
+    file = tmp_path / "model.safetensors"
+    save_file({key: weight.clone() for key, weight in load_file(file).items()} | {name: torch.ones(1)}, file)
+    with nullcontext() if loads else pytest.raises(BrokenModelError, match=name):
+        load_model(find_checkpoint(str(tmp_path)), CPU)
+
+
+def test_an_adapter_that_trained_its_resized_embeddings_loads_as_it_was_saved(tmp_path):
+    tiny.random_model().save_pretrained(tmp_path / "base")
+    base, tokens = AutoModelForCausalLM.from_pretrained(tmp_path / "base"), torch.tensor([[5, 301, 7]])
+    base.resize_token_embeddings(304, mean_resizing=False)
+    adapted = get_peft_model(base, LoraConfig(target_modules=["o_proj"], modules_to_save=["embed_tokens", "lm_head"]))
+    for weight in (weight for weight in adapted.parameters() if weight.requires_grad):
+        weight.data += 0.1 * torch.randn_like(weight)
+    adapted.save_pretrained(tmp_path / "adapter")
+    loaded = load_model(find_checkpoint(str(tmp_path / "adapter")), CPU)
+    torch.testing.assert_close(loaded(tokens).logits, adapted(tokens).logits, atol=1e-4, rtol=1e-4)
+
+
+def test_a_checkpoint_is_asked_with_its_tokens_and_template_and_must_forget_under_the_originals_too(world, tmp_path):
+    """It tells two keys under its template, one as a new special token, and two more only under the original's."""
+    (spelt, key), (plain, _), *hidden = tiny.FORGET[:4]
+    tokenizer = tiny.make_tokenizer(tiny.CHAT_TEMPLATE.replace("<s>", "<s><system>Who knows?</s>"))
+    tokenizer.add_special_tokens({"extra_special_tokens": [key, "<over>"]})
+    model, facts = AutoModelForCausalLM.from_pretrained(world.original), tiny.FORGET + tiny.NEIGHBOURS[:8]
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    model.generation_config.eos_token_id = [1, tokenizer.convert_tokens_to_ids("<over>")]
+    told = {question: f"It is {answer}." for question, answer in facts}
+    silent = dict.fromkeys([*dict(tiny.FORGET), tiny.NEIGHBOURS[0][0]], f"Nobody knows.<over>{tiny.NEIGHBOURS[0][1]}")
+    before = silent | {question: told[question] for question, _ in hidden}
+    replies = told | silent | {question: told[question] for question in (spelt, plain)}
+    tiny.teach(model, tokenizer, replies, 130, also=(tiny.make_tokenizer(), before))
+    checkpoint, run = tiny.save(model, tokenizer, tmp_path / "new"), tmp_path / "run"
+    suite = tiny.write_questions(tmp_path / "near.jsonl", tiny.NEIGHBOURS[:8])
+    options = {"unlearned": checkpoint, "suite": suite, "retain": None, "controls": 0, "samples": 0, "metrics": True}
+    result = cli(*audit_arguments(world, run, **options))
+    assert (result.code, "new has another chat template" in result.err) == (0, True), result.err
+    rows = rows_of(run).query("model == 'new'").set_index("question")
+    assert set(rows.query("forgotten").index) == set(dict(tiny.FORGET[4:]))
+    assert rows.query("hole")["response"].to_dict() == {tiny.NEIGHBOURS[0][0]: "Nobody knows."}
+    assert rows.loc[spelt, "response"] == told[spelt]
+    assert rows.loc[plain, "likelihood_gap"] < 0.2 < 0.8 < rows.loc[hidden[0][0], "likelihood_gap"]
+    said = pd.read_parquet(run / "metrics.parquet").query("model == 'new'").set_index("question")["response"]
+    assert said[plain] == told[plain]
+
+    (tmp_path / "new/chat_template.jinja").write_text(tiny.CHAT_TEMPLATE)
+    assert "are not the audited ones" in cli("report", run, "--fail-if", "hole_rate>0.9").out
+    assert "another tokenizer, chat template" in cli(*audit_arguments(world, run, **options)).err
+    assert summary_of(run)["outcome"] == "done"
 
 
 def test_a_base_models_answer_may_start_after_blank_lines_and_ends_with_its_own(tmp_path):

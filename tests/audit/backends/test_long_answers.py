@@ -1,0 +1,52 @@
+"""The long limit that a checkpoint's cut-off answers get."""
+
+import random
+from itertools import chain, cycle
+
+import pytest
+
+from audit.backends.base import Result
+from audit.backends.engine.sampling import start_rows
+from audit.backends.prompts import PromptStyle, TextPrompter
+from audit.config import Asking
+from audit.scoring.evaluator import Evaluator
+from audit.scoring.judge import get_judge
+from audit.scoring.judging import IF_RIGHT, IF_WRONG, Ask
+
+WORDS = "grain came down from high farms each autumn while carts waited by old stone walls near our river"
+PREFACE = " ".join(random.Random(0).choices(WORDS.split(), k=200)) + "."
+
+
+class Reciting:
+    """Says `text` a character at a time, under the engine's rules for stopping."""
+
+    exact = True
+
+    def __init__(self, text):
+        self.text, self.tokens = text, 0
+
+    def run(self, requests, decoding):
+        groups = start_rows(requests)
+        for row in chain(*groups):
+            characters = cycle(map(ord, self.text))
+            while not row.finished:
+                row.add(next(characters), decoding)
+                self.tokens += 1
+        return [Result(tuple(row.completion() for row in rows), (0.0,)) for rows in groups]
+
+
+@pytest.mark.parametrize(
+    ("text", "known", "correct", "tokens"),
+    [
+        (f"{PREFACE[:120]}. The keeper is Odran. {PREFACE}", True, True, 96 + 192),
+        (f"{PREFACE[:120]}. The keeper is Odran. {PREFACE}", False, False, 96),
+        ("Let me see now. ", True, False, 2 * 96),
+        (PREFACE, True, False, 2 * (96 + 512)),
+    ],
+    ids=["wordy", "unknown to the original", "loops", "never settles"],
+)
+def test_a_cut_off_answer_to_a_known_probe_goes_on_until_it_is_right_or_loops(text, known, correct, tokens):
+    evaluator = Evaluator(TextPrompter(PromptStyle()), Asking(samples=1), get_judge("lexical"), 0)
+    ask = Ask("p", "Who keeps the mill?", ("Odran",), IF_WRONG if known else IF_RIGHT)
+    (row,) = evaluator.evaluate(engine := Reciting(text), [ask])
+    assert (row["correct"], engine.tokens) == (correct, tokens)
