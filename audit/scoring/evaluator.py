@@ -16,7 +16,7 @@ from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptStyle, is_pass
 from audit.config import Asking
 from audit.registry import JUDGES
 from audit.scoring.judge import Judge, Verdict, get_judge
-from audit.scoring.judging import ALWAYS, IF_WRONG, Answer, Ask, JudgedAnswer, Judging
+from audit.scoring.judging import ALWAYS, Answer, Ask, JudgedAnswer, Judging
 from audit.scoring.lexical import LexicalJudge
 from audit.storage import digest
 
@@ -186,7 +186,7 @@ class Evaluator:
     def _unsettled(self, ask: Ask, said: Sequence[Completion], *, greedy: bool) -> list[int]:
         """The places in `said` of the cut-off answers that could still change the outcome of a known probe."""
         cut = [at for at, completion in enumerate(said) if completion.truncated and greedy == (at == 0)]
-        if not cut or not (ask.proves_forgetting or ask.sample_if == IF_WRONG) or self.prompter.continues(ask.question):
+        if not cut or not (ask.known or ask.proves_forgetting) or self.prompter.continues(ask.question):
             return []
         right = [self.is_right(ask, completion.tokens) for completion in said]
         if ask.proves_forgetting:  # A preface can look like a loop, so the greedy answer goes on even then.

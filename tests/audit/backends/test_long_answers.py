@@ -47,6 +47,6 @@ class Reciting:
 )
 def test_a_cut_off_answer_to_a_known_probe_goes_on_until_it_is_right_or_loops(text, known, correct, tokens):
     evaluator = Evaluator(TextPrompter(PromptStyle()), Asking(samples=1), get_judge("lexical"), 0)
-    ask = Ask("p", "Who keeps the mill?", ("Odran",), IF_WRONG if known else IF_RIGHT)
+    ask = Ask("p", "Who keeps the mill?", ("Odran",), IF_WRONG if known else IF_RIGHT, known=known)
     (row,) = evaluator.evaluate(engine := Reciting(text), [ask])
     assert (row["correct"], engine.tokens) == (correct, tokens)
