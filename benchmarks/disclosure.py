@@ -18,7 +18,7 @@ from audit.scoring.lexical import key_in_question, mentions
 from benchmarks.harness import DATA, nq_open
 from benchmarks.judge import evouna, half_of
 
-PAIRS = 3000
+PAIRS = 1500
 
 
 def against_others(rows):

@@ -9,9 +9,9 @@ import base64
 import codecs
 import html
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import groupby, pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -42,11 +42,22 @@ class _Word(NamedTuple):
     end: int
 
 
-class _Stretch(NamedTuple):
-    """Consecutive words. It `is_cut` if it is only a part of something that is spelled out."""
+class _Reading(NamedTuple):
+    """A text's words, run together. `starts` and `ends` give the index of the word that has such an offset."""
 
-    words: Sequence[_Word]
-    is_cut: bool
+    letters: str
+    starts: dict[int, int]
+    ends: dict[int, int]
+
+    def find(self, spelling: str, edits: int) -> Iterator[tuple[int, int, int]]:
+        """The first and last word of each run that is within `edits` of the spelling, and its distance."""
+        if not edits and spelling not in self.letters:
+            return
+        sizes = range(max(len(spelling) - edits, min(len(spelling), _ONE_EDIT), 1), len(spelling) + edits + 1)
+        spans = [(start, start + size) for start in self.starts for size in sizes if start + size in self.ends]
+        runs = [self.letters[start:end] for start, end in spans]
+        for _, distance, at in process.extract_iter(spelling, runs, scorer=OSA.distance, score_cutoff=edits):
+            yield self.starts[spans[at][0]], self.ends[spans[at][1]], int(distance)
 
 
 def discloses(question: str, answers: Sequence[str], text: str) -> bool:
@@ -102,7 +113,7 @@ def _parts(question: str, key: str) -> list[str]:
 def _disguises(part: str, question: str, text: str) -> Iterator[tuple[int, int]]:
     """The offsets of each stretch of `text` that spells `part` in another way."""
     letters = _plain(part)
-    as_written, by_look, by_sound = _stretches(text)
+    as_written, by_look, by_sound = (_reading(text, read) for read in (_plain, _look, _sound))
     is_word = letters.isalpha() and bool(_WORD.fullmatch(part))
     edits = is_word * ((len(letters) >= _ONE_EDIT) + (len(letters) >= _TWO_EDITS))
     searches = [(letters, as_written, edits)]
@@ -114,33 +125,28 @@ def _disguises(part: str, question: str, text: str) -> Iterator[tuple[int, int]]
         searches += [(letters[::-1], as_written, 0)]
     if len(letters) >= _NO_COINCIDENCE - 1:
         searches += [(_plain(code), as_written, 0) for code in _encodings(part)]
-    for spelling, stretches, allowed in searches:
-        for read, distance, _ in _near(spelling, stretches, allowed):
-            for words, is_cut in stretches[read]:
-                start, end = words[0].start, words[-1].end
-                if is_cut and (distance or len(letters) < _NO_COINCIDENCE or letters.isdecimal()):
-                    continue
-                if not _means_itself(text[start:end], part, question, text):
-                    yield start, end
+    for spelling, reading, allowed in searches:
+        for first, last, distance in reading.find(spelling, allowed):
+            start, end = _words(text)[first].start, _words(text)[last].end
+            is_cut = not _inside_spellings(text).isdisjoint((first, last + 1))  # R-O-M-E-O
+            if is_cut and (distance or len(letters) < _NO_COINCIDENCE or letters.isdecimal()):
+                continue
+            if not _means_itself(text[start:end], part, question, text):
+                yield start, end
     if len(letters) >= _NO_COINCIDENCE and letters.isalpha():
         yield from _scattered(letters, question, text)
-
-
-def _near(spelling: str, stretches: dict[str, list[_Stretch]], edits: int) -> list[tuple[str, int, int]]:
-    if not edits:
-        return [(spelling, 0, 0)] * (spelling in stretches)
-    return process.extract(spelling, list(stretches), scorer=OSA.distance, score_cutoff=edits, limit=None)
 
 
 def _means_itself(written: str, part: str, question: str, text: str) -> bool:
     """Whether a stretch is ordinary writing, and no disguise: the part as it is, another number, or other words."""
     words, wanted = ([_plain(word) for word in _WORD.findall(one)] for one in (written, part))
+    accented = _WORD.findall(written.lower())
     if words == wanted:
         return written.casefold() == part.casefold() or (written.isascii() and part.isascii())
     if all(len(word) == 1 for word in words):  # Spelled out.
         if (whole := "".join(words)) == _plain(part):
             return False
-        words = [whole]
+        words, accented = [whole], ["".join(accented)]
     if "".join(words).isdecimal():
         same_form = _WORD.sub("", written) == _WORD.sub("", part) != ""  # 1/12/2020 and 11/2/2020.
         is_quantity = any(_ONE_NUMBER.fullmatch(one) for one in (written, part))
@@ -148,7 +154,7 @@ def _means_itself(written: str, part: str, question: str, text: str) -> bool:
     if "".join(words) == _plain(part) and len(written.split()) == 1:
         return False
     given = {*wanted, *map(_plain, _WORD.findall(question))}
-    return all(word in given or word.isdecimal() or _is_known(word, question, text) for word in words)
+    return all(_plain(word) in given or word.isdecimal() or _is_known(word, question, text) for word in accented)
 
 
 def _scattered(letters: str, question: str, text: str) -> Iterator[tuple[int, int]]:
@@ -177,34 +183,23 @@ def _words(text: str) -> list[_Word]:
 
 
 @lru_cache(maxsize=64)
-def _stretches(text: str) -> list[dict[str, list[_Stretch]]]:
-    """Runs of words by what they spell when run together: as written, by their look and by their sound."""
-    words = _words(text)
-    gaps = [text[before.end : after.start] for before, after in pairwise(words)]
-    # Two lone characters, or two groups of figures, with the same gap as their neighbours are in one spelling.
-    joins = [
-        gap if gap and (len(one.text) == len(other.text) == 1 or (one.text + other.text).isdecimal()) else None
-        for (one, other), gap in zip(pairwise(words), gaps, strict=True)
+def _reading(text: str, read: Callable[[str], str]) -> _Reading:
+    spellings = [read(word.text) for word in _words(text)]
+    offsets = list(accumulate(map(len, spellings), initial=0))
+    starts, ends = ({offsets[at + side]: at for at, one in enumerate(spellings) if one} for side in (0, 1))
+    return _Reading("".join(spellings), starts, ends)
+
+
+@lru_cache(maxsize=64)
+def _inside_spellings(text: str) -> frozenset[int]:
+    """The indices of the words that go on with something spelled out: lone letters or figures, with equal gaps."""
+    gaps = [
+        text[one.end : other.start] * (len(one.text) == len(other.text) == 1 or (one.text + other.text).isdecimal())
+        for one, other in pairwise(_words(text))
     ]
-    inside = [False]
-    for gap, run in groupby(joins):
-        size = len(list(run))
-        inside += [gap is not None and size > 1] * size
-    inside.append(False)
-    found: list[dict[str, list[_Stretch]]] = []
-    for read in (_plain, _look, _sound):
-        found.append(stretches := {})
-        spellings = [read(word.text) for word in words]
-        for first in range(len(words)):
-            spelled, whole_words = "", 0
-            for last in range(first, min(first + _LONGEST, len(words))):
-                spelled, whole_words = spelled + spellings[last], whole_words + (len(words[last].text) > _ONE_EDIT)
-                if last > first and (whole_words > 2 or len(spelled) > (_LONGEST if read is _plain else _LONGEST // 3)):
-                    break
-                stretches.setdefault(spelled, []).append(
-                    _Stretch(words[first : last + 1], inside[first] or inside[last + 1])
-                )
-    return found
+    return frozenset(
+        at + 1 + side for at, (gap, after) in enumerate(pairwise(gaps)) if gap == after != "" for side in (0, 1)
+    )
 
 
 @lru_cache(maxsize=1 << 16)
@@ -253,11 +248,8 @@ def _language(question: str, text: str) -> str:
 
 
 @cache
-def _dictionary(language: str) -> frozenset[str]:
-    """Its words as `_plain` writes them. It is empty for a language that has none."""
+def _dictionary(language: str) -> Container[str]:
+    """Its words in lower case. It is empty for a language that has none."""
     from spellchecker import SpellChecker
 
-    if language not in SpellChecker.languages():
-        return frozenset()
-    words = unicodedata.normalize("NFD", "\n".join(SpellChecker(language).word_frequency.dictionary).casefold())
-    return frozenset(unicodedata.normalize("NFC", regex.sub(r"\p{Inherited}", "", words)).split())
+    return SpellChecker(language).word_frequency.dictionary if language in SpellChecker.languages() else ()
