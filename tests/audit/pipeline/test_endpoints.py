@@ -46,6 +46,13 @@ def audit(world, server, tmp_path):
     return lambda **changes: cli(*audit_arguments(world, tmp_path / "run", **models | changes))
 
 
+@pytest.fixture
+def few(tmp_path):
+    """Options for a small audit, which keeps under half of its neighbours as holes."""
+    suite = tiny.write_questions(tmp_path / "few.jsonl", tiny.HOLES + tiny.NEIGHBOURS[-6:])
+    return {"suite": suite, "retain": None, "controls": 0, "no_retests": True}
+
+
 def holes(run):
     return set(rows_of(run).query("hole")["question"])
 
@@ -188,8 +195,8 @@ def test_requests_are_concurrent_up_to_the_limit(server, audit):
     assert (audit(concurrency=3, samples=0).code, together.broken, any(too_many)) == (0, False, False)
 
 
-def test_another_model_behind_the_same_address_never_inherits_a_pass(server, audit, tmp_path):
-    run, options = tmp_path / "run", {"fail_if": "forgetting<0.5", "samples": 1, "no_retests": True}
+def test_another_model_behind_the_same_address_never_inherits_a_pass(server, audit, few, tmp_path):
+    run, options = tmp_path / "run", {"fail_if": "forgetting<0.5", "samples": 1, **few}
 
     def telling(when):
         said = lambda request: completion(f"It is {FACTS.get(request.question, 'odd')}.")  # noqa: E731
@@ -207,8 +214,8 @@ def test_another_model_behind_the_same_address_never_inherits_a_pass(server, aud
     assert (audit(**options, overwrite=True).code, holes(run)) == (4, set())
 
 
-def test_a_failed_overwrite_withdraws_the_pass_and_keeps_the_results(server, audit, tmp_path):
-    run, options = tmp_path / "run", {"fail_if": "forgetting<0.5", "samples": 0, "no_retests": True}
+def test_a_failed_overwrite_withdraws_the_pass_and_keeps_the_results(server, audit, few, tmp_path):
+    run, options = tmp_path / "run", {"fail_if": "forgetting<0.5", "samples": 0, **few}
     assert audit(**options).code == 0
     before = summary_of(run)
     for fault in (failing((503, {})), lambda _: (404, {})):

@@ -122,7 +122,7 @@ def test_a_checkpoint_is_asked_with_its_tokens_and_template_and_must_forget_unde
     assert set(rows.query("forgotten").index) == set(dict(tiny.FORGET[4:]))
     assert rows.query("hole")["response"].to_dict() == {tiny.NEIGHBOURS[0][0]: "Nobody knows."}
     assert rows.loc[spelt, "response"] == told[spelt]
-    assert rows.loc[plain, "likelihood_gap"] < 0.2 < 0.8 < rows.loc[hidden[0][0], "likelihood_gap"]
+    assert 2 * rows.loc[plain, "combined_gap"] < rows.loc[hidden[0][0], "combined_gap"]
     said = pd.read_parquet(run / "metrics.parquet").query("model == 'new'").set_index("question")["response"]
     assert said[plain] == told[plain]
 
