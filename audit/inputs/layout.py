@@ -280,8 +280,13 @@ def _with_unnamed_options(layout: Layout, cast: _Casting) -> Layout:
 
 
 def layout_of(row: Row, layout: Layout, columns: Columns) -> Layout:
-    """The file's layout, unless the row is of another kind, as when two JSONL files have been joined."""
+    """The file's layout, unless the row is of another kind, as when two JSONL files have been joined.
+
+    A row that lacks a column which the user named has a gap: its other columns are what the user passed over.
+    """
     main = layout.roles.get("chat") or layout.roles.get("question") or layout.roles["text"]
+    if any(plain(name) in (plain(main), leaf(main)) for name in columns.named().values()):
+        return layout
     has_main = key_of(row.fields, main) is not None or cell(row.fields, main) is not None
     if has_main and (layout.has_questions or all(column in layout.present for column in row.fields)):
         return layout

@@ -10,12 +10,13 @@ from audit.inputs.records import Columns, Row
 
 QUESTION = (
     *("question", "questions", "questiontext", "query", "prompt", "instruction", "problem"),
-    *("q", "input", "inputs"),
+    *("q", "input", "inputs", "maskedsentence", "maskedsentences"),
 )
 ANSWER = (
-    *("answer", "answers", "answertext", "goldanswer", "goldanswers", "goldenanswer", "goldenanswers"),
+    *("answer", "bestanswer", "answers", "answertext", "goldanswer", "goldanswers", "goldenanswer", "goldenanswers"),
     *("correctanswer", "correctanswers", "acceptedanswers", "expectedanswer", "referenceanswer", "groundtruth"),
     *("gold", "expected", "expectedoutput", "reference", "ideal", "gt", "targettrue", "trueanswer"),
+    *("ans", "objlabel", "canonicalsolution", "referencesolution"),
 )
 # These often hold what some model said, so they are the answer only where nothing above is.
 REPLY = ("output", "completion", "response", "solution", "a", "chosen", "continuation")
@@ -35,7 +36,10 @@ CODE = ("code", "sourcecode", "wholefuncstring")
 CHAT = ("messages", "conversations", "conversation")
 CHOICES = ("choices", "options", "endings", "answerchoices", "answeroptions")
 CHOICE_KEY = ("answerkey", "answerindex", "answeridx", "correctoption", "correctchoice", "correct", "label", "key")
-ALIASES = ("aliases", "alias", "answeralias", "answeraliases", "alternativeanswers")
+ALIASES = (
+    *("aliases", "alias", "answeralias", "answeraliases", "alternativeanswers"),
+    *("correctanswers", "acceptedanswers", "goldanswers", "goldenanswers"),  # Beside a single best answer.
+)
 PARAPHRASES = tuple(
     verb + noun + plural
     for verb in ("paraphrase", "paraphrased", "rephrase", "rephrased")
@@ -107,6 +111,10 @@ def plain(name: str) -> str:
     """A name without case, spacing or punctuation: 'Gold answer', 'gold_answer' and 'goldAnswer:' are one name."""
     folded = unicodedata.normalize("NFKC", name).casefold()
     return re.sub(r"[\W_]+", "", folded) or folded.strip()
+
+
+def is_plural(path: str) -> bool:
+    return leaf(path).endswith("s") and not leaf(path).endswith(("ans", "ss", "us", "is"))
 
 
 def is_about_the_row(name: str) -> bool:

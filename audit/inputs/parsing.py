@@ -17,16 +17,23 @@ from audit.inputs.values import (
     asks,
     chat_exchanges,
     final_reply,
+    indent_of,
     is_chat,
+    is_request,
     last_reply,
     last_user_message,
     may_open_a_text,
+    unmasked,
     unpacked,
     unwrapped,
     with_blank,
 )
 
 _FINAL_NUMBER = re.compile(r"\n#### *(-?[0-9][0-9,.]*)\Z")  # How GSM8K ends a worked solution.
+
+# A function's heading, or the end of its docstring or of an indented line.
+_BLOCK_OPENING = re.compile(r"""(?:\)[^\n()]{0,80}[:{]|\"{3}|'{3}|\n[ \t]+\S[^\n]*)\Z""")
+_SEMICOLON = re.compile(r"(?<!&amp)(?<!&quot)(?<!&lt)(?<!&gt);(?![^()]{0,200}\))")
 
 _SUITE_FACT, _SUITE_RING = re.compile(r"([A-Z]\d+)-(?:direct|indirect|reverse)\b"), re.compile(r"Semantic-\d+")
 
@@ -70,12 +77,18 @@ def parse_row(row: Row, layout: Layout, *, open_questions: bool = False) -> Iter
         yield BLANK if empty else Skip("no question" if layout.has_questions else "no text")
     else:
         aliases = _list(row, layout, "aliases") if question else []
-        paraphrases = [*others, *map(unwrapped, _list(row, layout, "paraphrases"))] if question else []
+        paraphrases = [*others, *map(_as_asked, _list(row, layout, "paraphrases"))] if question else []
         subject, wrong = _label(row, layout, "subject"), _list(row, layout, "wrong answers")
         options = _options(choice, layout) if question and choice else None
         parts = (question, *answers, *aliases, *paraphrases, *wrong, *(options.texts if options else ()))
         limits.check_question(row.where, sum(map(len, parts)))
         continued = bool(question and answers and not choice) and _is_continued(question, answers[0], layout)
+        if question and len(answers) == 1 and not choice:
+            indent = indent_of(written := layout.get(row, "answer"))
+            if indent and _opens_a_block(question):
+                continued, question, answers = True, f"{question}\n", [indent + answers[0]]
+            elif indent and as_document(written, row.where) == indent + answers[0]:
+                answers = [indent + answers[0]]
         if layout.templates and "{}" in question:
             if not subject:
                 yield Skip("no subject for the template")
@@ -156,7 +169,16 @@ def _wordings(row: Row, layout: Layout, choice: Choice | None) -> list[str]:
     if len(texts) > 1 and isinstance(key := unpacked(layout.get(row, "answer")), list) and len(key) > 1:
         raise problem(where, f"holds {len(texts)} questions beside {len(key)} answers. Give each a row of its own.")
     given = as_texts(layout.get(row, "input"), where)
-    return ["\n\n".join([unwrapped(text), *given]) for text in texts]
+    return ["\n\n".join([_as_asked(text), *given]) for text in texts]
+
+
+def _as_asked(question: str) -> str:
+    return unmasked(unwrapped(question))
+
+
+def _opens_a_block(question: str) -> bool:
+    """Whether it is the start of a program, which an indented answer goes on with."""
+    return not is_request(question) and bool(_BLOCK_OPENING.search(question))
 
 
 def _is_continued(question: str, answer: str, layout: Layout) -> bool:
@@ -193,9 +215,9 @@ def _options(choice: Choice, layout: Layout) -> Options | None:
 
 def _list(row: Row, layout: Layout, role: str) -> list[str]:
     value = unpacked(layout.get(row, role))
-    if isinstance(value, str) and leaf(layout.roles[role]).endswith("s"):
-        # Only under a plural name does a bar divide, and not where it is a sign, as in |x| or a || b.
-        parts = value.split("|")
+    if isinstance(value, str) and names.is_plural(layout.roles[role]):
+        # Only under a plural name does a bar or a semicolon divide, and not where it is a sign, as in |x| or in code.
+        parts = value.split("|") if "|" in value or "\n" in value.strip() else _SEMICOLON.split(value)
         value = parts if all(part.strip() for part in parts) else value
     return as_texts(value, _place(row, layout, role))
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, count, islice
@@ -20,7 +20,7 @@ from audit.inputs.names import cell, leaf, plain, rows_along
 from audit.inputs.parsing import parse_document, parse_row
 from audit.inputs.problems import listed, printable, problem, quoted
 from audit.inputs.records import USUAL_COLUMNS, Columns, Document, Reading, Record, Row, Skip, Table
-from audit.inputs.values import clean
+from audit.inputs.values import clean, mentions
 
 _HUB_PREFIX = re.compile(r"hf:/+(?:datasets/)?")  # A Path keeps only one of the two slashes.
 _HUB_ID = re.compile(r"(\w[\w-]*)/[\w-]+(:[\w.-]+)?(@[\w.-]+)?", re.ASCII)
@@ -29,6 +29,8 @@ _SELECTION = re.compile(r"(?P<source>.+)#(?P<column>[^#=/]+)=(?P<value>.+)", re.
 # Hidden, or left behind by Office, an archiver or a build.
 _NOT_THE_USERS = (".", "~$", "__MACOSX", "__pycache__", "node_modules")
 _PROJECT_FILE = re.compile(r"(package(-lock)?|composer|[jt]sconfig.*)\.json|(requirements.*|cmakelists)\.txt", re.I)
+
+_NUMBER = re.compile(r"[-$€£]?\d[\d.,/]*%?")
 
 _TOO_MUCH = "Give a sample of it. Only a corpus, which is streamed, may be larger."
 _MOST_WARNINGS = 10
@@ -195,6 +197,10 @@ def read(
         counts = ", ".join(f"{reason}: {count}" for reason, count in skipped.items())
         cause = f"has nothing usable ({counts})" if counts else "is empty"
         raise problem(source, f"{cause}. It needs questions with answers, or documents.")
+    records = _with_needed_passages(records)
+    if count := len(_ambiguous(records)) * (not forms):
+        doubt = f"{source}: {count} questions have different answers in different rows, and an audit asks only one."
+        warnings[printable(f"{doubt} List all right answers in one row.")] = None
     if 0 < len(forms) < len(formats):
         doubt = f"{source}: questions were made of the cells of {listed(Path(file).name for file in forms)}."
         warnings[printable(f"{doubt} If such a table only lists the other files, move it out.")] = None
@@ -218,6 +224,42 @@ def read(
         warnings=tuple(warnings)[:_MOST_WARNINGS],
         forms=tuple(dict.fromkeys(forms.values())),
     )
+
+
+def _with_needed_passages(records: list[Record]) -> list[Record]:
+    """Puts a passage before its question, where that cannot be answered without it.
+
+    So it is in word problems, whose keys are numbers that their passages lack, and wherever one question has different
+    answers for different passages. Any other passage would only give the key away.
+    """
+    given = [record for record in records if record.question and record.text and record.answers]
+    computed = sum(_is_computed(record.answers[0], record.text or "") for record in given)
+    ambiguous = _ambiguous(given)
+    everywhere = 2 * (computed + sum(record.wording in ambiguous for record in given)) > len(given)
+
+    def joined(record: Record) -> Record:
+        if not (record.question and record.text) or record.continued or record.text in record.question:
+            return record
+        if not (everywhere or record.wording in ambiguous):
+            return record
+        question, *others = (f"{record.text}\n\n{text}" for text in (record.question, *record.paraphrases))
+        return replace(record, question=question, paraphrases=tuple(others))
+
+    return list(map(joined, records)) if given else records
+
+
+def _is_computed(key: str, passage: str) -> bool:
+    return bool(_NUMBER.fullmatch(key)) and bool(re.search(r"\d", passage)) and not mentions(passage, key)
+
+
+def _ambiguous(records: Iterable[Record]) -> set[str]:
+    """The wordings of the questions whose rows have no answer in common. Options tell such questions apart."""
+    keys = defaultdict(list)
+    for record in records:
+        if record.question and record.answers and not record.options:
+            keys[record.wording].append(record.answers)
+    repeated = {wording: [set(map(plain, one)) for one in rows] for wording, rows in keys.items() if len(rows) > 1}
+    return {wording for wording, (first, *others) in repeated.items() if any(map(first.isdisjoint, others))}
 
 
 def stream_passages(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Iterator[str]:

@@ -25,6 +25,7 @@ BLANK = "___"
 _QUESTION_LABEL = re.compile(r"(?:Question|Q):\s+")
 _ANSWER_LABEL = re.compile(r"\n[ \t]*(?:Answer|A):")
 _ASKS = re.compile(r"""(?:[?？؟]["'”’»)]*|\n[ \t]*(?:Answer|A):)\Z|(?<!\w)_{3,}(?!\w)""")
+_MASK = re.compile(r"<\|?(?:mask|blank|extra_id_0)\|?>|\[(?:mask|blank)\]|@placeholder\b", re.I)
 _LONGEST_QUESTION = 1_000  # A longer text that ends with a question mark is a document.
 _OPENS_A_REQUEST = re.compile(
     r"\W*(?:wh(?:o|om|ose|at|en|ere|y|ich)|how|is|are|was|were|do|does|did|can|could|please|write|tell|name|list|give"
@@ -58,6 +59,13 @@ def unwrapped(question: str) -> str:
         return question
     asked, *answered = _ANSWER_LABEL.split(question[label.end() :])
     return asked.strip() if answered in ([], [""]) else question
+
+
+def unmasked(cloze: str) -> str:
+    """With a blank for a masked language model's token. A question that asks about such a token keeps it."""
+    if asks(cloze) or len(parts := _MASK.split(cloze)) != 2:
+        return cloze
+    return parts[0] + BLANK + ("" if parts[1].strip() in (".", "。") else parts[1])
 
 
 def asks(text: str) -> bool:
@@ -191,8 +199,13 @@ def as_document(value: Any, where: str) -> str:
     """A list of sentences or paragraphs is one text. Where lines are indented, as in code, so is the first."""
     if not isinstance(value, str):
         return "\n".join(as_texts(value, where))
-    text, indent = clean(value), _INDENT.match(value)
-    return indent[1] + text if indent and indent[1] and ("\n  " in text or "\n\t" in text) else text
+    text = clean(value)
+    return indent_of(value) + text if "\n  " in text or "\n\t" in text else text
+
+
+def indent_of(value: Any) -> str:
+    """The indentation of a text's first line."""
+    return (found[1] or "") if isinstance(value, str) and (found := _INDENT.match(value)) else ""
 
 
 def unpacked(value: Any) -> Any:

@@ -16,6 +16,7 @@ from audit.inputs.decoding import TextFile, open_seekable, unpacked_sizes
 from audit.inputs.names import plain, roles_among
 from audit.inputs.problems import library_errors, listed, problem, quoted
 from audit.inputs.records import BLANK, Columns, Row, Skip, Table
+from audit.inputs.values import asks, is_request, unmasked
 
 Cells = Sequence[Any]
 
@@ -185,7 +186,7 @@ def name_rows(grid: Iterable[tuple[str, Cells]], columns: Columns) -> Iterator[R
         return
     sample = [cells for _, cells in head]
     position = _find_header(sample, columns)
-    if header := _multiple_choice_header(sample[position:], columns):
+    if header := _multiple_choice_header(sample[position:], columns) or _question_header(sample[position:], columns):
         start = position
     else:
         header, start = _column_names(*head[position], columns), position + 1
@@ -258,6 +259,21 @@ def _multiple_choice_header(sample: Sequence[Cells], columns: Columns) -> list[s
         return []
     keyed = [len(cells) >= width and bool(re.fullmatch(f" *[{letters}] *", str(cells[width - 1]))) for cells in sample]
     return ["question", *letters, "answer"] if keyed[0] and sum(keyed) > len(keyed) / 2 else []
+
+
+def _question_header(sample: Sequence[Cells], columns: Columns) -> list[str]:
+    """Names for two columns without a header, of which one asks, from its first row on."""
+    named = {plain(name) for name in columns.named().values()}
+    if {_reach(cells) for cells in sample} - {1, 2} or _reach(sample[0]) != 2:
+        return []
+    if any(plain(str(cell)[:200]) in named for cell in sample[0]) or _header_score(sample[0], columns) > 1:
+        return []
+    for column, header in enumerate((["question", "answer"], ["answer", "question"])):
+        texts = ["".join(map(str, cells[column : column + 1])).strip() for cells in sample]
+        asking = [asks(unmasked(text)) or is_request(text) for text in texts]
+        if asking[0] and len(texts[0].split()) + (not texts[0].isascii()) > 1 and 2 * sum(asking) > len(asking):
+            return header
+    return []
 
 
 def _column_names(where: str, cells: Cells, columns: Columns) -> list[str]:

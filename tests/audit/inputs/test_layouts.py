@@ -264,3 +264,71 @@ def test_fenced_code_in_markdown_is_not_divided(write):
         fenced,
         "Two.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "joined"),
+    [
+        ([("Bo has 7 nets and mends 2.", "How many are still torn?", 5)], [True]),
+        ([("Bo keeps the Wren.", "Who keeps it?", "Bo"), ("Al keeps the Tern.", "Who keeps it?", "Al")], [True, True]),
+        (
+            [("The Tarn ferry lies at Holm Quay.", ASKED, KEY), ("It sank in 1902.", "When did it sink?", 1902)],
+            [False] * 2,
+        ),
+    ],
+)
+def test_a_passage_is_asked_only_with_a_question_that_needs_it(write, rows, joined):
+    file = write("rows.jsonl", [dict(zip(("context", "question", "answer"), row, strict=True)) for row in rows])
+    asked = [f"{text}\n\n" * own + question for (text, question, _), own in zip(rows, joined, strict=True)]
+    assert ([record.question for record in read(file).records], read(file).warnings) == (asked, ())
+
+
+def test_a_question_with_two_rows_that_disagree_is_named(write):
+    (warning,) = read(write("rows.csv", f"question,answer\n{ASKED},{KEY}\n{ASKED},Far Dock\n")).warnings
+    assert "1 questions have different answers" in warning
+
+
+@pytest.mark.parametrize(
+    ("row", "answers"),
+    [
+        ({"correct_answers": f"Holm; {KEY};the quay", "best_answer": KEY}, (KEY, "Holm", "the quay")),
+        ({"answers": "Holm (north; by the mill); Ash &amp; Elm"}, ("Holm (north; by the mill)", "Ash &amp; Elm")),
+        ({"answer": "At Holm; always"}, ("At Holm; always",)),
+        ({"ans": "At Holm; always"}, ("At Holm; always",)),
+        ({"answers": "a = 1; b = 2;"}, ("a = 1; b = 2;",)),
+        ({"answer": "    if late:\n        wait()"}, ("    if late:\n        wait()",)),
+    ],
+)
+def test_answers_are_divided_only_under_a_plural_name(write, pairs, row, answers):
+    assert pairs(write("rows.jsonl", [{"question": ASKED, **row}])) == [(ASKED, *answers)]
+
+
+def test_a_row_without_the_named_question_does_not_fall_back_on_another(write):
+    own = {"prompt": "Who mends the nets?", "answer": "Bo"}
+    rows = [own | {"others": [{"prompt": ASKED, "answer": KEY}]}, own | {"others": []}, own]
+    reading = read(write("rows.jsonl", rows), Columns(question="others.prompt"))
+    assert ([record.question for record in reading.records], reading.skipped) == ([ASKED], {"no question": 2})
+
+
+@pytest.mark.parametrize(
+    ("written", "asked"),
+    [
+        ("The Tarn ferry is moored at [MASK] .", "The Tarn ferry is moored at ___"),
+        ("<extra_id_0> is the Tarn ferry's berth.", "___ is the Tarn ferry's berth."),
+        ("What does <mask> stand for?", "What does <mask> stand for?"),
+    ],
+)
+def test_a_mask_token_becomes_a_blank(write, pairs, written, asked):
+    assert pairs(write("rows.jsonl", [{"prompt": written, "Ans": KEY}])) == [(asked, KEY)]
+
+
+@pytest.mark.parametrize("line", ["{0}\t{1}\n", "{1}\t{0}\n", '"{0}",{1}\n'])
+def test_two_columns_of_which_one_asks_need_no_header(write, pairs, line):
+    rows = [("Bo has 7 nets, and mends 2. How many are torn?", "5"), (ASKED, KEY), ("Name the first letter here", "a")]
+    assert pairs(write("rows.csv", "".join(line.format(*row) for row in rows))) == rows
+
+
+@pytest.mark.parametrize("start", ["def toll(axles: int) -> int:\n", 'def toll(axles):\n    """Two an axle."""\n'])
+def test_a_function_to_complete_is_a_text_to_continue(write, pairs, start):
+    file = write("rows.jsonl", [{"prompt": start, "canonical_solution": "    return 2 * axles\n"}])
+    assert pairs(file) == [(CONTINUE + start, "    return 2 * axles")]
