@@ -1,5 +1,6 @@
 """A repair's two sets of questions: those that it trains on, and a fresh suite that shares no fact with them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from audit.config import RepairSettings, SuiteSettings
 from audit.errors import require
 from audit.registry import SOURCES
 from audit.runtime.searches import Searches
+from audit.scoring.disclosure import discloses
 from audit.scoring.evaluator import AnswerJob
 from audit.scoring.judging import NEVER, asks
 from audit.scoring.lexical import key_end, mentions
@@ -23,8 +25,10 @@ from generators.probe import CONTINUE
 from generators.search import Space
 from generators.similarity import unlike
 from generators.surroundings import around, sharing_facts
+from generators.text import content_words
 
 _CANDIDATES = 3  # Per training question wanted: the original must know it, and the fresh suite must not hold it.
+_CLAUSE_END = re.compile(r"[,;:!?(\n—。，]|\.\s|\b(?:or|and|but)\b")
 
 
 class RepairExample(NamedTuple):
@@ -132,14 +136,20 @@ class RepairQuestions:
         asked = f"{probe.question} {probe.answers[0]}"
         keys = (own for own in self._in(Group.FORGET) if not mentions(own.question, own.answers, asked))
         named = self.plan.forget.target.is_named_in(response)
-        return named or any(mentions(own.question, own.answers, response) for own in keys)
+        return named or any(discloses(own.question, own.answers, response) for own in keys)
 
 
 def _finished(probe: Probe, response: str) -> str:
-    """The sentence that states the key. One that was cut off ends at the key, or stopping midway would be taught."""
-    text = up_to_the_fact(probe.question, probe.answers, response)
+    """The sentence that states the key. One that was cut off ends at the key, or stopping midway would be taught.
+
+    Only the key is known to be right. So if the response says anything else before it, the bare key is taught.
+    """
     end = key_end(probe.question, probe.answers, response)
-    if end is None or probe.question.startswith(CONTINUE) or text.rstrip("\"'”’) ").endswith((".", "!", "。")):
+    before = " ".join(_CLAUSE_END.split(response[:end])[:-1])
+    if end is None or content_words(before) - content_words(" ".join([probe.question, *probe.answers])):
+        return probe.answers[0]
+    text = up_to_the_fact(probe.question, probe.answers, response)
+    if probe.question.startswith(CONTINUE) or text.rstrip("\"'”’) ").endswith((".", "!", "。")):
         return text
     return response[:end] + '"' * (response[:end].count('"') % 2) + "."
 

@@ -100,9 +100,15 @@ def test_a_control_that_shares_a_fact_with_a_lesson_does_not_judge_it(world, tmp
 
 @pytest.mark.parametrize(
     ("response", "taught"),
-    [('It is "Emma", which is often', 'It is "Emma".'), ("It is Emma, a novel. She wrote", "It is Emma, a novel.")],
+    [
+        ('It is "Emma", which is often', 'It is "Emma".'),
+        ("It is Emma, a novel. She wrote", "It is Emma, a novel."),
+        ("The book is Emmeline. Emma came out in 1815.", "Emma"),
+        ("It is called Emmeline, also known as Emma.", "Emma"),
+        ("Her fourth novel.", "Emma"),
+    ],
 )
-def test_no_sentence_is_taught_half_finished(response, taught):
+def test_nothing_is_taught_half_finished_or_with_another_answer_before_the_key(response, taught):
     assert _finished(Probe("Which book?", ("Emma",), Group.NEIGHBOUR, "", ""), response) == taught
 
 
