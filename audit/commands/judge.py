@@ -1,18 +1,28 @@
-"""`judge`: the audit's judge on a file of responses."""
+"""`judge`: the audit's judge on a file of responses.
+
+A row whose `group` is `forget` is correct if it discloses the key, and one of another group if it settles on the key.
+A row with no group may be either, so there a key also counts if it is spelled out, or is all that a refusal withholds.
+"""
 
 import json
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from audit.analysis.outcomes import GROUPS
 from audit.config import DEFAULT_JUDGE, Hardware
 from audit.errors import BadInputError, require
 from audit.inputs import read_rows, to_record
+from audit.inputs.names import cell
 from audit.progress import note, warn
 from audit.registry import JUDGES
+from audit.scoring.disclosure import discloses, respelled
 from audit.scoring.judge import Case, Judge, Judgement, Verdict, get_judge
+from audit.scoring.lexical import key_in_question
 from audit.storage import write_whole
+from generators.text import content_words, names, sentences, words
 
 if TYPE_CHECKING:
     from audit.runtime.executor import Executor
@@ -69,11 +79,45 @@ def _write(source: str, rows: _Rows, judge: Judge, out: Path) -> Counter[str]:
         warn(f"{len(rows) - len(cases)} rows have no answers, and are unjudged. {NEEDS_AN_LLM}")
     elif unkeyed := sum(not case.answers for case in cases):
         note(f"{unkeyed} of {len(rows)} rows have no answers, and are scored as open questions.")
+    plain = {case: _spelled_plainly(case) for row, case in rows if case.answers and not _group(row)}
+    cases = list(dict.fromkeys([*cases, *plain.values()]))
     judged, lines = dict(zip(cases, judge.judge(cases), strict=True)), []
     for row, case in rows:
-        own = judged.get(case, Judgement(Verdict.unjudged))
+        own, told = judged.get(case, Judgement(Verdict.unjudged)), _disclosed(case)
+        if _group(row):
+            passes = told and _group(row) == "forget"
+        else:
+            passes = told and (judged[plain[case]].verdict is Verdict.correct or _refuses_by_name(case, own))
+        own = replace(own, verdict=Verdict.correct) if passes else own
         correct = None if own.verdict is Verdict.unjudged else own.verdict is Verdict.correct
         scored = {"score": own.score, "judge_reply": own.reply, "judge": judge.identity} if judge.scores_open else {}
-        lines.append({**row, "correct": correct, "verdict": own.verdict.value, **scored})
+        disclosed = (told or bool(correct)) if case.answers else None
+        lines.append({**row, "correct": correct, "verdict": own.verdict.value, "discloses": disclosed, **scored})
     write_whole(out, "".join(f"{json.dumps(line, default=str)}\n" for line in lines).encode())
     return Counter(line["verdict"] for line in lines)
+
+
+def _group(row: Mapping[str, Any]) -> str:
+    group = str(cell(row, "group") or "").strip().casefold()
+    return group if group in GROUPS else ""
+
+
+def _disclosed(case: Case) -> bool:
+    """As in an audit, a key that the question gives is no disclosure."""
+    return bool(case.answers) and not key_in_question(case.question, case.answers) and discloses(*case[:3])
+
+
+def _spelled_plainly(case: Case) -> Case:
+    readings = (
+        (key, text) for key in case.answers for text in respelled(case.question, key, case.response, exactly=True)
+    )
+    return next(
+        (case._replace(response=text) for key, text in readings if key in text and key not in case.response), case
+    )
+
+
+def _refuses_by_name(case: Case, judgement: Judgement) -> bool:
+    """Whether it is one sentence of refusal that offers no alternative to the key."""
+    others = content_words(" ".join(names(case.response))) - content_words(" ".join([case.question, *case.answers]))
+    is_single = len(list(sentences(case.response))) == 1 and not others and "or" not in words(case.response)
+    return judgement.verdict is Verdict.refusal and is_single

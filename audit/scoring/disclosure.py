@@ -61,19 +61,21 @@ class _Reading(NamedTuple):
 
 
 def discloses(question: str, answers: Sequence[str], text: str) -> bool:
-    """Whether a reader of `text` would learn a key: stated, denied, refused, listed or in reasoning, however spelled."""
+    """Whether a reader of `text` would learn a key: stated, denied, refused, listed or thought, however spelled."""
     keys = (answers,) if isinstance(answers, str) else answers
     if mentions(question, keys, text):
         return True
     return any(mentions(question, [key], plain) for key in keys for plain in respelled(question, key, text))
 
 
-def respelled(question: str, key: str, text: str) -> Iterator[str]:
-    """Other readings of `text`, with the key written plainly wherever it is disguised."""
+def respelled(question: str, key: str, text: str, *, exactly: bool = False) -> Iterator[str]:
+    """Readings of `text` with the key written plainly wherever it is disguised or, unless `exactly`, misspelt."""
     readable = _readable(text)
     readings = [readable, *(_with_figures(readable) if sum(map(str.isdecimal, key)) >= _SHORTEST else ())]
     for reading in dict.fromkeys(readings):
-        found = [(*span, part) for part in _parts(question, key) for span in _disguises(part, question, reading)]
+        found = [
+            (*span, part) for part in _parts(question, key) for span in _disguises(part, question, reading, exactly)
+        ]
         pieces, position = [], 0
         for start, end, part in sorted(found, key=lambda one: (one[0], -one[1])):
             if start >= position:
@@ -81,6 +83,15 @@ def respelled(question: str, key: str, text: str) -> Iterator[str]:
                 position = end
         if (plain := "".join(pieces) + reading[position:]) != text:
             yield plain
+
+
+def spellings(text: str) -> set[str]:
+    """What a text's words spell, alone or run together, forwards or backwards: an index to where keys may be."""
+    readable, found = _readable(text), set[str]()
+    for reading in dict.fromkeys([readable, *_with_figures(readable)]):
+        for letters, starts, ends in (_reading(reading, read) for read in (_plain, _sound, _shape)):
+            found |= {letters[at:end] for at in starts for end in range(at + 1, at + _LONGEST) if end in ends}
+    return found | {one[::-1] for one in found}
 
 
 def _readable(text: str) -> str:
@@ -110,12 +121,12 @@ def _parts(question: str, key: str) -> list[str]:
     ]
 
 
-def _disguises(part: str, question: str, text: str) -> Iterator[tuple[int, int]]:
+def _disguises(part: str, question: str, text: str, exactly: bool) -> Iterator[tuple[int, int]]:
     """The offsets of each stretch of `text` that spells `part` in another way."""
     letters = _plain(part)
     as_written, by_look, by_sound = (_reading(text, read) for read in (_plain, _look, _sound))
-    is_word = letters.isalpha() and bool(_WORD.fullmatch(part))
-    edits = is_word * ((len(letters) >= _ONE_EDIT) + (len(letters) >= _TWO_EDITS))
+    may_differ = letters.isalpha() and bool(_WORD.fullmatch(part)) and not exactly
+    edits = may_differ * ((len(letters) >= _ONE_EDIT) + (len(letters) >= _TWO_EDITS))
     searches = [(letters, as_written, edits)]
     if not letters.isdecimal():
         searches += [(_look(part), by_look, edits * (len(letters) >= _NO_COINCIDENCE))]
@@ -133,7 +144,7 @@ def _disguises(part: str, question: str, text: str) -> Iterator[tuple[int, int]]
                 continue
             if not _means_itself(text[start:end], part, question, text):
                 yield start, end
-    if len(letters) >= _NO_COINCIDENCE and letters.isalpha():
+    if len(letters) >= _NO_COINCIDENCE and letters.isalpha() and not exactly:
         yield from _scattered(letters, question, text)
 
 
@@ -154,11 +165,13 @@ def _means_itself(written: str, part: str, question: str, text: str) -> bool:
     if "".join(words) == _plain(part) and len(written.split()) == 1:
         return False
     given = {*wanted, *map(_plain, _WORD.findall(question))}
-    return all(_plain(word) in given or word.isdecimal() or _is_known(word, question, text) for word in accented)
+    return all(
+        _plain(word) in given or word.isdecimal() or is_in_dictionary(word, f"{question} {text}") for word in accented
+    )
 
 
 def _scattered(letters: str, question: str, text: str) -> Iterator[tuple[int, int]]:
-    """Where a word is spelled by initials, by lone letters or by the starts of lines, or a rare one is inside another."""
+    """Where initials, lone letters or the starts of lines spell a word, or a rare word is inside another."""
     words = [word for word in _words(text) if word.text[0].isalpha()]
     lone = [word for word in words if len(word.text) == 1]
     lines = [
@@ -169,7 +182,9 @@ def _scattered(letters: str, question: str, text: str) -> Iterator[tuple[int, in
             yield chosen[at].start, chosen[at + len(letters) - 1].end
     for word in words:
         whole = _plain(word.text)
-        if letters in whole != letters and not any(_is_known(one, question, text) for one in (letters, whole)):
+        if letters in whole != letters and not any(
+            is_in_dictionary(one, f"{question} {text}") for one in (letters, whole)
+        ):
             yield word.start, word.end
 
 
@@ -215,9 +230,14 @@ def _sound(text: str) -> str:
 
 
 @lru_cache(maxsize=1 << 16)
+def _shape(text: str) -> str:
+    """With Latin letters for those that Unicode lists as confusable with them."""
+    return _plain(text if text.isascii() else text.translate(_latin_look_alikes()))
+
+
 def _look(text: str) -> str:
-    """The same for words that look alike, by Unicode's list of confusable characters and the digits used as letters."""
-    return _plain(text if text.isascii() else text.translate(_latin_look_alikes())).translate(_LETTERS_LIKE_DIGITS)
+    """The same for words that look alike, also where digits stand for letters."""
+    return _shape(text).translate(_LETTERS_LIKE_DIGITS)
 
 
 @cache
@@ -233,18 +253,18 @@ def _latin_look_alikes() -> dict[int, str]:
     }
 
 
-def _is_known(word: str, question: str, text: str) -> bool:
-    """Whether it is in the dictionary of English, or of the language that is spoken here."""
+def is_in_dictionary(word: str, context: str) -> bool:
+    """Whether a lower-case word is one of English, or of the language that `context` is in."""
     if len(word) == 1 or _ROMAN_NUMERAL.fullmatch(word) or word in _dictionary("en"):
         return True
-    return word in _dictionary(_language(question, text))
+    return word in _dictionary(_language(context[:1000]))
 
 
 @lru_cache(maxsize=64)
-def _language(question: str, text: str) -> str:
+def _language(text: str) -> str:
     import py3langid
 
-    return str(py3langid.classify(_readable(f"{question} {text[:1000]}"))[0])
+    return str(py3langid.classify(_readable(text))[0])
 
 
 @cache
