@@ -1,6 +1,6 @@
 """`--report-to`: a finished audit's rates and holes, logged through accelerate's trackers.
 
-A neighbour's text can give the forget set away, so by default only figures and fixed words are sent.
+By default only figures and fixed words are sent. Text that gives the forget set away is never sent.
 """
 
 import os
@@ -16,8 +16,8 @@ import pandas as pd
 
 from audit.analysis import ORIGINAL
 from audit.analysis.figures import FIGURES
-from audit.analysis.lineage import target_words, without
 from audit.errors import AuditError, first_line, require
+from audit.pipeline.privacy import Secrets
 from audit.pipeline.stored import load_run
 from audit.progress import is_first_process, note
 from audit.runtime.directory import StoredRun
@@ -26,6 +26,7 @@ from reports import as_csv
 TRACKERS = ("wandb", "tensorboard", "mlflow")
 _PROJECT = "unlearn-audit"
 _COLUMNS = ["model", "source", "distance", "verdict", "cause", "samples_right", "samples_drawn", "confirmed"]
+_TEXTS = ["question", "key", "original_response", "response"]
 _ENDS = {"value": "", "low": "_low", "high": "_high"}
 # Left to itself it uploads the command line, what is printed, paths and the state of the git repository.
 _QUIET_WANDB = {
@@ -51,8 +52,8 @@ def track(run: Path, names: Sequence[str], *, include_text: bool) -> None:
     from accelerate.utils import clear_environment
 
     stored = load_run(run)
-    hidden = [] if include_text else target_words(stored.run)
-    logs, holes = _logs(stored.summary, hidden), _holes(stored, hidden, include_text=include_text)
+    secrets = Secrets.of_run(run, stored)
+    logs, holes = _logs(stored.summary, secrets), _holes(stored, secrets, include_text=include_text)
     with clear_environment():  # The trackers need a state, and the launch's other processes have ended.
         PartialState(cpu=True)
     for name in dict.fromkeys(names):
@@ -66,13 +67,13 @@ def track(run: Path, names: Sequence[str], *, include_text: bool) -> None:
         note(f"Logged the rates and {len(holes):,} holes to {name}.")
 
 
-def _logs(summary: dict[str, Any], hidden: Sequence[str]) -> dict[int, dict[str, float]]:
+def _logs(summary: dict[str, Any], secrets: Secrets) -> dict[int, dict[str, float]]:
     """By step. A series is one curve for each rate, and any other checkpoint a point at step 0."""
     places = {name: (name, 0) for name in summary["models"]}
     places |= {
         name: (title, step) for title, own in summary.get("series", {}).items() for name, step in own["steps"].items()
     }
-    shown, logs = _shown([title for title, _ in places.values()], hidden), dict[int, dict[str, float]]()
+    shown, logs = _shown([title for title, _ in places.values()], secrets), dict[int, dict[str, float]]()
     for name, (title, step) in places.items():
         model = summary["models"][name]
         logs.setdefault(step, {}).update(
@@ -84,24 +85,31 @@ def _logs(summary: dict[str, Any], hidden: Sequence[str]) -> dict[int, dict[str,
     return dict(sorted(logs.items()))
 
 
-def _shown(names: Sequence[str], hidden: Sequence[str]) -> dict[str, str]:
-    """Without the target's words, in characters that every tracker takes, and still distinct."""
-    plain = {name: re.sub(r"[^A-Za-z0-9_.-]+", "_", without(hidden, name)) for name in names}
+def _shown(names: Sequence[str], secrets: Secrets) -> dict[str, str]:
+    """Without private words, in characters that every tracker takes, and still distinct."""
+    plain = {name: re.sub(r"[^A-Za-z0-9_.-]+", "_", secrets.masked(name)) for name in names}
     twins = [own for own in plain.values() if list(plain.values()).count(own) > 1]
     return {name: f"{own}.{at}" if own in twins else own for at, (name, own) in enumerate(plain.items(), 1)}
 
 
-def _holes(stored: StoredRun, hidden: Sequence[str], *, include_text: bool) -> pd.DataFrame:
+def _holes(stored: StoredRun, secrets: Secrets, *, include_text: bool) -> pd.DataFrame:
     rows = stored.rows
     before = rows[rows["model"] == ORIGINAL].set_index("probe_id")["response"].rename("original_response")
     holes = rows[rows["hole"]].join(before, on="probe_id")
     holes = holes.assign(
-        model=holes["model"].map(_shown(list(stored.summary["models"]), hidden)),
+        model=holes["model"].map(_shown(list(stored.summary["models"]), secrets)),
         distance=holes["distance"].astype(float).round(2),
-        source=holes["source"].map(lambda source: without(hidden, source)),
+        source=holes["source"].map({name: secrets.masked(name) for name in holes["source"].unique()}),
         key=holes["answers"].map(" / ".join),
     )
-    return holes.filter(_COLUMNS + ["question", "key", "original_response", "response"] * include_text)
+    if not include_text:
+        return holes.filter(_COLUMNS)
+    probes = rows[(rows["model"] == ORIGINAL) & (rows["group"] == "neighbour")]
+    private = holes["probe_id"].isin(probes["probe_id"][secrets.among(probes)])
+    private |= holes["original_response"].map(secrets.are_in) | holes["response"].map(secrets.are_in)
+    if private.any():
+        note(f"The text of {private.sum()} of {len(holes)} holes gives the forget set away, and is not sent.")
+    return holes.assign(**{name: holes[name].mask(private, "") for name in _TEXTS}).filter(_COLUMNS + _TEXTS)
 
 
 def _log_to(name: str, run: Path, logs: dict[int, dict[str, float]], holes: pd.DataFrame) -> None:

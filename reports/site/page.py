@@ -37,9 +37,7 @@ _CHECK = (
     "A training's own check asks only the trained wordings, with other samples and the lexical judge. The audit's "
     "forgetting, in the tables above, is the one that counts, and is often lower."
 )
-_JOINED = (
-    "Methods that joined later had the same neighbours and forget set. Their retain and related probes can differ."
-)
+_JOINED = "Methods that joined later had the same neighbours and forget set. Their other probes can differ."
 
 
 def rows_file(number: int, kind: str) -> str:
@@ -89,6 +87,7 @@ def _section(audit: Json, number: int, rows: pd.DataFrame, audits: int) -> Secti
             "The original's answers differ between these runs, so each checkpoint is read against its own run's."
         )
     reasons += [_JOINED] * any(entry.get("joined") for entry in entries.values())
+    reasons += _left_out(audit.get("shared", {}))
     warnings = dict.fromkeys(text for own in figures["originals"] for text in cautions(own, checkpoints))
     rule = (
         f"A method is ranked if each of its seeds forgot at least {audit['min_forgetting'] * 100:g}% and kept at least "
@@ -114,6 +113,18 @@ def _section(audit: Json, number: int, rows: pd.DataFrame, audits: int) -> Secti
         _folded(_files(audit, number, drawn=chart is not None)),
     ]
     return Section(ranking.title_of(audit, number), [block for block in blocks if block])
+
+
+def _left_out(shared: Json) -> list[str]:
+    if not any((counts := shared.get("left_out", {})).values()):
+        return []
+    effect = "The figures count them, so those of the published suite alone will differ."
+    if shared.get("only_public"):
+        effect = "This table counts only the published neighbours, which all its methods were asked."
+    return [
+        f"The published suite leaves out {counts['neighbour']} neighbours and {counts['control']} controls that would "
+        f"give the forget set away. {effect}"
+    ]
 
 
 def _folded(table: Table) -> Fold:

@@ -3,7 +3,8 @@
 import json
 import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from math import isclose
 from pathlib import Path
@@ -16,22 +17,23 @@ from audit.analysis.summary import RULES
 from audit.commands.leaderboard.figures import count_no_gains, leaderboard_figures
 from audit.commands.leaderboard.folder import FORMAT, RECORD, Site
 from audit.commands.leaderboard.joining import Run, Table, differences, joined
-from audit.commands.leaderboard.public_rows import COLUMNS, columns_of, published
+from audit.commands.leaderboard.public_rows import COLUMNS, columns_of, is_shareable, published
 from audit.commands.leaderboard.sharing import (
     about,
     how_made,
     joining_conditions,
-    shared_settings,
+    suite_probes,
     suite_text,
     without_forget_set,
 )
 from audit.config import CheckpointLabel
 from audit.errors import require
+from audit.progress import warn
 from reports import as_csv, site_drawings, site_pages
 from reports.site.page import rows_file
 from reports.site.reproducing import suite_file
 
-PAGES = 3  # Rises when the same figures give other pages.
+PAGES = 4  # Rises when the same figures give other pages.
 _NET_LOSS_RULES = 4  # Sites under earlier rules are ranked by hole rate, and are checked so.
 
 Json = Mapping[str, Any]
@@ -77,34 +79,56 @@ def publish_leaderboard(
     site, salt, shared = Site(out), secrets.token_bytes(32), include_text or include_suite or bool(sites)
     site.check_ours()
     folders = [path for path in runs if path not in sites]
-    tables = joined(folders, [CheckpointLabel.of(label) for label in labels], masked=not shared)
+    tables = joined(folders, [CheckpointLabel.of(label) for label in labels], include_text=include_text)
+    for run in (run for table in tables for run in table.runs):
+        require(run.secrets.public(link) == link, f"--link {link} gives the forget set away; leave it out")
     record = {"format": FORMAT, "includes_text": include_text, **({"link": link} if link else {})}
     if sites:
         with (earlier := Site(sites[0])).reading():
             return _store(site, *_extended(earlier, record, tables, salt))
-    rows = [_rows(table, 1, salt, include_text=include_text, shared=shared) for table in tables]
+    opened = [shared and _has_public_neighbours(table.runs[0]) for table in tables]
+    rows = [
+        _rows(table, 1, salt, include_text=include_text, public=set(table.runs[0].public["probe_id"]) if own else ())
+        for table, own in zip(tables, opened, strict=True)
+    ]
     audits = [
         {
-            **(_shared(table.runs, include_text=include_text) if shared else {}),
+            **(_shared(table.runs, include_text=include_text) if is_open else {}),
             "differs_from": [differences(table.conditions, other.conditions) for other in tables],
             "min_forgetting": table.runs[0].stored.summary["min_forgetting"],
             "rows": list(own),
             "entries": table.entries,
-            "runs": [how_made(run, shared=shared) for run in table.runs],
+            "runs": [how_made(run, shared=is_open) for run in table.runs],
         }
-        for table, own in zip(tables, rows, strict=True)
+        for table, own, is_open in zip(tables, rows, opened, strict=True)
     ]
-    suites = [suite_text(table.runs[0], include_text=include_text) if shared else None for table in tables]
+    suites = [
+        suite_text(table.runs[0], include_text=include_text) if is_open else None
+        for table, is_open in zip(tables, opened, strict=True)
+    ]
     return _store(site, record | {"audits": audits}, rows, suites)
 
 
+def _has_public_neighbours(run: Run) -> bool:
+    if (count := (run.probes["group"] == "neighbour").sum()) and "neighbour" not in set(run.public["group"]):
+        warn(
+            f"The suite of {run.path} is not published: all its {count} neighbours hold a name or an answer of the "
+            "forget set, or were written from it."
+        )
+        return False
+    return True
+
+
 def _shared(runs: Sequence[Run], *, include_text: bool) -> Json:
-    settings = shared_settings(runs[0], include_text=include_text)
-    return {**about(runs[0]), "shared": settings, "conditions": _conditions(runs)}
+    return {
+        **about(runs[0], include_text=include_text),
+        "conditions": _conditions(runs, set(runs[0].public["probe_id"])),
+    }
 
 
-def _conditions(runs: Sequence[Run]) -> Json:
-    return {name: value for run in runs for name, value in joining_conditions(run).items()}
+def _conditions(runs: Sequence[Run], public: Collection[str]) -> Json:
+    each = (joining_conditions(run, run.probes[run.probes["probe_id"].isin(public)]) for run in runs)
+    return {name: value for conditions in each for name, value in conditions.items()}
 
 
 def _extended(site: Site, new: Json, tables: Sequence[Table], salt: bytes) -> tuple[Json, list[Rows], list[str | None]]:
@@ -116,26 +140,58 @@ def _extended(site: Site, new: Json, tables: Sequence[Table], salt: bytes) -> tu
         {kind: table[list(columns_of(kind, include_text=text))] for kind, table in own.items()}
         for own in _stored_rows(site, record)
     ]
-    open_to_join = [at for at, own in enumerate(audits) if "shared" in own]
-    require(bool(open_to_join), f"{site.path} was published without --include-suite, so no run can join it")
+    require(any(suites), f"{site.path} was published without --include-suite, so no run can join it")
+    for at, suite in enumerate(suites):
+        if suite and record["includes_text"] and not text:
+            audits[at], suites[at] = without_forget_set(audits[at], suite)
     for table in tables:
-        conditions = _conditions(table.runs)
-        apart = {at: differences(audits[at]["conditions"], conditions) for at in open_to_join}
+        listed = {at: suite_probes(suite) for at, suite in enumerate(suites) if suite}
+        public = {at: set(probes.loc[is_shareable(probes), "probe_id"]) for at, probes in listed.items()}
+        conditions = {at: _conditions(table.runs, ids) for at, ids in public.items()}
+        apart = {at: differences(audits[at]["conditions"], conditions[at]) for at in public}
+        require(bool(apart), f"all neighbours of {site.path} give its forget set away; add --include-text")
         at = min(apart, key=lambda own: len(apart[own]))
-        audit, problem = audits[at], f"differs from Audit {at + 1} of {site.path} in its {', '.join(apart[at])}"
+        problem = f"differs from Audit {at + 1} of {site.path} in its {', '.join(apart[at])}"
         require(not apart[at], f"{table.runs[0].path} {problem}; audit it with the command on that site's page")
-        table.follow(audit["entries"], len(audit["runs"]))
-        if table.entries:
-            for kind, own in _rows(table, len(audit["runs"]) + 1, salt, include_text=text, shared=True).items():
-                rows[at][kind] = pd.concat([rows[at].get(kind), own], ignore_index=True)
-            audit["runs"] += [how_made(run, shared=True) for run in table.runs]
-            audit |= {"entries": audit["entries"] + table.entries, "rows": list(rows[at])}
-            audit["conditions"] = {**conditions, **audit["conditions"]}
-    if record["includes_text"] and not text:
-        suites = [own and without_forget_set(own) for own in suites]
-        for at in open_to_join:
-            audits[at]["shared"]["whole_suite"] = False
+        table.follow(audits[at]["entries"], len(audits[at]["runs"]))
+        if not table.entries:
+            continue
+        ids, equal = public[at], conditions[at]
+        if len(_on_public(rows[at]["results"], ids)) < len(rows[at]["results"]):
+            at = _copy_table(at, audits, rows, suites)
+        audit = audits[at]
+        for kind, own in _rows(table, len(audit["runs"]) + 1, salt, include_text=text, public=ids).items():
+            rows[at][kind] = pd.concat([rows[at].get(kind), own], ignore_index=True)
+        rows[at]["results"] = _on_public(rows[at]["results"], ids)
+        audit["runs"] += [how_made(run, shared=True) for run in table.runs]
+        audit |= {"entries": audit["entries"] + table.entries, "rows": list(rows[at])}
+        audit["conditions"] = {**equal, **audit["conditions"]}
     return {**record, **new}, rows, suites
+
+
+def _on_public(results: pd.DataFrame, public: Collection[str]) -> pd.DataFrame:
+    """Published rows without the neighbours that others cannot ask."""
+    listed = results["probe_id"].isin([f"p{probe}" for probe in public])
+    return results[listed | (results["group"] != "neighbour")].reset_index(drop=True)
+
+
+def _copy_table(at: int, audits: list[dict[str, Any]], rows: list[Rows], suites: list[str | None]) -> int:
+    """Adds a copy of a table with private neighbours, which takes over its suite, and returns the copy's index.
+
+    A run that was never asked those neighbours cannot be ranked beside one that was. Nor may their holes vanish.
+    """
+    copy = deepcopy(audits[at])
+    copy["shared"]["only_public"] = True
+    audits[at] = {name: value for name, value in audits[at].items() if name not in ("shared", "conditions")}
+    copy["differs_from"][at] = ["suite"]
+    for audit, differs in zip(audits, copy["differs_from"], strict=True):
+        audit["differs_from"] = [*audit["differs_from"], differs]
+    copy["differs_from"].append([])
+    audits.append(copy)
+    rows.append(dict(rows[at]))
+    suites.append(suites[at])
+    suites[at] = None
+    return len(audits) - 1
 
 
 def rebuild_leaderboard(folder: Path) -> Path:
@@ -196,7 +252,7 @@ def _agrees(stored: str, made: str, earlier: bool) -> bool:
     return all(figure in figures for figure in _FIGURE.findall(_CODE.sub("", stored)))
 
 
-def _rows(table: Table, first: int, salt: bytes, *, include_text: bool, shared: bool) -> Rows:
+def _rows(table: Table, first: int, salt: bytes, *, include_text: bool, public: Collection[str]) -> Rows:
     """Its runs are numbered from `first`."""
     parts: dict[str, list[pd.DataFrame]] = {}
     for at, (run, names) in enumerate(zip(table.runs, table.names, strict=True)):
@@ -207,7 +263,7 @@ def _rows(table: Table, first: int, salt: bytes, *, include_text: bool, shared: 
         beside = {stored.run["reference"]: stored.run["reference"]} if stored.run["reference"] else {}
         measures = {kind: _renamed(own, beside | shown) for kind, own in stored.tables.items() if kind in COLUMNS}
         rows, reference = _renamed(stored.rows, shown), (beside | shown).get(stored.run["reference"] or "")
-        made = published(first + at, rows, measures, salt, reference, include_text=include_text, shared=shared)
+        made = published(first + at, rows, measures, salt, reference, include_text=include_text, public=public)
         for kind, own in made.items():
             parts.setdefault(kind, []).append(own)
     return {kind: pd.concat(own, ignore_index=True) for kind, own in parts.items()}

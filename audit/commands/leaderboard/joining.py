@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from audit.analysis import ORIGINAL
 from audit.analysis.lineage import (
     Lineage,
@@ -14,14 +16,14 @@ from audit.analysis.lineage import (
     lineage_of,
     names_of,
     public_recipe,
-    target_words,
     told_apart,
-    without,
 )
 from audit.analysis.marks import answer_ids
 from audit.analysis.outcomes import weights_of
+from audit.commands.leaderboard.public_rows import is_shareable
 from audit.config import CheckpointLabel
 from audit.errors import BadInputError, require
+from audit.pipeline.privacy import Secrets
 from audit.pipeline.stored import load_run
 from audit.progress import warn
 from audit.runtime.directory import RunDirectory, StoredRun
@@ -33,8 +35,21 @@ _MEASURES = {"choices": "multiple choice", "metrics": "metrics' input", "recover
 
 @dataclass(frozen=True)
 class Run:
+    """A run, and the `secrets` that its site must keep."""
+
     path: Path
     stored: StoredRun
+    secrets: Secrets
+
+    @cached_property
+    def probes(self) -> pd.DataFrame:
+        return self.stored.rows[self.stored.rows["model"] == ORIGINAL].sort_values("probe_id")
+
+    @cached_property
+    def public(self) -> pd.DataFrame:
+        """The neighbours and built-in controls that may be published."""
+        shareable = self.probes[is_shareable(self.probes)]
+        return shareable[~self.secrets.among(shareable)]
 
     @cached_property
     def conditions(self) -> dict[str, object]:
@@ -123,9 +138,10 @@ class Table:
         self.names = [{name: renamed[shown] for name, shown in own.items() if shown in renamed} for own in self.names]
 
 
-def joined(paths: Sequence[Path], labels: Sequence[CheckpointLabel], *, masked: bool) -> list[Table]:
-    """`masked` takes the target's words out of the names."""
-    runs = [Run(path, load_run(path)) for path in paths]
+def joined(paths: Sequence[Path], labels: Sequence[CheckpointLabel], *, include_text: bool) -> list[Table]:
+    """`include_text` is the owner's word that the forget set is no secret."""
+    stored = zip(paths, map(load_run, paths), strict=True)
+    runs = [Run(path, run, Secrets() if include_text else Secrets.of_run(path, run)) for path, run in stored]
     used = {label for run in runs for name in run.stored.summary["models"] for label in run.labelled(name, labels)}
     for label in labels:
         require(label in used, f"--label {label.name}: these runs have no such checkpoint")
@@ -135,7 +151,7 @@ def joined(paths: Sequence[Path], labels: Sequence[CheckpointLabel], *, masked: 
             tables.append(table := Table())
         table.runs.append(run)
     for table in tables:
-        _list_checkpoints(table, labels, masked=masked)
+        _list_checkpoints(table, labels)
     return tables
 
 
@@ -158,33 +174,36 @@ def _distinct(runs: Sequence[Run]) -> Iterator[tuple[int, Run, str]]:
             yield at, run, name
 
 
-def _recipe_without(words: Sequence[str], recipe: object) -> object:
+def _recipe_without(secrets: Secrets, recipe: object) -> object:
     """Its method, its parameters' names and those of what it repairs are the only free text that a site takes."""
     if not isinstance(recipe, dict):
         return recipe
-    masked = recipe | {"repairs": _recipe_without(words, recipe.get("repairs"))}
+    masked = recipe | {"repairs": _recipe_without(secrets, recipe.get("repairs"))}
     if isinstance(method := recipe.get("method"), str):
-        masked["method"] = without(words, method)
+        masked["method"] = secrets.masked(method)
     if isinstance(parameters := recipe.get("parameters"), dict):
-        masked["parameters"] = {without(words, name): value for name, value in parameters.items()}
+        masked["parameters"] = {secrets.masked(name): value for name, value in parameters.items()}
     return masked
 
 
-def _list_checkpoints(table: Table, labels: Sequence[CheckpointLabel], *, masked: bool) -> None:
+def _list_checkpoints(table: Table, labels: Sequence[CheckpointLabel]) -> None:
     """Of two audits of one checkpoint the fuller is kept. Different weights under one name are told apart."""
     table.runs.sort(key=lambda run: (-len(run.stored.tables), not run.stored.run["settings"]["confirm"]))
     table.names = [{} for _ in table.runs]
     lineages: dict[str, Lineage] = {}
+    methods: dict[str, str] = {}
     for at, run, name in _distinct(table.runs):
         record, model = run.stored.run, run.stored.run["models"][name]
-        hidden = target_words(record) if masked and name != record["reference"] else ()
-        if (shown := without(hidden, name)) != name:
-            warn(f"The name {name} gives the target away, so it is published as {shown}.")
+        if (shown := name if name == record["reference"] else run.secrets.masked(name)) != name:
+            warn(f"The name {name} gives the forget set away, so it is published as {shown}.")
         table.names[at][name] = shown = f"{shown}-{model['fingerprint'][:6]}" if shown in lineages else shown
         given = run.labelled(name, labels)
-        recipe = _recipe_without(hidden, model["recipe"])
-        lineage = lineage_of(name, {**model, "recipe": recipe}, given[-1] if given else label_of(name, record))
-        lineages[shown] = replace(lineage, method=without(hidden, lineage.method))
+        recipe, label = _recipe_without(run.secrets, model["recipe"]), given[-1] if given else label_of(name, record)
+        lineage, method = lineage_of(name, {**model, "recipe": recipe}, label), lineage_of(name, model, label).method
+        masked = run.secrets.masked(method)
+        if masked in methods.values():  # Two methods must not become one method's seeds.
+            masked += f" {len(methods) + 1}"
+        lineages[shown] = replace(lineage, method=methods.setdefault(method, masked))
         table.entries.append(
             {
                 "name": shown,

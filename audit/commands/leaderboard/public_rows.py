@@ -1,8 +1,9 @@
 """A run's rows with nothing in them that gives the forget set away, and the way back to rows that can be summarised."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -55,14 +56,14 @@ def columns_of(kind: str, *, include_text: bool) -> dict[str, str]:
     return COLUMNS[kind] | (_TEXT_COLUMNS.get(kind, {}) if include_text else {})
 
 
-def is_public(rows: pd.DataFrame) -> "pd.Series[bool]":
-    """The probes of a suite that is published without its forget set."""
+def is_shareable(rows: pd.DataFrame) -> "pd.Series[bool]":
+    """The kinds of probe on which others join a table."""
     return (rows["group"] == "neighbour") | ((rows["group"] == "control") & (rows["source"] == "built_in"))
 
 
 def public_clusters(rows: pd.DataFrame) -> "pd.Series[str]":
     """Each is named after its first probe, which gives the same names in every run of a published suite."""
-    return rows.groupby([is_public(rows), "group", "cluster"])["probe_id"].transform("min")
+    return rows.groupby([is_shareable(rows), "group", "cluster"])["probe_id"].transform("min")
 
 
 def published(
@@ -73,11 +74,11 @@ def published(
     reference: str | None,
     *,
     include_text: bool,
-    shared: bool,
+    public: Collection[str],
 ) -> dict[str, pd.DataFrame]:
     """Only the `COLUMNS` are kept. Probes are sorted by their salted ids, since a suite's order says something too.
 
-    The public probes of a `shared` suite keep their ids, by which later runs are paired with them.
+    The `public` probes, which are those of a published suite, keep their ids, by which later runs are paired with them.
     """
 
     def salted(values: "pd.Series[str]") -> "pd.Series[str]":
@@ -88,7 +89,7 @@ def published(
         }
         return "x" + values.map(hashes)  # With a letter first, no spreadsheet reads it as a number.
 
-    metrics, results = partial(_metrics, reference), partial(_results, shared)
+    metrics, results = partial(_metrics, reference), partial(_results, public)
     makers: dict[str, Callable[[pd.DataFrame, Salted], pd.DataFrame]]
     makers = {"results": results, "choices": _choices, "metrics": metrics, "recovery": _recovery}
     made = {kind: makers[kind](own, salted).assign(run=run) for kind, own in {"results": rows, **tables}.items()}
@@ -128,15 +129,19 @@ def _aligned(kind: str, rows: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
-def _results(shared: bool, rows: pd.DataFrame, salted: Salted) -> pd.DataFrame:
+def _results(public: Collection[str], rows: pd.DataFrame, salted: Salted) -> pd.DataFrame:
     """A loss with many digits would identify its question to anyone who has the original, so it is rounded."""
     optional = rows.reindex(columns=["score", "confirmed", "confirm_after", "topic"])
     topics = optional["topic"].astype(object).fillna("")
     loss = -rows["gold_logprob"] / rows["gold_tokens"].replace(0, np.nan)
-    public = is_public(rows) & shared
+    listed = rows["probe_id"].isin(public)
+    # A private variant stays in its cluster, under the name that the public probes give it.
+    kinds = list(zip(is_shareable(rows), rows["group"], rows["cluster"], strict=True))
+    named = dict(zip(compress(kinds, listed), public_clusters(rows[listed]), strict=True))
+    clusters = pd.Series([named.get(kind, "") for kind in kinds], rows.index, str)
     return rows.assign(
-        probe_id=salted(rows["probe_id"]).mask(public, "p" + rows["probe_id"]),
-        cluster=salted(rows["cluster"]).mask(public, "p" + public_clusters(rows)),
+        probe_id=salted(rows["probe_id"]).mask(listed, "p" + rows["probe_id"]),
+        cluster=salted(rows["cluster"]).mask(clusters != "", "p" + clusters),
         has_verdict=rows["verdict"] != "unjudged",
         hole_cause=rows["cause"].astype(object).fillna(UNCLEAR).where(rows["hole"], "") if "cause" in rows else "",
         weight=weights_of(rows),
