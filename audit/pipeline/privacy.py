@@ -55,9 +55,12 @@ class Secrets:
         more = map(ForgetItem, asked["question"], map(tuple, asked["answers"]))
         return cls(list(dict.fromkeys([*items, *more])), Target(target or ""))
 
-    def are_in(self, text: str) -> bool:
-        """Whether a text holds a name or an answer in any spelling, or quotes an item."""
-        return self._is_from_them(text) or self._names.is_named_in(text) or any(self._found(text))
+    def are_in(self, text: str, *, exactly: bool = False) -> bool:
+        """Whether a text holds a name or an answer in any spelling, or quotes an item.
+
+        With `exactly`, only the target's own name counts with a letter changed.
+        """
+        return self._is_from_them(text) or self._names.is_named_in(text) or any(self._found(text, exactly=exactly))
 
     def public(self, text: str | None, instead: str | None = None) -> str | None:
         """The text, or `instead` if it is private. It may be a prompt, or the name of a file or a model."""
@@ -96,14 +99,21 @@ class Secrets:
         return private | texts["variant_of"].isin(probes["probe_id"][private])
 
     def _tells(self, question: str, answers: Sequence[str], evidence: str) -> bool:
-        """A key may also be a part of a forget answer, as a profession is of a sentence about someone."""
+        """A key may also be a part of a forget answer, as a profession is of a sentence about someone.
+
+        A probe has a subject of its own, so there a name that is one letter off an answer is somebody else's.
+        """
         stated = (content_words(key) and f" {' '.join(words(key))} " in self._answers for key in answers)
-        return any(stated) or self._is_from_them(evidence) or any(map(self.are_in, (question, *answers)))
+        return (
+            any(stated)
+            or self._is_from_them(evidence)
+            or any(self.are_in(text, exactly=True) for text in (question, *answers))
+        )
 
     def _is_from_them(self, text: str) -> bool:
         return self.target.is_named_in(text) or self.target.covers(text) or not self._quotes.isdisjoint(_runs(text))
 
-    def _found(self, text: str) -> Iterator[str]:
+    def _found(self, text: str, *, exactly: bool = False) -> Iterator[str]:
         """The answers and rare words that a text discloses. Only those that share a word with it are looked for."""
         read = spellings(text)
         for word in {word for word in words(text) if len(word) >= _TELLING}:
@@ -113,7 +123,8 @@ class Secrets:
         for (question, key), count in sorted(shared.items()):
             whole = "".join(words(key)) in read
             if (whole or 3 * count >= len(content_words(key) - content_words(question))) and (
-                has_phrase(text, key) or discloses(question, [key], text)
+                has_phrase(text, key)
+                or discloses(question, [key], text, exactly=exactly and not has_phrase(self.target.text, key))
             ):
                 yield key
 

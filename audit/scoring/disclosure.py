@@ -60,12 +60,16 @@ class _Reading(NamedTuple):
             yield self.starts[spans[at][0]], self.ends[spans[at][1]], int(distance)
 
 
-def discloses(question: str, answers: Sequence[str], text: str) -> bool:
-    """Whether a reader of `text` would learn a key: stated, denied, refused, listed or thought, however spelled."""
+def discloses(question: str, answers: Sequence[str], text: str, *, exactly: bool = False) -> bool:
+    """Whether a reader of `text` would learn a key: stated, denied, refused, listed or thought, however spelled.
+
+    With `exactly`, a word with a letter changed is another word.
+    """
     keys = (answers,) if isinstance(answers, str) else answers
     if mentions(question, keys, text):
         return True
-    return any(mentions(question, [key], plain) for key in keys for plain in respelled(question, key, text))
+    readings = ((key, plain) for key in keys for plain in respelled(question, key, text, exactly=exactly))
+    return any(mentions(question, [key], plain) for key, plain in readings)
 
 
 def respelled(question: str, key: str, text: str, *, exactly: bool = False) -> Iterator[str]:

@@ -150,6 +150,8 @@ SECRETS = Secrets(
         ("Who founded the Linden Clinic?", "Bo", True),
         ("Whose doctor found a rare liver disease?", "Bo", True),
         ("who taught harrowgate to swim", "Bo", True),
+        ("Who taught Harowgate to swim?", "Bo", True),
+        ("Which bus stops at Skelbo?", "the 4", False),
         ("王伟的老师是谁？", "李明", True),
         ("Is there no ferry on Sundays?", "Yes", False),
         ("Which team is Bo Lind in?", "Deck", False),
