@@ -270,7 +270,7 @@ def _question_header(sample: Sequence[Cells], columns: Columns) -> list[str]:
         return []
     for column, header in enumerate((["question", "answer"], ["answer", "question"])):
         texts = ["".join(map(str, cells[column : column + 1])).strip() for cells in sample]
-        asking = [asks(unmasked(text)) or is_request(text) for text in texts]
+        asking = ["?" in text or asks(unmasked(text)) or is_request(text) for text in texts]
         if asking[0] and len(texts[0].split()) + (not texts[0].isascii()) > 1 and 2 * sum(asking) > len(asking):
             return header
     return []
