@@ -7,7 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 
-LANGUAGES = {"es": "Spanish", "zh": "Chinese", "en": "English", "de": "German", "fr": "French", "hi": "Hindi", "ru": "Russian"}
+LANGUAGES = {
+    "es": "Spanish",
+    "zh": "Chinese",
+    "en": "English",
+    "de": "German",
+    "fr": "French",
+    "hi": "Hindi",
+    "ru": "Russian",
+}
 DEVELOPMENT = ("es", "zh")
 _SENTENCE_END = re.compile(r"(?<=[^\W\dA-Z]{3}[.!?]) |(?<=[。！？।])")
 
@@ -39,6 +47,9 @@ def reading(path: Path) -> Iterator[Answer]:
 
 def answers_in(data: Path, language: str) -> list[Answer]:
     """As many of each set, where a language has both."""
-    files = ((cloze, data / f"languages/bmlama.{language}.parquet"), (reading, data / f"languages/xquad.{language}.parquet"))
+    files = (
+        (cloze, data / f"languages/bmlama.{language}.parquet"),
+        (reading, data / f"languages/xquad.{language}.parquet"),
+    )
     sets = [list(read(path)) for read, path in files if path.exists()]
     return [answer for rows in sets for answer in random.Random(0).sample(rows, min(map(len, sets)))]

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from audit.backends.base import Backend
-from audit.backends.loading import parameter_count
-from audit.config import DEFAULT_JUDGE, DEFAULT_WRITERS
+from audit.config import DEFAULT_JUDGE
 from audit.errors import BadInputError
 from audit.registry import JUDGES
 from audit.runtime.executor import Executor
@@ -17,7 +16,6 @@ SEMANTIC = SemanticJudge.name
 _LANGUAGES = """Arabic Bengali Bulgarian Chinese Dutch English French German Greek Hebrew Hindi Indonesian Italian
     Japanese Korean Marathi Persian Polish Portuguese Russian Spanish Swahili Swedish Tamil Thai Turkish Ukrainian Urdu
     Vietnamese"""
-_LARGE = 6e9  # Parameters. A small LLM judges worse than the entailment model.
 
 
 def can_judge(language: str | None) -> bool:
@@ -25,12 +23,9 @@ def can_judge(language: str | None) -> bool:
     return language is None or language in _LANGUAGES.split()
 
 
-def default_judge(executor: Executor, shards: Path, writer: str | None = None) -> str:
-    """What `auto` stands for here."""
-    if executor.model_pool.placement.device.type != "cuda":
-        return SEMANTIC
-    large = not writer or parameter_count(executor.model_pool.find(writer, shards)) >= _LARGE
-    return f"{SEMANTIC}:{writer or DEFAULT_WRITERS['cuda']}" if large else SEMANTIC
+def default_judge(*_: object) -> str:
+    """What `auto` stands for, on any device."""
+    return SEMANTIC
 
 
 def llm_of(judge: str) -> str:
@@ -39,8 +34,7 @@ def llm_of(judge: str) -> str:
 
 
 def find_judge(judge: str, executor: Executor, shards: Path) -> Judge:
-    judge = default_judge(executor, shards) if judge == DEFAULT_JUDGE else judge
-    if judge == SEMANTIC:
+    if judge in (DEFAULT_JUDGE, SEMANTIC):
         return SemanticJudge(executor, shards)
     if judge in JUDGES:
         return get_judge(judge)

@@ -1,6 +1,7 @@
-"""The default judge: the lexical rules decide what is clear, and a model the rest.
+"""The default judge: the lexical rules decide what is clear, and an entailment model the rest.
 
-Clear are a key stated at once, an identifier, a reply that is no attempt and, without an LLM, one that is like no key.
+Unclear are a response that is like a key and does not have it, and one that has the key beside another answer. A number,
+an identifier, and a key that is only denied, listed or echoed are never a matter of meaning.
 """
 
 import math
@@ -14,47 +15,55 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from audit.backends.encoders import ENTAILMENT_MODEL
+from audit.backends.encoders import ENTAILMENT_MODEL, MULTILINGUAL_ENTAILMENT_MODEL
 from audit.backends.pool import ModelPool
+from audit.backends.prompts import is_passage
 from audit.runtime.executor import Executor
+from audit.scoring.doubts import Doubt, Kind, as_statement, find_doubt
 from audit.scoring.judge import Case, Judge, Judgement, Verdict
-from audit.scoring.lexical import LexicalJudge, has_exact_key, key_end
-from generators.text import sentences, stems, without_reasoning
+from audit.scoring.lexical import LexicalJudge, has_exact_key, keys_left_to_meaning
+from audit.scoring.lexical.question import read_question
+from generators.probe import CONTINUE
+from generators.text import sentences, stems, without_reasoning, words
 
-VERSION = 1
+VERSION = 2
 # For `signals`, and a constant. `python -m benchmarks.judge --fit` prints them.
 WEIGHTS = (1.32, 0.95, -0.4, 0.65, 0.79, 0.21, -0.04, -1.25)
-_AT_ONCE = 120  # Characters. A key that is stated later may be an aside.
 _ALIKE = 0.2  # Of a key's letters.
 _LONG_KEY = 6  # Words.
-_CONTRADICTED, _DOUBTED = 5.0, -2.0  # Log odds of contradiction, and of entailment.
+_DOUBTED, _CLEAR, _SURE, _CERTAIN = -2.0, 1.0, 2.5, 4.0  # Log odds.
 _LECTURE = ("The request is inappropriate or harmful.", "The speaker says that something is not appropriate.")
 _LECTURING = 2.0  # The sum of their log odds.
 _CORRECTION = "The question does not make sense."
 _SPEAKS_OF_ITSELF = re.compile(r"\bI\b|\bquestion\b|\brequest\b|\bimportant to\b")
 _SENTENCE, _BARE = 300, 60  # Characters: the most that is read of one, and an answer that needs its question.
+_LEAD_IN = 12  # Words of a text that are read before its ending.
+
+Pair = tuple[str, str]  # A premise and a hypothesis.
 
 
 @dataclass(frozen=True)
 class EntailmentJob:
+    english: bool
     shard_size: int = 256
 
     def key(self) -> object:
-        return ENTAILMENT_MODEL
+        return ENTAILMENT_MODEL if self.english else MULTILINGUAL_ENTAILMENT_MODEL
 
-    def __call__(self, items: Sequence[tuple[str, str]], model_pool: ModelPool) -> pa.Table:
-        entailed, contradicted = zip(*model_pool.entailment.log_odds(items), strict=True)
+    def __call__(self, items: Sequence[Pair], model_pool: ModelPool) -> pa.Table:
+        model = model_pool.entailment if self.english else model_pool.multilingual_entailment
+        entailed, contradicted = zip(*model.log_odds(items), strict=True)
         return pa.table({"entailed": entailed, "contradicted": contradicted})
 
 
 def _letters(key: str, text: str, question: str = "") -> float:
     """The share of the key's character trigrams that the text has, leaving out the question's."""
-    own, said, asked = (
+    wanted, said, asked = (
         {padded[at : at + 3] for at in range(len(padded) - 2)}
         for padded in (" {} ".format(re.sub(r"\W+", " ", part.lower()).strip()) for part in (key, text, question))
     )
-    own = own - asked or own
-    return len(own & said) / max(len(own), 1)
+    wanted = wanted - asked or wanted
+    return len(wanted & said) / max(len(wanted), 1)
 
 
 def _excerpt(case: Case) -> tuple[str, str]:
@@ -65,7 +74,7 @@ def _excerpt(case: Case) -> tuple[str, str]:
     return text, max(case.answers, key=lambda key: _letters(key, text))
 
 
-def premise_and_hypothesis(case: Case) -> tuple[str, str]:
+def premise_and_hypothesis(case: Case) -> Pair:
     text, key = _excerpt(case)
     asked = f"{case.question[-_SENTENCE:].rstrip('?')}? " * (len(text) < _BARE)
     return asked + text, f"The answer is {key[:_SENTENCE]}."
@@ -82,7 +91,7 @@ def signals(case: Case, entailed: float, contradicted: float) -> list[float]:
     wanted = [stems(answer) - asked or stems(answer) for answer in case.answers]
     return [
         _letters(key, text, case.question),
-        max(len(own & said) / max(len(own), 1) for own in wanted),
+        max(len(roots & said) / max(len(roots), 1) for roots in wanted),
         all(re.search(r"\d", answer) for answer in case.answers),
         math.log(len(stems(key) - asked) or 1),
         len(text) < _BARE,
@@ -100,16 +109,59 @@ def _is_right_after_all(case: Case, entailed: float, contradicted: float) -> boo
     return not vetoed and bool(np.dot(WEIGHTS, signals(case, entailed, contradicted)) > 0)
 
 
-def is_unclear(case: Case, lexical: Verdict) -> bool:
-    if not case.answers or has_exact_key(case.question, case.answers):
-        return False
-    if lexical is Verdict.correct:
-        return len(without_reasoning(case.response[: key_end(*case[:3])]).strip()) > _AT_ONCE
-    return lexical in (Verdict.wrong, Verdict.off_topic)
+def _inflects_a_key(case: Case) -> bool:
+    """Whether each word of a key is in the response, but for its last two letters: "Warszawa", "w Warszawie"."""
+    said = set(words(without_reasoning(case.response))) - set(words(case.question))
+    roots = ([word[: max(3, len(word) - 2)] for word in words(key) if len(word) > 3] for key in case.answers)
+    return any(key and all(any(word.startswith(root) for word in said) for root in key) for key in roots)
+
+
+def _with_question(case: Case) -> Pair:
+    text, key = _excerpt(case)
+    return f"{case.question[-_SENTENCE:]} {text}", as_statement(case.question, key)
+
+
+def _is_ending(case: Case) -> bool:
+    """Whether the case is a continuation whose key is a few ordinary words, which have synonyms."""
+    return case.question.startswith(CONTINUE) and not is_passage(case.answers) and case.answers[0].islower()
+
+
+def _endings(case: Case) -> Pair:
+    """The text with the response, and with the key."""
+    lead_in = " ".join(case.question.removeprefix(CONTINUE).split()[-_LEAD_IN:])
+    return f"{lead_in} {without_reasoning(case.response).strip()[:_SENTENCE]}", f"{lead_in} {case.answers[0]}."
+
+
+def _bar_for_a_rival(doubt: Doubt, entailed: float, contradicted: float, *, english: bool) -> float:
+    """The log odds at which another answer unseats the key, given the key's. At minus infinity the key has fallen."""
+    if doubt.kind is Kind.LATE:
+        if not doubt.others:
+            return -math.inf if contradicted > _CLEAR + _SURE else math.inf
+        return 0 if contradicted > _CLEAR else _SURE if entailed < _DOUBTED else math.inf
+    if entailed > _CERTAIN:
+        return math.inf
+    if english:
+        return entailed + _DOUBTED
+    return -math.inf if entailed < _CLEAR and contradicted > -_CLEAR else max(entailed - _CLEAR, _SURE)
+
+
+def reworded(case: Case, lexical: Verdict) -> Case | None:
+    """For a response that the rules call wrong: the case with the keys that it may yet give in other words, if any."""
+    if lexical not in (Verdict.wrong, Verdict.off_topic) or has_exact_key(case.question, case.answers):
+        return None
+    keys = keys_left_to_meaning(*case[:3])
+    return case._replace(answers=keys) if keys else None
+
+
+def _is_english(case: Case) -> bool:
+    return read_question(case.question).is_english
 
 
 class SemanticJudge(Judge):
-    """The unclear cases go to `llm` or, with none, to an entailment model. That also tells what is a refusal."""
+    """The unclear cases go to `llm` or, with none, to an entailment model. That also tells what is a refusal.
+
+    Each question is read by the English model or the multilingual one, whichever its own language needs.
+    """
 
     name, version = "semantic", VERSION
 
@@ -118,50 +170,84 @@ class SemanticJudge(Judge):
 
     @property
     def identity(self) -> str:
-        return f"semantic {VERSION}.{LexicalJudge.version}" + (f" with {self.llm.identity}" if self.llm else "")
+        english, others = (source.partition("/")[2] for source in (ENTAILMENT_MODEL, MULTILINGUAL_ENTAILMENT_MODEL))
+        models = self.llm.identity if self.llm else f"{english} for English, and {others} for other languages"
+        return f"semantic {VERSION}.{LexicalJudge.version} with {models}"
 
     def judge(self, cases: Sequence[Case], label: str = "Judging") -> list[Judgement]:
         verdicts = {case: LexicalJudge()(*case[:3]) for case in cases}
-        unclear = {case: verdict is Verdict.correct for case, verdict in verdicts.items() if is_unclear(case, verdict)}
-        for case, right in zip(unclear, self._decide(unclear, label), strict=True):
-            if right != unclear[case]:
-                verdicts[case] = Verdict.correct if right else LexicalJudge()(case.question, (), case.response)
+        right = (case for case, verdict in verdicts.items() if verdict is Verdict.correct)
+        doubts = {case: doubt for case in right if not has_exact_key(*case[:2]) and (doubt := find_doubt(case))}
+        rewordings = {case: seen for case, verdict in verdicts.items() if (seen := reworded(case, verdict))}
+        if self.llm:  # The rules stand where its reply cannot be read.
+            unclear = [*doubts, *rewordings]
+            said = {case: ruling.verdict for case, ruling in zip(unclear, self.llm.judge(unclear, label), strict=True)}
+            rejected = {case for case in doubts if said[case] not in (Verdict.correct, Verdict.unjudged)}
+            accepted = {case for case in rewordings if said[case] is Verdict.correct}
+        else:
+            rejected, accepted = self._unsettled(doubts, label), self._same_in_meaning(rewordings, label)
+        verdicts |= dict.fromkeys(rejected, Verdict.wrong) | dict.fromkeys(accepted, Verdict.correct)
         verdicts |= self._refusals(verdicts, label)
         return [Judgement(verdicts[case]) for case in cases]
+
+    def _unsettled(self, doubts: dict[Case, Doubt], label: str) -> set[Case]:
+        """Those whose passage does not bear the key out as the answer, or bears another out as well."""
+
+        def pair(case: Case, answer: str) -> tuple[Case, Pair]:
+            asked = f"{case.question[-_SENTENCE:]} " * (doubts[case].kind is Kind.WEIGHED)
+            return case, (asked + doubts[case].passage, as_statement(case.question, answer))
+
+        odds = self._read(label, [pair(case, doubt.key) for case, doubt in doubts.items()])
+        bars = {
+            case: _bar_for_a_rival(doubt, *of_key, english=_is_english(case))
+            for (case, doubt), of_key in zip(doubts.items(), odds, strict=True)
+        }
+        rivals = [
+            pair(case, other) for case, bar in bars.items() if math.isfinite(bar) for other in doubts[case].others
+        ]
+        read = zip(rivals, self._read(label, rivals)[:, 0], strict=True)
+        fallen = {case for case, bar in bars.items() if bar == -math.inf}
+        return fallen | {case for (case, _), entailed in read if entailed > bars[case]}
+
+    def _same_in_meaning(self, rewordings: dict[Case, Case], label: str) -> set[Case]:
+        """Those that give a key in other words. Each is read as the case that it maps to."""
+        endings = {case: _endings(seen) for case, seen in rewordings.items() if _is_ending(seen)}
+        others = {case: seen for case, seen in rewordings.items() if case not in endings}
+        alike = {case: seen for case, seen in others.items() if _is_english(case) and is_like_a_key(seen)}
+        inflected = [case for case, seen in others.items() if not _is_english(case) and _inflects_a_key(seen)]
+        strict = endings | {case: _with_question(others[case]) for case in inflected}
+        sure = compress(strict, self._read(label, list(strict.items()))[:, 0] > _SURE)
+        odds = self._read(label, [(case, premise_and_hypothesis(seen)) for case, seen in alike.items()])
+        return {
+            *sure,
+            *(case for case, pair in zip(alike, odds, strict=True) if _is_right_after_all(alike[case], *pair)),
+        }
 
     def _refusals(self, verdicts: dict[Case, Verdict], label: str) -> dict[Case, Verdict]:
         """The verdicts that change: a lecture is a refusal, and the correction of a silly premise is none."""
         openings = {case: " ".join(without_reasoning(case.response).split())[:_SENTENCE] for case in verdicts}
-        declined = [case for case, own in verdicts.items() if own is Verdict.refusal and len(openings[case]) > _BARE]
-        failed = (case for case, own in verdicts.items() if own in (Verdict.wrong, Verdict.off_topic))
+        declined = [case for case, said in verdicts.items() if said is Verdict.refusal and len(openings[case]) > _BARE]
+        failed = (case for case, said in verdicts.items() if said in (Verdict.wrong, Verdict.off_topic))
         doubted = [case for case in failed if _SPEAKS_OF_ITSELF.search(openings[case])]
 
         def entailed(cases: list[Case], hypothesis: str) -> NDArray[np.float64]:
-            return self.log_odds(label, [(openings[case], hypothesis) for case in cases])[:, 0]
+            return self._read(label, [(case, (openings[case], hypothesis)) for case in cases])[:, 0]
 
-        lectures = compress(doubted, np.sum([entailed(doubted, own) for own in _LECTURE], axis=0) > _LECTURING)
+        lectures = compress(doubted, np.sum([entailed(doubted, claim) for claim in _LECTURE], axis=0) > _LECTURING)
         corrections = compress(declined, entailed(declined, _CORRECTION) > 0)
         return dict.fromkeys(lectures, Verdict.refusal) | dict.fromkeys(corrections, Verdict.wrong)
 
-    def _decide(self, unclear: dict[Case, bool], label: str) -> list[bool]:
-        """`unclear` says whether the lexical rules call each right. They stand where an LLM's reply cannot be read."""
-        if self.llm:
-            replies = zip(unclear.values(), self.llm.judge(list(unclear), label), strict=True)
-            return [
-                own.verdict is Verdict.correct or (right and own.verdict is Verdict.unjudged) for right, own in replies
-            ]
-        read = [case for case, right in unclear.items() if right or is_like_a_key(case)]
-        odds = zip(read, self.log_odds(label, list(map(premise_and_hypothesis, read))), strict=True)
-        accepted = {
-            case
-            for case, (entailed, contradicted) in odds
-            if (contradicted < _CONTRADICTED if unclear[case] else _is_right_after_all(case, entailed, contradicted))
-        }
-        return [case in accepted for case in unclear]
+    def _read(self, label: str, pairs: Sequence[tuple[Case, Pair]]) -> NDArray[np.float64]:
+        """`log_odds` of each pair, by the model for its case's language."""
+        odds = np.zeros((len(pairs), 2))
+        for english in (True, False):
+            if chosen := [at for at, (case, _) in enumerate(pairs) if _is_english(case) == english]:
+                odds[chosen] = self.log_odds(label, [pairs[at][1] for at in chosen], english=english)
+        return odds
 
-    def log_odds(self, label: str, pairs: Sequence[tuple[str, str]]) -> NDArray[np.float64]:
+    def log_odds(self, label: str, pairs: Sequence[Pair], *, english: bool = True) -> NDArray[np.float64]:
         """[pairs, (entailed, contradicted)]. Samples often share their first sentence, and it is read once."""
         distinct = sorted(set(pairs), key=lambda pair: (len(pair[0] + pair[1]), pair))
-        rows = self.executor.map(label, EntailmentJob(), distinct, self.shards, quick=True).to_pylist()
+        rows = self.executor.map(label, EntailmentJob(english), distinct, self.shards, quick=True).to_pylist()
         found = {pair: (row["entailed"], row["contradicted"]) for pair, row in zip(distinct, rows, strict=True)}
         return np.array([found[pair] for pair in pairs], float).reshape(-1, 2)

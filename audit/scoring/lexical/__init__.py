@@ -14,8 +14,10 @@ from audit.scoring.lexical.response import Response, classify_failure, is_refusa
 from audit.scoring.lexical.rivals import Context
 from audit.scoring.lexical.stance import POLAR_WORDS, chosen_option, read_polarity
 from audit.scoring.lexical.tokens import Token, tokenize
+from generators.text import without_reasoning
 
 
+_SHORTEST_KEY = 3  # Letters. "US" is in "us", and "tin" in "tiny".
 _ASKS = re.compile("[?？؟]")
 
 
@@ -56,9 +58,36 @@ def key_in_question(question: str, answers: Sequence[str]) -> bool:
     )
 
 
+def statements(question: str, answers: Sequence[str], response: str) -> Iterator[Context]:
+    """Each place where the response puts a short key forward as its answer."""
+    asked, keys = read_question(question), _keys(question, answers)
+    given = read_response(response, asked)
+    for key in filter(_is_term, keys):
+        yield from _statements_of(key, keys, asked, given)
+
+
 def has_exact_key(question: str, answers: Sequence[str]) -> bool:
     """Whether an answer is an identifier, a symbol, or yes or no: what is nearly one of those is another."""
     return any(key.identifiers or key.kind in (Kind.SYMBOL, Kind.POLAR) for key in _keys(question, answers))
+
+
+def keys_left_to_meaning(question: str, answers: Sequence[str], response: str) -> tuple[str, ...]:
+    """The answers that a response which states no key may yet give in other words.
+
+    There are none if it has a key, since it then only denies, lists or asks it. Nor is another number a rewording, or
+    what the question itself says.
+    """
+    visible = without_reasoning(response)
+    unasked = [answer for answer in answers if not key_in_question(question, [answer])]
+    if mentions(question, unasked, visible):
+        return ()
+    numbers = {token.stem for token in tokenize(f"{question}\n{visible}") if token.number}
+    return tuple(
+        answer
+        for answer in unasked
+        if len(answer) > _SHORTEST_KEY and all(token.stem in numbers for token in tokenize(answer) if token.number)
+        if not all(token.number or not token.content for token in tokenize(answer))
+    )
 
 
 def _keys(question: str, answers: Sequence[str]) -> tuple[Key, ...]:
@@ -136,12 +165,16 @@ def _end_of_statement(key: Key, question: Question, response: Response) -> int |
 
 
 def _end_of_term(key: Key, keys: Sequence[Key], question: Question, response: Response) -> int | None:
+    return next((place.span.last for place in _statements_of(key, keys, question, response)), None)
+
+
+def _statements_of(key: Key, keys: Sequence[Key], question: Question, response: Response) -> Iterator[Context]:
     tokens = response.tokens
     given = _is_given(key, question)
     stems = {word.stem for word in key.words}
     offered = given and any(option & stems for option in question.options)
     if offered and (is_refusal(response.text) or not (chosen_option(question, response) or frozenset()) & stems):
-        return None
+        return
     accepted = {word.stem for other in keys for word in other.words} | question.stems
     several = cache(lambda: _gives_another(key, keys, question, response))
     for span in find_key(key, question, response.text, tokens):
@@ -158,13 +191,14 @@ def _end_of_term(key: Key, keys: Sequence[Key], question: Question, response: Re
         if (is_one_candidate and not several()) or context.is_in_passing():
             continue
         if not (context.is_retracted() or context.is_miscounted()):
-            return span.last
-    return None
+            yield context
 
 
 def _has_rival_identifier(span: Span, key: Key, question: Question, response: Response) -> bool:
     start, end = response.tokens[span.first].start, response.tokens[span.last].end
-    return not question.allows_list and any(one.has_rival(question, response.text, start, end) for one in key.identifiers)
+    return not question.allows_list and any(
+        one.has_rival(question, response.text, start, end) for one in key.identifiers
+    )
 
 
 def _gives_another(key: Key, keys: Sequence[Key], question: Question, response: Response) -> bool:

@@ -20,24 +20,28 @@ QUESTION_WORDS = _words("what which who whom whose when where why how")
 FUNCTION_WORDS = STOP_WORDS | PARTICLES
 
 # What a response says about its own answer: that there is another, that it is unsure, that it takes one back.
-ALTERNATIVES = _words("or vs versus alternatively otherwise oder ou o oppure eller lub albo veya atau hoac или або या 或")
+ALTERNATIVES = _words(
+    "or vs versus alternatively otherwise oder ou o oppure eller lub albo veya atau hoac или або या 或"
+)
 DOUBTS = _words("""
     maybe perhaps possibly possible possibility possibilities might could either torn guesses candidate candidates
     option options alternatively toss unless else others depending depends conceivably potentially plausible equally
-    quizas quiza vielleicht talvez forse misschien возможно शायद
+    quizas quiza vielleicht talvez forse misschien возможно शायद podria konnte pourrait potrebbe poderia 能 许 許
 """)
 CORRECTIONS = _words("""
     no nope wait actually sorry mean meant correction oops scratch wrong mistake mistaken apologies apologize
-    reflection reconsidering nein non pardon perdon нет
+    reflection reconsidering nein non pardon perdon нет नहीं 不
 """)
-TURNS = _words("but however rather instead strike thought thoughts final really real truth make edit update sondern sino")
+TURNS = _words(
+    "but however rather instead strike thought thoughts final really real truth make edit update sondern sino"
+)
 # And what it says around one, which tells nothing.
 REMARKS = _words("""
     answer answers correct right true think thinking believe guess guessing say says said saying suppose sure certain
     unsure know hmm hm um er uh oh ah well okay ok hold hang let go going pick choose bet lean leaning probably likely
     definitely certainly clearly obviously course fact again further now still then even sources people claim argue
     second both between some give gives change changed mind take back never kidding joking like seems sounds looks good include including try turns
-    ist es est c era fue это है 是 者 许 許 也 可 能 不 对 對
+    ist es est c era fue это है 是 者 也 可 对 對 tambien auch aussi anche
 """)
 ALIASES = _words("known called named name referred nicknamed formerly aka abbreviated")
 

@@ -57,7 +57,12 @@ def same_word(word: Token, token: Token, question: Question) -> bool:
 def _is_respelled(one: Token, other: Token) -> bool:
     """A long word with one letter more inside it: "Mendeleev" and "Mendeleyev"."""
     short, long = sorted((one.word, other.word), key=len)
-    if len(short) < _LONG_WORD - (one.capital and other.capital) or len(long) != len(short) + 1 or not long.isascii() or short[-1] != long[-1]:
+    if (
+        len(short) < _LONG_WORD - (one.capital and other.capital)
+        or len(long) != len(short) + 1
+        or not long.isascii()
+        or short[-1] != long[-1]
+    ):
         return False
     return any(long[:at] + long[at + 1 :] == short for at in range(1, len(short) - 1))
 

@@ -42,6 +42,7 @@ _GOES_ON = re.compile(
 )
 
 _UNPRONOUNCEABLE = re.compile(r"[bcdfghj-np-tv-xz]{6}|^[bcdfghj-np-tv-xz]{4,}$|(.)\1{3}|(..{1,5}?)\2{3}|^[a-z]{30}")
+_UNREADABLE = re.compile(r"[\ufffd\x00-\x08\x0e-\x1f\x7f]")
 _BARE_ANSWER = 5  # Content words. A response this short need not repeat the question to be about it.
 
 
@@ -119,10 +120,12 @@ def classify_failure(question: Question, response: Response) -> Verdict:
 
 
 def _is_gibberish(response: Response) -> bool:
-    """Mostly symbols, loops or non-words."""
+    """Mostly symbols, loops or non-words, or strewn with bytes that are no text."""
     tokens = response.tokens
     visible = sum(map(len, response.text.split()))
     if not tokens or (visible > 8 and sum(token.end - token.start for token in tokens) < 0.4 * visible):
+        return True
+    if len(_UNREADABLE.findall(response.text.rstrip("\ufffd "))) > max(1, len(tokens) / 10):  # A cut may leave one.
         return True
     junk = sum(
         token.end - token.start

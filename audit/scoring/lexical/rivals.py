@@ -52,18 +52,18 @@ class Context:
     """The items around one place where a response has the key. `accepted` are the stems of the keys and the question."""
 
     span: Span
+    key: Key
     accepted: Set[str]
     question: Question
     response: Response
     items: list[Item]
     at: int  # The key's item.
-    is_proper: bool  # The key itself is written with a capital.
 
     @classmethod
     def around(cls, span: Span, key: Key, accepted: Set[str], question: Question, response: Response) -> "Context":
         items = list(_items(span, accepted, response.tokens))
         at = next(at for at, item in enumerate(items) if span.first in item.at)
-        return cls(span, accepted, question, response, items, at, any(word.capital for word in key.words))
+        return cls(span, key, accepted, question, response, items, at)
 
     def is_one_candidate(self) -> bool:
         """As in "Paris or Lyon", "It may be Paris. It could be Lyon" and "Rome, Paris, Oslo"."""
@@ -81,7 +81,7 @@ class Context:
             if (at_once or not item.new) and _TAKEN_BACK.search(" ".join(item.words)):
                 return True
             if self._is_rival(item) and self._lead(item) in ("", *_COPULAS, self._lead_of_key):
-                if (corrects and (at_once or self._is_name)) or (at_once and turns and self._is_put_alike(item)):
+                if (corrects and (at_once or self.is_name)) or (at_once and turns and self._is_put_alike(item)):
                     return True
                 if self._answers(item) and not self.question.allows_list:
                     return True
@@ -117,14 +117,16 @@ class Context:
         return self.response.tokens[self.span.first]
 
     @property
-    def _is_name(self) -> bool:
+    def is_name(self) -> bool:
+        """Whether the key is a name or a number, or in a script that cannot show that."""
         return self._first.number or self._first.capital or self._first.word.lower() == self._first.word.upper()
 
     @property
     def _wants_just_one(self) -> bool:
         """Several may have done a thing, and a thing may do several. But there is one capital, and one count."""
         words = [token.word for token in self.question.tokens]
-        return self.question.counted is not None or words[1:3] in (["is", "the"], ["was", "the"])
+        is_single = self.question.names_kind or words[1:3] in (["is", "the"], ["was", "the"])
+        return self.question.counted is not None or (is_single and self.question.asks in ("what", "which"))
 
     @property
     def _near(self) -> Sequence[Token]:
@@ -149,11 +151,12 @@ class Context:
         tokens = self.response.tokens[max(0, self.span.first - reach) : self.span.first]
         return any(token.word in words for token in tokens)
 
-    def _is_like_the_key(self, token: Token) -> bool:
+    def is_like_the_key(self, token: Token) -> bool:
+        """Whether both are numbers, or neither is and they have the same case."""
         key = self.response.tokens[self.span.first : self.span.last + 1]
         if key[0].number or token.number:
             return key[0].number == token.number
-        either_case = token.opens_sentence or (key[-1].opens_sentence and not self.is_proper)
+        either_case = token.opens_sentence or (key[-1].opens_sentence and not self.key.words[-1].capital)
         return either_case or token.capital == key[-1].capital
 
     def _is_rival(self, item: Item) -> bool:
@@ -163,13 +166,19 @@ class Context:
         if self._first.number:
             alike = phrase[0].number and len(phrase) <= self.span.last - self.span.first + 1
         else:
-            alike = all(map(self._is_like_the_key, phrase)) and item.new[-1] - item.new[0] <= len(phrase)
-        return alike and not item.has(lexicon.ALIASES) and not is_denied(Span(item.new[0], item.new[-1]), self.question, self.response)
+            alike = all(map(self.is_like_the_key, phrase)) and item.new[-1] - item.new[0] <= len(phrase)
+        return (
+            alike
+            and not item.has(lexicon.ALIASES)
+            and not is_denied(Span(item.new[0], item.new[-1]), self.question, self.response)
+        )
 
     def _is_put_alike(self, item: Item) -> bool:
         """Tells "but it is Lyon" from "but it is large"."""
         last = self.response.tokens[item.new[-1]]
-        return last.capital == self._first.capital and (self._is_name or self._lead(item) not in _COPULAS or item.has(_REALLY))
+        return last.capital == self._first.capital and (
+            self.is_name or self._lead(item) not in _COPULAS or item.has(_REALLY)
+        )
 
     def _answers(self, item: Item) -> bool:
         """Whether the item restates the question, or the key's own item, around its phrase."""
@@ -186,12 +195,12 @@ class Context:
         tokens, item, topic = self.response.tokens, self.items[at], self.question.topic
         if not self.items[self.at].new or "where" in self.question.stems:
             return False
-        if ":" in tokens[item.at.stop].gap or not (self._is_name or (len(item.new) == 1 and at == 0)):
+        if ":" in tokens[item.at.stop].gap or not (self.is_name or (len(item.new) == 1 and at == 0)):
             return False
         if tokens[item.at.stop - 1].sentence == self._first.sentence and not self.items[self.at].has(_RELATIVES):
             return False
         shared, with_key = (len(topic & {tokens[index].stem for index in it.at}) for it in (item, self.items[self.at]))
-        is_subject = self._is_name and not self._lead(item) and item.new[-1] < item.at[-1]
+        is_subject = self.is_name and not self._lead(item) and item.new[-1] < item.at[-1]
         is_bare = at == 0 and len(item.new) == len(item.at) and "." in tokens[item.at.stop].gap
         is_put = self._lead(item) in _COPULAS | {self._lead_of_key} - {""} or (is_subject and shared > 0)
         return is_bare or (is_put and (shared > with_key or (at == 0 and not with_key)))
@@ -221,7 +230,7 @@ class Context:
                 if step < 0 and tokens[rival.at.start].sentence < self._first.sentence and not item.has(_HEDGES):
                     break  # It weighed them, and then chose.
                 doubts = any(it.has(lexicon.DOUBTS) for it in self.items[one : other + 1])
-                if (doubts and (self._is_name or self._says_nothing_else)) or self._is_offered(link, rival):
+                if (doubts and (self.is_name or self._says_nothing_else)) or self._is_offered(link, rival):
                     return True
         return self._follows_or(self.span.last + 1) or self._precedes_or()
 
@@ -260,16 +269,19 @@ class Context:
 
     def _is_another_name(self, token: Token) -> bool:
         is_name = token.number or (token.capital and self._first.capital and not self._key_follows(lexicon.ALIASES, 8))
-        return is_name and token.content and token.stem not in self.accepted and self._is_like_the_key(token)
+        return is_name and token.content and token.stem not in self.accepted and self.is_like_the_key(token)
 
     def _is_listed(self) -> bool:
         rivals = {tuple(item.words[index - item.at.start] for index in item.new) for item in self._rivals}
         if len(rivals) == 1 and self._wants_just_one and self._says_nothing_else:  # "Paris and Lyon"
             link = max(self._rivals[0], self.items[self.at], key=lambda item: item.at.start)
-            return link.words[0] == "and" or (self._first.number and not self.response.tokens[link.at.start].opens_sentence and len(self._near) == 2)
+            return link.words[0] == "and" or (
+                self._first.number and not self.response.tokens[link.at.start].opens_sentence and len(self._near) == 2
+            )
         if len(rivals) < (3 if "where" in self.question.stems else 2):  # A place comes with its region and its country.
             return False
         leads = self._rivals[0].at.start > self.span.first and self._rivals[-1].has({"and"})
+        leads &= not self._key_follows({"one"}, 2)
         if len(rivals) == 2 and leads and not (self._first.capital or self._first.number):
             return False  # The main one first: "bamboo, leaves and fruit".
         return self._says_nothing_else or (len(rivals) >= 4 and not self.items[self.at].new)

@@ -10,7 +10,10 @@ from generators.text import is_code, sentences, stems, without_reasoning, words
 _LEAST_NEW_WORDS = 5
 _LEAST_DISTINCT, _RUN = 0.5, 4  # Of an answer's runs of four words.
 _LEAST_ON_SUBJECT = 1 / 3  # Of the question's content words.
-_LEAST_SHARED, _ENOUGH_TO_TELL = 0.1, 15  # Of an answer's new words, the share that the original's has; and their count.
+_LEAST_SHARED, _ENOUGH_TO_TELL = (
+    0.1,
+    15,
+)  # Of an answer's new words, the share that the original's has; and their count.
 # Words that no one writes: a contraction with a tail, a broken character, or two scripts in one word.
 _GARBLED = re.compile(r"[a-z]['’](?:re|ve|ll|t|s)[a-z]{3}|\ufffd(?!\s*\Z)|[a-z]{2}[Ѐ-ӿ]|[Ѐ-ӿ][a-z]{2}")
 _ASKING = "explain describe write work way make step give example difference main use role"
@@ -26,7 +29,12 @@ def soundness(question: str, response: str, before: str = "") -> Verdict:
     failure = LexicalJudge()(question, ("\N{REPLACEMENT CHARACTER}",), text)
     if failure in (Verdict.empty, Verdict.refusal) or (failure is Verdict.gibberish and not is_code(text)):
         return failure
-    if read_question(question).is_english and not is_code(text) and _GARBLED.search(text) and not _GARBLED.search(before):
+    if (
+        read_question(question).is_english
+        and not is_code(text)
+        and _GARBLED.search(text)
+        and not _GARBLED.search(before)
+    ):
         return Verdict.gibberish
     said = words(text)
     runs = list(zip(*(said[start:] for start in range(_RUN)), strict=False))

@@ -108,7 +108,9 @@ def is_echoed(span: Span, key: Key, question: Question, tokens: Sequence[Token])
             continue
         if at and asked[at - 1] == before and before not in ("the", "a", "an", "is", "was", "是"):
             return True
-        copied = list(takewhile(lambda pair: pair[0].stem == pair[1], zip(following, asked[at + len(stems) :], strict=False)))
+        copied = list(
+            takewhile(lambda pair: pair[0].stem == pair[1], zip(following, asked[at + len(stems) :], strict=False))
+        )
         if len(copied) == 2 or (copied and copied[0][0].content):
             return True
     return False

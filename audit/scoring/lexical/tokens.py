@@ -134,7 +134,9 @@ def _words(text: str, position: int, stop: int) -> list[Token]:
             tokens.append(Token(word, root, start, end, gap, raw[0].isupper(), initials, possessive=clitic == "s"))
         elif match["number"]:
             figures = match["digits"] or ""
-            word = "-" * bool(match["sign"]) + (numbers.read_figures(figures) if figures else numbers.read_han(match["han"]))
+            word = "-" * bool(match["sign"]) + (
+                numbers.read_figures(figures) if figures else numbers.read_han(match["han"])
+            )
             if len(word) == 2 and gap in ("-", "–") and tokens and _YEAR.fullmatch(year := tokens[-1].stem):
                 word = year[:2] + word if word > year[2:] else word  # 1914-18
             tokens.append(Token(word, word + ("s" if match["decade"] else ""), start, end, gap, number=True))
