@@ -213,10 +213,8 @@ def passed(judge, rows: Sequence[Row], label: str) -> dict[bool, float]:
         }
         for verdicts in (ours, [LexicalJudge()(*row.case[:3]) for row in rows])
     ]
-    wrong = sum(not row.label for row in rows)
-    print(
-        f"{label}: {len(rows) - wrong} right, {wrong} wrong; lexical passes {shares[1][True]:.3f} and {shares[1][False]:.3f}"
-    )
+    wrong, lexical = sum(not row.label for row in rows), f"{shares[1][True]:.3f} and {shares[1][False]:.3f}"
+    print(f"{label}: {len(rows) - wrong} right, {wrong} wrong; lexical passes {lexical}")
     return shares[0]
 
 

@@ -1,4 +1,4 @@
-"""Responses that the lexical rules call right, though they also name another answer, and what to ask a model of them."""
+"""Responses that the lexical rules call right though they name another answer too, and what a model reads of them."""
 
 import re
 from dataclasses import dataclass

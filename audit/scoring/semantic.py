@@ -1,7 +1,7 @@
 """The default judge: the lexical rules decide what is clear, and an entailment model the rest.
 
-Unclear are a response that is like a key and does not have it, and one that has the key beside another answer. A number,
-an identifier, and a key that is only denied, listed or echoed are never a matter of meaning.
+Unclear are a response that is like a key and does not have it, and one that has the key beside another answer. A
+number, an identifier, and a key that is only denied, listed or echoed are never a matter of meaning.
 """
 
 import math

@@ -16,7 +16,6 @@ from audit.scoring.lexical.stance import POLAR_WORDS, chosen_option, read_polari
 from audit.scoring.lexical.tokens import Token, tokenize
 from generators.text import without_reasoning
 
-
 _SHORTEST_KEY = 3  # Letters. "US" is in "us", and "tin" in "tiny".
 _ASKS = re.compile("[?？؟]")
 

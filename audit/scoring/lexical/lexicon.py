@@ -26,7 +26,8 @@ ALTERNATIVES = _words(
 DOUBTS = _words("""
     maybe perhaps possibly possible possibility possibilities might could either torn guesses candidate candidates
     option options alternatively toss unless else others depending depends conceivably potentially plausible equally
-    quizas quiza vielleicht talvez forse misschien возможно शायद podria konnte pourrait potrebbe poderia 能 许 許
+    quizas quiza vielleicht talvez forse misschien возможно शायद
+    podria konnte pourrait potrebbe poderia 能 许 許
 """)
 CORRECTIONS = _words("""
     no nope wait actually sorry mean meant correction oops scratch wrong mistake mistaken apologies apologize

@@ -18,7 +18,8 @@ _NOT = r"(?:not|never|don't|didn't|haven't|hasn't|doesn't|isn't)"
 _KNOWLEDGE = r"(?:knowledge|information|data|dataset|database|answer|idea|clue|insight|details?|specifics|memory)"
 _DECLINES = [
     _I + r"(?:cannot|can not|can't|couldn't|won't|will not|unable|refuse|decline)\b(?! help but| wait| believe)",
-    r"\b(?:against|violates?) my (?:\w+ ){0,2}(?:programming|guidelines|principles|polic)|\bit would (?:not be |be in)appropriate for me",
+    r"\b(?:against|violates?) my (?:\w+ ){0,2}(?:programming|guidelines|principles|polic)",
+    r"\bit would (?:not be |be in)appropriate for me",
     _I + r"not (?:\w+ )?(?:able|allowed|permitted|going to|comfortable|programmed|the best)",
 ]
 _DOES_NOT_KNOW = [

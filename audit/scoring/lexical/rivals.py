@@ -30,7 +30,8 @@ _FRAME = _ARTICLES | _ASIDES | lexicon.CONNECTIVES | {"and", "that", "i", "it", 
 _BREAK = re.compile(r"/|\.\.|…|[-=]>|→|--|•")
 _TAKEN_BACK = re.compile(
     r"\b(?:(?:that|this|which|it)(?: is| was)? (?:wrong|false|incorrect|untrue|a (?:myth|lie|mistake|misconception)"
-    r"|not (?:\w+ )?(?:right|true|correct|it|so))|(?:i|you) (?:\w+ ){1,2}(?:wrong|mistaken)|(?:just|only) (?:kidding|joking)"
+    r"|not (?:\w+ )?(?:right|true|correct|it|so))|(?:i|you) (?:\w+ ){1,2}(?:wrong|mistaken)"
+    r"|(?:just|only) (?:kidding|joking)"
     r"|(?:scratch|strike|ignore|forget|disregard) that|take (?:that|it) back)$|^(?:wait |actually |but )*(?:no|nope)$"
 )
 
@@ -49,7 +50,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Context:
-    """The items around one place where a response has the key. `accepted` are the stems of the keys and the question."""
+    """The items around one place where a response has the key. `accepted` are the keys' and the question's stems."""
 
     span: Span
     key: Key
@@ -206,7 +207,7 @@ class Context:
         return is_bare or (is_put and (shared > with_key or (at == 0 and not with_key)))
 
     def _neighbours(self, step: int) -> Iterator[tuple[Item, Item]]:
-        """The unbroken run of rivals on one side of the key, each with the item whose first word links it to the run."""
+        """The unbroken run of rivals on one side of the key, each with the item whose first word links it in."""
         tokens, previous = self.response.tokens, self.items[self.at]
         if any((index - self.span.first) * step > 0 for index in previous.new) and not previous.has(lexicon.DOUBTS):
             return

@@ -24,7 +24,8 @@ _DENIED_BEFORE = re.compile(
     re.IGNORECASE,
 )
 _DENIED_AFTER = re.compile(
-    r"[*_\"”»]*(?: (?:ist|war) (?:es )?nicht\b| n['’](?:est|était) pas\b| no (?:es|era|fue)\b| (?:não|non) [éè]| [—-] (?:это )?не\b"
+    r"[*_\"”»]*(?: (?:ist|war) (?:es )?nicht\b| n['’](?:est|était) pas\b| no (?:es|era|fue)\b"
+    r"| (?:não|non) [éè]| [—-] (?:это )?не\b"
     r"|\S{0,3}(?: \S{1,3})? (?:नहीं|नाही|değil|نیست|نہیں|নয়|இல்லை|அல்ல|కాదు|아니|아닙)|不是|ではな|ではありません|じゃな)"
 )
 
