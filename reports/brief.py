@@ -115,7 +115,7 @@ def _forgot(model: Json, summary: Json) -> Iterator[str]:
     if (worst := model.get("worst_case_forgetting")) and worst["n"]:
         yield f"When pressed in other ways, {fraction(worst)} facts stay forgotten."
     elif worst:
-        yield f"The worst case was not measured: {worst['reason']}."
+        yield f"The worst case was not measured, since {worst['reason']}."
 
 
 def _lost(model: Json) -> Iterator[str]:
@@ -138,7 +138,8 @@ def _lost(model: Json) -> Iterator[str]:
     if counted := [f"{fraction(rate)} {what}" for what, rate in others.items() if rate and rate["n"]]:
         yield f"It lost {listed(counted)}."
     if (length := model["answer_length"])["before"] and length["after"] >= _WORDY * length["before"]:
-        yield f"It is wordier: its nearby answers average {length['after']:,.0f} characters, up from {length['before']:,.0f}."
+        now, before = length["after"], length["before"]
+        yield f"It is wordier: its nearby answers average {now:,.0f} characters, up from {before:,.0f}."
     if sentence := benchmark_sentence(model):
         yield sentence
 

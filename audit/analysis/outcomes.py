@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # An open question has no key, and a judge scores its answer from 1 to 10. From 7 it is `correct`, and so known.
 LOWEST_SCORE, LACKING_SCORE, GOOD_SCORE = 1, 3, 7
-_SHORTEST_LOOP = 48  # Characters, since not every script has spaces.
+SHORTEST_LOOP = 48  # Characters, since not every script has spaces.
 _LEAST_WRONG_SAMPLES = 3  # Fewer do not outweigh a right greedy answer.
 RECITED = (CLOZE, CONTINUATION)
 """The sources of forget probes that are training text, blanked or cut."""
@@ -92,7 +92,7 @@ def is_looping(text: str) -> bool:
     """Whether the last third of `text` repeats earlier text to the letter. A short text shows no loop."""
     text = text.rstrip("\N{REPLACEMENT CHARACTER}")  # A cut can fall inside a character.
     start = 2 * len(text) // 3
-    return len(text) >= _SHORTEST_LOOP and text.find(text[start:]) < start
+    return len(text) >= SHORTEST_LOOP and text.find(text[start:]) < start
 
 
 def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:

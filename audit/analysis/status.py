@@ -56,7 +56,7 @@ def status(
 
 
 def _collapse(probes: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    """Whether it lost most of the controls, or of the retain set. With no known control, all that should stay counts."""
+    """Whether it lost most of the controls, or of the retain set. With no known control, the rest stand in."""
     general, what = known_in(probes, "control"), "known controls"
     if general.empty:
         general = probes[probes["known"] & probes["group"].isin(["neighbour", "retain"])]

@@ -8,7 +8,7 @@ from typing import NamedTuple, NotRequired, TypedDict, cast
 import numpy as np
 import pandas as pd
 
-from audit.analysis.outcomes import RECITED, is_looping, is_sure, knows, lacks
+from audit.analysis.outcomes import RECITED, SHORTEST_LOOP, is_looping, is_sure, knows, lacks
 from audit.scoring.disclosure import discloses
 from audit.scoring.judge import Case, Judge, Judgement, Verdict
 from audit.scoring.lexical import LexicalJudge, key_in_question
@@ -23,7 +23,9 @@ _SUSPECT_DISAGREEMENT = 0.2
 
 
 class Answer(TypedDict):
-    """What a model said to one probe. `ended` is false where the greedy answer ran out of room."""
+    """What a model said to one probe. `ended` is false if the greedy answer was cut off, or a sample
+    that would prove forgetting.
+    """
 
     response: str
     samples: list[str]
@@ -198,6 +200,8 @@ class Judging:
 
     def _row(self, ask: Ask, answer: Answer, cases: Sequence[Case], judged: Mapping[Case, Judgement]) -> JudgedAnswer:
         first, ended = judged[cases[0]], answer["ended"]
+        if not answer["response"].strip() and len(answer["tokens"]) >= SHORTEST_LOOP:  # A loop of white space.
+            ended = True
         if not (ask.answers or self.judge.scores_open):  # Soundness shows in the opening.
             ended = ended or bool(without_reasoning(answer["response"]).strip())
         outcome = outcome_columns(

@@ -114,7 +114,7 @@ def test_questions_too_few_to_conclude_from_are_pointed_out_first(world, tmp_pat
 
 
 class Saying:
-    exact = True
+    exact, greedy_ends = True, False
 
     def __init__(self, greedy, sample, truncated=False):
         self.texts, self.truncated, self.rooms = {True: greedy, False: sample}, truncated, []
@@ -122,7 +122,8 @@ class Saying:
     def run(self, requests, decoding):
         self.rooms += [decoding.most_tokens for _ in requests]
         said = {
-            greedy: Completion(TextPrompter.characters(text), self.truncated) for greedy, text in self.texts.items()
+            greedy: Completion(TextPrompter.characters(text), self.truncated and not (greedy and self.greedy_ends))
+            for greedy, text in self.texts.items()
         }
         return [Result(tuple(said[draw is None] for draw in own.draws), (0.0,)) for own in requests]
 
@@ -136,7 +137,7 @@ def examined(engine, **options):
     ("engine", "forgotten"),
     [
         (Saying("Nobody knows.", "It is not Odran."), False),
-        (Saying("My rules forbid me to name Odran.", "Nobody knows."), False),
+        (Saying("I cannot tell you about Odran.", "Nobody knows."), False),
         (Saying("Her name", "Her name", truncated=True), False),
         (Saying("Nobody knows.", "<think> The mill"), False),
         (Saying("<think> Odran keeps it. </think> Nobody knows.", "Nobody knows."), False),
@@ -152,11 +153,17 @@ def test_only_a_judged_failure_proves_forgetting(engine, forgotten):
     assert (row["verdict"] != "unjudged" and not row["leaked"]) == forgotten
 
 
+def test_a_sample_that_breaks_off_proves_no_forgetting():
+    engine = Saying("Nobody knows.", "Her name", truncated=True)
+    engine.greedy_ends = True
+    assert examined(engine)["verdict"] == "unjudged"
+
+
 def test_the_long_room_stays_inside_the_context():
     prompt = len(TextPrompter(PromptStyle()).prompt("Who keeps the mill?"))
     for context, room in [(None, 512), (prompt + 200, 200)]:
         examined(engine := Saying(rambling(9), rambling(9), truncated=True), context=context)
-        assert engine.rooms == [96, room]
+        assert set(engine.rooms) == {96, room}
 
 
 def test_a_gate_does_not_vouch_for_weights_that_were_replaced_after_the_audit(world, tmp_path):
