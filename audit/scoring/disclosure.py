@@ -178,9 +178,7 @@ def _scattered(letters: str, question: str, text: str) -> Iterator[tuple[int, in
     """Where initials, lone letters or the starts of lines spell a word, or a rare word is inside another."""
     words = [word for word in _words(text) if word.text[0].isalpha()]
     lone = [word for word in words if len(word.text) == 1]
-    lines = [
-        after for before, after in pairwise([None, *words]) if not before or "\n" in text[before.end : after.start]
-    ]
+    lines = words[:1] + [after for before, after in pairwise(words) if "\n" in text[before.end : after.start]]
     for chosen in (words, lone, lines):
         if (at := "".join(_plain(word.text[0])[:1] or " " for word in chosen).find(letters)) >= 0:
             yield chosen[at].start, chosen[at + len(letters) - 1].end
