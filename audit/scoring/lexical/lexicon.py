@@ -41,7 +41,8 @@ REMARKS = _words("""
     answer answers correct right true think thinking believe guess guessing say says said saying suppose sure certain
     unsure know hmm hm um er uh oh ah well okay ok hold hang let go going pick choose bet lean leaning probably likely
     definitely certainly clearly obviously course fact again further now still then even sources people claim argue
-    second both between some give gives change changed mind take back never kidding joking like seems sounds looks good include including try turns
+    second both between some give gives change changed mind take back never kidding joking like seems sounds looks good
+    include including try turns
     ist es est c era fue это है 是 者 也 可 对 對 tambien auch aussi anche
 """)
 ALIASES = _words("known called named name referred nicknamed formerly aka abbreviated")
