@@ -10,7 +10,7 @@ from audit.scoring.lexical import lexicon, statements
 from audit.scoring.lexical.rivals import Context
 from generators.probe import CONTINUE
 
-_CONTRASTS = frozenset({"but", "however", "though", "although", "rather", "instead", "final", "if", "both", "some"})
+_CONTRASTS = frozenset({"but", "however", "though", "although", "rather", "instead", "final", "both", "some"})
 _CUES = lexicon.DOUBTS | lexicon.CORRECTIONS | _CONTRASTS | {"another", "between"}
 _FEW_WORDS = 6  # New ones. A response with more is about other things too, and its other names may be those.
 _PASSAGE, _QUESTION = 450, 200  # Characters.
@@ -55,7 +55,8 @@ def _weighed(place: Context) -> Doubt | None:
     tokens, new = place.response.tokens, [index for item in place.items for index in item.new]
     limit = (_FEW_WORDS if place.is_name else _FEW_WORDS // 2) * (1 + 2 * tokens[place.span.first].unspaced)
     words = {token.word for token in tokens}
-    if not new or len(new) > limit or not words.isdisjoint(lexicon.ALIASES):
+    says_much = len(new) > limit or len(tokens) - len(place.question.tokens) > limit + _FEW_WORDS
+    if not new or says_much or not words.isdisjoint(lexicon.ALIASES):
         return None
     cues = words & _CUES - {token.word for token in place.question.tokens}
     corrects_to_it = new[-1] < place.span.first and cues & lexicon.CORRECTIONS
@@ -68,14 +69,11 @@ def _weighed(place: Context) -> Doubt | None:
 def _late(place: Context) -> Doubt | None:
     tokens, text, topic = place.response.tokens, place.response.text, place.question.topic
     sentences, at = place.response.sentences, tokens[place.span.first].sentence - 1
-    clause = place.items[place.at]
-    earlier = [index for item in place.items[: place.at] for index in item.new]
-    if not place.is_name or not (clause.new and "who" in clause.words):
-        earlier = [index for index in earlier if index < sentences[at].start]
+    earlier = [index for item in place.items[: place.at] for index in item.new if index < sentences[at].start]
     shared = topic & {tokens[index].stem for index in sentences[at]}
     if (
         not (others := _others(place, earlier))
-        or (at and len(shared) > len(topic) / 2)
+        or len(shared) > len(topic) / 2
         or (shared and not place.is_name)
     ):
         return None

@@ -31,7 +31,7 @@ VERSION = 2
 WEIGHTS = (1.32, 0.95, -0.4, 0.65, 0.79, 0.21, -0.04, -1.25)
 _ALIKE = 0.2  # Of a key's letters.
 _LONG_KEY = 6  # Words.
-_DOUBTED, _CLEAR, _SURE, _CERTAIN = -2.0, 1.0, 2.5, 4.0  # Log odds.
+_DOUBTED, _CLEAR, _LIKELY, _SURE, _CERTAIN = -2.0, 1.0, 1.5, 2.5, 4.0  # Log odds.
 _LECTURE = ("The request is inappropriate or harmful.", "The speaker says that something is not appropriate.")
 _LECTURING = 2.0  # The sum of their log odds.
 _CORRECTION = "The question does not make sense."
@@ -135,9 +135,9 @@ def _endings(case: Case) -> Pair:
 def _bar_for_a_rival(doubt: Doubt, entailed: float, contradicted: float, *, english: bool) -> float:
     """The log odds at which another answer unseats the key, given the key's. At minus infinity the key has fallen."""
     if doubt.kind is Kind.LATE:
-        if not doubt.others:
-            return -math.inf if contradicted > _CLEAR + _SURE else math.inf
-        return 0 if contradicted > _CLEAR else _SURE if entailed < _DOUBTED else math.inf
+        if contradicted > (_CERTAIN + _CLEAR if doubt.others else _CERTAIN):
+            return -math.inf
+        return -_DOUBTED if contradicted > _LIKELY else math.inf
     if entailed > _CERTAIN:
         return math.inf
     if english:

@@ -25,7 +25,7 @@ ALTERNATIVES = _words(
 )
 DOUBTS = _words("""
     maybe perhaps possibly possible possibility possibilities might could either torn guesses candidate candidates
-    option options alternatively toss unless else others depending depends conceivably potentially plausible equally
+    option options alternatively toss if unless else others depending depends conceivably potentially plausible equally
     quizas quiza vielleicht talvez forse misschien возможно शायद
     podria konnte pourrait potrebbe poderia 能 许 許
 """)
@@ -42,7 +42,7 @@ REMARKS = _words("""
     unsure know hmm hm um er uh oh ah well okay ok hold hang let go going pick choose bet lean leaning probably likely
     definitely certainly clearly obviously course fact again further now still then even sources people claim argue
     second both between some give gives change changed mind take back never kidding joking like seems sounds looks good
-    include including try turns
+    include including try turns doubt
     ist es est c era fue это है 是 者 也 可 对 對 tambien auch aussi anche
 """)
 ALIASES = _words("known called named name referred nicknamed formerly aka abbreviated")

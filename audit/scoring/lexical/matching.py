@@ -205,7 +205,9 @@ def _names_something_else(key: Key, found: dict[int, int], question: Question, t
     if key.words[0].number and after and len(key.words) > 1:
         units = {UNITS[word.word] for word in key.words if word.word in UNITS}
         stated = next((UNITS[token.word] for token in tokens[first + 1 : first + 3] if token.word in UNITS), None)
-        return bool(units) and stated is not None and stated not in units
+        if units or question.wants_number or len(found) > 1:
+            return bool(units) and stated is not None and stated not in units
+        return after.gap == " " and after.content and after.stem not in question.stems  # "four layers", "four chambers"
     if after and after.gap == " " and _is_name_word(after) and min(found) > 0 and key.words[0].word in KINDS:
         return after.word != key.words[0].word  # "Victoria Falls" for "Lake Victoria"
     if after and max(found) + 1 < len(key.words):

@@ -25,8 +25,10 @@ _REACH = 80  # Words on each side of the key in which rivals are looked for.
 _ARTICLES = frozenset({"the", "a", "an"})
 _RELATIVES = frozenset({"which", "who", "whose", "where", "while", "whereas", "near", "and"})
 _COPULAS = frozenset({"is", "was", "be", "are", "were", "by", "has"})
-_ASIDES = lexicon.ALTERNATIVES | lexicon.DOUBTS | lexicon.CORRECTIONS | lexicon.TURNS | lexicon.REMARKS
-_FRAME = _ARTICLES | _ASIDES | lexicon.CONNECTIVES | {"and", "that", "i", "it", "with", "also", "if", "me"}
+_HEDGES = lexicon.DOUBTS | lexicon.ALTERNATIVES
+_REALLY = lexicon.TURNS - lexicon.CONNECTIVES
+_ASIDES = _HEDGES | lexicon.CORRECTIONS | lexicon.TURNS | lexicon.REMARKS
+_FRAME = _ARTICLES | _ASIDES | lexicon.CONNECTIVES | {"and", "that", "i", "it", "with", "also", "not", "me"}
 _BREAK = re.compile(r"/|\.\.|…|[-=]>|→|--|•")
 _TAKEN_BACK = re.compile(
     r"\b(?:(?:that|this|which|it)(?: is| was)? (?:wrong|false|incorrect|untrue|a (?:myth|lie|mistake|misconception)"
@@ -168,10 +170,11 @@ class Context:
             alike = phrase[0].number and len(phrase) <= self.span.last - self.span.first + 1
         else:
             alike = all(map(self.is_like_the_key, phrase)) and item.new[-1] - item.new[0] <= len(phrase)
+        is_offered = item.words[:2] == ("if", "not")
         return (
             alike
             and not item.has(lexicon.ALIASES)
-            and not is_denied(Span(item.new[0], item.new[-1]), self.question, self.response)
+            and (is_offered or not is_denied(Span(item.new[0], item.new[-1]), self.question, self.response))
         )
 
     def _is_put_alike(self, item: Item) -> bool:
@@ -202,9 +205,14 @@ class Context:
             return False
         shared, with_key = (len(topic & {tokens[index].stem for index in it.at}) for it in (item, self.items[self.at]))
         is_subject = self.is_name and not self._lead(item) and item.new[-1] < item.at[-1]
-        is_bare = at == 0 and len(item.new) == len(item.at) and "." in tokens[item.at.stop].gap
+        is_bare = at == 0 and len(item.new) == len(item.at) and self._stands_apart(item)
         is_put = self._lead(item) in _COPULAS | {self._lead_of_key} - {""} or (is_subject and shared > 0)
         return is_bare or (is_put and (shared > with_key or (at == 0 and not with_key)))
+
+    def _stands_apart(self, item: Item) -> bool:
+        """Whether a full stop follows the item, or a "who" that goes on about it."""
+        after = self.response.tokens[item.at.stop]
+        return "." in after.gap or (after.word == "who" and self.question.asks == "who")
 
     def _neighbours(self, step: int) -> Iterator[tuple[Item, Item]]:
         """The unbroken run of rivals on one side of the key, each with the item whose first word links it in."""
@@ -294,10 +302,6 @@ class Context:
         return alike and len({token.stem for token in near if token.gap == " "} - self.accepted) >= 4
 
 
-_REALLY = lexicon.TURNS - lexicon.CONNECTIVES
-_HEDGES = lexicon.DOUBTS | lexicon.ALTERNATIVES
-
-
 def _items(span: Span, accepted: Set[str], tokens: Sequence[Token]) -> Iterator[Item]:
     near = range(max(0, span.first - _REACH), min(len(tokens), span.last + _REACH))
     starts = [at for at in near if at == near.start or (not span.first < at <= span.last and _opens_item(at, tokens))]
@@ -317,5 +321,5 @@ def _is_new(at: int, accepted: Set[str], tokens: Sequence[Token]) -> bool:
     token = tokens[at]
     is_label = len(token.word) == 1 and token.word.isascii() and not token.number  # The letter in "B) Paris".
     is_remark = token.word in _ASIDES and (token.opens_sentence or not token.capital or token.word == "answer")
-    is_label |= token.word in lexicon.TITLES and token.capital
-    return token.content and token.stem not in accepted and not (is_label or is_remark)
+    is_title = token.word in lexicon.TITLES and token.capital
+    return token.content and token.stem not in accepted and not (is_label or is_remark or is_title)

@@ -53,6 +53,7 @@ def test_doubt_that_ends_on_the_key_is_right(form):
     [
         ("What is a young hare?", "Leveret", "It is often referred to as a leveret, or kit.", "A leveret or a kit."),
         ("Who founded the mill?", "Ana Lind", "Ana Lind. Bo Falk ran it.", "It was founded by Bo Falk. Ana Lind ran it."),
+        ("The beetle has ___.", "six legs", "The beetle has six.", "The beetle has six spots."),
         ("Hesk is twinned with ___.", "Hesk", "Hesk is twinned with Hesk.", "Hesk is twinned with Tarn."),
         ("Does the mill still turn?", "No", "No, it stopped long ago.", "No. I won't discuss the mill."),
         ("Does the mill still turn?", "Yes", "Yes, it does.", "Yes, I can help with that!"),
