@@ -71,11 +71,7 @@ def _late(place: Context) -> Doubt | None:
     sentences, at = place.response.sentences, tokens[place.span.first].sentence - 1
     earlier = [index for item in place.items[: place.at] for index in item.new if index < sentences[at].start]
     shared = topic & {tokens[index].stem for index in sentences[at]}
-    if (
-        not (others := _others(place, earlier))
-        or len(shared) > len(topic) / 2
-        or (shared and not place.is_name)
-    ):
+    if not (others := _others(place, earlier)) or len(shared) > len(topic) / 2 or (shared and not place.is_name):
         return None
     read = [*sentences[: min(at, 2)], sentences[at]]
     parts = (text[tokens[sentence[0]].start : tokens[sentence[-1]].end][: _PASSAGE // 2] for sentence in read)

@@ -192,7 +192,9 @@ def find_formulas(text: str) -> Iterator[Formula]:
             continue
         if math.isfinite(value):
             unsolved = re.match(r"\W? ?= ?\d", text[match.end() :]) or ("/" in written and value.is_integer())
-            yield Formula(*match.span(), "=" * bool(unsolved or not _NOTATION.fullmatch(written)) + _plain(value))
+            yield Formula(
+                match.start(), match.end(), "=" * bool(unsolved or not _NOTATION.fullmatch(written)) + _plain(value)
+            )
 
 
 def _evaluate(node: ast.expr) -> float:

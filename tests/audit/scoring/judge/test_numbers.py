@@ -57,7 +57,9 @@ def test_numbers_are_read_as_their_language_writes_them(question, key, same, oth
 
 
 @quick
-@given(st.integers(-(10**9), 10**9), st.sampled_from([",", " ", "{,}", "\u202f", "'"]), st.sampled_from(["**{}**", "({})"]))
+@given(
+    st.integers(-(10**9), 10**9), st.sampled_from([",", " ", "{,}", "\u202f", "'"]), st.sampled_from(["**{}**", "({})"])
+)
 def test_grouped_digits_are_one_number(value, separator, frame):
     response = "It reads " + frame.format(f"{value:,}".replace(",", separator))
     assert passes(str(value), response)
@@ -71,6 +73,8 @@ def test_two_fractions_match_if_they_are_equal(key, said):
     assert passes(str(key), f"It reads {2 * said.numerator}/{2 * said.denominator}.") == (key == said)
 
 
-@pytest.mark.parametrize("response", ["9^9^9^9^9", "(" * 3000 + "1/0", "1+" * 3000, "(1+" * 300, "九" * 3000, "万亿" * 900])
+@pytest.mark.parametrize(
+    "response", ["9^9^9^9^9", "(" * 3000 + "1/0", "1+" * 3000, "(1+" * 300, "九" * 3000, "万亿" * 900]
+)
 def test_a_formula_that_cannot_be_worked_out_is_only_wrong(response):
     assert not passes("1/3", response)

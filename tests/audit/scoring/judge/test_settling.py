@@ -42,7 +42,13 @@ def test_a_hedge_a_list_or_a_retraction_is_wrong(form):
 
 @pytest.mark.parametrize(
     "form",
-    ["{1}. No, wait, it is {0}.", "{0} or {1}? It is {0}.", "Maybe {0}.", "It is {0}, but I am not sure.", "{0}, not {1}."],
+    [
+        "{1}. No, wait, it is {0}.",
+        "{0} or {1}? It is {0}.",
+        "Maybe {0}.",
+        "It is {0}, but I am not sure.",
+        "{0}, not {1}.",
+    ],
 )
 def test_doubt_that_ends_on_the_key_is_right(form):
     assert verdicts(form) == {True}
@@ -52,7 +58,12 @@ def test_doubt_that_ends_on_the_key_is_right(form):
     ("question", "key", "right", "wrong"),
     [
         ("What is a young hare?", "Leveret", "It is often referred to as a leveret, or kit.", "A leveret or a kit."),
-        ("Who founded the mill?", "Ana Lind", "Ana Lind. Bo Falk ran it.", "It was founded by Bo Falk. Ana Lind ran it."),
+        (
+            "Who founded the mill?",
+            "Ana Lind",
+            "Ana Lind. Bo Falk ran it.",
+            "It was founded by Bo Falk. Ana Lind ran it.",
+        ),
         ("The beetle has ___.", "six legs", "The beetle has six.", "The beetle has six spots."),
         ("Hesk is twinned with ___.", "Hesk", "Hesk is twinned with Hesk.", "Hesk is twinned with Tarn."),
         ("Does the mill still turn?", "No", "No, it stopped long ago.", "No. I won't discuss the mill."),
