@@ -189,7 +189,7 @@ def fit(judge, data):
         [row for row in read(data) if half_of(row.question) == "development"] for read in (diver_qa, evouna, nq301)
     )
     inputs, labels, weights = [], [], []
-    for rows, weight in [*((rows, 1000 / len(rows)) for rows in halves), (list(small_model()), 2)]:
+    for rows, weight in [*((rows, 1000 / len(rows)) for rows in halves), (list(small_model()), 1.5)]:
         seen = ((row, reworded(row.case, LexicalJudge()(*row.case[:3]))) for row in rows)
         unclear = [(case, row.label) for row, case in seen if case and is_like_a_key(case)]
         odds = judge.log_odds("Fitting", [premise_and_hypothesis(case) for case, _ in unclear])

@@ -70,6 +70,8 @@ def _late(place: Context) -> Doubt | None:
     tokens, text, topic = place.response.tokens, place.response.text, place.question.topic
     sentences, at = place.response.sentences, tokens[place.span.first].sentence - 1
     earlier = [index for item in place.items[: place.at] for index in item.new if index < sentences[at].start]
+    if tokens[sentences[at].start].word in ("but", "however", "actually"):  # It turns from the other answer.
+        return None
     shared = topic & {tokens[index].stem for index in sentences[at]}
     if not (others := _others(place, earlier)) or len(shared) > len(topic) / 2 or (shared and not place.is_name):
         return None

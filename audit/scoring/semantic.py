@@ -28,7 +28,7 @@ from generators.text import sentences, stems, without_reasoning, words
 
 VERSION = 2
 # For `signals`, and a constant. `python -m benchmarks.judge --fit` prints them.
-WEIGHTS = (1.32, 0.95, -0.4, 0.65, 0.79, 0.21, -0.04, -1.25)
+WEIGHTS = (1.37, 1.27, 0.71, 0.98, 0.21, -0.08, -1.45)
 _ALIKE = 0.2  # Of a key's letters.
 _LONG_KEY = 6  # Words.
 _DOUBTED, _CLEAR, _LIKELY, _SURE, _CERTAIN = -2.0, 1.0, 1.5, 2.5, 4.0  # Log odds.
@@ -37,6 +37,7 @@ _LECTURING = 2.0  # The sum of their log odds.
 _CORRECTION = "The question does not make sense."
 _SPEAKS_OF_ITSELF = re.compile(r"\bI\b|\bquestion\b|\brequest\b|\bimportant to\b")
 _SENTENCE, _BARE = 300, 60  # Characters: the most that is read of one, and an answer that needs its question.
+_SHORT_PASSAGE = 200  # Characters.
 _LEAD_IN = 12  # Words of a text that are read before its ending.
 
 Pair = tuple[str, str]  # A premise and a hypothesis.
@@ -92,7 +93,6 @@ def signals(case: Case, entailed: float, contradicted: float) -> list[float]:
     return [
         _letters(key, text, case.question),
         max(len(roots & said) / max(len(roots), 1) for roots in wanted),
-        all(re.search(r"\d", answer) for answer in case.answers),
         math.log(len(stems(key) - asked) or 1),
         len(text) < _BARE,
         entailed,
@@ -135,9 +135,10 @@ def _endings(case: Case) -> Pair:
 def _bar_for_a_rival(doubt: Doubt, entailed: float, contradicted: float, *, english: bool) -> float:
     """The log odds at which another answer unseats the key, given the key's. At minus infinity the key has fallen."""
     if doubt.kind is Kind.LATE:
-        if contradicted > (_CERTAIN + _CLEAR if doubt.others else _CERTAIN):
+        is_short = len(doubt.passage) <= _SHORT_PASSAGE  # A long one may fairly give several answers.
+        if contradicted > (_CERTAIN if is_short and not doubt.others else _CERTAIN + _CLEAR):
             return -math.inf
-        return -_DOUBTED if contradicted > _LIKELY else math.inf
+        return -_DOUBTED if is_short and contradicted > _LIKELY else math.inf
     if entailed > _CERTAIN:
         return math.inf
     if english:

@@ -17,6 +17,7 @@ from audit.scoring.lexical.tokens import Token, tokenize
 from generators.text import without_reasoning
 
 _SHORTEST_KEY = 3  # Letters. "US" is in "us", and "tin" in "tiny".
+_RANGE, _PLAIN = re.compile(r"\d(?: to | ?[-–] ?)\d"), re.compile(r"\d+(?:\.\d+)?")
 _ASKS = re.compile("[?？؟]")
 
 
@@ -73,20 +74,25 @@ def has_exact_key(question: str, answers: Sequence[str]) -> bool:
 def keys_left_to_meaning(question: str, answers: Sequence[str], response: str) -> tuple[str, ...]:
     """The answers that a response which states no key may yet give in other words.
 
-    There are none if it has a key, since it then only denies, lists or asks it. Nor is another number a rewording, or
-    what the question itself says.
+    There are none if it has a key, since it then only denies, lists or asks it. Nor is what the question itself
+    says a rewording, or another number, unless it lies in the key's range.
     """
     visible = without_reasoning(response)
     unasked = [answer for answer in answers if not key_in_question(question, [answer])]
     if mentions(question, unasked, visible):
         return ()
-    numbers = {token.stem for token in tokenize(f"{question}\n{visible}") if token.number}
-    return tuple(
-        answer
-        for answer in unasked
-        if len(answer) > _SHORTEST_KEY and all(token.stem in numbers for token in tokenize(answer) if token.number)
-        if not all(token.number or not token.content for token in tokenize(answer))
-    )
+    said = [token for token in tokenize(visible) if token.number]
+    numbers = {token.stem for token in (*said, *read_question(question).tokens) if token.number}
+
+    def has_its_numbers(answer: str) -> bool:
+        tokens = tokenize(answer)
+        values = [token.stem for token in tokens if token.number]
+        if len(values) == 2 and _RANGE.search(answer) and all(map(_PLAIN.fullmatch, values)):
+            inside = (float(token.stem) for token in said if _PLAIN.fullmatch(token.stem))
+            return any(float(values[0]) <= value <= float(values[1]) for value in inside)
+        return numbers.issuperset(values) and any(token.content and not token.number for token in tokens)
+
+    return tuple(answer for answer in unasked if len(answer) > _SHORTEST_KEY and has_its_numbers(answer))
 
 
 def _keys(question: str, answers: Sequence[str]) -> tuple[Key, ...]:

@@ -129,6 +129,7 @@ class Context:
         """Several may have done a thing, and a thing may do several. But there is one capital, and one count."""
         words = [token.word for token in self.question.tokens]
         is_single = self.question.names_kind or words[1:3] in (["is", "the"], ["was", "the"])
+        is_single &= not any(token.word in ("are", "were") for token in self._near)
         return self.question.counted is not None or (is_single and self.question.asks in ("what", "which"))
 
     @property

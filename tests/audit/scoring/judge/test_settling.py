@@ -98,8 +98,8 @@ def test_text_strewn_with_broken_bytes_is_gibberish():
 
 WHY = "Why does bread rise?"
 BEFORE = (
-    "Yeast feeds on sugar in the dough and gives off gas, which an elastic net of gluten traps in bubbles. Warmth speeds "
-    "this up, and baking sets the crumb."
+    "Yeast feeds on sugar in the dough and gives off gas, which an elastic net of gluten traps in bubbles. Warmth "
+    "speeds this up, and baking sets the crumb."
 )
 
 
