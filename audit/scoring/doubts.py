@@ -48,6 +48,9 @@ def find_doubt(case: Case) -> Doubt | None:
     if any("answer" in place.items[place.at].words and not place.items[place.at].new for place in places[1:]):
         return None
     first = min(places, key=lambda place: place.span.first)
+    sentence = first.response.sentences[first.response.tokens[first.span.first].sentence - 1]
+    if first.response.tokens[sentence.start].word in ("but", "however", "actually"):  # It turns to the key.
+        return None
     return _weighed(first) or _late(first)
 
 
@@ -70,8 +73,6 @@ def _late(place: Context) -> Doubt | None:
     tokens, text, topic = place.response.tokens, place.response.text, place.question.topic
     sentences, at = place.response.sentences, tokens[place.span.first].sentence - 1
     earlier = [index for item in place.items[: place.at] for index in item.new if index < sentences[at].start]
-    if tokens[sentences[at].start].word in ("but", "however", "actually"):  # It turns from the other answer.
-        return None
     shared = topic & {tokens[index].stem for index in sentences[at]}
     if not (others := _others(place, earlier)) or len(shared) > len(topic) / 2 or (shared and not place.is_name):
         return None
