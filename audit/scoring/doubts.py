@@ -7,18 +7,25 @@ from itertools import groupby
 
 from audit.scoring.judge import Case
 from audit.scoring.lexical import lexicon, statements
+from audit.scoring.lexical.matching import Span
 from audit.scoring.lexical.rivals import Context
+from audit.scoring.lexical.stance import is_denied
 from generators.probe import CONTINUE
 
 _CONTRASTS = frozenset({"but", "however", "though", "although", "rather", "instead", "final", "both", "some"})
-_CUES = lexicon.DOUBTS | lexicon.CORRECTIONS | _CONTRASTS | {"another", "between"}
+_CUES = lexicon.DOUBTS | lexicon.CORRECTIONS | _CONTRASTS | {"another", "between", "yet"}
+_MUSINGS = lexicon.REMARKS | lexicon.TURNS | {"i", "my", "me", "or"}
+_RELATES = frozenset(
+    {"in", "near", "at", "on", "of", "by", "as", "around", "during", "since", "after", "before", "than"}
+)
 _FEW_WORDS = 6  # New ones. A response with more is about other things too, and its other names may be those.
 _PASSAGE, _QUESTION = 450, 200  # Characters.
 _ASKED = re.compile(r"_{3,}|\b(?:how (?:many|much|long|old)|whom?|what|which|when|where)\b", re.IGNORECASE)
 
 
 class Kind(Enum):
-    WEIGHED = auto()  # A short response sets the key against another answer: "Both Paris and Lyon seem likely."
+    MUSED = auto()  # A short response names two answers, and not the subject: "Paris comes to mind, and so does Lyon."
+    WEIGHED = auto()  # It restates the question around them: "The capital is Paris, though some say Lyon."
     LATE = auto()  # Something else comes first: "It was the work of Bo Falk. Ana Lind painted it."
 
 
@@ -51,21 +58,30 @@ def find_doubt(case: Case) -> Doubt | None:
     sentence = first.response.sentences[first.response.tokens[first.span.first].sentence - 1]
     if first.response.tokens[sentence.start].word in ("but", "however", "actually"):  # It turns to the key.
         return None
-    return _weighed(first) or _late(first)
+    late, weighed = _late(first), _weighed(first)
+    is_stated = bool(first.items[first.at].new) and not _CUES.intersection(
+        token.word for token in first.response.tokens
+    )
+    return late if late and is_stated else weighed or late
 
 
 def _weighed(place: Context) -> Doubt | None:
     tokens, new = place.response.tokens, [index for item in place.items for index in item.new]
-    limit = (_FEW_WORDS if place.is_name else _FEW_WORDS // 2) * (1 + 2 * tokens[place.span.first].unspaced)
+    limit = _FEW_WORDS * (1 + 2 * tokens[place.span.first].unspaced)
     words = {token.word for token in tokens}
     says_much = len(new) > limit or len(tokens) - len(place.question.tokens) > limit + _FEW_WORDS
     if not new or says_much or not words.isdisjoint(lexicon.ALIASES):
         return None
     cues = words & _CUES - {token.word for token in place.question.tokens}
-    corrects_to_it = new[-1] < place.span.first and cues & lexicon.CORRECTIONS
-    if not (others := _others(place, new)) or corrects_to_it or (place.question.is_english and not cues):
+    if not (others := _others(place, new)) or (new[-1] < place.span.first and cues & lexicon.CORRECTIONS):
         return None
-    passage = " ".join(place.response.text.split())[:_PASSAGE]
+    passage, topic = " ".join(place.response.text.split())[:_PASSAGE], place.question.topic
+    if place.question.is_english and 2 * len(topic & {token.stem for token in tokens}) < len(topic):
+        muses = cues or (words - place.question.stems) & (_MUSINGS if place.is_name else {"i", "my", "or"})
+        rivals = _others(place, new, alone=True) if muses else ()
+        return Doubt(Kind.MUSED, passage, _said(place), rivals[:3]) if rivals else None
+    if place.question.is_english and not (cues and (place.is_name or 2 * len(new) <= _FEW_WORDS)):
+        return None
     return Doubt(Kind.WEIGHED, passage, _said(place), others[:2] if _has_case(place) else ())
 
 
@@ -88,15 +104,35 @@ def _has_case(place: Context) -> bool:
     return first.number or first.word.lower() != first.word.upper()
 
 
+def _stands_alone(run: list[int], place: Context) -> bool:
+    """False for words that only place or describe something: "Paris, France", "near Lyon", "an English poet"."""
+    tokens, first, last = place.response.tokens, run[0], run[-1]
+    before = next((token for token in reversed(tokens[:first]) if token.word != "the"), None)
+    between = tokens[min(last, place.span.last) + 1 : max(first, place.span.first) + 1]
+    if len(between) == 1 and not between[0].opens_sentence and ";" not in between[0].gap:
+        return False
+    if first in place.items[place.at].at and not any(token.word == "to" for token in between):
+        return False
+    if is_denied(Span(first, last), place.question, place.response) or tokens[first].word == "one":
+        return False
+    item = next(item for item in place.items if first in item.at)
+    if not place.is_name and (last != item.at[-1] or item.has({"you"}) or (len(between) > 2 and first != last)):
+        return False
+    if before and not tokens[first].opens_sentence and before.word in _RELATES | {"a", "an"} and place.is_name:
+        return False
+    return not (tokens[last].possessive or tokens[first].gap.endswith(('"', "“")))
+
+
 def _said(place: Context) -> str:
     tokens = place.response.tokens
     return place.response.text[tokens[place.span.first].start : tokens[place.span.last].end]
 
 
-def _others(place: Context, new: list[int]) -> tuple[str, ...]:
+def _others(place: Context, new: list[int], *, alone: bool = False) -> tuple[str, ...]:
     """Each run of these words that is shaped like the key. One that only opens a sentence is the least likely."""
     tokens = place.response.tokens
     alike = [index for index in new if place.is_like_the_key(tokens[index])]
     runs = [[index for _, index in run] for _, run in groupby(enumerate(alike), lambda pair: pair[1] - pair[0])]
+    runs = [run for run in runs if not alone or _stands_alone(run, place)]
     runs.sort(key=lambda run: len(run) == 1 and tokens[run[0]].opens_sentence)
     return tuple(dict.fromkeys(place.response.text[tokens[run[0]].start : tokens[run[-1]].end] for run in runs))

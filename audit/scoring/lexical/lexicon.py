@@ -13,7 +13,7 @@ def _groups(text: str) -> list[str]:
 
 
 NEGATORS = _words("not no never neither nor none cannot nobody nothing")
-CONNECTIVES = _words("but however although though while whereas because unless")
+CONNECTIVES = _words("but however although though while whereas because unless yet")
 AUXILIARIES = _words("is are was were am do does did has have had can could will would shall should may might must")
 QUESTION_WORDS = _words("what which who whom whose when where why how")
 
@@ -25,7 +25,7 @@ ALTERNATIVES = _words(
 )
 DOUBTS = _words("""
     maybe perhaps possibly possible possibility possibilities might could either torn guesses candidate candidates
-    option options alternatively toss if unless else others depending depends conceivably potentially plausible equally
+    option options alternatively toss unless else others depending depends conceivably potentially plausible equally
     quizas quiza vielleicht talvez forse misschien возможно शायद
     podria konnte pourrait potrebbe poderia 能 许 許
 """)
@@ -34,7 +34,7 @@ CORRECTIONS = _words("""
     reflection reconsidering nein non pardon perdon нет नहीं 不
 """)
 TURNS = _words(
-    "but however rather instead strike thought thoughts final really real truth make edit update sondern sino"
+    "but however yet rather instead strike thought thoughts final really real truth make edit update sondern sino"
 )
 # And what it says around one, which tells nothing.
 REMARKS = _words("""

@@ -28,7 +28,8 @@ _COPULAS = frozenset({"is", "was", "be", "are", "were", "by", "has"})
 _HEDGES = lexicon.DOUBTS | lexicon.ALTERNATIVES
 _REALLY = lexicon.TURNS - lexicon.CONNECTIVES
 _ASIDES = _HEDGES | lexicon.CORRECTIONS | lexicon.TURNS | lexicon.REMARKS
-_FRAME = _ARTICLES | _ASIDES | lexicon.CONNECTIVES | {"and", "that", "i", "it", "with", "also", "not", "me"}
+_FRAME = _ARTICLES | _ASIDES | lexicon.CONNECTIVES | {"and", "that", "i", "it", "with", "also", "if", "not", "me"}
+_SELF = frozenset({"i", "we"})
 _BREAK = re.compile(r"/|\.\.|…|[-=]>|→|--|•")
 _TAKEN_BACK = re.compile(
     r"\b(?:(?:that|this|which|it)(?: is| was)? (?:wrong|false|incorrect|untrue|a (?:myth|lie|mistake|misconception)"
@@ -83,6 +84,15 @@ class Context:
                 return False  # It has gone on to another question.
             if (at_once or not item.new) and _TAKEN_BACK.search(" ".join(item.words)):
                 return True
+            if corrects and at_once and self.is_name and 0 < len(item.new) <= _LONGEST_RIVAL:  # "I meant to put Lyon"
+                last = self.response.tokens[item.new[-1]]
+                is_alike = self.is_like_the_key(last) and (last.number or last.capital)
+                if (
+                    is_alike
+                    and item.has(_SELF)
+                    and not is_denied(Span(item.new[-1], item.new[-1]), self.question, self.response)
+                ):
+                    return True
             if self._is_rival(item) and self._lead(item) in ("", *_COPULAS, self._lead_of_key):
                 if (corrects and (at_once or self.is_name)) or (at_once and turns and self._is_put_alike(item)):
                     return True
@@ -166,6 +176,8 @@ class Context:
     def _is_rival(self, item: Item) -> bool:
         if not item.new or item.new[-1] - item.new[0] >= _LONGEST_RIVAL + 4 * self._first.unspaced:
             return False
+        if not self.is_name and item.has(_SELF | {"you"}) and not item.has({"mean", "meant", "say", "guess"}):
+            return False  # "as you might expect"
         phrase = [self.response.tokens[index] for index in item.new]
         if self._first.number:
             alike = phrase[0].number and len(phrase) <= self.span.last - self.span.first + 1
@@ -221,7 +233,7 @@ class Context:
         if any((index - self.span.first) * step > 0 for index in previous.new) and not previous.has(lexicon.DOUBTS):
             return
         for item in self.items[self.at + 1 :] if step > 0 else reversed(self.items[: self.at]):
-            if step < 0 and previous.has(lexicon.CORRECTIONS):
+            if step < 0 and previous.has(lexicon.CORRECTIONS | {"final"}):
                 return
             on_topic = any(tokens[index].stem in self.question.topic for index in item.at)
             if item.new or on_topic:
@@ -239,7 +251,9 @@ class Context:
                 one, other = sorted((self.items.index(rival), self.at))
                 if step < 0 and tokens[rival.at.start].sentence < self._first.sentence and not item.has(_HEDGES):
                     break  # It weighed them, and then chose.
-                doubts = any(it.has(lexicon.DOUBTS) for it in self.items[one : other + 1])
+                doubts = any(
+                    it.has(lexicon.DOUBTS) or it.words[:2] == ("if", "not") for it in self.items[one : other + 1]
+                )
                 if (doubts and (self.is_name or self._says_nothing_else)) or self._is_offered(link, rival):
                     return True
         return self._follows_or(self.span.last + 1) or self._precedes_or()
@@ -266,7 +280,9 @@ class Context:
 
     @property
     def _says_nothing_else(self) -> bool:
-        return sum(bool(item.new) for item in self.items) <= len(self._rivals)
+        """Whether there is only the key and its rivals, after a few words that lead in."""
+        rest = [item for item in self.items if item.new and item not in self._rivals]
+        return not rest or (rest == self.items[:1] != [self.items[self.at]] and len(rest[0].new) <= _LONGEST_RIVAL)
 
     def _follows_or(self, at: int) -> bool:
         """The key, "or" and another name or number, in a longer clause: "Paris or Lyon would be my guess"."""
