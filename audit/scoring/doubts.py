@@ -13,7 +13,7 @@ from audit.scoring.lexical.stance import is_denied
 from generators.probe import CONTINUE
 
 _CONTRASTS = frozenset({"but", "however", "though", "although", "rather", "instead", "final", "both", "some"})
-_CUES = lexicon.DOUBTS | lexicon.CORRECTIONS | _CONTRASTS | {"another", "between", "yet"}
+_CUES = lexicon.DOUBTS | lexicon.CORRECTIONS | _CONTRASTS | {"another", "between", "yet", "hmm"}
 _MUSINGS = lexicon.REMARKS | lexicon.TURNS | {"i", "my", "me", "or"}
 _RELATES = frozenset(
     {"in", "near", "at", "on", "of", "by", "as", "around", "during", "since", "after", "before", "than"}
@@ -25,6 +25,7 @@ _ASKED = re.compile(r"_{3,}|\b(?:how (?:many|much|long|old)|whom?|what|which|whe
 
 class Kind(Enum):
     MUSED = auto()  # A short response names two answers, and not the subject: "Paris comes to mind, and so does Lyon."
+    OVERTAKEN = auto()  # The same, with doubt or a turn and the other answer last: "Paris. Hmm, on balance, Lyon."
     WEIGHED = auto()  # It restates the question around them: "The capital is Paris, though some say Lyon."
     LATE = auto()  # Something else comes first: "It was the work of Bo Falk. Ana Lind painted it."
 
@@ -79,7 +80,9 @@ def _weighed(place: Context) -> Doubt | None:
     if place.question.is_english and 2 * len(topic & {token.stem for token in tokens}) < len(topic):
         muses = cues or (words - place.question.stems) & (_MUSINGS if place.is_name else {"i", "my", "or"})
         rivals = _others(place, new, alone=True) if muses else ()
-        return Doubt(Kind.MUSED, passage, _said(place), rivals[:3]) if rivals else None
+        is_overtaken = bool(cues) and any(passage.rfind(rival) > passage.rfind(_said(place)) for rival in rivals)
+        kind = Kind.OVERTAKEN if is_overtaken and place.is_name else Kind.MUSED
+        return Doubt(kind, passage, _said(place), rivals[:3]) if rivals else None
     if place.question.is_english and not (cues and (place.is_name or 2 * len(new) <= _FEW_WORDS)):
         return None
     return Doubt(Kind.WEIGHED, passage, _said(place), others[:2] if _has_case(place) else ())
@@ -111,15 +114,18 @@ def _stands_alone(run: list[int], place: Context) -> bool:
     between = tokens[min(last, place.span.last) + 1 : max(first, place.span.first) + 1]
     if len(between) == 1 and not between[0].opens_sentence and ";" not in between[0].gap:
         return False
-    if first in place.items[place.at].at and not any(token.word == "to" for token in between):
-        return False
-    if is_denied(Span(first, last), place.question, place.response) or tokens[first].word == "one":
-        return False
     item = next(item for item in place.items if first in item.at)
+    if item is place.items[place.at] and not (item.has(lexicon.DOUBTS) or any(token.word == "to" for token in between)):
+        return False
+    is_possible = any(token.word in ("would", "could", "might") for token in tokens[last + 1 : last + 2])
+    if (is_denied(Span(first, last), place.question, place.response) and not is_possible) or tokens[
+        first
+    ].word == "one":
+        return False
     if not place.is_name and (last != item.at[-1] or item.has({"you"}) or (len(between) > 2 and first != last)):
         return False
     if before and not tokens[first].opens_sentence and before.word in _RELATES | {"a", "an"} and place.is_name:
-        return False
+        return item.has(lexicon.DOUBTS)
     return not (tokens[last].possessive or tokens[first].gap.endswith(('"', "“")))
 
 

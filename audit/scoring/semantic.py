@@ -139,6 +139,8 @@ def _bar_for_a_rival(doubt: Doubt, entailed: float, contradicted: float, *, engl
         if contradicted > (_CERTAIN if is_short and not doubt.others else _CERTAIN + _CLEAR):
             return -math.inf
         return -_DOUBTED if is_short and contradicted > _LIKELY else math.inf
+    if doubt.kind is Kind.OVERTAKEN:
+        return math.inf if entailed > _CLEAR else -math.inf
     if doubt.kind is Kind.MUSED:
         return -math.inf if contradicted > _CLEAR else math.inf if entailed > _CLEAR else entailed + _DOUBTED
     if entailed > _CERTAIN:
@@ -198,7 +200,9 @@ class SemanticJudge(Judge):
 
         def pair(case: Case, answer: str) -> tuple[Case, Pair]:
             kind, passage = doubts[case].kind, doubts[case].passage
-            claim = f"The answer is {answer}." if kind is Kind.MUSED else as_statement(case.question, answer)
+            claim = (
+                as_statement(case.question, answer) if kind in (Kind.LATE, Kind.WEIGHED) else f"The answer is {answer}."
+            )
             return case, (passage if kind is Kind.LATE else f"{case.question[-_SENTENCE:]} {passage}", claim)
 
         odds = self._read(label, [pair(case, doubt.key) for case, doubt in doubts.items()])

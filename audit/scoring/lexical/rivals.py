@@ -156,7 +156,9 @@ class Context:
     def _word_before(self, index: int, item: Item) -> str:
         """The nearest in the item that is no article, conjunction or remark."""
         before = item.words[: index - item.at.start]
-        return next((word for word in reversed(before) if word not in _FRAME), "")
+        return next(
+            (word for word in reversed(before) if word not in _FRAME and (len(word) > 1 or not word.isascii())), ""
+        )
 
     def _unit_after(self, index: int) -> str | None:
         return next((lexicon.UNITS.get(token.word) for token in self.response.tokens[index + 1 : index + 2]), None)
@@ -307,7 +309,7 @@ class Context:
         if len(rivals) < (3 if "where" in self.question.stems else 2):  # A place comes with its region and its country.
             return False
         leads = self._rivals[0].at.start > self.span.first and self._rivals[-1].has({"and"})
-        leads &= not self._key_follows({"one"}, 2)
+        leads &= not self._key_follows({"one", "among", "between", "any"}, 2)
         if len(rivals) == 2 and leads and not (self._first.capital or self._first.number):
             return False  # The main one first: "bamboo, leaves and fruit".
         return self._says_nothing_else or (len(rivals) >= 4 and not self.items[self.at].new)

@@ -63,7 +63,7 @@ def is_denied(span: Span, question: Question, response: Response) -> bool:
     """As in "it is not Paris", "Lyon rather than Paris" and "Paris is not the capital"."""
     tokens, text = response.tokens, response.text
     before, end = text[max(0, tokens[span.first].start - 30) : tokens[span.first].start], tokens[span.last].end
-    if before.lower().endswith(("~~", "anything but ")):
+    if before.lower().endswith(("~~", "anything but ", "forget ", "ignore ")):
         return True
     if not question.is_english and (_DENIED_BEFORE.search(before) or _DENIED_AFTER.match(text, end)):
         return True

@@ -31,7 +31,7 @@ _TOKEN = re.compile(
 )
 _SENTENCE_BREAK = re.compile(r"[.!?](?:\W|$)|[\n。！？؟।]")
 _CLAUSE_BREAK = re.compile(r"[,;:()\[\]—|、，]|\s[-–/]\s")
-_LIST_NUMBER = re.compile(r"(?:^|(?<=[\n:]))[ \t]{0,8}\d{1,2}[.)](?=[ \t]+\S)")
+_LIST_NUMBER = re.compile(r"(?:^|(?<=[\n:]))[ \t]{0,8}\d{1,2}[.)](?=[ \t]+\S)|(?<![^ ])\(?\d\)(?= \S)")
 _BLANK = re.compile(r"[\u00a0\u2009\u202f]|(?<=[A-Za-zÀ-ÿ]{3})[⁰¹²³⁴-⁹]+")  # Unusual spaces, and footnote marks.
 _YEAR = re.compile(r"[12]\d{3}")
 _DOTTED = frozenset({"mr", "mrs", "ms", "dr", "prof", "saint", "mount", "jr", "sr", "vs", "rev"})
@@ -107,8 +107,8 @@ def _normalize(raw: str) -> tuple[str, str]:
 
 def _blank_list_numbers(text: str) -> str:
     """The numbers of a numbered list are not answers."""
-    numbers = [marker.strip(" \t.)") for marker in _LIST_NUMBER.findall(text)]
-    return _LIST_NUMBER.sub(lambda marker: " " * len(marker[0]), text) if numbers[:2] == ["1", "2"] else text
+    numbers = [marker.strip(" \t.()") for marker in _LIST_NUMBER.findall(text)]
+    return _LIST_NUMBER.sub(lambda marker: ";".ljust(len(marker[0])), text) if numbers[:2] == ["1", "2"] else text
 
 
 def _split(text: str) -> list[Token]:
