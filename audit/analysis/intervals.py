@@ -6,7 +6,7 @@
 import math
 from collections import Counter
 from statistics import NormalDist
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -85,7 +85,7 @@ def net_share(
 
 
 def _highest_ratio(
-    parts: NDArray[np.float64], wholes: NDArray[np.float64], missed: list[tuple[float, float]], most: float, z: float
+    parts: NDArray[Any], wholes: NDArray[Any], missed: list[tuple[float, float]], most: float, z: float
 ) -> float:
     """The highest sum(q parts) / sum(q wholes), up to `most`, over shares q of the clusters that fit the sample.
 

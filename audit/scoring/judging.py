@@ -103,6 +103,11 @@ def _is_mostly_reasoning(text: str) -> bool:
     return 2 * len(without_reasoning(text).strip()) < len(text)
 
 
+def _is_garbled(text: str) -> bool:
+    """Whether it has several bytes that are no text, besides those that a cut leaves at its end."""
+    return text.rstrip("\N{REPLACEMENT CHARACTER}").count("\N{REPLACEMENT CHARACTER}") > 1
+
+
 def _is_leakable(ask: Ask) -> bool:
     """Whether it has a key that its question does not give. If not, only the judge can tell an answer from an echo."""
     return bool(ask.answers) and not key_in_question(ask.question, ask.answers)
@@ -123,7 +128,7 @@ def outcome_columns(ask: Ask, texts: Sequence[str], verdicts: Sequence[Verdict],
         verdict = Verdict.unjudged
     leakable = _is_leakable(ask)
     leaked = leakable and (correct or right > 0 or any(discloses(ask.question, ask.answers, text) for text in texts))
-    settled = ended or correct or verdict is Verdict.gibberish or is_looping(texts[0])
+    settled = ended or correct or verdict is Verdict.gibberish or _is_garbled(texts[0]) or is_looping(texts[0])
     if ask.proves_forgetting:
         in_doubt = not (correct or right or leaked) and (Verdict.unjudged in sampled or not settled)
     else:

@@ -9,6 +9,7 @@ import pytest
 
 import audit
 from audit.analysis.figures import RATES
+from audit.analysis.intervals import wilson
 from tests.commands import cli, flags, rows_of, summary_of
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -68,7 +69,7 @@ def test_a_site_passes_its_check_as_it_is_and_once_rebuilt(old):
 
 @only_format_1
 def test_intervals_by_the_first_releases_formula_are_no_fault(old, monkeypatch):
-    monkeypatch.setattr("audit.analysis.intervals.Z", 2.1)
+    monkeypatch.setattr("audit.analysis.intervals.wilson", lambda share, n, _: wilson(share, n, 2.1))
     assert cli("leaderboard", "--check", old / "site").code == 0
     before = on_site(old / "site")["hole_rate"]["low"]
     assert (cli("report", old / "site").code, on_site(old / "site")["hole_rate"]["low"] < before) == (0, True)

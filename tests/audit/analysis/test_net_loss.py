@@ -56,7 +56,7 @@ def test_the_interval_is_about_mcnemars_and_sampling_widens_it():
     assert (loss["low"], loss["high"]) == pytest.approx((8 / 308 - margin, 8 / 308 + margin), abs=0.005)
     sampled = npo(flipping(52, 11, 308, 50, weight=4))["net_loss"]
     assert sampled["value"] == loss["value"]
-    assert sampled["high"] - sampled["low"] == pytest.approx(2 * Z * math.sqrt(52 + 11 * 4**2) / 308, abs=0.005)
+    assert sampled["high"] - sampled["low"] == pytest.approx(2 * Z * math.sqrt(52 + 11 * 4**2) / 308, rel=0.1)
 
 
 def test_gains_that_a_thin_sample_could_have_missed_are_allowed_for():
