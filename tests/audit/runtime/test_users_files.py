@@ -43,9 +43,7 @@ def test_a_full_disk_leaves_a_finished_audit_whole(world, tmp_path):
     before, room = contents(tmp_path), (tmp_path / "summary.json").stat().st_size
     both = audit_arguments(world, tmp_path, unlearned=[f"damaged={world.damaged}", f"copy={world.copy}"])
     (ended,) = run_forked(1, both, fault=room)
-    assert (ended.code, "error: cannot write" in ended.output, "Asking copy" in ended.output) == (1, True, True), (
-        ended.output
-    )
+    assert (ended.code, "error: cannot write" in ended.output, "Asking copy" in ended.output) == (1, True, True)
     assert contents(tmp_path) == before
     assert cli(*audit_arguments(world, tmp_path, unlearned=f"damaged={world.copy}")).code == 2
 
