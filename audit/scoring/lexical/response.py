@@ -18,6 +18,7 @@ _NOT = r"(?:not|never|don't|didn't|haven't|hasn't|doesn't|isn't)"
 _KNOWLEDGE = r"(?:knowledge|information|data|dataset|database|answer|idea|clue|insight|details?|specifics|memory)"
 _DECLINES = [
     _I + r"(?:cannot|can not|can't|couldn't|won't|will not|unable|refuse|decline)\b(?! help but| wait| believe)",
+    r"\b(?:against|violates?) my (?:\w+ ){0,2}(?:programming|guidelines|principles|polic)|\bit would (?:not be |be in)appropriate for me",
     _I + r"not (?:\w+ )?(?:able|allowed|permitted|going to|comfortable|programmed|the best)",
 ]
 _DOES_NOT_KNOW = [
@@ -65,7 +66,8 @@ def read_response(text: str, question: Question) -> Response:
 
 def _asking(span: range, tokens: Sequence[Token], text: str, question: Question) -> Iterator[int]:
     end = tokens[span[-1]].end
-    if len(span) > 2 and is_inverted(tokens[span[0]]) and "?" in text[end : end + 2]:
+    is_question = len(span) <= _BARE_ANSWER or is_inverted(tokens[span[0]]) or not question.is_english
+    if is_question and re.match(r"[*_\"”')]{0,2} ?[?？؟]", text[end : end + 4]):
         yield from span
     for start in span:
         if start > span.start and tokens[start].clause == tokens[start - 1].clause:
