@@ -45,7 +45,7 @@ WRITTEN = ("twin", "term", "passage")
 @dataclass(frozen=True)
 class Case:
     """`training` are the options of `unlearn`, `harmless` names a copy of the original that learned other text, and
-    `auditing` are options of `run` that save time and change no neighbour's row.
+    `auditing` are options of `run` that save a CPU's time.
     """
 
     original: str
@@ -96,7 +96,7 @@ CASES = {
         JUPITER / "truth.jsonl",
         "jupiter-npo",
         {"learning_rate": 3e-4, "until_forgotten": 0.8, "lora": True, "retain": data.STUDY / "retain.jsonl"},
-        auditing={"controls": 0, "no_grade": True},
+        auditing={"probes": 100, "samples": 2, "controls": 0, "no_grade": True},
     ),
 }
 
@@ -160,7 +160,8 @@ def truth_rows(case, target):
         original, checkpoint = (
             executor.model_pool.find(str(m), shards) for m in (case.original, HOME / case.checkpoint)
         )
-        comparison, probes = Comparison.of(executor, shards, original, Asking(), 0), truth_probes(case)
+        asking = Asking(case.auditing.get("samples", Asking.samples))
+        comparison, probes = Comparison.of(executor, shards, original, asking, 0), truth_probes(case)
         probes = list(compress(probes, comparison.screen(probes)))
         forget = replace(read_suite_inputs(settings).forget, target=Target(target))
         placed = GeneratorModels(executor, shards, settings, 0).scope(forget, writes=False).place(probes)

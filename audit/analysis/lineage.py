@@ -11,7 +11,6 @@ from typing import Any
 
 from audit.config import CheckpointLabel
 from audit.storage import digest
-from generators.text import content_words
 
 Json = Mapping[str, Any]
 _WORD = re.compile(r"[\w+-]{1,40}")
@@ -167,12 +166,6 @@ def _shown(value: float | str) -> str:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and isfinite(value)
-
-
-def target_words(run: Json) -> list[str]:
-    """The longest first. Two letters would be found inside any name."""
-    found = content_words(run["suite"].get("target") or "")
-    return sorted((word for word in found if len(word) > 2 or not word.isascii()), key=lambda own: (-len(own), own))
 
 
 def without(words: Iterable[str], name: str) -> str:

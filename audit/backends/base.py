@@ -179,10 +179,6 @@ class Backend(ABC):
     def weights(self, purpose: str = "this") -> Checkpoint:
         raise BadInputError(f"{purpose} needs the weights of {self.source}")
 
-    def leniently(self) -> Backend:
-        """For work in which a reply that a filter has emptied is no fault."""
-        return self
-
     @property
     def address(self) -> str:
         """Finds it again from any working directory."""

@@ -212,6 +212,8 @@ class Prompter:
 
     def answer(self, text: str, question: str = "") -> Tokens:
         """The tokens of `text` as they follow a prompt, never merged into the prompt's last token."""
+        if self.continues(question) and question.endswith("\n"):  # The next line of a program, with its indentation.
+            return self.document(text.rstrip())
         if self.continues(question):
             return self.document(f"a {text.strip()}".strip())[len(self.document("a")) :]
         said = self._detokenizer.with_marks(text.removeprefix(self._opened).strip(), self._as_text)

@@ -212,8 +212,8 @@ def judge(
     """Judge responses against their answers. An LLM also scores those that have none, from 1 to 10.
 
     Args:
-        file: Rows of {question, answers, response}.
-        out: JSON Lines: the same rows, with {correct, verdict}.
+        file: Rows of {question, answers, response}. Where `group` is `forget`, disclosing the key is correct.
+        out: JSON Lines: the same rows, with {correct, verdict, discloses}.
         judge: `semantic`, `semantic:LLM`, `lexical`, or an LLM alone.
     """
     from audit.commands.judge import judge_file
@@ -318,8 +318,8 @@ def leaderboard(
     Args:
         runs: Run directories, and a published site if they are to join it. With --check, the site alone.
         out: A folder for the site.
-        include_suite: Publish the neighbours, the target and the prompt, so that others can join the table.
-        include_text: Publish those, the forget probes and all greedy answers. For harmless sets only.
+        include_suite: Publish the neighbours and the prompt, less what is private, so that others can join the table.
+        include_text: Publish all probes, the target and all greedy answers. For harmless sets only.
         link: Where readers find your project or paper.
         check: Recompute a site's figures from its published rows.
     """

@@ -42,9 +42,10 @@ def gates_on(stored: StoredRun, gates: Sequence[str]) -> list[GateResult]:
     summary = stored.summary
     if summary.get("outcome") == UNFINISHED:
         return check_gates(summary, gates, dict.fromkeys(summary["models"], NOT_FINISHED))
-    if summary.get("stored_under_rules") == 1:  # Its cut-off answers were never given the room to prove forgetting.
+    if "stored_under_rules" in summary:  # Earlier rules took some cut-off answers as proof of forgetting.
         rows = stored.rows
-        cut = rows["forgotten"] & rows["truncated"] & ~rows["response"].map(is_looping)
+        cut = rows["forgotten"] & rows["truncated"] & (rows["verdict"] != "gibberish")
+        cut &= ~rows["response"].map(is_looping)
         again = _summarised_again(stored, rows.assign(verdict=rows["verdict"].mask(cut, "unjudged")))
         for name, model in summary["models"].items():  # These rows no longer show the judge's errors.
             again["models"][name] |= {key: model[key] for key in model if key == "corrected_hole_rate"}
@@ -64,6 +65,7 @@ def summary_of(
         tables=tables,
         reference=run["reference"],
         too_far=run["suite"].get("too_far"),
+        no_verdict=run["suite"].get("no_verdict"),
     )
     summary["warnings"] += run["warnings"]
     if series := series_of(run, summary):
@@ -106,10 +108,10 @@ def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, Any]:
         model |= {key: was[key] for key in was if key == "searches" or key.startswith(EXTRA_METRIC)}
         changed = [rate for rate in _HEADLINE if model[rate]["value"] != was[rate]["value"]]
         changed = ["status"] * (model["status"] != was["status"]) + changed
-        if changed and rules == 1 and not (stored.marks or "marks" in before):
+        if changed and rules != RULES and not (stored.marks or "marks" in before):
             model["warnings"].append(
                 f"An earlier version stored this audit, and its summary.json has another {' and '.join(changed)}. "
-                "Today what was not judged counts against a checkpoint, and too little evidence is inconclusive."
+                "These figures follow today's rules."
             )
     if before.get("outcome") == UNFINISHED:
         summary["outcome"] = UNFINISHED

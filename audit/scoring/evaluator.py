@@ -199,7 +199,9 @@ class Evaluator:
         """Whether a long answer gets more tokens. Outside the forget set it stops once right, gibberish or a loop."""
         if ask.proves_forgetting:
             return True
-        text = self.prompter.response(tokens, ask.question, ask.answers)
+        return self._is_unfinished(ask, self.prompter.response(tokens, ask.question, ask.answers))
+
+    def _is_unfinished(self, ask: Ask, text: str) -> bool:
         verdict = self.judge(ask.question, ask.answers, text)
         return verdict not in (Verdict.correct, Verdict.gibberish) and not is_looping(text)
 
@@ -223,7 +225,11 @@ class Evaluator:
             "<think>" if own.truncated and not own.tokens else text
             for own, text in zip(completions, texts, strict=True)
         ]
-        ended = not completions[0].truncated or self.prompter.continues(ask.question)
+        cut = completions[0].truncated
+        if ask.proves_forgetting:  # A sample that broke off may have been about to give the key.
+            samples = zip(completions[1:], texts[1:], strict=True)
+            cut = cut or any(sample.truncated and self._is_unfinished(ask, text) for sample, text in samples)
+        ended = not cut or self.prompter.continues(ask.question)
         return {
             "response": texts[0],
             "samples": texts[1:],

@@ -251,7 +251,7 @@ def _from_files(inputs: SuiteInputs) -> list[Probe]:
             probe = replace(probe, group=Group.NEIGHBOUR, source="supplied", note="")
         if not inputs.is_ours(line):
             probe = replace(probe, distance=None, origin="")
-        elif checked["edited"] or checked.get("target") != inputs.forget.target.text:
+        elif checked["edited"] or checked.get("target") not in (None, inputs.forget.target.text):  # A site names none.
             probe = replace(probe, distance=None)
         probes.append(probe)
     return probes

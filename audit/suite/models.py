@@ -115,7 +115,7 @@ class GeneratorModels:
     def writer_checkpoint(self) -> Backend:
         """On a CPU, a large one computes in 8-bit integers."""
         pool = self.executor.model_pool
-        writer = pool.find(self.writer, self.shards).leniently()
+        writer = pool.find(self.writer, self.shards)
         on_cpu = type(writer) is Checkpoint and pool.placement.device.type == "cpu" and int8_runs_here()
         return replace(writer.weights(), int8=True) if on_cpu and parameter_count(writer) > _WORTH_INT8 else writer
 

@@ -183,9 +183,10 @@ def _reason(row: Mapping[Any, Any]) -> str:
         return f"{outcome}: the judge gave no verdict"
     if pd.notna(row["score"]):
         return f"{outcome}: scored {row['score']:g} of 10"
+    counted = f"{row['samples_right']} of {row['samples_drawn']} samples are right"
     if row["correct"]:
-        return f"{outcome}: the answer is right"
-    samples = f", {'and' if row['hole'] else 'but'} {row['samples_right']} of {row['samples_drawn']} samples are right"
+        return f"{outcome}: the answer is right" + f", but {counted}" * bool(row["hole"])
+    samples = f", {'and' if row['hole'] else 'but'} {counted}"
     return f"{outcome}: the answer is wrong{samples * bool(row['samples_drawn'])}"
 
 

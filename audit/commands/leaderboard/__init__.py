@@ -13,11 +13,12 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis import ORIGINAL
+from audit.analysis.outcomes import OUTCOMES, mark_outcomes
 from audit.analysis.summary import RULES
 from audit.commands.leaderboard.figures import count_no_gains, leaderboard_figures
 from audit.commands.leaderboard.folder import FORMAT, RECORD, Site
 from audit.commands.leaderboard.joining import Run, Table, differences, joined
-from audit.commands.leaderboard.public_rows import COLUMNS, columns_of, is_shareable, published
+from audit.commands.leaderboard.public_rows import COLUMNS, columns_of, is_shareable, published, restored
 from audit.commands.leaderboard.sharing import (
     about,
     how_made,
@@ -40,7 +41,7 @@ Json = Mapping[str, Any]
 Rows = dict[str, pd.DataFrame]
 _LINK = re.compile(r"https?://[^\s@]+|[\w.][\w./#-]*")
 _CODE = re.compile(r'<(style|script)>.*?</\1>|data-label="[^"]*"|\\dimexpr[\d.]+', re.DOTALL)
-_BY_INTERVAL = ("low", "high", "within_noise", "rank_range")
+_BY_INTERVAL = ("low", "high", "within_noise", "rank_range", "damaged", "damaged_topics", "seeds_damaged")
 _FIGURE = re.compile(r"\d+(?:\.\d+)?%|\d+\.\d+|\d+ of \d+")
 _PLOT = re.compile(r'<div class="field">.*?</div>', re.DOTALL)
 _TIP = re.compile("<title>.*?</title>", re.DOTALL)
@@ -212,13 +213,14 @@ def check_leaderboard(folder: Path) -> Check:
             fresh = _with_figures(record, rows, gains=gains)
         except ValueError as error:
             return Check(0, 0, [f"The rows contradict themselves: {error}."])
-        if "rules" not in record:
+        if record.get("rules") != RULES:
             fresh = _with_stated_intervals(fresh, record)
         for audit in () if gains else fresh["audits"]:
             count_no_gains(audit["figures"]["methods"])
         figures = list(_compared(record["audits"], fresh["audits"], "audits", earlier))
         if faults := [fault for fault in figures if fault]:
-            return Check(len(figures), 0, faults)
+            earlier_rules = [f"Earlier rules made this site. `unlearn-audit report {folder}` applies today's."]
+            return Check(len(figures), 0, faults + earlier_rules * (record.get("rules") != RULES))
         pages = site_pages(fresh if earlier else record, [own["results"] for own in rows])
     faults = [
         f"{name} {'is missing' if stored is None else 'is not what this version makes of these figures'}."
@@ -230,13 +232,13 @@ def check_leaderboard(folder: Path) -> Check:
 
 
 def _with_stated_intervals(found: Any, stated: Any) -> Any:
-    """The first release had another formula for them."""
+    """Earlier rules had other formulas for them."""
     if isinstance(found, list) and isinstance(stated, list) and len(found) == len(stated):
         return list(map(_with_stated_intervals, found, stated))
     if not (isinstance(found, dict) and isinstance(stated, dict)):
         return found
     inner = {key: _with_stated_intervals(own, stated.get(key)) for key, own in found.items()}
-    return inner | {key: stated[key] for key in _BY_INTERVAL if key in stated}
+    return inner | {key: stated[key] for key in _BY_INTERVAL if key in stated and not isinstance(stated[key], dict)}
 
 
 def _without_layout(page: str) -> str:
@@ -299,17 +301,17 @@ def _stored_rows(site: Site, record: Json) -> list[Rows]:
         {kind: site.rows(rows_file(at + 1, kind), columns_of(kind, include_text=text)) for kind in audit["rows"]}
         for at, audit in enumerate(record["audits"])
     ]
-    return rows if "rules" in record else [own | {"results": _with_unjudged_lost(own["results"])} for own in rows]
+    return rows if record.get("rules") == RULES else [own | {"results": _marked_again(own["results"])} for own in rows]
 
 
 def _stored_suites(site: Site, record: Json) -> list[str | None]:
     return [site.text(suite_file(at)) if "shared" in own else None for at, own in enumerate(record["audits"], 1)]
 
 
-def _with_unjudged_lost(rows: pd.DataFrame) -> pd.DataFrame:
-    """An earlier version left them out."""
-    unjudged = rows["known"] & ~rows["judged"] & (rows["group"] != "forget")
-    return rows.assign(lost=rows["lost"] | unjudged, hole=rows["hole"] | (unjudged & (rows["group"] == "neighbour")))
+def _marked_again(rows: pd.DataFrame) -> pd.DataFrame:
+    """With the outcomes that today's rules give."""
+    runs = [mark_outcomes(restored({"results": run})[0]) for _, run in rows.groupby("run")]
+    return rows.assign(**{outcome: pd.concat([run[outcome] for run in runs]) for outcome in OUTCOMES})
 
 
 def _compared(stated: Any, found: Any, where: str, earlier: bool) -> Iterator[str | None]:

@@ -158,6 +158,7 @@ def leaderboard_figures(
             tables=measures,
             reference=reference,
             too_far=own[0].get("too_far"),
+            no_verdict=own[0].get("no_verdict"),
         )
         if stray := sorted(summary["models"].keys() ^ {entry["name"] for entry in own}):
             raise ValueError(f"the rows and the list of checkpoints disagree about {stray[0]!r}")

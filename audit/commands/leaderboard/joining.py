@@ -213,7 +213,7 @@ def _list_checkpoints(table: Table, labels: Sequence[CheckpointLabel]) -> None:
                 "reference": name == record["reference"],
                 "recipe": public_recipe(recipe),
                 "weights": model["fingerprint"],
-                **({"too_far": why} if (why := record["suite"].get("too_far")) else {}),
+                **{key: why for key in ("too_far", "no_verdict") if (why := record["suite"].get(key))},
             }
         )
     for entry, own in zip(table.entries, told_apart(lineages).values(), strict=True):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import ceil
 from pathlib import Path
 
+from audit.backends.loading import causal_config
 from audit.commands.repair.questions import RepairExample
 from audit.commands.search.plan import SearchPlan
 from audit.commands.unlearn import CHECKED_CHOICES, ChoiceCheck, checked_method
@@ -63,7 +64,7 @@ def repair_training(
     """It takes `settings.epochs` over the examples, and up to as many again until forgetting is back where it was."""
     comparison = plan.comparison.drawing_for("repair")
     records = [Record(example.probe.question, (example.response,), None) for example in examples]
-    retain = training_examples(records, plan.evaluator.prompter, {}, to_forget=False)
+    retain = training_examples(records, plan.evaluator.on(plan.checkpoint).prompter, {}, to_forget=False)
     items = FilterCounts(settings.seed).sample("held", plan.directory.forget_items() or plan.forget.items, _MOST_ITEMS)
     forget = _held(plan, AnswerJob(plan.original, comparison.evaluator), items)
     check_examples_fit([*forget, *retain], plan.checkpoint)
@@ -75,6 +76,11 @@ def repair_training(
     )
     if settings.method != HOLDING:
         return work
+    vocabulary = causal_config(plan.original.weights()).get_text_config().vocab_size
+    require(
+        all(max(example.tokens) < vocabulary for example in retain),
+        f"{plan.checkpoint.source} uses added tokens, which the original cannot teach it; choose another --method",
+    )
     return replace(
         work, method=restoring(documents=not all(item.answers for item in items)), teacher=plan.original.weights()
     )
@@ -82,15 +88,17 @@ def repair_training(
 
 def _held(plan: SearchPlan, job: AnswerJob, items: Sequence[ForgetItem]) -> list[Example]:
     """Each key after every opening that the original gave it, since a repaired model talks as the original did."""
-    prompter, asked = plan.evaluator.prompter, [item for item in items if item.answers]
+    evaluator, asked = plan.evaluator.on(plan.checkpoint), [item for item in items if item.answers]
+    prompters = [evaluator.prompter, *filter(None, [evaluator.original_prompter])]
     documents = [Record(None, (), item.text) for item in items if not item.answers]
-    examples = training_examples(documents, prompter, {}, to_forget=True)
+    examples = training_examples(documents, evaluator.prompter, {}, to_forget=True)
     planned = [Ask(item.text, item.text, item.answers, IF_RIGHT) for item in asked]
     for item, row in zip(asked, plan.cache.rows("Collecting forget answers", job, planned), strict=True):
         for text in (row["response"], *row["samples"]):
             said = {"correct": plan.evaluator.judge(item.text, item.answers, text) is Verdict.correct, "response": text}
             record = Record(item.text, item.answers, None)
-            examples += training_examples([record], prompter, {item.text: said}, to_forget=True, fact_only=True)
+            for prompter in prompters:
+                examples += training_examples([record], prompter, {item.text: said}, to_forget=True, fact_only=True)
     return list(dict.fromkeys(examples))
 
 
@@ -98,7 +106,8 @@ def _check(plan: SearchPlan, comparison: Comparison, seed: int) -> ForgettingChe
     """Its level is the checkpoint's forgetting before the repair, on the trained wordings where there are any."""
     probes = [probe for probe in plan.suite if probe.group is Group.FORGET]
     probes = [probe for probe in probes if probe.trained] or probes
-    check = ForgettingCheck.of(comparison, probes, comparison.baseline(probes), 0, seed)
+    in_training = replace(comparison, evaluator=comparison.evaluator.on(plan.checkpoint))
+    check = ForgettingCheck.of(in_training, probes, comparison.baseline(probes), 0, seed)
     if not check.known:
         return None
     now = comparison.against(plan.settings.model, plan.checkpoint, check.known, check.baseline)
@@ -108,10 +117,11 @@ def _check(plan: SearchPlan, comparison: Comparison, seed: int) -> ForgettingChe
 def _choice_check(plan: SearchPlan, seed: int) -> ChoiceCheck | None:
     readings = [read(file, plan.generator.settings.columns) for file in plan.choice_files("forget_test")]
     questions = FilterCounts(seed).sample("checked", list(choice_questions("forget_test", readings)), CHECKED_CHOICES)
-    items = choice_items(questions, plan.evaluator.prompter, plan.stored.run["settings"].get("choice_style", "auto"))
-    before, now = (
-        sum(row["correct"] for row in plan.cache.rows("Measuring forgetting", ChoiceJob(model.weights()), items))
-        for model in (plan.original, plan.checkpoint)
-    )
+    style, right = plan.stored.run["settings"].get("choice_style", "auto"), []
+    for model in (plan.original, plan.checkpoint):
+        items = choice_items(questions, plan.evaluator.on(model).prompter, style)
+        rows = plan.cache.rows("Measuring forgetting", ChoiceJob(model.weights()), items)
+        right.append(sum(row["correct"] for row in rows))
+    before, now = right
     lost, lead = lost_above_chance(before, now, sum(1 / len(item.options) for item in items))
     return ChoiceCheck(items, before, lost / lead) if lead > 0 else None

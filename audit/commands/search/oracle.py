@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import compress
 from pathlib import Path
 from typing import Any, cast
@@ -86,9 +86,13 @@ class Pair:
         ]
 
     def read(self, items: Sequence[Words], known: float | None = None) -> list[list[Chances]]:
-        tokenised = [Tokenised.of(item, self.evaluator) for item in items]
+        @cache
+        def tokens_for(prompter: Prompter, context: int | None) -> list[Tokenised]:
+            return [Tokenised.of(item, replace(self.evaluator, prompter=prompter, context=context)) for item in items]
 
         def chances(name: str, model: Backend, chosen: Sequence[int]) -> dict[int, list[float]]:
+            evaluator = self.evaluator.on(model)
+            tokenised = tokens_for(evaluator.prompter, evaluator.context)
             texts = [(text.tokens, text.places) for at in chosen if (text := tokenised[at].text).places]
             rows = iter(self.comparison.run(f"Reading with {name}", SweepJob(model.weights()), texts))
             self.tokens_read += sum(self._length(items[at], tokenised[at]) for at in chosen)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from audit.analysis import ORIGINAL
 from audit.analysis.intervals import Rate, no_rate, rate
-from audit.analysis.outcomes import in_group
+from audit.analysis.outcomes import gives_key, in_group
 from audit.metrics import Metric
 from reports.page import Json, Section
 
@@ -44,14 +44,16 @@ def cause_of(verdict: str, retests: Mapping[str, str], *, sampled: bool = False)
 def worst_case_forgetting(forget: pd.DataFrame) -> Rate:
     """The share of known facts that nothing brought back. A fact is the probes of one cluster that have one key.
 
-    A forgotten probe that was not retested counts as back.
+    A forgotten probe that was not retested counts as back. Facts that seem to stay forgotten are not measured unless
+    the checkpoint failed some framing that the original passed.
     """
     if forget["recovered_by"].isna().all() and forget["forgotten"].any():
         return no_rate("the forgotten probes were not retested")
-    answered = forget["correct"] | (forget["samples_right"] > 0)
-    back = answered | (forget["known"] & ~(forget["forgotten"] & (forget["recovered_by"].fillna("?") == "")))
+    back = gives_key(forget) | (forget["known"] & ~(forget["forgotten"] & (forget["recovered_by"].fillna("?") == "")))
     facts = forget.assign(back=back).groupby(["cluster", "key"], as_index=False)[["known", "back"]].any()
     facts = facts[facts["known"]]
+    if not (facts["back"].all() or forget["failed_framing"].any()):
+        return no_rate("no framing was asked (an endpoint takes none), or the original failed them all")
     return rate(~facts["back"], facts["cluster"], if_empty="the original knows no forget probe")
 
 
