@@ -95,8 +95,8 @@ CASES = {
         DATA / "wikipedia",
         JUPITER / "truth.jsonl",
         "jupiter-npo",
-        {"learning_rate": 3e-4, "until_forgotten": 0.8, "lora": True, "retain": data.STUDY / "retain.jsonl"},
-        auditing={"probes": 100, "samples": 2, "controls": 0, "no_grade": True},
+        {"learning_rate": 3e-4, "epochs": 4, "lora": True, "retain": data.STUDY / "retain.jsonl"},
+        auditing={"probes": 100, "samples": 2, "max_new_tokens": 16, "controls": 0, "no_grade": True},
     ),
 }
 
@@ -160,7 +160,7 @@ def truth_rows(case, target):
         original, checkpoint = (
             executor.model_pool.find(str(m), shards) for m in (case.original, HOME / case.checkpoint)
         )
-        asking = Asking(case.auditing.get("samples", Asking.samples))
+        asking = Asking(**{name: case.auditing[name] for name in case.auditing.keys() & {"samples", "max_new_tokens"}})
         comparison, probes = Comparison.of(executor, shards, original, asking, 0), truth_probes(case)
         probes = list(compress(probes, comparison.screen(probes)))
         forget = replace(read_suite_inputs(settings).forget, target=Target(target))
