@@ -19,6 +19,7 @@ from generators.text import content_words
 _GIVEN = (KeySource.POOL, KeySource.GRAPH)
 _KNOWN_PER_SUBJECT = 6
 _PER_NEEDED = 3  # A cluster holds about this many known questions, and a gate may count it as one.
+_FEWEST_WRONG = 20  # The gap classifier needs so many.
 _SMALLEST_ROUND, _WORTH_A_BATCH = 12, 24
 _MOST_WITH_ONE_KEY, _MOST_VARIANTS_WITH_ONE_KEY = 4, 12
 
@@ -99,7 +100,8 @@ def grow_neighbours(
         progress(len(screening.known))
     ended = "enough" if not goal.missing(screening.known) else "budget" if filling else "sources"
     _round(context, extras, {name: ceil(len(screening.asked) * s.share / shares) for name, s in extras.items()})
-    probes = _without_missing_bases(screening.kept(ceil(goal.known / 2), filters))
+    wrong = max(ceil(goal.known / 2), min(goal.known, _FEWEST_WRONG))
+    probes = _without_missing_bases(screening.kept(wrong, filters))
     for name, count in Counter(probe.source for probe in probes if probe.group is Group.NEIGHBOUR).items():
         filters.sources.setdefault(name, {})["kept"] = count
     probes.sort(key=lambda probe: (probe.group is not Group.NEIGHBOUR, probe.distance or 0))
