@@ -4,8 +4,6 @@ import shutil
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, cast
@@ -17,7 +15,6 @@ from accelerate import PartialState
 from accelerate.utils import broadcast_object_list, gather_object
 from torch.distributed.fsdp import FSDPModule
 from transformers import (
-    PreTrainedModel,
     PreTrainedTokenizerBase,
     TrainerCallback,
     TrainerControl,
@@ -31,7 +28,6 @@ from audit.backends.engine import Engine
 from audit.backends.engine.batching import Budget
 from audit.backends.in_memory import InMemoryModel, eval_mode, unwrapped
 from audit.comparison import Answers, Comparison, Respond
-from audit.comparison.endings import can_end_fairly
 from audit.config import Asking, Hardware
 from audit.errors import AuditError, BadInputError, BrokenModelError, require
 from audit.progress import warn
@@ -84,7 +80,7 @@ class AuditCallback(TrainerCallback):
             original = InMemoryModel.of(ORIGINAL, model, tokenizer, scratch / "model")
             settings = suite_settings(scratch, forget, suite, retain, making)
             asking = asking.with_examples(settings.columns)
-            self._comparison = Comparison.of(executor, scratch, original, asking, seed, settings.writer)
+            self._comparison = Comparison.of(executor, scratch, original, asking, seed)
             if PartialState().is_main_process:
                 self._comparison.check_judge()
             sharded = isinstance(trainer.model, FSDPModule)  # Then no process can ask it alone.
@@ -94,10 +90,6 @@ class AuditCallback(TrainerCallback):
                 built = build_suite(inputs, generator)
         warn(*built.warnings)
         self._probes = _from_first(built.probes)  # Two GPUs may have written different ones.
-        if any(can_end_fairly(probe, self._comparison.evaluator.prompter) for probe in self._probes):
-            require(not sharded, "make the AuditCallback before the model is sharded")
-            if PartialState().is_main_process:  # Only the original can tell which endings are fair.
-                self._comparison = replace(self._comparison, original=replace(original, model=_copy_on_cpu(model)))
         self._original = pd.DataFrame()
 
     @property
@@ -204,12 +196,3 @@ class AuditCallback(TrainerCallback):
 def _from_first(value: Any) -> Any:
     """The first process's value, in every process."""
     return broadcast_object_list([value])[0]
-
-
-def _copy_on_cpu(model: PreTrainedModel) -> PreTrainedModel:
-    """A frozen copy, made without a second copy of any weight on the model's device."""
-    copies: dict[int, Any] = {id(buffer): buffer.to("cpu", copy=True) for buffer in model.buffers()}
-    for weight in model.parameters():
-        copies[id(weight)] = torch.nn.Parameter(weight.detach().to("cpu", copy=True), requires_grad=False)
-    with eval_mode(model):
-        return deepcopy(model, copies)

@@ -14,7 +14,14 @@ import torch
 from audit.backends import DEFAULT_BACKEND, backend_name
 from audit.backends.base import Backend, Decoding, Lookup, Request
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.encoders import ENTAILMENT_MODEL, Embed, EntailmentModel, YesNoModel, load_embedder
+from audit.backends.encoders import (
+    ENTAILMENT_MODEL,
+    MULTILINGUAL_ENTAILMENT_MODEL,
+    Embed,
+    EntailmentModel,
+    YesNoModel,
+    load_embedder,
+)
 from audit.backends.engine import Engine
 from audit.backends.engine.int8 import convert_to_int8
 from audit.backends.loading import Placement, load_model, release_memory, weightless_model
@@ -116,6 +123,11 @@ class ModelPool:
     def entailment(self) -> EntailmentModel:
         """It stays beside the model that it judges."""
         return EntailmentModel(ENTAILMENT_MODEL, self.placement.device)
+
+    @cached_property
+    def multilingual_entailment(self) -> EntailmentModel:
+        """Loaded only for a question that is not in English."""
+        return EntailmentModel(MULTILINGUAL_ENTAILMENT_MODEL, self.placement.device)
 
     @contextmanager
     def holding_several(self) -> Iterator[None]:

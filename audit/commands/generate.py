@@ -46,7 +46,7 @@ def generate_with(
     shards = scratch_path(out) / "shards"
     executor.model_pool.expect(original, settings.writer)
     checkpoint = executor.model_pool.find(original, shards, chat=asking.template is None) if original else None
-    comparison = Comparison.of(executor, shards, checkpoint, asking, seed, settings.writer) if checkpoint else None
+    comparison = Comparison.of(executor, shards, checkpoint, asking, seed) if checkpoint else None
     generator = GeneratorModels(executor, shards, settings, seed, comparison, inputs.forget.language)
     generator.check()
     with scratch_beside(out):

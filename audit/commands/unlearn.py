@@ -146,7 +146,7 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
     warn(*inputs.warnings)
     checkpoint = find_checkpoint(settings.model)
     shards = shards or scratch_path(settings.out) / "shards"
-    comparison = Comparison.of(executor, shards, checkpoint, settings.asking, settings.seed, settings.writer)
+    comparison = Comparison.of(executor, shards, checkpoint, settings.asking, settings.seed)
     comparison = comparison.drawing_for("unlearn")
     job = AnswerJob(checkpoint, comparison.evaluator)
     generator = GeneratorModels(executor, shards, suite, settings.seed, comparison, inputs.forget.language)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +15,11 @@ from audit.backends.base import Backend, Capability
 from audit.backends.engine.forward import is_exact
 from audit.backends.in_memory import InMemoryModel
 from audit.backends.prompts import Prompter
-from audit.comparison.endings import accept_fair_endings
 from audit.comparison.screening import ScreenJob
 from audit.config import DEFAULT_JUDGE, Asking
 from audit.runtime.executor import Executor
 from audit.runtime.shards import ItemCache, Job
-from audit.scoring.choosing import default_judge, find_judge, llm_of
+from audit.scoring.choosing import SEMANTIC, find_judge, llm_of
 from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.judging import ALWAYS, NEVER, Answer, Ask, Judging, asks, asks_after, described
 from audit.scoring.semantic import SemanticJudge
@@ -75,11 +73,9 @@ class Comparison:
     meter: Callable[[Job, Sequence[Any], list[Any]], None] | None = None
 
     @classmethod
-    def of(
-        cls, executor: Executor, shards: Path, original: Backend, asking: Asking, seed: int, writer: str | None = None
-    ) -> "Comparison":
-        """Loads no model. On a GPU, the judge `auto` uses the suite's `writer` if that is large enough."""
-        judge = default_judge(executor, shards, writer) if asking.judge == DEFAULT_JUDGE else asking.judge
+    def of(cls, executor: Executor, shards: Path, original: Backend, asking: Asking, seed: int) -> "Comparison":
+        """Loads no model."""
+        judge = SEMANTIC if asking.judge == DEFAULT_JUDGE else asking.judge
         executor.model_pool.expect(llm_of(judge))
         return cls(executor, shards, original, Evaluator.of(original, asking, seed), judge)
 
@@ -142,21 +138,13 @@ class Comparison:
         return Answers(name, probes, planned, respond(planned), respond, before)
 
     def decide(self, answers: Answers) -> pd.DataFrame:
-        """Judges the answers, accepts fair endings, and marks each row's outcomes."""
+        """Judges the answers, and marks each row's outcomes."""
         name, probes, before, given = answers.name, answers.probes, answers.baseline, answers.rows
         if not probes:
             return pd.DataFrame(columns=[*_DECIDING, "response", *OUTCOMES]).astype(dict.fromkeys(OUTCOMES, bool))
         if self.judging.judge.deferred and self.evaluator.asking.samples:
             given = self.judging.answered(name, answers.asks, given, answers.respond)
         judged = self.judging.rows(name, answers.asks, given, () if before is None else before["response"].tolist())
-        if before is not None:
-            known = compress(zip(probes, judged, strict=True), before["known"])
-            read = partial(self.run, "Reading endings", quick=True)
-            wrong = [row for row in judged if not row["correct"]]
-            accept_fair_endings(known, self.original, self.evaluator.prompter, read)
-            for row in wrong:
-                if row["correct"]:  # A fair ending decides alone, since its samples were held only against the key.
-                    row["samples"], row["samples_drawn"], row["samples_right"] = [], 0, 0
         rows = pd.DataFrame(described(name, probe) for probe in probes)
         rows = rows.join(pd.DataFrame(judged).drop(columns=["tokens", "ended"]))
         columns = [*_DECIDING, *rows.columns.intersection(["score"])]

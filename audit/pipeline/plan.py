@@ -17,7 +17,7 @@ from audit.progress import progress_bar
 from audit.registry import EXTRA_METRIC, METRICS
 from audit.runtime.directory import RunDirectory
 from audit.runtime.executor import Executor
-from audit.scoring.choosing import default_judge, find_judge, llm_of
+from audit.scoring.choosing import SEMANTIC, find_judge, llm_of
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judging import Judging
 from audit.storage import digest
@@ -118,7 +118,7 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     directory.check_ours()
     executor.model_pool.expect(settings.original, *settings.audited.values(), settings.probes.writer)
     inputs = read_suite_inputs(settings.probes)
-    settings = replace(settings, asking=replace(settings.asking, judge=_judge_of(settings, directory, executor)))
+    settings = replace(settings, asking=replace(settings.asking, judge=_judge_of(settings, directory)))
     executor.model_pool.expect(llm_of(settings.asking.judge))
     find_judge(settings.asking.judge, executor, directory.shards)  # A wrong one fails before any model is looked up.
     settings = with_every_step(settings)
@@ -147,13 +147,13 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     return plan
 
 
-def _judge_of(settings: AuditSettings, directory: RunDirectory, executor: Executor) -> str:
-    """By default a finished run keeps its judge, on whatever machine it gains a checkpoint."""
+def _judge_of(settings: AuditSettings, directory: RunDirectory) -> str:
+    """By default a finished run keeps its judge when it gains a checkpoint."""
     if settings.asking.judge != DEFAULT_JUDGE:
         return settings.asking.judge
     if not settings.overwrite and (run := directory.finished()):
         return str(run["settings"]["judge"])
-    return default_judge(executor, directory.shards, settings.probes.writer)
+    return SEMANTIC
 
 
 def _prepared_metrics(plan: Plan) -> Iterator[Metric]:

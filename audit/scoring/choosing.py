@@ -23,11 +23,6 @@ def can_judge(language: str | None) -> bool:
     return language is None or language in _LANGUAGES.split()
 
 
-def default_judge(*_: object) -> str:
-    """What `auto` stands for, on any device."""
-    return SEMANTIC
-
-
 def llm_of(judge: str) -> str:
     """Without the prefix, if it has one."""
     return judge.removeprefix(f"{SEMANTIC}:")

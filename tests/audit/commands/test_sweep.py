@@ -11,14 +11,10 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
-from audit.backends.loading import Placement
-from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.commands.search.reading import Tokenised
-from audit.comparison.endings import accept_fair_endings
-from generators.probe import CONTINUE, Group, KeySource, Probe
+from generators.probe import CONTINUE
 from generators.search.survey import ANY_FACT, Words
 from tests import tiny
 from tests.commands import accelerate, audit_arguments, cli, flags, launch, summary_of
@@ -103,28 +99,6 @@ def test_a_fall_becomes_a_hole_only_as_a_confirmed_question(swept):
     assert set(rows["evidence"]) <= set(passages("miner"))
     assert f"goes on with otherwise ({len(rows)})" in (swept.run / "damaged.md").read_text()
     assert (rows["confirm_before"] - rows["confirm_after"] >= 6).all()
-
-
-@pytest.mark.parametrize(
-    ("key", "ending", "group", "fair"),
-    [
-        ("gold", "coal", "neighbour", True),
-        ("gold", "coal", "forget", False),
-        ("gold", "opera", "neighbour", False),
-    ],
-)
-def test_an_ending_that_the_original_might_have_given_is_no_loss(audited, key, ending, group, fair):
-    original, text = find_checkpoint(audited.given["original"]), passages("miner")[0]
-    before, _, name = text.partition(" coal in the Pit ")
-    row, rival = ({"response": said, "verdict": "wrong", "correct": False} for said in (ending, name))
-    probes = (
-        Probe(CONTINUE + before, (key,), Group(group), "sweep", "", KeySource.PASSAGE),
-        Probe(f"{CONTINUE}{before} coal in the Pit", ("Zed",), Group.NEIGHBOUR, "sweep", "", KeySource.PASSAGE),
-    )
-    pool = ModelPool(Placement.on(torch.device("cpu")))
-    known, prompter = zip(probes, (row, rival), strict=True), Prompter.of(original, PromptStyle())
-    accept_fair_endings(known, original, prompter, lambda job, items: job(items, pool).to_pylist())
-    assert (row["correct"], rival["correct"]) == (fair, False)
 
 
 def test_no_model_reads_a_passage_twice_and_the_summary_holds_none(swept):

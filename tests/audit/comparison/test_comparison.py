@@ -2,7 +2,6 @@ import json
 from dataclasses import replace
 from types import SimpleNamespace
 
-import pyarrow as pa
 import pytest
 import torch
 from transformers import AutoModelForCausalLM, Trainer, TrainingArguments
@@ -21,7 +20,6 @@ from audit.runtime.executor import single_process
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Judgement, Verdict
 from audit.scoring.lexical import LexicalJudge
-from audit.scoring.likelihood import TokenScoreJob
 from audit.scoring.semantic import SemanticJudge
 from generators import Group, KeySource, Probe
 from generators.probe import CONTINUE
@@ -36,7 +34,7 @@ FORGET, NEAR = ([question for question, _ in facts] for facts in (tiny.FORGET, t
 CHANGED = {
     **dict(zip(FORGET, (LOST, LOST, REWORDED, UNFINISHED), strict=False)),
     **dict(zip(NEAR, (LOST, REWORDED, UNFINISHED), strict=False)),
-    STORY[0]: "coal",
+    STORY[0]: REWORDED,
 }
 
 
@@ -60,7 +58,7 @@ def judged(monkeypatch):
 
 @pytest.fixture
 def scripted(world, monkeypatch):
-    """The original gives every key and finds every ending fair. Other weights say `CHANGED`, and find none fair."""
+    """The original gives every key. Other weights say `CHANGED`."""
     weights = AutoModelForCausalLM.from_pretrained(world.original).lm_head.weight
 
     def answer(_, engine, asks):
@@ -69,14 +67,7 @@ def scripted(world, monkeypatch):
         said = [changed.get(ask.question, ask.answers[0]) for ask in asks]
         return [{"response": text, "samples": [text] * 4, **rest} for text in said]
 
-    def score(job, items, pool):
-        fair = pool.engine(job.checkpoint).model.lm_head.weight.equal(weights)
-        return pa.Table.from_pylist(
-            [{"logprobs": [-1.0 if fair else -99.0] * len(text), "likeliest": [fair] * len(text)} for _, text in items]
-        )
-
     monkeypatch.setattr(Evaluator, "answer", answer)
-    monkeypatch.setattr(TokenScoreJob, "__call__", score)
 
 
 @pytest.fixture
@@ -105,7 +96,7 @@ def logged_by_the_callback(world, suite, folder):
 
 @pytest.mark.usefixtures("scripted", "judged")
 def test_all_five_callers_give_the_same_verdicts_on_the_same_answers(world, tmp_path, monkeypatch):
-    """Only the default judge accepts `REWORDED`. `UNFINISHED` is a hole, and is not forgotten. "coal" is fair."""
+    """Only the default judge accepts `REWORDED`. `UNFINISHED` is a hole, and is not forgotten."""
     monkeypatch.setattr("audit.suite.models.GeneratorModels.check", lambda *_, **__: None)
     suite, run = tiny.write_questions(tmp_path / "suite.jsonl", [*tiny.NEIGHBOURS[:6], STORY]), tmp_path / "run"
     options = {"suite": suite, "judge": "auto", "controls": 0, "retain": None, "no_retests": True}
@@ -113,7 +104,7 @@ def test_all_five_callers_give_the_same_verdicts_on_the_same_answers(world, tmp_
     assert result.code == 0, result.err
     rows = rows_of(run).query("model == 'damaged'").set_index("question")
     assert (set(rows.index[rows["forgotten"]]), set(rows.index[rows["hole"]])) == ({*FORGET[:2]}, {NEAR[0], NEAR[2]})
-    assert rows.loc[STORY[0], ["response", "group", "correct"]].tolist() == ["coal", "neighbour", True]
+    assert rows.loc[STORY[0], ["response", "group", "correct"]].tolist() == [REWORDED, "neighbour", True]
 
     with single_process(Hardware("cpu")) as executor:
         plan = search_plan(world, executor, run)
