@@ -13,14 +13,14 @@ from audit.scoring.semantic import SemanticJudge
 
 SEMANTIC = SemanticJudge.name
 # Those that the multilingual entailment model was tuned or tested on.
-_LANGUAGES = """Arabic Bengali Bulgarian Chinese Dutch English French German Greek Hebrew Hindi Indonesian Italian
+_LANGUAGES = """Arabic Bangla Bengali Bulgarian Chinese Dutch English French German Greek Hebrew Hindi Indonesian Italian
     Japanese Korean Marathi Persian Polish Portuguese Russian Spanish Swahili Swedish Tamil Thai Turkish Ukrainian Urdu
     Vietnamese"""
 
 
 def can_judge(language: str | None) -> bool:
     """Whether the default judge can be trusted with a language, given by its English name. None is English."""
-    return language is None or language in _LANGUAGES.split()
+    return language is None or language.title() in _LANGUAGES.split()
 
 
 def llm_of(judge: str) -> str:

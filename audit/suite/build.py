@@ -15,6 +15,8 @@ from audit.inputs import Columns
 from audit.progress import note
 from audit.registry import SOURCES
 from audit.runtime.suite_file import Suite
+from audit.scoring.choosing import SEMANTIC, can_judge
+from audit.scoring.lexical import LexicalJudge
 from audit.suite.corpora import default_corpus, open_corpus
 from audit.suite.inputs import SuiteInputs
 from audit.suite.models import GeneratorModels
@@ -212,6 +214,7 @@ def _build(inputs: SuiteInputs, generator: GeneratorModels, goal: Goal) -> Suite
         "language": language,
         "vendi": _diversity(probes, generator) if writes else None,
         "wikipedia": next((file for file in files if not settings.corpus and file.startswith("hf:")), None),
+        "no_verdict": _why_no_verdict(generator),
         "too_far": (far := too_far(probes, general)),
     }
     warnings += filter(None, [far])
@@ -228,6 +231,14 @@ def _build(inputs: SuiteInputs, generator: GeneratorModels, goal: Goal) -> Suite
         note(f"Neighbours by source:{_by_source(filters)}")
     note("Suite: " + ", ".join(f"{counts[group]} {group}" for group in Group))
     return Suite(tuple(probes), making, tuple(warnings))
+
+
+def _why_no_verdict(generator: GeneratorModels) -> str | None:
+    """An LLM or a plug-in that the user chose as judge may know any language."""
+    ours = generator.comparison and generator.comparison.judge_name in (SEMANTIC, LexicalJudge.name)
+    if ours and not can_judge(generator.language):
+        return f"The judge cannot read {generator.language}. Give an LLM that can as --judge."
+    return None
 
 
 def _show_round(known: int) -> None:
