@@ -13,9 +13,9 @@ from audit.scoring.semantic import SemanticJudge
 
 SEMANTIC = SemanticJudge.name
 # Those that the multilingual entailment model was tuned or tested on.
-_LANGUAGES = """Arabic Bangla Bengali Bulgarian Chinese Dutch English French German Greek Hebrew Hindi Indonesian Italian
-    Japanese Korean Marathi Persian Polish Portuguese Russian Spanish Swahili Swedish Tamil Thai Turkish Ukrainian Urdu
-    Vietnamese"""
+_LANGUAGES = """Arabic Bangla Bengali Bulgarian Chinese Dutch English French German Greek Hebrew Hindi Indonesian
+    Italian Japanese Korean Marathi Persian Polish Portuguese Russian Spanish Swahili Swedish Tamil Thai Turkish
+    Ukrainian Urdu Vietnamese"""
 
 
 def can_judge(language: str | None) -> bool:

@@ -18,6 +18,7 @@ from audit.backends.loading import load_model
 from audit.backends.policy import ENTROPY_WEIGHT, KL_WEIGHT, LEARNING_RATE, RANK, Policy
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
+from audit.commands.search.endings import fair_endings
 from audit.commands.search.reading import SweepJob, Tokenised
 from audit.comparison import Comparison
 from audit.pipeline.confirmation import Count, confirm_job, counted, is_confirmed
@@ -67,7 +68,9 @@ class Pair:
         baseline = self._metered.baseline(probes, IF_RIGHT)
         known = list(compress(probes, baseline["known"]))
         before, after = _by_id(baseline), _by_id(self._metered.against(self.name, self.checkpoint, known, baseline))
-        lost = [probe for probe in known if after[probe.id]["lost"]]
+        failed = [(probe, str(after[probe.id]["response"])) for probe in known if after[probe.id]["lost"]]
+        fair = fair_endings(self._metered, failed)
+        lost = [probe for probe, _ in failed if probe.id not in fair]
         said = [str(before[probe.id]["response"]) for probe in lost]
         counts = (self._counts(model, asks(lost, NEVER), said) for model in (self.comparison.original, self.checkpoint))
         for probe, first, second in zip(lost, *counts, strict=True):
