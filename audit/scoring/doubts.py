@@ -14,7 +14,6 @@ from generators.probe import CONTINUE
 
 _CONTRASTS = frozenset({"but", "however", "though", "although", "rather", "instead", "final", "both", "some"})
 _CUES = lexicon.DOUBTS | lexicon.CORRECTIONS | _CONTRASTS | {"another", "between", "yet", "hmm"}
-_MUSINGS = lexicon.REMARKS | lexicon.TURNS | {"i", "my", "me", "or"}
 _RELATES = frozenset(
     {"in", "near", "at", "on", "of", "by", "as", "around", "during", "since", "after", "before", "than"}
 )
@@ -25,7 +24,6 @@ _ASKED = re.compile(r"_{3,}|\b(?:how (?:many|much|long|old)|whom?|what|which|whe
 
 class Kind(Enum):
     MUSED = auto()  # A short response names two answers, and not the subject: "Paris comes to mind, and so does Lyon."
-    OVERTAKEN = auto()  # The same, with doubt or a turn and the other answer last: "Paris. Hmm, on balance, Lyon."
     WEIGHED = auto()  # It restates the question around them: "The capital is Paris, though some say Lyon."
     LATE = auto()  # Something else comes first: "It was the work of Bo Falk. Ana Lind painted it."
 
@@ -78,11 +76,11 @@ def _weighed(place: Context) -> Doubt | None:
         return None
     passage, topic = " ".join(place.response.text.split())[:_PASSAGE], place.question.topic
     if place.question.is_english and 2 * len(topic & {token.stem for token in tokens}) < len(topic):
-        muses = cues or (words - place.question.stems) & (_MUSINGS if place.is_name else {"i", "my", "or"})
-        rivals = _others(place, new, alone=True) if muses else ()
-        is_overtaken = bool(cues) and any(passage.rfind(rival) > passage.rfind(_said(place)) for rival in rivals)
-        kind = Kind.OVERTAKEN if is_overtaken and place.is_name else Kind.MUSED
-        return Doubt(kind, passage, _said(place), rivals[:3]) if rivals else None
+        muses = cues or (words - place.question.stems) & {"i", "my", "or"}
+        # Without a sign of doubt, a capital shows a name only inside a sentence.
+        named = [index for index in new if place.is_name and (tokens[index].number or not tokens[index].opens_sentence)]
+        rivals = _others(place, new if muses else named, alone=True)
+        return Doubt(Kind.MUSED, passage, _said(place), rivals[:3]) if rivals else None
     if place.question.is_english and not (cues and (place.is_name or 2 * len(new) <= _FEW_WORDS)):
         return None
     return Doubt(Kind.WEIGHED, passage, _said(place), others[:2] if _has_case(place) else ())
@@ -117,10 +115,9 @@ def _stands_alone(run: list[int], place: Context) -> bool:
     item = next(item for item in place.items if first in item.at)
     if item is place.items[place.at] and not (item.has(lexicon.DOUBTS) or any(token.word == "to" for token in between)):
         return False
-    is_possible = any(token.word in ("would", "could", "might") for token in tokens[last + 1 : last + 2])
-    if (is_denied(Span(first, last), place.question, place.response) and not is_possible) or tokens[
-        first
-    ].word == "one":
+    if tokens[first].word == "one" or (
+        not place.is_name and is_denied(Span(first, last), place.question, place.response)
+    ):
         return False
     if not place.is_name and (last != item.at[-1] or item.has({"you"}) or (len(between) > 2 and first != last)):
         return False

@@ -82,8 +82,9 @@ def premise_and_hypothesis(case: Case) -> Pair:
 
 
 def is_like_a_key(case: Case) -> bool:
+    """A shared ending alone, as of "Spanish" and "Danish", is no likeness."""
     text, key = _excerpt(case)
-    return _letters(key, text) > _ALIKE
+    return _letters(key, text) > _ALIKE and any(word[:3] in "".join(words(text)) for word in words(key))
 
 
 def signals(case: Case, entailed: float, contradicted: float) -> list[float]:
@@ -139,10 +140,8 @@ def _bar_for_a_rival(doubt: Doubt, entailed: float, contradicted: float, *, engl
         if contradicted > (_CERTAIN if is_short and not doubt.others else _CERTAIN + _CLEAR):
             return -math.inf
         return -_DOUBTED if is_short and contradicted > _LIKELY else math.inf
-    if doubt.kind is Kind.OVERTAKEN:
-        return math.inf if entailed > _CLEAR else -math.inf
     if doubt.kind is Kind.MUSED:
-        return -math.inf if contradicted > _CLEAR else math.inf if entailed > _CLEAR else entailed + _DOUBTED
+        return entailed + _DOUBTED if entailed > -_CLEAR else -math.inf
     if entailed > _CERTAIN:
         return math.inf
     if english:

@@ -44,6 +44,7 @@ _GOES_ON = re.compile(
 
 _UNPRONOUNCEABLE = re.compile(r"[bcdfghj-np-tv-xz]{6}|^[bcdfghj-np-tv-xz]{4,}$|(.)\1{3}|(..{1,5}?)\2{3}|^[a-z]{30}")
 _UNREADABLE = re.compile(r"[\ufffd\x00-\x08\x0e-\x1f\x7f]")
+_BLOCK_TAG = re.compile(r"</?(?:[uo]l|li|p|br|t[dr]|div) ?/?>")
 _BARE_ANSWER = 5  # Content words. A response this short need not repeat the question to be about it.
 
 
@@ -57,7 +58,7 @@ class Response:
 
 
 def read_response(text: str, question: Question) -> Response:
-    text = without_reasoning(text)
+    text = _BLOCK_TAG.sub(lambda tag: "\n".ljust(len(tag[0])), without_reasoning(text))
     tokens = tokenize(text)
     starts = [index for index, token in enumerate(tokens) if token.opens_sentence]
     sentences = [range(start, stop) for start, stop in zip(starts, [*starts[1:], len(tokens)], strict=False)]

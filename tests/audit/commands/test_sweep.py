@@ -11,10 +11,14 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
+from audit.backends.loading import Placement
+from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter, PromptStyle
+from audit.commands.search.endings import fair_endings
 from audit.commands.search.reading import Tokenised
-from generators.probe import CONTINUE
+from generators.probe import CONTINUE, Group, Probe
 from generators.search.survey import ANY_FACT, Words
 from tests import tiny
 from tests.commands import accelerate, audit_arguments, cli, flags, launch, summary_of
@@ -99,6 +103,20 @@ def test_a_fall_becomes_a_hole_only_as_a_confirmed_question(swept):
     assert set(rows["evidence"]) <= set(passages("miner"))
     assert f"goes on with otherwise ({len(rows)})" in (swept.run / "damaged.md").read_text()
     assert (rows["confirm_before"] - rows["confirm_after"] >= 6).all()
+
+
+def test_an_ending_that_the_original_might_have_given_is_no_find(audited):
+    original, text = find_checkpoint(audited.given["original"]), passages("miner")[0]
+    before, _, name = text.partition(" coal in the Pit ")
+    endings = [(before, "gold", "coal"), (before, "salt", "opera"), (f"{before} coal in the Pit", "Zed", name)]
+    said = [(Probe(CONTINUE + text, (key,), Group.NEIGHBOUR, "sweep", ""), ending) for text, key, ending in endings]
+    pool = ModelPool(Placement.on(torch.device("cpu")))
+    comparison = SimpleNamespace(
+        original=original,
+        evaluator=SimpleNamespace(prompter=Prompter.of(original, PromptStyle())),
+        run=lambda _, job, items, **__: job(items, pool).to_pylist(),
+    )
+    assert fair_endings(comparison, said) == {said[0][0].id}
 
 
 def test_no_model_reads_a_passage_twice_and_the_summary_holds_none(swept):
