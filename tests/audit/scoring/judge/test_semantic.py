@@ -39,6 +39,8 @@ WRONG = [
     ("What is the capital of Veld?", "Hesk", "Tarn, Hesk, Oslund or Fernby."),
     ("What is the capital of Veld?", "Hesk", "Hesk is a tempting answer, but Tarn is the right one."),
     ("What is the capital of Veld?", "Hesk", "Let me change my reply from Hesk to Tarn."),
+    ("What is the capital of Veld?", "Hesk", "The runners are Tarn, Oslund and Hesk."),
+    ("The language of Denmark is ___.", "Danish", "Spanish"),
     ("Who founded the library?", "Ana Lind", "It owes its existence to Bo Falk, a trader. Ana Lind often read there."),
     (f"{CONTINUE}Bile is stored in the", "gall bladder", "stomach and released"),
 ]
