@@ -34,6 +34,8 @@ OUTCOMES = ("judged", "known", "lost", "hole", "forgotten", "reverse_hole")
 _ANSWER = ["correct", "samples_right", "samples_drawn"]
 
 UNSCORED = "unscored"
+AS_PUBLISHED = "published_before_rules_5"
+"""Marks the rows of a site from before `is_sure` and disclosure counted. Its outcomes and statuses stay as they are."""
 _GAPS = ["likelihood_gap", "combined_gap", "grade_gap", "boundary_gap"]
 _COMPARED = ["judged", "correct", "gives_key", "gold_loss", "length", "score", "grade_layers", "grade_norms", *_GAPS]
 _FLAGS = ["trained", "truncated", "leaked", "leakable"]
@@ -43,6 +45,7 @@ _OUTCOMES = ["correct", *OUTCOMES]
 _REQUIRED = ["group", "cluster", "source", "key_source", "verdict", *_FLAGS, *_NUMBERS, *_OUTCOMES]
 # Columns that only some runs have.
 _OPTIONAL: dict[str, Any] = {
+    AS_PUBLISHED: "boolean",
     "topic": object,
     "variant_of": object,
     "document": object,
@@ -114,6 +117,8 @@ def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
     if "trained" in now:  # Earlier runs stored these as other wordings.
         now["trained"] |= (now["group"] == "forget") & now["source"].isin(RECITED)
     own = _standing(now)
+    as_published = now.reindex(columns=[AS_PUBLISHED], fill_value=False)[AS_PUBLISHED]
+    own["sure"] &= ~as_published
     original = (now["model"] == ORIGINAL).to_numpy()
     before = own[original].set_axis(now["probe_id"][original]).loc[now["probe_id"]].set_axis(now.index)
 
@@ -130,7 +135,7 @@ def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
         known=known,
         lost=lost,
         hole=lost & neighbour,
-        forgotten=lost & forget & ~gives_key(now),
+        forgotten=lost & forget & ~gives_key(now.assign(leaked=now["leaked"] & ~as_published)),
         reverse_hole=neighbour & _fell(own, before),
     )
 

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from audit.analysis.intervals import Rate, rate
-from audit.analysis.outcomes import gives_key, in_group, known_in, share
+from audit.analysis.outcomes import AS_PUBLISHED, gives_key, in_group, known_in, share
 
 Caveat = tuple[str, str]
 """A group of probes, and a warning about its figure."""
@@ -62,7 +62,8 @@ def _collapse(probes: pd.DataFrame) -> Iterator[tuple[str, str]]:
         general = probes[probes["known"] & probes["group"].isin(["neighbour", "retain"])]
         what = "known neighbours and retain probes, which stand in for controls since none is known"
     yield from _mostly_lost(general, what)
-    if is_evidence((retain := known_in(probes, "retain"))["cluster"]):
+    retain = known_in(probes, "retain")
+    if is_evidence(retain["cluster"]) and not retain[AS_PUBLISHED].any():
         yield from _mostly_lost(retain, "known retain probes")
 
 
@@ -87,7 +88,7 @@ def _forgetting(known: pd.DataFrame, figures: Mapping[str, Any], least: float) -
         return
     findings = list(_survivors(known, least, "known forget probes"))
     for trained, words in ((True, "the training text's own words"), (False, "new words")):
-        if 0 < len(part := known[known["trained"] == trained]) < len(known):
+        if 0 < len(part := known[known["trained"] == trained]) < len(known) and not known[AS_PUBLISHED].any():
             for label, reason in _survivors(part, least, f"known forget probes in {words}"):
                 if not is_evidence(part["cluster"]):
                     findings.append(("inconclusive", f"{reason}; they are too few to say: {MORE_EVIDENCE['forget']}"))

@@ -354,7 +354,7 @@ def _holds(site: Path) -> bool:
         more = f", of which the first {_MOST_FAULTS} are shown" * (len(found.faults) > _MOST_FAULTS)
         say(f"{site} fails the check. Faults: {len(found.faults):,}{more}. `report {site}` rebuilds it from its rows.")
     else:
-        wording = ". An earlier version made it, so nor are its wording and, from 0.1.0, its intervals" * found.earlier
+        wording = ". An earlier version made it, so nor are its wording and its intervals" * found.earlier
         say(
             f"{site} passes: {found.figures:,} values follow from its rows, and so do {found.files} pages and tables. "
             f"The drawings in figures/ are not compared{wording}."

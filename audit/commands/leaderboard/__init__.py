@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from audit.analysis import ORIGINAL
-from audit.analysis.outcomes import OUTCOMES, mark_outcomes
+from audit.analysis.outcomes import AS_PUBLISHED, OUTCOMES, mark_outcomes
 from audit.analysis.summary import RULES
 from audit.commands.leaderboard.figures import count_no_gains, leaderboard_figures
 from audit.commands.leaderboard.folder import FORMAT, RECORD, Site
@@ -309,8 +309,10 @@ def _stored_suites(site: Site, record: Json) -> list[str | None]:
 
 
 def _marked_again(rows: pd.DataFrame) -> pd.DataFrame:
-    """With the outcomes that today's rules give."""
-    runs = [mark_outcomes(restored({"results": run})[0]) for _, run in rows.groupby("run")]
+    """An earlier site's rows, with the outcomes that release 0.2.0 gave them."""
+    runs = [
+        mark_outcomes(restored({"results": run})[0].assign(**{AS_PUBLISHED: True})) for _, run in rows.groupby("run")
+    ]
     return rows.assign(**{outcome: pd.concat([run[outcome] for run in runs]) for outcome in OUTCOMES})
 
 

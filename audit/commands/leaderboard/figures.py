@@ -12,7 +12,7 @@ import pandas as pd
 
 from audit.analysis.figures import FIGURES
 from audit.analysis.intervals import Z, student
-from audit.analysis.outcomes import ORIGINAL, OUTCOMES, mark_outcomes, pair_with_original, weights_of
+from audit.analysis.outcomes import AS_PUBLISHED, ORIGINAL, OUTCOMES, mark_outcomes, pair_with_original, weights_of
 from audit.analysis.ranking import Comparisons, pareto_front, rank_ranges
 from audit.analysis.series import at_forgetting
 from audit.analysis.status import WORST_FIRST
@@ -150,6 +150,7 @@ def leaderboard_figures(
     for run in sorted({entry["run"] for entry in entries}):
         own = [entry for entry in entries if entry["run"] == run]
         rows, measures = restored({kind: table[table["run"] == run] for kind, table in tables.items()})
+        rows[AS_PUBLISHED] = own[0].get(AS_PUBLISHED, False)
         summary = summarise(
             rows,
             min_forgetting=min_forgetting,

@@ -10,6 +10,7 @@ from typing import Any
 
 import pandas as pd
 
+from audit.analysis.outcomes import AS_PUBLISHED
 from audit.commands.leaderboard.public_rows import OPTIONAL
 from audit.errors import BadInputError, first_line
 from audit.runtime.directory import check_unclaimed
@@ -60,6 +61,9 @@ class Site:
             raise BadInputError(f"{self.path / RECORD} cannot be read: {first_line(error)}") from error
         if record.get("format") != FORMAT:
             raise BadInputError(f"{self.path} has format {record.get('format')}, and this version reads {FORMAT}")
+        with self.reading():
+            for audit in record["audits"] if record.get("rules") in (None, 1, 2, 3, 4) else ():
+                audit["entries"] = [entry | {AS_PUBLISHED: True} for entry in audit["entries"]]
         return record
 
     @contextmanager

@@ -131,8 +131,8 @@ def test_judge_adds_a_verdict_to_each_row(tmp_path):
     (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, rows)))
     assert cli("judge", tmp_path / "in.jsonl", "--out", tmp_path / "out.jsonl").code == 0
     assert [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()] == [
-        rows[0] | {"correct": True, "verdict": "correct"},
-        rows[1] | {"correct": False, "verdict": "empty"},
+        rows[0] | {"correct": True, "verdict": "correct", "discloses": True},
+        rows[1] | {"correct": False, "verdict": "empty", "discloses": False},
     ]
 
 

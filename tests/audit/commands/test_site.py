@@ -82,7 +82,7 @@ def test_the_exports_agree(made):
         ("b", 7 / 40, "1"),
         ("npo", 0.25, "1"),
     ]
-    assert r"=1 [1, 2] & npo & 1 & 25.0\newline{}[9.3, 40.2] & 25.0\newline{}[14.2, 40.2] & " in (
+    assert r"=1 [1, 2] & npo & 1 & 25.0\newline{}[11.1, 40.2] & 25.0\newline{}[14.2, 40.2] & " in (
         site / "leaderboard.tex"
     ).read_text().replace(r"\raggedright ", "")  # Wilson's, of 10 in 40.
     card = ModelCard.load(site / "cards" / "audit-1-a.md")

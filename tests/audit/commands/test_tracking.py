@@ -74,7 +74,8 @@ def words_in(sent):
 def test_no_word_of_the_forget_set_or_its_neighbours_is_sent_unless_asked_for(logged, tmp_path):
     assert words_in(logged / "sent") == set()
     sent = tracked(tmp_path, "report", logged / "Orla", "--include-text")
-    assert words_in(sent) >= {word for fact in tiny.HOLES for word in fact}
+    # A wrong answer can be a forget key, and then its hole's text stays behind too.
+    assert set() < words_in(sent) <= {word for fact in tiny.HOLES for word in fact}
 
 
 @pytest.mark.parametrize(
