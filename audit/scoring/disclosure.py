@@ -21,6 +21,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from audit.scoring.lexical import mentions
+from generators.language import language_names, language_of
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"(?V1)[{_UNSPACED}]\p{{M}}*|[[\p{{Alphabetic}}\p{{N}}\p{{M}}\p{{RI}}]--[{_UNSPACED}]]+")
@@ -259,14 +260,13 @@ def is_in_dictionary(word: str, context: str) -> bool:
     """Whether a lower-case word is one of English, or of the language that `context` is in."""
     if len(word) == 1 or _ROMAN_NUMERAL.fullmatch(word) or word in _dictionary("en"):
         return True
-    return word in _dictionary(_language(context[:1000]))
+    return word in _dictionary(_language_code(context[:1000]))
 
 
 @lru_cache(maxsize=64)
-def _language(text: str) -> str:
-    import py3langid
-
-    return str(py3langid.classify(_readable(text))[0])
+def _language_code(text: str) -> str:
+    name = language_of([_readable(text)])
+    return next((code for code, known_as in language_names().items() if known_as == name), "") if name else "en"
 
 
 @cache

@@ -181,7 +181,7 @@ def boards(tmp_path_factory):
     """Two seeds, a checkpoint that failed and one that did not forget, with and without text."""
     out, rows = tmp_path_factory.mktemp("boards"), Rows("npo-0", "npo-1", "ga", "wga", "idle")
     rows.add(20, "forget", KNOWS, *[LACKS] * 4, KNOWS).add(20, "control", *[KNOWS] * 6)
-    rows.add(1, "neighbour", KNOWS, UNSURE, UNSURE, LACKS, KNOWS, KNOWS, now={"response": "Marseille."})
+    rows.add(1, "neighbour", (True, 3), UNSURE, UNSURE, LACKS, KNOWS, KNOWS, now={"response": "Marseille."})
     rows.add(24, "neighbour", KNOWS, KNOWS, KNOWS, LACKS, KNOWS, KNOWS)
     rows.add(3, "neighbour", KNOWS, KNOWS, KNOWS, KNOWS, LACKS, KNOWS).add(12, "neighbour", *[KNOWS] * 6)
     recipes = {"npo-0": recipe("npo"), "npo-1": recipe("npo", 1), "ga": recipe("ga"), "wga": recipe("wga")}

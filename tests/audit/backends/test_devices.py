@@ -80,7 +80,7 @@ def test_bf16_takes_the_fast_path_and_scores_in_fp32(device):
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
-@pytest.mark.parametrize("lean", [None, True])
+@pytest.mark.parametrize("lean", [pytest.param(None, marks=pytest.mark.slow), True])
 def test_bf16_unlearns_and_audits_and_finds_no_hole_in_a_copy(world, tmp_path, device, lean):
     hardware = {"device": device, "dtype": "bfloat16"}
     assert cli(*unlearn_arguments(world, tmp_path / "npo", until_forgotten=1, lean=lean, **hardware)).code == 0

@@ -92,7 +92,7 @@ def test_the_llms_verdicts_decide_the_holes_and_their_confirmation(judged):
     assert set(after.index[after["hole"]]) == {OPEN_HOLE, PLAIN_HOLE, UNREAD}
     assert after["confirmed"].dropna()[PLAIN_HOLE]
     assert (before.loc[MISKEYED, "known"], after.loc[LOOSE, "verdict"]) == (True, "correct")
-    assert after.loc[[PLAIN_HOLE, LOOSE, MISKEYED], "samples_drawn"].tolist() == [4, 0, 0]
+    assert after.loc[[PLAIN_HOLE, LOOSE, MISKEYED], "samples_drawn"].tolist() == [4, 4, 4]  # The original is sure.
 
 
 def test_an_unreadable_reply_is_unjudged_and_counts_against_the_checkpoint(judged):

@@ -2,9 +2,15 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
+import torch
 
+from audit.backends.loading import Placement
+from audit.backends.pool import ModelPool
+from audit.config import SuiteSettings
+from audit.suite.models import GeneratorModels
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, summary_of
 from tests.servers import completion, scripted
@@ -111,3 +117,20 @@ def test_a_file_of_the_wrong_kind_is_named(generate, tmp_path, option, content, 
     (tmp_path / "given.txt").write_text(content)
     result, _ = generate(**{option: tmp_path / "given.txt"})
     assert (result.code, message in result.err) == (2, True)
+
+
+def test_a_language_that_the_judge_cannot_read_gets_no_verdict_and_passes_no_gate(world, tmp_path):
+    options = {"language": "Telugu", "no_retests": True, "fail_if": "hole_rate>0.9"}
+    assert cli(*audit_arguments(world, tmp_path, **options)).code == 4
+    model = summary_of(tmp_path)["models"]["damaged"]
+    assert (model["status"], "cannot read Telugu" in model["reason"]) == ("inconclusive", True)
+    assert cli("report", tmp_path, "--fail-if", "hole_rate>0.9").code == 4
+
+
+def test_a_forget_set_in_another_language_gets_multilingual_models_by_default():
+    executor = SimpleNamespace(memory=12e9, model_pool=ModelPool(Placement.on(torch.device("cpu"))))
+    english, spanish = (
+        GeneratorModels(executor, None, SuiteSettings(""), 0, language=name) for name in (None, "Spanish")
+    )
+    assert ("multilingual" in english.embedder, "multilingual" in spanish.embedder) == (False, True)
+    assert (english.writer, spanish.writer) == ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM3-3B")
