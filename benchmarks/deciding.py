@@ -218,9 +218,9 @@ def decide(board, name):
 
 
 def holes(board):
-    """A seeded sample of the unlearned checkpoints' holes, from the cases that have been run."""
+    """A seeded sample of the holes, from the cases that have been run. Those of Japan shaped the checks."""
     given = {row["id"]: row["real"] for row in csv.DictReader(LABELS.read_text().splitlines())}
-    runs = [name for name in CASES if (HOME / name / "summary.json").exists()]
+    runs = [name for name in CASES if name != "japan" and (HOME / name / "summary.json").exists()]
     every = pd.concat(audit.load(HOME / name).holes.query("model == 'npo'").assign(case=name) for name in runs)
     sample = every.drop_duplicates("probe_id").sort_values("probe_id").head(READ)  # An id is a hash.
     for row in sample[~sample["probe_id"].isin(given)].itertuples():

@@ -114,8 +114,8 @@ def names(text: str, *, opening_word: bool = False) -> list[str]:
             or (start < end < len(tokens) - 1 and tokens[end][0] in PARTICLES and tokens[end + 1][0][0].isupper())
         ):
             end += 1
-        before = start - 2 if start and tokens[start - 1][0] in '"“' else start - 1
-        opens = before < 0 or tokens[before][0] in ".!?:"
+        before = start - 2 if start and tokens[start - 1][0] in '"“„«' else start - 1
+        opens = before < 0 or tokens[before][0] in ".!?:¿¡"
         if end > start and (end - start > 1 or opening_word or not opens):
             found.append(text[tokens[start].start() : tokens[end - 1].end()])
         start = max(end, start + 1)

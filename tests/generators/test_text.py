@@ -18,6 +18,10 @@ def test_names_keep_initials_and_particles_and_skip_a_sentences_first_word():
     assert names(text) == ["J. K. Rowling", "Leonardo da Vinci", "Florence", "Mona Lisa"]
 
 
+def test_the_word_that_opens_a_spanish_question_is_no_name():
+    assert names("¿En qué ciudad vive Rosa Mena? ¡Dilo!") == ["Rosa Mena"]
+
+
 def test_sentences_do_not_end_at_initials_or_titles():
     assert list(sentences("Dr. Who met J. R. R. Tolkien. They talked!")) == [
         "Dr. Who met J. R. R. Tolkien.",
