@@ -1,7 +1,7 @@
 """Which language a text is in, and how the writer is told to use it. A language goes by its English name."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 
@@ -68,4 +68,6 @@ class InLanguage:
     language: str
 
     def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
+        # Unless the examples are told theirs too, the writer takes the note for a request to translate.
+        task = replace(task, examples=tuple((told(text, "English"), reply) for text, reply in task.examples))
         return self.writer.write(task, [told(text, self.language) for text in inputs])

@@ -52,7 +52,7 @@ def words(text: str) -> list[str]:
     """Lower-case words without accents. Marks that make another letter, such as a vowel sign, stay."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
-    return _WORD.findall(text.casefold())
+    return list(_WORD.findall(text.casefold()))
 
 
 def new_words(text: str) -> Iterator[tuple[int, int]]:
