@@ -21,7 +21,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from audit.scoring.lexical import mentions
-from generators.language import language_names, language_of
+from generators.language import language_of
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"(?V1)[{_UNSPACED}]\p{{M}}*|[[\p{{Alphabetic}}\p{{N}}\p{{M}}\p{{RI}}]--[{_UNSPACED}]]+")
@@ -265,8 +265,10 @@ def is_in_dictionary(word: str, context: str) -> bool:
 
 @lru_cache(maxsize=64)
 def _language_code(text: str) -> str:
-    name = language_of([_readable(text)])
-    return next((code for code, known_as in language_names().items() if known_as == name), "") if name else "en"
+    """A reply in another language than its question counts, so only plain English spares the classifier."""
+    from py3langid import classify
+
+    return "en" if text.isascii() and language_of([text]) is None else str(classify(_readable(text))[0])
 
 
 @cache
