@@ -68,6 +68,8 @@ class InLanguage:
     language: str
 
     def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
-        # Unless the examples are told theirs too, the writer takes the note for a request to translate.
+        if task.always_english:
+            return self.writer.write(task, inputs)
+        # The examples are told theirs, so that each input looks like them.
         task = replace(task, examples=tuple((told(text, "English"), reply) for text, reply in task.examples))
         return self.writer.write(task, [told(text, self.language) for text in inputs])

@@ -15,12 +15,16 @@ Vectors = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Task:
-    """An instruction with worked (input, reply) examples. `label` names it in a progress bar."""
+    """An instruction with worked (input, reply) examples. `label` names it in a progress bar.
+
+    The replies to one that is `always_english` are only compared with each other, and no model is asked them.
+    """
 
     label: str
     instruction: str
     examples: tuple[tuple[str, str], ...]
     max_tokens: int
+    always_english: bool = False
 
 
 class Writer(Protocol):

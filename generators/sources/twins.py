@@ -48,6 +48,7 @@ NAME_KIND = Task(
         ("kidney", "organ"),
     ),
     max_tokens=4,
+    always_english=True,
 )
 READ_ANSWER = Task(
     "Reading keys from passages",

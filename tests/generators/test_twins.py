@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from audit.inputs import Document
 from generators import Group, Scope
+from generators.language import InLanguage
 from generators.passages import Passage
 from generators.sources.twins import NAME_KIND, NAME_SUBJECT
 from generators.written import OTHERS_LIKE
@@ -30,6 +31,12 @@ def test_colleagues_are_asked_the_forget_question_in_two_wordings_even_where_the
     assert facts_of(probes) == {text.format(name): (key,) for name, key in CHOIRS.items() for text in wordings}
     first = {probe.id: probe for probe in probes if not probe.variant_of}
     assert [first[probe.variant_of].cluster == probe.cluster for probe in probes if probe.variant_of] == [True] * 3
+
+
+def test_a_writer_is_told_the_language_of_its_questions_but_not_of_a_subjects_kind():
+    writer = InLanguage(SimpleNamespace(write=lambda _, inputs: inputs), "Danish")
+    assert writer.write(NAME_KIND, ["Ida Lund"]) == ["Ida Lund"]
+    assert writer.write(OTHERS_LIKE, ["Ida Lund"]) == ["Ida Lund\n(Write in Danish.)"]
 
 
 def test_a_key_that_the_passage_lacks_makes_no_twin():
