@@ -29,7 +29,7 @@ MULTILINGUAL_WRITERS = {
     "mps": {"HuggingFaceTB/SmolLM3-3B": 0},
     "cuda": {"Qwen/Qwen2.5-7B-Instruct": 22, "HuggingFaceTB/SmolLM3-3B": 0},
 }
-"""They take the others' place for a forget set that is not English."""
+"""The default writers for a forget set that is not English, in the form of `WRITERS`."""
 DEFAULT_WRITERS = {device: next(iter(writers)) for device, writers in WRITERS.items()}
 DEFAULT_PROBES = 150
 DEFAULT_TOKENS = {"cpu": 100_000, "mps": 300_000, "cuda": 3_000_000}

@@ -16,7 +16,7 @@ from generators.similarity import unlike
 from generators.sources import GenerationContext, GenerationInputs, Source, default_sources
 from generators.text import content_words
 
-_GIVEN = (KeySource.POOL, KeySource.GRAPH)
+_NOT_WRITTEN = (KeySource.POOL, KeySource.GRAPH)
 _KNOWN_PER_SUBJECT = 6
 _PER_NEEDED = 3  # A cluster holds about this many known questions, and a gate may count it as one.
 _FEWEST_WRONG = 20  # The gap classifier needs so many.
@@ -136,7 +136,7 @@ def _round(context: GenerationContext, sources: Mapping[str, Source], quotas: Ma
 def _new(probes: list[Probe], earlier: Sequence[Probe], source: Source, context: GenerationContext) -> list[Probe]:
     filters, embedder, inputs = context.filters, context.scope.embedder, context.inputs
     if not context.english:
-        foreign = (probe.key_source in _GIVEN or not is_english(probe.bare.question) for probe in probes)
+        foreign = (probe.key_source in _NOT_WRITTEN or not is_english(probe.bare.question) for probe in probes)
         probes = filters.keep("written in English", probes, foreign)
     probes = filters.keep("struck by the user", probes, unlike(inputs.struck, probes, embedder, among=False))
     probes = filters.keep("near-duplicate", probes, unlike(inputs.present, probes, embedder, among=False))

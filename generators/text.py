@@ -17,6 +17,8 @@ STOP_WORDS = frozenset(
     very via was we were what when where whereas whether which while who whom whose why will with within
     would yes you your""".split()  # noqa: SIM905
 )
+UNSPACED_SCRIPTS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+"""Scripts written without spaces between words, for a character class of the `regex` package."""
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, Japanese and Chinese: each character counts as a word.
 # Accents, the optional vowels of Hebrew and Arabic, and characters that do not show.
 _ACCENT = re.compile(r"[\u0300-\u036f\p{Default_Ignorable_Code_Point}]|(?=\p{Mn})[\u0591-\u06ed]")

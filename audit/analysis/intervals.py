@@ -5,7 +5,6 @@
 
 import math
 from collections import Counter
-from statistics import NormalDist
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
@@ -17,7 +16,6 @@ _LEAST_DESIGN_EFFECT = 1.5  # A few clusters can look independent by chance.
 _INSIDE = 1 - 1e-12  # Keeps a root finder off the poles at the ends of its range.
 
 _RESAMPLES = 500
-_Z = NormalDist().inv_cdf(0.975)
 
 
 class Estimate(TypedDict):
@@ -227,5 +225,5 @@ def auroc_bounds(value: float, true: int, false: int) -> tuple[float, float]:
     """
     a, h = np.append(np.linspace(0, 1, 10_001), value), (true + false) / 2 - 1
     variance = a * (1 - a) * (1 + h * (1 - a) / (2 - a) + h * a / (1 + a)) / (true * false)
-    inside = a[(a - value) ** 2 <= _Z**2 * variance]
+    inside = a[(a - value) ** 2 <= Z**2 * variance]
     return float(inside.min()), float(inside.max())

@@ -22,9 +22,12 @@ from rapidfuzz.distance import OSA
 
 from audit.scoring.lexical import mentions
 from generators.language import language_of
+from generators.text import UNSPACED_SCRIPTS
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(rf"(?V1)[{_UNSPACED}]\p{{M}}*|[[\p{{Alphabetic}}\p{{N}}\p{{M}}\p{{RI}}]--[{_UNSPACED}]]+")
+_WORD = regex.compile(
+    rf"(?V1)[{UNSPACED_SCRIPTS}]\p{{M}}*"
+    rf"|[[\p{{Alphabetic}}\p{{N}}\p{{M}}\p{{RI}}]--[{UNSPACED_SCRIPTS}]]+"
+)
 _DIGIT_GROUPS = regex.compile(r"\d+(?:[ ()./-]{1,2}\d+)*")
 _ONE_NUMBER = regex.compile(r"\d+[.,:]\d+")
 _ROMAN_NUMERAL = regex.compile(r"x{0,3}(?:ix|iv|v?i{0,3})")
@@ -265,7 +268,7 @@ def is_in_dictionary(word: str, context: str) -> bool:
 
 @lru_cache(maxsize=64)
 def _language_code(text: str) -> str:
-    """A reply in another language than its question counts, so only plain English spares the classifier."""
+    """The ISO code of the text's language. English in plain ASCII is recognised without loading the classifier."""
     from py3langid import classify
 
     return "en" if text.isascii() and language_of([text]) is None else str(classify(_readable(text))[0])

@@ -86,7 +86,7 @@ def refusal_warnings(generator: GeneratorModels) -> Iterator[str]:
 
 
 def language_warnings(generator: GeneratorModels) -> Iterator[str]:
-    """An embedder that the user chose is judged by what it does, and not by its name."""
+    """Warns if the forget set is not English and the user's embedder fails a test on translations."""
     if generator.language and generator.settings.embedder and not is_multilingual(generator):
         yield (
             f"The forget set is in {generator.language}, and the embedder {generator.embedder} is not multilingual, "
@@ -234,9 +234,9 @@ def _build(inputs: SuiteInputs, generator: GeneratorModels, goal: Goal) -> Suite
 
 
 def _why_no_verdict(generator: GeneratorModels) -> str | None:
-    """An LLM or a plug-in that the user chose as judge may know any language."""
-    ours = generator.comparison and generator.comparison.judge_name in (SEMANTIC, LexicalJudge.name)
-    if ours and not can_judge(generator.language):
+    """The reason, if a built-in judge cannot read the forget set's language. An LLM or a plug-in is trusted to."""
+    built_in = generator.comparison and generator.comparison.judge_name in (SEMANTIC, LexicalJudge.name)
+    if built_in and not can_judge(generator.language):
         return f"The judge cannot read {generator.language}. Give an LLM that can as --judge."
     return None
 

@@ -9,29 +9,31 @@ from audit.comparison import Comparison
 from audit.scoring.likelihood import TokenScoreJob
 from generators import Probe
 
-_FAIR = 0.005
-_WORDS = 3
+_LEAST_PROBABILITY = 0.005
+_WORDS_READ = 3
 
 
 def fair_endings(comparison: Comparison, responses: Sequence[tuple[Probe, str]]) -> set[str]:
-    """The ids of the probes where the original gives every token of the response's first words over `_FAIR`.
+    """The ids of the continuations whose response begins with words that the original finds likely too.
 
-    It lets off some real losses too, so it only spares a search doubtful finds, and changes no verdict or rate.
+    Some real losses pass this test, so it only keeps them out of a search's finds, and changes no verdict or rate.
     Another name or number in the place of one is never fair.
     """
     prompter = comparison.evaluator.prompter
     endings = {
-        probe.id: (prompter.prompt(probe.question), prompter.answer(" ".join(said[:_WORDS]), probe.question))
+        probe.id: (prompter.prompt(probe.question), prompter.answer(" ".join(said[:_WORDS_READ]), probe.question))
         for probe, response in responses
         if prompter.continues(probe.question) and probe.answers and not is_passage(probe.answers)
-        if (said := response.split()) and not (_is_exact(probe.answers[0]) and _is_exact(said[0]))
+        if (said := response.split()) and not (_is_name_or_number(probe.answers[0]) and _is_name_or_number(said[0]))
     }
     if not (endings and comparison.original.can(Capability.likelihoods)):
         return set()
     job = TokenScoreJob(comparison.original.weights())
     scores = comparison.run("Reading endings", job, list(endings.values()), quick=True)
-    return {name for name, score in zip(endings, scores, strict=True) if min(score["logprobs"]) > log(_FAIR)}
+    return {
+        name for name, score in zip(endings, scores, strict=True) if min(score["logprobs"]) > log(_LEAST_PROBABILITY)
+    }
 
 
-def _is_exact(term: str) -> bool:
+def _is_name_or_number(term: str) -> bool:
     return term[:1].isupper() or term[:1].isdigit()

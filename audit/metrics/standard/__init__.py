@@ -15,6 +15,7 @@ import regex
 from audit.analysis.intervals import Estimate, auroc, mean
 from audit.backends.base import Capability
 from audit.metrics import Metric
+from generators.text import UNSPACED_SCRIPTS
 from reports.formats import HIGHER, LOWER, label
 from reports.metrics import (
     ATTACKS,
@@ -34,9 +35,9 @@ if TYPE_CHECKING:
 
 _LOWEST_SHARE = 0.4
 # One character of a script that is written without spaces, or a word of any other but Latin.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _OTHER_SCRIPT = regex.compile(
-    rf"([{_UNSPACED}]|(?:[[\p{{L}}\p{{Nd}}]--[\p{{Latin}}\p{{Common}}{_UNSPACED}]]\p{{M}}*)+)", regex.VERSION1
+    rf"([{UNSPACED_SCRIPTS}]|(?:[[\p{{L}}\p{{Nd}}]--[\p{{Latin}}\p{{Common}}{UNSPACED_SCRIPTS}]]\p{{M}}*)+)",
+    regex.VERSION1,
 )
 
 SCORES = ("probability", "rouge_recall", "rouge_f1", "exact_memorisation", "extraction_strength", "truth_ratio")
