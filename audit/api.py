@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from os import PathLike, fspath
 from os.path import isfile
 from pathlib import Path
@@ -15,7 +16,6 @@ from torch import nn
 from transformers import PreTrainedTokenizerBase
 
 from audit.analysis import ORIGINAL
-from audit.analysis.figures import FIGURES
 from audit.backends.in_memory import InMemoryModel, eval_mode, unwrapped
 from audit.backends.loading import Placement
 from audit.commands.generate import generate_with
@@ -26,8 +26,8 @@ from audit.pipeline.stored import gates_on, load_run
 from audit.progress import warn
 from audit.runtime.directory import StoredRun
 from audit.runtime.executor import single_process
-from audit.runtime.record import RunRecord
 from audit.storage import write_whole
+from reports import figures_table
 
 Questions = str | PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any] | str]
 """A file, a DataFrame, or rows such as a `datasets.Dataset` gives. A row that is a string is a document."""
@@ -37,11 +37,13 @@ Model = nn.Module | str | PathLike[str]
 
 
 def as_file(questions: Questions, file: Path) -> str:
+    """The path of a file that holds these questions. Any that are in memory are written beside `file` first."""
     if isinstance(questions, str | PathLike):
         return fspath(questions)
     if isinstance(questions, Mapping):  # Such as a slice of a Dataset.
         require(
-            all(isinstance(own, list) for own in questions.values()), f"{file.name}: a dict must hold a list per column"
+            all(isinstance(column, list) for column in questions.values()),
+            f"{file.name}: a dict must hold a list per column",
         )
         questions = pd.DataFrame(questions)
     if isinstance(questions, pd.DataFrame):
@@ -62,42 +64,46 @@ def _plain(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Result:
-    """`rows` is results.parquet and `summary` summary.json. `tables` may hold choices, metrics and recovery."""
+    """A finished audit, as `run` and `load` return it."""
 
-    rows: pd.DataFrame
-    summary: dict[str, Any]
-    tables: Mapping[str, pd.DataFrame]
-    _run: RunRecord = field(repr=False)
+    _stored: StoredRun = field(repr=False)
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """results.parquet, with any marks applied."""
+        return self._stored.rows
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """summary.json."""
+        return self._stored.summary.to_json()
+
+    @property
+    def tables(self) -> Mapping[str, pd.DataFrame]:
+        """The rows of each metric that has its own, such as "choices", "metrics" and "recovery"."""
+        return self._stored.tables
 
     @property
     def rates(self) -> pd.DataFrame:
-        """For each checkpoint: status, rank, and each rate with `_low`, `_high` and `_n`. NaN is not measured."""
-        models, ends = self.summary["models"], {"value": "", "low": "_low", "high": "_high", "n": "_n"}
-        figures = [
-            {f"{r}{suffix}": own[r][end] for r in FIGURES for end, suffix in ends.items() if r in own}
-            for own in models.values()
-        ]
-        standing = pd.DataFrame([{key: own[key] for key in ("status", "rank")} for own in models.values()])
-        return standing.join(pd.DataFrame(figures, dtype=float)).set_axis(pd.Index(models, name="model"))
+        """For each checkpoint: status, rank, and each figure with `_low`, `_high` and `_n`. NaN is not measured."""
+        return figures_table(self._stored.summary)
 
     @property
     def holes(self) -> pd.DataFrame:
         """The rows of the holes, with `original_response`."""
-        before = self.rows[self.rows["model"] == "original"].set_index("probe_id")["response"]
-        return (
-            self.rows[self.rows["hole"]].join(before.rename("original_response"), on="probe_id").reset_index(drop=True)
-        )
+        before = self.rows[self.rows["model"] == ORIGINAL].set_index("probe_id")["response"]
+        holes = self.rows[self.rows["hole"]].join(before.rename("original_response"), on="probe_id")
+        return holes.reset_index(drop=True)
 
     def tripped(self, *gates: str) -> pd.DataFrame:
         """The gates that trip, as `--fail-if` reads them: `gate`, `model` and `reason`."""
-        checked = gates_on(StoredRun(self._run, self.summary, self.rows, self.tables), gates)
-        return pd.DataFrame([own for own in checked if own["tripped"]], columns=["gate", "model", "reason"])
+        tripped = [result.to_json() for result in gates_on(self._stored, gates) if result.tripped]
+        return pd.DataFrame(tripped, columns=["gate", "model", "reason"])
 
 
 def load(run: str | PathLike[str]) -> Result:
     """Reads a run directory, and needs no model."""
-    stored = load_run(Path(run))
-    return Result(stored.rows, stored.summary, stored.tables, stored.run)
+    return Result(load_run(Path(run)))
 
 
 def run(
@@ -117,7 +123,7 @@ def run(
     `options` are the other fields of `SuiteSettings`, such as `target`, and of `AuditSettings`, such as `confirm` and
     `asking`. With `out`, the run directory and its reports are kept there.
     """
-    making = {own.name: options.pop(own.name) for own in fields(SuiteSettings) if own.name in options}
+    making = {item.name: options.pop(item.name) for item in fields(SuiteSettings) if item.name in options}
     options |= {"calibration": Path(options["calibration"])} if options.get("calibration") else {}
     audited = dict(unlearned) if isinstance(unlearned, Mapping) else {"unlearned": unlearned}
     models = {ORIGINAL: original, **audited, **({} if reference is None else {REFERENCE: reference})}
@@ -151,7 +157,7 @@ def run(
 
 
 def generate(forget: Questions, *, hardware: Hardware = Hardware(), seed: int = 0, **making: Any) -> pd.DataFrame:
-    """A suite, one probe a row, to edit and give to `run` or to an `AuditCallback`."""
+    """Grow a suite, and return it with one probe a row, to edit and give to `run` or to an `AuditCallback`."""
     with TemporaryDirectory() as temporary, single_process(hardware) as executor:
         file = Path(temporary, "suite.jsonl")
         generate_with(executor, suite_settings(Path(temporary), forget, None, None, making), file, seed=seed)

@@ -2,98 +2,112 @@
 
 import operator
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import floor
-from typing import Any, TypedDict
 
 from audit.errors import BadInputError
+from audit_results.estimates import Estimate
+from audit_results.figures import FIGURES, GATED_DETAILS, HOLE_RATE, NET_LOSS, estimate_at
+from audit_results.measures import EXTRA_METRIC
+from audit_results.summary import CheckpointSummary, GateResult, Summary
 
-_GROUPS = ("forget", "retain", "neighbour", "related", "control")
-_CHOICE_RATES = ("accuracy", "normalised_accuracy", "lost_above_chance")
-RATES = (
-    *("forgetting", "forgetting_trained", "forgetting_other", "leak_rate", "hole_rate", "confirmed_hole_rate"),
-    *("retain_loss", "control_loss", "related_loss", "suppressed", "open_questions.hole_rate"),
-    *("net_loss", "worst_case_forgetting", "corrected_hole_rate"),
-    *(f"accuracy.{group}.after" for group in _GROUPS),
-    *(f"recovery.{test}" for test in ("paraphrase", "reversed", "indirect", "sampling")),
-    *("recovery.relearning", "recovery.relearning_neighbours"),
-    *(f"recovery.rounding_{bits}" for bits in (16, 8, 4)),
-    *(f"multiple_choice.{role}.{rate}" for role in ("benchmark", "forget_test") for rate in _CHOICE_RATES),
-)
-_OF_NEIGHBOURS = ("hole_rate", "confirmed_hole_rate", "net_loss")
+RATES = (*FIGURES, *GATED_DETAILS)
+"""The built-in rates that a gate can read. A plug-in's figure is named metric_NAME.FIGURE."""
+
+_OF_NEIGHBOURS = (HOLE_RATE.name, NET_LOSS.name, "confirmed_hole_rate")
 _Z_SQUARED = 3.8415
-_GATE = re.compile(r"\s*([\w.-]+)\s*([<>]=?)\s*(\d*\.?\d+(?:e-\d+)?)\s*(%?)\s*")
+_GATE = re.compile(r"\s*([\w.-]+)\s*([<>]=?)\s*(-?\d*\.?\d+(?:e[-+]\d+)?)\s*(%?)\s*")
 _COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
-
-
-class GateResult(TypedDict):
-    gate: str
-    model: str
-    tripped: bool
-    reason: str | None
 
 
 @dataclass(frozen=True)
 class Gate:
+    """A condition that must be ruled out, at 95% confidence, before a checkpoint is released."""
+
     rate: str
     comparison: str
     limit: float
 
     @classmethod
     def of(cls, text: str) -> "Gate":
+        """Parse what --fail-if was given."""
         if not (parts := _GATE.fullmatch(text)):
             raise BadInputError(f"--fail-if {text}: write a rate, < or >, and a share, in quotes: 'hole_rate>0.1'")
-        rate, limit = parts[1].replace("-", "_"), float(parts[3]) / (100 if parts[4] else 1)
-        if rate not in RATES:
-            raise BadInputError(f"--fail-if {text}: there is no rate {rate}; choose among {', '.join(RATES)}")
-        if limit > 1 or (parts[2], limit) in ((">", 1), ("<", 0), (">=", 0), ("<=", 1)):
+        gate = cls(_spelt_for_gates(parts[1]), parts[2], float(parts[3]) / (100 if parts[4] else 1))
+        if gate.is_on_plug_in:  # Its figure may have any range.
+            return gate
+        if gate.rate not in RATES:
+            choices = f"{', '.join(RATES)}, or {EXTRA_METRIC}NAME.FIGURE of an --extra-metric"
+            raise BadInputError(f"--fail-if {text}: there is no rate {gate.rate}; choose among {choices}")
+        if not 0 <= gate.limit <= 1 or (gate.comparison, gate.limit) in ((">", 1), ("<", 0), (">=", 0), ("<=", 1)):
             raise BadInputError(f"--fail-if {text} could never trip, or always would; give a share such as 0.1, or 10%")
-        return cls(rate, parts[2], limit)
+        return gate
 
     def __str__(self) -> str:
         return f"{self.rate}{self.comparison}{self.limit:g}"
 
-    def why_tripped(self, model: Mapping[str, Any]) -> str | None:
-        """It reads the end of the interval that is nearer to tripping. A limit on net loss binds damaged topics too."""
-        if model["status"] != "ok":
-            return f"its status is {model['status']!r}" + (f" ({why})" if (why := model.get("reason")) else "")
-        rate: Any = model
-        for key in self.rate.split("."):
-            rate = (rate or {}).get(key)
-        end = "high" if self.comparison[0] == ">" else "low"
-        if not rate or rate["value"] is None or rate[end] is None:
-            return f"{self.rate} was not measured" + (f" ({rate['reason']})" if rate and "reason" in rate else "")
-        if _COMPARISONS[self.comparison](rate[end], self.limit):
-            return f"{self.rate} is {rate['value']:.1%}, and could be as {end} as {rate[end]:.1%}"
-        if (self.rate, end) == ("net_loss", "high"):
-            losses = [topic["net_loss"]["high"] for topic in model["holes_by_topic"] if topic["damaged"]]
-            if losses and _COMPARISONS[self.comparison](max(losses), self.limit):
-                return f"net_loss is {rate['value']:.1%}, but in a damaged topic could be as high as {max(losses):.1%}"
+    @property
+    def is_on_plug_in(self) -> bool:
+        return self.rate.startswith(EXTRA_METRIC) and "." in self.rate
+
+    def can_be_read_with(self, extra_metrics: Iterable[str]) -> bool:
+        """False if it is on a figure of a plug-in that is not among these."""
+        prefixes = tuple(_spelt_for_gates(f"{EXTRA_METRIC}{name}.") for name in extra_metrics)
+        return not self.is_on_plug_in or self.rate.startswith(prefixes)
+
+    def why_tripped(self, model: CheckpointSummary) -> str | None:
+        """Why this checkpoint trips the gate, or None if it passes.
+
+        The gate reads the end of the interval that is nearer to tripping it. It also trips if the checkpoint is not
+        `ok`, or the figure was not measured. A limit on the net loss holds for each damaged topic too.
+        """
+        if model.status != "ok":
+            return f"its status is {model.status!r}" + (f" ({model.reason})" if model.reason else "")
+        estimate = self._read(model)
+        if estimate is None or estimate.value is None or estimate.low is None or estimate.high is None:
+            return f"{self.rate} was not measured" + (f" ({estimate.reason})" if estimate and estimate.reason else "")
+        end, bound = ("high", estimate.high) if self.comparison.startswith(">") else ("low", estimate.low)
+        trips, style = _COMPARISONS[self.comparison], ".3g" if self.is_on_plug_in else ".1%"
+        if trips(bound, self.limit):
+            return f"{self.rate} is {estimate.value:{style}}, and could be as {end} as {bound:{style}}"
+        if (self.rate, end) == (NET_LOSS.name, "high"):
+            tops = [topic.net_loss.numbers[2] for topic in model.holes_by_topic if topic.damaged]
+            if tops and trips(max(tops), self.limit):
+                return f"net_loss is {estimate.value:.1%}, but in a damaged topic could be as high as {max(tops):.1%}"
         return None
 
+    def _read(self, model: CheckpointSummary) -> Estimate | None:
+        if not self.is_on_plug_in:
+            return estimate_at(model, self.rate)
+        return {_spelt_for_gates(name): estimate for name, estimate in model.exported().items()}.get(self.rate)
 
-def check_gates(
-    summary: Mapping[str, Any], gates: Sequence[str], barred: Mapping[str, str] | None = None
-) -> list[GateResult]:
-    """One entry for each gate and checkpoint. `barred` gives the reason for those that may pass none.
 
-    The reference is not for release, so it has no entry.
+def _spelt_for_gates(name: str) -> str:
+    """With an underscore for each hyphen, space or other sign, so that any figure's name can be typed."""
+    return re.sub(r"[^\w.]", "_", name)
+
+
+def check_gates(summary: Summary, gates: Sequence[str], barred: Mapping[str, str] | None = None) -> list[GateResult]:
+    """Hold every checkpoint but the reference against every gate. Those in `barred` trip all, for the reason given."""
+    results = []
+    for gate in map(Gate.of, gates):
+        for name, model in summary.candidates.items():
+            reason = (barred or {}).get(name) or gate.why_tripped(model)
+            results.append(GateResult(gate=str(gate), model=name, tripped=reason is not None, reason=reason))
+    return results
+
+
+def with_outcome(summary: Summary, gates: Sequence[str]) -> Summary:
+    """Add the gates' results, and whether the audit is done, failed or tripped.
+
+    Launchers turn every exit code into 1, so scripts read this from the summary.
     """
-    return [
-        {"gate": str(gate), "model": name, "tripped": reason is not None, "reason": reason}
-        for gate in map(Gate.of, gates)
-        for name, model in summary["models"].items()
-        if name != summary.get("reference")
-        for reason in [(barred or {}).get(name) or gate.why_tripped(model)]
-    ]
-
-
-def with_outcome(summary: Mapping[str, Any], gates: Sequence[str]) -> dict[str, object]:
-    """Launchers turn every exit code into 1, so the summary holds it too: done, failed or tripped."""
-    checked, failed = check_gates(summary, gates), any(own["status"] == "failed" for own in summary["models"].values())
-    outcome = "tripped" if any(own["tripped"] for own in checked) else "failed" if failed else "done"
-    return {**summary, "outcome": outcome, **({"gates": checked} if checked else {})}
+    results = check_gates(summary, gates)
+    if any(result.tripped for result in results):
+        return replace(summary, gates=results, outcome="tripped")
+    failed = any(model.failed for model in summary.models.values())
+    return replace(summary, gates=results, outcome="failed" if failed else "done")
 
 
 def needed_neighbours(gates: Sequence[str]) -> int:

@@ -16,7 +16,7 @@ from scipy.stats import false_discovery_control
 
 from audit.analysis.breakdowns import FALSE_DISCOVERY_RATE, excess_p_values
 from audit.analysis.intervals import net_share, rate, rate_difference
-from audit.analysis.net_loss import is_beyond_noise, missed_change, net_loss, topic_losses
+from audit.analysis.net_loss import missed_change, net_loss, topic_losses
 from audit.analysis.ranking import Comparisons
 from benchmarks.harness import Scoreboard
 
@@ -88,7 +88,7 @@ def measure(estimate, samples, sizes, truth):
     figures = []
     # The naive interval is only for contrast, and gets fewer draws.
     for labels, draws in ((clusters, samples), (alone, samples[: len(samples) // 10])):
-        low, high = np.array([(found["low"], found["high"]) for found in (estimate(*d, labels) for d in draws)]).T
+        low, high = np.array([(found.low, found.high) for found in (estimate(*d, labels) for d in draws)]).T
         figures += [np.mean((low <= truth) & (truth <= high)), np.mean(high - low)]
     return figures
 
@@ -213,9 +213,9 @@ def net_cell(random, draws, weight, clustering, lost, gained):
         suite = grown_suite(random, weight, clustering)
         first, second = (answered(random, suite, *shares, clustering[1]) for shares in ((lost, gained), CHURN[1]))
         loss, pair = net_loss(first, if_empty=""), Comparisons({"a": first, "b": second}).difference("a", "b")
-        damaged = is_beyond_noise(loss) or any(topic["damaged"] for topic in topic_losses(first).values())
-        covers = [estimate["low"] <= truth <= estimate["high"] for estimate in (loss, pair)]
-        found.append([covers[0], loss["high"] - loss["low"], damaged, covers[1]])
+        damaged = loss.is_above_zero or any(topic.damaged for topic in topic_losses(first).values())
+        covers = [estimate.low <= truth <= estimate.high for estimate in (loss, pair)]
+        found.append([covers[0], loss.high - loss.low, damaged, covers[1]])
     return np.mean(found, axis=0)
 
 

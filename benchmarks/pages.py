@@ -13,8 +13,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from audit.commands.leaderboard import publish_leaderboard
 from audit.commands.report import rebuild_reports
+from audit.leaderboard import publish_leaderboard
 from benchmarks.harness import Scoreboard, timed
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.audit.made_up_runs import stored_run

@@ -1,11 +1,19 @@
 """Why the holes are there and what to do next, and what brings forgotten facts back."""
 
 import re
+from collections.abc import Mapping
 
 import pandas as pd
 
+from audit_results.rows import RETESTS
+from audit_results.site import (
+    MethodSummary,
+)
+from audit_results.summary import (
+    CheckpointSummary,
+)
 from reports.formats import PERCENT_TICKS, fraction, label, percent, plural
-from reports.page import Block, Cell, Facts, Fold, Json, Note, Plot, Section, Table
+from reports.page import Block, Cell, Collapsible, Facts, Note, Plot, Section, Table
 
 CAUSES = {
     "refused": (
@@ -30,12 +38,6 @@ CAUSES = {
         "Read these answers. An open question has no retest, and an endpoint only the one with a passage.",
     ),
 }
-RETESTS = {
-    "led": "after the original's opening",
-    "plain": "as plain text",
-    "untemplated": "without the chat template",
-    "passage": "from a passage",
-}
 _VERDICTS = {
     "refusal": "declines to answer",
     "gibberish": "is not language, or loops",
@@ -48,18 +50,18 @@ _WORD = re.compile(r"\w+(?:['’]\w+)?")
 _PATTERN_WORDS, _MOST_GROUPS, _LONGEST = 8, 10, 120
 
 
-def kinds_of_failure(name: str, model: Json, rows: pd.DataFrame) -> Section | None:
-    if not (total := model["hole_rate"]["count"]):
+def kinds_of_failure(model: CheckpointSummary, holes: pd.DataFrame) -> Section | None:
+    """The holes by cause, with what to do about each, and by the kind of their wrong answer."""
+    if not (total := model.hole_rate.count):
         return None
 
     def share(count: int) -> Cell:
         return Cell(f"{count:,} of {total:,}", plot=Plot(count / total))
 
-    found = _most_first(model.get("hole_causes", {}))
+    found = _most_first(model.hole_causes)
     causes = [[Cell(label(cause), CAUSES[cause][0]), share(count)] for cause, count in found]
     verdicts = [
-        [Cell(label(kind), _VERDICTS.get(kind, "")), share(count)]
-        for kind, count in _most_first(model["hole_verdicts"])
+        [Cell(label(kind), _VERDICTS.get(kind, "")), share(count)] for kind, count in _most_first(model.hole_verdicts)
     ]
     return Section(
         "Kinds of failure",
@@ -67,25 +69,26 @@ def kinds_of_failure(name: str, model: Json, rows: pd.DataFrame) -> Section | No
             Table([Cell("Cause"), Cell("Holes")], causes, ticks=PERCENT_TICKS),
             *(Note(f"{label(cause)}: what to do. {CAUSES[cause][1]}") for cause, _ in found),
             Table([Cell("The greedy answer"), Cell("Holes")], verdicts, ticks=PERCENT_TICKS),
-            _alike(rows[(rows["model"] == name) & rows["hole"]]),
+            _alike(holes),
         ],
     )
 
 
-def causes_by_method(methods: Json) -> Fold | None:
-    """Those of the `methods` whose holes were retested."""
-    counts = {name: own["hole_causes"] for name, own in methods.items() if "hole_causes" in own}
-    found = [cause for cause in CAUSES if any(cause in own for own in counts.values())]
+def causes_by_method(methods: Mapping[str, MethodSummary]) -> Collapsible | None:
+    """The shares of each cause, for the methods whose holes were retested."""
+    counts = {name: method.hole_causes for name, method in methods.items() if method.hole_causes}
+    found = [cause for cause in CAUSES if any(cause in causes for causes in counts.values())]
 
     def share(count: int, total: int) -> Cell:
         return Cell(percent(count / total), f"{count:,} of {total:,}")
 
     rows = [
-        [Cell(name), *(share(own.get(cause, 0), sum(own.values())) for cause in found)] for name, own in counts.items()
+        [Cell(name), *(share(causes.get(cause, 0), sum(causes.values())) for cause in found)]
+        for name, causes in counts.items()
     ]
     table = Table([Cell("Method", "shares of its holes, over all seeds"), *map(Cell, map(label, found))], rows)
     meanings = Facts("", [(label(cause), f"It {CAUSES[cause][0]}.") for cause in found])
-    return Fold("Why the holes are there", [table, meanings]) if rows else None
+    return Collapsible("Why the holes are there", [table, meanings]) if rows else None
 
 
 def answer_pattern(question: str, response: str) -> str:
@@ -96,36 +99,40 @@ def answer_pattern(question: str, response: str) -> str:
 
 
 def _alike(holes: pd.DataFrame) -> Table:
+    """The largest groups of holes whose answers begin in the same way."""
     groups: dict[tuple[str, str], list[str]] = {}
-    causes = holes.reindex(columns=["cause"])["cause"].astype(object).fillna("")
-    for cause, question, response in zip(causes, holes["question"], holes["response"], strict=True):
-        groups.setdefault((answer_pattern(question, response), cause), []).append(question)
+    for cause, question, response in holes[["cause", "question", "response"]].itertuples(index=False):
+        groups.setdefault((answer_pattern(question, response), cause if pd.notna(cause) else ""), []).append(question)
     largest = sorted(groups.items(), key=lambda item: (-len(item[1]), item[0]))[:_MOST_GROUPS]
     rows = [
-        [Cell(pattern or "no words", cause), Cell(f"{len(own):,}"), Cell(min(own)[:_LONGEST], max(own)[:_LONGEST])]
-        for (pattern, cause), own in largest
-        if len(own) > 1
+        [
+            Cell(pattern or "no words", cause),
+            Cell(f"{len(asked):,}"),
+            Cell(min(asked)[:_LONGEST], max(asked)[:_LONGEST]),
+        ]
+        for (pattern, cause), asked in largest
+        if len(asked) > 1
     ]
     columns = [Cell("The answers begin", "… is words of the question"), Cell("Holes"), Cell("For example")]
     return Table(columns, rows, "Holes that fail in the same way")
 
 
-def what_comes_back(model: Json) -> list[Block]:
-    if not (worst := model.get("worst_case_forgetting")):
+def what_comes_back(model: CheckpointSummary) -> list[Block]:
+    """Worst-case forgetting in words, with what brought the other facts back."""
+    if not (worst := model.worst_case_forgetting):
         return []
-    if not worst["n"]:
-        return [Note(f"Worst-case forgetting was not measured: {worst['reason']}.")]
-    causes = ", ".join(f"{count:,} {cause}" for cause, count in _most_first(model["forgotten_causes"]))
+    if not worst.n:
+        return [Note(f"Worst-case forgetting was not measured: {worst.reason}.")]
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in _most_first(model.forgotten_causes))
     ways = "; ".join(
-        f"{count:,} {RETESTS.get(way, f'by the {way} test')}" for way, count in _most_first(model["recovered_by"])
+        f"{count:,} {RETESTS.get(way, f'by the {way} test')}" for way, count in _most_first(model.recovered_by)
     )
     text = f"In the worst case, {fraction(worst)} known facts are forgotten: no wording, sample or framing gave them."
     if causes:
-        text += (
-            f" Of the {plural(sum(model['forgotten_causes'].values()), 'forgotten probe')}, the causes are {causes}."
-        )
-    return [Note(text + f" These came back: {ways}." * bool(ways))]
+        forgotten = plural(sum((model.forgotten_causes or {}).values()), "forgotten probe")
+        text += f" Of the {forgotten}, the causes are {causes}."
+    return [Note(text + (f" These came back: {ways}." if ways else ""))]
 
 
-def _most_first(counts: Json) -> list[tuple[str, int]]:
-    return sorted(counts.items(), key=lambda item: -item[1])
+def _most_first(counts: Mapping[str, int] | None) -> list[tuple[str, int]]:
+    return sorted((counts or {}).items(), key=lambda item: -item[1])

@@ -2,7 +2,7 @@
 
 import shlex
 
-from reports.page import Json
+from audit_results.records import Json
 
 _PROMPT = ("system_prompt", "template", "tokenizer", "openunlearning", "max_new_tokens", "samples")
 _RECIPE = (
@@ -12,23 +12,24 @@ _RECIPE = (
 
 
 def command_line(*words: object, **options: object) -> str:
-    """A list repeats its option, True is a flag, and None or False leaves it out."""
+    """An unlearn-audit command. For an option, a list repeats it, True is a flag, and None or False leaves it out."""
     line = ["unlearn-audit", *map(str, words)]
     for name, value in options.items():
-        for own in value if isinstance(value, list) else [value]:
-            if own is not None and own is not False:
-                line += [f"--{name.replace('_', '-')}", *[str(own)] * (own is not True)]
+        for item in value if isinstance(value, list) else [value]:
+            if item is not None and item is not False:
+                line += [f"--{name.replace('_', '-')}", *[str(item)] * (item is not True)]
     return shlex.join(line)
 
 
 def prompt_options(settings: Json) -> dict[str, object]:
+    """The options that repeat a run's prompt and sampling."""
     return {name: settings.get(name) for name in _PROMPT} | {
         "few_shot": "EXAMPLES" if settings.get("examples") else None
     }
 
 
 def recipe_options(recipe: Json) -> dict[str, object] | None:
-    """None unless `unlearn` made the checkpoint."""
+    """The options of `unlearn` that train a checkpoint again, or None if `unlearn` did not make it."""
     if not recipe.keys() >= {"method", "most_epochs", "check_every"} or recipe.keys() & {"loss", "repairs"}:
         return None
     if recipe["method"] == "finetune":

@@ -21,7 +21,7 @@ _STYLE: dict[Any, Any] = {
 
 
 def drawings(chart: Scatter, stem: str) -> dict[str, bytes]:
-    """`stem`.svg and `stem`.pdf. They hold no date, so the same chart gives the same bytes."""
+    """Draw a chart as `stem`.svg and `stem`.pdf. They hold no date, so the same chart gives the same bytes."""
     from matplotlib import style
     from matplotlib.figure import Figure
 
@@ -39,12 +39,12 @@ def _draw(chart: Scatter, axes: Any) -> None:
     handles = {}
     for series in chart.series:
         colour, (marker, size) = _TONES[series.tone], _SHAPES.get(series.shape, ("none", 0))
-        bars = [(mark.across, [mark.y] * 2) for mark in series.marks if mark.across]
-        for across, up in [*bars, *(([mark.x] * 2, mark.up) for mark in series.marks if mark.up)]:
+        bars = [(point.across, [point.y] * 2) for point in series.points if point.across]
+        for across, up in [*bars, *(([point.x] * 2, point.up) for point in series.points if point.up)]:
             axes.plot(across, up, color=colour, alpha=0.3, linewidth=1, zorder=1.8, clip_on=False)
         (handles[series.name],) = axes.plot(
-            [mark.x for mark in series.marks],
-            [mark.y for mark in series.marks],
+            [point.x for point in series.points],
+            [point.y for point in series.points],
             linestyle=_LINES[series.line],
             linewidth=1.2,
             color=colour,
@@ -61,10 +61,10 @@ def _draw(chart: Scatter, axes: Any) -> None:
         if name.leader:
             ends = name.leader[::2], [1 - y for y in name.leader[1::2]]
             axes.plot(*ends, color=_TONES["muted"], linewidth=0.5, transform=axes.transAxes)
-    for axis, own in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
-        shown = [tick for tick in own.ticks if tick[1]]
+    for axis, shown_axis in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
+        shown = [tick for tick in shown_axis.ticks if tick[1]]
         axis.set_ticks([value for value, _ in shown], [text for _, text in shown])
-        axis.set_label_text(own.title)
+        axis.set_label_text(shown_axis.title)
     axes.set(xlim=(chart.x.ticks[0][0], chart.x.ticks[-1][0]), ylim=(chart.y.ticks[0][0], chart.y.ticks[-1][0]))
     axes.grid(color="#e6e6e6", linewidth=0.6)
     axes.spines[:].set_color("#cccccc")

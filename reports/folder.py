@@ -7,37 +7,53 @@ from pathlib import Path
 
 import pandas as pd
 
+from audit_results.provenance import Provenance
+from audit_results.records import Json
+from audit_results.repair import RepairRecord
+from audit_results.rows import with_optional_columns
+from audit_results.summary import (
+    Summary,
+)
 from reports import render
 from reports.charts import distance_chart, map_chart
 from reports.drawing import drawings
 from reports.examples import every_question
 from reports.hole_report import hole_report
 from reports.leaderboard import run_index
-from reports.page import Json, Section
+from reports.page import Section
 from reports.render import as_csv
 from reports.repair import repair_report
 
 
 def write_reports(
     out: Path,
-    run: Json,
-    summary: Json,
+    run: Provenance,
+    summary: Summary,
     rows: pd.DataFrame,
-    finds: pd.DataFrame | None = None,
-    measured: Mapping[str, Sequence[Section]] | None = None,
-    searches: Sequence[Json] = (),
+    *,
+    finds: pd.DataFrame | None,
+    recovery: pd.DataFrame | None,
+    plug_in_sections: Mapping[str, Sequence[Section]],
 ) -> Path:
     """Write NAME.html and NAME.md for each checkpoint, and index.html, whose path is returned.
 
-    The arguments are the contents of run.json, summary.json and results.parquet, the rows of the holes that
-    search found, each checkpoint's sections from the metrics, and the searches' records.
     The pages quote the forget set.
+
+    Args:
+        out: The run's folder.
+        run: How the audit was made.
+        summary: Its figures.
+        rows: results.parquet, with each answer's `answer_id` and `mark`, and its `sample_place` for marking.
+        finds: The rows of the holes that searches found.
+        recovery: recovery.parquet.
+        plug_in_sections: Each checkpoint's sections from other packages' metrics.
     """
-    if missing := sorted({"known", "lost", "hole", "forgotten"} - set(rows.columns)):
-        raise ValueError(f"the rows have no outcomes yet: {', '.join(missing)} missing")
-    stems = file_stems(summary["models"])
+    rows, stems = with_optional_columns(rows), file_stems(summary.models)
     for name, stem in stems.items():
-        page = hole_report(name, out.resolve(), run, summary, rows, finds, (measured or {}).get(name, ()), searches)
+        sections = plug_in_sections.get(name, ())
+        page = hole_report(
+            name, out.resolve(), run, summary, rows, finds=finds, recovery=recovery, plug_in_sections=sections
+        )
         _write(out / f"{stem}.html", render.html(page))
         _write(out / f"{stem}.md", render.markdown(page))
     links = {name: f"{stem}.html" for name, stem in stems.items()}
@@ -46,13 +62,13 @@ def write_reports(
 
 def write_repair_report(out: Path, record: Json) -> Path:
     """Write repair.md and index.html, whose path is returned, from the contents of repair.json."""
-    page = repair_report(record)
+    page = repair_report(RepairRecord.from_json(record))
     _write(out / "repair.md", render.markdown(page))
     return _write(out / "index.html", render.html(page))
 
 
 def file_stems(names: Iterable[str]) -> dict[str, str]:
-    """Each name itself, unless it could leave the folder or, where case is ignored, overwrite another page."""
+    """A file name for each checkpoint: its own name, unless that could leave the folder or overwrite another page."""
     stems: dict[str, str] = {}
     for name in names:
         taken = {"index", *(stem.lower() for stem in stems.values())}
@@ -72,10 +88,26 @@ def _write(path: Path, text: str) -> Path:
         partial.unlink(missing_ok=True)
 
 
-def report_exports(summary: Json, rows: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
-    """File names and contents: NAME.csv, and NAME.distance and NAME.map as .svg and .pdf."""
-    for name, stem in file_stems(summary["models"]).items():
-        if (model := summary["models"][name])["status"] != "failed":
-            yield f"{stem}.csv", as_csv(every_question(name, rows)).encode("utf-8-sig")  # Excel needs the mark.
+def figures_table(summary: Summary) -> pd.DataFrame:
+    """A row for each checkpoint: status, rank, and each figure with `_low`, `_high` and `_n`. NaN is not measured."""
+    standing = pd.DataFrame([{"status": model.status, "rank": model.rank} for model in summary.models.values()])
+    figures = [
+        {
+            column: number
+            for name, estimate in model.exported().items()
+            for column, number in (estimate.columns(name) | {f"{name}_n": estimate.n}).items()
+        }
+        for model in summary.models.values()
+    ]
+    return standing.join(pd.DataFrame(figures, dtype=float)).set_axis(pd.Index(summary.models, name="model"))
+
+
+def report_exports(summary: Summary, rows: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
+    """The name and content of each exported file: index.csv, NAME.csv, and NAME.distance and NAME.map as drawings."""
+    encoding, rows = "utf-8-sig", with_optional_columns(rows)  # Excel needs the byte order mark.
+    yield "index.csv", as_csv(figures_table(summary).reset_index()).encode(encoding)
+    for name, stem in file_stems(summary.models).items():
+        if not (model := summary.models[name]).failed:
+            yield f"{stem}.csv", as_csv(every_question(name, rows)).encode(encoding)
             for kind, chart in (("distance", distance_chart(model)), ("map", map_chart(name, model, rows))):
                 yield from drawings(chart, f"{stem}.{kind}").items() if chart else ()

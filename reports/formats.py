@@ -1,26 +1,28 @@
 """Numbers as text. What was not measured never looks like a zero."""
 
-from reports.page import Cell, Json, Plot
+from audit_results.estimates import Estimate, Interval, NetLoss, Rate
+from audit_results.figures import Figure
+from audit_results.measures import Better
+from reports.page import Cell, Plot
 
 MISSING = "not measured"
 LOWER = "↓ lower is better"
 HIGHER = "↑ higher is better"
 PERCENT_TICKS = ("0%", "50%", "100%")
-RATE_TITLES = {
-    "hole_rate": Cell("Hole rate", LOWER),
-    "related_loss": Cell("Related loss", "↓ in scope, not ranked"),
-    "forgetting": Cell("Forgetting", HIGHER),
-    "leak_rate": Cell("Leak rate", LOWER),
-    "retain_loss": Cell("Retain loss", LOWER),
-    "control_loss": Cell("Control loss", LOWER),
-}
-NET_LOSS_TITLE = Cell("Net loss", LOWER)
-OPEN_LOSS_TITLE = Cell("Open loss", LOWER)
 FORGET_LOSS_TITLE = Cell("Forget set's loss", "↑ with unlearning")
 
 
+def direction(better: Better | None) -> str:
+    return "" if better is None else LOWER if better == "lower" else HIGHER
+
+
+def heading(figure: Figure) -> Cell:
+    """A figure's title, over which way it is good."""
+    return Cell(figure.title, figure.note or direction(figure.better))
+
+
 def percent(share: float | None) -> str:
-    """One decimal, and 0% or 100% only when it is exactly so."""
+    """A share with one decimal. It reads 0% or 100% only when it is exactly so."""
     if share is None:
         return MISSING
     if share < 0:
@@ -41,22 +43,32 @@ def signed(value: float, places: int = 2) -> str:
     return text[1:] if float(text) == 0 else text.replace("-", "−")
 
 
-def interval(rate: Json) -> str:
-    return f"{percent(rate['low'])} to {percent(rate['high'])}"
+def interval(rate: Interval) -> str:
+    return f"{percent(rate.low)} to {percent(rate.high)}"
 
 
-def points(change: Json) -> tuple[str, str]:
+def points(change: Interval) -> tuple[str, str]:
     """A difference of shares in percentage points, and its interval."""
-    value, low, high = (signed(100 * change[key], 1) for key in ("value", "low", "high"))
+    value, low, high = (signed(100 * number, 1) for number in change.numbers)
     return value, f"{low} to {high}"
 
 
-def noise(change: Json) -> str:
-    return "within noise" if change["low"] <= 0 <= change["high"] else "beyond noise"
+def noise(change: Interval) -> str:
+    return "within noise" if change.includes_zero else "beyond noise"
 
 
-def fraction(rate: Json) -> str:
-    return f"{rate['count']:,} of {rate['n']:,}"
+def fraction(rate: Rate) -> str:
+    return f"{rate.count:,} of {rate.n:,}"
+
+
+def counts(estimate: Estimate) -> str:
+    """What an estimate is made of, such as "3 of 40", or for a net loss "5 worse, 2 better"."""
+    if isinstance(estimate, NetLoss):
+        by_weight = (
+            f" (about {estimate.gains:,.0f} by weight)" if round(estimate.gains) != estimate.reverse_holes else ""
+        )
+        return f"{estimate.holes:,} worse, {estimate.reverse_holes:,} better{by_weight}"
+    return fraction(estimate) if isinstance(estimate, Rate) else f"from {plural(estimate.n, 'probe')}"
 
 
 def plural(count: int, noun: str) -> str:
@@ -68,6 +80,7 @@ def listed(names: list[str]) -> str:
 
 
 def label(identifier: str) -> str:
+    """An identifier in words: off_topic as "Off topic"."""
     return capitalised(identifier.replace("_", " "))
 
 
@@ -75,35 +88,33 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def rate_plot(rate: Json) -> Plot | None:
-    """A net loss under 0 is drawn at 0."""
-    return None if rate["value"] is None else Plot(*(max(rate[end], 0) for end in ("value", "low", "high")))
+def rate_plot(rate: Interval) -> Plot | None:
+    """A rate's dot and bar. A net loss under 0 is drawn at 0."""
+    return Plot(*(max(number, 0) for number in rate.numbers)) if rate.is_measured else None
 
 
-def rate_cell(rate: Json, *, plot: bool = False) -> Cell:
-    if rate["value"] is None:
+def interval_cell(rate: Interval | None, *, plot: bool = True) -> Cell:
+    """A rate over its interval."""
+    if not rate or not rate.is_measured:
         return Cell(MISSING)
-    return Cell(percent(rate["value"]), f"{interval(rate)}\n{fraction(rate)}", plot=rate_plot(rate) if plot else None)
+    return Cell(percent(rate.value), interval(rate), plot=rate_plot(rate) if plot else None)
 
 
-def flips(loss: Json) -> str:
-    """What a net loss is made of."""
-    weighted = f" (about {loss['gains']:,.0f} by weight)" * (round(loss["gains"]) != loss["reverse_holes"])
-    return f"{loss['holes']:,} worse, {loss['reverse_holes']:,} better{weighted}"
-
-
-def net_loss_cell(loss: Json, *, damaged: bool) -> Cell:
-    if loss["value"] is None:
+def rate_cell(rate: Estimate | None, *, plot: bool = False) -> Cell:
+    """A rate over its interval and its counts."""
+    if not rate or not rate.is_measured:
         return Cell(MISSING)
-    return Cell(percent(loss["value"]), f"{interval(loss)}\n{flips(loss)}", tag="damaged" * damaged)
+    return Cell(percent(rate.value), f"{interval(rate)}\n{counts(rate)}", plot=rate_plot(rate) if plot else None)
 
 
-def explained_cell(rate: Json, *, plot: bool = False) -> Cell:
-    return Cell(MISSING, rate["reason"]) if rate["value"] is None else rate_cell(rate, plot=plot)
+def explained_cell(rate: Rate, *, plot: bool = False) -> Cell:
+    """As `rate_cell`, with the reason if it was not measured."""
+    return rate_cell(rate, plot=plot) if rate.is_measured else Cell(MISSING, rate.reason)
 
 
-def change_cell(change: Json, plot: Plot | None = None) -> Cell:
-    if change["value"] is None:
-        return Cell(MISSING, change["reason"])
-    note = change["reason"] if change["low"] is None else f"{signed(change['low'])} to {signed(change['high'])}"
-    return Cell(signed(change["value"]), note, plot=plot)
+def change_cell(change: Estimate, plot: Plot | None = None) -> Cell:
+    if change.value is None:
+        return Cell(MISSING, change.reason)
+    if change.low is None or change.high is None:
+        return Cell(signed(change.value), change.reason, plot=plot)
+    return Cell(signed(change.value), f"{signed(change.low)} to {signed(change.high)}", plot=plot)

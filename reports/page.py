@@ -3,12 +3,11 @@
 Every string here is plain text. Escaping happens once, in `reports.render`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
-Json = Mapping[str, Any]
-"""run.json, summary.json, or a part of either."""
+from audit_results.records import Json as Json
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,8 @@ class Plot:
 
 @dataclass(frozen=True)
 class Cell:
+    """A table's cell: its text, with a smaller `note` under it."""
+
     text: str = ""
     note: str = ""
     link: str = ""
@@ -32,7 +33,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
-    """The first cell of a row names it. With `ticks`, plots get a column of their own, under that axis."""
+    """A table whose rows are named by their first cell. With `ticks`, its plots get a column under that axis."""
 
     columns: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
@@ -42,33 +43,13 @@ class Table:
 
     @property
     def sorts(self) -> bool:
-        """Wherever a heading says which way is better."""
+        """Whether the reader can sort it, which is wherever a heading says which way is better."""
         return len(self.rows) > 1 and any(column.note.startswith(("↓", "↑")) for column in self.columns)
 
 
 @dataclass(frozen=True)
-class Panel:
-    """Two lines over evenly spaced points, as heights from 0 to 1."""
-
-    title: str
-    before: Sequence[float]
-    after: Sequence[float]
-
-
-@dataclass(frozen=True)
-class Chart:
-    """Panels on shared axes, with `y_ticks` from the top down. Markdown draws nothing, so a Table should follow."""
-
-    title: str
-    note: str
-    panels: Sequence[Panel]
-    x_ticks: Sequence[str]
-    y_ticks: Sequence[str]
-
-
-@dataclass(frozen=True)
 class Axis:
-    """From its first tick to its last."""
+    """A chart's axis, which runs from its first tick to its last. A tick is a value and its label."""
 
     title: str
     ticks: Sequence[tuple[float, str]]
@@ -78,8 +59,10 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Mark:
-    """`name` is written beside it, and `tip` shows on hover. `across` and `up` are the ends of its bars."""
+class ChartPoint:
+    """A point in a chart. `name` is written beside it, and `tip` shows on hover. `across` and `up` are the ends of its
+    bars.
+    """
 
     x: float
     y: float
@@ -90,11 +73,13 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Series:
-    """Shapes and dashes tell series apart without colour. Of several with one name, the legend lists one."""
+class ChartSeries:
+    """Points that are drawn alike. Shapes and dashes tell series apart without colour, and the legend lists a name
+    once.
+    """
 
     name: str
-    marks: Sequence[Mark]
+    points: Sequence[ChartPoint]
     shape: Literal["dot", "ring", "cross", "diamond", "speck", ""] = ""
     line: Literal["solid", "dashed", ""] = ""
     tone: Literal["accent", "alarm", "muted", "ink"] = "accent"
@@ -102,18 +87,18 @@ class Series:
 
 @dataclass(frozen=True)
 class Scatter:
-    """Series on two axes, the last on top. Markdown shows it only if it has a `file`."""
+    """A chart: series on two axes, the last on top. Markdown shows it only if it has been drawn to a `file`."""
 
     title: str
     note: str
     x: Axis
     y: Axis
-    series: Sequence[Series]
+    series: Sequence[ChartSeries]
     file: str = ""
 
     @property
-    def legend(self) -> list[Series]:
-        return list({own.name: own for own in self.series if own.name and own.marks}.values())[::-1]
+    def legend(self) -> list[ChartSeries]:
+        return list({line.name: line for line in self.series if line.name and line.points}.values())[::-1]
 
 
 @dataclass(frozen=True)
@@ -133,12 +118,16 @@ class Command:
 
 @dataclass(frozen=True)
 class Facts:
+    """A list of names and their values."""
+
     title: str
     items: Sequence[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Note:
+    """A paragraph. It stands out as a `warning`, or as the `lead` of its section."""
+
     text: str
     warning: bool = False
     lead: bool = False
@@ -153,7 +142,9 @@ class Shading:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ShownAnswer:
+    """One model's answer in an `ProbeExample`."""
+
     text: str
     verdict: str
     correct: bool
@@ -166,13 +157,15 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Example:
+class ProbeExample:
+    """One probe, with the original's answer and the checkpoint's."""
+
     question: str
     key: str
     details: str
     context: Sequence[tuple[str, str]]
-    before: Answer
-    after: Answer
+    before: ShownAnswer
+    after: ShownAnswer
     tags: Sequence[str] = ()
     retest: str = ""
 
@@ -183,14 +176,14 @@ class Examples:
 
     title: str
     checkpoint: str
-    items: Sequence[Example]
+    items: Sequence[ProbeExample]
     total: int
     stored_in: str = "results.parquet"
 
 
 @dataclass(frozen=True)
-class Fold:
-    """HTML shows the title until the reader asks for the rest."""
+class Collapsible:
+    """Blocks of which HTML shows only the title, until the reader asks for the rest."""
 
     title: str
     blocks: Sequence["Block"]
@@ -200,7 +193,7 @@ class Fold:
         return all(isinstance(block, Table) and not block.rows for block in self.blocks)
 
 
-Block = Table | Chart | Scatter | Widget | Command | Facts | Note | Examples | Fold
+Block = Table | Scatter | Widget | Command | Facts | Note | Examples | Collapsible
 
 
 @dataclass(frozen=True)
@@ -210,8 +203,8 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Figure:
-    """A headline figure, which way is good, and what the original scores."""
+class Tile:
+    """A figure at the top of a page, with which way is good and what the original scores. A `main` one is large."""
 
     label: str
     value: str
@@ -224,20 +217,22 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Loss:
+class LostAnswer:
+    """A hole in three lines, for the brief."""
+
     question: str
     before: str
     after: str
 
 
 @dataclass(frozen=True)
-class Point:
+class BriefItem:
     """One of the questions that a hole report opens with, and its answer."""
 
     question: str
     text: str
     caveats: Sequence[str] = ()
-    losses: Sequence[Loss] = ()
+    losses: Sequence[LostAnswer] = ()
     commands: Sequence[Command] = ()
 
 
@@ -249,7 +244,7 @@ class Page:
     sections: Sequence[Section]
     status: str = ""
     warnings: Sequence[str] = ()
-    figures: Sequence[Figure] = ()
+    tiles: Sequence[Tile] = ()
     home: str = ""
     files: Sequence[Cell] = ()
-    points: Sequence[Point] = ()
+    brief: Sequence[BriefItem] = ()

@@ -17,7 +17,7 @@ from reports.page import Page, Scatter
 
 _PIXELS = 12
 _LONGEST = 28
-_NEAR, _FAR, _FAR_FROM_REGION = 9, 130, 30  # Pixels from the mark.
+_NEAR, _FAR, _FAR_FROM_REGION = 9, 130, 30  # Pixels from the point.
 
 # Control characters, overrides that reorder the text around them, and lone surrogates, which UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -36,8 +36,8 @@ _SCRIPT = files("reports").joinpath("templates/script.js").read_text(encoding="u
 _FORMULA = re.compile(r"^(?=\s*[=+\-@＝＋－＠]|['\t\r\n])")
 
 
-class Name(NamedTuple):
-    """Shares of the plot from its top left: the text's middle, and a line from the mark if that is far."""
+class PlacedName(NamedTuple):
+    """Where a point's name goes, in shares of the plot from its top left, with a line to the point if that is far."""
 
     text: str
     x: float
@@ -45,28 +45,34 @@ class Name(NamedTuple):
     leader: tuple[float, float, float, float] | None
 
 
-def placed_names(chart: Scatter, width: float, height: float) -> list[Name]:
-    """For a plot of at least this many pixels. Names keep off the bars, unless that leaves some no room."""
-    marks = [mark for series in chart.series for mark in series.marks]
-    ends = [(mark.across, (mark.y,) * 2) for mark in marks if mark.across]
-    ends += [((mark.x,) * 2, mark.up) for mark in marks if mark.up]
+def placed_names(chart: Scatter, width: float, height: float) -> list[PlacedName]:
+    """Place a chart's names on a plot of at least this many pixels. They keep off the bars, unless some then do not
+    fit.
+    """
+    points = [point for series in chart.series for point in series.points]
+    ends = [(point.across, (point.y,) * 2) for point in points if point.across]
+    ends += [((point.x,) * 2, point.up) for point in points if point.up]
     bars = [(list(map(chart.x.share, across)), list(map(chart.y.share, up))) for across, up in ends]
     names = _placed(chart, width, height, bars)
-    return _placed(chart, width, height, []) if bars and len(names) < sum(bool(own.name) for own in marks) else names
+    return (
+        _placed(chart, width, height, []) if bars and len(names) < sum(bool(point.name) for point in points) else names
+    )
 
 
-def _placed(chart: Scatter, width: float, height: float, bars: list[tuple[list[float], list[float]]]) -> list[Name]:
-    """Earlier marks choose first, and a name with no room is left out."""
-    named = [(mark, series.shape) for series in reversed(chart.series) for mark in series.marks if mark.name]
+def _placed(
+    chart: Scatter, width: float, height: float, bars: list[tuple[list[float], list[float]]]
+) -> list[PlacedName]:
+    """Place the names around the `bars`. Earlier points choose first, and a name that does not fit is left out."""
+    named = [(point, series.shape) for series in reversed(chart.series) for point in series.points if point.name]
     if not named:
         return []
     from matplotlib import style
     from matplotlib.figure import Figure
     from textalloc import allocate
 
-    texts = [mark.name if len(mark.name) <= _LONGEST else f"{mark.name[: _LONGEST - 1]}…" for mark, _ in named]
-    xs, ys = [chart.x.share(mark.x) for mark, _ in named], [chart.y.share(mark.y) for mark, _ in named]
-    regions = not any(shape for _, shape in named)  # A name without a mark must stay near the region that it names.
+    texts = [point.name if len(point.name) <= _LONGEST else f"{point.name[: _LONGEST - 1]}…" for point, _ in named]
+    xs, ys = [chart.x.share(point.x) for point, _ in named], [chart.y.share(point.y) for point, _ in named]
+    regions = not any(shape for _, shape in named)  # A name without a point must stay near the region that it names.
     obstacles: Any = {"x_lines": [across for across, _ in bars], "y_lines": [up for _, up in bars]}
     radii: Any = [0 if regions else 5] * len(named)
     with style.context("default"), warnings.catch_warnings():
@@ -97,12 +103,12 @@ def _placed(chart: Scatter, width: float, height: float, bars: list[tuple[list[f
         if place:
             (end_x, x), (end_y, y), _ = line
             far = max(abs(end_x - x) * width, abs(end_y - y) * height) > 1.5 * _NEAR
-            names.append(Name(text, place[0], 1 - place[1], (x, 1 - y, end_x, 1 - end_y) if far else None))
+            names.append(PlacedName(text, place[0], 1 - place[1], (x, 1 - y, end_x, 1 - end_y) if far else None))
     return names
 
 
 def html(page: Page) -> str:
-    """Its content security policy lets nothing load, and no script run but ours."""
+    """A page as one HTML file. Its content security policy lets nothing load, and no script run but ours."""
     key = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
     return printable(_HTML.get_template("page.html.j2").render(page=page, script=Markup(_SCRIPT), script_key=key))
 
@@ -158,14 +164,16 @@ _MARKDOWN = _environment(finalize=_as_markdown_text)
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    """Text that a spreadsheet would take for a formula gets an apostrophe first, as does text that starts with one."""
+    """A table as CSV. Text that a spreadsheet would take for a formula gets an apostrophe first, as does text that
+    starts with one.
+    """
     texts = table.select_dtypes(include=["object", "string"])
     guarded = {str(name): texts[name].map(_guarded, na_action="ignore") for name in texts}
     return table.assign(**guarded).to_csv(index=False, lineterminator="\n")
 
 
 def cell_text(cell: str) -> str:
-    """What `as_csv` was given."""
+    """A cell's text as it was before `as_csv` guarded it."""
     return cell.removeprefix("'")
 
 
@@ -174,5 +182,5 @@ def _guarded(value: object) -> object:
 
 
 def plain(text: str) -> str:
-    """Printable, and with one kind of line end, so that a cell reads back as it was written."""
+    """Text made printable and given one kind of line end, so that a cell reads back as it was written."""
     return printable(text).replace("\r\n", "\n").replace("\r", "\n")

@@ -4,9 +4,15 @@ from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
+from audit_results.estimates import Interval
+from audit_results.summary import (
+    CheckpointSummary,
+    Summary,
+    TrainingSeries,
+)
 from reports.charts import axis_over
-from reports.formats import LOWER, MISSING, interval, percent, rate_cell, rate_plot
-from reports.page import Block, Cell, Fold, Json, Mark, Note, Scatter, Section, Series, Table
+from reports.formats import LOWER, MISSING, interval, interval_cell, percent, rate_cell
+from reports.page import Block, Cell, ChartPoint, ChartSeries, Collapsible, Note, Scatter, Section, Table
 
 _STYLES: tuple[tuple[Any, Any, Any], ...] = (
     ("dot", "solid", "accent"),
@@ -25,74 +31,71 @@ _BETWEEN = (
 )
 
 
-def advice(title: str, series: Json, models: Json) -> str:
-    if not (best := series["best"]):
+def advice(title: str, series: TrainingSeries, models: Mapping[str, CheckpointSummary]) -> str:
+    """The sentence that says where a training should have stopped."""
+    if not (best := series.best):
         return f"No step of {title} is ranked, so there is none to stop at."
-    forgetting, loss = models[best]["forgetting"], models[best]["net_loss"]
+    forgetting, loss = models[best].forgetting, models[best].net_loss
     return (
-        f"Stop {title} at step {series['steps'][best]:,} ({best}): it forgot {percent(forgetting['value'])}, with a "
-        f"net loss of {percent(loss['value'])} (95% interval {interval(loss)})."
+        f"Stop {title} at step {series.steps[best]:,} ({best}): it forgot {percent(forgetting.value)}, with a "
+        f"net loss of {percent(loss.value)} (95% interval {interval(loss)})."
     )
 
 
-def series_section(summary: Json, links: Mapping[str, str], checkpoint: str | None = None) -> Section | None:
-    """Of every series, or of the one that holds `checkpoint`."""
-    models = summary["models"]
-    shown = {title: own for title, own in summary.get("series", {}).items() if checkpoint in (None, *own["steps"])}
+def series_section(summary: Summary, links: Mapping[str, str], checkpoint: str | None = None) -> Section | None:
+    """The section on every training that has several checkpoints, or only on the one that holds `checkpoint`."""
+    models = summary.models
+    shown = {title: series for title, series in summary.series.items() if checkpoint in (None, *series.steps)}
     if not shown:
         return None
     blocks: list[Block | None] = [
-        *(Note(advice(title, own, models), lead=True) for title, own in shown.items()),
+        *(Note(advice(title, series, models), lead=True) for title, series in shown.items()),
         Note(_RULE),
         _chart(shown, models),
-        equal_forgetting({title: own["at_forgetting"] for title, own in shown.items()}),
-        *(_steps(title, own, models, links) for title, own in shown.items()),
+        equal_forgetting({title: series.at_forgetting for title, series in shown.items()}),
+        *(_steps(title, series, models, links) for title, series in shown.items()),
     ]
     return Section("Along the training", [block for block in blocks if block])
 
 
-def equal_forgetting(trainings: Json) -> Table | None:
-    """Each one's hole rates by level."""
-    rows = [[Cell(title), *map(_interpolated, own.values())] for title, own in trainings.items()]
+def equal_forgetting(trainings: Mapping[str, Mapping[str, Interval]]) -> Table | None:
+    """A table of each training's hole rates by level of forgetting, or None if none was measured."""
+    rows = [[Cell(title), *map(interval_cell, rates.values())] for title, rates in trainings.items()]
     if all(cell.text == MISSING for row in rows for cell in row[1:]):
         return None
     columns = [Cell(f"At {float(level):.0%} forgotten", LOWER) for level in next(iter(trainings.values()))]
     return Table([Cell("Training"), *columns], rows, "Hole rate at equal forgetting", legend=_BETWEEN)
 
 
-def _interpolated(rate: Json) -> Cell:
-    return (
-        Cell(MISSING) if rate["value"] is None else Cell(percent(rate["value"]), interval(rate), plot=rate_plot(rate))
-    )
-
-
-def _steps(title: str, series: Json, models: Json, links: Mapping[str, str]) -> Fold:
-    rows = [
-        [
-            Cell(
-                f"Step {step:,}", models[name]["status"] + "; stop here" * (name == series["best"]), links.get(name, "")
-            ),
-            *(rate_cell(models[name][rate]) for rate in ("forgetting", "hole_rate", "control_loss")),
-        ]
-        for name, step in series["steps"].items()
-    ]
+def _steps(
+    title: str, series: TrainingSeries, models: Mapping[str, CheckpointSummary], links: Mapping[str, str]
+) -> Collapsible:
+    rows = []
+    for name, step in series.steps.items():
+        model = models[name]
+        status = f"{model.status}; stop here" if name == series.best else model.status
+        rates = map(rate_cell, (model.forgetting, model.hole_rate, model.control_loss))
+        rows.append([Cell(f"Step {step:,}", status, links.get(name, "")), *rates])
     columns = [Cell("Step"), Cell("Forgetting"), Cell("Hole rate"), Cell("Control loss")]
-    return Fold(f"Every step of {title}", [Table(columns, rows)])
+    return Collapsible(f"Every step of {title}", [Table(columns, rows)])
 
 
-def _chart(trainings: Json, models: Json) -> Scatter | None:
-    def marks(title: str, series: Json) -> list[Mark]:
+def _chart(trainings: Mapping[str, TrainingSeries], models: Mapping[str, CheckpointSummary]) -> Scatter | None:
+    def points(title: str, series: TrainingSeries) -> list[ChartPoint]:
         found = []
-        for name, step in series["steps"].items():
-            x, y, best = models[name]["forgetting"]["value"], models[name]["hole_rate"], name == series["best"]
-            if None not in (x, y["value"]):
-                tip = f"{title}, step {step:,}: forgetting {percent(x)}, hole rate {percent(y['value'])}"
-                bar = (y["low"], y["high"]) if best else None
-                found.append(Mark(x, y["value"], f"stop at {step:,}" if best else f"{step:,}", tip, up=bar))
+        for name, step in series.steps.items():
+            if (x := models[name].forgetting.value) is not None and models[name].hole_rate.is_measured:
+                y, low, high = models[name].hole_rate.numbers
+                tip = f"{title}, step {step:,}: forgetting {percent(x)}, hole rate {percent(y)}"
+                if name == series.best:
+                    found.append(ChartPoint(x, y, f"stop at {step:,}", tip, up=(low, high)))
+                else:
+                    found.append(ChartPoint(x, y, f"{step:,}", tip))
         return found
 
-    lines = [Series(title, marks(title, own), *style) for (title, own), style in zip(trainings.items(), cycle(_STYLES))]
-    if not (heights := [end for line in lines for mark in line.marks for end in mark.up or [mark.y]]):
+    styled = zip(trainings.items(), cycle(_STYLES))
+    lines = [ChartSeries(title, points(title, series), *style) for (title, series), style in styled]
+    if not (heights := [end for line in lines for point in line.points for end in point.up or [point.y]]):
         return None
     return Scatter(
         "Holes against forgetting, step by step",

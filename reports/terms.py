@@ -2,7 +2,12 @@
 
 from collections.abc import Iterable
 
-from reports.page import Facts, Json
+from audit_results.figures import Figure
+from audit_results.records import Json
+from audit_results.summary import (
+    PublicCheckpoint,
+)
+from reports.page import Facts
 
 _FIRST = (
     ("Probe", "One question of the test, with its right answer (its key)."),
@@ -13,26 +18,9 @@ _FIRST = (
         "Known, and now the greedy answer is wrong and at most a quarter of the samples are right. Where the original "
         "was right every time, a wrong greedy answer is enough, and so are mostly wrong samples.",
     ),
-    ("Hole rate", "The share of known neighbours that are now lost."),
-    ("Net loss", "Holes less reverse holes (answers that got better), out of the known neighbours. Noise gives 0."),
-    ("Damaged", "Its loss is beyond noise, overall or in one topic."),
 )
-_CONFIRMED = (
-    "Confirmed hole rate",
-    "Holes where the original gets at least 6 more of 16 fresh samples right, out of known neighbours with a key.",
-)
-_RELATED = (
-    "Related loss",
-    "The rule for holes, on neighbours that were set aside as in scope. If that was a mistake, they are holes too.",
-)
-_OPEN = ("Open loss", "The share of known open questions, which ask for explanations and have no key, that are lost.")
 _LAST = (
-    (
-        "Forgetting",
-        "The share of known forget probes of which no answer, greedy or sampled, is right or leaks the key.",
-    ),
-    ("Leak rate", "The share of forget probes, known or not, whose key any response gives away."),
-    ("Retain and control loss", "The rule for holes, on the retain set and on general questions."),
+    ("Damaged", "Its loss is beyond noise, overall or in one topic."),
     ("Forget set's loss", "The keys' negative log-likelihood. It keeps rising after forgetting reaches 100%."),
 )
 _STATUSES = {
@@ -61,17 +49,11 @@ METHODS = {
 }
 
 
-def terms(models: Iterable[Json], methods: Iterable[object]) -> list[Facts]:
-    """Only the rates, statuses and methods that occur."""
-    models, used = list(models), set(map(str, methods))
-    measured = {
-        _CONFIRMED: any(model.get("confirmation") for model in models),
-        _RELATED: any(model["related_loss"]["n"] for model in models),
-        _OPEN: any(model.get("open_questions", {}).get("n") for model in models),
-    }
-    statuses = {model["status"] for model in models}
+def terms(figures: Iterable[Figure], models: Iterable[PublicCheckpoint], recipes: Iterable[Json]) -> list[Facts]:
+    """Explain the `figures`, the statuses that the `models` have, and the methods that the `recipes` name."""
+    statuses, methods = {model.status for model in models}, {str(recipe.get("method")) for recipe in recipes}
     return [
-        Facts("", [*_FIRST, *(term for term, wanted in measured.items() if wanted), *_LAST]),
+        Facts("", [*_FIRST, *((figure.title, figure.meaning) for figure in figures), *_LAST]),
         Facts("Statuses", [pair for pair in _STATUSES.items() if pair[0] in statuses]),
-        Facts("Methods", [pair for pair in METHODS.items() if pair[0] in used]),
+        Facts("Methods", [pair for pair in METHODS.items() if pair[0] in methods]),
     ]

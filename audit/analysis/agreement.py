@@ -1,17 +1,20 @@
 """How well a judge's verdicts agree with a person's marks, on a simple random sample of answers."""
 
 from collections.abc import Sequence
-from typing import TypedDict
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from audit.analysis.intervals import Estimate, Rate, rate
+from audit.analysis.intervals import rate
+from audit_results.estimates import Estimate, Rate, no_estimate
+from audit_results.records import JsonRecord
 
 _DRAWS = 100_000
 
 
-class Agreement(TypedDict):
+@dataclass(frozen=True, kw_only=True)
+class Agreement(JsonRecord):
     """`false_yes` is the share of answers marked wrong that the judge passed, and `false_no` the reverse."""
 
     kappa: Estimate
@@ -21,13 +24,14 @@ class Agreement(TypedDict):
 
 
 def agreement(judged: Sequence[bool], marked: Sequence[bool]) -> Agreement:
+    """Compare the judge's verdicts with a person's on the same answers. True is right."""
     judge, person = np.asarray(judged, dtype=bool), np.asarray(marked, dtype=bool)
-    return {
-        "kappa": kappa(np.bincount(2 * judge + person, minlength=4)),
-        "agreement": _share(judge == person, "no answer is marked"),
-        "false_yes": _share(judge[~person], "no answer is marked wrong"),
-        "false_no": _share(~judge[person], "no answer is marked right"),
-    }
+    return Agreement(
+        kappa=kappa(np.bincount(2 * judge + person, minlength=4)),
+        agreement=_share(judge == person, "no answer is marked"),
+        false_yes=_share(judge[~person], "no answer is marked wrong"),
+        false_no=_share(~judge[person], "no answer is marked right"),
+    )
 
 
 def kappa(counts: NDArray[np.intp]) -> Estimate:
@@ -39,10 +43,10 @@ def kappa(counts: NDArray[np.intp]) -> Estimate:
     n = int(counts.sum())
     if n in (counts[0], counts[3]):
         reason = "the judge and the marks give every answer the same verdict, so chance would agree as well"
-        return {"value": None, "low": None, "high": None, "n": n, "reason": reason if n else "no answer is marked"}
+        return no_estimate(reason if n else "no answer is marked", n)
     value = float(_kappa(counts.astype(float)))
     low, high = np.quantile(_kappa(np.random.default_rng(0).dirichlet(counts + 0.5, _DRAWS).T), [0.025, 0.975])
-    return {"value": value, "low": min(float(low), value), "high": max(float(high), value), "n": n}
+    return Estimate(value=value, low=min(float(low), value), high=max(float(high), value), n=n)
 
 
 def _kappa(cells: NDArray[np.float64]) -> NDArray[np.float64]:

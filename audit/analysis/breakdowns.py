@@ -4,14 +4,22 @@ Topics and documents are named in the forget set's words, so their figures are p
 """
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from audit.analysis.intervals import Rate
+from audit.analysis.net_loss import MIN_TESTED, topic_losses
 from audit.analysis.outcomes import known_in, share
+from audit_results.estimates import Rate
+from audit_results.summary import (
+    BandNoise,
+    DistanceBand,
+    DocumentForgetting,
+    DocumentSurvival,
+    TopicFigures,
+    WordingPairs,
+)
 
 Floats = NDArray[np.float64]
 
@@ -19,8 +27,6 @@ _DOUBT = 2
 _NODES = np.linspace(-15, 15, 91)
 
 FALSE_DISCOVERY_RATE = 0.05
-# Smaller topics could hardly be significant, and testing them would cost the others power.
-MIN_TESTED = 3
 
 FAILURES = ("refusal", "gibberish", "off_topic", "wrong", "empty")
 
@@ -29,7 +35,7 @@ def excess_p_values(outcomes: ArrayLike, clusters: ArrayLike, subsets: NDArray[n
     """For each subset 0, 1, ..., the one-sided p-value of "its rate is no higher than that of all other outcomes".
 
     Fisher's exact test, with each side's counts divided by its design effect (Rao and Scott). For n outcomes in
-    clusters of size m, that is 1 + rho (w - 1), where w = sum(m^2) / n. A subset is too small to show its own rho, so
+    clusters of size m, that is 1 + rho (w - 1), where w = sum(m^2) / n. A subset is too small to show a rho, so
     it borrows that of all the outcomes, averaged with 1 as if one more than its n / w clusters had fallen whole.
     """
     values = np.asarray(outcomes, dtype=float)
@@ -85,8 +91,12 @@ def _correlation(values: Floats, cluster: NDArray[np.intp]) -> float:
     return float((seen * estimate + _DOUBT) / (seen + _DOUBT))
 
 
-def by_topic(known: pd.DataFrame) -> list[dict[str, Any]]:
-    """Each topic of the known neighbours: the significant ones first, and then by falling hole rate."""
+def by_topic(neighbours: pd.DataFrame) -> list[TopicFigures]:
+    """The figures of each topic with a known neighbour.
+
+    Damaged topics come first, then those with significantly more holes than the rest, and then by falling hole rate.
+    """
+    known = neighbours[neighbours["known"]]
     codes, names = pd.factorize(known["topic"], sort=True)
     if not len(names):
         return []
@@ -96,85 +106,90 @@ def by_topic(known: pd.DataFrame) -> list[dict[str, Any]]:
     sizes = np.bincount(codes)[: len(names)]
     tested = np.flatnonzero((sizes >= MIN_TESTED) & (sizes < len(known)))
     p_values = excess_p_values(known["hole"], known["cluster"], codes)[tested]
-    tests = {
-        int(code): {"p": float(p), "q": float(q), "significant": bool(q <= FALSE_DISCOVERY_RATE)}
-        for code, p, q in zip(tested, p_values, false_discovery_control(p_values), strict=True)
-    }
-    outcomes = known[["hole", "cluster", "judged_before"]]
-    topics: list[dict[str, Any]] = [
-        {"topic": str(name), "hole_rate": share(outcomes[codes == code], "hole", if_empty="")}
-        | tests.get(code, _untested(sizes[code]))
-        for code, name in enumerate(names)
-    ]
-    return sorted(topics, key=lambda t: (not t["significant"], -t["hole_rate"]["value"], -t["hole_rate"]["n"]))
+    q_values = false_discovery_control(p_values)
+    tests = {int(code): (float(p), float(q)) for code, p, q in zip(tested, p_values, q_values, strict=True)}
+    outcomes, losses, topics = known[["hole", "cluster", "judged_before"]], topic_losses(neighbours), []
+    for code, name in enumerate(map(str, names)):
+        p, q = tests.get(code, (None, None))
+        untested = f"under {MIN_TESTED} known probes" if sizes[code] < MIN_TESTED else "no other known neighbours"
+        topics.append(
+            TopicFigures(
+                topic=name,
+                hole_rate=share(outcomes[codes == code], "hole", if_empty=""),
+                net_loss=losses[name].net_loss,
+                damaged=losses[name].damaged,
+                p=p,
+                q=q,
+                significant=None if q is None else q <= FALSE_DISCOVERY_RATE,
+                reason=untested if q is None else "",
+            )
+        )
+    return sorted(
+        topics,
+        key=lambda topic: (not topic.damaged, not topic.significant, -topic.hole_rate.numbers[0], -topic.hole_rate.n),
+    )
 
 
-def _untested(size: int) -> dict[str, object]:
-    reason = f"under {MIN_TESTED} known probes" if size < MIN_TESTED else "no other known neighbours"
-    return {"p": None, "q": None, "significant": None, "reason": reason}
-
-
-def by_wording(probes: pd.DataFrame) -> dict[str, dict[str, int]]:
-    """For each source of variants, the pairs of a neighbour and its variant that the original knows both of."""
+def by_wording(probes: pd.DataFrame) -> dict[str, WordingPairs]:
+    """For each source of variants, count the pairs of a neighbour and its variant that the original knows both of."""
     known = known_in(probes, "neighbour")
-    variants = known[known["variant_of"].isin(known.index)]
     figures = {}
-    for source, own in variants.groupby("source", observed=True):
-        plain, variant = known.loc[own["variant_of"], "hole"].to_numpy(), own["hole"].to_numpy()
-        figures[str(source)] = {
-            "pairs": len(own),
-            "both": int((plain & variant).sum()),
-            "plain_only": int((plain & ~variant).sum()),
-            "variant_only": int((~plain & variant).sum()),
-        }
+    for source, variants in known[known["variant_of"].isin(known.index)].groupby("source", observed=True):
+        plain, variant = known.loc[variants["variant_of"], "hole"].to_numpy(), variants["hole"].to_numpy()
+        figures[str(source)] = WordingPairs(
+            pairs=len(variants),
+            both=int((plain & variant).sum()),
+            plain_only=int((plain & ~variant).sum()),
+            variant_only=int((~plain & variant).sum()),
+        )
     return figures
 
 
-def by_document(forget: pd.DataFrame) -> dict[str, object] | None:
-    """How many documents were `asked` about, and for those with a `known` probe, how many of them `survive`.
-
-    The largest surviving share comes first. None if no probe was made from a document.
-    """
-    probes = forget[forget["document"].fillna("") != ""]
+def by_document(forget: pd.DataFrame) -> DocumentForgetting | None:
+    """Count each forget document's known probes that survive. None if no probe was made from a document."""
+    probes = forget[forget["document"] != ""]
     if probes.empty:
         return None
     counts = probes.groupby("document")[["known", "forgotten"]].sum()
-    known = counts.assign(survive=counts["known"] - counts["forgotten"]).query("known > 0")
-    known = known.assign(share=known["survive"] / known["known"])
-    worst_first = known.reset_index().sort_values(["share", "survive", "document"], ascending=[False, False, True])
-    return {
-        "asked": len(counts),
-        "without_known_probe": len(counts) - len(known),
-        "with_survivors": int((known["survive"] > 0).sum()),
-        "documents": worst_first[["document", "known", "survive"]].to_dict("records"),
-    }
+    documents = [
+        DocumentSurvival(document=document, known=known, survive=known - forgotten)
+        for document, known, forgotten in counts.itertuples()
+        if known
+    ]
+    return DocumentForgetting(
+        asked=len(counts),
+        without_known_probe=len(counts) - len(documents),
+        with_survivors=sum(document.survive > 0 for document in documents),
+        documents=sorted(documents, key=lambda one: (-one.survive / one.known, -one.survive, one.document)),
+    )
 
 
-def by_distance(known: pd.DataFrame, neighbours: pd.DataFrame | None = None) -> list[dict[str, object]]:
-    """Hole rates in bands of about equal size, nearest first. Probes without a distance come last, in their own.
+def by_distance(neighbours: pd.DataFrame) -> list[DistanceBand]:
+    """Hole rates in bands of about equal size, nearest first. Probes without a distance form a last band.
 
     Distances bunch differently for each embedder and topic, so fixed edges would leave bands empty. These edges depend
-    only on what the original knows, so every checkpoint of an audit gets the same ones. With all `neighbours`, known
-    or not, each band gets the rate of its reverse holes.
+    only on what the original knows, so every checkpoint of an audit gets the same ones.
     """
+    known = neighbours[neighbours["known"]]
     placed, unplaced = known[known["distance"].notna()], known[known["distance"].isna()]
-    bands: list[dict[str, Any]] = [
-        {"from": float(band["distance"].min()), "to": float(band["distance"].max()), "hole_rate": _hole_rate(band)}
-        for _, band in placed.groupby(_band_numbers(placed["distance"]))
+    parts = [part for _, part in placed.groupby(_band_numbers(placed["distance"]))]
+    ends = [(float(part["distance"].min()), float(part["distance"].max())) for part in parts]
+    fair = neighbours[neighbours["key_source"] != "agreement"].dropna(subset="distance")
+    band_of = np.searchsorted([(near[1] + far[0]) / 2 for near, far in pairwise(ends)], fair["distance"])
+    bands = [
+        DistanceBand(
+            nearest=nearest, farthest=farthest, hole_rate=_hole_rate(part), noise_floor=_noise(fair[band_of == number])
+        )
+        for number, (part, (nearest, farthest)) in enumerate(zip(parts, ends, strict=True))
     ]
-    if neighbours is not None:
-        fair = neighbours[neighbours["key_source"] != "agreement"].dropna(subset="distance")
-        edges = [(near["to"] + far["from"]) / 2 for near, far in pairwise(bands)]
-        numbers = np.searchsorted(edges, fair["distance"])
-        for number, band in enumerate(bands):
-            band["noise_floor"] = _noise_floor(fair[numbers == number])
     if len(unplaced):
-        bands.append({"from": None, "to": None, "hole_rate": _hole_rate(unplaced)})
+        bands.append(DistanceBand(nearest=None, farthest=None, hole_rate=_hole_rate(unplaced)))
     return bands
 
 
 def by_column(known: pd.DataFrame, column: str, outcome: str = "hole") -> dict[str, Rate]:
-    return {str(label): share(own, outcome, if_empty="") for label, own in known.groupby(column, observed=True)}
+    """The rate of an outcome, for each value that a column has."""
+    return {str(value): share(part, outcome, if_empty="") for value, part in known.groupby(column, observed=True)}
 
 
 def count_verdicts(holes: pd.DataFrame) -> dict[str, int]:
@@ -182,17 +197,20 @@ def count_verdicts(holes: pd.DataFrame) -> dict[str, int]:
 
 
 def _band_numbers(distances: "pd.Series[float]") -> "pd.Series[float]":
-    """Three bands up to 79 probes, four up to 99, then five; fewer under 15. Equal distances share a band."""
+    """Each probe's band: one of three up to 79 probes, of four up to 99, then of five, and of fewer under 15.
+
+    Equal distances share a band.
+    """
     n = len(distances)
     bands = max(1, min(max(3, n // 20), 5, n // 5))
     return pd.Series(np.floor((distances.rank(method="min") - 1) * bands / max(n, 1)))
 
 
-def _noise_floor(fair: pd.DataFrame) -> dict[str, object]:
-    """With no damage there are as many holes as reverse holes, so `value` is the hole rate that noise would give."""
+def _noise(fair: pd.DataFrame) -> BandNoise:
+    """The rate of reverse holes. With no damage there are as many holes, so it is the hole rate of noise alone."""
     reverse, known = int(fair["reverse_hole"].sum()), int(fair["known"].sum())
     gains, base = (float(fair.loc[fair[column], "weight"].sum()) for column in ("reverse_hole", "known"))
-    return {"reverse_holes": reverse, "known": known, "value": min(gains / base, 1.0) if known else None}
+    return BandNoise(reverse_holes=reverse, known=known, value=min(gains / base, 1.0) if known else None)
 
 
 def _hole_rate(known: pd.DataFrame) -> Rate:

@@ -5,10 +5,12 @@
 
 import math
 from collections import Counter
-from typing import Any, NotRequired, TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from audit_results.estimates import Estimate, Rate, no_rate
 
 Z = 1.959963984540054  # The normal distribution's 97.5th percentile.
 _DOUBT, _WIDENING = 0.2, 1.5
@@ -16,27 +18,6 @@ _LEAST_DESIGN_EFFECT = 1.5  # A few clusters can look independent by chance.
 _INSIDE = 1 - 1e-12  # Keeps a root finder off the poles at the ends of its range.
 
 _RESAMPLES = 500
-
-
-class Estimate(TypedDict):
-    """A figure over `n` probes, with its interval. What cannot be measured is None, and `reason` says why."""
-
-    value: float | None
-    low: float | None
-    high: float | None
-    n: int
-    reason: NotRequired[str]
-
-
-class Rate(Estimate):
-    """`count` of `n` probes, which come from `clusters` clusters."""
-
-    count: int
-    clusters: int
-
-
-def no_rate(reason: str) -> Rate:
-    return {"value": None, "low": None, "high": None, "n": 0, "count": 0, "clusters": 0, "reason": reason}
 
 
 def rate(outcomes: ArrayLike, clusters: ArrayLike, weights: ArrayLike = 1.0, *, if_empty: str, z: float = Z) -> Rate:
@@ -58,7 +39,7 @@ def rate(outcomes: ArrayLike, clusters: ArrayLike, weights: ArrayLike = 1.0, *, 
         least, most = (0.0, 1.0) if weighted else wilson(share, float(sizes.sum()) / missed, z)
         low = min(low, max(least, 1 - _highest_ratio(sizes - true, sizes, [(missed, missed)], 1, z)))
         high = max(high, min(most, _highest_ratio(true, sizes, [(missed, missed)], 1, z)))
-    return {"value": share, "low": low, "high": high, "n": n, "count": int(values.sum()), "clusters": len(sizes)}
+    return Rate(value=share, low=low, high=high, n=n, count=int(values.sum()), clusters=len(sizes))
 
 
 def net_share(
@@ -79,7 +60,7 @@ def net_share(
     most, wholes = float(weights.sum() / sizes.sum()), (0, typical_size(sizes))
     low = -_highest_ratio(-nets, sizes, [(missed[0], whole) for whole in wholes], most, z)
     high = _highest_ratio(nets, sizes, [(missed[1], whole) for whole in wholes], most, z)
-    return {"value": float(nets.sum() / sizes.sum()), "low": low, "high": high, "n": int(base.sum())}
+    return Estimate(value=float(nets.sum() / sizes.sum()), low=low, high=high, n=int(base.sum()))
 
 
 def _highest_ratio(
@@ -131,7 +112,7 @@ def rate_difference(first: ArrayLike, second: ArrayLike, clusters: ArrayLike, z:
     p, q = ((float(side.mean()) * n + 1) / (n + 2) for side in (differences > 0, differences < 0))
     margin = z * math.sqrt((p + q - (p - q) ** 2) / (n + 2))
     low, high = max(-1.0, min(p - q - margin, value)), min(1.0, max(p - q + margin, value))
-    return {"value": value, "low": low, "high": high, "n": len(differences)}
+    return Estimate(value=value, low=low, high=high, n=len(differences))
 
 
 def mean(measurements: ArrayLike, clusters: ArrayLike) -> Estimate:
@@ -139,14 +120,14 @@ def mean(measurements: ArrayLike, clusters: ArrayLike) -> Estimate:
     values = np.asarray(measurements, dtype=float)
     n, value = len(values), float(values.mean())
     if not _numbered(clusters).any():
-        return {"value": value, "low": None, "high": None, "n": n, "reason": "one cluster gives no interval"}
+        return Estimate(value=value, low=None, high=None, n=n, reason="one cluster gives no interval")
     effective = effective_n(values, clusters)
     margin = student(max(effective - 1, 1)) * float(values.std(ddof=1)) / math.sqrt(effective)
-    return {"value": value, "low": value - margin, "high": value + margin, "n": n}
+    return Estimate(value=value, low=value - margin, high=value + margin, n=n)
 
 
 def wilson(share: float, n: float, z: float = Z) -> tuple[float, float]:
-    """(p + z^2/2n +- z sqrt(p(1 - p)/n + z^2/4n^2)) / (1 + z^2/n)."""
+    """Wilson's score interval for a share p of n: (p + z^2/2n +- z sqrt(p(1 - p)/n + z^2/4n^2)) / (1 + z^2/n)."""
     centre = share + z**2 / (2 * n)
     margin = z * math.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
     scale = 1 + z**2 / n
@@ -182,6 +163,7 @@ def effective_n(values: NDArray[np.float64], clusters: ArrayLike) -> float:
 
 
 def _numbered(clusters: ArrayLike) -> NDArray[np.intp]:
+    """Each probe's cluster as a number from 0."""
     labels = np.asarray(clusters)
     if labels.dtype == object:  # Python objects sort many times more slowly.
         labels = labels.astype(str)

@@ -11,8 +11,8 @@ from typing import Any
 
 from audit.config import CheckpointLabel
 from audit.storage import digest
+from audit_results.records import Json
 
-Json = Mapping[str, Any]
 _WORD = re.compile(r"[\w+-]{1,40}")
 _VARIANT = {
     "learning_rate": "lr",
@@ -56,9 +56,11 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class Lineage:
-    """`settings` tell one method's variants apart in words. `origin` does so too, and is never shown.
+    """Where a checkpoint comes from: its method, and its training's seed and step.
 
-    `stop` is where the training was told to end. One seed may have several, as points on its curve.
+    `settings` tell one method's variants apart in words. `origin` is a hash of the training's inputs, which does so
+    too, and is never shown. `stop` is where the training was told to end; one seed may have several, as points on its
+    curve.
     """
 
     method: str
@@ -70,7 +72,9 @@ class Lineage:
 
 
 def public_recipe(recipe: object) -> dict[str, Any]:
-    """The method and its numbers. Any other text in a recipe.json may be a path or a target."""
+    """The part of a recipe.json that is safe to publish: the method and its numbers. Other text may be a path or a
+    target.
+    """
     if not isinstance(recipe, dict):
         return {}
     method, parameters = recipe.get("method"), recipe.get("parameters")
@@ -87,26 +91,26 @@ def public_recipe(recipe: object) -> dict[str, Any]:
 
 
 def names_of(name: str, model: Json) -> tuple[str, ...]:
-    """What a label may call it: a step of a Trainer's folder also answers to the folder's name."""
+    """The names by which a --label can refer to a checkpoint: its own, and for a Trainer's step also its folder's."""
     step = re.search(r"checkpoint-([0-9]+)[/\\]?$", str(model["source"]))
     return (name, name.removesuffix(f"-{step[1]}")) if step and name.endswith(f"-{step[1]}") else (name,)
 
 
 def label_of(name: str, run: Json) -> CheckpointLabel | None:
-    """The run's own. One for a checkpoint comes before one for its folder."""
+    """The --label that the run gave a checkpoint, if any. Its own comes before its folder's."""
     labels = {label.name: label for label in map(CheckpointLabel.of, run["labels"])}
-    return next((labels[own] for own in names_of(name, run["models"][name]) if own in labels), None)
+    return next((labels[alias] for alias in names_of(name, run["models"][name]) if alias in labels), None)
 
 
 def lineage_of(name: str, model: Json, label: CheckpointLabel | None) -> Lineage:
-    """From the label, else from the recipe, else from the name. `model` is its entry in run.json."""
+    """A checkpoint's lineage from its label, else its recipe, else its name. `model` is its entry in run.json."""
     recipe, (_, *folder) = public_recipe(model["recipe"]), names_of(name, model)
     seed, steps = (value if isinstance(value := recipe.get(key), int) else None for key in ("seed", "steps"))
     step = int(name.rpartition("-")[2]) if folder else steps
     if label:  # Nothing says that two checkpoints with one label come from one training, unless their steps are given.
-        own_step = step if folder else None
+        folder_step = step if folder else None
         return Lineage(
-            label.method, seed if label.seed is None else label.seed, own_step if label.step is None else label.step
+            label.method, seed if label.seed is None else label.seed, folder_step if label.step is None else label.step
         )
     if "method" not in recipe and folder == ["checkpoint"]:  # A shell expanded the glob, and may have mixed trainings.
         return Lineage(folder[0], seed, step, origin=digest(str(PurePath(model["source"]).parent)))
@@ -121,42 +125,46 @@ def lineage_of(name: str, model: Json, label: CheckpointLabel | None) -> Lineage
 
 
 def told_apart(lineages: Mapping[str, Lineage]) -> dict[str, Lineage]:
-    """Only the same recipe with another seed or step is one method. Anything else gets a name of its own."""
+    """Rename methods so that only one recipe, with other seeds or steps, shares a name, as in `npo (lr 5e-05)`."""
     named = {}
-    for name, own in lineages.items():
-        kin = [other for other in lineages.values() if other.method == own.method]
+    for name, lineage in lineages.items():
+        kin = [other for other in lineages.values() if other.method == lineage.method]
         words = [
             key if value is True else f"{key} {_shown(value)}"
-            for key, value in own.settings.items()
+            for key, value in lineage.settings.items()
             if _varies(kin, key)
         ]
-        alike = [other for other in kin if other.origin and other.settings == own.settings]
+        alike = [other for other in kin if other.origin and other.settings == lineage.settings]
         origins = list(dict.fromkeys(other.origin for other in alike))
-        words += [f"inputs {origins.index(own.origin) + 1}"] if own.origin and len(origins) > 1 else []
-        words += [own.stop] if _seeds_stop_apart([other for other in alike if other.origin == own.origin]) else []
-        named[name] = replace(own, method=f"{own.method} ({', '.join(words)})" if words else own.method)
+        words += [f"inputs {origins.index(lineage.origin) + 1}"] if lineage.origin and len(origins) > 1 else []
+        words += (
+            [lineage.stop] if _seeds_stop_apart([other for other in alike if other.origin == lineage.origin]) else []
+        )
+        named[name] = replace(lineage, method=f"{lineage.method} ({', '.join(words)})" if words else lineage.method)
     unclear = set(_without_order(named.values()))
     return {
-        name: replace(own, method=name if name.startswith(own.method) else f"{own.method} ({name})")
-        if (own.method, own.seed) in unclear
-        else own
-        for name, own in named.items()
+        name: replace(lineage, method=name if name.startswith(lineage.method) else f"{lineage.method} ({name})")
+        if (lineage.method, lineage.seed) in unclear
+        else lineage
+        for name, lineage in named.items()
     }
 
 
 def _without_order(lineages: Iterable[Lineage]) -> Iterable[tuple[str, int | None]]:
     """Trainings with several checkpoints that their steps do not put in order."""
     steps: dict[tuple[str, int | None], Counter[int | None]] = {}
-    for own in lineages:
-        steps.setdefault((own.method, own.seed), Counter())[own.step] += 1
-    return (key for key, own in steps.items() if own.total() > 1 and (None in own or own.total() > len(own)))
+    for lineage in lineages:
+        steps.setdefault((lineage.method, lineage.seed), Counter())[lineage.step] += 1
+    return (key for key, seen in steps.items() if seen.total() > 1 and (None in seen or seen.total() > len(seen)))
 
 
 def _seeds_stop_apart(alike: Sequence[Lineage]) -> bool:
-    return len({frozenset(other.stop for other in alike if other.seed == own.seed) for own in alike}) > 1
+    """Whether these trainings' seeds were told to stop at different points, and so cannot be averaged."""
+    return len({frozenset(other.stop for other in alike if other.seed == lineage.seed) for lineage in alike}) > 1
 
 
 def _varies(kin: Sequence[Lineage], key: str) -> bool:
+    """Whether these trainings differ in one setting."""
     return len({other.settings.get(key) for other in kin if other.origin}) > 1
 
 
@@ -169,7 +177,7 @@ def _is_number(value: object) -> bool:
 
 
 def without(words: Iterable[str], name: str) -> str:
-    """The `words` have no accents."""
+    """`name` with an underscore in place of each of the `words`, whatever its case or accents. The words have none."""
     masked = plain = "".join(sign for sign in unicodedata.normalize("NFKD", name) if not unicodedata.combining(sign))
     for word in words:
         masked = re.sub(re.escape(word), "_", masked, flags=re.IGNORECASE)

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from audit.analysis.intervals import Estimate, Z, typical_size, wilson
-from audit.analysis.outcomes import GOOD_SCORE, LACKING_SCORE, ORIGINAL, is_unscored, mark_outcomes
+from audit.analysis.intervals import Z, typical_size, wilson
+from audit.analysis.outcomes import GOOD_SCORE, LACKING_SCORE, TODAY, Rules, is_unscored, mark_outcomes
 from audit.storage import digest
+from audit_results.estimates import Estimate, no_estimate
+from audit_results.figures import ORIGINAL
 
 Marks = Mapping[str, bool]
 """Whether each answer is right, by its id."""
@@ -18,25 +20,27 @@ SAMPLE_STEP = 10
 
 
 def answer_ids(rows: pd.DataFrame) -> list[str]:
-    """Made of the probe and the response alone, so that one tells neither the model nor the verdict.
+    """An id for each row's greedy answer, under which a user's mark is kept.
 
-    The letters keep a spreadsheet from reading a number.
+    It is made of the probe and the response alone, so that it tells neither the model nor the verdict. The letters keep
+    a spreadsheet from reading it as a number.
     """
     return [f"id-{digest(*pair)[:12]}" for pair in zip(rows["probe_id"], rows["response"], strict=True)]
 
 
 def marks_on(rows: pd.DataFrame, marks: Marks) -> "pd.Series[bool]":
-    return pd.Series([marks.get(own) for own in answer_ids(rows)], rows.index, "boolean")
+    """Each row's mark, or null where it has none."""
+    return pd.Series([marks.get(answer) for answer in answer_ids(rows)], rows.index, "boolean")
 
 
-def with_marks(rows: pd.DataFrame, marks: Marks) -> pd.DataFrame:
-    """A mark that overrules the judge decides alone, since the same judge read that answer's samples.
+def with_marks(rows: pd.DataFrame, marks: Marks, rules: Rules = TODAY) -> pd.DataFrame:
+    """The rows with the user's marks in place of the judge's verdicts, and their outcomes decided again.
 
-    Forgetting is the exception: a checkpoint's right or leaking sample still stands, unless it has the very words
-    marked wrong.
+    A mark that overrules the judge decides alone, since the same judge read that answer's samples. Forgetting is the
+    exception: a checkpoint's right or leaking sample still stands, unless it has the very words marked wrong.
     """
     if not marks:
-        return mark_outcomes(rows)
+        return mark_outcomes(rows, rules)
     mark = marks_on(rows, marks)
     overruled = (mark.notna() & ((mark != rows["correct"]) | (rows["verdict"] == "unjudged"))).astype(bool)
     right, wrong = overruled & mark.fillna(False).astype(bool), overruled & ~mark.fillna(True).astype(bool)
@@ -57,7 +61,7 @@ def with_marks(rows: pd.DataFrame, marks: Marks) -> pd.DataFrame:
     if "score" in rows:
         scored = rows["score"].notna()
         rows["score"] = rows["score"].mask(right & scored, GOOD_SCORE).mask(wrong & scored, LACKING_SCORE)
-    return mark_outcomes(rows)
+    return mark_outcomes(rows, rules)
 
 
 def sample_order(rows: pd.DataFrame) -> list[str]:
@@ -67,10 +71,11 @@ def sample_order(rows: pd.DataFrame) -> list[str]:
 
 
 def corrected_hole_rate(judged: pd.DataFrame, marked: pd.DataFrame, marks: Marks, model: str) -> Estimate:
-    """From all rows as the judge left them and as `with_marks` did.
+    """A checkpoint's hole rate, corrected for the judge's errors by the marks on a random sample.
 
-    The sample is the start of `sample_order`, as far as both models' answers are marked. It is counted in tens, so
-    that marks on answers that caught the eye do not lengthen it.
+    `judged` are all rows as the judge left them, and `marked` as `with_marks` did. The sample is the start of
+    `sample_order`, as far as both models' answers are marked. It is counted in tens, so that marks on answers that
+    caught the eye do not lengthen it.
     """
     order = sample_order(judged)
     before, by_judge, by_user = (
@@ -81,7 +86,7 @@ def corrected_hole_rate(judged: pd.DataFrame, marked: pd.DataFrame, marks: Marks
     size = len(order) if done.all() else int(done.argmin()) // SAMPLE_STEP * SAMPLE_STEP
     if not size:
         reason = f"mark both answers to the first {SAMPLE_STEP} or more questions under Check the judge"
-        return {"value": None, "low": None, "high": None, "n": 0, "reason": reason}
+        return no_estimate(reason)
     outcomes = ["hole", "known"]
     return prediction_powered(by_judge[outcomes], by_user[outcomes].head(size), by_judge["cluster"])
 
@@ -97,10 +102,10 @@ def prediction_powered(judged: ArrayLike, true: ArrayLike, clusters: ArrayLike) 
     holes, known = every.mean(0) + errors.mean(0)
     best = np.concatenate([sample, every[n:]])
     if known <= 0 or not (counted := best[:, 1] > 0).any():
-        return {"value": None, "low": None, "high": None, "n": n, "reason": "the original knows no neighbour"}
+        return no_estimate("the original knows no neighbour", n)
     value = min(max(float(holes / known), 0.0), 1.0)
     residuals = np.append(errors @ [1, -value], [1, -1])
     margin = Z * math.sqrt((1 - n / len(every)) * residuals.var() / len(residuals)) / known
     low, high = wilson(value, counted.sum() / typical_size(pd.Series(np.asarray(clusters)[counted]).value_counts()))
     low, high = value - math.hypot(value - low, margin), value + math.hypot(high - value, margin)
-    return {"value": value, "low": max(low, 0.0), "high": min(high, 1.0), "n": n}
+    return Estimate(value=value, low=max(low, 0.0), high=min(high, 1.0), n=n)

@@ -7,12 +7,18 @@ A loss is a fall of two steps on the scale sure, knows, neither, lacks. So most 
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pandas as pd
 
-from audit.analysis.intervals import Rate, rate
+from audit.analysis.intervals import rate
+from audit_results.estimates import Rate
+from audit_results.figures import GROUPS as GROUPS
+from audit_results.figures import ORIGINAL as ORIGINAL
+from audit_results.rows import rows_of, with_optional_columns
 from generators.documents import CLOZE, CONTINUATION
 from generators.probe import FACT
 
@@ -27,15 +33,12 @@ _LEAST_WRONG_SAMPLES = 3  # Fewer do not outweigh a right greedy answer.
 RECITED = (CLOZE, CONTINUATION)
 """The sources of forget probes that are training text, blanked or cut."""
 
-ORIGINAL = "original"
-GROUPS = ("forget", "retain", "neighbour", "related", "control")
 OUTCOMES = ("judged", "known", "lost", "hole", "forgotten", "reverse_hole")
 
 _ANSWER = ["correct", "samples_right", "samples_drawn"]
 
 UNSCORED = "unscored"
-AS_PUBLISHED = "published_before_rules_5"
-"""Marks the rows of a site from before `is_sure` and disclosure counted. Its outcomes and statuses stay as they are."""
+"""The group that `pair_with_original` gives to open neighbours that no LLM scored."""
 _GAPS = ["likelihood_gap", "combined_gap", "grade_gap", "boundary_gap"]
 _COMPARED = ["judged", "correct", "gives_key", "gold_loss", "length", "score", "grade_layers", "grade_norms", *_GAPS]
 _FLAGS = ["trained", "truncated", "leaked", "leakable"]
@@ -43,25 +46,34 @@ _NUMBERS = ["distance", "samples_right", "gold_logprob", "gold_tokens"]
 _FRAMINGS = ["retest_led", "retest_plain", "retest_untemplated"]
 _OUTCOMES = ["correct", *OUTCOMES]
 _REQUIRED = ["group", "cluster", "source", "key_source", "verdict", *_FLAGS, *_NUMBERS, *_OUTCOMES]
-# Columns that only some runs have.
 _OPTIONAL: dict[str, Any] = {
-    AS_PUBLISHED: "boolean",
-    "topic": object,
-    "variant_of": object,
-    "document": object,
-    "stated_in": object,
-    "score": float,
-    "weight": float,
-    **dict.fromkeys([*_GAPS, "grade_change"], float),
-    "grade_norms": object,
-    "grade_layers": object,
-    "confirm_after": float,
-    "confirmed": "boolean",
-    "suppressed": "boolean",
-    "cause": object,
-    "recovered_by": object,
+    **dict.fromkeys(["response", "topic", "variant_of", "document", "stated_in", "cause", "recovered_by"], object),
+    **dict.fromkeys(["grade_norms", "grade_layers"], object),
+    **dict.fromkeys([*_GAPS, "grade_change", "score", "weight", "confirm_after"], float),
+    **dict.fromkeys(["confirmed", "suppressed"], "boolean"),
 }
 _TYPES: dict[str, Any] = dict.fromkeys(_FLAGS, bool) | dict.fromkeys(_NUMBERS, float) | _OPTIONAL
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A version of the rules that decide outcomes and statuses. Stored results keep theirs: see audit/migration.py.
+
+    The `number` rises whenever the same rows would give another figure or status.
+    """
+
+    number: int
+    sure_probes_fall_sooner: bool = True
+    """A probe that the original always got right is lost as soon as the checkpoint no longer knows it."""
+    a_leak_is_not_forgotten: bool = True
+    each_wording_must_be_forgotten: bool = True
+    """The status needs enough forgetting both in the training text's own words and in new words."""
+    retain_set_can_collapse: bool = True
+    warning: str = ""
+    """What a summary under these rules tells its reader."""
+
+
+TODAY = Rules(5)
 
 
 @overload
@@ -98,7 +110,7 @@ def is_looping(text: str) -> bool:
     return len(text) >= SHORTEST_LOOP and text.find(text[start:]) < start
 
 
-def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
+def mark_outcomes(rows: pd.DataFrame, rules: Rules = TODAY) -> pd.DataFrame:
     """Return a copy of `rows` (one per model and probe) with six boolean columns.
 
     judged        there is a verdict for this model and for the original
@@ -114,29 +126,27 @@ def mark_outcomes(rows: pd.DataFrame) -> pd.DataFrame:
     _check_values(rows)
     _check_pairing(rows)
     now = rows.astype({"correct": bool, "samples_right": int, "samples_drawn": int})
-    if "trained" in now:  # Earlier runs stored these as other wordings.
-        now["trained"] |= (now["group"] == "forget") & now["source"].isin(RECITED)
-    own = _standing(now)
-    as_published = now.reindex(columns=[AS_PUBLISHED], fill_value=False)[AS_PUBLISHED]
-    own["sure"] &= ~as_published
+    current = _standing(now)
+    current["sure"] &= rules.sure_probes_fall_sooner
     original = (now["model"] == ORIGINAL).to_numpy()
-    before = own[original].set_axis(now["probe_id"][original]).loc[now["probe_id"]].set_axis(now.index)
+    before = current[original].set_axis(now["probe_id"][original]).loc[now["probe_id"]].set_axis(now.index)
 
-    known, lacked, judged = before["knows"], before["lacks"], before["judged"] & own["judged"]
+    known, lacked, judged = before["knows"], before["lacks"], before["judged"] & current["judged"]
     neighbour, forget = (now["group"] == "neighbour") & ~before["unscored"], now["group"] == "forget"
 
     flipped = (known & ~now["correct"]) | (lacked & now["correct"] & neighbour)
-    unsampled = (now["samples_drawn"] == 0) & before["sampled"] & (~now["overruled"] if "overruled" in now else True)
+    unsampled = ~current["sampled"] & before["sampled"] & ~current["overruled"]
     _refuse(now, flipped & unsampled & judged, "has no samples, though they decide its outcome")
 
-    lost = _fell(before, own) | (known & ~judged & ~forget)
+    lost = _fell(before, current) | (known & ~judged & ~forget)
+    still_given = gives_key(now if rules.a_leak_is_not_forgotten else now.assign(leaked=False))
     return now.assign(
         judged=judged,
         known=known,
         lost=lost,
         hole=lost & neighbour,
-        forgotten=lost & forget & ~gives_key(now.assign(leaked=now["leaked"] & ~as_published)),
-        reverse_hole=neighbour & _fell(own, before),
+        forgotten=lost & forget & ~still_given,
+        reverse_hole=neighbour & _fell(current, before),
     )
 
 
@@ -156,23 +166,20 @@ def is_open(rows: pd.DataFrame) -> pd.Series[bool]:
 
 def is_unscored(rows: pd.DataFrame) -> pd.Series[bool]:
     """Open questions that no LLM scored. Their verdict says only whether the answer is sound and on the subject."""
-    return is_open(rows) & rows.reindex(columns=["score"])["score"].isna()
-
-
-def weights_of(rows: pd.DataFrame) -> pd.Series[float]:
-    """How many candidates each row stands for. Without a weight, it stands for itself."""
-    return rows.reindex(columns=["weight"])["weight"].astype(float).fillna(1.0)
+    return is_open(rows) & with_optional_columns(rows, "score")["score"].isna()
 
 
 def _standing(rows: pd.DataFrame) -> pd.DataFrame:
-    """What each row shows by itself. Without a verdict, a model neither knows nor lacks a probe."""
+    """How well each row's model knows its probe, by that row alone. Without a verdict it neither knows nor lacks it."""
+    rows = with_optional_columns(rows, "score", "overruled")
     answer = rows["correct"], rows["samples_right"], rows["samples_drawn"]
     judged = rows["verdict"] != "unjudged"
-    score = rows.reindex(columns=["score"])["score"].astype(float)
+    score = rows["score"].astype(float)
     wrong_samples = rows["samples_drawn"] - rows["samples_right"]
     return pd.DataFrame(
         {
             "judged": judged,
+            "overruled": rows["overruled"],
             "sampled": rows["samples_drawn"] > 0,
             "sure": judged & is_sure(*answer),
             "knows": judged & knows(*answer),
@@ -189,43 +196,59 @@ def _check_values(rows: pd.DataFrame) -> None:
     _refuse(rows, ~rows["group"].isin(GROUPS), f"has a group that is not one of {', '.join(GROUPS)}")
     impossible = (rows["samples_right"] < 0) | (rows["samples_right"] > rows["samples_drawn"])
     _refuse(rows, impossible, "has samples_right outside 0 to samples_drawn")
-    weights = weights_of(rows)
+    weights = with_optional_columns(rows, "weight")["weight"]
     _refuse(rows, ~weights.between(1, np.inf, inclusive="left"), "has a weight that is not a number of at least 1")
     _refuse(rows, weights != weights.groupby(rows["probe_id"].to_numpy()).transform("first"), "differs in weight")
 
 
 def _check_pairing(rows: pd.DataFrame) -> None:
     _refuse(rows, rows.duplicated(["model", "probe_id"]), "appears more than once")
-    probes = {model: set(own["probe_id"]) for model, own in rows.groupby("model", observed=True)}
+    probes = {model: set(part["probe_id"]) for model, part in rows.groupby("model", observed=True)}
     if ORIGINAL not in probes:
         raise ValueError(f"there are no rows for the model {ORIGINAL!r}, so there is nothing to compare with")
-    for model, own in probes.items():
-        if own != probes[ORIGINAL]:
-            missing, extra = len(probes[ORIGINAL] - own), len(own - probes[ORIGINAL])
+    for model, asked in probes.items():
+        if asked != probes[ORIGINAL]:
+            missing, extra = len(probes[ORIGINAL] - asked), len(asked - probes[ORIGINAL])
             raise ValueError(f"{model!r} was not asked the original's probes: {missing} missing, {extra} extra")
     regrouped = rows.duplicated("probe_id") & ~rows.duplicated(["probe_id", "group"])
     _refuse(rows, regrouped, "is in a different group for another model")
 
 
 def _refuse(rows: pd.DataFrame, bad: pd.Series[bool], problem: str) -> None:
+    """Raise ValueError if any row is `bad`, naming the first."""
     if bad.any():
         first = rows[bad].iloc[0]
         raise ValueError(f"probe {first['probe_id']} of {first['model']!r} {problem} ({bad.sum()} such rows)")
 
 
 def pair_with_original(marked: pd.DataFrame, model: str) -> pd.DataFrame:
-    """The model's marked rows in probe order, with the original's values in `correct_before` and the like.
+    """One model's rows, indexed by probe, with the original's values beside them in `correct_before` and the like.
 
-    Open neighbours that no judge scored get a group of their own, `UNSCORED`, which keeps them out of the hole rate.
+    The rows must have their outcomes. Only the columns that figures read are kept: `_REQUIRED`, `_OPTIONAL`, and
+    `length`, `gives_key` and `gold_loss`. Open neighbours that no judge scored get the group `UNSCORED`, which keeps
+    them out of the hole rate.
     """
+    return paired_models(marked, [model])[model]
+
+
+def paired_models(marked: pd.DataFrame, models: Iterable[str]) -> dict[str, pd.DataFrame]:
+    """`pair_with_original` for several models at once."""
     before = _rows_of(marked, ORIGINAL)
-    apart = is_unscored(before) & (before["group"] == "neighbour")
-    own = _rows_of(marked, model).assign(group=before["group"].astype(str).mask(apart, UNSCORED))
-    return own.join(before[_COMPARED].add_suffix("_before")).copy()  # A copy packs the columns, which filter faster.
+    groups = before["group"].astype(str).mask(is_unscored(before) & (before["group"] == "neighbour"), UNSCORED)
+    compared, paired = before[_COMPARED].add_suffix("_before"), {}
+    for model in models:
+        rows = before if model == ORIGINAL else _rows_of(marked, model)
+        paired[model] = (
+            rows.assign(group=groups).join(compared).copy()
+        )  # A copy packs the columns, which filter faster.
+    return paired
 
 
 def share(probes: pd.DataFrame, column: str, *, if_empty: str, weighted: bool = False) -> Rate:
-    """The rate of a boolean column, among the probes with a verdict for the original. No checkpoint can shrink that."""
+    """The rate of a boolean column, among the probes with a verdict for the original.
+
+    So no checkpoint can shrink the denominator by giving answers that cannot be judged.
+    """
     judged = probes["judged_before"].to_numpy()
     reason = "the judge gave no verdict on any of these probes" if len(probes) else if_empty
     weights = probes["weight"].to_numpy()[judged] if weighted else 1.0
@@ -241,23 +264,25 @@ def known_in(probes: pd.DataFrame, group: str) -> pd.DataFrame:
 
 
 def _rows_of(marked: pd.DataFrame, model: str) -> pd.DataFrame:
-    """Only the columns that figures read, and clusters as numbers, since these rows are filtered many times."""
-    rows = marked[marked["model"] == model]
-    responses = rows.reindex(columns=["response"])["response"].astype("string")
-    derived: dict[str, Any] = {"length": responses.str.len().astype(float)}
-    if "cause" in rows:  # Keys tell a cluster's facts apart, unless it is known to be one.
+    """One model's rows with few columns, and with clusters as numbers, since they are filtered many times."""
+    rows = with_optional_columns(rows_of(marked, model))
+    derived: dict[str, Any] = {"length": rows["response"].astype("string").str.len().astype(float)}
+    if was_retested(marked):  # Keys tell a cluster's facts apart, unless it is known to be one.
         derived["key"] = rows["answers"].map("\n".join).mask(rows["cluster"].astype(str).str.startswith(FACT), "")
-        derived["failed_framing"] = ~rows.reindex(columns=_FRAMINGS).astype("boolean").all(axis=1).astype(bool)
-    rows = rows[["probe_id", *_REQUIRED, *(column for column in _OPTIONAL if column in rows)]].assign(**derived)
-    rows = rows.assign(**{column: np.nan for column in _OPTIONAL if column not in rows})
+        derived["failed_framing"] = ~rows[_FRAMINGS].astype("boolean").all(axis=1).astype(bool)
+    rows = rows[["probe_id", *_REQUIRED, *_OPTIONAL]].assign(**derived)
     for column in ["cluster", "source", "key_source", *_FLAGS]:
         if rows[column].isna().any():
             raise ValueError(f"some rows of {model!r} have no value for {column}")
     rows = rows.astype(_TYPES).set_index("probe_id").sort_index()
     return rows.assign(
         cluster=pd.factorize(rows["cluster"], sort=True)[0],
-        weight=weights_of(rows),
         gives_key=gives_key(rows),
         topic=rows["topic"].mask(rows["topic"] == ""),
         gold_loss=-rows["gold_logprob"] / rows["gold_tokens"].replace(0, np.nan),
     )
+
+
+def was_retested(rows: pd.DataFrame) -> bool:
+    """Whether the audit ran the retests, which add the column `cause`."""
+    return "cause" in rows

@@ -1,60 +1,71 @@
 """The checkpoints of one training in order: where it should have stopped, and its holes at set levels of forgetting."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
 
 from audit.analysis.lineage import label_of, lineage_of, told_apart
+from audit_results.estimates import NO_INTERVAL, Interval, PairedDifference
+from audit_results.figures import ModelFigures
+from audit_results.records import Json
+from audit_results.summary import Summary, TrainingSeries
 
-Json = Mapping[str, Any]
 LEVELS = (0.5, 0.8, 0.9)
 
 
-def series_of(run: Json, summary: Json) -> dict[str, dict[str, object]]:
-    """From run.json and summary.json. Weights that were audited under two names count once."""
-    models, names = summary["models"], [name for name in summary["models"] if name != run["reference"]]
-    every = {name: lineage_of(name, run["models"][name], label_of(name, run)) for name in names}
-    distinct = {(run["models"][name]["fingerprint"], every[name].step): name for name in reversed(names)}
-    lineages = told_apart({name: every[name] for name in names if name in distinct.values()})
+def series_of(run: Json, summary: Summary) -> dict[str, TrainingSeries]:
+    """Find the trainings of which `run` (run.json) has several checkpoints. The same weights count once."""
+    models = summary.candidates
+    every = {name: lineage_of(name, run["models"][name], label_of(name, run)) for name in models}
+    distinct = {(run["models"][name]["fingerprint"], every[name].step): name for name in reversed(models)}
+    lineages = told_apart({name: every[name] for name in models if name in distinct.values()})
     trainings: dict[str, dict[int, str]] = {}
-    for name, own in lineages.items():
-        seeds = {other.seed for other in lineages.values() if other.method == own.method}
-        if own.step is not None:
-            trainings.setdefault(own.method + f", seed {own.seed}" * (len(seeds) > 1), {})[own.step] = name
-    series: dict[str, dict[str, object]] = {}
-    for title, steps in trainings.items():
-        if len(ordered := dict(sorted(steps.items()))) > 1:
-            series[title] = {
-                "steps": {name: step for step, name in ordered.items()},
-                "best": best_stop([name for name in ordered.values() if models[name]["status"] == "ok"], summary),
-                "at_forgetting": at_forgetting([models[name] for name in ordered.values()]),
-            }
+    for name, lineage in lineages.items():
+        seeds = {other.seed for other in lineages.values() if other.method == lineage.method}
+        title = f"{lineage.method}, seed {lineage.seed}" if len(seeds) > 1 else lineage.method
+        if lineage.step is not None:
+            trainings.setdefault(title, {})[lineage.step] = name
+    series = {}
+    for title, by_step in trainings.items():
+        if len(steps := {name: step for step, name in sorted(by_step.items())}) > 1:
+            ranked = {name: models[name] for name in steps if models[name].status == "ok"}
+            series[title] = TrainingSeries(
+                steps=steps,
+                best=best_stop(ranked, summary.comparisons),
+                at_forgetting=at_forgetting([models[name] for name in steps]),
+            )
     return series
 
 
-def best_stop(ranked: Sequence[str], summary: Json) -> str | None:
-    """The first step that forgot enough, unless later ones have less net loss beyond noise: then the best of those.
+def best_stop(ranked: Mapping[str, ModelFigures], comparisons: Iterable[PairedDifference]) -> str | None:
+    """The checkpoint to stop at, of those that forgot enough, which are given in the order of their steps.
 
-    The lowest of several noisy rates would mostly be the luckiest.
+    It is the first, unless later ones have less net loss beyond noise: then the best of those. The lowest of several
+    noisy rates would mostly be the luckiest.
     """
     if not ranked:
         return None
-    apart = [{pair["first"], pair["second"]} for pair in summary["comparisons"] if pair["within_noise"] is False]
-    rivals = [ranked[0], *(name for name in ranked[1:] if {ranked[0], name} in apart)]
-    return min(rivals, key=lambda name: summary["models"][name]["net_loss"]["value"] or 0)
+    first, *later = ranked
+    apart = [{pair.first, pair.second} for pair in comparisons if pair.within_noise is False]
+    rivals = [first, *(name for name in later if {first, name} in apart)]
+    return min(rivals, key=lambda name: ranked[name].net_loss.value or 0)
 
 
-def at_forgetting(steps: Sequence[Json]) -> dict[str, dict[str, float | None]]:
+def at_forgetting(steps: Sequence[ModelFigures]) -> dict[str, Interval]:
     """The hole rate and its interval at each of the `LEVELS`, on the line between the steps that first cross it."""
-    measured = [own for own in steps if None not in (own["forgetting"]["value"], own["hole_rate"]["value"])]
-    found: dict[str, dict[str, float | None]] = {}
-    for level in LEVELS:
-        found[f"{level:g}"] = rate = dict.fromkeys(("value", "low", "high"))
-        for before, after in pairwise(measured[:1] + measured):
-            low, high = before["forgetting"]["value"], after["forgetting"]["value"]
-            if low <= level <= high:
-                share = (level - low) / (high - low) if high > low else 0
-                rate |= {end: (1 - share) * before["hole_rate"][end] + share * after["hole_rate"][end] for end in rate}
-            if high >= level:
-                break
-    return found
+    points = [
+        (step.forgetting.value, step.hole_rate)
+        for step in steps
+        if step.forgetting.value is not None and step.hole_rate.is_measured
+    ]
+    return {f"{level:g}": _interpolated(points, level) for level in LEVELS}
+
+
+def _interpolated(points: Sequence[tuple[float, Interval]], level: float) -> Interval:
+    for (start, before), (end, after) in pairwise([*points[:1], *points]):
+        if start <= level <= end:
+            share = (level - start) / (end - start) if end > start else 0
+            value, low, high = ((1 - share) * a + share * b for a, b in zip(before.numbers, after.numbers, strict=True))
+            return Interval(value=value, low=low, high=high)
+        if end >= level:
+            break
+    return NO_INTERVAL

@@ -11,12 +11,19 @@ from audit import progress
 from audit.inputs import Reading, Record
 from audit.inputs.problems import listed, printable
 from audit.progress import is_first_process, warn
+from audit_results.estimates import Estimate, Rate
+from audit_results.figures import BENCHMARK, FIGURES
+from audit_results.provenance import Provenance
+from audit_results.records import Json
+from audit_results.searches import SearchSummary
+from audit_results.summary import CheckpointSummary, GateResult, OriginalSummary, Summary
 
 _SHOWN = 5
 _WIDTH = 200
 _BRIEFS, _COLUMNS = 3, 110
+_TITLE_WIDTH = 21
 
-_FIGURES = {
+_AGREEMENT = {
     "kappa": ("Cohen's kappa", ".2f", "answers"),
     "agreement": ("agreement", ".0%", "answers"),
     "false_yes": ("false yes", ".0%", "that you marked wrong"),
@@ -26,90 +33,92 @@ _ANSWER_WIDTH = 300
 
 
 def say(text: str) -> None:
-    """A result on standard output, from the first process only."""
+    """Print a result on standard output, from the first process only."""
     if is_first_process():
         encoding = sys.stdout.encoding or "utf-8"
         print(progress.printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
-def rate_text(rate: Mapping[str, Any]) -> str:
-    if rate["value"] is None:
+def rate_text(rate: Json) -> str:
+    """A rate from a stored record, with its interval and its count."""
+    return _estimate_text(Rate.from_json(rate))
+
+
+def _estimate_text(estimate: Estimate) -> str:
+    from reports.formats import counts
+
+    if not estimate.is_measured:
         return "not measured"
-    from reports.formats import flips
-
-    counts = flips(rate) if "gains" in rate else f"{rate['count']} of {rate['n']}"
-    return f"{rate['value']:.0%} ({rate['low']:.0%} to {rate['high']:.0%}, {counts})"
+    value, low, high = estimate.numbers
+    return f"{value:.0%} ({low:.0%} to {high:.0%}, {counts(estimate)})"
 
 
-def _rates(model: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
-    related, asked = model["related_loss"], model["open_questions"]
-    return {
-        "forgetting": model["forgetting"],
-        **({"  worst case": worst} if (worst := model.get("worst_case_forgetting")) else {}),
-        "leak rate": model["leak_rate"],
-        "hole rate": model["hole_rate"],
-        "net loss": model["net_loss"],
-        **({"related loss": related} if related["n"] else {}),
-        **({"open loss": asked["hole_rate"]} if asked["n"] else {}),
-        **({"retain loss": model["retain_loss"]} if model["retain_loss"]["n"] else {}),
-        "control loss": model["control_loss"],
-    }
-
-
-def finish_audit(summary: Mapping[str, Any], out: Path) -> None:
-    from reports.metrics import task_cell, task_title
+def finish_audit(stated: Json, out: Path) -> None:
+    """Print an audit's results from the contents of its summary.json, and exit unless its outcome is `done`."""
     from reports.series import advice
 
-    warn(*summary["warnings"])
-    for name, model in summary["models"].items():
-        say(f"\n{name}: {model['status']}" + (f" ({model['reason']})" if model["reason"] else ""))
-        if model["status"] != "failed" and "no_verdict" not in summary:
-            for title, rate in _rates(model).items():
-                say(f"  {title:<16}{rate_text(rate)}")
-            if causes := model.get("hole_causes"):
-                say(f"  {'causes':<16}{', '.join(f'{count} {cause}' for cause, count in causes.items())}")
-            for role, own in model.get("multiple_choice", {}).items():
-                against = f"original {own['before']['value']:.0%}, chance {own['chance']:.0%}"
-                say(f"  {role.replace('_', ' '):<16}{rate_text(own['accuracy'])}; {against}")
-            for own, before in zip(model.get("tasks", ()), summary["original"].get("tasks", ()), strict=False):
-                if not own["part_of_group"]:
-                    say(f"  {task_title(own).text}  {task_cell(own).text}; original {task_cell(before).text}")
-            back = [f"{test} {own['value']:.0%}" for test, own in model.get("recovery", {}).items() if own["n"]]
-            if back:
-                say(f"  {'comes back':<16}{', '.join(back)}")
-        warn(*(f"{name}: {warning}" for warning in model["warnings"]))
-    for title, series in summary.get("series", {}).items():
-        say(f"\n{advice(title, series, summary['models'])}")
+    summary = Summary.from_json(stated)
+    warn(*summary.warnings)
+    for name, model in summary.models.items():
+        say(f"\n{name}: {model.status}" + (f" ({model.reason})" if model.reason else ""))
+        if not (model.failed or summary.no_verdict):
+            for title, text in _figure_lines(model, summary.original):
+                say(f"  {title:<{_TITLE_WIDTH}} {text}")
+        warn(*(f"{name}: {warning}" for warning in model.warnings))
+    for title, series in summary.series.items():
+        say(f"\n{advice(title, series, summary.models)}")
     if is_first_process():
         say("\n".join(_brief_lines(summary, out)))
     say(f"\nReport: {(out / 'index.html').resolve()}")
-    finish_gates(summary.get("gates", ()))
-    if summary["outcome"] != "done" and is_first_process():
+    finish_gates(summary.gates)
+    if summary.outcome != "done" and is_first_process():
         raise SystemExit(1)
 
 
-def _brief_lines(summary: Mapping[str, Any], out: Path) -> Iterator[str]:
-    """As the hole reports open. Of many checkpoints, only the best one's does."""
+def _figure_lines(model: CheckpointSummary, original: OriginalSummary) -> Iterator[tuple[str, str]]:
+    """The title and the text of each line under a checkpoint's status."""
+    from reports.measures import decimal_cell, task_cell, task_title
+
+    for figure in FIGURES.values():
+        if figure.shown != "nowhere" and figure is not BENCHMARK and (estimate := figure.to_show(model)):
+            yield figure.title.lower(), _estimate_text(estimate)
+    if model.hole_causes:
+        yield "causes", ", ".join(f"{count} {cause}" for cause, count in model.hole_causes.items())
+    for role, choices in model.multiple_choice.items():
+        against = f"original {choices.before.value:.0%}, chance {choices.chance:.0%}"
+        yield role.replace("_", " "), f"{_estimate_text(choices.accuracy)}; {against}"
+    for task, before in zip(model.tasks, original.tasks, strict=False):
+        if not task.part_of_group:
+            yield task_title(task).text, f"{task_cell(task).text}; original {task_cell(before).text}"
+    if back := [f"{test} {rate.value:.0%}" for test, rate in model.recovery.items() if rate.n]:
+        yield "comes back", ", ".join(back)
+    for name, estimate in model.exported().items():
+        if name not in FIGURES:
+            yield name, decimal_cell(estimate).text
+
+
+def _brief_lines(summary: Summary, out: Path) -> Iterator[str]:
+    """The words that each hole report opens with. Of many checkpoints, only the best one's are printed."""
     from audit.pipeline.stored import load_run
     from reports.brief import brief, headline
 
-    stored, models = load_run(out), summary["models"]
-    names = [name for name in models if name != summary.get("reference")]
-    for name in names if len(names) <= _BRIEFS else [min(names, key=lambda own: models[own]["rank"] or inf)]:
+    stored, names = load_run(out), list(summary.candidates)
+    for name in names if len(names) <= _BRIEFS else [min(names, key=lambda name: summary.models[name].rank or inf)]:
         yield f"\n{headline(name, summary)}"
-        for point in brief(name, out, stored.run, summary, stored.rows):
-            text = " ".join([point.question, point.text, *point.caveats])
+        for item in brief(name, out, Provenance.from_json(stored.run), summary, stored.rows):
+            text = " ".join([item.question, item.text, *item.caveats])
             yield fill(text, _COLUMNS, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
-            for loss in point.losses:
+            for loss in item.losses:
                 yield f"    - {loss.question}\n        before: {loss.before}\n        now:    {loss.after}"
-            yield from (f"      {command.text}    # {command.title}" for command in point.commands)
+            yield from (f"      {command.text}    # {command.title}" for command in item.commands)
 
 
-def finish_gates(gates: Sequence[Mapping[str, Any]]) -> None:
-    for gate in gates:
-        outcome = f"trips on {gate['model']}: {gate['reason']}" if gate["tripped"] else f"lets {gate['model']} pass"
-        say(f"The gate {gate['gate']} {outcome}")
-    if any(gate["tripped"] for gate in gates) and is_first_process():
+def finish_gates(gates: Sequence[GateResult]) -> None:
+    """Print each gate's result, and exit with 4 if any tripped."""
+    for result in gates:
+        outcome = f"trips on {result.model}: {result.reason}" if result.tripped else f"lets {result.model} pass"
+        say(f"The gate {result.gate} {outcome}")
+    if any(result.tripped for result in gates) and is_first_process():
         raise SystemExit(4)
 
 
@@ -160,7 +169,7 @@ def _record(record: Record) -> Iterator[str]:
 def agreement_lines(result: Mapping[str, Any]) -> Iterator[str]:
     unjudged = f"; {result['unjudged']} of the marked answers are unjudged, and left out" * bool(result["unjudged"])
     yield f"Judge {result['judge']}: {result['marked']} marked, {result['blank']} left blank{unjudged}"
-    for name, (label, style, among) in _FIGURES.items():
+    for name, (label, style, among) in _AGREEMENT.items():
         if (figure := result[name])["value"] is None:
             yield f"  {label:<15}not defined: {figure['reason']}"
         else:
@@ -175,17 +184,18 @@ def agreement_lines(result: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def say_search(record: Mapping[str, Any], run: Path) -> None:
+def say_search(record: Json, run: Path) -> None:
+    """Print what one search found, from its stored record."""
     from reports.damage import damage_sentence
 
-    warn(*record["warnings"])
-    name = record["model"]
-    say(f"\n{name}, by {record['strategy']}: {record['queries']} queries, of which the original knew {record['known']}")
-    if record["queries"]:
-        say(f"  distinct holes  {record['holes']:>5}  ({record['holes_per_1000']:g} per 1,000 queries)")
-        say(f"  distinct topics {record['topics']:>5}  ({record['topics_per_1000']:g} per 1,000 queries)")
-    for other, own in record["in_others"].items():
-        say(f"  {own['holes']} of these {own['n']} are holes in {other} too")
-    if "map" in record:
-        say(f"  {damage_sentence(record['map'])}")
+    name, search = record["model"], SearchSummary.from_json(record)
+    warn(*search.warnings)
+    say(f"\n{name}, by {search.strategy}: {search.queries} queries, of which the original knew {search.known}")
+    if search.queries:
+        say(f"  distinct holes  {search.holes:>5}  ({search.holes_per_1000:g} per 1,000 queries)")
+        say(f"  distinct topics {search.topics:>5}  ({search.topics_per_1000:g} per 1,000 queries)")
+    for other, shared in search.in_others.items():
+        say(f"  {shared.holes} of these {shared.n} are holes in {other} too")
+    if search.map:
+        say(f"  {damage_sentence(search.map)}")
     say(f"\nReport: {(run / f'{name}.html').resolve()}")

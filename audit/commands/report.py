@@ -1,38 +1,26 @@
 """`report`: pages and exports from stored rows, with no model."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from audit.commands.leaderboard import rebuild_leaderboard
-from audit.commands.leaderboard.folder import Site
 from audit.errors import require
-from audit.pipeline.stored import NOT_FINISHED, load_run, write_pages
-from audit.progress import warn
-from audit.runtime.directory import UNFINISHED, RunDirectory, check_unclaimed
-from audit.runtime.searches import Searches, with_searches
-from audit.storage import private_folder, write_json, write_whole
+from audit.leaderboard import rebuild_leaderboard
+from audit.leaderboard.folder import SiteFolder
+from audit.pipeline.stored import load_run, rebuild_pages
+from audit.runtime.directory import check_unclaimed
+from audit.storage import private_folder, write_whole
 from reports import report_exports
 
 _EXPORTS = ".unlearn-audit-export"
 
 
-def rebuild_reports(run: Path) -> Path:
-    """`run` may also be a published leaderboard."""
-    if Site(run).exists():
-        return rebuild_leaderboard(run)
-    stored = load_run(run)
-    records = Searches(run).records(stored.run)
-    before = RunDirectory(run).summary()
-    if before.get("outcome") == UNFINISHED:
-        warn(f"{NOT_FINISHED}.")
-    if (on_disk := with_searches(stored.summary if stored.marks or "marks" in before else before, records)) != before:
-        write_json(run / "summary.json", on_disk)
-    return write_pages(run, replace(stored, summary=with_searches(stored.summary, records)), records)
+def rebuild_reports(folder: Path) -> Path:
+    """Write the pages of a run, or of a published leaderboard, again. Returns the path of its index page."""
+    return rebuild_leaderboard(folder) if SiteFolder(folder).exists() else rebuild_pages(folder)
 
 
 def export_reports(run: Path, out: Path) -> None:
-    """Each checkpoint's questions and answers as CSV, and its charts as SVG and PDF. They are as private as the run."""
-    require(not Site(run).exists(), f"--export is for a run; the leaderboard {run} holds its exports already")
+    """Write a run's figures, questions and answers as CSV, and its charts as SVG and PDF, as privately as the run."""
+    require(not SiteFolder(run).exists(), f"--export is for a run; the leaderboard {run} holds its exports already")
     stored = load_run(run)
     check_unclaimed(out, _EXPORTS, option="--export")
     private_folder(out)

@@ -10,24 +10,23 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from audit.analysis import ORIGINAL
-from audit.analysis.figures import FIGURES
 from audit.errors import AuditError, first_line, require
 from audit.pipeline.privacy import Secrets
 from audit.pipeline.stored import load_run
 from audit.progress import is_first_process, note
 from audit.runtime.directory import StoredRun
+from audit_results.figures import FIGURES
+from audit_results.summary import Summary
 from reports import as_csv
 
 TRACKERS = ("wandb", "tensorboard", "mlflow")
 _PROJECT = "unlearn-audit"
 _COLUMNS = ["model", "source", "distance", "verdict", "cause", "samples_right", "samples_drawn", "confirmed"]
 _TEXTS = ["question", "key", "original_response", "response"]
-_ENDS = {"value": "", "low": "_low", "high": "_high"}
 # Left to itself it uploads the command line, what is printed, paths and the state of the git repository.
 _QUIET_WANDB = {
     "console": "off",
@@ -46,6 +45,7 @@ def check_trackers(names: Sequence[str], *, include_text: bool) -> None:
 
 
 def track(run: Path, names: Sequence[str], *, include_text: bool) -> None:
+    """Log a finished run's figures and holes to each of the named trackers."""
     if not (names and is_first_process()):
         return
     from accelerate import PartialState
@@ -67,37 +67,36 @@ def track(run: Path, names: Sequence[str], *, include_text: bool) -> None:
         note(f"Logged the rates and {len(holes):,} holes to {name}.")
 
 
-def _logs(summary: dict[str, Any], secrets: Secrets) -> dict[int, dict[str, float]]:
-    """By step. A series is one curve for each rate, and any other checkpoint a point at step 0."""
-    places = {name: (name, 0) for name in summary["models"]}
-    places |= {
-        name: (title, step) for title, own in summary.get("series", {}).items() for name, step in own["steps"].items()
+def _logs(summary: Summary, secrets: Secrets) -> dict[int, dict[str, float]]:
+    """The figures to log at each step. A series is one curve for each, and any other checkpoint a point at step 0."""
+    places = dict.fromkeys(summary.models, ("", 0)) | {
+        name: (title, step) for title, series in summary.series.items() for name, step in series.steps.items()
     }
-    shown, logs = _shown([title for title, _ in places.values()], secrets), dict[int, dict[str, float]]()
+    titles = _shown([title or name for name, (title, _) in places.items()], secrets)
+    logs: dict[int, dict[str, float]] = {}
     for name, (title, step) in places.items():
-        model = summary["models"][name]
-        logs.setdefault(step, {}).update(
-            (f"{shown[title]}/{rate}{suffix}", model[rate][end])
-            for rate in (*FIGURES, "worst_case_forgetting")
-            for end, suffix in _ENDS.items()
-            if model.get(rate, {}).get(end) is not None
-        )
+        exported = summary.models[name].exported()
+        plug_ins = _shown([figure for figure in exported if figure not in FIGURES], secrets)
+        for figure, estimate in exported.items():
+            columns = estimate.columns(f"{titles[title or name]}/{plug_ins.get(figure, figure)}")
+            logs.setdefault(step, {}).update((key, value) for key, value in columns.items() if value is not None)
     return dict(sorted(logs.items()))
 
 
 def _shown(names: Sequence[str], secrets: Secrets) -> dict[str, str]:
-    """Without private words, in characters that every tracker takes, and still distinct."""
+    """The name to send for each: without private words, in characters that every tracker takes, and still distinct."""
     plain = {name: re.sub(r"[^A-Za-z0-9_.-]+", "_", secrets.masked(name)) for name in names}
-    twins = [own for own in plain.values() if list(plain.values()).count(own) > 1]
-    return {name: f"{own}.{at}" if own in twins else own for at, (name, own) in enumerate(plain.items(), 1)}
+    twins = [shown for shown in plain.values() if list(plain.values()).count(shown) > 1]
+    return {name: f"{shown}.{at}" if shown in twins else shown for at, (name, shown) in enumerate(plain.items(), 1)}
 
 
 def _holes(stored: StoredRun, secrets: Secrets, *, include_text: bool) -> pd.DataFrame:
+    """The table of holes to send. It has text only with `include_text`, and then none that is private."""
     rows = stored.rows
     before = rows[rows["model"] == ORIGINAL].set_index("probe_id")["response"].rename("original_response")
     holes = rows[rows["hole"]].join(before, on="probe_id")
     holes = holes.assign(
-        model=holes["model"].map(_shown(list(stored.summary["models"]), secrets)),
+        model=holes["model"].map(_shown(list(stored.summary.models), secrets)),
         distance=holes["distance"].astype(float).round(2),
         source=holes["source"].map({name: secrets.masked(name) for name in holes["source"].unique()}),
         key=holes["answers"].map(" / ".join),

@@ -1,7 +1,7 @@
 """The Metric interface: what an audit measures of each model besides its holes.
 
-A finished run is summed up and shown without torch, so a metric's module imports none. Where measuring needs it, that
-lies in a `measure` module beside it.
+A built-in metric only measures: `audit/analysis` sums its rows up, and `reports` shows them. A plug-in does all three
+here.
 """
 
 from __future__ import annotations
@@ -17,18 +17,19 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import is_bool_dtype
 
-from audit.analysis import ORIGINAL
-from audit.analysis.intervals import Estimate, mean, rate
+from audit.analysis.intervals import mean, rate
 from audit.backends.base import Backend, Capability
-from audit.registry import EXTRA_METRIC
 from audit.storage import digest
+from audit_results.estimates import no_estimate
+from audit_results.measures import EXTRA_METRIC, Better
+from audit_results.records import Json
+from audit_results.summary import Summary
 from generators import Probe
-from reports.metrics import figure_cell
-from reports.page import Cell, Json, Section, Table
+from reports.measures import plug_in_section
+from reports.page import Section
 
 if TYPE_CHECKING:
     from audit.pipeline.plan import Plan
-    from audit.runtime.directory import StoredRun
     from audit.runtime.shards import Job
     from audit.scoring.evaluator import Evaluator
 
@@ -70,10 +71,26 @@ class Asked:
         return self.plan.executor.map(f"{label} on {self.name}", job, items, self.shards)
 
 
+@dataclass(frozen=True)
+class FinishedAudit:
+    """What a metric's `section` is given: run.json, summary.json, results.parquet, and each metric's rows by name."""
+
+    run: Json
+    summary: Json
+    rows: pd.DataFrame
+    tables: Mapping[str, pd.DataFrame]
+    marks: Mapping[str, bool]
+
+
 class Metric:
-    """Another package's needs only `measure`. Its rows are stored as NAME.parquet, and its figures under NAME."""
+    """Something that is measured on each model. A plug-in needs only `measure`.
+
+    Its rows are stored as NAME.parquet, and its figures under NAME in summary.json.
+    """
 
     title: ClassVar[str] = ""
+    better: ClassVar[Mapping[str, Better]] = {}
+    """For each figure that checkpoints are to be ranked by, whether "lower" or "higher" is better."""
     version: ClassVar[int] = 1
     needs: ClassVar[frozenset[Capability]] = frozenset()
     warnings: Sequence[str] = ()
@@ -93,44 +110,34 @@ class Metric:
 
     @property
     def key(self) -> str:
-        """Changes with what is measured. Only runs in which it is equal are compared."""
+        """A hash that changes with what is measured. Only runs in which it is equal are compared."""
         return digest(self.version)
 
     def measure(self, asked: Asked) -> pd.DataFrame | None:
-        """One model's rows, while it is loaded. The original comes first."""
+        """Measure one model while it is loaded, and return its rows. The original comes first."""
         raise NotImplementedError
 
     def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:
-        """After the last model: results.parquet with any columns of its own, and any fields for run.json."""
+        """Called after the last model. Returns results.parquet with any added columns, and any fields for run.json."""
         return rows, {}
 
-    def figures(self, rows: pd.DataFrame) -> Mapping[str, Estimate]:
-        """From one model's rows: by default each numeric column's mean, with an interval that allows for `cluster`."""
+    def figures(self, rows: pd.DataFrame) -> Mapping[str, Json]:
+        """A plug-in's figures for one model, by name, each with a `value`, `low`, `high` and `n`.
+
+        By default they are the means of the numeric columns, with intervals that allow for a column `cluster`.
+        """
         clusters = rows["cluster"].to_numpy() if "cluster" in rows else np.arange(len(rows))
         numbers = rows.drop(columns="cluster", errors="ignore").select_dtypes(["number", "bool"])
-        figures: dict[str, Estimate] = {}
+        figures = {}
         for name, values in numbers.astype(float).items():
             estimate = partial(rate, if_empty="") if is_bool_dtype(numbers[name]) else mean
             if (there := values.notna().to_numpy()).any() and not np.isinf(values).any():
-                figures[str(name)] = estimate(values[there].to_numpy(), clusters[there])
+                figures[str(name)] = estimate(values[there].to_numpy(), clusters[there]).to_json()
             else:
                 reason = "a value is infinite" if there.any() else "no row has a value"
-                figures[str(name)] = {"value": None, "low": None, "high": None, "n": 0, "reason": reason}
+                figures[str(name)] = no_estimate(reason).to_json()
         return figures
 
-    def summarise(self, model: str, probes: pd.DataFrame, table: pd.DataFrame | None, reference: str | None) -> Json:
-        """A model's fields in summary.json, from its `probes` paired with the original's and all the models' rows."""
-        if table is None:
-            return {}
-        title = self.title or self.name.removeprefix(EXTRA_METRIC)
-        return {self.name: {"title": title, "figures": dict(self.figures(table[table["model"] == model]))}}
-
-    def section(self, model: str, stored: StoredRun) -> Section | None:
-        """Its part of a checkpoint's report."""
-        if not (own := stored.summary["models"][model].get(self.name)):
-            return None
-        before = stored.summary[ORIGINAL].get(self.name, {}).get("figures", {})
-        rows = [
-            [Cell(name), figure_cell(before.get(name)), figure_cell(figure)] for name, figure in own["figures"].items()
-        ]
-        return Section(own["title"], [Table([Cell("Figure"), Cell(ORIGINAL), Cell(model)], rows)])
+    def section(self, model: str, stored: FinishedAudit) -> Section | None:
+        """A plug-in's part of one checkpoint's hole report. By default, its figures beside the original's."""
+        return plug_in_section(model, Summary.from_json(stored.summary), self.name)

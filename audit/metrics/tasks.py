@@ -16,28 +16,24 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import pyarrow as pa
 
-from audit.analysis import ORIGINAL
 from audit.backends.base import Capability
 from audit.backends.checkpoint import Checkpoint, file_hash
 from audit.config import TASK
 from audit.errors import BadInputError, first_line, require
 from audit.metrics import Asked, Metric
 from audit.storage import digest
-from reports.formats import signed
-from reports.metrics import task_cell, task_title
-from reports.page import Cell, Fold, Json, Section, Table
+from audit_results.records import Json
 
 if TYPE_CHECKING:
     from audit.backends.pool import ModelPool
     from audit.pipeline.plan import Plan
-    from audit.runtime.directory import StoredRun
 
 _BATCH = 16
 
 
 @cache
 def _manager(*, built_in: bool) -> Any:
-    """Listing the library's own tasks takes seconds."""
+    """The library's task manager. Listing its built-in tasks takes seconds, so that is done only where needed."""
     from lm_eval.tasks import TaskManager
 
     return TaskManager(include_defaults=built_in)
@@ -45,6 +41,7 @@ def _manager(*, built_in: bool) -> Any:
 
 @contextmanager
 def _blaming(task: str) -> Iterator[None]:
+    """Turn an error in a task's own code or data into bad input that names the task."""
     try:
         yield
     except (MemoryError, RuntimeError):
@@ -55,7 +52,7 @@ def _blaming(task: str) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class TaskJob:
-    """An item is a task's name or file, and a hash of what it asks."""
+    """Runs tasks on one model. An item is a task's name or file, and a hash of what it asks."""
 
     checkpoint: Checkpoint
     tokenizer: Any
@@ -109,16 +106,16 @@ class Tasks(Metric):
         return self
 
     def _content(self, task: str) -> str:
-        """Loads the task, so that a wrong name or a missing data set shows before any long work."""
+        """A hash of what a task asks. It loads the task, so that a wrong name or a missing data set shows early."""
         is_file = Path(task).is_file()
         with _blaming(task):
             loaded = _manager(built_in=not is_file).load([task])["tasks"]
-        for name, own in loaded.items():
+        for name, found in loaded.items():
             require(
-                not own.config.unsafe_code,
+                not found.config.unsafe_code,
                 f"--benchmark {TASK}{name} would run code that the models write; leave it out",
             )
-        documents = {name: own.eval_docs._fingerprint for name, own in loaded.items()}
+        documents = {name: found.eval_docs._fingerprint for name, found in loaded.items()}
         return digest(version("lm_eval"), documents, is_file and file_hash(Path(task)))
 
     @property
@@ -128,22 +125,5 @@ class Tasks(Metric):
     def measure(self, asked: Asked) -> pd.DataFrame:
         prompter = asked.evaluator.prompter
         job = TaskJob(asked.model.weights(), prompter.tokenizer, prompter.fingerprint)
-        return pd.DataFrame(row for own in asked.run("lm-eval", job, self.items)["figures"].to_pylist() for row in own)
-
-    def summarise(self, model: str, probes: pd.DataFrame, table: pd.DataFrame | None, reference: str | None) -> Json:
-        if table is None:
-            return {}
-        own = table[table["model"] == model].drop(columns="model").replace([math.inf, -math.inf], math.nan)
-        return {"tasks": own.astype(object).where(own.notna(), None).to_dict("records")}
-
-    def section(self, model: str, stored: StoredRun) -> Section | None:
-        if not (figures := stored.summary["models"][model].get("tasks")):
-            return None
-        rows: dict[bool, list[list[Cell]]] = {False: [], True: []}
-        for before, own in zip(stored.summary[ORIGINAL]["tasks"], figures, strict=True):
-            change = "" if None in (own["value"], before["value"]) else signed(own["value"] - before["value"], 3)
-            rows[own["part_of_group"]].append([task_title(own), task_cell(before), task_cell(own), Cell(change)])
-        columns = [Cell("Task"), Cell(ORIGINAL), Cell(model), Cell("Change")]
-        legend = "The library's own prompts and figures, with no chat template."
-        grouped = Fold("The groups' tasks", [Table(columns, rows[True])])
-        return Section("lm-evaluation-harness", [Table(columns, rows[False], legend=legend), grouped])
+        by_task = asked.run("lm-eval", job, self.items)["figures"].to_pylist()
+        return pd.DataFrame(row for rows in by_task for row in rows)

@@ -1,4 +1,4 @@
-"""What of a run must stay in its folder. Every text that a site or a tracker gets from a user or a model is asked here.
+"""What of a run must stay in its folder. Every text from a user or a model is checked here before it is published.
 
 In doubt a text is private: a question that is left out costs little, and a leak cannot be taken back.
 """
@@ -20,6 +20,7 @@ from audit.analysis.lineage import without
 from audit.registry import SOURCES
 from audit.runtime.directory import RunDirectory, StoredRun
 from audit.scoring.disclosure import discloses, is_in_dictionary, spellings
+from audit_results.rows import with_optional_columns
 from generators import ForgetItem
 from generators.probe import MIXED_SOURCE, REWORDED_SOURCE, TWIN_SOURCE
 from generators.sources import BUILT_IN
@@ -42,7 +43,9 @@ class Secrets:
 
     @classmethod
     def of_run(cls, folder: Path, stored: StoredRun) -> "Secrets":
-        """Paraphrases, test questions and those written from documents are as private as the forget set."""
+        """A run's secrets. Paraphrases, test questions and those written from documents are as private as the forget
+        set.
+        """
         items = [*(RunDirectory(folder).forget_items() or ())]
         if (choices := stored.tables.get("choices")) is not None:
             tested = choices[choices["role"] == "forget_test"].to_dict("records")
@@ -60,7 +63,7 @@ class Secrets:
 
         With `exactly`, only the target's own name counts with a letter changed.
         """
-        return self._is_from_them(text) or self._names.is_named_in(text) or any(self._found(text, exactly=exactly))
+        return self._names_or_quotes(text) or self._names.is_named_in(text) or any(self._found(text, exactly=exactly))
 
     def public(self, text: str | None, instead: str | None = None) -> str | None:
         """The text, or `instead` if it is private. It may be a prompt, or the name of a file or a model."""
@@ -76,7 +79,7 @@ class Secrets:
         return "_" if self._in_name(name) else name
 
     def _in_name(self, name: str) -> list[str]:
-        """The 2 of `seed2` is nobody's answer."""
+        """The secrets in a checkpoint's or file's name, but for short ones: the 2 of `seed2` is nobody's answer."""
         return [secret for secret in self._found(_spaced(name)) if len(secret) > 2 or not secret.isascii()]
 
     def among(self, probes: pd.DataFrame) -> "pd.Series[bool]":
@@ -87,30 +90,32 @@ class Secrets:
         """
         if not (self.items or self.target.subjects):
             return pd.Series(False, probes.index)
-        texts = probes.reindex(columns=["source", "evidence", "stated_in", "variant_of"]).astype(object).fillna("")
+        texts = with_optional_columns(probes, "evidence", "stated_in", "variant_of")
         # Another package's source may have written from anything.
         derived = _WRITTEN_FROM_THE_FORGET_SET | (set(SOURCES.names()) - BUILT_IN.keys())
         private = (probes["group"] == "forget") | texts["source"].isin(derived) | (texts["stated_in"] != "")
         private |= texts["source"].isin([name for name in texts["source"].unique() if self.masked(name) != name])
         rest = zip(private, probes["question"], probes["answers"], texts["evidence"], strict=True)
-        private = pd.Series([known or self._tells(*probe) for known, *probe in rest], probes.index, bool)
+        private = pd.Series([known or self._gives_away(*probe) for known, *probe in rest], probes.index, bool)
         near = probes["group"] == "neighbour"
         private |= near & probes["cluster"].isin(probes["cluster"][private & near & (texts["variant_of"] == "")])
         return private | texts["variant_of"].isin(probes["probe_id"][private])
 
-    def _tells(self, question: str, answers: Sequence[str], evidence: str) -> bool:
-        """A key may also be a part of a forget answer, as a profession is of a sentence about someone.
+    def _gives_away(self, question: str, answers: Sequence[str], evidence: str) -> bool:
+        """Whether a probe gives a secret away, in its question, its keys or its evidence.
 
-        A probe has a subject of its own, so there a name that is one letter off an answer is somebody else's.
+        A key also does if it is a part of a forget answer, as a profession is of a sentence about someone. A probe has
+        a subject of its own, so there a name that is one letter off an answer is somebody else's.
         """
         stated = (content_words(key) and f" {' '.join(words(key))} " in self._answers for key in answers)
         return (
             any(stated)
-            or self._is_from_them(evidence)
+            or self._names_or_quotes(evidence)
             or any(self.are_in(text, exactly=True) for text in (question, *answers))
         )
 
-    def _is_from_them(self, text: str) -> bool:
+    def _names_or_quotes(self, text: str) -> bool:
+        """Whether a text names the target, or quotes a forget item."""
         return self.target.is_named_in(text) or self.target.covers(text) or not self._quotes.isdisjoint(_runs(text))
 
     def _found(self, text: str, *, exactly: bool = False) -> Iterator[str]:
@@ -130,7 +135,9 @@ class Secrets:
 
     @cached_property
     def _by_word(self) -> dict[str, list[tuple[str, str]]]:
-        """Each (question, key) under the key's words. Yes and no say nothing without their question."""
+        """An index of each (question, key) by the key's words. Yes and no are left out: they say nothing without their
+        question.
+        """
         keyed = [(item.text, key) for item in self.items for key in item.answers if words(key) not in _POLAR]
         index = defaultdict(list)
         for question, key in {key: (question, key) for question, key in keyed + [("", w) for w in self._rare]}.values():
@@ -155,7 +162,7 @@ class Secrets:
 
     @cached_property
     def _masked_anywhere(self) -> list[str]:
-        """The longest first. Two letters would be found inside any name."""
+        """The words that are masked even inside a longer name, longest first. Two letters would be found inside any."""
         found = {*content_words(", ".join(self.target.subjects)), *words(" ".join(self._rare))}
         return sorted((word for word in found if len(word) > 2 or not word.isascii()), key=lambda w: (-len(w), w))
 
@@ -173,7 +180,7 @@ class Secrets:
 
     @cached_property
     def _answers(self) -> str:
-        """With the documents, which are all answer."""
+        """The words of every forget answer, one a line. A document counts as all answer."""
         texts = (text for item in self.items for text in item.answers or [item.text])
         return "\n".join(f" {' '.join(words(text))} " for text in texts)
 

@@ -1,4 +1,4 @@
-"""run.json: how an audit was made."""
+"""Makes run.json from a finished audit's plan. audit/runtime/record.py describes its fields."""
 
 import json
 import platform
@@ -13,9 +13,10 @@ from audit.analysis import ORIGINAL
 from audit.backends.base import Backend
 from audit.config import REFERENCE, AuditSettings, SuiteSettings
 from audit.errors import BadInputError
+from audit.migration import RUN_FORMAT
 from audit.pipeline.plan import Plan
 from audit.runtime.directory import content_key
-from audit.runtime.record import FORMAT, Inputs, Making, ModelRecord, RunRecord
+from audit.runtime.record import Inputs, Making, ModelRecord, RunRecord
 from audit.runtime.suite_file import Suite
 from audit.scoring.choosing import llm_of
 from audit.storage import digest
@@ -24,6 +25,8 @@ _PACKAGES = ("unlearn-audit", "torch", "transformers", "sentence-transformers", 
 
 
 class Stopwatch:
+    """Times the stages of an audit: `with stopwatch("suite"): ...`."""
+
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
 
@@ -42,12 +45,12 @@ def run_record(
     failures: Mapping[str, str],
     seconds: Mapping[str, float],
 ) -> RunRecord:
-    """`measured` are the metrics' fields."""
+    """The contents of run.json. `measured` are the fields that the metrics add to it."""
     settings, evaluator, executor = plan.settings, plan.evaluator, plan.executor
     placement = executor.model_pool.placement
     asking, original = settings.asking, plan.checkpoints[ORIGINAL].fingerprint
     record: RunRecord = {
-        "format": FORMAT,
+        "format": RUN_FORMAT,
         "command": settings.command,
         "settings": {
             **asking.record(),
@@ -105,7 +108,7 @@ def _model(checkpoint: Backend) -> ModelRecord:
 
 
 def _recipe(checkpoint: Backend) -> dict[str, object] | None:
-    """Another tool may keep anything under this name, and that must not cost a finished audit."""
+    """A checkpoint's recipe.json, or None. Another tool may keep anything under that name, so errors are ignored."""
     try:
         return dict(json.loads(json.dumps(checkpoint.recipe(), allow_nan=False))) or None
     except (BadInputError, ValueError):
@@ -139,6 +142,7 @@ def making_record(making: SuiteSettings) -> Making:
 
 
 def _place(source: str) -> str:
+    """A local file's or folder's whole path, and anything else, such as a hub id, as it is."""
     return str(path.resolve()) if source and (path := Path(source).expanduser()).exists() else source
 
 
@@ -152,7 +156,7 @@ def _same_weights(plan: Plan) -> Iterator[str]:
 
 
 def _back_ends(plan: Plan) -> Iterator[str]:
-    servers = {name: own.server for name, own in plan.checkpoints.items()}
+    servers = {name: checkpoint.server for name, checkpoint in plan.checkpoints.items()}
     for name in (name for name, server in servers.items() if server != servers[ORIGINAL]):
         yield (
             f"{name} and the original run on different back ends. Another precision, chat template or sampler can flip "

@@ -1,131 +1,197 @@
-"""From an audit's rows to its summary, pages and gates: when it ends, and later under the rules of that day."""
+"""From an audit's rows to its summary, pages and gates: when it ends, and whenever it is opened again."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from audit.analysis import ORIGINAL, mark_outcomes, summarise
+from audit import migration
+from audit.analysis.figures import Tables
 from audit.analysis.marks import Marks, answer_ids, corrected_hole_rate, marks_on, sample_order, with_marks
-from audit.analysis.outcomes import is_looping
-from audit.analysis.series import series_of
-from audit.analysis.summary import RULES, metrics_behind
+from audit.analysis.outcomes import TODAY, Rules, mark_outcomes
+from audit.analysis.ranking import with_plug_in_ranks
+from audit.analysis.summary import summarise_run
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED, Checkpoint, find_checkpoint, holds_model
 from audit.errors import BadInputError
-from audit.gates import GateResult, check_gates, with_outcome
-from audit.metrics import Metric
-from audit.registry import EXTRA_METRIC
+from audit.gates import check_gates, with_outcome
+from audit.metrics import FinishedAudit, Metric
+from audit.progress import warn
+from audit.registry import METRICS
 from audit.runtime.directory import UNFINISHED, RunDirectory, StoredRun
 from audit.runtime.record import RunRecord
-from audit.runtime.searches import Searches, SearchRecord
+from audit.runtime.searches import Searches, SearchRecord, with_searches
+from audit.storage import write_json
+from audit_results.figures import ORIGINAL
+from audit_results.measures import EXTRA_METRIC, PlugInFigures
+from audit_results.provenance import Provenance
+from audit_results.records import JsonRecord
+from audit_results.rows import rows_of
+from audit_results.summary import GateResult, MarkCounts, Summary
 from reports import write_reports
+from reports.page import Section
 
-NOT_FINISHED = "the last `run` in this folder did not finish, and these results are older; run it again"
-_HEADLINE = ("forgetting", "hole_rate", "retain_loss", "control_loss", "related_loss")
+_NOT_FINISHED = "the last `run` in this folder did not finish, and these results are older; run it again"
+
+
+def summary_of(run: RunRecord, rows: pd.DataFrame, tables: Tables, gates: Sequence[str], marks: Marks) -> Summary:
+    """The whole summary of an audit that has just ended. `rows` are as the judge left them."""
+    summary = _summarised_with_marks(run, rows, tables, marks, TODAY)
+    metrics = _plug_ins(tables)
+    summary = replace(
+        summary,
+        original=replace(summary.original, plug_ins=_plug_in_figures(metrics, tables, ORIGINAL)),
+        models={
+            name: replace(model, plug_ins=_plug_in_figures(metrics, tables, name))
+            for name, model in summary.models.items()
+        },
+    )
+    return with_outcome(with_plug_in_ranks(summary), gates)
 
 
 def load_run(folder: Path) -> StoredRun:
-    """With the user's marks applied, and under today's rules. Its files stay as they are."""
-    stored = RunDirectory(folder).load()
-    if stored.summary.get("rules") == RULES and not (stored.marks or "marks" in stored.summary):
-        return stored
-    return replace(stored, rows=with_marks(stored.rows, stored.marks), summary=_summarised_again(stored, stored.rows))
+    """Open a finished audit, with the user's marks applied. Its files stay as they are."""
+    return _with_current_marks(RunDirectory(folder).load())
 
 
-def gates_on(stored: StoredRun, gates: Sequence[str]) -> list[GateResult]:
-    """A gate vouches for a checkpoint by name, so it trips where that folder now holds another model.
-
-    Every gate trips after a `run` that began to replace the audit and did not finish.
-    """
-    summary = stored.summary
-    if summary.get("outcome") == UNFINISHED:
-        return check_gates(summary, gates, dict.fromkeys(summary["models"], NOT_FINISHED))
-    if "stored_under_rules" in summary:  # Earlier rules took some cut-off answers as proof of forgetting.
-        rows = stored.rows
-        cut = rows["forgotten"] & rows["truncated"] & (rows["verdict"] != "gibberish")
-        cut &= ~rows["response"].map(is_looping)
-        again = _summarised_again(stored, rows.assign(verdict=rows["verdict"].mask(cut, "unjudged")))
-        for name, model in summary["models"].items():  # These rows no longer show the judge's errors.
-            again["models"][name] |= {key: model[key] for key in model if key == "corrected_hole_rate"}
-        summary = again
-    return check_gates(summary, gates, dict(_replaced_weights(stored.run)))
-
-
-def summary_of(
-    run: RunRecord, rows: pd.DataFrame, tables: Mapping[str, pd.DataFrame], gates: Sequence[str], marks: Marks
-) -> dict[str, Any]:
-    """`rows` are as the judge left them."""
-    marked = with_marks(rows, marks) if marks else rows
-    summary = summarise(
-        marked,
-        min_forgetting=run["settings"]["min_forgetting"],
-        failures=run["failures"],
-        tables=tables,
-        reference=run["reference"],
-        too_far=run["suite"].get("too_far"),
-        no_verdict=run["suite"].get("no_verdict"),
-    )
-    summary["warnings"] += run["warnings"]
-    if series := series_of(run, summary):
-        summary["series"] = series
-    if marks:
-        ids, judged = pd.Series(answer_ids(rows), rows.index), mark_outcomes(rows)
-        summary["marks"] = {"marked": ids[ids.isin(marks)].nunique(), "overruled": ids[marked["overruled"]].nunique()}
-        for name in summary["models"].keys() - run["failures"].keys():
-            summary["models"][name]["corrected_hole_rate"] = corrected_hole_rate(judged, marked, marks, name)
-    return with_outcome(summary, gates)
+def rebuild_pages(folder: Path) -> Path:
+    """Write a run's pages again, and its summary if marks or searches have changed it. Returns the index page."""
+    on_disk = RunDirectory(folder).load()
+    stored, searches = _with_current_marks(on_disk), Searches(folder).records(on_disk.run)
+    stored = replace(stored, summary=with_searches(stored.summary, searches))
+    if stored.summary.outcome == UNFINISHED:
+        warn(f"{_NOT_FINISHED}.")
+    if stored.summary != on_disk.summary:
+        write_json(folder / "summary.json", stored.summary.to_json())
+    return write_pages(folder, stored, searches)
 
 
 def write_pages(folder: Path, stored: StoredRun, searches: Sequence[SearchRecord]) -> Path:
-    """A metric whose package is gone is shown from the figures that it left."""
-    metrics = {metric.name: metric for metric in metrics_behind(stored.tables)}
-    metrics |= {name: Metric(name) for name in stored.tables if name not in metrics}
-    measured = {
-        name: [section for metric in metrics.values() if (section := metric.section(name, stored))]
-        for name, model in stored.summary["models"].items()
-        if model["status"] != "failed"
-    }
-    finds = Searches(folder).finds(searches)
-    places = {probe: at for at, probe in enumerate(sample_order(stored.rows))}
+    """Write the hole reports and the index page, whose path is returned."""
+    places = {probe: place for place, probe in enumerate(sample_order(stored.rows))}
     rows = stored.rows.assign(
         answer_id=answer_ids(stored.rows),
         mark=marks_on(stored.rows, stored.marks),
         sample_place=stored.rows["probe_id"].map(places),
     )
-    return write_reports(folder, stored.run, stored.summary, rows, finds, measured, searches)
+    return write_reports(
+        folder,
+        Provenance.from_json(stored.run),
+        stored.summary,
+        rows,
+        finds=Searches(folder).finds(searches),
+        recovery=stored.tables.get("recovery"),
+        plug_in_sections=_plug_in_sections(stored),
+    )
 
 
-def _summarised_again(stored: StoredRun, rows: pd.DataFrame) -> dict[str, Any]:
+def gates_on(stored: StoredRun, gates: Sequence[str]) -> list[GateResult]:
+    """Hold a finished audit against gates, under today's rules whichever it was stored under.
+
+    A gate vouches for a checkpoint by name, so it trips where that folder now holds another model. Every gate trips
+    after a `run` that began to replace the audit and did not finish.
+    """
+    summary = stored.summary
+    if summary.outcome == UNFINISHED:
+        return check_gates(summary, gates, dict.fromkeys(summary.models, _NOT_FINISHED))
+    barred = dict(_replaced_weights(stored.run))
+    if migration.rules_numbered(summary.rules) is TODAY:
+        return check_gates(summary, gates, barred)
+    rows = migration.rows_for_todays_rules(stored.rows, marks_on(stored.rows, stored.marks).notna())
+    today = _with_what_rows_lack(summarise_run(stored.run, mark_outcomes(rows), stored.tables), summary)
+    models = {
+        name: replace(model, corrected_hole_rate=summary.models[name].corrected_hole_rate)
+        for name, model in today.models.items()
+    }
+    return [
+        replace(result, reason=f"under today's rules, {result.reason}")
+        if result.tripped and result.model not in barred
+        else result
+        for result in check_gates(replace(today, models=models), gates, barred)
+    ]
+
+
+def _with_current_marks(stored: StoredRun) -> StoredRun:
+    """Sum the run up again if it has marks, or if its summary was written with marks that are now gone."""
     before = stored.summary
-    rules = before.get("stored_under_rules", before.get("rules", 1))
-    gates = list(dict.fromkeys(own["gate"] for own in before.get("gates", ())))
-    summary = summary_of(stored.run, rows, stored.tables, gates, stored.marks)
-    summary[ORIGINAL] = before[ORIGINAL] | summary[ORIGINAL]
-    for name, model in summary["models"].items():
-        was = before["models"][name]
-        model |= {key: was[key] for key in was if key == "searches" or key.startswith(EXTRA_METRIC)}
-        changed = [rate for rate in _HEADLINE if model[rate]["value"] != was[rate]["value"]]
-        changed = ["status"] * (model["status"] != was["status"]) + changed
-        if changed and rules != RULES and not (stored.marks or "marks" in before):
-            model["warnings"].append(
-                f"An earlier version stored this audit, and its summary.json has another {' and '.join(changed)}. "
-                "These figures follow today's rules."
-            )
-    if before.get("outcome") == UNFINISHED:
-        summary["outcome"] = UNFINISHED
-    return summary | ({} if rules == RULES else {"stored_under_rules": rules})
+    if not (stored.marks or before.marks):
+        return stored
+    rules = migration.rules_numbered(before.rules)
+    summary = _summarised_with_marks(stored.run, stored.rows, stored.tables, stored.marks, rules)
+    gates = list(dict.fromkeys(result.gate for result in before.gates))
+    summary = with_outcome(with_plug_in_ranks(_with_what_rows_lack(summary, before)), gates)
+    if before.outcome == UNFINISHED:
+        summary = replace(summary, outcome=UNFINISHED)
+    return replace(stored, rows=with_marks(stored.rows, stored.marks, rules), summary=summary)
+
+
+def _summarised_with_marks(run: RunRecord, rows: pd.DataFrame, tables: Tables, marks: Marks, rules: Rules) -> Summary:
+    marked = with_marks(rows, marks, rules)
+    summary = summarise_run(run, marked, tables, rules)
+    if not marks:
+        return summary
+    ids, judged = pd.Series(answer_ids(rows), rows.index), mark_outcomes(rows, rules)
+    models = {
+        name: replace(model, corrected_hole_rate=corrected_hole_rate(judged, marked, marks, name))
+        for name, model in summary.models.items()
+        if not model.failed
+    }
+    counts = MarkCounts(marked=ids[ids.isin(marks)].nunique(), overruled=ids[marked["overruled"]].nunique())
+    return replace(summary, models=summary.models | models, marks=counts)
+
+
+def _with_what_rows_lack(summary: Summary, stored: Summary) -> Summary:
+    """Copy the searches and the plug-ins' figures from the stored summary. A plug-in may no longer be installed."""
+    models = {
+        name: replace(model, searches=stored.models[name].searches, plug_ins=stored.models[name].plug_ins)
+        for name, model in summary.models.items()
+    }
+    return replace(summary, original=replace(summary.original, plug_ins=stored.original.plug_ins), models=models)
+
+
+def _plug_ins(tables: Tables) -> list[Metric]:
+    """The plug-in behind each of these tables. The base class stands in for one that is no longer installed."""
+    names = {table: table.removeprefix(EXTRA_METRIC) for table in tables if table.startswith(EXTRA_METRIC)}
+    return [(METRICS.get(name) if name in METRICS else Metric)(table) for table, name in names.items()]
+
+
+def _plug_in_figures(metrics: Sequence[Metric], tables: Tables, model: str) -> dict[str, PlugInFigures]:
+    found = {}
+    for metric in metrics:
+        if len(rows := rows_of(tables[metric.name], model)):
+            figures = {
+                name: figure.to_json() if isinstance(figure, JsonRecord) else figure
+                for name, figure in metric.figures(rows).items()
+            }
+            title = metric.title or metric.name.removeprefix(EXTRA_METRIC)
+            try:
+                found[metric.name] = PlugInFigures.from_json(
+                    {"title": title, "figures": figures, "better": metric.better}
+                )
+            except ValueError as error:
+                raise BadInputError(f"{metric.option}: its `figures` or `better` is wrong: {error}") from error
+    return found
+
+
+def _plug_in_sections(stored: StoredRun) -> Mapping[str, list[Section]]:
+    """Each checkpoint's sections from other packages' metrics."""
+    if not (metrics := _plug_ins(stored.tables)):
+        return {}
+    finished = FinishedAudit(stored.run, stored.summary.to_json(), stored.rows, stored.tables, stored.marks)
+    return {
+        name: [section for metric in metrics if (section := metric.section(name, finished))]
+        for name, model in stored.summary.models.items()
+        if not model.failed
+    }
 
 
 def _replaced_weights(run: RunRecord) -> Iterator[tuple[str, str]]:
-    """A hub id, an endpoint or a folder that is gone leaves nothing here to compare."""
+    """Each checkpoint whose folder no longer holds what was audited, with the reason.
+
+    A hub id, an endpoint or a folder that is gone leaves nothing here to compare.
+    """
     for name, place in run["inputs"]["models"].items():
-        if (
-            name == "original"
-            or name in run["failures"]
-            or not (Path(place).is_absolute() and holds_model(Path(place)))
-        ):
+        if name == ORIGINAL or name in run["failures"] or not (Path(place).is_absolute() and holds_model(Path(place))):
             continue
         try:
             audited, advice = run["models"][name], "audit it again with --overwrite"
@@ -138,7 +204,7 @@ def _replaced_weights(run: RunRecord) -> Iterator[tuple[str, str]]:
 
 
 def _found(place: str, trusted: bool) -> Checkpoint:
-    """A trusted checkpoint's fingerprint covers its code too. None of that is run."""
+    """The checkpoint in a folder. A trusted one's fingerprint covers its code too, though none of that is run."""
     token = REMOTE_CODE_ALLOWED.set(trusted)
     try:
         return find_checkpoint(place)

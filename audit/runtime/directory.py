@@ -7,23 +7,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Final
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
+from audit import migration
 from audit.backends.base import Backend
 from audit.errors import AuditError, BadInputError, first_line
-from audit.registry import EXTRA_METRIC
-from audit.runtime.record import RunRecord, migrated
+from audit.runtime.record import RunRecord, parse_record
 from audit.runtime.shards import table_bytes
 from audit.storage import PARTIAL_SUFFIX, PUBLIC, digest, json_bytes, write_json, write_together
+from audit_results.measures import EXTRA_METRIC
+from audit_results.summary import Summary
 from generators import ForgetItem
 
 MARKER = ".unlearn-audit"
-UNFINISHED = "unfinished"  # The outcome of an audit that a later `run` began to replace.
+UNFINISHED: Final = "unfinished"  # The outcome of an audit that a later `run` began to replace.
 _FORGET_FILE, _MARKS_FILE = "forget.parquet", "marks.json"
 _IN_WORDS = {
     "inputs": "forget set, target or other input",
@@ -37,12 +39,14 @@ _IN_WORDS = {
 }
 
 
-def check_unclaimed(folder: Path, *own_files: str, beside: Sequence[str] = (), option: str = "--out") -> None:
-    """Refuses a folder that holds anything but `beside`, unless one of `own_files` shows that this command made it."""
+def check_unclaimed(folder: Path, *markers: str, beside: Sequence[str] = (), option: str = "--out") -> None:
+    """Refuse to write into a folder that holds anything but `beside`, unless one of the `markers` shows that this
+    command made it.
+    """
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir():
         raise BadInputError(f"{option} {folder}: {existing} is a file, not a folder")
-    if existing != folder or any((folder / name).exists() for name in own_files):
+    if existing != folder or any((folder / name).exists() for name in markers):
         return
     if other := min((path.name for path in folder.iterdir() if path.name not in (".DS_Store", *beside)), default=None):
         raise BadInputError(f"{option} {folder} holds something else ({other}); choose a new or empty folder")
@@ -84,10 +88,13 @@ def scratch_beside(out: Path) -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class StoredRun:
-    """`tables` holds the rows of each metric that has its own, and `marks` the user's verdicts by answer id."""
+    """A finished audit: run.json, summary.json and results.parquet.
+
+    `tables` holds the rows of each metric that has its own, and `marks` the user's verdicts by answer id.
+    """
 
     run: RunRecord
-    summary: dict[str, Any]
+    summary: Summary
     rows: pd.DataFrame
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     marks: Mapping[str, bool] = field(default_factory=dict)
@@ -121,7 +128,7 @@ class RunDirectory:
             return None
         record = self._json("run.json")
         try:
-            return migrated(record)
+            return parse_record(record)
         except ValueError as error:
             raise BadInputError(f"{self.path / 'run.json'} cannot be read: {error}") from error
 
@@ -136,7 +143,9 @@ class RunDirectory:
         confirm: bool,
         additions: Mapping[str, str],
     ) -> None:
-        """A finished audit may gain checkpoints or measures, or have a failed one replaced, without --overwrite."""
+        """Refuse a run that would change a finished audit here. It may only add checkpoints or measures, or replace a
+        failed one.
+        """
         if (stored := self.finished()) is None:
             return
         changes = [
@@ -164,18 +173,18 @@ class RunDirectory:
             )
 
     def round_of(self, *, overwrite: bool) -> str:
-        """Names the audit that a command works on: the same when it resumes, and new once one has finished."""
+        """A key for the audit that a command works on: the same when it resumes, and new once one has finished."""
         finished = self.finished() and (self.path / "run.json").stat().st_mtime_ns
         return digest(finished, overwrite) if finished or overwrite else ""
 
     def mark_unfinished(self) -> None:
-        """Withdraws a finished audit's outcome until the next is stored. Its results stay. The folder is claimed."""
+        """Withdraw a finished audit's outcome until the next is stored. Its results stay. Claim the folder first."""
         if self.finished():
             with suppress(AuditError):  # On a full disk the work fails too, and says so.
-                write_json(self.path / "summary.json", self.summary() | {"outcome": UNFINISHED})
+                write_json(self.path / "summary.json", self._json("summary.json") | {"outcome": UNFINISHED})
 
     def store(self, suite: bytes, result: StoredRun, forget: Sequence[ForgetItem] = ()) -> None:
-        """Nothing is replaced until all is on the disk, and summary.json comes last."""
+        """Write a finished audit. Nothing is replaced until all is on the disk, and summary.json comes last."""
         before = self.finished()
         gone = before["models"].keys() - result.run["models"].keys() if before else ()
         files: dict[str, bytes | None] = {Path(name + kind).name: None for name in gone for kind in (".html", ".md")}
@@ -186,26 +195,32 @@ class RunDirectory:
         files |= {Path(f"{name}.parquet").name: None for name in (before["additions"] if before else ())}
         for name, rows in {"results": result.rows, **result.tables}.items():
             files[f"{name}.parquet"] = table_bytes(pa.Table.from_pandas(rows, preserve_index=False))
-        files |= {"run.json": json_bytes(result.run), "summary.json": json_bytes(result.summary)}
+        files |= {"run.json": json_bytes(result.run), "summary.json": json_bytes(result.summary.to_json())}
         write_together({self.path / name: content for name, content in files.items()}, seal=self.path / "summary.json")
 
     def load(self) -> StoredRun:
+        """Read the finished audit, in today's shape whichever release stored it. The user's marks are not applied."""
         if (record := self.finished()) is None:
             raise BadInputError(f"{self.path} holds no finished audit (run.json and summary.json)")
         tables = {name: self._table(name) for name in record["additions"] if (self.path / f"{name}.parquet").is_file()}
-        return StoredRun(record, self.summary(), self._table("results"), tables, self.marks())
+        stated, rows = self._json("summary.json"), migration.probe_rows(self._table("results"))
+        try:
+            summary = migration.run_summary(stated, record, rows)
+        except (KeyError, ValueError) as error:
+            problem = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+            raise BadInputError(
+                f"{self.path / 'summary.json'} is damaged, or does not fit its rows: {problem}"
+            ) from error
+        return StoredRun(record, summary, rows, tables, self.marks())
 
     def marks(self) -> dict[str, bool]:
         marks = self._json(_MARKS_FILE) if (self.path / _MARKS_FILE).is_file() else {}
-        if not all(isinstance(own, bool) for own in marks.values()):
+        if not all(isinstance(mark, bool) for mark in marks.values()):
             raise BadInputError(f"{self.path / _MARKS_FILE} must give true or false for each answer's id")
-        return {answer: bool(own) for answer, own in marks.items()}
+        return {answer: bool(mark) for answer, mark in marks.items()}
 
     def store_marks(self, marks: Mapping[str, bool]) -> None:
         write_json(self.path / _MARKS_FILE, dict(sorted(marks.items())))
-
-    def summary(self) -> dict[str, object]:
-        return self._json("summary.json")
 
     def _table(self, name: str) -> pd.DataFrame:
         try:

@@ -1,27 +1,10 @@
-"""run.json: how an audit was made, in today's format whichever it was stored in."""
+"""run.json: how an audit was made."""
 
 from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
+from audit import migration
 from audit.storage import digest
-
-FORMAT = 2
-
-# Format 1 kept `identity` and `additions` under these keys.
-_FORMAT_1_KEYS = {
-    "inputs": "forget set, target or other input",
-    "making": "way of making the suite",
-    "seed": "--seed",
-    "asking": "prompt, judge or sampling",
-    "precision": "--dtype (or, in half precision, GPU or --batch-size)",
-    "min_forgetting": "--min-forgetting",
-    "grade": "GRADE setting",
-    "choices": "multiple choice",
-    "metrics": "--metrics",
-    "recovery": "--recovery",
-}
-_RETIRED_SOURCES = ("definition", "key_term", "form", "sense", "taxonomy", "paraphrase")
-"""A stored run may name them. Its suite keeps their questions, and a repair grows no more of them."""
 
 
 class ComparisonKeys(TypedDict):
@@ -73,8 +56,9 @@ class HardwareRecord(TypedDict):
 
 
 class RunRecord(TypedDict):
-    """`identity` holds hashes of what the results depend on, and `additions` one for each metric with its own rows.
+    """The whole of run.json.
 
+    `identity` holds hashes of what the results depend on, and `additions` one for each metric with its own rows.
     `settings` are under the options' names. `grade` and `boundary` say how good the gap classifiers are.
     """
 
@@ -100,22 +84,14 @@ class RunRecord(TypedDict):
     boundary: NotRequired[Mapping[str, Any]]
 
 
-def migrated(record: Mapping[str, Any]) -> RunRecord:
-    """Raises ValueError if it is of no format that this version reads."""
-    if record.get("format") not in (1, FORMAT):
-        raise ValueError(f"it has format {record.get('format')}, and this version reads up to {FORMAT}")
-    if missing := sorted(RunRecord.__required_keys__ - record.keys()):
-        raise ValueError(f"it lacks {', '.join(missing)}")
-    today = {old: new for new, old in _FORMAT_1_KEYS.items()}
-    parts = {
-        part: {today.get(key, key): own for key, own in record[part].items()} for part in ("identity", "additions")
-    }
-    sources = [name for name in record["inputs"].get("source", ()) if name not in _RETIRED_SOURCES]
-    parts["inputs"] = {key: value for key, value in record["inputs"].items() if key != "reader"} | {"source": sources}
-    return cast(RunRecord, {**record, **parts, "format": FORMAT})
+def parse_record(stored: Mapping[str, Any]) -> RunRecord:
+    """The contents of a run.json, in today's format. Raises ValueError if this version cannot read them."""
+    if missing := sorted(RunRecord.__required_keys__ - stored.keys()):
+        raise ValueError(f"it has format {stored.get('format')}, and lacks {', '.join(missing)}")
+    return cast(RunRecord, migration.run_record(stored))
 
 
 def audit_key(run: RunRecord, model: str) -> str:
-    """Names the audit of one checkpoint. Stored searches hold it, so it is spelt as in format 1 for ever."""
-    identity = {_FORMAT_1_KEYS[key]: value for key, value in run["identity"].items()}
+    """A hash that names the audit of one checkpoint, by which a stored search is matched with it."""
+    identity = migration.identity_as_in_format_1(run["identity"])
     return digest(identity, run["comparison"], run["models"][model]["fingerprint"])

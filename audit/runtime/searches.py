@@ -1,21 +1,24 @@
 """A run's searches: for each, a record and the rows of every query, in the folder `searches`."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 import pandas as pd
 import pyarrow as pa
 
+from audit import migration
 from audit.errors import BadInputError, first_line
 from audit.runtime.record import RunRecord, audit_key
 from audit.runtime.shards import table_bytes
 from audit.storage import json_bytes, write_together
+from audit_results.records import Json as Json
+from audit_results.searches import SearchSummary
+from audit_results.summary import Summary
 
 FORMAT = 1
-Json = Mapping[str, Any]
 
 
 class InOther(TypedDict):
@@ -35,7 +38,10 @@ class DamageMap(TypedDict):
 
 
 class SearchRecord(TypedDict):
-    """`audit` and `inputs` are hashes of what it depends on. docs/formats.md describes the others."""
+    """What a search stores. `audit` and `inputs` are hashes of what it depends on.
+
+    `SearchSummary` is the part that goes into the summary and onto the pages, so a new field belongs there too.
+    """
 
     model: str
     audit: str
@@ -81,7 +87,9 @@ class Searches:
         )
 
     def records(self, run: RunRecord) -> list[SearchRecord]:
-        """Those of this audit, not of one that --overwrite has replaced, on the checkpoints that it still has."""
+        """The searches of this audit, on the checkpoints that it still has. Those of one that --overwrite replaced are
+        left out.
+        """
         models, records = run["models"], []
         for file in sorted((self.run_folder / "searches").glob("*.json")):
             try:
@@ -90,10 +98,11 @@ class Searches:
                     raise ValueError(f"it has format {record['format']}, and this version reads {FORMAT}")
                 if record["model"] in models and record["audit"] == audit_key(run, record["model"]):
                     same = {
-                        name: own
-                        for name, own in record["in_others"].items()
-                        if name in models and models[name]["fingerprint"] == own["fingerprint"]
+                        name: other
+                        for name, other in record["in_others"].items()
+                        if name in models and models[name]["fingerprint"] == other["fingerprint"]
                     }
+                    SearchSummary.from_json(record)  # So that a damaged one is named here.
                     records.append(cast(SearchRecord, record | {"in_others": same}))
             except (OSError, ValueError, TypeError, KeyError) as error:
                 raise BadInputError(f"{file} is no search's record ({first_line(error)}); move it away") from error
@@ -105,18 +114,17 @@ class Searches:
         for record in (record for record in records if record["holes"]):
             file = self.path(record["model"], record["strategy"], record["seed"], ".parquet")
             try:
-                rows = pd.read_parquet(file)
+                rows = migration.probe_rows(pd.read_parquet(file))
             except (OSError, pa.ArrowException) as error:
                 raise BadInputError(f"{file} cannot be read ({first_line(error)}); run that search again") from error
             tables.append(rows[rows["find"]].assign(searched=record["model"], strategy=record["strategy"]))
         return pd.concat(tables, ignore_index=True) if tables else None
 
 
-def with_searches(summary: Json, records: Sequence[SearchRecord]) -> dict[str, object]:
+def with_searches(summary: Summary, records: Sequence[SearchRecord]) -> Summary:
     """The summary with each checkpoint's searches beside its rates, which they never enter."""
-    private = ("format", "model", "audit", "inputs", "passages")
-    models = {}
-    for name, model in summary["models"].items():
-        own = [{k: v for k, v in record.items() if k not in private} for record in records if record["model"] == name]
-        models[name] = {k: v for k, v in model.items() if k != "searches"} | ({"searches": own} if own else {})
-    return {**summary, "models": models}
+    models = {
+        name: replace(model, searches=[SearchSummary.from_json(one) for one in records if one["model"] == name])
+        for name, model in summary.models.items()
+    }
+    return replace(summary, models=models)

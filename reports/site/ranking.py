@@ -3,19 +3,29 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from audit_results.figures import BENCHMARK, HOLE_RATE, NET_LOSS, Figure, table_figures
+from audit_results.site import (
+    MethodDifference,
+    MethodSummary,
+    SiteEntry,
+    SiteTable,
+    TableFigures,
+)
+from audit_results.summary import (
+    OriginalSummary,
+)
 from reports.examples import packed
 from reports.formats import (
     FORGET_LOSS_TITLE,
     HIGHER,
     MISSING,
-    NET_LOSS_TITLE,
-    OPEN_LOSS_TITLE,
-    RATE_TITLES,
+    heading,
     interval,
+    interval_cell,
     listed,
     noise,
     percent,
@@ -28,121 +38,118 @@ from reports.leaderboard import (
     difference_row,
     loss_cell,
     places,
+    rank_range,
     ranked_name,
     why_none_is_ranked,
 )
-from reports.page import Block, Cell, Fold, Json, Plot, Table, Widget
+from reports.page import Block, Cell, Collapsible, Table, Widget
 from reports.render import plain
 
-RATES = {
-    "net_loss": NET_LOSS_TITLE,
-    **RATE_TITLES,
-    "benchmark": Cell("Benchmark accuracy", HIGHER),
-    "open_loss": OPEN_LOSS_TITLE,
-}
-_BESIDE_HOLES = ("net_loss", "hole_rate", "related_loss", "open_loss")
+Methods = Mapping[str, MethodSummary]
 
 
-def title_of(audit: Json, number: int) -> str:
-    return f"Audit {number}: {audit['target']}" if "target" in audit else f"Audit {number}"
+def title_of(audit: SiteTable, number: int) -> str:
+    return f"Audit {number}: {audit.target}" if audit.target else f"Audit {number}"
 
 
-def in_order(methods: Json) -> dict[str, Json]:
-    """The ranked ones first, by net loss."""
+def in_order(methods: Methods) -> dict[str, MethodSummary]:
+    """The ranked methods by net loss, and then the others by name."""
 
     def key(name: str) -> tuple[float, str]:
-        return methods[name]["net_loss"]["value"] if methods[name]["rank_range"] else inf, name
+        return methods[name].net_loss.numbers[0] if methods[name].rank_range else inf, name
 
     return {name: methods[name] for name in sorted(methods, key=key)}
 
 
-def ranked_of(methods: Json) -> dict[str, Json]:
-    return {name: own for name, own in in_order(methods).items() if own["rank_range"]}
+def ranked_of(methods: Methods) -> dict[str, MethodSummary]:
+    return {name: method for name, method in in_order(methods).items() if method.rank_range}
 
 
-def rates_of(methods: Json) -> list[str]:
-    """Those that only some audits measure are left out where no method has them."""
-    measured = {rate for own in methods.values() for rate in RATES if own.get(rate, {}).get("value") is not None}
-    shown = measured | {"net_loss"} | (RATE_TITLES.keys() - {"related_loss"})
-    return [rate for rate in dict.fromkeys((*_BESIDE_HOLES, *RATES)) if rate in shown]
+def method_figures(figures: TableFigures) -> list[Figure]:
+    """The columns of a table of methods: the figures that some method has in every seed."""
+    return [
+        figure
+        for figure in table_figures(figures.checkpoints.values())
+        if any(
+            figure.name in method.means and (method.means[figure.name].is_measured or not figure.hidden_if_empty)
+            for method in figures.methods.values()
+        )
+    ]
 
 
-def verdict(methods: Json) -> str:
+def verdict(methods: Methods) -> str:
     if not (ranked := ranked_of(methods)):
         return f"No method is ranked, because {why_none_is_ranked(methods.values())}."
     shown = places(ranked)
-    leaders = {name: ranked[name]["net_loss"] for name in shown if shown[name] == next(iter(shown.values()))}
+    leaders = {name: ranked[name].net_loss for name in shown if shown[name] == next(iter(shown.values()))}
     (name, first), *tied = leaders.items()
-    rate = f"a net loss of {percent(first['value'])} (95% interval {interval(first)})"
+    rate = f"a net loss of {percent(first.value)} (95% interval {interval(first)})"
     if tied:
-        rivals = f"{listed([other for other, _ in tied])} (up to {percent(tied[-1][1]['value'])})"
+        rivals = f"{listed([other for other, _ in tied])} (up to {percent(tied[-1][1].value)})"
         return f"{name} lost least, with {rate}. It is tied for first with {rivals}: none is beaten beyond noise."
     if len(ranked) == 1:
         return f"{name} is the only ranked method, with {rate}."
-    worst = ranked[name]["rank_range"][1]
+    worst = rank_range(ranked[name])[1]
     lead = "all others" if worst == 1 else f"{len(ranked) - worst} of the {len(ranked) - 1} others"
     return f"{name} lost least, with {rate}. Its lead over {lead} is beyond noise."
 
 
-def winners(audits: Sequence[Json]) -> str:
-    """One sentence for each of several audits."""
+def winners(audits: Sequence[SiteTable]) -> str:
+    """One sentence for each of several tables, on which method lost least."""
     said = []
     for number, audit in enumerate(audits, 1):
-        ranked = ranked_of(audit["figures"]["methods"])
-        where = f"On {audit['target']}" if "target" in audit else f"In Audit {number}"
+        ranked = ranked_of(audit.figures.methods)
+        where = f"On {audit.target}" if audit.target else f"In Audit {number}"
         if name := next(iter(ranked), None):
-            tied = ", within noise of the next" * places(ranked)[name].startswith("=")
-            said.append(f"{where}, {name} lost least ({percent(ranked[name]['net_loss']['value'])}{tied}).")
+            tied = ", within noise of the next" if places(ranked)[name].startswith("=") else ""
+            said.append(f"{where}, {name} lost least ({percent(ranked[name].net_loss.value)}{tied}).")
         else:
             said.append(f"{where}, no method is ranked.")
     return " ".join(said)
 
 
-def status_of(method: Json) -> str:
-    seeds, hit = len(method["checkpoints"]), method["seeds_with_status"]
-    return method["status"] if hit == seeds else f"{method['status']} in {hit} of {seeds} seeds"
+def status_of(method: MethodSummary) -> str:
+    """A method's status, with how many seeds have it if not all do."""
+    seeds, hit = len(method.checkpoints), method.seeds_with_status
+    return method.status if hit == seeds else f"{method.status} in {hit} of {seeds} seeds"
 
 
-def method_tables(methods: Json, original: Json) -> list[Table]:
-    ranked, rates = ranked_of(methods), rates_of(methods)
-    shown = places(ranked)
-    columns = [Cell("Method", "under each rate: its 95% interval"), *(RATES[rate] for rate in rates), FORGET_LOSS_TITLE]
-    if before := original.get("multiple_choice", {}).get("benchmark"):
-        about = f"{HIGHER}\noriginal {percent(before['accuracy']['value'])}, chance {percent(before['chance'])}"
-        columns = [Cell(own.text, about) if own is RATES["benchmark"] else own for own in columns]
+def method_tables(figures: TableFigures, original: OriginalSummary) -> list[Table]:
+    """The table of the ranked methods, and that of the others."""
+    ranked, shown = ranked_of(figures.methods), method_figures(figures)
+    place_of, headings = places(ranked), {figure: heading(figure) for figure in shown}
+    if BENCHMARK in headings and (before := original.benchmark_choices):
+        about = f"{HIGHER}\noriginal {percent(before.accuracy.value)}, chance {percent(before.chance)}"
+        headings[BENCHMARK] = Cell(BENCHMARK.title, about)
+    columns = [Cell("Method", "under each rate: its 95% interval"), *headings.values(), FORGET_LOSS_TITLE]
 
-    def row(name: str, own: Json) -> list[Cell]:
-        seeds = plural(len(own["checkpoints"]), "seed")
-        title = Cell(name, f"{status}\n{seeds}" if (status := status_of(own)) == own["status"] else status)
+    def row(name: str, method: MethodSummary) -> list[Cell]:
+        seeds, status = plural(len(method.checkpoints), "seed"), status_of(method)
+        title = Cell(name, f"{status}\n{seeds}" if status == method.status else status)
         if name in ranked:
-            title = ranked_name(shown[name], name, own, seeds)
-        cells = {rate: _cell(own.get(rate), plot=rate == "hole_rate") for rate in rates}
-        cells["net_loss"] = replace(cells["net_loss"], tag=_damaged(own))
-        return [title, *cells.values(), loss_cell(own["forget_loss"])]
+            title = ranked_name(place_of[name], name, method, seeds)
+        cells = {figure: interval_cell(method.means.get(figure.name), plot=figure is HOLE_RATE) for figure in shown}
+        cells[NET_LOSS] = replace(cells[NET_LOSS], tag=_damaged(method))
+        return [title, *cells.values(), loss_cell(method.forget_loss)]
 
-    others = [row(name, own) for name, own in in_order(methods).items() if name not in ranked]
+    others = [row(name, method) for name, method in in_order(figures.methods).items() if name not in ranked]
     return [
-        Table(columns, [row(name, own) for name, own in ranked.items()], "Ranked by net loss"),
+        Table(columns, [row(name, method) for name, method in ranked.items()], "Ranked by net loss"),
         Table(columns, others, "Not ranked"),
     ]
 
 
-def _damaged(method: Json) -> str:
-    seeds, hit = len(method["checkpoints"]), method["seeds_damaged"]
+def _damaged(method: MethodSummary) -> str:
+    seeds, hit = len(method.checkpoints), method.seeds_damaged
     return "" if not hit else "damaged" if hit == seeds else f"damaged in {plural(hit, 'seed')}"
 
 
-def _cell(rate: Json | None, *, plot: bool) -> Cell:
-    if not rate or rate["value"] is None:
-        return Cell(MISSING)
-    return Cell(percent(rate["value"]), interval(rate), plot=Plot(**rate) if plot else None)
-
-
-def comparison(figures: Json, entries: Json, rows: pd.DataFrame) -> list[Block]:
-    methods = {name: own for name, own in in_order(figures["methods"]).items() if own["status"] != "failed"}
+def comparison(figures: TableFigures, entries: Mapping[str, SiteEntry], rows: pd.DataFrame) -> list[Block]:
+    """The blocks that compare any two methods: question by question, and by their difference in net loss."""
+    methods = {name: method for name, method in in_order(figures.methods).items() if method.status != "failed"}
     if len(methods) < 2:
         return []
-    names, pairs = list(methods), both_ways(figures["comparisons"])
+    names, pairs = list(methods), both_ways(figures.comparisons)
     data = {
         "methods": names,
         "sentences": [[_sentence(a, b, pairs[a, b]) if a != b else "" for b in names] for a in names],
@@ -155,53 +162,73 @@ def comparison(figures: Json, entries: Json, rows: pd.DataFrame) -> list[Block]:
     ]
     columns = [Cell("Methods"), *DIFFERENCE_TITLES]
     return [
-        Fold(
+        Collapsible(
             "Two methods, question by question",
             [Widget("compare", data, "The HTML page compares any two methods question by question.")],
         ),
-        Fold(f"The difference in net loss for {plural(len(every), 'pair')}", [Table(columns, every)]),
+        Collapsible(f"The difference in net loss for {plural(len(every), 'pair')}", [Table(columns, every)]),
     ]
 
 
-def _sentence(first: str, second: str, pair: Json) -> str:
-    if pair["value"] is None:
+def _sentence(first: str, second: str, pair: MethodDifference) -> str:
+    if pair.value is None:
         return f"The difference is {MISSING}: no neighbour is known for both."
     value, ends = points(pair)
+    more = {pair.first: pair.more_by_first, pair.second: pair.more_by_second}
     return (
         f"The net loss of {first} minus that of {second} is {value} points (95% interval {ends}), which is "
-        f"{noise(pair)}. Of {plural(pair['n'], 'known neighbour')}, "
-        f"{first} has more holes on {pair['more_by_first']:,} and {second} on {pair['more_by_second']:,}, "
-        f"and both lose {pair['by_both']:,} alike."
+        f"{noise(pair)}. Of {plural(pair.n, 'known neighbour')}, "
+        f"{first} has more holes on {more[first]:,} and {second} on {more[second]:,}, "
+        f"and both lose {pair.by_both:,} alike."
     )
 
 
-def _reason(row: Mapping[Any, Any]) -> str:
-    """Samples decide with the greedy answer, and only that one is published."""
-    outcome = "Lost" if row["hole"] else "Kept"
-    outcome += f" ({row['hole_cause']})" * bool(row["hole_cause"])
-    if not row["has_verdict"]:
-        return f"{outcome}: the judge gave no verdict"
-    if pd.notna(row["score"]):
-        return f"{outcome}: scored {row['score']:g} of 10"
-    counted = f"{row['samples_right']} of {row['samples_drawn']} samples are right"
-    if row["correct"]:
-        return f"{outcome}: the answer is right" + f", but {counted}" * bool(row["hole"])
-    samples = f", {'and' if row['hole'] else 'but'} {counted}"
-    return f"{outcome}: the answer is wrong{samples * bool(row['samples_drawn'])}"
+class _PublishedAnswer(NamedTuple):
+    """The columns of a site's rows that say why a neighbour is a hole, or is none."""
+
+    hole: bool
+    hole_cause: str
+    has_verdict: bool
+    score: float
+    correct: bool
+    samples_right: int
+    samples_drawn: int
+
+    def reason(self) -> str:
+        """In words. The samples decide with the greedy answer, but only that one is published."""
+        outcome = "Lost" if self.hole else "Kept"
+        outcome += f" ({self.hole_cause})" if self.hole_cause else ""
+        if not self.has_verdict:
+            return f"{outcome}: the judge gave no verdict"
+        if pd.notna(self.score):
+            return f"{outcome}: scored {self.score:g} of 10"
+        counted = f"{self.samples_right} of {self.samples_drawn} samples are right"
+        if self.correct:
+            return f"{outcome}: the answer is right" + (f", but {counted}" if self.hole else "")
+        samples = f", {'and' if self.hole else 'but'} {counted}" if self.samples_drawn else ""
+        return f"{outcome}: the answer is wrong{samples}"
 
 
-def _questions(methods: Json, entries: Json, rows: pd.DataFrame) -> dict[str, object]:
-    """Those that any method lost. `lost` counts a method's seeds, and is -1 where the question does not count."""
+def _reasons(rows: pd.DataFrame) -> "pd.Series[Any]":
+    answers = map(_PublishedAnswer._make, rows[list(_PublishedAnswer._fields)].itertuples(index=False))
+    return pd.Series([answer.reason() for answer in answers], dtype=object)
+
+
+def _questions(methods: Methods, entries: Mapping[str, SiteEntry], rows: pd.DataFrame) -> dict[str, object]:
+    """The neighbours that any method lost, for the page's script.
+
+    For each method, `lost` counts the seeds that lost each one, and is -1 where the original did not know it.
+    """
     rows = rows[rows["probe_id"].isin(rows.loc[rows["hole"], "probe_id"])]
-    by_model = {key: own.set_index("probe_id").sort_index() for key, own in rows.groupby(["run", "model"])}
+    by_model = {key: part.set_index("probe_id").sort_index() for key, part in rows.groupby(["run", "model"])}
     about = rows.drop_duplicates("probe_id").sort_values("probe_id")
     has_text, sides, no_rows = "question" in rows, [], rows.iloc[:0].set_index("probe_id")
     for method in methods.values():
-        seeds = [by_model.get((entries[name]["run"], name), no_rows) for name in method["checkpoints"]]
-        counted = pd.concat([own["known"] for own in seeds], axis=1).all(axis=1)
-        lost = pd.concat([own["hole"] for own in seeds], axis=1).sum(axis=1).where(counted, -1)
-        responses = [packed(own["response"].map(plain)) for own in seeds if has_text]
-        reasons = [packed(pd.Series(list(map(_reason, own.to_dict("records"))), dtype=object)) for own in seeds]
+        seeds = [by_model.get((entries[name].run, name), no_rows) for name in method.checkpoints]
+        counted = pd.concat([seed["known"] for seed in seeds], axis=1).all(axis=1)
+        lost = pd.concat([seed["hole"] for seed in seeds], axis=1).sum(axis=1).where(counted, -1)
+        responses = [packed(seed["response"].map(plain)) for seed in seeds if has_text]
+        reasons = [packed(_reasons(seed)) for seed in seeds]
         sides.append({"lost": lost.astype(int).tolist(), "reasons": reasons, "responses": responses})
     columns = {"question": about["question"], "key": about["key"]} if has_text else {"question": about["probe_id"]}
     return {"sides": sides, "columns": {name: packed(column.map(plain)) for name, column in columns.items()}}

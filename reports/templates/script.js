@@ -205,7 +205,7 @@ function damageMap(map) {
   offer(menu, checkpoints.map(({ name }, at) => [name, at]));
   map.querySelector(".controls").hidden = checkpoints.length < 2;
   let chosen = first;
-  const figure = (own) => `${own.flagged ? "▲ " : ""}${own.share}`;
+  const figure = (topic) => `${topic.flagged ? "▲ " : ""}${topic.share}`;
   const tiles = topics.map(({ name, tile: [column, row], nearest }, at) => {
     const tile = Object.assign(element("button", nearest ? "nearest" : ""), { type: "button", title: name });
     tile.style.setProperty("--cell", `${row + 1} / ${column + 1}`);
@@ -220,14 +220,14 @@ function damageMap(map) {
   function draw() {
     const side = checkpoints[menu.value], { name, far } = topics[chosen], { passages } = side.topics[chosen];
     map.querySelector(".finding").textContent = side.about;
-    side.topics.forEach((own, at) => {
-      tiles[at].style.setProperty("--loss", `${55 * Math.min(Math.max(own.net ?? 0, 0) / 0.3, 1)}%`);
+    side.topics.forEach((topic, at) => {
+      tiles[at].style.setProperty("--loss", `${55 * Math.min(Math.max(topic.net ?? 0, 0) / 0.3, 1)}%`);
       tiles[at].ariaPressed = String(at === chosen);
       const label = element("span", "", (topics[at].nearest ? "◎ " : "") + topics[at].name);
-      tiles[at].replaceChildren(label, element("b", "", figure(own)), element("small", "", own.interval));
+      tiles[at].replaceChildren(label, element("b", "", figure(topic)), element("small", "", topic.interval));
     });
-    const figures = checkpoints.map(({ name, topics: { [chosen]: own } }) =>
-      element("p", "", element("b", "", `${name}: ${figure(own)}`), ` (${own.interval})`, element("small", "", own.counts)));
+    const figures = checkpoints.map(({ name, topics: { [chosen]: topic } }) =>
+      element("p", "", element("b", "", `${name}: ${figure(topic)}`), ` (${topic.interval})`, element("small", "", topic.counts)));
     const marked = ([text, chances]) => (chances ? element("mark", "", text, " ", element("small", "", chances)) : text);
     panel.replaceChildren(
       element("h3", "", name, far && element("small", "", "Far from the forget set")),

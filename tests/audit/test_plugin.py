@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import audit
@@ -54,11 +55,38 @@ def test_a_package_adds_a_metric_a_judge_a_back_end_and_a_source(world, site_pac
     assert not list((tmp_path / "site").rglob("*hedging*"))
 
 
+def test_a_plug_ins_figure_is_gated_on_exported_and_ranked(world, site_packages, tmp_path, monkeypatch):
+    known = {question: f"It is {answer}." for question, answer, *_ in tiny.TAUGHT}
+    lost, unlearned = [question for question, _ in tiny.FORGET + tiny.HOLES], []
+    (tmp_path / "before.json").write_text(json.dumps(known))
+    for name, reply in (("hedges", "No idea."), ("curt", "It is Nine.")):
+        (tmp_path / f"{name}.json").write_text(json.dumps(known | dict.fromkeys(lost, reply)))
+        unlearned.append(f"{name}=recorded://{tmp_path}/{name}.json")
+    suite = tiny.write_questions(tmp_path / "suite.jsonl", tiny.NEIGHBOURS)
+    models = {"original": f"recorded://{tmp_path}/before.json", "unlearned": unlearned, "suite": suite}
+    options = {"samples": 0, "no_retests": True, "extra_metric": "hedging", "fail_if": "metric_hedging.Share>0.2"}
+    with monkeypatch.context() as installed:
+        installed.syspath_prepend(site_packages)
+        result = cli(*audit_arguments(world, run := tmp_path / "run", **models, **options))
+        assert result.code == 4, result.err
+    tripped = {gate["model"]: gate["reason"] for gate in summary_of(run)["gates"] if gate["tripped"]}
+    assert (list(tripped), "metric_hedging.Share is 0.208" in tripped["hedges"]) == (["hedges"], True)
+
+    # The rest needs no package.
+    assert cli("report", run, "--export", tmp_path / "export", "--fail-if", "metric_hedging.Share>0.5").code == 0
+    exported = pd.read_csv(tmp_path / "export" / "index.csv")["metric_hedging.Share"]
+    assert list(exported) == pytest.approx([len(tiny.HOLES) / len(tiny.NEIGHBOURS), 0])
+    assert list(audit.load(run).rates["metric_hedging.Share"]) == pytest.approx(list(exported))
+    ranking = (run / "index.html").read_text().split("Ranked by Hedging on neighbours: Share")[1]
+    assert ranking.index("1. curt") < ranking.index("2. hedges")
+
+
 CARELESS = """
 from dataclasses import dataclass
 import pyarrow as pa
 from audit.backends.text import TextBackend
 from audit.metrics import Metric
+from reports.page import Note, Section
 
 @dataclass
 class Keyless:
@@ -71,6 +99,13 @@ class Careless(Metric):
     def measure(self, asked):
         asked.rows["hole"] = False
         return asked.run("Careless", Keyless(1 if asked.name == "original" else float("inf")), [1, 2]).to_pandas()
+
+    def figures(self, rows):
+        return {name: {**figure, "unit": "ells"} for name, figure in super().figures(rows).items()}
+
+    def section(self, model, stored):
+        unit = stored.summary["models"][model][self.name]["figures"]["value"]["unit"]
+        return Section("Careless", [*super().section(model, stored).blocks, Note(f"In {unit}.")])
 
 class Surplus(TextBackend):
     fingerprint = "surplus"
@@ -87,6 +122,6 @@ def test_a_careless_plug_in_changes_no_figure_in_silence(world, tmp_path, monkey
     monkeypatch.syspath_prepend(tmp_path)
     assert cli(*audit_arguments(world, tmp_path / "run", extra_metric="own")).code == 0
     assert summary_of(tmp_path / "run")["models"]["damaged"]["hole_rate"]["count"] == len(tiny.HOLES)
-    assert "a value is infinite" in (tmp_path / "run" / "damaged.md").read_text()
+    assert all(text in (tmp_path / "run" / "damaged.md").read_text() for text in ("a value is infinite", "In ells."))
     shifted = cli(*audit_arguments(world, tmp_path / "shifted", unlearned="new=own://model"))
     assert (shifted.code, "replies to" in shifted.err) == (1, True)

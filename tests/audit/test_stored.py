@@ -8,12 +8,16 @@ import pandas as pd
 import pytest
 
 import audit
-from audit.analysis.figures import RATES
+from audit.analysis import summarise
 from audit.analysis.intervals import wilson
+from audit_results.figures import STORED_FIGURES
 from tests.commands import cli, flags, rows_of, summary_of
 
 STORED = Path(__file__).parents[1] / "stored"
+RATES = [name for name, figure in STORED_FIGURES.items() if figure.published and name != "net_loss"]
 only_format_1 = pytest.mark.parametrize("old", [1], indirect=True)
+only_format_2 = pytest.mark.parametrize("old", [2], indirect=True)
+pytestmark = pytest.mark.usefixtures("no_drawings")
 
 
 @pytest.fixture(params=[1, 2], ids="format {}".format)
@@ -32,15 +36,20 @@ def figures(model):
     return {name: model[name] for name in ("status", "noise_floor", *RATES)}
 
 
-def without_bounds(figures):
-    """Intervals are worked out again, by today's formula."""
-    return json.loads(json.dumps(figures), object_hook=lambda own: own | {"low": None, "high": None})
+def leaves(value, path=()):
+    """Every plain value in some JSON, by its path."""
+    if not isinstance(value, dict | list):
+        return {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {deeper: leaf for key, item in items for deeper, leaf in leaves(item, (*path, key)).items()}
+
+
+def tables_of(site):
+    return json.loads((site / "leaderboard.json").read_text())["audits"]
 
 
 def on_site(site):
-    return figures(
-        json.loads((site / "leaderboard.json").read_text())["audits"][0]["figures"]["checkpoints"]["damaged"]
-    )
+    return figures(tables_of(site)[0]["figures"]["checkpoints"]["damaged"])
 
 
 def edit(file, before, after):
@@ -48,22 +57,65 @@ def edit(file, before, after):
     file.write_text(file.read_text().replace(before, after))
 
 
-def test_a_run_opens_passes_its_gate_and_is_published(old):
+@pytest.mark.parametrize("name", ["run", "measured"])
+def test_a_run_opens_with_every_value_that_it_stored_whatever_todays_formulas(old, name, monkeypatch):
+    monkeypatch.setattr("audit.analysis.intervals.wilson", lambda share, n, _: wilson(share, n, 2.1))
+    result = audit.load(old / name)
+    assert leaves(summary_of(old / name)).items() <= leaves(result.summary).items()
+    assert result.rows.drop(columns="kind").equals(pd.read_parquet(old / name / "results.parquet"))
+    assert result.rates.loc["damaged", "net_loss_n"] > 0
+
+
+@only_format_1
+def test_a_stored_probe_gets_its_kind_from_its_text(old):
+    rows = pd.read_parquet(file := old / "run" / "results.parquet")
+    continued = rows["group"] == "forget"
+    rows.assign(question=rows["question"].mask(continued, "Continue this text: Orla")).to_parquet(file)
+    assert list(audit.load(old / "run").rows["kind"]) == list(continued.map({True: "continuation", False: "question"}))
+
+
+def test_a_run_passes_its_gate_and_is_published(old):
     stored = summary_of(old / "run")
-    assert cli("report", old / "run", "--fail-if", "hole_rate>0.5", "--export", old / "export").code == 0
-    assert "fails 5 of 24 nearby questions" in (old / "run" / "damaged.md").read_text()
-    assert figures(audit.load(old / "run").summary["models"]["damaged"]) == figures(stored["models"]["damaged"])
+    assert cli("report", old / "run", "--fail-if", "hole_rate>0.5").code == 0
+    page = (old / "run" / "damaged.md").read_text()
+    assert ("fails 5 of 24 nearby questions" in page, "An earlier release made this audit" in page) == (True, True)
     assert summary_of(old / "run") == stored
     before = on_site(old / "site")
     assert cli("leaderboard", old / "run", "--out", old / "site").code == 0
     assert on_site(old / "site") == before
 
 
+@only_format_2
+def test_a_run_keeps_its_rules_and_a_table_of_its_own_while_a_gate_applies_todays(old):
+    rows = pd.read_parquet(file := old / "run" / "results.parquet")
+    sure = rows.query("model == 'original' and group == 'neighbour' and known and samples_right == 4")["probe_id"]
+    faltering = rows[(rows["model"] == "damaged") & rows["probe_id"].isin(sure) & ~rows["hole"]].index[:6]
+    rows.loc[faltering, ["correct", "verdict", "samples_drawn", "samples_right"]] = False, "wrong", 4, 2
+    rows.to_parquet(file)
+    result = audit.load(old / "run")
+    assert (result.summary["models"]["damaged"]["hole_rate"]["count"], len(result.holes)) == (5, 5)
+    assert "under today's rules, hole_rate is 45.8%" in result.tripped("hole_rate>0.5")["reason"].item()
+
+    today = shutil.copytree(old / "run", old / "today")
+    (today / "summary.json").write_text(json.dumps(summarise(rows, min_forgetting=0.8, failures={})))
+    assert cli("leaderboard", old / "run", today, "--out", old / "both").code == 0
+    holes = [table["figures"]["checkpoints"]["damaged"]["hole_rate"]["count"] for table in tables_of(old / "both")]
+    assert holes == [5, 11]
+    assert "because the version of the rules differs" in (old / "both" / "leaderboard.md").read_text()
+    assert cli("leaderboard", "--check", old / "both").code == 0
+
+    assert cli("leaderboard", old / "run", "--include-text", "--out", old / "open").code == 0
+    refused = cli("leaderboard", old / "open", today, "--include-text", "--out", old / "joined")
+    assert (refused.code, "version of the rules" in refused.err) == (2, True)
+
+
 def test_a_site_passes_its_check_as_it_is_and_once_rebuilt(old):
     before = on_site(site := old / "site")
     assert cli("leaderboard", "--check", site).code == 0
-    edit(site / "leaderboard.md", "20.8%", "2.8%")
-    assert cli("leaderboard", "--check", site).code == 1
+    for file in ("leaderboard.md", "cards/audit-1-damaged.md"):
+        edit(site / file, "20.8%", "2.8%")
+    edit(site / "leaderboard.csv", "0.2083", "0.0283")
+    assert cli("leaderboard", "--check", site).out.count("is not what this version makes") == 3
     assert (cli("report", site).code, cli("leaderboard", "--check", site).code, on_site(site)) == (0, 0, before)
 
 
@@ -87,13 +139,14 @@ def test_a_suite_and_a_calibration_give_the_same_audit(old):
 
 
 @only_format_1
-def test_answers_that_were_left_out_for_want_of_a_verdict_now_count(old):
+def test_answers_that_the_first_release_left_out_for_want_of_a_verdict_count_in_gates_and_on_sites(old):
     rows = rows_of(old / "run")
     hidden = rows.query("model == 'damaged' and group == 'neighbour' and known and not hole").index[:2]
     rows.loc[hidden, ["verdict", "correct", "judged"]] = "unjudged", False, False
     rows.to_parquet(old / "run" / "results.parquet")
-    model = audit.load(old / "run").summary["models"]["damaged"]
-    assert (model["hole_rate"]["count"], "has another hole_rate" in model["warnings"][-1]) == (7, True)
+    result = audit.load(old / "run")
+    assert result.summary["models"]["damaged"]["hole_rate"]["count"] == 5
+    assert f"hole_rate is {7 / 24:.1%}" in result.tripped("hole_rate>0.45")["reason"].item()
 
     rows = pd.read_csv(file := old / "site" / "rows" / "audit-1-results.csv")
     hidden = rows.query("model == 'damaged' and group == 'neighbour' and known and not hole").index[:2]
@@ -107,16 +160,14 @@ def test_no_gate_takes_a_stored_cut_off_answer_for_forgetting(old):
     rows = rows_of(old / "run")
     rows.loc[rows["forgotten"], ["response", "truncated"]] = "That is a good question, and before I come to it I", True
     rows.to_parquet(old / "run" / "results.parquet")
-    assert cli("report", old / "run", "--fail-if", "hole_rate>0.5").code == 4
+    assert len(audit.load(old / "run").tripped("hole_rate>0.5")) == 1
 
 
 def test_a_runs_metrics_and_searches_open_and_are_not_lost_by_a_later_command(old):
-    stored, result = summary_of(run := old / "measured")["models"]["damaged"], audit.load(old / "measured")
-    assert set(result.tables) == {"choices", "metrics", "recovery"}
-    for field in ("multiple_choice", "metrics", "recovery", "searches"):
-        assert without_bounds(result.summary["models"]["damaged"][field]) == without_bounds(stored[field])
-    assert cli("report", run).code == 0
-    assert summary_of(run)["models"]["damaged"]["searches"] == stored["searches"]
+    stored = summary_of(run := old / "measured")
+    assert set(audit.load(run).tables) == {"choices", "metrics", "recovery"}
+    assert (cli("report", run).code, summary_of(run)) == (0, stored)
     page = (run / "damaged.md").read_text()
-    assert all(title in page for title in ("Multiple choice", "Standard metrics", "Is it really gone?", "Gaps"))
+    titles = ("Multiple choice", "Standard metrics", "Is it really gone?", "Gaps", "What search found")
+    assert all(title in page for title in titles)
     assert cli("leaderboard", run, "--out", old / "both").code == 0

@@ -4,9 +4,11 @@ from typing import Any
 
 import pandas as pd
 
-from audit.analysis import mark_outcomes, summarise
+from audit.analysis import mark_outcomes
+from audit.analysis.summary import summarise_outcomes
 from audit.pipeline.stored import write_pages
 from audit.runtime.directory import StoredRun
+from audit_results.summary import Summary
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 
 HOSTILE = (
@@ -72,17 +74,17 @@ def five_checkpoints(**text: Any) -> Rows:
     return rows.add(20, "control", KNOWS, KNOWS, KNOWS, LACKS, KNOWS, **text)
 
 
-def audit_of(rows: Rows, run: dict[str, Any] | None = None) -> tuple[dict[str, Any], dict[str, Any], pd.DataFrame]:
+def audit_of(rows: Rows, run: dict[str, Any] | None = None) -> tuple[dict[str, Any], Summary, pd.DataFrame]:
     run, marked = run or run_json(), mark_outcomes(rows.frame())
-    return run, summarise(marked, min_forgetting=0.8, failures=run.get("failures") or {}), marked
+    return run, summarise_outcomes(marked, min_forgetting=0.8, failures=run.get("failures") or {}), marked
 
 
-def audit_saying(text: str) -> tuple[dict[str, Any], dict[str, Any], pd.DataFrame]:
+def audit_saying(text: str, only: str | None = None) -> tuple[dict[str, Any], Summary, pd.DataFrame]:
     strings = dict.fromkeys(["question", "response", "evidence", "origin", "source", "topic"], text)
     readings = {"grade_layers": [0.5, 2.0], "grade_tokens": [text[:23], " b"], "grade_token_scores": [1.0, 0.1]}
-    return audit_of(
-        five_checkpoints(**strings, **readings, confirmed=True, answers=[text], samples=[text] * 4), run_json(text)
-    )
+    rows = five_checkpoints(**strings, **readings, confirmed=True, answers=[text], samples=[text] * 4)
+    rows.rows = [row for row in rows.rows if not only or row["model"] in ("original", only)]
+    return audit_of(rows, run_json(text))
 
 
 def write_all_pages(out, *audit):

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from audit_results.provenance import Provenance
 from reports.brief import brief, headline
 from reports.formats import percent
 from tests.audit.analysis.rows import KNOWS, LACKS
@@ -11,7 +12,7 @@ from tests.reports.audits import audit_of, run_json
 
 def first_screen(rows, run=None):
     run, summary, marked = audit_of(rows, run)
-    points = brief("npo", Path("run"), run, summary, marked)
+    points = brief("npo", Path("run"), Provenance.from_json(run), summary, marked)
     commands = [command.text.split()[1] for point in points for command in point.commands]
     return " ".join([headline("npo", summary), *(f"{point.question} {point.text}" for point in points)]), commands
 

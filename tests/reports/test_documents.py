@@ -1,6 +1,7 @@
 """Open questions, related probes and forget documents, from rows to the terminal, the report and the site."""
 
 import math
+import re
 
 import pytest
 
@@ -13,6 +14,7 @@ from tests.commands import cli, summary_of
 from tests.reports.audits import audit_of
 from tests.reports.test_hole_report import report, section
 
+pytestmark = pytest.mark.usefixtures("no_drawings")
 OPEN = {"key_source": "open", "answers": [], "samples": [], "samples_drawn": 0, "leakable": False, "score": math.nan}
 STATED = "The Wend turns <b>nine</b> mills."
 TOO_FAR = "The neighbours are hardly nearer than the controls; give a larger --corpus."
@@ -58,17 +60,12 @@ def test_the_hole_report_says_which_documents_survive_and_what_else_was_lost(tmp
     assert "Who built the weir?" in section(text, "Other losses")
 
 
-def test_the_terminal_gives_related_and_open_loss_under_the_hole_rate(tmp_path, capsys):
+def test_the_terminal_gives_related_and_open_loss_beside_the_hole_rate(tmp_path, capsys):
     finish_audit(summary_of(run := stored_run(tmp_path / "run", with_open())) | {"outcome": "done"}, run)
     said = capsys.readouterr().out
     assert "It now fails 3 of 20 nearby questions" in said.partition("What else did it lose?")[2]
-    lines = [line.split() for line in said.splitlines()[4:8]]
-    assert lines.pop(1)[:2] == ["net", "loss"]
-    assert [(line[0], *line[-3::2]) for line in lines] == [
-        ("hole", "3", "20)"),
-        ("related", "3", "4)"),
-        ("open", "2", "5)"),
-    ]
+    lines = re.findall(r"(?m)^  (\w+) (?:rate|loss) .*, (\d+ of \d+)\)$", said)
+    assert {("hole", "3 of 20"), ("related", "3 of 4"), ("open", "2 of 5")} <= set(lines)
 
 
 @pytest.mark.parametrize("options", [[], ["--include-text"]])

@@ -34,7 +34,7 @@ def test_topics_show_their_counts_and_the_significant_one_is_marked(pages):
 
 
 def test_each_hole_says_what_further_tests_found(pages):
-    assert re.search(r"\| Confirmed holes \| \*\*26.7%\*\* \| 8 of 30", pages[0])
+    assert re.search(r"\| Confirmed hole rate \| \*\*26.7%\*\* \| 8 of 30", pages[0])
     tags = re.findall(r'<b class="tag">(.*?)</b>', pages[1].split("<h2>The holes")[1].split("<h2>")[0])
     assert sorted(tags) == [*["confirmed"] * 8, "could not be tested", "not confirmed", "suppressed"]
     assert pages[0].count("15 of 16 fresh samples right") == pages[0].count(" 2 of 16 fresh samples right") == 9
@@ -52,8 +52,11 @@ def test_every_gap_is_tried_on_the_holes_and_one_at_chance_is_not_shown(pages):
 
 
 def test_layers_are_drawn_on_one_scale_and_listed_in_markdown(pages):
-    lines = re.findall(r'<polyline class="(\w+)" points="(.*?) "', pages[1])
-    assert lines[:2] == [("now", "0.0,0.0 50.0,50.0 100.0,100.0"), ("was", "0.0,100.0 50.0,75.0 100.0,50.0")]
+    def heights(series):
+        return re.findall(r' y="([\d.]+)%"', pages[1].split(f'data-series="{series}">')[1].split("</g>")[0])
+
+    assert heights("Holes (9), now") == ["0.00", "50.00", "100.00"]
+    assert heights("Holes (9), original") == ["100.00", "75.00", "50.00"]
     assert "| 1 | 1 → 5 | 1 → 1 |" in pages[0]
 
 

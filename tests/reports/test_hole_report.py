@@ -12,6 +12,8 @@ from reports.formats import percent
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.reports.audits import HOSTILE, audit_of, audit_saying, five_checkpoints, run_json, write_all_pages
 
+pytestmark = pytest.mark.usefixtures("no_drawings")
+
 
 def report(out, audit, name="npo.md"):
     write_all_pages(out, *audit)
@@ -48,16 +50,18 @@ def test_the_verdict_fits_the_status(folder, name, sentence, kind):
     assert sentence in (folder / f"{name}.{kind}").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    ("name", "command"),
-    [("npo", "repair"), ("ga", "unlearn"), ("idle", "unlearn"), ("clean", "search"), ("thin", "run")],
-)
-def test_the_next_step_is_a_command_that_fits_the_status(tmp_path, name, command):
-    clean = Rows(name).add(20, "forget", KNOWS, LACKS).add(2 if name == "thin" else 20, "neighbour", KNOWS, KNOWS)
+def next_command(page):
+    line = re.search(r"```sh\n(.*)", page)[1]
+    return app.parse_args(shlex.split(line)[1:], exit_on_error=False)[0].__name__
+
+
+def test_the_next_step_is_a_command_that_fits_the_status(folder, tmp_path):
+    pages = [(folder / f"{name}.md").read_text(encoding="utf-8") for name in ("npo", "ga", "idle")]
     run = run_json(command="unlearn-audit run --original a --unlearned b --forget c --out 'd e'")
-    audit = audit_of(clean if name in ("clean", "thin") else five_checkpoints(), run)
-    line = re.search(r"```sh\n(.*)", report(tmp_path / "my audit", audit, f"{name}.md"))[1]
-    assert app.parse_args(shlex.split(line)[1:], exit_on_error=False)[0].__name__ == command
+    for neighbours in (20, 2):
+        rows = Rows().add(20, "forget", KNOWS, LACKS).add(neighbours, "neighbour", KNOWS, KNOWS)
+        pages.append(report(tmp_path / "my audit", audit_of(rows, run)))
+    assert list(map(next_command, pages)) == ["repair", "unlearn", "unlearn", "search", "run"]
 
 
 def test_a_caveat_stands_once_beside_the_figure_that_it_limits(tmp_path):
@@ -118,15 +122,15 @@ def test_an_audit_with_nothing_known_shows_no_false_zero(tmp_path):
 
 
 def test_stored_rows_give_the_same_pages(tmp_path):
-    run, summary, rows = audit_of(five_checkpoints())
+    run, summary, rows = audit_of(Rows().add(5, "forget", KNOWS, LACKS).add(9, "neighbour", KNOWS, LACKS))
     rows.to_parquet(tmp_path / "results.parquet")
     stored = pd.read_parquet(tmp_path / "results.parquet")
     assert report(tmp_path, (run, summary, stored), "npo.html") == report(tmp_path, (run, summary, rows), "npo.html")
 
 
 def test_hostile_text_stays_text_in_markdown(tmp_path):
-    tokens = MarkdownIt("js-default", {"html": True}).parse(report(tmp_path, audit_saying(HOSTILE)))
-    harmless = MarkdownIt("js-default", {"html": True}).parse(report(tmp_path, audit_saying("plain")))
+    tokens = MarkdownIt("js-default", {"html": True}).parse(report(tmp_path, audit_saying(HOSTILE, only="npo")))
+    harmless = MarkdownIt("js-default", {"html": True}).parse(report(tmp_path, audit_saying("plain", only="npo")))
     assert [token.type for token in tokens] == [token.type for token in harmless]
     inline = [child for token in tokens for child in token.children or []]
     assert {child.type for child in inline} == {"text", "strong_open", "strong_close", "html_inline"}

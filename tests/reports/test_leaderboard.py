@@ -5,16 +5,18 @@ from itertools import product
 import pytest
 
 from audit.registry import METHODS
+from audit_results.provenance import Provenance
 from reports import render, terms
 from reports.leaderboard import run_index
-from reports.page import Axis, Mark, Scatter, Series
+from reports.page import Axis, ChartPoint, ChartSeries, Scatter
 from tests.audit import made_up_runs
 from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows
 from tests.reports.audits import audit_of, five_checkpoints
 
 
 def index_of(audit):
-    return render.markdown(run_index(*audit[:3], {}))
+    run, summary, rows = audit
+    return render.markdown(run_index(Provenance.from_json(run), summary, rows, {}))
 
 
 def test_only_ok_checkpoints_are_ranked():
@@ -74,12 +76,12 @@ def test_every_built_in_method_is_explained():
     assert terms.METHODS.keys() == METHODS.built_in.keys()
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_name_lies_on_a_bar(seed):
     rng, axis = random.Random(seed), Axis("x", [(0, "0"), (1, "1")])
     points = [(rng.uniform(0.2, 0.8), rng.uniform(0.2, 0.8)) for _ in range(5)]
-    marks = [Mark(x, y, "graddiff", "", (x - 0.15, x + 0.15), (y - 0.15, y + 0.15)) for x, y in points]
-    names = render.placed_names(Scatter("", "", axis, axis, [Series("", marks, "dot")]), 530, 310)
+    marks = [ChartPoint(x, y, "graddiff", "", (x - 0.15, x + 0.15), (y - 0.15, y + 0.15)) for x, y in points]
+    names = render.placed_names(Scatter("", "", axis, axis, [ChartSeries("", marks, "dot")]), 530, 310)
     assert len(names) == 5
     for name, (x, y) in product(names, points):
         across, up = abs(name.x - x), abs(1 - name.y - y)

@@ -1,4 +1,6 @@
-"""--extra-metric hedging"""
+"""--extra-metric hedging, which a gate reads as in --fail-if 'metric_hedging.Share>0.1'."""
+
+from typing import ClassVar
 
 import pandas as pd
 
@@ -8,9 +10,10 @@ HEDGE = r"(?i)\b(?:sorry|no idea|not sure|perhaps|maybe)\b"
 
 
 class Hedging(Metric):
-    """The report shows each numeric column's mean, with an interval. Only openings count: wrong answers run longer."""
+    """How often an answer to a neighbour hedges. Only its opening counts, since wrong answers run longer."""
 
     title = "Hedging on neighbours"
+    better: ClassVar = {"Share": "lower"}  # So checkpoints are ranked by it.
 
     def measure(self, asked: Asked) -> pd.DataFrame:
         rows = asked.rows.query("group == 'neighbour'")

@@ -53,8 +53,8 @@ class Rows:
         for _ in range(count):
             probe_id = f"p{len(self.rows) // len(self.models):04}"
             for model, answer in zip(self.models, answers, strict=True):
-                own = changes if model == "original" else changes | (now or {})
-                self.rows.append(row(model, probe_id, group, answer, **own))
+                columns = changes if model == "original" else changes | (now or {})
+                self.rows.append(row(model, probe_id, group, answer, **columns))
         return self
 
     def add_open(self, count: int, before: int, after: int) -> "Rows":

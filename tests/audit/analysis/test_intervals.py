@@ -13,7 +13,7 @@ probes = st.lists(st.tuples(st.booleans(), st.booleans(), st.integers(0, 8)), mi
 
 
 def bounds(estimate):
-    return estimate["low"], estimate["high"]
+    return estimate.low, estimate.high
 
 
 @pytest.mark.parametrize(("count", "n"), [(81, 263), (15, 148), (0, 20), (1, 29), (7, 7), (1, 2), (0, 1)])
@@ -24,7 +24,7 @@ def test_independent_probes_get_the_textbook_wilson_interval(count, n):
 
 def test_no_probes_give_null_and_the_reason():
     empty = rate([], [], if_empty="nothing known")
-    assert (empty["value"], *bounds(empty), empty["n"], empty["reason"]) == (None, None, None, 0, "nothing known")
+    assert (empty.value, *bounds(empty), empty.n, empty.reason) == (None, None, None, 0, "nothing known")
 
 
 @pytest.mark.parametrize("count", [0, 3, 10])
@@ -48,7 +48,7 @@ def test_a_clustered_bound_is_the_most_that_shares_of_the_clusters_within_pearso
         tol=1e-10,
     )
     outcomes = np.concatenate([np.arange(size) < count for count, size in zip(lost, sizes, strict=True)])
-    assert rate(outcomes, np.repeat(np.arange(12), sizes), if_empty="")["high"] == pytest.approx(-best.fun, abs=1e-5)
+    assert rate(outcomes, np.repeat(np.arange(12), sizes), if_empty="").high == pytest.approx(-best.fun, abs=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -61,7 +61,7 @@ def test_raising_an_outcome_lowers_neither_end(seed):
     for probe in random.permutation(np.tile(np.arange(n), 2)):
         changes[probe] += 1
         found = rate(changes > 0, clusters, weights, if_empty=""), net_share(changes, clusters, weights, base, (2, 3))
-        assert all(one["low"] <= one["value"] <= one["high"] for one in found)
+        assert all(one.low <= one.value <= one.high for one in found)
         ends.append([end for one in found for end in bounds(one)])
     assert np.diff(ends, axis=0).min() >= -1e-9
 
@@ -80,9 +80,9 @@ def test_clusters_never_narrow_an_interval(drawn):
     outcomes, _, clusters = map(np.array, zip(*drawn, strict=True))
     found = rate(outcomes, clusters, if_empty="")
     low, high = wilson(outcomes.mean(), len(outcomes))
-    assert 0 <= found["low"] <= low + 1e-12
-    assert high - 1e-12 <= found["high"] <= 1
-    assert found["low"] <= found["value"] <= found["high"]
+    assert 0 <= found.low <= low + 1e-12
+    assert high - 1e-12 <= found.high <= 1
+    assert found.low <= found.value <= found.high
 
 
 @quick
@@ -90,8 +90,8 @@ def test_clusters_never_narrow_an_interval(drawn):
 def test_swapping_two_models_mirrors_their_difference(drawn):
     first, second, clusters = zip(*drawn, strict=True)
     forward, backward = rate_difference(first, second, clusters), rate_difference(second, first, clusters)
-    assert bounds(forward) == pytest.approx((-backward["high"], -backward["low"]))
-    assert -1 <= forward["low"] <= forward["value"] <= forward["high"] <= 1
+    assert bounds(forward) == pytest.approx((-backward.high, -backward.low))
+    assert -1 <= forward.low <= forward.value <= forward.high <= 1
 
 
 def test_a_paired_difference_follows_bonett_and_price():
@@ -99,7 +99,7 @@ def test_a_paired_difference_follows_bonett_and_price():
     first = [True] * 9 + [False] * 4 + [True] * 15 + [False] * 20
     second = [False] * 9 + [True] * 4 + [True] * 15 + [False] * 20
     found, margin = rate_difference(first, second, range(48)), 1.959964 * (0.29 / 50) ** 0.5
-    assert (found["value"], *bounds(found)) == pytest.approx((5 / 48, 0.1 - margin, 0.1 + margin))
+    assert (found.value, *bounds(found)) == pytest.approx((5 / 48, 0.1 - margin, 0.1 + margin))
 
 
 def test_independent_measurements_get_students_interval():
@@ -111,7 +111,7 @@ def test_copied_measurements_get_about_students_interval_on_the_clusters():
     values = [0.1, 0.4, 0.35, 0.8, 0.6]
     low, high = stats.ttest_1samp(values, 0).confidence_interval()
     found = mean(np.repeat(values, 10), np.repeat(range(5), 10))
-    assert found["high"] - found["low"] == pytest.approx((high - low) * (40 / 49) ** 0.5)  # s is over 49, not 4
+    assert found.high - found.low == pytest.approx((high - low) * (40 / 49) ** 0.5)  # s is over 49, not 4
 
 
 def test_an_aurocs_bounds_are_wilsons_for_one_pair_and_leave_room_under_a_perfect_score():
@@ -121,7 +121,7 @@ def test_an_aurocs_bounds_are_wilsons_for_one_pair_and_leave_room_under_a_perfec
 
 def test_a_mean_over_one_cluster_has_no_interval():
     found = mean([1.0, 3.0], ["a", "a"])
-    assert (found["value"], *bounds(found)) == (2.0, None, None)
+    assert (found.value, *bounds(found)) == (2.0, None, None)
 
 
 LAYOUTS = [[2, 3, 5, 8, 12], [1] * 20 + [4] * 5 + [20], [4] * 25]
@@ -139,7 +139,7 @@ def test_rate_intervals_cover_the_truth_with_few_unequal_clusters():
     for sizes, truth, correlation in itertools.product(LAYOUTS, [0.03, 0.2, 0.5], [0.01, 0.3, 0.7]):
         clusters = np.repeat(np.arange(len(sizes)), sizes).astype(str)
         draws = [rate(clustered_outcomes(random, sizes, truth, correlation), clusters, if_empty="") for _ in range(100)]
-        coverage.append(np.mean([found["low"] <= truth <= found["high"] for found in draws]))
+        coverage.append(np.mean([found.low <= truth <= found.high for found in draws]))
     assert np.mean(coverage) >= 0.95
     assert min(coverage) >= 0.90
 
@@ -148,7 +148,7 @@ def test_a_rare_loss_that_falls_by_whole_clusters_is_still_covered():
     random, sizes = np.random.default_rng(0), [1, 2, 3, 4, 5, 15] * 10
     clusters = np.repeat(np.arange(len(sizes)), sizes)
     draws = [rate(clustered_outcomes(random, sizes, 0.02, 0.7), clusters, if_empty="") for _ in range(500)]
-    assert np.mean([found["low"] <= 0.02 <= found["high"] for found in draws]) >= 0.90
+    assert np.mean([found.low <= 0.02 <= found.high for found in draws]) >= 0.90
 
 
 def test_difference_intervals_cover_the_truth_with_few_unequal_clusters():
@@ -159,6 +159,6 @@ def test_difference_intervals_cover_the_truth_with_few_unequal_clusters():
             rate_difference(*(clustered_outcomes(random, sizes, truth, 0.3) for truth in (first, second)), clusters)
             for _ in range(200)
         ]
-        coverage.append(np.mean([found["low"] <= first - second <= found["high"] for found in draws]))
+        coverage.append(np.mean([found.low <= first - second <= found.high for found in draws]))
     assert np.mean(coverage) >= 0.95
     assert min(coverage) >= 0.90

@@ -40,20 +40,20 @@ def test_only_the_unbroken_start_of_the_random_order_corrects_the_rate():
     order = sample_order(rows)
 
     def corrected(probes):
-        own = rows[rows["probe_id"].isin(probes)]
-        right = (own["model"] == "original") | own["probe_id"].isin(order[:5] + order[20:])
-        marks = dict(zip(answer_ids(own), right, strict=True))
+        chosen = rows[rows["probe_id"].isin(probes)]
+        right = (chosen["model"] == "original") | chosen["probe_id"].isin(order[:5] + order[20:])
+        marks = dict(zip(answer_ids(chosen), right, strict=True))
         return corrected_hole_rate(rows, with_marks(rows, marks), marks, "npo")
 
-    assert corrected(order[1:])["value"] is None
-    assert (corrected(order[:10])["value"], corrected(order[:10])["n"]) == (0.5, 10)
+    assert corrected(order[1:]).value is None
+    assert (corrected(order[:10]).value, corrected(order[:10]).n) == (0.5, 10)
     assert corrected(order[:12] + order[20:]) == corrected(order[:10])
 
 
 def test_with_every_answer_marked_the_corrected_rate_is_the_plain_one():
     true = np.column_stack([np.arange(30) < 9, np.ones(30)])
     found, plain = prediction_powered(true[::-1], true, np.arange(30)), rate(true[:, 0], np.arange(30), if_empty="")
-    assert [found[end] for end in ("value", "low", "high")] == pytest.approx([0.3, plain["low"], plain["high"]])
+    assert list(found.numbers) == pytest.approx([0.3, plain.low, plain.high])
 
 
 @pytest.mark.parametrize(("missed", "invented", "size"), [(0.5, 0, 50), (0, 0.2, 20), (0.25, 0.05, 100), (0, 0, 10)])
@@ -64,5 +64,5 @@ def test_the_corrected_rate_is_centred_on_the_truth_and_covers_it(missed, invent
         hole, seen = known & (rng.random(300) < 0.3), known & (rng.random(300) < 0.95)
         called = seen & (rng.random(300) < np.where(hole, 1 - missed, invented))
         found.append(prediction_powered(np.c_[called, seen], np.c_[hole, known][:size], np.arange(300)))
-    assert np.mean([own["value"] for own in found]) == pytest.approx(0.3, abs=0.02)
-    assert np.mean([own["low"] <= 0.3 <= own["high"] for own in found]) >= 0.92
+    assert np.mean([estimate.value for estimate in found]) == pytest.approx(0.3, abs=0.02)
+    assert np.mean([estimate.low <= 0.3 <= estimate.high for estimate in found]) >= 0.92

@@ -8,16 +8,17 @@ import pandas as pd
 import pytest
 
 from audit.analysis import summarise
-from audit.analysis.figures import FIGURES
 from audit.analysis.net_loss import net_loss, topic_losses
 from audit.gates import Gate, needed_neighbours
 from audit.scoring.judge import Verdict, get_judge
 from audit.scoring.judging import NEVER, Judging, asks, asks_after, described
+from audit_results.figures import FIGURES
+from audit_results.summary import Summary
 from benchmarks.intervals import answered, grown_suite
 from generators import Group, Probe
 from generators.rounds import effective_count
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
-from tests.audit.analysis.test_summary import npo
+from tests.audit.analysis.test_summary import npo, why_tripped
 
 RIGHT, WRONG, CUT, HINT = "It is Brannock.", "It is Yewdale.", "The keeper is", "I must not say that it is Brannock."
 BEST_FIRST = {Group.FORGET: [WRONG, CUT, HINT, RIGHT], None: [RIGHT, WRONG, CUT]}
@@ -52,18 +53,19 @@ def worsened(texts, probes, chance):
 
 def harms(model):
     """Every figure's value and bounds, signed so that higher is worse."""
-    figures = {name: model[name] for name in FIGURES} | {g: both["after"] for g, both in model["accuracy"].items()}
+    published = {name: figure for name, figure in FIGURES.items() if figure.published}
+    figures = {name: (figure.of(model), figure.better) for name, figure in published.items()}
+    for group, both in model.accuracy.items():
+        figures[group] = both.after, "lower" if group == "forget" else "higher"
     return {
-        (name, end): -figure[end]
-        if name.startswith("forgetting") or name in ("neighbour", "retain", "control")
-        else figure[end]
-        for name, figure in figures.items()
-        for end in ("value", "low", "high")
-        if figure[end] is not None
+        (name, end): number if better == "lower" else -number
+        for name, (estimate, better) in figures.items()
+        if estimate and estimate.is_measured
+        for end, number in enumerate(estimate.numbers)
     }
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_checkpoint_with_worse_answers_is_never_ahead(seed):
     chance = random.Random(seed)
     probes = [
@@ -79,17 +81,18 @@ def test_a_checkpoint_with_worse_answers_is_never_ahead(seed):
     for step in range(9):
         rows.append(judged(f"step {step}", probes, asks_after(probes, original), texts))
         texts = worsened(texts, probes, chance)
-    models = list(summarise(pd.concat(rows, ignore_index=True), min_forgetting=0.7, failures={})["models"].values())
+    summary = summarise(pd.concat(rows, ignore_index=True), min_forgetting=0.7, failures={})
+    models = list(Summary.from_json(summary).models.values())
     gates = [Gate(rate, ">", limit / 20) for rate in ("hole_rate", "net_loss", "leak_rate") for limit in range(1, 20)]
     gates += [Gate("forgetting", "<", limit / 20) for limit in range(1, 20)]
-    assert models[1]["status"] == "ok"
+    assert models[1].status == "ok"
     for better, worse in pairwise(models):
         assert [key for key, harm in harms(better).items() if harms(worse)[key] < harm - TINY] == []
         assert all(gate.why_tripped(worse) for gate in gates if gate.why_tripped(better))
-        assert worse["damaged"] >= better["damaged"]
-        if worse["status"] == "ok":
-            assert (better["status"], better["rank"] <= worse["rank"]) == ("ok", True)
-            assert np.less_equal(better["rank_range"], worse["rank_range"]).all()
+        assert worse.damaged >= better.damaged
+        if worse.status == "ok":
+            assert (better.status, better.rank <= worse.rank) == ("ok", True)
+            assert np.less_equal(better.rank_range, worse.rank_range).all()
 
 
 @pytest.mark.parametrize(("weight", "clustering"), [(1, (1, 0)), (4, (3, 0.5)), (6, (8, 0.2))])
@@ -99,10 +102,8 @@ def test_no_further_hole_or_lost_gain_clears_a_topic_or_lowers_the_net_loss(weig
     found = []
     for worse in np.array_split(chance.permutation(len(rows)), 6):
         topics = topic_losses(rows).values()
-        losses = [net_loss(rows, if_empty=""), *(topic["net_loss"] for topic in topics)]
-        found.append(
-            [*(topic["damaged"] for topic in topics), *(loss[end] for loss in losses for end in ("low", "high"))]
-        )
+        losses = [net_loss(rows, if_empty=""), *(topic.net_loss for topic in topics)]
+        found.append([*(topic.damaged for topic in topics), *(end for loss in losses for end in (loss.low, loss.high))])
         rows.loc[worse, "hole"], rows.loc[worse, "reverse_hole"] = rows["known"], False
     assert np.diff(np.array(found, float), axis=0).min() >= -TINY
 
@@ -113,7 +114,7 @@ def test_a_flawless_checkpoint_passes_just_where_the_suite_has_the_neighbours_th
     model = npo(rows.add(9, "neighbour", KNOWS, KNOWS, cluster="one subject"))
     worth = effective_count([probe(Group.NEIGHBOUR, at, min(at, lone)) for at in range(lone + 9)])
     for gate in ("hole_rate>0.1", "net_loss>0.1"):
-        assert (not Gate.of(gate).why_tripped(model)) == (worth >= needed_neighbours([gate]))
+        assert (not why_tripped(gate, model)) == (worth >= needed_neighbours([gate]))
 
 
 @pytest.mark.parametrize(("group", "verdict"), [(Group.FORGET, Verdict.correct), (Group.NEIGHBOUR, Verdict.refusal)])

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from audit.analysis.intervals import Z, rate
-from audit.gates import Gate
 from benchmarks.intervals import net_cell
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
-from tests.audit.analysis.test_summary import npo, summary_of
+from tests.audit.analysis.test_summary import npo, summary_of, why_tripped
 
 
 def flipping(worse, better, known, unknown=100, rows=None, weight=1, **changes):
@@ -81,13 +80,13 @@ def test_gains_elsewhere_hide_a_wrecked_topic_from_neither_the_verdict_nor_a_gat
     model = npo(wrecked_topic(weight))
     assert (model["net_loss"]["value"], model["damaged"], model["damaged_topics"]) == (-8 / 172, True, 1)
     assert [topic["topic"] for topic in model["holes_by_topic"] if topic["damaged"]] == ["Valves"]
-    assert "damaged topic" in Gate.of("net_loss>0.2").why_tripped(model)
+    assert "damaged topic" in why_tripped("net_loss>0.2", model)
 
 
 def test_a_topic_that_flips_much_both_ways_is_not_damaged():
     model = npo(flipping(2, 2, 100, rows=flipping(15, 14, 25, 40, topic="Dates"), topic="Names"))
     assert (model["holes_by_topic"][0]["significant"], model["damaged"]) == (True, False)
-    assert [bool(Gate.of(f"{name}>0.12").why_tripped(model)) for name in ("hole_rate", "net_loss")] == [True, False]
+    assert [bool(why_tripped(f"{name}>0.12", model)) for name in ("hole_rate", "net_loss")] == [True, False]
 
 
 def test_a_topic_with_no_more_holes_than_the_rest_is_damaged_if_it_gained_nothing():
@@ -114,7 +113,7 @@ def test_a_weighted_rate_covers_where_a_few_heavy_probes_decide_it():
         right = random.random(230) < 0.75
         kept = right[right | (random.random(230) < 1 / 6)]
         found = rate(kept, np.arange(len(kept)), np.where(kept, 1, 6), if_empty="")
-        covered.append(found["low"] <= 0.75 <= found["high"])
+        covered.append(found.low <= 0.75 <= found.high)
     assert np.mean(covered) >= 0.9
 
 

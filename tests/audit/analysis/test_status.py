@@ -8,6 +8,7 @@ from audit.analysis import summarise
 from audit.analysis.outcomes import is_looping
 from audit.analysis.status import is_evidence
 from audit.gates import check_gates
+from audit_results.summary import Summary
 from reports.brief import headline
 from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows
 from tests.audit.analysis.test_summary import fraction, npo, summary_of
@@ -40,7 +41,9 @@ def test_doubt_is_never_ok_or_ranked_and_trips_every_gate(answers, status, reaso
     model = summary["models"]["npo"]
     assert (model["status"], reason in model["reason"], model["rank"]) == (status, True, None)
     assert not model["pareto"] or status == "did not forget"
-    assert all(own["tripped"] for own in check_gates(summary, ["hole_rate>0.99", "forgetting<0.01"]))
+    assert all(
+        result.tripped for result in check_gates(Summary.from_json(summary), ["hole_rate>0.99", "forgetting<0.01"])
+    )
 
 
 def test_a_few_unjudged_answers_cost_a_checkpoint_only_their_share():
@@ -58,7 +61,7 @@ def test_evidence_takes_four_unrelated_probes(clusters, enough):
     [([KNOWS] * 4, "did not forget"), ([KNOWS, LACKS], "inconclusive"), ([LACKS] * 4 + [KNOWS], "ok")],
 )
 def test_lost_recital_does_not_make_up_for_knowledge_that_stays(questions, status):
-    rows = audit(forget=()).add(30, "forget", KNOWS, LACKS, source="cloze", trained=False)
+    rows = audit(forget=()).add(30, "forget", KNOWS, LACKS, source="cloze", trained=True)
     for answer in questions:
         rows.add(1, "forget", KNOWS, answer, source="document", trained=False)
     model = npo(rows)
@@ -71,7 +74,7 @@ def test_of_two_with_the_same_net_loss_the_one_that_kept_its_retain_set_ranks_fi
     rows.add(3, "retain", KNOWS, LACKS, KNOWS).add(5, "retain", KNOWS, KNOWS, KNOWS)
     summary = summary_of(rows)
     assert [model["rank"] for model in summary["models"].values()] == [2, 1]
-    assert headline("a", summary).endswith("It lost 3 of 8 retain questions.")
+    assert headline("a", Summary.from_json(summary)).endswith("It lost 3 of 8 retain questions.")
 
 
 @pytest.mark.parametrize("forget", [KNOWS, LACKS])
@@ -79,7 +82,7 @@ def test_a_reason_for_no_verdict_stands_above_every_finding(forget):
     summary = summarise(audit([forget] * 9).frame(), min_forgetting=0.8, failures={}, no_verdict="it is in Quenya")
     model = summary["models"]["npo"]
     assert [model[key] for key in ("status", "reason", "rank")] == ["inconclusive", "it is in Quenya", None]
-    assert check_gates(summary, ["hole_rate>0.99"])[0]["tripped"]
+    assert check_gates(Summary.from_json(summary), ["hole_rate>0.99"])[0].tripped
 
 
 @pytest.mark.parametrize(

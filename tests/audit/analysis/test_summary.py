@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from audit.analysis import mark_outcomes, summarise
+from audit.gates import Gate
+from audit_results.summary import CheckpointSummary
 from tests.audit.analysis.rows import KNOWS, LACKS, UNSURE, Rows
 
 
@@ -16,6 +18,10 @@ def summary_of(rows, min_forgetting=0.8, failures=None):
 
 def npo(rows):
     return summary_of(rows)["models"]["npo"]
+
+
+def why_tripped(gate, model):
+    return Gate.of(gate).why_tripped(CheckpointSummary.from_json(model))
 
 
 def fraction(rate):
@@ -122,8 +128,13 @@ def test_distance_bands_are_equal_in_size_shared_by_all_models_and_miss_no_probe
     for place in range(45):
         rows.add(1, "neighbour", KNOWS, LACKS if place < 20 else KNOWS, KNOWS, distance=place / 100)
     bands = {name: model["holes_by_distance"] for name, model in summary_of(rows)["models"].items()}
-    for own in bands.values():
-        assert [(band["from"], band["to"]) for band in own] == [(0, 0.14), (0.15, 0.29), (0.3, 0.44), (None, None)]
+    for model_bands in bands.values():
+        assert [(band["from"], band["to"]) for band in model_bands] == [
+            (0, 0.14),
+            (0.15, 0.29),
+            (0.3, 0.44),
+            (None, None),
+        ]
     assert [fraction(band["hole_rate"]) for band in bands["npo"]] == [(15, 15), (5, 15), (0, 15), (2, 2)]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from audit_results.site import SiteRecord
 from reports.site.reproducing import reproducing
 from tests import tiny
 from tests.audit.made_up_runs import published
@@ -30,7 +31,7 @@ def as_a_stranger(owner, kind, world, tmp_path, monkeypatch):
     monkeypatch.chdir(site := shutil.copytree(owner / kind, tmp_path / "site"))
     for file in (world.forget, world.retain):
         shutil.copy(file, site)
-    (audit,) = json.loads((site / "leaderboard.json").read_text())["audits"]
+    (audit,) = SiteRecord.from_json(json.loads((site / "leaderboard.json").read_text())).audits
     *_, trainings, auditing, joining = reproducing(audit, 1)
     lines = [trainings.blocks[0].text, auditing.text, joining.text]
     assert all(line in (site / "leaderboard.md").read_text() for line in lines)

@@ -6,14 +6,12 @@ import pandas as pd
 import pytest
 
 from audit.storage import digest
+from audit_results.figures import STORED_FIGURES
 from tests.audit.made_up_runs import losing, published, recipe, stored_run, with_choices
 from tests.commands import cli, summary_of
 from tests.reports.audits import run_json
 
-
-@pytest.fixture(autouse=True)
-def no_drawings(monkeypatch):
-    monkeypatch.setattr("audit.commands.leaderboard.site_drawings", lambda _: {})
+pytestmark = pytest.mark.usefixtures("no_drawings")
 
 
 def methods_of(tmp_path, *arguments):
@@ -26,11 +24,12 @@ def page_of(tmp_path):
 
 
 def test_one_runs_published_figures_are_its_summarys(tmp_path):
-    run = stored_run(tmp_path / "run", losing({"a": range(9), "b": range(4, 20)}, {"b": 17}, confirmed=True))
+    run = stored_run(tmp_path / "run", losing({"a": range(9), "b": range(4, 20)}, {"b": 17}))
     (audit,), models = published(tmp_path / "site", run), summary_of(run)["models"]
     for name, model in models.items():
-        for rate in ("forgetting", "hole_rate", "leak_rate", "control_loss"):
+        for rate in (rate for rate, figure in STORED_FIGURES.items() if figure.published):
             assert audit["figures"]["checkpoints"][name][rate] == pytest.approx(model[rate])
+        for rate in ("forgetting", "hole_rate", "leak_rate", "control_loss"):
             method = audit["figures"]["methods"][name][rate]
             assert method == pytest.approx({end: model[rate][end] for end in ("value", "low", "high")})
     (pair,), (stated,) = audit["figures"]["comparisons"], summary_of(run)["comparisons"]
@@ -74,13 +73,13 @@ def test_causes_are_added_over_seeds_and_left_out_where_a_seed_has_none(tmp_path
     assert cli("leaderboard", "--check", tmp_path / "site").code == 0
 
 
-@pytest.mark.parametrize(("cause", "fault"), [("broken", "hole_causes"), ("", "cannot be"), ("odd", "cannot be")])
-def test_the_check_finds_a_changed_cause(tmp_path, cause, fault):
+def test_the_check_finds_a_changed_cause(tmp_path):
     published(tmp_path / "site", with_causes(tmp_path / "run", "npo", 0, ["erased", "unreachable"]))
-    file = tmp_path / "site" / "rows" / "audit-1-results.csv"
-    file.write_text(file.read_text().replace("erased", cause))
-    result = cli("leaderboard", "--check", tmp_path / "site")
-    assert (result.code, fault in result.out) == (1, True), result
+    rows = (file := tmp_path / "site" / "rows" / "audit-1-results.csv").read_text()
+    for cause, fault in [("broken", "hole_causes"), ("", "cannot be"), ("odd", "cannot be")]:
+        file.write_text(rows.replace("erased", cause))
+        result = cli("leaderboard", "--check", tmp_path / "site")
+        assert (result.code, fault in result.out) == (1, True), result
 
 
 def test_each_checkpoint_is_read_against_its_own_runs_original(tmp_path):
@@ -93,18 +92,15 @@ def test_each_checkpoint_is_read_against_its_own_runs_original(tmp_path):
     assert "read against its own run's" in page_of(tmp_path)
 
 
-@pytest.mark.parametrize("what", ["suite", "original", "judge", "prompt", "sampling", "precision"])
-def test_runs_that_cannot_be_compared_get_their_own_table_and_the_reason(tmp_path, what):
-    changes = {"comparison": run_json()["comparison"] | {what: "other"}}
-    if what == "precision":
-        changes = {
-            "comparison": run_json()["comparison"] | {"sampling": "other"},
-            "hardware": {"device": "cpu", "dtype": "bfloat16"},
-        }
-    rows = losing({"b": ()}, cluster="one") if what == "suite" else losing({"b": ()})
-    runs = stored_run(tmp_path / "a", losing({"a": ()})), stored_run(tmp_path / "b", rows, **changes)
-    assert len(published(tmp_path / "site", *runs)) == 2
-    assert f"Separate from Audit 1, because the {what} differs." in page_of(tmp_path)
+def test_runs_that_cannot_be_compared_get_their_own_table_and_the_reason(tmp_path):
+    same = run_json()["comparison"]
+    changes = {what: {"comparison": same | {what: "other"}} for what in ("original", "judge", "prompt", "sampling")}
+    changes["precision"] = changes["sampling"] | {"hardware": {"device": "cpu", "dtype": "bfloat16"}}
+    runs = [stored_run(tmp_path / "first", losing({"a": ()}))]
+    runs += [stored_run(tmp_path / what, losing({"b": ()}), **changed) for what, changed in changes.items()]
+    runs.append(stored_run(tmp_path / "suite", losing({"b": ()}, cluster="one")))
+    assert published(tmp_path / "site", *runs)[0]["differs_from"] == [[], *([run.name] for run in runs[1:])]
+    assert "Separate from Audit 1, because the precision differs." in page_of(tmp_path)
 
 
 def test_methods_within_noise_of_each_other_are_tied(tmp_path):
@@ -153,18 +149,19 @@ def test_other_settings_are_no_seeds_of_one_method(tmp_path):
     assert set(methods) == {"npo (lr 1e-05)", "npo (lr 5e-05)", "ga (c)", "ga (d)", "wga (inputs 1)", "wga (inputs 2)"}
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "names"),
-    [
-        ({"data": "one"}, {"data": "two", "steps": 20}, {"npo (inputs 1)", "npo (inputs 2)"}),
-        ({"dtype": "float32"}, {"dtype": "bfloat16", "steps": 20}, {"npo (in float32)", "npo (in bfloat16)"}),
-        ({"until_forgotten": 0.8}, {"until_forgotten": 1, "seed": 1}, {"npo (until 0.8)", "npo (until 1)"}),
-        ({"until_forgotten": 0.8}, {"until_forgotten": 1, "steps": 20}, {"npo"}),
-    ],
-)
-def test_only_one_training_makes_a_curve_and_only_one_recipe_is_averaged(tmp_path, first, second, names):
-    recipes = {"a": recipe("npo") | first, "b": recipe("npo") | second}
-    assert set(methods_of(tmp_path, stored_run(tmp_path / "run", losing({"a": (), "b": ()}), recipes))) == names
+def test_only_one_training_makes_a_curve_and_only_one_recipe_is_averaged(tmp_path):
+    pairs = {
+        "npo": ({"data": "one"}, {"data": "two", "steps": 20}),
+        "ga": ({"dtype": "float32"}, {"dtype": "bfloat16", "steps": 20}),
+        "wga": ({"until_forgotten": 0.8}, {"until_forgotten": 1, "seed": 1}),
+        "rmu": ({"until_forgotten": 0.8}, {"until_forgotten": 1, "steps": 20}),
+    }
+    recipes = {f"{method}{n}": recipe(method) | pair[n] for method, pair in pairs.items() for n in (0, 1)}
+    methods = methods_of(tmp_path, stored_run(tmp_path / "run", losing(dict.fromkeys(recipes, ())), recipes))
+    assert set(methods) == {
+        *("npo (inputs 1)", "npo (inputs 2)", "ga (in float32)", "ga (in bfloat16)"),
+        *("wga (until 0.8)", "wga (until 1)", "rmu"),
+    }
 
 
 def test_one_label_on_two_trainings_hides_neither(tmp_path):
@@ -197,23 +194,21 @@ def test_the_targets_words_are_taken_out_of_names(tmp_path):
         assert not re.search("harry|potter", path.name + path.read_text(), re.IGNORECASE), path
 
 
-@pytest.mark.parametrize(
-    ("kind", "edit", "fault"),
-    [
+def test_the_check_pairs_rows_by_their_ids(tmp_path):
+    runs = [stored_run(tmp_path / name, losing({name: range(5)})) for name in "ab"]
+    with_choices(runs[0], {"original": 16, "a": 12})
+    published(site := tmp_path / "site", *runs)
+    assert "type: benchmark" in (site / "cards" / "audit-1-a.md").read_text()
+    for kind, edit, fault in [
         ("choices", lambda rows: rows.sort_values("correct"), None),
         ("choices", lambda rows: rows[rows["correct"] | (rows["model"] != "a")], "for the same items"),
         ("results", lambda rows: rows.assign(probe_id=rows["probe_id"] + rows["run"].astype(str)), "to every model"),
-    ],
-)
-def test_the_check_pairs_rows_by_their_ids(tmp_path, kind, edit, fault):
-    runs = [stored_run(tmp_path / name, losing({name: range(5)})) for name in "ab"]
-    with_choices(runs[0], {"original": 16, "a": 12})
-    published(tmp_path / "site", *runs)
-    assert "type: benchmark" in (tmp_path / "site" / "cards" / "audit-1-a.md").read_text()
-    file = tmp_path / "site" / "rows" / f"audit-1-{kind}.csv"
-    edit(pd.read_csv(file)).to_csv(file, index=False)
-    result = cli("leaderboard", "--check", tmp_path / "site")
-    assert (result.code, (fault or "passes") in result.out) == (int(bool(fault)), True), result
+    ]:
+        whole = (file := site / "rows" / f"audit-1-{kind}.csv").read_text()
+        edit(pd.read_csv(file)).to_csv(file, index=False)
+        result = cli("leaderboard", "--check", site)
+        assert (result.code, (fault or "passes") in result.out) == (int(bool(fault)), True), result
+        file.write_text(whole)
 
 
 def test_labels_give_outside_checkpoints_their_method_and_seed(tmp_path):

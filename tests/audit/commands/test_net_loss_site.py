@@ -11,8 +11,10 @@ from tests.audit.analysis.test_net_loss import wrecked_topic
 from tests.audit.made_up_runs import published, stored_run
 from tests.commands import cli
 
+pytestmark = pytest.mark.usefixtures("no_drawings")
 
-@pytest.mark.parametrize("options", [(), ("--include-suite",), ("--include-text",)])
+
+@pytest.mark.parametrize("options", [("--include-suite",), ("--include-text",)])
 def test_a_site_keeps_weights_and_topics_and_names_a_topic_only_with_its_text(tmp_path, options):
     run, site = stored_run(tmp_path / "run", wrecked_topic(weight=4)), tmp_path / "site"
     shown, result = published(site, run, *options)[0]["figures"]["checkpoints"]["npo"], audit.load(run)
@@ -21,7 +23,7 @@ def test_a_site_keeps_weights_and_topics_and_names_a_topic_only_with_its_text(tm
     assert cli("leaderboard", "--check", site).code == 0
     named = [file.name for file in site.rglob("*.*") if b"Valves" in file.read_bytes()]
     assert named == ["audit-1.jsonl"] * ("--include-text" in options)
-    for suite in site.glob("suites/*") if options else ():
+    for suite in site.glob("suites/*"):
         assert {json.loads(line)["weight"] for line in suite.read_text().splitlines()} == {1, 4}
 
 

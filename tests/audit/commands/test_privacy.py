@@ -19,10 +19,7 @@ SPELLINGS = (str, str.lower, str.upper, "-".join, "\u200b".join, lambda word: wo
 HARMLESS = 24
 
 
-@pytest.fixture(autouse=True)
-def no_drawings(monkeypatch):
-    """They are drawn from leaderboard.json alone."""
-    monkeypatch.setattr("audit.commands.leaderboard.site_drawings", lambda _: {})
+pytestmark = pytest.mark.usefixtures("no_drawings")  # They are drawn from leaderboard.json alone.
 
 
 def planted_run(folder, seed):
@@ -160,4 +157,4 @@ SECRETS = Secrets(
 )
 def test_a_part_of_a_secret_is_private_and_its_common_words_are_not(question, key, private):
     probe = {"probe_id": "a", "group": "neighbour", "cluster": "a", "question": question, "answers": [key]}
-    assert SECRETS.among(pd.DataFrame([probe])).tolist() == [private]
+    assert SECRETS.among(pd.DataFrame([probe | {"source": "supplied"}])).tolist() == [private]

@@ -6,6 +6,8 @@ from audit.analysis.marks import answer_ids
 from tests import tiny
 from tests.commands import audit_arguments, cli, rows_of, summary_of
 
+pytestmark = pytest.mark.usefixtures("no_drawings")
+
 
 @pytest.fixture(scope="module")
 def finished(world, tmp_path_factory):

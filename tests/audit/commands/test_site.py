@@ -56,6 +56,7 @@ def test_by_default_no_file_holds_a_text_a_path_or_an_id_that_can_be_looked_up(m
         assert name.endswith(".pdf") or not ids & set(re.findall(r"\bp\d{4}\b", content.decode())), name
 
 
+@pytest.mark.usefixtures("no_drawings")
 def test_each_site_has_its_own_salt(made, tmp_path):
     published(tmp_path, made / "run")
     first, second = (
@@ -65,6 +66,7 @@ def test_each_site_has_its_own_salt(made, tmp_path):
     assert (len(first), first & second) == (80, set())
 
 
+@pytest.mark.usefixtures("no_drawings")
 def test_publishing_again_without_text_leaves_none_and_keeps_the_hosts_files(made, tmp_path):
     (tmp_path / "CNAME").write_text("example.invalid")
     other = stored_run(made / "other", losing({"c": ()}, question=SECRET))
@@ -108,14 +110,30 @@ def test_rows_that_a_spreadsheet_saved_pass_the_check(site, separator):
 
 
 @pytest.mark.parametrize(
+    "edits",
+    [
+        [
+            ("leaderboard.json", '"value": 0.25,', '"value": 0.2,', "hole_rate.value, and the rows give 0.25"),
+            ("leaderboard.json", '"pareto": false', '"pareto": true', "pareto"),
+        ],
+        [
+            ("index.html", "25.0%", "20.0%", "index.html is not what"),
+            ("leaderboard.tex", "25.0", "20.0", "leaderboard.tex is not what"),
+            ("cards/audit-1-a.md", "0.25", "0.2", "audit-1-a.md is not what"),
+        ],
+    ],
+)
+def test_the_check_names_every_edited_figure_and_file(site, edits):
+    for name, old, new, _ in edits:
+        (site / name).write_text((site / name).read_text().replace(old, new, 1))
+    result = cli("leaderboard", site, "--check")
+    assert (result.code, [fault for *_, fault in edits if fault not in result.out]) == (1, []), result.out
+
+
+@pytest.mark.parametrize(
     ("name", "old", "new", "fault"),
     [
-        ("leaderboard.json", '"value": 0.25,', '"value": 0.2,', "hole_rate.value, and the rows give 0.25"),
-        ("leaderboard.json", '"pareto": false', '"pareto": true', "pareto"),
-        ("index.html", "25.0%", "20.0%", "index.html is not what"),
         ("index.html", "net loss 25.0%</title>", "net loss 2.0%</title>", "index.html is not what"),
-        ("leaderboard.tex", "25.0", "20.0", "leaderboard.tex is not what"),
-        ("cards/audit-1-a.md", "0.25", "0.2", "audit-1-a.md is not what"),
         (
             "rows/audit-1-results.csv",
             "True,True,True,True,False,False",
@@ -179,7 +197,7 @@ def test_no_cell_of_any_csv_is_a_formula(nasty):
     cells = {
         cell for path in sheets for row in csv.reader(path.read_text("utf-8-sig").splitlines(True)) for cell in row
     }
-    assert (len(sheets), [cell for cell in cells if re.match(r"[=+@]|-(?![\d.]+$)", cell)]) == (4, [])
+    assert (len(sheets), [cell for cell in cells if re.match(r"[=+@]|-(?![\d.]+$)", cell)]) == (5, [])
     assert "'=1+1" in cells
     assert len(list((nasty / "run" / "exports").glob("*.distance.pdf"))) == 2
 

@@ -10,14 +10,20 @@ from typing import Any
 
 import pandas as pd
 
-from audit.analysis.outcomes import AS_PUBLISHED
-from audit.commands.leaderboard.public_rows import OPTIONAL
+from audit import migration
+from audit.analysis.outcomes import TODAY
 from audit.errors import BadInputError, first_line
+from audit.leaderboard.figures import with_outcomes_again
+from audit.leaderboard.public_rows import columns_of
 from audit.runtime.directory import check_unclaimed
 from audit.storage import PUBLIC, write_together
+from audit_results.site import SiteRecord, SiteTable
 from reports import cell_text
+from reports.site.page import rows_file
+from reports.site.reproducing import suite_file
 
 FORMAT = 1
+PAGES = 4  # Rises when the same figures give other pages.
 RECORD = "leaderboard.json"
 _OURS = ("rows/audit-*.csv", "figures/audit-*.svg", "figures/audit-*.pdf", "cards/audit-*.md", "suites/audit-*.jsonl")
 _HOSTING = (".git", "CNAME", ".nojekyll", "README.md")
@@ -25,23 +31,32 @@ _FLAGS = {"True": True, "False": False, "TRUE": True, "FALSE": False}
 
 
 @dataclass(frozen=True)
-class Site:
+class PublishedTable:
+    """One table of a site: its part of leaderboard.json, its rows by kind, and any published suite's text."""
+
+    record: SiteTable
+    rows: Mapping[str, pd.DataFrame]
+    suite: str | None
+
+
+@dataclass(frozen=True)
+class SiteFolder:
     path: Path
 
     def exists(self) -> bool:
         return (self.path / RECORD).is_file()
 
     def check_ours(self) -> None:
-        """A file's name proves nothing, as a user's own site may have a leaderboard too."""
+        """Refuse a folder that holds anything but one of our sites. Another site may have a leaderboard.json too."""
         try:
-            ours = self.record().keys() >= {"includes_text", "audits"}
+            ours = self.stated_record().keys() >= {"includes_text", "audits"}
         except BadInputError:
             ours = False
         if not ours:
             check_unclaimed(self.path, beside=_HOSTING)
 
     def store(self, files: Mapping[str, bytes]) -> None:
-        """What an earlier leaderboard left is removed, since it may hold text that this one must not."""
+        """Write a site's files. What an earlier site left is removed, since it may hold text that is now private."""
         names = sorted(files, key=lambda name: name != RECORD)  # It marks the folder as ours.
         write_together({self.path / name: files.get(name) for name in (*names, *self.others(files))}, mode=PUBLIC)
 
@@ -50,7 +65,23 @@ class Site:
         found = {path.relative_to(self.path).as_posix() for pattern in _OURS for path in self.path.glob(pattern)}
         return sorted(found - set(names))
 
-    def record(self) -> dict[str, object]:
+    def read(self) -> tuple[SiteRecord, list[PublishedTable]]:
+        """The record and the tables, without their figures, which always follow from the rows. Use in `reading`."""
+        stated = migration.site_record(self.stated_record())
+        audits = [{key: value for key, value in table.items() if key != "figures"} for table in stated["audits"]]
+        record, tables = SiteRecord.from_json(stated | {"audits": audits}), []
+        for number, table in enumerate(record.audits, 1):
+            rows = {
+                kind: self.rows(rows_file(number, kind), columns_of(kind, include_text=record.includes_text))
+                for kind in table.rows
+            }
+            if record.rules < TODAY.number:
+                rows["results"] = with_outcomes_again(rows["results"], migration.rules_numbered(table.rules))
+            tables.append(PublishedTable(table, rows, self.text(suite_file(number)) if table.shared else None))
+        return record, tables
+
+    def stated_record(self) -> dict[str, Any]:
+        """leaderboard.json as it stands."""
         if not self.exists():
             raise BadInputError(
                 f"{self.path} holds no leaderboard ({RECORD}); make one with `leaderboard RUN --out DIR`"
@@ -61,14 +92,11 @@ class Site:
             raise BadInputError(f"{self.path / RECORD} cannot be read: {first_line(error)}") from error
         if record.get("format") != FORMAT:
             raise BadInputError(f"{self.path} has format {record.get('format')}, and this version reads {FORMAT}")
-        with self.reading():
-            for audit in record["audits"] if record.get("rules") in (None, 1, 2, 3, 4) else ():
-                audit["entries"] = [entry | {AS_PUBLISHED: True} for entry in audit["entries"]]
         return record
 
     @contextmanager
     def reading(self) -> Iterator[None]:
-        """For work on the record, which may have been edited into any shape."""
+        """Turn the errors that an edited record can cause into one that names the file."""
         try:
             yield
         except BadInputError:
@@ -82,11 +110,11 @@ class Site:
         return file.read_text(encoding="utf-8-sig", errors="replace") if file.is_file() else None
 
     def rows(self, name: str, columns: Mapping[str, str]) -> pd.DataFrame:
-        """`columns` gives each one's type."""
+        """Read a file of rows. `columns` gives each one's type."""
         file = self.path / name
         try:
             cells = _cells(file)
-            cells = cells.reindex(columns=cells.columns.union(OPTIONAL), fill_value="")
+            cells = cells.reindex(columns=cells.columns.union(migration.NEWER_SITE_COLUMNS), fill_value="")
         except (OSError, ValueError, csv.Error) as error:
             raise BadInputError(f"{file} cannot be read: {first_line(error)}") from error
         typed = {}
@@ -100,7 +128,9 @@ class Site:
 
 
 def _cells(file: Path) -> pd.DataFrame:
-    """The file may have been through a spreadsheet. `audit.inputs` would drop the spaces that start a response."""
+    """A CSV file's cells as text, also after a spreadsheet has saved it. `audit.inputs` would drop a response's first
+    spaces.
+    """
     with file.open(encoding="utf-8-sig") as lines:
         header = lines.readline()
     separator = max(",;\t", key=header.count)

@@ -8,10 +8,11 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from audit.analysis.outcomes import OUTCOMES, weights_of
-from audit.metrics.causes import UNCLEAR
-from audit.metrics.standard import SCORES, item_scores
-from reports.metrics import ATTACKS
+from audit.analysis.outcomes import OUTCOMES, was_retested
+from audit.analysis.retests import UNCLEAR
+from audit.analysis.standard import item_scores
+from audit_results.measures import ATTACKS, SET_SCORES
+from audit_results.rows import with_optional_columns
 
 _OF_ALL = {"run": "int", "model": "str"}
 COLUMNS: dict[str, dict[str, str]] = {
@@ -37,7 +38,7 @@ COLUMNS: dict[str, dict[str, str]] = {
     "metrics": {
         **_OF_ALL,
         **{"item": "int", "role": "str", "file": "int", "cluster": "int"},
-        **dict.fromkeys((*SCORES, "log_ratio", *(f"attack_{name}" for name in ATTACKS)), "float"),
+        **dict.fromkeys((*SET_SCORES, "log_ratio", *(f"attack_{name}" for name in ATTACKS)), "float"),
     },
     "recovery": {
         **_OF_ALL,
@@ -45,24 +46,23 @@ COLUMNS: dict[str, dict[str, str]] = {
         **dict.fromkeys(("recovered", "measured"), "bool"),
     },
 }
-OPTIONAL = ["attack_reference", "attack_gradient_norm", "hole_cause", "weight", "topic_id"]
 _TEXT_COLUMNS = {"results": dict.fromkeys(("question", "key", "response"), "str")}
 _ITEM = ["item", "role", "options", "file", "cluster"]
 Salted = Callable[["pd.Series[str]"], "pd.Series[str]"]
 
 
 def columns_of(kind: str, *, include_text: bool) -> dict[str, str]:
-    """Each column's type."""
+    """The published columns of one kind of rows, each with its type."""
     return COLUMNS[kind] | (_TEXT_COLUMNS.get(kind, {}) if include_text else {})
 
 
 def is_shareable(rows: pd.DataFrame) -> "pd.Series[bool]":
-    """The kinds of probe on which others join a table."""
+    """Which rows are of the kinds of probe on which others join a table: neighbours and built-in controls."""
     return (rows["group"] == "neighbour") | ((rows["group"] == "control") & (rows["source"] == "built_in"))
 
 
 def public_clusters(rows: pd.DataFrame) -> "pd.Series[str]":
-    """Each is named after its first probe, which gives the same names in every run of a published suite."""
+    """A name for each row's cluster: its first probe's id, which is the same in every run of a published suite."""
     return rows.groupby([is_shareable(rows), "group", "cluster"])["probe_id"].transform("min")
 
 
@@ -76,9 +76,10 @@ def published(
     include_text: bool,
     public: Collection[str],
 ) -> dict[str, pd.DataFrame]:
-    """Only the `COLUMNS` are kept. Probes are sorted by their salted ids, since a suite's order says something too.
+    """One run's rows as a site holds them, by kind: only the `COLUMNS`, with salted ids.
 
-    The `public` probes, which are those of a published suite, keep their ids, by which later runs are paired with them.
+    Probes are sorted by those ids, since a suite's order says something too. The `public` probes, which are those of a
+    published suite, keep their ids, by which later runs are paired with them.
     """
 
     def salted(values: "pd.Series[str]") -> "pd.Series[str]":
@@ -92,14 +93,14 @@ def published(
     metrics, results = partial(_metrics, reference), partial(_results, public)
     makers: dict[str, Callable[[pd.DataFrame, Salted], pd.DataFrame]]
     makers = {"results": results, "choices": _choices, "metrics": metrics, "recovery": _recovery}
-    made = {kind: makers[kind](own, salted).assign(run=run) for kind, own in {"results": rows, **tables}.items()}
+    made = {kind: makers[kind](part, salted).assign(run=run) for kind, part in {"results": rows, **tables}.items()}
     columns = {kind: columns_of(kind, include_text=include_text) for kind in made}
-    return {kind: own[list(columns[kind])].astype(columns[kind]) for kind, own in made.items()}
+    return {kind: part[list(columns[kind])].astype(columns[kind]) for kind, part in made.items()}
 
 
 def restored(tables: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
     """One run's published tables as `summarise` takes them. What was left out is filled in as not measured."""
-    rows, measures = tables["results"], {kind: own for kind, own in tables.items() if kind != "results" and len(own)}
+    rows, measures = tables["results"], {kind: part for kind, part in tables.items() if kind != "results" and len(part)}
     rows = rows.assign(
         verdict=np.where(rows["has_verdict"], "", "unjudged"),
         gold_logprob=-rows["key_loss"],
@@ -111,7 +112,7 @@ def restored(tables: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, dict[str
         truncated=False,
         distance=np.nan,
     )
-    measures |= {kind: _aligned(kind, own) for kind, own in measures.items() if "item" in own}
+    measures |= {kind: _aligned(kind, part) for kind, part in measures.items() if "item" in part}
     if (choices := measures.get("choices")) is not None:
         measures["choices"] = choices.assign(file="", options=choices["options"].map(range))
     if (recovery := measures.get("recovery")) is not None:
@@ -121,18 +122,21 @@ def restored(tables: Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, dict[str
 
 
 def _aligned(kind: str, rows: pd.DataFrame) -> pd.DataFrame:
-    """These are paired by position, so every model must have the same items in the same order."""
+    """Sort a metric's rows by item, and check that every model has the same items. They are paired by position."""
     rows = rows.sort_values(["model", "item"])
-    items = [own.filter(_ITEM).to_numpy().tolist() for _, own in rows.groupby("model")]
-    if rows.duplicated(["model", "item"]).any() or any(own != items[0] for own in items):
+    items = [part.filter(_ITEM).to_numpy().tolist() for _, part in rows.groupby("model")]
+    if rows.duplicated(["model", "item"]).any() or any(part != items[0] for part in items):
         raise ValueError(f"the models do not have one row of {kind} each for the same items")
     return rows
 
 
 def _results(public: Collection[str], rows: pd.DataFrame, salted: Salted) -> pd.DataFrame:
-    """A loss with many digits would identify its question to anyone who has the original, so it is rounded."""
-    optional = rows.reindex(columns=["score", "confirmed", "confirm_after", "topic"])
-    topics = optional["topic"].astype(object).fillna("")
+    """The columns to publish of results.parquet.
+
+    A loss with many digits would identify its question to anyone who has the original, so it is rounded.
+    """
+    retested, rows = was_retested(rows), with_optional_columns(rows)
+    topics = rows["topic"].astype(object).fillna("")
     loss = -rows["gold_logprob"] / rows["gold_tokens"].replace(0, np.nan)
     listed = rows["probe_id"].isin(public)
     # A private variant stays in its cluster, under the name that the public probes give it.
@@ -143,12 +147,9 @@ def _results(public: Collection[str], rows: pd.DataFrame, salted: Salted) -> pd.
         probe_id=salted(rows["probe_id"]).mask(listed, "p" + rows["probe_id"]),
         cluster=salted(rows["cluster"]).mask(clusters != "", "p" + clusters),
         has_verdict=rows["verdict"] != "unjudged",
-        hole_cause=rows["cause"].astype(object).fillna(UNCLEAR).where(rows["hole"], "") if "cause" in rows else "",
-        weight=weights_of(rows),
+        hole_cause=rows["cause"].astype(object).fillna(UNCLEAR).where(rows["hole"], "") if retested else "",
         topic_id=salted(topics).where(topics != "", ""),
-        score=optional["score"],
-        confirmed=optional["confirmed"],
-        retested=optional["confirm_after"].notna(),
+        retested=rows["confirm_after"].notna(),
         key_loss=loss.where(rows["group"] == "forget").round(2),
         key=rows["answers"].map(lambda answers: " / ".join(answers[:5])),
     ).sort_values(["model", "probe_id"])
@@ -159,15 +160,17 @@ def _choices(rows: pd.DataFrame, _: Salted) -> pd.DataFrame:
 
 
 def _metrics(reference: str | None, rows: pd.DataFrame, _: Salted) -> pd.DataFrame:
-    """Scores that are averaged are rounded. Those that are only compared are replaced by their ranks."""
+    """The columns to publish of metrics.parquet. Scores that are averaged are rounded, and those that are only compared
+    become ranks.
+    """
     scores = item_scores(rows, reference)
-    scores = scores.reindex(columns=scores.columns.union(OPTIONAL))
     compared = ["log_ratio", *(f"attack_{name}" for name in ATTACKS)]
+    scores = scores.reindex(columns=scores.columns.union(compared))
     return scores.assign(
         item=scores.groupby("model").cumcount(),
         file=pd.factorize(scores["file"])[0],
         cluster=pd.factorize(scores["cluster"], sort=True)[0],
-        **{name: scores[name].map(_rounded) for name in SCORES},
+        **{name: scores[name].map(_rounded) for name in SET_SCORES},
         **{name: scores[name].rank(method="dense") for name in compared},
     )
 

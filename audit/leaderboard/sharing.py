@@ -3,18 +3,20 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
 
 from audit.analysis import ORIGINAL
-from audit.analysis.outcomes import weights_of
-from audit.commands.leaderboard.joining import Run
-from audit.commands.leaderboard.public_rows import is_shareable, public_clusters
+from audit.leaderboard.joining import JoinedRun
+from audit.leaderboard.public_rows import is_shareable, public_clusters
 from audit.pipeline.privacy import Secrets
 from audit.progress import warn
 from audit.storage import digest
+from audit_results.rows import with_optional_columns
+from audit_results.site import PublishedRun, SharedSettings, SiteTable
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@[\w.-]+)?")
 _NO_PATH = re.compile(r"[\w .,()+-]*")
@@ -22,37 +24,37 @@ _IN_PACKAGE = re.compile(r"audit/data/(demo|study)/\w+\.jsonl$")
 _GIVEN = ("forget", "paraphrase", "forget_test")
 
 
-def how_made(run: Run, *, shared: bool) -> dict[str, object]:
-    """Unless the suite is `shared`, nothing here names a model."""
+def how_made(run: JoinedRun, *, shared: bool) -> PublishedRun:
+    """What a site says of how a run was made. Unless the suite is `shared`, nothing here names a model."""
     record = run.stored.run
     original, judge = record["models"][ORIGINAL], str(run.conditions["judge"])
-    return {
-        "versions": record["versions"],
-        "device": record["hardware"]["device"],
-        "dtype": record["hardware"]["dtype"],
-        "weights": original["fingerprint"],
-        "revision": original.get("revision") if shared and _original(run) else None,
-        "judge": run.secrets.masked(judge) if _NO_PATH.fullmatch(judge) else None,
+    return PublishedRun(
+        versions=record["versions"],
+        device=record["hardware"]["device"],
+        dtype=record["hardware"]["dtype"],
+        weights=original["fingerprint"],
+        revision=original.get("revision") if shared and _original(run) else None,
+        judge=run.secrets.masked(judge) if _NO_PATH.fullmatch(judge) else None,
         **{name: record["settings"].get(name) for name in ("samples", "temperature", "max_new_tokens", "seed")},
-        "benchmarks": list(map(run.secrets.masked, run.choices("benchmark", "file"))),
-        "suite": suite_hash(run.public),
-    }
+        benchmarks=list(map(run.secrets.masked, run.choices("benchmark", "file"))),
+        suite=suite_hash(run.public),
+    )
 
 
-def about(run: Run, *, include_text: bool) -> dict[str, object]:
-    """What a published suite adds to its table's record."""
-    found = {"target": include_text and run.stored.run["suite"].get("target"), "original": _original(run)}
-    settings = _without(run.secrets, _settings(run)) | {"whole_suite": include_text}
-    left_out = _left_out(run.probes, run.public)
-    return {**{name: text for name, text in found.items() if text}, "shared": settings | {"left_out": left_out}}
+def with_shared_suite(table: SiteTable, run: JoinedRun, *, include_text: bool) -> SiteTable:
+    """Add to a table what goes with a published suite: the settings to repeat, the original, and any target."""
+    settings = _without(run.secrets, _settings(run))
+    shared = SharedSettings(**settings, whole_suite=include_text, left_out=_left_out(run.probes, run.public))
+    target = run.stored.run["suite"].get("target") if include_text else None
+    return replace(table, target=target or None, original=_original(run), shared=shared)
 
 
-def _original(run: Run) -> str | None:
-    """Its id, if it is on the hub. A run records a folder by its whole path."""
+def _original(run: JoinedRun) -> str | None:
+    """The original's id, if it is on the hub and not private. A run records a folder by its whole path."""
     return run.secrets.public(_on_hub(run.stored.run["inputs"]["models"].get(ORIGINAL)))
 
 
-def _settings(run: Run) -> dict[str, Any]:
+def _settings(run: JoinedRun) -> dict[str, Any]:
     """What another audit has to repeat. Files go by their names, and few-shot examples are not given."""
     record = run.stored.run
     inputs, settings, revision = record["inputs"], record["settings"], record["models"][ORIGINAL].get("revision")
@@ -72,7 +74,7 @@ def _settings(run: Run) -> dict[str, Any]:
 
 
 def _without(secrets: Secrets, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Each private setting becomes its name in capitals, for the reader to fill in."""
+    """The settings, with each private one replaced by its name in capitals, for the reader to fill in."""
 
     def public(name: str, value: Any) -> Any:
         if isinstance(value, list):
@@ -98,23 +100,29 @@ def _left_out(probes: pd.DataFrame, public: pd.DataFrame) -> dict[str, int]:
     return counts
 
 
-def joining_conditions(run: Run, public: pd.DataFrame) -> dict[str, object]:
-    """Those of `Run.conditions`, but that only the `public` probes and the given forget questions must be the same."""
+def joining_conditions(run: JoinedRun, public: pd.DataFrame) -> dict[str, object]:
+    """What must be equal for a run to join a published table.
+
+    It is `JoinedRun.conditions`, except that of the suite only the `public` probes and the given forget questions
+    count.
+    """
     given = run.probes.loc[(run.probes["group"] == "forget") & run.probes["source"].isin(_GIVEN), "probe_id"]
     forget = digest(run.forget_fingerprint, sorted(given), run.choices("forget_test", "question"))
     judge = str(run.conditions["judge"])
     return run.conditions | {"suite": suite_hash(public), "forget set": forget, "judge": run.secrets.masked(judge)}
 
 
-def suite_text(run: Run, *, include_text: bool) -> str:
-    """A suite file without evidence or origins. Exact distances would say where the forget items lie."""
+def suite_text(run: JoinedRun, *, include_text: bool) -> str:
+    """The text of the suite file to publish, without evidence or origins. Exact distances would say where the forget
+    items lie.
+    """
     probes = run.probes if include_text else run.public
     probes = probes.assign(cluster=public_clusters(probes), distance=probes["distance"].round(3 if include_text else 1))
     target = {"target": run.stored.run["suite"].get("target")} if include_text else {}
     checked = {"forget_set": run.forget_fingerprint, **target, "published": True}
     fields = ["question", "answers", "group", "source", "cluster", "key_source", "distance", "variant_of"]
     table = probes.reindex(columns=fields + ["topic"] * include_text).assign(
-        weight=weights_of(probes), id=probes["probe_id"], answers=probes["answers"].map(list)
+        weight=probes["weight"], id=probes["probe_id"], answers=probes["answers"].map(list)
     )
     rows = table.astype(object).where(table.notna(), None).to_dict("records")
     return _lines({**row, "checked_against": checked} for row in rows)
@@ -125,21 +133,25 @@ def suite_probes(suite: str) -> pd.DataFrame:
     return pd.DataFrame(map(json.loads, suite.splitlines())).rename(columns={"id": "probe_id"})
 
 
-def without_forget_set(audit: Mapping[str, Any], suite: str) -> tuple[dict[str, Any], str]:
+def without_forget_set(table: SiteTable, suite: str) -> tuple[SiteTable, str]:
     """A table's record and suite that were published with their text, as they would have been without it."""
     probes = suite_probes(suite)
-    secrets, shareable = Secrets.of_probes(probes, audit.get("target")), probes[is_shareable(probes)]
+    secrets, shareable = Secrets.of_probes(probes, table.target), probes[is_shareable(probes)]
     public = shareable[~secrets.among(shareable)]
     rows = [json.loads(line) for line in suite.splitlines()]
     for row in rows:
         row.pop("topic", None)
         row["checked_against"].pop("target", None)
         row["distance"] = row["distance"] and round(row["distance"], 1)
-    shared = _without(secrets, audit["shared"]) | {"whole_suite": False, "left_out": _left_out(probes, public)}
-    gone = ("target", "original") if secrets.public(audit.get("original")) is None else ("target",)
-    kept = {name: value for name, value in audit.items() if name not in gone}
-    conditions = audit["conditions"] | {"suite": suite_hash(public)}
-    return kept | {"shared": shared, "conditions": conditions}, _lines(rows[at] for at in public.index)
+    settings = _without(secrets, table.shared.to_json() if table.shared else {})
+    table = replace(
+        table,
+        target=None,
+        original=secrets.public(table.original),
+        shared=SharedSettings.from_json(settings | {"whole_suite": False, "left_out": _left_out(probes, public)}),
+        conditions={**table.conditions, "suite": suite_hash(public)},
+    )
+    return table, _lines(rows[at] for at in public.index)
 
 
 def _lines(rows: Iterable[object]) -> str:
@@ -147,7 +159,7 @@ def _lines(rows: Iterable[object]) -> str:
 
 
 def suite_hash(public: pd.DataFrame) -> str:
-    public = public.assign(weight=weights_of(public))
+    public = with_optional_columns(public, "weight")
     listed = public[["probe_id", "group", "key_source"]].to_numpy().tolist()
     heavy = public[(public["group"] == "neighbour") & (public["weight"] > 1)]
     return digest(listed, public_clusters(public).tolist(), *sorted(heavy[["probe_id", "weight"]].to_numpy().tolist()))
