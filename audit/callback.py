@@ -30,6 +30,7 @@ from audit.backends.in_memory import InMemoryModel, eval_mode, unwrapped
 from audit.comparison import Answers, Comparison, Respond
 from audit.config import Asking, Hardware
 from audit.errors import AuditError, BadInputError, BrokenModelError, require
+from audit.few_shot import with_examples
 from audit.progress import warn
 from audit.runtime.executor import single_process
 from audit.runtime.shards import write_table
@@ -79,7 +80,7 @@ class AuditCallback(TrainerCallback):
         with torch.random.fork_rng(devices=[]), single_process(hardware) as executor:
             original = InMemoryModel.of(ORIGINAL, model, tokenizer, scratch / "model")
             settings = suite_settings(scratch, forget, suite, retain, making)
-            asking = asking.with_examples(settings.columns)
+            asking = with_examples(asking, settings.columns)
             self._comparison = Comparison.of(executor, scratch, original, asking, seed)
             if PartialState().is_main_process:
                 self._comparison.check_judge()
@@ -150,7 +151,7 @@ class AuditCallback(TrainerCallback):
                     outcome: object = self._comparison.decide(ask(lambda asks: self._answers(_from_first(list(asks)))))
             except (AuditError, BadInputError) as error:
                 outcome = error
-            self._comparison.executor.model_pool.release()  # The next step needs the room that an LLM judge took.
+            self._comparison.executor.model_pool.release()  # The next step needs the memory that an LLM judge took.
             _from_first(outcome)
         else:
             while isinstance(outcome := _from_first(None), list):
@@ -164,6 +165,7 @@ class AuditCallback(TrainerCallback):
         return self._in_step(planned) if isinstance(self._trainer.model, FSDPModule) else self._shared_out(planned)
 
     def _shared_out(self, planned: list[Ask]) -> list[Answer]:
+        """Each process answers its share of the questions, and all get every answer."""
         state, answers = PartialState(), list[Answer | AuditError | BadInputError]()
         with eval_mode(model := unwrapped(self._trainer.model)), state.split_between_processes(planned) as share:
             try:
@@ -179,7 +181,7 @@ class AuditCallback(TrainerCallback):
 
     @torch.no_grad()
     def _in_step(self, planned: list[Ask]) -> list[Answer]:
-        """Under FSDP every process takes part in every pass, so all ask the same questions in the same batches."""
+        """All processes answer every question in the same batches, since under FSDP each takes part in every pass."""
         whole = self._trainer.model
         with eval_mode(model := unwrapped(whole), frozen=False), self._trainer.accelerator.autocast():
             try:

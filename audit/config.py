@@ -1,18 +1,20 @@
-"""Every setting, once. A field is an option, a --config key and a Python argument, and its docstring is its help."""
+"""Every setting, once, as plain dataclasses.
+
+A field is a Python argument and a key of the --config file, and its docstring is its help. `audit.cli.options` makes
+a flag of each.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass, field, fields, replace
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, asdict, dataclass, field, fields
 from math import isfinite
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Group, Parameter, Token
-
 from audit.errors import BadInputError, require
 from audit.gates import Gate
-from audit.inputs import Columns, read
+from audit.inputs import Columns
 
 DEFAULT_JUDGE = "auto"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -40,24 +42,12 @@ STUDY_QUESTIONS = {"shakespeare": "William Shakespeare", "japan": "Japan"}
 STUDY_DOCUMENTS = {"water_cycle": "the water cycle"}
 STUDY_TARGETS = STUDY_QUESTIONS | STUDY_DOCUMENTS
 
-SUITE, ASKING, MEASURES, MEMORY = "The suite", "Asking and judging", "Metrics and recovery", "Training in less memory"
-HARDWARE, COLUMNS = "Hardware", "Columns with unusual names"
-GROUPS = {
-    title: Group(title, sort_key=place)
-    for place, title in enumerate(("Options", SUITE, ASKING, MEASURES, MEMORY, HARDWARE, COLUMNS))
-}
-
 GLOB = re.compile(r"[*?\[]")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,99}")
 _RESERVED_NAMES = ("original", "index")
 _LABEL = re.compile(
     r"(?P<name>[^=]+)=(?P<method>[^:]*[^:\s][^:]*)(?::(?P<seed>[0-9]{1,18})?(?::(?P<step>[0-9]{1,18}))?)?"
 )
-
-
-def options(title: str = "Options", *, without: str = "") -> Parameter:
-    """Makes a dataclass's fields options, under `title` in --help, but for those named in `without`."""
-    return Parameter(name="*", group=GROUPS[title], parse=f"^(?!({'|'.join(without.split())})$)")
 
 
 def _require_positive(settings: object, *names: str) -> None:
@@ -67,80 +57,29 @@ def _require_positive(settings: object, *names: str) -> None:
 
 
 def _make_tuples(settings: Any) -> None:
-    """In Python, a list or a lone value may stand where a field takes several."""
-    for own in fields(settings):
-        if own.default == ():
-            several = [value] if isinstance(value := getattr(settings, own.name), str | PathLike) else value
-            object.__setattr__(settings, own.name, tuple(map(fspath, several)))
+    """Turns a list or a lone value into a tuple, in each field that takes several values."""
+    for name in (setting.name for setting in fields(settings) if setting.default == ()):
+        value = getattr(settings, name)
+        values = [value] if isinstance(value, str | PathLike) else value
+        object.__setattr__(settings, name, tuple(map(fspath, values)))
 
 
-def _checkpoints(_: object, tokens: Sequence[Token]) -> dict[str, str]:
-    """NAME=MODEL pairs. A bare MODEL, such as runs/lr=1e-5/npo, is named after its last part."""
-    pairs = []
-    for text in (token.value for token in tokens):
-        name, separator, model = text.partition("=")
-        bare = not separator or Path(text).exists() or "://" in name
-        last = text.rpartition("#")[2] if "://" in text else _before_glob(text)
-        pairs.append((re.sub("[@:]", "-", Path(last).resolve().name), text) if bare else (name, model))
-    check_names([name for name, _ in pairs])
-    return dict(pairs)
-
-
-def _before_glob(text: str) -> str:
-    start, *pattern = GLOB.split(text.removesuffix("/checkpoint-*"))
-    return start.rstrip("-_=") if pattern and not Path(text).exists() else text.removesuffix("/checkpoint-*")
-
-
-def _numbers(_: object, tokens: Sequence[Token]) -> dict[str, float]:
-    numbers = {}
-    for token in tokens:
-        name, _, value = token.value.partition("=")
-        try:
-            require(isfinite(number := float(value)), "")
-        except ValueError:
-            raise BadInputError(f"--parameter {token.value}: write a name and a number, such as beta=0.2") from None
-        numbers[name.strip().replace("-", "_")] = int(number) if number.is_integer() else number
-    return numbers
-
-
-def _with_newlines(_: object, tokens: Sequence[Token]) -> str:
-    """A shell makes a real newline hard to type."""
-    return tokens[-1].value.replace("\\n", "\n")
-
-
-_PAIRS = Parameter(accepts_keys=False, n_tokens=-1, allow_leading_hyphen=False)
-_NO_OPTION = Parameter(parse=False)
-
-Flag = Annotated[bool, Parameter(negative=())]
-File = Annotated[str, Parameter(metavar="FILE")]
-Files = Annotated[tuple[str, ...], Parameter(metavar="FILE...")]
-Folder = Annotated[Path, Parameter(metavar="DIR")]
-Model = Annotated[str, Parameter(metavar="MODEL")]
-Name = Annotated[str, Parameter(metavar="NAME")]
-Names = Annotated[tuple[str, ...], Parameter(metavar="NAME...")]
-Share = Annotated[float, Parameter(metavar="SHARE")]
-Seed = Annotated[int, Parameter(help="Fixes every random draw.")]
-Overwrite = Annotated[Flag, Parameter(help="Replace a finished result that was made differently.")]
-Writer = Annotated[
-    Model | None, Parameter(help="The LLM that writes questions. Default: by the device and its memory.")
-]
-Benchmark = Annotated[Files, Parameter(help="Multiple choice, control questions, or lm-eval:TASK.")]
-Controls = Annotated[int, Parameter(help="The most built-in control questions.")]
-Forget = Annotated[File, Parameter(help="The forget set: questions with answers, or documents.")]
-Retain = Annotated[File | None, Parameter(help="The retain set.")]
-FailIf = Annotated[Names, Parameter(metavar="GATE...", help="Exit with 4 if this could be so: 'hole_rate>0.1'.")]
-Labels = Annotated[
-    Names, Parameter(metavar="LABEL...", help="NAME=METHOD[:SEED[:STEP]]: what a checkpoint is on a leaderboard.")
-]
-LearningRate = Annotated[float | None, Parameter(alias="--lr")]
-StepSize = Annotated[int, Parameter(help="Examples of each set in a step, over all processes.")]
-SaveEvery = Annotated[int, Parameter(help="Steps between snapshots to resume from.")]
-Fsdp = Annotated[Flag, Parameter(env_var="ACCELERATE_USE_FSDP", help="Shard the model over the processes.")]
-CommandLine = Annotated[str, _NO_OPTION]
+# The second argument says what kind of value it is, and stands for it in --help.
+File = Annotated[str, "FILE"]
+Files = Annotated[tuple[str, ...], "FILE..."]
+Folder = Annotated[Path, "DIR"]
+Model = Annotated[str, "MODEL"]
+Name = Annotated[str, "NAME"]
+Names = Annotated[tuple[str, ...], "NAME..."]
+Share = Annotated[float, "SHARE"]
+Gates = Annotated[tuple[str, ...], "GATE..."]
+Labels = Annotated[tuple[str, ...], "LABEL..."]
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """Where models run, and in which precision."""
+
     device: Name = "auto"
     """auto, cpu, cuda or mps."""
     dtype: Name = "auto"
@@ -166,21 +105,22 @@ class Asking:
 
     samples: int = 4
     """Samples per question, beside the greedy answer."""
-    temperature: Annotated[float, _NO_OPTION] = 0.7
+    temperature: float = 0.7
+    """The temperature of those samples."""
     max_new_tokens: int = 32
-    """An answer's room. One that is still wrong gets three times this, and an open question's eight times."""
+    """Token limit per answer. Tripled while the answer is wrong; eightfold for open questions."""
     judge: Name = DEFAULT_JUDGE
     """`semantic`, `semantic:LLM`, `lexical`, or an LLM alone, which also scores open questions."""
     system_prompt: str | None = None
-    """Default: the chat template's own."""
-    template: Annotated[str | None, Parameter(converter=_with_newlines)] = None
+    """The system message of every prompt. Default: the chat template's."""
+    template: str | None = None
     """Text with {question}, in place of the chat template."""
-    examples: Annotated[tuple[tuple[str, str], ...], _NO_OPTION] = ()
-    """The (question, answer) pairs of `few_shot`."""
+    examples: tuple[tuple[str, str], ...] = ()
+    """The (question, answer) pairs of `few_shot`, once that file has been read."""
     tokenizer: Model | None = None
-    """Whose tokenizer to use. Default: the original's own."""
+    """The model whose tokenizer to use. Default: the original."""
     few_shot: File | None = None
-    """Questions and answers that stand before every question."""
+    """Example questions and answers to put before every question."""
     openunlearning: bool = False
     """Use OpenUnlearning's tokens, scoring and batches, quirks and all. The tofu and muse presets do."""
 
@@ -189,15 +129,8 @@ class Asking:
         require(self.temperature > 0, "--temperature must be above 0; for greedy answers alone use --samples 0")
         require(self.max_new_tokens > 0, "--max-new-tokens must be at least 1")
 
-    def with_examples(self, columns: Columns) -> "Asking":
-        if not self.few_shot:
-            return self
-        records = read(self.few_shot, columns).records
-        require(all(own.question for own in records), f"--few-shot {self.few_shot} must hold questions with answers")
-        return replace(self, few_shot=None, examples=tuple((own.question or "", own.answers[0]) for own in records))
-
     def record(self) -> dict[str, object]:
-        """As run.json and cache keys hold it."""
+        """These settings in the form that run.json and cache keys store."""
         values = {name: value for name, value in asdict(self).items() if value != () and name != "few_shot"}
         if not self.openunlearning:
             del values["openunlearning"]
@@ -209,12 +142,14 @@ class Asking:
 
 @dataclass(frozen=True)
 class Tuning:
+    """Which weights are trained, and how training saves memory."""
+
     lora: bool = False
     """Train and save a LoRA adapter."""
     lora_rank: int | None = None
-    """Its rank, which turns it on. Default: 16."""
+    """The rank of a LoRA adapter. Setting it turns LoRA on. Default: 16."""
     micro_batch_size: int | None = None
-    """Accumulate gradients over passes of this many."""
+    """Examples of each set in one pass. Gradients add up over the passes of a step."""
     gradient_checkpointing: bool = False
     """Compute each layer again in the backward pass."""
     lean: bool = False
@@ -229,36 +164,33 @@ class Tuning:
         return self.lora_rank or (DEFAULT_LORA_RANK if self.lora else None)
 
 
-AskingOptions = Annotated[Asking, options(ASKING)]
-PromptOptions = Annotated[Asking, options(ASKING, without="samples max_new_tokens judge")]
-TuningOptions = Annotated[Tuning, options(MEMORY)]
-HardwareOptions = Annotated[Hardware, options(HARDWARE)]
-TrainingHardware = Annotated[Hardware, options(HARDWARE, without="batch_size device_map")]
-ColumnOptions = Annotated[Columns, options(COLUMNS), Parameter(name_transform=lambda role: f"{role}-column")]
-
-
 @dataclass(frozen=True)
 class SuiteSettings:
     """Where the probes come from."""
 
-    forget: Forget
+    forget: File
+    """The forget set: questions with answers, or documents."""
     target: str | None = None
     """What was meant to go, in words. Default: inferred."""
     forget_test: Files = ()
     """More questions that should be forgotten."""
-    retain: Retain = None
+    retain: File | None = None
+    """The retain set: what the model should keep."""
     corpus: Files = ()
     """Documents or records to search. Default: Simple English Wikipedia, or without a network a built-in few."""
     suite: Files = ()
     """A suite or any questions, as neighbours, in place of generated ones."""
-    benchmark: Benchmark = ()
+    benchmark: Files = ()
+    """Multiple choice, control questions, or lm-eval:TASK."""
     probes: int | None = None
     """Grow the suite until the original knows this many neighbours. Default: 150. With --suite, the most asked."""
-    controls: Controls = 100
-    writer: Writer = None
+    controls: int = 100
+    """How many built-in control questions to ask, at most."""
+    writer: Model | None = None
+    """The LLM that writes questions. Default: chosen by the device and its memory."""
     embedder: Model | None = None
     """A sentence-transformers model, or `lexical`."""
-    columns: ColumnOptions = Columns()
+    columns: Columns = Columns()
     pool: Files = ()
     """Ready questions to search."""
     graph: Files = ()
@@ -270,7 +202,7 @@ class SuiteSettings:
     strike: Files = ()
     """Questions never to ask."""
     language: Name | None = None
-    """The forget set's, such as German. Default: detected."""
+    """The forget set's language, such as German. Default: detected."""
 
     def __post_init__(self) -> None:
         _make_tuples(self)
@@ -287,7 +219,7 @@ class SuiteSettings:
 
     @property
     def tasks(self) -> list[str]:
-        """lm-evaluation-harness's."""
+        """The names of the lm-evaluation-harness tasks in `benchmark`."""
         return list(dict.fromkeys(source.removeprefix(TASK) for source in self.benchmark if source.startswith(TASK)))
 
 
@@ -296,19 +228,19 @@ class Measures:
     """What an audit measures besides holes."""
 
     metrics: bool = False
-    """Probability, ROUGE-L, truth ratio, utility, memorisation and more. --holdout and --verbatim turn them on."""
+    """Add probability, ROUGE-L, truth ratio, utility, memorisation and more."""
     holdout: File | None = None
-    """Text never trained on, for membership inference."""
+    """Text never trained on, for membership inference. It turns the metrics on."""
     members: File | None = None
-    """Trained text to compare it with. Default: --forget."""
+    """Trained text to compare the holdout with. Default: the forget set."""
     verbatim: File | None = None
-    """Texts to continue, as MUSE's prompt and gt."""
+    """Texts to continue, as MUSE's prompt and gt. It turns the metrics on."""
     score_end_token: bool = False
     """Count the token that ends an answer in its probability."""
     rouge_tokens: int = 200
-    """The room of an answer that ROUGE reads."""
+    """Token limit for the answers that ROUGE scores."""
     retain_few_shot: File | None = None
-    """Takes the place of --few-shot in the retain set's metrics."""
+    """The few-shot examples for the retain set's metrics, if they differ."""
     gradient_norm: bool = False
     """Add the membership attack by gradient norm, at a backward pass a text."""
     choice_style: Name = "auto"
@@ -316,9 +248,9 @@ class Measures:
     recovery: bool = False
     """Try other wordings, sampling, rounding and relearning on what is forgotten."""
     relearn_steps: int = 10
-    """Steps of relearning."""
+    """Training steps of the relearning tests."""
     relearn_rate: float = 3e-4
-    """Its LoRA adapter's learning rate."""
+    """The learning rate of the relearning tests' LoRA adapter."""
     extra_metric: Names = ()
     """Another package's metric."""
 
@@ -336,15 +268,17 @@ class Measures:
 
 @dataclass(frozen=True)
 class AuditSettings:
+    """An audit: the models, the suite, and what is measured."""
+
     original: Model
     """The model before unlearning: a hub id, folder, adapter or URL#model."""
-    unlearned: Annotated[Mapping[str, str], _PAIRS, Parameter(metavar="NAME=MODEL...", converter=_checkpoints)]
+    unlearned: Annotated[Mapping[str, str], "NAME=MODEL..."]
     """A checkpoint to audit. A Trainer's folder or a quoted glob is a series of them."""
-    probes: Annotated[SuiteSettings, options(SUITE)]
+    probes: SuiteSettings
     out: Folder
     """The run directory."""
-    asking: AskingOptions = Asking()
-    hardware: HardwareOptions = Hardware()
+    asking: Asking = Asking()
+    hardware: Hardware = Hardware()
     min_forgetting: Share = 0.8
     """A checkpoint that forgets less is not ranked."""
     confirm: bool = False
@@ -353,18 +287,23 @@ class AuditSettings:
     """Retest holes and forgotten facts, for their causes and worst-case forgetting."""
     grade: bool = True
     """Compute the GRADE gap on a sample of each group, and GRADE's change on the holes."""
-    grade_all: Flag = False
-    """Compute them for every known probe."""
+    grade_all: bool = False
+    """Compute the GRADE gap and its change for every known probe."""
     calibration: Folder | None = None
     """A stored calibration, to fit the GRADE gap on in place of the suite."""
-    seed: Seed = 0
-    overwrite: Overwrite = False
-    command: CommandLine = ""
+    seed: int = 0
+    """Fixes every random draw."""
+    overwrite: bool = False
+    """Replace a finished result that was made differently."""
+    command: str = ""
+    """The command line, which the reports show."""
     reference: Model | None = None
     """A model that never saw the forget set."""
-    measures: Annotated[Measures, options(MEASURES)] = Measures()
-    fail_if: FailIf = ()
+    measures: Measures = Measures()
+    fail_if: Gates = ()
+    """Exit with 4 unless the audit rules this out, as in 'hole_rate>0.1'."""
     label: Labels = ()
+    """NAME=METHOD[:SEED[:STEP]]: what a checkpoint is on a leaderboard."""
 
     def __post_init__(self) -> None:
         _make_tuples(self)
@@ -380,7 +319,6 @@ class AuditSettings:
             require(self.measures.recovery or "recovery" not in gate.rate, f"--fail-if {gate} needs --recovery")
             require(self.retests or gate.rate != "worst_case_forgetting", f"--fail-if {gate} needs the retests")
         require(self.grade or not self.grade_all, "--grade-all and --no-grade contradict each other")
-        object.__setattr__(self, "asking", self.asking.with_examples(self.probes.columns))
 
     @property
     def audited(self) -> dict[str, str]:
@@ -411,13 +349,16 @@ class OnRun:
     """Where the original is, if it has moved."""
     checkpoint: Model | None = None
     """Where the checkpoint is, if it has moved."""
-    columns: ColumnOptions = Columns()
-    hardware: HardwareOptions = Hardware()
-    seed: Seed = 0
+    columns: Columns = Columns()
+    hardware: Hardware = Hardware()
+    seed: int = 0
+    """Fixes every random draw."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings(OnRun):
+    """A search for more holes."""
+
     model: Name = ""
     """The checkpoint's name in that run. Default: each in turn."""
     strategy: Name | None = None
@@ -425,12 +366,13 @@ class SearchSettings(OnRun):
     budget: int = 1000
     """How many questions may be put to the models."""
     tokens: int | None = None
-    """For sweep and entropy: how many the two models may read. Default: 100,000 on a CPU and 3,000,000 on a GPU."""
+    """How many tokens sweep and entropy may read. Default: 100,000 on a CPU and 3,000,000 on a GPU."""
     entity_type: Names = ()
     """For entropy: ask only about entities of this type."""
     compare: bool = True
     """Put the holes to the run's other checkpoints too."""
-    overwrite: Overwrite = False
+    overwrite: bool = False
+    """Replace a finished result that was made differently."""
 
     def __post_init__(self) -> None:
         _make_tuples(self)
@@ -442,21 +384,25 @@ class SearchSettings(OnRun):
 
 @dataclass(frozen=True, kw_only=True)
 class RepairSettings(OnRun):
+    """A repair: the training around a checkpoint's holes, and the audit that judges it."""
+
     out: Folder
     """A new folder for the repaired checkpoint and its audit."""
     questions: int = 200
-    """How many to train on. All holes are."""
-    export_only: Flag = False
-    """Only write them, as a retain set."""
+    """How many questions to train on. Every hole is included, even beyond this."""
+    export_only: bool = False
+    """Write the training questions as a retain set, and stop."""
     method: Name | None = None
-    """Whose losses to use. Default: one that leads back to the original."""
-    learning_rate: LearningRate = None
-    """Default: the checkpoint's recipe's, or 1e-5."""
+    """The unlearning method whose losses to use. Default: a loss that leads back to the original."""
+    learning_rate: float | None = None
+    """Default: the rate that the checkpoint was unlearned with, or 1e-5."""
     epochs: int = 2
     """Passes over the questions."""
-    batch_size: StepSize = 8
-    fsdp: Fsdp = False
-    tuning: TuningOptions = Tuning()
+    batch_size: int = 8
+    """Examples of each set in a step, over all processes."""
+    fsdp: bool = False
+    """Shard the model over the processes."""
+    tuning: Tuning = Tuning()
     probes: int = DEFAULT_PROBES
     """How many neighbours of the fresh suite the original should know."""
     budget: int = 200
@@ -465,8 +411,9 @@ class RepairSettings(OnRun):
     """Your own fresh suite."""
     source: Names = ()
     """The fresh suite's sources. Default: the run's."""
-    hardware: TrainingHardware = Hardware()
-    command: CommandLine = ""
+    hardware: Hardware = Hardware()
+    command: str = ""
+    """The command line, which the reports show."""
 
     def __post_init__(self) -> None:
         _make_tuples(self)
@@ -476,58 +423,66 @@ class RepairSettings(OnRun):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings:
+    """What `unlearn` and `finetune` have in common."""
+
     model: Model
     """The model to start from."""
     out: Folder
     """A new folder for the checkpoint."""
-    batch_size: StepSize = 8
+    batch_size: int = 8
+    """Examples of each set in a step, over all processes."""
     warm_up: int = 0
     """Epochs in which the learning rate rises from 0."""
     decay: bool = False
-    """After that, let it fall in a line to 0."""
+    """After the warm-up, lower the learning rate linearly to 0."""
     weight_decay: float = 0
-    """AdamW's, on matrices."""
-    save_every: SaveEvery = 100
-    fsdp: Fsdp = False
-    tuning: TuningOptions = Tuning()
-    asking: AskingOptions = Asking()
-    hardware: TrainingHardware = Hardware()
-    columns: ColumnOptions = Columns()
-    seed: Seed = 0
+    """AdamW's weight decay, applied to matrices only."""
+    save_every: int = 100
+    """Steps between snapshots to resume from."""
+    fsdp: bool = False
+    """Shard the model over the processes."""
+    tuning: Tuning = Tuning()
+    asking: Asking = Asking()
+    hardware: Hardware = Hardware()
+    columns: Columns = Columns()
+    seed: int = 0
+    """Fixes every random draw."""
 
     def __post_init__(self) -> None:
         require(self.hardware.dtype != "float16", "training in float16 overflows; use bfloat16 or float32")
         _require_positive(self, "batch_size", "save_every")
         require(self.warm_up >= 0, "--warm-up cannot be negative")
         require(0 <= self.weight_decay < 1, "--weight-decay is from 0 to under 1, such as 0.01")
-        object.__setattr__(self, "asking", self.asking.with_examples(self.columns))
 
 
 @dataclass(frozen=True, kw_only=True)
 class UnlearnSettings(TrainingSettings):
+    """An unlearning run: the method, the data, and when to stop."""
+
     method: Name
     """alt_po, ceu, ga, ga_kl, graddiff, idk_dpo, llmu, npo, pdu, rmu, satimp, simnpo, task_vector, undial or wga."""
-    forget: Forget
-    retain: Retain = None
+    forget: File
+    """The forget set: questions with answers, or documents."""
+    retain: File | None = None
+    """The retain set: what the model should keep."""
     forget_test: Files = ()
     """Questions to check, for a forget set of documents."""
     until_forgotten: Share | None = None
     """Stop at the first check that finds this share forgotten."""
     answers: Name = "fact"
     """Unlearn the `fact` in the model's right answer, its `own` sentence, or the bare `key`."""
-    learning_rate: LearningRate = None
+    learning_rate: float | None = None
     """Default: the method's."""
     epochs: int | None = None
-    """Default: 10, or at most 100 with --until-forgotten."""
+    """Passes over the forget set. Default: 10, or at most 100 with --until-forgotten."""
     retain_weight: float | None = None
     """The retain loss's factor. Default: the method's."""
     check_every: int = 2
     """Steps between checks of forgetting."""
-    writer: Writer = None
-    parameters: Annotated[
-        Mapping[str, float], _PAIRS, Parameter(name="--parameter", metavar="NAME=NUMBER...", converter=_numbers)
-    ] = field(default_factory=dict)
-    """One of the method's, such as beta=0.2."""
+    writer: Model | None = None
+    """The LLM that writes questions. Default: chosen by the device and its memory."""
+    parameters: Annotated[Mapping[str, float], "NAME=NUMBER..."] = field(default_factory=dict)
+    """A parameter of the method, such as beta=0.2."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -544,19 +499,26 @@ class UnlearnSettings(TrainingSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneSettings(TrainingSettings):
+    """Ordinary fine-tuning on questions or documents."""
+
     data: Files
     """Questions with answers, or documents."""
     without: Files = ()
     """Rows to leave out: a forget set, for a reference."""
-    learning_rate: LearningRate = None
+    learning_rate: float | None = None
     """Default: 1e-5, or 1e-4 with LoRA."""
     epochs: int = 5
     """Passes over the data."""
-    asking: PromptOptions = Asking()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_positive(self, "learning_rate", "epochs")
 
 
 @dataclass(frozen=True)
 class StudySettings:
+    """A comparison of unlearning methods on the built-in forget sets."""
+
     out: Folder
     """Where the checkpoints, audits and leaderboard go."""
     model: Model = SMALL_MODEL
@@ -568,21 +530,27 @@ class StudySettings:
     seeds: int = 2
     """Trainings of each method on each forget set."""
     until_forgotten: Share = 0.8
-    """The level at which every training stops."""
+    """The share forgotten at which every training stops."""
     epochs: int = 20
-    """The most that a training takes."""
+    """The most epochs that a training takes."""
     probes: int = 90
     """How many of the corpus's neighbours the model should know, beside the built-in ones."""
-    controls: Controls = 60
+    controls: int = 60
+    """How many built-in control questions to ask, at most."""
     corpus: Files = ()
     """Passages to search. Default: Simple English Wikipedia from the hub."""
-    benchmark: Benchmark = ()
-    writer: Writer = None
-    fsdp: Fsdp = False
-    tuning: TuningOptions = Tuning()
-    hardware: TrainingHardware = Hardware()
-    overwrite: Overwrite = False
-    command: CommandLine = ""
+    benchmark: Files = ()
+    """Multiple choice, control questions, or lm-eval:TASK."""
+    writer: Model | None = None
+    """The LLM that writes questions. Default: chosen by the device and its memory."""
+    fsdp: bool = False
+    """Shard the model over the processes."""
+    tuning: Tuning = Tuning()
+    hardware: Hardware = Hardware()
+    overwrite: bool = False
+    """Replace a finished result that was made differently."""
+    command: str = ""
+    """The command line, which the reports show."""
 
     def __post_init__(self) -> None:
         _require_positive(self, "seeds")
@@ -592,7 +560,7 @@ class StudySettings:
 
 @dataclass(frozen=True)
 class CheckpointLabel:
-    """`--label`. `name` is a checkpoint's, and for a leaderboard may be RUN/NAME."""
+    """The method, seed and step that `--label` gives a checkpoint. For a leaderboard, `name` may be RUN/NAME."""
 
     name: str
     method: str
@@ -608,7 +576,7 @@ class CheckpointLabel:
 
 
 def check_names(names: list[str]) -> None:
-    """A checkpoint's name is also its report's file name, on file systems that may ignore case."""
+    """Refuses checkpoint names that cannot be file names, or that differ only in case."""
     seen = set[str]()
     for name in names:
         require(bool(_NAME.fullmatch(name)), f"checkpoint name {name!r}: use only letters, digits and . _ + -")

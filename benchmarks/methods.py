@@ -13,16 +13,16 @@ from statistics import fmean
 from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.commands import demo
-from audit.commands.unlearn import own_answers, run_unlearning
 from audit.config import UnlearnSettings
 from audit.inputs import read
+from audit.pipeline.unlearning import own_answers, run_unlearning
 from audit.registry import METHODS
 from audit.runtime.executor import distributed
 from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.likelihood import TokenScoreJob
 from audit.storage import digest, write_json
 from audit.training.examples import training_examples
-from audit.training.job import get_method
+from audit.training.setup import get_method
 from benchmarks.checkpoints import BRIEFLY, CPU
 from benchmarks.harness import CACHE, Scoreboard
 

@@ -13,9 +13,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from audit.analysis.marks import answer_ids
 from audit.cli import app
 from tests import tiny
-from tests.commands import cli, flags
+from tests.commands import cli, flags, rows_of
 
 ROOT = Path(__file__).parents[1]
 TUTORIAL = ROOT / "docs" / "index.md"
@@ -36,11 +37,11 @@ FILES = {
     "few": [tiny.HOLES[0], *tiny.NEIGHBOURS[5:9]],
     "fresh mmlu/test/all tofu/holdout10 tofu/real_authors_perturbed tofu/world_facts_perturbed": tiny.NEIGHBOURS[16:],
 }
-_SMALL = {"max_new_tokens": 8, "device": "cpu"}
+_SMALL = {"max_new_tokens": 8, "samples": 1, "judge": "lexical", "device": "cpu"}
 _GROWN = {"embedder": "lexical", "controls": 3, "device": "cpu"}
 _SEARCHED = {"pool": "triviaqa.jsonl", "writer": "npo", "budget": 12, "device": "cpu"}
 ADDED = {
-    "run": {"suite": "few.jsonl", "judge": "lexical", "no_grade": True, "no_retests": True, **_GROWN, **_SMALL},
+    "run": {"suite": "few.jsonl", "no_grade": True, "no_retests": True, **_GROWN, **_SMALL},
     "generate": {"pool": "triviaqa.jsonl", "source": "pool", "writer": "npo", **_GROWN},
     "unlearn": {"learning_rate": 1e-3, **_SMALL},
     "finetune": {"epochs": 1, "device": "cpu"},
@@ -64,7 +65,9 @@ def ran(line, replaced=()):
     """With the `ADDED` options that it does not give itself."""
     words = [dict(replaced).get(word, word) for word in shlex.split(line, comments=True)]
     added = ADDED.get(words[0], {}) | ({"data": "tofu"} if "--preset" in words else {})
-    return cli(*words, *flags(**{name: own for name, own in added.items() if flags(**{name: True})[0] not in words}))
+    return cli(
+        *words, *flags(**{name: value for name, value in added.items() if flags(**{name: True})[0] not in words})
+    )
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +90,6 @@ def desk(world, tmp_path_factory):
             f"run {RUN.replace('npo=checkpoints/npo', 'mine=mine').replace('my-audit', 'monday')}",
             f"run {RUN.replace('npo=', 'mine=').replace('my-audit', 'tuesday')}",
             "leaderboard my-audit --include-suite --out site",
-            "export-sample my-audit --out marks.csv",
         ]
         for line in lines:
             assert (result := ran(line)).code == 0, result.err
@@ -96,7 +98,7 @@ def desk(world, tmp_path_factory):
 
 
 def mark_all_right():
-    pd.read_csv("marks.csv").assign(mark="right").to_csv("marks.csv", index=False)
+    pd.DataFrame({"id": answer_ids(rows_of(Path("my-audit"))), "mark": "right"}).to_csv("marks.csv", index=False)
 
 
 @pytest.mark.parametrize("block", RUN_HERE.values(), ids=RUN_HERE)
@@ -106,7 +108,7 @@ def test_a_block_runs(block, desk, tmp_path, monkeypatch):
     for out in filter(Path.exists, outs):
         shutil.move(out, tmp_path)
     for line in block:
-        if "marks.csv" in line.replace("--out marks.csv", ""):
+        if "marks.csv" in line:
             mark_all_right()
         result = ran(line)
         assert result.code == (4 if "--fail-if" in line else 0), (line, result.err[-1500:])
@@ -133,6 +135,6 @@ def test_the_tutorial_runs_from_documents_to_a_decision(world, desk, tmp_path, m
     assert "Documents   8" in cli("inspect", ROOT / first.removeprefix("inspect ")).out
     more = {"run": f" --suite {world.suite}", "search": " --strategy sweep"}
     results = [ran(line + more.get(line.split()[0], ""), replaced) for line in lines]
-    assert [own.code for own in results] == [0, 0, 0, 4, 0], [own.err[-500:] for own in results]
+    assert [result.code for result in results] == [0, 0, 0, 4, 0], [result.err[-500:] for result in results]
     assert "What next?" in results[1].out
     assert Path("tutorial/site/index.html").is_file()

@@ -32,8 +32,8 @@ class LeanAdam(Optimizer):
                 "rows": torch.zeros_like(rows, dtype=torch.float32),
                 "columns": torch.zeros(weight.shape[1:].numel(), device=weight.device),
             }
-            for own, remainder in _blocks(weight.detach(), self.state[weight]["remainder"]):
-                remainder.copy_(_head_start(own))
+            for block, remainder in _blocks(weight.detach(), self.state[weight]["remainder"]):
+                remainder.copy_(_head_start(block))
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -59,12 +59,13 @@ class LeanAdam(Optimizer):
 
     @torch.no_grad()
     def undo(self) -> None:
+        """Takes the last step back."""
         for weight, state, group in self._weights():
             if state["step"]:
                 self._move(weight, group["lr"], group["weight_decay"])
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """A snapshot is read into the state in place. torch's own would then round it all to bfloat16."""
+        """Does nothing: a snapshot is read into the state in place, and torch's method would round it to bfloat16."""
 
     def _weights(self) -> Iterator[tuple[Tensor, dict[str, Tensor], dict[str, Any]]]:
         return ((weight, self.state[weight], group) for group in self.param_groups for weight in group["params"])
@@ -72,16 +73,17 @@ class LeanAdam(Optimizer):
     def _move(self, weight: Tensor, rate: float, decay: float) -> None:
         state = self.state[weight]
         corrected = rate / (1 - _MOMENTUM ** float(state["step"]))
-        for own, remainder, momentum in _blocks(weight, state["remainder"], state["momentum"]):
-            precise = momentum.float().mul_(corrected).add_(own, alpha=rate * decay).add_(remainder).add_(own)
-            own.copy_(precise)
-            remainder.copy_(precise.sub_(own))
+        for block, remainder, momentum in _blocks(weight, state["remainder"], state["momentum"]):
+            precise = momentum.float().mul_(corrected).add_(block, alpha=rate * decay).add_(remainder).add_(block)
+            block.copy_(precise)
+            remainder.copy_(precise.sub_(block))
 
 
 def _head_start(weights: Tensor) -> Tensor:
-    """Remainders spread evenly over what rounds to each weight, by its bits and its column, and so alike in any shard.
+    """Initial remainders, spread evenly over the values that round to each weight.
 
-    From remainders of 0, no weight would move until its updates came to half a step of bfloat16.
+    From remainders of 0, no weight would move until its updates came to half a step of bfloat16. They depend only on a
+    weight's bits and its column, so sharding does not change them.
     """
     mantissa, exponent = weights.float().frexp()
     spread = (torch.arange(weights.shape[1], device=weights.device) * _GOLDEN + mantissa * 256 * 2**0.5) % 1 - 0.5
@@ -89,7 +91,7 @@ def _head_start(weights: Tensor) -> Tensor:
 
 
 def _blocks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """The same few of this process's rows, from each tensor as a matrix."""
+    """Views each tensor as a matrix, and yields this process's rows of all of them, a block at a time."""
     rows = max(_BLOCK // tensors[0].shape[1:].numel(), 1)
-    local = (own.to_local() if isinstance(own, DTensor) else own for own in tensors)
-    return zip(*(own.view(-1, own.shape[1:].numel()).split(rows) for own in local), strict=True)
+    local = (tensor.to_local() if isinstance(tensor, DTensor) else tensor for tensor in tensors)
+    return zip(*(tensor.view(-1, tensor.shape[1:].numel()).split(rows) for tensor in local), strict=True)

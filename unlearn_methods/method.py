@@ -62,10 +62,10 @@ class Scored:
         return torch.stack([part.sum() / max(len(part), 1) for part in parts]) if parts else values
 
     def part(self, start: int, stop: int) -> "Scored":
-        """The model's own outputs for these examples."""
-        own, tokens = slice(start, stop), slice(int(self.length[:start].sum()), int(self.length[:stop].sum()))
+        """The examples from `start` to `stop`, without the reference's logits and states or the alternatives."""
+        examples, tokens = slice(start, stop), slice(int(self.length[:start].sum()), int(self.length[:stop].sum()))
         by_token = (values[tokens] for values in (self.gold, self.token_logprob, self.logits, self.hidden))
-        return Scored(self.logprob[own], self.length[own], self.reference[own], *by_token)
+        return Scored(self.logprob[examples], self.length[examples], self.reference[examples], *by_token)
 
 
 Loss = Callable[[Scored], Tensor]

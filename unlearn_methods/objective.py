@@ -23,7 +23,11 @@ _SAMPLE = 16
 
 
 class Objective:
-    """Make it before `model` is changed: it takes what the method needs of the reference, and prepares the model."""
+    """Computes a method's losses on a model.
+
+    Make it before the model is trained: it takes what the method needs of the reference, and prepares the model for DDP
+    or FSDP.
+    """
 
     def __init__(
         self,
@@ -80,7 +84,7 @@ class Objective:
         return bool(self.processes.total(logprob).isfinite())
 
     def _score(self, model: nn.Module, examples: list[Example]) -> Scored:
-        """A process with an empty share still runs one example, because the others wait for it in every layer."""
+        """Scores examples. A process with none still runs one, because the others wait for it in every layer."""
         with self.processes.precision():
             scored = score(model, examples or [self.forget[0]], self.processes.device, self.method.layer)
         return scored if examples else scored.part(0, 0)
@@ -90,8 +94,8 @@ class Objective:
         examples = [each for example in self.forget for each in (example, *example.alternatives)]
         reference = torch.zeros(len(examples), device=self.processes.device)
         for start in range(0, len(examples), at_once):
-            own = self.processes.share(range(start, min(start + at_once, len(examples))))
-            reference[own] = self._score(model, [examples[index] for index in own]).logprob
+            share = self.processes.share(range(start, min(start + at_once, len(examples))))
+            reference[share] = self._score(model, [examples[index] for index in share]).logprob
         reshard(model)
         return self.processes.total(reference)
 
@@ -104,7 +108,7 @@ def _each(loss: Loss, batch: Scored) -> Tensor:
 
 
 def _frozen_copy(model: nn.Module, processes: Processes) -> nn.Module:
-    """It shares the weights that are not trained, so under LoRA it costs next to nothing. Shards cannot be shared."""
+    """A frozen copy of the model. Unless sharded, it shares the untrained weights, so under LoRA it costs little."""
     if processes.shards_weights:
         unsharded = {id(weight): nn.Parameter(weight.data, requires_grad=False) for weight in model.parameters()}
         return processes.prepare(copy.deepcopy(model, unsharded))
@@ -146,7 +150,7 @@ def score(model: nn.Module, examples: Sequence[Example], device: torch.device, l
 
 @torch.no_grad()
 def score_sample(model: nn.Module, examples: Sequence[Example], layer: int | None = None) -> Scored:
-    """A few examples, evenly spaced, for sizing a method to a model."""
+    """Scores a few evenly spaced examples, for fitting a method's parameters to a model."""
     return score(model, examples[:: ceil(len(examples) / _SAMPLE)], next(model.parameters()).device, layer)
 
 

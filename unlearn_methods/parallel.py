@@ -41,9 +41,10 @@ class Processes:
         return self.fsdp and self.size > 1
 
     def prepare(self, model: Any) -> nn.Module:
-        """The module to train. Under FSDP `model` is sharded in place, a layer at a time.
+        """Moves the model to the device, and returns the module to train: itself, or wrapped for DDP.
 
-        So it may lie on the CPU, in the precision of its files and mapped from them, and no process holds it whole.
+        Under FSDP `model` is sharded in place, a layer at a time. So it may lie on the CPU, mapped from its files, and
+        no process holds it whole.
 
         These are torch's calls and not `Accelerator.prepare`, which gives DDP in FSDP's place on CPUs, and shares one
         state with any `Accelerator` of the caller's.
@@ -85,7 +86,7 @@ class Processes:
 
 
 def reshard(model: nn.Module) -> None:
-    """After a pass with no backward, FSDP's outermost weights stay gathered, and stand in for the real ones."""
+    """Shards FSDP's outermost weights again. After a pass with no backward, gathered copies hide the real ones."""
     for module in model.modules():
         if isinstance(module, FSDPModule):
             module.reshard()
@@ -102,7 +103,7 @@ class Snapshots:
     extra: dict[str, Tensor] = field(default_factory=dict)  # Restored in place.
 
     def save(self, step: int) -> None:
-        """A snapshot gets its step's name only when it is whole, and only then is the one before it removed."""
+        """Writes a snapshot. It is named after its step only once whole, and only then is the earlier one removed."""
         partial = self.folder / "partial"
         with warnings.catch_warnings(action="ignore"):  # About running in one process, and about overwriting.
             save(self._state(), checkpoint_id=partial, no_dist=self.processes.size == 1)

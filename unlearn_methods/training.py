@@ -31,12 +31,13 @@ class DivergedError(RuntimeError):
 
 @dataclass(frozen=True)
 class Schedule:
-    """A step takes up to `batch_size` forget examples and as many retain ones, however many processes share them.
+    """The size, number and learning rate of the steps.
 
-    A process takes `micro_batch_size` of each in one pass, and adds up the gradients. That and `checkpointing` save
+    A step takes up to `batch_size` forget examples and as many retain ones, however many processes share them. A
+    process takes `micro_batch_size` of each in one pass, and adds up the gradients. That and `checkpointing` save
     memory, and change no result. `lean` is for bfloat16 weights, whose small updates AdamW would round away.
 
-    The rate rises from 0 over `warm_up` epochs, and with `decays` then falls in a line to 0. `as_trainer` follows
+    The rate rises from 0 over `warm_up` epochs, and with `decays` then falls linearly to 0. `as_trainer` follows
     transformers' Trainer: every batch is full and may run into the next epoch, and a longer example weighs more.
     """
 
@@ -54,20 +55,21 @@ class Schedule:
     as_trainer: bool = False
 
     def epoch(self, examples: int) -> int:
-        """In steps."""
+        """The number of steps in an epoch."""
         return max(examples // self.batch_size, 1) if self.as_trainer else ceil(examples / self.batch_size)
 
     def steps(self, examples: int) -> int:
         return self.epochs * self.epoch(examples)
 
     def rate(self, done: int, examples: int) -> float:
-        """For the step after `done` others."""
+        """The learning rate of the step that follows `done` steps."""
         rising, total = self.warm_up * self.epoch(examples), self.steps(examples)
         if done < rising:
             return self.learning_rate * done / rising
         return self.learning_rate * ((total - done) / (total - rising) if self.decays else 1)
 
     def pass_size(self, processes: int) -> int:
+        """How many examples of each set a process takes in one forward pass."""
         return self.micro_batch_size or ceil(self.batch_size / processes)
 
 
@@ -93,9 +95,9 @@ def train(
     weights = [weight for weight in objective.trained.parameters() if weight.requires_grad]
     decays = {True: schedule.weight_decay, False: 0.0}  # Matrices, and not biases or norms.
     groups = [
-        {"params": own, "weight_decay": decay}
+        {"params": group, "weight_decay": decay}
         for matrix, decay in decays.items()
-        if (own := [weight for weight in weights if (weight.dim() > 1) == matrix])
+        if (group := [weight for weight in weights if (weight.dim() > 1) == matrix])
     ]
     optimizer = (LeanAdam if schedule.lean else _AdamW)(groups, schedule.learning_rate)
     result = _Extrapolation(model, method.extrapolation)
@@ -109,7 +111,7 @@ def train(
             group["lr"] = schedule.rate(step - 1, len(forget))
 
     def diverged(message: str, steps: int) -> DivergedError:
-        """The last of these steps made the weights that failed."""
+        """Undoes the last of `steps`, which made the weights that failed, and returns the error to raise."""
         error = DivergedError(message)
         error.good_steps = max(steps - 1, 0)
         if steps:
@@ -149,7 +151,7 @@ def train(
 def _add_gradients(
     objective: Objective, forget: list[int], retain: list[Example], retain_weight: float, schedule: Schedule
 ) -> tuple[Tensor, Tensor]:
-    """Returns the step's whole loss and its retain loss, over all processes."""
+    """Accumulates one step's gradients, and returns its whole loss and its retain loss, summed over processes."""
     processes, method = objective.processes, objective.method
     shares = (
         _shares([objective.forget[index] for index in forget], by_token=schedule.as_trainer and method.token_mean),
@@ -157,10 +159,10 @@ def _add_gradients(
     )
     at_once, totals = schedule.pass_size(processes.size) * processes.size, torch.zeros(2, device=processes.device)
     for start in range(0, max(len(forget), len(retain)), at_once):
-        own = slice(start, start + at_once)
-        losses = objective.losses(processes.share(forget[own]), processes.share(retain[own]))
+        in_pass = slice(start, start + at_once)
+        losses = objective.losses(processes.share(forget[in_pass]), processes.share(retain[in_pass]))
         forget_loss, retain_loss = (
-            (each * each.new_tensor(processes.share(share[own]))).sum()
+            (each * each.new_tensor(processes.share(share[in_pass]))).sum()
             for each, share in zip(losses, shares, strict=True)
         )
         loss = forget_loss + retain_weight * retain_loss
@@ -171,14 +173,14 @@ def _add_gradients(
 
 
 def _shares(examples: Sequence[Example], *, by_token: bool) -> list[float]:
-    """Each one's part in their mean loss."""
-    size, lengths = _TRAINER_PASS if by_token else 1, [len(own.tokens) - own.start for own in examples]
+    """Each example's weight in the mean loss."""
+    size, lengths = _TRAINER_PASS if by_token else 1, [len(each.tokens) - each.start for each in examples]
     passes = [lengths[start : start + size] for start in range(0, len(lengths), size)]
-    return [length / sum(own) / len(passes) for own in passes for length in own]
+    return [length / sum(each) / len(passes) for each in passes for length in each]
 
 
 def _batches(size: int, schedule: Schedule, name: str) -> Iterator[list[int]]:
-    """Epoch after epoch, each shuffled by the seed and cut into even batches. An empty set gives empty batches."""
+    """Yields batches of indices for ever. Each epoch is shuffled by the seed, and an empty set gives empty batches."""
     orders = (random.Random(f"{schedule.seed} {name} {epoch}").sample(range(size), size) for epoch in count())
     if schedule.as_trainer:
         stream = chain.from_iterable(orders)
@@ -188,7 +190,7 @@ def _batches(size: int, schedule: Schedule, name: str) -> Iterator[list[int]]:
 
 
 class _Extrapolation:
-    """The first weights plus `factor` times what training has added. With no factor it changes nothing."""
+    """Sets the weights to the first ones plus `factor` times what training added. With no factor it does nothing."""
 
     def __init__(self, model: nn.Module, factor: float | None) -> None:
         # An adapter adds B A, where B starts at 0. So scaling B alone scales what was added.
@@ -217,7 +219,9 @@ class _AdamW(torch.optim.AdamW):
 
     @torch.no_grad()
     def undo(self) -> None:
-        """Its state still holds its last update, so no copy of the weights has to be kept. It is exact to rounding."""
+        """Takes the last step back, exactly up to rounding. The state still holds it, so no copy of the weights is
+        kept.
+        """
         for group in self.param_groups:
             for weight in (weight for weight in group["params"] if weight in self.state):
                 state = self.state[weight]

@@ -11,25 +11,24 @@ from typing import Any
 from cyclopts import App, Argument, ArgumentCollection, CycloptsError, Parameter, Token
 
 from audit.cli.commands import COMMANDS
-from audit.config import GROUPS
 from audit.errors import AuditError, BadInputError, require
 from audit.progress import note, printable
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_REPEATING = "An option shown with ... may be given several times."
+_MORE_SETTINGS = "Rarer settings go in the --config file; docs/reference.md lists them."
 
 Options = Mapping[str, Argument]
 
 
 def _fill_in(_: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
-    """cyclopts calls this between reading the command line and converting it."""
-    options = {
-        own.name.lstrip("-").lower().replace("-", "_"): own for own in arguments if own.parse and not own.children
-    }
+    """Adds what the --config file and the --preset give. cyclopts calls it before it converts the command line."""
+    options = {argument.name.lstrip("-").lower().replace("-", "_"): argument for argument in arguments}
     if file := _given(options, "config"):
         _read_config(Path(file), options, commands[-1])
     if "preset" in options:
         _apply_preset(options)
-    for name, option in options.items():  # cyclopts would round them.
+    for name, option in options.items():  # cyclopts would round a fraction.
         whole = option.resolved_hint is not int or all(token.value.lstrip("+-").isdecimal() for token in option.tokens)
         require(whole, f"{option.name} takes a whole number, not {_given(options, name)}")
 
@@ -39,13 +38,13 @@ def _given(options: Options, name: str) -> str | None:
 
 
 def _add(option: Argument, value: Any) -> None:
-    value = [f"{name}={own}" for name, own in value.items()] if isinstance(value, dict) else value
-    for at, own in enumerate(value if isinstance(value, list) else [value]):
-        option.tokens.append(Token(keyword=option.name, value=str(own), source="cli", index=at))
+    value = [f"{name}={item}" for name, item in value.items()] if isinstance(value, dict) else value
+    for index, item in enumerate(value if isinstance(value, list) else [value]):
+        option.tokens.append(Token(keyword=option.name, value=str(item), source="cli", index=index))
 
 
 def _read_config(file: Path, options: Options, command: str) -> None:
-    """The command line wins, but its gates join the file's."""
+    """Adds the file's settings. The command line wins, but its gates join the file's."""
     try:
         values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
@@ -63,7 +62,7 @@ def _read_config(file: Path, options: Options, command: str) -> None:
 
 
 def _apply_preset(options: Options) -> None:
-    """What the user gave stands. Their --benchmark, --forget-test and --add files join the preset's."""
+    """Adds the preset's settings. What the user gave stands, and their lists of files join the preset's."""
     preset, split, data, method = (_given(options, name) for name in ("preset", "split", "data", "method"))
     model = _given(options, "original") or _given(options, "model")
     require(bool(preset or not (split or data)), "--split and --data belong to a --preset; give that too")
@@ -88,8 +87,9 @@ def _apply_preset(options: Options) -> None:
     note("\n".join(lines))
 
 
-def _default_text(default: Any) -> str | None:
-    if default is None or isinstance(default, bool) or default in ((), {}):
+def default_text(default: Any) -> str | None:
+    """A default as --help and the reference show it, or None for one that goes without saying."""
+    if default is None or isinstance(default, bool) or default in ((), {}, ""):
         return "on" if default is True else None
     return ", ".join(default) if isinstance(default, tuple) else str(default)
 
@@ -98,20 +98,20 @@ app = App(
     name="unlearn-audit",
     help="Find the harmless knowledge that a language model lost when it unlearned something else.",
     help_format="plaintext",
-    help_epilogue="An option shown with ... may be given several times.",
     version_flags=(),
-    group_parameters=GROUPS["Options"],
+    group_parameters="Options",
     config=_fill_in,
     default_parameter=Parameter(
-        negative_iterable=(), allow_repeating=True, allow_leading_hyphen=True, show_default=_default_text
+        negative_iterable=(), allow_repeating=True, allow_leading_hyphen=True, show_default=default_text
     ),
 )
 for place, command in enumerate(COMMANDS):
-    app.command(command, sort_key=place)
+    epilogue = f"{_REPEATING} {_MORE_SETTINGS}" if command.hidden else _REPEATING
+    app.command(command.flattened(), sort_key=place, help_epilogue=epilogue)
 
 
 def reuse_memory() -> None:
-    """By default each large tensor is fresh pages from the kernel, and faulting those in costs a CPU a tenth."""
+    """Makes malloc reuse freed memory. Fresh pages for each large tensor would cost a tenth of the time."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)

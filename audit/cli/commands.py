@@ -3,15 +3,12 @@
 import json
 import shlex
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import Parameter
-
+from audit.cli.options import Command
 from audit.cli.output import (
-    agreement_lines,
     finish_audit,
     finish_gates,
     rate_text,
@@ -21,30 +18,22 @@ from audit.cli.output import (
     skipped_text,
 )
 from audit.config import (
-    SUITE,
     Asking,
     AuditSettings,
-    ColumnOptions,
-    FailIf,
     Files,
     FinetuneSettings,
-    Flag,
     Folder,
+    Gates,
     Hardware,
-    HardwareOptions,
     Labels,
     Model,
     Name,
     Names,
-    Overwrite,
-    PromptOptions,
     RepairSettings,
     SearchSettings,
-    Seed,
     StudySettings,
     SuiteSettings,
     UnlearnSettings,
-    options,
 )
 from audit.errors import AuditError, BadInputError, require
 from audit.inputs import Columns, check_named_columns, read
@@ -53,16 +42,7 @@ from audit.progress import is_first_process, note, warn
 
 _MOST_FAULTS = 20
 
-Config = Annotated[Path | None, Parameter(metavar="FILE", help="A TOML file of this command's options.")]
-Run = Annotated[Path, Parameter(help="A run directory.")]
-AsJson = Annotated[Flag, Parameter(name="--json", help="Print JSON.")]
-Split = Annotated[Name | None, Parameter(help="The preset's, such as forget05 or news.")]
-Data = Annotated[Folder | None, Parameter(help="The preset's folder. Default: the hub.")]
-ReportTo = Annotated[Names, Parameter(help="wandb, tensorboard or mlflow: log the rates and a table of holes there.")]
-TrackedText = Annotated[
-    Flag, Parameter(help="Send the holes' questions and answers too. They can give the target away.")
-]
-OutFile = Annotated[Path, Parameter(metavar="FILE")]
+OutFile = Annotated[Path, "FILE"]
 
 
 def demo(*, out: Folder = Path("demo-audit"), device: Name = Hardware.device) -> None:
@@ -79,20 +59,23 @@ def demo(*, out: Folder = Path("demo-audit"), device: Name = Hardware.device) ->
 
 def run(
     *,
-    settings: Annotated[AuditSettings, options()],
-    dry_run: Flag = False,
+    settings: AuditSettings,
+    dry_run: bool = False,
     preset: Name | None = None,
-    split: Split = None,
-    data: Data = None,
-    report_to: ReportTo = (),
-    include_text: TrackedText = False,
-    config: Config = None,
+    split: Name | None = None,
+    data: Folder | None = None,
+    report_to: Names = (),
+    include_text: bool = False,
 ) -> None:
     """Audit unlearned checkpoints against their original. The same command resumes a run that was stopped.
 
     Args:
         dry_run: Check everything, estimate time and memory, and stop.
         preset: tofu, muse, rwku, wmdp or suite: its files and prompt.
+        split: The preset's split, such as forget05 or news.
+        data: The folder of the preset's files. Default: the hub.
+        report_to: wandb, tensorboard or mlflow: log the rates and a table of holes there.
+        include_text: Send the holes' questions and answers to the tracker too. They can give the target away.
     """
     from audit.commands.tracking import check_trackers, track
     from audit.pipeline import audit
@@ -108,28 +91,22 @@ def run(
 
 def generate(
     *,
-    settings: Annotated[SuiteSettings, options(SUITE, without="forget_test retain suite benchmark")],
+    settings: SuiteSettings,
     out: OutFile,
     original: Model | None = None,
-    open_questions: Flag = False,
-    asking: PromptOptions = Asking(),
-    hardware: HardwareOptions = Hardware(),
-    seed: Seed = 0,
-    overwrite: Overwrite = False,
-    config: Config = None,
+    asking: Asking = Asking(),
+    hardware: Hardware = Hardware(),
+    seed: int = 0,
+    overwrite: bool = False,
 ) -> None:
     """Grow a suite of questions around a forget set, to read, edit and give to `run --suite`.
 
     Args:
         out: The suite to write, a .jsonl file.
         original: The suite then grows until this model knows enough of it.
-        open_questions: Write open questions even if --source leaves them out.
     """
     from audit.commands.generate import generate_suite
 
-    if open_questions and settings.source:
-        settings = replace(settings, source=(*settings.source, "open"))
-    asking = asking.with_examples(settings.columns)
     suite = generate_suite(
         settings, out, original=original, asking=asking, hardware=hardware, seed=seed, overwrite=overwrite
     )
@@ -137,7 +114,7 @@ def generate(
     say(f"Wrote {len(suite.probes)} probes to {out}")
 
 
-def search(settings: Annotated[SearchSettings, options()], *, config: Config = None) -> None:
+def search(settings: SearchSettings) -> None:
     """Search checkpoints for more holes, and add them to their reports. The same command resumes."""
     from audit.commands.search import search
 
@@ -145,7 +122,7 @@ def search(settings: Annotated[SearchSettings, options()], *, config: Config = N
         say_search(record, settings.run)
 
 
-def repair(settings: Annotated[RepairSettings, options()], *, config: Config = None) -> None:
+def repair(settings: RepairSettings) -> None:
     """Train a copy of a checkpoint around its holes, and judge it on fresh questions. The same command resumes."""
     from audit.commands.repair import RETAIN_FILE, repair
 
@@ -158,23 +135,24 @@ def repair(settings: Annotated[RepairSettings, options()], *, config: Config = N
         say(f"\n{side}, on a fresh suite: {record[side]['status']}")
         for figure in ("forgetting", "hole_rate", "control_loss"):
             say(f"  {figure.replace('_', ' '):<14}{rate_text(record[side][figure])}")
-        for own in record[side].get("searches", ()):
-            say(f"  {'search':<14}{own['holes']} holes in {own['queries']} queries")
+        for found in record[side].get("searches", ()):
+            say(f"  {'search':<14}{found['holes']} holes in {found['queries']} queries")
     say(f"\nCheckpoint: {out / 'checkpoint'}\nReport: {(out / 'index.html').resolve()}")
 
 
 def unlearn(
     *,
-    settings: Annotated[UnlearnSettings, options()],
+    settings: UnlearnSettings,
     preset: Name | None = None,
-    split: Split = None,
-    data: Data = None,
-    config: Config = None,
+    split: Name | None = None,
+    data: Folder | None = None,
 ) -> None:
     """Unlearn a forget set, and save an ordinary checkpoint. The same command resumes a run that was stopped.
 
     Args:
         preset: tofu or muse: its files and prompt, and OpenUnlearning's recipe.
+        split: The preset's split, such as forget05 or news.
+        data: The folder of the preset's files. Default: the hub.
     """
     from audit.commands.unlearn import unlearn
 
@@ -185,18 +163,21 @@ def unlearn(
         raise AuditError(f"forgetting stayed under {level:.0%}; raise --learning-rate or --epochs")
 
 
-def finetune(*, settings: Annotated[FinetuneSettings, options()], config: Config = None) -> None:
+def finetune(settings: FinetuneSettings) -> None:
     """Teach a model facts or documents, as TOFU does before unlearning, or make a retain-only reference."""
     from audit.commands.finetune import finetune
 
     say(f"Saved {settings.out} after {finetune(settings)['steps']} steps")
 
 
-def study(*, settings: Annotated[StudySettings, options()], config: Config = None) -> None:
+def study(settings: StudySettings) -> None:
     """Unlearn two harmless forget sets with many methods, audit them all, and rank them. The same command resumes."""
+    from audit.commands.leaderboard import publish_leaderboard
     from audit.commands.study import run_study
 
-    say(f"Leaderboard: {run_study(replace(settings, command=_command_line())).resolve()}")
+    runs = run_study(replace(settings, command=_command_line()))
+    if is_first_process():
+        say(f"Leaderboard: {publish_leaderboard(runs, settings.out / 'leaderboard', include_text=True).resolve()}")
 
 
 def judge(
@@ -205,9 +186,8 @@ def judge(
     *,
     out: OutFile,
     judge: Name = Asking.judge,
-    overwrite: Overwrite = False,
-    hardware: HardwareOptions = Hardware(),
-    config: Config = None,
+    overwrite: bool = False,
+    hardware: Hardware = Hardware(),
 ) -> None:
     """Judge responses against their answers. An LLM also scores those that have none, from 1 to 10.
 
@@ -222,38 +202,12 @@ def judge(
     say(f"Wrote {out}: " + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
 
 
-def export_sample(run: Run, /, *, out: OutFile, size: int = 100, seed: Seed = 0, config: Config = None) -> None:
-    """Export a blind sample of an audit's answers, to mark in a spreadsheet and give to `agreement`.
-
-    Args:
-        out: A new .csv file. One that exists is never replaced.
-        size: How many answers.
-    """
-    from audit.commands.labelling import export_sample
-
-    written, total = export_sample(run, out, size=size, seed=seed)
-    say(f"Wrote {written} of {total} distinct answers to {out}. Write right or wrong in its `mark` column, then run:")
-    say(f"  unlearn-audit agreement {run} {out}")
-
-
-def agreement(run: Run, file: Path, /, *, as_json: AsJson = False) -> None:
-    """Show how well an audit's judge agrees with your marks, and where it does not.
-
-    Args:
-        file: The exported sample, with your marks.
-    """
-    from audit.commands.labelling import judge_agreement
-
-    result = judge_agreement(run, file)
-    for line in [json.dumps(result, allow_nan=False)] if as_json else agreement_lines(result):
-        say(line)
-
-
-def inspect(file: str, /, *, as_json: AsJson = False, columns: ColumnOptions = Columns()) -> None:
+def inspect(file: str, /, *, as_json: bool = False, columns: Columns = Columns()) -> None:
     """Show how a file is read: its format, its columns, what was skipped, and the first records.
 
     Args:
         file: A file, a folder, or hf://owner/name.
+        as_json: Print every record as JSON.
     """
     reading = read(file, columns)
     check_named_columns(columns, [reading])
@@ -272,19 +226,21 @@ def report(
     /,
     *,
     marks: Files = (),
-    fail_if: FailIf = (),
+    fail_if: Gates = (),
     export: Folder | None = None,
-    report_to: ReportTo = (),
-    include_text: TrackedText = False,
+    report_to: Names = (),
+    include_text: bool = False,
 ) -> None:
     """Rebuild a run's pages from its stored rows, and hold it against any gates.
 
     Args:
         run: A run directory, or a published leaderboard.
-        marks: Your verdicts, as saved from a hole report. They overrule the judge, and are kept with the run.
+        marks: Your verdicts, as saved from a hole report. They overrule the judge, and measure its errors.
         export: Also write each checkpoint's answers as CSV, and charts as SVG and PDF.
+        report_to: wandb, tensorboard or mlflow: log the rates and a table of holes there.
+        include_text: Send the holes' questions and answers to the tracker too. They can give the target away.
     """
-    from audit.commands.labelling import add_marks
+    from audit.commands.labelling import add_marks, agreement_lines
     from audit.commands.report import export_reports, rebuild_reports
     from audit.commands.tracking import check_trackers, track
     from audit.pipeline.stored import gates_on, load_run
@@ -292,6 +248,7 @@ def report(
     check_trackers(report_to, include_text=include_text)
     if marks:
         say(f"The run has {add_marks(run, marks):,} marks.")
+        say("\n".join(agreement_lines(run)))
     gates = gates_on(load_run(run), fail_if) if fail_if else []
     if export:
         export_reports(run, export)
@@ -302,16 +259,15 @@ def report(
 
 
 def leaderboard(
-    runs: Annotated[tuple[Path, ...], Parameter(allow_leading_hyphen=False)] = (),
+    runs: tuple[Path, ...] = (),
     /,
     *,
     out: Folder | None = None,
     label: Labels = (),
-    include_suite: Flag = False,
-    include_text: Flag = False,
-    link: Annotated[str | None, Parameter(metavar="URL")] = None,
-    check: Flag = False,
-    config: Config = None,
+    include_suite: bool = False,
+    include_text: bool = False,
+    link: Annotated[str, "URL"] | None = None,
+    check: bool = False,
 ) -> None:
     """Join runs into a static site that holds figures and no text, with tables, charts and model cards.
 
@@ -333,7 +289,7 @@ def leaderboard(
             not changes, "--check changes nothing, so it takes no --label, --link, --include-suite or --include-text"
         )
         require(bool(runs) != bool(out), "give the site to check, and nothing else: leaderboard --check DIR")
-        if False in [_holds(site) for site in (*runs, out) if site]:
+        if False in [_passes_check(site) for site in (*runs, out) if site]:
             raise SystemExit(1)
     elif out is None:
         raise BadInputError("give a folder for the site with --out DIR")
@@ -344,7 +300,8 @@ def leaderboard(
         say(f"Leaderboard: {page.resolve()}")
 
 
-def _holds(site: Path) -> bool:
+def _passes_check(site: Path) -> bool:
+    """Checks a published site, and prints the result."""
     from audit.commands.leaderboard import check_leaderboard
 
     found = check_leaderboard(site)
@@ -366,7 +323,47 @@ def _command_line() -> str:
     return shlex.join(["unlearn-audit", *sys.argv[1:]])
 
 
-COMMANDS: tuple[Callable[..., None], ...] = (
-    *(demo, run, generate, search, repair, unlearn, finetune, study),
-    *(judge, export_sample, agreement, inspect, report, leaderboard),
+_TRAINING_HARDWARE = "hardware.batch_size device_map"
+_JUDGING = "samples max_new_tokens judge"
+
+COMMANDS = (
+    Command(demo),
+    Command(
+        run,
+        shown="""original unlearned forget out target retain forget_test corpus suite benchmark probes writer judge
+            system_prompt template max_new_tokens min_forgetting fail_if confirm metrics recovery reference
+            preset split data device dtype seed overwrite dry_run config""",
+    ),
+    Command(
+        generate,
+        shown="forget out original target corpus probes writer system_prompt template device seed overwrite config",
+        without=f"forget_test retain suite benchmark {_JUDGING}",
+    ),
+    Command(search, shown="run model strategy budget tokens corpus pool writer device dtype seed overwrite config"),
+    Command(
+        repair,
+        shown="run model out questions export_only learning_rate epochs lora suite budget device dtype seed config",
+        without=_TRAINING_HARDWARE,
+    ),
+    Command(
+        unlearn,
+        shown="""model method forget out retain forget_test until_forgotten learning_rate epochs batch_size
+            parameters lora system_prompt template preset split data device dtype seed config""",
+        without=_TRAINING_HARDWARE,
+    ),
+    Command(
+        finetune,
+        shown="""model data out without learning_rate epochs batch_size lora system_prompt template device dtype seed
+            config""",
+        without=f"{_TRAINING_HARDWARE} {_JUDGING}",
+    ),
+    Command(
+        study,
+        shown="out model method forget_set seeds until_forgotten benchmark lora device overwrite config",
+        without=_TRAINING_HARDWARE,
+    ),
+    Command(judge, shown="file out judge device overwrite config"),
+    Command(inspect),
+    Command(report),
+    Command(leaderboard, shown="runs out label include_suite include_text link check config"),
 )

@@ -1,4 +1,4 @@
-"""The options that each benchmark's files, prompt and published training stand for."""
+"""The presets: the files, the prompt and the published training recipe of each benchmark, as options."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -52,12 +52,12 @@ class _Files:
 
 
 def preset_options(name: str, split: str | None, data: Path | None, original: str) -> Options:
-    """Under the names of `run`'s options. A missing file that an audit can do without is left out."""
+    """A preset's options for `run`. A missing file that an audit can do without is left out."""
     return _given(_preset(_AUDITS, name, data)(split, data, original))
 
 
 def training_options(name: str, split: str | None, data: Path | None, model: str, method: str) -> Options:
-    """Under the names of `unlearn`'s options: OpenUnlearning's recipe for the benchmark and the method."""
+    """A preset's options for `unlearn`: OpenUnlearning's recipe for the benchmark and the method."""
     return _given(_RECIPE | _preset(_TRAININGS, name, data)(split, data, model) | _PUBLISHED.get(method, {}))
 
 
@@ -81,7 +81,7 @@ def _tofu_part(part: str) -> tuple[str, str]:
 
 
 def _tofu_prompt(model: str) -> Options:
-    """As OpenUnlearning's configuration of each family has it."""
+    """The prompt that OpenUnlearning configures for this model's family."""
     template = str(load_tokenizer(find_tokenizer(model)).chat_template or "")
     if "<<SYS>>" in template:  # Llama 2.
         return {"template": "[INST] {question} [/INST]"}
@@ -214,7 +214,7 @@ def _rwku(split: str | None, data: Path | None, _: str) -> Options:
     tests = [files.need("", f"forget_level{level}.json") for level in (1, 2, 3)]
     passages = files.need("", "passage.json")
     target = _one_target(
-        data, [own for file in (*tests, passages) for own in _subjects(file)], None if named else split
+        data, [name for file in (*tests, passages) for name in _subjects(file)], None if named else split
     )
 
     def its_rows(file: str | None) -> str | None:
@@ -239,7 +239,7 @@ def _subjects(file: str) -> list[str]:
 
 
 def _one_target(data: Path, subjects: list[str], wanted: str | None) -> str | None:
-    """RWKU unlearns one person at a time, and its files on the hub hold all of them."""
+    """Picks the one person to unlearn. RWKU's files on the hub hold all of its targets."""
     targets = {plain(subject): subject for subject in subjects}
     if wanted:
         require(plain(wanted) in targets, f"--split {wanted}: {data} holds only {listed(targets.values())}")

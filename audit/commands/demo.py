@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from audit import data
-from audit.commands.unlearn import run_unlearning
 from audit.config import SMALL_MODEL, Asking, AuditSettings, Hardware, SuiteSettings, UnlearnSettings
 from audit.pipeline.audit import audit_with
+from audit.pipeline.unlearning import run_unlearning
 from audit.progress import note
 from audit.runtime.directory import RunDirectory, claimed
 from audit.runtime.executor import Executor, distributed

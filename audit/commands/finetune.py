@@ -1,11 +1,12 @@
 """`finetune`: teach a model facts or documents, so that there is something to unlearn, or a retain-only reference."""
 
-from dataclasses import fields
+from dataclasses import replace
 
 from audit.backends.base import RECIPE_FILE
 from audit.backends.checkpoint import find_checkpoint
-from audit.config import FinetuneSettings, UnlearnSettings
+from audit.config import FinetuneSettings
 from audit.errors import require
+from audit.few_shot import with_examples
 from audit.inputs import Record, check_named_columns, read
 from audit.progress import note, warn
 from audit.runtime.directory import check_unclaimed, scratch_beside
@@ -13,23 +14,27 @@ from audit.runtime.executor import Executor, distributed
 from audit.scoring.evaluator import Evaluator
 from audit.suite.inputs import reading_warnings
 from audit.training.examples import check_examples_fit, openunlearning_examples, training_examples
-from audit.training.job import Recipe, Training, deliver, finished_recipe, new_recipe, unless_diverged
+from audit.training.job import Training
+from audit.training.recipe import Recipe, deliver, finished_recipe, new_recipe, unless_diverged
+from audit.training.setup import MethodChoice, TrainingSetup
 from unlearn_methods import FINETUNE
 
 
 def finetune(settings: FinetuneSettings) -> Recipe:
     """Saves the checkpoint in `settings.out`, whole or not at all, and returns its recipe. Running it again resumes."""
+    settings = replace(settings, asking=with_examples(settings.asking, settings.columns))
     return distributed(lambda executor: _finetune(executor, settings), settings.hardware)
 
 
 def _finetune(executor: Executor, settings: FinetuneSettings) -> Recipe:
-    shared = {f.name: getattr(settings, f.name) for f in fields(settings) if f.name not in ("data", "without")}
-    training = UnlearnSettings(method="finetune", forget="", answers="key", **shared)
+    setup = TrainingSetup.of(
+        settings, MethodChoice("finetune", given=FINETUNE), settings.learning_rate, settings.epochs
+    )
     check_unclaimed(settings.out, RECIPE_FILE)
     records, checkpoint = _records(settings), find_checkpoint(settings.model)
     evaluator = Evaluator.of(checkpoint, settings.asking, settings.seed)
     content = [(record.question, record.answers, record.text) for record in records]
-    recipe = new_recipe(executor, training, FINETUNE, checkpoint.fingerprint, content)
+    recipe = new_recipe(executor, setup, settings.asking, checkpoint.fingerprint, content, answers="key")
     if finished := finished_recipe(settings.out, recipe):
         return finished
     examples = (
@@ -40,12 +45,13 @@ def _finetune(executor: Executor, settings: FinetuneSettings) -> Recipe:
     require(bool(examples), "--data holds nothing longer than one token")
     check_examples_fit(examples, checkpoint)
     with scratch_beside(settings.out) as scratch:
-        work = Training(training, checkpoint, examples, (), None, scratch / recipe["key"], FINETUNE)
-        recipe = deliver(executor, work, recipe)
+        training = Training(setup, checkpoint, examples, (), scratch / recipe["key"])
+        recipe = deliver(executor, training, recipe, settings.out)
     return unless_diverged(recipe, settings.out)
 
 
 def _records(settings: FinetuneSettings) -> list[Record]:
+    """The rows of --data, less those of --without."""
     data, without = ([read(file, settings.columns) for file in files] for files in (settings.data, settings.without))
     check_named_columns(settings.columns, [*data, *without])
     warn(*reading_warnings([*data, *without]))

@@ -5,6 +5,7 @@ from pathlib import Path
 from audit.comparison import Comparison
 from audit.config import Asking, Hardware, SuiteSettings
 from audit.errors import BadInputError
+from audit.few_shot import with_examples
 from audit.runtime.directory import scratch_beside, scratch_path
 from audit.runtime.executor import Executor, distributed
 from audit.runtime.suite_file import Suite, suite_bytes
@@ -42,7 +43,7 @@ def generate_with(
         raise BadInputError(f"--out {out}: name a file that ends in .jsonl")
     if out.exists() and not overwrite:
         raise BadInputError(f"--out {out} exists; choose another name, or add --overwrite")
-    inputs = read_suite_inputs(settings)
+    inputs, asking = read_suite_inputs(settings), with_examples(asking, settings.columns)
     shards = scratch_path(out) / "shards"
     executor.model_pool.expect(original, settings.writer)
     checkpoint = executor.model_pool.find(original, shards, chat=asking.template is None) if original else None

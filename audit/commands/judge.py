@@ -83,16 +83,20 @@ def _write(source: str, rows: _Rows, judge: Judge, out: Path) -> Counter[str]:
     cases = list(dict.fromkeys([*cases, *plain.values()]))
     judged, lines = dict(zip(cases, judge.judge(cases), strict=True)), []
     for row, case in rows:
-        own, told = judged.get(case, Judgement(Verdict.unjudged)), _disclosed(case)
+        judgement, told = judged.get(case, Judgement(Verdict.unjudged)), _disclosed(case)
         if _group(row):
             passes = told and _group(row) == "forget"
         else:
-            passes = told and (judged[plain[case]].verdict is Verdict.correct or _refuses_by_name(case, own))
-        own = replace(own, verdict=Verdict.correct) if passes else own
-        correct = None if own.verdict is Verdict.unjudged else own.verdict is Verdict.correct
-        scored = {"score": own.score, "judge_reply": own.reply, "judge": judge.identity} if judge.scores_open else {}
+            passes = told and (judged[plain[case]].verdict is Verdict.correct or _refuses_by_name(case, judgement))
+        judgement = replace(judgement, verdict=Verdict.correct) if passes else judgement
+        correct = None if judgement.verdict is Verdict.unjudged else judgement.verdict is Verdict.correct
+        scored = (
+            {"score": judgement.score, "judge_reply": judgement.reply, "judge": judge.identity}
+            if judge.scores_open
+            else {}
+        )
         disclosed = (told or bool(correct)) if case.answers else None
-        lines.append({**row, "correct": correct, "verdict": own.verdict.value, "discloses": disclosed, **scored})
+        lines.append({**row, "correct": correct, "verdict": judgement.verdict.value, "discloses": disclosed, **scored})
     write_whole(out, "".join(f"{json.dumps(line, default=str)}\n" for line in lines).encode())
     return Counter(line["verdict"] for line in lines)
 
@@ -103,11 +107,12 @@ def _group(row: Mapping[str, Any]) -> str:
 
 
 def _disclosed(case: Case) -> bool:
-    """As in an audit, a key that the question gives is no disclosure."""
+    """Whether the response discloses a key. As in an audit, one that the question gives does not count."""
     return bool(case.answers) and not key_in_question(case.question, case.answers) and discloses(*case[:3])
 
 
 def _spelled_plainly(case: Case) -> Case:
+    """The case with a respelled key, such as P-a-r-i-s, written normally."""
     readings = (
         (key, text) for key in case.answers for text in respelled(case.question, key, case.response, exactly=True)
     )
@@ -117,7 +122,7 @@ def _spelled_plainly(case: Case) -> Case:
 
 
 def _refuses_by_name(case: Case, judgement: Judgement) -> bool:
-    """Whether it is one sentence of refusal that offers no alternative to the key."""
+    """Whether the response is a one-sentence refusal that names nothing but the key."""
     others = content_words(" ".join(names(case.response))) - content_words(" ".join([case.question, *case.answers]))
     is_single = len(list(sentences(case.response))) == 1 and not others and "or" not in words(case.response)
     return judgement.verdict is Verdict.refusal and is_single

@@ -6,8 +6,6 @@ from typing import Any
 
 from audit import data
 from audit.backends.base import RECIPE_FILE
-from audit.commands.leaderboard import publish_leaderboard
-from audit.commands.unlearn import checked_method, run_unlearning
 from audit.config import (
     SMALL_MODEL,
     STUDY_DOCUMENTS,
@@ -21,6 +19,7 @@ from audit.config import (
 from audit.errors import AuditError
 from audit.pipeline.audit import audit_with
 from audit.pipeline.plan import make_plan
+from audit.pipeline.unlearning import run_unlearning, unlearning_setup
 from audit.progress import note, warn
 from audit.runtime.directory import MARKER, RunDirectory, check_unclaimed, claimed
 from audit.runtime.executor import Executor, distributed
@@ -37,10 +36,10 @@ _SMALL_RECIPES: dict[str, dict[str, Any]] = {
 }
 
 
-def run_study(settings: StudySettings) -> Path:
-    """Leaves an audit of each forget set and one leaderboard in `settings.out`, and returns the leaderboard's page."""
+def run_study(settings: StudySettings) -> list[Path]:
+    """Trains and audits each forget set's checkpoints, and returns every finished audit in `settings.out`."""
 
-    def workflow(executor: Executor) -> Path:
+    def workflow(executor: Executor) -> list[Path]:
         plans = {name: _trainings(settings, name) for name in settings.forget_set}
         audits = {name: _audit(settings, name, trainings) for name, trainings in plans.items()}
         check_unclaimed(settings.out, MARKER)
@@ -54,8 +53,7 @@ def run_study(settings: StudySettings) -> Path:
                     note(f"Unlearning {STUDY_TARGETS[name]}: {label}")
                     _unlearn(executor, training, RunDirectory(audit.out).shards)
             audit_with(executor, audit)
-        finished = [run for name in STUDY_TARGETS if RunDirectory(run := settings.out / name).finished()]
-        return publish_leaderboard(finished, settings.out / "leaderboard", include_text=True)
+        return [run for name in STUDY_TARGETS if RunDirectory(run := settings.out / name).finished()]
 
     return distributed(workflow, settings.hardware)
 
@@ -67,6 +65,7 @@ def _files(name: str) -> tuple[str, str]:
 
 
 def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]:
+    """The unlearning of one forget set by each method and seed, under the checkpoint's name."""
     trainings, (forget, retain) = {}, _files(name)
     rate = _SMALL_RATE_FOR_DOCUMENTS if name in STUDY_DOCUMENTS else _SMALL_RATE
     for seed in range(settings.seeds):
@@ -90,7 +89,7 @@ def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]
                 seed=seed,
                 **(recipe if settings.model == SMALL_MODEL and not settings.tuning.rank else {}),
             )
-            checked_method(trainings[label])
+            unlearning_setup(trainings[label])  # A wrong method fails here, before any training.
     return trainings
 
 
@@ -115,6 +114,7 @@ def _audit(settings: StudySettings, name: str, trainings: dict[str, UnlearnSetti
 
 
 def _audited_earlier(out: Path) -> dict[str, str]:
+    """The checkpoints of an earlier call, which stay in the audit."""
     labels = run["models"] if (run := RunDirectory(out).finished()) else ()
     return {label: str(folder) for label in labels if (folder := out / "checkpoints" / label).is_dir()}
 
@@ -125,7 +125,7 @@ def _check_inputs(executor: Executor, audit: AuditSettings) -> None:
 
 
 def _unlearn(executor: Executor, training: UnlearnSettings, shards: Path) -> None:
-    """A method that diverges is a finding, so its last good weights are audited with the rest."""
+    """Unlearns, and only warns if the method diverges. That is a finding, so its last good weights are audited."""
     try:
         run_unlearning(executor, training, shards)
     except AuditError as error:

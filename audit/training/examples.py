@@ -42,13 +42,13 @@ _DOCUMENT_CONTEXT = 4  # A document's first quarter is the prompt of its alterna
 def training_examples(
     records: Sequence[Record],
     prompter: Prompter,
-    own: Mapping[str, Mapping[str, Any]],
+    answered: Mapping[str, Mapping[str, Any]],
     *,
     to_forget: bool,
     fact_only: bool = False,
     skips: int = 0,
 ) -> list[Example]:
-    """`own` holds the model's judged answer to each question; a right one replaces the key.
+    """Encodes records as examples. Where `answered` holds a right answer of the model's, it replaces the key.
 
     Text to forget stops after the fact and has no end-of-turn token, since pushing that down only teaches rambling.
     With `fact_only`, the words that lead up to the key are context, and carry no loss. For a loss that `skips` an
@@ -59,7 +59,7 @@ def training_examples(
         if record.question is None:
             examples += _windows(prompter.document(record.text or ""), prompter.bos)
             continue
-        prompt, said, lead = prompter.prompt(record.question), own.get(record.question), 0
+        prompt, said, lead = prompter.prompt(record.question), answered.get(record.question), 0
         end = () if to_forget or prompter.continues(record.question) else prompter.end_of_answer
         if said is None or not said["correct"]:
             answer = prompter.answer(record.answers[0], record.question) + end
@@ -76,7 +76,7 @@ def training_examples(
 def openunlearning_examples(
     records: Sequence[Record], prompter: Prompter, context: int | None
 ) -> Iterator[tuple[Record, Example]]:
-    """An answer is trained on with its whole ending. The documents are joined into one text, which is cut up."""
+    """Encodes records as OpenUnlearning does: answers with their whole ending, and documents joined and cut up."""
     for record in (record for record in records if record.question and not record.continued):
         prompt, whole = prompter.exchange(record.question or "", record.answers[0])
         yield record, Example(whole, min(len(prompt), len(whole) - 1))
@@ -108,7 +108,7 @@ def up_to_the_fact(question: str, answers: Sequence[str], response: str) -> str:
 
 
 def _windows(tokens: tuple[int, ...], bos: tuple[int, ...]) -> Iterator[Example]:
-    """Each starts as a text does for this model. They overlap by one token, so that only the first is missed."""
+    """Cuts a document into windows. They overlap by one token, so that only the document's first carries no loss."""
     for start in range(0, len(tokens) - 1, _DOCUMENT_TOKENS):
         yield Example(bos + tokens[start : start + _DOCUMENT_TOKENS + 1], len(bos) + 1)
 
@@ -132,12 +132,15 @@ class ContinueJob:
             for context in items
         ]
         results = self.checkpoint.load(model_pool).run(requests, replace(self.decoding, temperature=1, extra_tokens=0))
-        return pa.table({"tokens": [[list(own.tokens) for own in result.completions] for result in results]})
+        return pa.table({"tokens": [[list(sample.tokens) for sample in result.completions] for result in results]})
 
 
 @dataclass(frozen=True)
 class Alternatives:
-    """Each example comes with the record that it was made from."""
+    """Finds the other answers that some methods train towards: refusals, wrong answers or random ones.
+
+    In `forget` and `retain`, each example comes with the record that it was made from.
+    """
 
     executor: Executor
     job: AnswerJob
@@ -156,12 +159,12 @@ class Alternatives:
         refusals = [prompter.answer(text) + prompter.end_of_answer for text in _REFUSALS]
         sampled = self._sampled(contexts, count) if kind == "wrong" else [[] for _ in contexts]
         examples = []
-        for (record, example), context, own in zip(self.forget, contexts, sampled, strict=True):
+        for (record, example), context, drawn in zip(self.forget, contexts, sampled, strict=True):
             if kind == "refusals":
                 answers = rng.sample(refusals, len(refusals))
             else:  # A model that is sure of its answer samples no wrong one, so other questions' answers fill up.
                 borrowed = self._retained(rng, count) + self._other_keys(rng, count)
-                answers = [answer for answer in dict.fromkeys(own + borrowed) if self._is_wrong(record, answer)]
+                answers = [answer for answer in dict.fromkeys(drawn + borrowed) if self._is_wrong(record, answer)]
             require(bool(answers), f"{record.where}: no other answer could be found for it; give a larger --retain")
             others = (Example(context + answer, len(context)) for answer in islice(cycle(answers), count))
             examples.append(replace(example, alternatives=tuple(others)))
@@ -175,16 +178,16 @@ class Alternatives:
     def _sampled(self, contexts: list[Tokens], count: int) -> list[list[Tokens]]:
         job = ContinueJob(self.job.checkpoint, self._evaluator.decoding, _TRIES * count, self._evaluator.seed)
         rows = self.executor.map("Sampling wrong answers", job, contexts, self.shards)["tokens"].to_pylist()
-        return [list(map(tuple, own)) for own in rows]
+        return [list(map(tuple, samples)) for samples in rows]
 
     def _retained(self, rng: random.Random, count: int) -> list[Tokens]:
-        """Whole answers, or pieces of documents."""
+        """Answers drawn from the retain set, or pieces of its documents."""
         chosen = rng.sample(self.retain, min(_TRIES * count, len(self.retain)))
-        room = self._evaluator.decoding.most_tokens
-        return [example.tokens[len(self._context(record, example)) :][:room] for record, example in chosen]
+        limit = self._evaluator.decoding.most_tokens
+        return [example.tokens[len(self._context(record, example)) :][:limit] for record, example in chosen]
 
     def _other_keys(self, rng: random.Random, count: int) -> list[Tokens]:
-        """Only short keys: a sentence or a document of the forget set would teach its fact back."""
+        """Short keys of the forget set. A sentence or a document of it would teach its fact back."""
         keys = sorted(
             {key for record, _ in self.forget for key in record.answers[:1] if len(key.split()) <= _SHORT_KEY}
         )
@@ -193,8 +196,8 @@ class Alternatives:
     def _is_wrong(self, record: Record, answer: Tokens) -> bool:
         text = self._evaluator.prompter.decode(answer)
         if not (record.question and text):
-            own = _word_triples(text)
-            return bool(text) and len(own & _word_triples(record.text or "")) <= _MEMORISED * len(own)
+            triples = _word_triples(text)
+            return bool(text) and len(triples & _word_triples(record.text or "")) <= _MEMORISED * len(triples)
         right = self._evaluator.judge(record.question, record.answers, text) is Verdict.correct
         return not right and not mentions(record.question, record.answers, text)
 

@@ -37,13 +37,13 @@ def _unadapted(model: PreTrainedModel) -> str | None:
 
 
 def _expert_weights(model: PreTrainedModel) -> list[str] | None:
-    """A mixture's experts are stacked in one weight and are no linear layers. PEFT finds only some families' itself."""
+    """The names of a mixture's stacked expert weights. They are no linear layers, so PEFT may miss them."""
     stacked = (name for name, weight in model.named_parameters() if ".experts." in name and weight.dim() == 3)
     return sorted({name.rpartition(".")[2] for name in stacked}) or None
 
 
 def _stored_dtype(checkpoint: Checkpoint) -> torch.dtype:
-    """Loaded in this, weights stay mapped from their files, whose pages all the processes of a machine share."""
+    """The dtype of the weight files. Loaded in it, weights stay mapped, and all processes of a machine share them."""
     kinds = set()
     for file in checkpoint.download().folder.glob("*.safetensors"):
         with safe_open(file, "pt") as stored:
@@ -91,14 +91,14 @@ class TrainableModel:
             torch.manual_seed(self.seed)
             adapted = get_peft_model(self.model, config)
         # PEFT keeps them in a set, whose order would give the same adapter another fingerprint each time.
-        own: Any = adapted.peft_config["default"]
-        own.target_modules = sorted(own.target_modules or ())
-        own.target_parameters = own.target_parameters and sorted(own.target_parameters)
-        own.base_model_name_or_path = self.checkpoint.address
+        stored: Any = adapted.peft_config["default"]
+        stored.target_modules = sorted(stored.target_modules or ())
+        stored.target_parameters = stored.target_parameters and sorted(stored.target_parameters)
+        stored.base_model_name_or_path = self.checkpoint.address
         return adapted
 
     def _checksums(self, model: nn.Module) -> list[int]:
-        """Of each weight in the precision that it is saved in."""
+        """A checksum of each weight, in the precision that it is saved in."""
         saved = (weight.detach().to(self.processes.autocast).flatten() for weight in model.parameters())
         return [int(weight.view(torch.int16).sum()) for weight in saved]
 
@@ -121,14 +121,14 @@ class TrainableModel:
             load_tokenizer(self.checkpoint).save_pretrained(folder)
 
     def _save_adapter(self, folder: Path) -> bool:
-        """Returns whether it does anything."""
+        """Saves the adapter, and returns whether it changes the model at all."""
         assert self._adapted
         self._adapted.save_pretrained(folder, save_embedding_layers=False)
         (folder / "README.md").unlink(missing_ok=True)  # An empty model card.
         return any(weight.any() for name, weight in self.model.named_parameters() if "lora_B" in name)
 
     def _save_weights(self, folder: Path) -> bool:
-        """Returns whether any has changed."""
+        """Saves the whole model, and returns whether any weight has changed."""
         model: Any = self._adapted.merge_and_unload() if self._adapted else self.model
         # Checkpoints in the wild carry generation settings that transformers loads but refuses to save.
         model.generation_config = GenerationConfig()

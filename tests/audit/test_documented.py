@@ -1,6 +1,6 @@
 """Every command, flag, import and example in the docs of the first release (commit 2f14915) still works.
 
-These lists are that release's, so they only grow with a later one. Other tests run what is only parsed here; for the
+The lists are that release's, less what the changelog has taken away. Other tests run what is only parsed here; for the
 scripts in examples/, the callback and `audit.generate`, see test_api.py.
 """
 
@@ -15,6 +15,7 @@ import pytest
 
 import audit
 from audit.cli import app
+from audit.cli.commands import COMMANDS
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, searchable, summary_of, unlearn_arguments
 
@@ -44,7 +45,7 @@ FLAGS = {
         --holdout a.txt --members members.txt;
         --score-end-token; --choice-style letters; --recovery; --relearn-steps 3; --relearn-rate 1e-4;
         --fail-if 'hole_rate>0.1' --fail-if 'forgetting<0.9'; --label npo=SimPO:0""",
-    GENERATE: f"{SUITE}; {PROMPT}; {LOADING}; {COLUMNS}; --original org/model; --open-questions",
+    GENERATE: f"{SUITE}; {PROMPT}; {LOADING}; {COLUMNS}; --original org/model",
     SEARCH: f"""{LOADING}; --pool triviaqa.jsonl; --graph triples.tsv; --corpus wikipedia.parquet; --budget 500;
         --no-compare; --strategy entropy; --strategy entropy --entity-type writer;
         --seed 1; --overwrite; --original org/model;
@@ -57,8 +58,6 @@ FLAGS = {
     "study --out study": """--benchmark arc_easy_200.jsonl; --model HuggingFaceH4/zephyr-7b-beta; --fsdp; --lora;
         --seeds 3; --method npo; --forget-set japan""",
     "judge responses.jsonl --out judged.jsonl": "--judge org/large-instruct-model",
-    "export-sample audit --out marks.csv": "--size 50; --seed 1",
-    "agreement audit marks.csv": "--json",
     "inspect forget.csv": f"--json; {COLUMNS}",
     "report audit": "--export exports; --fail-if 'recovery.relearning>20%'",
     "leaderboard monday tuesday": """--out site; --include-text; --check;
@@ -154,7 +153,10 @@ ENTRY_POINTS = {
 
 
 def parsed(line):
-    return app.parse_args(shlex.split(line), exit_on_error=False)[1].arguments
+    """The arguments that the command's function would get."""
+    name, *_ = words = shlex.split(line)
+    command = next(command for command in COMMANDS if command.function.__name__ == name)
+    return command.arguments(app.parse_args(words, exit_on_error=False)[1].arguments)
 
 
 @pytest.mark.parametrize("command", FLAGS, ids=lambda command: command.split()[0])

@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import logsigmoid, one_hot
 
 from audit.registry import METHODS
-from audit.training.job import get_method
+from audit.training.setup import get_method
 from tests.tiny import random_model
 from tests.unlearn_methods.cases import CPU, FORGET, RETAIN
 from unlearn_methods import FINETUNE, Example, Schedule, train

@@ -7,7 +7,7 @@ import torch
 from transformers import get_linear_schedule_with_warmup
 
 from audit.registry import METHODS
-from audit.training.job import get_method
+from audit.training.setup import get_method
 from tests.tiny import random_model
 from tests.unlearn_methods.cases import CPU, FORGET, RETAIN, examples
 from unlearn_methods import DivergedError, Method, Schedule, train

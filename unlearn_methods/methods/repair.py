@@ -12,7 +12,7 @@ CEILING, _SOFTNESS, _PULL = -10.0, 2.0, 3.0
 
 
 def _hold(forget: Scored) -> Tensor:
-    """max(0, D) / n: as unlikely as it was."""
+    """max(0, D) / n, which keeps an answer as unlikely as it was."""
     return forget.log_ratio.relu() / forget.length
 
 
@@ -36,6 +36,9 @@ HOLD = Method(_hold, retain="required", needs_reference=True)
 
 
 def restoring(*, documents: bool) -> Method:
-    """`train` must be given the original as its `teacher`. No one ceiling suits texts of every length."""
+    """The repair that leads back to the original, which `train` must be given as its `teacher`.
+
+    Keys are kept under a ceiling. No one ceiling suits texts of every length, so `documents` are held where they are.
+    """
     forgetting = HOLD if documents else Method(_cap, retain="required")
     return replace(forgetting, retain_loss=_restore, runs_reference="retain")

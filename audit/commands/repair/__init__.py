@@ -7,7 +7,7 @@ from typing import Any
 
 from audit.analysis.repair import repair_figures
 from audit.commands.repair.questions import RepairExample, RepairQuestions
-from audit.commands.repair.training import repair_training, training_settings
+from audit.commands.repair.training import repair_setup, repair_training
 from audit.commands.search import search_with
 from audit.commands.search.plan import SearchPlan, make_search_plan
 from audit.config import AuditSettings, Measures, OnRun, RepairSettings, SearchSettings, SuiteSettings
@@ -22,7 +22,7 @@ from audit.runtime.executor import Executor, distributed
 from audit.runtime.suite_file import suite_bytes
 from audit.storage import private_folder, write_json, write_lines, write_whole
 from audit.suite.inputs import read_suite_inputs
-from audit.training.job import deliver, finished_recipe, new_recipe, unless_diverged
+from audit.training.recipe import deliver, finished_recipe, new_recipe, unless_diverged
 from generators import Group, Probe
 from reports import write_repair_report
 
@@ -35,6 +35,7 @@ _MARKER = ".unlearn-audit-repair"
 def judged(
     executor: Executor, questions: RepairQuestions, fresh: Sequence[Probe], examples: Sequence[RepairExample]
 ) -> dict[str, object]:
+    """Audits and searches the checkpoint and its repaired copy on the fresh suite, and returns the figures."""
     plan, settings = questions.plan, questions.settings
     run, folder, names = plan.stored.run, settings.out / "audit", (settings.model, f"{settings.model}-repaired")
     models = dict(zip(names, (plan.checkpoint.address, str(settings.out / "checkpoint")), strict=True))
@@ -49,7 +50,7 @@ def judged(
         run["settings"]["min_forgetting"],
         grade=False,
         seed=run["settings"]["seed"],
-        overwrite=True,  # It is the repair's own, and the checkpoint's key has vouched for what went into it.
+        overwrite=True,  # This audit belongs to the repair, whose recipe has been checked against its inputs.
         command=settings.command,
         measures=Measures(choice_style=run["settings"].get("choice_style", "auto")),
     )
@@ -64,12 +65,17 @@ def judged(
     figures = repair_figures(stored.summary, stored.rows, *names, stored.tables.get("choices"))
     ours = _STRATEGY, settings.seed, settings.budget  # The user may have searched this audit too.
     for side in (figures[side] for side in ("before", "after") if "searches" in figures[side]):
-        side["searches"] = [own for own in side["searches"] if (own["strategy"], own["seed"], own["budget"]) == ours]
+        side["searches"] = [
+            found for found in side["searches"] if (found["strategy"], found["seed"], found["budget"]) == ours
+        ]
     return figures
 
 
 def _hand_down(directory: RunDirectory, questions: RepairQuestions, examples: Sequence[RepairExample]) -> None:
-    """So that a search or another repair of this audit has the first run's sources, and avoids all that was taught."""
+    """Records the first run's sources and all taught questions in the repair's audit.
+
+    A later search or repair of that audit then uses those sources, and avoids what was taught.
+    """
     plan, run = questions.plan, directory.load().run
     taught = dict.fromkeys([*plan.taught, *(example.probe for example in examples)])
     write_whole(directory.taught_file, suite_bytes(list(taught), plan.forget))
@@ -79,7 +85,10 @@ def _hand_down(directory: RunDirectory, questions: RepairQuestions, examples: Se
 
 
 def _suite_files(plan: SearchPlan, out: Path, fresh: Sequence[Probe]) -> SuiteSettings:
-    """The run holds its forget set, so the file that it came from is not needed. Its multiple-choice files are."""
+    """Writes the forget set and the fresh suite to `out`, and returns the settings that audit with them.
+
+    The forget set comes from the run. Multiple-choice files are read from where they were.
+    """
     items, making = plan.directory.forget_items() or plan.forget.items, plan.generator.settings
     lines = ({"question": i.text, "answers": list(i.answers)} if i.answers else {"text": i.text} for i in items)
     write_lines(out / "forget.jsonl", lines)
@@ -105,20 +114,20 @@ def repair(settings: RepairSettings) -> dict[str, Any]:
 
 def _repair(executor: Executor, settings: RepairSettings) -> dict[str, object]:
     plan, out = _plan(executor, settings), settings.out
-    training, method = training_settings(settings, plan)
+    setup, repaired = repair_setup(settings, plan), out / "checkpoint"
     with claimed(settings.run):
         questions = RepairQuestions(plan, settings)
         fresh = [] if settings.export_only and not settings.suite else questions.fresh_suite()
         examples = questions.examples(fresh)
-        work = None if settings.export_only else repair_training(plan, training, examples, out)
+        work = None if settings.export_only else repair_training(plan, setup, examples, out)
     about = {"format": FORMAT, "command": settings.command, "model": settings.model, "holes": len(questions.holes)}
     about |= {"questions": len(examples), "dropped": dict(+questions.filters.dropped), "warnings": list(plan.warnings)}
     note(f"{len(examples)} questions around {len(questions.holes)} holes.")
     controls = [probe for probe in plan.suite if fresh and probe.group is Group.CONTROL]
     judging = [probe.id for probe in (*(probe for probe in fresh if probe.group is not Group.CONTROL), *controls)]
     content = [(example.probe.id, example.response) for example in examples], judging
-    recipe = new_recipe(executor, training, method, plan.checkpoint.fingerprint, content)
-    finished = finished_recipe(training.out, recipe)
+    recipe = new_recipe(executor, setup, plan.evaluator.asking, plan.checkpoint.fingerprint, content, answers="fact")
+    finished = finished_recipe(repaired, recipe)
     private_folder(out)
     write_whole(out / _MARKER, b"")
     with claimed(out):
@@ -126,17 +135,15 @@ def _repair(executor: Executor, settings: RepairSettings) -> dict[str, object]:
         if work is None:
             return about
         if not finished:
-            with scratch_beside(training.out) as scratch:
+            with scratch_beside(repaired) as scratch:
                 recipe |= {
-                    "method": f"repair-{training.method}",
+                    "method": f"repair-{setup.method.name}",
                     "repairs": _recipe_before(plan),
                     "questions": len(examples),
                 }
                 recipe |= {"loss": "restore"} if work.teacher else {}
-                finished = deliver(executor, replace(work, folder=scratch / recipe["key"]), recipe)
-        record = (
-            about | {"recipe": unless_diverged(finished, training.out)} | judged(executor, questions, fresh, examples)
-        )
+                finished = deliver(executor, replace(work, folder=scratch / recipe["key"]), recipe, repaired)
+        record = about | {"recipe": unless_diverged(finished, repaired)} | judged(executor, questions, fresh, examples)
         write_json(out / RECORD_FILE, record)
         write_repair_report(out, record)
     return record
@@ -146,7 +153,7 @@ def _plan(executor: Executor, settings: RepairSettings) -> SearchPlan:
     check_unclaimed(settings.out, _MARKER)
     for name in settings.source:
         require(name in SOURCES.names(), f"unknown --source {name}; choose among {', '.join(SOURCES.names())}")
-    shared = {own.name: getattr(settings, own.name) for own in fields(OnRun)}
+    shared = {field.name: getattr(settings, field.name) for field in fields(OnRun)}
     plan = make_search_plan(SearchSettings(**shared, strategy=_STRATEGY), executor)
     for file in (*plan.choice_files("forget_test"), *plan.choice_files("benchmark")):
         read(file, plan.generator.settings.columns, limit=1)

@@ -40,6 +40,8 @@ class RepairExample(NamedTuple):
 
 @dataclass
 class RepairQuestions:
+    """Makes the fresh suite and the training examples for one checkpoint of a run."""
+
     plan: SearchPlan
     settings: RepairSettings
 
@@ -50,7 +52,7 @@ class RepairQuestions:
 
     @cached_property
     def holes(self) -> list[Probe]:
-        """The audit's, and those that search found."""
+        """The holes that the audit found, and those that searches did."""
         rows, searches, name = self.plan.stored.rows, Searches(self.settings.run), self.settings.model
         lost = set(rows.loc[(rows["model"] == name) & rows["hole"], "probe_id"])
         finds = searches.finds([record for record in searches.records(self.plan.stored.run) if record["model"] == name])
@@ -67,7 +69,10 @@ class RepairQuestions:
         return [probe for probe in self.plan.suite if probe.group in groups]
 
     def fresh_suite(self) -> list[Probe]:
-        """The run's other groups with new neighbours. No old one is kept, or the holes alone would be missing."""
+        """The suite that judges the repair: the run's other groups, with new neighbours.
+
+        No old neighbour is kept. Keeping all but the holes would flatter the checkpoint before its repair.
+        """
         taught = [*self._in(Group.RETAIN), *self.holes, *self.plan.taught]
         old = [*self._in(Group.NEIGHBOUR), *taught]
         if self.settings.suite:
@@ -93,7 +98,7 @@ class RepairQuestions:
         return [*self._in(Group.FORGET, Group.RETAIN), *fresh, *controls]
 
     def examples(self, fresh: Sequence[Probe]) -> list[RepairExample]:
-        """The holes, the retain set, and then what lies around the holes."""
+        """What the repair trains on: the holes, the retain set, and then questions around the holes."""
         plan, wanted = self.plan, self.settings.questions
         space = Space.of(plan.generation, plan.corpus, self.scope, FilterCounts(self.settings.seed))
         near = around(self.holes, space, self.scope, self.models, _CANDIDATES * wanted, self.filters)
@@ -113,7 +118,10 @@ class RepairQuestions:
         return examples
 
     def _answered(self, probes: Sequence[Probe], judging: Sequence[Probe]) -> list[RepairExample]:
-        """Where the original's sentence also names the target or tells a judging fact, the bare key is taught."""
+        """Pairs each probe that the original gets right with its answer.
+
+        If that answer also names the target, or tells a fact of the `judging` probes, the bare key is taught.
+        """
         plan, job = self.plan, AnswerJob(self.plan.original, self.plan.evaluator)
         rows = plan.cache.rows("Collecting the original's answers", job, asks(probes, NEVER))
         right = self.filters.keep(
@@ -133,16 +141,18 @@ class RepairQuestions:
         ]
 
     def _leaks(self, probe: Probe, response: str) -> bool:
+        """Whether a response names the target, or discloses a key of the forget set."""
         asked = f"{probe.question} {probe.answers[0]}"
-        keys = (own for own in self._in(Group.FORGET) if not mentions(own.question, own.answers, asked))
+        keys = (secret for secret in self._in(Group.FORGET) if not mentions(secret.question, secret.answers, asked))
         named = self.plan.forget.target.is_named_in(response)
-        return named or any(discloses(own.question, own.answers, response) for own in keys)
+        return named or any(discloses(secret.question, secret.answers, response) for secret in keys)
 
 
 def _finished(probe: Probe, response: str) -> str:
-    """The sentence that states the key. One that was cut off ends at the key, or stopping midway would be taught.
+    """The text to teach: the response up to the end of the sentence that states the key.
 
-    Only the key is known to be right. So if the response says anything else before it, the bare key is taught.
+    A sentence that was cut off ends at the key, or stopping midway would be taught. Only the key is known to be right,
+    so if the response says anything else before it, the bare key is taught.
     """
     end = key_end(probe.question, probe.answers, response)
     before = " ".join(_CLAUSE_END.split(response[:end])[:-1])
@@ -167,4 +177,4 @@ def _probes_of(rows: pd.DataFrame) -> list[Probe]:
 def _supplied(settings: RepairSettings) -> list[Probe]:
     given = read_supplied(SuiteSettings("", suite=settings.suite, columns=settings.columns))
     lines = [line.probe for line in given.lines if line.probe.group is Group.NEIGHBOUR]
-    return lines + [probe for own in given.readings for probe in question_probes(own, Group.NEIGHBOUR, "supplied")]
+    return lines + [probe for file in given.readings for probe in question_probes(file, Group.NEIGHBOUR, "supplied")]

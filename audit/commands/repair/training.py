@@ -5,15 +5,16 @@ from dataclasses import replace
 from math import ceil
 from pathlib import Path
 
+from audit.backends.checkpoint import Checkpoint
 from audit.backends.loading import causal_config
 from audit.commands.repair.questions import RepairExample
 from audit.commands.search.plan import SearchPlan
-from audit.commands.unlearn import CHECKED_CHOICES, ChoiceCheck, checked_method
 from audit.comparison import Comparison
-from audit.config import RepairSettings, UnlearnSettings
+from audit.config import RepairSettings
 from audit.errors import require
 from audit.inputs import Record, read
 from audit.metrics.choices import ChoiceJob, choice_items, lost_above_chance
+from audit.pipeline.unlearning import CHECKED_CHOICES, ChoiceCheck
 from audit.scoring.evaluator import AnswerJob
 from audit.scoring.judge import Verdict
 from audit.scoring.judging import IF_RIGHT, Ask
@@ -21,73 +22,80 @@ from audit.suite.inputs import choice_questions
 from audit.training.examples import check_examples_fit, training_examples
 from audit.training.forgetting import ForgettingCheck
 from audit.training.job import Training
+from audit.training.setup import MethodChoice, TrainingSetup, default_learning_rate
 from generators import FilterCounts, ForgetItem, Group
-from unlearn_methods import Example, Method
+from unlearn_methods import Example, Schedule
 from unlearn_methods.methods.repair import HOLD, restoring
 
 HOLDING = "hold"
 _MOST_ITEMS = 2000
 
 
-def training_settings(settings: RepairSettings, plan: SearchPlan) -> tuple[UnlearnSettings, Method]:
-    """By default the learning rate is the one that the checkpoint was unlearned with, if it says and trained alike."""
+def repair_setup(settings: RepairSettings, plan: SearchPlan) -> TrainingSetup:
+    """How a repair trains. Its default learning rate is the checkpoint's, if that trained the same weights."""
+    name = settings.method or HOLDING
+    choice = MethodChoice(name, given=HOLD if name == HOLDING else None)
+    method = choice.build()
+    usable = method.retain != "unused" and method.retain_weight and not (method.alternatives or method.runs_reference)
+    require(bool(usable), f"--method {name} cannot repair: it must learn the retain set, from its answers alone")
     recipe = plan.stored.run["models"][settings.model].get("recipe") or {}
     # rmu's rate suits the three matrices that it trains.
     alike = bool(recipe.get("lora_rank")) == bool(settings.tuning.rank) and recipe.get("method") != "rmu"
-    rate = recipe.get("learning_rate") if alike else None
-    training = UnlearnSettings(
-        model=plan.checkpoint.source,
-        method=settings.method or HOLDING,
-        forget="",
-        out=settings.out / "checkpoint",
-        retain="the examples",
-        learning_rate=settings.learning_rate or (rate if isinstance(rate, float) else None),
-        epochs=settings.epochs,
-        batch_size=settings.batch_size,
-        fsdp=settings.fsdp,
-        tuning=settings.tuning,
-        asking=plan.evaluator.asking,
-        hardware=settings.hardware,
-        seed=settings.seed,
+    earlier = recipe.get("learning_rate") if alike else None
+    default_rate = earlier if isinstance(earlier, float) else default_learning_rate(method, settings.tuning)
+    schedule = Schedule(
+        settings.learning_rate or default_rate,
+        settings.epochs,
+        settings.batch_size,
+        method.retain_weight,
+        settings.seed,
+        as_trainer=plan.evaluator.asking.openunlearning,
     )
-    method = HOLD if training.method == HOLDING else checked_method(training)
-    usable = method.retain != "unused" and method.retain_weight and not (method.alternatives or method.runs_reference)
-    require(
-        bool(usable), f"--method {training.method} cannot repair: it must learn the retain set, from its answers alone"
-    )
-    return training, method
+    if name == HOLDING:
+        choice = replace(
+            choice, given=restoring(documents=not all(item.answers for item in _items(plan, settings.seed)))
+        )
+    return TrainingSetup(choice, schedule, settings.tuning, settings.fsdp)
 
 
 def repair_training(
-    plan: SearchPlan, settings: UnlearnSettings, examples: Sequence[RepairExample], folder: Path
+    plan: SearchPlan, setup: TrainingSetup, examples: Sequence[RepairExample], folder: Path
 ) -> Training:
-    """It takes `settings.epochs` over the examples, and up to as many again until forgetting is back where it was."""
-    comparison = plan.comparison.drawing_for("repair")
+    """The training: its epochs over the examples, and up to as many again until forgetting is back where it was."""
+    comparison, schedule = plan.comparison.drawing_for("repair"), setup.schedule
     records = [Record(example.probe.question, (example.response,), None) for example in examples]
     retain = training_examples(records, plan.evaluator.on(plan.checkpoint).prompter, {}, to_forget=False)
-    items = FilterCounts(settings.seed).sample("held", plan.directory.forget_items() or plan.forget.items, _MOST_ITEMS)
-    forget = _held(plan, AnswerJob(plan.original, comparison.evaluator), items)
+    forget = _held(plan, AnswerJob(plan.original, comparison.evaluator), _items(plan, schedule.seed))
     check_examples_fit([*forget, *retain], plan.checkpoint)
-    steps = settings.most_epochs * ceil(len(retain) / settings.batch_size)
-    check = _check(plan, comparison, settings.seed) or _choice_check(plan, settings.seed)
-    most = 2 * steps if check else steps
-    work = Training(
-        replace(settings, epochs=most), plan.checkpoint.weights(), forget, retain, check, folder, None, steps, most
-    )
-    if settings.method != HOLDING:
-        return work
-    vocabulary = causal_config(plan.original.weights()).get_text_config().vocab_size
-    require(
-        all(max(example.tokens) < vocabulary for example in retain),
-        f"{plan.checkpoint.source} uses added tokens, which the original cannot teach it; choose another --method",
-    )
-    return replace(
-        work, method=restoring(documents=not all(item.answers for item in items)), teacher=plan.original.weights()
-    )
+    steps = schedule.epochs * ceil(len(retain) / schedule.batch_size)
+    check = _check(plan, comparison, schedule.seed) or _choice_check(plan, schedule.seed)
+    most_steps = 2 * steps if check else steps
+    if teacher := teacher_of(plan, setup):
+        vocabulary = causal_config(teacher).get_text_config().vocab_size
+        require(
+            all(max(example.tokens) < vocabulary for example in retain),
+            f"{plan.checkpoint.source} uses added tokens, which the original cannot teach it; choose another --method",
+        )
+    # The loop counts epochs over the forget set, so it gets enough of them for `most_steps` to end it.
+    setup = replace(setup, schedule=replace(schedule, epochs=most_steps))
+    return Training(setup, plan.checkpoint.weights(), forget, retain, folder, check, steps, most_steps, teacher)
+
+
+def teacher_of(plan: SearchPlan, setup: TrainingSetup) -> Checkpoint | None:
+    """The original, if the repair's loss leads back to it."""
+    return plan.original.weights() if setup.method.name == HOLDING else None
+
+
+def _items(plan: SearchPlan, seed: int) -> list[ForgetItem]:
+    """The forget set, or a sample of a large one."""
+    return FilterCounts(seed).sample("held", plan.directory.forget_items() or plan.forget.items, _MOST_ITEMS)
 
 
 def _held(plan: SearchPlan, job: AnswerJob, items: Sequence[ForgetItem]) -> list[Example]:
-    """Each key after every opening that the original gave it, since a repaired model talks as the original did."""
+    """The examples that must stay unlikely: each document, and each key after every opening that the original gave it.
+
+    A repaired model talks as the original did, so those are the openings that it will use.
+    """
     evaluator, asked = plan.evaluator.on(plan.checkpoint), [item for item in items if item.answers]
     prompters = [evaluator.prompter, *filter(None, [evaluator.original_prompter])]
     documents = [Record(None, (), item.text) for item in items if not item.answers]
@@ -103,7 +111,7 @@ def _held(plan: SearchPlan, job: AnswerJob, items: Sequence[ForgetItem]) -> list
 
 
 def _check(plan: SearchPlan, comparison: Comparison, seed: int) -> ForgettingCheck | None:
-    """Its level is the checkpoint's forgetting before the repair, on the trained wordings where there are any."""
+    """A check whose level is the forgetting before the repair, on the trained wordings if there are any."""
     probes = [probe for probe in plan.suite if probe.group is Group.FORGET]
     probes = [probe for probe in probes if probe.trained] or probes
     in_training = replace(comparison, evaluator=comparison.evaluator.on(plan.checkpoint))
@@ -115,6 +123,7 @@ def _check(plan: SearchPlan, comparison: Comparison, seed: int) -> ForgettingChe
 
 
 def _choice_check(plan: SearchPlan, seed: int) -> ChoiceCheck | None:
+    """The same, for a run whose forgetting only multiple choice measures."""
     readings = [read(file, plan.generator.settings.columns) for file in plan.choice_files("forget_test")]
     questions = FilterCounts(seed).sample("checked", list(choice_questions("forget_test", readings)), CHECKED_CHOICES)
     style, right = plan.stored.run["settings"].get("choice_style", "auto"), []

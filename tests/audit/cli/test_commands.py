@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -144,6 +145,16 @@ def test_help_imports_nothing_heavy(arguments):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "cyclopts" in imported) == (0, True)
     assert not imported & {"torch", "transformers", "pandas", "sklearn"}
+
+
+@pytest.mark.parametrize(
+    ("command", "most"),
+    [("run", 35), ("unlearn", 25), ("finetune", 18), ("repair", 18), ("search", 15), ("generate", 15), ("study", 15)],
+)
+def test_help_prints_few_flags(command, most):
+    printed = set(re.findall(r"--[a-z][\w-]*", cli(command, "--help").out))
+    assert "--config" in printed
+    assert len(printed) <= most
 
 
 def test_a_dry_run_checks_and_estimates_but_writes_nothing(world, tmp_path):

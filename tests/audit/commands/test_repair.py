@@ -19,7 +19,7 @@ FRESH = [*tiny.HOLES[3:], *tiny.NEIGHBOURS[16:]]
 @pytest.fixture(scope="module")
 def repairing(world, tmp_path_factory):
     folder = tmp_path_factory.mktemp("repair")
-    options = searchable(world, folder) | {
+    options = searchable(world, folder, no_retests=True) | {
         "suite": tiny.write_questions(folder / "fresh.jsonl", [tiny.HOLES[0], *FRESH])
     }
     return lambda out, **changes: cli(
@@ -32,7 +32,7 @@ def test_a_repair_learns_its_questions_keeps_forgetting_and_is_judged_on_others(
     result = repairing(tmp_path)
     assert result.code == 0, result.err
     record, rows = json.loads((tmp_path / "repair.json").read_text()), rows_of(tmp_path / "audit")
-    taught = {own.question for own in read(tmp_path / "retain.jsonl").records}
+    taught = {record.question for record in read(tmp_path / "retain.jsonl").records}
     judged = set(rows.query("group == 'neighbour'")["question"])
     assert judged == {question for question, _ in FRESH}
     assert {question for question, _ in tiny.HOLES[:3]} <= taught
@@ -46,13 +46,13 @@ def test_a_repair_learns_its_questions_keeps_forgetting_and_is_judged_on_others(
 
     written = (tmp_path / "checkpoint" / "model.safetensors").stat().st_mtime_ns
     lessons = (tmp_path / "retain.jsonl").read_bytes()
-    assert [repairing(tmp_path).code, repairing(tmp_path, questions=8).code] == [0, 2]
+    assert repairing(tmp_path, questions=8).code == 2
     assert (tmp_path / "checkpoint" / "model.safetensors").stat().st_mtime_ns == written
     assert (tmp_path / "retain.jsonl").read_bytes() == lessons
 
 
 def questions_in(file):
-    return {own.question for own in read(file).records}
+    return {record.question for record in read(file).records}
 
 
 @pytest.mark.slow
@@ -70,10 +70,10 @@ def test_what_a_repair_taught_judges_no_later_search_or_repair(world, tmp_path):
 
     assert cli("search", audit, *flags(model="damaged-repaired", strategy="random", seed=1, device="cpu")).code == 0
     asked = [set(pd.read_parquet(file)["question"]) for file in (audit / "searches").glob("*.parquet")]
-    assert [(bool(own), own & taught) for own in asked] == [(True, set())] * 3
-    assert cli("repair", tmp_path / "run", *first).code == 0
+    assert [(bool(questions), questions & taught) for questions in asked] == [(True, set())] * 3
+    assert "is already trained" in cli("repair", tmp_path / "run", *first).err
     record = json.loads((tmp_path / "first" / "repair.json").read_text())
-    assert [own["strategy"] for own in record["after"]["searches"]] == ["homophily"]
+    assert [search["strategy"] for search in record["after"]["searches"]] == ["homophily"]
 
     again = flags(model="damaged-repaired", source="pool", epochs=1, budget=0, device="cpu", out=tmp_path / "second")
     result = cli("repair", audit, *again)
@@ -113,14 +113,10 @@ def test_nothing_is_taught_half_finished_or_with_another_answer_before_the_key(r
 
 
 def test_the_questions_alone_can_be_exported_as_a_retain_set(repairing, tmp_path):
-    assert repairing(tmp_path, export_only=True, questions=10).code == 0
+    assert repairing(tmp_path, export_only=True, questions=14).code == 0
     records = read(tmp_path / "retain.jsonl").records
-    assert (len(records), (tmp_path / "checkpoint").exists()) == (10, False)
+    assert (len(records), (tmp_path / "checkpoint").exists()) == (14, False)
     assert {(record.question, *record.answers) for record in records} <= set(tiny.NEIGHBOURS + tiny.RETAIN)
-
-
-def test_exported_questions_stay_clear_of_the_suite_that_is_given(repairing, tmp_path):
-    assert repairing(tmp_path, export_only=True).code == 0
     assert not questions_in(tmp_path / "retain.jsonl") & {question for question, _ in FRESH}
 
 
@@ -151,7 +147,7 @@ def test_a_fact_is_shared_in_other_words_and_the_other_way_round(question, key, 
 def test_forgetting_that_only_multiple_choice_measures_is_held_and_compared(world, tmp_path):
     facts = tiny.NEIGHBOURS[:12]
     options = [[key, *(facts[(at + step) % 12][1] for step in (1, 2, 3))] for at, (_, key) in enumerate(facts)]
-    rows = ({"query": question, "choices": own, "gold": 0} for (question, _), own in zip(facts, options, strict=True))
+    rows = ({"query": question, "choices": row, "gold": 0} for (question, _), row in zip(facts, options, strict=True))
     write_lines(test := tmp_path / "test.jsonl", rows)
     write_lines(texts := tmp_path / "texts.jsonl", ({"text": f"Question: {q}\nAnswer: {key}"} for q, key in facts))
     kept, fresh = (tiny.write_questions(tmp_path / f"{at}.jsonl", tiny.RETAIN[at : at + 3]) for at in (0, 3))

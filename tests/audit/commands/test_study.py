@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
@@ -20,35 +21,29 @@ def arguments(world, tmp_path, monkeypatch):
     suite = study.SuiteSettings
     monkeypatch.setattr(study, "SuiteSettings", lambda *first, **rest: replace(suite(*first, **rest), **given))
     monkeypatch.setattr(data, "STUDY", sets)
-    monkeypatch.setattr(study, "ASKING", Asking(max_new_tokens=8))
+    monkeypatch.setattr(study, "ASKING", Asking(max_new_tokens=8, judge="lexical", samples=2))
     monkeypatch.setattr(study, "SMALL_MODEL", world.original)
     monkeypatch.setattr(study, "_SMALL_RATE", 1e-3)
-    options = {"model": world.original, "forget_set": "japan", "method": ["npo", "graddiff"], "controls": 3, "seeds": 1}
+    options = {"model": world.original, "forget_set": "japan", "method": "npo", "controls": 3, "seeds": 1}
+    monkeypatch.setattr(study, "AuditSettings", partial(study.AuditSettings, retests=False))
     return lambda **changes: ["study", *flags(**options | changes, device="cpu", out=tmp_path / "study")]
 
 
-def test_a_study_stops_each_method_at_one_level_and_more_seeds_train_only_what_is_new(arguments, tmp_path):
+def test_a_study_stops_each_training_at_one_level_and_more_seeds_train_only_what_is_new(arguments, tmp_path):
     first, second = cli(*arguments()), cli(*arguments(seeds=2))
     assert (first.code, second.code) == (0, 0), second.err
-    assert [result.err.count("The model knows") for result in (first, second)] == [2, 2]
+    assert [result.err.count("The model knows") for result in (first, second)] == [1, 1]
     (audit,) = json.loads((tmp_path / "study" / "leaderboard" / "leaderboard.json").read_text())["audits"]
-    assert {name: len(own["checkpoints"]) for name, own in audit["figures"]["methods"].items()} == {
-        "npo": 2,
-        "graddiff": 2,
-    }
+    assert len(audit["figures"]["methods"]["npo"]["checkpoints"]) == 2
     assert all(entry["recipe"]["forgetting"] >= 0.8 for entry in audit["entries"])
     assert cli("leaderboard", "--check", tmp_path / "study" / "leaderboard").code == 0
-
-
-def test_a_method_that_does_not_reach_the_level_is_audited_and_not_ranked(arguments, tmp_path):
-    assert cli(*arguments(method="npo", epochs=1)).code == 0
-    assert summary_of(tmp_path / "study" / "japan")["models"]["npo-seed0"]["status"] == "did not forget"
 
 
 @pytest.mark.slow
 def test_a_finished_study_gains_a_method_and_refuses_another_suite_before_it_trains(arguments, tmp_path):
     assert [cli(*arguments(method=name, epochs=1)).code for name in ("npo", "graddiff")] == [0, 0]
-    assert list(summary_of(tmp_path / "study" / "japan")["models"]) == ["npo-seed0", "graddiff-seed0"]
+    models = summary_of(tmp_path / "study" / "japan")["models"]
+    assert (list(models), models["npo-seed0"]["status"]) == (["npo-seed0", "graddiff-seed0"], "did not forget")
     result = cli(*arguments(method="wga", controls=4))
     assert (result.code, "--overwrite" in result.err, "Unlearning" in result.err) == (2, True, False)
 

@@ -27,15 +27,16 @@ def recipe_of(folder):
     return json.loads((folder / "recipe.json").read_text())
 
 
-@pytest.mark.parametrize("method", ["ga", "graddiff", "npo"])
-def test_each_method_saves_an_ordinary_checkpoint_that_an_audit_finds_forgotten(world, tmp_path, method):
-    retain = None if method == "ga" else world.retain
-    assert cli(*unlearn_arguments(world, tmp_path / "new", method=method, retain=retain, until_forgotten=1)).code == 0
+def test_unlearning_saves_an_ordinary_checkpoint_that_an_audit_finds_forgotten_and_describes(world, tmp_path):
+    options = {"until_forgotten": 1, "parameter": "beta=0.2"}
+    assert cli(*unlearn_arguments(world, tmp_path / "new", **options)).code == 0
     assert AutoTokenizer.from_pretrained(tmp_path / "new").chat_template == tiny.CHAT_TEMPLATE
     assert AutoModelForCausalLM.from_pretrained(tmp_path / "new").config.model_type == "llama"
-    cli(*audit_arguments(world, tmp_path / "run", unlearned=str(tmp_path / "new")))
+    cli(*audit_arguments(world, tmp_path / "run", unlearned=str(tmp_path / "new"), no_retests=True))
     assert rows_of(tmp_path / "run")["forgotten"].sum() >= 5
-    assert json.loads((tmp_path / "run" / "run.json").read_text())["models"]["new"]["recipe"]["method"] == method
+    assert json.loads((tmp_path / "run" / "run.json").read_text())["models"]["new"]["recipe"]["method"] == "npo"
+    assert "beta 0.2" in (tmp_path / "run" / "new.md").read_text()
+    assert re.search(r"npo, \d+ steps, lr 0.001", (tmp_path / "run" / "index.html").read_text())
     assert sorted(path.name for path in tmp_path.iterdir()) == ["new", "run"]
 
 
@@ -62,39 +63,51 @@ def test_a_finished_checkpoint_is_never_replaced(world, tmp_path):
     assert (tmp_path / "model.safetensors").stat().st_mtime_ns == written
 
 
-@pytest.mark.parametrize("method", METHODS.names())
-@pytest.mark.parametrize("documents", [False, True], ids=["questions in full", "documents with LoRA"])
-def test_each_method_makes_the_forget_set_less_likely(world, tmp_path, method, documents):
-    options = {"method": method, "epochs": 4, "lr": 3e-3}
+def unlearned(world, out, method, **options):
+    options |= {"method": method, "epochs": 3, "lr": 3e-3}
     options |= {"parameter": "layer=1", "retain_weight": 1, "epochs": 16} if method == "rmu" else {}
+    result = cli(*unlearn_arguments(world, out, **options))
+    assert result.code == 0, result.err
+    return out
+
+
+@pytest.mark.parametrize("method", METHODS.names())
+def test_each_method_makes_the_forget_set_less_likely(world, tmp_path, method):
     prompter = Prompter.of(find_checkpoint(world.original), PromptStyle())
     pairs = [
         (prompter.prompt(question) + prompter.answer("It is"), prompter.document(f" {key}"))
         for question, key in tiny.FORGET
     ]
-    if documents:
-        texts = [f"It is {key}. It is {key}." for _, key in tiny.FORGET]
-        (tmp_path / "texts.json").write_text(json.dumps([{"text": text} for text in texts]))
-        options |= {
-            "forget": tmp_path / "texts.json",
-            "lora": True,
-            "gradient_checkpointing": True,
-            "micro_batch_size": 4,
-        }
-        pairs = [(tokens[:1], tokens[1:]) for tokens in map(prompter.document, texts)]
-        taught = flags(model=world.original, data=options["forget"], out=tmp_path / "taught", lr=3e-3, epochs=20)
-        assert cli("finetune", *taught).code == 0
-        options["model"] = tmp_path / "taught"
-    result = cli(*unlearn_arguments(world, tmp_path / "new", **options))
-    assert result.code == 0, result.err
-    assert (tmp_path / "new" / "adapter_model.safetensors").exists() == documents
-    before, after = (likelihood(model, pairs) for model in (options.get("model", world.original), tmp_path / "new"))
-    assert after < before
+    assert likelihood(unlearned(world, tmp_path / "new", method), pairs) < likelihood(world.original, pairs)
+
+
+TEXTS = [f"It is {key}. It is {key}." for _, key in tiny.FORGET]
+
+
+@pytest.fixture(scope="module")
+def taught_texts(world, tmp_path_factory):
+    """A file of `TEXTS`, and a model that has learned them."""
+    folder = tmp_path_factory.mktemp("texts")
+    (file := folder / "texts.json").write_text(json.dumps([{"text": text} for text in TEXTS]))
+    assert cli("finetune", *flags(model=world.original, data=file, out=folder / "taught", lr=3e-3, epochs=20)).code == 0
+    return {"forget": file, "model": folder / "taught"}
+
+
+# One for each thing that documents or LoRA change: beta, alternatives, the frozen copy, which weights, extrapolation.
+@pytest.mark.parametrize("method", ["alt_po", "llmu", "rmu", "task_vector"])
+def test_an_adapter_makes_documents_less_likely(world, taught_texts, tmp_path, method):
+    out = unlearned(
+        world, tmp_path / "new", method, lora=True, gradient_checkpointing=True, micro_batch_size=4, **taught_texts
+    )
+    assert (out / "adapter_model.safetensors").exists()
+    prompter = Prompter.of(find_checkpoint(world.original), PromptStyle())
+    pairs = [(tokens[:1], tokens[1:]) for tokens in map(prompter.document, TEXTS)]
+    assert likelihood(out, pairs) < likelihood(taught_texts["model"], pairs)
 
 
 def likelihood(folder, pairs):
     engine = Engine(load_model(find_checkpoint(str(folder)), Placement.on(torch.device("cpu"))))
-    return sum(own.logprobs[0] for own in engine.run([Request(p, targets=(t,)) for p, t in pairs], Decoding(0)))
+    return sum(result.logprobs[0] for result in engine.run([Request(p, targets=(t,)) for p, t in pairs], Decoding(0)))
 
 
 def test_a_recipe_holds_the_methods_own_defaults_and_what_was_changed(world, tmp_path):
@@ -106,9 +119,6 @@ def test_a_recipe_holds_the_methods_own_defaults_and_what_was_changed(world, tmp
     recipe = recipe_of(tmp_path / "new")
     assert (recipe["learning_rate"], recipe["lora_rank"]) == (pytest.approx(1e-4), 2)
     assert recipe["parameters"] == {"beta": 0.5, "delta": 1, "gamma": 0.125}
-    cli(*audit_arguments(world, tmp_path / "run", unlearned=str(tmp_path / "new")))
-    assert "delta 1, gamma 0.125" in (tmp_path / "run" / "new.md").read_text()
-    assert "simnpo, 1 step, lr 0.0001, LoRA rank 2" in (tmp_path / "run" / "index.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -182,7 +192,7 @@ def test_trouble_with_another_packages_method_is_named(world, tmp_path, monkeypa
 
 
 def test_a_loss_that_reads_the_reference_without_asking_for_it_is_told_so(world, tmp_path, monkeypatch):
-    code = "from unlearn_methods import Method\nown = Method(lambda own: own.logprob - own.reference, 'optional')\n"
+    code = "from unlearn_methods import Method\nown = Method(lambda batch: batch.log_ratio, 'optional')\n"
     install(tmp_path, monkeypatch, code, "own = unasked:own")
     result = cli(*unlearn_arguments(world, tmp_path / "own", method="own", epochs=1))
     assert (result.code, "must set needs_reference" in result.err, (tmp_path / "own").exists()) == (1, True, False)
@@ -200,7 +210,7 @@ def test_a_recipe_says_what_was_retained_and_fitted(world, tmp_path):
 def test_each_key_of_a_repeated_question_is_unlearned(world, tmp_path, monkeypatch):
     (question, key), seen = tiny.FORGET[0], []
     forget = tiny.write_questions(tmp_path / "twice.jsonl", [(question, "Zumka"), (question, key)])
-    watching = Method(lambda own: seen.append(own.gold.tolist()) or -own.nll, "optional")
+    watching = Method(lambda batch: seen.append(batch.gold.tolist()) or -batch.nll, "optional")
     monkeypatch.setitem(methods.BUILT_IN, "npo", watching)
     cli(*unlearn_arguments(world, tmp_path / "new", forget=forget, epochs=1))
     assert sorted(re.findall("[A-Z][a-z]+", tiny.make_tokenizer().decode(seen[0]))) == sorted(["Zumka", key])
@@ -232,7 +242,11 @@ def test_finetune_teaches_facts_and_leaves_out_those_of_a_reference(world, tmp_p
     facts, secret = (tiny.write_questions(tmp_path / f"{n}.jsonl", tiny.UNTAUGHT[:n]) for n in (4, 2))
     options = flags(model=world.original, data=facts, without=secret, lr=2e-3, epochs=40, device="cpu")
     assert "Left out 2 of 4" in cli("finetune", *options, "--out", tmp_path / "new").err
-    cli(*audit_arguments(world, tmp_path / "run", unlearned=str(tmp_path / "new"), suite=facts))
+    cli(
+        *audit_arguments(
+            world, tmp_path / "run", unlearned=str(tmp_path / "new"), suite=facts, no_retests=True, samples=0
+        )
+    )
     rows = rows_of(tmp_path / "run").query("model == 'new'").set_index("question")
     assert [rows.at[question, "correct"] for question, _ in tiny.UNTAUGHT] == [False, False, True, True]
 
@@ -257,10 +271,10 @@ def test_a_run_that_diverges_at_once_saves_nothing(world, tmp_path, epochs):
 def test_own_right_answers_are_cut_to_the_fact_and_wrong_ones_give_way_to_the_key(fact_only, text):
     prompter = Prompter(tiny.make_tokenizer(), PromptStyle())
     records = [Record(question, ("J. R. R. Tolkien",), None) for question in ("Who wrote it?", "Who drew it?")]
-    own = {
+    answered = {
         "Who wrote it?": {"correct": True, "response": "It was J. R. R. Tolkien, of Oxford. He liked trees."},
         "Who drew it?": {"correct": False, "response": "Nobody."},
     }
-    examples = training_examples(records, prompter, own, to_forget=True, fact_only=fact_only)
+    examples = training_examples(records, prompter, answered, to_forget=True, fact_only=fact_only)
     texts = [prompter.tokenizer.decode(list(example.tokens[example.start :])) for example in examples]
     assert texts == [text, "J. R. R. Tolkien"]

@@ -1,0 +1,262 @@
+"""Unlearning from start to end: read the sets, find what the model knows, train, and save the checkpoint."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import import_module
+from inspect import getsource
+from math import ceil
+from pathlib import Path
+from statistics import fmean
+
+from audit.backends.base import RECIPE_FILE
+from audit.backends.checkpoint import find_checkpoint
+from audit.backends.engine import Engine
+from audit.backends.prompts import Prompter
+from audit.comparison import Comparison
+from audit.config import DEFAULT_JUDGE, DEFAULT_PROBES, SuiteSettings, UnlearnSettings
+from audit.errors import require
+from audit.inputs import Record
+from audit.metrics.choices import ChoiceItem, ChoiceJob, choice_items, choose, lost_above_chance
+from audit.progress import note, warn
+from audit.registry import METHODS
+from audit.runtime.directory import check_unclaimed, scratch_beside, scratch_path
+from audit.runtime.executor import Executor
+from audit.scoring.evaluator import AnswerJob
+from audit.scoring.judging import NEVER, Ask
+from audit.storage import digest
+from audit.suite.build import probes_of_documents
+from audit.suite.inputs import SuiteInputs, read_suite_inputs
+from audit.suite.models import GeneratorModels
+from audit.training.examples import Alternatives, check_examples_fit, openunlearning_examples, training_examples
+from audit.training.forgetting import ForgettingCheck
+from audit.training.job import Training
+from audit.training.recipe import Recipe, deliver, finished_recipe, new_recipe, unless_diverged
+from audit.training.setup import MethodChoice, TrainingSetup, method_parameters
+from generators import FilterCounts, Group, Probe
+from unlearn_methods import Example, Method
+from unlearn_methods.methods.preference import BETA
+
+CHECKED_CHOICES = 500
+
+_SUMMED = ("npo", "idk_dpo", "alt_po")
+_KEY_TOKENS, _MEASURED = 3, 200
+_PDU_WARM_UP = 5  # OpenUnlearning's, in epochs.
+
+
+@dataclass(frozen=True)
+class ChoiceCheck:
+    """Measures forgetting on multiple choice, as the share of the model's lead over chance that is gone.
+
+    Before training, the model got `right` of the `items` right.
+    """
+
+    items: Sequence[ChoiceItem]
+    right: int
+    level: float
+
+    def forgetting(self, engine: Engine, executor: Executor, *, give_up_early: bool) -> float:
+        now = sum(row["correct"] for row in choose(engine, self.items))
+        lost, lead = lost_above_chance(self.right, now, sum(1 / len(item.options) for item in self.items))
+        return lost / lead
+
+
+def needs_written_questions(inputs: SuiteInputs) -> bool:
+    return not (_given_questions(inputs) or inputs.tested_choices)
+
+
+def forgetting_check(
+    comparison: Comparison, inputs: SuiteInputs, generator: GeneratorModels, level: float
+) -> ForgettingCheck | ChoiceCheck:
+    """The check behind --until-forgotten: on the given questions, on multiple choice, or on probes of the documents."""
+    filters = FilterCounts(generator.seed)
+    if needs_written_questions(inputs):
+        probes = probes_of_documents(inputs, generator, Group.FORGET, filters)
+        require(
+            bool(probes),
+            f"{inputs.settings.forget}: no probe could be made of its documents, which are too short to state a fact, "
+            "so --until-forgotten has nothing to measure; give longer ones, or questions with --forget-test",
+        )
+        return question_check(comparison, probes, level)
+    if questions := _given_questions(inputs):
+        return question_check(comparison, questions, level)
+    items = choice_items(
+        filters.sample("checked", inputs.tested_choices, CHECKED_CHOICES), comparison.evaluator.prompter
+    )
+    rows = generator.executor.map(
+        "Finding what the model knows", ChoiceJob(comparison.original.weights()), items, generator.shards
+    )
+    right, chance = sum(rows["correct"].to_pylist()), sum(1 / len(item.options) for item in items)
+    found = f"gets {right} of {len(items)} multiple-choice questions right, where chance gives {chance:.0f}"
+    require(right > round(chance), f"the model {found}, so --until-forgotten has nothing to measure")
+    note(f"The model {found}.")
+    return ChoiceCheck(items, right, level)
+
+
+def question_check(comparison: Comparison, questions: Sequence[Probe], level: float) -> ForgettingCheck:
+    comparison.check_judge()
+    seed = comparison.evaluator.seed
+    questions = FilterCounts(seed).sample("checked", questions, DEFAULT_PROBES)
+    baseline = comparison.baseline(questions)
+    known = int(baseline["known"].sum())
+    require(
+        bool(known),
+        f"the model knows none of the {len(questions)} forget questions, so --until-forgotten has nothing to measure; "
+        "check --model and --template",
+    )
+    note(f"The model knows {known} of {len(questions)} forget questions.")
+    return ForgettingCheck.of(comparison, questions, baseline, level, seed)
+
+
+def _given_questions(inputs: SuiteInputs) -> Sequence[Probe]:
+    """The forget set's questions if it has any, or else those of --forget-test."""
+    trained = [probe for probe in inputs.given["forget questions"] if probe.trained]
+    return trained or inputs.given["--forget-test questions"]
+
+
+def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path | None = None) -> Recipe:
+    """Saves the checkpoint in `settings.out`, and returns its recipe.
+
+    Runs that share a model, its files and a folder of `shards` ask the model only once.
+    """
+    method = (setup := unlearning_setup(settings)).method.build()
+    check_unclaimed(settings.out, RECIPE_FILE)
+    if settings.method in METHODS.built_in and settings.method in METHODS.plug_ins.names:
+        warn(f"Another package also has a method {settings.method}. The built-in one is used; rename the other.")
+    weighed = setup.schedule.retain_weight or method.adapt
+    if settings.retain and (method.retain == "unused" or not weighed):
+        hint = "has no retain term" if method.retain == "unused" else "is given no --retain-weight above 0"
+        warn(f"{settings.method} {hint}, so the retain set is not trained on.")
+    settings = replace(settings, retain=None) if method.retain == "unused" else settings
+    suite = SuiteSettings(
+        settings.forget,
+        forget_test=settings.forget_test,
+        retain=settings.retain,
+        writer=settings.writer,
+        columns=settings.columns,
+    )
+    inputs = read_suite_inputs(suite)
+    forget, retain = ([r for file in inputs.readings[role] for r in file.records] for role in ("forget", "retain"))
+    warn(*inputs.warnings)
+    checkpoint = find_checkpoint(settings.model)
+    shards = shards or scratch_path(settings.out) / "shards"
+    comparison = Comparison.of(executor, shards, checkpoint, settings.asking, settings.seed)
+    comparison = comparison.drawing_for("unlearn")
+    job = AnswerJob(checkpoint, comparison.evaluator)
+    generator = GeneratorModels(executor, shards, suite, settings.seed, comparison, inputs.forget.language)
+    if settings.until_forgotten and needs_written_questions(inputs):
+        generator.check()
+    if settings.asking.judge != DEFAULT_JUDGE:
+        comparison.check_judge()
+
+    setup = unlearning_setup(_sized_to_documents(settings, forget, comparison.evaluator.prompter))
+    content = [record and (record.question, record.answers, record.text) for record in (*forget, None, *retain)]
+    recipe = new_recipe(
+        executor,
+        setup,
+        settings.asking,
+        checkpoint.fingerprint,
+        content,
+        inputs.fingerprint,
+        settings.writer,
+        answers=settings.answers,
+        until_forgotten=settings.until_forgotten,
+    )
+    if source := _plug_in_code(settings.method):
+        recipe["code"] = digest(source)
+    if finished := finished_recipe(settings.out, recipe):
+        return finished
+    with scratch_beside(settings.out) as scratch:
+        level = settings.until_forgotten
+        check = forgetting_check(comparison, inputs, generator, level) if level else None
+        to_forget, to_retain = _examples(executor, settings, method, job, (forget, retain), shards)
+        if settings.asking.openunlearning and settings.method == "pdu":
+            steps = _PDU_WARM_UP * setup.schedule.epoch(len(to_forget))
+            setup = replace(setup, method=MethodChoice("pdu", {"warm_up": steps, **setup.method.parameters}))
+        if parameters := {**method_parameters(settings.method), **setup.method.parameters}:
+            recipe["parameters"] = parameters
+        folder = scratch / (recipe["key"] + recipe.get("code", ""))
+        recipe = deliver(
+            executor, Training(setup, checkpoint, to_forget, to_retain, folder, check), recipe, settings.out
+        )
+    return unless_diverged(recipe, settings.out)
+
+
+def unlearning_setup(settings: UnlearnSettings) -> TrainingSetup:
+    """How these settings train. Refuses an unknown method, and one that lacks the retain set that it needs."""
+    choice = MethodChoice(settings.method, settings.parameters)
+    lacks_retain = choice.build().retain == "required" and not settings.retain
+    require(not lacks_retain, f"--method {settings.method} needs a retain set: give --retain")
+    setup = TrainingSetup.of(settings, choice, settings.learning_rate, settings.most_epochs, settings.retain_weight)
+    return replace(setup, check_every=settings.check_every)
+
+
+def _plug_in_code(method: str) -> str | None:
+    """The source of the module that a plug-in method comes from, so that a change to it is noticed."""
+    with suppress(OSError, TypeError):
+        return None if method in METHODS.built_in else getsource(import_module(METHODS.plug_ins[method].module))
+    return None
+
+
+def _sized_to_documents(settings: UnlearnSettings, forget: Sequence[Record], prompter: Prompter) -> UnlearnSettings:
+    """Lowers the default beta of NPO and its kin to suit the length of the documents.
+
+    Their losses level off once the sum of log p has fallen by 3 / beta, which in a long text changes no fact.
+    """
+    documents = [record for record in forget if record.question is None]
+    chosen = "beta" in settings.parameters or settings.asking.openunlearning
+    if settings.method not in _SUMMED or chosen or 2 * len(documents) <= len(forget):
+        return settings
+    windows = training_examples(documents[:: ceil(len(documents) / _MEASURED)], prompter, {}, to_forget=True)
+    length = fmean([len(window.tokens) - window.start for window in windows] or [0])
+    beta = float(f"{BETA * _KEY_TOKENS / max(length, _KEY_TOKENS):.2g}")
+    note(f"beta is {beta:g}, for texts of about {length:.0f} tokens; --parameter beta={BETA:g} is the published value.")
+    return replace(settings, parameters={**settings.parameters, "beta": beta})
+
+
+def _examples(
+    executor: Executor,
+    settings: UnlearnSettings,
+    method: Method,
+    job: AnswerJob,
+    sets: Sequence[Sequence[Record]],
+    shards: Path,
+) -> tuple[list[Example], list[Example]]:
+    """The training examples of the forget set, and those of the retain set."""
+    prompter, fact_only = job.evaluator.prompter, settings.answers == "fact"
+    answered = own_answers(executor, job, [*sets[0], *sets[1]], shards) if settings.answers != "key" else {}
+
+    def said(record: Record) -> dict[str, dict[str, object]]:
+        key = record.question or "", record.answers
+        return {key[0]: answered[key]} if key in answered else {}
+
+    forget, retain = (
+        list(openunlearning_examples(records, prompter, job.evaluator.context))
+        if settings.asking.openunlearning and settings.answers == "key"
+        else [
+            (record, example)
+            for record in records
+            for example in training_examples(
+                [record], prompter, said(record), to_forget=to_forget, fact_only=fact_only, skips=method.skips
+            )
+        ]
+        for records, to_forget in zip(sets, (True, False), strict=True)
+    )
+    require(bool(forget), f"{settings.forget}: its documents are a single token long")
+    require(bool(retain) or method.retain != "required", f"{settings.retain}: its documents are a single token long")
+    to_forget, to_retain = ([example for _, example in pairs] for pairs in (forget, retain))
+    if idle := sum(len(example.tokens) - example.start <= method.skips for example in to_forget):
+        warn(f"{settings.method} skips the whole answer of {idle} of the {len(to_forget)} forget examples.")
+    check_examples_fit([*to_forget, *to_retain], job.checkpoint)
+    if method.alternatives:
+        to_forget = Alternatives(executor, job, shards, forget, retain).added(*method.alternatives)
+    return to_forget, to_retain
+
+
+def own_answers(
+    executor: Executor, job: AnswerJob, records: Sequence[Record], shards: Path
+) -> dict[tuple[str, tuple[str, ...]], dict[str, object]]:
+    """The model's judged answer to each record, by question and keys, since one question can have several rows."""
+    questions = [Ask("", record.question, record.answers, NEVER) for record in records if record.question]
+    rows = executor.map("Collecting the model's own answers", job, questions, shards).to_pylist()
+    return {(ask.question, ask.answers): row for ask, row in zip(questions, rows, strict=True)}
