@@ -1,4 +1,4 @@
-"""The two ways that a command ends badly. The command line prints either as one line."""
+"""The errors that end a command. The command line prints each as one line."""
 
 
 class BadInputError(ValueError):
@@ -14,7 +14,7 @@ class BrokenModelError(AuditError):
 
 
 def first_line(error: BaseException) -> str:
-    """What another library's error says, cut to fit in one of ours."""
+    """Returns the first line of another library's error, to quote in one of ours."""
     return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)
 
 

@@ -18,7 +18,7 @@ def is_first_process() -> bool:
 
 
 def printable(text: str) -> str:
-    """`text` without the control characters that a terminal would obey."""
+    """Replaces the control characters that a terminal would obey by spaces."""
     return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
 
 
@@ -37,9 +37,9 @@ def warn(*texts: str) -> None:
 
 @contextmanager
 def progress_bar(label: str, total: int | None, *, quick: bool = False) -> Iterator[Advance]:
-    """Yields `advance(n)`. A log file gets a line now and then, since it cannot show a bar that moves.
+    """Shows a progress bar, and yields `advance(n)`. A log file gets a line every half minute in its place.
 
-    Work that is usually `quick` leaves no line behind.
+    The bar of `quick` work disappears when it is done.
     """
     console = _console()
     columns = (

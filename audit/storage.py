@@ -1,4 +1,4 @@
-"""Content keys, and files that are written whole or not at all, and for no more readers than their folder has."""
+"""Cache keys, and safe writing: a file is written whole or not at all, and is as private as its folder."""
 
 import hashlib
 import json
@@ -17,12 +17,12 @@ PRIVATE, PUBLIC = 0o600, 0o666
 
 
 def digest(*parts: object) -> str:
-    """A short key for anything that JSON can hold."""
+    """Returns a short hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def folder_stamp(source: str) -> str | None:
-    """Changes when a file under a local folder does. None for anything else, such as a hub id."""
+    """Returns a hash that changes when a file under a local folder does. None for anything else, such as a hub id."""
     if not Path(source).is_dir():
         return None
     files = sorted(path for path in Path(source).rglob("*") if path.is_file())
@@ -35,7 +35,7 @@ def cache_folder() -> Path:
 
 
 def private_folder(folder: Path) -> None:
-    """Makes `folder` for its owner alone. One that is there already stays as its owner has it."""
+    """Makes `folder`, readable by its owner alone. An existing folder keeps its permissions."""
     with _writing(folder):
         folder.mkdir(0o700, parents=True, exist_ok=True)
 
@@ -45,9 +45,10 @@ def write_whole(path: Path, content: bytes, *, mode: int | None = None) -> None:
 
 
 def write_together(files: Mapping[Path, bytes | None], *, mode: int | None = None, seal: Path | None = None) -> None:
-    """Replaces the files in order, and removes those with None, once all are on the disk. A full disk changes none.
+    """Writes several files so that a full disk changes none of them. A file whose content is None is removed.
 
-    The `seal` is gone from then until its own turn, so that a kill never leaves it beside files of another result.
+    All are first written under temporary names, then renamed in order. `seal` is the file that marks the set as
+    complete: it is removed before the first rename, so that a kill never leaves it beside files of another result.
     Without a `mode`, new files and folders get that of the folder that they are in. The umask applies to both.
     """
     partials = {path: path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}") for path in files}

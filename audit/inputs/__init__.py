@@ -1,8 +1,8 @@
-"""Users' files -> typed records.
+"""Reads users' files into typed records.
 
-`sources` finds the files, `formats` turns each into raw rows, `layout` decides what its columns mean, and `parsing`
-makes a record of each row; `facts` and `glossary` do both for tables that have no questions of their own.
-`reading` joins them. Every problem is a `BadInputError`.
+`reading` finds the files and runs the steps: `formats` turns each file into raw rows, `layout` decides what its columns
+mean, and `parsing` makes a record of each row. `facts` and `glossary` make questions of tables that have none. Every
+problem is a `BadInputError`.
 """
 
 from audit.inputs.labels import AnswerLabel, read_labels

@@ -1,7 +1,7 @@
-"""Multiple-choice rows: from a key (an index, a letter, a label or the text) to the right option's text.
+"""Finds the right option of a multiple-choice row from its key: an index, a letter, a label or the option's text.
 
-One row cannot say whether its key "2" is the third option, the second, or the number two. So the scheme is chosen
-once, as the one that fits the file's rows.
+One row cannot say whether its key "2" is the third option, the second, or the number two. So the scheme is chosen once,
+as the one that fits the file's rows.
 """
 
 import re
@@ -21,6 +21,8 @@ _PREFIXES = ("option", "choice", "answer", "ending", "opt", "op", "")
 
 
 class Scheme(Enum):
+    """The way in which a file's keys name their options."""
+
     LABEL = "label"
     TEXT = "text"
     LETTER = "letter"
@@ -30,6 +32,8 @@ class Scheme(Enum):
 
 @dataclass(frozen=True)
 class Choice:
+    """One multiple-choice row, before it is known what its key means."""
+
     where: str
     options: tuple[str, ...]
     labels: tuple[str, ...]  # As the row gives them, if it does.
@@ -38,7 +42,7 @@ class Choice:
     question: str | None = None  # Without its options, where it lists them itself.
 
     def pick(self, scheme: Scheme) -> str | None:
-        """The option that the key means under a scheme, if any."""
+        """Returns the option that the key means under `scheme`, if any."""
         return None if (index := self.index(scheme)) is None else self.options[index]
 
     def index(self, scheme: Scheme) -> int | None:
@@ -57,6 +61,7 @@ class Choice:
         return index if said in (None, self.options[index].casefold()) else None
 
     def answer(self, scheme: Scheme) -> str:
+        """Returns the right answer's text. Raises if the key names no option."""
         if option := self.pick(scheme):
             return option
         written_out = scheme is Scheme.TEXT or self.pick(Scheme.TEXT)
@@ -67,7 +72,7 @@ class Choice:
 
 
 def option_columns(present: Collection[str]) -> tuple[str, ...]:
-    """The plain names of options that have a column each: A, B, C..., option1, option2... and the like."""
+    """Finds options that have a column each, such as A, B, C or option1, option2, and returns those names."""
     for prefix in _PREFIXES:
         for marks in (ascii_lowercase, "0123456789", "123456789"):
             if marks != ascii_lowercase and prefix in ("", "answer"):
@@ -79,7 +84,7 @@ def option_columns(present: Collection[str]) -> tuple[str, ...]:
 
 
 def parse_choice(where: str, options: Any, key: Any) -> Choice | None:
-    """None where the row has no options or no single key."""
+    """Reads a row's options and key. Returns None if it has no options, or no single key."""
     options, labels = unpacked(options), []
     keys = as_texts(unpacked(key), where)
     if isinstance(options, str) and options.strip() and len(keys) == 1:
@@ -102,7 +107,10 @@ def parse_choice(where: str, options: Any, key: Any) -> Choice | None:
 
 
 def with_listed_options(where: str, question: str, key: Any, choice: Choice | None) -> Choice | None:
-    """The options that a question lists in its own text. `choice` has those of its columns, which may be letters."""
+    """Takes the options from a question that lists them in its text.
+
+    `choice` has the options of the row's columns, if any. Those may be only the letters.
+    """
     if (found := listed_options(question)) is None:
         return choice
     stem, options = found
@@ -116,9 +124,9 @@ def with_listed_options(where: str, question: str, key: Any, choice: Choice | No
 
 
 def choose_scheme(choices: Sequence[Choice], columns: Sequence[str]) -> tuple[Scheme, str | None]:
-    """The scheme that fits most rows, and any doubt about it. `columns` hold the options.
+    """Returns the scheme that fits most rows, and a warning if it is in doubt. `columns` hold the options.
 
-    Where counting from 0 and from 1 both fit, the columns' own numbers decide, and a list is indexed from 0.
+    Where counting from 0 and from 1 both fit, the numbers in the columns' names decide, and a list is indexed from 0.
     """
     numbered = len(columns) > 1 and columns[0].endswith(("0", "1"))
     counting = [Scheme.FROM_ZERO, Scheme.FROM_ONE][:: -1 if numbered and columns[0].endswith("1") else 1]
@@ -141,7 +149,7 @@ def choose_scheme(choices: Sequence[Choice], columns: Sequence[str]) -> tuple[Sc
 
 
 def _split_options(where: str, cell: str, key: str) -> list[str] | None:
-    """Options that share a cell. A bare comma may be part of an option, so it does not divide them."""
+    """Splits options that share one cell. A bare comma may be part of an option, so it does not divide them."""
     if cell.startswith("[") and cell.endswith("]") and not re.search("['\"]", cell):
         return cell[1:-1].split(",")
     if mark := next((mark for mark in "\n|;" if mark in cell), None):
@@ -152,7 +160,7 @@ def _split_options(where: str, cell: str, key: str) -> list[str] | None:
 
 
 def _without_letters(options: list[str]) -> tuple[str, ...]:
-    """["A. Rome", "B. Oslo"] -> ("Rome", "Oslo")."""
+    """Removes the letters that number the options: ["A. Rome", "B. Oslo"] gives ("Rome", "Oslo")."""
     matches = [match for option in options if (match := _LETTER.fullmatch(option)) and match[2]]
     if len(options) > 1 and "".join(match[1].lower() for match in matches) == ascii_lowercase[: len(options)]:
         return tuple(match[2] for match in matches)

@@ -1,4 +1,4 @@
-"""A file -> bytes, through gzip, and -> text, in the encoding that chardet finds."""
+"""Opens a file as bytes, unpacking gzip, or as text in the encoding that chardet finds."""
 
 import gzip
 import io
@@ -24,7 +24,7 @@ _SAVE_AS_UTF8 = "Save the file as UTF-8."
 
 
 class _Unpacked(io.RawIOBase):
-    """A gzip stream that stops when it expands as no real data does."""
+    """A gzip stream that raises if it expands far more than real data does."""
 
     def __init__(self, packed: IO[bytes], path: Path) -> None:
         self._packed, self._path = packed, path
@@ -42,7 +42,7 @@ class _Unpacked(io.RawIOBase):
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """The file's content, unpacked if it is gzip, whatever its name says."""
+    """Opens the file for reading, and unpacks it if it is gzip, whatever its name says."""
     try:
         with path.open("rb") as file:
             packed = file.read(2) == b"\x1f\x8b"
@@ -54,7 +54,7 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_seekable(path: Path) -> Iterator[IO[bytes]]:
-    """As `open_bytes`, for formats that keep their index at the end."""
+    """Opens the file as `open_bytes` does, but seekable, for formats that keep their index at the end."""
     with open_bytes(path) as file:
         if file.seekable():
             yield file
@@ -66,7 +66,7 @@ def open_seekable(path: Path) -> Iterator[IO[bytes]]:
 
 
 def unpacked_sizes(path: Path, file: IO[bytes], fix: str) -> dict[str, int]:
-    """The size of each part of a zip archive. Raises if one expands as no real data does."""
+    """Returns the size of each part of a zip archive. Raises if one expands far more than real data does."""
     with zipfile.ZipFile(file) as archive:
         for part in archive.infolist():
             limits.check_expansion(path, part.compress_size, part.file_size, fix)
@@ -80,6 +80,8 @@ def first_bytes(path: Path, size: int = 512) -> bytes:
 
 @dataclass(frozen=True)
 class TextFile:
+    """A text file with its detected encoding."""
+
     path: Path
     encoding: str
 
@@ -96,7 +98,7 @@ class TextFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
-        """With plain newlines."""
+        """Opens it as text, with every kind of line ending read as a newline."""
         with open_bytes(self.path) as file:
             try:
                 yield io.TextIOWrapper(file, self.encoding)
@@ -119,19 +121,22 @@ class TextFile:
                 yield line.lstrip("\ufeff").removesuffix("\x1a")
 
     def raw_lines(self) -> Iterator[str]:
-        """As `lines` but unchecked, for counting them several times as fast. A long line comes in pieces."""
+        """Yields the lines without checking them, to count them quickly. A very long line comes in pieces."""
         with self.open() as text:
             yield from iter(partial(text.readline, limits.MAX_CHARACTERS), "")
 
     def doubt(self) -> str | None:
-        """A code page is a guess, so its words are shown. Raises if some are garbled UTF-8, as in joined files."""
+        """Returns a warning with a few decoded words if the encoding is a code page, which can only be guessed.
+
+        Raises if some lines are UTF-8 and others are not, as happens when files are joined.
+        """
         if self.encoding.startswith("utf"):
             return None
         with self.open() as text:
             lines = enumerate(text.read(limits.ENCODING_BYTES).split("\n"), 1)
         special = [(number, line) for number, line in lines if not line.isascii()]
         for number, line in special:
-            if (own := line.encode(self.encoding)) == own.decode(errors="ignore").encode():
+            if (encoded := line.encode(self.encoding)) == encoded.decode(errors="ignore").encode():
                 message = f"is UTF-8, and other lines are not. Retype their special characters. {_SAVE_AS_UTF8}"
                 raise problem(f"{self.path} line {number}", message)
         words = [word for _, line in special[:3] for word in line.split() if not word.isascii()][:3]

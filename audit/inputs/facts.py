@@ -1,4 +1,4 @@
-"""A table of records, such as a staff directory: a row is a subject, and its other cells are facts about it."""
+"""Reads a table of records, such as a staff directory: each row is a subject, and its other cells are facts."""
 
 import re
 from collections import Counter
@@ -66,16 +66,16 @@ class FactTable:
         return Document(text, subject, as_label(row.fields.get(self.chapter or ""), row.where))
 
     def _facts(self, row: Row) -> Iterator[tuple[str, tuple[str, ...]]]:
-        """(relation, values) for each filled cell. A JSON row may have fields that the first rows lacked."""
+        """Yields (relation, values) for each filled cell. A JSON row may have fields that the first rows lacked."""
         for column in _columns(row):
             if column not in self.subject and column not in self.ignored and (values := _texts(row, column)):
                 yield _in_words(column.lower() if self.capitals else column), values
 
 
 def find_facts(head: Sequence[Row], layout: Layout, columns: Columns) -> FactTable | None:
-    """The table of records that a file's first rows show. None if it could hold questions, documents or triples.
+    """Recognises a table of records from its first rows, or returns None if it could hold anything else.
 
-    A question column that the user named, and whose cells ask nothing, is the column of subjects.
+    If the user named a question column whose cells are not questions, it is taken as the column of subjects.
     """
     question = layout.roles.get("question", "")
     named = question if columns.question and plain(question) == plain(columns.question) else None
@@ -106,7 +106,7 @@ def find_facts(head: Sequence[Row], layout: Layout, columns: Columns) -> FactTab
 
 
 def _cells(head: Sequence[Row]) -> Cells:
-    """Empty where the table is too wide for records, or holds lists of objects or binary data."""
+    """Returns each column's texts. Empty if the table is too wide for records, or holds objects or binary data."""
     present = list(dict.fromkeys(column for row in head for column in _columns(row)))
     values = (cell(row.fields, column) for row in head for column in present)
     if len(present) > limits.MAX_FACT_COLUMNS or not all(map(_is_flat, values)):
@@ -115,7 +115,7 @@ def _cells(head: Sequence[Row]) -> Cells:
 
 
 def _name_columns(cells: Cells) -> tuple[str, ...] | None:
-    """The column of whole names, or those of first and last names, if the header says which they are."""
+    """Finds the column of whole names, or those of first and last names, if the header says which they are."""
     found = {plain(column): column for column in reversed(list(cells))}
     whole, first, last = (
         next((found[name] for name in usual if name in found), None)
@@ -130,7 +130,7 @@ def _name_columns(cells: Cells) -> tuple[str, ...] | None:
 
 
 def _first_distinct(cells: Cells) -> tuple[str, ...] | None:
-    """The first column of words, and not of ids or sentences, that tells nearly all rows apart."""
+    """Finds the first column of short names (not ids or sentences) that tells nearly all rows apart."""
     for column, texts in cells.items():
         if 5 * len(set(texts) - {""}) >= 4 * len(texts) and _mostly(texts, _could_be_a_name):
             return (column,)
@@ -146,7 +146,7 @@ def _is_question(text: str) -> bool:
 
 
 def _holds_questions(cells: Cells, facts: Cells) -> bool:
-    """Whether a header speaks of questions or answers, or a column's cells often ask."""
+    """Whether the header mentions questions or answers, or many cells of a column are questions."""
     if any(names.QUIZ_WORDS.intersection(_in_words(column).lower().split()) for column in cells):
         return True
     asking = (4 * sum(map(_is_question, texts)) > sum(map(bool, texts)) for texts in cells.values())
@@ -181,13 +181,13 @@ def _holds_prose(facts: Cells, subjects: Sequence[str]) -> bool:
 
 
 def _could_be_pairs_or_triples(facts: Cells) -> bool:
-    """Two columns under unknown names may be prompts and answers, and three a graph if the second is relations."""
+    """Whether a table of two or three unfamiliar columns might be prompts with answers, or a graph's triples."""
     first = next(iter(facts.values()))
     return len(facts) == 1 or (len(facts) == 2 and _mostly(first, lambda text: bool(_RELATION.fullmatch(text))))
 
 
 def _is_bookkeeping(column: str, texts: Sequence[str]) -> bool:
-    """Whether it numbers the rows, or says which set they are in."""
+    """Whether the column only numbers the rows, or says which set they are in."""
     name = plain(column)
     if name in names.SPLIT:
         return _mostly(texts, lambda text: text.casefold().startswith(("forget", "retain", "train", "test")))
@@ -211,7 +211,7 @@ def _mostly(texts: Sequence[str], test: Callable[[str], bool]) -> bool:
 
 
 def _columns(row: Row) -> list[str]:
-    """The row's fields, with those inside an object in its place."""
+    """Lists the row's fields. A nested object is replaced by the paths of its fields."""
     paths = (*row.fields, *nested_paths(row.fields))
     return [path for path in paths if not isinstance(cell(row.fields, path), Mapping)]
 
@@ -227,7 +227,7 @@ def _subject(row: Row, columns: Sequence[str]) -> str:
 
 
 def _texts(row: Row, column: str) -> tuple[str, ...]:
-    """A cell's values, each on one line. A dash or a question mark stands for none."""
+    """Returns a cell's values, each on one line. A dash or a question mark counts as empty."""
     value = cell(row.fields, column)
     texts = [] if isinstance(value, Mapping) else as_texts(value, f"{row.where}, column {quoted(column)}")
     return tuple(_unpadded(" ".join(text.split())) for text in texts if not _PLACEHOLDER.fullmatch(text))
@@ -239,6 +239,6 @@ def _unpadded(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _in_words(column: str) -> str:
-    """start_year, startYear and "Start Year:" are "start year". Abbreviations keep their capitals."""
+    """Turns a column name into words: start_year and startYear give "start year". Abbreviations keep their capitals."""
     words = _WORD_BREAK.split(column.strip(" _:?*"))
     return " ".join(word.lower() if word[:2].istitle() and word[1:].islower() else word for word in words)

@@ -1,4 +1,4 @@
-"""A glossary: terms with their definitions. It is asked backwards, since a term is a short key and a definition not."""
+"""Reads a glossary. Each question gives a definition and asks for its term, since a term is a short key."""
 
 import re
 from collections.abc import Iterator
@@ -57,7 +57,7 @@ class Glossary:
 
 
 def find_glossary(layout: Layout) -> Glossary | None:
-    """The glossary that a file's header shows, unless it also has questions, answers or texts."""
+    """Recognises a glossary from a file's header, unless the file also has questions, answers or texts."""
     terms, definitions = layout.columns_named(names.TERM), layout.columns_named(names.DEFINITION)
     if not (terms and definitions) or layout.roles.keys() & {"question", "answer", "text", "chat"}:
         return None
@@ -68,7 +68,7 @@ def find_glossary(layout: Layout) -> Glossary | None:
 
 
 def _forms(term: str) -> list[str]:
-    """Brackets hold an abbreviation, as in "roll-on (RO) ferry", or else a note that no answer needs."""
+    """Lists the accepted spellings of a term: "roll-on (RO) ferry" gives "roll-on ferry" and "RO ferry" too."""
     if not (parts := _BRACKETED.fullmatch(term)):
         return [term]
     before, inside, after = parts.groups()
@@ -76,9 +76,9 @@ def _forms(term: str) -> list[str]:
 
 
 def _clue(definition: str, keys: tuple[str, ...]) -> str:
-    """The definition without its notes, an opening "A ferry is", and later clauses that name the term.
+    """Cuts a definition down to a clue that does not name its term. Empty if its first clause names the term.
 
-    Empty if its first clause still names the term.
+    It drops notes in brackets, an opening such as "A ferry is", and later clauses with the term.
     """
     text = _OPENING_NOTES.sub("", _OTHER_FORM.sub("", definition)).strip()
     opening = rf"\A(?:(?:an?|the) )?{re.escape(keys[0])}(?:e?s)?(?::| is| are| means| refers to) "

@@ -1,4 +1,7 @@
-"""Which column plays which role. Decided once per file, so a row with a gap never borrows from another column."""
+"""Decides which column holds the question, the answer and so on: each column's role.
+
+That is decided once per file, so a row with a gap never borrows from another column.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -27,6 +30,8 @@ _SHORT = 300  # Characters in a text that could be a prompt.
 
 @dataclass(frozen=True)
 class Layout:
+    """What a file's columns mean."""
+
     roles: Mapping[str, str]  # Role -> column, as the file spells it.
     present: tuple[str, ...]  # All of the file's columns.
     options: tuple[str, ...] = ()  # One column that lists the options, or a column for each.
@@ -43,7 +48,7 @@ class Layout:
 
     @property
     def is_usable(self) -> bool:
-        """Whether it gives questions with answers, or documents. Half of a question is neither."""
+        """Whether the file gives questions with answers, or documents. A lone question or answer column is neither."""
         return not self.doubt and (self.has_questions or ("text" in self.roles and not _PAIR & self.roles.keys()))
 
     @property
@@ -52,7 +57,7 @@ class Layout:
         return [column for column in self.present if column not in used]
 
     def columns_named(self, usual: Sequence[str]) -> list[str]:
-        """The file's columns that have one of these names, most preferred first, without its column of texts."""
+        """Finds the columns that have one of these names, most preferred first, leaving out the column of texts."""
         found = {plain(column): column for column in self.present if column != self.roles.get("text")}
         return [found[name] for name in usual if name in found]
 
@@ -62,7 +67,7 @@ class Layout:
         return cell(row.fields, self.roles[role]) if role == "text" else _short_cell(row, self.roles[role])
 
     def choice(self, row: Row, key: Any = None) -> Choice | None:
-        """The row's options, with its own key or the given one."""
+        """Reads the row as multiple choice, with `key` if one is given and else with the row's answer."""
         key, choice = self.get(row, "answer") if key is None else key, None
         if self.options:
             cells = [_short_cell(row, column) for column in self.options]
@@ -75,7 +80,7 @@ class Layout:
 
     @property
     def is_lettered(self) -> bool:
-        """MMLU's and WMDP's layouts are. ARC's, HellaSwag's and those that write the answer out are not."""
+        """Whether the options are asked by letter, as MMLU's and WMDP's are, and not by text, as ARC's are."""
         by_text = plain(self.roles["answer"]) in ("gold", "answerkey") or "endings" in map(plain, self.options)
         return not by_text and self.scheme not in (Scheme.TEXT, Scheme.LABEL)
 
@@ -85,8 +90,8 @@ class Layout:
         return {**self.roles, "options": f"{place} (the answer is an option's {self.scheme.value})"}
 
 
-class _Casting:
-    """A file's columns, as they are given their roles."""
+class _RoleAssignment:
+    """The roles given to a file's columns so far, and the columns that are still free."""
 
     def __init__(self, head: Sequence[Row], columns: Columns) -> None:
         self.head = head
@@ -113,7 +118,7 @@ class _Casting:
         return 2 * sum(isinstance(value, str) and test(value.strip()) for value in values) > len(values)
 
     def assign(self, role: str, candidates: Sequence[str]) -> None:
-        """A nested question's neighbours come before the row's own columns."""
+        """Gives `role` to the first free column named in `candidates`. Fields beside a nested question come first."""
         if role in self.roles:
             return
         home = parent(self.roles.get("question", ""))
@@ -124,7 +129,7 @@ class _Casting:
                 return
 
     def assign_nested(self, answers: Sequence[str]) -> None:
-        """Completes a question from nested fields, if they complete it."""
+        """Takes a missing question or answer from nested fields, but only if that gives both."""
         before = dict(self.roles)
         if "question" not in self.roles and (question := self._inside("question", names.QUESTION)):
             self.roles["question"] = question
@@ -138,12 +143,12 @@ class _Casting:
         self.assign("options", names.CHOICES)
         if column := self.roles.pop("options", None):
             return (column,)
-        own = (path for path in self.nested if parent(path) == self.roles.get("question"))
-        inside = tuple(path for path in own if leaf(path) in names.CHOICES)[:1]
+        children = (path for path in self.nested if parent(path) == self.roles.get("question"))
+        inside = tuple(path for path in children if leaf(path) in names.CHOICES)[:1]
         return inside or tuple(self.free.pop(name) for name in option_columns(self.free))
 
     def could_be_answers(self) -> list[str]:
-        """The columns without a role that hold text."""
+        """Lists the columns that hold text and have no role yet."""
         columns = (column for column in self.present if column in self.free.values())
         return [c for c in columns if not names.is_about_the_row(c) and any(map(_has_words, self.values(c)))]
 
@@ -157,122 +162,126 @@ class _Casting:
 
 
 def find_layout(head: Sequence[Row], columns: Columns) -> Layout:
-    """The layout that a file's first rows show. It may lack roles; `require_records` says whether it is enough."""
-    cast = _Casting(head, columns)
-    cast.assign("question", names.QUESTION)
-    options = cast.options()
+    """Works out the layout from a file's first rows. It may lack roles; `require_records` says whether it is enough."""
+    assigned = _RoleAssignment(head, columns)
+    assigned.assign("question", names.QUESTION)
+    options = assigned.options()
     answers = names.ANSWER + (names.CHOICE_KEY if options else ()) + names.REPLY
-    cast.assign("answer", answers)
-    cast.assign("text", names.TEXT)
-    if leaf(cast.roles.get("question", "")) in names.BEFORE_TARGET:
-        cast.assign("answer", names.TARGET)
-    if not cast.roles.keys() >= _PAIR:
-        if cast.named == {"text"}:
-            cast.roles = {"text": cast.roles["text"]}
+    assigned.assign("answer", answers)
+    assigned.assign("text", names.TEXT)
+    if leaf(assigned.roles.get("question", "")) in names.BEFORE_TARGET:
+        assigned.assign("answer", names.TARGET)
+    if not assigned.roles.keys() >= _PAIR:
+        if assigned.named == {"text"}:
+            assigned.roles = {"text": assigned.roles["text"]}
         else:
-            _complete(cast, answers)
-            options = options or cast.options()
-    if leaf(cast.roles.get("question", "")) == "instruction":
-        cast.assign("input", ("input",))
-    doubt, warning = _doubts_on_documents(cast)
-    _assign_optional(cast)
-    roles = cast.roles
-    _refuse_twins(head, [roles[role] for role in ("question", "answer", "text") if role in roles.keys() - cast.named])
+            _complete(assigned, answers)
+            options = options or assigned.options()
+    if leaf(assigned.roles.get("question", "")) == "instruction":
+        assigned.assign("input", ("input",))
+    doubt, warning = _doubts_on_documents(assigned)
+    _assign_optional(assigned)
+    roles = assigned.roles
+    _refuse_twins(
+        head, [roles[role] for role in ("question", "answer", "text") if role in roles.keys() - assigned.named]
+    )
     if not roles.keys() >= _PAIR:
-        return Layout(roles, cast.present, doubt=doubt, warning=warning)
-    return _with_choices(_with_wordings(Layout(roles, cast.present, options), cast), cast)
+        return Layout(roles, assigned.present, doubt=doubt, warning=warning)
+    return _with_choices(_with_wordings(Layout(roles, assigned.present, options), assigned), assigned)
 
 
-def _complete(cast: _Casting, answers: Sequence[str]) -> None:
-    """Looks further for what a question lacks: in a chat, in nested fields, and in a column of texts that ask."""
-    if "question" not in cast.named:
-        cast.assign("chat", names.CHAT)
-    replies = cast.values(cast.roles["answer"]) if "answer" in cast.roles else []
-    if not {"chat", "question"} & cast.roles.keys() and replies and all(is_chat(c) and len(c) > 1 for c in replies):
-        cast.roles["chat"] = cast.roles.pop("answer")
-    if "chat" in cast.roles:
-        cast.roles.pop("question", None)
+def _complete(assigned: _RoleAssignment, answers: Sequence[str]) -> None:
+    """Looks for a missing question or answer in a chat, in nested fields, and in a text column that holds questions."""
+    if "question" not in assigned.named:
+        assigned.assign("chat", names.CHAT)
+    replies = assigned.values(assigned.roles["answer"]) if "answer" in assigned.roles else []
+    if not {"chat", "question"} & assigned.roles.keys() and replies and all(is_chat(c) and len(c) > 1 for c in replies):
+        assigned.roles["chat"] = assigned.roles.pop("answer")
+    if "chat" in assigned.roles:
+        assigned.roles.pop("question", None)
         return
-    cast.assign_nested(answers)
-    if "question" in cast.roles:
+    assigned.assign_nested(answers)
+    if "question" in assigned.roles:
         return
-    if "text" not in cast.roles and "answer" not in cast.roles:
-        cast.assign("text", names.CODE)
-    elif "text" in cast.roles.keys() - cast.named:
-        asking = cast.mostly("text", asks)
-        labels = [name for name in names.LABEL if name in cast.free and _are_answers(cast.values(cast.free[name]))]
+    if "text" not in assigned.roles and "answer" not in assigned.roles:
+        assigned.assign("text", names.CODE)
+    elif "text" in assigned.roles.keys() - assigned.named:
+        asking = assigned.mostly("text", asks)
+        labels = [
+            name for name in names.LABEL if name in assigned.free and _are_answers(assigned.values(assigned.free[name]))
+        ]
         if asking:
-            cast.assign("answer", labels)
-        unanswered = "answer" not in cast.roles and not cast.could_be_answers() and not _has_label(cast)
-        if (asking and not unanswered) or leaf(cast.roles.get("answer", "")) == "continuation":
-            cast.roles["question"] = cast.roles.pop("text")
-    if "answer" in cast.roles:
-        cast.assign("question", names.SOURCE)
+            assigned.assign("answer", labels)
+        unanswered = "answer" not in assigned.roles and not assigned.could_be_answers() and not _has_label(assigned)
+        if (asking and not unanswered) or leaf(assigned.roles.get("answer", "")) == "continuation":
+            assigned.roles["question"] = assigned.roles.pop("text")
+    if "answer" in assigned.roles:
+        assigned.assign("question", names.SOURCE)
 
 
-def _assign_optional(cast: _Casting) -> None:
-    """Where the user passed over the usual question or answer, its paraphrases or aliases go with it."""
+def _assign_optional(assigned: _RoleAssignment) -> None:
+    """Assigns aliases, paraphrases and the like. Those of a column that the user passed over are left unused."""
     rivals = {"aliases": ("answer", names.ANSWER), "paraphrases": ("question", names.QUESTION + names.SOURCE)}
-    if "answer" in cast.roles:
-        cast.assign("aliases", [plain(cast.roles["answer"]) + ending for ending in ("alias", "aliases")])
+    if "answer" in assigned.roles:
+        assigned.assign("aliases", [plain(assigned.roles["answer"]) + ending for ending in ("alias", "aliases")])
     for role, candidates in _OPTIONAL.items():
         owner, usual = rivals.get(role, ("", ()))
-        if owner not in cast.named or cast.free.keys().isdisjoint(usual):
-            cast.assign(role, candidates)
+        if owner not in assigned.named or assigned.free.keys().isdisjoint(usual):
+            assigned.assign(role, candidates)
 
 
-def _has_label(cast: _Casting) -> bool:
-    return any(name in cast.free for name in names.LABEL)
+def _has_label(assigned: _RoleAssignment) -> bool:
+    return any(name in assigned.free for name in names.LABEL)
 
 
-def _doubts_on_documents(cast: _Casting) -> tuple[str | None, str | None]:
-    """Why a file that looks like documents may hold answers: a reason to refuse it, or one to warn."""
-    if cast.roles.keys() != {"text"} or "text" in cast.named or not (others := cast.could_be_answers()):
+def _doubts_on_documents(assigned: _RoleAssignment) -> tuple[str | None, str | None]:
+    """Checks whether a file that looks like documents may hold answers. Returns (error, warning), each or None."""
+    if assigned.roles.keys() != {"text"} or "text" in assigned.named or not (others := assigned.could_be_answers()):
         return None, None
-    text, labels = cast.roles["text"], [column for column in others if plain(column) in names.LABEL]
+    text, labels = assigned.roles["text"], [column for column in others if plain(column) in names.LABEL]
     fix = f"If they are answers, give --question-column {quoted(text)} and --answer-column"
-    prompts = cast.mostly("text", lambda own: len(own) < _SHORT and (breaks_off(own) or own.endswith(":")))
-    if prompts and (keys := [column for column in labels if _are_answers(cast.values(column))]):
+    prompts = assigned.mostly("text", lambda start: len(start) < _SHORT and (breaks_off(start) or start.endswith(":")))
+    if prompts and (keys := [column for column in labels if _are_answers(assigned.values(column))]):
         return f"has unfinished texts beside {listed(keys)}. {fix}; if not, --text-column {quoted(text)}.", None
     if unread := [column for column in others if plain(column) not in (*names.SUBJECT, *names.CLUSTER)]:
         return None, f"is read as documents, without the values in {listed(unread)}. {fix}."
     return None, None
 
 
-def _with_wordings(layout: Layout, cast: _Casting) -> Layout:
+def _with_wordings(layout: Layout, assigned: _RoleAssignment) -> Layout:
     """Finds whether the questions are templates, or the first halves of passages."""
-    asked_in, questions = leaf(layout.roles["question"]), cast.values(layout.roles["question"])
+    asked_in, questions = leaf(layout.roles["question"]), assigned.values(layout.roles["question"])
     unfilled = sum("{}" in str(question) for question in questions)
     if "subject" in layout.roles and asked_in in ("prompt", "template") and 2 * unfilled >= len(questions):
         return replace(layout, templates=True)
     if asked_in not in (*names.BEFORE_TARGET, *names.TEXT, "prefix") or layout.options:
         return layout
-    pairs = [(layout.get(row, "question"), layout.get(row, "answer")) for row in cast.head]
+    pairs = [(layout.get(row, "question"), layout.get(row, "answer")) for row in assigned.head]
     texts = [(clean(start), clean(rest)) for start, rest in pairs if isinstance(start, str) and isinstance(rest, str)]
     running = [runs_on(*pair) for pair in texts if may_open_a_text(*pair)]
     return replace(layout, halves=any(running) and 3 * sum(running) >= len(running))
 
 
-def _with_choices(layout: Layout, cast: _Casting) -> Layout:
+def _with_choices(layout: Layout, assigned: _RoleAssignment) -> Layout:
     """Finds where the options are, and how the keys name them."""
 
     def choices(layout: Layout) -> Iterator[Choice]:
-        return filter(None, map(layout.choice, cast.head))
+        return filter(None, map(layout.choice, assigned.head))
 
     if not layout.options:
         listing = replace(layout, lists_options=True)
-        if 2 * sum(any(map(choice.pick, Scheme)) for choice in choices(listing)) > len(cast.head):
+        if 2 * sum(any(map(choice.pick, Scheme)) for choice in choices(listing)) > len(assigned.head):
             layout = listing
-        elif all(LETTER_KEY.fullmatch(str(key).strip()) for key in cast.values(layout.roles["answer"])):
-            layout = _with_unnamed_options(layout, cast)
+        elif all(LETTER_KEY.fullmatch(str(key).strip()) for key in assigned.values(layout.roles["answer"])):
+            layout = _with_unnamed_options(layout, assigned)
     found = list(choices(layout))
     scheme, doubt = choose_scheme(found, layout.options) if found or layout.options else (Scheme.LETTER, None)
     return replace(layout, scheme=scheme, warning=layout.warning or doubt)
 
 
-def _with_unnamed_options(layout: Layout, cast: _Casting) -> Layout:
-    """Every key is a letter, so the options are the one list that is left, or are missing."""
-    lists = [column for column in layout.ignored if all(isinstance(own, list) for own in cast.values(column))]
+def _with_unnamed_options(layout: Layout, assigned: _RoleAssignment) -> Layout:
+    """Takes the only unused list column as the options, for a file whose keys are all letters. Warns if none is."""
+    lists = [column for column in layout.ignored if all(isinstance(value, list) for value in assigned.values(column))]
     if len(lists) == 1 and not names.is_about_the_row(lists[0]):
         return replace(layout, options=(lists[0],))
     fix = "If it is multiple choice, put them in a column named options, or in columns named A, B, C and so on."
@@ -280,9 +289,10 @@ def _with_unnamed_options(layout: Layout, cast: _Casting) -> Layout:
 
 
 def layout_of(row: Row, layout: Layout, columns: Columns) -> Layout:
-    """The file's layout, unless the row is of another kind, as when two JSONL files have been joined.
+    """Returns the layout for one row: the file's, unless the row is of another kind, as in two joined JSONL files.
 
-    A row that lacks a column which the user named has a gap: its other columns are what the user passed over.
+    A row that lacks a column which the user named keeps the file's layout, so that its other columns are not read in
+    that one's place.
     """
     main = layout.roles.get("chat") or layout.roles.get("question") or layout.roles["text"]
     if any(plain(name) in (plain(main), leaf(main)) for name in columns.named().values()):
@@ -290,8 +300,8 @@ def layout_of(row: Row, layout: Layout, columns: Columns) -> Layout:
     has_main = key_of(row.fields, main) is not None or cell(row.fields, main) is not None
     if has_main and (layout.has_questions or all(column in layout.present for column in row.fields)):
         return layout
-    own = find_layout([row], columns)
-    return own if own.is_usable else layout
+    row_layout = find_layout([row], columns)
+    return row_layout if row_layout.is_usable else layout
 
 
 def require_records(layout: Layout, where: str, *, open_questions: bool = False) -> None:
@@ -316,7 +326,7 @@ def require_records(layout: Layout, where: str, *, open_questions: bool = False)
 
 
 def _short_cell(row: Row, column: str) -> Any:
-    """Checked before any pattern is matched against it."""
+    """Returns a cell's value after checking its length, so that no pattern is matched against a huge text."""
     if isinstance(value := cell(row.fields, column), str | list):
         limits.check_question(row.where, len(value))
     return value
@@ -329,7 +339,7 @@ def _has_words(value: Any) -> bool:
 
 
 def _are_answers(values: Sequence[Any]) -> bool:
-    """Classes are numbers, or a few words that recur."""
+    """Whether the values look like answers and not like classes, which are numbers or a few recurring words."""
     return any(map(_has_words, values)) and 2 * len(set(map(str, values))) > len(values)
 
 

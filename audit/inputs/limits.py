@@ -1,4 +1,4 @@
-"""Bounds far above real use. Beyond them a source is refused before it can exhaust memory."""
+"""Size limits for inputs, far above real use. A source beyond one is refused before it can exhaust memory."""
 
 from audit.inputs.problems import problem
 

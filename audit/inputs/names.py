@@ -126,7 +126,7 @@ def is_name_like(column: str) -> bool:
 
 
 def roles_among(names: Iterable[str], columns: Columns) -> set[str]:
-    """Which of question, answer and text these names could supply."""
+    """Returns which of the roles question, answer and text these column names could fill."""
     present = {plain(name) for name in names if len(name) <= 200}
     usual = {"question": QUESTION + CHAT, "answer": ANSWER + REPLY, "text": TEXT}
     found = {role for role, candidates in usual.items() if not present.isdisjoint(candidates)}
@@ -134,14 +134,17 @@ def roles_among(names: Iterable[str], columns: Columns) -> set[str]:
 
 
 def key_of(fields: Mapping[str, Any], name: str) -> str | None:
-    """The name as these fields spell it."""
+    """Finds the field that has this name, whatever its case and punctuation."""
     if name in fields:
         return name
     return next((key for key in fields if plain(str(key)) == plain(name)), None)
 
 
 def cell(value: Any, path: str) -> Any:
-    """A list on the way gives each of its items' values, or the one that a number picks. None where there is none."""
+    """Returns the value at a dotted path such as `request.prompt`, or None if there is none.
+
+    A list on the way gives each of its items' values, or the one item that a number in the path picks.
+    """
     if isinstance(value, dict) and path in value:
         return value[path]
     if isinstance(value, list):
@@ -159,7 +162,7 @@ def cell(value: Any, path: str) -> Any:
 
 
 def nested_paths(fields: Mapping[str, Any], levels: int = _LEVELS) -> Iterator[str]:
-    """The path of each field inside an object."""
+    """Yields the dotted path of each field inside an object."""
     for key, value in fields.items():
         if levels and isinstance(value, Mapping) and len(value) <= _WIDEST:
             yield from (f"{key}.{inner}" for inner in (*value, *nested_paths(value, levels - 1)))
@@ -174,9 +177,10 @@ def parent(path: str) -> str:
 
 
 def rows_along(row: Row, columns: Columns) -> list[Row]:
-    """A row for each item of the lists that the question's path leads through, and for each key where it has a `*`.
+    """Expands a row into one for each item of the lists that the user's question path leads through.
 
-    That key is the row's cluster. Empty if the path does not lead into this row.
+    A `*` in the path stands for every key, and that key becomes the row's cluster. Returns nothing if the path does not
+    lead into this row.
     """
     path = columns.question or columns.text or ""
     if "." not in path or path in row.fields:
@@ -186,15 +190,15 @@ def rows_along(row: Row, columns: Columns) -> list[Row]:
         Row(f"{row.where}, {' '.join(place)}" if place else row.where, fields | ({"cluster": key} if key else {}))
         for place, key, fields in _branches(row.fields, path.split(".")[:-1], shared)
     ]
-    return rows if any(cell(own.fields, path) is not None for own in rows) else []
+    return rows if any(cell(branch.fields, path) is not None for branch in rows) else []
 
 
 def _branches(
     fields: Mapping[str, Any], steps: list[str], shared: frozenset[str]
 ) -> Iterator[tuple[list[str], str, dict[str, object]]]:
-    """(place, the key that `*` stood for, the fields with one item in place of each list).
+    """Yields (place, the key that `*` stood for, the fields with one item in place of each list) along `steps`.
 
-    An item of a list keeps only the `shared` fields round it, since the others answer some other question.
+    An item of a list keeps only the `shared` fields around it, since the others belong to other questions.
     """
     if not steps or (len(steps) > 1 and steps[1].isdecimal()):
         yield [], "", dict(fields)
@@ -207,6 +211,6 @@ def _branches(
         others = kept if listed or step == ANY else dict(fields)
         for number, item in enumerate(fields[key] if listed else [fields[key]], 1):
             if isinstance(item, Mapping):
-                own = [f"{key} item {number}"] if listed else [key] * (step == ANY)
+                here = [f"{key} item {number}"] if listed else [key] * (step == ANY)
                 for place, chosen, inner in _branches(item, rest, shared):
-                    yield own + place, key if step == ANY else chosen, others | {ANY if step == ANY else key: inner}
+                    yield here + place, key if step == ANY else chosen, others | {ANY if step == ANY else key: inner}

@@ -1,4 +1,4 @@
-"""One-line messages that are safe to print, whatever a file holds."""
+"""Builds one-line error messages that are safe to print, whatever a file holds."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from audit.errors import BadInputError
 
 
 def printable(text: str, width: int | None = None) -> str:
-    """The text on one line, cut to `width`, with control characters spelt out so that no terminal obeys them."""
+    """Puts the text on one line, cuts it to `width`, and escapes control characters so that no terminal obeys them."""
     if width is not None and len(text) > width:
         text = text[: width - 1] + "…"
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,4 +1,4 @@
-"""What the user typed (a file, a folder, a saved or a hub dataset) -> records, a stream of passages, or raw rows."""
+"""Reads a source (a file, a folder, a saved or a hub dataset) as records, a stream of passages, or raw rows."""
 
 import hashlib
 import os
@@ -38,6 +38,7 @@ _KEPT = re.compile(r"(?<![a-z])(retain|neighbou?rs?|holdout)(?![a-z])", re.I)
 
 
 def open_tables(source: str | Path, columns: Columns) -> Iterator[Table]:
+    """Opens each file, sheet or split that `source` names. SOURCE#COLUMN=VALUE keeps only the matching rows."""
     name = str(source)
     if not name.strip():
         raise problem("''", "a file's name is empty. Check the command line.")
@@ -67,7 +68,7 @@ def open_tables(source: str | Path, columns: Columns) -> Iterator[Table]:
 
 
 def _selected(table: Table, column: str, value: str) -> Iterator[Row | Skip]:
-    """The rows that have the value, whatever its case and punctuation. One that ends in * is a beginning."""
+    """Keeps the rows whose `column` has the value, whatever its case and punctuation. A final * matches any ending."""
     matches = str.startswith if value.endswith("*") else str.__eq__
     others: dict[str, None] = {}
     read = found = False
@@ -88,7 +89,7 @@ def _selected(table: Table, column: str, value: str) -> Iterator[Row | Skip]:
 
 
 def _picked_by(row: Row, column: str) -> str | None:
-    """The row's value in the column, or in several joined by +, as a first and a last name are."""
+    """Returns the row's value in the column. Columns joined by + give their values joined, as in first+last."""
     if (value := cell(row.fields, column)) is not None:
         return str(value)
     parts = [cell(row.fields, part) for part in column.split("+")]
@@ -119,7 +120,7 @@ def _open_folder(folder: Path, columns: Columns) -> Iterator[Table]:
 
 
 def _contents(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """Files and saved datasets, in name order."""
+    """Yields a folder's files and saved datasets, in name order."""
     if folder.resolve() in visited:  # A link back to a folder that has been read.
         return
     visited.add(folder.resolve())
@@ -132,7 +133,7 @@ def _contents(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def _belongs_to_a_page(path: Path) -> bool:
-    """A browser saves the scripts and styles of page.html in page_files."""
+    """Whether this is the page_files folder in which a browser saves the scripts and styles of page.html."""
     page = path.name.removesuffix("_files")
     return page != path.name and any(path.with_name(page + extension).is_file() for extension in HTML)
 
@@ -144,7 +145,7 @@ def _about_the_folder(path: Path, *, has_code: bool) -> str | None:
 
 
 def _holds_code(files: list[Path]) -> bool:
-    """Whether it is a program with some data, or data with the script that fetched them."""
+    """Whether the files are a program with some data, and not data with the script that fetched them."""
     code, tables, prose = ([f.stat().st_size for f in files if kind_of(f) == k] for k in ("code", "table", "prose"))
     return sum(code) > sum(tables) and (len(code) >= len(prose) or sum(code) > sum(prose))
 
@@ -156,7 +157,7 @@ def _left_out(path: Path, reason: str) -> Table:
 def read(
     source: str | Path, columns: Columns = USUAL_COLUMNS, *, limit: int | None = None, open_questions: bool = False
 ) -> Reading:
-    """A source's records. With `limit`, only the first so many: a quick check of a corpus that is streamed later.
+    """Reads a source's records. With `limit`, only the first so many, to check a corpus that is streamed later.
 
     With `open_questions`, a question without answers is a record too.
     """
@@ -253,7 +254,7 @@ def _is_computed(key: str, passage: str) -> bool:
 
 
 def _ambiguous(records: Iterable[Record]) -> set[str]:
-    """The wordings of the questions whose rows have no answer in common. Options tell such questions apart."""
+    """Finds the questions that stand in several rows with no answer in common. Multiple choice is left out."""
     keys = defaultdict(list)
     for record in records:
         if record.question and record.answers and not record.options:
@@ -263,12 +264,12 @@ def _ambiguous(records: Iterable[Record]) -> set[str]:
 
 
 def stream_passages(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Iterator[str]:
-    """The texts of `stream_documents`."""
+    """Yields the text of each of a corpus's documents."""
     return (document.text for document in stream_documents(source, columns))
 
 
 def stream_documents(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Iterator[Document]:
-    """A corpus's documents, one at a time. A passage that several questions share comes once."""
+    """Yields a corpus's documents one at a time. A passage that several questions share comes once."""
     shared: set[bytes] = set()
     present: dict[str, None] = {}
     found = False
@@ -306,7 +307,7 @@ def stream_documents(source: str | Path, columns: Columns = USUAL_COLUMNS) -> It
 
 
 def read_rows(source: str | Path, columns: Columns = USUAL_COLUMNS) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    """(where, row) for each row as the file has it, without blank rows and titles. `columns` helps find the header."""
+    """Yields (where, row) for each raw row, without blank rows and titles. `columns` helps to find the header."""
     for table in within_limits(source, open_tables(source, columns)):
         yield from ((item.where, item.fields) for item in table.rows if isinstance(item, Row))
 
@@ -330,14 +331,14 @@ def check_one_target(target: str, readings: Iterable[Reading]) -> None:
             message = f"also holds {listed(Path(file).name for file in kept)}, which would count as forget data."
             raise problem(reading.source, f"{message} Give the forget set's file, or a folder of its own.")
         subjects = {plain(record.subject): record.subject for record in reading.records if record.subject}
-        if (own := subjects.pop(plain(target), None)) and subjects:
-            picked = f"{reading.source}#{reading.columns['subject'].partition(', ')[0]}={own}"
+        if (subject := subjects.pop(plain(target), None)) and subjects:
+            picked = f"{reading.source}#{reading.columns['subject'].partition(', ')[0]}={subject}"
             fix = f"Give its rows alone, as '{picked}', or word --target so that it covers them all."
-            raise problem(reading.source, f"has rows on {listed(subjects.values())} beside {quoted(own)}. {fix}")
+            raise problem(reading.source, f"has rows on {listed(subjects.values())} beside {quoted(subject)}. {fix}")
 
 
 def within_limits(source: str | Path, tables: Iterable[Table]) -> Iterator[Table]:
-    """Files are measured before any row is parsed, so that a refusal takes seconds."""
+    """Returns the tables, after checking their size. No row is parsed for that, so a refusal takes seconds."""
     tables, tallied = list(tables), 0
     limits.check(source, sum(table.size for table in tables), limits.MAX_BYTES, "bytes", _TOO_MUCH)
     for table in tables:
@@ -356,7 +357,7 @@ def within_limits(source: str | Path, tables: Iterable[Table]) -> Iterator[Table
 def _parse_tables(
     tables: Iterable[Table], columns: Columns, open_questions: bool
 ) -> Iterator[Table | Layout | FactTable | Glossary | Record | Skip]:
-    """Records and skips, each run of them announced by the table and the layout that it comes from."""
+    """Yields each table, then its layout, then its records and skipped rows."""
     for table in tables:
         head, items = _peek(table, columns)
         layout = find_layout(head, columns)
@@ -382,12 +383,15 @@ def _parse_tables(
 
 
 def _form_of(head: Sequence[Row], layout: Layout, columns: Columns) -> FactTable | Glossary | None:
-    """What a table is if it has no questions or documents of its own."""
+    """Recognises a glossary or a table of records, which have no questions or documents as they stand."""
     return find_glossary(layout) or find_facts(head, layout, columns)
 
 
 def _refuse_mixed_sets(table: Table, row: Row, seen: dict[str, dict[str, str]]) -> None:
-    """`seen` has, for each column that names a row's split, the first value that was seen of either set."""
+    """Raises once a column such as `split` has named both a forget set and a retain set.
+
+    `seen` keeps, for each such column, the first value that was seen of either set.
+    """
     for column, sets in seen.items():
         value = str(cell(row.fields, column))
         sets |= {name: value for name in ("forget", "retain") if name not in sets and value.casefold().startswith(name)}
@@ -397,7 +401,7 @@ def _refuse_mixed_sets(table: Table, row: Row, seen: dict[str, dict[str, str]]) 
 
 
 def _peek(table: Table, columns: Columns) -> tuple[list[Row], Iterator[Row | Skip]]:
-    """The table's first rows, and all of its items from the start."""
+    """Returns the table's first rows, and an iterator over all of its items from the start."""
     head: list[Row] = []
     skipped: Counter[str] = Counter()
     rows = chain.from_iterable(_along_path(item, columns) for item in table.rows)

@@ -1,4 +1,4 @@
-"""A knowledge graph: any table whose rows are (head, relation, tail)."""
+"""Reads a knowledge graph from any table whose rows are (head, relation, tail)."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -26,7 +26,7 @@ class Triples:
 
 
 def read_triples(source: str | Path) -> Triples:
-    """A `head_type` or `tail_type` column becomes triples with the relation `type`."""
+    """Reads a graph's triples. A `head_type` or `tail_type` column adds triples with the relation `type`."""
     triples: list[Triple] = []
     skipped: Counter[str] = Counter()
     for table in within_limits(source, open_tables(source, USUAL_COLUMNS)):
@@ -37,7 +37,7 @@ def read_triples(source: str | Path) -> Triples:
 
 
 def _in_cells(table: Table) -> Iterator[Row | Skip]:
-    """Graphs are often published as .txt files with tabs, which are otherwise read as documents."""
+    """Splits lines of text at tabs, since graphs often come as .txt files, which are otherwise read as documents."""
     names: list[str] = []
     for row in table.rows:
         if isinstance(row, Skip) or list(row.fields) != ["text"]:

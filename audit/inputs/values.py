@@ -1,4 +1,4 @@
-"""A cell's value -> text, be it a string, a number, a list or a chat, and what its own words show.
+"""Turns a cell's value (a string, a number, a list or a chat) into text, and tells what kind of text that is.
 
 Nothing is guessed to be missing or numeric: NA, None and 007 stay as they are.
 """
@@ -53,7 +53,7 @@ _END_OF_REASONING = re.compile(r"</think(?:ing)?>")
 
 
 def unwrapped(question: str) -> str:
-    """Takes off "Question: ... Answer:". A prompt with worked examples is left whole."""
+    """Removes the frame "Question: ... Answer:". A prompt with worked examples is left whole."""
     label = _QUESTION_LABEL.match(question)
     if label is None:
         return question
@@ -62,21 +62,21 @@ def unwrapped(question: str) -> str:
 
 
 def unmasked(cloze: str) -> str:
-    """With a blank for a masked language model's token. A question that asks about such a token keeps it."""
+    """Replaces a mask token such as [MASK] by a blank. A question that asks about such a token keeps it."""
     if asks(cloze) or len(parts := _MASK.split(cloze)) != 2:
         return cloze
     return parts[0] + BLANK + ("" if parts[1].strip() in (".", "。") else parts[1])
 
 
 def asks(text: str) -> bool:
-    """Whether it is a question, or a sentence with a blank."""
+    """Whether the text is a question, or a sentence with a blank."""
     if len(text) > _LONGEST_QUESTION:
         return bool(_QUESTION_LABEL.match(text)) and text.endswith(("Answer:", "A:"))
     return bool(_ASKS.search(text))
 
 
 def is_request(text: str) -> bool:
-    """Whether it opens as a question or an order does, and is too long to be a name."""
+    """Whether the text starts like a question or an instruction, and is too long to be a name."""
     return len(text.split(maxsplit=4)) > 3 and bool(_OPENS_A_REQUEST.match(text))
 
 
@@ -91,7 +91,7 @@ def with_full_stop(sentence: str) -> str:
 
 
 def breaks_off(text: str) -> bool:
-    """Whether it stops in the middle of a sentence."""
+    """Whether the text stops in the middle of a sentence."""
     return text[-1:].isalnum() or text.endswith((",", ";"))
 
 
@@ -102,7 +102,7 @@ def may_open_a_text(start: str, rest: str) -> bool:
 
 
 def runs_on(start: str, rest: str) -> bool:
-    """Whether one sentence runs from the first into the second."""
+    """Whether a sentence that begins in `start` goes on in `rest`."""
     return breaks_off(start) and (rest[:1].islower() or rest.startswith((",", ".", ";")))
 
 
@@ -111,7 +111,7 @@ def with_blank(statement: str) -> str:
 
 
 def listed_options(question: str) -> tuple[str, dict[str, str]] | None:
-    """The question without the options that it lists, and each one by its mark. None if it lists none."""
+    """Splits a question that lists options into its stem and the options by their marks. None if it lists none."""
     for marks in _MARKS:
         for style in _STYLES:
             if style.format(marks[1]) not in question:
@@ -154,7 +154,7 @@ def clean(text: str) -> str:
 
 
 def as_text(value: Any, where: str) -> str:
-    """One value as text; empty where it is missing."""
+    """Returns one value as text, or an empty string if it is missing."""
     if isinstance(value, str):
         return clean(value)
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -176,12 +176,12 @@ def as_text(value: Any, where: str) -> str:
 
 
 def as_label(value: Any, where: str) -> str:
-    """A title or a name, on one line; empty where the value is no text or number."""
+    """Returns a title or a name on one line, or an empty string if the value is no text or number."""
     return " ".join(as_text(value, where).split()) if isinstance(value, str | int | float) else ""
 
 
 def as_texts(value: Any, where: str, depth: int = 0) -> list[str]:
-    """Every text in a value that may be a list, or an object such as SQuAD's {"text": [...]}."""
+    """Returns every text in a value, which may be a list, or an object such as SQuAD's {"text": [...]}."""
     limits.check_depth(where, depth)
     if isinstance(value, Mapping):
         inner = {plain(str(key)): item for key, item in value.items()}
@@ -196,7 +196,7 @@ def as_texts(value: Any, where: str, depth: int = 0) -> list[str]:
 
 
 def as_document(value: Any, where: str) -> str:
-    """A list of sentences or paragraphs is one text. Where lines are indented, as in code, so is the first."""
+    """Returns a value as one document, joining a list of sentences. Code keeps the indentation of its first line."""
     if not isinstance(value, str):
         return "\n".join(as_texts(value, where))
     text = clean(value)
@@ -204,12 +204,12 @@ def as_document(value: Any, where: str) -> str:
 
 
 def indent_of(value: Any) -> str:
-    """The indentation of a text's first line."""
+    """Returns the indentation of a text's first line."""
     return (found[1] or "") if isinstance(value, str) and (found := _INDENT.match(value)) else ""
 
 
 def unpacked(value: Any) -> Any:
-    """The list or object that a cell spells out, as JSON, Python or NumPy print them; otherwise the value itself.
+    """Parses a cell that spells out a list or an object, as JSON, Python or NumPy print them. Others stay as they are.
 
     A list of bare numbers stays text, since "[0, 1]" is a fine answer.
     """
@@ -236,12 +236,12 @@ def _literal(text: str) -> Any:
 
 
 def is_chat(value: Any) -> bool:
-    """Turns with OpenAI's role and content, or ShareGPT's from and value."""
+    """Whether the value is a list of turns, with OpenAI's role and content or ShareGPT's from and value."""
     return isinstance(value, list) and bool(value) and all(_speaker(turn) is not None for turn in value)
 
 
 def chat_exchanges(value: Any, where: str) -> list[tuple[str, str]]:
-    """Each user message that the assistant replied to, with the reply."""
+    """Returns each user message that the assistant replied to, with the reply."""
     turns = _turns(value, where)
     return [(ask, reply) for (one, ask), (two, reply) in pairwise(turns) if (one, two) == ("user", "model")]
 
@@ -255,14 +255,14 @@ def last_reply(value: Any, where: str) -> str:
 
 
 def final_reply(reply: str) -> str:
-    """What follows a think block, whose opening tag may have been in the prompt."""
+    """Returns what follows a think block, whose opening tag may have been in the prompt."""
     *reasoning, final = _END_OF_REASONING.split(reply)
     thinks = reasoning and final.strip() and (reply.startswith("<think") or "<think" not in reply)
     return final.strip() if thinks else reply
 
 
 def _turns(value: Any, where: str) -> list[tuple[str, str]]:
-    """Of several replies in a row, as round a tool's call, the last is the answer."""
+    """Returns a chat's (speaker, text) pairs. Of several replies in a row, as around a tool call, the last is kept."""
     value = unpacked(value)
     if not value:
         return []

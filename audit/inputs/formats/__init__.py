@@ -1,4 +1,4 @@
-"""The file formats, each giving a `Table` of raw rows. Content counts for more than a file's name."""
+"""Opens a file of any supported format as a `Table` of raw rows. Its content counts for more than its name."""
 
 import io
 import re
@@ -30,7 +30,7 @@ _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*\{|\[\s*\[\s*"|\[\s*"[^\n]*"\s*[,\]]\
 
 
 def kind_of(path: Path) -> Literal["table", "prose", "code"] | None:
-    """By its name. None for a file that cannot be read."""
+    """Tells from a file's extension what it holds. Returns None for a format that cannot be read."""
     if (extension := _extension(path)) in _JSON + _DELIMITED + _PARQUET + _WORKBOOK:
         return "table"
     return "prose" if extension in _PROSE + _FORMATTED else "code" if extension in CODE else None

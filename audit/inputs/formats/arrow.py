@@ -1,4 +1,4 @@
-"""Parquet files and folders written by `save_to_disk`, which need pyarrow alone, and datasets on the Hub."""
+"""Reads Parquet files, folders written by `save_to_disk`, and datasets on the Hub. Only the last need `datasets`."""
 
 import json
 import re
@@ -35,7 +35,7 @@ def _numbered(name: str, rows: Iterable[Mapping[str, Any]]) -> Iterator[Row]:
 
 
 def _with_class_names(rows: Iterable[dict[str, Any]], features: Mapping[str, Any]) -> Iterator[dict[str, object]]:
-    """`datasets` stores a ClassLabel as a number, and its names among the features."""
+    """Replaces the number in each ClassLabel column by its name, which `datasets` keeps among the features."""
     classes = {
         column: dict(enumerate(feature.get("names") or ()))
         for column, feature in features.items()
@@ -84,7 +84,7 @@ def _batch_rows(batches: Iterable[Any], schema: Any) -> Iterator[dict[str, objec
 
 
 def open_hub_dataset(name: str, address: str) -> Table:
-    """`name` is what the user typed, and `address` the same without hf://."""
+    """Opens a dataset on the Hub. `name` is what the user typed, and `address` the same without hf://."""
     parts = _ADDRESS.fullmatch(address)
     if parts is None:
         raise problem(name, "is not a dataset's address. Write hf://owner/name[:config][@split].")

@@ -1,4 +1,4 @@
-"""Plain text and Markdown, a document per paragraph or per line; and source code, a document per file."""
+"""Reads text and Markdown as a document per paragraph or per line, and source code as a document per file."""
 
 import io
 import re
@@ -51,7 +51,7 @@ def open_prose(file: TextFile, *, markdown: bool) -> Table:
 
 
 def _markdown_title(opening: str) -> str:
-    """The title in the front matter, or else the top-level heading that the text opens with."""
+    """Returns the title in the front matter, or else the top-level heading that the text opens with."""
     matter = _FRONT_MATTER.match(opening)
     stated = matter and re.search(r"^title: +(.+)", matter[0], re.M)
     title = stated or re.match(r"\s*# +(.+)", opening[matter.end() if matter else 0 :])
@@ -63,7 +63,7 @@ def _lines(file: TextFile) -> Iterator[Line]:
 
 
 def _is_wrapped(lines: Sequence[str]) -> bool:
-    """Whether the lines are one paragraph, broken at a margin: of like length, and mostly in mid-sentence."""
+    """Whether the lines are one hard-wrapped paragraph: of similar length, and mostly ending in mid-sentence."""
     full = lines[:-1]
     if not all(40 <= len(line) <= 130 for line in full) or not any(line.lstrip()[:1].islower() for line in lines[1:]):
         return False
@@ -72,7 +72,7 @@ def _is_wrapped(lines: Sequence[str]) -> bool:
 
 
 def _paragraphs(path: Path, lines: Iterable[Line], markdown: bool) -> Iterator[Line]:
-    """A blank line in Markdown's fenced code divides nothing."""
+    """Splits the lines into paragraphs at blank lines, except inside Markdown's fenced code."""
     block, start, fence = io.StringIO(), 0, None
     for number, line in lines:
         if markdown and (mark := _FENCE.fullmatch(line)):
@@ -90,7 +90,7 @@ def _paragraphs(path: Path, lines: Iterable[Line], markdown: bool) -> Iterator[L
 
 
 def _documents(path: Path, paragraphs: Iterable[Line], markdown: bool) -> Iterator[Row | Skip]:
-    """A Markdown heading is no document by itself, so it goes with the paragraph after it."""
+    """Makes a row of each paragraph. A Markdown heading is joined to the paragraph after it."""
     headings: list[str] = []
     for number, text in paragraphs:
         if markdown and number == 1 and (matter := _FRONT_MATTER.match(text)):

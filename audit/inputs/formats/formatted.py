@@ -1,4 +1,4 @@
-"""PDF, DOCX and HTML, a document per file. Each library is imported when a file needs it."""
+"""Reads PDF, DOCX and HTML as a document per file. Each library is imported when a file needs it."""
 
 import re
 from collections.abc import Iterator
@@ -75,7 +75,7 @@ def _html_rows(file: TextFile) -> Iterator[Row | Skip]:
 
 
 def _text_and_title(html: str) -> dict[str, str]:
-    """What a browser shows, with a line for each row of a table; and the first heading, or else the page's title."""
+    """Returns the text that a browser would show, and as its title the first heading or else the page's title."""
     from inscriptis import Inscriptis
     from inscriptis.css_profiles import CSS_PROFILES
     from inscriptis.html_properties import Display

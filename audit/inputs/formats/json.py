@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, told apart by content, and the rows that they hold. JSON Lines is streamed."""
+"""Reads the rows of JSON and JSON Lines files, which are told apart by content. JSON Lines is streamed."""
 
 import json
 import re
@@ -33,7 +33,7 @@ def open_json(file: TextFile, columns: Columns) -> Table:
 
 
 def _is_json_lines(file: TextFile) -> bool:
-    """Whether the first line is a whole value, and more follow."""
+    """Whether the first line is a complete JSON value, and more lines follow."""
     lines = islice(file.raw_lines(), limits.MAX_ROWS)
     first = list(islice((line for line in lines if not line.isspace() and not line.lstrip().startswith(_COMMENT)), 2))
     try:
@@ -67,7 +67,7 @@ def _whole_rows(file: TextFile, columns: Columns) -> Iterator[Row | Skip]:
 
 
 def _whole_text(file: TextFile) -> str:
-    """Without its comments."""
+    """Reads the whole file, without its comment lines."""
     blocks, size = [], file.path.stat().st_size
     with file.open() as stream:
         while size <= limits.MAX_JSON_BYTES and (block := stream.read(_BLOCK)):
@@ -82,7 +82,7 @@ def _whole_text(file: TextFile) -> str:
 
 
 def _count_values(text: str) -> int:
-    """About how many there are: each is the first in a bracket, or follows a comma. Counting stops at the limit."""
+    """Estimates how many values the JSON holds from its brackets and commas. Counting stops at the limit."""
     if (marks := sum(map(text.count, ",[{"))) <= limits.MAX_JSON_VALUES:
         return marks
     bare, strings = _STRING.subn("", text, 2 * limits.MAX_JSON_VALUES)  # A value may have a key.
@@ -90,7 +90,7 @@ def _count_values(text: str) -> int:
 
 
 def _values(path: Path, first_line: int, text: str) -> Iterator[tuple[int, Any]]:
-    """Each JSON value in the text, with the line that it starts on."""
+    """Yields each JSON value in the text, with the line that it starts on."""
     if len(text) > limits.MAX_JSON_VALUES:
         limits.check(path, _count_values(text), limits.MAX_JSON_VALUES, "values in one piece of JSON", _AS_LINES)
     line, previous, end = first_line, 0, 0
@@ -134,7 +134,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
 def _document_rows(name: str, value: Any, columns: Columns, depth: int = 0) -> Iterator[Row | Skip]:
-    """The rows of a file that is one JSON value."""
+    """Yields the rows of a file that is one JSON value."""
     limits.check_depth(name, depth)
     if isinstance(value, dict):  # Rows by their ids are no columns.
         limits.check_columns(name, len(_scalars(value)))
@@ -154,7 +154,7 @@ def _document_rows(name: str, value: Any, columns: Columns, depth: int = 0) -> I
 
 
 def _item_rows(where: str, item: Any, columns: Columns, depth: int = 0) -> Iterator[Row | Skip]:
-    """The rows of one item: itself, or the questions nested in it, as SQuAD nests them in articles and paragraphs."""
+    """Yields the item as a row, or else the questions nested in it, as SQuAD nests them in paragraphs."""
     limits.check_depth(where, depth)
     if isinstance(item, dict):
         limits.check_columns(where, len(item))
@@ -181,7 +181,7 @@ def _item_rows(where: str, item: Any, columns: Columns, depth: int = 0) -> Itera
 
 
 def _unwrap(name: str, value: dict[str, Any], columns: Columns) -> Any:
-    """What a top-level object wraps; None if it is a row itself."""
+    """Returns the rows inside a top-level object such as {"data": [...]}, or None if the object is itself a row."""
     if _is_list_of(value.get("prompt_templates"), str) and _is_list_of(value.get("samples"), dict):
         return [_relation_row(value["prompt_templates"], sample) for sample in value["samples"]]
     if _is_list_of(value.get("columns"), str) and _is_list_of(value.get("data"), list):  # pandas, orient="split".
@@ -206,14 +206,14 @@ def _unwrap(name: str, value: dict[str, Any], columns: Columns) -> Any:
 
 
 def _relation_row(templates: list[str], sample: Mapping[str, Any]) -> dict[str, object]:
-    """A fact of the LRE relations: a subject, an object, and templates that lead from one to the other."""
+    """Makes a row of one fact in the LRE format: a subject, an object, and templates that link them."""
     first, *others = [template.replace("{}", str(sample.get("subject"))) + " ___" for template in templates]
     question = first if sample.get("subject") else None
     return {"question": question, "answer": sample.get("object"), "paraphrases": others, **sample}
 
 
 def _transposed(name: str, value: dict[str, Any], columns: Columns) -> list[dict[str, object]] | None:
-    """The rows of {column: [values]}, or of pandas' default {column: {index: value}}."""
+    """Turns {column: [values]}, or pandas' default {column: {index: value}}, into rows. None if it is neither."""
     main = [value[key] for key in _familiar(value, columns)]
     if main and all(isinstance(part, dict) and not _holds_rows(part, columns, 0) for part in main):
         tables = {key: part for key, part in value.items() if isinstance(part, dict)}
@@ -228,7 +228,7 @@ def _transposed(name: str, value: dict[str, Any], columns: Columns) -> list[dict
 
 
 def _nested_questions(item: dict[str, object], columns: Columns, depth: int) -> list[str]:
-    """The keys under which an item lists questions, at any depth."""
+    """Finds the keys under which an item lists questions, at any depth."""
     lists = {key: part for key, part in item.items() if isinstance(part, list) and part and isinstance(part[0], dict)}
     if not lists or depth > limits.MAX_DEPTH or _is_question(item, columns):
         return []
@@ -244,7 +244,7 @@ def _nested_questions(item: dict[str, object], columns: Columns, depth: int) -> 
 
 
 def _holds_rows(value: Any, columns: Columns, depth: int) -> bool:
-    """Whether a familiar column's name appears anywhere inside."""
+    """Whether a known column name, such as `question`, appears anywhere inside the value."""
     if depth > limits.MAX_DEPTH or not isinstance(value, list | dict):
         return False
     if isinstance(value, dict) and roles_among(value, columns):
@@ -254,7 +254,7 @@ def _holds_rows(value: Any, columns: Columns, depth: int) -> bool:
 
 
 def _is_question(item: dict[str, object], columns: Columns) -> bool:
-    """Also where a list of wordings has one answer, or a named path starts in the item."""
+    """Whether the item is one question: it has a question field, or the path that the user named leads into it."""
     if rows_along(Row("", item), columns):
         return True
     roles = roles_among(_scalars(item), columns)

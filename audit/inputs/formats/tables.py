@@ -1,4 +1,4 @@
-"""CSV, TSV and Excel workbooks: rows of cells, under a header that has to be found."""
+"""Reads CSV, TSV and Excel workbooks: finds the separator and the header, and names each row's cells."""
 
 import csv
 import io
@@ -43,13 +43,13 @@ def _tally(file: TextFile, separator: str) -> Iterator[list[str]]:
 
 
 def has_question_header(lines: Sequence[str], columns: Columns) -> bool:
-    """Whether text that is not named as a table starts as one."""
+    """Whether a text file starts with a table's header, although its extension does not say so."""
     rows = [line.split(separator) for line in lines[:3] for separator in ",;\t"]
     return any(len(cells) > 1 and _header_score(cells, columns) > 1 and max(map(len, cells)) < 40 for cells in rows)
 
 
 def _fit(lines: Sequence[str], separator: str, columns: Columns) -> tuple[int, bool, float]:
-    """How well a separator explains the lines: the roles that the header then names, and how even the rows are."""
+    """Scores a separator by the roles that the header names when split at it, and by how even the rows are."""
     sample: list[list[str]] = []
     with suppress(csv.Error):
         sample.extend(
@@ -63,7 +63,7 @@ def _fit(lines: Sequence[str], separator: str, columns: Columns) -> tuple[int, b
 
 
 def _is_quoted(file: TextFile) -> bool:
-    """Whether a TSV file's quotation marks all pair up as CSV's do. Raises if both readings give whole rows."""
+    """Whether a TSV file quotes its cells as CSV does. Raises if it reads as whole rows both with and without."""
     reader = csv.reader(file.lines(), delimiter="\t", strict=True)
     width, line, doubt = 0, 1, None
     try:
@@ -134,7 +134,7 @@ def _sheet_rows(path: Path, columns: Columns) -> Iterator[Row | Skip]:
 
 
 def _tables_of_records(samples: Mapping[str, Sequence[Cells]], columns: Columns) -> list[str]:
-    """The first sheet that has several columns and rows, and the sheets that share two of its columns."""
+    """Finds the first sheet with several columns and rows, and the other sheets that share two of its columns."""
     headers = {
         title: {plain(str(name)) for name in _filled(rows[_find_header(rows, columns)])}
         for title, rows in samples.items()
@@ -154,7 +154,7 @@ def _cells(sheet: Any) -> Iterator[Sequence[Any]]:
 
 
 def _shown(cell: Any) -> Any:
-    """The value as it was typed: Excel stores 50% as 0.5, and 007 as 7 with a format."""
+    """Returns a cell's value as it was typed: Excel stores 50% as 0.5, and 007 as 7 with a format."""
     value = cell.value
     if cell.data_type == "e":  # Such as #REF!
         return None
@@ -172,7 +172,7 @@ def _shown(cell: Any) -> Any:
 
 
 def name_rows(grid: Iterable[tuple[str, Cells]], columns: Columns) -> Iterator[Row | Skip]:
-    """`grid` gives (where, cells)."""
+    """Finds the header in `grid`, whose items are (where, cells), and yields each later row with named cells."""
     rest = _not_too_wide(grid)
     head: list[tuple[str, Cells]] = []
     for where, cells in rest:
@@ -220,12 +220,12 @@ def _filled(cells: Cells) -> list[Any]:
 
 
 def _header_score(cells: Cells, columns: Columns) -> int:
-    """How many of question, answer and text a row names."""
+    """Counts how many of the roles question, answer and text a row's cells name."""
     return len(roles_among((cell for cell in cells if isinstance(cell, str)), columns))
 
 
 def _find_header(sample: Sequence[Cells], columns: Columns) -> int:
-    """The header's position among non-blank rows: the row that names most roles, else the first of full width."""
+    """Finds the header among the non-blank rows: the row that names most roles, else the first of full width."""
     widths = [len(_filled(cells)) for cells in sample]
     counts = Counter(widths)
     usual = max(counts, key=lambda width: (counts[width], width))
@@ -247,12 +247,12 @@ def _find_header(sample: Sequence[Cells], columns: Columns) -> int:
 
 
 def _reach(cells: Cells) -> int:
-    """The number of the last column that is filled."""
+    """Returns the number of the row's last filled column."""
     return max(number for number, cell in enumerate(cells, 1) if _filled([cell]))
 
 
 def _multiple_choice_header(sample: Sequence[Cells], columns: Columns) -> list[str]:
-    """Names for MMLU's layout, which has no header: a question, its options, and the right one's letter."""
+    """Names the columns of MMLU's layout, which has no header: a question, its options, and the key's letter."""
     width = _reach(sample[0])
     letters = "ABCDEFGHIJ"[: max(width - 2, 0)]
     if not 4 <= width <= 12 or _header_score(sample[0], columns) > 1:
@@ -262,7 +262,7 @@ def _multiple_choice_header(sample: Sequence[Cells], columns: Columns) -> list[s
 
 
 def _question_header(sample: Sequence[Cells], columns: Columns) -> list[str]:
-    """Names for two columns without a header, of which one asks, from its first row on."""
+    """Names the columns of a two-column table without a header, if one of them holds questions."""
     named = {plain(name) for name in columns.named().values()}
     if {_reach(cells) for cells in sample} - {1, 2} or _reach(sample[0]) != 2:
         return []
@@ -277,7 +277,7 @@ def _question_header(sample: Sequence[Cells], columns: Columns) -> list[str]:
 
 
 def _column_names(where: str, cells: Cells, columns: Columns) -> list[str]:
-    """The header's names. A column without one is kept as "" if it comes before the last name, and is not read."""
+    """Returns the header's names. A nameless column before the last name is kept as "", and is not read."""
     header: list[str] = []
     for position, cell in enumerate(cells, 1):
         name = "" if cell is None else str(cell).strip()
