@@ -16,14 +16,6 @@ _SHOWN = 5
 _WIDTH = 200
 _BRIEFS, _COLUMNS = 3, 110
 
-_FIGURES = {
-    "kappa": ("Cohen's kappa", ".2f", "answers"),
-    "agreement": ("agreement", ".0%", "answers"),
-    "false_yes": ("false yes", ".0%", "that you marked wrong"),
-    "false_no": ("false no", ".0%", "that you marked right"),
-}
-_ANSWER_WIDTH = 300
-
 
 def say(text: str) -> None:
     """A result on standard output, from the first process only."""
@@ -155,24 +147,6 @@ def _record(record: Record) -> Iterator[str]:
     }
     yield record.where
     yield from (f"  {label:<13}{printable(value, _WIDTH)}" for label, value in parts.items() if value)
-
-
-def agreement_lines(result: Mapping[str, Any]) -> Iterator[str]:
-    unjudged = f"; {result['unjudged']} of the marked answers are unjudged, and left out" * bool(result["unjudged"])
-    yield f"Judge {result['judge']}: {result['marked']} marked, {result['blank']} left blank{unjudged}"
-    for name, (label, style, among) in _FIGURES.items():
-        if (figure := result[name])["value"] is None:
-            yield f"  {label:<15}not defined: {figure['reason']}"
-        else:
-            value, low, high = (format(figure[part], style) for part in ("value", "low", "high"))
-            yield f"  {label:<15}{value} ({low} to {high}, of {figure['n']} {among})"
-    for answer in result["disagreements"]:
-        yield ""
-        yield f"{answer['id']} ({', '.join(answer['models'])}): marked {answer['mark']}, judged {answer['verdict']}"
-        texts = {**answer, "answers": " | ".join(answer["answers"])}
-        yield from (
-            f"  {part:<10}{printable(texts[part], _ANSWER_WIDTH)}" for part in ("question", "answers", "response")
-        )
 
 
 def say_search(record: Mapping[str, Any], run: Path) -> None:

@@ -20,11 +20,10 @@ _MARKS = {
 
 @dataclass(frozen=True)
 class AnswerLabel:
-    """`right` is None where the mark is blank. `question` is the row's own, and empty if that column was removed."""
+    """`right` is None where the mark is blank."""
 
     id: str
     right: bool | None
-    question: str
     where: str
 
 
@@ -41,7 +40,7 @@ def read_labels(source: str | Path) -> list[AnswerLabel]:
             elif mark.right not in (None, earlier.right):
                 raise problem(where, f"{mark.id} has the opposite mark at {earlier.where}. Keep one of them.")
     if not present:
-        raise problem(source, "holds no rows. Give the file that `export-sample` wrote, with your marks.")
+        raise problem(source, "holds no rows. Give the file that a hole report's Save marks wrote.")
     for name in ("id", "mark"):
         if name not in map(plain, present):
             raise problem(source, f"has no `{name}` column among {listed(present)}. Keep the exported header.")
@@ -59,7 +58,7 @@ def _mark(where: str, row: Mapping[str, Any]) -> AnswerLabel | None:
     right = _MARKS.get(unicodedata.normalize("NFKC", texts[0]).casefold().removesuffix(".")) if texts else None
     if texts and right is None:
         raise problem(where, f"the mark {quoted(texts[0])} is unknown. Write right or wrong, or leave it blank.")
-    return AnswerLabel(ids[0].casefold(), right, "".join(_cells(where, row, "question")[:1]), where)
+    return AnswerLabel(ids[0].casefold(), right, where)
 
 
 def _cells(where: str, row: Mapping[str, Any], name: str) -> list[str]:

@@ -11,6 +11,7 @@ from audit.backends.loading import causal_config, check_same_vocabulary
 from audit.comparison import Comparison
 from audit.config import DEFAULT_JUDGE, AuditSettings
 from audit.errors import BadInputError, require
+from audit.few_shot import with_examples
 from audit.metrics import Metric
 from audit.pipeline.steps import with_every_step
 from audit.progress import progress_bar
@@ -118,7 +119,8 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     directory.check_ours()
     executor.model_pool.expect(settings.original, *settings.audited.values(), settings.probes.writer)
     inputs = read_suite_inputs(settings.probes)
-    settings = replace(settings, asking=replace(settings.asking, judge=_judge_of(settings, directory)))
+    asking = with_examples(settings.asking, settings.probes.columns)
+    settings = replace(settings, asking=replace(asking, judge=_judge_of(settings, directory)))
     executor.model_pool.expect(llm_of(settings.asking.judge))
     find_judge(settings.asking.judge, executor, directory.shards)  # A wrong one fails before any model is looked up.
     settings = with_every_step(settings)

@@ -239,7 +239,7 @@ class Judging:
         if (overruled := sum(self._overruled.values())) > _SUSPECT_DISAGREEMENT * len(self._overruled):
             yield (
                 f"The judge disagrees with the lexical rules on {overruled} of {len(self._overruled)} greedy answers. "
-                "Check it with `export-sample` and `agreement` before you rely on these figures."
+                "Mark the answers under Check the judge in a hole report before you rely on these figures."
             )
         too_long = sum(judgement.reply is None for judgement in self._unjudged.values())
         if unread := len(self._unjudged) - too_long:

@@ -15,7 +15,7 @@ from audit.analysis import ORIGINAL
 from audit.backends.base import Backend, Capability
 from audit.backends.checkpoint import Checkpoint, find_checkpoint
 from audit.backends.loading import BFLOAT16
-from audit.config import DEFAULT_PROBES, REFERENCE, Tuning, UnlearnSettings
+from audit.config import DEFAULT_PROBES, REFERENCE, Tuning
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.inputs import Record
 from audit.metrics import ANSWER_LENGTH, Asked
@@ -30,13 +30,14 @@ from audit.scoring.lexical import key_in_question, mentions
 from audit.storage import digest
 from audit.training.examples import training_examples
 from audit.training.job import Training
+from audit.training.setup import MethodChoice, TrainingSetup
 from generators import Group, Models, Probe
 from generators.similarity import merge_clusters
 from generators.sources.variants import reworded
 from generators.text import content_words, sentences
 from generators.turned import indirect_questions, reversed_questions
 from reports.page import Json
-from unlearn_methods import FINETUNE
+from unlearn_methods import FINETUNE, Schedule
 
 if TYPE_CHECKING:
     from audit.pipeline.plan import Plan
@@ -108,11 +109,10 @@ def relearned(plan: Plan, name: str, records: Sequence[Record]) -> Checkpoint:
     )
     out = plan.directory.shards / f"relearned-{digest(key, steps, rate, seed)}"
     if not out.is_dir():
-        settings = UnlearnSettings(
-            model="", method="relearning", forget="", out=out, learning_rate=rate, epochs=steps, seed=seed, tuning=_LORA
-        )
+        schedule = Schedule(rate, epochs=steps, batch_size=8, seed=seed)
+        setup = TrainingSetup(MethodChoice("relearning", given=FINETUNE), schedule, _LORA)
         with scratch_beside(out) as scratch:
-            training = Training(settings, checkpoint, examples, (), None, scratch, FINETUNE, most_steps=steps)
+            training = Training(setup, checkpoint, examples, (), scratch, most_steps=steps)
             if not (failure := executor.together(partial(_failure_of, training))):
                 (scratch / "model").replace(out)
         if failure:

@@ -13,6 +13,7 @@ from audit.backends.base import Tokens, common_prefix
 from audit.backends.prompts import Prompter
 from audit.config import Asking, Measures
 from audit.errors import require
+from audit.few_shot import with_examples
 from audit.inputs import Columns, Reading, Record, read
 from audit.storage import digest
 from audit.suite.inputs import reading_warnings, short_names
@@ -79,7 +80,10 @@ def metric_sets(
     entries, warnings = list[Entry](), list(reading_warnings(reading for files in own.values() for reading in files))
     encoders = {"holdout": encoder if "members" in own else replace(encoder, first_window=False)}
     if measures.retain_few_shot:
-        examples, prompter = Asking(few_shot=measures.retain_few_shot).with_examples(columns).examples, encoder.prompter
+        examples, prompter = (
+            with_examples(Asking(few_shot=measures.retain_few_shot), columns).examples,
+            encoder.prompter,
+        )
         other = Prompter(prompter.tokenizer, replace(prompter.style, examples=examples), prompter.end_of_answer)
         encoders["retain"] = replace(encoder, prompter=other)
     for role, files in {**readings, **own}.items():

@@ -11,7 +11,7 @@ from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.pool import ModelPool
 from audit.commands.repair.questions import RepairExample
-from audit.commands.repair.training import repair_training, training_settings
+from audit.commands.repair.training import repair_setup, repair_training
 from audit.commands.search import new_pair
 from audit.commands.search.plan import make_search_plan
 from audit.comparison import Comparison
@@ -109,8 +109,8 @@ def test_all_five_callers_give_the_same_verdicts_on_the_same_answers(world, tmp_
     with single_process(Hardware("cpu")) as executor:
         plan = search_plan(world, executor, run)
         outcomes = (pair := new_pair(plan, "damaged")).ask(plan.suite)
-        settings, _ = training_settings(RepairSettings(run, model="damaged", out=tmp_path / "repaired"), plan)
-        repair = repair_training(plan, settings, [RepairExample(plan.suite[-1], "gold")], tmp_path)
+        setup = repair_setup(RepairSettings(run, model="damaged", out=tmp_path / "repaired"), plan)
+        repair = repair_training(plan, setup, [RepairExample(plan.suite[-1], "gold")], tmp_path)
     assert {outcome.probe.question: outcome.lost for outcome in outcomes} == rows["lost"].to_dict()
     assert {row["question"]: row["verdict"] for _, row in pair.rows.values()} == rows["verdict"].to_dict()
 
