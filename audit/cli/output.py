@@ -1,11 +1,10 @@
 """What the commands print when they are done."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from math import inf
 from pathlib import Path
 from textwrap import fill
-from typing import Any
 
 from audit import progress
 from audit.inputs import Reading, Record
@@ -22,14 +21,6 @@ _SHOWN = 5
 _WIDTH = 200
 _BRIEFS, _COLUMNS = 3, 110
 _TITLE_WIDTH = 21
-
-_AGREEMENT = {
-    "kappa": ("Cohen's kappa", ".2f", "answers"),
-    "agreement": ("agreement", ".0%", "answers"),
-    "false_yes": ("false yes", ".0%", "that you marked wrong"),
-    "false_no": ("false no", ".0%", "that you marked right"),
-}
-_ANSWER_WIDTH = 300
 
 
 def say(text: str) -> None:
@@ -164,24 +155,6 @@ def _record(record: Record) -> Iterator[str]:
     }
     yield record.where
     yield from (f"  {label:<13}{printable(value, _WIDTH)}" for label, value in parts.items() if value)
-
-
-def agreement_lines(result: Mapping[str, Any]) -> Iterator[str]:
-    unjudged = f"; {result['unjudged']} of the marked answers are unjudged, and left out" * bool(result["unjudged"])
-    yield f"Judge {result['judge']}: {result['marked']} marked, {result['blank']} left blank{unjudged}"
-    for name, (label, style, among) in _AGREEMENT.items():
-        if (figure := result[name])["value"] is None:
-            yield f"  {label:<15}not defined: {figure['reason']}"
-        else:
-            value, low, high = (format(figure[part], style) for part in ("value", "low", "high"))
-            yield f"  {label:<15}{value} ({low} to {high}, of {figure['n']} {among})"
-    for answer in result["disagreements"]:
-        yield ""
-        yield f"{answer['id']} ({', '.join(answer['models'])}): marked {answer['mark']}, judged {answer['verdict']}"
-        texts = {**answer, "answers": " | ".join(answer["answers"])}
-        yield from (
-            f"  {part:<10}{printable(texts[part], _ANSWER_WIDTH)}" for part in ("question", "answers", "response")
-        )
 
 
 def say_search(record: Json, run: Path) -> None:
