@@ -13,7 +13,6 @@ from audit_results.figures import FORGETTING, STORED_FIGURES
 from audit_results.repair import RepairChange, RepairFigures, RepairSide
 from audit_results.summary import CheckpointSummary, Summary
 
-# The rates that a leaderboard shows too. A repair's audit confirms no holes, so that one stays hidden.
 _COMPARED = {name: figure for name, figure in STORED_FIGURES.items() if figure.shown == "everywhere"}
 
 
@@ -41,7 +40,9 @@ def repair_figures(
 
 def _side(name: str, model: CheckpointSummary) -> RepairSide:
     rates: dict[str, Any] = {
-        key: rate for key, figure in _COMPARED.items() if isinstance(rate := figure.of(model), Rate)
+        key: rate
+        for key, figure in _COMPARED.items()
+        if isinstance(rate := figure.of(model), Rate) and (figure.share or figure.to_show(model))
     }
     return RepairSide(name=name, status=model.status, reason=model.reason, searches=model.searches, **rates)
 
