@@ -54,7 +54,7 @@ def finish_audit(stated: Json, out: Path) -> None:
         say(f"\n{name}: {model.status}" + (f" ({model.reason})" if model.reason else ""))
         if not (model.failed or summary.no_verdict):
             for title, text in _figure_lines(model, summary.original):
-                say(f"  {title:<{_TITLE_WIDTH}} {text}")
+                say(f"  {title:<{_TITLE_WIDTH}}  {text}")
         warn(*(f"{name}: {warning}" for warning in model.warnings))
     for title, series in summary.series.items():
         say(f"\n{advice(title, series, summary.models)}")

@@ -64,7 +64,8 @@ def test_a_plug_ins_figure_is_gated_on_exported_and_ranked(world, site_packages,
         unlearned.append(f"{name}=recorded://{tmp_path}/{name}.json")
     suite = tiny.write_questions(tmp_path / "suite.jsonl", tiny.NEIGHBOURS)
     models = {"original": f"recorded://{tmp_path}/before.json", "unlearned": unlearned, "suite": suite}
-    options = {"samples": 0, "no_retests": True, "extra_metric": "hedging", "fail_if": "metric_hedging.Share>0.2"}
+    models |= {"controls": 0, "samples": 0}
+    options = {"no_retests": True, "extra_metric": "hedging", "fail_if": "metric_hedging.Share>0.2"}
     with monkeypatch.context() as installed:
         installed.syspath_prepend(site_packages)
         result = cli(*audit_arguments(world, run := tmp_path / "run", **models, **options))
