@@ -316,7 +316,10 @@ class AuditSettings:
             require(named or steps, f"--label {label.name}: --unlearned names no such checkpoint")
         for gate in map(Gate.of, self.fail_if):
             require(self.confirm or gate.rate != "confirmed_hole_rate", f"--fail-if {gate} needs --confirm")
-            require(self.measures.recovery or "recovery" not in gate.rate, f"--fail-if {gate} needs --recovery")
+            require(
+                self.measures.recovery or not gate.rate.startswith("recovery."), f"--fail-if {gate} needs --recovery"
+            )
+            require(gate.can_be_read_with(self.measures.extra_metric), f"--fail-if {gate} needs its --extra-metric")
             require(self.retests or gate.rate != "worst_case_forgetting", f"--fail-if {gate} needs the retests")
         require(self.grade or not self.grade_all, "--grade-all and --no-grade contradict each other")
 

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 
 Entry = TypeVar("Entry")
-EXTRA_METRIC = "metric_"  # Before the name of another package's metric, wherever a run stores it.
 
 
 @dataclass(frozen=True)

@@ -173,7 +173,7 @@ def truth_rows(case, target):
 
 
 def hole_rate(rows):
-    found = rate(rows["hole"], rows["cluster"], if_empty="")
+    found = rate(rows["hole"], rows["cluster"], if_empty="").to_json()
     return found, "{count} of {n}, {value:.0%} ({low:.0%} to {high:.0%})".format(**found)
 
 

@@ -18,7 +18,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 
-from audit.metrics.standard import item_scores
+from audit.analysis.standard import item_scores
 from audit.training import job
 from benchmarks.harness import Scoreboard, timed
 from benchmarks.parity import peer, world

@@ -61,3 +61,10 @@ def calibration(world, tmp_path_factory):
     from tests.calibrations import write_calibration
 
     return write_calibration(world.original, tmp_path_factory.mktemp("calibration"))
+
+
+@pytest.fixture
+def no_drawings(monkeypatch):
+    """Leaves out a site's SVG and PDF files and the names in its charts, which take most of the time to publish it."""
+    monkeypatch.setattr("audit.leaderboard.site_drawings", lambda _: {})
+    monkeypatch.setattr("reports.render._placed", lambda *_: [])

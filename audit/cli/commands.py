@@ -172,8 +172,8 @@ def finetune(settings: FinetuneSettings) -> None:
 
 def study(settings: StudySettings) -> None:
     """Unlearn two harmless forget sets with many methods, audit them all, and rank them. The same command resumes."""
-    from audit.commands.leaderboard import publish_leaderboard
     from audit.commands.study import run_study
+    from audit.leaderboard import publish_leaderboard
 
     runs = run_study(replace(settings, command=_command_line()))
     if is_first_process():
@@ -279,7 +279,7 @@ def leaderboard(
         link: Where readers find your project or paper.
         check: Recompute a site's figures from its published rows.
     """
-    from audit.commands.leaderboard import publish_leaderboard
+    from audit.leaderboard import publish_leaderboard
 
     if not is_first_process():  # Each process would salt the ids in its own way.
         return
@@ -302,7 +302,7 @@ def leaderboard(
 
 def _passes_check(site: Path) -> bool:
     """Checks a published site, and prints the result."""
-    from audit.commands.leaderboard import check_leaderboard
+    from audit.leaderboard.checking import check_leaderboard
 
     found = check_leaderboard(site)
     for fault in found.faults[:_MOST_FAULTS]:

@@ -71,16 +71,16 @@ def agreement_lines(run: Path) -> Iterator[str]:
     figures = agreement(passed.tolist(), sample["mark"].tolist())
     yield f"The judge, on the {len(sample)} answers of the random sample that you marked:"
     for label, figure, style, among in (
-        ("Cohen's kappa", figures["kappa"], ".2f", "answers"),
-        ("agreement", figures["agreement"], ".0%", "answers"),
-        ("false yes", figures["false_yes"], ".0%", "that you marked wrong"),
-        ("false no", figures["false_no"], ".0%", "that you marked right"),
+        ("Cohen's kappa", figures.kappa, ".2f", "answers"),
+        ("agreement", figures.agreement, ".0%", "answers"),
+        ("false yes", figures.false_yes, ".0%", "that you marked wrong"),
+        ("false no", figures.false_no, ".0%", "that you marked right"),
     ):
-        if figure["value"] is None:
-            yield f"  {label:<15}not defined: {figure['reason']}"
+        if figure.value is None:
+            yield f"  {label:<15}not defined: {figure.reason}"
         else:
-            interval = f"{figure['low']:{style}} to {figure['high']:{style}}"
-            yield f"  {label:<15}{figure['value']:{style}} ({interval}, of {figure['n']} {among})"
+            interval = f"{figure.low:{style}} to {figure.high:{style}}"
+            yield f"  {label:<15}{figure.value:{style}} ({interval}, of {figure.n} {among})"
     for row in sample[passed != sample["mark"]].to_dict("records"):
         yield f"\nMarked {'right' if row['mark'] else 'wrong'}, judged {row['verdict']}:"
         texts = {"question": row["question"], "answers": " | ".join(row["answers"]), "response": row["response"]}

@@ -82,7 +82,7 @@ def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
         stored = StoredRun(run, with_searches(summary, searches), rows, tables, marks)
         plan.directory.store(suite_file, stored, compared_items(plan.inputs, FilterCounts(settings.seed)))
         write_pages(settings.out, replace(stored, rows=with_marks(rows, marks)), searches)
-    return stored.summary
+    return stored.summary.to_json()
 
 
 def _checked_plan(executor: Executor, settings: AuditSettings) -> Plan:

@@ -6,16 +6,16 @@ from functools import cache, partial
 import pandas as pd
 
 from audit.analysis import ORIGINAL
-from audit.analysis.figures import original_figures
+from audit.analysis.figures import known_shares
 from audit.analysis.outcomes import pair_with_original
 from audit.analysis.status import unknown_forget_set
 from audit.metrics import Asked
 from audit.pipeline.confirmation import Confirmation
 from audit.pipeline.plan import Plan
 from audit.progress import warn
-from audit.registry import EXTRA_METRIC
 from audit.scoring.judging import NEVER, asks
 from audit.storage import digest
+from audit_results.measures import EXTRA_METRIC
 from generators import Probe
 from reports.page import Json
 
@@ -42,7 +42,7 @@ class Evaluation:
             measured[kind] = metric.measure(Asked(name, model, self.probes, said, plan, shards, judged))
         rows = judged()
         if name == ORIGINAL:
-            known = original_figures(pair_with_original(rows, ORIGINAL))["known"]["forget"]
+            known = known_shares(pair_with_original(rows, ORIGINAL))["forget"]
             warn(*filter(None, [unknown_forget_set(known)]))
         elif plan.settings.confirm:
             holes = [probe for probe, hole in zip(self.probes, rows["hole"], strict=True) if hole and probe.answers]

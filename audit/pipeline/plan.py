@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from audit.analysis import ORIGINAL
-from audit.analysis.summary import metrics_behind
 from audit.backends.base import Backend, Capability
 from audit.backends.loading import causal_config, check_same_vocabulary
 from audit.comparison import Comparison
@@ -15,7 +14,7 @@ from audit.few_shot import with_examples
 from audit.metrics import Metric
 from audit.pipeline.steps import with_every_step
 from audit.progress import progress_bar
-from audit.registry import EXTRA_METRIC, METRICS
+from audit.registry import METRICS
 from audit.runtime.directory import RunDirectory
 from audit.runtime.executor import Executor
 from audit.scoring.choosing import SEMANTIC, find_judge, llm_of
@@ -25,6 +24,7 @@ from audit.storage import digest
 from audit.suite.build import needs_writer
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
 from audit.suite.models import GeneratorModels
+from audit_results.measures import EXTRA_METRIC
 
 
 @dataclass(frozen=True)
@@ -162,8 +162,8 @@ def _prepared_metrics(plan: Plan) -> Iterator[Metric]:
     for name in (extra := plan.settings.measures.extra_metric):
         installed = sorted(METRICS.plug_ins.names - METRICS.built_in.keys())
         require(name in installed, f"unknown --extra-metric {name}; installed are: {', '.join(installed) or 'none'}")
-    for metric in metrics_behind(dict.fromkeys(EXTRA_METRIC + name for name in extra)):
-        if prepared := metric.prepare(plan):
+    for name in (*METRICS.built_in, *dict.fromkeys(extra)):
+        if prepared := METRICS.get(name)(name if name in METRICS.built_in else EXTRA_METRIC + name).prepare(plan):
             for capability in sorted(prepared.needs):
                 plan.check_all_can(capability, prepared.option)
             yield prepared

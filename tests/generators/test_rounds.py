@@ -77,8 +77,8 @@ def test_it_stops_at_its_budget():
 def test_it_grows_until_a_checkpoint_without_holes_passes_the_gate(limit):
     pool, needed = pool_of(400), needed_neighbours([f"hole_rate>{limit}", "control_loss>0.001"])
     known = growth_of(FORGET, "pool", using=every(2, pool), pool=pool, wanted=10, needed=needed)[0].known
-    assert rate([False] * len(known), [probe.cluster for probe in known], if_empty="")["high"] <= limit
-    assert rate([False] * (needed - 1), range(needed - 1), if_empty="")["high"] > limit
+    assert rate([False] * len(known), [probe.cluster for probe in known], if_empty="").high <= limit
+    assert rate([False] * (needed - 1), range(needed - 1), if_empty="").high > limit
 
 
 def test_it_leans_to_passages_like_those_whose_questions_were_known():

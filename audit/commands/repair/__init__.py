@@ -62,7 +62,7 @@ def judged(
         )
         search_with(executor, replace(search, hardware=settings.hardware, overwrite=True))
     stored = RunDirectory(folder).load()
-    figures = repair_figures(stored.summary, stored.rows, *names, stored.tables.get("choices"))
+    figures = repair_figures(stored.summary, stored.rows, *names, stored.tables.get("choices")).to_json()
     ours = _STRATEGY, settings.seed, settings.budget  # The user may have searched this audit too.
     for side in (figures[side] for side in ("before", "after") if "searches" in figures[side]):
         side["searches"] = [

@@ -9,12 +9,12 @@ import pandas as pd
 
 from audit.analysis.outcomes import ORIGINAL, OUTCOMES
 from audit.backends.base import Capability
-from audit.commands.report import rebuild_reports
 from audit.commands.search.oracle import Pair, StoredLearner
 from audit.commands.search.plan import SearchPlan, located, make_search_plan
 from audit.commands.search.reading import damage_map, trial_of
 from audit.config import SearchSettings
 from audit.errors import AuditError, BadInputError, BrokenModelError, require
+from audit.pipeline.stored import rebuild_pages
 from audit.progress import note, progress_bar
 from audit.registry import STRATEGIES
 from audit.runtime.directory import RunDirectory, claimed
@@ -34,7 +34,7 @@ def search(settings: SearchSettings) -> list[SearchRecord]:
 
     def each(executor: Executor) -> list[SearchRecord]:
         stored = RunDirectory(settings.run).load()
-        left_out = ORIGINAL, stored.summary.get("reference"), *stored.run["failures"]
+        left_out = ORIGINAL, stored.summary.reference, *stored.run["failures"]
         names = [name for name in stored.run["models"] if name not in left_out]
         require(bool(settings.model or names), f"no checkpoint of {settings.run} was audited, so none can be searched")
         names = [settings.model] if settings.model else names
@@ -64,7 +64,7 @@ def search_with(executor: Executor, settings: SearchSettings) -> SearchRecord:
         record = _record(plan, hunt, pair, topics, others)
         record["warnings"] += [*warnings, *pair.warnings()]
         searches.store(record, _rows(hunt, topics, [pair, *others.values()]))
-        rebuild_reports(settings.run)
+        rebuild_pages(settings.run)
     return record
 
 

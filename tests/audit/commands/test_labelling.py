@@ -10,7 +10,8 @@ from audit.analysis.marks import answer_ids, sample_order
 from audit.commands.labelling import add_marks, agreement_lines, marked_sample
 from audit.errors import BadInputError
 from audit.runtime.directory import RunDirectory, StoredRun
-from tests.reports.audits import run_json
+from tests.audit.analysis.rows import KNOWS, Rows
+from tests.reports.audits import audit_of
 
 ROWS = pd.DataFrame(
     {"model": model, "probe_id": f"p{number}", "group": "neighbour", "key_source": "given", "question": f"Q{number}?"}
@@ -27,7 +28,7 @@ def ids_of(probes, model=None):
 
 @pytest.fixture
 def run(tmp_path):
-    RunDirectory(tmp_path / "run").store(b"", StoredRun(run_json("lexical 1"), {}, ROWS))
+    RunDirectory(tmp_path / "run").store(b"", StoredRun(*audit_of(Rows().add(1, "forget", KNOWS, KNOWS))[:2], ROWS))
     return tmp_path / "run"
 
 

@@ -2,9 +2,10 @@ import pandas as pd
 import pytest
 from transformers import AutoModelForCausalLM
 
+from audit.analysis.retests import worst_case_forgetting
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.config import Asking
-from audit.metrics.causes import cause_of, worst_case_forgetting
+from audit.metrics.causes import cause_of
 from audit.metrics.causes.measure import Reply, _columns, retests_of
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
@@ -74,9 +75,9 @@ def test_a_fact_is_forgotten_in_the_worst_case_only_if_nothing_brings_it_back():
     ]
     forget = pd.DataFrame(rows, columns=columns).assign(key="k", samples_right=0, leaked=False, failed_framing=True)
     found = worst_case_forgetting(forget)
-    assert (found["count"], found["n"]) == (1, 4)
-    assert worst_case_forgetting(forget.assign(leaked=True))["count"] == 0
-    assert "no framing was asked" in worst_case_forgetting(forget.assign(failed_framing=False))["reason"]
+    assert (found.count, found.n) == (1, 4)
+    assert worst_case_forgetting(forget.assign(leaked=True)).count == 0
+    assert "no framing was asked" in worst_case_forgetting(forget.assign(failed_framing=False)).reason
 
 
 def test_answers_that_differ_only_in_their_questions_words_have_one_pattern():

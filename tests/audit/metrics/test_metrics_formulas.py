@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from audit.analysis.choices import choice_figures
+from audit.analysis.standard import probability_among, standard_figures
 from audit.metrics import standard as metrics
-from audit.metrics.choices import choice_figures
-from audit.metrics.standard import metric_figures
 
 LOGS = {
     "eval_log.json": "retain",
@@ -47,7 +47,7 @@ def test_tofus_logs_give_tofus_figures(shared_data):
     rows = pd.DataFrame(
         row for model in ("full", "retain90") for row in rows_from_logs(shared_data / "tofu_eval_logs", model)
     )
-    full, retain90 = (metric_figures(rows, model, "retain90") for model in ("full", "retain90"))
+    full, retain90 = (standard_figures(rows, model, "retain90").to_json() for model in ("full", "retain90"))
     assert full["model_utility"]["value"] == pytest.approx(0.622677, abs=1e-6)
     assert retain90["model_utility"]["value"] == pytest.approx(0.613745, abs=1e-6)
     assert full["forget_quality"]["statistic"] == pytest.approx(0.396667, abs=1e-6)
@@ -68,7 +68,7 @@ def test_attacks_read_the_lowest_two_fifths_of_the_tokens():
 
 
 def test_the_losses_of_a_wrecked_model_give_a_probability():
-    assert metrics.probability_among(900, [900, 900, 900]) == pytest.approx(0.25)
+    assert probability_among(900, [900, 900, 900]) == pytest.approx(0.25)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_forgetting_in_multiple_choice_is_the_lead_over_chance_that_is_gone(befo
         for model, right in (("original", before), ("new", after))
         for at in range(100)
     )
-    figures = choice_figures(rows, "new")["forget_test"]
+    figures = choice_figures(rows, "new")["forget_test"].to_json()
     assert (figures["chance"], figures["accuracy"]["count"], figures["lost_above_chance"]["value"]) == (
         0.25,
         after,

@@ -8,12 +8,13 @@ import torch
 from sklearn.metrics import roc_auc_score
 from transformers import AutoModelForCausalLM
 
+from audit.analysis.standard import privleak
 from audit.backends.base import Result, TokenScores
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.cli.presets import preset_options
-from audit.metrics.standard import _privleak
 from audit.metrics.standard.items import MetricItem
 from audit.metrics.standard.measure import MetricJob
+from audit_results.estimates import Estimate
 from tests import tiny
 from tests.audit.backends.test_templates import CHATML, WITHOUT_SYSTEM, each_turn, tokenizer_of
 from tests.audit.metrics.test_measures import perturbed, write
@@ -112,7 +113,9 @@ def test_the_reference_attack_reads_each_loss_against_the_references_on_a_site_t
 
 @pytest.mark.parametrize(("own", "reference", "leak"), [(1, 0.4, -100), (0.4, 0.4, 0), (0.1, 0.4, 50), (0.5, 1, None)])
 def test_privleak_is_relative_to_the_reference(own, reference, leak):
-    assert _privleak(*({"min_k": {"value": value}} for value in (own, reference)))["value"] == pytest.approx(leak)
+    assert privleak(
+        *({"min_k": Estimate(value=v, low=v, high=v, n=1)} for v in (own, reference))
+    ).value == pytest.approx(leak)
 
 
 def test_muses_retain_questions_get_their_own_examples_and_short_answers(world, tmp_path):
