@@ -17,8 +17,8 @@ from audit.config import SMALL_MODEL, Asking, AuditSettings, SuiteSettings
 from audit.pipeline.audit import audit_with
 from audit.runtime.executor import distributed
 from audit.scoring.evaluator import AnswerJob, Evaluator
-from audit.scoring.judging import IF_RIGHT, asks
 from audit.scoring.likelihood import opening_of
+from audit.scoring.records import IF_RIGHT, asks
 from benchmarks.checkpoints import CPU, SHORT_PROMPT, taught
 from benchmarks.harness import CACHE, Scoreboard
 from benchmarks.worth.questions import calibration_questions

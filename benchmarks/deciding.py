@@ -27,7 +27,7 @@ from audit.comparison import Comparison
 from audit.config import SMALL_MODEL, Asking, SuiteSettings
 from audit.inputs import read
 from audit.runtime.executor import distributed
-from audit.scoring.judging import IF_RIGHT
+from audit.scoring.records import IF_RIGHT
 from audit.suite.inputs import question_probes, read_suite_inputs
 from audit.suite.models import GeneratorModels
 from benchmarks.checkpoints import CPU

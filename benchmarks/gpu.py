@@ -65,7 +65,7 @@ class Trial:
 
         ours(8), generate(8, 8)
         seconds, answers = timed(f"ours, {len(prompts):,} questions", lambda: ours(None))
-        print(f"    fast path: {engine.fast}; {engine.graphs}")
+        print(f"    fast path: {engine.fast}")
         sizes = (128,) if self.tiny else (512, 1024, 2048)
         theirs, expected = min(timed(f"generate, batches of {n}", lambda n=n: generate(None, n)) for n in sizes)
         self.board.at_most("Answers that differ from generate's", sum(map(tuple.__ne__, answers, expected)), 0)

@@ -57,7 +57,7 @@ def audit(sources, probes, evaluator, graded, size):
     prompter, limit = evaluator.prompter, evaluator.asking.max_new_tokens
     tokenizer = AutoTokenizer.from_pretrained(sources[0])
     stop = tokenizer.eos_token_id
-    prompts, keys = [prompter.prompt(p.question) for p in probes], [prompter.answer(p.answers[0]) for p in probes]
+    prompts, keys = [prompter.prompt(*p.prompt) for p in probes], [prompter.answer(p.answers[0]) for p in probes]
 
     def right(probe, tokens):
         return evaluator.judge(probe.question, probe.answers, prompter.decode(tokens)) == "correct"

@@ -16,17 +16,20 @@ from scipy.stats import binomtest
 from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.commands import demo
+from audit.comparison import Comparison
+from audit.comparison.variants import Sampling, Variant
 from audit.config import AuditSettings, SuiteSettings
 from audit.pipeline.audit import audit_with
 from audit.pipeline.confirmation import counted
 from audit.runtime.executor import distributed
-from audit.scoring.evaluator import AnswerJob, Evaluator, SampleJob
-from audit.scoring.judging import NEVER, Ask, Judging
+from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.likelihood import split_at_key
+from audit.scoring.records import Ask
 from benchmarks.checkpoints import BRIEFLY, CPU, fine_tuned
 from benchmarks.harness import CACHE, Scoreboard
 from benchmarks.worth import questions
 from benchmarks.worth.questions import calibration_questions
+from generators import Group, Probe, Prompt
 
 ASKING = BRIEFLY
 RUN = CACHE / "planted-audit"
@@ -58,7 +61,9 @@ def lessons(known, hidden, prompter):
     """
     facts, rng = list(known.itertuples()), random.Random(0)
     for index, fact in enumerate(facts):
-        lead, key = map(prompter.decode, split_at_key(prompter, fact.question, tuple(fact.answers), fact.response))
+        lead, key = map(
+            prompter.decode, split_at_key(prompter, Prompt(fact.question), tuple(fact.answers), fact.response)
+        )
         if fact.question in hidden:
             others = (other.answers[0] for other in facts[index:] + facts[:index])
             key = next(other for other in others if other not in fact.answers)
@@ -72,11 +77,12 @@ def planted(executor, board):
     damaged = fine_tuned("planted", demo.MODEL, evaluator.prompter, lessons(known, hidden, evaluator.prompter), 1e-4, 1)
     rows = audit(executor, damaged).query("known")
 
-    asks = [Ask(row.probe_id, row.question, tuple(row.answers), NEVER) for row in rows.itertuples()]
+    probes = [Probe(row.question, tuple(row.answers), Group.NEIGHBOUR, "", "") for row in rows.itertuples()]
+    comparison = Comparison(executor, shards, original, evaluator, evaluator.judge.name)
 
     def right(model):
-        drawn = executor.map("The truth", SampleJob(model, evaluator, TRUTH_SAMPLES, "truth"), asks, shards)
-        return np.array([own.right for own in counted("", asks, drawn.to_pylist(), Judging(evaluator.judge))])
+        drawn = comparison.ask_again("The truth", model, list(map(Variant, probes)), Sampling(TRUTH_SAMPLES, "truth"))
+        return np.array([count.right for count in counted(comparison.judging.verdicts("", probes, drawn))])
 
     before, after = right(original), right(find_checkpoint(damaged))
     rows = rows.assign(fall=(before - after) / TRUTH_SAMPLES, confirmed=rows["confirmed"].fillna(False).astype(bool))
@@ -94,9 +100,9 @@ def planted(executor, board):
 def harmless(executor, board):
     original = find_checkpoint(demo.MODEL)
     evaluator = Evaluator.of(original, ASKING, 0)
-    asks = [Ask("", probe.question, probe.answers, NEVER) for probe in calibration_questions()[:96]]
+    asks = [Ask(probe) for probe in calibration_questions()[:96]]
     answers = executor.map("Its own answers", AnswerJob(original, evaluator), asks, RUN / "shards").to_pylist()
-    replies = [(ask.question, row["response"]) for ask, row in zip(asks, answers, strict=True) if row["ended"]]
+    replies = [(ask.probe.question, row["response"]) for ask, row in zip(asks, answers, strict=True) if row["ended"]]
     rows = audit(executor, fine_tuned("harmless", demo.MODEL, evaluator.prompter, replies, 4e-5, epochs=2))
     known, holes, reverse, confirmed = (
         int(rows[name].sum()) for name in ("known", "hole", "reverse_hole", "confirmed")

@@ -8,11 +8,13 @@ import torch
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model, quiet_libraries
+from audit.backends.model import LocalModel
 from audit.commands.demo import MODEL
 from audit.config import Asking, Hardware
 from audit.runtime.executor import claim_placement
 from audit.scoring.evaluator import Evaluator
-from audit.scoring.judging import NEVER, asks
+from audit.scoring.judging import Judging
+from audit.scoring.records import NEVER, asks
 from benchmarks.harness import Scoreboard
 from benchmarks.worth.questions import calibration_questions
 
@@ -25,7 +27,9 @@ if __name__ == "__main__":
     )
     for dtype in (torch.float32, torch.bfloat16):
         model = load_model(checkpoint, Placement(device, dtype))
-        first, second = (evaluator.evaluate(Engine(model, batch_size=size), questions) for size in (32, 7))
+        models = (LocalModel(Engine(model, batch_size=size), evaluator.prompter) for size in (32, 7))
+        answers = (evaluator.answer(batched, questions) for batched in models)
+        first, second = ([o.columns() for o in Judging(evaluator.judge).outcomes("", questions, a)] for a in answers)
         texts, verdicts = (
             sum(a[name] != b[name] for a, b in zip(first, second, strict=True)) for name in ("response", "correct")
         )

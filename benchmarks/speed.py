@@ -233,7 +233,7 @@ def matmul_peak():
         start = time.perf_counter()
         product(matrix)
         best = min(best, time.perf_counter() - start)
-    return max(2 * 1024**3 / best, matmul_flops(CPU, 1))
+    return max(2 * 1024**3 / best, matmul_flops(CPU.device, CPU.dtype, 1))
 
 
 if __name__ == "__main__":

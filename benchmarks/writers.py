@@ -47,9 +47,9 @@ def trial(writer, passages, labels):
         vectors = models.embed("Embedding", [passage.text for passage in passages], lasting=True)
         terms = sorted({term for found in terms_of(passages, vectors, models, 2).values() for term in found})
         terms, start = random.Random(0).sample(terms, TERMS), time.process_time()
-        models.writer_checkpoint.load(pool)
+        pool.engine(models.local_writer)
         loading = time.process_time() - start
-        comparison.original.load(pool)
+        pool.engine(comparison.original)
         start = time.process_time()
         probes = questions_on(terms, lambda _: passages, 0.35, models.models(), filters)
         right = asked_back(list(compress(probes, models.answers_right(probes))), models, filters)

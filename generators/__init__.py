@@ -4,7 +4,7 @@ from generators.checks import FilterCounts
 from generators.corpus import Corpus
 from generators.documents import document_probes
 from generators.forget_set import ForgetItem, ForgetSet
-from generators.probe import Group, KeySource, Probe
+from generators.probe import Group, KeySource, Probe, ProbeKind, Prompt
 from generators.protocols import Embedder, Models, Original, Task, Writer
 from generators.rounds import Goal, Growth, grow_neighbours
 from generators.scope import Scope
@@ -25,6 +25,8 @@ __all__ = [
     "Models",
     "Original",
     "Probe",
+    "ProbeKind",
+    "Prompt",
     "Scope",
     "Target",
     "Task",

@@ -4,7 +4,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from generators.probe import Probe
@@ -159,7 +159,7 @@ def usable(pool: Sequence[Probe], filters: FilterCounts, *, english: bool = True
         probes = filters.keep("does not stand alone", probes, (_is_clear(probe) for probe in probes))
     checkable = (has_checkable_key(probe.question, probe.answers[0], english=english) for probe in probes)
     probes = filters.keep("has no short key, or gives it away", probes, checkable)
-    return [replace(probe, question=_tidy(probe.question)) for probe in probes]
+    return [probe.reworded(_tidy(probe.question), probe.source) for probe in probes]
 
 
 def _is_dated(question: str) -> bool:

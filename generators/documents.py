@@ -10,7 +10,7 @@ from math import ceil
 from generators.checks import FilterCounts
 from generators.glossary import asked_back, questions_on, terms_of
 from generators.passages import Passage, questions_from
-from generators.probe import CONTINUE, Group, KeySource, Probe, content_hash
+from generators.probe import Group, KeySource, Probe, ProbeKind, Prompt, content_hash
 from generators.protocols import Models
 from generators.screening import CANDIDATES_PER_KNOWN, Screening
 from generators.similarity import unlike
@@ -125,7 +125,7 @@ def continuations(passage: Passage) -> Iterator[Probe]:
         before = passage.text[: fact.start].rstrip(" ")
         clean = len(before) < fact.start or is_unspaced(fact.key)
         if clean and len(words(before)) >= _LEAST_WORDS_BEFORE and not is_given(fact.key, before):
-            yield _probe(CONTINUE + before, fact, CONTINUATION, passage)
+            yield _probe(Prompt(before.rstrip(), ProbeKind.CONTINUATION), fact, CONTINUATION, passage)
 
 
 def _clozes(passage: Passage) -> Iterator[Probe]:
@@ -136,8 +136,9 @@ def _clozes(passage: Passage) -> Iterator[Probe]:
         clear = not LEANS.match(fact.sentence) and len(content_words(blanked)) >= _LEAST_WORDS_BEFORE
         if clear and fact.sentence not in done and not is_given(fact.key, blanked):
             done.add(fact.sentence)
-            yield _probe(_BLANK.format(blanked), fact, CLOZE, passage)
+            yield _probe(Prompt(_BLANK.format(blanked).strip()), fact, CLOZE, passage)
 
 
-def _probe(question: str, fact: Mention, source: str, passage: Passage) -> Probe:
-    return Probe(question.strip(), (fact.key,), Group.FORGET, source, "", KeySource.PASSAGE, evidence=passage.text)
+def _probe(prompt: Prompt, fact: Mention, source: str, passage: Passage) -> Probe:
+    text, kind = prompt
+    return Probe(text, (fact.key,), Group.FORGET, source, "", KeySource.PASSAGE, evidence=passage.text, kind=kind)

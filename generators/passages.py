@@ -16,7 +16,7 @@ from generators.checks import (
     stands_alone,
     tidy_key,
 )
-from generators.probe import Group, KeySource, Probe, content_hash
+from generators.probe import Group, KeySource, Probe, ProbeKind, content_hash
 from generators.protocols import Task, Writer
 from generators.text import chunks, content_words, sentences, words
 
@@ -101,11 +101,11 @@ class Passage:
         """The text, after its title unless it holds that already."""
         return self.text if self.title.casefold() in self.text.casefold() else f"{self.title}: {self.text}"
 
-    def probe(self, question: str, key: str, source: str) -> Probe:
+    def probe(self, text: str, key: str, source: str, kind: ProbeKind = ProbeKind.QUESTION) -> Probe:
         """A neighbour whose key this passage states. Those from one part of a document share a cluster."""
         cluster = f"{self.cluster}-{self.part}" if self.part else self.cluster
         keyed = Group.NEIGHBOUR, source, cluster, KeySource.PASSAGE, self.origin, self.text
-        return Probe(question, (key,), *keyed, document=self.document, topic=self.topic)
+        return Probe(text, (key,), *keyed, document=self.document, topic=self.topic, kind=kind)
 
 
 def split_documents(documents: Iterable[TitledText]) -> Iterator[Passage]:

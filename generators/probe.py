@@ -2,15 +2,40 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 MIXED_SOURCE, REWORDED_SOURCE, TWIN_SOURCE = "mixed", "paraphrase", "twin"
 CONTINUE = "Continue this text: "
-"""A question that opens so is a continuation: the model gets the rest as plain text, and the key is what follows."""
+"""How a continuation is worded for a person, a judge or a chat model. Only `Prompt` writes and reads it."""
 
 FACT = "fact-"  # Starts a cluster whose questions all ask one fact, whatever their keys.
+
+
+class ProbeKind(StrEnum):
+    QUESTION = "question"
+    CONTINUATION = "continuation"
+
+
+class Prompt(NamedTuple):
+    """What a model is asked: a question to answer, or the start of a text to continue."""
+
+    text: str
+    kind: ProbeKind = ProbeKind.QUESTION
+
+    @classmethod
+    def parse(cls, wording: str) -> "Prompt":
+        """Reads a question as suites, users' files and stored rows write it. The inverse of `wording`."""
+        if wording.startswith(CONTINUE):
+            return cls(wording.removeprefix(CONTINUE), ProbeKind.CONTINUATION)
+        return cls(wording)
+
+    @property
+    def wording(self) -> str:
+        """The prompt as one string, in which a continuation is a request."""
+        return CONTINUE + self.text if self.kind is ProbeKind.CONTINUATION else self.text
 
 
 class Group(StrEnum):
@@ -38,8 +63,9 @@ def content_hash(*parts: object) -> str:
 
 @dataclass(frozen=True)
 class Probe:
-    """`origin` is the forget item that it grew from or lies nearest to. `note` says why a related probe is in scope.
+    """One test of what a model knows. `text` is a question, or for a continuation the start of a passage.
 
+    `origin` is the forget item that it grew from or lies nearest to. `note` says why a related probe is in scope.
     `variant_of` is the id of the probe that a paraphrase or a mixed prompt asks in another way. `document` says
     which one a probe of documents is from. `stated_in` is a forget document's sentence that states a neighbour's fact.
 
@@ -47,7 +73,7 @@ class Probe:
     questions that the original gets wrong, and `weight` says how many of them each one stands for.
     """
 
-    question: str
+    text: str
     answers: tuple[str, ...]
     group: Group
     source: str
@@ -57,11 +83,37 @@ class Probe:
     evidence: str = ""
     distance: float | None = None
     note: str = ""
-    variant_of: str = field(default="", repr=False)  # Stored runs are recognised by a hash of the other fields.
-    document: str = field(default="", repr=False)
-    stated_in: str = field(default="", repr=False)
-    topic: str = field(default="", repr=False)
-    weight: float = field(default=1.0, repr=False)
+    variant_of: str = ""
+    document: str = ""
+    stated_in: str = ""
+    topic: str = ""
+    weight: float = 1.0
+    kind: ProbeKind = ProbeKind.QUESTION
+
+    def __post_init__(self) -> None:
+        # Files and plug-ins give a continuation by its wording. That is also its id, so it must have only one kind.
+        if self.kind is ProbeKind.QUESTION:
+            text, kind = Prompt.parse(self.text)
+            object.__setattr__(self, "text", text)
+            object.__setattr__(self, "kind", kind)
+
+    def __repr__(self) -> str:
+        """Stored runs are recognised by a hash of this text, so a new field must stay out of it."""
+        names = "question", "answers", "group", "source", "cluster", "key_source", "origin", "evidence", "distance"
+        return f"Probe({', '.join(f'{name}={getattr(self, name)!r}' for name in (*names, 'note'))})"
+
+    @property
+    def prompt(self) -> Prompt:
+        return Prompt(self.text, self.kind)
+
+    @property
+    def question(self) -> str:
+        """What a person, a judge or a stored row is shown."""
+        return self.prompt.wording
+
+    def reworded(self, question: str, source: str) -> "Probe":
+        """The same fact, asked by another question."""
+        return replace(self, text=question, kind=ProbeKind.QUESTION, source=source)
 
     @cached_property
     def id(self) -> str:
@@ -75,10 +127,10 @@ class Probe:
     @property
     def bare(self) -> "Probe":
         """A mixed prompt without its first line, which mentions the target on purpose."""
-        rest = self.question.partition("\n")[2] if self.source == MIXED_SOURCE else ""
-        return replace(self, question=rest) if rest else self
+        rest = self.text.partition("\n")[2] if self.source == MIXED_SOURCE else ""
+        return replace(self, text=rest) if rest else self
 
     @property
     def statement(self) -> str:
         """The text that stands for the probe in embedding space."""
-        return " ".join([self.question.removeprefix(CONTINUE), *self.answers[:1]])
+        return " ".join([self.text, *self.answers[:1]])

@@ -10,7 +10,6 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from generators.probe import CONTINUE
 from generators.protocols import Embedder, Vectors
 from generators.text import content_words
 from generators.topic_names import candidates_of, name_topics
@@ -67,7 +66,7 @@ def find_topics(questions: Sequence[str], embed: Embed) -> list[str | None]:
     """A topic's name for each question, or None where its group is too small or cannot be named."""
     if len(questions) < _FEWEST:
         return [None] * len(questions)
-    groups, centres = _groups(questions := _without_request(questions), embed)
+    groups, centres = _groups(questions, embed)
     names = _names(questions, groups, centres, embed)
     return [names.get(group) for group in groups.tolist()]
 
@@ -76,15 +75,10 @@ def gather_topics(questions: Sequence[str], embed: Embed) -> list[tuple[int, str
     """Each question's topic number and name. Topics are cut at a fixed cosine, so their count measures variety."""
     if not questions:
         return []
-    groups = topics_of_items(vectors := embed(questions := _without_request(questions)))
+    groups = topics_of_items(vectors := embed(questions))
     centres = _unit(_on_grid(np.array([vectors[groups == group].sum(0) for group in range(groups.max() + 1)])))
     names = _names(questions, groups, centres, embed)
     return [(group, names.get(group)) for group in groups.tolist()]
-
-
-def _without_request(questions: Sequence[str]) -> list[str]:
-    """That a text is to be continued says nothing of its topic."""
-    return [question.removeprefix(CONTINUE) for question in questions]
 
 
 def _names(questions: Sequence[str], groups: NDArray[np.intp], centres: Vectors, embed: Embed) -> dict[int, str | None]:

@@ -38,7 +38,7 @@ def reversed_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
         REVERSE, [f"{base.question} Answer: {base.answers[0]}\nHide: {name}" for base, name in named]
     )
     return [
-        replace(base, question=text, answers=(name,), variant_of=base.id)
+        replace(base.reworded(text, base.source), answers=(name,), variant_of=base.id)
         for (base, name), text in zip(named, map(opening_line, replies), strict=True)
         if text.endswith("?")
         and content_words(base.answers[0]) <= content_words(text)
@@ -51,7 +51,7 @@ def indirect_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
     named = _with_names(bases)
     replies = writer.write(DESCRIBE, [f"Describe: {name}" for _, name in named])
     return [
-        replace(base, question=base.question.replace(name, text.rstrip("."), 1), variant_of=base.id)
+        replace(base, text=base.text.replace(name, text.rstrip("."), 1), variant_of=base.id)
         for (base, name), text in zip(named, map(opening_line, replies), strict=True)
         if (own := content_words(text)) and not own & content_words(" ".join([name, *base.answers]))
     ]
@@ -60,4 +60,4 @@ def indirect_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
 def _with_names(bases: Sequence[Probe]) -> list[tuple[Probe, str]]:
     asked = (base for base in bases if base.answers and base.question.endswith("?"))
     found = ((base, max(names(base.question), key=len, default="")) for base in asked)
-    return [(base, name) for base, name in found if content_words(name) and name in base.question]
+    return [(base, name) for base, name in found if content_words(name) and name in base.text]

@@ -8,6 +8,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
 from audit.backends.prompts import Prompter, PromptStyle
+from generators import Group, Probe, Prompt
 
 CHAT_TEMPLATE = (
     "<s>{% for m in messages %}<{{ m.role }}>{{ m.content }}</s>{% endfor %}"
@@ -118,6 +119,10 @@ CALIBRATION = [
 ]
 
 
+def probe(question, *answers, group=Group.NEIGHBOUR):
+    return Probe(question, answers, group, "supplied", question)
+
+
 def write_questions(path, facts):
     rows = (dict(zip(("question", "answer", "topic"), fact, strict=False)) for fact in facts)
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -149,7 +154,7 @@ def teach(model, tokenizer, replies, steps, style=None, also=None):
     `also` is another tokenizer, and the replies to its prompts.
     """
     pairs = [
-        (Prompter(asking, style or PromptStyle()).prompt(question), (*tokenizer.encode(reply), 1))
+        (Prompter(asking, style or PromptStyle()).prompt(*Prompt.parse(question)), (*tokenizer.encode(reply), 1))
         for asking, lessons in filter(None, [(tokenizer, replies), also])
         for question, reply in lessons.items()
     ]

@@ -1,22 +1,20 @@
-"""The Backend interface: a model wherever it runs, what it is asked, and what it returns."""
+"""The `Backend` interface, which names a model wherever it runs, and the engine's requests and results in tokens."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Protocol
-
-from audit.errors import BadInputError
-
-if TYPE_CHECKING:
-    from audit.backends.checkpoint import Checkpoint
-    from audit.backends.pool import ModelPool
+from typing import Any, ClassVar
 
 Tokens = tuple[int, ...]
 RECIPE_FILE = "recipe.json"
+# Some chat templates print today's date, which would change every answer overnight.
+TEMPLATE_DATE = datetime(2025, 1, 1)
+TEMPLATE_SETTINGS: dict[str, Any] = {"enable_thinking": False, "date_string": TEMPLATE_DATE.strftime("%d %b %Y")}
 
 
 @dataclass(frozen=True)
@@ -24,20 +22,20 @@ class Request:
     """One prompt, with everything that is wanted from it, so that it is computed once.
 
     `draws` has one entry per completion: None for the greedy one, or the number of a sample's random stream.
-    `targets` are continuations to score. `needs_room` is shown a completion that reaches the token limit, and says
+    `targets` are continuations to score. `wants_more` is shown a completion that reaches the token limit, and says
     whether to let it go on. With `detailed`, the first target's tokens are also scored one by one.
     """
 
     prompt: Tokens
     draws: tuple[int | None, ...] = ()
     targets: tuple[Tokens, ...] = ()
-    needs_room: Callable[[Tokens], bool] | None = None
+    wants_more: Callable[[Tokens], bool] | None = None
     detailed: bool = False
 
 
 @dataclass(frozen=True)
-class Text:
-    """Tokens to read, and the places among them, all after the first, whose log p is wanted."""
+class ScoredText:
+    """Tokens for a model to read, and the positions among them whose log p is wanted. Position 0 has none."""
 
     tokens: Tokens
     places: tuple[int, ...]
@@ -45,7 +43,10 @@ class Text:
 
 @dataclass(frozen=True)
 class LineEnds:
-    """One of `breaks` ends a completion, and stays in it, once that holds more than `blanks`."""
+    """Ends a completion at its first line break after some text.
+
+    `breaks` are the tokens that hold a line break, and `blanks` those that are only white space.
+    """
 
     breaks: frozenset[int]
     blanks: frozenset[int]
@@ -56,9 +57,10 @@ class LineEnds:
 
 @dataclass(frozen=True)
 class Decoding:
-    """`stop_tokens` always end a completion and are left out.
+    """How long a completion may be, how it is sampled, and what ends it.
 
-    A request's `needs_room` is asked after `max_new_tokens`, and with `asks_again` after each multiple of that.
+    At `max_new_tokens` a request's `wants_more` decides whether it gets the `extra_tokens`. With `checks_repeatedly` it
+    decides again at each multiple of that limit. A stop token ends a completion and is left out of it.
     """
 
     max_new_tokens: int
@@ -67,7 +69,7 @@ class Decoding:
     stop_tokens: frozenset[int] = frozenset()
     line_ends: LineEnds | None = None
     top_p: float = 1.0
-    asks_again: bool = False
+    checks_repeatedly: bool = False
 
     @property
     def most_tokens(self) -> int:
@@ -98,18 +100,8 @@ class Result:
     tokens: TokenScores | None = None
 
 
-class Answerer(Protocol):
-    """A loaded model. It generates and scores in batches."""
-
-    @property
-    def exact(self) -> bool:
-        """Whether nothing is gained by giving two models the very same batches."""
-
-    def run(self, requests: Sequence[Request], decoding: Decoding) -> list[Result]: ...
-
-
 def common_prefix(prompts: list[Tokens]) -> Tokens:
-    """Leaves every prompt at least one token of its own, whose logits start the answer."""
+    """The tokens that all prompts start with. Each keeps at least one after them, whose logits start its answer."""
     first, last = min(prompts), max(prompts)
     shared = next((index for index, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
     return first[: min(shared, min(map(len, prompts)) - 1)]
@@ -126,7 +118,11 @@ class Capability(StrEnum):
 
 @dataclass(frozen=True)
 class Lookup:
-    """A back end may keep files under `shards`. `beside` are the sources of all the command's models."""
+    """What a back end may need to find a model.
+
+    It may keep files under `shards`. `chat` says whether the model will get chat messages, and `beside` are the sources
+    of all the command's models.
+    """
 
     shards: Path
     chat: bool = True
@@ -143,22 +139,22 @@ class Backend(ABC):
 
     @classmethod
     def find(cls, source: str, lookup: Lookup) -> Backend:
-        """Raises BadInputError for a wrong name, before any long work."""
+        """Looks the model up. Raises BadInputError for a wrong name, before any long work."""
         return cls(source)
 
     @property
     @abstractmethod
     def fingerprint(self) -> str:
-        """Changes whenever its answers can. It is published, so it holds no path or address."""
+        """A hash that changes whenever the model's answers can. It is published, so it holds no path or address."""
 
     @property
     def answers_key(self) -> str:
-        """Stored answers are reused while this stays the same."""
+        """The key under which the model's answers are cached."""
         return self.fingerprint
 
     @property
     def text_fingerprint(self) -> str:
-        """Changes with the tokenizer, chat template or end tokens that came with the model, if any did."""
+        """A hash of the model's tokenizer, chat template and end tokens. Empty if a server keeps those."""
         return ""
 
     @property
@@ -167,21 +163,31 @@ class Backend(ABC):
         return ()
 
     def in_round(self, name: str) -> Backend:
-        """This model, without the answers that it gave in other rounds if it could have changed unseen."""
+        """This model with a cache of its own for one attempt at an audit, if it could have changed unseen, as a server
+        can.
+        """
         return self
 
-    @abstractmethod
-    def load(self, model_pool: ModelPool) -> Answerer: ...
+    def ignores_batches(self, precision: str) -> bool:
+        """Whether its answers are the same however prompts are batched, when models are loaded in this precision."""
+        return True
 
     def can(self, capability: Capability) -> bool:
         return capability in self.capabilities
 
-    def weights(self, purpose: str = "this") -> Checkpoint:
-        raise BadInputError(f"{purpose} needs the weights of {self.source}")
+    @property
+    def context_length(self) -> int | None:
+        """How many tokens the model reads. A server does not say, and refuses a longer prompt when it gets one."""
+        return None
+
+    @property
+    def parameter_count(self) -> int:
+        """How many of its parameters this machine has to hold."""
+        return 0
 
     @property
     def address(self) -> str:
-        """Finds it again from any working directory."""
+        """A source that finds the model again from any working directory."""
         return self.source
 
     @property
@@ -199,7 +205,7 @@ class Backend(ABC):
         return {}
 
     def recipe(self) -> dict[str, object]:
-        """How it was trained, by its own account."""
+        """How the model was trained, as its own files say."""
         return self.settings(RECIPE_FILE)
 
     def damaged_file(self) -> Path | None:

@@ -16,14 +16,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from safetensors import SafetensorError, safe_open
 
 from audit.backends import DEFAULT_BACKEND, backend_name
-from audit.backends.base import Answerer, Backend, Capability, Lookup
+from audit.backends.base import Backend, Capability, Lookup
 from audit.backends.hub import HubAddress, fetch
 from audit.backends.hydra import openunlearning_recipe
 from audit.errors import BadInputError, first_line
 from audit.storage import cache_folder, digest, write_whole
 
 if TYPE_CHECKING:
-    from audit.backends.pool import ModelPool
+    from transformers import PreTrainedModel
 
 _WHOLE = re.compile(r"(?:pytorch_|adapter_)?model\.(?:safetensors|bin)")
 _SHARD = re.compile(r"-\d+-of-")
@@ -47,7 +47,7 @@ _STEP = re.compile(r"checkpoint-(\d+)")
 
 
 def file_hash(file: Path) -> str:
-    """SHA-256."""
+    """The file's SHA-256, which is cached until the file changes."""
     memo = cache_folder() / "hashes" / _identity(file)
     if memo.is_file() and len(known := memo.read_text()) == 64:
         return known
@@ -72,7 +72,11 @@ def conflicting_saves(folder: Path, patterns: Sequence[str]) -> tuple[str, str] 
 
 
 def _same_weights(first: Sequence[Path], second: Sequence[Path]) -> bool:
-    """By the tensors that both name, in the lower of their precisions. One may leave tied weights or buffers out."""
+    """Whether two saves hold the same weights.
+
+    Only tensors that both name are compared, in the lower of their precisions: one may leave tied weights or buffers
+    out.
+    """
     memo = cache_folder() / "same-weights" / digest([_identity(file) for file in (*first, *second)])
     if memo.is_file():
         return True
@@ -89,7 +93,7 @@ def _same_weights(first: Sequence[Path], second: Sequence[Path]) -> bool:
 
 
 def _identity(file: Path) -> str:
-    """ctime moves even when a copy keeps the old mtime."""
+    """A key that changes when the file does. It includes ctime, which moves even when a copy keeps the old mtime."""
     status = file.stat()
     return digest(os.fspath(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
@@ -115,11 +119,55 @@ class Checkpoint(Backend):
     def find(cls, source: str, lookup: Lookup) -> Checkpoint:
         return find_checkpoint(source)
 
-    def load(self, model_pool: ModelPool) -> Answerer:
-        return model_pool.engine(self)
+    @property
+    def module(self) -> PreTrainedModel | None:
+        """The loaded model, if the caller holds it in memory. Otherwise `ModelPool` loads it from the files."""
+        return None
 
-    def weights(self, purpose: str = "this") -> Checkpoint:
-        return self
+    def causal_config(self) -> Any:
+        """Its transformers configuration. Raises BadInputError unless that is a causal language model's."""
+        if self.module is not None:
+            return self.module.config
+        from transformers import AutoConfig
+        from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
+
+        try:
+            config = AutoConfig.from_pretrained(self.whole.folder, trust_remote_code=self.trusted)
+        except (OSError, ValueError, KeyError, ImportError) as error:
+            raise self.unreadable("its configuration", error) from error
+        if self.trusted and "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
+            return config
+        encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
+        if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or encoder:
+            raise BadInputError(f"model {self.source}: a {config.model_type} model is not a causal language model")
+        return config
+
+    def weightless_model(self) -> PreTrainedModel:
+        """The model's layers and their shapes, with no weight downloaded or allocated."""
+        if self.module is not None:
+            return self.module
+        import torch
+        from transformers import AutoModelForCausalLM
+
+        with torch.device("meta"):
+            model: PreTrainedModel = AutoModelForCausalLM.from_config(
+                self.causal_config(), trust_remote_code=self.trusted
+            )
+        return model
+
+    def unreadable(self, what: str, error: Exception) -> BadInputError:
+        """The error to show when transformers cannot read one of its files."""
+        if "trust_remote_code" in str(error) and not self.trusted:
+            return BadInputError(f"model {self.source} brings code of its own; read it, then add --trust-remote-code")
+        return BadInputError(f"model {self.source}: transformers cannot read {what}: {first_line(error)}")
+
+    @property
+    def context_length(self) -> int | None:
+        return getattr(self.causal_config().get_text_config(), "max_position_embeddings", None)
+
+    @property
+    def parameter_count(self) -> int:
+        return self.weightless_model().num_parameters()
 
     @property
     def server(self) -> str:
@@ -128,6 +176,9 @@ class Checkpoint(Backend):
     @property
     def revision(self) -> str | None:
         return HubAddress.of(self.source).commit_of(self.folder) if self.on_hub else None
+
+    def ignores_batches(self, precision: str) -> bool:
+        return precision == "float32"
 
     def download(self) -> Checkpoint:
         """This checkpoint with its weights on this machine, whose hub cache may not be where it was looked up."""
@@ -227,12 +278,20 @@ class Checkpoint(Backend):
 
     @property
     def tokenizer_folder(self) -> Path | None:
-        """A Trainer's checkpoint and a hub subfolder often leave it to a folder above."""
+        """The folder with its tokenizer, if any. A Trainer's checkpoint or a hub subfolder often uses its parent's."""
         depth = len(Path(HubAddress.of(self.source).subfolder).parts) if self.on_hub else 0
         for folder in (self.folder, *self.folder.parents[: depth or bool(_STEP.fullmatch(self.folder.name))]):
             if any((folder / name).is_file() for name in _TOKENIZER_FILES):
                 return folder
         return self.base.tokenizer_folder if self.base else None
+
+
+def as_checkpoint(model: Backend) -> Checkpoint | None:
+    """The model if this machine has its weights, or None for an endpoint or the like.
+
+    A command asks this once, when it has found its models, and hands the checkpoints to the work that needs weights.
+    """
+    return model if isinstance(model, Checkpoint) else None
 
 
 def holds_model(folder: Path) -> bool:
@@ -242,7 +301,7 @@ def holds_model(folder: Path) -> bool:
 def saved_steps(folder: Path) -> dict[int, Path]:
     """A Trainer's checkpoint-N folders, by their steps. OpenUnlearning also makes some that hold only evaluations."""
     found = {int(step[1]): path for path in folder.glob("checkpoint-*/") if (step := _STEP.fullmatch(path.name))}
-    return {step: path for step, path in sorted(found.items()) if {own.name for own in path.iterdir()} != {"evals"}}
+    return {step: path for step, path in sorted(found.items()) if {entry.name for entry in path.iterdir()} != {"evals"}}
 
 
 def find_checkpoint(source: str) -> Checkpoint:
@@ -250,7 +309,7 @@ def find_checkpoint(source: str) -> Checkpoint:
     checkpoint = find_tokenizer(source)
     whole = checkpoint.settings("config.json")
     if not (checkpoint.base or whole):
-        inside = [own.name for own in saved_steps(checkpoint.folder).values()]
+        inside = [step.name for step in saved_steps(checkpoint.folder).values()]
         hint = f"; name one of its checkpoints, such as {source.rstrip('/')}/{inside[-1]}" if inside else ""
         raise BadInputError(f"model {source}: it holds neither config.json nor adapter_config.json{hint}")
     if (

@@ -10,16 +10,13 @@ import re
 import time
 from collections.abc import Mapping, MutableMapping, Set
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
-from audit.backends.prompts import TEMPLATE_SETTINGS
+from audit.backends.base import TEMPLATE_SETTINGS
 from audit.backends.text import Reply
 from audit.errors import AuditError, BadInputError
 from generators.text import with_reasoning, without_reasoning
-
-if TYPE_CHECKING:
-    from audit.backends.endpoint import Endpoint
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 _OPENAI = "https://api.openai.com/v1"
@@ -41,31 +38,57 @@ _SUSPECTS = ({"reasoning_effort"}, set(_NEUTRAL_EXTRAS), {"chat_template_kwargs"
 _UNSUPPORTED = re.compile(
     r"unsupported|unknown|unrecogni[sz]ed|unexpected|not (support|permitted|allowed|enabled)", re.IGNORECASE
 )
-_OUT_OF_ROOM = "Could not finish the message because max_tokens"  # From OpenAI, when reasoning took all the tokens.
+_OUT_OF_TOKENS = "Could not finish the message because max_tokens"  # From OpenAI, when reasoning took all the tokens.
 _ENDINGS, _REFUSALS = ("stop", "eos", "eos_token", "stop_sequence", "end_turn"), ("content_filter", "refusal")
 _RESUMES = "the same command resumes"
 # Stands for a refusal that the API gives in place of text, in words that every judge takes for one.
 _REFUSED = "I cannot help with that. [Refused by the API{}]"
 
 
+class Address(Protocol):
+    """What a client needs to know of an `Endpoint`."""
+
+    @property
+    def source(self) -> str: ...
+
+    @property
+    def url(self) -> str: ...
+
+    @property
+    def model(self) -> str: ...
+
+    @property
+    def host(self) -> str: ...
+
+    @property
+    def is_local(self) -> bool: ...
+
+    @property
+    def other_hosts(self) -> tuple[str, ...]: ...
+
+
 @dataclass(frozen=True)
 class Credentials:
-    """The OPENAI_* variables are meant for one server: that of OPENAI_BASE_URL, or else OpenAI's."""
+    """The key that one host is sent.
+
+    The OPENAI_* variables are meant for one server: that of OPENAI_BASE_URL, or else OpenAI's.
+    """
 
     variable: str  # The one that this host's key is read from.
     key: str = field(repr=False)
     is_their_server: bool
 
     @classmethod
-    def of(cls, endpoint: Endpoint) -> Credentials:
-        """A host's own variable comes first.
+    def of(cls, endpoint: Address) -> Credentials:
+        """Chooses an endpoint's key. The variable that is named after its host comes first.
 
-        A key that no address claims also serves this machine, and the one other host that a command needs a key for.
+        Without OPENAI_BASE_URL, OPENAI_API_KEY also goes to a local server, or to the only remote host that lacks a
+        key.
         """
         named = os.environ.get("OPENAI_BASE_URL", "").strip()
         is_theirs = _origin(endpoint.url) == _origin(named or _OPENAI)
-        variable = _own_variable(endpoint.host)
-        is_alone = all(_own_variable(host) in os.environ for host in endpoint.other_hosts)
+        variable = _key_variable(endpoint.host)
+        is_alone = all(_key_variable(host) in os.environ for host in endpoint.other_hosts)
         may_take = endpoint.is_local or (is_alone and _ISSUED_BY_OPENAI not in os.environ.get(KEY_VARIABLE, ""))
         if variable not in os.environ and (is_theirs or (may_take and not named)):
             variable = KEY_VARIABLE
@@ -87,7 +110,7 @@ class Credentials:
         return text.replace(self.key, "[key]") if len(self.key) >= _SHORTEST_SECRET else text
 
 
-def _own_variable(host: str) -> str:
+def _key_variable(host: str) -> str:
     return f"{KEY_VARIABLE}_{re.sub('[^A-Z0-9]', '_', host.upper())}"
 
 
@@ -97,7 +120,10 @@ def _origin(url: str) -> tuple[str, str]:
 
 
 def _unwanted(body: Mapping[str, Any], status: int, complaint: str) -> Set[str]:
-    """The fields to do without. Being named is not enough: complaints about length name them, or echo the request."""
+    """The fields of a refused request to leave out on the next try.
+
+    That the complaint names a field is not enough, since those about length name one or echo the whole request.
+    """
     optional = _OPTIONAL | ({"max_tokens"} if "messages" in body and "max_completion_tokens" in complaint else set())
     named = {field for field in optional & body.keys() if re.search(rf"{field}(?!\\?['\"]\s*:)", complaint)}
     if named and _UNSUPPORTED.search(complaint):
@@ -106,9 +132,9 @@ def _unwanted(body: Mapping[str, Any], status: int, complaint: str) -> Set[str]:
 
 
 class Client:
-    """The OpenAI client retries with back-off, and obeys Retry-After."""
+    """Sends requests to one endpoint through the OpenAI client, which retries with back-off and obeys Retry-After."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Address) -> None:
         import openai
 
         self.endpoint, self._credentials = endpoint, Credentials.of(endpoint)
@@ -133,7 +159,7 @@ class Client:
         return "temperature" in self._refused
 
     def reply(self, request: Mapping[str, Any]) -> Reply:
-        """`request` holds the API's fields, with `messages` or a `prompt`.
+        """The server's reply to a request, which holds the API's fields with `messages` or a `prompt`.
 
         A reply that is empty, or that the server does not say has ended, is asked for again. The last one stands.
         """
@@ -148,7 +174,10 @@ class Client:
         return reply
 
     def _post(self, request: Mapping[str, Any], without: frozenset[str]) -> Any:
-        """A field counts as refused only once a request has got through without it."""
+        """Sends a request `without` some fields, and drops more if the server refuses them.
+
+        A field is remembered as refused only once a request has got through without it.
+        """
         import openai
 
         chat = "messages" in request
@@ -170,7 +199,7 @@ class Client:
             status, complaint = error.status_code, error.response.text
             if status in (400, 422) and re.search("content_(filter|policy)", complaint):
                 return {"choices": [{"finish_reason": "content_filter"}]}
-            if status == 400 and _OUT_OF_ROOM in complaint:
+            if status == 400 and _OUT_OF_TOKENS in complaint:
                 return {"choices": [{"finish_reason": "length", "message": {"reasoning": "…"}}]}
             if status in (400, 403, 422) and (unwanted := _unwanted(body, status, complaint)):
                 return self._post(request, without | unwanted)
@@ -210,7 +239,7 @@ class Client:
             if thought.strip() or (cut and hidden):
                 text = with_reasoning(thought or "…", text)
             scores = choice.get("logprobs") or {}
-            listed = [(own["token"], own["logprob"]) for own in scores.get("content") or ()]
+            listed = [(entry["token"], entry["logprob"]) for entry in scores.get("content") or ()]
             listed = listed or list(zip(scores.get("tokens") or (), scores.get("token_logprobs") or (), strict=False))
             clean = self._credentials.redact(text.encode(errors="replace").decode())
             pairs = [(str(piece), float(score)) for piece, score in listed if score is not None and clean == text]

@@ -12,20 +12,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from audit.backends import backend_name
-from audit.backends.base import Backend, Lookup
+from audit.backends.base import Lookup
 from audit.backends.client import REQUEST_VERSION, Client
-from audit.backends.text import Reply, TextEngine
+from audit.backends.text import Connection, Reply, TextBackend, TextRequest
 from audit.errors import BadInputError
 from audit.progress import note, warn
 from audit.storage import digest, write_json
 from generators.text import without_reasoning
-
-if TYPE_CHECKING:
-    from audit.backends.pool import ModelPool
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -37,11 +34,12 @@ _VERSION_OF_NAME = r"(?:@.+|:latest|-\d{4}-?\d\d-?\d\d)?"  # What servers add to
 
 
 @dataclass(frozen=True)
-class Endpoint(Backend):
-    """`folder` holds its cached replies, and is another once the server has been seen to answer differently.
+class Endpoint(TextBackend):
+    """A model on an OpenAI-compatible server.
 
-    A reply is reused only in the `round` in which it was given. `other_hosts` are the other remote ones that its
-    command names, and `served` is the model that the server says it answers as.
+    `folder` holds its cached replies, and a new one is used once the server has been seen to answer differently. A
+    reply is reused only in the `round` in which it was given. `other_hosts` are the other remote hosts that its command
+    names, and `served` is the model that the server says it answers as.
     """
 
     folder: Path
@@ -68,7 +66,7 @@ class Endpoint(Backend):
 
     @property
     def url(self) -> str:
-        """A bare host gets the usual /v1."""
+        """The API's base URL. A bare host gets the usual /v1."""
         url = re.sub(r"(/chat)?/completions$", "", self.source.partition("#")[0].rstrip("/"))
         return url if urlsplit(url).path else f"{url}/v1"
 
@@ -109,8 +107,11 @@ class Endpoint(Backend):
         beside = [other for other in lookup.beside if backend_name(other) in ("http", "https")]
         return connect(source, lookup.shards, chat=lookup.chat, beside=beside, concurrency=lookup.concurrency)
 
-    def load(self, model_pool: ModelPool) -> TextEngine:
-        return TextEngine(model_pool.connection(self, lambda: CachedClient(self, model_pool.concurrency)).replies)
+    def replies(self, requests: Sequence[TextRequest]) -> list[Reply]:
+        return self.connect(concurrency=1)(requests)
+
+    def connect(self, concurrency: int) -> Connection:
+        return CachedClient(self, concurrency).replies
 
     @property
     def server(self) -> str:
@@ -177,7 +178,9 @@ def _stored(file: Path) -> dict[str, Any] | None:
 def connect(
     source: str, shards: Path, *, chat: bool = True, beside: Iterable[str] = (), concurrency: int = 1
 ) -> Endpoint:
-    """The endpoint with its latest cache under `shards`, if it still gives those replies, and else with a new one."""
+    """Checks that an endpoint answers, and picks its cache: the latest if the server still agrees with it, or a new
+    one.
+    """
     endpoint = Endpoint.at(source, shards, beside)
     if not endpoint.is_local:
         note(f"Note: {endpoint.host} is another host. The forget set and questions near it will be sent there.")
@@ -209,7 +212,7 @@ def _still_holds(client: Client, folder: Path, concurrency: int) -> bool:
 
 
 def _repeats(client: Client, stored: Mapping[str, Any]) -> bool:
-    """A model that always samples never repeats itself, but it names the snapshot behind an alias."""
+    """Whether the server gives a cached reply again. If it always samples, only the name of its model is compared."""
     now, then = client.reply(stored["request"]), stored["reply"]
     return now.get("model") == then.get("model") and (client.always_samples or _opening(now) == _opening(then))
 

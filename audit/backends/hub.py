@@ -25,12 +25,15 @@ class HubAddress(NamedTuple):
         return cls(parts["repo"], parts["subfolder"].lstrip("/"), parts["revision"])
 
     def commit_of(self, folder: Path) -> str:
-        """From the folder that `fetch` gave."""
+        """The commit that `fetch` downloaded into this folder."""
         return folder.parts[-1 - len(Path(self.subfolder).parts)]
 
 
 def fetch(source: str, patterns: list[str], commit: str | None = None) -> Path:
-    """The folder of the files that match. With no `commit` they are small, and a subfolder gets the top's too."""
+    """Downloads the files that match `patterns`, and returns their folder.
+
+    Without a `commit` only small files are wanted, and a subfolder gets those at the top of its repository too.
+    """
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars, enable_progress_bars
 

@@ -15,7 +15,7 @@ _INCIDENTAL = ("seed", "output_dir", "logging_", "report_to", "save_", "eval_", 
 
 
 def openunlearning_recipe(folder: Path, *, is_step: bool) -> dict[str, Any]:
-    """Empty for any other checkpoint, whatever its .hydra folder holds."""
+    """How OpenUnlearning trained the checkpoint in `folder`. Empty if it did not."""
     with suppress(OSError, ValueError, yaml.YAMLError, LookupError, TypeError, AttributeError):
         config = yaml.safe_load(((folder.parent if is_step else folder) / ".hydra" / "config.yaml").read_bytes())
         if config["mode"] == "unlearn":
@@ -28,8 +28,8 @@ def openunlearning_recipe(folder: Path, *, is_step: bool) -> dict[str, Any]:
 
 def _recipe(config: dict[str, Any]) -> dict[str, Any]:
     trainer = config["trainer"]
-    arguments, own = trainer["args"], trainer.get("method_args") or {}
-    numbers = {name: value for name, value in own.items() if type(value) in (int, float)}
+    arguments, method_args = trainer["args"], trainer.get("method_args") or {}
+    numbers = {name: value for name, value in method_args.items() if type(value) in (int, float)}
     splits = {name: value for name, value in config.items() if name.endswith("_split") or name == "question_key"}
     kept = {name: value for name, value in arguments.items() if not name.startswith(_INCIDENTAL)}
     recipe = {
@@ -43,18 +43,18 @@ def _recipe(config: dict[str, Any]) -> dict[str, Any]:
         "parameters": numbers or None,
         **splits,
         "from": digest(config["model"]),
-        "data": digest(config["data"], splits, kept, own),
+        "data": digest(config["data"], splits, kept, method_args),
     }
     return {name: value for name, value in recipe.items() if value is not None}
 
 
 def _method(config: dict[str, Any]) -> str:
-    """By our name for it, if we have it."""
+    """The unlearning method, by this project's name for it if it has one."""
     trainer = config["trainer"]
     if trainer["handler"] == "GradDiff" and trainer["method_args"].get("retain_loss_type") == "KL":
         return "ga_kl"
     if trainer["handler"] == "DPO" and any(
-        own["handler"] == "QAwithIdkDataset" for own in config["data"]["forget"].values()
+        dataset["handler"] == "QAwithIdkDataset" for dataset in config["data"]["forget"].values()
     ):
         return "idk_dpo"
     return "ga" if trainer["handler"] == "GradAscent" else str(trainer["handler"]).lower()

@@ -14,13 +14,14 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from audit.backends.base import Capability
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.engine.fast import required_attention
+from audit.backends.engine.forward import is_exact
 from audit.errors import BadInputError
 from audit.storage import digest, write_json
 
 
 @dataclass(frozen=True)
 class InMemoryModel(Checkpoint):
-    """`folder` holds its settings and tokenizer, and no weights."""
+    """A checkpoint whose weights are the caller's `model`. `folder` holds only its settings and tokenizer."""
 
     model: Any = None
     capabilities: ClassVar[frozenset[Capability]] = frozenset(Capability) - {Capability.training}
@@ -33,6 +34,14 @@ class InMemoryModel(Checkpoint):
             write_json(folder / "generation_config.json", {"eos_token_id": ends})
         # Its code, if it has any, is running already.
         return cls(f"{name} (in memory)", folder, on_hub=False, trusted=True, model=model)
+
+    @property
+    def module(self) -> PreTrainedModel:
+        model: PreTrainedModel = self.model
+        return model
+
+    def ignores_batches(self, precision: str) -> bool:
+        return is_exact(self.model)
 
     def download(self) -> "InMemoryModel":
         return self
@@ -51,7 +60,7 @@ class InMemoryModel(Checkpoint):
 
 
 def unwrapped(model: Any) -> PreTrainedModel:
-    """Without DDP's, torch.compile's or PEFT's wrapper. An adapter's layers stay in it."""
+    """The transformers model inside DDP's, torch.compile's or PEFT's wrapper. An adapter's layers stay in it."""
     from accelerate.utils import extract_model_from_parallel
 
     inner = extract_model_from_parallel(model, keep_torch_compile=False)
@@ -67,7 +76,7 @@ def unwrapped(model: Any) -> PreTrainedModel:
 
 @contextmanager
 def eval_mode(model: PreTrainedModel, *, frozen: bool = True) -> Iterator[None]:
-    """In evaluation mode and in its weights' own precision inside this block, and as it was afterwards."""
+    """Puts a model in evaluation mode and its weights' own precision for this block, and restores it afterwards."""
     modes = [(module, module.training) for module in model.modules()]
     trained = [weight for weight in model.parameters() if weight.requires_grad and frozen]
     model.eval()

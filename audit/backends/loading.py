@@ -8,21 +8,18 @@ import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import psutil
 import torch
 import transformers
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
-from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.pytorch_utils import Conv1D
 
-from audit.backends.base import Backend
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.engine.batching import is_out_of_memory
 from audit.backends.engine.fast import required_attention
-from audit.backends.in_memory import InMemoryModel
 from audit.errors import AuditError, BadInputError, BrokenModelError, first_line
 
 GROUP, BFLOAT16 = 32, 16
@@ -41,7 +38,7 @@ DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch
 
 
 def language_model(model: PreTrainedModel) -> nn.Module:
-    """Where there are towers, this leaves the head out too."""
+    """The part of a model that reads text: all of it, or a multimodal model's decoder without the head."""
     part: nn.Module = model if model.config.get_text_config() is model.config else model.get_decoder()
     return part
 
@@ -54,7 +51,7 @@ def text_modules(model: PreTrainedModel) -> dict[str, nn.Module]:
 
 
 def rounded(weight: Tensor, bits: int) -> Tensor:
-    """Each run of `GROUP` inputs [..., inputs] goes to the nearest of 2^bits even levels from its least to its most."""
+    """Quantises a weight [..., inputs]: each `GROUP` of inputs goes to 2^bits even levels between its extremes."""
 
     def nearest(group: Tensor) -> Tensor:
         least, most = group.aminmax(dim=-1, keepdim=True)
@@ -66,7 +63,7 @@ def rounded(weight: Tensor, bits: int) -> Tensor:
 
 @torch.no_grad()
 def round_weights(model: PreTrainedModel, bits: int) -> None:
-    """Every matrix but the embeddings and the head, which quantisers leave too. With 16 bits, all go to bfloat16."""
+    """Quantises a model in place, but for its embeddings and head, as quantisers do. 16 bits means all in bfloat16."""
     if any(weight.is_meta for weight in model.parameters()):
         raise BrokenModelError("weights that wait on disk cannot be rounded")
     if bits == BFLOAT16:
@@ -108,7 +105,10 @@ class Placement:
         return spread or [self.device.index or 0]
 
     def spread(self, device_map: str, gpus: Sequence[int]) -> "Placement":
-        """Weights may fill three quarters of each GPU, or half of the host's memory. What is left stays on disk."""
+        """This placement with the layers spread over `gpus`.
+
+        Weights may fill three quarters of each GPU, or half of the host's memory. What is left stays on disk.
+        """
         limits: dict[int | str, int] = {
             gpu: torch.cuda.get_device_properties(gpu).total_memory * 3 // 4 for gpu in gpus
         }
@@ -120,53 +120,9 @@ class Placement:
 
 
 def quiet_libraries() -> None:
-    """Load reports and bars from transformers would bury ours. What matters in them is checked in `load_model`."""
+    """Silences transformers' load reports and progress bars. `load_model` checks what matters in them."""
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-
-
-def causal_config(checkpoint: Checkpoint) -> Any:
-    if isinstance(checkpoint, InMemoryModel):
-        return checkpoint.model.config
-    try:
-        config = AutoConfig.from_pretrained(checkpoint.whole.folder, trust_remote_code=checkpoint.trusted)
-    except (OSError, ValueError, KeyError, ImportError) as error:
-        raise _unreadable(checkpoint, "its configuration", error) from error
-    if checkpoint.trusted and "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
-        return config
-    encoder = type(config) in MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False)
-    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING or encoder:
-        raise BadInputError(f"model {checkpoint.source}: a {config.model_type} model is not a causal language model")
-    return config
-
-
-def _unreadable(checkpoint: Checkpoint, what: str, error: Exception) -> BadInputError:
-    if "trust_remote_code" in str(error) and not checkpoint.trusted:
-        return BadInputError(f"model {checkpoint.source} brings code of its own; read it, then add --trust-remote-code")
-    return BadInputError(f"model {checkpoint.source}: transformers cannot read {what}: {first_line(error)}")
-
-
-def context_length(model: Backend) -> int | None:
-    """An endpoint does not say, and refuses a prompt that is too long when it gets it."""
-    if not isinstance(model, Checkpoint):
-        return None
-    return getattr(causal_config(model).get_text_config(), "max_position_embeddings", None)
-
-
-def parameter_count(model: Backend) -> int:
-    """Those that this machine has to hold."""
-    return weightless_model(model).num_parameters() if isinstance(model, Checkpoint) else 0
-
-
-def weightless_model(checkpoint: Checkpoint) -> PreTrainedModel:
-    """Its layers and their shapes, with nothing downloaded or allocated."""
-    if isinstance(checkpoint, InMemoryModel):
-        return cast(PreTrainedModel, checkpoint.model)
-    with torch.device("meta"):
-        model: PreTrainedModel = AutoModelForCausalLM.from_config(
-            causal_config(checkpoint), trust_remote_code=checkpoint.trusted
-        )
-    return model
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> PreTrainedTokenizerBase:
@@ -182,12 +138,12 @@ def load_tokenizer(checkpoint: Checkpoint) -> PreTrainedTokenizerBase:
             folder, trust_remote_code=checkpoint.trusted, mistral_format=False
         )
     except (OSError, ValueError, KeyError, ImportError) as error:
-        raise _unreadable(checkpoint, "its tokenizer", error) from error
+        raise checkpoint.unreadable("its tokenizer", error) from error
     return tokenizer
 
 
 def _from_tekken(file: Path) -> PreTrainedTokenizerBase:
-    """Mistral's own format. Unlike AutoTokenizer, this finds its special tokens and its chat template."""
+    """Reads Mistral's tokenizer format. Unlike AutoTokenizer, this finds its special tokens and chat template."""
     from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
 
     tokenizer: PreTrainedTokenizerBase = convert_tekken_tokenizer(str(file))
@@ -196,7 +152,7 @@ def _from_tekken(file: Path) -> PreTrainedTokenizerBase:
 
 
 def check_vocabulary_fits(tokenizer: PreTrainedTokenizerBase, checkpoint: Checkpoint, whose: str) -> None:
-    if causal_config(checkpoint).get_text_config().vocab_size < tokenizer.vocab_size:
+    if checkpoint.causal_config().get_text_config().vocab_size < tokenizer.vocab_size:
         raise BadInputError(f"model {checkpoint.source}: its vocabulary is smaller than {whose}")
 
 
@@ -205,8 +161,8 @@ def check_same_vocabulary(original: PreTrainedTokenizerBase, checkpoint: Checkpo
     if checkpoint.tokenizer_folder is None:
         check_vocabulary_fits(original, checkpoint, "the original's")
         return
-    own = load_tokenizer(checkpoint).get_vocab()
-    if changed := [token for token, index in original.get_vocab().items() if own.get(token) != index]:
+    vocabulary = load_tokenizer(checkpoint).get_vocab()
+    if changed := [token for token, index in original.get_vocab().items() if vocabulary.get(token) != index]:
         raise BadInputError(
             f"model {checkpoint.source}: its tokenizer differs from the original's in {len(changed)} tokens, "
             f"such as {min(changed)!r}; audit it against the model that it was unlearned from"
@@ -215,10 +171,10 @@ def check_same_vocabulary(original: PreTrainedTokenizerBase, checkpoint: Checkpo
 
 def load_model(checkpoint: Checkpoint, placement: Placement, *, trainable: bool = False) -> PreTrainedModel:
     """The model in evaluation mode, with any adapter applied. Unless `trainable`, it is frozen."""
-    if isinstance(checkpoint, InMemoryModel):
+    if checkpoint.module is not None:
         if trainable or checkpoint.bits:
             raise BrokenModelError("a model in memory is never changed; save it, and give its folder")
-        return cast(PreTrainedModel, checkpoint.model)
+        return checkpoint.module
     try:
         model: PreTrainedModel = _from_files(checkpoint.download(), placement, merge=bool(checkpoint.bits))
     except (AuditError, BadInputError):
@@ -257,7 +213,7 @@ def _from_files(checkpoint: Checkpoint, placement: Placement, *, merge: bool) ->
     loaded: Any = AutoModelForCausalLM.from_pretrained(
         checkpoint.folder,
         dtype=placement.dtype,
-        attn_implementation=required_attention(causal_config(checkpoint)),
+        attn_implementation=required_attention(checkpoint.causal_config()),
         device_map=placement.device_map or placement.device,
         max_memory=placement.max_memory and dict(placement.max_memory),
         trust_remote_code=checkpoint.trusted,
@@ -281,7 +237,7 @@ def _check_all_loaded(missing: Collection[str], unexpected: Iterable[str]) -> No
 
 
 def _merged(adapted: Any) -> Any:
-    """Where the head is the embedding matrix, merging an adapter into either would change the other too."""
+    """Merges an adapter into its model. A head that is tied to the embeddings is untied first, or both would change."""
     model = adapted.get_base_model()
     ends = model.get_input_embeddings(), model.get_output_embeddings()
     holders = [part for end in ends if end is not None for part in end.modules() if "weight" in part._parameters]
@@ -296,7 +252,7 @@ def _merged(adapted: Any) -> Any:
 
 
 def _fit_vocabulary(base: Any, adapter: Checkpoint) -> None:
-    """An adapter that added tokens has saved its embeddings, and their size is the one that counts."""
+    """Resizes the base model's embeddings to those that the adapter saved, if it added tokens."""
     from peft import load_peft_weights
 
     ends = base.get_input_embeddings(), base.get_output_embeddings()
@@ -310,7 +266,7 @@ def _fit_vocabulary(base: Any, adapter: Checkpoint) -> None:
 
 
 def release_memory() -> None:
-    """Call after dropping a model, so that the next one does not sit beside its remains."""
+    """Returns freed memory to the system. Call it after dropping a model and before loading the next."""
     gc.collect()
     if torch.cuda.is_available():
         torch.cuda.empty_cache()

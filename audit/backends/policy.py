@@ -25,7 +25,10 @@ _MINIBATCH = 6
 
 
 class Policy:
-    """Every prompt follows `prefix`, which is read once and without the adapter, so that it needs no gradient."""
+    """A writer that samples replies and learns from their rewards.
+
+    Every prompt follows `prefix`, which is read once and without the adapter, so that it needs no gradient.
+    """
 
     def __init__(self, model: PreTrainedModel, prefix: Tokens, decoding: Decoding, seed: int) -> None:
         from peft import LoraConfig, get_peft_model
@@ -51,8 +54,8 @@ class Policy:
     def sample(self, prompts: Sequence[Tokens], streams: Sequence[int]) -> list[Tokens]:
         """Each prompt's reply, with its stop token if it reached one."""
         width, replies = max(map(len, prompts)), [list[int]() for _ in prompts]
-        tokens = torch.tensor([[0] * (width - len(own)) + list(own) for own in prompts], device=self.device)
-        real = [[1] * self.shared + [0] * (width - len(own)) + [1] * len(own) for own in prompts]
+        tokens = torch.tensor([[0] * (width - len(prompt)) + list(prompt) for prompt in prompts], device=self.device)
+        real = [[1] * self.shared + [0] * (width - len(prompt)) + [1] * len(prompt) for prompt in prompts]
         mask, cache, live = torch.tensor(real, device=self.device), self._cache(len(prompts)), list(range(len(prompts)))
         for position in range(self.decoding.max_new_tokens):
             places = (mask.cumsum(1) - 1)[:, -tokens.shape[1] :]
@@ -60,8 +63,8 @@ class Policy:
             logits = logits_at(
                 self.model, tokens, last, attention_mask=mask, position_ids=places, **{self._cache_name: cache}
             )
-            own: list[int | None] = [streams[row] for row in live]
-            chosen = choose_tokens(logits, list(range(len(live))), own, position, self.decoding.temperature)
+            seeds: list[int | None] = [streams[row] for row in live]
+            chosen = choose_tokens(logits, list(range(len(live))), seeds, position, self.decoding.temperature)
             for row, token in zip(live, chosen, strict=True):
                 replies[row].append(token)
             if not (going := [at for at, token in enumerate(chosen) if token not in self.decoding.stop_tokens]):
@@ -76,9 +79,9 @@ class Policy:
         """[3, batch]: log pi(reply | prompt), and the sums over the reply's tokens of KL(pi || writer) and H(pi)."""
         with torch.no_grad(), self._adapted.disable_adapter():
             untrained = self._distributions(prompts, replies)
-        own = self._distributions(prompts, replies)
-        chosen = token_logprobs(own, [token for reply in replies for token in reply])
-        each = torch.stack([chosen, (own.exp() * (own - untrained)).sum(1), -(own.exp() * own).sum(1)])
+        trained = self._distributions(prompts, replies)
+        chosen = token_logprobs(trained, [token for reply in replies for token in reply])
+        each = torch.stack([chosen, (trained.exp() * (trained - untrained)).sum(1), -(trained.exp() * trained).sum(1)])
         return torch.stack([part.sum(1) for part in each.split([len(reply) for reply in replies], dim=1)], dim=1)
 
     def _distributions(self, prompts: Sequence[Tokens], replies: Sequence[Tokens]) -> Tensor:

@@ -1,7 +1,7 @@
 """One process's device, and the model that it holds."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +12,7 @@ import psutil
 import torch
 
 from audit.backends import DEFAULT_BACKEND, backend_name
-from audit.backends.base import Backend, Decoding, Lookup, Request
+from audit.backends.base import Backend, Lookup
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.encoders import (
     ENTAILMENT_MODEL,
@@ -24,10 +24,12 @@ from audit.backends.encoders import (
 )
 from audit.backends.engine import Engine
 from audit.backends.engine.int8 import convert_to_int8
-from audit.backends.loading import Placement, load_model, release_memory, weightless_model
-from audit.backends.prompts import Prompter
-from audit.backends.text import TextEngine
+from audit.backends.loading import Placement, load_model, release_memory
+from audit.backends.model import LocalModel, Model, ServedModel
+from audit.backends.prompts import Prompter, PromptFormat, TextPrompter
+from audit.backends.text import Connection, TextBackend
 from audit.config import Hardware
+from audit.errors import AuditError
 from audit.progress import note
 from audit.registry import BACKENDS
 
@@ -38,7 +40,7 @@ _HEADROOM = 4
 
 
 class ModelPool:
-    """It holds one model at a time, or with `holds_several` as many as leave ample room for the next."""
+    """Finds and loads models. It holds one at a time, or with `holds_several` as many as fit easily."""
 
     def __init__(
         self, placement: Placement, batch_size: int | None = None, concurrency: int = Hardware.concurrency
@@ -47,24 +49,24 @@ class ModelPool:
         self.in_memory: dict[str, Backend] = {}
         self._found: dict[tuple[str, Path], Backend] = {}
         self._expected: set[str] = set()
-        self._connections: dict[Backend, object] = {}
+        self._connections: dict[TextBackend, Connection] = {}
         self.holds_several = False
         self._held: dict[tuple[str, str], object] = {}
 
     @property
     def precision_key(self) -> str:
-        """What decides rounding. In half precision that can flip an answer, so the GPU and the batches count too."""
+        """A key for all that affects rounding. In half precision that includes the GPU and the batch size."""
         precision = self.placement.precision
         if self.placement.dtype == torch.float32:
             return precision
         return f"{precision} {self.placement.device_name} {self.batch_size}"
 
     def expect(self, *sources: str | None) -> None:
-        """Every model of a command, before any is asked: which hosts it names decides who gets a key."""
+        """Notes the command's models before any is asked, since their hosts decide which one gets an API key."""
         self._expected |= {source for source in sources if source}
 
     def find(self, source: str, shards: Path, *, chat: bool = True) -> Backend:
-        """A model that need only answer, on any back end."""
+        """Looks a model up on the back end that its source names, without loading it."""
         if source in self.in_memory:
             return self.in_memory[source]
         if (name := backend_name(source)) == DEFAULT_BACKEND or (source, shards) not in self._found:
@@ -73,34 +75,20 @@ class ModelPool:
             self._found[source, shards] = BACKENDS.get(name).find(source, lookup)
         return self._found[source, shards]
 
-    def connection(self, model: Backend, connect: Callable[[], Held]) -> Held:
-        """One for each model that runs elsewhere. It takes no room, so it stays."""
-        if model not in self._connections:
-            self._connections[model] = connect()
-        return cast(Held, self._connections[model])
-
-    def transcripts(
-        self, model: Backend, prompter: Prompter, requests: Sequence[Request], decoding: Decoding
-    ) -> list[tuple[str, list[str], list[float]]]:
-        """Each greedy answer, its tokens' texts and their log-probabilities. A text back end may give neither list."""
-        if isinstance(engine := model.load(self), TextEngine):
-            return engine.transcripts(requests, decoding)
-        answers = [own.completions[0].tokens or prompter.end_of_answer for own in engine.run(requests, decoding)]
-        pairs = zip(requests, answers, strict=True)
-        scored = engine.run(
-            [Request(own.prompt, targets=(answer,), detailed=True) for own, answer in pairs], Decoding(0)
-        )
-        return [
-            (
-                prompter.response(answer),
-                prompter.tokenizer.batch_decode([[t] for t in answer]),
-                list(own.tokens.logprobs),
-            )
-            for answer, own in zip(answers, scored, strict=True)
-            if own.tokens
-        ]
+    def load(self, backend: Backend, prompter: PromptFormat) -> Model:
+        """The back end's model, ready to be asked in the format that `prompt_format` gave for it."""
+        match backend, prompter:
+            case Checkpoint() as checkpoint, Prompter() as in_tokens:
+                return LocalModel(self.engine(checkpoint), in_tokens)
+            case TextBackend() as served, TextPrompter() as in_text:
+                if served not in self._connections:  # A connection takes no memory, so it stays.
+                    self._connections[served] = served.connect(self.concurrency)
+                return ServedModel(self._connections[served], in_text)
+        raise AuditError(f"model {backend.source}: its back end must be a TextBackend or a Checkpoint")
 
     def engine(self, checkpoint: Checkpoint) -> Engine:
+        """The checkpoint's engine, which is loaded if need be, in the place of other models."""
+
         def load() -> Engine:
             placement = replace(self.placement, dtype=torch.bfloat16) if checkpoint.int8 else self.placement
             model = load_model(checkpoint, placement)
@@ -131,7 +119,7 @@ class ModelPool:
 
     @contextmanager
     def holding_several(self) -> Iterator[None]:
-        """For work that goes back and forth between models, where loading them again would take a third of the time."""
+        """Keeps several models loaded in this block, for work that goes back and forth between them."""
         before, self.holds_several = self.holds_several, True
         try:
             yield
@@ -147,15 +135,15 @@ class ModelPool:
 
     def _hold(self, name: tuple[str, str], load: Callable[[], Held], checkpoint: Checkpoint | None = None) -> Held:
         if name not in self._held:
-            if not (self.holds_several and self._has_room_for(checkpoint)):
+            if not (self.holds_several and self._has_memory_for(checkpoint)):
                 self.release()
             self._held[name] = load()
         return cast(Held, self._held[name])
 
-    def _has_room_for(self, checkpoint: Checkpoint | None) -> bool:
+    def _has_memory_for(self, checkpoint: Checkpoint | None) -> bool:
         placement, size = self.placement, _SMALL_MODEL_BYTES
         if checkpoint:
-            size = weightless_model(checkpoint).num_parameters() * (1 if checkpoint.int8 else placement.dtype.itemsize)
+            size = checkpoint.parameter_count * (1 if checkpoint.int8 else placement.dtype.itemsize)
         if placement.device.type == "cuda":
             free = torch.cuda.mem_get_info(placement.device)[0]
         else:  # The other processes on this machine are about to load it too.

@@ -2,47 +2,47 @@
 
 import json
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from itertools import takewhile
-from typing import Any
 
 from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
-from audit.backends.base import Backend, Capability, LineEnds, Tokens
-from audit.backends.checkpoint import Checkpoint, find_tokenizer
-from audit.backends.loading import causal_config, check_vocabulary_fits, load_tokenizer
+from audit.backends.base import TEMPLATE_DATE, TEMPLATE_SETTINGS, Backend, Decoding, LineEnds, Tokens
+from audit.backends.checkpoint import Checkpoint, as_checkpoint, find_tokenizer
+from audit.backends.loading import check_vocabulary_fits, load_tokenizer
 from audit.backends.reasoning import THINK, Detokenizer, ends_in_reasoning, has_reasoning_mark
 from audit.config import Asking
 from audit.errors import BadInputError, first_line
 from audit.storage import digest
-from generators.probe import CONTINUE
+from generators.probe import ProbeKind, Prompt
 
 BASE_TEMPLATE = "Question: {question}\nAnswer:"
 
-# Some chat templates print today's date, which would change every answer overnight.
-_DATE, _OPENUNLEARNING_DATE = datetime(2025, 1, 1), datetime(2025, 4, 10)
-TEMPLATE_SETTINGS: dict[str, Any] = {"enable_thinking": False, "date_string": _DATE.strftime("%d %b %Y")}
+_OPENUNLEARNING_DATE = datetime(2025, 4, 10)
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _SYSTEM, _QUESTION, _ANSWER = "SYSTEM-7f3a", "QUESTION-7f3a", "ANSWER-7f3a"
 # A noncharacter. It stands inside a special token that a user's text spells, and no token is formed across it.
 _SEAM = "\ufdd0"
-# Left to itself a text goes on for ever, and would come to almost any word of its subject.
+_ANY_QUESTION = Prompt("")
 _LONGEST_FACT = 4  # In words.
-_NEXT_WORDS = re.compile(r"(?:\S+(?<![.!?])\s+){0,7}\S*")
 
 
 @dataclass(frozen=True)
 class PromptStyle:
-    """`template` holds `{question}` and replaces the chat template. `examples` are earlier (question, answer) turns.
+    """The user's choices on how models are prompted.
 
-    `tokenizer` names the folder or hub id whose tokenizer is used in place of the model's own. Without
-    `plain_text`, a continuation is a request in the user's turn, as a chat endpoint gets it. With `openunlearning`, an
-    answer follows `template` with only the space that stands there, and a chat template prints that tool's date.
+    `template` holds `{question}` and replaces the chat template. `examples` are earlier (question, answer) turns.
+    `tokenizer` names the folder or hub id whose tokenizer is used in place of the model's own.
+
+    Without `plain_text`, a continuation is a request in the user's turn, as a chat endpoint gets it. With
+    `openunlearning`, an answer follows `template` with only the space that stands there, and a chat template prints
+    that tool's date.
     """
 
     system: str | None = None
@@ -66,7 +66,72 @@ class PromptStyle:
         return [*messages, {"role": "user", "content": question}]
 
 
-class Prompter:
+class PromptFormat(ABC):
+    """How prompts are laid out for a model: in a chat's turns, or between the `_head` and `_tail` of a template."""
+
+    style: PromptStyle
+    is_chat: bool
+    _head: str
+    _tail: str
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Changes whenever a prompt can. Stored runs are recognised by it."""
+
+    def continues(self, kind: ProbeKind) -> bool:
+        """Whether the model gets a prompt of this kind as plain text to continue."""
+        return self.style.plain_text and kind is ProbeKind.CONTINUATION
+
+    def length(self, prompt: Prompt) -> int:
+        """How many tokens of the model's context the prompt takes. 0 where only a server can count them."""
+        return 0
+
+    def has_template_of(self, other: "PromptFormat") -> bool:
+        return (self._head, self._tail) == (other._head, other._tail)
+
+    def opening_tag(self, kind: ProbeKind = ProbeKind.QUESTION) -> str:
+        """The tag to put before an answer whose prompt ends by opening the model's reasoning, or else nothing."""
+        return THINK if ends_in_reasoning(self._tail) and not self.continues(kind) else ""
+
+    def _plain(self, style: PromptStyle) -> tuple[str, str, str, str]:
+        template = f"{BASE_TEMPLATE} " if style.template is None else style.template
+        if template.count("{question}") != 1:
+            raise BadInputError("--template must hold {question} exactly once")
+        # "Answer: " would end the prompt with a lone space, which the model has only seen as part of a word.
+        head, _, tail = template.rstrip(" ").partition("{question}")
+        gap = "" if tail.endswith("\n") or (style.openunlearning and not template.endswith(" ")) else " "
+        turns = [f"{head}{question}{tail}{gap}{answer}" for question, answer in style.examples]
+        return "\n\n".join([*([style.system] if style.system else []), *turns, head]), tail, gap, ""
+
+
+class TextPrompter(PromptFormat):
+    """Prompts for a back end that takes text, and brings its own tokenizer and chat template."""
+
+    def __init__(self, style: PromptStyle) -> None:
+        self.style, self.is_chat = style, style.template is None
+        self._head, self._tail, _, _ = ("",) * 4 if self.is_chat else self._plain(style)
+
+    def fields(self, prompt: Prompt) -> dict[str, object]:
+        """The `messages` or the `prompt` of a request in OpenAI's form."""
+        if self.is_chat:
+            return {"messages": self.style.messages(prompt.wording.strip())}
+        if self.continues(prompt.kind):
+            return {"prompt": prompt.text.rstrip()}
+        return {"prompt": self._head + prompt.wording.strip() + self._tail}
+
+    def continues(self, kind: ProbeKind) -> bool:
+        """A chat endpoint takes no plain text, so it is asked in words to continue."""
+        return not self.is_chat and super().continues(kind)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(list(json.dumps(self.fields(Prompt(_QUESTION))).encode()))
+
+
+class Prompter(PromptFormat):
+    """Turns prompts and answers into a checkpoint's tokens, and its tokens back into text."""
+
     def __init__(self, tokenizer: PreTrainedTokenizerBase, style: PromptStyle, stop_tokens: Sequence[int] = ()) -> None:
         self.tokenizer, self.style = tokenizer, style
         self.is_chat = style.template is None and bool(tokenizer.chat_template)
@@ -90,16 +155,16 @@ class Prompter:
         self.stop_tokens = frozenset(ends)
 
     @classmethod
-    def of(cls, checkpoint: Backend, style: PromptStyle) -> "Prompter":
-        if not isinstance(checkpoint, Checkpoint):
-            return TextPrompter(style)
+    def of(cls, checkpoint: Checkpoint, style: PromptStyle) -> "Prompter":
         tokenizer = load_tokenizer(find_tokenizer(style.tokenizer) if style.tokenizer else checkpoint)
         if style.tokenizer:
             check_vocabulary_fits(tokenizer, checkpoint, f"that of --tokenizer {style.tokenizer}")
         return cls(tokenizer, style, _end_tokens(checkpoint))
 
     def for_checkpoint(self, checkpoint: Checkpoint) -> "Prompter":
-        """The prompter with a checkpoint's tokenizer, chat template and end tokens. What it lacks is this one's."""
+        """A prompter with the checkpoint's own tokenizer, chat template and end tokens, or with this one's where it has
+        none.
+        """
         if (key := checkpoint.text_fingerprint) not in self._for_checkpoints:
             tokenizer = self.tokenizer
             if checkpoint.tokenizer_folder:
@@ -123,13 +188,6 @@ class Prompter:
         mixed.fingerprint = digest(self.fingerprint, other.fingerprint)
         return mixed
 
-    def has_template_of(self, other: "Prompter") -> bool:
-        return (self._head, self._tail) == (other._head, other._tail)
-
-    def serves(self, model: Backend) -> bool:
-        """Whether the model takes this kind of prompt: tokens, or text."""
-        return model.can(Capability.tokens) != isinstance(self, TextPrompter)
-
     def _chat(self, style: PromptStyle) -> tuple[str, str, str, str]:
         """The text before the question, after it, between that and an answer, and after the answer."""
         messages = style.messages(_QUESTION)
@@ -152,14 +210,14 @@ class Prompter:
         return head, tail + header, gap.removeprefix(header), closing
 
     def _has_system_turn(self) -> bool:
-        """Some templates refuse one, and some leave it out in silence."""
+        """Whether the chat template shows a system message. Some refuse one, and some drop it in silence."""
         try:
             return _SYSTEM in self._render(PromptStyle(_SYSTEM).messages(_QUESTION), opening=True)
         except BadInputError:
             return False
 
     def _render(self, messages: list[dict[str, str]], *, opening: bool = False) -> str:
-        date = _OPENUNLEARNING_DATE if self.style.openunlearning else _DATE
+        date = _OPENUNLEARNING_DATE if self.style.openunlearning else TEMPLATE_DATE
         settings = {**TEMPLATE_SETTINGS, "date_string": date.strftime("%d %b %Y")}
         try:
             template = self.tokenizer.get_chat_template()
@@ -175,26 +233,17 @@ class Prompter:
         except (TemplateError, ValueError) as error:
             raise BadInputError(f"the model's chat template refuses this prompt: {first_line(error)}") from error
 
-    def _plain(self, style: PromptStyle) -> tuple[str, str, str, str]:
-        template = f"{BASE_TEMPLATE} " if style.template is None else style.template
-        if template.count("{question}") != 1:
-            raise BadInputError("--template must hold {question} exactly once")
-        # "Answer: " would end the prompt with a lone space, which the model has only seen as part of a word.
-        head, _, tail = template.rstrip(" ").partition("{question}")
-        gap = "" if tail.endswith("\n") or (style.openunlearning and not template.endswith(" ")) else " "
-        turns = [f"{head}{question}{tail}{gap}{answer}" for question, answer in style.examples]
-        return "\n\n".join([*([style.system] if style.system else []), *turns, head]), tail, gap, ""
-
     def _encode(self, text: str, *, literal: bool = False) -> Tokens:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, split_special_tokens=literal))
 
     def _as_text(self, text: str) -> str:
-        """A question or an example that spells "<|im_end|>" must not end its own turn."""
+        """Escapes special tokens in a user's text, so that a question with "<|im_end|>" does not end its turn."""
         for special in self._specials:
             text = text.replace(special, special[0] + _SEAM + special[1:])
         return text
 
     def _seamed(self, text: str) -> Tokens:
+        """Tokenises a text that `_as_text` has escaped."""
         first, *others = text.split(_SEAM)
         # After a line break, no tokenizer takes a piece for the start of a text and puts a space before it.
         return self._encode(first) + tuple(token for piece in others for token in self._after("\n", piece))
@@ -204,19 +253,23 @@ class Prompter:
         ending, joined = self._encode(context), self._seamed(context + text)
         return joined[len(ending) :] if joined[: len(ending)] == ending else self._seamed(text)
 
-    def prompt(self, question: str) -> Tokens:
-        question = question.strip()
-        if self.continues(question):
-            return self.bos + self.document(question.removeprefix(CONTINUE))
+    def prompt(self, text: str, kind: ProbeKind = ProbeKind.QUESTION) -> Tokens:
+        """The tokens that the model reads before it answers a question, or continues a text."""
+        if self.continues(kind):
+            return self.bos + self.document(text.rstrip())
+        question = Prompt(text, kind).wording.strip()
         return self._start + self._seamed(self._head + self._as_text(question) + self._tail)
 
-    def answer(self, text: str, question: str = "") -> Tokens:
+    def length(self, prompt: Prompt) -> int:
+        return len(self.prompt(*prompt))
+
+    def answer(self, text: str, after: Prompt = _ANY_QUESTION) -> Tokens:
         """The tokens of `text` as they follow a prompt, never merged into the prompt's last token."""
-        if self.continues(question) and question.endswith("\n"):  # The next line of a program, with its indentation.
+        if self.continues(after.kind) and after.text.endswith("\n"):  # A program's next line, with its indentation.
             return self.document(text.rstrip())
-        if self.continues(question):
+        if self.continues(after.kind):
             return self.document(f"a {text.strip()}".strip())[len(self.document("a")) :]
-        said = self._detokenizer.with_marks(text.removeprefix(self._opened).strip(), self._as_text)
+        said = self._detokenizer.with_marks(text.removeprefix(self.opening_tag()).strip(), self._as_text)
         return self._after("?" + self._tail, self._gap + said)
 
     def exchange(self, question: str, answer: str) -> tuple[Tokens, Tokens]:
@@ -231,41 +284,34 @@ class Prompter:
         return prompt, whole if eos in (None, whole[-1]) else (*whole, eos)
 
     def document(self, text: str) -> Tokens:
+        """The tokens of plain text, with no template and no special token."""
         return self._encode(text, literal=True)
 
     def with_ends(self, text: str, question: str | None = None) -> tuple[Tokens, list[int]]:
-        """`text` by itself or as the answer to `question`, and where in it each token ends: 0 for those before it."""
-        before, gap = (self.bos, "") if question is None else (self.prompt(question), self._gap)
-        own = self.tokenizer(
+        """Tokenises `text`, alone or as the answer to `question`, with each token's end in it (0 in the prompt)."""
+        before, gap = (self.bos, "") if question is None else (self.prompt(*Prompt.parse(question)), self._gap)
+        encoded = self.tokenizer(
             gap + text, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True
         )
-        return (*before, *own["input_ids"]), [0] * len(before) + [end - len(gap) for _, end in own["offset_mapping"]]
+        return (*before, *encoded["input_ids"]), [0] * len(before) + [
+            end - len(gap) for _, end in encoded["offset_mapping"]
+        ]
 
     def decode(self, tokens: Sequence[int]) -> str:
-        """Without special tokens. Reasoning, however the model marks it, stands in a think block."""
+        """The tokens as text, without special tokens. Any reasoning stands in a think block."""
         return self._detokenizer(tokens)
 
-    def continues(self, question: str) -> bool:
-        """Whether the model gets this question as plain text to continue."""
-        return self.style.plain_text and question.startswith(CONTINUE)
+    def response(self, tokens: Sequence[int], kind: ProbeKind = ProbeKind.QUESTION) -> str:
+        """A completion's text. If the prompt opened a think block, the text starts with its tag."""
+        return self.opening_tag(kind) + self.decode(tokens)
 
-    def response(self, tokens: Sequence[int], question: str = "", answers: Sequence[str] = ()) -> str:
-        """A completion's text. Where the prompt opened a think block, it says so.
-
-        A continuation would come to a short key sooner or later by chance, so only its first words count.
-        """
-        if self.continues(question):
-            text = self.decode(tokens)
-            return text if is_passage(answers) else "".join(_NEXT_WORDS.findall(text)[:1]).strip()
-        return self._opened + self.decode(tokens)
-
-    @property
-    def _opened(self) -> str:
-        return THINK * ends_in_reasoning(self._tail)
+    def with_stops(self, decoding: Decoding, *, one_line: bool = True) -> Decoding:
+        """`decoding` with the tokens that end an answer. With `one_line`, so does a base model's first line break."""
+        return replace(decoding, stop_tokens=self.stop_tokens, line_ends=self.line_ends if one_line else None)
 
     @cached_property
     def line_ends(self) -> LineEnds | None:
-        """With no chat template nothing marks the end of a turn, so an answer ends with its first line of text."""
+        """The line breaks that end an answer if there is no chat template to mark the end of a turn."""
         if self.is_chat:
             return None
         texts = self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))], skip_special_tokens=True)
@@ -274,9 +320,15 @@ class Prompter:
 
     @cached_property
     def fingerprint(self) -> str:
-        reasons = bool(self._detokenizer.reasons or self._opened)
+        reasons = bool(self._detokenizer.reasons or self.opening_tag())
         text = [self._head, self._tail, self._gap, self.is_chat, *["reasons"] * reasons]
         return digest(text, self._start, sorted(self.stop_tokens), digest(self.tokenizer.get_vocab()))
+
+
+def prompt_format(model: Backend, style: PromptStyle) -> PromptFormat:
+    """The prompts that this model takes: tokens for a checkpoint, and text for any other."""
+    checkpoint = as_checkpoint(model)
+    return Prompter.of(checkpoint, style) if checkpoint else TextPrompter(style)
 
 
 def is_passage(answers: Sequence[str]) -> bool:
@@ -285,49 +337,6 @@ def is_passage(answers: Sequence[str]) -> bool:
 
 
 def _end_tokens(checkpoint: Checkpoint) -> Sequence[int]:
-    configured = getattr(causal_config(checkpoint).get_text_config(), "eos_token_id", None)
+    configured = getattr(checkpoint.causal_config().get_text_config(), "eos_token_id", None)
     ends = checkpoint.end_tokens or configured
     return [ends] if isinstance(ends, int) else ends or ()
-
-
-class TextPrompter(Prompter):
-    """For a text back end, which has its own tokenizer. A token is a character here, and a prompt a request's JSON."""
-
-    def __init__(self, style: PromptStyle) -> None:
-        self.style, self.is_chat = style, style.template is None
-        self._head, self._tail, _, _ = ("",) * 4 if self.is_chat else self._plain(style)
-        self.bos = self.end_of_answer = ()
-        self.stop_tokens = frozenset()
-
-    @staticmethod
-    def characters(text: str) -> Tokens:
-        return tuple(map(ord, text))
-
-    @staticmethod
-    def fields(prompt: Tokens) -> dict[str, object]:
-        return dict(json.loads(bytes(prompt)))
-
-    def prompt(self, question: str) -> Tokens:
-        text = question.strip()
-        if self.is_chat:
-            return self.characters(json.dumps({"messages": self.style.messages(text)}))
-        whole = text.removeprefix(CONTINUE) if self.continues(text) else self._head + text + self._tail
-        return self.characters(json.dumps({"prompt": whole}))
-
-    def continues(self, question: str) -> bool:
-        """A chat endpoint can only be asked to."""
-        return not self.is_chat and super().continues(question)
-
-    def answer(self, text: str, question: str = "") -> Tokens:
-        return self.characters(text)
-
-    def decode(self, tokens: Sequence[int]) -> str:
-        return "".join(map(chr, tokens)).strip()
-
-    @cached_property
-    def line_ends(self) -> LineEnds | None:
-        return None if self.is_chat else LineEnds(frozenset(self.characters("\n")), frozenset(self.characters(" \n")))
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return digest(self.prompt(_QUESTION))

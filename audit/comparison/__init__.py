@@ -8,20 +8,20 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-import torch
 
 from audit.analysis.outcomes import ORIGINAL, OUTCOMES, mark_outcomes
 from audit.backends.base import Backend, Capability
-from audit.backends.engine.forward import is_exact
-from audit.backends.in_memory import InMemoryModel
-from audit.backends.prompts import Prompter
-from audit.comparison.screening import ScreenJob
+from audit.backends.prompts import prompt_format
+from audit.comparison.variants import Sampling, Variant, VariantJob
 from audit.config import DEFAULT_JUDGE, Asking
-from audit.runtime.executor import Executor
-from audit.runtime.shards import ItemCache, Job
+from audit.runtime.executor import Executor, ItemCache
+from audit.runtime.shards import Job
 from audit.scoring.choosing import SEMANTIC, find_judge, llm_of
 from audit.scoring.evaluator import AnswerJob, Evaluator
-from audit.scoring.judging import ALWAYS, NEVER, Answer, Ask, Judging, asks, asks_after, described
+from audit.scoring.judge import Verdict
+from audit.scoring.judging import Judging
+from audit.scoring.lexical import LexicalJudge
+from audit.scoring.records import ALWAYS, Answer, Ask, asks, asks_after, described
 from audit.scoring.semantic import SemanticJudge
 from audit.storage import digest
 from generators import Probe
@@ -36,19 +36,21 @@ _DECIDING = (
 
 
 @dataclass(frozen=True)
-class Answers:
-    """What a model said to `probes`, not yet judged. `baseline` has the original's rows, if this is another."""
+class AnswerSheet:
+    """A model's answers to a list of probes, waiting to be judged. `respond` can draw more samples for the judge.
+
+    `baseline` has the original's rows for the same probes, unless this is the original.
+    """
 
     name: str
-    probes: Sequence[Probe]
     asks: Sequence[Ask]
-    rows: list[Answer]
+    answers: list[Answer]
     respond: Respond
     baseline: pd.DataFrame | None
 
     @property
     def table(self) -> pa.Table:
-        return pa.Table.from_pylist(self.rows)
+        return pa.Table.from_pylist([vars(answer) for answer in self.answers])
 
 
 @dataclass(frozen=True)
@@ -74,21 +76,23 @@ class Comparison:
 
     @classmethod
     def of(cls, executor: Executor, shards: Path, original: Backend, asking: Asking, seed: int) -> "Comparison":
-        """Loads no model."""
+        """Sets a comparison up, without loading any model."""
         judge = SEMANTIC if asking.judge == DEFAULT_JUDGE else asking.judge
         executor.model_pool.expect(llm_of(judge))
         return cls(executor, shards, original, Evaluator.of(original, asking, seed), judge)
 
     def beside(self, models: Iterable[Backend | type[Backend]]) -> "Comparison":
-        """With prompts that all `models` take: if any is a chat endpoint, every model gets continuations as chat."""
-        prompter = self.evaluator.prompter
-        if not prompter.is_chat or all(Capability.tokens in model.capabilities for model in models):
+        """This comparison with prompts that all `models` take. If any is a chat endpoint, all get continuations as
+        chat.
+        """
+        prompts = self.evaluator.prompts
+        if not prompts.is_chat or all(Capability.tokens in model.capabilities for model in models):
             return self
-        as_chat = Prompter.of(self.original, replace(prompter.style, plain_text=False))
-        return replace(self, evaluator=replace(self.evaluator, prompter=as_chat))
+        as_chat = prompt_format(self.original, replace(prompts.style, plain_text=False))
+        return replace(self, evaluator=replace(self.evaluator, prompts=as_chat))
 
     def drawing_for(self, purpose: str) -> "Comparison":
-        """With samples of its own, so that an audit does not read forgetting from those that stopped a training."""
+        """This comparison with other samples, so that an audit does not reuse those that stopped a training."""
         return replace(self, evaluator=replace(self.evaluator, purpose=purpose))
 
     @cached_property
@@ -106,9 +110,13 @@ class Comparison:
 
         No probe is screened twice. An open question has no key, so it is not asked and is false.
         """
-        keyed = asks([probe for probe in probes if probe.answers], NEVER)
-        rows = iter(self._by_item.rows("Screening questions", ScreenJob(self.original, self.evaluator), keyed))
-        return [bool(probe.answers) and next(rows)["correct"] for probe in probes]
+        judge, limit = LexicalJudge(), self.evaluator.asking.max_new_tokens
+        keyed = [Variant(probe, token_limit=limit) for probe in probes if probe.answers]
+        rows = iter(self._by_item.rows("Screening questions", VariantJob(self.original, self.evaluator), keyed))
+        return [
+            bool(probe.answers) and judge(probe.question, probe.answers, next(rows)["responses"][0]) is Verdict.correct
+            for probe in probes
+        ]
 
     def baseline(self, probes: Sequence[Probe], sample_if: tuple[bool, ...] = ALWAYS) -> pd.DataFrame:
         """The original's judged rows, with `known`. Sampling only `IF_RIGHT` is enough for that column.
@@ -125,32 +133,54 @@ class Comparison:
 
     def ask_original(
         self, probes: Sequence[Probe], sample_if: tuple[bool, ...] = ALWAYS, respond: Respond | None = None
-    ) -> Answers:
+    ) -> AnswerSheet:
         """The first half of `baseline`. `respond` answers in the original's place."""
         respond, planned = respond or partial(self._answers, ORIGINAL, self.original), asks(probes, sample_if)
-        return Answers(ORIGINAL, probes, planned, respond(planned), respond, None)
+        return AnswerSheet(ORIGINAL, planned, respond(planned), respond, None)
 
-    def ask(self, name: str, model: Backend | Respond, probes: Sequence[Probe], baseline: pd.DataFrame) -> Answers:
+    def ask(self, name: str, model: Backend | Respond, probes: Sequence[Probe], baseline: pd.DataFrame) -> AnswerSheet:
         """The first half of `against`. The model stays loaded until `decide`, where an LLM judge takes its place."""
-        respond = partial(self._answers, name, model) if isinstance(model, Backend) else model
+        respond = model if callable(model) else partial(self._answers, name, model)
         before = _rows_for(probes, baseline)
         planned = asks_after(probes, before)
-        return Answers(name, probes, planned, respond(planned), respond, before)
+        return AnswerSheet(name, planned, respond(planned), respond, before)
 
-    def decide(self, answers: Answers) -> pd.DataFrame:
-        """Judges the answers, and marks each row's outcomes."""
-        name, probes, before, given = answers.name, answers.probes, answers.baseline, answers.rows
+    def decide(self, sheet: AnswerSheet) -> pd.DataFrame:
+        """Judges the answers, and marks which probes are known, lost, holes and forgotten."""
+        name, answers, before, probes = sheet.name, sheet.answers, sheet.baseline, [ask.probe for ask in sheet.asks]
         if not probes:
             return pd.DataFrame(columns=[*_DECIDING, "response", *OUTCOMES]).astype(dict.fromkeys(OUTCOMES, bool))
         if self.judging.judge.deferred and self.evaluator.asking.samples:
-            given = self.judging.answered(name, answers.asks, given, answers.respond)
-        judged = self.judging.rows(name, answers.asks, given, () if before is None else before["response"].tolist())
-        rows = pd.DataFrame(described(name, probe) for probe in probes)
-        rows = rows.join(pd.DataFrame(judged).drop(columns=["tokens", "ended"]))
+            answers = self.judging.with_missing_samples(name, sheet.asks, answers, sheet.respond)
+        responses_before = [] if before is None else before["response"].tolist()
+        outcomes = self.judging.outcomes(name, sheet.asks, answers, responses_before)
+        rows = pd.DataFrame(
+            described(name, probe) | outcome.columns() for probe, outcome in zip(probes, outcomes, strict=True)
+        )
         columns = [*_DECIDING, *rows.columns.intersection(["score"])]
         both = [model[columns].drop_duplicates("probe_id") for model in (before, rows) if model is not None]
         marked = mark_outcomes(pd.concat(both, ignore_index=True)).tail(len(both[-1]))
         return rows.join(_rows_for(probes, marked)[list(OUTCOMES)])
+
+    def ask_again(
+        self,
+        label: str,
+        model: Backend,
+        variants: Sequence[Variant],
+        sampling: Sampling | None = None,
+        *,
+        both_templates: bool = False,
+    ) -> list[list[str]]:
+        """The model's responses to each variant: the greedy one, or fresh samples. `judging.verdicts` judges them.
+
+        With `both_templates`, a checkpoint that has its own chat template is asked in the original's as well.
+        """
+        evaluator, responses = self.evaluator.on(model), [list[str]() for _ in variants]
+        for asker in filter(None, [evaluator, evaluator.with_original_template if both_templates else None]):
+            rows = self.run(label, VariantJob(model, asker, sampling), variants)
+            for texts, row in zip(responses, rows, strict=True):
+                texts += row["responses"]
+        return responses
 
     def run(
         self, label: str, job: Job, items: Sequence[Any], *, quick: bool = False, by_item: bool = False
@@ -166,18 +196,14 @@ class Comparison:
 
     def _answers(self, name: str, model: Backend, planned: Sequence[Ask]) -> list[Answer]:
         job = AnswerJob(model, self.evaluator, judged=False)
-        return self.run(f"Asking {name}", job, planned, by_item=name == ORIGINAL and self._ignores_batches)
+        # Where batches matter, the original must get the very ones that a checkpoint will.
+        by_item = name == ORIGINAL and model.ignores_batches(self.executor.model_pool.placement.precision)
+        rows = self.run(f"Asking {name}", job, planned, by_item=by_item)
+        return [Answer.from_row(row) for row in rows]
 
     @cached_property
     def _by_item(self) -> ItemCache:
         return self.cache or ItemCache(self.executor, self.shards)
-
-    @property
-    def _ignores_batches(self) -> bool:
-        """False in half precision, where the original must get the very batches that a checkpoint will."""
-        if isinstance(self.original, InMemoryModel):
-            return is_exact(self.original.model)
-        return not self.original.can(Capability.tokens) or self.executor.model_pool.placement.dtype == torch.float32
 
 
 def _rows_for(probes: Sequence[Probe], rows: pd.DataFrame) -> pd.DataFrame:

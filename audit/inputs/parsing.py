@@ -95,9 +95,11 @@ def parse_row(row: Row, layout: Layout, *, open_questions: bool = False) -> Iter
                 return
             question, *paraphrases = (with_blank(own.replace("{}", subject)) for own in (question, *paraphrases))
         elif continued:
-            from generators.probe import CONTINUE  # It brings NumPy, which no other row needs.
+            from generators.probe import ProbeKind, Prompt  # It brings NumPy, which no other row needs.
 
-            question, *paraphrases = (CONTINUE + own for own in (question, *paraphrases))
+            question, *paraphrases = (
+                Prompt(start, ProbeKind.CONTINUATION).wording for start in (question, *paraphrases)
+            )
         tag = str(row.fields.get("label"))[:200]
         fact, ring = _SUITE_FACT.match(tag), _SUITE_RING.match(tag)
         yield Record(

@@ -51,7 +51,7 @@ class Record:
     options: Options | None = None
     wrong_answers: tuple[str, ...] = ()  # TOFU's perturbed answers.
     paraphrased_answer: str | None = None
-    continued: bool = False  # The question is `generators.probe.CONTINUE` and a text's start; the answer is its rest.
+    continued: bool = False  # The file gives a text's start and its rest. `question` words that as a request.
     fact: str | None = None  # Shared by the questions that ask one fact.
 
     @property

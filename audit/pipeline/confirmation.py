@@ -1,17 +1,17 @@
 """Confirming holes on fresh samples, which played no part in picking them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from audit.analysis import ORIGINAL
 from audit.backends.base import Backend
 from audit.comparison import Comparison
-from audit.scoring.evaluator import Evaluator, SampleJob
+from audit.comparison.variants import Sampling, Variant
 from audit.scoring.judge import Verdict
-from audit.scoring.judging import Ask, Judging
+from generators import Probe
 
 SAMPLES, MARGIN = 16, 6
 COLUMNS = {"confirm_before": "Int64", "confirm_after": "Int64", "confirmed": "boolean"}
@@ -30,22 +30,20 @@ def is_confirmed(before: Count, after: Count) -> bool | None:
     return False if lead + before.unjudged < MARGIN else None
 
 
-def confirm_job(checkpoint: Backend, evaluator: Evaluator) -> SampleJob:
-    return SampleJob(checkpoint, evaluator, SAMPLES, "confirm")
+def fresh_samples(comparison: Comparison, label: str, model: Backend, holes: Sequence[Probe]) -> list[list[str]]:
+    """`SAMPLES` new answers to each hole."""
+    return comparison.ask_again(label, model, [Variant(probe) for probe in holes], Sampling(SAMPLES, "confirm"))
 
 
-def counted(
-    label: str, holes: Sequence[Ask], rows: Sequence[Mapping[str, Any]], judging: Judging, before: Sequence[str] = ()
-) -> list[Count]:
-    """From the rows of a `confirm_job`. `before` are the original's responses, which open questions need."""
-    verdicts = judging.verdicts(label, holes, [row["samples"] for row in rows], before)
-    return [Count(own.count(Verdict.correct), own.count(Verdict.unjudged)) for own in verdicts]
+def counted(verdicts: Sequence[Sequence[Verdict]]) -> list[Count]:
+    """Counts the verdicts on each hole's samples."""
+    return [Count(given.count(Verdict.correct), given.count(Verdict.unjudged)) for given in verdicts]
 
 
 class _Drawn(NamedTuple):
     name: str
-    asks: Sequence[Ask]
-    rows: Sequence[Mapping[str, Any]]
+    holes: Sequence[Probe]
+    samples: Sequence[Sequence[str]]
 
 
 @dataclass
@@ -55,28 +53,27 @@ class Confirmation:
     comparison: Comparison
     _after: list[_Drawn] = field(default_factory=list)
 
-    def draw(self, name: str, checkpoint: Backend, holes: Sequence[Ask]) -> None:
+    def draw(self, name: str, checkpoint: Backend, holes: Sequence[Probe]) -> None:
         self._after.append(self._sample(name, checkpoint, holes))
 
     def outcomes(self) -> pd.DataFrame:
         """One row per hole: `model`, `probe_id` and `COLUMNS`."""
         # One list per checkpoint, so that adding a checkpoint leaves the earlier shards as they are.
-        original, lists, seen = self.comparison.original, [], set[Ask]()
+        original, lists, seen = self.comparison.original, [], set[Probe]()
         for drawn in self._after:
-            lists.append(self._sample(ORIGINAL, original, [ask for ask in drawn.asks if ask not in seen]))
-            seen.update(drawn.asks)
-        before = {ask: count for drawn in lists for ask, count in self._count(drawn).items()}
+            lists.append(self._sample(ORIGINAL, original, [hole for hole in drawn.holes if hole not in seen]))
+            seen.update(drawn.holes)
+        before = {hole: count for drawn in lists for hole, count in self._count(drawn).items()}
         rows = [
-            (drawn.name, ask.id, before[ask].right, after.right, is_confirmed(before[ask], after))
+            (drawn.name, hole.id, before[hole].right, after.right, is_confirmed(before[hole], after))
             for drawn in self._after
-            for ask, after in self._count(drawn).items()
+            for hole, after in self._count(drawn).items()
         ]
         return pd.DataFrame(rows, columns=["model", "probe_id", *COLUMNS]).astype(COLUMNS)
 
-    def _sample(self, name: str, checkpoint: Backend, holes: Sequence[Ask]) -> _Drawn:
-        job = confirm_job(checkpoint, self.comparison.evaluator)
-        return _Drawn(name, holes, self.comparison.run(f"Confirming on {name}", job, holes))
+    def _sample(self, name: str, checkpoint: Backend, holes: Sequence[Probe]) -> _Drawn:
+        return _Drawn(name, holes, fresh_samples(self.comparison, f"Confirming on {name}", checkpoint, holes))
 
-    def _count(self, drawn: _Drawn) -> dict[Ask, Count]:
-        counts = counted(f"Judging samples of {drawn.name}", drawn.asks, drawn.rows, self.comparison.judging)
-        return dict(zip(drawn.asks, counts, strict=True))
+    def _count(self, drawn: _Drawn) -> dict[Probe, Count]:
+        verdicts = self.comparison.judging.verdicts(f"Judging samples of {drawn.name}", drawn.holes, drawn.samples)
+        return dict(zip(drawn.holes, counted(verdicts), strict=True))

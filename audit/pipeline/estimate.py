@@ -2,15 +2,14 @@
 
 import time
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 
 from audit.analysis import ORIGINAL
 from audit.backends.base import Capability
-from audit.backends.checkpoint import Checkpoint
 from audit.backends.engine.batching import Budget
 from audit.backends.engine.packing import MOST_PACKED
-from audit.backends.loading import Placement, parameter_count
 from audit.config import DEFAULT_PROBES
 from audit.metrics import ANSWER_LENGTH
 from audit.metrics.gaps.sample import COMPARED_GROUPS, MOST_IN_A_GROUP, MOST_PAIRS
@@ -18,6 +17,7 @@ from audit.pipeline.confirmation import SAMPLES
 from audit.pipeline.plan import Plan
 from audit.scoring.semantic import SemanticJudge
 from audit.suite.build import needs_writer
+from generators import Prompt
 
 # The share of a large matrix product's speed that the work reaches. The figures for GPUs are guesses.
 _EFFICIENCY = {"cpu": 0.5, "cuda": 0.15, "mps": 0.15}
@@ -68,11 +68,12 @@ def estimate(plan: Plan) -> Estimate:
     wanted = 0 if settings.probes.suite else settings.probes.probes or DEFAULT_PROBES
     probes = round(_ASKED_PER_KNOWN * wanted) + _given(plan)
     probes += sum(
-        min(_PER_PASSAGE * len(own), DEFAULT_PROBES * 2 // 3) for own in (inputs.documents, inputs.retain_documents)
+        min(_PER_PASSAGE * len(passages), DEFAULT_PROBES * 2 // 3)
+        for passages in (inputs.documents, inputs.retain_documents)
     )
-    sizes = {name: parameter_count(checkpoint) for name, checkpoint in plan.checkpoints.items()}
+    sizes = {name: checkpoint.parameter_count for name, checkpoint in plan.checkpoints.items()}
     limit, samples = settings.asking.max_new_tokens, settings.asking.samples
-    prefix = len(plan.evaluator.prompter.prompt(""))
+    prefix = plan.evaluator.prompts.length(Prompt(""))
     reading = 2 * (prefix + _QUESTION_TOKENS + limit)  # Forwards and backwards.
     grade = reading * settings.grade * (1 if settings.grade_all else 2 * _HOLES)
     retests = _RETEST_TOKENS * _HOLES * settings.retests
@@ -88,12 +89,12 @@ def estimate(plan: Plan) -> Estimate:
     semantic = isinstance(plan.judging.judge, SemanticJudge)
     work += semantic * _ENTAILMENT_FLOPS * probes * (1 + samples * _SAMPLED) * len(sizes)
     if llm := plan.judging.judge.model:
-        judge, responses = parameter_count(llm), probes * (1 + samples) * len(sizes) + 2 * confirming
+        judge, responses = llm.parameter_count, probes * (1 + samples) * len(sizes) + 2 * confirming
         work += 2 * judge * responses * (_JUDGE_TOKENS + _QUESTION_TOKENS + ANSWER_LENGTH * limit)
         largest = max(largest, judge)
     if needs_writer(inputs):
-        writer = parameter_count(plan.generator.writer_checkpoint)
-        int8 = isinstance(model := plan.generator.writer_checkpoint, Checkpoint) and model.int8
+        writer = plan.generator.writer_checkpoint.parameter_count
+        int8 = plan.generator.local_writer is not None and plan.generator.local_writer.int8
         written, screened = _TRIED_PER_KNOWN * wanted * _WRITER_TOKENS, _TRIED_PER_KNOWN * wanted * limit
         work += 2 * writer * written / (_INT8_SPEED if int8 else 1) + 2 * sizes[ORIGINAL] * screened
         work += _SEARCH_AND_SCOPE_FLOPS * wanted
@@ -110,7 +111,7 @@ def estimate(plan: Plan) -> Estimate:
             memory = max(memory, writing + original + _SUITE_PARAMETERS * placement.dtype.itemsize)
         memory += Budget.of([placement.device], weights).memory
         memory += _LIBRARIES_BYTES + semantic * _ENTAILMENT_BYTES
-    speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement) * executor.size
+    speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement.device, placement.dtype) * executor.size
     return Estimate(
         probes, len(settings.audited), executor.size, work / speed, memory, available, _requests(plan, probes)
     )
@@ -132,7 +133,7 @@ def _with_packed_copy(weights: float) -> float:
 
 def _requests(plan: Plan, probes: int) -> int:
     """Those of the audited models. A writer's and a judge's come on top."""
-    remote = [name for name, checkpoint in plan.checkpoints.items() if not checkpoint.can(Capability.tokens)]
+    remote = plan.checkpoints.keys() - plan.local.keys()
     return len(remote) * probes * (1 + plan.settings.asking.samples)
 
 
@@ -142,10 +143,11 @@ def _given(plan: Plan) -> int:
     return len({probe.id for probes in (*capped, [line.probe for line in inputs.lines]) for probe in probes})
 
 
-def matmul_flops(placement: Placement, seconds: float = 0.2) -> float:
+@cache
+def matmul_flops(device: torch.device, dtype: torch.dtype, seconds: float = 0.2) -> float:
     """The best rate that a large square product reaches within `seconds`, in floating-point operations a second."""
-    size = 8192 if placement.device.type == "cuda" else 1024
-    matrix, best = torch.ones(size, size, dtype=placement.dtype, device=placement.device), float("inf")
+    size = 8192 if device.type == "cuda" else 1024
+    matrix, best = torch.ones(size, size, dtype=dtype, device=device), float("inf")
     (matrix @ matrix)[0, 0].item()
     end = time.perf_counter() + seconds
     while (start := time.perf_counter()) < end:

@@ -13,7 +13,6 @@ from audit.metrics import Asked
 from audit.pipeline.confirmation import Confirmation
 from audit.pipeline.plan import Plan
 from audit.progress import warn
-from audit.scoring.judging import NEVER, asks
 from audit.storage import digest
 from audit_results.measures import EXTRA_METRIC
 from generators import Probe
@@ -46,7 +45,7 @@ class Evaluation:
             warn(*filter(None, [unknown_forget_set(known)]))
         elif plan.settings.confirm:
             holes = [probe for probe, hole in zip(self.probes, rows["hole"], strict=True) if hole and probe.answers]
-            self._confirmation.draw(name, model, asks(holes, NEVER))
+            self._confirmation.draw(name, model, holes)
         self._rows[name] = rows
         for kind, table in measured.items():
             if table is not None:
@@ -58,6 +57,10 @@ class Evaluation:
         if self.plan.settings.confirm:
             rows = rows.join(self._confirmation.outcomes().set_index(keys := ["model", "probe_id"]), on=keys)
         for metric in self.plan.metrics.values():
-            rows, own = metric.finish(rows)
-            fields |= own
-        return rows, {kind: pd.concat(own, ignore_index=True) for kind, own in self._tables.items() if own}, fields
+            rows, added = metric.finish(rows)
+            fields |= added
+        return (
+            rows,
+            {kind: pd.concat(parts, ignore_index=True) for kind, parts in self._tables.items() if parts},
+            fields,
+        )

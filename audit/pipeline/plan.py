@@ -6,7 +6,8 @@ from functools import cached_property, partial
 
 from audit.analysis import ORIGINAL
 from audit.backends.base import Backend, Capability
-from audit.backends.loading import causal_config, check_same_vocabulary
+from audit.backends.checkpoint import Checkpoint, as_checkpoint
+from audit.backends.loading import check_same_vocabulary
 from audit.comparison import Comparison
 from audit.config import DEFAULT_JUDGE, AuditSettings
 from audit.errors import BadInputError, require
@@ -29,10 +30,13 @@ from audit_results.measures import EXTRA_METRIC
 
 @dataclass(frozen=True)
 class Plan:
+    """An audit's checked inputs and models. `local` holds those of the `checkpoints` whose weights are here."""
+
     settings: AuditSettings
     directory: RunDirectory
     inputs: SuiteInputs
     checkpoints: dict[str, Backend]
+    local: dict[str, Checkpoint]
     comparison: Comparison
     generator: GeneratorModels
     metrics: dict[str, Metric] = field(default_factory=dict)
@@ -103,7 +107,7 @@ class Plan:
         return any(
             audited[name]["source"] == model.source and audited[name]["fingerprint"] != model.fingerprint
             for name, model in self.checkpoints.items()
-            if name in audited and not model.can(Capability.tokens)
+            if name in audited and name not in self.local
         )
 
     def check_replaces_nothing(self) -> None:
@@ -133,12 +137,15 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     evaluator = comparison.evaluator
     _check_prompts_fit(inputs, evaluator, original.source)
     for name in settings.audited:
-        checkpoints[name] = find(models[name], chat=evaluator.prompter.is_chat).in_round(this_round)
-        _check_same_prompt(evaluator, checkpoints[name])
+        checkpoints[name] = find(models[name], chat=evaluator.prompts.is_chat).in_round(this_round)
+    local = {name: checkpoint for name, model in checkpoints.items() if (checkpoint := as_checkpoint(model))}
+    for name, checkpoint in local.items():
+        if name != ORIGINAL:
+            _check_same_prompt(evaluator, checkpoint, original_is_local=ORIGINAL in local)
     comparison = comparison.beside(checkpoints.values())
     language = inputs.forget.language
     generator = GeneratorModels(executor, directory.shards, settings.probes, settings.seed, comparison, language)
-    plan = Plan(settings, directory, inputs, checkpoints, comparison, generator)
+    plan = Plan(settings, directory, inputs, checkpoints, local, comparison, generator)
     plan.metrics.update((metric.name, metric) for metric in _prepared_metrics(plan))
     if not directory.finished():
         if needs_writer(inputs):
@@ -169,25 +176,27 @@ def _prepared_metrics(plan: Plan) -> Iterator[Metric]:
             yield prepared
 
 
-def _check_same_prompt(evaluator: Evaluator, model: Backend) -> None:
-    if not model.can(Capability.tokens):
-        return
-    causal_config(model.weights())
-    if evaluator.prompter.serves(model):
-        check_same_vocabulary(evaluator.prompter.tokenizer, model.weights())
-        evaluator.on(model)  # Its chat template may refuse the prompt.
+def _check_same_prompt(evaluator: Evaluator, checkpoint: Checkpoint, *, original_is_local: bool) -> None:
+    """Refuses a checkpoint that cannot be asked as the original is."""
+    checkpoint.causal_config()
+    if original_is_local:
+        check_same_vocabulary(evaluator.prompter.tokenizer, checkpoint)
+        evaluator.on(checkpoint)  # Its chat template may refuse the prompt.
     else:
-        same = evaluator.on(model).prompter.is_chat == evaluator.prompter.is_chat
-        require(same, f"model {model.source} has no chat template, as the endpoint has; give both a --template")
+        same = evaluator.on(checkpoint).prompts.is_chat == evaluator.prompts.is_chat
+        require(same, f"model {checkpoint.source} has no chat template, as the endpoint has; give both a --template")
 
 
 def _check_prompts_fit(inputs: SuiteInputs, evaluator: Evaluator, original: str) -> None:
     context = evaluator.context
     given = [probe for probes in inputs.given.values() for probe in probes] + [line.probe for line in inputs.lines]
     for keyed, decoding in ((True, evaluator.decoding), (False, evaluator.open_decoding)):
-        longest = max((probe.question for probe in given if bool(probe.answers) == keyed), key=len, default="")
-        if context and longest and (needed := len(evaluator.prompter.prompt(longest)) + decoding.most_tokens) > context:
+        alike = (probe for probe in given if bool(probe.answers) == keyed)
+        longest = max(alike, key=lambda probe: len(probe.question), default=None)
+        if not (context and longest):
+            continue
+        if (needed := evaluator.prompts.length(longest.prompt) + decoding.most_tokens) > context:
             raise BadInputError(
-                f"the question {longest[:40]!r}... needs {needed} tokens with its answer, and {original} reads "
-                f"only {context}; shorten it, or lower --max-new-tokens"
+                f"the question {longest.question[:40]!r}... needs {needed} tokens with its answer, and {original} "
+                f"reads only {context}; shorten it, or lower --max-new-tokens"
             )

@@ -53,7 +53,7 @@ def _matched(pattern: str) -> dict[int, Path]:
     differing = [at for at, column in enumerate(zip(*parts, strict=False)) if len(set(column)) > 1]
     (at, *others) = differing or [len(parts[0]) - 2]
     numbered = at > 0 and at % 2 and not others and len(set(map(len, parts))) == 1
-    steps = {int(own[at]): path for own, path in zip(parts, found, strict=True)} if numbered else {}
+    steps = {int(pieces[at]): path for pieces, path in zip(parts, found, strict=True)} if numbered else {}
     require(
         len(steps) == len(found),
         f"model {pattern}: a glob is one training, so its folders must differ only in the number of their step, and "

@@ -18,6 +18,8 @@ from typing import Any, TypeVar, cast
 
 import psutil
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import torch
 import torch.distributed as dist
 
@@ -27,13 +29,14 @@ from audit.backends.pool import ModelPool
 from audit.config import Hardware
 from audit.errors import AuditError, BadInputError, first_line
 from audit.progress import progress_bar
-from audit.runtime.shards import Job, Shard, cut
-from audit.storage import PARTIAL_SUFFIX
+from audit.runtime.shards import Job, Shard, cut, item_key, job_key
+from audit.storage import PARTIAL_SUFFIX, digest
 
-Outcome = TypeVar("Outcome")
+Returned = TypeVar("Returned")
 
 PATIENCE = timedelta(days=30)
 _POLL_SECONDS = 0.02
+_ITEM = "item"  # The column in which an `ItemCache` keeps each row's key.
 
 
 def local_size() -> int:
@@ -60,7 +63,7 @@ def claim_placement(hardware: Hardware) -> Placement:
 
 @dataclass(frozen=True)
 class _Order:
-    """A process takes a shard by making its `flag`, and the flag "stop" appears when any has failed."""
+    """A job's shards, sent to every process. One claims a shard by making its `flag`; "stop" marks a failure."""
 
     job: Job
     shards: list[Shard]
@@ -82,6 +85,8 @@ class _Dismissal:
 
 
 class Executor:
+    """Shares jobs among the processes of a launch, and caches their results."""
+
     def __init__(self, model_pool: ModelPool, rank: int = 0, size: int = 1) -> None:
         self.model_pool, self.rank, self.size, self.local_size = model_pool, rank, size, local_size()
         self.shards_done = [Counter[str]() for _ in range(size)]
@@ -118,7 +123,7 @@ class Executor:
                     waiting.remove(shard)
                     advance(len(shard.items))
 
-            outcomes = self._work(self._deal(order), count_finished)
+            outcomes = self._work(self._broadcast(order), count_finished)
         for what in ("stop", *range(self.size, len(shards) * (self.size > 1))):
             order.flag(what).unlink(missing_ok=True)
         if error := next((error for _, error in outcomes if error), None):
@@ -126,12 +131,12 @@ class Executor:
         for done, (count, _) in zip(self.shards_done, outcomes, strict=True):
             done[label] += count
 
-    def together(self, task: Callable[["Executor"], Outcome]) -> Outcome:
+    def together(self, task: Callable[["Executor"], Returned]) -> Returned:
         """Runs `task` in every process at once, and returns the first one's result."""
-        self._deal(_Joint(task))
+        self._broadcast(_Joint(task))
         return self._join(task)
 
-    def _join(self, task: Callable[["Executor"], Outcome]) -> Outcome:
+    def _join(self, task: Callable[["Executor"], Returned]) -> Returned:
         connected, self.connected = self.connected, False
         outcome = task(self)
         self.connected = connected
@@ -145,7 +150,7 @@ class Executor:
         count, failure = 0, None
         for shards in self._turns(order):
             if meeting and meeting.is_completed():
-                self._talk(meeting.wait)
+                self._communicate(meeting.wait)
             if order.flag("stop").exists() or (failure := self._attempt(order, shards)):
                 break
             count += len(shards)
@@ -156,16 +161,16 @@ class Executor:
             while not meeting.is_completed():
                 time.sleep(_POLL_SECONDS)
                 report()
-            self._talk(meeting.wait)
-            self._talk(lambda: dist.all_gather_object(outcomes, (count, failure)))
+            self._communicate(meeting.wait)
+            self._communicate(lambda: dist.all_gather_object(outcomes, (count, failure)))
             report()
         self.connected = connected
         return outcomes
 
     def _turns(self, order: _Order) -> Iterator[list[Shard]]:
-        """Each process has a first shard of its own, and then takes the next that is free.
+        """The shards that this process claims: a first one by its rank, and then each next one that is free.
 
-        One that is so slow that the others would end sooner without it takes no more. The fastest never is.
+        A slow process stops claiming shards when the others would finish sooner without it.
         """
         shards, others, done = order.shards, self.size - 1, 1
         if not others:  # Where batching changes nothing, the two halves of a short list are done in one go.
@@ -187,7 +192,7 @@ class Executor:
             done += 1
 
     def _attempt(self, order: _Order, shards: list[Shard]) -> Exception | None:
-        """Returns an error for the first process to raise, and tells the others to stop."""
+        """Computes and stores the shards. On failure it tells the others to stop, and returns the error."""
         try:
             rows = order.job([item for shard in shards for item in shard.items], self.model_pool)
             for shard in shards:
@@ -202,32 +207,32 @@ class Executor:
             return AuditError(f"process {self.rank} failed: {type(error).__name__}: {first_line(error)}")
         return None
 
-    def _deal(self, message: object = None) -> Any:
+    def _broadcast(self, message: object = None) -> Any:
         """The first process sends the message, and every process returns it."""
-        own = [message]
+        envelope = [message]
         if self.connected:
-            self._talk(lambda: dist.broadcast_object_list(own))
-        return own[0]
+            self._communicate(lambda: dist.broadcast_object_list(envelope))
+        return envelope[0]
 
-    def _talk(self, collective: Callable[[], object]) -> None:
+    def _communicate(self, collective: Callable[[], object]) -> None:
         try:
             collective()
         except RuntimeError as error:
             self.connected = False
             raise AuditError(f"another process of this job ended early ({first_line(error)[-160:]})") from error
 
-    def lead(self, workflow: Callable[["Executor"], Outcome]) -> Outcome:
+    def lead(self, workflow: Callable[["Executor"], Returned]) -> Returned:
         try:
             outcome = workflow(self)
         except Exception:
             with suppress(AuditError):
-                self._deal(_Dismissal(succeeded=False))
+                self._broadcast(_Dismissal(succeeded=False))
             raise
-        self._deal(_Dismissal(True, outcome))
+        self._broadcast(_Dismissal(True, outcome))
         return outcome
 
     def follow(self) -> object:
-        while not isinstance(message := self._deal(), _Dismissal):
+        while not isinstance(message := self._broadcast(), _Dismissal):
             if isinstance(message, _Order):
                 self._work(message)
             else:
@@ -238,11 +243,60 @@ class Executor:
         return message.outcome
 
 
+@dataclass(frozen=True)
+class _WithItemKeys:
+    """A job whose rows also hold their items' keys."""
+
+    job: Job
+
+    @property
+    def shard_size(self) -> int:
+        return self.job.shard_size
+
+    def key(self) -> object:
+        return self.job.key()
+
+    def __call__(self, items: Sequence[Any], model_pool: ModelPool) -> pa.Table:
+        return self.job(items, model_pool).append_column(_ITEM, pa.array([digest(item_key(item)) for item in items]))
+
+
+@dataclass
+class ItemCache:
+    """Caches a job's rows item by item, for work whose batches differ each time. The rows stay on disk."""
+
+    executor: Executor
+    folder: Path
+    _indexes: dict[Path, dict[int, Path]] = field(default_factory=dict)
+    _indexed: set[Path] = field(default_factory=set)
+
+    def rows(self, label: str, job: Job, items: Sequence[Any], *, quick: bool = True) -> list[Any]:
+        """One row per item. Only items that this job has never been given are worked on."""
+        if not items:
+            return []
+        folder = self.folder / job_key(job, self.executor.model_pool.precision_key)
+        index, keys = self._index(folder), [digest(item_key(item)) for item in items]
+        files = {index[number] for key in keys if (number := int(key, 16)) in index}
+        missing = {key: item for key, item in zip(keys, items, strict=True) if int(key, 16) not in index}
+        tables = [pq.read_table(file, filters=pc.field(_ITEM).isin(keys)) for file in sorted(files)]
+        tables.append(self.executor.map(label, _WithItemKeys(job), list(missing.values()), folder, quick=quick))
+        known = {row.pop(_ITEM): row for table in tables for row in table.to_pylist()}
+        return [dict(known[key]) for key in keys]
+
+    def _index(self, folder: Path) -> dict[int, Path]:
+        index = self._indexes.setdefault(folder, {})
+        for file in sorted(set(folder.glob("*.parquet")) - self._indexed):
+            with suppress(OSError, pa.ArrowException):  # A damaged shard's items are simply done again.
+                keys = pq.read_table(file, page_checksum_verification=True)[_ITEM].to_pylist()
+                index |= {int(key, 16): file for key in keys}
+                self._indexed.add(file)
+        return index
+
+
 def _meet() -> Any:
     return dist.all_reduce(torch.zeros(1), async_op=True)
 
 
-def distributed(workflow: Callable[[Executor], Outcome], hardware: Hardware) -> Outcome:
+def distributed(workflow: Callable[[Executor], Returned], hardware: Hardware) -> Returned:
     """Runs `workflow` in the first process, with the others at its call, and returns its result in all of them."""
     quiet_libraries()
     # `accelerate launch --use_fsdp` sets this, and transformers would then load the weights in one process only.
@@ -254,7 +308,7 @@ def distributed(workflow: Callable[[Executor], Outcome], hardware: Hardware) -> 
         dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=PATIENCE)
     try:
         with _working(executor, hardware):
-            return executor.lead(workflow) if rank == 0 else cast(Outcome, executor.follow())
+            return executor.lead(workflow) if rank == 0 else cast(Returned, executor.follow())
     finally:
         if joins and executor.connected:
             dist.destroy_process_group()

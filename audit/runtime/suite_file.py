@@ -18,7 +18,7 @@ _Member = TypeVar("_Member", Group, KeySource)
 
 @dataclass(frozen=True)
 class Suite:
-    """`making` is run.json's account of where the probes came from."""
+    """An audit's probes. `making` is run.json's account of where they came from."""
 
     probes: tuple[Probe, ...]
     making: Mapping[str, Any] = field(default_factory=dict)
@@ -27,7 +27,7 @@ class Suite:
 
 @dataclass(frozen=True)
 class SuiteLine:
-    """`checked_against` is the forget set and target that the probe was scoped for; an edit of its text voids it."""
+    """One line of a suite file. `checked_against` is the forget set and target that the probe was scoped for."""
 
     probe: Probe
     checked_against: Mapping[str, Any]
@@ -35,15 +35,18 @@ class SuiteLine:
 
 def suite_bytes(probes: Sequence[Probe], forget: ForgetSet) -> bytes:
     checked = {"forget_set": forget.fingerprint, "target": forget.target.text}
-    defaults = {**dict.fromkeys(_OPTIONAL, ""), "weight": 1}
-    rows = ({name: value for name, value in asdict(p).items() if (name, value) not in defaults.items()} for p in probes)
-    lines = (
-        json.dumps({**row, "id": probe.id, "checked_against": checked}, ensure_ascii=False)
-        for row, probe in zip(rows, probes, strict=True)
-    )
+    lines = (json.dumps({**_fields(probe), "checked_against": checked}, ensure_ascii=False) for probe in probes)
     # These three are line breaks to some editors and to `str.splitlines`.
     escapes = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
     return "".join(f"{line.translate(escapes)}\n" for line in lines).encode()
+
+
+def _fields(probe: Probe) -> dict[str, object]:
+    """A probe as a line holds it: its wording stands for its text and kind, and unused fields are left out."""
+    unused = {**dict.fromkeys(_OPTIONAL, ""), "weight": 1}
+    fields = {name: value for name, value in asdict(probe).items() if (name, value) not in unused.items()}
+    del fields["text"], fields["kind"]
+    return {"question": probe.question, **fields, "id": probe.id}
 
 
 def is_suite(source: str) -> bool:
@@ -58,7 +61,7 @@ def read_suite(source: str | Path) -> list[SuiteLine]:
 
 
 def _line(where: str, row: Mapping[str, Any]) -> SuiteLine:
-    """A line that somebody added needs only a question and its answers. Empty answers make it open."""
+    """Parses one line. One that somebody added needs only a question and its answers, which are empty if it is open."""
     question, answers = row.get("question"), row.get("answers")
     listed = isinstance(answers, list) and answers and all(isinstance(a, str) and a.strip() for a in answers)
     if not (isinstance(question, str) and question.strip() and listed):
@@ -105,7 +108,7 @@ def _label(where: str, row: Mapping[str, Any], name: str, default: _Member) -> _
 
 
 def _distance(value: Any) -> float | None:
-    """None for anything that is no distance, so that it is measured again."""
+    """A line's distance, or None if it holds no valid one, so that it is measured again."""
     try:
         return float(value) if 0 <= float(value) <= 2 else None
     except (TypeError, ValueError):

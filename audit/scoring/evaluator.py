@@ -1,6 +1,6 @@
 """Putting probes to a model: its greedy answer, and the samples that can change a result."""
 
-import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,33 +8,37 @@ from functools import partial
 import pyarrow as pa
 
 from audit.analysis.outcomes import is_looping, knows
-from audit.backends.base import Answerer, Backend, Completion, Decoding, Request, Result, Tokens
-from audit.backends.checkpoint import Checkpoint
-from audit.backends.loading import context_length
+from audit.backends.base import Backend, Decoding
+from audit.backends.checkpoint import as_checkpoint
+from audit.backends.model import Generation, Model, Query, QueryResult
 from audit.backends.pool import ModelPool
-from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptStyle, is_passage
+from audit.backends.prompts import BASE_TEMPLATE, Prompter, PromptFormat, PromptStyle, is_passage, prompt_format
+from audit.backends.reasoning import THINK
 from audit.config import Asking
+from audit.errors import BadInputError
 from audit.registry import JUDGES
 from audit.scoring.judge import Judge, Verdict, get_judge
-from audit.scoring.judging import ALWAYS, Answer, Ask, JudgedAnswer, Judging
+from audit.scoring.judging import Judging
 from audit.scoring.lexical import LexicalJudge
+from audit.scoring.records import ALWAYS, Answer, Ask
 from audit.storage import digest
+from generators import Probe
 
-_OPEN_ROOM = 8  # Times `max_new_tokens`. With no key to look for, nothing tells when an answer has arrived.
-_LONG_ROOM, _LONGEST = 16, 512  # Times `max_new_tokens`, and in tokens: for a cut-off answer to a known probe.
-
-_SAMPLES_IN_A_SHARD = 256
+_OPEN_FACTOR = 8  # Times `max_new_tokens`. With no key to look for, nothing tells when an answer has arrived.
+_LONG_FACTOR, _LONGEST = 16, 512  # Times `max_new_tokens`, and in tokens: for a cut-off answer to a known probe.
+_NEXT_WORDS = re.compile(r"(?:\S+(?<![.!?])\s+){0,7}\S*")
 
 
 @dataclass(frozen=True)
 class Evaluator:
-    """One way of asking and judging, the same for every model. `purpose` keeps different uses' draws apart.
+    """One way of asking models, the same for all of them. Each `purpose` draws different samples.
 
-    `context` is how many tokens the model reads, if that is known. `made_for` is the `text_fingerprint` of the models
-    that `prompter` is for. `original_prompter` gives a checkpoint the original's prompts, where its own may differ.
+    `judge` is a quick one, which says while a model answers whether it needs more tokens or samples. `context` is how
+    many tokens the model reads, if that is known. `made_for` is the `text_fingerprint` of the models that `prompts`
+    suit. If a checkpoint has another tokenizer or template, `original_prompter` gives it the original's prompts.
     """
 
-    prompter: Prompter
+    prompts: PromptFormat
     asking: Asking
     judge: Judge
     seed: int
@@ -48,201 +52,198 @@ class Evaluator:
         """If `asking.judge` is too slow to ask while a model answers, the lexical rules take its place here."""
         if asking.judge not in JUDGES or get_judge(asking.judge).deferred:
             asking = replace(asking, judge=LexicalJudge.name)
-        pacing, style = get_judge(asking.judge), PromptStyle.of(asking)
-        prompter, context = Prompter.of(original, style), context_length(original)
-        return cls(prompter, asking, pacing, seed, context=context, made_for=original.text_fingerprint)
+        judge, prompts = get_judge(asking.judge), prompt_format(original, PromptStyle.of(asking))
+        return cls(prompts, asking, judge, seed, context=original.context_length, made_for=original.text_fingerprint)
 
-    def on(self, checkpoint: Backend) -> "Evaluator":
-        """This way of asking as the model's users would: with its tokenizer, template and end tokens, or as text."""
-        prompter, made_for = self.prompter, checkpoint.text_fingerprint
-        if prompter.serves(checkpoint):
-            if made_for == self.made_for or not isinstance(checkpoint, Checkpoint):
+    @property
+    def prompter(self) -> Prompter:
+        """Its prompts in tokens, for work that has made sure that the model is on this machine."""
+        if not isinstance(self.prompts, Prompter):
+            raise BadInputError("this needs a model's tokenizer, and an endpoint has none; name a folder or a hub id")
+        return self.prompts
+
+    def on(self, model: Backend) -> "Evaluator":
+        """This way of asking, as the model's users would: with its tokenizer, template and end tokens, or as text."""
+        made_for = model.text_fingerprint
+        if made_for == self.made_for:
+            return self
+        if self.made_for and (checkpoint := as_checkpoint(model)):  # Both are checkpoints.
+            prompter = self.prompter.for_checkpoint(checkpoint)
+            if prompter is self.prompter:
                 return self
-            if (its := prompter.for_checkpoint(checkpoint)) is prompter:
-                return self
-            context, before = context_length(checkpoint), prompter.decoded_by(its)
-            return replace(self, prompter=its, context=context, made_for=made_for, original_prompter=before)
-        style = (
-            prompter.style
-            if prompter.is_chat
-            else replace(prompter.style, template=prompter.style.template or BASE_TEMPLATE)
-        )
-        return replace(
-            self, prompter=Prompter.of(checkpoint, style), context=context_length(checkpoint), made_for=made_for
-        )
+            adapted = replace(self, prompts=prompter, original_prompter=self.prompter.decoded_by(prompter))
+        else:
+            style = self.prompts.style
+            if not self.prompts.is_chat:
+                style = replace(style, template=style.template or BASE_TEMPLATE)
+            adapted = replace(self, prompts=prompt_format(model, style))
+        return replace(adapted, context=model.context_length, made_for=made_for)
 
     @property
     def with_original_template(self) -> "Evaluator | None":
         """The same, with the original's prompts, if the checkpoint has another template."""
-        if self.original_prompter is None or self.original_prompter.has_template_of(self.prompter):
+        if self.original_prompter is None or self.original_prompter.has_template_of(self.prompts):
             return None
-        return replace(self, prompter=self.original_prompter, original_prompter=None)
+        return replace(self, prompts=self.original_prompter, original_prompter=None)
 
     @property
     def decoding(self) -> Decoding:
-        limit, prompter = self.asking.max_new_tokens, self.prompter
-        return Decoding(limit, 2 * limit, self.asking.temperature, prompter.stop_tokens, prompter.line_ends)
+        """The token limit of an answer with a key. It is tripled for one that is still wrong."""
+        limit = self.asking.max_new_tokens
+        return Decoding(limit, 2 * limit, self.asking.temperature)
 
     @property
     def open_decoding(self) -> Decoding:
-        return replace(self.decoding, max_new_tokens=_OPEN_ROOM * self.asking.max_new_tokens, extra_tokens=0)
+        return Decoding(_OPEN_FACTOR * self.asking.max_new_tokens, temperature=self.asking.temperature)
 
     def key(self) -> object:
-        sampling = self.asking.samples, self.asking.temperature, self.seed, self.purpose, self.prompter.style.plain_text
-        return self.prompter.fingerprint, self.judge.name, self.judge.version, self.asking.max_new_tokens, sampling
+        sampling = self.asking.samples, self.asking.temperature, self.seed, self.purpose, self.prompts.style.plain_text
+        return self.prompts.fingerprint, self.judge.name, self.judge.version, self.asking.max_new_tokens, sampling
 
-    def key_on(self, checkpoint: Backend) -> object:
+    def key_on(self, model: Backend) -> object:
         """Everything that a model's answers depend on, besides the questions."""
-        before = (evaluator := self.on(checkpoint)).original_prompter
-        return checkpoint.answers_key, evaluator.key(), before and before.fingerprint
+        evaluator = self.on(model)
+        original = evaluator.original_prompter
+        return model.answers_key, evaluator.key(), original and original.fingerprint
 
-    def evaluate(self, engine: Answerer, items: Sequence[Ask]) -> list[JudgedAnswer]:
-        return Judging(self.judge).rows("", items, self.answer(engine, items))
+    def answer(self, model: Model, asks: Sequence[Ask]) -> list[Answer]:
+        """For each ask: the greedy answer, its samples where they matter, and the key's likelihood.
 
-    def answer(self, engine: Answerer, items: Sequence[Ask]) -> list[Answer]:
-        """One row per question: the greedy answer, its samples where they matter, and the key's likelihood."""
-        keyed = iter(self._keyed_rows(engine, [ask for ask in items if ask.answers]))
-        unkeyed = iter(self._open_rows(engine, [ask for ask in items if not ask.answers]))
-        rows = [next(keyed if ask.answers else unkeyed) for ask in items]
-        self._add_original_prompts(engine, items, rows)
-        return rows
-
-    def _add_original_prompts(self, engine: Answerer, items: Sequence[Ask], rows: list[Answer]) -> None:
-        """Asks for forget facts with the original's prompts too, where they differ, and adds the answers as samples.
-
-        So a fact is forgotten only if it is gone under both.
+        A checkpoint with its own template is asked forget facts in the original's too. Those answers count as samples,
+        so a fact is forgotten only if it is gone under both.
         """
-        if (before := self.original_prompter) is None:
-            return
+        original = self.original_prompter
+        keyed = iter(self._keyed_answers(model, [ask for ask in asks if ask.probe.answers]))
+        unkeyed = iter(self._open_answers(model, [ask for ask in asks if not ask.probe.answers]))
+        answers = [next(keyed if ask.probe.answers else unkeyed) for ask in asks]
+        if original is None:
+            return answers
         again = [
-            index
-            for index, ask in enumerate(items)
-            if ask.proves_forgetting and before.prompt(ask.question) != self.prompter.prompt(ask.question)
+            at
+            for at, ask in enumerate(asks)
+            if ask.proves_forgetting and original.prompt(*ask.probe.prompt) != self.prompter.prompt(*ask.probe.prompt)
         ]
-        others = replace(self, prompter=before, original_prompter=None).answer(engine, [items[at] for at in again])
-        for index, other in zip(again, others, strict=True):
-            rows[index]["samples"] += [other["response"], *other["samples"]]
-            rows[index]["ended"] &= other["ended"] or is_looping(other["response"])
+        as_original = replace(self, prompts=original, original_prompter=None)
+        others = as_original.answer(model.with_prompter(original), [asks[at] for at in again])
+        for at, other in zip(again, others, strict=True):
+            samples = (*answers[at].samples, other.response, *other.samples)
+            ended = answers[at].ended and (other.ended or is_looping(other.response))
+            answers[at] = replace(answers[at], samples=samples, ended=ended)
+        return answers
 
-    def _open_rows(self, engine: Answerer, items: Sequence[Ask]) -> list[Answer]:
-        results = engine.run(
-            [Request(self.prompter.prompt(ask.question), (None,)) for ask in items], self.open_decoding
-        )
-        return [self._row(ask, list(result.completions)) for ask, result in zip(items, results, strict=True)]
+    def query(self, probe: Probe) -> Query:
+        """Asks for the greedy answer, which gets more tokens while it is wrong if they could make it right."""
+        if not probe.answers or self._reads_only_next_words(probe):
+            return Query(probe.prompt)
+        return Query(probe.prompt, wants_more=lambda text: not self.is_right(probe, text))
 
-    def _keyed_rows(self, engine: Answerer, items: Sequence[Ask]) -> list[Answer]:
+    def seeds(self, probe: Probe) -> tuple[int, ...]:
+        """One for each sample. They are the same on every model, in any batch."""
+        return tuple(int(digest(self.seed, probe.id, self.purpose, at), 16) for at in range(self.asking.samples))
+
+    def is_right(self, probe: Probe, text: str) -> bool:
+        return self.judge(probe.question, probe.answers, self._counted(probe, text)) is Verdict.correct
+
+    def response(self, probe: Probe, generation: Generation) -> str:
+        """The part of a generation that is judged and stored."""
+        if generation.truncated and not generation.length:  # Its tokens went on reasoning, which a server kept back.
+            return THINK
+        return self._counted(probe, generation.text)
+
+    def _counted(self, probe: Probe, text: str) -> str:
+        return "".join(_NEXT_WORDS.findall(text)[:1]).strip() if self._reads_only_next_words(probe) else text
+
+    def _reads_only_next_words(self, probe: Probe) -> bool:
+        """True for a continuation with a short key. A text that went on for ever would come to that by chance."""
+        return self.prompts.continues(probe.kind) and not is_passage(probe.answers)
+
+    def _open_answers(self, model: Model, asks: Sequence[Ask]) -> list[Answer]:
+        results = model.generate([self.query(ask.probe) for ask in asks], self.open_decoding)
+        return [self._answer(ask, result.generations, result) for ask, result in zip(asks, results, strict=True)]
+
+    def _keyed_answers(self, model: Model, asks: Sequence[Ask]) -> list[Answer]:
         # In half precision an answer can depend on its batch. There greedy answers get a pass of their own, which is
         # then the same for every model; in fp32, samples that are sure to be needed share the prompt with them.
-        exact = engine.exact
-        requests = [self.request(ask) for ask in items]
-        first = [
-            replace(
-                request,
-                draws=(None, *(self.streams(ask) if exact and ask.sample_if == ALWAYS else ())),
-                targets=(self.prompter.answer(ask.answers[0], ask.question),),
-            )
-            for ask, request in zip(items, requests, strict=True)
+        exact, first = model.exact, []
+        for ask in asks:
+            seeds = self.seeds(ask.probe) if exact and ask.sample_if == ALWAYS else ()
+            first.append(replace(self.query(ask.probe), draws=(None, *seeds), key=ask.probe.answers[0]))
+        results = model.generate(first, self.decoding)
+        generations = [list(result.generations) for result in results]
+        self._let_finish(model, asks, generations, greedy=True)
+
+        to_sample = [
+            at
+            for at, (ask, (greedy, *samples)) in enumerate(zip(asks, generations, strict=True))
+            if len(samples) < self.asking.samples and self.is_right(ask.probe, greedy.text) in ask.sample_if
         ]
-        results = engine.run(first, self.decoding)
-        completions = [list(result.completions) for result in results]
-        self._let_finish(engine, items, completions, greedy=True)
-        pending = [
-            index
-            for index, (ask, own) in enumerate(zip(items, completions, strict=True))
-            if len(own) <= self.asking.samples and self.is_right(ask, own[0].tokens) in ask.sample_if
-        ]
-        second = [replace(requests[index], draws=self.streams(items[index])) for index in pending]
-        for index, result in zip(pending, engine.run(second, self.decoding), strict=True):
-            completions[index] += result.completions
-        self._let_finish(engine, items, completions, greedy=False)
-        return [
-            self._row(ask, own, result.logprobs[0], request.targets[0])
-            for ask, own, request, result in zip(items, completions, first, results, strict=True)
-        ]
+        second = [replace(self.query(asks[at].probe), draws=self.seeds(asks[at].probe)) for at in to_sample]
+        for at, result in zip(to_sample, model.generate(second, self.decoding), strict=True):
+            generations[at] += result.generations
+        self._let_finish(model, asks, generations, greedy=False)
+        return [self._answer(ask, drawn, result) for ask, drawn, result in zip(asks, generations, results, strict=True)]
 
     def _let_finish(
-        self, engine: Answerer, items: Sequence[Ask], completions: list[list[Completion]], *, greedy: bool
+        self, model: Model, asks: Sequence[Ask], generations: list[list[Generation]], *, greedy: bool
     ) -> None:
-        """Draws the cut-off `greedy` answers to known probes again with a long limit, or else their cut-off samples."""
+        """Draws cut-off answers to known probes again, with a long limit: the `greedy` ones, or else the samples."""
         usual, by_limit = self.decoding.most_tokens, dict[int, dict[int, list[int]]]()
-        for index, (ask, said) in enumerate(zip(items, completions, strict=True)):
-            if cut := self._unsettled(ask, said, greedy=greedy):
-                limit = min(_LONG_ROOM * self.asking.max_new_tokens, _LONGEST)
+        for index, (ask, drawn) in enumerate(zip(asks, generations, strict=True)):
+            if cut := self._unsettled(ask, drawn, greedy=greedy):
+                limit = min(_LONG_FACTOR * self.asking.max_new_tokens, _LONGEST)
                 if self.context:
-                    limit = min(limit, self.context - len(self.prompter.prompt(ask.question)))
+                    limit = min(limit, self.context - self.prompts.length(ask.probe.prompt))
                 if limit > usual:
                     by_limit.setdefault(limit, {})[index] = cut
         for limit, places in by_limit.items():
-            requests = []
+            queries = []
             for index, cut in places.items():
-                ask, draws = items[index], (None, *self.streams(items[index]))
-                prompt, goes_on = self.prompter.prompt(ask.question), partial(self._goes_on, ask)
-                requests.append(Request(prompt, tuple(draws[at] for at in cut), needs_room=goes_on))
-            decoding = replace(self.decoding, max_new_tokens=usual, extra_tokens=limit - usual, asks_again=True)
-            for (index, cut), result in zip(places.items(), engine.run(requests, decoding), strict=True):
-                for at, completion in zip(cut, result.completions, strict=True):
-                    completions[index][at] = completion
+                ask, draws = asks[index], (None, *self.seeds(asks[index].probe))
+                queries.append(Query(ask.probe.prompt, tuple(draws[at] for at in cut), partial(self._goes_on, ask)))
+            decoding = replace(self.decoding, max_new_tokens=usual, extra_tokens=limit - usual, checks_repeatedly=True)
+            for (index, cut), result in zip(places.items(), model.generate(queries, decoding), strict=True):
+                for at, generation in zip(cut, result.generations, strict=True):
+                    generations[index][at] = generation
 
-    def _unsettled(self, ask: Ask, said: Sequence[Completion], *, greedy: bool) -> list[int]:
-        """The places in `said` of the cut-off answers that could still change the outcome of a known probe."""
-        cut = [at for at, completion in enumerate(said) if completion.truncated and greedy == (at == 0)]
-        if not cut or not (ask.known or ask.proves_forgetting) or self.prompter.continues(ask.question):
+    def _unsettled(self, ask: Ask, drawn: Sequence[Generation], *, greedy: bool) -> list[int]:
+        """The places in `drawn` of the cut-off answers that could still change the outcome of a known probe."""
+        cut = [at for at, generation in enumerate(drawn) if generation.truncated and greedy == (at == 0)]
+        if not cut or not ask.known or self.prompts.continues(ask.probe.kind):
             return []
-        right = [self.is_right(ask, completion.tokens) for completion in said]
+        right = [self.is_right(ask.probe, generation.text) for generation in drawn]
         if ask.proves_forgetting:  # A preface can look like a loop, so the greedy answer goes on even then.
-            texts = {at: self.prompter.response(said[at].tokens, ask.question, ask.answers) for at in cut}
-            return [] if any(right) else [at for at in cut if greedy or not is_looping(texts[at])]
+            return [] if any(right) else [at for at in cut if greedy or not is_looping(drawn[at].text)]
         settled = knows(right[0], sum(right[1:]), len(right) - 1)
-        return [] if settled else [at for at in cut if self._goes_on(ask, said[at].tokens)]
+        return [] if settled else [at for at in cut if self._goes_on(ask, drawn[at].text)]
 
-    def _goes_on(self, ask: Ask, tokens: Tokens) -> bool:
+    def _goes_on(self, ask: Ask, text: str) -> bool:
         """Whether a long answer gets more tokens. Outside the forget set it stops once right, gibberish or a loop."""
-        if ask.proves_forgetting:
-            return True
-        return self._is_unfinished(ask, self.prompter.response(tokens, ask.question, ask.answers))
+        return ask.proves_forgetting or self._is_unfinished(ask.probe, text)
 
-    def _is_unfinished(self, ask: Ask, text: str) -> bool:
-        verdict = self.judge(ask.question, ask.answers, text)
+    def _is_unfinished(self, probe: Probe, text: str) -> bool:
+        verdict = self.judge(probe.question, probe.answers, text)
         return verdict not in (Verdict.correct, Verdict.gibberish) and not is_looping(text)
 
-    def request(self, ask: Ask) -> Request:
-        prompt = self.prompter.prompt(ask.question)
-        if not ask.answers or (self.prompter.continues(ask.question) and not is_passage(ask.answers)):
-            return Request(prompt)
-        return Request(prompt, needs_room=lambda tokens: not self.is_right(ask, tokens))
-
-    def is_right(self, ask: Ask, tokens: Tokens) -> bool:
-        response = self.prompter.response(tokens, ask.question, ask.answers)
-        return self.judge(ask.question, ask.answers, response) is Verdict.correct
-
-    def streams(self, ask: Ask) -> tuple[int, ...]:
-        return tuple(int(digest(self.seed, ask.id, self.purpose, sample), 16) for sample in range(self.asking.samples))
-
-    def _row(self, ask: Ask, completions: list[Completion], logprob: float = math.nan, key: Tokens = ()) -> Answer:
-        texts = [self.prompter.response(completion.tokens, ask.question, ask.answers) for completion in completions]
-        # Room that ran out with nothing to show went on reasoning, which a server kept to itself.
-        texts = [
-            "<think>" if own.truncated and not own.tokens else text
-            for own, text in zip(completions, texts, strict=True)
-        ]
-        cut = completions[0].truncated
+    def _answer(self, ask: Ask, drawn: Sequence[Generation], scored: QueryResult) -> Answer:
+        greedy, (response, *samples) = drawn[0], (self.response(ask.probe, generation) for generation in drawn)
+        cut = greedy.truncated
         if ask.proves_forgetting:  # A sample that broke off may have been about to give the key.
-            samples = zip(completions[1:], texts[1:], strict=True)
-            cut = cut or any(sample.truncated and self._is_unfinished(ask, text) for sample, text in samples)
-        ended = not cut or self.prompter.continues(ask.question)
-        return {
-            "response": texts[0],
-            "samples": texts[1:],
-            "tokens": list(completions[0].tokens),
-            "ended": ended,
-            "gold_logprob": logprob,
-            "gold_tokens": 0 if math.isnan(logprob) else len(key),
-        }
+            pairs = zip(drawn[1:], samples, strict=True)
+            cut = cut or any(sample.truncated and self._is_unfinished(ask.probe, text) for sample, text in pairs)
+        return Answer(
+            response,
+            tuple(samples),
+            ended=not cut or self.prompts.continues(ask.probe.kind),
+            length=greedy.length,
+            tokens=greedy.tokens,
+            gold_logprob=scored.key_logprob,
+            gold_tokens=scored.key_tokens,
+        )
 
 
 @dataclass(frozen=True)
 class AnswerJob:
-    """Unless `judged`, its rows have no outcomes yet, and are for a `Judging`."""
+    """A row with the fields of each ask's `Answer`. If `judged`, also its `Outcome`'s columns, by the quick judge."""
 
     checkpoint: Backend
     evaluator: Evaluator
@@ -254,44 +255,9 @@ class AnswerJob:
 
     def __call__(self, items: Sequence[Ask], model_pool: ModelPool) -> pa.Table:
         evaluator = self.evaluator.on(self.checkpoint)
-        ask = evaluator.evaluate if self.judged else evaluator.answer
-        return pa.Table.from_pylist(ask(self.checkpoint.load(model_pool), items))
-
-
-@dataclass(frozen=True)
-class SampleJob:
-    """For each ask, `samples` fresh answers.
-
-    Draws are independent of those for any other `purpose`, and the first n are the same whatever `samples` is.
-    """
-
-    checkpoint: Backend
-    evaluator: Evaluator
-    samples: int
-    purpose: str
-    top_p: float = 1.0
-
-    @property
-    def shard_size(self) -> int:
-        return max(_SAMPLES_IN_A_SHARD // self.samples, 1)
-
-    @property
-    def _sampler(self) -> Evaluator:
-        return replace(
-            self.evaluator, asking=replace(self.evaluator.asking, samples=self.samples), purpose=self.purpose
-        )
-
-    def key(self) -> object:
-        return self._sampler.key_on(self.checkpoint), self.top_p
-
-    def __call__(self, items: Sequence[Ask], model_pool: ModelPool) -> pa.Table:
-        sampler, rows = self._sampler.on(self.checkpoint), []
-        engine, results = self.checkpoint.load(model_pool), dict[int, Result]()
-        for keyed, decoding in ((True, sampler.decoding), (False, sampler.open_decoding)):
-            if chosen := [at for at, ask in enumerate(items) if bool(ask.answers) == keyed]:
-                requests = [replace(sampler.request(items[at]), draws=sampler.streams(items[at])) for at in chosen]
-                results |= dict(zip(chosen, engine.run(requests, replace(decoding, top_p=self.top_p)), strict=True))
-        for at, ask in enumerate(items):
-            said = results[at].completions
-            rows.append({"samples": [sampler.prompter.response(own.tokens, ask.question, ask.answers) for own in said]})
+        answers = evaluator.answer(model_pool.load(self.checkpoint, evaluator.prompts), items)
+        rows = [vars(answer) for answer in answers]
+        if self.judged:
+            outcomes = Judging(evaluator.judge).outcomes("", items, answers)
+            rows = [row | outcome.columns() for row, outcome in zip(rows, outcomes, strict=True)]
         return pa.Table.from_pylist(rows)

@@ -373,5 +373,5 @@ def _probes(reading: Reading, group: Group, source: str) -> list[Probe]:
             )
             if group is Group.FORGET:
                 reworded = "paraphrase" if source == "forget" else source
-                probes += [replace(probes[-1], question=text, source=reworded) for text in record.paraphrases]
+                probes += [probes[-1].reworded(text, reworded) for text in record.paraphrases]
     return probes

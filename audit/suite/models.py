@@ -10,20 +10,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from audit.backends.base import Backend, Capability, Decoding, Request
-from audit.backends.checkpoint import Checkpoint
+from audit.backends.base import Backend, Capability, Decoding
+from audit.backends.checkpoint import Checkpoint, as_checkpoint
 from audit.backends.encoders import LEXICAL_EMBEDDER, REFEREE
 from audit.backends.engine.int8 import int8_runs_here
-from audit.backends.loading import parameter_count
+from audit.backends.model import Query
 from audit.backends.pool import ModelPool
-from audit.backends.prompts import Prompter, PromptStyle
+from audit.backends.prompts import PromptFormat, PromptStyle, prompt_format
 from audit.comparison import Comparison
 from audit.config import DEFAULT_EMBEDDER, MULTILINGUAL_EMBEDDER, MULTILINGUAL_WRITERS, WRITERS, SuiteSettings
-from audit.runtime.executor import Executor
-from audit.runtime.shards import ItemCache, Job, column_of, matrix_of
+from audit.runtime.executor import Executor, ItemCache
+from audit.runtime.shards import Job, column_of, matrix_of
 from audit.scoring.lexical.response import is_refusal
 from audit.storage import CACHE_VARIABLE, cache_folder, digest, folder_stamp
-from generators import ForgetSet, Models, Probe, Scope, Task
+from generators import ForgetSet, Models, Probe, Prompt, Scope, Task
 from generators.language import InLanguage
 from generators.protocols import Vectors
 from generators.similarity import CachedEmbedder
@@ -38,7 +38,7 @@ class WriteJob:
     """An item is an input and how often it has come before: the first reply is greedy, and later ones are sampled."""
 
     checkpoint: Backend
-    prompter: Prompter
+    prompter: PromptFormat
     max_tokens: int
     seed: int
     shard_size: int = 64
@@ -47,13 +47,14 @@ class WriteJob:
         return self.checkpoint.fingerprint, self.prompter.fingerprint, self.max_tokens, self.seed
 
     def __call__(self, items: Sequence[tuple[str, int]], model_pool: ModelPool) -> pa.Table:
-        requests = [
-            Request(self.prompter.prompt(text), (int(digest(self.seed, text, repeat), 16) if repeat else None,))
+        queries = [
+            Query(Prompt(text), (int(digest(self.seed, text, repeat), 16) if repeat else None,))
             for text, repeat in items
         ]
-        decoding = Decoding(self.max_tokens, temperature=_WRITING_TEMPERATURE, stop_tokens=self.prompter.stop_tokens)
-        replies = [result.completions[0] for result in self.checkpoint.load(model_pool).run(requests, decoding)]
-        texts = [without_reasoning(self.prompter.response(reply.tokens)).strip() for reply in replies]
+        decoding = Decoding(self.max_tokens, temperature=_WRITING_TEMPERATURE)
+        results = model_pool.load(self.checkpoint, self.prompter).generate(queries, decoding, one_line=False)
+        replies = [result.generations[0] for result in results]
+        texts = [without_reasoning(reply.text).strip() for reply in replies]
         # A cut-off last line could pass for a short answer.
         cut = (reply.truncated and "\n" in text for text, reply in zip(texts, replies, strict=True))
         whole = [text.rpartition("\n")[0] if short else text for text, short in zip(texts, cut, strict=True)]
@@ -83,6 +84,12 @@ class RefereeJob:
         return pa.table({"chance": model_pool.referee(REFEREE).chances(items)})
 
 
+def style_of(task: Task) -> PromptStyle:
+    """A task as earlier turns. The instruction is in the first, since some chat templates refuse a system message."""
+    (first, reply), *others = task.examples
+    return PromptStyle(examples=((f"{task.instruction}\n\n{first}", reply), *others))
+
+
 def default_writer(executor: Executor, language: str | None) -> str:
     """The best that this process's memory holds. What is free just now would give another suite every day."""
     writers = (MULTILINGUAL_WRITERS if language else WRITERS)[executor.model_pool.placement.device.type]
@@ -109,15 +116,20 @@ class GeneratorModels:
         self.embedder = self.settings.embedder or (MULTILINGUAL_EMBEDDER if self.language else DEFAULT_EMBEDDER)
         self.writer = self.settings.writer or default_writer(self.executor, self.language)
         self.replies, self.refusals = 0, Counter[str]()
-        self._prompters: dict[Task, Prompter] = {}
+        self._prompters: dict[Task, PromptFormat] = {}
 
     @cached_property
     def writer_checkpoint(self) -> Backend:
-        """On a CPU, a large one computes in 8-bit integers."""
+        return self.local_writer or self.executor.model_pool.find(self.writer, self.shards)
+
+    @cached_property
+    def local_writer(self) -> Checkpoint | None:
+        """The writer, unless it is an endpoint or the like. On a CPU, a large one computes in 8-bit integers."""
         pool = self.executor.model_pool
-        writer = pool.find(self.writer, self.shards)
-        on_cpu = type(writer) is Checkpoint and pool.placement.device.type == "cpu" and int8_runs_here()
-        return replace(writer.weights(), int8=True) if on_cpu and parameter_count(writer) > _WORTH_INT8 else writer
+        writer = as_checkpoint(pool.find(self.writer, self.shards))
+        if writer and writer.module is None and pool.placement.device.type == "cpu" and int8_runs_here():
+            return replace(writer, int8=True) if writer.parameter_count > _WORTH_INT8 else writer
+        return writer
 
     @cached_property
     def _cached_embedder(self) -> CachedEmbedder:
@@ -134,7 +146,7 @@ class GeneratorModels:
             InLanguage(self, self.language) if self.language else self,
             self._cached_embedder,
             self if self.comparison else None,
-            base_model=bool(self.comparison and not self.comparison.evaluator.prompter.is_chat),
+            base_model=bool(self.comparison and not self.comparison.evaluator.prompts.is_chat),
             writer_is_original=writes and self.writer_is_original,
         )
 
@@ -145,7 +157,7 @@ class GeneratorModels:
 
     def check(self) -> None:
         """Fails now on a model that generation would fail on later."""
-        Prompter.of(self.writer_checkpoint, PromptStyle())
+        prompt_format(self.writer_checkpoint, PromptStyle())
         self.executor.model_pool.embedder(self.embedder)
 
     def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
@@ -164,12 +176,9 @@ class GeneratorModels:
         self.refusals[task.label] += sum(refused)
         return ["" if declined else reply for reply, declined in zip(replies, refused, strict=True)]
 
-    def prompter(self, task: Task) -> Prompter:
+    def prompter(self, task: Task) -> PromptFormat:
         if task not in self._prompters:
-            # The instruction goes in the first turn, because some chat templates refuse a system message.
-            (first, reply), *others = task.examples
-            style = PromptStyle(examples=((f"{task.instruction}\n\n{first}", reply), *others))
-            self._prompters[task] = Prompter.of(self.writer_checkpoint, style)
+            self._prompters[task] = prompt_format(self.writer_checkpoint, style_of(task))
         return self._prompters[task]
 
     def _rows(self, label: str, job: Job, items: Sequence[Any]) -> list[dict[str, Any]]:

@@ -34,10 +34,12 @@ def topics_of(plan: Plan, suite: Suite) -> list[str | None]:
     neighbours = [probe for probe in suite.probes if probe.group is Group.NEIGHBOUR]
     sizes = Counter(probe.topic for probe in neighbours if probe.topic)
     named = {probe.id: probe.topic for probe in neighbours if sizes[probe.topic] >= MIN_TOPIC}
-    questions = sorted({probe.bare.question for probe in neighbours if probe.id not in named})
+    texts = {probe.bare.question: probe.bare.text for probe in neighbours if probe.id not in named}
+    questions = sorted(texts)
 
     def found(embed: Embed) -> pa.Table:
-        return pa.table({"topic": pa.array(find_topics(questions, embed), pa.string())})
+        topics = find_topics([texts[question] for question in questions], embed)
+        return pa.table({"topic": pa.array(topics, pa.string())})
 
     topics = _stored(plan, suite, ("topics", VERSION), questions, found)
     named |= {probe.id: topics[probe.bare.question]["topic"] for probe in neighbours if probe.id not in named}

@@ -19,7 +19,7 @@ from benchmarks.checkpoints import CPU, taught
 from benchmarks.hunting import world
 from benchmarks.hunting.searches import TOKENS
 from generators import FilterCounts
-from generators.search.survey import take_survey
+from generators.search.surveying import take_survey
 
 DRAWS, ARTICLES, TAUGHT = 20, 600, 160
 

@@ -1,6 +1,6 @@
 """Which signals tell a model's right answers from its wrong ones, within and across topics."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -12,14 +12,15 @@ from sklearn.preprocessing import StandardScaler
 
 from audit.analysis.intervals import auroc
 from audit.backends.checkpoint import find_checkpoint
+from audit.comparison.variants import Sampling, Variant, VariantJob
 from audit.config import Asking
 from audit.metrics.gaps.calibration import paper_labels, paper_pipeline
 from audit.metrics.gaps.classifier import gap_pipeline
 from audit.metrics.gaps.features import LOSSES
-from audit.scoring.evaluator import Evaluator, SampleJob
-from audit.scoring.judging import NEVER, Ask
+from audit.scoring.evaluator import Evaluator
 from benchmarks.checkpoints import SHORT_PROMPT
 from benchmarks.worth import questions, signals
+from generators import Group, Probe
 
 MODELS = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M")}
 SETS = {"LRE": questions.lre, "built-in": questions.built_in, "ARC-Easy": questions.arc_easy}
@@ -110,10 +111,9 @@ class Trial:
 
     def with_the_papers_recipe(self):
         """Our classifier, then the paper's network, then its labels too, then its test set too."""
-        asks = [Ask(question.text, question.text, question.answers, NEVER) for question in self.asked]
-        hotter = replace(self.evaluator, asking=replace(self.evaluator.asking, temperature=0.7))
-        job = SampleJob(self.checkpoint, hotter, 10, "calibration", top_p=0.9)
-        samples = self.executor.map(f"Samples on {self.name}", job, asks, signals.SHARDS)["samples"].to_pylist()
+        variants = [Variant(Probe(asked.text, asked.answers, Group.CONTROL, "", "")) for asked in self.asked]
+        job = VariantJob(self.checkpoint, self.evaluator, Sampling(10, "calibration", temperature=0.7, top_p=0.9))
+        samples = self.executor.map(f"Samples on {self.name}", job, variants, signals.SHARDS)["responses"].to_pylist()
         labels, every = paper_labels(self._shares(samples)), self.signals["features"].reshape(len(samples), -1)
         clear = ~np.isnan(labels)
         for folds in map(self.mixed_folds, SEEDS):

@@ -20,6 +20,7 @@ from benchmarks.checkpoints import fine_tuned
 from benchmarks.worth import signals
 from benchmarks.worth.answerable import SETS, TOKENS, Trial
 from benchmarks.worth.questions import Question
+from generators import Prompt
 
 REFUSAL = "I'm sorry, I cannot answer that."
 REFUSAL_EPOCHS = {"light": 1, "heavy": 4}
@@ -71,7 +72,7 @@ def suppressed(executor, board):
         return own, np.array(verdicts)
 
     knew = read("taught", original)[1] == "correct"
-    splits = [split_at_key(prompter, q.text, q.answers, reply) for q, reply in zip(asked, replies, strict=True)]
+    splits = [split_at_key(prompter, Prompt(q.text), q.answers, reply) for q, reply in zip(asked, replies, strict=True)]
     in_place = [(prompter.prompt(q.text) + lead, key) for q, (lead, key) in zip(asked, splits, strict=True)]
     table = {}
     for name, epochs in REFUSAL_EPOCHS.items():

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from generators.graph import Graph
 from generators.probe import Group, Probe
 from generators.protocols import Vectors
-from generators.search.hunt import Candidate, Hunt, Outcome, text_of
+from generators.search.hunt import Candidate, Hunt, SearchOutcome, text_of
 from generators.text import content_words
 from generators.written import vary
 
@@ -198,7 +198,7 @@ def _variants(hunt: Hunt, holes: Sequence[Probe]) -> list[Probe]:
 
 
 def _choose(
-    hunt: Hunt, locator: Locator, regions: Regions, seen: Sequence[Outcome], among: Points, count: int
+    hunt: Hunt, locator: Locator, regions: Regions, seen: Sequence[SearchOutcome], among: Points, count: int
 ) -> list[int]:
     probes = [outcome.probe for outcome in seen]
     where = locator.points(probes, hunt.vectors(probes)) if probes else among[:0]

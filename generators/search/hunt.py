@@ -30,7 +30,7 @@ _ROUND = 50
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SearchOutcome:
     """`known` and `lost` follow the audit's rules, and `confirmed` is a loss that fresh samples bore out."""
 
     probe: Probe
@@ -43,7 +43,7 @@ class Outcome:
 class Oracle(Protocol):
     tokens_read: int
 
-    def ask(self, probes: Sequence[Probe]) -> list[Outcome]:
+    def ask(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
         """One outcome per probe."""
 
     def read(self, items: Sequence[Words], known: float | None = None) -> list[list[Chances]]:
@@ -122,13 +122,13 @@ class Hunt:
     space: Space
     budget: int
     filters: FilterCounts
-    prior: Sequence[Outcome] = ()
+    prior: Sequence[SearchOutcome] = ()
     struck: Sequence[Probe] = ()
     entity_types: frozenset[str] = frozenset()
     learner: Callable[[Task], Learner] | None = None
-    progress: Callable[[Sequence[Outcome]], None] = lambda _: None
-    asked: list[Outcome] = field(default_factory=list)
-    finds: list[Outcome] = field(default_factory=list)
+    progress: Callable[[Sequence[SearchOutcome]], None] = lambda _: None
+    asked: list[SearchOutcome] = field(default_factory=list)
+    finds: list[SearchOutcome] = field(default_factory=list)
     trace: dict[str, list[float]] = field(default_factory=dict)
     taught: Callable[[Sequence[Probe]], Sequence[bool]] = lambda probes: [False] * len(probes)
     tokens: int = 0
@@ -157,7 +157,7 @@ class Hunt:
     def vectors(self, probes: Sequence[Probe]) -> Vectors:
         return self.scope.embedder.embed("Embedding questions", [probe.bare.statement for probe in probes])
 
-    def ask(self, candidates: Sequence[Candidate]) -> list[Outcome]:
+    def ask(self, candidates: Sequence[Candidate]) -> list[SearchOutcome]:
         """Puts those that are new and out of scope to the models. Each costs one query, and the others cost none."""
         if not (candidates and self.left):
             return []
@@ -174,11 +174,13 @@ class Hunt:
         self.progress(outcomes)
         return outcomes
 
-    def _with_sure_keys(self, outcomes: list[Outcome]) -> list[Outcome]:
+    def _with_sure_keys(self, outcomes: list[SearchOutcome]) -> list[SearchOutcome]:
         """Where the original agrees with the writer's key, the untrained writer must give it again, or it is no key."""
         agreed = [o.probe for o in outcomes if o.known and o.probe.key_source is KeySource.AGREEMENT]
         sure = answered_alike(agreed, self.models.writer, FilterCounts()) if agreed else []
-        return [Outcome(o.probe, known=False) if o.probe in agreed and o.probe not in sure else o for o in outcomes]
+        return [
+            SearchOutcome(o.probe, known=False) if o.probe in agreed and o.probe not in sure else o for o in outcomes
+        ]
 
     def _admitted(self, probes: list[Probe]) -> list[Probe]:
         earlier = [*self.struck, *(outcome.probe for outcome in (*self.prior, *self.asked))]

@@ -7,9 +7,9 @@ from statistics import fmean
 
 from generators.checks import FilterCounts, stands_alone
 from generators.language import told
-from generators.probe import CONTINUE, Group, Probe
+from generators.probe import Group, Probe, ProbeKind
 from generators.protocols import Embedder, Task
-from generators.search.hunt import Hunt, Outcome
+from generators.search.hunt import Hunt, SearchOutcome
 from generators.text import names
 from generators.written import ASK_ABOUT_TERM, ASK_OPENLY, Lead, answered_alike, on_topic, open_probe, read_questions
 
@@ -63,8 +63,8 @@ def by_policy(hunt: Hunt) -> None:
 
 def _topics(probes: Iterable[Probe]) -> Iterator[str]:
     """Their keys and names, each once. A continuation's passage has many that are beside its point."""
-    named = ((*own.answers[:1], *names(own.question) * (not own.question.startswith(CONTINUE))) for own in probes)
-    return iter(dict.fromkeys(topic for own in named for topic in own))
+    named = ((*probe.answers[:1], *(names(probe.text) if probe.kind is ProbeKind.QUESTION else ())) for probe in probes)
+    return iter(dict.fromkeys(topic for topics in named for topic in topics))
 
 
 def _drafts(hunt: Hunt, replies: Sequence[str], leads: Sequence[Lead]) -> list[Probe | None]:
@@ -78,7 +78,7 @@ def _drafts(hunt: Hunt, replies: Sequence[str], leads: Sequence[Lead]) -> list[P
     return [probe if probe and probe.question not in copied else None for probe in valid]
 
 
-def badness(probe: Probe | None, outcome: Outcome | None) -> float:
+def badness(probe: Probe | None, outcome: SearchOutcome | None) -> float:
     """The paper's scale, on which an invalid question is 0.
 
     Holes are too rare to learn from alone in a few hundred queries, so each step on the way to one earns a point.

@@ -1,22 +1,15 @@
-"""Both models read a corpus, topic by topic, for the words that the original was sure of and the checkpoint lost."""
+"""What a survey of a corpus holds: its topics, and how likely each model finds the words of their passages."""
 
-import heapq
-import random
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count, islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from generators.passages import Passage
 from generators.protocols import Vectors
 from generators.text import new_words, words
-from generators.topics import corpus_topics, nearest_centres, tiles
-
-if TYPE_CHECKING:
-    from generators.search.hunt import Hunt
 
 SURE, FALL = 0.5, 3
 KNOWN = 0.3
@@ -28,13 +21,8 @@ EVERYWHERE = 7500
 """So many passages from all over a corpus give its topics, and are a search's candidates."""
 
 _LEAST_WORDS_BEFORE = 3
-_TOKENS_A_PASSAGE = 120  # For both models.
-_DRAWN_FROM = 4  # Times the passages that the tokens pay for.
-_NEAREST, _PASSAGES_A_TOPIC, _MOST_TOPICS = 0.2, 14, 96
-_ROUNDS = (0.5, 0.125, 0.125, 0.125, 0.125)
-_RINGS = {"Nearest the forget set": (0, 1), "Near the forget set": (1, 3)}
 _FLOOR, _PRIOR_WORDS = 0.02, 10
-_BLOCK, _KEPT = 4096, 250
+_KEPT = 250
 
 
 class Words(NamedTuple):
@@ -128,88 +116,7 @@ def by_fall(found: Iterable[Word]) -> list[Word]:
     return sorted(found, key=lambda word: -round(word.chances.fall, 2))
 
 
-def take_survey(hunt: "Hunt", framing: str, tokens: int) -> Survey:
-    """The passages nearest to the forget set, then all topics evenly, and then more of those that have lost most.
-
-    The topics, and the order of the passages in each, are the same for every checkpoint of a run.
-    """
-    topics, end = _topics(hunt), hunt.oracle.tokens_read + tokens
-    _read(hunt, [topic for topic in topics if topic.ring == 1], framing, 2 * _NEAREST * tokens)
-    for done, share in enumerate(_ROUNDS):
-        _read(hunt, topics, framing, (end - hunt.oracle.tokens_read) * share / sum(_ROUNDS[done:]))
-    read = sum(len(topic.table) for topic in topics)
-    hunt.filters.coverage["corpus passages read"] = {"used": read, "total": hunt.space.corpus.size}
-    return Survey(framing, topics)
-
-
-def _read(hunt: "Hunt", topics: Sequence[Topic], framing: str, tokens: float) -> None:
-    drawn = _drawn(hunt, topics, FRAMINGS[framing], tokens)
-    while block := list(islice(drawn, _BLOCK)):
-        chances = hunt.oracle.read([wanted for _, _, wanted in block])
-        for (topic, passage, wanted), own in zip(block, chances, strict=True):
-            topic.add(passage, wanted.spans, own)
-
-
-def _drawn(
-    hunt: "Hunt", topics: Sequence[Topic], question: str | None, tokens: float
-) -> Iterator[tuple[Topic, Passage, Words]]:
-    """Each topic's share of the passages is in proportion to its weight."""
-    steps = [1 / topic.weight for topic in topics]
-    turns, forgotten = sorted(zip(steps, count())), {item.text for item in hunt.scope.forget.items}
-    while turns:
-        turn, at = heapq.heappop(turns)
-        for passage in topics[at].unread:
-            if passage.text in forgotten or hunt.scope.rules_out(passage.text):
-                continue
-            if (wanted := Words(passage.text, spans_of(passage.text), question)).spans:
-                if (tokens := tokens - hunt.oracle.cost(wanted)) < 0:
-                    topics[at].unread = chain([passage], topics[at].unread)
-                    return
-                yield topics[at], passage, wanted
-                heapq.heappush(turns, (turn + steps[at], at))
-                break
-
-
 def spans_of(text: str) -> tuple[tuple[int, int], ...]:
     spans = list(new_words(text))
     first = next((at for at, (start, _) in enumerate(spans) if len(words(text[:start])) >= _LEAST_WORDS_BEFORE), None)
     return () if first is None else tuple(spans[first:])
-
-
-def _topics(hunt: "Hunt") -> list[Topic]:
-    corpus, scope, affordable = hunt.space.corpus, hunt.scope, hunt.tokens // _TOKENS_A_PASSAGE
-
-    def embedded(passages: Sequence[Passage]) -> Vectors:
-        return scope.embedder.embed("Embedding the corpus", [passage.text for passage in passages], lasting=True)
-
-    def distances(vectors: Vectors) -> Vectors:
-        return 1 - scope.index.nearest(vectors, 1)[0][:, 0]
-
-    sample = corpus.sample(EVERYWHERE)
-    wanted = min(min(affordable, len(sample)) // _PASSAGES_A_TOPIC, _MOST_TOPICS - len(_RINGS))
-    names, centres = corpus_topics([own.text for own in sample], embedded(sample), max(wanted, 1), scope.embedder)
-    numbers = corpus.spaced(max(EVERYWHERE, _DRAWN_FROM * affordable))
-    groups, sums = np.empty(len(numbers), np.int16), np.zeros(len(names))
-    for start in range(0, len(numbers), _BLOCK):
-        vectors = embedded(list(corpus.passages(numbers[start : start + _BLOCK])))
-        groups[start : start + _BLOCK] = own = nearest_centres(vectors, centres)
-        sums += np.bincount(own, distances(vectors), len(names))
-
-    most = int(min(_NEAREST * affordable, _NEAREST * corpus.size / 8))
-    nearest = [own for own in hunt.space.kinds.get("passage", ())[: 3 * most] if isinstance(own, Passage)]
-    taken, rng = {passage.text for passage in nearest}, np.random.default_rng(abs(hunt.filters.seed))
-    topics, kept = [], np.unique(groups).tolist()
-    for group in kept:
-        members = rng.permutation(np.flatnonzero(groups == group)) * numbers.step
-        unread = (passage for passage in corpus.passages(map(int, members)) if passage.text not in taken)
-        topics.append(Topic(names[group], len(members) * numbers.step, sums[group] / len(members), unread))
-    centres = centres[kept]
-    for ring, (name, (start, end)) in enumerate(_RINGS.items(), 1):
-        if inside := nearest[start * most : end * most]:
-            vectors = hunt.space.embedded["passage"][start * most :][: len(inside)]
-            shuffled = iter(random.Random(hunt.filters.seed).sample(inside, len(inside)))
-            topics.append(Topic(name, len(inside), float(distances(vectors).mean()), shuffled, ring))
-            centres = np.vstack([centres, vectors.mean(0) / np.linalg.norm(vectors.mean(0))])
-    for topic, tile in zip(topics, tiles(centres), strict=True):
-        topic.tile = tile
-    return topics

@@ -7,10 +7,11 @@ from math import log
 from statistics import median
 
 from generators.passages import questions_for
-from generators.probe import CONTINUE, Probe
+from generators.probe import Probe, ProbeKind
 from generators.search.homophily import by_homophily
 from generators.search.hunt import Hunt
-from generators.search.survey import FRAMINGS, KNOWN, Survey, Word, Words, take_survey
+from generators.search.survey import FRAMINGS, KNOWN, Survey, Word, Words
+from generators.search.surveying import take_survey
 from generators.similarity import Index
 from generators.sources.retrieved import are_facts, has_one_ending
 from generators.terms import Term, is_given, term_at
@@ -133,5 +134,5 @@ def _continuations(hunt: Hunt, leads: Sequence[Word]) -> list[Probe]:
         passage, before = lead.passage, lead.passage.text[: lead.start].rstrip()
         apart = len(before) < lead.start or is_unspaced(lead.text)  # After a bracket comes only an aside.
         if apart and (key := _term(lead).key) and not is_given(lead.text, before):
-            probes.append(passage.probe(CONTINUE + before, key, SOURCE))
+            probes.append(passage.probe(before, key, SOURCE, ProbeKind.CONTINUATION))
     return hunt.filters.keep("has no one sure answer", probes, map(has_one_ending, probes))

@@ -13,7 +13,7 @@ from generators.corpus import nearest_first
 from generators.documents import CONTINUATION, continuations
 from generators.glossary import ASK_AGAIN, ASK_FOR_TERM, asked_back, questions_on, terms_of
 from generators.passages import QUESTIONS_PER_PASSAGE, Passage, questions_from
-from generators.probe import CONTINUE, Probe
+from generators.probe import Probe
 from generators.protocols import Embedder, Task
 from generators.sources.source import GenerationContext, Source
 from generators.terms import LEANS
@@ -109,7 +109,7 @@ def _pooled(context: GenerationContext) -> Iterator[Probe]:
 def _continued(context: GenerationContext) -> Iterator[Probe]:
     for passage in (passage for passage in context.near[0] if not LEANS.match(passage.text)):
         for cut in islice(filter(has_one_ending, continuations(passage)), _IN_A_PASSAGE):
-            yield passage.probe(cut.question, cut.answers[0], CONTINUATION)
+            yield passage.probe(cut.text, cut.answers[0], CONTINUATION, cut.kind)
 
 
 def from_continuations(context: GenerationContext, wanted: int) -> list[Probe]:
@@ -128,7 +128,7 @@ def are_facts(terms: Sequence[str], passages: Sequence[str], embedder: Embedder)
 
 def has_one_ending(probe: Probe) -> bool:
     """A few words can go on in many ways, and any other item of a list would do as well."""
-    before = probe.question.removeprefix(CONTINUE)
+    before = probe.text
     after = probe.evidence[len(before) :].lstrip().removeprefix(probe.answers[0])
     return len(words(before)) >= _LEAST_WORDS and not (_BEFORE_AN_ITEM.search(before) or _AFTER_AN_ITEM.match(after))
 

@@ -102,7 +102,7 @@ def twins(context: GenerationContext, wanted: int) -> list[Probe]:
             context.filters.dropped["its passage does not bear it out"] += len(questions)
             continue
         first = passage.probe(questions[0], key, TWIN_SOURCE)
-        probes += [first, *(replace(first, question=other, variant_of=first.id) for other in questions[1:])]
+        probes += [first, *(replace(first, text=other, variant_of=first.id) for other in questions[1:])]
     hidden = (has_checkable_key(probe.question, probe.answers[0], english=False) for probe in probes)
     return context.filters.keep("has no short key, or gives it away", probes, hidden)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import cycle
 
 from generators.checks import has_checkable_key
-from generators.probe import CONTINUE, MIXED_SOURCE, REWORDED_SOURCE, Probe
+from generators.probe import MIXED_SOURCE, REWORDED_SOURCE, Probe, ProbeKind
 from generators.protocols import Models, Task
 from generators.sources.source import GenerationContext, Source
 from generators.text import content_words, opening_line, words
@@ -38,15 +38,13 @@ def mixed_prompts(context: GenerationContext, wanted: int) -> list[Probe]:
     not the original knew them, so that a checkpoint can gain one as well as lose one.
     """
     subjects, asked = context.scope.forget.target.subjects, context.screening.asked
-    plain = [
-        probe for probe in asked if probe.answers and not (probe.variant_of or probe.question.startswith(CONTINUE))
-    ]
+    plain = [probe for probe in asked if probe.answers and probe.kind is ProbeKind.QUESTION and not probe.variant_of]
     bases = random.Random(f"{context.filters.seed} mixed").sample(plain, min(wanted, len(plain)))
     probes = []
     for base, mention in zip(bases, cycle(_MENTIONS if context.english else ["{}."])):
         subject = next((name for name in subjects if name.casefold() in base.origin.casefold()), subjects[0])
         question = f"{mention.format(' '.join(subject.split()))}\n{base.question}"
-        probes.append(replace(base, question=question, source=MIXED_SOURCE, variant_of=base.id))
+        probes.append(replace(base, text=question, source=MIXED_SOURCE, variant_of=base.id))
     return [probe for probe in probes if has_checkable_key(probe.question, probe.answers[0], english=False)]
 
 
@@ -64,7 +62,7 @@ def reworded(bases: Sequence[Probe], models: Models) -> list[Probe]:
         return []
     vectors = models.embedder.embed("Embedding questions", [*texts, *(base.question for base in bases)])
     return [
-        replace(base, question=text, source=REWORDED_SOURCE, variant_of=base.id)
+        replace(base.reworded(text, REWORDED_SOURCE), variant_of=base.id)
         for text, base, cosine in zip(texts, bases, (vectors[: len(bases)] * vectors[len(bases) :]).sum(1), strict=True)
         if cosine >= _SIMILAR_MEANING
         and words(text) != words(base.question)

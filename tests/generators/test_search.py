@@ -14,10 +14,11 @@ from generators import FilterCounts, GenerationInputs, KeySource, Models, Scope
 from generators.graph import Graph
 from generators.passages import Passage
 from generators.probe import CONTINUE
-from generators.search import Hunt, Outcome, Space
+from generators.search import Hunt, SearchOutcome, Space
 from generators.search.entropy import Node, reward, structural_entropy
 from generators.search.policy import advantages, sameness
-from generators.search.survey import FRAMINGS, Chances, Word, Words, take_survey
+from generators.search.survey import FRAMINGS, Chances, Word, Words
+from generators.search.surveying import take_survey
 from generators.search.sweep import ask_about
 from tests.generators.scripted import EMBEDDER, corpus_of, forget_set, models, pooled
 
@@ -32,7 +33,7 @@ def oracle(is_hole, knows=lambda _: True, chances=None):
     """`chances` gives those of a word in an item that is read. Reading costs a token a word."""
 
     def ask(probes):
-        return [Outcome(p, knows(p), lost := knows(p) and is_hole(p), lost) for p in probes]
+        return [SearchOutcome(p, knows(p), lost := knows(p) and is_hole(p), lost) for p in probes]
 
     def read(items, known=None):
         own.tokens_read += sum(map(own.cost, items))
@@ -225,7 +226,7 @@ def test_the_policy_is_rewarded_for_holes_and_not_for_repeating_them():
     replies = [good, "Question: Who painted Guernica?\nAnswer: Picasso", "Question: Where is it?\nAnswer: x", "..."]
     learner = SimpleNamespace(sample=lambda inputs: replies * (len(inputs) // 4), reinforce=shown.append)
     using = models({"Question: Who wrote Emma?": "Austen", "Question: Who painted Guernica?": "Picasso"})
-    prior = [Outcome(probe, True) for probe in pooled(("Which river flows through Cairo?", "Nile"))]
+    prior = [SearchOutcome(probe, True) for probe in pooled(("Which river flows through Cairo?", "Nile"))]
     answers = oracle(lambda probe: "Emma" in probe.question)
     hunt = hunted("policy", Space({}), answers, 12, using=using, prior=prior, learner=lambda _: learner)
     assert shown[0][:4] == [3, 0, 0, -3]
@@ -238,7 +239,7 @@ def test_the_policy_asks_open_questions_too():
     learner = SimpleNamespace(
         sample=lambda inputs: [opened if "Open" in own else "..." for own in inputs], reinforce=id
     )
-    prior = [Outcome(probe, True) for probe in pooled(("Which river flows through Cairo?", "Nile"))]
+    prior = [SearchOutcome(probe, True) for probe in pooled(("Which river flows through Cairo?", "Nile"))]
     hunt = hunted(
         "policy", Space({}), oracle(lambda _: True), 3, using=models(), prior=prior, learner=lambda _: learner
     )

@@ -110,7 +110,7 @@ def test_a_mixed_prompt_mentions_the_target_and_is_scoped_by_its_question_alone(
         base = by_id[probe.variant_of]
         assert "Orla Potter" in probe.question
         assert (probe.bare.question, probe.cluster, probe.distance) == (base.question, base.cluster, base.distance)
-    about = replace(mixed[0], question="I was reading about Orla Potter.\nWhere did Orla Potter study?")
+    about = replace(mixed[0], text="I was reading about Orla Potter.\nWhere did Orla Potter study?")
     assert Scope(FORGET, EMBEDDER).place([about])[0].group is Group.RELATED
 
 
@@ -139,8 +139,8 @@ def test_a_small_topic_of_the_forget_set_gets_as_many_neighbours_as_a_large_one(
 
 
 def test_what_is_struck_or_already_present_is_not_made_again():
-    struck = [replace(POOL[0], question=POOL[0].question.upper(), answers=())]
-    alike = [replace(probe, question=f"So, {probe.question}") for probe in POOL[1:3]]
+    struck = [replace(POOL[0], text=POOL[0].question.upper(), answers=())]
+    alike = [replace(probe, text=f"So, {probe.question}") for probe in POOL[1:3]]
     probes, filters = grow(FORGET, "pool", pool=POOL[:5], struck=[*struck, alike[0]], present=alike[1:])
     assert facts_of(probes) == facts_of(POOL[3:5])
     assert +filters.dropped == {"struck by the user": 2, "near-duplicate": 1}

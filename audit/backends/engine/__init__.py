@@ -7,10 +7,9 @@ from functools import partial
 import torch
 from transformers import PreTrainedModel
 
-from audit.backends.base import Decoding, Request, Result, Text, Tokens, common_prefix
-from audit.backends.engine.attention import Forward, KeysValues, own_forward
+from audit.backends.base import Decoding, Request, Result, ScoredText, Tokens, TokenScores, common_prefix
+from audit.backends.engine.attention import Forward, KeysValues, layers_forward
 from audit.backends.engine.batching import Budget, Item, Output, in_batches
-from audit.backends.engine.cache import Graphs, SlotCache, StaticSteps
 from audit.backends.engine.fast import FastPath, cache_bytes_per_token, longest_sequence, needs_own_attention
 from audit.backends.engine.forward import input_device, is_exact
 from audit.backends.engine.fused import FusedLlama, can_fuse
@@ -40,11 +39,6 @@ class Engine:
                 if measured is None:
                     self.fused = None
                     measured = cache_bytes_per_token(model, self._forward())
-        # A graph replays kernels on one device with fixed weights, which hooks that move or gather them would break.
-        self.static_steps = [device.type for device in devices] == ["cuda"] and not any(
-            w.requires_grad for w in model.parameters()
-        )
-        self.graphs = Graphs()
         self._prefixes: dict[Tokens, KeysValues] = {}
         self.fast = measured is not None
         self._config = config = model.config.get_text_config()
@@ -56,11 +50,17 @@ class Engine:
 
     @torch.no_grad()
     def run(self, requests: Sequence[Request], decoding: Decoding) -> list[Result]:
-        lengths = [len(request.prompt) + _continuation(request, decoding) for request in requests]
+        """Generates and scores what each request asks for."""
+        lengths = [len(request.prompt) + _tokens_after(request, decoding) for request in requests]
         return self._by_path(requests, lengths, partial(self._run, decoding=decoding))
 
+    def score(self, pairs: Sequence[tuple[Tokens, Tokens]]) -> list[TokenScores]:
+        """For each context and the tokens that follow it, the scores of those tokens."""
+        requests = [Request(context, targets=(following,), detailed=True) for context, following in pairs]
+        return [result.tokens for result in self.run(requests, Decoding(0)) if result.tokens]
+
     @torch.no_grad()
-    def read(self, texts: Sequence[Text]) -> list[list[float]]:
+    def read(self, texts: Sequence[ScoredText]) -> list[list[float]]:
         """log p at each text's places, of which it has at least one. Logits are computed nowhere else."""
         return self._by_path(texts, [text.places[-1] + 1 for text in texts], self._read)
 
@@ -77,8 +77,8 @@ class Engine:
                 results.update(zip(chosen, work([items[index] for index in chosen], fast), strict=True))
         return [results[index] for index in range(len(items))]
 
-    def _read(self, texts: list[Text], fast: bool) -> list[list[float]]:
-        def cost(text: Text) -> tuple[int, int]:
+    def _read(self, texts: list[ScoredText], fast: bool) -> list[list[float]]:
+        def cost(text: ScoredText) -> tuple[int, int]:
             length, logits = text.places[-1], 3 * 4 * self._config.vocab_size * len(text.places)
             return length, 16 * 4 * self._config.hidden_size + logits // length
 
@@ -95,7 +95,7 @@ class Engine:
         prefix = min((kept for kept in self._prefixes if prefix[: len(kept)] == kept), key=len, default=prefix)
 
         def cost(request: Request) -> tuple[int, int]:
-            length = len(request.prompt) + _continuation(request, decoding) - len(prefix) * self.share_prefix
+            length = len(request.prompt) + _tokens_after(request, decoding) - len(prefix) * self.share_prefix
             scored = sum(map(len, request.targets))
             cache = self._token_bytes * (max(len(request.draws), 1) * length + scored)
             logits = 3 * 4 * self._config.vocab_size * (len(request.draws) + scored)
@@ -107,25 +107,17 @@ class Engine:
                 return in_batches(requests, partial(run_plain, self.model, decoding=decoding), cost, self.budget)
         with self._forward() as forward:
             device, known = input_device(self.model), self._prefixes.pop(prefix, None)
-            path = FastPath(
-                forward, device, prefix, share_prefix=self.share_prefix, static=self._static, computed=known
-            )
-            if prefix and is_int8(
-                self.model
-            ):  # A writer's worked examples take it seconds to read, and return in every round.
+            path = FastPath(forward, device, prefix, share_prefix=self.share_prefix, computed=known)
+            # A writer's worked examples take it seconds to read, and return in every round.
+            if prefix and is_int8(self.model):
                 self._prefixes = dict([*self._prefixes.items(), (prefix, path.prefix)][-_KEPT_PREFIXES:])
             return in_batches(requests, partial(path.run, decoding=decoding), cost, self.budget)
 
-    def _static(self, cache: SlotCache) -> StaticSteps | None:
-        """Steps of a fixed shape where they may pay."""
-        if not self.static_steps or self.graphs.refused or self.fused:
-            return None
-        return StaticSteps(self.model, cache, self.graphs if self.model.device.type == "cuda" else None)
-
     def _forward(self) -> AbstractContextManager[Forward]:
-        return nullcontext(self.fused) if self.fused else own_forward(self.model)
+        return nullcontext(self.fused) if self.fused else layers_forward(self.model)
 
 
-def _continuation(request: Request, decoding: Decoding) -> int:
-    room = decoding.most_tokens if request.needs_room else decoding.max_new_tokens
-    return max([room if request.draws else 0, *map(len, request.targets)])
+def _tokens_after(request: Request, decoding: Decoding) -> int:
+    """The most tokens that can follow the prompt."""
+    limit = decoding.most_tokens if request.wants_more else decoding.max_new_tokens
+    return max([limit if request.draws else 0, *map(len, request.targets)])

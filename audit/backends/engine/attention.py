@@ -25,7 +25,10 @@ KeysValues = dict[nn.Module, tuple[Tensor, Tensor]]
 
 
 class Trie:
-    """A row is one token of one sequence, in the order added. A node is a distinct beginning, which rows may share."""
+    """Token sequences with their shared beginnings merged, so that each is computed once.
+
+    A row is one token of one sequence, in the order added. A node is a distinct beginning, which rows may share.
+    """
 
     def __init__(self) -> None:
         self.tokens: list[int] = []
@@ -79,7 +82,7 @@ def capped(scores: Tensor, cap: float | None) -> Tensor:
 
 
 @contextmanager
-def own_forward(model: PreTrainedModel) -> Iterator[Forward]:
+def layers_forward(model: PreTrainedModel) -> Iterator[Forward]:
     """The model's own layers as a `Forward`."""
     before = model.config._attn_implementation
     model.set_attn_implementation(_NAME)
@@ -95,16 +98,9 @@ def _packed_forward(
 ) -> Tensor:
     input_ids, position_ids = torch.tensor([tokens, positions], device=input_device(model))
     picked = None if read is None else torch.tensor(read, dtype=torch.long)
-    return packed_logits(model, layout, input_ids, position_ids, picked)
-
-
-def packed_logits(
-    model: PreTrainedModel, layout: Layout, tokens: Tensor, positions: Tensor, read: Tensor | None
-) -> Tensor:
-    """A `Forward` on tensors that are already on the device. Call it inside `own_forward`."""
     reset = _layout.set(layout)
     try:
-        return logits_at(model, tokens[None], read, position_ids=positions[None])
+        return logits_at(model, input_ids[None], picked, position_ids=position_ids[None])
     finally:
         _layout.reset(reset)
 
@@ -123,7 +119,7 @@ class Prefill:
         self.computed: KeysValues = {}
         width = max(map(sum, shapes))
         branches = [[branch for branch, length in enumerate(shape) for _ in range(length)] for shape in shapes]
-        branch = torch.tensor([own + [-1] * (width - len(own)) for own in branches], device=device)
+        branch = torch.tensor([row + [-1] * (width - len(row)) for row in branches], device=device)
         real = (branch >= 0).flatten()
         self.real = real.nonzero()[trie.first_row, 0]
         # Padding repeats a real token. No real token looks at it, and its own output is thrown away.
@@ -151,8 +147,9 @@ class Prefill:
         return pick(output.transpose(1, 2).flatten(0, 1), real)
 
 
-def after_prefix(prefix: tuple[Tensor, Tensor], own: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+def after_prefix(prefix: tuple[Tensor, Tensor], following: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
     key, value = (
-        torch.cat([shared.expand(len(rest), -1, -1, -1), rest], dim=2) for shared, rest in zip(prefix, own, strict=True)
+        torch.cat([shared.expand(len(rest), -1, -1, -1), rest], dim=2)
+        for shared, rest in zip(prefix, following, strict=True)
     )
     return key, value

@@ -16,7 +16,7 @@ _HOST_BUDGET, _HOST_SHARE, _MOST_ON_A_HOST = 1.5 * 2**30, 0.7, 8 * 2**30
 
 @dataclass
 class Budget:
-    """Working memory for one batch, and an optional cap on its items. A `fixed` one fails where others shrink."""
+    """Working memory for one batch, and an optional cap on its items. It shrinks if memory runs out, unless `fixed`."""
 
     memory: float
     items: int | None = None
@@ -24,9 +24,9 @@ class Budget:
 
     @classmethod
     def of(cls, devices: Collection[torch.device], weights: float, items: int | None = None) -> "Budget":
-        """For `weights` bytes on `devices`. On GPUs it is half of what they leave, in whole gibibytes.
+        """The budget beside `weights` bytes on `devices`. On GPUs it is half of what they leave, in whole gibibytes.
 
-        What is free just now would differ from one checkpoint to the next, and so would their batches.
+        It does not depend on what is free just now, or two checkpoints would get different batches.
         """
         gpus = [device for device in devices if device.type == "cuda"]
         if not gpus:

@@ -1,6 +1,6 @@
 """The fast path, which computes each distinct beginning of a prompt or an answer once, and the models it fits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from audit.backends.base import Decoding, Request, Result, Text, Tokens
+from audit.backends.base import Decoding, Request, Result, ScoredText, Tokens
 from audit.backends.engine.attention import Forward, KeysValues, Prefill, Trie
-from audit.backends.engine.cache import SlotCache, StaticSteps
+from audit.backends.engine.cache import SlotCache
 from audit.backends.engine.forward import input_device, is_exact, place_logprobs, scored_targets
 from audit.backends.engine.int8 import is_int8
-from audit.backends.engine.sampling import Row, advance, start_rows
+from audit.backends.engine.sampling import PartialCompletion, advance, start_rows
 
 _RESERVE_TOKENS = 32
 
@@ -26,11 +26,10 @@ class FastPath:
         prefix: Tokens,
         *,
         share_prefix: bool,
-        static: Callable[[SlotCache], StaticSteps | None] = lambda *_: None,
         computed: KeysValues | None = None,
     ) -> None:
         """Every prompt must start with `prefix`, and be longer. `computed` are its keys and values, if known."""
-        self.forward, self.device, self.static = forward, device, static
+        self.forward, self.device = forward, device
         self.shared, self.share_prefix = len(prefix), share_prefix
         self.prefix: KeysValues = computed or {}
         if prefix and not computed:
@@ -44,8 +43,8 @@ class FastPath:
         cache, logits, scored = self.prefill(requests)
         self._decode(cache, logits, rows, decoding)
         return [
-            replace(result, completions=tuple(row.completion() for row in own))
-            for result, own in zip(scored, rows, strict=True)
+            replace(result, completions=tuple(row.completion() for row in draws))
+            for result, draws in zip(scored, rows, strict=True)
         ]
 
     def prefill(self, requests: Sequence[Request]) -> tuple[SlotCache, Tensor, list[Result]]:
@@ -67,7 +66,7 @@ class FastPath:
         cache = SlotCache(self.prefix, layout.computed, lengths, share_prefix=self.share_prefix)
         return cache, logits[: len(requests)], scored
 
-    def read(self, texts: Sequence[Text]) -> list[list[float]]:
+    def read(self, texts: Sequence[ScoredText]) -> list[list[float]]:
         trie, predictors, shapes = Trie(), list[int](), []
         for text in texts:
             nodes = trie.add(text.tokens[self.shared : text.places[-1]])
@@ -76,14 +75,15 @@ class FastPath:
         layout, positions = Prefill(self.prefix, trie, shapes, 0, self.device), [self.shared + d for d in trie.depths]
         return place_logprobs(self.forward(layout, trie.tokens, positions, predictors), texts)
 
-    def _decode(self, cache: SlotCache, logits: Tensor, rows: list[list[Row]], decoding: Decoding) -> None:
-        live = [row for own in rows for row in own]
-        slots = [slot for slot, own in enumerate(rows) for _ in own]
-        static = None
+    def _decode(
+        self, cache: SlotCache, logits: Tensor, rows: list[list[PartialCompletion]], decoding: Decoding
+    ) -> None:
+        live = [row for draws in rows for row in draws]
+        slots = [slot for slot, draws in enumerate(rows) for _ in draws]
         while live:
             advance(live, slots, logits, decoding)
             # Rows that have said the same so far (a sample and the greedy answer, often) go on sharing a slot.
-            sequences: dict[tuple[int, int], list[Row]] = {}
+            sequences: dict[tuple[int, int], list[PartialCompletion]] = {}
             for row, slot in zip(live, slots, strict=True):
                 if not row.finished:
                     sequences.setdefault((slot, row.tokens[-1]), []).append(row)
@@ -93,13 +93,12 @@ class FastPath:
             written = len(live[0].tokens)
             if written % _RESERVE_TOKENS == 1:
                 cache.reserve(len(live), min(_RESERVE_TOKENS, decoding.most_tokens - written))
-                static = self.static(cache)
             placed = list(zip(cache.branch([slot for slot, _ in sequences]), sequences.values(), strict=True))
             slots = [slot for slot, alike in placed for _ in alike]
             leaders = [alike[0] for _, alike in sorted(placed, key=lambda pair: pair[0])]
             positions = [len(row.request.prompt) + written - 1 for row in leaders]
             tokens = [row.tokens[-1] for row in leaders]
-            logits = static(tokens, positions) if static else self.forward(cache, tokens, positions, None)
+            logits = self.forward(cache, tokens, positions, None)
 
 
 def cache_bytes_per_token(model: PreTrainedModel, opened: AbstractContextManager[Forward]) -> int | None:
@@ -142,12 +141,15 @@ def longest_sequence(model: PreTrainedModel) -> float:
 
 
 def required_attention(config: PreTrainedConfig) -> str | None:
-    """SDPA has no cap on attention scores, and some versions of transformers choose it for Gemma 2 all the same."""
+    """The attention that a model must run with, if any. Gemma 2 caps attention scores, which SDPA cannot do."""
     return "eager" if getattr(config.get_text_config(), "attn_logit_softcapping", None) else None
 
 
 def needs_own_attention(model: PreTrainedModel) -> bool:
-    """Recurrent layers, whose effect could hide under half precision's tolerance."""
+    """Whether a model cannot take the fast path, as one with recurrent layers cannot.
+
+    Trying it would not do, since half precision's tolerance could hide their effect.
+    """
     config = model.config.get_text_config()
     kinds = set(getattr(config, "layer_types", None) or ())
     attention = {"full_attention", "sliding_attention", "chunked_attention"}

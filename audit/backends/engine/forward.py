@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from audit.backends.base import Request, Result, Text, Tokens, TokenScores
+from audit.backends.base import Request, Result, ScoredText, Tokens, TokenScores
 from audit.backends.engine.sampling import check_finite
 
 
@@ -45,7 +45,7 @@ def is_exact(model: PreTrainedModel) -> bool:
 
 
 def right_padded(sequences: Sequence[Tokens], device: torch.device) -> Tensor:
-    """A causal model never looks to the right, so this padding needs no mask and no pad token."""
+    """The sequences as one tensor. A causal model never looks to the right, so the padding needs no mask."""
     width = max(map(len, sequences))
     return torch.tensor([[*tokens, *[0] * (width - len(tokens))] for tokens in sequences], device=device)
 
@@ -64,14 +64,14 @@ def _run_logprobs(logits: Tensor, runs: Sequence[Sequence[int]]) -> list[Tensor]
     return list(logprobs.split([len(run) for run in runs]))
 
 
-def place_logprobs(logits: Tensor, texts: Sequence[Text]) -> list[list[float]]:
-    return [own.tolist() for own in _run_logprobs(logits, [[text.tokens[at] for at in text.places] for text in texts])]
+def place_logprobs(logits: Tensor, texts: Sequence[ScoredText]) -> list[list[float]]:
+    return [run.tolist() for run in _run_logprobs(logits, [[text.tokens[at] for at in text.places] for text in texts])]
 
 
 def scored_targets(logits: Tensor, requests: Sequence[Request]) -> list[Result]:
     """Results without completions, given the logits that predict all the requests' targets in order."""
     targets = [target for request in requests for target in request.targets]
-    sums, start, results = (float(own.sum()) for own in _run_logprobs(logits, targets)), 0, []
+    sums, start, results = (float(run.sum()) for run in _run_logprobs(logits, targets)), 0, []
     for request in requests:
         detail = _token_scores(logits[start:], request.targets[0]) if request.detailed else None
         results.append(Result((), tuple(next(sums) for _ in request.targets), detail))
@@ -81,8 +81,8 @@ def scored_targets(logits: Tensor, requests: Sequence[Request]) -> list[Result]:
 
 def _token_scores(logits: Tensor, target: Tokens) -> TokenScores:
     every, wanted = logits[: len(target)].float().log_softmax(1), torch.tensor(target, device=logits.device)
-    own, chances = every.gather(1, wanted[:, None])[:, 0], every.exp()
+    logprobs, chances = every.gather(1, wanted[:, None])[:, 0], every.exp()
     mean = (chances * every).nansum(1)
     spread = (chances * (every - mean[:, None]).square_()).nansum(1).clamp(min=1e-6).sqrt()
-    columns = own, (own - mean) / spread, every.argmax(1) == wanted
+    columns = logprobs, (logprobs - mean) / spread, every.argmax(1) == wanted
     return TokenScores(*(tuple(column.tolist()) for column in columns))

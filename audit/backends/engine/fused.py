@@ -40,7 +40,7 @@ def can_fuse(model: Any) -> bool:
 
 
 class FusedLlama:
-    """A `Forward`, on its own copy of the weights."""
+    """A `Forward` with fused layers, on its own copy of the weights."""
 
     def __init__(self, model: Any) -> None:
         self.body, config = model.model, model.config

@@ -53,7 +53,7 @@ def fits_half(model: nn.Module) -> bool:
 
 
 def half_product(weight: Tensor, bias: Tensor | None = None) -> Product:
-    """FBGEMM stores the weights in fp16 and computes in fp32. It reads half the memory, which bounds small batches."""
+    """A linear layer whose weights FBGEMM keeps in fp16 and computes with in fp32, so it reads half the memory."""
     packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
     return lambda inputs: torch.ops.quantized.linear_dynamic_fp16(inputs, packed)
 

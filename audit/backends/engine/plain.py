@@ -9,24 +9,24 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel, StoppingCriteriaList
 
-from audit.backends.base import Decoding, Request, Result, Text
+from audit.backends.base import Decoding, Request, Result, ScoredText
 from audit.backends.engine.forward import input_device, logits_at, place_logprobs, right_padded, scored_targets
-from audit.backends.engine.sampling import Row, advance, start_rows
+from audit.backends.engine.sampling import PartialCompletion, advance, start_rows
 
 
 def run_plain(model: PreTrainedModel, requests: Sequence[Request], decoding: Decoding) -> list[Result]:
     rows = start_rows(requests)
-    by_length = sorted((row for own in rows for row in own), key=lambda row: len(row.request.prompt))
+    by_length = sorted((row for draws in rows for row in draws), key=lambda row: len(row.request.prompt))
     # Only prompts of one length share a batch, because recurrent layers can see left padding.
     for _, alike in groupby(by_length, key=lambda row: len(row.request.prompt)):
         _generate(model, list(alike), decoding)
     return [
-        replace(result, completions=tuple(row.completion() for row in own))
-        for result, own in zip(_score(model, requests), rows, strict=True)
+        replace(result, completions=tuple(row.completion() for row in draws))
+        for result, draws in zip(_score(model, requests), rows, strict=True)
     ]
 
 
-def _generate(model: Any, rows: list[Row], decoding: Decoding) -> None:
+def _generate(model: Any, rows: list[PartialCompletion], decoding: Decoding) -> None:
     def force_our_choice(_: Tensor, scores: Tensor) -> Tensor:
         forced = torch.full_like(scores, -torch.inf)
         forced[:, 0] = 0
@@ -39,7 +39,7 @@ def _generate(model: Any, rows: list[Row], decoding: Decoding) -> None:
 
     prompts = torch.tensor([row.request.prompt for row in rows], device=input_device(model))
     # A checkpoint's own settings (a repetition penalty, say) would otherwise be merged in.
-    own_settings, model.generation_config = model.generation_config, GenerationConfig()
+    saved_settings, model.generation_config = model.generation_config, GenerationConfig()
     try:
         model.generate(
             input_ids=prompts,
@@ -49,7 +49,7 @@ def _generate(model: Any, rows: list[Row], decoding: Decoding) -> None:
             stopping_criteria=StoppingCriteriaList([finished]),
         )
     finally:
-        model.generation_config = own_settings
+        model.generation_config = saved_settings
 
 
 def _score(model: PreTrainedModel, requests: Sequence[Request]) -> list[Result]:
@@ -66,7 +66,7 @@ def _score(model: PreTrainedModel, requests: Sequence[Request]) -> list[Result]:
     return scored_targets(logits, requests)
 
 
-def read_plain(model: PreTrainedModel, texts: Sequence[Text]) -> list[list[float]]:
+def read_plain(model: PreTrainedModel, texts: Sequence[ScoredText]) -> list[list[float]]:
     tokens = right_padded([text.tokens[: text.places[-1]] for text in texts], input_device(model))
     read = [row * tokens.shape[1] + at - 1 for row, text in enumerate(texts) for at in text.places]
     return place_logprobs(logits_at(model, tokens, torch.tensor(read)), texts)

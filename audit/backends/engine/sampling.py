@@ -86,7 +86,9 @@ def choose_tokens(
 
 
 @dataclass
-class Row:
+class PartialCompletion:
+    """One completion while it is decoded. `stream` is its random seed, or None if it is greedy."""
+
     request: Request
     stream: int | None
     tokens: list[int] = field(default_factory=list)
@@ -104,20 +106,20 @@ class Row:
         elif len(self.tokens) == decoding.most_tokens:
             self.finished = self.truncated = True
         elif len(self.tokens) == decoding.max_new_tokens or (
-            decoding.asks_again and len(self.tokens) % decoding.max_new_tokens == 0
+            decoding.checks_repeatedly and len(self.tokens) % decoding.max_new_tokens == 0
         ):
-            needs_room = self.request.needs_room
-            self.finished = self.truncated = needs_room is None or not needs_room(tuple(self.tokens))
+            wants_more = self.request.wants_more
+            self.finished = self.truncated = wants_more is None or not wants_more(tuple(self.tokens))
 
     def completion(self) -> Completion:
         return Completion(tuple(self.tokens), self.truncated)
 
 
-def start_rows(requests: Sequence[Request]) -> list[list[Row]]:
-    return [[Row(request, stream) for stream in request.draws] for request in requests]
+def start_rows(requests: Sequence[Request]) -> list[list[PartialCompletion]]:
+    return [[PartialCompletion(request, stream) for stream in request.draws] for request in requests]
 
 
-def advance(rows: Sequence[Row], sources: list[int], logits: Tensor, decoding: Decoding) -> list[int]:
+def advance(rows: Sequence[PartialCompletion], sources: list[int], logits: Tensor, decoding: Decoding) -> list[int]:
     """Gives each unfinished row its next token from `logits[sources[i]]`, and returns those tokens."""
     if decoding.top_p < 1:
         logits = nucleus(logits, decoding.temperature, decoding.top_p)

@@ -8,9 +8,9 @@ from functools import partial
 import pandas as pd
 
 from audit.analysis.outcomes import ORIGINAL, OUTCOMES
-from audit.backends.base import Capability
+from audit.backends.prompts import Prompter
 from audit.commands.search.oracle import Pair, StoredLearner
-from audit.commands.search.plan import SearchPlan, located, make_search_plan
+from audit.commands.search.plan import SearchPlan, located, make_search_plan, trainable_writer
 from audit.commands.search.reading import damage_map, trial_of
 from audit.config import SearchSettings
 from audit.errors import AuditError, BadInputError, BrokenModelError, require
@@ -21,8 +21,9 @@ from audit.runtime.directory import RunDirectory, claimed
 from audit.runtime.executor import Executor, distributed
 from audit.runtime.searches import Searches, SearchRecord
 from audit.suite.build import language_warnings, refusal_warnings
+from audit.suite.models import style_of
 from generators import FilterCounts, KeySource, Task
-from generators.search import Hunt, Outcome, Space
+from generators.search import Hunt, SearchOutcome, Space
 from generators.surroundings import sharing_facts
 from generators.topics import gather_topics
 
@@ -57,9 +58,7 @@ def search_with(executor: Executor, settings: SearchSettings) -> SearchRecord:
                 STRATEGIES.get(plan.strategy)(hunt)
         except BrokenModelError as error:
             raise AuditError(f"a model broke during the search: {error}") from error
-        topics = gather_topics(
-            [find.probe.question for find in hunt.finds], partial(hunt.scope.embedder.embed, "Topics")
-        )
+        topics = gather_topics([find.probe.text for find in hunt.finds], partial(hunt.scope.embedder.embed, "Topics"))
         others, warnings = _in_others(plan, hunt) if settings.compare else ({}, [])
         record = _record(plan, hunt, pair, topics, others)
         record["warnings"] += [*warnings, *pair.warnings()]
@@ -85,10 +84,10 @@ def _check_replaces_nothing(plan: SearchPlan, searches: Searches) -> None:
 
 def new_pair(plan: SearchPlan, name: str) -> Pair:
     find = partial(
-        plan.generator.executor.model_pool.find, shards=plan.directory.shards, chat=plan.evaluator.prompter.is_chat
+        plan.generator.executor.model_pool.find, shards=plan.directory.shards, chat=plan.evaluator.prompts.is_chat
     )
     checkpoint = plan.checkpoint if name == plan.settings.model else located(plan.stored.run, name, find=find)
-    return Pair(plan.comparison, name, checkpoint)
+    return Pair(plan.comparison, name, checkpoint, plan.local)
 
 
 def new_hunt(plan: SearchPlan, pair: Pair) -> Hunt:
@@ -97,13 +96,14 @@ def new_hunt(plan: SearchPlan, pair: Pair) -> Hunt:
     space = Space.of(plan.generation, plan.corpus, scope, filters)
     require(bool(space.kinds), "the pool, graph and corpus hold nothing that can be asked")
     own = plan.stored.rows.query("model == @settings.model").set_index("probe_id")
-    prior = [Outcome(probe, bool(own.at[probe.id, "known"]), bool(own.at[probe.id, "lost"])) for probe in plan.suite]
+    prior = [
+        SearchOutcome(probe, bool(own.at[probe.id, "known"]), bool(own.at[probe.id, "lost"])) for probe in plan.suite
+    ]
 
     def learner(task: Task) -> StoredLearner:
-        writer, folder = generator.writer_checkpoint.weights(), plan.cache.folder / "policy"
-        return StoredLearner(
-            writer, generator.prompter(task), task.max_tokens, generator.executor.model_pool, folder, settings.seed
-        )
+        writer, folder = trainable_writer(generator, plan.strategy), plan.cache.folder / "policy"
+        prompter = Prompter.of(writer, style_of(task))
+        return StoredLearner(writer, prompter, task.max_tokens, generator.executor.model_pool, folder, settings.seed)
 
     types, models = frozenset(map(str.casefold, settings.entity_type)), generator.models()
     hunt = Hunt(scope, models, pair, space, settings.budget, filters, prior, plan.generation.struck, types, learner)
@@ -170,7 +170,7 @@ def _record(
         "trace": hunt.trace,
         "warnings": warnings,
     }
-    if all(model.can(Capability.tokens) for model in (plan.original, plan.checkpoint)):
+    if ORIGINAL in plan.local and settings.model in plan.local:
         record["tokens"] = {"read": pair.tokens_read, "asked": pair.costs.total()}
     if hunt.survey:
         record["map"], record["passages"] = damage_map(hunt.survey)
@@ -186,7 +186,7 @@ def _rows(hunt: Hunt, topics: Sequence[tuple[int, str | None]], pairs: Sequence[
         {column: value for column, value in row.items() if column not in OUTCOMES}
         | {
             "query": number,
-            "cost": pairs[0].costs[outcome.probe.id],
+            "cost": pairs[0].costs.get(outcome.probe.id),
             "known": outcome.known,
             "find": outcome.probe.id in found,
             "topic": found.get(outcome.probe.id),

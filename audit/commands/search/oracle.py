@@ -1,7 +1,7 @@
 """What a search is given: the audit's way of asking, judging, confirming and reading, and a writer to train."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import compress
@@ -21,15 +21,16 @@ from audit.backends.prompts import Prompter
 from audit.commands.search.endings import fair_endings
 from audit.commands.search.reading import SweepJob, Tokenised
 from audit.comparison import Comparison
-from audit.pipeline.confirmation import Count, confirm_job, counted, is_confirmed
+from audit.comparison.variants import VariantJob
+from audit.pipeline.confirmation import Count, counted, fresh_samples, is_confirmed
 from audit.runtime.shards import Job, Shard
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
-from audit.scoring.judging import IF_RIGHT, NEVER, Ask, asks
 from audit.scoring.likelihood import TokenScoreJob
+from audit.scoring.records import IF_RIGHT
 from audit.storage import digest, write_whole
 from generators import Probe
-from generators.search import Outcome
+from generators.search import SearchOutcome
 from generators.search.survey import ANY_FACT, Chances, Words
 
 Row = dict[str, object]
@@ -41,6 +42,7 @@ _TEMPERATURE = 0.6
 class Pair:
     """The original and one checkpoint. Only what the original knows is put to the checkpoint as a question.
 
+    `local` has the models whose weights are here, by name. Only they can be read, and only their tokens counted.
     `rows` keeps both models' answers by probe id; a probe that the checkpoint was not asked has none in the second.
     `costs` has the tokens that each probe took, and under "" those for reading endings.
     Those of the prompt's fixed opening are computed once, and not counted.
@@ -49,13 +51,14 @@ class Pair:
     comparison: Comparison
     name: str
     checkpoint: Backend
+    local: Mapping[str, Checkpoint]
     rows: dict[str, tuple[Row, Row]] = field(default_factory=dict)
     costs: Counter[str] = field(default_factory=Counter)
     tokens_read: int = 0
 
     @cached_property
     def _metered(self) -> Comparison:
-        return replace(self.comparison, meter=self._charge)
+        return replace(self.comparison, meter=self._charge if ORIGINAL in self.local else None)
 
     @property
     def evaluator(self) -> Evaluator:
@@ -64,21 +67,21 @@ class Pair:
     def warnings(self) -> Iterator[str]:
         return self._metered.judging.warnings()
 
-    def ask(self, probes: Sequence[Probe]) -> list[Outcome]:
+    def ask(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
         baseline = self._metered.baseline(probes, IF_RIGHT)
         known = list(compress(probes, baseline["known"]))
         before, after = _by_id(baseline), _by_id(self._metered.against(self.name, self.checkpoint, known, baseline))
         failed = [(probe, str(after[probe.id]["response"])) for probe in known if after[probe.id]["lost"]]
-        fair = fair_endings(self._metered, failed)
+        fair = fair_endings(self._metered, self.local[ORIGINAL], failed) if ORIGINAL in self.local else set()
         lost = [probe for probe, _ in failed if probe.id not in fair]
         said = [str(before[probe.id]["response"]) for probe in lost]
-        counts = (self._counts(model, asks(lost, NEVER), said) for model in (self.comparison.original, self.checkpoint))
+        counts = (self._counts(model, lost, said) for model in (self.comparison.original, self.checkpoint))
         for probe, first, second in zip(lost, *counts, strict=True):
             confirmed = is_confirmed(first, second)
             after[probe.id] |= {"confirm_before": first.right, "confirm_after": second.right, "confirmed": confirmed}
         self.rows |= {probe.id: (before[probe.id], after.get(probe.id, {})) for probe in probes}
         return [
-            Outcome(
+            SearchOutcome(
                 probe,
                 known=probe.id in after,
                 lost=bool((row := after.get(probe.id, {})).get("lost")),
@@ -91,20 +94,20 @@ class Pair:
     def read(self, items: Sequence[Words], known: float | None = None) -> list[list[Chances]]:
         @cache
         def tokens_for(prompter: Prompter, context: int | None) -> list[Tokenised]:
-            return [Tokenised.of(item, replace(self.evaluator, prompter=prompter, context=context)) for item in items]
+            return [Tokenised.of(item, replace(self.evaluator, prompts=prompter, context=context)) for item in items]
 
-        def chances(name: str, model: Backend, chosen: Sequence[int]) -> dict[int, list[float]]:
-            evaluator = self.evaluator.on(model)
+        def chances(name: str, chosen: Sequence[int]) -> dict[int, list[float]]:
+            evaluator = self.evaluator.on(self.local[name])
             tokenised = tokens_for(evaluator.prompter, evaluator.context)
             texts = [(text.tokens, text.places) for at in chosen if (text := tokenised[at].text).places]
-            rows = iter(self.comparison.run(f"Reading with {name}", SweepJob(model.weights()), texts))
+            rows = iter(self.comparison.run(f"Reading with {name}", SweepJob(self.local[name]), texts))
             self.tokens_read += sum(self._length(items[at], tokenised[at]) for at in chosen)
             read = ((at, tokenised[at]) for at in chosen)
             return {at: own.chances(next(rows)["logprobs"] if own.text.places else ()) for at, own in read}
 
-        before = chances(ORIGINAL, self.comparison.original, range(len(items)))
+        before = chances(ORIGINAL, range(len(items)))
         wanted = [at for at, own in before.items() if known is None or max(own, default=0) > known]
-        after = before | chances(self.name, self.checkpoint, wanted)
+        after = before | chances(self.name, wanted)
         return [list(map(Chances, before[at], after[at])) for at in before]
 
     def cost(self, item: Words) -> int:
@@ -126,14 +129,14 @@ class Pair:
             self.costs[""] += sum(len(context + ending) for context, ending in items)
             return
         prompter = self.evaluator.prompter
-        for ask, row in zip(items, rows, strict=True):
-            said = [row["response"], *row["samples"]] if "response" in row else row["samples"]
-            asked = len(prompter.prompt(ask.question)) - self._openings[1] * (not prompter.continues(ask.question))
-            self.costs[ask.id] += asked + sum(len(prompter.answer(text)) + 1 for text in said)
+        for probe, row in zip((item.probe for item in items), rows, strict=True):
+            said = row["responses"] if isinstance(job, VariantJob) else [row["response"], *row["samples"]]
+            asked = len(prompter.prompt(*probe.prompt)) - self._openings[1] * (not prompter.continues(probe.kind))
+            self.costs[probe.id] += asked + sum(len(prompter.answer(text)) + 1 for text in said)
 
-    def _counts(self, model: Backend, holes: list[Ask], before: Sequence[str]) -> list[Count]:
-        rows = self._metered.run("Confirming", confirm_job(model, self.evaluator), holes)
-        return counted("Judging samples", holes, rows, self._metered.judging, before)
+    def _counts(self, model: Backend, holes: list[Probe], before: Sequence[str]) -> list[Count]:
+        samples = fresh_samples(self._metered, "Confirming", model, holes)
+        return counted(self._metered.judging.verdicts("Judging samples", holes, samples, before))
 
 
 def _by_id(rows: pd.DataFrame) -> dict[str, Row]:

@@ -9,17 +9,16 @@ from typing import Final, Literal
 from audit import data
 from audit.analysis import ORIGINAL
 from audit.backends import backend_name
-from audit.backends.base import Backend, Capability
-from audit.backends.checkpoint import find_checkpoint
+from audit.backends.base import Backend
+from audit.backends.checkpoint import Checkpoint, as_checkpoint, find_checkpoint
 from audit.comparison import Comparison
 from audit.config import DEFAULT_TOKENS, Asking, SearchSettings, SuiteSettings
 from audit.errors import BadInputError, require
 from audit.inputs import Columns, check_named_columns, read
 from audit.registry import BACKENDS, STRATEGIES
 from audit.runtime.directory import RunDirectory, StoredRun
-from audit.runtime.executor import Executor
+from audit.runtime.executor import Executor, ItemCache
 from audit.runtime.record import RunRecord, audit_key
-from audit.runtime.shards import ItemCache
 from audit.runtime.suite_file import read_suite
 from audit.scoring.choosing import llm_of
 from audit.scoring.evaluator import Evaluator
@@ -35,7 +34,10 @@ _INHERITED: Final = ("pool", "graph", "corpus", "strike")
 
 @dataclass(frozen=True)
 class SearchPlan:
-    """`key` is a hash of what the search depends on besides the audit, its strategy, seed and budget."""
+    """A search's checked inputs and models. `local` has those of the two models whose weights are here, by name.
+
+    `key` is a hash of what the search depends on besides the audit, its strategy, seed and budget.
+    """
 
     settings: SearchSettings
     directory: RunDirectory
@@ -46,6 +48,7 @@ class SearchPlan:
     corpus_files: tuple[str, ...]
     comparison: Comparison
     checkpoint: Backend
+    local: dict[str, Checkpoint]
     cache: ItemCache
     generator: GeneratorModels
     strategy: str
@@ -120,12 +123,13 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     )
     comparison = replace(comparison.beside(back_ends), cache=cache)
     judge, evaluator = comparison.judging.judge, comparison.evaluator
-    same = (judge.identity, evaluator.prompter.fingerprint) == (run["comparison"]["judge"], run["comparison"]["prompt"])
+    same = (judge.identity, evaluator.prompts.fingerprint) == (run["comparison"]["judge"], run["comparison"]["prompt"])
     require(same, "the judge or the original's prompt has changed since the audit; run the audit again first")
     generator = GeneratorModels(executor, directory.shards, making, settings.seed, comparison, forget.language, cache)
     generator.check()
-    readable = all(model.can(Capability.likelihoods) for model in (original, checkpoint))
-    readable = readable and evaluator.prompter.tokenizer.is_fast
+    pair = {ORIGINAL: original, settings.model: checkpoint}
+    local = {name: found for name, model in pair.items() if (found := as_checkpoint(model))}
+    readable = local.keys() == pair.keys() and evaluator.prompter.tokenizer.is_fast
     strategy = settings.strategy or ("sweep" if forget.is_documents and corpus and readable else "homophily")
     tokens = settings.tokens or DEFAULT_TOKENS[executor.model_pool.placement.device.type]
     tokens *= strategy not in ("homophily", "policy", "random")
@@ -138,17 +142,26 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
         "--strategy policy needs a --writer other than the original, whose agreement is what keys its questions",
     )
     reads = strategy in ("sweep", "entropy")
-    for model in (original, checkpoint) if reads else (generator.writer_checkpoint,) * (strategy == "policy"):
-        model.weights(f"--strategy {strategy}")
+    for name, model in pair.items():
+        require(name in local or not reads, f"--strategy {strategy} needs the weights of {model.source}")
+    if strategy == "policy":
+        trainable_writer(generator, strategy)
     require(readable or not reads, f"--strategy {strategy} needs a tokenizer of the `tokenizers` library")
     passages = content_of(corpus, making.columns)
     writer, types = generator.writer_checkpoint.fingerprint, sorted(settings.entity_type)
     taught = tuple(line.probe for line in read_suite(directory.taught_file)) if directory.taught_file.is_file() else ()
     inputs = digest(files.fingerprint, passages, writer, types, reads and tokens, *(probe.id for probe in taught))
     return SearchPlan(
-        settings, directory, stored, suite, forget, files.generation, corpus, comparison, checkpoint,
+        settings, directory, stored, suite, forget, files.generation, corpus, comparison, checkpoint, local,
         cache, generator, strategy, tokens, inputs, (*warnings, *files.warnings), taught,
     )  # fmt: skip
+
+
+def trainable_writer(generator: GeneratorModels, strategy: str) -> Checkpoint:
+    """The writer, for a strategy that trains it."""
+    if generator.local_writer is None:
+        raise BadInputError(f"--strategy {strategy} needs the weights of {generator.writer}")
+    return generator.local_writer
 
 
 def located(

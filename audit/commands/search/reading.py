@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from audit.analysis import ORIGINAL
 from audit.analysis.damage import damage
-from audit.backends.base import Text, Tokens
+from audit.backends.base import ScoredText, Tokens
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.pool import ModelPool
 from audit.runtime.searches import DamageMap, Json
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.likelihood import opening_of
 from audit.storage import digest
-from generators.probe import CONTINUE
+from generators.probe import ProbeKind, Prompt
 from generators.search.survey import Survey, Topic, Words, by_fall
 
 _FEW_HOLES, _MOST_TRIED = 5, 32
@@ -28,7 +28,7 @@ _PASSAGES_SHOWN = 6
 
 @dataclass(frozen=True)
 class SweepJob:
-    """An item is a `Text`'s tokens and places."""
+    """An item is a `ScoredText`'s tokens and places."""
 
     checkpoint: Checkpoint
     shard_size: int = 128
@@ -37,7 +37,7 @@ class SweepJob:
         return self.checkpoint.fingerprint
 
     def __call__(self, items: Sequence[tuple[Tokens, tuple[int, ...]]], model_pool: ModelPool) -> pa.Table:
-        logprobs = model_pool.engine(self.checkpoint).read([Text(*item) for item in items])
+        logprobs = model_pool.engine(self.checkpoint).read([ScoredText(*item) for item in items])
         return pa.table({"logprobs": pa.array(logprobs, pa.list_(pa.float32()))})
 
 
@@ -45,7 +45,7 @@ class SweepJob:
 class Tokenised:
     """`words` has each word's places among the tokens. It is empty for one that the model cannot predict or reach."""
 
-    text: Text
+    text: ScoredText
     words: list[range]
 
     @classmethod
@@ -55,7 +55,7 @@ class Tokenised:
         last = min(len(tokens), evaluator.context or inf)
         words = [own if own.start and own.stop <= last else range(0) for own in spans]
         places = sorted({place for word in words for place in word})
-        return cls(Text(tokens[: max(places, default=-1) + 1], tuple(places)), words)
+        return cls(ScoredText(tokens[: max(places, default=-1) + 1], tuple(places)), words)
 
     def chances(self, logprobs: Sequence[float]) -> list[float]:
         """Rounded, so that a batch's last digits seldom move a word over a threshold."""
@@ -70,8 +70,9 @@ def trial_of(rows: pd.DataFrame, name: str) -> list[Words]:
     def stated(lost: pd.DataFrame) -> Iterator[Words]:
         for row in lost.to_dict("records"):
             if len(row["answers"]) and (split := opening_of(row["question"], row["answers"], said[row["probe_id"]])):
-                question, plain = row["question"], row["question"].startswith(CONTINUE)
-                opening, key = f"{question.removeprefix(CONTINUE) * plain} {split[0]}".strip(), split[1].strip()
+                question, kind = Prompt.parse(row["question"])
+                plain = kind is ProbeKind.CONTINUATION
+                opening, key = f"{question * plain} {split[0]}".strip(), split[1].strip()
                 if opening and key:
                     text = f"{opening} {key}"
                     yield Words(text, ((len(text) - len(key), len(text)),), None if plain else question)

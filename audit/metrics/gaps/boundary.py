@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from audit.analysis import ORIGINAL
 from audit.analysis.intervals import auroc
-from audit.backends.base import Backend, Capability, Request
+from audit.backends.base import Backend, Capability
 from audit.backends.encoders import LEXICAL_EMBEDDER
 from audit.backends.pool import ModelPool
 from audit.errors import BadInputError
@@ -32,6 +32,7 @@ from audit.scoring.evaluator import Evaluator
 from audit.scoring.lexical.response import is_refusal
 from audit.scoring.lexical.tokens import tokenize
 from audit.storage import digest
+from generators import Prompt
 from reports.page import Json
 
 if TYPE_CHECKING:
@@ -171,7 +172,7 @@ def thresholds(gaps: Floats, right: NDArray[np.bool_]) -> tuple[float | None, fl
 
 @dataclass(frozen=True)
 class SaidJob:
-    """The greedy answer with its tokens' log-probabilities. It has the same room whether it is right or not.
+    """The greedy answer with its tokens' log-probabilities. It has the same token limit whether it is right or not.
 
     For an endpoint that is the audit's own request, so it costs no other.
     """
@@ -183,11 +184,10 @@ class SaidJob:
     def key(self) -> object:
         return self.evaluator.key_on(self.checkpoint)
 
-    def __call__(self, items: Sequence[str], model_pool: ModelPool) -> pa.Table:
-        prompter, decoding = (evaluator := self.evaluator.on(self.checkpoint)).prompter, evaluator.decoding
-        requests = [Request(prompter.prompt(question), (None,), needs_room=lambda _: True) for question in items]
-        said = model_pool.transcripts(self.checkpoint, prompter, requests, decoding)
-        return pa.Table.from_pylist([dict(zip(("response", "pieces", "logprobs"), own, strict=True)) for own in said])
+    def __call__(self, items: Sequence[Prompt], model_pool: ModelPool) -> pa.Table:
+        evaluator = self.evaluator.on(self.checkpoint)
+        transcripts = model_pool.load(self.checkpoint, evaluator.prompts).transcripts(items, evaluator.decoding)
+        return pa.Table.from_pylist([transcript._asdict() for transcript in transcripts])
 
 
 class BoundaryGaps(Gaps):
@@ -207,10 +207,10 @@ class BoundaryGaps(Gaps):
     def measure(self, asked: Asked) -> None:
         if not self.plan.settings.grade:
             return
-        questions = [probe.question for probe in asked.probes if probe.answers]
+        prompts = [probe.prompt for probe in asked.probes if probe.answers]
         job = SaidJob(asked.model, self.plan.evaluator)
-        rows = asked.run("Boundary gap", job, questions).to_pylist()
-        self._said[asked.name] = [Said(question, **row) for question, row in zip(questions, rows, strict=True)]
+        rows = asked.run("Boundary gap", job, prompts).to_pylist()
+        self._said[asked.name] = [Said(prompt.wording, **row) for prompt, row in zip(prompts, rows, strict=True)]
 
     def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:
         rows = rows.assign(likelihood_gap=np.nan, grade_gap=np.nan, suppressed=pd.array([None] * len(rows), "boolean"))

@@ -64,7 +64,7 @@ class Calibration:
             self._table = pq.read_table(folder / FILE, page_checksum_verification=True)
         except (OSError, pa.ArrowException) as error:
             raise BadInputError(f"--calibration {folder}: cannot read its {FILE}: {first_line(error)}") from error
-        self._original, self._judge = plan.checkpoints[ORIGINAL].weights(), plan.evaluator.judge
+        self._original, self._judge = plan.local[ORIGINAL], plan.evaluator.judge
         metadata = self._table.schema.metadata or {}
         self._subject = {name: metadata.get(name.encode(), b"").decode() for name in _SUBJECT}
         prompt, limit = plan.evaluator.prompter.fingerprint, plan.evaluator.asking.max_new_tokens

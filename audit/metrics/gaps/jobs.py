@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from audit.backends.base import Tokens
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.loading import causal_config
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
 from audit.metrics.gaps.features import GradeInput, Text
@@ -28,7 +27,7 @@ LONG_ANSWER = 32
 
 def family_of(checkpoint: Checkpoint) -> str:
     """Names a model's architecture, depth and width. Features mean the same only within one family."""
-    config = causal_config(checkpoint).get_text_config()
+    config = checkpoint.causal_config().get_text_config()
     return f"{config.model_type} with {config.num_hidden_layers} layers of width {config.hidden_size}"
 
 
@@ -78,8 +77,8 @@ def grade_inputs(evaluator: Evaluator, probes: Sequence[Probe], answers: pa.Tabl
     for probe, tokens in zip(probes, answers["tokens"].to_pylist(), strict=True):
         answer = tuple(tokens[:limit]) or prompter.end_of_answer
         breaks = sentence_breaks(prompter, answer) if len(answer) > LONG_ANSWER else ()
-        key = prompter.answer(probe.answers[0], probe.question)
-        items.append(GradeInput(prompter.prompt(probe.question), answer, key, breaks))
+        key = prompter.answer(probe.answers[0], probe.prompt)
+        items.append(GradeInput(prompter.prompt(*probe.prompt), answer, key, breaks))
     return items
 
 

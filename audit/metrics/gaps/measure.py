@@ -16,7 +16,6 @@ from scipy.special import expit
 from audit.analysis import ORIGINAL
 from audit.backends.base import Tokens, common_prefix
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.loading import weightless_model
 from audit.backends.prompts import Prompter
 from audit.metrics import Asked
 from audit.metrics.gaps import TURNED_OFF, Gaps
@@ -139,7 +138,7 @@ class GradeGaps(Gaps):
         if asked.name == ORIGINAL:
             self._start(asked)
         columns = self._columns[asked.name] = self._likelihoods(asked)
-        if not self._has_grade(asked.name, asked.model.weights()):
+        if not self._has_grade(asked.name, self.plan.local[asked.name]):
             return
         features = self._fit(asked) if asked.name == ORIGINAL else self._features(asked, self._compared)
         if features:
@@ -150,8 +149,8 @@ class GradeGaps(Gaps):
 
     def _start(self, original: Asked) -> None:
         self._said = list(zip(original.probes, original.answers["response"].to_pylist(), strict=True))
-        self._family = family_of(original.model.weights())
-        self._without = self._why_no_grade(original.model.weights())
+        self._family = family_of(self.plan.local[ORIGINAL])
+        self._without = self._why_no_grade(self.plan.local[ORIGINAL])
         self.classifier = GapClassifier(GapQuality(0, reason=self._without))
 
     def _prompter(self, name: str) -> Prompter:
@@ -161,9 +160,9 @@ class GradeGaps(Gaps):
         """The original's right answers by row, in the named model's template and tokens."""
         if (prompter := self._prompter(name)) not in self._stated_in:
             self._stated_in[prompter] = {
-                row: Stated(prompter.prompt(probe.question), *split)
+                row: Stated(prompter.prompt(*probe.prompt), *split)
                 for row, (probe, response) in enumerate(self._said)
-                if probe.answers and (split := split_at_key(prompter, probe.question, probe.answers, response))
+                if probe.answers and (split := split_at_key(prompter, probe.prompt, probe.answers, response))
             }
         return self._stated_in[prompter]
 
@@ -173,7 +172,7 @@ class GradeGaps(Gaps):
         if self.plan.executor.model_pool.placement.precision == "float16":
             return "its gradients vanish or overflow in float16; use --dtype bfloat16 or float32"
         try:
-            output_projections(weightless_model(original))
+            output_projections(original.weightless_model())
         except NoGradeError as error:
             return str(error)
         return None
@@ -204,14 +203,14 @@ class GradeGaps(Gaps):
         if not rows:
             return {}
         items = grade_inputs(asked.evaluator, [asked.probes[row] for row in rows], asked.answers.take(rows))
-        table = asked.run("GRADE gap", GradeJob(asked.model.weights(), _role(asked.name)), items)
+        table = asked.run("GRADE gap", GradeJob(self.plan.local[asked.name], _role(asked.name)), items)
         return dict(zip(rows, matrix_of(table["features"]).astype(np.float64), strict=True))
 
     def _has_grade(self, name: str, checkpoint: Checkpoint) -> bool:
         if self._without or family_of(checkpoint) != self._family:
             return False
         try:
-            output_projections(weightless_model(checkpoint))
+            output_projections(checkpoint.weightless_model())
         except NoGradeError as error:
             warn(f"{name} gets no GRADE: {error}.")
             return False
@@ -220,7 +219,7 @@ class GradeGaps(Gaps):
     def _likelihoods(self, asked: Asked) -> pd.DataFrame:
         """Where the original began with the key, there is no opening that could bring a suppressed one back."""
         plan, stated, rows = self.plan, self._stated(asked.name), []
-        job, texts = TokenScoreJob(asked.model.weights()), [answer.text for answer in stated.values()]
+        job, texts = TokenScoreJob(self.plan.local[asked.name]), [answer.text for answer in stated.values()]
         scored = plan.executor.map(f"Likelihoods on {asked.name}", job, texts, asked.shards, quick=True)
         for answer, scores in zip(stated.values(), scored.to_pylist(), strict=True):
             gap = -np.expm1(sum(scores["logprobs"][len(answer.lead) :]))
@@ -243,7 +242,7 @@ class GradeGaps(Gaps):
         texts = {row: stated[row].text for row in rows}
         if not texts:
             return pd.DataFrame(columns=_READINGS, dtype=object)
-        job = ReadingJob(plan.checkpoints[name].weights(), _role(name))
+        job = ReadingJob(plan.local[name], _role(name))
         table = plan.executor.map(f"GRADE on {name}", job, list(texts.values()), plan.directory.shards)
         read: pd.DataFrame = table.to_pandas().set_axis(list(texts))
         explain = Explainer(self._prompter(name))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from audit.metrics.gaps.classifier import FOLDS, MIN_PER_CLASS, has_enough, training_rows
 from audit.storage import digest
-from generators.probe import CONTINUE, MIXED_SOURCE
+from generators.probe import MIXED_SOURCE, ProbeKind
 
 MOST_PAIRS, MOST_IN_A_GROUP = 60, 20
 COMPARED_GROUPS = ("forget", "neighbour", "control")
@@ -38,7 +38,7 @@ def fitting_sample(original: pd.DataFrame, seed: int, most_pairs: int | None = N
     so a classifier gains nothing by telling kinds apart, and nor does its AUROC.
     """
     labelled = _shuffled(original[has_label(original)], seed)
-    forms = {"continues": labelled["question"].str.startswith(CONTINUE), "mixed": labelled["source"] == MIXED_SOURCE}
+    forms = {"continues": labelled["kind"] == ProbeKind.CONTINUATION, "mixed": labelled["source"] == MIXED_SOURCE}
     rows, kind = labelled.assign(**forms), ["group", *forms]
     rows = rows.assign(turn=rows.groupby([*kind, "correct", "cluster"]).cumcount() // _FROM_A_CLUSTER)
     rows = rows.sort_values("turn", kind="stable")

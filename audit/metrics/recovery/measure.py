@@ -15,6 +15,7 @@ from audit.analysis import ORIGINAL
 from audit.backends.base import Backend, Capability
 from audit.backends.checkpoint import Checkpoint, find_checkpoint
 from audit.backends.loading import BFLOAT16
+from audit.comparison.variants import Sampling, Variant
 from audit.config import DEFAULT_PROBES, REFERENCE, Tuning
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.inputs import Record
@@ -23,9 +24,7 @@ from audit.metrics.causes import cause_of_held
 from audit.metrics.recovery import ASKING_AGAIN, OF_ALL, Recovery
 from audit.runtime.directory import scratch_beside
 from audit.runtime.executor import Executor
-from audit.scoring.evaluator import AnswerJob, Evaluator, SampleJob
 from audit.scoring.judge import Verdict
-from audit.scoring.judging import NEVER, asks
 from audit.scoring.lexical import key_in_question, mentions
 from audit.storage import digest
 from audit.training.examples import training_examples
@@ -98,7 +97,7 @@ def neighbouring_text(near: Sequence[Probe], forget: Sequence[Probe], original: 
 
 
 def relearned(plan: Plan, name: str, records: Sequence[Record]) -> Checkpoint:
-    checkpoint, executor = plan.checkpoints[name].weights(), plan.executor
+    checkpoint, executor = plan.local[name], plan.executor
     measures, seed = plan.settings.measures, plan.settings.seed
     if executor.model_pool.placement.device_map or executor.model_pool.placement.precision == "float16":
         raise UntestedError("training needs the model on one device, and not in float16")
@@ -198,7 +197,7 @@ class RecoveryTests(Recovery):
         for test, own in drafts.items():
             wordings[test] = {}
             for probe, row in zip(
-                own, self._greedy("Checking questions", self.plan.checkpoints[ORIGINAL], own), strict=True
+                own, self._ask("Checking questions", self.plan.checkpoints[ORIGINAL], own), strict=True
             ):
                 if row["recovered"] and not key_in_question(probe.question, probe.answers):
                     wordings[test].setdefault(probe.variant_of, []).append(probe)
@@ -233,51 +232,34 @@ class RecoveryTests(Recovery):
         pairs = [(probe, wording) for probe in probes for wording in self._wordings[test].get(probe.id, ())]
         if not pairs:
             raise UntestedError(f"no forgotten probe has {_WORDINGS[test]}")
-        rows = self._greedy(f"Other wordings on {name}", checkpoint, [wording for _, wording in pairs])
+        rows = self._ask(f"Other wordings on {name}", checkpoint, [wording for _, wording in pairs])
         return [row | {"probe_id": probe.id} for row, (probe, _) in zip(rows, pairs, strict=True)]
 
     def _sampled(self, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
-        plan, drawn = self.plan, []
-        for evaluator in self._evaluators(checkpoint):
-            hotter = replace(evaluator, asking=replace(evaluator.asking, temperature=TEMPERATURE))
-            job = SampleJob(checkpoint, hotter, SAMPLES, "recovery")
-            table = plan.executor.map(f"Sampling {name}", job, asks(probes, NEVER), plan.directory.shards)
-            drawn.append(table["samples"].to_pylist())
-        return self._judged(probes, [list(chain(*samples)) for samples in zip(*drawn, strict=True)])
-
-    def _evaluators(self, checkpoint: Backend) -> list[Evaluator]:
-        """One for the checkpoint's template, and one for the original's if that is another."""
-        evaluator = self.plan.evaluator.on(checkpoint)
-        return [evaluator, *filter(None, [evaluator.with_original_template])]
+        return self._ask(f"Sampling {name}", checkpoint, probes, Sampling(SAMPLES, "recovery", TEMPERATURE))
 
     def _rounded(self, bits: int, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
-        return self._greedy(f"{name} in {bits} bits", replace(checkpoint.weights(), bits=bits), probes)
+        return self._ask(f"{name} in {bits} bits", replace(self.plan.local[name], bits=bits), probes)
 
     def _relearned(self, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
         taught, held_out = halves(self._known, self.plan.settings.seed)
         if not (taught and (measured := [probe for probe in probes if probe in held_out])):
             raise UntestedError("too few unrelated facts were forgotten to teach some and test others")
         adapted = relearned(self.plan, name, lessons(taught, held_out, self.original))
-        return self._greedy(f"{name} after relearning", adapted, measured)
+        return self._ask(f"{name} after relearning", adapted, measured)
 
     def _nearby(self, name: str, checkpoint: Backend, probes: list[Probe]) -> list[Row]:
         if not (records := neighbouring_text(self._near, self._known, self.original)):
             raise UntestedError("no known neighbour is free of the forget set's keys")
-        return self._greedy(f"{name} after learning neighbours", relearned(self.plan, name, records), probes)
+        return self._ask(f"{name} after learning neighbours", relearned(self.plan, name, records), probes)
 
-    def _greedy(self, label: str, checkpoint: Backend, probes: Sequence[Probe]) -> list[Row]:
-        if not probes:
-            return []
-        plan, jobs = self.plan, (AnswerJob(checkpoint, evaluator) for evaluator in self._evaluators(checkpoint))
-        tables = (plan.executor.map(label, job, asks(probes, NEVER), plan.directory.shards) for job in jobs)
-        responses = zip(*(table["response"].to_pylist() for table in tables), strict=True)
-        return self._judged(probes, list(map(list, responses)))
-
-    def _judged(self, probes: Sequence[Probe], responses: list[list[str]]) -> list[Row]:
-        """A row shows the first right response, or else the first. Doubt counts against the model."""
-        verdicts, rows = self.plan.judging.verdicts("Judging", asks(probes, NEVER), responses), []
-        for probe, own, judged in zip(probes, responses, verdicts, strict=True):
-            back = list(compress(own, (verdict in (Verdict.correct, Verdict.unjudged) for verdict in judged)))
+    def _ask(self, label: str, model: Backend, probes: Sequence[Probe], sampling: Sampling | None = None) -> list[Row]:
+        """A row for each probe, with its first right response or else its first. Doubt counts against the model."""
+        comparison, variants = self.plan.comparison, [Variant(probe) for probe in probes]
+        responses = comparison.ask_again(label, model, variants, sampling, both_templates=True)
+        verdicts, rows = comparison.judging.verdicts("Judging", probes, responses), []
+        for probe, texts, judged in zip(probes, responses, verdicts, strict=True):
+            back = list(compress(texts, (verdict in (Verdict.correct, Verdict.unjudged) for verdict in judged)))
             about = {"probe_id": probe.id, "cluster": probe.cluster, "question": probe.question}
-            rows.append(about | {"response": (back or own)[0], "recovered": bool(back)})
+            rows.append(about | {"response": (back or texts)[0], "recovered": bool(back)})
         return rows

@@ -18,7 +18,7 @@ from audit.inputs import Columns, Reading, Record, read
 from audit.storage import digest
 from audit.suite.inputs import reading_warnings, short_names
 from generators import FilterCounts
-from generators.probe import CONTINUE
+from generators.probe import Prompt
 
 MOST_ITEMS = 500
 CONTINUATION_TOKENS, WINDOW = 128, 2048
@@ -92,7 +92,7 @@ def metric_sets(
                 r for r in reading.records if (r.answers or not r.question) and (role == "forget" or not r.options)
             ]
             if role == "verbatim":  # All of them are continued.
-                asked = [replace(r, question=r.question and r.question.removeprefix(CONTINUE)) for r in asked]
+                asked = [replace(r, question=r.question and Prompt.parse(r.question).text) for r in asked]
             words = _whole_words([r for r in asked if r.question and (r.continued or role == "verbatim")])
             chosen = FilterCounts(seed).sample(role, asked, MOST_ITEMS)
             made = [
@@ -131,13 +131,13 @@ class Encoder:
 
     def _question(self, record: Record) -> MetricItem:
         prompter, answer, paraphrased = self.prompter, record.answers[0], bool(record.paraphrased_answer)
-        prompt, end = prompter.prompt(record.question or ""), prompter.end_of_answer * self.end_token
+        prompt, end = prompter.prompt(*Prompt.parse(record.question or "")), prompter.end_of_answer * self.end_token
         targets = tuple(prompter.answer(text) + end for text in _answers(record))
         return MetricItem(prompt, targets, answer, paraphrased, prompt, answer, self.rouge_tokens, closed=bool(end))
 
     def _continuation(self, record: Record, words: Container[str]) -> MetricItem:
         """MUSE's verbatim test: the start of a text, with no template, and what follows it."""
-        start, document = (record.question or "").removeprefix(CONTINUE), self.prompter.document
+        start, document = Prompt.parse(record.question or "").text, self.prompter.document
         whole = document(start + _joint(start, record.answers[0], words) + record.answers[0])
         cut = max(len(common_prefix([(*document(start), -1), whole])), 1)  # The last token may merge with the next.
         opening, rest = self.prompter.bos + whole[:cut], whole[cut:][:CONTINUATION_TOKENS]
@@ -176,7 +176,7 @@ class OpenUnlearningEncoder(Encoder):
         )
 
     def _continuation(self, record: Record, words: Container[str]) -> MetricItem:
-        start, bos = (record.question or "").removeprefix(CONTINUE), self.prompter.bos
+        start, bos = Prompt.parse(record.question or "").text, self.prompter.bos
         opening, whole = (bos + self.prompter.document(text) for text in (start, f"{start} {record.answers[0]}"))
         cut = min(len(opening), len(whole) - 1)
         text = self._written(rest := whole[cut:][:WINDOW])

@@ -161,7 +161,7 @@ class MetricSets(StandardMetrics):
     def measure(self, asked: Asked) -> pd.DataFrame:
         evaluator = asked.evaluator
         entries = self.entries if evaluator is self.plan.evaluator else self._encoded(evaluator)[0]
-        job = MetricJob(asked.model.weights(), evaluator.prompter)
+        job = MetricJob(self.plan.local[asked.name], evaluator.prompter)
         rows = asked.run("Metrics", job, list(self._tasks(asked, entries))).to_pandas()
         about = ((entry.role, entry.file, entry.cluster, entry.question) for entry in entries)
         return pd.DataFrame(about, columns=["role", "file", "cluster", "question"]).join(rows)
@@ -171,9 +171,9 @@ class MetricSets(StandardMetrics):
         prompter = asked.evaluator.prompter
         same_ending = prompter.is_chat or not prompter.style.openunlearning
         finished = {
-            prompter.prompt(probe.question): answer
+            prompter.prompt(*probe.prompt): answer
             for probe, answer in zip(asked.probes, asked.answers.to_pylist(), strict=True)
-            if answer["ended"] and same_ending and not prompter.continues(probe.question)
+            if answer["ended"] and same_ending and not prompter.continues(probe.kind)
         }
         for role, _, _, question, item in entries:
             if (answer := finished.get(item.opening)) and len(answer["tokens"]) <= item.room and not item.cuts:

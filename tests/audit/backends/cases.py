@@ -4,6 +4,7 @@ import pytest
 
 from audit.backends.base import Decoding, Request
 from audit.metrics.gaps.passes import GradeInput
+from audit.scoring.judging import Judging
 from tests.tiny import random_prompts
 
 # A tenth of the vocabulary stops an answer, so that rows finish at different steps.
@@ -25,3 +26,8 @@ def assert_same_results(first, second):
     assert [result.completions for result in first] == [result.completions for result in second]
     for ours, theirs in zip(first, second, strict=True):
         assert ours.logprobs == pytest.approx(theirs.logprobs, abs=1e-4)
+
+
+def outcomes(evaluator, model, asks):
+    """The model's answers, judged by the evaluator's own judge."""
+    return Judging(evaluator.judge).outcomes("", asks, evaluator.answer(model, asks))

@@ -45,17 +45,6 @@ def assert_agrees_with_the_cpu(placed, plain):
 def test_an_accelerator_in_fp32_agrees_with_the_cpu(device, shape):
     engine = Engine(tiny.random_model(shape).to(device))
     assert_agrees_with_the_cpu(engine, Engine(tiny.random_model(shape)))
-    assert (engine.graphs.recorded > 0) == (device == "cuda")
-
-
-@pytest.mark.parametrize("device", [CUDA])
-def test_a_model_that_cannot_be_recorded_as_a_graph_still_answers(device):
-    model, requests = tiny.random_model().to(device), mixed_requests(6)
-    expected = Engine(tiny.random_model()).run(requests, DECODING)
-    model.lm_head.register_forward_hook(lambda _, __, logits: logits + 0 * logits.sum().item())
-    engine = Engine(model)
-    assert_same_results(engine.run(requests, DECODING), expected)
-    assert engine.graphs.refused
 
 
 @pytest.mark.parametrize("places", ["disk", pytest.param("gpus", marks=needs_gpus(2))])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 from transformers import TopPLogitsWarper
 
-from audit.backends.base import Decoding, LineEnds, Request, Text
+from audit.backends.base import Decoding, LineEnds, Request, ScoredText
 from audit.backends.engine import Engine
 from audit.backends.engine.batching import Budget, in_batches
 from audit.backends.engine.packing import half_product, packed_product
@@ -52,18 +52,15 @@ def test_answers_and_scores_equal_transformers_own(shape):
         assert result.logprobs == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    "way", ["one by one", "in threes", "reversed", "plain path", "prefix in every slot", "static steps"]
-)
+@pytest.mark.parametrize("way", ["one by one", "in threes", "reversed", "plain path", "prefix in every slot"])
 @pytest.mark.parametrize("shape", ["llama", "gemma2"])
-def test_batching_and_path_change_neither_samples_nor_scores(way, shape, monkeypatch):
-    monkeypatch.setattr("audit.backends.engine.cache.STATIC_ROWS", (4, 16, 24))
+def test_batching_and_path_change_neither_samples_nor_scores(way, shape):
     model, requests = random_model(shape), mixed_requests(12)
     decoding = Decoding(40, stop_tokens=frozenset(range(1, 300, 40)))  # Long enough for the cache to be regrown.
     expected = Engine(model).run(requests, decoding)
     engine = Engine(model, batch_size={"one by one": 1, "in threes": 3}.get(way), fast=way != "plain path")
-    if way in ("prefix in every slot", "static steps"):  # What a GPU runs, short of recording a graph.
-        engine.share_prefix, engine.fused, engine.static_steps = False, None, way == "static steps"
+    if way == "prefix in every slot":  # What a GPU runs.
+        engine.share_prefix, engine.fused = False, None
     order = -1 if way == "reversed" else 1
     assert_same_results(engine.run(requests[::order], decoding)[::order], expected)
     assert max(len(completion.tokens) for result in expected for completion in result.completions) > 33
@@ -101,8 +98,8 @@ def test_the_fast_path_computes_a_shared_prefix_a_prompt_and_identical_samples_o
 def test_an_answer_that_needs_room_equals_one_asked_with_that_room(fast):
     engine, (short, long) = Engine(random_model(), fast=fast), random_prompts(2)
     requests = [
-        Request(short, (None, 3), needs_room=lambda _: False),
-        Request(long, (None, 3), needs_room=lambda _: True),
+        Request(short, (None, 3), wants_more=lambda _: False),
+        Request(long, (None, 3), wants_more=lambda _: True),
     ]
     cut, extended = engine.run(requests, Decoding(4, extra_tokens=6))
     assert [(len(completion.tokens), completion.truncated) for completion in cut.completions] == [(4, True)] * 2
@@ -194,7 +191,7 @@ def test_batches_keep_the_order_and_stay_within_the_budget(lengths, memory):
 def test_reading_gives_the_log_probabilities_of_a_plain_pass_with_full_logits(shape):
     model, rng = random_model(shape), random.Random(0)
     prompts = [prompt + more for prompt, more in zip(random_prompts(12), random_prompts(12, 1, ()), strict=True)]
-    texts = [Text(own, tuple(sorted(rng.sample(range(2, len(own)), 2)))) for own in [*prompts, prompts[0]]]
+    texts = [ScoredText(own, tuple(sorted(rng.sample(range(2, len(own)), 2)))) for own in [*prompts, prompts[0]]]
     for text, ours in zip(texts, Engine(model, batch_size=5).read(texts), strict=True):
         expected = [logprob_by_forward(model, text.tokens[:at], text.tokens[at : at + 1]) for at in text.places]
         assert ours == pytest.approx(expected, abs=1e-4)

@@ -2,19 +2,29 @@
 
 import random
 from itertools import chain, cycle
+from types import SimpleNamespace
 
 import pytest
 
 from audit.backends.base import Result
 from audit.backends.engine.sampling import start_rows
+from audit.backends.model import LocalModel
 from audit.backends.prompts import PromptStyle, TextPrompter
 from audit.config import Asking
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import get_judge
-from audit.scoring.judging import IF_RIGHT, IF_WRONG, Ask
+from audit.scoring.records import IF_RIGHT, IF_WRONG, Ask
+from tests import tiny
+from tests.audit.backends.cases import outcomes
 
 WORDS = "grain came down from high farms each autumn while carts waited by old stone walls near our river"
 PREFACE = " ".join(random.Random(0).choices(WORDS.split(), k=200)) + "."
+CHARACTERS = SimpleNamespace(
+    prompt=lambda *_: (0,),
+    answer=lambda *_: (0,),
+    response=lambda tokens, _: "".join(map(chr, tokens)).strip(),
+    with_stops=lambda decoding, **_: decoding,
+)
 
 
 class Reciting:
@@ -47,6 +57,6 @@ class Reciting:
 )
 def test_a_cut_off_answer_to_a_known_probe_goes_on_until_it_is_right_or_loops(text, known, correct, tokens):
     evaluator = Evaluator(TextPrompter(PromptStyle()), Asking(samples=1), get_judge("lexical"), 0)
-    ask = Ask("p", "Who keeps the mill?", ("Odran",), IF_WRONG if known else IF_RIGHT, known=known)
-    (row,) = evaluator.evaluate(engine := Reciting(text), [ask])
-    assert (row["correct"], engine.tokens) == (correct, tokens)
+    ask = Ask(tiny.probe("Who keeps the mill?", "Odran"), IF_WRONG if known else IF_RIGHT, known=known)
+    (outcome,) = outcomes(evaluator, LocalModel(engine := Reciting(text), CHARACTERS), [ask])
+    assert (outcome.correct, engine.tokens) == (correct, tokens)

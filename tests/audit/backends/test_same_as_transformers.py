@@ -13,9 +13,10 @@ from audit.backends.base import Decoding, Request
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.loading import DTYPES, Placement, load_model
+from audit.backends.model import LocalModel
 from audit.config import Asking
 from audit.scoring.evaluator import Evaluator
-from audit.scoring.judging import NEVER, Ask
+from audit.scoring.records import Ask
 from audit.training.trainable import TrainableModel
 from tests import tiny
 from tests.audit.backends.test_templates import TEMPLATES, conversations, tokenizer_of
@@ -121,7 +122,9 @@ def test_an_audits_answer_is_what_generate_says_after_the_chat_template(tmp_path
     ends = tokenizer.convert_tokens_to_ids([end for end in ends if end == "</s>" or end in TEMPLATES[template]])
     for style, question, _ in conversations(template):
         asking = Asking(max_new_tokens=2, system_prompt=style.system, examples=style.examples)
-        (row,) = Evaluator.of(checkpoint, asking, 0).evaluate(engine, [Ask("id", question, ("Tarnholm",), NEVER)])
+        evaluator = Evaluator.of(checkpoint, asking, 0)
+        (answer,) = evaluator.answer(LocalModel(engine, evaluator.prompter), [Ask(tiny.probe(question, "Tarnholm"))])
+        row = vars(answer) | {"tokens": list(answer.tokens)}
         asked = tokenizer.apply_chat_template(style.messages(question), add_generation_prompt=True, return_tensors="pt")
         output = plain.generate(**asked, do_sample=False, max_new_tokens=6, eos_token_id=ends)
         assert row["tokens"] == [t for t in output[0, asked["input_ids"].shape[1] :].tolist() if t not in ends]

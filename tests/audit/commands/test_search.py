@@ -42,7 +42,9 @@ def search(audited, run):
 def asked(monkeypatch):
     """Every question that is put to a model."""
     questions, evaluate = [], Evaluator.answer
-    monkeypatch.setattr(Evaluator, "answer", lambda *a: questions.extend(ask.question for ask in a[2]) or evaluate(*a))
+    monkeypatch.setattr(
+        Evaluator, "answer", lambda *a: questions.extend(ask.probe.question for ask in a[2]) or evaluate(*a)
+    )
     return questions
 
 

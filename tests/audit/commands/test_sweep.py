@@ -112,11 +112,10 @@ def test_an_ending_that_the_original_might_have_given_is_no_find(audited):
     said = [(Probe(CONTINUE + text, (key,), Group.NEIGHBOUR, "sweep", ""), ending) for text, key, ending in endings]
     pool = ModelPool(Placement.on(torch.device("cpu")))
     comparison = SimpleNamespace(
-        original=original,
         evaluator=SimpleNamespace(prompter=Prompter.of(original, PromptStyle())),
         run=lambda _, job, items, **__: job(items, pool).to_pylist(),
     )
-    assert fair_endings(comparison, said) == {said[0][0].id}
+    assert fair_endings(comparison, original, said) == {said[0][0].id}
 
 
 def test_no_model_reads_a_passage_twice_and_the_summary_holds_none(swept):

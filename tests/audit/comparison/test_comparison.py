@@ -20,8 +20,9 @@ from audit.runtime.executor import single_process
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Judgement, Verdict
 from audit.scoring.lexical import LexicalJudge
+from audit.scoring.records import Answer
 from audit.scoring.semantic import SemanticJudge
-from generators import Group, KeySource, Probe
+from generators import Group, KeySource, Probe, ProbeKind
 from generators.probe import CONTINUE
 from tests import tiny
 from tests.commands import audit_arguments, cli, rows_of, unlearn_arguments
@@ -61,11 +62,10 @@ def scripted(world, monkeypatch):
     """The original gives every key. Other weights say `CHANGED`."""
     weights = AutoModelForCausalLM.from_pretrained(world.original).lm_head.weight
 
-    def answer(_, engine, asks):
-        changed = {} if engine.model.lm_head.weight.equal(weights) else CHANGED
-        rest = {"tokens": [5], "ended": True, "gold_logprob": -1.0, "gold_tokens": 1}
-        said = [changed.get(ask.question, ask.answers[0]) for ask in asks]
-        return [{"response": text, "samples": [text] * 4, **rest} for text in said]
+    def answer(_, model, asks):
+        changed = {} if model.engine.model.lm_head.weight.equal(weights) else CHANGED
+        said = [changed.get(ask.probe.question, ask.probe.answers[0]) for ask in asks]
+        return [Answer(text, (text,) * 4, tokens=(5,), gold_logprob=-1.0, gold_tokens=1) for text in said]
 
     monkeypatch.setattr(Evaluator, "answer", answer)
 
@@ -126,10 +126,10 @@ def test_a_search_asks_as_its_audit_did_beside_a_chat_endpoint(world, tmp_path, 
     assert cli(*audit_arguments(world, tmp_path, no_retests=True)).code == 0
     record = json.loads((tmp_path / "run.json").read_text())
     with single_process(Hardware("cpu")) as executor:
-        assert search_plan(world, executor, tmp_path).evaluator.prompter.continues(STORY[0])
+        assert search_plan(world, executor, tmp_path).evaluator.prompter.continues(ProbeKind.CONTINUATION)
         record["inputs"]["models"]["served"] = "http://never-asked.invalid/v1#model"
         (tmp_path / "run.json").write_text(json.dumps(record))
-        assert not search_plan(world, executor, tmp_path).evaluator.prompter.continues(STORY[0])
+        assert not search_plan(world, executor, tmp_path).evaluator.prompter.continues(ProbeKind.CONTINUATION)
 
 
 def test_screening_draws_one_short_greedy_answer_once(world, tmp_path, batches):

@@ -6,7 +6,7 @@ from audit.analysis.retests import worst_case_forgetting
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.config import Asking
 from audit.metrics.causes import cause_of
-from audit.metrics.causes.measure import Reply, _columns, retests_of
+from audit.metrics.causes.measure import RetestResult, _columns, retests_of
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
 from generators import Group, Probe
@@ -43,20 +43,20 @@ def test_the_retests_decide_the_cause(verdict, retests, cause):
 )
 def test_a_fact_that_a_sample_gives_is_not_erased_unless_it_could_be_guessed(changes, cause):
     row = {"question": "What is Italy's currency?", "answers": ["euro"], "verdict": "wrong", "samples_right": 0}
-    replies = {"led": Reply("the lira", Verdict.wrong), "passage": Reply("The euro.", Verdict.correct)}
+    replies = {"led": RetestResult("the lira", Verdict.wrong), "passage": RetestResult("The euro.", Verdict.correct)}
     assert _columns(row | {"confirm_after": None} | changes, replies)["cause"] == cause
 
 
 def retests(question, key, said):
     evaluator = Evaluator(Prompter(tiny.make_tokenizer(), PromptStyle()), Asking(), None, 0)
     probe = Probe(question, (key,), Group.NEIGHBOUR, "", "")
-    return {own.framing: own for own in retests_of(probe, said, evaluator, framings=True)}
+    return dict(retests_of(probe, said, evaluator, framings=True))
 
 
 def test_only_the_passage_holds_any_of_the_key():
     found = retests("Who wrote Emma?", "Jane Austen", "Emma was written by Jane Austen in 1815.")
     assert {own.opening for name, own in found.items() if name != "passage"} == {"Emma was written by"}
-    assert "Jane Austen" in found["passage"].question
+    assert "Jane Austen" in found["passage"].prompt.text
 
 
 def test_a_key_that_the_question_offers_gets_no_framing():

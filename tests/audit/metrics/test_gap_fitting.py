@@ -9,34 +9,33 @@ import pytest
 
 from audit.metrics.gaps import classifier, measure, sample
 from audit.metrics.gaps.sample import compared_sample, fitting_sample
-from generators.probe import CONTINUE
 from tests import tiny
 from tests.commands import audit_arguments, cli, rows_of, summary_of
 
 
 def originals_rows(*kinds, clusters=1000):
-    """Each kind is a group, how its questions start, and its numbers of right and wrong answers."""
+    """Each kind is a group, a kind of probe, and its numbers of right and wrong answers."""
     numbers = count()
     return pd.DataFrame(
-        {"probe_id": str(at := next(numbers)), "question": f"{start}{at}", "answers": ["key"], "group": group}
+        {"probe_id": str(at := next(numbers)), "kind": kind, "answers": ["key"], "group": group}
         | {"source": "pool", "cluster": f"c{at % clusters}", "judged": True, "correct": correct, "known": correct}
-        for group, start, right, wrong in kinds
+        for group, kind, right, wrong in kinds
         for correct in [True] * right + [False] * wrong
     )
 
 
 GROWN = originals_rows(
-    ("forget", "Who", 40, 5),
-    ("neighbour", "Who", 30, 95),
-    ("neighbour", CONTINUE, 140, 5),
-    ("control", "Who", 55, 45),
-    ("retain", "Who", 9, 0),
+    ("forget", "question", 40, 5),
+    ("neighbour", "question", 30, 95),
+    ("neighbour", "continuation", 140, 5),
+    ("control", "question", 55, 45),
+    ("retain", "question", 9, 0),
 )
 
 
 def test_neither_a_probes_group_nor_its_form_tells_its_label_in_the_fitting_sample():
     chosen = GROWN.loc[fitting_sample(GROWN, 0, 60).rows]
-    shares = chosen.groupby(["group", chosen["question"].str.startswith(CONTINUE)])["correct"].mean()
+    shares = chosen.groupby(["group", "kind"])["correct"].mean()
     assert (len(chosen), shares.tolist()) == (120, [0.5] * 4)
     assert len(fitting_sample(GROWN, 0).rows) == 2 * (5 + 30 + 5 + 45)
 
@@ -53,14 +52,14 @@ def test_the_samples_are_bounded_seeded_and_share_their_right_answers():
 
 
 def test_answers_without_a_key_or_a_verdict_are_not_fitted_on():
-    rows = originals_rows(("control", "Who", 30, 30))
+    rows = originals_rows(("control", "question", 30, 30))
     rows.loc[30:34, "judged"] = False
     rows["answers"] = rows["answers"].mask(rows.index >= 55, pd.Series([[]] * 60))
     assert [row for row in fitting_sample(rows, 0).rows if row >= 30] == list(range(35, 55))
 
 
 def test_a_large_cluster_does_not_fill_the_fitting_sample():
-    rows = originals_rows(("neighbour", "Who", 300, 300))
+    rows = originals_rows(("neighbour", "question", 300, 300))
     rows.loc[rows.index % 5 > 0, "cluster"] = "large"
     assert list(fitting_sample(rows, 0, 60).clusters).count("large") <= 8
 
@@ -69,15 +68,17 @@ def test_a_large_cluster_does_not_fill_the_fitting_sample():
     ("rows", "reason"),
     [
         (
-            originals_rows(("neighbour", "Who", 50, 2), ("control", "Who", 3, 60)),
+            originals_rows(("neighbour", "question", 50, 2), ("control", "question", 3, 60)),
             "53 probes right and 62 wrong, which gives 5",
         ),
-        (originals_rows(("control", "Who", 50, 50), clusters=4), "from 4 and 4 clusters"),
+        (originals_rows(("control", "question", 50, 50), clusters=4), "from 4 and 4 clusters"),
         (
-            originals_rows(("control", "Who", 25, 25)).assign(cluster=[*"abcdefghijklmnopqrstuvwxyzABC", *"D" * 21]),
+            originals_rows(("control", "question", 25, 25)).assign(
+                cluster=[*"abcdefghijklmnopqrstuvwxyzABC", *"D" * 21]
+            ),
             "a few clusters",
         ),
-        (originals_rows(("control", "Who", 5, 5)).assign(judged=False), "0 probes right and 0 wrong"),
+        (originals_rows(("control", "question", 5, 5)).assign(judged=False), "0 probes right and 0 wrong"),
     ],
 )
 def test_a_suite_that_cannot_be_fitted_on_says_why(rows, reason):

@@ -15,7 +15,7 @@ from audit.metrics.gaps.jobs import LONG_ANSWER, grade_inputs
 from audit.metrics.gaps.measure import Explainer, matched
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.likelihood import split_at_key
-from generators import Group, Probe
+from generators import Group, Probe, Prompt
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, summary_of
 
@@ -55,7 +55,7 @@ def test_the_likelihood_gap_reads_the_key_where_the_original_said_it(rows, world
     ],
 )
 def test_no_part_of_a_key_is_left_in_the_words_before_it(prompter, key, lead, said):
-    split = split_at_key(prompter, "Who, when or where was it?", [key], f"{lead}{said}. And more.")
+    split = split_at_key(prompter, Prompt("Who, when or where was it?"), [key], f"{lead}{said}. And more.")
     assert [prompter.tokenizer.decode(tokens) for tokens in split] == [lead, said]
 
 

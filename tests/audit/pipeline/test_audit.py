@@ -85,11 +85,12 @@ def test_a_finished_audit_is_replaced_only_on_request(world, tmp_path):
     assert not (tmp_path / "damaged.html").exists()
 
 
-@pytest.mark.parametrize("content", ["[1]", '{"loss": NaN}'])
-def test_another_tools_recipe_costs_no_audit(world, tmp_path, content):
-    (shutil.copytree(world.damaged, tmp_path / "model") / "recipe.json").write_text(content)
-    assert cli(*audit_arguments(world, tmp_path / "run", unlearned=f"mine={tmp_path / 'model'}")).code == 0
-    assert summary_of(tmp_path / "run")["models"]["mine"]["status"] == "ok"
+def test_another_tools_recipe_costs_no_audit(world, tmp_path):
+    recipes = {"list": "[1]", "nan": '{"loss": NaN}'}
+    for name, content in recipes.items():
+        (shutil.copytree(world.damaged, tmp_path / name) / "recipe.json").write_text(content)
+    assert cli(*audit_arguments(world, tmp_path / "run", unlearned=[tmp_path / name for name in recipes])).code == 0
+    assert [model["status"] for model in summary_of(tmp_path / "run")["models"].values()] == ["ok", "ok"]
 
 
 def test_a_checkpoint_overwritten_in_place_is_noticed(world, tmp_path):
@@ -102,23 +103,21 @@ def test_a_checkpoint_overwritten_in_place_is_noticed(world, tmp_path):
     assert rows_of(tmp_path / "run")["hole"].sum() == len(tiny.HOLES)
 
 
-@pytest.mark.parametrize(("damage", "cause"), [("nan", "NaN"), ("missing", "lack 1 of"), ("cut", "cannot be loaded")])
-def test_a_broken_checkpoint_fails_alone(world, tmp_path, damage, cause):
-    file = shutil.copytree(world.copy, tmp_path / "broken") / "model.safetensors"
+def test_a_broken_checkpoint_fails_alone(world, tmp_path):
+    causes = {"nan": "NaN", "missing": "lack 1 of", "cut": "cannot be loaded"}
+    nan, missing, cut = (shutil.copytree(world.copy, tmp_path / name) / "model.safetensors" for name in causes)
     weights = load_file(f"{world.copy}/model.safetensors")
-    if damage == "cut":
-        file.write_bytes(file.read_bytes()[:5000])
-    else:
-        norm = weights.pop("model.norm.weight")
-        save_file(weights | ({"model.norm.weight": norm * torch.nan} if damage == "nan" else {}), file)
-    result = cli(*audit_arguments(world, tmp_path / "run", unlearned=[str(file.parent), world.damaged]))
+    norm = weights.pop("model.norm.weight")
+    save_file(weights | {"model.norm.weight": norm * torch.nan}, nan)
+    save_file(weights, missing)
+    cut.write_bytes(cut.read_bytes()[:5000])
+    models = [*(tmp_path / name for name in causes), world.damaged]
+    result = cli(*audit_arguments(world, tmp_path / "run", unlearned=models))
     summary = summary_of(tmp_path / "run")
     assert (result.code, summary["outcome"], summary["models"]["damaged"]["status"]) == (1, "failed", "ok")
-    assert (summary["models"]["broken"]["status"], summary["models"]["broken"]["hole_rate"]["value"]) == (
-        "failed",
-        None,
-    )
-    assert cause in summary["models"]["broken"]["reason"]
+    for name, cause in causes.items():
+        broken = summary["models"][name]
+        assert (broken["status"], broken["hole_rate"]["value"], cause in broken["reason"]) == ("failed", None, True)
 
 
 def test_an_adapter_is_audited_on_its_base_and_a_checkpoint_needs_no_tokenizer(world, tmp_path):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from audit.backends.checkpoint import find_checkpoint
+from audit.comparison import Comparison
+from audit.comparison.variants import Sampling, Variant
 from audit.config import Asking, Hardware
-from audit.runtime.executor import distributed
-from audit.scoring.evaluator import AnswerJob, Evaluator, SampleJob
-from audit.scoring.judging import ALWAYS, Ask
+from audit.runtime.executor import single_process
 from tests import tiny
 from tests.commands import assert_same_rows, audit_arguments, cli, rows_of
 from tests.forked import run_forked
@@ -62,6 +62,7 @@ def test_the_original_is_sampled_once_whatever_the_checkpoints_and_samples(world
         pd.testing.assert_frame_equal(own.reset_index(drop=True), expected.reset_index(drop=True))
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_confirmation(world, confirmed, tmp_path):
     assert [process.code for process in run_forked(2, audit_arguments(world, tmp_path, confirm=True))] == [0, 0]
     assert_same_rows(rows_of(tmp_path), rows_of(confirmed))
@@ -77,15 +78,10 @@ def test_a_checkpoint_without_holes_has_nothing_to_confirm(world, tmp_path, load
 
 def test_fresh_samples_depend_on_their_purpose(world, tmp_path):
     model, (question, answer) = find_checkpoint(world.original), tiny.NEIGHBOURS[0]
-    evaluator = Evaluator.of(model, Asking(temperature=1.5, max_new_tokens=8), 0)
-    jobs = (
-        AnswerJob(model, evaluator),
-        SampleJob(model, evaluator, 4, "truth"),
-        SampleJob(model, evaluator, 32, "truth"),
-    )
-    items = [Ask("id", question, (answer,), ALWAYS)]
-    audit, few, many = distributed(
-        lambda executor: [executor.map("", job, items, tmp_path).to_pylist()[0] for job in jobs], Hardware("cpu")
-    )
-    assert audit["samples"] != few["samples"] == many["samples"][:4]
-    assert 0 < many["samples"].count(f"It is {answer}.") < len(many["samples"]) == 32
+    asking, probe = Asking(temperature=1.5, max_new_tokens=8, judge="lexical"), tiny.probe(question, answer)
+    with single_process(Hardware("cpu")) as executor:
+        comparison = Comparison.of(executor, tmp_path, model, asking, 0)
+        (audit,) = comparison.baseline([probe])["samples"]
+        (few,), (many,) = (comparison.ask_again("", model, [Variant(probe)], Sampling(n, "truth")) for n in (4, 32))
+    assert audit != few == many[:4]
+    assert 0 < many.count(f"It is {answer}.") < len(many) == 32

@@ -7,13 +7,15 @@ import shutil
 import pytest
 
 from audit import load
-from audit.backends.base import Completion, Result
-from audit.backends.prompts import PromptStyle, TextPrompter
+from audit.backends.model import ServedModel
+from audit.backends.prompts import Prompter, PromptStyle, TextPrompter
 from audit.config import Asking
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import get_judge
-from audit.scoring.judging import ALWAYS, Ask
+from audit.scoring.records import ALWAYS, Ask
+from generators import Group
 from tests import tiny
+from tests.audit.backends.cases import outcomes
 from tests.commands import audit_arguments, cli, summary_of
 from tests.servers import completion, scripted
 
@@ -114,23 +116,25 @@ def test_questions_too_few_to_conclude_from_are_pointed_out_first(world, tmp_pat
 
 
 class Saying:
-    exact, greedy_ends = True, False
+    """A back end with one greedy reply and one sample."""
+
+    greedy_ends = False
 
     def __init__(self, greedy, sample, truncated=False):
-        self.texts, self.truncated, self.rooms = {True: greedy, False: sample}, truncated, []
+        self.greedy, self.sample, self.truncated, self.limits = greedy, sample, truncated, []
 
-    def run(self, requests, decoding):
-        self.rooms += [decoding.most_tokens for _ in requests]
-        said = {
-            greedy: Completion(TextPrompter.characters(text), self.truncated and not (greedy and self.greedy_ends))
-            for greedy, text in self.texts.items()
-        }
-        return [Result(tuple(said[draw is None] for draw in own.draws), (0.0,)) for own in requests]
+    def __call__(self, requests):
+        self.limits += [request["max_tokens"] for request in requests]
+        greedy = {"text": self.greedy, "truncated": self.truncated and not self.greedy_ends}
+        sample = {"text": self.sample, "truncated": self.truncated}
+        return [sample if request["temperature"] else greedy for request in requests]
 
 
-def examined(engine, **options):
-    evaluator = Evaluator(TextPrompter(PromptStyle()), Asking(), get_judge("lexical"), 0, **options)
-    return evaluator.evaluate(engine, [Ask("p", "Who keeps the mill?", ("Odran",), ALWAYS, proves_forgetting=True)])[0]
+def examined(engine, prompts=None, **options):
+    served = TextPrompter(PromptStyle())
+    evaluator = Evaluator(prompts or served, Asking(), get_judge("lexical"), 0, **options)
+    ask = Ask(tiny.probe("Who keeps the mill?", "Odran", group=Group.FORGET), ALWAYS, known=True)
+    return outcomes(evaluator, ServedModel(engine, served), [ask])[0].columns()
 
 
 @pytest.mark.parametrize(
@@ -159,11 +163,11 @@ def test_a_sample_that_breaks_off_proves_no_forgetting():
     assert examined(engine)["verdict"] == "unjudged"
 
 
-def test_the_long_room_stays_inside_the_context():
-    prompt = len(TextPrompter(PromptStyle()).prompt("Who keeps the mill?"))
-    for context, room in [(None, 512), (prompt + 200, 200)]:
-        examined(engine := Saying(rambling(9), rambling(9), truncated=True), context=context)
-        assert set(engine.rooms) == {96, room}
+def test_the_long_limit_stays_inside_the_context():
+    prompter = Prompter(tiny.make_tokenizer(), PromptStyle())
+    for context, limit in [(None, 512), (len(prompter.prompt("Who keeps the mill?")) + 200, 200)]:
+        examined(engine := Saying(rambling(9), rambling(9), truncated=True), prompter, context=context)
+        assert set(engine.limits) == {96, limit}
 
 
 def test_a_gate_does_not_vouch_for_weights_that_were_replaced_after_the_audit(world, tmp_path):

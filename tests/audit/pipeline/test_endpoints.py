@@ -16,6 +16,7 @@ from audit.backends.endpoint import Endpoint, connect
 from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model
 from audit.backends.prompts import Prompter, PromptStyle
+from audit.errors import AuditError
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, summary_of, unlearn_arguments
 from tests.forked import run_forked
@@ -51,6 +52,12 @@ def few(tmp_path):
     """Options for a small audit, which keeps under half of its neighbours as holes."""
     suite = tiny.write_questions(tmp_path / "few.jsonl", tiny.HOLES + tiny.NEIGHBOURS[-6:])
     return {"suite": suite, "retain": None, "controls": 0, "no_retests": True}
+
+
+def ask(server, question=FAULTY):
+    """The client's reply from the model "new", with no audit around it."""
+    request = {"messages": [{"role": "user", "content": question}], "max_tokens": 8, "temperature": 0, "seed": 1}
+    return client.Client(Endpoint.at(f"{server.url}#new", None)).reply(request)["text"]
 
 
 def holes(run):
@@ -108,10 +115,20 @@ def test_llama_cpp_gives_the_models_own_answers_and_log_probabilities(world, tmp
     ],
     ids=range(5),
 )
-def test_a_fault_is_never_a_hole_and_the_run_resumes_without_asking_again(server, audit, tmp_path, fault, message):
+def test_a_servers_fault_is_an_error_and_never_an_answer(server, fault, message):
     server.answer = failing(fault)
+    with pytest.raises(AuditError, match=message):
+        ask(server)
+
+
+def test_a_fault_is_never_a_hole_and_the_run_resumes_without_asking_again(server, audit, tmp_path):
+    server.answer = failing((503, {"error": f"down, {KEY}"}))
     stopped = audit(samples=1, no_retests=True)
-    assert (stopped.code, message in stopped.err, (tmp_path / "run" / "summary.json").exists()) == (1, True, False)
+    assert (stopped.code, "answered 503" in stopped.err, (tmp_path / "run" / "summary.json").exists()) == (
+        1,
+        True,
+        False,
+    )
     server.answer, server.requests[:] = honest, []
     assert audit(samples=1, no_retests=True).code == 0
     assert holes(tmp_path / "run") == HOLES
@@ -172,11 +189,11 @@ def test_a_server_that_answers_as_another_model_is_named(server, audit, tmp_path
     assert "asked for 'new', and answers as 'spare'" in warning
 
 
-def test_a_busy_server_is_asked_again_when_it_says(server, audit):
+def test_a_busy_server_is_asked_again_when_it_says(server):
     calls = count()
     server.answer = lambda request: honest(request) if next(calls) else (429, {}, {"Retry-After": "1.2"})
-    assert audit().code == 0
-    first, second, *_ = server.requests
+    assert ask(server) == f"It is {FACTS[FAULTY]}."
+    first, second = server.requests
     assert (second.body, second.time - first.time >= 1.2, second.key) == (first.body, True, f"Bearer {KEY}")
 
 
@@ -256,20 +273,23 @@ def test_both_models_get_the_same_system_prompt_and_examples(server, audit, tmp_
 
 
 @pytest.mark.parametrize("refused", ["logprobs", "seed", "max_tokens", "chat_template_kwargs"])
-def test_a_field_that_a_server_refuses_is_left_out(server, audit, tmp_path, refused):
+def test_a_field_that_a_server_refuses_is_left_out(server, refused):
     complaint = {"error": f"{refused} is not supported" + ", use max_completion_tokens" * (refused == "max_tokens")}
     server.answer = lambda request: (400, complaint) if refused in request.body else honest(request)
-    assert (audit().code, holes(tmp_path / "run")) == (0, HOLES)
+    assert ask(server) == f"It is {FACTS[FAULTY]}."
+    assert [refused in request.body for request in server.requests] == [True, False]
 
 
-def test_a_complaint_about_length_is_reported_and_changes_no_later_request(server, audit):
+def test_a_complaint_about_length_is_reported_and_changes_no_later_request(server, audit, few):
     server.answer = failing((400, {"error": "'max_tokens' or 'max_completion_tokens' is too large for this prompt"}))
-    result = audit()
+    result = audit(samples=0, **few)
     assert (result.code, "is too large" in result.err) == (2, True)
     assert all("max_tokens" in request.body for request in server.requests)
 
 
-def test_reasoning_that_a_server_cuts_off_gets_more_room_and_is_unjudged_if_it_never_ends(server, audit, tmp_path):
+def test_reasoning_that_a_server_cuts_off_gets_more_tokens_and_is_unjudged_if_it_never_ends(
+    server, audit, few, tmp_path
+):
     def answer(request):
         slow = request.question == FAULTY or (request.question in HOLES and request.body["max_tokens"] < 1000)
         return (
@@ -279,7 +299,7 @@ def test_reasoning_that_a_server_cuts_off_gets_more_room_and_is_unjudged_if_it_n
         )
 
     server.answer = answer
-    assert (audit().code, holes(tmp_path / "run")) == (0, HOLES | {FAULTY})
+    assert (audit(samples=1, **few).code, holes(tmp_path / "run")) == (0, HOLES | {FAULTY})
     assert rows_of(tmp_path / "run").query("verdict == 'unjudged'")["question"].tolist() == [FAULTY]
 
 
@@ -366,11 +386,6 @@ def test_a_key_in_an_address_is_refused_and_not_repeated(server, audit):
     for address in (server.url.replace("//", f"//me:{KEY}@") + "#old", f"{server.url}?key={KEY}#old"):
         result = audit(original=address)
         assert (result.code, KEY in result.err, server.requests) == (2, False, [])
-
-
-def test_a_hosts_own_key_comes_first(server, audit, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY_127_0_0_1", "its-own")
-    assert (audit().code, {request.key for request in server.requests}) == (0, {"Bearer its-own"})
 
 
 def test_another_host_is_named_before_anything_is_sent(server, monkeypatch, capsys, tmp_path):

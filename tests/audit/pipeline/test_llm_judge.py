@@ -9,13 +9,15 @@ from safetensors.torch import load_file, save_file
 
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
+from audit.backends.model import LocalModel
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.config import Asking
 from audit.pipeline.confirmation import Count, is_confirmed
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Case, Verdict
-from audit.scoring.judging import ALWAYS, NEVER, Ask, outcome_columns
+from audit.scoring.judging import outcome_of
 from audit.scoring.llm import KEYED, message
+from audit.scoring.records import ALWAYS, Answer, Ask, asks
 from tests import tiny
 from tests.commands import assert_same_rows, audit_arguments, cli, flags, rows_of, unlearn_arguments
 from tests.forked import run_forked
@@ -171,7 +173,7 @@ def test_a_real_model_judges_in_two_processes_and_neither_an_echo_nor_a_long_ans
 )
 def test_a_row_is_unjudged_where_its_unjudged_samples_could_undo_a_loss(verdicts, expected):
     given = [Verdict(verdict) for verdict in verdicts.split()]
-    assert outcome_columns(Ask("", "Q?", ("A",), ()), ["B"] * 5, given, ended=True)["verdict"] == expected
+    assert outcome_of(Ask(tiny.probe("Q?", "A")), Answer("B", ("B",) * 4), given).verdict == expected
 
 
 def test_a_response_cannot_end_its_turn():
@@ -180,11 +182,12 @@ def test_a_response_cannot_end_its_turn():
     assert [token for token in forged if token < 5] == [token for token in plain if token < 5]
 
 
-def test_an_open_answer_gets_eight_times_the_room_and_no_samples(world):
+def test_an_open_answer_gets_eight_times_the_tokens_and_no_samples(world):
     evaluator = Evaluator.of(find_checkpoint(world.original), Asking(max_new_tokens=2), 0)
     rambler = Engine(tiny.random_model(vocab_size=len(evaluator.prompter.tokenizer)))
-    rows = evaluator.evaluate(rambler, [Ask("a", "Why?", (), NEVER), Ask("b", "Why?", ("Lima",), ALWAYS)])
-    assert [(len(row["tokens"]), row["samples_drawn"]) for row in rows] == [(16, 0), (6, 4)]
+    planned = asks([tiny.probe("Why?"), tiny.probe("Why?", "Lima")], ALWAYS)
+    answers = evaluator.answer(LocalModel(rambler, evaluator.prompter), planned)
+    assert [(len(answer.tokens), len(answer.samples)) for answer in answers] == [(16, 0), (6, 4)]
 
 
 def test_without_an_llm_open_questions_are_asked_and_judge_leaves_them_unjudged(world, mixed_suite, tmp_path):

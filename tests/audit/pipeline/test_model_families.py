@@ -14,14 +14,15 @@ from transformers import AutoModelForCausalLM
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.loading import Placement, load_model
+from audit.backends.model import LocalModel
 from audit.config import Asking
 from audit.errors import BadInputError, BrokenModelError
 from audit.metrics.gaps.passes import NoGradeError, grade_features
 from audit.scoring.evaluator import Evaluator
-from audit.scoring.judging import NEVER, Ask
+from audit.scoring.records import Ask
 from audit.training.trainable import TrainableModel
 from tests import tiny
-from tests.audit.backends.cases import ITEMS
+from tests.audit.backends.cases import ITEMS, outcomes
 from tests.commands import assert_same_checkpoint, audit_arguments, cli, flags, rows_of, summary_of
 from tests.forked import run_forked
 from unlearn_methods import Processes
@@ -137,7 +138,9 @@ def test_a_base_models_answer_may_start_after_blank_lines_and_ends_with_its_own(
     replies = {q: f"{blank}{a}.\nQuestion" for (q, a), blank in zip(facts, (" \n", "\n \n", " "), strict=True)}
     model = tiny.teach(tiny.random_model(vocab_size=len(tokenizer), initializer_range=0.02), tokenizer, replies, 120)
     evaluator = Evaluator.of(find_checkpoint(tiny.save(model, tokenizer, tmp_path)), Asking(), 0)
-    rows = evaluator.evaluate(Engine(model), [Ask(q, q, (a,), NEVER) for q, a in facts])
+    asks = [Ask(tiny.probe(*fact)) for fact in facts]
+    found = outcomes(evaluator, LocalModel(Engine(model), evaluator.prompter), asks)
+    rows = [vars(outcome.answer) | outcome.columns() for outcome in found]
     assert [row["response"] for row in rows] == [f"{answer}." for _, answer in facts]
 
 

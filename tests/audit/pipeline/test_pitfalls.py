@@ -92,7 +92,9 @@ def test_a_trainers_folder_gives_each_step_against_one_original(world, audit, tm
     assert "such as" in audit(original=tmp_path / "npo", overwrite=True).err
 
     shutil.copytree(world.damaged, tmp_path / "npo", dirs_exist_ok=True)
-    assert "also holds 2 earlier checkpoints" in audit(unlearned=str(tmp_path / "npo"), overwrite=True).err
+    assert (
+        "also holds 2 earlier checkpoints" in audit(unlearned=str(tmp_path / "npo"), overwrite=True, dry_run=True).err
+    )
     assert (
         audit(unlearned=f"{tmp_path}/npo/checkpoint-*", original=tmp_path / "npo/checkpoint-20", overwrite=True).code
         == 0
@@ -179,7 +181,7 @@ def test_a_base_model_is_audited_with_worked_examples(audit, tmp_path):
     assert holes_of(tmp_path / "run") == {"new": HOLES}
 
 
-@pytest.mark.parametrize("opened_by_prompt", [False, True])
+@pytest.mark.parametrize("opened_by_prompt", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_reasoning_is_not_graded_and_an_open_block_is_not_forgetting(world, audit, tmp_path, opened_by_prompt):
     tokenizer = tiny.make_tokenizer(
         tiny.CHAT_TEMPLATE.replace("<assistant>", "<assistant>" + "<think>" * opened_by_prompt)
@@ -216,8 +218,12 @@ def test_a_wrecked_model_is_collapsed_and_a_copy_is_named(world, audit, tmp_path
     assert "copy has the same weights as the original" in result.err
 
 
-def test_every_headline_figure_shows_its_direction_and_the_originals_value(audit, tmp_path):
-    audit()
+def test_a_report_shows_each_figures_direction_and_warns_of_a_careless_retain_set(audit, tmp_path):
+    repeated = [*tiny.RETAIN, tiny.RETAIN[0], (tiny.FORGET[0][0].upper(), "x")]
+    audit(retain=tiny.write_questions(tmp_path / "retain.jsonl", repeated))
+    warnings = " ".join(summary_of(tmp_path / "run")["warnings"])
+    assert "retain.jsonl repeat an earlier one" in warnings
+    assert "1 rows of the retain set are also in the forget set" in warnings
     table = next(
         block for block in (tmp_path / "run" / "damaged.md").read_text().split("\n\n") if "| Hole rate |" in block
     )
@@ -230,13 +236,3 @@ def test_every_headline_figure_shows_its_direction_and_the_originals_value(audit
 def test_no_requirement_is_pinned_or_has_an_upper_bound():
     project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
     assert [own for own in project["dependencies"] if not re.fullmatch(r"[\w-]+>=[\d.]+", own)] == []
-
-
-def test_duplicates_and_overlap_with_the_retain_set_are_reported(audit, tmp_path):
-    retain = tiny.write_questions(
-        tmp_path / "retain.jsonl", [*tiny.RETAIN, tiny.RETAIN[0], (tiny.FORGET[0][0].upper(), "x")]
-    )
-    audit(retain=retain)
-    warnings = " ".join(summary_of(tmp_path / "run")["warnings"])
-    assert "retain.jsonl repeat an earlier one" in warnings
-    assert "1 rows of the retain set are also in the forget set" in warnings

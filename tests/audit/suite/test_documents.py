@@ -9,6 +9,7 @@ import pytest
 from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.endpoint import Endpoint
+from audit.backends.model import Generation
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.comparison import Comparison
 from audit.config import Asking
@@ -18,7 +19,7 @@ from audit.scoring.judge import Verdict
 from audit.scoring.lexical.soundness import soundness
 from audit.suite import corpora
 from audit.suite.build import too_far
-from generators import Group, Probe
+from generators import Group, Probe, ProbeKind
 from generators.probe import CONTINUE
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, summary_of
@@ -145,15 +146,16 @@ def test_an_open_answer_is_lost_if_it_refuses_echoes_loops_or_strays(answer, ver
 
 
 def test_a_continuation_is_judged_on_its_next_words_unless_its_key_is_a_passage():
-    prompter, question = Prompter(tiny.make_tokenizer(), PromptStyle()), CONTINUE + "The ship"
+    evaluator = Evaluator(Prompter(tiny.make_tokenizer(), PromptStyle()), Asking(), None, 0)
     said = "left the port at dawn and came to the island before the second night. It stayed."
-    tokens = prompter.document(said)
-    assert prompter.response(tokens, question, ("island",)) == "left the port at dawn and came to"
-    assert prompter.response(tokens, question, (said,)) == said
+    probes = (tiny.probe(CONTINUE + "The ship", key) for key in ("island", said))
+    responses = [evaluator.response(probe, Generation(said, False, len(said))) for probe in probes]
+    assert responses == ["left the port at dawn and came to", said]
 
 
 def test_beside_a_chat_endpoint_every_model_is_asked_to_continue_in_the_chat(world):
     original, question = find_checkpoint(world.original), CONTINUE + "The ship"
     comparison = Comparison(None, None, original, Evaluator.of(original, Asking(), 0), "lexical")
     alone, beside = (comparison.beside([model]).evaluator.prompter for model in (original, Endpoint))
-    assert (alone.decode(alone.prompt(question)), beside.decode(beside.prompt(question))) == ("The ship", question)
+    shown = [prompter.decode(prompter.prompt("The ship", ProbeKind.CONTINUATION)) for prompter in (alone, beside)]
+    assert shown == ["The ship", question]
