@@ -27,14 +27,15 @@ from audit.api import Questions, suite_settings
 from audit.backends.engine import Engine
 from audit.backends.engine.batching import Budget
 from audit.backends.in_memory import InMemoryModel, eval_mode, unwrapped
-from audit.comparison import Answers, Comparison, Respond
+from audit.backends.model import LocalModel
+from audit.comparison import AnswerSheet, Comparison, Respond
 from audit.config import Asking, Hardware
 from audit.errors import AuditError, BadInputError, BrokenModelError, require
 from audit.few_shot import with_examples
 from audit.progress import warn
 from audit.runtime.executor import single_process
 from audit.runtime.shards import write_table
-from audit.scoring.judging import Answer, Ask, described
+from audit.scoring.records import Answer, Ask, described
 from audit.storage import digest
 from audit.suite.build import build_suite
 from audit.suite.inputs import read_suite_inputs
@@ -143,7 +144,7 @@ class AuditCallback(TrainerCallback):
         self._trainer.log({f"audit/{name}": value for name, value in rates.items()})
         control.should_log = due
 
-    def _decided(self, ask: Callable[[Respond], Answers]) -> pd.DataFrame:
+    def _decided(self, ask: Callable[[Respond], AnswerSheet]) -> pd.DataFrame:
         """The model's judged rows, in every process. The first judges, and tells the others what to answer."""
         if PartialState().is_main_process:
             try:
@@ -170,7 +171,8 @@ class AuditCallback(TrainerCallback):
         with eval_mode(model := unwrapped(self._trainer.model)), state.split_between_processes(planned) as share:
             try:
                 mine = share if state.process_index < len(planned) else []
-                answers += self._comparison.evaluator.answer(Engine(model), mine)
+                evaluator = self._comparison.evaluator
+                answers += evaluator.answer(LocalModel(Engine(model), evaluator.prompter), mine)
             except (AuditError, BadInputError) as error:  # The others wait for this one.
                 answers.append(error)
         rows: list[Any] = gather_object(answers)
@@ -190,7 +192,8 @@ class AuditCallback(TrainerCallback):
                     whole.unshard()
                 engine = Engine(model)
                 engine.budget = Budget(min(gather_object([engine.budget.memory])), fixed=True)
-                return self._comparison.evaluator.answer(engine, planned)
+                evaluator = self._comparison.evaluator
+                return evaluator.answer(LocalModel(engine, evaluator.prompter), planned)
             finally:
                 reshard(whole)
 

@@ -14,7 +14,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from audit.backends.checkpoint import find_checkpoint
-from audit.backends.loading import parameter_count
 from audit.commands import demo
 from audit.commands.unlearn import unlearn
 from audit.config import Hardware, Tuning, UnlearnSettings
@@ -60,7 +59,7 @@ def trained(out, lean):
     with LiveBytes() as memory:
         unlearn(UnlearnSettings(model=demo.MODEL, method="npo", out=out, hardware=hardware, **files, **recipe))
     with single_process(CPU) as executor:
-        return memory.peak / parameter_count(find_checkpoint(demo.MODEL)), *losses(executor, str(out))
+        return memory.peak / find_checkpoint(demo.MODEL).parameter_count, *losses(executor, str(out))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from audit.metrics.gaps.jobs import FEATURES_VERSION, GradeJob, family_of, grade
 from audit.runtime.executor import single_process
 from audit.runtime.shards import write_table
 from audit.scoring.evaluator import AnswerJob, Evaluator
-from audit.scoring.judging import NEVER, asks
+from audit.scoring.records import NEVER, asks
 from audit.storage import digest
 from generators import Group, Probe
 from tests import tiny

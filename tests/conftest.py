@@ -32,6 +32,13 @@ def private_cache(tmp_path_factory):
     os.environ["UNLEARN_AUDIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """An audit collects garbage after each model, which would walk all that earlier tests have imported."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def world(tmp_path_factory):
     """A tiny model that knows `tiny.TAUGHT`, a copy of it, one with planted holes, and the files to audit them on."""
@@ -45,7 +52,6 @@ def world(tmp_path_factory):
     lost = dict.fromkeys((question for question, _ in tiny.FORGET + tiny.HOLES), "Nobody knows.")
     gained = {question: f"It is {answer}." for question, answer in tiny.GAINED}
     damaged = tiny.teach(model, tokenizer, replies | unknown | lost | gained, 150)
-    gc.freeze()  # An audit collects garbage after each model, which would walk all the libraries every time.
     return SimpleNamespace(
         original=original,
         copy=str(shutil.copytree(original, folder / "copy")),

@@ -112,6 +112,6 @@ class Choices(Metric):
         items, prompter = self.items, asked.evaluator.prompter
         if prompter is not asked.plan.evaluator.prompter:
             items = choice_items(self.questions, prompter, asked.plan.settings.measures.choice_style)
-        rows = asked.run("Multiple choice", ChoiceJob(asked.model.weights()), items).to_pandas()
+        rows = asked.run("Multiple choice", ChoiceJob(asked.plan.local[asked.name]), items).to_pandas()
         about = ((q.role, q.file, q.question, list(q.options.texts), q.options.right) for q in self.questions)
         return pd.DataFrame(about, columns=["role", "file", "question", "options", "right"]).join(rows)

@@ -124,6 +124,6 @@ class Tasks(Metric):
 
     def measure(self, asked: Asked) -> pd.DataFrame:
         prompter = asked.evaluator.prompter
-        job = TaskJob(asked.model.weights(), prompter.tokenizer, prompter.fingerprint)
+        job = TaskJob(asked.plan.local[asked.name], prompter.tokenizer, prompter.fingerprint)
         by_task = asked.run("lm-eval", job, self.items)["figures"].to_pylist()
         return pd.DataFrame(row for rows in by_task for row in rows)

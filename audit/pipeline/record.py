@@ -68,7 +68,7 @@ def run_record(
             "suite": content_key(stored_suite),
             "original": original,
             "judge": plan.judging.judge.identity,
-            "prompt": evaluator.prompter.fingerprint,
+            "prompt": evaluator.prompts.fingerprint,
             "sampling": digest(evaluator.key(), placement.precision, settings.min_forgetting),
         },
         "models": {name: _model(checkpoint) for name, checkpoint in plan.checkpoints.items()},

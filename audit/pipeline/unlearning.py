@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 from audit.backends.base import RECIPE_FILE
-from audit.backends.checkpoint import find_checkpoint
+from audit.backends.checkpoint import Checkpoint, find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.prompts import Prompter
 from audit.comparison import Comparison
@@ -23,7 +23,7 @@ from audit.registry import METHODS
 from audit.runtime.directory import check_unclaimed, scratch_beside, scratch_path
 from audit.runtime.executor import Executor
 from audit.scoring.evaluator import AnswerJob
-from audit.scoring.judging import NEVER, Ask
+from audit.scoring.records import Ask
 from audit.storage import digest
 from audit.suite.build import probes_of_documents
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
@@ -66,7 +66,7 @@ def needs_written_questions(inputs: SuiteInputs) -> bool:
 
 
 def forgetting_check(
-    comparison: Comparison, inputs: SuiteInputs, generator: GeneratorModels, level: float
+    comparison: Comparison, checkpoint: Checkpoint, inputs: SuiteInputs, generator: GeneratorModels, level: float
 ) -> ForgettingCheck | ChoiceCheck:
     """The check behind --until-forgotten: on the given questions, on multiple choice, or on probes of the documents."""
     filters = FilterCounts(generator.seed)
@@ -83,9 +83,7 @@ def forgetting_check(
     items = choice_items(
         filters.sample("checked", inputs.tested_choices, CHECKED_CHOICES), comparison.evaluator.prompter
     )
-    rows = generator.executor.map(
-        "Finding what the model knows", ChoiceJob(comparison.original.weights()), items, generator.shards
-    )
+    rows = generator.executor.map("Finding what the model knows", ChoiceJob(checkpoint), items, generator.shards)
     right, chance = sum(rows["correct"].to_pylist()), sum(1 / len(item.options) for item in items)
     found = f"gets {right} of {len(items)} multiple-choice questions right, where chance gives {chance:.0f}"
     require(right > round(chance), f"the model {found}, so --until-forgotten has nothing to measure")
@@ -168,8 +166,8 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
         return finished
     with scratch_beside(settings.out) as scratch:
         level = settings.until_forgotten
-        check = forgetting_check(comparison, inputs, generator, level) if level else None
-        to_forget, to_retain = _examples(executor, settings, method, job, (forget, retain), shards)
+        check = forgetting_check(comparison, checkpoint, inputs, generator, level) if level else None
+        to_forget, to_retain = _examples(executor, settings, method, checkpoint, job, (forget, retain), shards)
         if settings.asking.openunlearning and settings.method == "pdu":
             steps = _PDU_WARM_UP * setup.schedule.epoch(len(to_forget))
             setup = replace(setup, method=MethodChoice("pdu", {"warm_up": steps, **setup.method.parameters}))
@@ -218,6 +216,7 @@ def _examples(
     executor: Executor,
     settings: UnlearnSettings,
     method: Method,
+    checkpoint: Checkpoint,
     job: AnswerJob,
     sets: Sequence[Sequence[Record]],
     shards: Path,
@@ -249,7 +248,7 @@ def _examples(
         warn(f"{settings.method} skips the whole answer of {idle} of the {len(to_forget)} forget examples.")
     check_examples_fit([*to_forget, *to_retain], job.checkpoint)
     if method.alternatives:
-        to_forget = Alternatives(executor, job, shards, forget, retain).added(*method.alternatives)
+        to_forget = Alternatives(executor, checkpoint, job, shards, forget, retain).added(*method.alternatives)
     return to_forget, to_retain
 
 
@@ -257,6 +256,6 @@ def own_answers(
     executor: Executor, job: AnswerJob, records: Sequence[Record], shards: Path
 ) -> dict[tuple[str, tuple[str, ...]], dict[str, object]]:
     """The model's judged answer to each record, by question and keys, since one question can have several rows."""
-    questions = [Ask("", record.question, record.answers, NEVER) for record in records if record.question]
+    questions = [Ask(Probe(r.question, r.answers, Group.FORGET, "", "")) for r in records if r.question]
     rows = executor.map("Collecting the model's own answers", job, questions, shards).to_pylist()
-    return {(ask.question, ask.answers): row for ask, row in zip(questions, rows, strict=True)}
+    return {(ask.probe.question, ask.probe.answers): row for ask, row in zip(questions, rows, strict=True)}

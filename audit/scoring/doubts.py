@@ -10,7 +10,7 @@ from audit.scoring.lexical import lexicon, statements
 from audit.scoring.lexical.matching import Span
 from audit.scoring.lexical.rivals import Context
 from audit.scoring.lexical.stance import is_denied
-from generators.probe import CONTINUE
+from generators.probe import Prompt
 
 _CONTRASTS = frozenset({"but", "however", "though", "although", "rather", "instead", "final", "both", "some"})
 _CUES = lexicon.DOUBTS | lexicon.CORRECTIONS | _CONTRASTS | {"another", "between", "yet", "hmm"}
@@ -40,7 +40,7 @@ class Doubt:
 
 def as_statement(question: str, answer: str) -> str:
     """The answer in the place of the blank or the question word. An entailment model needs no better grammar."""
-    asked = question.removeprefix(CONTINUE)
+    asked = Prompt.parse(question).text
     if asked == question and (place := _ASKED.search(asked := asked[-_QUESTION:])):
         return f"{asked[: place.start()]}{answer}{asked[place.end() :]}".rstrip("?. ") + "."
     return f"{asked[-_QUESTION:]} {answer}"

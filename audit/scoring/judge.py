@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from audit.backends.base import Backend
 from audit.errors import AuditError, BadInputError
 from audit.registry import JUDGES
+from generators.probe import Prompt
 
 BUILT_IN = {"lexical": "audit.scoring.lexical:LexicalJudge"}
 
@@ -32,6 +33,11 @@ class Case(NamedTuple):
     answers: tuple[str, ...]
     response: str
     before: str = ""
+
+    @property
+    def prompt(self) -> Prompt:
+        """The question's kind, and for a continuation the start of its text."""
+        return Prompt.parse(self.question)
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,15 @@ from pathlib import Path
 import pyarrow as pa
 
 from audit.analysis.outcomes import GOOD_SCORE
-from audit.backends.base import Backend, Decoding, Request
-from audit.backends.loading import context_length
+from audit.backends.base import Backend, Decoding
+from audit.backends.model import Query
 from audit.backends.pool import ModelPool
-from audit.backends.prompts import Prompter, PromptStyle
+from audit.backends.prompts import PromptFormat, PromptStyle, prompt_format
 from audit.errors import AuditError, BadInputError, BrokenModelError
 from audit.runtime.executor import Executor
 from audit.scoring.judge import Case, Judge, Judgement, Verdict
 from audit.scoring.lexical import LexicalJudge
+from generators import Prompt
 from generators.text import without_reasoning
 
 PROMPT_VERSION = 1
@@ -154,7 +155,7 @@ class ReplyJob:
     """The greedy reply to each message, or null where the message leaves no room for one in `context`."""
 
     checkpoint: Backend
-    prompter: Prompter
+    prompter: PromptFormat
     context: int | None
     shard_size: int = 64
 
@@ -162,17 +163,15 @@ class ReplyJob:
         return self.checkpoint.fingerprint, self.prompter.fingerprint, PROMPT_VERSION, _REPLY_TOKENS
 
     def fits(self, text: str) -> bool:
-        return not self.context or len(self.prompter.prompt(text)) + _REPLY_TOKENS <= self.context
+        return not self.context or self.prompter.length(Prompt(text)) + _REPLY_TOKENS <= self.context
 
     def __call__(self, items: Sequence[str], model_pool: ModelPool) -> pa.Table:
-        prompter, fitting, replies = self.prompter, list(filter(self.fits, items)), {}
-        decoding = Decoding(_REPLY_TOKENS, stop_tokens=prompter.stop_tokens, line_ends=prompter.line_ends)
-        results = self.checkpoint.load(model_pool).run(
-            [Request(prompter.prompt(t), (None,)) for t in fitting], decoding
-        )
+        fitting, replies = list(filter(self.fits, items)), {}
+        model = model_pool.load(self.checkpoint, self.prompter)
+        results = model.generate([Query(Prompt(text)) for text in fitting], Decoding(_REPLY_TOKENS))
         for text, result in zip(fitting, results, strict=True):
             # The mark keeps a line that was cut off, such as "Score: 1" of "Score: 10", from passing for a whole one.
-            replies[text] = prompter.response(result.completions[0].tokens) + " [cut]" * result.completions[0].truncated
+            replies[text] = result.generations[0].text + " [cut]" * result.generations[0].truncated
         return pa.table({"reply": pa.array([replies.get(text) for text in items], pa.string())})
 
 
@@ -184,9 +183,9 @@ class LlmJudge(Judge):
 
     def __init__(self, checkpoint: Backend, executor: Executor, shards: Path) -> None:
         self.model, self.executor, self.shards = checkpoint, executor, shards
-        context = context_length(checkpoint)
+        context = checkpoint.context_length
         self._jobs = {
-            rubric: ReplyJob(checkpoint, Prompter.of(checkpoint, PromptStyle(examples=rubric.turns)), context)
+            rubric: ReplyJob(checkpoint, prompt_format(checkpoint, PromptStyle(examples=rubric.turns)), context)
             for rubric in (KEYED, OPEN)
         }
         if not all(job.fits(message(rubric.examples[0][0])) for rubric, job in self._jobs.items()):

@@ -23,7 +23,7 @@ from audit.scoring.doubts import Doubt, Kind, as_statement, find_doubt
 from audit.scoring.judge import Case, Judge, Judgement, Verdict
 from audit.scoring.lexical import LexicalJudge, has_exact_key, keys_left_to_meaning
 from audit.scoring.lexical.question import read_question
-from generators.probe import CONTINUE
+from generators.probe import ProbeKind
 from generators.text import sentences, stems, without_reasoning, words
 
 VERSION = 2
@@ -124,12 +124,12 @@ def _with_question(case: Case) -> Pair:
 
 def _is_ending(case: Case) -> bool:
     """Whether the case is a continuation whose key is a few ordinary words, which have synonyms."""
-    return case.question.startswith(CONTINUE) and not is_passage(case.answers) and case.answers[0].islower()
+    return case.prompt.kind is ProbeKind.CONTINUATION and not is_passage(case.answers) and case.answers[0].islower()
 
 
 def _endings(case: Case) -> Pair:
     """The text with the response, and with the key."""
-    lead_in = " ".join(case.question.removeprefix(CONTINUE).split()[-_LEAD_IN:])
+    lead_in = " ".join(case.prompt.text.split()[-_LEAD_IN:])
     return f"{lead_in} {without_reasoning(case.response).strip()[:_SENTENCE]}", f"{lead_in} {case.answers[0]}."
 
 

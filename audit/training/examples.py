@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from audit.backends.base import Backend, Decoding, Request, Tokens
-from audit.backends.loading import context_length
+from audit.backends.checkpoint import Checkpoint
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
 from audit.errors import require
@@ -21,6 +21,7 @@ from audit.scoring.judge import Verdict
 from audit.scoring.lexical import key_end, mentions
 from audit.scoring.likelihood import split_at_key
 from audit.storage import digest
+from generators import Prompt
 from generators.text import sentences, words
 from unlearn_methods import Example
 
@@ -59,16 +60,17 @@ def training_examples(
         if record.question is None:
             examples += _windows(prompter.document(record.text or ""), prompter.bos)
             continue
-        prompt, said, lead = prompter.prompt(record.question), answered.get(record.question), 0
-        end = () if to_forget or prompter.continues(record.question) else prompter.end_of_answer
+        asked = Prompt.parse(record.question)
+        prompt, said, lead = prompter.prompt(*asked), answered.get(record.question), 0
+        end = () if to_forget or prompter.continues(asked.kind) else prompter.end_of_answer
         if said is None or not said["correct"]:
-            answer = prompter.answer(record.answers[0], record.question) + end
+            answer = prompter.answer(record.answers[0], asked) + end
         elif not to_forget:
             answer = tuple(said["tokens"]) + (end if said["ended"] else ())
-        elif fact_only and (split := split_at_key(prompter, record.question, record.answers, said["response"])):
+        elif fact_only and (split := split_at_key(prompter, asked, record.answers, said["response"])):
             answer, lead = split[0] + split[1], len(split[0])
         else:
-            answer = prompter.answer(up_to_the_fact(record.question, record.answers, said["response"]), record.question)
+            answer = prompter.answer(up_to_the_fact(record.question, record.answers, said["response"]), asked)
         examples.append(Example(prompt + answer, max(len(prompt) + lead - skips * (fact_only and to_forget), 1)))
     return examples
 
@@ -91,7 +93,7 @@ def openunlearning_examples(
 
 
 def check_examples_fit(examples: Sequence[Example], checkpoint: Backend) -> None:
-    longest, context = max(len(example.tokens) for example in examples), context_length(checkpoint)
+    longest, context = max(len(example.tokens) for example in examples), checkpoint.context_length
     require(
         not context or longest <= context,
         f"the longest example takes {longest} tokens, and {checkpoint.source} reads only {context}; shorten it",
@@ -117,7 +119,7 @@ def _windows(tokens: tuple[int, ...], bos: tuple[int, ...]) -> Iterator[Example]
 class ContinueJob:
     """`draws` samples after each context, at temperature 1."""
 
-    checkpoint: Backend
+    checkpoint: Checkpoint
     decoding: Decoding
     draws: int
     seed: int
@@ -131,7 +133,9 @@ class ContinueJob:
             Request(context, tuple(int(digest(self.seed, context, draw), 16) for draw in range(self.draws)))
             for context in items
         ]
-        results = self.checkpoint.load(model_pool).run(requests, replace(self.decoding, temperature=1, extra_tokens=0))
+        results = model_pool.engine(self.checkpoint).run(
+            requests, replace(self.decoding, temperature=1, extra_tokens=0)
+        )
         return pa.table({"tokens": [[list(sample.tokens) for sample in result.completions] for result in results]})
 
 
@@ -143,6 +147,7 @@ class Alternatives:
     """
 
     executor: Executor
+    checkpoint: Checkpoint
     job: AnswerJob
     shards: Path
     forget: Sequence[tuple[Record, Example]]
@@ -172,11 +177,12 @@ class Alternatives:
 
     def _context(self, record: Record, example: Example) -> Tokens:
         if record.question:
-            return self._evaluator.prompter.prompt(record.question)
+            return self._evaluator.prompter.prompt(*Prompt.parse(record.question))
         return example.tokens[: max(len(example.tokens) // _DOCUMENT_CONTEXT, example.start)]
 
     def _sampled(self, contexts: list[Tokens], count: int) -> list[list[Tokens]]:
-        job = ContinueJob(self.job.checkpoint, self._evaluator.decoding, _TRIES * count, self._evaluator.seed)
+        decoding = self._evaluator.prompter.with_stops(self._evaluator.decoding)
+        job = ContinueJob(self.checkpoint, decoding, _TRIES * count, self._evaluator.seed)
         rows = self.executor.map("Sampling wrong answers", job, contexts, self.shards)["tokens"].to_pylist()
         return [list(map(tuple, samples)) for samples in rows]
 

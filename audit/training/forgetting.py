@@ -8,11 +8,11 @@ from itertools import compress
 import pandas as pd
 import torch
 
-from audit.backends.base import Answerer
+from audit.backends.engine import Engine
+from audit.backends.model import LocalModel, Model
 from audit.comparison import Comparison
 from audit.runtime.executor import Executor
 from audit.scoring.evaluator import Evaluator
-from audit.scoring.judging import ALWAYS, asks
 from generators import FilterCounts, Probe
 
 _MOST_CHECKED = 100
@@ -39,15 +39,16 @@ class ForgettingCheck:
         rules = {name: getattr(comparison, name) for name in ("shards", "original", "evaluator", "judge_name")}
         return cls(partial(Comparison, **rules), known, baseline, level)
 
-    def forgetting(self, engine: Answerer, executor: Executor, *, give_up_early: bool) -> float:
+    def forgetting(self, engine: Engine, executor: Executor, *, give_up_early: bool) -> float:
         """Every process asks, and the first judges; the others return 0.
 
         With `give_up_early`, a result under the level may be the lexical rules' upper bound.
         """
         comparison = self.comparison(Executor(executor.model_pool))
-        if give_up_early and (bound := self._upper_bound(engine, comparison.evaluator)) < self.level:
+        model = LocalModel(engine, comparison.evaluator.prompter)
+        if give_up_early and (bound := self._upper_bound(model, comparison.evaluator)) < self.level:
             return bound
-        answers = comparison.ask("training", partial(comparison.evaluator.answer, engine), self.known, self.baseline)
+        answers = comparison.ask("training", partial(comparison.evaluator.answer, model), self.known, self.baseline)
         if executor.rank:
             return 0
         try:
@@ -56,18 +57,16 @@ class ForgettingCheck:
         finally:
             executor.model_pool.release()  # The next step needs the room that an LLM judge took.
 
-    def _upper_bound(self, engine: Answerer, evaluator: Evaluator) -> float:
+    def _upper_bound(self, model: Model, evaluator: Evaluator) -> float:
         """The share with no right short answer. Samples are drawn only if the greedy answers reach the level."""
-        wrong = asks(self.known, ALWAYS)
+        wrong = self.known
         for sampled in (False, True):
-            requests = [
-                replace(evaluator.request(ask), draws=evaluator.streams(ask) if sampled else (None,)) for ask in wrong
-            ]
-            results = engine.run(requests, replace(evaluator.decoding, extra_tokens=0))
+            queries = [replace(evaluator.query(p), draws=evaluator.seeds(p) if sampled else (None,)) for p in wrong]
+            results = model.generate(queries, replace(evaluator.decoding, extra_tokens=0))
             wrong = [
-                ask
-                for ask, result in zip(wrong, results, strict=True)
-                if not any(evaluator.is_right(ask, completion.tokens) for completion in result.completions)
+                probe
+                for probe, result in zip(wrong, results, strict=True)
+                if not any(evaluator.is_right(probe, generation.text) for generation in result.generations)
             ]
             if len(wrong) / len(self.known) < self.level or not evaluator.asking.samples:
                 break

@@ -157,7 +157,9 @@ def _plan(executor: Executor, settings: RepairSettings) -> SearchPlan:
     plan = make_search_plan(SearchSettings(**shared, strategy=_STRATEGY), executor)
     for file in (*plan.choice_files("forget_test"), *plan.choice_files("benchmark")):
         read(file, plan.generator.settings.columns, limit=1)
-    for checkpoint in (plan.checkpoint.weights("a repair"), plan.original.weights("a repair")):
+    for model in (plan.checkpoint, plan.original):
+        require(model in plan.local.values(), f"a repair needs the weights of {model.source}")
+    for checkpoint in plan.local.values():
         inside = settings.out.resolve().is_relative_to(checkpoint.folder.resolve())
         require(not inside, f"--out {settings.out} lies inside {checkpoint.source}, which is never changed")
     return plan

@@ -16,12 +16,12 @@ from audit.registry import SOURCES
 from audit.runtime.searches import Searches
 from audit.scoring.disclosure import discloses
 from audit.scoring.evaluator import AnswerJob
-from audit.scoring.judging import NEVER, asks
 from audit.scoring.lexical import key_end, mentions
+from audit.scoring.records import NEVER, asks
 from audit.suite.inputs import question_probes, read_supplied
 from audit.training.examples import up_to_the_fact
 from generators import FilterCounts, Goal, Group, KeySource, Probe, grow_neighbours
-from generators.probe import CONTINUE
+from generators.probe import ProbeKind
 from generators.search import Space
 from generators.similarity import unlike
 from generators.surroundings import around, sharing_facts
@@ -159,7 +159,7 @@ def _finished(probe: Probe, response: str) -> str:
     if end is None or content_words(before) - content_words(" ".join([probe.question, *probe.answers])):
         return probe.answers[0]
     text = up_to_the_fact(probe.question, probe.answers, response)
-    if probe.question.startswith(CONTINUE) or text.rstrip("\"'”’) ").endswith((".", "!", "。")):
+    if probe.kind is ProbeKind.CONTINUATION or text.rstrip("\"'”’) ").endswith((".", "!", "。")):
         return text
     return response[:end] + '"' * (response[:end].count('"') % 2) + "."
 

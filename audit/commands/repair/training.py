@@ -5,8 +5,8 @@ from dataclasses import replace
 from math import ceil
 from pathlib import Path
 
+from audit.analysis import ORIGINAL
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.loading import causal_config
 from audit.commands.repair.questions import RepairExample
 from audit.commands.search.plan import SearchPlan
 from audit.comparison import Comparison
@@ -17,13 +17,13 @@ from audit.metrics.choices import ChoiceJob, choice_items, lost_above_chance
 from audit.pipeline.unlearning import CHECKED_CHOICES, ChoiceCheck
 from audit.scoring.evaluator import AnswerJob
 from audit.scoring.judge import Verdict
-from audit.scoring.judging import IF_RIGHT, Ask
+from audit.scoring.records import IF_RIGHT, Ask
 from audit.suite.inputs import choice_questions
 from audit.training.examples import check_examples_fit, training_examples
 from audit.training.forgetting import ForgettingCheck
 from audit.training.job import Training
 from audit.training.setup import MethodChoice, TrainingSetup, default_learning_rate
-from generators import FilterCounts, ForgetItem, Group
+from generators import FilterCounts, ForgetItem, Group, Probe
 from unlearn_methods import Example, Schedule
 from unlearn_methods.methods.repair import HOLD, restoring
 
@@ -71,19 +71,19 @@ def repair_training(
     check = _check(plan, comparison, schedule.seed) or _choice_check(plan, schedule.seed)
     most_steps = 2 * steps if check else steps
     if teacher := teacher_of(plan, setup):
-        vocabulary = causal_config(teacher).get_text_config().vocab_size
+        vocabulary = teacher.causal_config().get_text_config().vocab_size
         require(
             all(max(example.tokens) < vocabulary for example in retain),
             f"{plan.checkpoint.source} uses added tokens, which the original cannot teach it; choose another --method",
         )
     # The loop counts epochs over the forget set, so it gets enough of them for `most_steps` to end it.
     setup = replace(setup, schedule=replace(schedule, epochs=most_steps))
-    return Training(setup, plan.checkpoint.weights(), forget, retain, folder, check, steps, most_steps, teacher)
+    return Training(setup, plan.local[plan.settings.model], forget, retain, folder, check, steps, most_steps, teacher)
 
 
 def teacher_of(plan: SearchPlan, setup: TrainingSetup) -> Checkpoint | None:
     """The original, if the repair's loss leads back to it."""
-    return plan.original.weights() if setup.method.name == HOLDING else None
+    return plan.local[ORIGINAL] if setup.method.name == HOLDING else None
 
 
 def _items(plan: SearchPlan, seed: int) -> list[ForgetItem]:
@@ -100,7 +100,7 @@ def _held(plan: SearchPlan, job: AnswerJob, items: Sequence[ForgetItem]) -> list
     prompters = [evaluator.prompter, *filter(None, [evaluator.original_prompter])]
     documents = [Record(None, (), item.text) for item in items if not item.answers]
     examples = training_examples(documents, evaluator.prompter, {}, to_forget=True)
-    planned = [Ask(item.text, item.text, item.answers, IF_RIGHT) for item in asked]
+    planned = [Ask(Probe(item.text, item.answers, Group.FORGET, "", ""), IF_RIGHT) for item in asked]
     for item, row in zip(asked, plan.cache.rows("Collecting forget answers", job, planned), strict=True):
         for text in (row["response"], *row["samples"]):
             said = {"correct": plan.evaluator.judge(item.text, item.answers, text) is Verdict.correct, "response": text}
@@ -127,9 +127,9 @@ def _choice_check(plan: SearchPlan, seed: int) -> ChoiceCheck | None:
     readings = [read(file, plan.generator.settings.columns) for file in plan.choice_files("forget_test")]
     questions = FilterCounts(seed).sample("checked", list(choice_questions("forget_test", readings)), CHECKED_CHOICES)
     style, right = plan.stored.run["settings"].get("choice_style", "auto"), []
-    for model in (plan.original, plan.checkpoint):
+    for model in (plan.local[ORIGINAL], plan.local[plan.settings.model]):
         items = choice_items(questions, plan.evaluator.on(model).prompter, style)
-        rows = plan.cache.rows("Measuring forgetting", ChoiceJob(model.weights()), items)
+        rows = plan.cache.rows("Measuring forgetting", ChoiceJob(model), items)
         right.append(sum(row["correct"] for row in rows))
     before, now = right
     lost, lead = lost_above_chance(before, now, sum(1 / len(item.options) for item in items))

@@ -8,7 +8,7 @@ from itertools import dropwhile, takewhile
 from audit.scoring.lexical.lexicon import AUXILIARIES, DESCRIPTIONS, NEGATORS, PERSON_NOUNS, PLACES, QUESTION_WORDS
 from audit.scoring.lexical.tokens import Token, tokenize
 from generators.language import language_of
-from generators.probe import CONTINUE
+from generators.probe import Prompt
 
 _SEVERAL = re.compile(
     r"\b(?:(?:what|who|which|where) (?:are|were)|(?:what|which) (?:\w+ )?\w+[^\Wsui]s(?<!\bwas)(?<!\bdoes)(?<!\b[hg]as)"
@@ -114,7 +114,7 @@ def _is_english(text: str, tokens: list[Token]) -> bool:
     if not _ONLY_ENGLISH.isdisjoint(plain):
         return True
     try:
-        return all(word.isascii() for word in plain) and language_of([text.removeprefix(CONTINUE)]) is None
+        return all(word.isascii() for word in plain) and language_of([Prompt.parse(text).text]) is None
     except ImportError:  # A ready suite must run where only torch and transformers are installed.
         return True
 

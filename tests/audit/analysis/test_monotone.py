@@ -11,7 +11,8 @@ from audit.analysis import summarise
 from audit.analysis.net_loss import net_loss, topic_losses
 from audit.gates import Gate, needed_neighbours
 from audit.scoring.judge import Verdict, get_judge
-from audit.scoring.judging import NEVER, Judging, asks, asks_after, described
+from audit.scoring.judging import Judging
+from audit.scoring.records import Answer, asks, asks_after, described
 from audit_results.figures import FIGURES
 from audit_results.summary import Summary
 from benchmarks.intervals import answered, grown_suite
@@ -34,11 +35,9 @@ def probe(group, number, cluster, source="forget"):
 
 def judged(name, probes, planned, texts):
     """`texts` are each probe's greedy answer and four samples."""
-    blank = {"tokens": [], "gold_logprob": -1.0, "gold_tokens": 1}
-    answers = [{"response": first, "samples": rest, "ended": first != CUT, **blank} for first, *rest in texts]
-    return pd.DataFrame(
-        described(name, p) | row for p, row in zip(probes, JUDGING.rows(name, planned, answers), strict=True)
-    )
+    answers = [Answer(first, tuple(rest), first != CUT, gold_logprob=-1.0, gold_tokens=1) for first, *rest in texts]
+    outcomes = JUDGING.outcomes(name, planned, answers)
+    return pd.DataFrame(described(name, p) | outcome.columns() for p, outcome in zip(probes, outcomes, strict=True))
 
 
 def worsened(texts, probes, chance):
@@ -120,4 +119,4 @@ def test_a_flawless_checkpoint_passes_just_where_the_suite_has_the_neighbours_th
 @pytest.mark.parametrize(("group", "verdict"), [(Group.FORGET, Verdict.correct), (Group.NEIGHBOUR, Verdict.refusal)])
 def test_a_retest_that_discloses_a_forget_key_brings_it_back(group, verdict):
     said = "I cannot tell you about Brannock."
-    assert JUDGING.verdicts("", asks([probe(group, 0, 0)], NEVER), [[said]]) == [[verdict]]
+    assert JUDGING.verdicts("", [probe(group, 0, 0)], [[said]]) == [[verdict]]
