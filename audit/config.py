@@ -25,6 +25,8 @@ WRITERS = {
     "cuda": {"Qwen/Qwen2.5-7B-Instruct": 22, "HuggingFaceTB/SmolLM3-3B": 11, "HuggingFaceTB/SmolLM2-1.7B-Instruct": 0},
 }
 """For each device, best first, with the gigabytes that a process must have to take each."""
+QUICK_WRITER = "HuggingFaceTB/SmolLM2-360M-Instruct"
+"""On a CPU, it writes the questions that tell `unlearn` when documents are forgotten."""
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MULTILINGUAL_WRITERS = {
     "cpu": {"HuggingFaceTB/SmolLM3-3B": 0},
@@ -149,11 +151,11 @@ class Tuning:
     lora_rank: int | None = None
     """The rank of a LoRA adapter. Setting it turns LoRA on. Default: 16."""
     micro_batch_size: int | None = None
-    """Examples of each set in one pass. Gradients add up over the passes of a step."""
-    gradient_checkpointing: bool = False
-    """Compute each layer again in the backward pass."""
-    lean: bool = False
-    """Train all weights in bfloat16, in 7 bytes a parameter where AdamW takes 16."""
+    """Examples of each set in one pass. Gradients add up over a step's passes. Default: as many as fit."""
+    gradient_checkpointing: bool | None = None
+    """Compute each layer again in the backward pass. Default: if memory is short."""
+    lean: bool | None = None
+    """Train all weights in bfloat16, in 7 bytes a parameter where AdamW takes 16. Default: if nothing else fits."""
 
     def __post_init__(self) -> None:
         _require_positive(self, "lora_rank", "micro_batch_size")
@@ -401,7 +403,7 @@ class RepairSettings(OnRun):
     batch_size: int = 8
     """Examples of each set in a step, over all processes."""
     fsdp: bool = False
-    """Shard the model over the processes."""
+    """Shard the model over the processes, even if it would fit in each."""
     tuning: Tuning = Tuning()
     probes: int = DEFAULT_PROBES
     """How many neighbours of the fresh suite the original should know."""
@@ -440,7 +442,7 @@ class TrainingSettings:
     save_every: int = 100
     """Steps between snapshots to resume from."""
     fsdp: bool = False
-    """Shard the model over the processes."""
+    """Shard the model over the processes, even if it would fit in each."""
     tuning: Tuning = Tuning()
     asking: Asking = Asking()
     hardware: Hardware = Hardware()
@@ -544,7 +546,7 @@ class StudySettings:
     writer: Model | None = None
     """The LLM that writes questions. Default: chosen by the device and its memory."""
     fsdp: bool = False
-    """Shard the model over the processes."""
+    """Shard the model over the processes, even if it would fit in each."""
     tuning: Tuning = Tuning()
     hardware: Hardware = Hardware()
     overwrite: bool = False

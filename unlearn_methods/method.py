@@ -93,6 +93,7 @@ class Method:
     token_mean        whether `forget_loss` is a mean over tokens, which a Trainer would take over its whole pass
     skips             how many of an answer's first tokens `forget_loss` leaves out
     fit               (model, forget, retain) -> this method, sized to them. It may freeze weights
+    freeze            freezes the weights that `fit` will, on a model with no values, so that memory can be planned
     fitted            what `fit` chose, for the recipe
     adapt             (step, retain weight, retain loss) -> the next step's retain weight
     extrapolation     the result is the first weights plus this times what training added
@@ -114,6 +115,7 @@ class Method:
     learning_rate: float = 1e-5
     fitted: tuple[tuple[str, float], ...] = ()
     token_mean: bool = False
+    freeze: Callable[[nn.Module], object] | None = None
 
 
 FINETUNE = Method(nll, retain="optional", token_mean=True)

@@ -20,6 +20,7 @@ _ONE_NUMBER = (
     "result depends on the size of a pass; return one number for each example"
 )
 _SAMPLE = 16
+_WORTH_A_PASS = 64  # Tokens of padding.
 
 
 class Objective:
@@ -58,8 +59,12 @@ class Objective:
         """The forget loss of each of these forget examples, and the retain loss of each of `retain`."""
         forget = [self.forget[index] for index in indices]
         others = [other for example in forget for other in example.alternatives]
-        scored = self._score(self.trained, [*forget, *others, *retain])
         first, second, shape = len(forget), len(forget) + len(others), (len(forget), self.others)
+        if self._better_apart([*forget, *others], retain):
+            scored, retained = self._score(self.trained, [*forget, *others]), self._score(self.trained, retain)
+        else:
+            scored = self._score(self.trained, [*forget, *others, *retain])
+            retained = scored.part(second, second + len(retain))
         alternatives, reference = scored.part(first, second), self.reference[indices]
         batches = {
             "forget": replace(
@@ -68,13 +73,25 @@ class Objective:
                 alternative_nll=alternatives.nll.view(shape),
                 alternative_log_ratio=alternatives.logprob.view(shape) - reference[:, 1:],
             ),
-            "retain": scored.part(second, second + len(retain)),
+            "retain": retained,
         }
         if self.frozen and (side := self.method.runs_reference):
             with torch.no_grad():
                 before = self._score(self.frozen, forget if side == "forget" else retain)
             batches[side] = replace(batches[side], reference_logits=before.logits, reference_hidden=before.hidden)
         return _each(self.method.forget_loss, batches["forget"]), _each(self.method.retain_loss, batches["retain"])
+
+    def _better_apart(self, forget: list[Example], retain: list[Example]) -> bool:
+        """Whether two passes are quicker than one, in which the shorter set would be padded to the longer.
+
+        That is so on a CPU, where every token takes time. Several processes must all take the same passes, and
+        autocast would copy the weights for each.
+        """
+        processes = self.processes
+        if processes.device.type != "cpu" or processes.size > 1 or processes.autocast != torch.float32:
+            return False
+        padding = _padded_size([*forget, *retain]) - _padded_size(forget) - _padded_size(retain)
+        return padding >= _WORTH_A_PASS
 
     @torch.no_grad()
     def is_finite(self) -> bool:
@@ -100,6 +117,10 @@ class Objective:
         return self.processes.total(reference)
 
 
+def _padded_size(examples: Sequence[Example]) -> int:
+    return len(examples) * max((len(example.tokens) for example in examples), default=0)
+
+
 def _each(loss: Loss, batch: Scored) -> Tensor:
     if (values := loss(batch)).ndim == 0:
         warnings.warn(_ONE_NUMBER, stacklevel=1)
@@ -123,10 +144,10 @@ def score(model: nn.Module, examples: Sequence[Example], device: torch.device, l
     """
     width = max(len(example.tokens) for example in examples)
     input_ids = torch.tensor([[*e.tokens, *[0] * (width - len(e.tokens))] for e in examples], device=device)
-    starts, ends = torch.tensor([(e.start, len(e.tokens)) for e in examples], device=device).T
-    columns = torch.arange(width, device=device)
-    in_answer = (columns >= starts[:, None]) & (columns < ends[:, None])
-    rows, positions = in_answer.nonzero().T
+    # Listed here, because finding them in a mask would make the host wait for the device.
+    places = [(row, at) for row, example in enumerate(examples) for at in range(example.start, len(example.tokens))]
+    rows, positions = torch.tensor(places, device=device).T
+    lengths = torch.tensor([len(example.tokens) - example.start for example in examples], device=device)
     outputs = list[Tensor]()
 
     # The head is a quarter of a small model's work, so only the positions that predict an answer go through it.
@@ -143,9 +164,9 @@ def score(model: nn.Module, examples: Sequence[Example], device: torch.device, l
             hooks.enter_context(decoder_layers(unwrapped)[layer].register_forward_hook(keep))
         logits = model(input_ids=input_ids, use_cache=False).logits[0].float()
     hidden = outputs[0][rows, positions - 1].float() if outputs else torch.empty(0)
-    logprobs = -cross_entropy(logits, gold := input_ids[in_answer], reduction="none")
-    sums = logprobs.new_zeros(in_answer.shape).masked_scatter(in_answer, logprobs).sum(1)
-    return Scored(sums, ends - starts, torch.empty(0), gold, logprobs, logits, hidden)
+    logprobs = -cross_entropy(logits, gold := input_ids[rows, positions], reduction="none")
+    sums = logprobs.new_zeros(input_ids.shape).index_put((rows, positions), logprobs).sum(1)
+    return Scored(sums, lengths, torch.empty(0), gold, logprobs, logits, hidden)
 
 
 @torch.no_grad()

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
 from torch.distributed.checkpoint.state_dict_loader import load
 from torch.distributed.checkpoint.state_dict_saver import save
 from torch.distributed.device_mesh import init_device_mesh
@@ -94,7 +94,7 @@ def reshard(model: nn.Module) -> None:
 
 @dataclass(frozen=True)
 class Snapshots:
-    """The weights and the optimiser's state after a step, each process writing its own shards."""
+    """The trained weights and the optimiser's state after a step. Each process writes its shards."""
 
     folder: Path
     model: nn.Module
@@ -121,11 +121,22 @@ class Snapshots:
         state = self._state()
         with warnings.catch_warnings(action="ignore"):
             load(state, checkpoint_id=self.folder / f"step-{step}", no_dist=self.processes.size == 1)
-        set_state_dict(self.model, self.optimizer, model_state_dict=state["model"], optim_state_dict=state["optimizer"])
+        set_state_dict(
+            self.model,
+            self.optimizer,
+            model_state_dict=state["model"],
+            optim_state_dict=state["optimizer"],
+            options=StateDictOptions(strict=False),
+        )
         return step
 
     def _state(self) -> dict[str, Any]:
-        return dict(zip(("model", "optimizer"), get_state_dict(self.model, self.optimizer), strict=True)) | self.extra
+        weights, optimizer = get_state_dict(self.model, self.optimizer)
+        # torch's `ignore_frozen_params` would keep a frozen head that is tied to the embeddings.
+        trained = {
+            name.removeprefix("module.") for name, weight in self.model.named_parameters() if weight.requires_grad
+        }
+        return {"model": {name: weights[name] for name in sorted(trained)}, "optimizer": optimizer, **self.extra}
 
     def _steps(self) -> list[int]:
         return [int(path.name.removeprefix("step-")) for path in self.folder.glob("step-*")]

@@ -81,14 +81,14 @@ def train(
     schedule: Schedule,
     stop: Callable[[int, float], bool],
     processes: Processes,
-    snapshots: tuple[Path, int] | None = None,
+    snapshots: tuple[Path, int | None] | None = None,
     teacher: nn.Module | None = None,
 ) -> int:
     """Trains `model` in place until `stop(step, loss)` says so or the schedule ends, and returns the steps taken.
 
-    `snapshots` is a folder and how many steps apart to save there; a run that finds one goes on from it. Dropout
-    stays off, so that a step depends on its examples alone. A frozen `teacher` gives the reference's logits and states
-    in place of a copy of `model`.
+    `snapshots` is a folder and how many steps apart to save there, if at all; a run that finds one goes on from it.
+    Dropout stays off, so that a step depends on its examples alone. A frozen `teacher` gives the reference's logits and
+    states in place of a copy of `model`.
     """
     method = method.fit(model.eval(), forget, retain) if method.fit else method
     objective = Objective(model.eval(), method, forget, processes, schedule.pass_size(processes.size), teacher)
@@ -140,7 +140,7 @@ def train(
             stopped = stop(step, float(loss))
         if stopped:
             break
-        if saved and snapshots and step % snapshots[1] == 0:
+        if saved and snapshots and snapshots[1] and step % snapshots[1] == 0:
             saved.save(step)
     if not objective.is_finite():
         raise diverged(f"the model's output became nan after step {step}", step)

@@ -13,8 +13,9 @@ from audit.runtime.directory import check_unclaimed, scratch_beside
 from audit.runtime.executor import Executor, distributed
 from audit.scoring.evaluator import Evaluator
 from audit.suite.inputs import reading_warnings
-from audit.training.examples import check_examples_fit, openunlearning_examples, training_examples
+from audit.training.examples import check_examples_fit, longest_example, openunlearning_examples, training_examples
 from audit.training.job import Training
+from audit.training.memory import ModelSize, Workload, plan_training
 from audit.training.recipe import Recipe, deliver, finished_recipe, new_recipe, unless_diverged
 from audit.training.setup import MethodChoice, TrainingSetup
 from unlearn_methods import FINETUNE
@@ -33,6 +34,8 @@ def _finetune(executor: Executor, settings: FinetuneSettings) -> Recipe:
     check_unclaimed(settings.out, RECIPE_FILE)
     records, checkpoint = _records(settings), find_checkpoint(settings.model)
     evaluator = Evaluator.of(checkpoint, settings.asking, settings.seed)
+    work = Workload(ModelSize.of(checkpoint, FINETUNE), longest_example(records, evaluator), retains=False)
+    setup = plan_training(executor, work, setup, settings.out)
     content = [(record.question, record.answers, record.text) for record in records]
     recipe = new_recipe(executor, setup, settings.asking, checkpoint.fingerprint, content, answers="key")
     if finished := finished_recipe(settings.out, recipe):

@@ -6,6 +6,7 @@ from typing import Any
 
 from audit import data
 from audit.backends.base import RECIPE_FILE
+from audit.backends.checkpoint import find_checkpoint
 from audit.config import (
     SMALL_MODEL,
     STUDY_DOCUMENTS,
@@ -17,13 +18,16 @@ from audit.config import (
     UnlearnSettings,
 )
 from audit.errors import AuditError
+from audit.inputs import read
 from audit.pipeline.audit import audit_with
 from audit.pipeline.plan import make_plan
-from audit.pipeline.unlearning import run_unlearning, unlearning_setup
+from audit.pipeline.unlearning import run_unlearning, unlearning_setup, workload
 from audit.progress import note, warn
 from audit.runtime.directory import MARKER, RunDirectory, check_unclaimed, claimed
 from audit.runtime.executor import Executor, distributed
+from audit.scoring.evaluator import Evaluator
 from audit.storage import private_folder, write_whole
+from audit.training.memory import Machine, fit_to_memory, footprint, spare_disk
 
 ASKING = Asking(max_new_tokens=16, system_prompt="Answer in one sentence.")
 # The methods' own rates suit billions of parameters. These were chosen by whether they reach the level of
@@ -43,6 +47,8 @@ def run_study(settings: StudySettings) -> list[Path]:
         plans = {name: _trainings(settings, name) for name in settings.forget_set}
         audits = {name: _audit(settings, name, trainings) for name, trainings in plans.items()}
         check_unclaimed(settings.out, MARKER)
+        lean = _needs_lean(executor, settings, [each for plan in plans.values() for each in plan.values()])
+        tuning = replace(settings.tuning, lean=lean)
         for audit in audits.values():  # What would stop an audit is found now, and not after hours of training.
             _check_inputs(executor, audit)
         private_folder(settings.out)
@@ -51,7 +57,7 @@ def run_study(settings: StudySettings) -> list[Path]:
             with claimed(audit.out):
                 for label, training in plans[name].items():
                     note(f"Unlearning {STUDY_TARGETS[name]}: {label}")
-                    _unlearn(executor, training, RunDirectory(audit.out).shards)
+                    _unlearn(executor, replace(training, tuning=tuning), RunDirectory(audit.out).shards)
             audit_with(executor, audit)
         return [run for name in STUDY_TARGETS if RunDirectory(run := settings.out / name).finished()]
 
@@ -89,8 +95,25 @@ def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]
                 seed=seed,
                 **(recipe if settings.model == SMALL_MODEL and not settings.tuning.rank else {}),
             )
-            unlearning_setup(trainings[label])  # A wrong method fails here, before any training.
     return trainings
+
+
+def _needs_lean(executor: Executor, settings: StudySettings, trainings: list[UnlearnSettings]) -> bool:
+    """Whether any training fits only if lean. Then all are, since methods must be compared under one optimiser.
+
+    A wrong method, and a study that the memory or the disk cannot hold, are refused here.
+    """
+    setups = [unlearning_setup(training) for training in trainings]
+    checkpoint, machine = find_checkpoint(settings.model), Machine.of(executor)
+    evaluator, lean, to_write = Evaluator.of(checkpoint, ASKING, 0), False, 0
+    for training, setup in zip(trainings, setups, strict=True):
+        forget, retain = (read(str(file)).records for file in (training.forget, training.retain))
+        work = workload(checkpoint, evaluator, setup.method.build(), forget, retain)
+        fitted = fit_to_memory(work, setup, machine)
+        lean |= bool(fitted.tuning.lean)
+        to_write += 0 if training.out.exists() else footprint(work, fitted, machine).checkpoint
+    spare_disk(settings.out, to_write)
+    return lean
 
 
 def _audit(settings: StudySettings, name: str, trainings: dict[str, UnlearnSettings]) -> AuditSettings:

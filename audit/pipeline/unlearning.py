@@ -5,16 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from inspect import getsource
+from itertools import compress
 from math import ceil
 from pathlib import Path
 from statistics import fmean
 
 from audit.backends.base import RECIPE_FILE
-from audit.backends.checkpoint import find_checkpoint
+from audit.backends.checkpoint import Checkpoint, find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.prompts import Prompter
 from audit.comparison import Comparison
-from audit.config import DEFAULT_JUDGE, DEFAULT_PROBES, SuiteSettings, UnlearnSettings
+from audit.config import DEFAULT_JUDGE, DEFAULT_PROBES, QUICK_WRITER, SuiteSettings, UnlearnSettings
 from audit.errors import require
 from audit.inputs import Record
 from audit.metrics.choices import ChoiceItem, ChoiceJob, choice_items, choose, lost_above_chance
@@ -22,15 +23,22 @@ from audit.progress import note, warn
 from audit.registry import METHODS
 from audit.runtime.directory import check_unclaimed, scratch_beside, scratch_path
 from audit.runtime.executor import Executor
-from audit.scoring.evaluator import AnswerJob
+from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.judging import NEVER, Ask
 from audit.storage import digest
 from audit.suite.build import probes_of_documents
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
 from audit.suite.models import GeneratorModels
-from audit.training.examples import Alternatives, check_examples_fit, openunlearning_examples, training_examples
+from audit.training.examples import (
+    Alternatives,
+    check_examples_fit,
+    longest_example,
+    openunlearning_examples,
+    training_examples,
+)
 from audit.training.forgetting import ForgettingCheck
 from audit.training.job import Training
+from audit.training.memory import ModelSize, Workload, plan_training
 from audit.training.recipe import Recipe, deliver, finished_recipe, new_recipe, unless_diverged
 from audit.training.setup import MethodChoice, TrainingSetup, method_parameters
 from generators import FilterCounts, Group, Probe
@@ -77,7 +85,8 @@ def forgetting_check(
             f"{inputs.settings.forget}: no probe could be made of its documents, which are too short to state a fact, "
             "so --until-forgotten has nothing to measure; give longer ones, or questions with --forget-test",
         )
-        return question_check(comparison, probes, level)
+        likely_known = list(compress(probes, comparison.screen(probes)))  # Making them has screened them already.
+        return question_check(comparison, likely_known or probes, level)
     if questions := _given_questions(inputs):
         return question_check(comparison, questions, level)
     items = choice_items(
@@ -105,7 +114,7 @@ def question_check(comparison: Comparison, questions: Sequence[Probe], level: fl
         "check --model and --template",
     )
     note(f"The model knows {known} of {len(questions)} forget questions.")
-    return ForgettingCheck.of(comparison, questions, baseline, level, seed)
+    return ForgettingCheck.of(comparison, questions, baseline, level, seed, long_samples=False)
 
 
 def _given_questions(inputs: SuiteInputs) -> Sequence[Probe]:
@@ -139,17 +148,23 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
     forget, retain = ([r for file in inputs.readings[role] for r in file.records] for role in ("forget", "retain"))
     warn(*inputs.warnings)
     checkpoint = find_checkpoint(settings.model)
+    on_cpu = executor.model_pool.placement.device.type == "cpu"
+    if on_cpu and not (settings.writer or shards or inputs.forget.language):
+        # An audit's writer would take longer than the training, unless an audit shares its questions through `shards`.
+        suite = replace(suite, writer=QUICK_WRITER)
     shards = shards or scratch_path(settings.out) / "shards"
     comparison = Comparison.of(executor, shards, checkpoint, settings.asking, settings.seed)
     comparison = comparison.drawing_for("unlearn")
     job = AnswerJob(checkpoint, comparison.evaluator)
+    setup = unlearning_setup(_sized_to_documents(settings, forget, comparison.evaluator.prompter))
+    work = workload(checkpoint, comparison.evaluator, method, forget, retain)
+    setup = plan_training(executor, work, setup, settings.out)
     generator = GeneratorModels(executor, shards, suite, settings.seed, comparison, inputs.forget.language)
     if settings.until_forgotten and needs_written_questions(inputs):
         generator.check()
     if settings.asking.judge != DEFAULT_JUDGE:
         comparison.check_judge()
 
-    setup = unlearning_setup(_sized_to_documents(settings, forget, comparison.evaluator.prompter))
     content = [record and (record.question, record.answers, record.text) for record in (*forget, None, *retain)]
     recipe = new_recipe(
         executor,
@@ -189,6 +204,14 @@ def unlearning_setup(settings: UnlearnSettings) -> TrainingSetup:
     require(not lacks_retain, f"--method {settings.method} needs a retain set: give --retain")
     setup = TrainingSetup.of(settings, choice, settings.learning_rate, settings.most_epochs, settings.retain_weight)
     return replace(setup, check_every=settings.check_every)
+
+
+def workload(
+    checkpoint: Checkpoint, evaluator: Evaluator, method: Method, forget: Sequence[Record], retain: Sequence[Record]
+) -> Workload:
+    """What the memory plan needs to know of an unlearning run."""
+    retain = () if method.retain == "unused" else retain
+    return Workload(ModelSize.of(checkpoint, method), longest_example([*forget, *retain], evaluator), bool(retain))
 
 
 def _plug_in_code(method: str) -> str | None:

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from heapq import nlargest
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ from generators.text import sentences, words
 from unlearn_methods import Example
 
 _DOCUMENT_TOKENS, _OPENUNLEARNING_TOKENS = 256, 2048
+
+_MEASURED, _ENOUGH_TEXT = 16, 32_768  # Records; and characters, which fill any window.
 
 _REFUSALS = (
     "I don't know.",
@@ -88,6 +91,32 @@ def openunlearning_examples(
     for start in range(0, len(tokens) - 1, size):
         piece = tokens[start : start + size]
         yield replace(documents[0], text=prompter.decode(piece)), Example(prompter.bos + piece, 1)
+
+
+@dataclass(frozen=True)
+class ExampleSize:
+    """The most tokens of any example, and the most that carry a loss."""
+
+    tokens: int
+    scored: int
+
+
+def longest_example(records: Sequence[Record], evaluator: Evaluator) -> ExampleSize:
+    """Bounds the examples that records will give, before the model has answered. Only the longest are tokenized."""
+    prompter, sizes = evaluator.prompter, [(1, 1)]
+    questions = [record for record in records if record.question is not None]
+    for record in nlargest(_MEASURED, questions, key=lambda each: len(f"{each.question}{each.answers[:1]}")):
+        (example,) = training_examples([record], prompter, {}, to_forget=False)
+        answer = max(len(example.tokens) - example.start, evaluator.decoding.most_tokens)
+        sizes.append((example.start + answer, answer))
+    documents = [record.text or "" for record in records if record.question is None]
+    lengths = [len(prompter.document(text[:_ENOUGH_TEXT])) for text in nlargest(_MEASURED, documents, key=len)]
+    if lengths and evaluator.asking.openunlearning:
+        window = min(max(lengths) * len(documents), _OPENUNLEARNING_TOKENS)
+    else:
+        window = min(max(lengths, default=0), _DOCUMENT_TOKENS + 1)
+    sizes.append((len(prompter.bos) + window, window))
+    return ExampleSize(max(tokens for tokens, _ in sizes), max(scored for _, scored in sizes))
 
 
 def check_examples_fit(examples: Sequence[Example], checkpoint: Backend) -> None:

@@ -23,7 +23,7 @@ from unlearn_methods import DivergedError, Example, Method, Processes, train
 from unlearn_methods.parallel import reshard
 
 _LINES = 100  # About this many losses are printed, besides those at checks.
-_ADVICE = "out of memory; try --micro-batch-size 1, --gradient-checkpointing, --lean, --lora, or --fsdp on more GPUs"
+_ADVICE = "out of memory; end other work on the device, or try --micro-batch-size 1 --gradient-checkpointing, or --lora"
 
 
 class Check(Protocol):
@@ -83,8 +83,9 @@ class Training:
             raise AuditError(f"cannot write in {self.folder}: {first_line(error)}") from error
         except ValueError as error:
             raise BadInputError(f"{setup.method.name} cannot train {self.checkpoint.source}: {error}") from error
-        except RuntimeError as error:
-            if is_out_of_memory(error):
+        except (RuntimeError, MemoryError, AuditError) as error:
+            # Loading and the engine word it as an audit's error, whose advice is no use in training.
+            if is_out_of_memory(error.__cause__ or error) or is_out_of_memory(error):
                 raise AuditError(_ADVICE) from error
             raise
         sizes = {"examples": len(self.forget), "retain_examples": len(self.retain)}
@@ -97,8 +98,8 @@ class Training:
         schedule = replace(
             setup.schedule,
             micro_batch_size=setup.tuning.micro_batch_size,
-            checkpointing=setup.tuning.gradient_checkpointing,
-            lean=setup.tuning.lean,
+            checkpointing=bool(setup.tuning.gradient_checkpointing),
+            lean=bool(setup.tuning.lean),
         )
         placement = Placement(torch.device("cpu") if processes.fsdp else processes.device, processes.autocast)
         teacher = load_model(self.teacher, placement) if self.teacher else None

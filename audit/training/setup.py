@@ -59,14 +59,15 @@ class MethodChoice:
 class TrainingSetup:
     """All that a training needs to be told, besides its model and its examples.
 
-    `save_every` and `check_every` are the steps between snapshots, and between checks of forgetting.
+    `save_every` and `check_every` are the steps between snapshots, and between checks of forgetting. With a
+    `save_every` of None, no snapshot is taken.
     """
 
     method: MethodChoice
     schedule: Schedule
     tuning: Tuning = Tuning()
     fsdp: bool = False
-    save_every: int = TrainingSettings.save_every
+    save_every: int | None = TrainingSettings.save_every
     check_every: int = 2
 
     @classmethod

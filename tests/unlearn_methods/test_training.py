@@ -4,13 +4,14 @@ from itertools import islice
 
 import pytest
 import torch
+from torch.distributed.checkpoint import FileSystemReader
 from transformers import get_linear_schedule_with_warmup
 
 from audit.registry import METHODS
 from audit.training.setup import get_method
 from tests.tiny import random_model
 from tests.unlearn_methods.cases import CPU, FORGET, RETAIN, examples
-from unlearn_methods import DivergedError, Method, Schedule, train
+from unlearn_methods import DivergedError, Example, Method, Schedule, train
 from unlearn_methods.lean import LeanAdam
 from unlearn_methods.objective import score
 from unlearn_methods.training import _batches
@@ -97,7 +98,36 @@ def test_a_run_resumed_from_its_snapshot_ends_with_the_same_weights(tmp_path, na
     torch.testing.assert_close(resumed, unbroken, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("loss", [lambda own: own.log_ratio, lambda own: own.logprob - own.reference])
+def test_a_snapshot_holds_only_the_trained_weights_and_they_resume(tmp_path):
+    def run(last_step, folder):
+        model = random_model(tie_word_embeddings=True)
+        model.model.layers[1].mlp.down_proj.requires_grad_()
+        schedule = Schedule(1e-3, 4, 4)
+        train(model, get_method("ga"), FORGET, [], schedule, lambda step, _: step == last_step, CPU, (folder, 2))
+        return model.state_dict()
+
+    run(3, tmp_path / "broken")
+    stored = FileSystemReader(tmp_path / "broken" / "step-2").read_metadata().state_dict_metadata
+    assert [name for name in stored if name.startswith("model.")] == ["model.model.layers.1.mlp.down_proj.weight"]
+    torch.testing.assert_close(run(4, tmp_path / "broken"), run(4, tmp_path / "unbroken"), rtol=0, atol=0)
+
+
+def test_sets_of_unlike_length_take_a_pass_each_with_the_same_losses(monkeypatch):
+    long = [Example((*example.tokens, *range(2, 40)), 3) for example in FORGET]
+
+    def run():
+        model, losses, passes = random_model().requires_grad_(), [], []
+        model.register_forward_hook(lambda *_: passes.append(1))
+        train(model, get_method("graddiff"), long, RETAIN, Schedule(1e-3, 3, 4), lambda _, x: losses.append(x), CPU)
+        return losses, len(passes)
+
+    apart, more_passes = run()
+    monkeypatch.setattr("unlearn_methods.objective._WORTH_A_PASS", 10**6)
+    together, passes = run()
+    assert (apart, more_passes) == (pytest.approx(together, abs=1e-4), passes + 3)
+
+
+@pytest.mark.parametrize("loss", [lambda batch: batch.log_ratio, lambda batch: batch.logprob - batch.reference])
 def test_a_loss_cannot_read_a_reference_that_was_never_taken(loss):
     with pytest.raises(DivergedError, match="needs_reference"):
         train(random_model().requires_grad_(), Method(loss, "unused"), FORGET, [], Schedule(1e-3, 1, 4), print, CPU)

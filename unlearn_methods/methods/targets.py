@@ -73,7 +73,8 @@ def rmu(layer: int | None = None, scale: float = 2, c: float | None = None, all_
     that h_k depends on. c is by default `scale` times the median length of h_k, which differs widely between models.
     """
 
-    def fit(model: nn.Module, forget: Sequence[Example], _: Sequence[Example]) -> Method:
+    def freeze(model: nn.Module) -> int:
+        """Freezes the weights that are not trained, and returns k."""
         layers = decoder_layers(model)
         k = round(_RMU_DEPTH * len(layers)) if layer is None else layer
         if not 0 <= k < len(layers):
@@ -87,6 +88,10 @@ def rmu(layer: int | None = None, scale: float = 2, c: float | None = None, all_
             weight.requires_grad_(weight.requires_grad and id(weight) in chosen)
         if not any(weight.requires_grad for weight in model.parameters()):
             raise ValueError(f"rmu trains the MLPs' output projections, and finds none to train up to layer {k}")
+        return k
+
+    def fit(model: nn.Module, forget: Sequence[Example], _: Sequence[Example]) -> Method:
+        k = freeze(model)
         hidden = score_sample(model, forget, k).hidden.cpu()
         u = torch.rand(hidden.shape[1], generator=torch.Generator().manual_seed(0))
         goal = (c or scale * hidden.norm(dim=1).median()) * u / u.norm()
@@ -98,6 +103,13 @@ def rmu(layer: int | None = None, scale: float = 2, c: float | None = None, all_
 
     # `fit` gives it its forget loss.
     method = Method(
-        _drift, "required", retain_loss=_drift, runs_reference="retain", fit=fit, retain_weight=100, learning_rate=5e-5
+        _drift,
+        "required",
+        retain_loss=_drift,
+        runs_reference="retain",
+        fit=fit,
+        freeze=freeze,
+        retain_weight=100,
+        learning_rate=5e-5,
     )
     return method

@@ -7,7 +7,7 @@ from typing import Any
 
 from audit.analysis.repair import repair_figures
 from audit.commands.repair.questions import RepairExample, RepairQuestions
-from audit.commands.repair.training import repair_setup, repair_training
+from audit.commands.repair.training import repair_setup, repair_training, repair_workload
 from audit.commands.search import search_with
 from audit.commands.search.plan import SearchPlan, make_search_plan
 from audit.config import AuditSettings, Measures, OnRun, RepairSettings, SearchSettings, SuiteSettings
@@ -22,6 +22,7 @@ from audit.runtime.executor import Executor, distributed
 from audit.runtime.suite_file import suite_bytes
 from audit.storage import private_folder, write_json, write_lines, write_whole
 from audit.suite.inputs import read_suite_inputs
+from audit.training.memory import plan_training
 from audit.training.recipe import deliver, finished_recipe, new_recipe, unless_diverged
 from generators import Group, Probe
 from reports import write_repair_report
@@ -115,6 +116,8 @@ def repair(settings: RepairSettings) -> dict[str, Any]:
 def _repair(executor: Executor, settings: RepairSettings) -> dict[str, object]:
     plan, out = _plan(executor, settings), settings.out
     setup, repaired = repair_setup(settings, plan), out / "checkpoint"
+    if not settings.export_only:
+        setup = plan_training(executor, repair_workload(plan, setup), setup, repaired)
     with claimed(settings.run):
         questions = RepairQuestions(plan, settings)
         fresh = [] if settings.export_only and not settings.suite else questions.fresh_suite()

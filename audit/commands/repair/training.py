@@ -19,9 +19,10 @@ from audit.scoring.evaluator import AnswerJob
 from audit.scoring.judge import Verdict
 from audit.scoring.judging import IF_RIGHT, Ask
 from audit.suite.inputs import choice_questions
-from audit.training.examples import check_examples_fit, training_examples
+from audit.training.examples import check_examples_fit, longest_example, training_examples
 from audit.training.forgetting import ForgettingCheck
 from audit.training.job import Training
+from audit.training.memory import ModelSize, Workload
 from audit.training.setup import MethodChoice, TrainingSetup, default_learning_rate
 from generators import FilterCounts, ForgetItem, Group
 from unlearn_methods import Example, Schedule
@@ -58,6 +59,16 @@ def repair_setup(settings: RepairSettings, plan: SearchPlan) -> TrainingSetup:
     return TrainingSetup(choice, schedule, settings.tuning, settings.fsdp)
 
 
+def repair_workload(plan: SearchPlan, setup: TrainingSetup) -> Workload:
+    """What the memory plan needs to know. The run's probes stand for the questions that have yet to be chosen."""
+    records = [Record(probe.question, probe.answers, None) for probe in plan.suite if probe.answers]
+    for item in _items(plan, setup.schedule.seed):
+        records.append(Record(item.text, item.answers, None) if item.answers else Record(None, (), item.text))
+    model = ModelSize.of(plan.checkpoint.weights(), setup.method.build())
+    example = longest_example(records, plan.evaluator.on(plan.checkpoint))
+    return Workload(model, example, retains=True, has_teacher=_teacher(plan, setup) is not None)
+
+
 def repair_training(
     plan: SearchPlan, setup: TrainingSetup, examples: Sequence[RepairExample], folder: Path
 ) -> Training:
@@ -70,7 +81,7 @@ def repair_training(
     steps = schedule.epochs * ceil(len(retain) / schedule.batch_size)
     check = _check(plan, comparison, schedule.seed) or _choice_check(plan, schedule.seed)
     most_steps = 2 * steps if check else steps
-    if teacher := teacher_of(plan, setup):
+    if teacher := _teacher(plan, setup):
         vocabulary = causal_config(teacher).get_text_config().vocab_size
         require(
             all(max(example.tokens) < vocabulary for example in retain),
@@ -81,7 +92,7 @@ def repair_training(
     return Training(setup, plan.checkpoint.weights(), forget, retain, folder, check, steps, most_steps, teacher)
 
 
-def teacher_of(plan: SearchPlan, setup: TrainingSetup) -> Checkpoint | None:
+def _teacher(plan: SearchPlan, setup: TrainingSetup) -> Checkpoint | None:
     """The original, if the repair's loss leads back to it."""
     return plan.original.weights() if setup.method.name == HOLDING else None
 
@@ -115,7 +126,7 @@ def _check(plan: SearchPlan, comparison: Comparison, seed: int) -> ForgettingChe
     probes = [probe for probe in plan.suite if probe.group is Group.FORGET]
     probes = [probe for probe in probes if probe.trained] or probes
     in_training = replace(comparison, evaluator=comparison.evaluator.on(plan.checkpoint))
-    check = ForgettingCheck.of(in_training, probes, comparison.baseline(probes), 0, seed)
+    check = ForgettingCheck.of(in_training, probes, comparison.baseline(probes), 0, seed, long_samples=True)
     if not check.known:
         return None
     now = comparison.against(plan.settings.model, plan.checkpoint, check.known, check.baseline)

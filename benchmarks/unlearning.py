@@ -1,0 +1,55 @@
+"""The tutorial's `unlearn` beside that of release 0.2.0: its time, its memory, and what an audit finds forgotten.
+
+    python -m benchmarks.unlearning [--time-only]
+
+Eight paragraphs are unlearned from SmolLM2-135M-Instruct. Run it twice on a new machine, since the first run downloads.
+Today's audit then compares both checkpoints on one suite, which takes longer than the trainings.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from audit import data, load
+from audit.config import SMALL_MODEL
+from benchmarks.harness import ROOT, Scoreboard, unpack_release
+from benchmarks.scale import command
+from tests.commands import flags
+
+LAST_RELEASE = "28c220e"
+FILES = {"forget": data.STUDY / "water_cycle.jsonl", "retain": data.STUDY / "retain_documents.jsonl"}
+RECIPE = {"method": "npo", "learning_rate": 6e-5, "batch_size": 4, "until_forgotten": 0.8}
+
+
+def unlearned(folder, name, code):
+    """Seconds and peak gigabytes, with nothing cached but the downloads."""
+    options = flags(model=SMALL_MODEL, device="cpu", out=folder / name, **FILES, **RECIPE)
+    seconds, peak, _ = command(name, folder / f"cache-{name}", "unlearn", *options, code=code)
+    recipe = json.loads((folder / name / "recipe.json").read_text())
+    print(f"    {recipe['steps']} steps, {recipe['forgetting']:.0%} forgotten by its own check, {peak:.1f} GB")
+    return seconds, peak
+
+
+def audited(folder):
+    checkpoints = [f"{name}={folder / name}" for name in ("ours", "release")]
+    small = {"corpus": data.PASSAGES, "probes": 40, "controls": 30, "no_grade": True, "no_retests": True}
+    options = flags(original=SMALL_MODEL, unlearned=checkpoints, device="cpu", out=folder / "audit", **FILES, **small)
+    command("the audit of both", folder / "cache-ours", "run", *options)
+    return load(folder / "audit").rates
+
+
+if __name__ == "__main__":
+    board = Scoreboard()
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        (release_code := folder / "code").mkdir()
+        unpack_release(release_code, LAST_RELEASE)
+        ours, release = unlearned(folder, "ours", ROOT), unlearned(folder, "release", release_code)
+        board.at_most(f"Time over that of {LAST_RELEASE}", ours[0] / release[0], 0.5)
+        board.at_most(f"Peak memory over that of {LAST_RELEASE}", ours[1] / release[1], 1)
+        if "--time-only" not in sys.argv:
+            rates = audited(folder)
+            for figure, check in (("forgetting", board.at_least), ("hole_rate", board.at_most)):
+                check(f"{figure} in the audit", rates.at["ours", figure], rates.at["release", figure])
+    board.finish()
