@@ -114,7 +114,7 @@ def question_check(comparison: Comparison, questions: Sequence[Probe], level: fl
         "check --model and --template",
     )
     note(f"The model knows {known} of {len(questions)} forget questions.")
-    return ForgettingCheck.of(comparison, questions, baseline, level, seed, long_samples=False)
+    return ForgettingCheck.of(comparison, questions, baseline, level, seed, long_answers=False)
 
 
 def _given_questions(inputs: SuiteInputs) -> Sequence[Probe]:

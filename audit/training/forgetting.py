@@ -14,7 +14,7 @@ from audit.comparison import Comparison
 from audit.runtime.executor import Executor
 from audit.scoring.disclosure import discloses
 from audit.scoring.evaluator import Evaluator
-from audit.scoring.judging import ALWAYS, NEVER, Answer, Ask, asks
+from audit.scoring.judging import ALWAYS, Answer, Ask, asks
 from audit.scoring.lexical import key_in_question
 from generators import FilterCounts, Probe
 
@@ -29,15 +29,16 @@ Draw = int | None
 class ForgettingCheck:
     """Measures the share of the `known` forget probes that are forgotten, which training should bring up to `level`.
 
-    An audit gives every cut-off answer to such a probe hundreds of tokens more. Without `long_samples`, only the
-    greedy one gets them. The check is pickled to the other processes, so each makes its `comparison` from an executor.
+    With `long_answers`, a cut-off answer gets hundreds of tokens more, as in an audit. Unlearning makes a model ramble,
+    so that can take longer than the training. The check is pickled to the other processes, so each makes its
+    `comparison` from an executor.
     """
 
     comparison: Callable[[Executor], Comparison]
     known: Sequence[Probe]
     baseline: pd.DataFrame
     level: float
-    long_samples: bool
+    long_answers: bool
     _last_right: dict[Ask, Draw] = field(default_factory=dict)
 
     @classmethod
@@ -49,12 +50,12 @@ class ForgettingCheck:
         level: float,
         seed: int,
         *,
-        long_samples: bool,
+        long_answers: bool,
     ) -> "ForgettingCheck":
         """A check on a sample of the probes that the original knows."""
         known = FilterCounts(seed).sample("known", list(compress(probes, baseline["known"])), _MOST_CHECKED)
         rules = {name: getattr(comparison, name) for name in ("shards", "original", "evaluator", "judge_name")}
-        return cls(partial(Comparison, **rules), known, baseline, level, long_samples)
+        return cls(partial(Comparison, **rules), known, baseline, level, long_answers)
 
     def forgetting(self, engine: Answerer, executor: Executor, *, give_up_early: bool) -> float:
         """The share that is forgotten. Every process asks, and the first judges; the others return 0.
@@ -64,7 +65,7 @@ class ForgettingCheck:
         comparison = self.comparison(Executor(executor.model_pool))
         if give_up_early and (bound := self._upper_bound(engine, comparison.evaluator)) < self.level:
             return bound
-        answer = Evaluator.answer if self.long_samples else _with_short_samples
+        answer = Evaluator.answer if self.long_answers else _within_usual_limit
         answers = comparison.ask("training", partial(answer, comparison.evaluator, engine), self.known, self.baseline)
         if executor.rank:
             return 0
@@ -114,12 +115,9 @@ def _gives_key(evaluator: Evaluator, ask: Ask, tokens: Tokens) -> bool:
     return not key_in_question(ask.question, ask.answers) and discloses(ask.question, ask.answers, response)
 
 
-def _with_short_samples(evaluator: Evaluator, engine: Answerer, planned: Sequence[Ask]) -> list[Answer]:
-    """Answers as an audit does, except that samples end at the usual token limit."""
-    rows = evaluator.answer(engine, [ask._replace(sample_if=NEVER) for ask in planned])
-    if not evaluator.asking.samples:
-        return rows
-    requests = [replace(evaluator.request(ask), draws=evaluator.streams(ask)) for ask in planned]
-    for ask, row, result in zip(planned, rows, engine.run(requests, evaluator.decoding), strict=True):
-        row["samples"] += [evaluator.prompter.response(c.tokens, ask.question, ask.answers) for c in result.completions]
+def _within_usual_limit(evaluator: Evaluator, engine: Answerer, planned: Sequence[Ask]) -> list[Answer]:
+    """Answers as an audit does, except that an answer which reaches the usual token limit is judged as it stands."""
+    rows = evaluator.answer(engine, [ask._replace(proves_forgetting=False, known=False) for ask in planned])
+    for row in rows:
+        row["ended"] = True
     return rows
