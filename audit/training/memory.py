@@ -158,7 +158,8 @@ def footprint(work: Workload, setup: TrainingSetup, machine: Machine) -> Footpri
         casts = 0
     else:
         in_passing = embeddings * (precise + compute) if trains_embeddings else 0
-        casts = (trained + (frozen if base > compute else 0)) * compute if precise > compute else 0
+        # Autocast copies fp32 weights. Frozen ones count twice: counted once, rmu came out under its traced peak.
+        casts = (trained + (2 * frozen if base > compute else 0)) * compute if precise > compute else 0
 
     per_pass = tuning.micro_batch_size or setup.schedule.pass_size(machine.processes)
     forward = casts + _activations(work, setup, method, per_pass, compute, residual=base)
