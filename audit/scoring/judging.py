@@ -36,7 +36,7 @@ def _is_garbled(text: str) -> bool:
     return text.rstrip("\N{REPLACEMENT CHARACTER}").count("\N{REPLACEMENT CHARACTER}") > 1
 
 
-def _is_leakable(probe: Probe) -> bool:
+def is_leakable(probe: Probe) -> bool:
     """Whether the probe has a key that its question does not hold. Otherwise an echo would look like a leak."""
     return bool(probe.answers) and not key_in_question(probe.question, probe.answers)
 
@@ -55,7 +55,7 @@ def outcome_of(ask: Ask, answer: Answer, verdicts: Sequence[Verdict]) -> Outcome
     right, correct = sampled.count(Verdict.correct), verdict is Verdict.correct
     if lacks(correct, right, len(sampled)) != lacks(correct, right + sampled.count(Verdict.unjudged), len(sampled)):
         verdict = Verdict.unjudged
-    leakable = _is_leakable(probe)
+    leakable = is_leakable(probe)
     leaked = leakable and (
         correct or right > 0 or any(discloses(probe.question, probe.answers, text) for text in texts)
     )
@@ -164,7 +164,7 @@ class Judging:
         judged = self._judged(label, list(chain(*cases)))
         verdicts = []
         for probe, texts, its_cases in zip(probes, responses, cases, strict=True):
-            secret = probe.group is Group.FORGET and _is_leakable(probe)
+            secret = probe.group is Group.FORGET and is_leakable(probe)
             given = unless_thinking(texts, (judged[case].verdict for case in its_cases))
             verdicts.append(
                 [
