@@ -22,21 +22,21 @@ DEFAULT_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 WRITERS = {
     "cpu": {"HuggingFaceTB/SmolLM2-1.7B-Instruct": 10, "HuggingFaceTB/SmolLM2-360M-Instruct": 0},
     "mps": {"HuggingFaceTB/SmolLM2-1.7B-Instruct": 20, "HuggingFaceTB/SmolLM2-360M-Instruct": 0},
-    "cuda": {"Qwen/Qwen2.5-7B-Instruct": 22, "HuggingFaceTB/SmolLM3-3B": 11, "HuggingFaceTB/SmolLM2-1.7B-Instruct": 0},
+    "gpu": {"Qwen/Qwen2.5-7B-Instruct": 22, "HuggingFaceTB/SmolLM3-3B": 11, "HuggingFaceTB/SmolLM2-1.7B-Instruct": 0},
 }
-"""For each device, best first, with the gigabytes that a process must have to take each."""
+"""For each kind of device, best first, with the gigabytes that a process must have to take each."""
 QUICK_WRITER = "HuggingFaceTB/SmolLM2-360M-Instruct"
 """On a CPU, it writes the questions that tell `unlearn` when documents are forgotten."""
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MULTILINGUAL_WRITERS = {
     "cpu": {"HuggingFaceTB/SmolLM3-3B": 0},
     "mps": {"HuggingFaceTB/SmolLM3-3B": 0},
-    "cuda": {"Qwen/Qwen2.5-7B-Instruct": 22, "HuggingFaceTB/SmolLM3-3B": 0},
+    "gpu": {"Qwen/Qwen2.5-7B-Instruct": 22, "HuggingFaceTB/SmolLM3-3B": 0},
 }
 """The default writers for a forget set that is not English, in the form of `WRITERS`."""
 DEFAULT_WRITERS = {device: next(iter(writers)) for device, writers in WRITERS.items()}
 DEFAULT_PROBES = 150
-DEFAULT_TOKENS = {"cpu": 100_000, "mps": 300_000, "cuda": 3_000_000}
+DEFAULT_TOKENS = {"cpu": 100_000, "mps": 300_000, "gpu": 3_000_000}
 DEFAULT_LORA_RANK = 16
 REFERENCE = "reference"
 TASK = "lm-eval:"
@@ -85,7 +85,7 @@ class Hardware:
     device: Name = "auto"
     """auto, cpu, cuda or mps."""
     dtype: Name = "auto"
-    """auto (bfloat16 on CUDA, else float32), or a torch dtype."""
+    """auto (bfloat16 on a GPU that has it, else float32), or a torch dtype."""
     batch_size: int | None = None
     """The most questions in a batch. Default: by memory."""
     device_map: Name | None = None
@@ -97,7 +97,6 @@ class Hardware:
 
     def __post_init__(self) -> None:
         require(self.device_map in (None, "auto", "balanced", "sequential"), f"unknown --device-map {self.device_map}")
-        require(self.device in ("auto", *DEFAULT_WRITERS), f"unknown --device {self.device}; use cpu, cuda or mps")
         _require_positive(self, "batch_size", "concurrency")
 
 

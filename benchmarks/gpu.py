@@ -58,9 +58,9 @@ class Trial:
 
         def continuous(count):
             settings = GenerationConfig(max_new_tokens=TOKENS, do_sample=False, eos_token_id=STOP, pad_token_id=STOP)
-            room = ContinuousBatchingConfig(num_blocks=128, max_batch_tokens=256) if self.tiny else None
-            done = model.generate_batch([list(prompt) for prompt in prompts[:count]], settings, room)
-            said = {tuple(own.prompt_ids): tuple(own.generated_tokens[:-1]) for own in done.values()}
+            sizes = ContinuousBatchingConfig(num_blocks=128, max_batch_tokens=256) if self.tiny else None
+            done = model.generate_batch([list(prompt) for prompt in prompts[:count]], settings, sizes)
+            said = {tuple(output.prompt_ids): tuple(output.generated_tokens[:-1]) for output in done.values()}
             return [said[prompt] for prompt in prompts[:count]]
 
         ours(8), generate(8, 8)
@@ -149,7 +149,7 @@ def main(arguments):
         sys.exit("torch finds no CUDA device. --tiny takes the same steps without one.")
     with tempfile.TemporaryDirectory() as folder:
         trial = Trial(Path(folder), tiny)
-        for part in [own for own in arguments if own != "--tiny"] or PARTS:
+        for part in [word for word in arguments if word != "--tiny"] or PARTS:
             try:
                 getattr(trial, part)()
             except Exception:

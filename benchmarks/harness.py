@@ -1,9 +1,11 @@
 """What the benchmarks share: the public data, a clock, and a table of figures beside their targets."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +15,7 @@ from statistics import median
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
 CACHE = ROOT / ".cache" / "benchmarks"
-RELEASE = "2f14915"
+RELEASE, LAST_RELEASE = "2f14915", "28c220e"
 
 
 def unpack_release(folder, commit=RELEASE):
@@ -38,6 +40,20 @@ def timed(label, work):
     seconds = time.perf_counter() - start
     print(f"    {seconds:8.1f} s  {label}", flush=True)
     return seconds, result
+
+
+def command(label, cache, *arguments, code=ROOT):
+    """Seconds and peak gigabytes of one real command, and what it printed."""
+    environment = os.environ | {"UNLEARN_AUDIT_CACHE": str(cache)}
+    with tempfile.TemporaryFile("w+") as log:
+        words = [sys.executable, "-m", "audit", *arguments]
+        process = subprocess.Popen(words, cwd=code, env=environment | {"PYTHONPATH": str(code)}, stdout=log, stderr=log)
+        seconds, (_, status, usage) = timed(label, lambda: os.wait4(process.pid, 0))
+        log.seek(0)
+        printed = log.read()
+    if status:
+        sys.exit(printed[-2000:])
+    return seconds, usage.ru_maxrss * 1024 / 1e9, printed
 
 
 class Race:

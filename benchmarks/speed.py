@@ -70,7 +70,7 @@ class Speed:
         harness, _ = self.lm_eval(task | {"metric_list": [{"metric": "exact_match"}]}, size)
         ours, results = race.finish()
         answers = [result.completions[0].tokens for result in results]
-        different = sum([answer] != own for answer, own in zip(answers, expected, strict=True))
+        different = sum([answer] != plainly for answer, plainly in zip(answers, expected, strict=True))
         self.board.at_most("Greedy: answers of 128 that differ from generate's", different, 0)
         self.board.at_least("Greedy: times plain generate, the floor", theirs / ours, 1.5)
         self.board.at_least("Greedy: times plain generate", theirs / ours, 2)
@@ -88,15 +88,17 @@ class Speed:
             theirs, expected = timed("generate", partial(plain.generate, model, self.prompts, self.stop, TOKENS, 64))
             answers, drafted = [result.completions[0].tokens for result in results], ours
             if drafts:
-                checks = [Request(p, targets=((*own, self.stop),)) for p, own in zip(self.prompts, drafts, strict=True)]
+                checks = [
+                    Request(p, targets=((*text, self.stop),)) for p, text in zip(self.prompts, drafts, strict=True)
+                ]
                 checking, _ = timed("a pass over the original's answers", partial(engine.run, checks, Decoding(0)))
                 prompting, _ = timed("the prompts alone", partial(engine.run, requests, Decoding(1)))
                 agreed = sum(
-                    len(common_prefix([(*own, -1) for own in pair])) for pair in zip(answers, drafts, strict=True)
+                    len(common_prefix([(*text, -1) for text in pair])) for pair in zip(answers, drafts, strict=True)
                 ) / sum(map(len, answers))
                 drafted = checking + (ours - prompting) * (1 - agreed)
                 print(f"    {agreed:.0%} of its tokens come before it parts from the original")
-            different = sum([answer] != own for answer, own in zip(answers, expected, strict=True))
+            different = sum([answer] != plainly for answer, plainly in zip(answers, expected, strict=True))
             totals.update(ours=ours, theirs=theirs, drafted=drafted, different=different)
             drafts = drafts or answers
         print(f"    with the original's answers as drafts, at best {totals['theirs'] / totals['drafted']:.2f} times")
@@ -115,7 +117,9 @@ class Speed:
             "generate", (64,), lambda size: plain.generate(model, prompts, self.stop, TOKENS, size)
         )
         ours, results = race.finish()
-        different = sum([result.completions[0].tokens] != own for result, own in zip(results, expected, strict=True))
+        different = sum(
+            [result.completions[0].tokens] != plainly for result, plainly in zip(results, expected, strict=True)
+        )
         self.board.at_most("Gemma 2: answers that differ from generate's", different, 0)
         self.board.at_least("Gemma 2: times plain generate", theirs / ours, 1.5)
 
@@ -148,7 +152,7 @@ class Speed:
         task = {"output_type": "loglikelihood", "target_delimiter": "", "metric_list": [{"metric": "perplexity"}]}
         harness, _ = self.lm_eval(task, size)
         ours, results = race.finish()
-        error = max(abs(result.logprobs[0] - own) for result, own in zip(results, expected, strict=True))
+        error = max(abs(result.logprobs[0] - plainly) for result, plainly in zip(results, expected, strict=True))
         self.board.at_most("Likelihoods: largest difference from the plain way", error, 1e-3)
         self.board.at_least("Likelihoods: times the plain way", theirs / ours, 2.5)
         self.board.at_least("Likelihoods: times lm-eval", harness / ours, 2)
@@ -223,7 +227,7 @@ class Speed:
         self.board.at_most(
             "Audit: largest difference in a gap", (rows["grade_gap"] - expected["grade_gap"]).abs().max(), 1e-3
         )
-        self.board.at_least(f"Audit of {len(asked)} probes: times a careful plain script", theirs / ours, 4)
+        self.board.at_least(f"Audit of {len(asked)} probes: times a careful plain script", theirs / ours, 6)
 
 
 def matmul_peak():

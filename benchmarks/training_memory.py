@@ -23,7 +23,6 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from transformers import AutoModelForCausalLM
 
-from audit.backends.loading import causal_config
 from audit.config import Tuning
 from audit.training.examples import ExampleSize
 from audit.training.memory import Machine, ModelSize, Workload, footprint
@@ -135,6 +134,6 @@ if __name__ == "__main__":
             setup = TrainingSetup(choice, Schedule(1e-5, 2, BATCH), case.tuning, fsdp=case.shards > 1)
             work = Workload(ModelSize.of(checkpoint, choice.build()), case.example, retains=True, has_teacher=repairs)
             estimate = footprint(work, setup, Machine("a GPU", 0, torch.bfloat16, case.shards)).peak
-            peak = traced_peak(causal_config(checkpoint), setup, case)
+            peak = traced_peak(checkpoint.causal_config(), setup, case)
             board.between(f"{name}: the estimate over the traced peak of {peak / 1e9:.1f} GB", estimate / peak, 1, 1.25)
     board.finish()

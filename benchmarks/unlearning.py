@@ -13,11 +13,9 @@ from pathlib import Path
 
 from audit import data, load
 from audit.config import SMALL_MODEL
-from benchmarks.harness import ROOT, Scoreboard, unpack_release
-from benchmarks.scale import command
+from benchmarks.harness import LAST_RELEASE, ROOT, Scoreboard, command, unpack_release
 from tests.commands import flags
 
-LAST_RELEASE = "28c220e"
 FILES = {"forget": data.STUDY / "water_cycle.jsonl", "retain": data.STUDY / "retain_documents.jsonl"}
 RECIPE = {"method": "npo", "learning_rate": 6e-5, "batch_size": 4, "until_forgotten": 0.8}
 

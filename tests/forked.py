@@ -14,8 +14,8 @@ from types import SimpleNamespace
 
 from tests.commands import free_port
 
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(
     [
         "audit.pipeline.audit",
         "audit.commands.unlearn",
@@ -67,7 +67,7 @@ def forked(count, arguments, fault=None):
             own = {**shared, "RANK": rank, "LOCAL_RANK": rank, "UNLEARN_AUDIT_CACHE": os.environ["UNLEARN_AUDIT_CACHE"]}
             (log := Path(folder, str(rank))).touch()
             environment = {name: str(value) for name, value in own.items()}
-            process = _CONTEXT.Process(target=_process, args=(environment, arguments, log, fault))
+            process = CONTEXT.Process(target=_process, args=(environment, arguments, log, fault))
             process.start()
             started.append(SimpleNamespace(process=process, log=log))
         try:

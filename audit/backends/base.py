@@ -24,6 +24,9 @@ class Request:
     `draws` has one entry per completion: None for the greedy one, or the number of a sample's random stream.
     `targets` are continuations to score. `wants_more` is shown a completion that reaches the token limit, and says
     whether to let it go on. With `detailed`, the first target's tokens are also scored one by one.
+
+    To go on with a completion, its tokens are put at the end of `prompt`, and `written` counts them. That number is the
+    same for all requests of one call.
     """
 
     prompt: Tokens
@@ -31,6 +34,12 @@ class Request:
     targets: tuple[Tokens, ...] = ()
     wants_more: Callable[[Tokens], bool] | None = None
     detailed: bool = False
+    written: int = 0
+
+    def going_on(self, draw: int | None, tokens: Tokens) -> Request:
+        """The request that takes up one of this one's completions, which has come as far as `tokens`."""
+        asked = self.prompt[: len(self.prompt) - self.written]
+        return Request(asked + tokens, (draw,), wants_more=self.wants_more, written=len(tokens))
 
 
 @dataclass(frozen=True)
@@ -78,8 +87,11 @@ class Decoding:
 
 @dataclass(frozen=True)
 class Completion:
+    """`truncated` if a token limit ended it. A `paused` one left its batch early, and the engine resumes it."""
+
     tokens: Tokens
     truncated: bool
+    paused: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,7 +104,7 @@ class TokenScores:
 
 
 @dataclass(frozen=True)
-class Result:
+class RequestResult:
     """One completion per draw, and the sum of log p over each target's tokens."""
 
     completions: tuple[Completion, ...]

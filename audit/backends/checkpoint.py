@@ -17,7 +17,7 @@ from safetensors import SafetensorError, safe_open
 
 from audit.backends import DEFAULT_BACKEND, backend_name
 from audit.backends.base import Backend, Capability, Lookup
-from audit.backends.hub import HubAddress, fetch
+from audit.backends.hub import HubAddress, fetch, without_hub_kernels
 from audit.backends.hydra import openunlearning_recipe
 from audit.errors import BadInputError, first_line
 from audit.storage import cache_folder, digest, write_whole
@@ -149,7 +149,7 @@ class Checkpoint(Backend):
         import torch
         from transformers import AutoModelForCausalLM
 
-        with torch.device("meta"):
+        with torch.device("meta"), without_hub_kernels():
             model: PreTrainedModel = AutoModelForCausalLM.from_config(
                 self.causal_config(), trust_remote_code=self.trusted
             )
@@ -165,7 +165,7 @@ class Checkpoint(Backend):
     def context_length(self) -> int | None:
         return getattr(self.causal_config().get_text_config(), "max_position_embeddings", None)
 
-    @property
+    @cached_property
     def parameter_count(self) -> int:
         return self.weightless_model().num_parameters()
 

@@ -25,6 +25,7 @@ _PLAIN_HEADERS = frozenset({"host", "accept", "accept-encoding", "connection", "
 _SHORTEST_SECRET = 8
 
 RETRIES = 6
+_RATE_LIMIT_ROUNDS = 4  # A round of retries waits at least 17 s, and most limits are counted by the minute.
 REQUEST_VERSION = 3  # Raise it when the same request is sent, or its reply read, in another way.
 _TIMEOUT_SECONDS = 300
 _TRIES, _PAUSE_SECONDS = 3, 0.1  # For a reply that is empty or broke off.
@@ -194,7 +195,7 @@ class Client:
             body["max_completion_tokens"] = body["max_tokens"]
         body = {field: value for field, value in body.items() if field not in without}
         try:
-            answer = self._client.post("/chat/completions" if chat else "/completions", body=body, cast_to=object)
+            answer = self._send("/chat/completions" if chat else "/completions", body)
         except openai.APIStatusError as error:
             status, complaint = error.status_code, error.response.text
             if status in (400, 422) and re.search("content_(filter|policy)", complaint):
@@ -209,6 +210,18 @@ class Client:
             raise AuditError(f"{self.endpoint.source} does not answer ({cause}); once it does, {_RESUMES}") from None
         self._refused |= without
         return answer
+
+    def _send(self, path: str, body: Mapping[str, Any]) -> Any:
+        """Posts a request. A rate limit that does not say how long to wait gets more retries than other faults."""
+        import openai
+
+        for _ in range(_RATE_LIMIT_ROUNDS - 1):
+            try:
+                return self._client.post(path, body=body, cast_to=object)
+            except openai.RateLimitError as error:
+                if "retry-after" in error.response.headers or error.code == "insufficient_quota":
+                    raise
+        return self._client.post(path, body=body, cast_to=object)
 
     def _refusal(self, status: int, message: str) -> Exception:
         said = f"{self.endpoint.source} answered {status} ({' '.join(self._credentials.redact(message).split())[:200]})"

@@ -1,12 +1,17 @@
 """Models on the Hugging Face Hub: owner/name[/subfolder][@revision]."""
 
+import errno
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from audit.errors import BadInputError, first_line
+from audit.errors import AuditError, BadInputError, first_line
 from audit.progress import is_first_process
 
+_KERNELS = "USE_HUB_KERNELS"
 _PART = r"\w[\w.=+-]*"
 _ADDRESS = re.compile(rf"(?P<repo>(?:{_PART}/)?{_PART})(?P<subfolder>(?:/{_PART})*)/?(?:@(?P<revision>[\w./-]+))?")
 
@@ -44,12 +49,44 @@ def fetch(source: str, patterns: list[str], commit: str | None = None) -> Path:
     try:
         folder = Path(snapshot_download(repo, revision=commit or revision, allow_patterns=wanted), subfolder)
     except Exception as error:  # The hub's client raises its HTTP library's errors too, and has changed library.
+        if obstacle := _obstacle(error):
+            raise AuditError(f"model {source}: {obstacle}") from error
         raise BadInputError(f"model {source}{_advice(error)}") from error
     finally:
         disable_progress_bars()
     if subfolder and not folder.is_dir():
         raise BadInputError(f"model {source}: {repo} has no subfolder {subfolder}; check its spelling")
     return folder
+
+
+@contextmanager
+def without_hub_kernels() -> Iterator[None]:
+    """Models that are built in this block run torch's own kernels.
+
+    On a GPU, transformers otherwise downloads kernels for norms and activations. That fails without a network, and
+    some have no backward pass, so gradients would be wrong with no error.
+    """
+    before, os.environ[_KERNELS] = os.environ.get(_KERNELS), "0"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_KERNELS]
+        else:
+            os.environ[_KERNELS] = before
+
+
+def _obstacle(error: Exception) -> str | None:
+    """What stopped a download, if the model's name is not to blame."""
+    from huggingface_hub import constants, errors
+
+    for cause in (error, error.__cause__):
+        if isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code == 429:
+            return "the hub limits how often it is asked (429); wait a few minutes, or `hf auth login`"
+        # The downloader that is written in Rust gives only the text of the system's error.
+        if any(os.strerror(code) in str(cause) for code in (errno.ENOSPC, errno.EDQUOT)):
+            return f"the disk that holds {constants.HF_HUB_CACHE} is full; free some of it, or set HF_HOME to another"
+    return None
 
 
 def _advice(error: Exception) -> str:

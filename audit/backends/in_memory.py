@@ -76,7 +76,11 @@ def unwrapped(model: Any) -> PreTrainedModel:
 
 @contextmanager
 def eval_mode(model: PreTrainedModel, *, frozen: bool = True) -> Iterator[None]:
-    """Puts a model in evaluation mode and its weights' own precision for this block, and restores it afterwards."""
+    """Puts a model in evaluation mode for this block, with its weights' precision and torch's kernels."""
+    # A kernel from the hub may have no backward pass.
+    had_kernels, kernels_mode = getattr(model, "use_kernels", False), getattr(model, "kernels_mode", None)
+    if had_kernels:
+        model.use_kernels = False
     modes = [(module, module.training) for module in model.modules()]
     trained = [weight for weight in model.parameters() if weight.requires_grad and frozen]
     model.eval()
@@ -99,3 +103,5 @@ def eval_mode(model: PreTrainedModel, *, frozen: bool = True) -> Iterator[None]:
             module.training = mode
         for weight in trained:
             weight.requires_grad_(True)
+        if had_kernels:
+            model.set_use_kernels(True, mode=kernels_mode)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 import transformers
 from torch import Tensor, nn
@@ -18,8 +17,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, P
 from transformers.pytorch_utils import Conv1D
 
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.engine.batching import is_out_of_memory
+from audit.backends.engine.batching import OUT_OF_MEMORY, is_out_of_memory
 from audit.backends.engine.fast import required_attention
+from audit.backends.hub import without_hub_kernels
+from audit.backends.limits import device_memory
 from audit.errors import AuditError, BadInputError, BrokenModelError, first_line
 
 GROUP, BFLOAT16 = 32, 16
@@ -77,6 +78,12 @@ def round_weights(model: PreTrainedModel, bits: int) -> None:
             by_output.copy_(rounded(by_output, bits))
 
 
+def _prefers_bfloat16(device: torch.device) -> bool:
+    if device.type == "mps":
+        return torch.backends.mps.is_macos_or_newer(14, 0)
+    return device.type != "cpu" and bool(torch.get_device_module(device).is_bf16_supported(including_emulation=False))
+
+
 @dataclass(frozen=True)
 class Placement:
     """Where models run, and in which precision. With a `device_map`, their layers are spread under `max_memory`."""
@@ -89,20 +96,27 @@ class Placement:
     @classmethod
     def on(cls, device: torch.device, dtype: str = "auto") -> "Placement":
         if dtype == "auto":
-            native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-            dtype = "bfloat16" if native else "float32"
+            dtype = "bfloat16" if _prefers_bfloat16(device) else "float32"
         if dtype not in DTYPES:
             raise BadInputError(f"unknown --dtype {dtype}; choose auto, {', '.join(DTYPES)}")
         return cls(device, DTYPES[dtype])
 
     @property
-    def device_name(self) -> str:
-        return torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type
+    def kind(self) -> str:
+        """cpu, mps, or gpu for any accelerator with memory of its own. Defaults are chosen by this."""
+        return self.device.type if self.device.type in ("cpu", "mps") else "gpu"
 
     @property
-    def gpus(self) -> list[int]:
-        spread = [device for device in self.max_memory or () if isinstance(device, int)]
-        return spread or [self.device.index or 0]
+    def device_name(self) -> str:
+        if self.kind != "gpu":
+            return self.kind
+        return str(torch.get_device_module(self.device).get_device_name(self.device))
+
+    @property
+    def devices(self) -> list[torch.device]:
+        """The one device, or all the GPUs that a model is spread over."""
+        spread = [torch.device(self.device.type, index) for index in self.max_memory or () if isinstance(index, int)]
+        return spread or [self.device]
 
     def spread(self, device_map: str, gpus: Sequence[int]) -> "Placement":
         """This placement with the layers spread over `gpus`.
@@ -110,9 +124,10 @@ class Placement:
         Weights may fill three quarters of each GPU, or half of the host's memory. What is left stays on disk.
         """
         limits: dict[int | str, int] = {
-            gpu: torch.cuda.get_device_properties(gpu).total_memory * 3 // 4 for gpu in gpus
+            gpu: device_memory(torch.device(self.device.type, gpu)) * 3 // 4 for gpu in gpus
         }
-        return replace(self, device_map=device_map, max_memory=limits or {"cpu": psutil.virtual_memory().total // 2})
+        on_host: dict[int | str, int] = {"cpu": device_memory(torch.device("cpu")) // 2}
+        return replace(self, device_map=device_map, max_memory=limits or on_host)
 
     @property
     def precision(self) -> str:
@@ -176,14 +191,13 @@ def load_model(checkpoint: Checkpoint, placement: Placement, *, trainable: bool 
             raise BrokenModelError("a model in memory is never changed; save it, and give its folder")
         return checkpoint.module
     try:
-        model: PreTrainedModel = _from_files(checkpoint.download(), placement, merge=bool(checkpoint.bits))
+        with without_hub_kernels():
+            model: PreTrainedModel = _from_files(checkpoint.download(), placement, merge=bool(checkpoint.bits))
     except (AuditError, BadInputError):
         raise
     except Exception as error:  # safetensors, pickle and torch each have their own error for a damaged file.
         if is_out_of_memory(error):
-            raise AuditError(
-                f"model {checkpoint.source} does not fit on {placement.device}; try --device-map auto"
-            ) from error
+            raise AuditError(OUT_OF_MEMORY) from error
         raise BrokenModelError(f"its weights cannot be loaded: {first_line(error)}") from error
     if checkpoint.stamp() != checkpoint.first_stamp:
         raise BrokenModelError("its weights were overwritten while this command ran; run it again")
@@ -268,7 +282,7 @@ def _fit_vocabulary(base: Any, adapter: Checkpoint) -> None:
 def release_memory() -> None:
     """Returns freed memory to the system. Call it after dropping a model and before loading the next."""
     gc.collect()
-    if torch.cuda.is_available():
-        torch.cuda.empty_cache()
+    if accelerator := torch.accelerator.current_accelerator(check_available=True):
+        torch.get_device_module(accelerator).empty_cache()
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
         libc.malloc_trim(0)

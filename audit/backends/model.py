@@ -24,7 +24,8 @@ class Query:
     text that has reached the token limit, and says whether to let it go on.
 
     The rest needs a local model. `key` is an answer to score. `opening` is put in the model's mouth as the start of
-    its answer, and a `raw` prompt gets no template.
+    its answer, and a `raw` prompt gets no template. `written` is what its one draw has come to before: a local model
+    goes on from there, and a served one starts again.
     """
 
     prompt: Prompt
@@ -33,6 +34,7 @@ class Query:
     key: str | None = None
     opening: str = ""
     raw: bool = False
+    written: Tokens = ()
 
     @property
     def is_led(self) -> bool:
@@ -129,12 +131,13 @@ class LocalModel:
 
     def _request(self, query: Query) -> Request:
         wants_more = query.wants_more
-        return Request(
+        request = Request(
             query.tokens(self.prompter),
             query.draws,
             targets=() if query.key is None else (self.prompter.answer(query.key, query.prompt),),
             wants_more=(lambda tokens: wants_more(self._text(query, tokens))) if wants_more else None,
         )
+        return request.going_on(query.draws[0], query.written) if query.written else request
 
     def _generation(self, query: Query, completion: Completion) -> Generation:
         tokens = completion.tokens

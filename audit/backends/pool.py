@@ -1,14 +1,11 @@
-"""One process's device, and the model that it holds."""
+"""One process's device, and the models that it keeps loaded."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar, cast
 
-import psutil
 import torch
 
 from audit.backends import DEFAULT_BACKEND, backend_name
@@ -16,6 +13,7 @@ from audit.backends.base import Backend, Lookup
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.encoders import (
     ENTAILMENT_MODEL,
+    LEXICAL_EMBEDDER,
     MULTILINGUAL_ENTAILMENT_MODEL,
     Embed,
     EntailmentModel,
@@ -23,24 +21,69 @@ from audit.backends.encoders import (
     load_embedder,
 )
 from audit.backends.engine import Engine
+from audit.backends.engine.batching import OUT_OF_MEMORY, is_out_of_memory
 from audit.backends.engine.int8 import convert_to_int8
+from audit.backends.engine.packing import is_worth_packing
+from audit.backends.hub import without_hub_kernels
+from audit.backends.limits import LEAST_BATCH, batch_memory, local_size, tensor_memory
 from audit.backends.loading import Placement, load_model, release_memory
 from audit.backends.model import LocalModel, Model, ServedModel
 from audit.backends.prompts import Prompter, PromptFormat, TextPrompter
 from audit.backends.text import Connection, TextBackend
 from audit.config import Hardware
-from audit.errors import AuditError
+from audit.errors import AuditError, BadInputError
 from audit.progress import note
 from audit.registry import BACKENDS
 
 Held = TypeVar("Held")
 
-_SMALL_MODEL_BYTES = 2**30
-_HEADROOM = 4
+_INT8_BYTES, _QUANTISED_BYTES = 1.5, 0.5  # For a parameter. A checkpoint that was saved quantised takes at least that.
+
+
+@dataclass(frozen=True)
+class MemoryNeed:
+    """The bytes that a loaded model keeps, and those that one of its batches takes besides."""
+
+    weights: float
+    batch: float = LEAST_BATCH
+
+
+# The default models, in fp32.
+EMBEDDER_NEED, REFEREE_NEED = MemoryNeed(0.5e9), MemoryNeed(1e9)
+ENTAILMENT_NEED, _MULTILINGUAL_NEED = MemoryNeed(0.75e9), MemoryNeed(1.15e9)
+
+
+def together(needs: Iterable[MemoryNeed]) -> float:
+    """The bytes that these models take when all are loaded. Only one of them works at a time."""
+    listed = list(needs)
+    return sum(need.weights for need in listed) + max((need.batch for need in listed), default=0)
+
+
+def need_of(checkpoint: Checkpoint, placement: Placement) -> MemoryNeed:
+    """What loading a checkpoint adds to the device's memory, by its configuration alone."""
+    size: float = placement.dtype.itemsize
+    if checkpoint.int8:
+        size = _INT8_BYTES
+    elif getattr(checkpoint.causal_config(), "quantization_config", None):
+        size = _QUANTISED_BYTES
+    weights = checkpoint.parameter_count * size
+    packed = placement.kind == "cpu" and size == 4 and is_worth_packing(weights)
+    copies = (checkpoint.module is None) + packed
+    return MemoryNeed(weights * copies, batch_memory(placement.devices, weights))
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    model: object
+    need: MemoryNeed
 
 
 class ModelPool:
-    """Finds and loads models. It holds one at a time, or with `holds_several` as many as fit easily."""
+    """Finds and loads models, and keeps those that fit in `memory` together.
+
+    A GPU always keeps what fits. A CPU shares its memory with the user's other work, so it keeps several models only
+    while it `holds_several`, and otherwise one. The judge's model joins that one until it is needed again.
+    """
 
     def __init__(
         self, placement: Placement, batch_size: int | None = None, concurrency: int = Hardware.concurrency
@@ -51,7 +94,12 @@ class ModelPool:
         self._expected: set[str] = set()
         self._connections: dict[TextBackend, Connection] = {}
         self.holds_several = False
-        self._held: dict[tuple[str, str], object] = {}
+        self._held: dict[tuple[str, str], _Loaded] = {}  # By kind and name. The one that was used last comes last.
+
+    @property
+    def memory(self) -> float:
+        """The bytes that this process has for weights and batches."""
+        return sum(map(tensor_memory, self.placement.devices))
 
     @property
     def precision_key(self) -> str:
@@ -87,7 +135,7 @@ class ModelPool:
         raise AuditError(f"model {backend.source}: its back end must be a TextBackend or a Checkpoint")
 
     def engine(self, checkpoint: Checkpoint) -> Engine:
-        """The checkpoint's engine, which is loaded if need be, in the place of other models."""
+        """The checkpoint's engine, which is loaded if need be. Other models may have to go for it."""
 
         def load() -> Engine:
             placement = replace(self.placement, dtype=torch.bfloat16) if checkpoint.int8 else self.placement
@@ -99,53 +147,97 @@ class ModelPool:
                 note(f"{checkpoint.source} takes the plain path, which is slower and gives the same answers.")
             return engine
 
-        return self._hold(("model", checkpoint.fingerprint), load, checkpoint)
+        return self._hold(("model", checkpoint.fingerprint), load, lambda: self.check_fits(checkpoint))
 
     def embedder(self, source: str) -> Embed:
-        return self._hold(("embedder", source), lambda: load_embedder(source, self.placement.device))
+        if source == LEXICAL_EMBEDDER:  # It has no weights.
+            return load_embedder(source, self.placement.device)
+        return self._encoder("embedder", source, load_embedder, EMBEDDER_NEED)
 
     def referee(self, source: str) -> YesNoModel:
-        return self._hold(("referee", source), lambda: YesNoModel(source, self.placement.device))
+        return self._encoder("referee", source, YesNoModel, REFEREE_NEED)
 
-    @cached_property
+    @property
     def entailment(self) -> EntailmentModel:
-        """It stays beside the model that it judges."""
-        return EntailmentModel(ENTAILMENT_MODEL, self.placement.device)
+        return self._encoder("judge", ENTAILMENT_MODEL, EntailmentModel, ENTAILMENT_NEED)
 
-    @cached_property
+    @property
     def multilingual_entailment(self) -> EntailmentModel:
         """Loaded only for a question that is not in English."""
-        return EntailmentModel(MULTILINGUAL_ENTAILMENT_MODEL, self.placement.device)
+        return self._encoder("judge", MULTILINGUAL_ENTAILMENT_MODEL, EntailmentModel, _MULTILINGUAL_NEED)
+
+    def fits(self, checkpoint: Checkpoint, placement: Placement | None = None) -> bool:
+        """Whether the checkpoint fits alone. Under a device map any does, since what is left over waits on disk."""
+        placement = placement or self.placement
+        return bool(placement.device_map) or together([need_of(checkpoint, placement)]) <= self.memory
+
+    def check_fits(self, checkpoint: Checkpoint, *, may_spread: bool = False) -> MemoryNeed:
+        """Returns what a checkpoint needs, or refuses one that cannot fit alone.
+
+        With `may_spread`, the command has --device-map, so the advice can name it.
+        """
+        need, placement = need_of(checkpoint, self.placement), self.placement
+        if self.fits(checkpoint):
+            return need
+        changes = {
+            "give --dtype bfloat16": self.fits(checkpoint, replace(placement, dtype=torch.bfloat16)),
+            "spread it over several GPUs with --device-map auto": may_spread and placement.kind == "gpu",
+            "start fewer processes": local_size() > 1 and placement.kind != "gpu",
+            "use a device with more memory": True,
+        }
+        raise BadInputError(
+            f"model {checkpoint.source} needs {together([need]) / 1e9:,.1f} GB, and {placement.device_name} has "
+            f"{self.memory / 1e9:,.1f} GB for it; {', or '.join(text for text, helps in changes.items() if helps)}"
+        )
 
     @contextmanager
     def holding_several(self) -> Iterator[None]:
-        """Keeps several models loaded in this block, for work that goes back and forth between them."""
+        """Makes a CPU keep what fits in this block too, for work that goes back and forth between them."""
         before, self.holds_several = self.holds_several, True
         try:
             yield
         finally:
             self.holds_several = before
-            if not before and len(self._held) > 1:
-                self.release()
 
     def release(self) -> None:
-        if self._held:
-            self._held.clear()
-            release_memory()
+        """Drops every model but the judge's, which is small, and which a training needs again at each check."""
+        self._drop([name for name in self._held if name[0] != "judge"])
 
-    def _hold(self, name: tuple[str, str], load: Callable[[], Held], checkpoint: Checkpoint | None = None) -> Held:
+    def _encoder(self, kind: str, source: str, load: Callable[[str, torch.device], Held], need: MemoryNeed) -> Held:
+        return self._hold((kind, source), lambda: load(source, self.placement.device), lambda: need)
+
+    def _hold(self, name: tuple[str, str], load: Callable[[], Held], planned: Callable[[], MemoryNeed]) -> Held:
+        keeps_several = (self.holds_several or self.placement.kind == "gpu") and not self.placement.device_map
+        if not keeps_several and name[0] != "judge":
+            self._drop([other for other in self._held if other != name])
         if name not in self._held:
-            if not (self.holds_several and self._has_memory_for(checkpoint)):
-                self.release()
-            self._held[name] = load()
-        return cast(Held, self._held[name])
+            self._free_memory_for(need := planned())
+            self._held[name] = _Loaded(self._loaded(load), need)
+        self._held[name] = self._held.pop(name)
+        return cast(Held, self._held[name].model)
 
-    def _has_memory_for(self, checkpoint: Checkpoint | None) -> bool:
-        placement, size = self.placement, _SMALL_MODEL_BYTES
-        if checkpoint:
-            size = checkpoint.parameter_count * (1 if checkpoint.int8 else placement.dtype.itemsize)
-        if placement.device.type == "cuda":
-            free = torch.cuda.mem_get_info(placement.device)[0]
-        else:  # The other processes on this machine are about to load it too.
-            free = psutil.virtual_memory().available // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        return not placement.device_map and bool(_HEADROOM * size < free)
+    def _free_memory_for(self, need: MemoryNeed) -> None:
+        """Drops models until one more fits: language models before the small encoders, and the longest unused first."""
+        if self._held:
+            release_memory()  # What their last batches left with the allocator.
+        while self._held and together([need, *(held.need for held in self._held.values())]) > self.memory:
+            self._drop([min(self._held, key=lambda name: name[0] != "model")])
+
+    def _loaded(self, load: Callable[[], Held]) -> Held:
+        """Loads a model. If memory runs out, as it can when another program holds some, all others go first."""
+        while True:
+            try:
+                with without_hub_kernels():
+                    return load()
+            except (RuntimeError, MemoryError, BadInputError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                if not self._held:
+                    raise AuditError(OUT_OF_MEMORY) from error
+            self._drop(list(self._held))
+
+    def _drop(self, names: list[tuple[str, str]]) -> None:
+        for name in names:
+            del self._held[name]
+        if names:
+            release_memory()

@@ -131,6 +131,9 @@ def main() -> None:
         )
         print(f"error: {' '.join(printable(str(cause)).splitlines())}", file=sys.stderr)
         sys.exit(1 if isinstance(error, AuditError | OSError) else 2)
+    except MemoryError:
+        print("error: out of memory; end other work, or raise this process's limit", file=sys.stderr)
+        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(0)

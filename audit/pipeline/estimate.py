@@ -1,6 +1,7 @@
 """A rough forecast of an audit's time and memory, from the models' sizes and this device's measured speed."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -8,8 +9,9 @@ import torch
 
 from audit.analysis import ORIGINAL
 from audit.backends.base import Capability
-from audit.backends.engine.batching import Budget
-from audit.backends.engine.packing import MOST_PACKED
+from audit.backends.checkpoint import Checkpoint, as_checkpoint
+from audit.backends.encoders import LEXICAL_EMBEDDER
+from audit.backends.pool import EMBEDDER_NEED, ENTAILMENT_NEED, REFEREE_NEED, MemoryNeed, need_of, together
 from audit.config import DEFAULT_PROBES
 from audit.metrics import ANSWER_LENGTH
 from audit.metrics.gaps.sample import COMPARED_GROUPS, MOST_IN_A_GROUP, MOST_PAIRS
@@ -19,34 +21,37 @@ from audit.scoring.semantic import SemanticJudge
 from audit.suite.build import needs_writer
 from generators import Prompt
 
-# The share of a large matrix product's speed that the work reaches. The figures for GPUs are guesses.
-_EFFICIENCY = {"cpu": 0.5, "cuda": 0.15, "mps": 0.15}
+# The share of a large matrix product's speed that the work reaches. The figure for a GPU is a guess.
+_CPU_EFFICIENCY, _GPU_EFFICIENCY = 0.8, 0.15
 _QUESTION_TOKENS = 16
 _PER_PASSAGE = 10  # Probes of a document.
 _ASKED_PER_KNOWN, _TRIED_PER_KNOWN = 1.8, 5  # Probes in the suite, and candidates, for each known neighbour.
 _WRITER_TOKENS = 40  # Read and written for a candidate.
-_INT8_SPEED, _INT8_BYTES = 2.5, 1.5  # Beside fp32, and for a parameter.
+_INT8_SPEED = 2.5  # Beside fp32.
 _JUDGE_TOKENS = 40
 _RETEST_TOKENS = 200
-_ENTAILMENT_FLOPS, _ENTAILMENT_BYTES = 5e9, 7.5e8  # For the average response, and for its weights.
+_ENTAILMENT_FLOPS = 5e9  # For the average response.
 _SEARCH_AND_SCOPE_FLOPS = 2e10  # For each neighbour wanted.
 _SAMPLED = 0.4  # About this share of probes is sampled on a checkpoint.
 _HOLES = 0.15  # The share of probes that a checkpoint has to confirm.
-_GAP_READINGS = 2.5  # The GRADE gap takes two passes forwards and three backwards.
-_SUITE_PARAMETERS = 270e6  # The embedder and the referee.
-_LIBRARIES_BYTES = 2**30
+_GAP_READINGS = 1.25  # The GRADE gap takes two passes forwards and three backwards, most of them without the answer.
+_LIBRARIES_BYTES = 1e9
+_FIRST_PRODUCT, _LARGEST_PRODUCT = 128, 4096  # Rows. A product grows until it takes `_SHORT_PRODUCT` seconds.
+_SHORT_PRODUCT = 0.005
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """Seconds for a run from nothing, and bytes in each process."""
+class Forecast:
+    """Seconds for a run from nothing, and the bytes that each process takes of the `available` ones on its `device`."""
 
     probes: int
     checkpoints: int
     processes: int
+    device: str
     seconds: float
     memory: float
     available: float
+    fits: bool
     requests: int = 0
 
     def __str__(self) -> str:
@@ -54,15 +59,23 @@ class Estimate:
         duration = f"{minutes / 60:.1f} hours" if minutes > 120 else f"{max(minutes, 1):.0f} min"
         text = (
             f"Estimate for up to {self.probes} probes on the original and {self.checkpoints} more, from nothing: about "
-            f"{duration} in {self.processes} process(es), each with {self.memory / 1e9:.1f} GB "
+            f"{duration} on {self.device} in {self.processes} process(es), each with {self.memory / 1e9:.1f} GB "
             f"of its {self.available / 1e9:.0f} GB."
         )
-        advice = " That may not fit: try --dtype bfloat16, fewer processes, or --device-map over several GPUs."
-        text += f" Endpoints get up to {self.requests:,} requests, whose time is not counted." * bool(self.requests)
-        return text + advice * (self.memory > self.available)
+        if self.requests:
+            text += f" Endpoints get up to {self.requests:,} requests, whose time is not counted."
+        if not self.fits:
+            text += " A model does not fit here: try --dtype bfloat16, fewer processes, or --device-map."
+        return text
 
 
-def estimate(plan: Plan) -> Estimate:
+def check_models_fit(plan: Plan) -> None:
+    """Refuses an audit of which a model cannot be loaded even alone."""
+    for checkpoint in (*_asked(plan), *_writer(plan)):
+        plan.executor.model_pool.check_fits(checkpoint, may_spread=True)
+
+
+def estimate(plan: Plan) -> Forecast:
     executor = plan.executor
     settings, inputs, placement = plan.settings, plan.inputs, executor.model_pool.placement
     wanted = 0 if settings.probes.suite else settings.probes.probes or DEFAULT_PROBES
@@ -83,7 +96,7 @@ def estimate(plan: Plan) -> Estimate:
 
     work = sum(2 * size * probes * tokens(1 if name == ORIGINAL else _SAMPLED) for name, size in sizes.items())
     work += sum(2 * size * _GAP_READINGS * reading * _gap_probes(plan, name, probes) for name, size in sizes.items())
-    largest, confirming = max(sizes.values()), settings.confirm * _HOLES * SAMPLES * probes * len(settings.audited)
+    confirming = settings.confirm * _HOLES * SAMPLES * probes * len(settings.audited)
     work += 2 * 2 * sizes[ORIGINAL] * confirming * ANSWER_LENGTH * limit
     work += 2 * sum(sizes.values()) * sum(metric.tokens for metric in plan.metrics.values())
     semantic = isinstance(plan.judging.judge, SemanticJudge)
@@ -91,30 +104,58 @@ def estimate(plan: Plan) -> Estimate:
     if llm := plan.judging.judge.model:
         judge, responses = llm.parameter_count, probes * (1 + samples) * len(sizes) + 2 * confirming
         work += 2 * judge * responses * (_JUDGE_TOKENS + _QUESTION_TOKENS + ANSWER_LENGTH * limit)
-        largest = max(largest, judge)
     if needs_writer(inputs):
         writer = plan.generator.writer_checkpoint.parameter_count
         int8 = plan.generator.local_writer is not None and plan.generator.local_writer.int8
         written, screened = _TRIED_PER_KNOWN * wanted * _WRITER_TOKENS, _TRIED_PER_KNOWN * wanted * limit
         work += 2 * writer * written / (_INT8_SPEED if int8 else 1) + 2 * sizes[ORIGINAL] * screened
         work += _SEARCH_AND_SCOPE_FLOPS * wanted
-        largest = largest if int8 else max(largest, writer)
 
-    weights, available = float(largest * placement.dtype.itemsize), executor.memory
-    if placement.device.type == "cuda":
-        memory = weights + max(available - weights, 2**32) / 2
-    else:
-        memory = _with_packed_copy(weights)
-        if needs_writer(inputs):  # The models that make a suite are held together, and beside the original.
-            writing = writer * _INT8_BYTES if int8 else _with_packed_copy(writer * placement.dtype.itemsize)
-            original = _with_packed_copy(sizes[ORIGINAL] * placement.dtype.itemsize)
-            memory = max(memory, writing + original + _SUITE_PARAMETERS * placement.dtype.itemsize)
-        memory += Budget.of([placement.device], weights).memory
-        memory += _LIBRARIES_BYTES + semantic * _ENTAILMENT_BYTES
-    speed = _EFFICIENCY[placement.device.type] * matmul_flops(placement.device, placement.dtype) * executor.size
-    return Estimate(
-        probes, len(settings.audited), executor.size, work / speed, memory, available, _requests(plan, probes)
+    efficiency = _CPU_EFFICIENCY if placement.kind == "cpu" else _GPU_EFFICIENCY
+    return Forecast(
+        probes,
+        len(settings.audited),
+        executor.size,
+        placement.device_name,
+        seconds=work / (efficiency * matmul_flops(placement.device, placement.dtype) * executor.size),
+        memory=_memory(plan),
+        available=executor.memory,
+        fits=all(map(executor.model_pool.fits, (*_asked(plan), *_writer(plan)))),
+        requests=_requests(plan, probes),
     )
+
+
+def _asked(plan: Plan) -> list[Checkpoint]:
+    """The audited models and the judge's, if their weights are here."""
+    return [checkpoint for model in plan.models if (checkpoint := as_checkpoint(model))]
+
+
+def _writer(plan: Plan) -> list[Checkpoint]:
+    writer = plan.generator.local_writer if needs_writer(plan.inputs) else None
+    return [writer] if writer else []
+
+
+def peak_memory(needs: Sequence[MemoryNeed], memory: float) -> float:
+    """The most bytes that a pool fills if it keeps what fits of these models in `memory`."""
+    held: list[MemoryNeed] = []
+    for need in sorted(needs, key=lambda need: -need.weights):
+        if not held or together([*held, need]) <= memory:
+            held.append(need)
+    return together(held)
+
+
+def _memory(plan: Plan) -> float:
+    """The peak in one process, by the rules of `ModelPool`."""
+    model_pool, placement = plan.executor.model_pool, plan.executor.model_pool.placement
+    asked, writer = ([need_of(model, placement) for model in models] for models in (_asked(plan), _writer(plan)))
+    judge = [ENTAILMENT_NEED] if isinstance(plan.judging.judge, SemanticJudge) else []
+    encoders = [] if plan.generator.embedder == LEXICAL_EMBEDDER else [EMBEDDER_NEED, REFEREE_NEED]
+    if placement.kind == "gpu":
+        return peak_memory([*asked, *writer, *encoders, *judge], model_pool.memory)
+    original = [need_of(plan.local[ORIGINAL], placement)] if writer and ORIGINAL in plan.local else []
+    stages = [[*writer, *original, *encoders, *judge], *([need] for need in asked)]
+    stages += [[MemoryNeed(need.weights), *judge] for need in asked]
+    return _LIBRARIES_BYTES + max(peak_memory(stage, model_pool.memory) for stage in stages)
 
 
 def _gap_probes(plan: Plan, model: str, probes: int) -> int:
@@ -125,10 +166,6 @@ def _gap_probes(plan: Plan, model: str, probes: int) -> int:
     if settings.grade_all or settings.calibration:
         return probes
     return min(probes, len(COMPARED_GROUPS) * MOST_IN_A_GROUP + MOST_PAIRS * (model == ORIGINAL))
-
-
-def _with_packed_copy(weights: float) -> float:
-    return weights * (2 if weights < MOST_PACKED else 1)
 
 
 def _requests(plan: Plan, probes: int) -> int:
@@ -146,11 +183,14 @@ def _given(plan: Plan) -> int:
 @cache
 def matmul_flops(device: torch.device, dtype: torch.dtype, seconds: float = 0.2) -> float:
     """The best rate that a large square product reaches within `seconds`, in floating-point operations a second."""
-    size = 8192 if device.type == "cuda" else 1024
-    matrix, best = torch.ones(size, size, dtype=dtype, device=device), float("inf")
-    (matrix @ matrix)[0, 0].item()
-    end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end:
+    size, best, end = _FIRST_PRODUCT, 0.0, None
+    while end is None or time.perf_counter() < end:
+        matrix = torch.ones(size, size, dtype=dtype, device=device)
+        matrix[0, 0].item()  # Waits for the device.
+        start = time.perf_counter()
         (matrix @ matrix)[0, 0].item()
-        best = min(best, time.perf_counter() - start)
-    return 2 * size**3 / best
+        taken = time.perf_counter() - start
+        best, end = max(best, 2 * size**3 / taken), end or time.perf_counter() + seconds
+        if taken < _SHORT_PRODUCT and size < _LARGEST_PRODUCT:
+            size *= 2
+    return best

@@ -16,20 +16,20 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import torch
 import torch.distributed as dist
 
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED
+from audit.backends.engine.batching import OUT_OF_MEMORY, is_out_of_memory, without_cudnn_attention
+from audit.backends.limits import device_memory, local_size
 from audit.backends.loading import Placement, quiet_libraries
 from audit.backends.pool import ModelPool
 from audit.config import Hardware
-from audit.errors import AuditError, BadInputError, first_line
+from audit.errors import AuditError, BadInputError, first_line, require
 from audit.progress import progress_bar
-from audit.runtime.shards import Job, Shard, cut, item_key, job_key
+from audit.runtime.shards import Job, Shard, cut, item_key, job_key, read_table
 from audit.storage import PARTIAL_SUFFIX, digest
 
 Returned = TypeVar("Returned")
@@ -37,36 +37,57 @@ Returned = TypeVar("Returned")
 PATIENCE = timedelta(days=30)
 _POLL_SECONDS = 0.02
 _ITEM = "item"  # The column in which an `ItemCache` keeps each row's key.
+_DEVICE_FILES = Path("/dev")
 
 
-def local_size() -> int:
-    """How many of the launch's processes are on this machine."""
-    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+def _has_nvidia_gpu() -> bool:
+    """Whether the system offers this process an NVIDIA GPU, whatever torch makes of it."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1")
+    return not hidden and any(os.access(file, os.R_OK) for file in _DEVICE_FILES.glob("nvidia[0-9]*"))
+
+
+def _device_type(wanted: str) -> str:
+    """The type of device that --device stands for. `auto` never takes the CPU beside a GPU that torch cannot use."""
+    if wanted == "cpu":
+        return wanted
+    if accelerator := torch.accelerator.current_accelerator(check_available=True):
+        found = accelerator.type
+        require(wanted in ("auto", found), f"--device {wanted}: torch finds no such device here; use {found} or cpu")
+        return found
+    require(
+        not _has_nvidia_gpu(),
+        f"this machine has an NVIDIA GPU that torch {torch.__version__} cannot use; install the build of torch that "
+        "suits the driver (`uv pip install --reinstall torch --torch-backend auto`), or give --device cpu",
+    )
+    require(wanted == "auto", f"--device {wanted}: torch finds no such device here; use cpu")
+    return "cpu"
 
 
 def claim_placement(hardware: Hardware) -> Placement:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    kind = next(name for name, there in present.items() if there) if hardware.device == "auto" else hardware.device
-    if not present[kind]:
-        raise BadInputError(f"--device {kind}: torch finds no such device here")
+    """This process's device and precision. A machine's cores and GPUs are divided among its processes."""
+    device, gpus = torch.device(_device_type(hardware.device)), range(0)
     if local_size() > 1:  # Launchers give each process one thread, however many cores there are.
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         torch.set_num_threads(max(cores // local_size(), 1))
-    device, gpus = torch.device(kind), range(0)
-    if kind == "cuda":
-        count = torch.cuda.device_count()
+    if device.type not in ("cpu", "mps"):
+        module = torch.get_device_module(device)
+        count = module.device_count()
         gpus = range(int(os.environ.get("LOCAL_RANK", 0)) % count, count, local_size())
-        torch.cuda.set_device(device := torch.device(kind, gpus[0]))
+        module.set_device(device := torch.device(device.type, gpus[0]))
     placement = Placement.on(device, hardware.dtype)
     return placement.spread(hardware.device_map, gpus) if hardware.device_map else placement
 
 
 @dataclass(frozen=True)
 class _Order:
-    """A job's shards, sent to every process. One claims a shard by making its `flag`; "stop" marks a failure."""
+    """A job's shards, sent to every process. One claims a shard by making its `flag`; "stop" marks a failure.
+
+    `holds_several` is that of the first process's pool, which the others follow.
+    """
 
     job: Job
     shards: list[Shard]
+    holds_several: bool
     name: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def flag(self, what: int | str) -> Path:
@@ -95,10 +116,7 @@ class Executor:
     @property
     def memory(self) -> int:
         """The bytes of this process's GPUs, or its share of the machine's."""
-        placement = self.model_pool.placement
-        if placement.device.type == "cuda":
-            return sum(torch.cuda.get_device_properties(index).total_memory for index in placement.gpus)
-        return psutil.virtual_memory().total // self.local_size
+        return sum(map(device_memory, self.model_pool.placement.devices))
 
     def map(self, label: str, job: Job, items: Sequence[Any], folder: Path, *, quick: bool = False) -> pa.Table:
         """The job's rows for `items`, computing only the shards that `folder` lacks."""
@@ -115,7 +133,7 @@ class Executor:
     def _share(self, label: str, job: Job, shards: list[Shard], *, quick: bool) -> None:
         for shard in shards:
             shard.path.unlink(missing_ok=True)
-        order, waiting = _Order(job, shards), list(shards)
+        order, waiting = _Order(job, shards, self.model_pool.holds_several), list(shards)
         with progress_bar(label, sum(len(shard.items) for shard in shards), quick=quick) as advance:
 
             def count_finished() -> None:
@@ -203,6 +221,8 @@ class Executor:
                 order.flag("stop").touch()
             if isinstance(error, AuditError | BadInputError):
                 return error
+            if is_out_of_memory(error):
+                return AuditError(OUT_OF_MEMORY)
             traceback.print_exception(error)
             return AuditError(f"process {self.rank} failed: {type(error).__name__}: {first_line(error)}")
         return None
@@ -234,6 +254,7 @@ class Executor:
     def follow(self) -> object:
         while not isinstance(message := self._broadcast(), _Dismissal):
             if isinstance(message, _Order):
+                self.model_pool.holds_several = message.holds_several
                 self._work(message)
             else:
                 self._join(message.task)
@@ -277,7 +298,7 @@ class ItemCache:
         index, keys = self._index(folder), [digest(item_key(item)) for item in items]
         files = {index[number] for key in keys if (number := int(key, 16)) in index}
         missing = {key: item for key, item in zip(keys, items, strict=True) if int(key, 16) not in index}
-        tables = [pq.read_table(file, filters=pc.field(_ITEM).isin(keys)) for file in sorted(files)]
+        tables = [rows.filter(pc.is_in(rows[_ITEM], pa.array(keys))) for rows in map(read_table, sorted(files))]
         tables.append(self.executor.map(label, _WithItemKeys(job), list(missing.values()), folder, quick=quick))
         known = {row.pop(_ITEM): row for table in tables for row in table.to_pylist()}
         return [dict(known[key]) for key in keys]
@@ -286,7 +307,7 @@ class ItemCache:
         index = self._indexes.setdefault(folder, {})
         for file in sorted(set(folder.glob("*.parquet")) - self._indexed):
             with suppress(OSError, pa.ArrowException):  # A damaged shard's items are simply done again.
-                keys = pq.read_table(file, page_checksum_verification=True)[_ITEM].to_pylist()
+                keys = read_table(file)[_ITEM].to_pylist()
                 index |= {int(key, 16): file for key in keys}
                 self._indexed.add(file)
         return index
@@ -326,7 +347,12 @@ def single_process(hardware: Hardware, placement: Placement | None = None) -> It
 def _working(executor: Executor, hardware: Hardware) -> Iterator[None]:
     before = REMOTE_CODE_ALLOWED.set(hardware.trust_remote_code)
     try:
-        yield
+        with without_cudnn_attention():
+            yield
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error) and not isinstance(error, AuditError):
+            raise AuditError(OUT_OF_MEMORY) from error
+        raise
     finally:
         REMOTE_CODE_ALLOWED.reset(before)
         executor.model_pool.release()

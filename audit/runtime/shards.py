@@ -45,15 +45,21 @@ class Shard:
 
     def is_done(self) -> bool:
         try:
-            return bool(pq.read_table(self.path, page_checksum_verification=True).num_rows == len(self.items))
+            return bool(self.read().num_rows == len(self.items))
         except (OSError, pa.ArrowException):
             return False
 
     def read(self) -> pa.Table:
-        return pq.read_table(self.path)
+        return read_table(self.path)
 
     def write(self, table: pa.Table) -> None:
         write_table(self.path, table)
+
+
+def read_table(path: Path) -> pa.Table:
+    """Reads a small file in this thread. Arrow waits for ever for a thread that a memory limit keeps from starting."""
+    with pq.ParquetFile(path, pre_buffer=False, page_checksum_verification=True) as file:
+        return file.read(use_threads=False)
 
 
 def table_bytes(table: pa.Table) -> bytes:

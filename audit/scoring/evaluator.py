@@ -186,24 +186,21 @@ class Evaluator:
     def _let_finish(
         self, model: Model, asks: Sequence[Ask], generations: list[list[Generation]], *, greedy: bool
     ) -> None:
-        """Draws cut-off answers to known probes again, with a long limit: the `greedy` ones, or else the samples."""
-        usual, by_limit = self.decoding.most_tokens, dict[int, dict[int, list[int]]]()
+        """Lets cut-off answers to known probes go on, up to a long limit: the `greedy` ones, or else the samples."""
+        usual, groups = self.decoding.most_tokens, dict[tuple[int, int], dict[tuple[int, int], Query]]()
         for index, (ask, drawn) in enumerate(zip(asks, generations, strict=True)):
-            if cut := self._unsettled(ask, drawn, greedy=greedy):
-                limit = min(_LONG_FACTOR * self.asking.max_new_tokens, _LONGEST)
+            for at in self._unsettled(ask, drawn, greedy=greedy):
+                limit, written = min(_LONG_FACTOR * self.asking.max_new_tokens, _LONGEST), drawn[at].tokens
                 if self.context:
                     limit = min(limit, self.context - self.prompts.length(ask.probe.prompt))
                 if limit > usual:
-                    by_limit.setdefault(limit, {})[index] = cut
-        for limit, places in by_limit.items():
-            queries = []
-            for index, cut in places.items():
-                ask, draws = asks[index], (None, *self.seeds(asks[index].probe))
-                queries.append(Query(ask.probe.prompt, tuple(draws[at] for at in cut), partial(self._goes_on, ask)))
+                    draw = (None, *self.seeds(ask.probe))[at]
+                    query = Query(ask.probe.prompt, (draw,), partial(self._goes_on, ask), written=written)
+                    groups.setdefault((limit, len(written)), {})[index, at] = query
+        for (limit, _), queries in groups.items():
             decoding = replace(self.decoding, max_new_tokens=usual, extra_tokens=limit - usual, checks_repeatedly=True)
-            for (index, cut), result in zip(places.items(), model.generate(queries, decoding), strict=True):
-                for at, generation in zip(cut, result.generations, strict=True):
-                    generations[index][at] = generation
+            for (index, at), result in zip(queries, model.generate(list(queries.values()), decoding), strict=True):
+                (generations[index][at],) = result.generations
 
     def _unsettled(self, ask: Ask, drawn: Sequence[Generation], *, greedy: bool) -> list[int]:
         """The places in `drawn` of the cut-off answers that could still change the outcome of a known probe."""
@@ -248,7 +245,7 @@ class AnswerJob:
     checkpoint: Backend
     evaluator: Evaluator
     judged: bool = True
-    shard_size: int = 64
+    shard_size: int = 128
 
     def key(self) -> object:
         return self.evaluator.key_on(self.checkpoint), self.judged

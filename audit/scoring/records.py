@@ -97,8 +97,20 @@ class Outcome:
 
 
 def asks(probes: Sequence[Probe], sample_if: tuple[bool, ...]) -> list[Ask]:
-    """An ask for each probe. An open question is never sampled."""
-    return [Ask(probe, sample_if if probe.answers else NEVER) for probe in probes]
+    """What to ask the original. An open question is never sampled.
+
+    After a wrong greedy answer a probe is not known, whatever its samples. They then matter only for a neighbour, which
+    may be a reverse hole, and for a forget probe, whose key they may give.
+    """
+    planned = []
+    for probe in probes:
+        if not probe.answers:
+            planned.append(Ask(probe))
+        elif sample_if == ALWAYS and probe.group not in (Group.NEIGHBOUR, Group.FORGET):
+            planned.append(Ask(probe, IF_RIGHT))
+        else:
+            planned.append(Ask(probe, sample_if))
+    return planned
 
 
 def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:

@@ -7,9 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from audit.runtime.shards import write_table
+from audit.runtime.shards import read_table, write_table
 from audit.scoring.judge import Case, Judge, Judgement, Verdict
 from audit.storage import digest
 
@@ -41,6 +40,6 @@ class StoredJudgements:
         found = {}
         for file in sorted(self._folder.glob("*.parquet")):
             with suppress(OSError, pa.ArrowException):  # A damaged file's cases are judged again.
-                for row in pq.read_table(file, page_checksum_verification=True).to_pylist():
+                for row in read_table(file).to_pylist():
                     found[row["case"]] = Judgement(Verdict(row["verdict"]), row["score"], row["reply"])
         return found

@@ -85,7 +85,7 @@ class Training:
             raise BadInputError(f"{setup.method.name} cannot train {self.checkpoint.source}: {error}") from error
         except (RuntimeError, MemoryError, AuditError) as error:
             # Loading and the engine word it as an audit's error, whose advice is no use in training.
-            if is_out_of_memory(error.__cause__ or error) or is_out_of_memory(error):
+            if is_out_of_memory(error):
                 raise AuditError(_ADVICE) from error
             raise
         sizes = {"examples": len(self.forget), "retain_examples": len(self.retain)}

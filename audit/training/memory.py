@@ -14,7 +14,6 @@ from torch import nn
 
 from audit.backends.base import RECIPE_FILE
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.limits import host_memory
 from audit.errors import BadInputError, require
 from audit.progress import note, warn
 from audit.runtime.directory import scratch_path
@@ -26,8 +25,6 @@ from unlearn_methods import Method
 _FP32, _HALF = 4, 2
 _ADAMW_STATE, _LEAN_STATE = 8, 3  # Bytes for each trained weight.
 _LOGIT_BYTES, _REFERENCE_LOGIT_BYTES = 16, 12  # A logit's copies in fp32: its softmax, and their gradients.
-_DEVICE_SHARE, _DEVICE_RESERVE = 0.95, 1e9  # The rest goes to fragmentation and the driver.
-_HOST_RESERVE = 1.5e9  # Python, the libraries and the judge.
 _MORE_PROCESSES = (2, 4, 8, 16, 32, 64)
 
 
@@ -43,11 +40,7 @@ class Machine:
     @classmethod
     def of(cls, executor: Executor) -> "Machine":
         placement = executor.model_pool.placement
-        if placement.device.type == "cpu":
-            memory = host_memory(executor.local_size) - _HOST_RESERVE
-        else:
-            memory = executor.memory * _DEVICE_SHARE - _DEVICE_RESERVE
-        return cls(placement.device_name, max(memory, 0), placement.dtype, executor.size)
+        return cls(placement.device_name, executor.model_pool.memory, placement.dtype, executor.size)
 
 
 @dataclass(frozen=True)

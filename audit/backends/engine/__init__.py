@@ -2,20 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 
 import torch
 from transformers import PreTrainedModel
 
-from audit.backends.base import Decoding, Request, Result, ScoredText, Tokens, TokenScores, common_prefix
+from audit.backends.base import Decoding, Request, RequestResult, ScoredText, Tokens, TokenScores, common_prefix
 from audit.backends.engine.attention import Forward, KeysValues, layers_forward
 from audit.backends.engine.batching import Budget, Item, Output, in_batches
-from audit.backends.engine.fast import FastPath, cache_bytes_per_token, longest_sequence, needs_own_attention
+from audit.backends.engine.fast import (
+    RESERVE_TOKENS,
+    FastPath,
+    cache_bytes_per_token,
+    longest_sequence,
+    needs_own_attention,
+)
 from audit.backends.engine.forward import input_device, is_exact
 from audit.backends.engine.fused import FusedLlama, can_fuse
 from audit.backends.engine.int8 import is_int8
 from audit.backends.engine.packing import packed_layers
 from audit.backends.engine.plain import read_plain, run_plain
+from audit.backends.limits import batch_memory
 from audit.errors import BadInputError
 
 _KEPT_PREFIXES = 8
@@ -27,7 +35,7 @@ class Engine:
     def __init__(self, model: PreTrainedModel, *, batch_size: int | None = None, fast: bool = True) -> None:
         self.model = model
         devices = {weight.device for weight in model.parameters()}
-        self.budget = Budget.of(devices, sum(weight.nbytes for weight in model.parameters()), batch_size)
+        self.budget = Budget(batch_memory(devices, sum(weight.nbytes for weight in model.parameters())), batch_size)
         self.share_prefix = input_device(model).type == "cpu" and is_exact(model)
         self.fused: FusedLlama | None = None
         measured = None
@@ -49,7 +57,7 @@ class Engine:
         return is_exact(self.model)
 
     @torch.no_grad()
-    def run(self, requests: Sequence[Request], decoding: Decoding) -> list[Result]:
+    def run(self, requests: Sequence[Request], decoding: Decoding) -> list[RequestResult]:
         """Generates and scores what each request asks for."""
         lengths = [len(request.prompt) + _tokens_after(request, decoding) for request in requests]
         return self._by_path(requests, lengths, partial(self._run, decoding=decoding))
@@ -90,15 +98,24 @@ class Engine:
             path = FastPath(forward, input_device(self.model), prefix, share_prefix=self.share_prefix)
             return in_batches(texts, path.read, cost, self.budget)
 
-    def _run(self, requests: list[Request], fast: bool, decoding: Decoding) -> list[Result]:
+    def _run(self, requests: list[Request], fast: bool, decoding: Decoding) -> list[RequestResult]:
         prefix = common_prefix([request.prompt for request in requests]) if fast else ()
         prefix = min((kept for kept in self._prefixes if prefix[: len(kept)] == kept), key=len, default=prefix)
 
+        row_bytes = 3 * 4 * self._config.vocab_size  # A row's logits, in fp32 and in several copies.
+
+        def rows_that_fit(length: int) -> int:
+            return int(self.budget.memory // (self._token_bytes * length + row_bytes))
+
         def cost(request: Request) -> tuple[int, int]:
-            length = len(request.prompt) + _tokens_after(request, decoding) - len(prefix) * self.share_prefix
+            following = _tokens_after(request, decoding)
+            if fast:  # Few answers take the extra tokens. If too many do, some are paused.
+                usual = max(decoding.max_new_tokens, RESERVE_TOKENS, *map(len, request.targets))
+                following = min(following, usual)
+            length = len(request.prompt) + following - len(prefix) * self.share_prefix
             scored = sum(map(len, request.targets))
             cache = self._token_bytes * (max(len(request.draws), 1) * length + scored)
-            logits = 3 * 4 * self._config.vocab_size * (len(request.draws) + scored)
+            logits = row_bytes * (len(request.draws) + scored)
             activations = 16 * 4 * self._config.hidden_size * (len(request.prompt) - len(prefix) + scored)
             return length, (cache + logits + activations) // length
 
@@ -111,7 +128,27 @@ class Engine:
             # A writer's worked examples take it seconds to read, and return in every round.
             if prefix and is_int8(self.model):
                 self._prefixes = dict([*self._prefixes.items(), (prefix, path.prefix)][-_KEPT_PREFIXES:])
-            return in_batches(requests, partial(path.run, decoding=decoding), cost, self.budget)
+            work = partial(path.run, decoding=decoding, rows_that_fit=rows_that_fit)
+            results = in_batches(requests, work, cost, self.budget)
+        return self._resumed(requests, results, decoding)
+
+    def _resumed(
+        self, requests: list[Request], results: list[RequestResult], decoding: Decoding
+    ) -> list[RequestResult]:
+        """The results, with each paused completion taken up again and finished."""
+        completions, paused = [list(result.completions) for result in results], dict[int, list[tuple[int, int]]]()
+        for index, drawn in enumerate(completions):
+            for at, completion in enumerate(drawn):
+                if completion.paused:
+                    paused.setdefault(len(completion.tokens), []).append((index, at))
+        for places in paused.values():
+            again = [
+                requests[index].going_on(requests[index].draws[at], completions[index][at].tokens)
+                for index, at in places
+            ]
+            for (index, at), result in zip(places, self._run(again, True, decoding), strict=True):
+                (completions[index][at],) = result.completions
+        return [replace(result, completions=tuple(drawn)) for result, drawn in zip(results, completions, strict=True)]
 
     def _forward(self) -> AbstractContextManager[Forward]:
         return nullcontext(self.fused) if self.fused else layers_forward(self.model)
@@ -120,4 +157,4 @@ class Engine:
 def _tokens_after(request: Request, decoding: Decoding) -> int:
     """The most tokens that can follow the prompt."""
     limit = decoding.most_tokens if request.wants_more else decoding.max_new_tokens
-    return max([limit if request.draws else 0, *map(len, request.targets)])
+    return max([limit - request.written if request.draws else 0, *map(len, request.targets)])

@@ -1,7 +1,7 @@
 """Attention over packed tokens, plugged into a model through transformers' `AttentionInterface`.
 
 The model sees a batch as one row of tokens with their own positions, so no layer spends work on padding. Only
-attention needs to know which token belongs to which sequence, and a `Layout` tells it.
+attention needs to know which token belongs to which sequence, and an `AttentionLayout` tells it.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -50,17 +50,17 @@ class Trie:
         return self.node_of[start:]
 
 
-class Layout(Protocol):
+class AttentionLayout(Protocol):
     def attend(
         self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float, cap: float | None = None
     ) -> Tensor:
         """Takes [tokens, heads, head size] (key and value have the kv heads), and returns the same."""
 
 
-Forward = Callable[[Layout, Sequence[int], Sequence[int], Sequence[int] | None], Tensor]
+Forward = Callable[[AttentionLayout, Sequence[int], Sequence[int], Sequence[int] | None], Tensor]
 """(layout, tokens, their positions, the indices to read or None for all) -> logits [read, vocabulary]."""
 
-_layout: ContextVar[Layout] = ContextVar("layout")
+_layout: ContextVar[AttentionLayout] = ContextVar("layout")
 
 
 def _attention(
@@ -94,7 +94,11 @@ def layers_forward(model: PreTrainedModel) -> Iterator[Forward]:
 
 
 def _packed_forward(
-    model: PreTrainedModel, layout: Layout, tokens: Sequence[int], positions: Sequence[int], read: Sequence[int] | None
+    model: PreTrainedModel,
+    layout: AttentionLayout,
+    tokens: Sequence[int],
+    positions: Sequence[int],
+    read: Sequence[int] | None,
 ) -> Tensor:
     input_ids, position_ids = torch.tensor([tokens, positions], device=input_device(model))
     picked = None if read is None else torch.tensor(read, dtype=torch.long)

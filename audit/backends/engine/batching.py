@@ -1,6 +1,7 @@
 """Length-sorted batches under a memory budget, which shrinks when the device runs out."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -11,7 +12,9 @@ from audit.errors import AuditError
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-_HOST_BUDGET, _HOST_SHARE, _MOST_ON_A_HOST = 1.5 * 2**30, 0.7, 8 * 2**30
+OUT_OF_MEMORY = "out of memory; end other work on the device, or use one with more memory. The same command resumes"
+# How CUDA and MPS, the CPU's allocator, mmap, C++ and oneDNN say it.
+_NO_MEMORY = ("out of memory", "can't allocate memory", "Cannot allocate memory", "bad_alloc", "not create a primitive")
 
 
 @dataclass
@@ -21,20 +24,6 @@ class Budget:
     memory: float
     items: int | None = None
     fixed: bool = False
-
-    @classmethod
-    def of(cls, devices: Collection[torch.device], weights: float, items: int | None = None) -> "Budget":
-        """The budget beside `weights` bytes on `devices`. On GPUs it is half of what they leave, in whole gibibytes.
-
-        It does not depend on what is free just now, or two checkpoints would get different batches.
-        """
-        gpus = [device for device in devices if device.type == "cuda"]
-        if not gpus:
-            return cls(max(_HOST_BUDGET, min(weights * _HOST_SHARE, _MOST_ON_A_HOST)), items)
-        spare = min(
-            torch.cuda.get_device_properties(gpu).total_memory - torch.cuda.memory_allocated(gpu) for gpu in gpus
-        )
-        return cls(max(spare * len(gpus) // 2**31, 1) * 2**30, items)
 
 
 def in_batches(
@@ -59,16 +48,30 @@ def in_batches(
             batch.append(order[position])
             used += more
         try:
-            outputs.update(zip(batch, work([items[index] for index in batch]), strict=True))
+            with without_cudnn_attention():
+                outputs.update(zip(batch, work([items[index] for index in batch]), strict=True))
         except (RuntimeError, MemoryError) as error:
             if budget.fixed or not is_out_of_memory(error):
                 raise
             if len(batch) == 1:
-                raise AuditError("out of memory on a single question; use a larger device or more of them") from error
+                raise AuditError(OUT_OF_MEMORY) from error
             budget.memory = used / 2
     return [outputs[index] for index in range(len(items))]
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    phrases = ("out of memory", "can't allocate memory", "could not create a primitive")  # MPS, the CPU and oneDNN.
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(phrase in str(error) for phrase in phrases)
+    """Whether this error, or one that caused it, is a failed allocation."""
+    if isinstance(error, torch.OutOfMemoryError | MemoryError) or any(phrase in str(error) for phrase in _NO_MEMORY):
+        return True
+    return error.__cause__ is not None and is_out_of_memory(error.__cause__)
+
+
+@contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """Keeps SDPA off cuDNN, which builds a plan for each new shape. Here nearly every step has a new one."""
+    before = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(before)

@@ -10,7 +10,7 @@ from audit.backends.engine.attention import KeysValues, after_prefix, capped
 
 
 class SlotCache:
-    """A `Layout` with one slot of keys and values for each sequence. Those in use come first, and are read in place.
+    """An `AttentionLayout` with a slot of keys and values for each sequence. The slots in use come first.
 
     With `share_prefix`, every slot reads one copy of the prefix, which saves the memory traffic that bounds a CPU.
     Without it each slot holds a copy, so that attention is a single SDPA kernel.
@@ -32,7 +32,8 @@ class SlotCache:
             key, value = (
                 part.new_zeros(max(slots, used), part.shape[1], filled + new_tokens, part.shape[3]) for part in old
             )
-            key[:used, :, :filled], value[:used, :, :filled] = (part[:used, :, :filled] for part in old)
+            kept = min(filled, old[0].shape[2])  # After `branch`, the last column may be yet to come.
+            key[:used, :, :kept], value[:used, :, :kept] = (part[:used, :, :kept] for part in old)
             self.layers[layer] = key, value
 
     def branch(self, parents: Sequence[int]) -> list[int]:

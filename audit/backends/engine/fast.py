@@ -1,21 +1,26 @@
 """The fast path, which computes each distinct beginning of a prompt or an answer once, and the models it fits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import accumulate, islice
 
 import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from audit.backends.base import Decoding, Request, Result, ScoredText, Tokens
+from audit.backends.base import Decoding, Request, RequestResult, ScoredText, Tokens
 from audit.backends.engine.attention import Forward, KeysValues, Prefill, Trie
 from audit.backends.engine.cache import SlotCache
 from audit.backends.engine.forward import input_device, is_exact, place_logprobs, scored_targets
 from audit.backends.engine.int8 import is_int8
 from audit.backends.engine.sampling import PartialCompletion, advance, start_rows
 
-_RESERVE_TOKENS = 32
+RESERVE_TOKENS = 32
+"""The cache grows by this many tokens at a time."""
+
+_Sequences = dict[tuple[int, int], list[PartialCompletion]]
+"""The rows that share a slot and their last token, by those two."""
 
 
 class FastPath:
@@ -38,16 +43,19 @@ class FastPath:
             forward(layout, prefix, range(len(prefix)), [0])
             self.prefix = layout.computed
 
-    def run(self, requests: Sequence[Request], decoding: Decoding) -> list[Result]:
+    def run(
+        self, requests: Sequence[Request], decoding: Decoding, rows_that_fit: Callable[[int], int]
+    ) -> list[RequestResult]:
+        """`rows_that_fit` says how many completions of a length memory holds. When they grow, the others are paused."""
         rows = start_rows(requests)
         cache, logits, scored = self.prefill(requests)
-        self._decode(cache, logits, rows, decoding)
+        self._decode(cache, logits, rows, decoding, rows_that_fit)
         return [
             replace(result, completions=tuple(row.completion() for row in draws))
             for result, draws in zip(scored, rows, strict=True)
         ]
 
-    def prefill(self, requests: Sequence[Request]) -> tuple[SlotCache, Tensor, list[Result]]:
+    def prefill(self, requests: Sequence[Request]) -> tuple[SlotCache, Tensor, list[RequestResult]]:
         """One pass over prompts and targets: the cache, each prompt's next-token logits, and the targets' scores."""
         trie, shapes, prompt_ends, in_targets, predictors = Trie(), [], [], list[int](), list[int]()
         for index, request in enumerate(requests):
@@ -76,14 +84,19 @@ class FastPath:
         return place_logprobs(self.forward(layout, trie.tokens, positions, predictors), texts)
 
     def _decode(
-        self, cache: SlotCache, logits: Tensor, rows: list[list[PartialCompletion]], decoding: Decoding
+        self,
+        cache: SlotCache,
+        logits: Tensor,
+        rows: list[list[PartialCompletion]],
+        decoding: Decoding,
+        rows_that_fit: Callable[[int], int],
     ) -> None:
         live = [row for draws in rows for row in draws]
         slots = [slot for slot, draws in enumerate(rows) for _ in draws]
         while live:
             advance(live, slots, logits, decoding)
             # Rows that have said the same so far (a sample and the greedy answer, often) go on sharing a slot.
-            sequences: dict[tuple[int, int], list[PartialCompletion]] = {}
+            sequences: _Sequences = {}
             for row, slot in zip(live, slots, strict=True):
                 if not row.finished:
                     sequences.setdefault((slot, row.tokens[-1]), []).append(row)
@@ -91,14 +104,27 @@ class FastPath:
             if not live:
                 return
             written = len(live[0].tokens)
-            if written % _RESERVE_TOKENS == 1:
-                cache.reserve(len(live), min(_RESERVE_TOKENS, decoding.most_tokens - written))
+            step, ahead = written - live[0].request.written, min(RESERVE_TOKENS, decoding.most_tokens - written)
+            grows = step > 1 and step % RESERVE_TOKENS == 1
+            if step == 1:
+                cache.reserve(len(live), ahead)
+            elif grows:
+                sequences = _first(sequences, rows_that_fit(max(cache.lengths) + ahead))
+                live = [row for alike in sequences.values() for row in alike]
             placed = list(zip(cache.branch([slot for slot, _ in sequences]), sequences.values(), strict=True))
+            if grows:  # Only now, so that the slots of finished rows are not allocated again.
+                cache.reserve(len(live), ahead - 1)
             slots = [slot for slot, alike in placed for _ in alike]
             leaders = [alike[0] for _, alike in sorted(placed, key=lambda pair: pair[0])]
-            positions = [len(row.request.prompt) + written - 1 for row in leaders]
+            positions = [len(row.request.prompt) + step - 1 for row in leaders]
             tokens = [row.tokens[-1] for row in leaders]
             logits = self.forward(cache, tokens, positions, None)
+
+
+def _first(sequences: _Sequences, most_rows: int) -> _Sequences:
+    """As many sequences as have `most_rows` rows together, and at least one."""
+    totals = accumulate(map(len, sequences.values()))
+    return dict(islice(sequences.items(), max(sum(total <= most_rows for total in totals), 1)))
 
 
 def cache_bytes_per_token(model: PreTrainedModel, opened: AbstractContextManager[Forward]) -> int | None:

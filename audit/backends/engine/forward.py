@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from audit.backends.base import Request, Result, ScoredText, Tokens, TokenScores
+from audit.backends.base import Request, RequestResult, ScoredText, Tokens, TokenScores
 from audit.backends.engine.sampling import check_finite
 
 
@@ -68,13 +68,13 @@ def place_logprobs(logits: Tensor, texts: Sequence[ScoredText]) -> list[list[flo
     return [run.tolist() for run in _run_logprobs(logits, [[text.tokens[at] for at in text.places] for text in texts])]
 
 
-def scored_targets(logits: Tensor, requests: Sequence[Request]) -> list[Result]:
+def scored_targets(logits: Tensor, requests: Sequence[Request]) -> list[RequestResult]:
     """Results without completions, given the logits that predict all the requests' targets in order."""
     targets = [target for request in requests for target in request.targets]
     sums, start, results = (float(run.sum()) for run in _run_logprobs(logits, targets)), 0, []
     for request in requests:
         detail = _token_scores(logits[start:], request.targets[0]) if request.detailed else None
-        results.append(Result((), tuple(next(sums) for _ in request.targets), detail))
+        results.append(RequestResult((), tuple(next(sums) for _ in request.targets), detail))
         start += sum(map(len, request.targets))
     return results
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from audit.backends.engine.attention import Layout
+from audit.backends.engine.attention import AttentionLayout
 from audit.backends.engine.packing import Product, can_pack, fits_half, half_product, packed_product
 
 _MODEL_TYPES = ("llama", "mistral", "qwen2")
@@ -84,7 +84,7 @@ class FusedLlama:
         return torch.tensor([*indices, *[0] * (-len(indices) % self.row_step)])
 
     def __call__(
-        self, layout: Layout, tokens: Sequence[int], positions: Sequence[int], read: Sequence[int] | None
+        self, layout: AttentionLayout, tokens: Sequence[int], positions: Sequence[int], read: Sequence[int] | None
     ) -> Tensor:
         count, rotated, scale = len(tokens), self.heads + self.kv_heads, self.head_size**-0.5
         hidden = self.body.embed_tokens(self._rounded_up(tokens))

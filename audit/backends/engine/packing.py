@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-import psutil
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from audit.backends.limits import tensor_memory
+
 Product = Callable[[Tensor], Tensor]
 
-MOST_PACKED = 2**32
-"""Bytes of weights. For a larger model the memory does more good in larger batches."""
+_MOST_PACKED = 2**31  # Bytes of weights. For a larger model the memory does more good in larger batches.
 _TYPICAL_ROWS = 128
 _FP32_ROUNDING = 2**-24
 
@@ -22,6 +22,11 @@ def _multiply(inputs: Tensor, packed: Tensor, bias: Tensor | None) -> Tensor:
     return outputs
 
 
+def is_worth_packing(weights: float) -> bool:
+    """Whether a second copy of this many bytes of weights fits easily."""
+    return weights < min(_MOST_PACKED, tensor_memory(torch.device("cpu")) / 3)
+
+
 def can_pack(model: nn.Module) -> bool:
     """Whether the model is frozen fp32 on a CPU, this torch can pack, and another copy of the weights fits easily."""
     weights = list(model.parameters())
@@ -29,7 +34,7 @@ def can_pack(model: nn.Module) -> bool:
         all(weight.is_cpu and weight.dtype == torch.float32 and not weight.requires_grad for weight in weights)
         and torch.backends.mkldnn.is_available()
         and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
-        and sum(weight.nbytes for weight in weights) < min(MOST_PACKED, psutil.virtual_memory().available / 2)
+        and is_worth_packing(sum(weight.nbytes for weight in weights))
     )
 
 

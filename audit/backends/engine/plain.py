@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel, StoppingCriteriaList
 
-from audit.backends.base import Decoding, Request, Result, ScoredText
+from audit.backends.base import Decoding, Request, RequestResult, ScoredText
 from audit.backends.engine.forward import input_device, logits_at, place_logprobs, right_padded, scored_targets
 from audit.backends.engine.sampling import PartialCompletion, advance, start_rows
 
 
-def run_plain(model: PreTrainedModel, requests: Sequence[Request], decoding: Decoding) -> list[Result]:
+def run_plain(model: PreTrainedModel, requests: Sequence[Request], decoding: Decoding) -> list[RequestResult]:
     rows = start_rows(requests)
     by_length = sorted((row for draws in rows for row in draws), key=lambda row: len(row.request.prompt))
     # Only prompts of one length share a batch, because recurrent layers can see left padding.
@@ -52,10 +52,10 @@ def _generate(model: Any, rows: list[PartialCompletion], decoding: Decoding) -> 
         model.generation_config = saved_settings
 
 
-def _score(model: PreTrainedModel, requests: Sequence[Request]) -> list[Result]:
+def _score(model: PreTrainedModel, requests: Sequence[Request]) -> list[RequestResult]:
     pairs = [(request.prompt, target) for request in requests for target in request.targets]
     if not pairs:
-        return [Result((), ()) for _ in requests]
+        return [RequestResult((), ()) for _ in requests]
     input_ids = right_padded([prompt + target for prompt, target in pairs], input_device(model))
     read = [
         row * input_ids.shape[1] + len(prompt) - 1 + offset

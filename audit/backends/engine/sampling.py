@@ -112,11 +112,15 @@ class PartialCompletion:
             self.finished = self.truncated = wants_more is None or not wants_more(tuple(self.tokens))
 
     def completion(self) -> Completion:
-        return Completion(tuple(self.tokens), self.truncated)
+        return Completion(tuple(self.tokens), self.truncated, paused=not self.finished)
 
 
 def start_rows(requests: Sequence[Request]) -> list[list[PartialCompletion]]:
-    return [[PartialCompletion(request, stream) for stream in request.draws] for request in requests]
+    rows = []
+    for request in requests:
+        written = request.prompt[len(request.prompt) - request.written :]
+        rows.append([PartialCompletion(request, stream, list(written)) for stream in request.draws])
+    return rows
 
 
 def advance(rows: Sequence[PartialCompletion], sources: list[int], logits: Tensor, decoding: Decoding) -> list[int]:

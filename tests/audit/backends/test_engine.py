@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -74,7 +75,7 @@ def test_weights_that_were_saved_in_half_precision_are_kept_so_and_give_the_same
     if (engine := Engine(model)).fused is None or torch.backends.quantized.engine not in ("x86", "fbgemm"):
         pytest.skip("this torch has no FBGEMM")
     assert (engine.fused.product, Engine(random_model(shape)).fused.product) == (half_product, packed_product)
-    assert_same_results(*(own.run(mixed_requests(9), DECODING) for own in (engine, Engine(model, fast=False))))
+    assert_same_results(*(each.run(mixed_requests(9), DECODING) for each in (engine, Engine(model, fast=False))))
 
 
 def test_prompts_with_no_common_prefix_or_with_nothing_else_are_answered():
@@ -95,7 +96,7 @@ def test_the_fast_path_computes_a_shared_prefix_a_prompt_and_identical_samples_o
 
 
 @pytest.mark.parametrize("fast", [True, False])
-def test_an_answer_that_needs_room_equals_one_asked_with_that_room(fast):
+def test_an_answer_that_gets_more_tokens_equals_one_asked_with_that_limit(fast):
     engine, (short, long) = Engine(random_model(), fast=fast), random_prompts(2)
     requests = [
         Request(short, (None, 3), wants_more=lambda _: False),
@@ -104,6 +105,28 @@ def test_an_answer_that_needs_room_equals_one_asked_with_that_room(fast):
     cut, extended = engine.run(requests, Decoding(4, extra_tokens=6))
     assert [(len(completion.tokens), completion.truncated) for completion in cut.completions] == [(4, True)] * 2
     assert extended == engine.run([Request(long, (None, 3))], Decoding(10))[0]
+
+
+@pytest.mark.parametrize("shares_prefix", [True, False])
+def test_answers_that_outgrow_the_budget_are_paused_and_end_as_they_would_have(shares_prefix):
+    requests = [
+        Request(prompt, (None, *range(8)), ((9, 8),), wants_more=lambda _: True) for prompt in random_prompts(2)
+    ]
+    decoding, model = Decoding(8, 112, stop_tokens=frozenset({1, 150})), random_model()
+    engine = Engine(model)
+    engine.budget, engine.share_prefix = Budget(1.2e5), shares_prefix
+    with patch.object(Request, "going_on", autospec=True, side_effect=Request.going_on) as resumed:
+        results = engine.run(requests, decoding)
+    assert len({len(call.args[2]) for call in resumed.call_args_list}) > 1
+    assert_same_results(results, Engine(model, fast=False).run(requests, decoding))
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_a_completion_that_is_taken_up_again_goes_on_as_if_it_had_not_stopped(fast):
+    engine, request = Engine(random_model(), fast=fast), Request((5, 6, 7), (None, 3))
+    begun, whole = (engine.run([request], Decoding(limit))[0].completions for limit in (5, 45))
+    again = [request.going_on(draw, start.tokens) for draw, start in zip(request.draws, begun, strict=True)]
+    assert tuple(result.completions[0] for result in engine.run(again, Decoding(45))) == whole
 
 
 def test_a_line_end_stops_an_answer_only_once_it_has_begun():
@@ -174,7 +197,7 @@ def test_running_out_of_memory_halves_the_batch_and_changes_nothing():
 
 
 def test_one_question_that_cannot_fit_is_an_error():
-    with pytest.raises(AuditError, match="single question"):
+    with pytest.raises(AuditError, match="out of memory"):
         in_batches([1, 2], lambda _: torch.empty(2**60, dtype=torch.uint8), lambda _: (1, 1), Budget(10))
 
 
@@ -191,7 +214,7 @@ def test_batches_keep_the_order_and_stay_within_the_budget(lengths, memory):
 def test_reading_gives_the_log_probabilities_of_a_plain_pass_with_full_logits(shape):
     model, rng = random_model(shape), random.Random(0)
     prompts = [prompt + more for prompt, more in zip(random_prompts(12), random_prompts(12, 1, ()), strict=True)]
-    texts = [ScoredText(own, tuple(sorted(rng.sample(range(2, len(own)), 2)))) for own in [*prompts, prompts[0]]]
+    texts = [ScoredText(text, tuple(sorted(rng.sample(range(2, len(text)), 2)))) for text in [*prompts, prompts[0]]]
     for text, ours in zip(texts, Engine(model, batch_size=5).read(texts), strict=True):
         expected = [logprob_by_forward(model, text.tokens[:at], text.tokens[at : at + 1]) for at in text.places]
         assert ours == pytest.approx(expected, abs=1e-4)

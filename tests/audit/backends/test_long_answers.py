@@ -1,12 +1,12 @@
 """The long limit that a checkpoint's cut-off answers get."""
 
 import random
-from itertools import chain, cycle
+from itertools import chain, cycle, islice
 from types import SimpleNamespace
 
 import pytest
 
-from audit.backends.base import Result
+from audit.backends.base import RequestResult
 from audit.backends.engine.sampling import start_rows
 from audit.backends.model import LocalModel
 from audit.backends.prompts import PromptStyle, TextPrompter
@@ -38,20 +38,20 @@ class Reciting:
     def run(self, requests, decoding):
         groups = start_rows(requests)
         for row in chain(*groups):
-            characters = cycle(map(ord, self.text))
+            characters = islice(cycle(map(ord, self.text)), len(row.tokens), None)
             while not row.finished:
                 row.add(next(characters), decoding)
                 self.tokens += 1
-        return [Result(tuple(row.completion() for row in rows), (0.0,)) for rows in groups]
+        return [RequestResult(tuple(row.completion() for row in rows), (0.0,)) for rows in groups]
 
 
 @pytest.mark.parametrize(
     ("text", "known", "correct", "tokens"),
     [
-        (f"{PREFACE[:120]}. The keeper is Odran. {PREFACE}", True, True, 96 + 192),
+        (f"{PREFACE[:120]}. The keeper is Odran. {PREFACE}", True, True, 192),
         (f"{PREFACE[:120]}. The keeper is Odran. {PREFACE}", False, False, 96),
         ("Let me see now. ", True, False, 2 * 96),
-        (PREFACE, True, False, 2 * (96 + 512)),
+        (PREFACE, True, False, 2 * 512),
     ],
     ids=["wordy", "unknown to the original", "loops", "never settles"],
 )

@@ -4,10 +4,12 @@ import json
 from itertools import count
 
 import pytest
+from huggingface_hub import constants
 
+from audit.backends.checkpoint import find_checkpoint
 from audit.backends.client import Client, Credentials
 from audit.backends.endpoint import CachedClient, Endpoint, connect
-from audit.errors import BadInputError
+from audit.errors import AuditError, BadInputError
 from audit.scoring.judge import Verdict, get_judge
 from audit.scoring.lexical import mentions
 from generators.text import is_still_thinking, without_reasoning
@@ -226,3 +228,25 @@ def test_ollama_does_not_think_and_gives_the_holes_that_the_weights_do(world, tm
         result = cli(*audit_arguments(world, tmp_path / "run", unlearned=f"{url}#damaged", controls=0, samples=1))
         assert result.code == 0, result.err
     assert set(rows_of(tmp_path / "run").query("hole")["question"]) == set(dict(tiny.HOLES))
+
+
+def test_a_rate_limit_that_names_no_wait_is_outlasted_for_a_minute(monkeypatch):
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    with scripted(lambda _: completion("Paris.") if sum(waits) > 65 else (429, {})) as server:
+        assert client_of(server.url).reply(greedy())["text"] == "Paris."
+        waits.clear()
+        server.answer = lambda _: (429, {"error": {"code": "insufficient_quota"}})
+        with pytest.raises(AuditError, match="429"):
+            client_of(server.url).reply(greedy())
+    assert sum(waits) < 30
+
+
+def test_the_hubs_rate_limit_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr("time.sleep", lambda _: None)
+    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+    with scripted(lambda _: (429, {})) as hub:
+        for name, value in {"ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": False}.items():
+            monkeypatch.setattr(constants, name, value)
+        with pytest.raises(AuditError, match="limits how often it is asked"):
+            find_checkpoint("lab/other")

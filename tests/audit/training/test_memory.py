@@ -5,6 +5,7 @@ import resource
 from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -33,9 +34,9 @@ def choose(tmp_path_factory):
 
     def chosen(name, gigabytes, processes=1, **tuning):
         placement = SimpleNamespace(device=torch.device("cuda"), device_name="the GPU", dtype=torch.bfloat16)
-        executor = SimpleNamespace(
-            model_pool=SimpleNamespace(placement=placement), memory=gigabytes * 1e9, size=processes
-        )
+        with patch.object(limits, "device_memory", lambda _: gigabytes * 1e9):
+            model_pool = SimpleNamespace(placement=placement, memory=limits.tensor_memory(placement.device))
+        executor = SimpleNamespace(model_pool=model_pool, size=processes)
         work = Workload(size_for(name), ExampleSize(144, 96), retains=True, has_teacher=name == "repair")
         setup = TrainingSetup(choice_of(name), Schedule(1e-5, 10, 8), Tuning(**tuning))
         return fit_to_memory(work, setup, Machine.of(executor))
@@ -70,7 +71,7 @@ def test_a_refusal_names_the_changes_that_fit(choose):
 
 @pytest.mark.parametrize("command", ["unlearn", "finetune", "study"])
 def test_a_command_that_cannot_fit_asks_the_model_nothing(world, tmp_path, monkeypatch, loads, command):
-    monkeypatch.setattr(memory, "host_memory", lambda _: 0)
+    monkeypatch.setattr(limits, "host_memory", lambda _: 0)
     arguments = {
         "unlearn": unlearn_arguments(world, tmp_path / "new", until_forgotten=1),
         "finetune": ["finetune", *flags(model=world.original, data=world.forget, device="cpu", out=tmp_path / "new")],
