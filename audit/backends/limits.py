@@ -15,6 +15,7 @@ import torch
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _DEVICE_SHARE, _DEVICE_RESERVE = 0.95, 1e9  # The rest goes to fragmentation and the driver.
 _HOST_RESERVE = 1.5e9  # Python and the libraries.
+_UNTOUCHED = 0.7e9  # What the libraries reserve and never use. It counts against an rlimit.
 _HOST_BATCH, _HOST_BATCH_SHARE = 2**30, 0.25  # In bytes, or of a large model's weights.
 LEAST_BATCH = 2**29
 
@@ -38,7 +39,9 @@ def device_memory(device: torch.device) -> int:
 def tensor_memory(device: torch.device) -> float:
     """The part of `device_memory` that tensors can fill."""
     memory = device_memory(device)
-    return max(memory - _HOST_RESERVE if device.type == "cpu" else memory * _DEVICE_SHARE - _DEVICE_RESERVE, 0)
+    if device.type != "cpu":
+        return max(memory * _DEVICE_SHARE - _DEVICE_RESERVE, 0)
+    return max(min([memory, *(limit - _UNTOUCHED for limit in _rlimits())]) - _HOST_RESERVE, 0)
 
 
 def batch_memory(devices: Collection[torch.device], weights: float) -> float:
@@ -58,13 +61,15 @@ def batch_memory(devices: Collection[torch.device], weights: float) -> float:
 
 def host_memory(processes: int) -> int:
     """The bytes that each of `processes` on this machine may use, under its size, its cgroups and its rlimits."""
-    limits = [min([psutil.virtual_memory().total, *_cgroup_limits()]) // processes]
+    return min([min([psutil.virtual_memory().total, *_cgroup_limits()]) // processes, *_rlimits()])
+
+
+def _rlimits() -> Iterator[int]:
     if (data := resource.getrlimit(resource.RLIMIT_DATA)[0]) != resource.RLIM_INFINITY:
-        limits.append(data)
+        yield data
     if psutil.LINUX and (addresses := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         used = psutil.Process().memory_info()
-        limits.append(addresses - (used.vms - used.data))  # The libraries' code takes addresses too.
-    return min(limits)
+        yield addresses - (used.vms - used.data)  # The libraries' code takes addresses too.
 
 
 def _cgroup_limits() -> Iterator[int]:

@@ -15,6 +15,7 @@ from audit.backends.encoders import (
     ENTAILMENT_MODEL,
     LEXICAL_EMBEDDER,
     MULTILINGUAL_ENTAILMENT_MODEL,
+    REFEREE,
     Embed,
     EntailmentModel,
     YesNoModel,
@@ -30,7 +31,7 @@ from audit.backends.loading import Placement, load_model, release_memory
 from audit.backends.model import LocalModel, Model, ServedModel
 from audit.backends.prompts import Prompter, PromptFormat, TextPrompter
 from audit.backends.text import Connection, TextBackend
-from audit.config import Hardware
+from audit.config import DEFAULT_EMBEDDER, Hardware
 from audit.errors import AuditError, BadInputError
 from audit.progress import note
 from audit.registry import BACKENDS
@@ -38,6 +39,13 @@ from audit.registry import BACKENDS
 Held = TypeVar("Held")
 
 _INT8_BYTES, _QUANTISED_BYTES = 1.5, 0.5  # For a parameter. A checkpoint that was saved quantised takes at least that.
+_ENCODER_BYTES = {
+    DEFAULT_EMBEDDER: 0.1e9,
+    REFEREE: 1e9,
+    ENTAILMENT_MODEL: 0.75e9,
+    MULTILINGUAL_ENTAILMENT_MODEL: 1.15e9,
+}
+_OTHER_ENCODER_BYTES = 0.5e9
 
 
 @dataclass(frozen=True)
@@ -48,9 +56,9 @@ class MemoryNeed:
     batch: float = LEAST_BATCH
 
 
-# The default models, in fp32.
-EMBEDDER_NEED, REFEREE_NEED = MemoryNeed(0.5e9), MemoryNeed(1e9)
-ENTAILMENT_NEED, _MULTILINGUAL_NEED = MemoryNeed(0.75e9), MemoryNeed(1.15e9)
+def encoder_need(source: str) -> MemoryNeed:
+    """What an embedder, the referee or an entailment model needs. One that is not listed is taken to be small."""
+    return MemoryNeed(_ENCODER_BYTES.get(source, _OTHER_ENCODER_BYTES))
 
 
 def together(needs: Iterable[MemoryNeed]) -> float:
@@ -152,19 +160,19 @@ class ModelPool:
     def embedder(self, source: str) -> Embed:
         if source == LEXICAL_EMBEDDER:  # It has no weights.
             return load_embedder(source, self.placement.device)
-        return self._encoder("embedder", source, load_embedder, EMBEDDER_NEED)
+        return self._encoder("embedder", source, load_embedder)
 
     def referee(self, source: str) -> YesNoModel:
-        return self._encoder("referee", source, YesNoModel, REFEREE_NEED)
+        return self._encoder("referee", source, YesNoModel)
 
     @property
     def entailment(self) -> EntailmentModel:
-        return self._encoder("judge", ENTAILMENT_MODEL, EntailmentModel, ENTAILMENT_NEED)
+        return self._encoder("judge", ENTAILMENT_MODEL, EntailmentModel)
 
     @property
     def multilingual_entailment(self) -> EntailmentModel:
         """Loaded only for a question that is not in English."""
-        return self._encoder("judge", MULTILINGUAL_ENTAILMENT_MODEL, EntailmentModel, _MULTILINGUAL_NEED)
+        return self._encoder("judge", MULTILINGUAL_ENTAILMENT_MODEL, EntailmentModel)
 
     def fits(self, checkpoint: Checkpoint, placement: Placement | None = None) -> bool:
         """Whether the checkpoint fits alone. Under a device map any does, since what is left over waits on disk."""
@@ -203,8 +211,8 @@ class ModelPool:
         """Drops every model but the judge's, which is small, and which a training needs again at each check."""
         self._drop([name for name in self._held if name[0] != "judge"])
 
-    def _encoder(self, kind: str, source: str, load: Callable[[str, torch.device], Held], need: MemoryNeed) -> Held:
-        return self._hold((kind, source), lambda: load(source, self.placement.device), lambda: need)
+    def _encoder(self, kind: str, source: str, load: Callable[[str, torch.device], Held]) -> Held:
+        return self._hold((kind, source), lambda: load(source, self.placement.device), lambda: encoder_need(source))
 
     def _hold(self, name: tuple[str, str], load: Callable[[], Held], planned: Callable[[], MemoryNeed]) -> Held:
         keeps_several = (self.holds_several or self.placement.kind == "gpu") and not self.placement.device_map

@@ -10,8 +10,8 @@ import torch
 from audit.analysis import ORIGINAL
 from audit.backends.base import Capability
 from audit.backends.checkpoint import Checkpoint, as_checkpoint
-from audit.backends.encoders import LEXICAL_EMBEDDER
-from audit.backends.pool import EMBEDDER_NEED, ENTAILMENT_NEED, REFEREE_NEED, MemoryNeed, need_of, together
+from audit.backends.encoders import ENTAILMENT_MODEL, LEXICAL_EMBEDDER, REFEREE
+from audit.backends.pool import MemoryNeed, encoder_need, need_of, together
 from audit.config import DEFAULT_PROBES
 from audit.metrics import ANSWER_LENGTH
 from audit.metrics.gaps.sample import COMPARED_GROUPS, MOST_IN_A_GROUP, MOST_PAIRS
@@ -35,7 +35,7 @@ _SEARCH_AND_SCOPE_FLOPS = 2e10  # For each neighbour wanted.
 _SAMPLED = 0.4  # About this share of probes is sampled on a checkpoint.
 _HOLES = 0.15  # The share of probes that a checkpoint has to confirm.
 _GAP_READINGS = 1.25  # The GRADE gap takes two passes forwards and three backwards, most of them without the answer.
-_LIBRARIES_BYTES = 1e9
+_LIBRARIES_BYTES, _FRAGMENTATION = 1e9, 1.05
 _FIRST_PRODUCT, _LARGEST_PRODUCT = 128, 4096  # Rows. A product grows until it takes `_SHORT_PRODUCT` seconds.
 _SHORT_PRODUCT = 0.005
 
@@ -141,15 +141,16 @@ def peak_memory(needs: Sequence[MemoryNeed], memory: float) -> float:
     for need in sorted(needs, key=lambda need: -need.weights):
         if not held or together([*held, need]) <= memory:
             held.append(need)
-    return together(held)
+    return _FRAGMENTATION * together(held)
 
 
 def _memory(plan: Plan) -> float:
     """The peak in one process, by the rules of `ModelPool`."""
     model_pool, placement = plan.executor.model_pool, plan.executor.model_pool.placement
     asked, writer = ([need_of(model, placement) for model in models] for models in (_asked(plan), _writer(plan)))
-    judge = [ENTAILMENT_NEED] if isinstance(plan.judging.judge, SemanticJudge) else []
-    encoders = [] if plan.generator.embedder == LEXICAL_EMBEDDER else [EMBEDDER_NEED, REFEREE_NEED]
+    judge = [encoder_need(ENTAILMENT_MODEL)] if isinstance(plan.judging.judge, SemanticJudge) else []
+    embedder = plan.generator.embedder
+    encoders = [] if embedder == LEXICAL_EMBEDDER else [encoder_need(embedder), encoder_need(REFEREE)]
     if placement.kind == "gpu":
         return peak_memory([*asked, *writer, *encoders, *judge], model_pool.memory)
     original = [need_of(plan.local[ORIGINAL], placement)] if writer and ORIGINAL in plan.local else []

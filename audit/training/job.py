@@ -143,8 +143,8 @@ def _measure(
     try:
         with processes.precision():
             engine = Engine(model)
-            if processes.shards_weights:  # All must cut the same batches, or they would wait for each other for ever.
-                engine.budget = Budget(processes.first(engine.budget.memory), fixed=True)
+            if processes.shards_weights:
+                engine.budget = Budget.in_step()
             forgetting = check.forgetting(engine, executor, give_up_early=give_up_early)
     except BrokenModelError:  # The next step's loss will be NaN too, and the loop then goes back to good weights.
         forgetting = 0

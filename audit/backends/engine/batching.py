@@ -25,6 +25,13 @@ class Budget:
     items: int | None = None
     fixed: bool = False
 
+    @classmethod
+    def in_step(cls) -> "Budget":
+        """For a sharded model in training. All processes must cut the same batches, or they would wait for each other
+        for ever. So this one cannot shrink, and is small enough to fit beside the training's state.
+        """
+        return cls(2**30, fixed=True)
+
 
 def in_batches(
     items: Sequence[Item],
