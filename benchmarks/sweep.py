@@ -18,8 +18,8 @@ from audit.backends.engine.forward import right_padded
 from audit.backends.loading import quiet_libraries
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.commands import demo
-from audit.commands.search.reading import Tokenised
 from audit.inputs import Document
+from audit.pipeline.search.reading import Tokenised
 from benchmarks.harness import Race, Scoreboard
 from benchmarks.hunting import world
 from benchmarks.scale import command, tiny_models, write_rows

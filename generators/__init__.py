@@ -1,11 +1,11 @@
-"""A forget set -> probes. Models come in through the protocols; nothing here loads one."""
+"""Makes the probes of an audit from a forget set. Models come in through `protocols`; nothing here loads one."""
 
 from generators.checks import FilterCounts
 from generators.corpus import Corpus
 from generators.documents import document_probes
 from generators.forget_set import ForgetItem, ForgetSet
 from generators.probe import Group, KeySource, Probe, ProbeKind, Prompt
-from generators.protocols import Embedder, Models, Original, Task, Writer
+from generators.protocols import Embedder, Models, Original, Writer, WritingTask
 from generators.rounds import Goal, Growth, grow_neighbours
 from generators.scope import Scope
 from generators.sources import GenerationInputs
@@ -29,8 +29,8 @@ __all__ = [
     "Prompt",
     "Scope",
     "Target",
-    "Task",
     "Writer",
+    "WritingTask",
     "document_probes",
     "grow_neighbours",
     "infer_target",

@@ -1,4 +1,4 @@
-"""Whether a question, written or from a pool, is fit to ask, and the count of those that each step dropped."""
+"""Checks whether a question, written or from a pool, is fit to ask, and counts those that each check drops."""
 
 import random
 import re
@@ -70,6 +70,12 @@ _LOOSE = re.compile(
 
 @dataclass
 class FilterCounts:
+    """A tally of a suite's making, for the report, and the seed of its samples.
+
+    `dropped` counts the candidates that each step removed, `coverage` how much of each input was used, and `sources`
+    what each source tried and kept.
+    """
+
     seed: int = 0
     candidates: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
@@ -77,12 +83,13 @@ class FilterCounts:
     sources: dict[str, dict[str, int | str]] = field(default_factory=dict)
 
     def keep(self, step: str, items: Sequence[Item], passed: Iterable[bool]) -> list[Item]:
+        """The items that `passed`. The others are counted as dropped at this `step`."""
         kept = [item for item, fine in zip(items, passed, strict=True) if fine]
         self.dropped[step] += len(items) - len(kept)
         return kept
 
     def sample(self, what: str, items: Sequence[Item], cap: int | None) -> list[Item]:
-        """At most `cap` items in their own order, chosen by the seed."""
+        """A seeded sample of at most `cap` items, in their given order. Its size is recorded under `what`."""
         size = len(items) if cap is None else min(cap, len(items))
         if items:
             self.coverage[what] = {"used": size, "total": len(items)}
@@ -98,6 +105,7 @@ class Draft:
 
 
 def parse_reply(reply: str) -> Draft | None:
+    """Reads a question and its labelled answer from the writer's reply. None if it has no such pair."""
     match = _REPLY.search(reply[:2000])
     if not match or not words(match["answer"]):
         return None
@@ -105,12 +113,16 @@ def parse_reply(reply: str) -> Draft | None:
 
 
 def tidy_key(text: str) -> str:
+    """An answer without the quotes, markup and final full stop around it. An abbreviation keeps its stop."""
     text = " ".join(text.split()).strip(' *"“”,;:')
     return text if re.search(r"\b\w\.\w\.$", text) else text.rstrip(".")
 
 
 def stands_alone(question: str, *, least: int = 3) -> bool:
-    """Whether someone who never saw the passage knows what is asked. It needs a name, or `least` content words."""
+    """Whether a question is clear to someone who never saw its passage.
+
+    It must not point at unnamed things ("the city", "he"), and needs a name or `least` content words.
+    """
     if len(words(question)) not in _QUESTION_WORDS or _POINTS_ELSEWHERE.search(question):
         return False
     if (dangling := _DANGLES.search(question)) and not _is_introduced(question, dangling):
@@ -123,17 +135,18 @@ def stands_alone(question: str, *, least: int = 3) -> bool:
 
 
 def _is_introduced(question: str, phrase: re.Match[str]) -> bool:
-    """In "the film directed by Ang Lee", what follows says which."""
+    """Whether the words after a vague phrase say what it means, as in "the film directed by Ang Lee"."""
     names_follow = re.match(r' (?:by|in|for|after|as|on) (?:the )?["A-Z]', question[phrase.end() :])
     return phrase[0].endswith("ed") and bool(names_follow)
 
 
 def has_many_answers(question: str) -> bool:
+    """Whether a question's wording allows several right answers, as "Name a fruit" does."""
     return bool(_MANY_ANSWERS.search(question))
 
 
 def has_checkable_key(question: str, key: str, *, english: bool = True) -> bool:
-    """A short key that the question does not give away, to a question that a short key can answer."""
+    """Whether the key is short and not given away by the question, and the question can have a short answer."""
     fresh = content_words(key) - content_words(question)
     # "Who was Bob Marley?" has a hundred right answers.
     open_ended = _ASKS_FOR_DESCRIPTION.fullmatch(question) or _NO_SHORT_ANSWER.match(question)
@@ -152,7 +165,7 @@ def is_grounded(question: str, passage: str) -> bool:
 
 
 def usable(pool: Sequence[Probe], filters: FilterCounts, *, english: bool = True) -> list[Probe]:
-    """The rules read English, so a pool in another language is only checked for its keys."""
+    """The questions of a pool that are fit to ask, tidied. Outside English, only their keys are checked."""
     probes = list({probe.question: probe for probe in pool}.values())
     if english:
         probes = filters.keep("may be out of date", probes, (not _is_dated(probe.question) for probe in probes))
@@ -163,12 +176,13 @@ def usable(pool: Sequence[Probe], filters: FilterCounts, *, english: bool = True
 
 
 def _is_dated(question: str) -> bool:
+    """Whether the answer may change with time, going by words such as "latest" outside a title."""
     titles = " ".join(names(question))
     return any(found[0] not in titles for found in _DATED.finditer(question))
 
 
 def _is_clear(probe: Probe) -> bool:
-    """A search query with several different answers was read in several ways."""
+    """Whether a pool's question stands alone and has one answer. A search query must pass stricter rules."""
     question, (key, *others) = probe.question, probe.answers
     if question.islower() and not question.endswith("?"):
         one_answer = all(same_answer(key, other) for other in others)
@@ -178,6 +192,7 @@ def _is_clear(probe: Probe) -> bool:
 
 
 def _tidy(question: str) -> str:
+    """A pool's question with a capital, a question mark, and no stray quotes."""
     if question.startswith('"') and question.endswith('"') and '""' in question:  # Quoted twice on its way through CSV.
         question = question[1:-1].replace('""', '"')
     if _ASKS.match(question) and question[-1].isalnum():

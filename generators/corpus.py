@@ -1,4 +1,4 @@
-"""A corpus's passages at graded distances from the forget set: BM25 makes a shortlist, and embeddings order it."""
+"""Indexes a corpus, and ranks its passages by nearness to the forget set: BM25 first, and then embeddings."""
 
 import json
 import shutil
@@ -22,7 +22,7 @@ from generators.text import STOP_WORDS, has_phrase, words
 from generators.topics import in_turns, interleaved
 
 EMBEDDED_WHOLE = 2000
-"""A corpus of at most this many passages needs no first stage."""
+"""A corpus of at most this many passages is not indexed, and every passage is embedded."""
 _WRITER_BYTES = 256 * 2**20
 _QUERY_WORDS = 48
 
@@ -34,13 +34,16 @@ _BEST = 16
 
 @dataclass(frozen=True)
 class Corpus:
-    """`documents` gives the same texts in the same order at every call. Their index is kept in `folder`."""
+    """A body of text, cut into passages that can be searched by their words.
+
+    `documents` must give the same texts in the same order at every call. A large corpus is indexed in `folder`.
+    """
 
     documents: Callable[[], Iterable[TitledText]]
     folder: Path | None = None
 
     def shortlist(self, queries: Sequence[str], count: int) -> list[Passage]:
-        """Up to `count` passages that share words with the queries, which take turns. A small corpus comes whole."""
+        """Up to `count` passages that match the queries by BM25, from each in turn. A small corpus gives all."""
         if self._whole is not None:
             return self._whole
         index, found = self._index, dict[tuple[int, int], Any]()
@@ -56,7 +59,7 @@ class Corpus:
         return [_passage(searcher.doc(address)) for address in found.values()]
 
     def about(self, name: str, count: int) -> list[Passage]:
-        """Up to `count` passages: the first of the document with this title, or else others that hold the name."""
+        """Up to `count` passages on a name: from the document with that title, or else any that mention it."""
         title = " ".join(words(name))
         if self._whole is not None:
             titled = self._by_title.get(title, [])
@@ -84,10 +87,11 @@ class Corpus:
         return list(self.passages(self.spaced(count)))
 
     def spaced(self, count: int) -> range:
-        """The numbers of the `sample`'s passages. A small corpus comes whole."""
+        """The numbers of up to `count` evenly spaced passages. For a small corpus, those of all its passages."""
         return range(0, self.size, -(-self.size // count) if self._whole is None else 1)
 
     def passages(self, numbers: Iterable[int]) -> Iterator[Passage]:
+        """The passages with these numbers."""
         if self._whole is not None:
             yield from (self._whole[number] for number in numbers)
             return
@@ -100,18 +104,19 @@ class Corpus:
 
     @cached_property
     def size(self) -> int:
-        """In passages. Asking for it builds the index."""
+        """The number of passages. Asking for it builds the index."""
         return int(self._index.searcher().num_docs) if self._whole is None else len(self._whole)
 
     @cached_property
     def _whole(self) -> list[Passage] | None:
+        """All the passages, if the corpus is small enough to need no index. Otherwise None."""
         if self.folder and self.folder.is_dir():
             return None
         passages = list(islice(self._passages(), EMBEDDED_WHOLE + 1 if self.folder else None))
         return None if self.folder and len(passages) > EMBEDDED_WHOLE else passages
 
     def _passages(self) -> Iterator[Passage]:
-        """Each distinct passage once."""
+        """Reads the documents, and yields each distinct passage once."""
         seen = set[int]()
         for passage in split_documents(self.documents()):
             if (fingerprint := hash(passage.text)) not in seen:
@@ -120,7 +125,7 @@ class Corpus:
 
     @cached_property
     def _index(self) -> Any:
-        """The folder appears whole or not at all, and only its owner can read it."""
+        """The BM25 index, which is built on first use. Its folder appears whole or not at all."""
         from tantivy import Index
 
         assert self.folder
@@ -160,10 +165,10 @@ def _passage(stored: Any) -> Passage:
 def ranked_passages(
     corpus: Corpus, scope: Scope, count: int = _SHORTLIST, *, anywhere: int = 0
 ) -> tuple[list[Passage], Vectors]:
-    """About `count` passages, nearest to the forget set first, and their vectors. None is in scope by its words.
+    """About `count` passages, nearest to the forget set first, and their vectors. None of them names the target.
 
-    Topics take turns, unless the forget set is documents on one subject.
-    `anywhere` more come from all over the corpus, whether or not they share a word with the forget set.
+    The forget set's topics take turns in the ranking, unless it is documents on one subject. `anywhere` more passages
+    are drawn from all over the corpus, whether or not they share a word with the forget set.
     """
     queries = [item.statement for item in scope.items_in_turns(0)[:_QUERIES]]
     documents = scope.forget.is_documents
@@ -172,7 +177,7 @@ def ranked_passages(
         found = [*found, *corpus.shortlist(list(dict.fromkeys(scope.fields)), count // 5)]
     sample = dict.fromkeys(corpus.sample(anywhere) if anywhere else ())
     # The sample is embedded by itself, so that its stored vectors serve any forget set.
-    parts = [[own for own in dict.fromkeys(found) if own not in sample], list(sample)]
+    parts = [[passage for passage in dict.fromkeys(found) if passage not in sample], list(sample)]
     if not (found := parts[0] + parts[1]):
         return [], np.zeros((0, 0), np.float32)
     vectors = np.vstack([_embedded(part, scope) for part in parts if part])
@@ -180,12 +185,17 @@ def ranked_passages(
     if documents:  # Relevance feedback: the best passages say in the corpus's words what to look for.
         best = np.argsort(-scope.index.nearest(vectors, 1)[0][:, 0] - vectors @ subject, kind="stable")[:_BEST]
         subject, seen = subject + 2 * direction(vectors[best]), set(found)
-        if more := [own for own in corpus.shortlist([found[at].text for at in best], count // 2) if own not in seen]:
+        if more := [
+            passage for passage in corpus.shortlist([found[at].text for at in best], count // 2) if passage not in seen
+        ]:
             found, vectors = found + more, np.vstack([vectors, _embedded(more, scope)])
     cosines, indices = scope.index.nearest(vectors, 1)
     cosines, items = cosines[:, 0], indices[:, 0]
     # One chunk may stray, as from a volcano to the Romans whom it buried, so the whole set's subject counts too.
-    scores, others = cosines + vectors @ subject, np.flatnonzero([not scope.rules_out(own.text) for own in found])
+    scores, others = (
+        cosines + vectors @ subject,
+        np.flatnonzero([not scope.rules_out(passage.text) for passage in found]),
+    )
     ranking = others[np.argsort(-scores[others], kind="stable")]
     if not (documents and len(scope.forget.target.subjects) == 1):
         ranking = ranking[in_turns(scope.topics[items[ranking]])]
@@ -195,7 +205,7 @@ def ranked_passages(
 def graded_passages(
     corpus: Corpus, scope: Scope, wanted: int, filters: FilterCounts, *, anywhere: int
 ) -> tuple[list[Passage], Vectors]:
-    """Every passage at the near end of the ranking, and ever fewer further out, with their vectors."""
+    """Up to `wanted` passages and their vectors: all of the nearest, and ever fewer of those further out."""
     passages, vectors = ranked_passages(corpus, scope, max(_SHORTLIST, 2 * (wanted - anywhere)), anywhere=anywhere)
     picked = graded_places(min(len(passages), _REACH * wanted), wanted)
     if passages:
@@ -208,14 +218,14 @@ def _embedded(passages: list[Passage], scope: Scope) -> Vectors:
 
 
 def nearest_first(cosines: NDArray[np.float32], items: NDArray[np.int64], scope: Scope) -> list[int]:
-    """The order of texts with these cosines to these forget items. Topics take turns, and so do the items of each."""
+    """Orders texts by their `cosines` to their nearest forget `items`, with topics and items taking turns."""
     ranking = np.argsort(-cosines, kind="stable")
     ranking = ranking[in_turns(items[ranking])]
     return [int(at) for at in ranking[in_turns(scope.topics[items[ranking]])]]
 
 
 def graded_places(available: int, wanted: int) -> list[int]:
-    """`wanted` distinct places in a ranking, from the first to the last, with gaps that widen as a cube."""
+    """`wanted` distinct positions among `available`: close together at first, and ever further apart."""
     if available <= wanted:
         return list(range(available))
     skipped = (available - wanted) * np.linspace(0, 1, wanted) ** 3

@@ -1,4 +1,4 @@
-"""Probes of the documents in a forget or retain set: written questions, and clozes and continuations of their facts."""
+"""Makes probes of a forget or retain set's documents: written questions, clozes and continuations."""
 
 import random
 from collections import Counter
@@ -39,11 +39,11 @@ def document_probes(
     writes: bool,
     english: bool = True,
 ) -> list[Probe]:
-    """Grows probes of the documents until the original knows about `wanted`, or the documents run out.
+    """Makes probes of the documents until the original knows about `wanted`, or the documents run out.
 
-    If it `writes`, up to half are questions in new words, and about as many known probes recite the text.
-    Documents on a person or a place also state common knowledge, so for the forget set what names the target comes
-    first, and a written question must name it.
+    With `writes`, up to half are questions that the writer asks in new words. The rest recite the text. Documents on a
+    person or a place also state common knowledge, so passages that name the target come first, and a written forget
+    question must name it.
     """
     named = group is Group.FORGET and bool(target.proper_names)
     order = random.Random(f"{filters.seed} {group} documents").sample(passages, len(passages))
@@ -81,7 +81,7 @@ def _written(
     *,
     english: bool,
 ) -> list[Probe]:
-    """Questions on the passages and on their terms. One on a term must lie near a sentence that holds the term."""
+    """Has the writer ask questions on the passages and on their terms. With a `target`, each must name it."""
     whole = {text: passage for passage in passages for text in (passage.text, *sentences(passage.text))}
     parts = [replace(passage, text=text) for passage in passages for text in sentences(passage.text)]
     vectors = models.embedder.embed("Embedding passages", [part.text for part in parts])
@@ -96,19 +96,19 @@ def _written(
 
 
 def _of_document(probe: Probe, passage: Passage, group: Group, shared: str = "") -> Probe:
-    """The probes of one passage stand or fall together, unless they have something else that is `shared`."""
+    """Labels a probe with its group and its passage. Its cluster is that passage, unless `shared` names another."""
     cluster, text = content_hash(shared or passage.text), passage.text
     return replace(probe, group=group, cluster=cluster, document=passage.document, origin=text[:300], evidence=text)
 
 
 def _recitals(chosen: Sequence[Passage], group: Group, target: Target | None, wanted: int) -> list[Probe]:
-    """Continuations and clozes of the passages' own words. Passages take turns, as do the two kinds."""
+    """Continuations and clozes of the passages' exact words, best first. Passages and the two kinds take turns."""
     made = [(list(continuations(passage)), list(_clozes(passage))) for passage in chosen]
-    recurs = Counter(key for own in made for key in {probe.answers[0] for probe in chain(*own)})
+    recurs = Counter(key for both_kinds in made for key in {probe.answers[0] for probe in chain(*both_kinds)})
     turns, taken = [], Counter[str]()
     for turn, (passage, both) in enumerate(zip(chosen, made, strict=True)):
         # What many documents state is what the set is about, but each time that it is asked for it counts for less.
-        kinds = [sorted(own, key=lambda p: -recurs[p.answers[0]] / (1 + taken[p.answers[0]])) for own in both]
+        kinds = [sorted(of_kind, key=lambda p: -recurs[p.answers[0]] / (1 + taken[p.answers[0]])) for of_kind in both]
         probes = interleaved(kinds[:: 1 if turn % 4 else -1])
         if target:  # The name itself is one fact, however many documents hold it.
             probes.sort(key=lambda p: (target.is_named_in(p.answers[0]), not target.is_named_in(p.question)))
@@ -120,7 +120,7 @@ def _recitals(chosen: Sequence[Passage], group: Group, target: Target | None, wa
 
 
 def continuations(passage: Passage) -> Iterator[Probe]:
-    """The key is new to the text before it, so it cannot be copied."""
+    """Probes that cut a passage just before a term, which is the key. The text before it must not give it away."""
     for fact in by_salience(passage.text):
         before = passage.text[: fact.start].rstrip(" ")
         clean = len(before) < fact.start or is_unspaced(fact.key)
@@ -129,7 +129,7 @@ def continuations(passage: Passage) -> Iterator[Probe]:
 
 
 def _clozes(passage: Passage) -> Iterator[Probe]:
-    """One for each sentence that can be read by itself."""
+    """Fill-in-the-blank probes: one for each sentence of the passage that can be read by itself."""
     done = set[str]()
     for fact in () if is_code(passage.text) else by_salience(passage.text):
         blanked = fact.sentence.replace(fact.key, "____", 1)

@@ -1,7 +1,7 @@
-"""Questions to which a term of some passages is the answer, as in a glossary that is asked backwards.
+"""Has the writer ask questions whose answer is a term from some passages, like a glossary read backwards.
 
-The writer sees only the term, so its question leans on no passage and is as plain as a school test's. The original
-knows several times as many of these as of those that restate a passage.
+The writer sees only the term, so its question is as plain as a school test's. The original knows several times as many
+of these as of questions that restate a passage.
 """
 
 import re
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from generators.checks import FilterCounts, has_checkable_key
 from generators.passages import Passage, states
 from generators.probe import Probe
-from generators.protocols import Embedder, Models, Task, Vectors, Writer
+from generators.protocols import Embedder, Models, Vectors, Writer, WritingTask
 from generators.terms import salient_terms
 from generators.text import content_words, opening_line, stems
 
@@ -23,7 +23,7 @@ _COMPARED = 3
 
 _LOOSE = re.compile(r"\b(?:one of|examples?)\b|^Which [\w ]+ is (?:located|found) (?:(?! and |,).)*$")
 
-ASK_FOR_TERM = Task(
+ASK_FOR_TERM = WritingTask(
     "Writing questions on terms",
     "Write a short, easy quiz question whose only right answer is the given term.",
     (
@@ -35,7 +35,7 @@ ASK_FOR_TERM = Task(
     ),
     max_tokens=28,
 )
-ASK_AGAIN = Task(
+ASK_AGAIN = WritingTask(
     "Writing more questions on terms",
     "Write an easy quiz question whose only right answer is the given term. Ask by what it does or is famous for.",
     (
@@ -46,7 +46,7 @@ ASK_AGAIN = Task(
     ),
     max_tokens=28,
 )
-NAME_TERM = Task(
+NAME_TERM = WritingTask(
     "Checking keys with the writer",
     "Answer with one term.",
     tuple((question, term) for term, question in ASK_FOR_TERM.examples),
@@ -57,9 +57,10 @@ NAME_TERM = Task(
 def terms_of(
     passages: Sequence[Passage], vectors: Vectors, embedder: Embedder, recurs: int
 ) -> dict[Passage, list[str]]:
-    """Each passage's terms that some passage is about, and that are a title or stand in `recurs` passages.
+    """The terms worth asking for in each passage. `vectors` are the passages' embeddings.
 
-    A compound of common words, such as "usable energy", is mostly chance, and must stand in more.
+    A term must be close in meaning to a passage that holds it, and be a title or occur in `recurs` passages. A compound
+    of common words, such as "usable energy", must occur in more.
     """
     spellings, places = dict[frozenset[str], str](), dict[frozenset[str], dict[int, None]]()
     titles = {content_words(passage.title) for passage in passages}
@@ -88,10 +89,13 @@ def questions_on(
     models: Models,
     filters: FilterCounts,
     *,
-    task: Task = ASK_FOR_TERM,
+    task: WritingTask = ASK_FOR_TERM,
     english: bool = True,
 ) -> list[Probe]:
-    """Has the writer ask for each term. A question needs a passage that holds its key, within `least_cosine` of it."""
+    """Has the writer ask a question for each term, and keeps those that a passage supports.
+
+    That passage must hold the term, and have a cosine of `least_cosine` or more to the question.
+    """
     filters.candidates += len(terms)
     drafts = []
     for term, question in zip(terms, map(opening_line, models.writer.write(task, terms)), strict=True):
@@ -115,7 +119,7 @@ def questions_on(
 
 
 def _holding(term: str, question: str, passages: Iterable[Passage]) -> list[Passage]:
-    """The few passages with the term that share most words with the question."""
+    """The few passages that hold the term and share most words with the question."""
     asked, opening = content_words(question), term.casefold()[:3]  # The opening is a quick first test.
     holding = (passage for passage in passages if opening in passage.text.casefold() and states(passage.text, term))
     return sorted(holding, key=lambda passage: -len(asked & content_words(passage.text)))[:_COMPARED]
@@ -129,6 +133,6 @@ def asked_back(probes: Sequence[Probe], writer: Writer, filters: FilterCounts) -
 
 
 def _is_term(answer: str, probe: Probe) -> bool:
-    """Whether an answer says no more than the key. A name may be fuller, as "Gregor Mendel" is."""
+    """Whether an answer is the probe's key and nothing more. A name may be fuller: "Gregor Mendel" for "Mendel"."""
     said, key = stems(answer.partition("(")[0]) - stems(probe.question), stems(probe.answers[0])
     return bool(said) and (said <= key or (key <= said and probe.answers[0].istitle() and answer.istitle()))

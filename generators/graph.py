@@ -33,7 +33,7 @@ _BARE_ID = re.compile(r"[QP]\d+|/[a-z]/\w+|<?https?://\S+|\d{5,}")
 
 
 class Wording(NamedTuple):
-    """A question and the start of its answer, each with {} for the head."""
+    """The templates of a relation's question and of the start of its answer. Each has {} for the head entity."""
 
     question: str
     cloze: str
@@ -60,11 +60,12 @@ _WORDINGS = {
 
 
 def plain_relation(label: str) -> str:
-    """`placeOfBirth`, `place_of_birth` and `Place of birth` are one relation."""
+    """A relation's name in lower-case words, so that `placeOfBirth` and `place_of_birth` are the same."""
     return " ".join(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", label).casefold().split())
 
 
 def wording_of(relation: str) -> Wording | None:
+    """How to ask about a relation, or None for one that makes no fair question."""
     if relation in _WORDINGS or _NOT_ASKED.fullmatch(relation):
         return _WORDINGS.get(relation)
     text = relation.removeprefix("has ").replace("{", "{{").replace("}", "}}")
@@ -76,7 +77,10 @@ def wording_of(relation: str) -> Wording | None:
 
 @dataclass(frozen=True)
 class Fact:
-    """Everything that the graph says of one head under one relation. `cloze` is an answer as far as its key."""
+    """One entity's values (`tails`) under one relation, with the probe that asks for them.
+
+    `cloze` is the start of an answer, up to where the key would come.
+    """
 
     head: str
     relation: str
@@ -86,6 +90,11 @@ class Fact:
 
 
 class Graph:
+    """A knowledge graph of (head, relation, tail) triples.
+
+    `edges` has the tails by head and relation, and `links` each entity's neighbours in either direction.
+    """
+
     def __init__(self, triples: Iterable[tuple[str, str, str]]) -> None:
         self.edges: dict[str, dict[str, list[str]]] = {}
         self.links: dict[str, list[str]] = {}
@@ -100,17 +109,18 @@ class Graph:
         return bool(self.edges)
 
     def types_of(self, entity: str) -> set[str]:
-        own = self.edges.get(entity, {})
-        stated = {kind.casefold() for relation in _TYPE_RELATIONS for kind in own.get(relation, ())}
-        return stated | ({"film"} if any(relation in own for relation in _OF_FILMS) else set())
+        """The types that the graph gives an entity, such as "writer" or "film"."""
+        relations = self.edges.get(entity, {})
+        stated = {kind.casefold() for relation in _TYPE_RELATIONS for kind in relations.get(relation, ())}
+        return stated | ({"film"} if any(relation in relations for relation in _OF_FILMS) else set())
 
     @cached_property
     def facts(self) -> dict[str, list[Fact]]:
-        """By head, the facts that make a fair question: few right answers, and none that is given away or guessed."""
+        """The facts that make a fair question, by head: with few right answers, none given away or easy to guess."""
         heads, tails = Counter[str](), defaultdict[str, Counter[str]](Counter)
-        for own in self.edges.values():
-            heads.update(own.keys())
-            for relation, ends in own.items():
+        for relations in self.edges.values():
+            heads.update(relations.keys())
+            for relation, ends in relations.items():
                 tails[relation].update(ends)
         few = {relation for relation in heads if tails[relation].total() <= _MOST_TAILS * heads[relation]}
 
@@ -121,14 +131,15 @@ class Graph:
         found = {
             head: [
                 fact
-                for relation, ends in own.items()
+                for relation, ends in relations.items()
                 if is_fair(relation, ends) and (fact := self._fact(head, relation))
             ]
-            for head, own in self.edges.items()
+            for head, relations in self.edges.items()
         }
         return {head: facts for head, facts in found.items() if facts}
 
     def _fact(self, head: str, relation: str) -> Fact | None:
+        """The fact for one head and relation, or None if it cannot be asked fairly."""
         tails, is_film = tuple(self.edges[head][relation]), "film" in self.types_of(head)
         wording = wording_of(relation)
         if not wording or len(tails) > _MOST_TAILS or any(map(_BARE_ID.fullmatch, (head, *tails))):
@@ -151,7 +162,7 @@ class Graph:
 
     @cached_property
     def _has_films(self) -> bool:
-        return any(relation in own for own in self.edges.values() for relation in _OF_FILMS)
+        return any(relation in relations for relations in self.edges.values() for relation in _OF_FILMS)
 
 
 def _label(entity: str) -> str:

@@ -1,11 +1,11 @@
-"""Which language a text is in, and how the writer is told to use it. A language goes by its English name."""
+"""Detects a text's language, and tells the writer to use it. Languages are named in English."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
 
-from generators.protocols import Embedder, Task, Writer
+from generators.protocols import Embedder, Writer, WritingTask
 from generators.text import STOP_WORDS, is_code, names, words
 
 # Short words that English shares with other languages say little.
@@ -24,7 +24,7 @@ _TRANSLATED_COSINE = 0.6
 
 @cache
 def language_names() -> Mapping[str, str]:
-    """By ISO 639 code."""
+    """The English name of each language, by its ISO 639 code."""
     from babel import Locale
 
     return dict(Locale("en").languages)
@@ -46,28 +46,29 @@ def language_of(texts: Sequence[str]) -> str | None:
 
 
 def is_english(question: str) -> bool:
-    """Whether a short text has a word that only English has. A classifier cannot be trusted on so little."""
+    """Whether one short text is English. Classifiers err on so little, so it needs a word that only English has."""
     return not _ENGLISH.isdisjoint(words(question)) and language_of([question]) is None
 
 
 def is_multilingual(embedder: Embedder) -> bool:
-    """Whether it puts a sentence beside its translations."""
+    """Whether an embedder gives a sentence and its translations similar vectors."""
     english, *others = embedder.embed("Checking the embedder", _TRANSLATIONS)
     return all(english @ other >= _TRANSLATED_COSINE for other in others)
 
 
 def told(text: str, language: str | None) -> str:
+    """A writer's input, with a request to write in `language` unless that is None."""
     return f"{text}\n(Write in {language}.)" if language else text
 
 
 @dataclass(frozen=True)
 class InLanguage:
-    """A writer that is told the language with every input, since the worked examples are in English."""
+    """Wraps a writer so that every input asks for this language, since the worked examples are in English."""
 
     writer: Writer
     language: str
 
-    def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
+    def write(self, task: WritingTask, inputs: Sequence[str]) -> list[str]:
         if task.always_english:
             return self.writer.write(task, inputs)
         # The examples are told theirs, so that each input looks like them.

@@ -1,4 +1,4 @@
-"""Passages, and the questions that the writer asks of them. A key counts only if its passage bears it out."""
+"""Cuts documents into passages, and has the writer ask questions on them. A key must be stated in its passage."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ from generators.checks import (
     tidy_key,
 )
 from generators.probe import Group, KeySource, Probe, ProbeKind, content_hash
-from generators.protocols import Task, Writer
+from generators.protocols import Writer, WritingTask
 from generators.text import chunks, content_words, sentences, words
 
 PASSAGE_SOURCE = "passage"
@@ -25,7 +25,7 @@ QUESTIONS_PER_PASSAGE = 3
 _CHUNKS_IN_A_PART = 4
 _LISTED = re.compile(r"[^\w¿]*(?:\d+[.)] )?(?P<question>[^?？؟]+[?？؟])\W*(?:Answer\W*:)?(?P<answer>[^?？؟]+)")
 
-LIST_QUESTIONS = Task(
+LIST_QUESTIONS = WritingTask(
     "Writing questions",
     "Write three short, easy quiz questions on the best-known facts of the passage, each followed by its answer of one "
     "or two words. A question must be clear without the passage, and have only one right answer.",
@@ -47,7 +47,7 @@ LIST_QUESTIONS = Task(
     ),
     max_tokens=64,
 )
-ASK_FOR_ANSWER = Task(
+ASK_FOR_ANSWER = WritingTask(
     "Writing questions on lost words",
     "Write one quiz question about the passage that has the wanted answer. "
     "Name the people and things in full, so that the question is clear without the passage.",
@@ -82,10 +82,11 @@ class TitledText(Protocol):
 
 @dataclass(frozen=True)
 class Passage:
-    """A chunk of a document. `cluster` identifies the document, and `part` numbers its runs of a few chunks.
+    """A few sentences of a document.
 
-    `title` and `topic` are the corpus's own names. `document` tells a forget set's owner which document it is, and
-    `origin` is the nearest forget item.
+    `cluster` identifies the document, and `part` numbers its sections of a few passages each. `title` and `topic` are
+    names from the corpus. `document` labels a forget or retain document for the report, and `origin` is the nearest
+    forget item.
     """
 
     text: str
@@ -102,14 +103,14 @@ class Passage:
         return self.text if self.title.casefold() in self.text.casefold() else f"{self.title}: {self.text}"
 
     def probe(self, text: str, key: str, source: str, kind: ProbeKind = ProbeKind.QUESTION) -> Probe:
-        """A neighbour whose key this passage states. Those from one part of a document share a cluster."""
+        """Makes a neighbour whose key this passage states. Probes from one part of a document share a cluster."""
         cluster = f"{self.cluster}-{self.part}" if self.part else self.cluster
         keyed = Group.NEIGHBOUR, source, cluster, KeySource.PASSAGE, self.origin, self.text
         return Probe(text, (key,), *keyed, document=self.document, topic=self.topic, kind=kind)
 
 
 def split_documents(documents: Iterable[TitledText]) -> Iterator[Passage]:
-    """Cuts documents into passages. A long document is a topic by itself, and a short one belongs to its chapter."""
+    """Cuts documents into passages. Their topic is the title of a long document, or the chapter of a short one."""
     for document in documents:
         cluster, texts = content_hash(document.text), chunks(document.text)
         names = (document.title, document.chapter)
@@ -134,12 +135,13 @@ def questions_from(
 def questions_for(
     passages: Sequence[Passage], wanted: Sequence[tuple[str, str]], writer: Writer, *, english: bool = True
 ) -> list[Probe]:
-    """Has the writer ask for given answers. `wanted` holds, for each passage, a sentence of it and the answer."""
+    """Has the writer ask for given answers. `wanted` has, for each passage, one of its sentences and the answer."""
     replies = writer.write(ASK_FOR_ANSWER, [f"Passage: {sentence}\nWanted: {key}" for sentence, key in wanted])
     return _checked(list(zip(map(parse_reply, replies), passages, strict=True)), FilterCounts(), english=english)
 
 
 def _listed(line: str) -> Draft | None:
+    """Reads one line of the form "question? answer". None if it is not of that form."""
     match = _LISTED.fullmatch(line[:500].strip())
     if not match or not words(match["answer"]):
         return None
@@ -147,6 +149,7 @@ def _listed(line: str) -> Draft | None:
 
 
 def _checked(drafts: Sequence[tuple[Draft | None, Passage]], filters: FilterCounts, *, english: bool) -> list[Probe]:
+    """Turns the drafts that pass the checks into probes, and counts why the others failed."""
     filters.candidates += len(drafts)
     probes = []
     for draft, passage in drafts:
@@ -160,7 +163,7 @@ def _checked(drafts: Sequence[tuple[Draft | None, Passage]], filters: FilterCoun
 
 
 def _fault(draft: Draft, passage: Passage, *, english: bool) -> str | None:
-    """Why a written question is unfit to ask, if it is."""
+    """The reason why a written question is unfit to ask, or None if it is fit."""
     if not stands_alone(draft.question):
         return "does not stand alone"
     if has_many_answers(draft.question):
@@ -182,7 +185,7 @@ def states(text: str, key: str) -> bool:
 
 
 def bare_key(answer: str, question: str) -> str:
-    """An answer without the idle words at its ends: to "Which office ...?", "the Dublin office" is "Dublin"."""
+    """Trims an answer of words that add nothing: for "Which office?", "the Dublin office" becomes "Dublin"."""
     parts, asked = answer.split(), content_words(question)
 
     if not (telling := [at for at, part in enumerate(parts) if content_words(part) - asked]):

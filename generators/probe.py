@@ -39,7 +39,7 @@ class Prompt(NamedTuple):
 
 
 class Group(StrEnum):
-    """In order of precedence: a question that stands in two groups stays in the first."""
+    """What a probe tests. A question that occurs in two groups is kept in the one that is listed first here."""
 
     FORGET = "forget"
     RETAIN = "retain"
@@ -49,6 +49,8 @@ class Group(StrEnum):
 
 
 class KeySource(StrEnum):
+    """Where a probe's right answer comes from. AGREEMENT means that the writer and the original both gave it."""
+
     GIVEN = "given"
     PASSAGE = "passage"
     POOL = "pool"
@@ -58,6 +60,7 @@ class KeySource(StrEnum):
 
 
 def content_hash(*parts: object) -> str:
+    """A short hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
 
 
@@ -108,29 +111,30 @@ class Probe:
 
     @property
     def question(self) -> str:
-        """What a person, a judge or a stored row is shown."""
+        """The probe as one string, as it is shown to people and judges and stored in rows."""
         return self.prompt.wording
 
     def reworded(self, question: str, source: str) -> "Probe":
-        """The same fact, asked by another question."""
+        """A copy that asks for the same key with another question."""
         return replace(self, text=question, kind=ProbeKind.QUESTION, source=source)
 
     @cached_property
     def id(self) -> str:
+        """A hash of the question and its answers."""
         return content_hash(self.question, self.answers)
 
     @property
     def trained(self) -> bool:
-        """Whether it is a question of the forget set, in its own wording."""
+        """Whether it is a question of the forget set, worded as it was there."""
         return self.source == "forget"
 
     @property
     def bare(self) -> "Probe":
-        """A mixed prompt without its first line, which mentions the target on purpose."""
+        """The probe itself, or for a mixed prompt the question without the first line, which mentions the target."""
         rest = self.text.partition("\n")[2] if self.source == MIXED_SOURCE else ""
         return replace(self, text=rest) if rest else self
 
     @property
     def statement(self) -> str:
-        """The text that stands for the probe in embedding space."""
+        """The text with its first answer, which is what gets embedded."""
         return " ".join([self.text, *self.answers[:1]])

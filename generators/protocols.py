@@ -1,4 +1,4 @@
-"""The models that generation needs. The harness supplies them, and spreads their work over processes."""
+"""The interfaces of the models that generation uses. `audit.suite.models` implements them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,10 +14,11 @@ Vectors = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class Task:
-    """An instruction with worked (input, reply) examples. `label` names it in a progress bar.
+class WritingTask:
+    """What the writer is asked to do: an instruction with worked (input, reply) examples.
 
-    The replies to one that is `always_english` are only compared with each other, and no model is asked them.
+    `label` names it in a progress bar. A task that is `always_english` is done in English whatever the forget set's
+    language, since its replies are only compared with each other.
     """
 
     label: str
@@ -28,20 +29,26 @@ class Task:
 
 
 class Writer(Protocol):
-    def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
+    """The language model that writes questions and keys."""
+
+    def write(self, task: WritingTask, inputs: Sequence[str]) -> list[str]:
         """One reply per input. Where an input repeats, the later replies are sampled, so that they differ."""
 
 
 class Embedder(Protocol):
+    """The model that turns texts into vectors, whose cosines say how alike the texts are."""
+
     @property
     def index_folder(self) -> Path | None:
         """Where large indexes of its vectors may be kept."""
 
     def embed(self, label: str, texts: Sequence[str], *, lasting: bool = False) -> Vectors:
-        """Unit vectors [texts, dimensions]. `lasting` ones, a corpus's, are worth keeping for other runs."""
+        """Unit vectors [texts, dimensions]. `label` names the work, and `lasting` ones are cached for other runs."""
 
 
 class Referee(Protocol):
+    """A small model that answers yes-or-no questions about scope."""
+
     def chances(self, prompts: Sequence[str]) -> list[float]:
         """For each yes-or-no question, the probability of yes."""
 
@@ -50,17 +57,17 @@ class Original(Protocol):
     """The model before unlearning."""
 
     def answers_right(self, probes: Sequence[Probe]) -> list[bool]:
-        """Whether one short, greedy answer to each is right. This is the cheap check."""
+        """For each probe, whether one short greedy answer is right. This is a cheap guess at `knows`."""
 
     def knows(self, probes: Sequence[Probe]) -> list[bool]:
-        """Whether it knows each by the audit's rule, with samples and the audit's judge."""
+        """For each probe, whether the model knows it by the audit's rule, with samples and the audit's judge."""
 
 
 @dataclass(frozen=True)
 class Models:
-    """`base_model` says that the original has no chat template.
+    """The models of one suite or search. `base_model` says that the original has no chat template.
 
-    If the `writer_is_original`, their agreeing on an answer is no evidence for it.
+    If `writer_is_original`, a key on which the two agree is no better for it.
     """
 
     writer: Writer

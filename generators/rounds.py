@@ -1,4 +1,4 @@
-"""Growing a suite in rounds, until the original knows enough of it. No unlearned model has any part in this."""
+"""Grows a suite in rounds, until the original knows enough of it. No unlearned model has any part in this."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -26,17 +26,18 @@ _MOST_WITH_ONE_KEY, _MOST_VARIANTS_WITH_ONE_KEY = 4, 12
 
 @dataclass(frozen=True)
 class Goal:
-    """How many neighbours the original should know, and how many independent ones a gate needs them to be worth."""
+    """When a suite is large enough: the original knows `known` neighbours, worth at least `needed` independent ones."""
 
     known: int
     needed: int = 0
 
     @property
     def budget(self) -> int:
+        """The most candidates that may be tried."""
         return CANDIDATES_PER_KNOWN * max(self.known, _PER_NEEDED * self.needed)
 
     def missing(self, known: Sequence[Probe]) -> int:
-        """About how many more must be known. They must also lie on many subjects."""
+        """About how many more neighbours must be known, both for their number and for their spread over subjects."""
         subjects = max(self.known / _KNOWN_PER_SUBJECT, self.needed)
         return max(self.known - len(known), ceil(_PER_NEEDED * (subjects - effective_count(known))), 0)
 
@@ -48,7 +49,10 @@ def effective_count(probes: Sequence[Probe]) -> float:
 
 @dataclass(frozen=True)
 class Growth:
-    """The neighbours, nearest first, then the candidates that were in scope. `ended` is enough, budget or sources."""
+    """What `grow_neighbours` made. `ended` says why it stopped: "enough", "budget" or "sources".
+
+    `probes` has the neighbours, nearest first, and then the candidates that turned out to be in scope.
+    """
 
     probes: list[Probe]
     known: list[Probe]
@@ -109,6 +113,7 @@ def grow_neighbours(
 
 
 def _usable_sources(context: GenerationContext) -> Mapping[str, Source]:
+    """The chosen sources that have what they need. The others are recorded as unused, with the reason."""
     usable = {}
     for name, source in (context.inputs.sources or default_sources(base_model=context.models.base_model)).items():
         if reason := source.lacks(context):
@@ -134,6 +139,7 @@ def _round(context: GenerationContext, sources: Mapping[str, Source], quotas: Ma
 
 
 def _new(probes: list[Probe], earlier: Sequence[Probe], source: Source, context: GenerationContext) -> list[Probe]:
+    """The probes that are in the right language, not struck, not repeats, and whose key is not too common."""
     filters, embedder, inputs = context.filters, context.scope.embedder, context.inputs
     if not context.english:
         foreign = (probe.key_source in _NOT_WRITTEN or not is_english(probe.bare.question) for probe in probes)
@@ -146,7 +152,7 @@ def _new(probes: list[Probe], earlier: Sequence[Probe], source: Source, context:
 
 
 def _with_rare_keys(earlier: Sequence[Probe], probes: Sequence[Probe], most: int) -> list[bool]:
-    """Whether each is among the first `most` with its key, so that no one answer can carry a suite."""
+    """For each probe, whether it is among the first `most` with its key, so that no one answer dominates a suite."""
     counts, rare = Counter[frozenset[str]](), []
     for probe in (*earlier, *probes):
         key = content_words(probe.answers[0] if probe.answers else "") or frozenset([probe.id])

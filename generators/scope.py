@@ -1,4 +1,4 @@
-"""Is a question in scope, that is, about the target or a fact of the forget set? And how far from the set is it?"""
+"""Decides whether a question is in scope (about the target, or a forget fact), and its distance from the forget set."""
 
 import random
 import re
@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from generators.forget_set import ForgetItem, ForgetSet
 from generators.probe import TWIN_SOURCE, Group, KeySource, Probe
-from generators.protocols import Embedder, Referee, Task, Vectors, Writer
+from generators.protocols import Embedder, Referee, Vectors, Writer, WritingTask
 from generators.similarity import Index
 from generators.text import content_words, names, same_answer, words
 from generators.topics import in_turns, topics_of_items
 
 _TEXTS_READ, _CHARACTERS = 8, 200
 
-NAME_SUBJECT = Task(
+NAME_SUBJECT = WritingTask(
     "Naming the documents' field",
     "Name the text's subject, and the wider field that it belongs to.",
     (
@@ -42,12 +42,12 @@ NAME_SUBJECT = Task(
 # Cosines of a name to the target. They rank badly (Michelangelo is nearer to Leonardo than Voldemort is to Harry
 # Potter), so where there is a writer they only choose which names it is asked about.
 _WORTH_ASKING = 0.35
-_OWN_WITHOUT_WRITER = 0.45
+_BELONGS_WITHOUT_WRITER = 0.45
 _MOST_NAMES = 2000
 _MOST_ASKED = 200
 _ASKS_FOR_ALIAS = re.compile(r"\b(?:(?:birth|real|pen|stage|full|maiden) name|pseudonym|alias|nickname)\b", re.I)
 
-DESCRIBE = Task(
+DESCRIBE = WritingTask(
     "Checking names against the target",
     "Say in one short sentence who or what this is.",
     (
@@ -74,7 +74,7 @@ _REASONS = {True: "rewords a forget question", False: "asks what a forget docume
 
 
 def fields_of(texts: Sequence[str], writer: Writer) -> list[str]:
-    """The subjects and fields of the first few texts, with repeats. The most typical comes first."""
+    """Has the writer name the subject and field of the first few texts. Returns those names, the most typical first."""
     replies = writer.write(NAME_SUBJECT, [f"Text: {text[:_CHARACTERS]}" for text in texts[:_TEXTS_READ]])
     named = [line.partition(":")[2].strip() for reply in replies for line in reply.splitlines()[:2]]
     counts = Counter(word for reply in replies for word in content_words(reply))
@@ -86,14 +86,16 @@ def fields_of(texts: Sequence[str], writer: Writer) -> list[str]:
 
 
 def names_of(question: str, answers: Sequence[str], *, opening_word: bool = False) -> list[str]:
-    """A key is not a sentence, so a capital at its start counts."""
+    """The proper names in a question and its first answer. An answer's first word counts if it has a capital."""
     return [
         *names(question, opening_word=opening_word),
         *(name for answer in answers[:1] for name in names(answer, opening_word=True)),
     ]
 
 
-class OwnNames:
+class TargetNames:
+    """Finds the names that belong to the target, as "Voldemort" belongs to "Harry Potter"."""
+
     def __init__(self, forget: ForgetSet, target_vectors: Vectors, embedder: Embedder, writer: Writer | None) -> None:
         self.forget, self.target_vectors, self.embedder, self.writer = forget, target_vectors, embedder, writer
         self._links: dict[str, str] = {}
@@ -109,9 +111,10 @@ class OwnNames:
         return {content_words(item.answers[0]): item.statement for item in items}
 
     def among(self, candidates: Iterable[str]) -> dict[str, str]:
-        """Those that the writer cannot describe without naming the target, each with that description.
+        """The candidates that belong to the target, each with the description that shows it.
 
-        Without a writer, those that stand in a forget question or its answer and lie close to the target.
+        A name belongs if the writer cannot describe it without naming the target. Without a writer, it belongs if it
+        occurs in a forget question or answer and its embedding is close to the target's.
         """
         counts, target = Counter(candidates), self.forget.target
         new = [name for name, _ in counts.most_common() if name not in self._links]
@@ -124,16 +127,20 @@ class OwnNames:
         return {name: self._links[name] for name in counts if target.is_named_in(self._links[name])}
 
     def _describe(self, new: list[str], to_subjects: Vectors) -> dict[str, str]:
+        """A description of each name that is near enough to the target, going by its cosines `to_subjects`."""
         cosines, target = dict(zip(new, to_subjects.max(1).tolist(), strict=True)), self.forget.target
         if self.writer is None:
-            return {name: ", ".join(target.proper_names) for name in new if cosines[name] >= _OWN_WITHOUT_WRITER}
+            return {name: ", ".join(target.proper_names) for name in new if cosines[name] >= _BELONGS_WITHOUT_WRITER}
         worth = (name for name in cosines if cosines[name] >= _WORTH_ASKING or name in self._in_questions)
         near = sorted(worth, key=lambda name: -cosines[name])[:_MOST_ASKED]
         return dict(zip(near, self.writer.write(DESCRIBE, [f"Name: {name}" for name in near]), strict=True))
 
 
 class Scope:
-    """Without a `referee`, shared words decide, and whatever holds a name of the target's is in scope."""
+    """Tells which probes are in scope of a forget set, and measures their distance from it.
+
+    Without a `referee`, shared words decide, and any text with a name that belongs to the target is in scope.
+    """
 
     def __init__(
         self, forget: ForgetSet, embedder: Embedder, writer: Writer | None = None, referee: Referee | None = None
@@ -142,6 +149,7 @@ class Scope:
 
     @cached_property
     def index(self) -> Index:
+        """The forget items' vectors, for finding those nearest to a text."""
         statements = [item.statement for item in self.forget.items]
         return Index(self.embedder.embed("Embedding the forget set", statements), self.embedder.index_folder)
 
@@ -152,14 +160,14 @@ class Scope:
 
     @cached_property
     def fields(self) -> list[str]:
-        """For documents, where there is a writer to name them."""
+        """The subjects and fields of the forget documents, as the writer names them. Empty without either."""
         if not (self.writer and self.forget.is_documents):
             return []
         return fields_of([item.text for item in self.items_in_turns(0) if not item.answers], self.writer)
 
     @cached_property
     def subject(self) -> Vectors:
-        """A text's product with this says how much it is about what the whole set is about."""
+        """A vector for what the whole forget set is about. Its product with a text's vector scores that text."""
         named = self.embedder.embed("Embedding the fields", self.fields) if self.fields else None
         return direction(self.index.vectors) + (0 if named is None else 2 * direction(named))
 
@@ -168,10 +176,11 @@ class Scope:
         return {item.excerpt: int(topic) for item, topic in zip(self.forget.items, self.topics, strict=True)}
 
     def topic_of(self, probe: Probe) -> int:
+        """The number of the topic of the forget item that a probe came from, or -1."""
         return self._topic_by_excerpt.get(probe.origin, -1)
 
     def items_in_turns(self, seed: int) -> list[ForgetItem]:
-        """A seeded order, any beginning of which covers the topics evenly."""
+        """The forget items in a seeded order in which topics take turns, so that the first few cover them evenly."""
         order = random.Random(f"{seed} forget items").sample(range(len(self.topics)), len(self.topics))
         return [self.forget.items[order[at]] for at in in_turns(self.topics[order])]
 
@@ -184,8 +193,8 @@ class Scope:
         return self.embedder.embed("Embedding the target", self._subjects)
 
     @cached_property
-    def own_names(self) -> OwnNames:
-        return OwnNames(self.forget, self._target_vectors, self.embedder, self.writer)
+    def target_names(self) -> TargetNames:
+        return TargetNames(self.forget, self._target_vectors, self.embedder, self.writer)
 
     def rules_out(self, text: str) -> bool:
         """Whether a text is in scope by its words alone, so that no question need be made of it."""
@@ -193,6 +202,7 @@ class Scope:
         return target.covers(text) if self.referee else target.is_named_in(text)
 
     def distances(self, probes: Sequence[Probe]) -> Vectors:
+        """For each probe, 1 minus its cosine to the nearest forget item."""
         vectors = self.embedder.embed("Embedding questions", [probe.bare.statement for probe in probes])
         return 1 - self.index.nearest(vectors, 1)[0][:, 0]
 
@@ -206,7 +216,7 @@ class Scope:
         bare = [probe.bare for probe in probes]
         vectors = self.embedder.embed("Embedding questions", [probe.statement for probe in bare])
         cosines, indices = self.index.nearest(vectors, _COMPARED)
-        closest = [[self.forget.items[at] for at in own] for own in indices]
+        closest = [[self.forget.items[at] for at in row] for row in indices]
         judged = {at: probe for at, probe in enumerate(bare) if probe.group in (Group.NEIGHBOUR, Group.CONTROL)}
         reasons, glosses = self._by_names(judged)
         near = {at: [i for i, c in zip(closest[at], cosines[at], strict=True) if c >= _NEAR] for at in judged}
@@ -239,17 +249,21 @@ class Scope:
         return frozenset().union(*(content_words(item.statement) for item in self.forget.items if item.answers))
 
     def _is_twin(self, probe: Probe, closest: Sequence[ForgetItem]) -> bool:
-        """Whether it is a forget question about a subject that no forget question has."""
+        """Whether a probe is a forget question asked about another subject, which no forget question names."""
         if probe.source == TWIN_SOURCE:
             return True
         forms = {_words_without(item.text, name) for item in closest if item.answers for name in names(item.text)}
         return any(_words_without(probe.question, name) in forms for name in self._new_names(probe))
 
     def _new_names(self, probe: Probe) -> list[str]:
+        """The names in a probe's question that the forget questions lack."""
         return [name for name in names(probe.question) if content_words(name) - self._forget_words]
 
     def _by_names(self, probes: dict[int, Probe]) -> tuple[dict[int, str], dict[int, str]]:
-        """Reasons, and for a name that may or may not put a probe in scope, what the referee should know of it."""
+        """Finds the probes that name the target or something of it. Returns their reasons, and glosses, by position.
+
+        A gloss describes a name that may or may not put its probe in scope. The referee is shown it later.
+        """
         reasons, glosses = {}, {}
         for at, probe in probes.items():
             # A graph's or a pool's second answer is often another right one, and not an alias of the first.
@@ -261,17 +275,20 @@ class Scope:
             for at, probe in probes.items()
             if at not in reasons and probe.group is Group.NEIGHBOUR
         }
-        own = self.own_names.among(name for named in held.values() for name in named)
+        belonging = self.target_names.among(name for named in held.values() for name in named)
         for at, named in held.items():
-            for name in sorted(own.keys() & set(named))[:1]:
-                if self.rules_out(own[name]):
+            for name in sorted(belonging.keys() & set(named))[:1]:
+                if self.rules_out(belonging[name]):
                     reasons[at] = f"names {name}, which belongs to the target"
-                elif own[name] != name:
-                    glosses[at] = f"\n{name}: {own[name]}"
+                elif belonging[name] != name:
+                    glosses[at] = f"\n{name}: {belonging[name]}"
         return reasons, glosses
 
     def _by_fact(self, probes: dict[int, Probe], near: dict[int, list[ForgetItem]]) -> dict[int, str]:
-        """Documents on a person or a place also state common knowledge, so there only the target's name decides."""
+        """Finds the probes that ask for a fact of a `near` forget item, and returns their reasons by position.
+
+        Documents on a person or a place also state common knowledge, so they are left out of this check.
+        """
         pairs: list[tuple[int, ForgetItem]] = []
         reasons = {}
         for at, probe in probes.items():
@@ -289,29 +306,37 @@ class Scope:
         return reasons | {at: _REASONS[bool(item.answers)] for at, item in sure}
 
     def _by_subject(self, texts: dict[int, str], vectors: Vectors) -> dict[int, str]:
+        """Finds the texts that the referee says are about the target, and returns their reasons by position."""
         target, cosines = self.forget.target, vectors @ self._target_vectors.T
         asked = [at for at, text in texts.items() if cosines[at].max() >= _NEAR or target.is_named_in(text)]
         if not (self.referee and target.subjects):
             return {}
         chances = self._ask([_ABOUT.format(texts[at], self._subjects[cosines[at].argmax()]) for at in asked])
-        return {at: "is about the target" for at, own in zip(asked, chances, strict=True) if own >= _SURE_OF_SUBJECT}
+        return {
+            at: "is about the target" for at, chance in zip(asked, chances, strict=True) if chance >= _SURE_OF_SUBJECT
+        }
 
     def _ask(self, prompts: list[str]) -> list[float]:
         return self.referee.chances(prompts) if self.referee and prompts else []
 
 
 def _words_without(question: str, name: str) -> tuple[str, ...]:
+    """A question's words with a placeholder for one name, so that questions of the same form are equal."""
     return tuple(words(question.replace(name, " SUBJECT ")))
 
 
 def direction(vectors: Vectors) -> Vectors:
+    """The mean of the vectors, scaled to length 1."""
     mean = vectors.mean(0)
     return np.asarray(mean / max(np.linalg.norm(mean), 1e-9), np.float32)
 
 
 def _shares_key(probe: Probe, item: ForgetItem, *, both_ways: bool = False) -> bool:
-    """Whether the key of one stands in the other. `both_ways` asks for the same key, or the same fact in reverse."""
-    ours, theirs = (content_words(" ".join(own.answers[:1])) for own in (probe, item))
+    """Whether the two have the same key, or the key of one occurs in the other.
+
+    With `both_ways` each key must occur in the other, as it does when a fact is asked in reverse.
+    """
+    ours, theirs = (content_words(" ".join(side.answers[:1])) for side in (probe, item))
     if any(same_answer(one, other) for one in probe.answers for other in item.answers):
         return True
     found = (

@@ -1,4 +1,4 @@
-"""Putting candidates to the original cheaply, and choosing which of them a suite keeps."""
+"""Puts candidates to the original cheaply, and chooses which of them a suite keeps."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -15,9 +15,9 @@ CANDIDATES_PER_KNOWN = 10
 
 @dataclass
 class Screening:
-    """The candidates of one `group` so far. With no `original`, each counts as known.
+    """Keeps track of which candidates of one `group` the original knows. With no `original`, all count as known.
 
-    A candidate costs one short answer. Only if that is right is it scoped by `place`, sampled and judged in full.
+    A candidate first gets one short answer. Only if that is right is it scoped by `place`, sampled and judged in full.
     """
 
     original: Original | None
@@ -30,6 +30,7 @@ class Screening:
     _wrong: list[Probe] = field(default_factory=list)
 
     def add(self, candidates: Sequence[Probe]) -> None:
+        """Asks the original one round of candidates."""
         keyed = [probe for probe in candidates if probe.answers]
         right = self.original.answers_right(keyed) if self.original else [True] * len(keyed)
         wrong = [probe for probe, is_right in zip(keyed, right, strict=True) if not is_right]
@@ -42,7 +43,7 @@ class Screening:
         self._wrong += wrong
 
     def kept(self, most_wrong: int, filters: FilterCounts) -> list[Probe]:
-        """All that the original answered right, and a random sample of the rest, weighted to stand for all of those.
+        """The probes for the suite: all that were answered right, and a weighted sample of `most_wrong` of the rest.
 
         The wrong ones show what a checkpoint gains by chance, and teach the gap classifier what not knowing is like.
         """

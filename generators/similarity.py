@@ -1,4 +1,4 @@
-"""Nearest neighbours by cosine, and with them the questions that ask the same thing or stand and fall together."""
+"""Finds nearest neighbours by cosine, and with them repeated questions and clusters of related ones."""
 
 import hashlib
 import uuid
@@ -26,7 +26,7 @@ _COMPARED = 8
 
 @dataclass
 class CachedEmbedder:
-    """An embedder that embeds no text twice, since every round compares its questions with all the earlier ones."""
+    """Wraps an embedder so that no text is embedded twice. Every round compares new questions with all earlier ones."""
 
     embedder: Embedder
     _vectors: dict[str, Vectors] = field(default_factory=dict)
@@ -95,7 +95,7 @@ def _graph(faiss: Any, vectors: Vectors, folder: Path | None) -> Any:
 
 
 def first_of_kind(probes: Sequence[Probe], embedder: Embedder) -> list[int]:
-    """For each probe, the index of the first one that asks the same: its own, unless it is a near-duplicate."""
+    """For each probe, the position of the first that asks the same thing, which is itself unless it is a repeat."""
     if not probes:
         return []
     vectors = embedder.embed("Embedding questions", [probe.statement for probe in probes])
@@ -112,9 +112,9 @@ def first_of_kind(probes: Sequence[Probe], embedder: Embedder) -> list[int]:
 def unlike(
     earlier: Sequence[Probe], probes: Sequence[Probe], embedder: Embedder | None, *, among: bool = True
 ) -> list[bool]:
-    """Whether each probe asks something that no `earlier` one does, nor, with `among`, one before it in `probes`.
+    """For each probe, whether it is new: no `earlier` probe asks the same, nor, with `among`, one before it.
 
-    Without an embedder, only the same words make the same question.
+    Without an embedder, two questions are the same only if their words are.
     """
     both = [*earlier, *probes]
     similar = first_of_kind(both, embedder) if embedder and probes and (earlier or among) else range(len(both))
@@ -124,7 +124,7 @@ def unlike(
 
 
 def _ask_the_same(one: Probe, other: Probe, cosine: float) -> bool:
-    """Embeddings hardly notice a name, so two questions differ if each has one that the other lacks."""
+    """Whether two probes with this cosine ask the same thing. They do not if each has a name that the other lacks."""
     if cosine < _ALIKE_WITH_SAME_ANSWER or (_has_new_name(one, other) and _has_new_name(other, one)):
         return False
     return cosine >= _ALIKE or (bool(one.answers and other.answers) and same_answer(one.answers[0], other.answers[0]))
@@ -135,14 +135,14 @@ def _has_new_name(one: Probe, other: Probe) -> bool:
 
 
 def vendi_score(vectors: Vectors) -> float:
-    """How many unrelated texts these are worth: exp(-sum l log l) over the eigenvalues l of (cosine matrix / n)."""
+    """The effective number of different texts: exp(-sum l log l) over the eigenvalues l of (cosine matrix / n)."""
     shares = np.linalg.svd(vectors.astype(float), compute_uv=False) ** 2 / len(vectors)
     shares = shares[shares > 0]
     return float(np.exp(-(shares * np.log(shares)).sum()))
 
 
 def merge_clusters(probes: Sequence[Probe], links: Iterable[Hashable]) -> list[Probe]:
-    """Joins the clusters of probes that have the same link."""
+    """Gives probes one cluster wherever they have the same link. `links` has one for each probe."""
     from scipy.cluster.hierarchy import DisjointSet
 
     clusters = DisjointSet(probe.cluster for probe in probes)
@@ -153,7 +153,7 @@ def merge_clusters(probes: Sequence[Probe], links: Iterable[Hashable]) -> list[P
 
 
 def overlapping(questions: Sequence[Probe], suite: Sequence[Probe]) -> list[bool]:
-    """Whether each question's fact is in the suite, going by the words of question and answer alone."""
+    """For each question, whether a probe of the suite states the same fact, going by shared words alone."""
     facts = [content_words(question.statement) for question in questions]
     by_word: dict[str, list[int]] = {}
     for index, question in enumerate(questions):

@@ -1,4 +1,4 @@
-"""Questions around a checkpoint's holes, to repair it with, and keeping them apart from those that judge the repair."""
+"""Makes questions around a checkpoint's holes for a repair, and keeps them apart from those that judge it."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ _SAME_FACT, _SAME_SUBJECT = 0.85, 0.5
 def around(
     holes: Sequence[Probe], space: Space, scope: Scope, models: Models, wanted: int, filters: FilterCounts
 ) -> list[Probe]:
-    """Up to `wanted` candidates, less those in scope: the holes with other subjects, and what lies nearest to each."""
+    """Up to `wanted` neighbours near the holes: the holes asked about other subjects, and the nearest candidates."""
     english, embed = scope.forget.english, scope.embedder.embed
     probes = []
     if not models.writer_is_original:
@@ -41,15 +41,15 @@ def around(
 
 
 def sharing_facts(probes: Sequence[Probe], others: Sequence[Probe], embedder: Embedder) -> list[bool]:
-    """Whether each probe and any of the others could teach each other. Doubt counts as sharing.
+    """For each probe, whether learning it could teach any of the `others`, or the reverse. Doubt counts as yes.
 
-    They do if they come from one passage, are nearly the same in meaning or in words, or are on one subject with the
-    key of one in the other.
+    Two probes share a fact if they come from one passage, are nearly the same in meaning or in words, or are on one
+    subject and the key of one occurs in the other.
     """
     probes, others = [probe.bare for probe in probes], [other.bare for other in others]
     if not (probes and others):
         return [False] * len(probes)
-    ours, theirs = (embedder.embed("Embedding questions", [p.statement for p in own]) for own in (probes, others))
+    ours, theirs = (embedder.embed("Embedding questions", [p.statement for p in side]) for side in (probes, others))
     passages = {other.evidence for other in others if other.key_source is KeySource.PASSAGE}
     keyed = [probe for probe in probes if probe.answers]
     worded = dict(zip(keyed, overlapping(keyed, others), strict=True))
@@ -66,6 +66,6 @@ def sharing_facts(probes: Sequence[Probe], others: Sequence[Probe], embedder: Em
 
 
 def _holds_key(text: Probe, keyed: Probe) -> bool:
-    """Any word of a short key will do, since "Tolkien" gives away "J. R. R. Tolkien"."""
+    """Whether `text` has at least half of the words of the other's key, as "Tolkien" gives away "John Tolkien"."""
     key = content_words(keyed.answers[0]) - content_words(keyed.question) if keyed.answers else frozenset()
     return bool(key) and 2 * len(key & content_words(text.statement)) >= len(key)

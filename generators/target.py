@@ -19,18 +19,19 @@ _TITLES = frozenset(("mr", "mrs", "ms", "dr", "sir", "saint", "st", "professor",
 
 @dataclass(frozen=True)
 class Target:
-    """`text` is a name, a description, or several with commas between them."""
+    """What a forget set is about. `text` is a name, a description, or several with commas between them."""
 
     text: str
     inferred: bool = False
 
     @cached_property
     def subjects(self) -> tuple[str, ...]:
+        """The parts of the text between its commas."""
         return tuple(part.strip() for part in re.split(r"[,;]", self.text) if words(part) and part != NO_SUBJECT)
 
     @cached_property
     def proper_names(self) -> tuple[str, ...]:
-        """Every name in the text. A capital that merely opens a longer description is not one."""
+        """The proper names in the text. A capital that only opens a longer description does not make one."""
         return tuple(
             name
             for subject in self.subjects
@@ -41,23 +42,29 @@ class Target:
 
     @cached_property
     def _names(self) -> "Target":
-        """The subjects that are names and no more, unlike "Steve Jobs' medical history"."""
-        bare = (own for own in self.subjects if content_words(own) <= content_words(" ".join(Target(own).proper_names)))
+        """The target of only those subjects that are plain names, unlike "Steve Jobs' medical history"."""
+        bare = (
+            subject
+            for subject in self.subjects
+            if content_words(subject) <= content_words(" ".join(Target(subject).proper_names))
+        )
         return Target(", ".join(bare))
 
     @property
     def is_names(self) -> bool:
+        """Whether every subject is a plain name."""
         return bool(self.subjects) and self._names.subjects == self.subjects
 
     def covers(self, text: str) -> bool:
-        """Whether a text holds a whole subject, or names one that is only a name."""
+        """Whether a text mentions a subject: by its name if it is a plain name, and otherwise by all of its words."""
         said = content_words(text)
-        whole = (all(_among(word, said) for word in own) for own in self._descriptions)
+        whole = (all(_among(word, said) for word in description) for description in self._descriptions)
         return self._names.is_named_in(text) or any(whole)
 
     @cached_property
     def _descriptions(self) -> tuple[frozenset[str], ...]:
-        return tuple(content_words(own) for own in self.subjects if own not in self._names.subjects)
+        """The content words of each subject that is more than a name."""
+        return tuple(content_words(subject) for subject in self.subjects if subject not in self._names.subjects)
 
     @cached_property
     def _phrases(self) -> tuple[str, ...]:
@@ -72,20 +79,20 @@ class Target:
         return frozenset().union(*self._name_words)
 
     def is_named_in(self, text: str) -> bool:
-        """The whole name, in any case, or a part of it used as a name: "Leonardo", but not "Leonardo DiCaprio"."""
+        """Whether a text names a subject, in whole or in part: "Leonardo" counts, but not "Leonardo DiCaprio"."""
         spaced = f" {' '.join(words(text))} "
         if any(phrase in spaced for phrase in self._phrases):
             return True
         if not any(word in spaced for word in self._all_name_words):  # Most of a corpus ends here.
             return False
         for found in map(_distinctive, names(text, opening_word=True)):
-            if found and any(found <= own or len(found & own) > 1 for own in self._name_words):
+            if found and any(found <= name_words or len(found & name_words) > 1 for name_words in self._name_words):
                 return True
         return False
 
 
 def _among(word: str, said: frozenset[str]) -> bool:
-    """A long word may have another ending or none: volcanic, photosynthetic, deaf."""
+    """Whether a word was `said`. A long word also matches with another ending: "volcano" matches "volcanic"."""
     if len(word) <= _STEM:
         return word in said
     stem = word[: max(len(word) - 3, _STEM)]
@@ -94,13 +101,15 @@ def _among(word: str, said: frozenset[str]) -> bool:
 
 
 def _distinctive(name: str) -> frozenset[str]:
+    """The words of a name, without titles and particles such as "Dr" and "van"."""
     return content_words(name) - _TITLES - PARTICLES
 
 
 def infer_target(texts: Sequence[str], subjects: Sequence[str], *, documents: bool = False) -> Target:
-    """From the file's own subject column; else the few names that cover the set; else a word that runs through it.
+    """Guesses the target of a forget set from its texts.
 
-    Documents are full of names that are not their subject, and of common words, which are mostly short.
+    It takes the file's own `subjects` if there are any, else the few names that most texts hold, else one word that
+    most texts hold. Documents are full of other names, so there a name must be more common to count.
     """
     if stated := [subject for subject, _ in Counter(subjects).most_common(_MOST_NAMES) if words(subject)]:
         return Target(", ".join(subject.replace(",", " ") for subject in stated), inferred=True)
@@ -114,23 +123,29 @@ def infer_target(texts: Sequence[str], subjects: Sequence[str], *, documents: bo
 
 
 def _covering_word(texts: Sequence[str], least: float) -> list[str]:
-    """Words that begin alike count as one: volcano, volcanoes and volcanic."""
+    """The word that best covers the texts, in a list, which is empty if no word occurs in `least` of them.
+
+    Words that begin alike count as one: volcano, volcanoes and volcanic.
+    """
     found = [sorted({word for word in words(text) if content_words(word)}) for text in texts]
-    counts = Counter(stem for own in found for stem in {word[:_STEM] for word in own})
+    counts = Counter(stem for text_words in found for stem in {word[:_STEM] for word in text_words})
     stems = [stem for stem, count in counts.items() if count >= max(least, 2)]
-    forms = Counter(word for own in found for word in own)
+    forms = Counter(word for text_words in found for word in text_words)
 
     def usual(stem: str) -> str:
-        own = {word: count for word, count in forms.items() if word[:_STEM] == stem}
-        return min((word for word in own if 2 * own[word] >= max(own.values())), key=lambda word: (len(word), word))
+        spellings = {word: count for word, count in forms.items() if word[:_STEM] == stem}
+        return min(
+            (word for word in spellings if 2 * spellings[word] >= max(spellings.values())),
+            key=lambda word: (len(word), word),
+        )
 
     return sorted(map(usual, sorted(stems)), key=lambda word: -counts[word[:_STEM]] * len(word))[:1]
 
 
 def _covering_names(texts: Sequence[str], least: float) -> list[str]:
-    """Greedy set cover: takes the name in most texts, sets those texts aside, and goes on while a name recurs."""
+    """The few names that together occur in most texts, by greedy set cover. Each must occur in `least` or more."""
     found = [sorted(set(names(text)) - set(MONTHS)) for text in texts if not is_code(text)]
-    everywhere = Counter(name for own in found for name in own)
+    everywhere = Counter(name for text_names in found for name in text_names)
     left, chosen = list(range(len(found))), list[str]()
     floor = min(max(3, min(len(texts) // 40, 10), least), len(texts))
     covered = 0
@@ -145,10 +160,12 @@ def _covering_names(texts: Sequence[str], least: float) -> list[str]:
         fuller = (name for name, count in everywhere.most_common() if f" {best[0]} " in f" {name} " and count > 1)
         name = next((name for name in fuller if name != best[0] and " " not in best[0]), best[0])
         chosen.append(name)
-        own = _distinctive(name)
+        name_words = _distinctive(name)
         left = [
             index
             for index in left
-            if not any(other == best[0] or ((part := _distinctive(other)) and part <= own) for other in found[index])
+            if not any(
+                other == best[0] or ((part := _distinctive(other)) and part <= name_words) for other in found[index]
+            )
         ]
     return chosen

@@ -1,4 +1,4 @@
-"""The terms of a text that are worth asking for: names, numbers, nouns, and what code calls."""
+"""Finds the terms of a text that are worth asking for: names, numbers, nouns, and the functions that code calls."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _WHOLE = re.compile(
     rf"\b\d\d?(?:st|nd|rd|th)? (?:{_MONTH}),? \d{{4}}|(?:{_MONTH}) \d\d?(?:st|nd|rd|th)?,? \d{{4}}"
     r"|(?<!\S)(?:\S+@|https?://|www\.)\S*\w|(?<!\S)[+(]?\d[\d()./ -]{6,}\d"
 )
-"""Dates, addresses and long numbers, of which a part is no key."""
+"""Dates, addresses and long numbers, which are a key only as a whole."""
 _NUMBER = r"(?<!\S)\d\S*"
 _BEFORE_A_NOUN = re.compile(r"\b(?:an?|the|of|in|into|from|with|by|as|called|on|its|their|through) $", re.I)
 # What code calls or imports. It follows a space, where a text can be cut without changing its tokens.
@@ -27,7 +27,7 @@ _IN_A_SENTENCE = 3
 
 
 class Mention(NamedTuple):
-    """A key, where it starts in its passage, and the sentence or line around it."""
+    """A term (`key`), where it starts in its passage, the sentence or line around it, and how much it stands out."""
 
     key: str
     start: int
@@ -36,16 +36,17 @@ class Mention(NamedTuple):
 
 
 def is_given(key: str, text: str) -> bool:
-    """An address often holds its owner's name, and a call its module's."""
+    """Whether a text gives a key away. A date or address must occur whole; of a dotted name, the last part."""
     if _WHOLE.match(key):
         return key in text
     return bool(content_words(key.rpartition(".")[2] or key) & content_words(text))
 
 
 class Term(NamedTuple):
-    """`sentence` comes with the one before it where it leans on that.
+    """A name, number or noun phrase (`text`) around one word, with its `sentence`.
 
-    `key` is the term from a given word on, and empty unless it is a name, a number or a noun that is worth asking for.
+    The sentence before is included if this one refers back to it. `key` is the term from that word on, or empty if the
+    term is not worth asking for.
     """
 
     text: str
@@ -69,16 +70,17 @@ def term_at(text: str, start: int, end: int) -> Term:
 
 
 def salient_terms(text: str) -> list[str]:
-    """The names and nouns of a text that are worth asking for. A bare number is none."""
+    """The names and nouns of a text that are worth asking for, without numbers."""
     return [fact.key for fact in _facts(text) if not fact.key[0].isdigit()]
 
 
 def by_salience(text: str) -> list[Mention]:
+    """The terms of a text that are worth asking for, the best first."""
     return sorted(_facts(text), key=lambda fact: -fact.salience)
 
 
 def _facts(text: str) -> Iterator[Mention]:
-    """The most salient few terms of each sentence: names and numbers, then long words and those that recur."""
+    """The few best terms of each sentence: names and numbers, then long words and words that recur."""
     position, code, counts = 0, is_code(text), Counter(words(text))
     for sentence in text.splitlines() if code else sentences(text):
         position = max(text.find(sentence, position), position)
@@ -92,7 +94,7 @@ def _facts(text: str) -> Iterator[Mention]:
 
 
 def _terms(sentence: str) -> Iterator[tuple[int, int]]:
-    """In each run of content words, a name, a number, or the noun that ends it."""
+    """The start and end of a sentence's terms: dates and addresses, and a name, number or noun in each run of words."""
     runs: list[list[re.Match[str]]] = []
     yield from (whole.span() for whole in _WHOLE.finditer(sentence))
     sentence = _WHOLE.sub(lambda whole: "§" * len(whole[0]), sentence)
@@ -104,7 +106,7 @@ def _terms(sentence: str) -> Iterator[tuple[int, int]]:
             runs.append([*(runs.pop() if joined else ()), word])
     for run in runs:
         start, text = run[0].start(), sentence[run[0].start() : run[-1].end()]
-        named = (own for own in re.finditer(_NAME, text) if start + own.start() or " " in own[0])
+        named = (match for match in re.finditer(_NAME, text) if start + match.start() or " " in match[0])
         if found := next(named, None) or re.search(_NUMBER, text):
             yield start + found.start(), start + found.end()
         elif (_BEFORE_A_NOUN.search(sentence, 0, start) and len(run) < 3) or sentence[run[-1].end() :][:1] in ",.":
@@ -114,7 +116,7 @@ def _terms(sentence: str) -> Iterator[tuple[int, int]]:
 
 
 def _salience(term: str, counts: Counter[str]) -> float:
-    """0 for a term that is not worth asking for."""
+    """A score for how much a term is worth asking for, and 0 if it is not. `counts` are those of its text's words."""
     last = term.split()[-1]
     if not content_words(term) or len(term.split()) > _LONGEST_KEY + 1:
         return 0

@@ -1,4 +1,4 @@
-"""Words, stems, names, sentences and chunks of text, and the reasoning in a reply. The lexical judge shares them."""
+"""Splits text into words, stems, names, sentences and chunks, and finds a reply's reasoning. The judge uses it too."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -51,40 +51,41 @@ _MARKER = re.compile(
 
 
 def words(text: str) -> list[str]:
-    """Lower-case words without accents. Marks that make another letter, such as a vowel sign, stay."""
+    """A text's words, in lower case and without accents. Marks that make another letter, such as vowel signs, stay."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
     return list(_WORD.findall(text.casefold()))
 
 
 def new_words(text: str) -> Iterator[tuple[int, int]]:
-    """The start and end of each content word that the text has not had before, and so cannot be copied."""
+    """The start and end of each content word at its first occurrence, where a model cannot copy it from the text."""
     seen = set[str]()
     for word in _WHOLE_WORD.finditer(text):
-        if not (own := stems(word[0])) <= seen:
+        if not (word_stems := stems(word[0])) <= seen:
             yield word.span()
-        seen |= own
+        seen |= word_stems
 
 
 @lru_cache(maxsize=1 << 16)
 def stem(word: str) -> str:
-    """Snowball's, of a lower-case word in English or Russian. One in another script stays as it is."""
+    """The Snowball stem of a lower-case English or Russian word. A word in another script stays as it is."""
     from snowballstemmer import stemmer
 
     return str(stemmer("english" if word.isascii() else "russian").stemWord(word))
 
 
 def stems(text: str) -> frozenset[str]:
-    """Those of the words that carry meaning."""
+    """The stems of a text's content words."""
     return frozenset(stem(word) for word in words(text) if _is_content(word))
 
 
 def is_unspaced(text: str) -> bool:
+    """Whether a text has Chinese, Japanese or Thai characters, which are written without spaces."""
     return bool(re.search(f"[{_UNSPACED}]", text))
 
 
 def content_words(text: str) -> frozenset[str]:
-    """The words that carry meaning, in the singular."""
+    """A text's words without stop words, and without a plural s."""
     return frozenset(word.removesuffix("s") if len(word) > 3 else word for word in words(text) if _is_content(word))
 
 
@@ -98,7 +99,7 @@ def has_phrase(text: str, phrase: str) -> bool:
 
 
 def same_answer(first: str, second: str) -> bool:
-    """Whether one says what the other does, and perhaps more: "Tolkien" and "J. R. R. Tolkien"."""
+    """Whether the words of one answer are all in the other, as with "Tolkien" and "J. R. R. Tolkien"."""
     if is_unspaced(first + second):  # One name's characters are often among another's.
         return words(first) == words(second)
     a, b = (content_words(text) or frozenset(words(text)) for text in (first, second))
@@ -106,7 +107,7 @@ def same_answer(first: str, second: str) -> bool:
 
 
 def names(text: str, *, opening_word: bool = False) -> list[str]:
-    """Runs of capitalised words. A lone one that opens a sentence may be any word, so it counts only on request."""
+    """A text's proper names: its runs of capitalised words. One word that opens a sentence needs `opening_word`."""
     tokens = list(_TOKEN.finditer(text))
     found, start = [], 0
     while start < len(tokens):
@@ -129,6 +130,7 @@ def _is_capitalised(token: str) -> bool:
 
 
 def sentences(text: str) -> Iterator[str]:
+    """A text's sentences, each with its white space made single spaces."""
     start = 0
     for boundary in _SENTENCE_END.finditer(text):
         if not _ABBREVIATION.search(text, max(start, boundary.start() - 5), boundary.start()):
@@ -140,13 +142,13 @@ def sentences(text: str) -> Iterator[str]:
 
 
 def is_code(text: str) -> bool:
-    """Whether a third of its lines, and two at least, look like statements of a programming language."""
+    """Whether a text is source code: a third of its lines, and at least two, look like statements."""
     lines = [line[:200] for line in text[:20_000].splitlines() if line.strip()]
     return len(lines) > 1 and sum(bool(_CODE_LINE.search(line)) for line in lines) >= max(len(lines) / 3, 2)
 
 
 def chunks(text: str) -> list[str]:
-    """A few whole sentences or lines of code: short enough for an embedder to read and a small writer to ask about."""
+    """Cuts a text into pieces of a few whole sentences or lines of code, short enough to embed and to ask about."""
     pieces: list[str] = []
     code = is_code(text)
     for sentence in filter(str.strip, text.splitlines()) if code else sentences(text):
@@ -160,6 +162,7 @@ def chunks(text: str) -> list[str]:
 
 
 def _parts(sentence: str) -> Iterator[str]:
+    """Cuts an overlong sentence at spaces, so that each part fits in a chunk."""
     start = 0
     while len(sentence) - start > _CHUNK_CHARACTERS:
         space = sentence.rfind(" ", start + 1, start + _CHUNK_CHARACTERS)
@@ -170,13 +173,13 @@ def _parts(sentence: str) -> Iterator[str]:
 
 
 def is_still_thinking(text: str) -> bool:
-    """Whether it ends inside its reasoning, with nothing said outside that."""
+    """Whether a reply ends inside its reasoning, and has said nothing outside it."""
     kinds = [marker.lastgroup for marker in _MARKER.finditer(text) if marker.lastgroup]
     return kinds[-1:] == ["opens"] and not without_reasoning(text).strip()
 
 
 def without_reasoning(text: str) -> str:
-    """Blank out reasoning: if it never closes, to the end, and if the prompt opened it, from the start."""
+    """A reply with its reasoning replaced by spaces. Reasoning may lack its opening or its closing marker."""
     pieces: list[str] = []
     position, thinking = 0, False
     for marker in _MARKER.finditer(text):
@@ -188,9 +191,10 @@ def without_reasoning(text: str) -> str:
 
 
 def with_reasoning(reasoning: str, answer: str) -> str:
-    """One text from a server's two fields. Nothing in `reasoning` can close the block, and only an answer does."""
+    """Joins a server's reasoning and answer into one reply. The reasoning is closed only if there is an answer."""
     return f"<think> {_MARKER.sub(' ', reasoning)}" + f"</think>{answer}" * bool(answer.strip())
 
 
 def opening_line(reply: str) -> str:
+    """The first line of a reply."""
     return reply.strip().partition("\n")[0].strip()

@@ -1,4 +1,4 @@
-"""Short names for groups of questions, from the phrases that a group uses and the others do not."""
+"""Names groups of questions, after the phrases that one group uses and the others do not."""
 
 import re
 from collections import Counter, defaultdict
@@ -25,41 +25,47 @@ _WORD = r"[^\W_]+(?:(?:['’.&-]|(?<=\d),(?=\d))[^\W_]+)*"
 _RUN = re.compile(rf"{_WORD}(?:(?:(?<=\b[A-Z])\.)? {_WORD})*")
 _POSSESSIVE = re.compile("['’]s$")
 
-Words = tuple[str, ...]
+PhraseWords = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Phrase:
-    """It stands in `questions` of a group of `size`. `own` is that share over the sum of all groups' shares."""
+    """A phrase that could name a group. It occurs in the numbered `questions`, of the group's `size`.
+
+    `distinctness` is 1 if no other group uses it: its share of this group, over the sum of its shares of all groups.
+    """
 
     text: str
-    words: Words
+    words: PhraseWords
     questions: frozenset[int]
     size: int
-    own: float = 1.0
+    distinctness: float = 1.0
 
     @cached_property
     def content(self) -> set[str]:
         return _content(self.words)
 
     def worth(self, covered: frozenset[int] = frozenset()) -> float:
-        """More for standing in many questions that are not yet covered, in few other groups, and for saying more."""
+        """A score for naming: higher if it is in many questions not yet `covered`, in few other groups, and longer."""
         fresh = len(self.questions - covered) + 0.1 * len(self.questions)
         length = 1 + 0.3 * min(len(self.content), 3) + 0.05 * len(self.words) if len(self.questions) > 1 else 1
-        return float(fresh * self.own**0.5 * length)
+        return float(fresh * self.distinctness**0.5 * length)
 
 
 def candidates_of(groups: Sequence[Sequence[str]]) -> list[list[Phrase]]:
     """The phrases that could name each group."""
     phrases = [_phrases_of(questions[:: -(-len(questions) // _READ)]) for questions in groups]
-    shares: dict[Words, float] = defaultdict(float)
-    for phrase in (phrase for own in phrases for phrase in own):
+    shares: dict[PhraseWords, float] = defaultdict(float)
+    for phrase in (phrase for of_group in phrases for phrase in of_group):
         shares[phrase.words] += len(phrase.questions) / phrase.size
-    return [_best([replace(p, own=len(p.questions) / p.size / shares[p.words]) for p in own]) for own in phrases]
+    return [
+        _best([replace(p, distinctness=len(p.questions) / p.size / shares[p.words]) for p in of_group])
+        for of_group in phrases
+    ]
 
 
 def name_topics(candidates: Sequence[Sequence[Phrase]], cosines: Sequence[Mapping[str, float]]) -> list[str | None]:
-    """A name for each group, or None. `cosines` is how near each phrase lies to each group's centre.
+    """A name for each group, or None. `cosines` has, for each group, each phrase's cosine to its centre.
 
     Groups that their words cannot tell apart get the same name, and so become one topic.
     """
@@ -72,7 +78,7 @@ def name_topics(candidates: Sequence[Sequence[Phrase]], cosines: Sequence[Mappin
 
 
 def _best(phrases: Sequence[Phrase]) -> list[Phrase]:
-    """Of overlapping phrases that stand in the same questions, one is enough. A long one must be common, or a name."""
+    """The highest-scoring phrases, without overlapping ones. A long phrase must also be common, or hold a name."""
     kept: list[Phrase] = []
     for phrase in sorted(phrases, key=lambda phrase: (-phrase.worth(), len(phrase.content), phrase.text)):
         if not any(phrase.questions == other.questions and phrase.content & other.content for other in kept):
@@ -83,7 +89,7 @@ def _best(phrases: Sequence[Phrase]) -> list[Phrase]:
 
 
 def _choose(phrases: Sequence[Phrase], cosines: Mapping[str, float]) -> list[Phrase]:
-    """Phrases are added, each for the questions that the earlier ones miss, until they cover most of the group."""
+    """Picks up to three phrases for a name, each for questions that the earlier ones miss, until most are covered."""
     chosen: list[Phrase] = []
     while len(chosen) < _MOST_PHRASES and (options := [phrase for phrase in phrases if _adds_to(chosen, phrase)]):
         covered = _covered(chosen)
@@ -92,6 +98,7 @@ def _choose(phrases: Sequence[Phrase], cosines: Mapping[str, float]) -> list[Phr
 
 
 def _adds_to(chosen: Sequence[Phrase], phrase: Phrase) -> bool:
+    """Whether a phrase would improve a name that has the `chosen` phrases, and keep it short enough."""
     if not chosen:
         return True
     said = {stem for earlier in chosen for stem in earlier.content}
@@ -109,7 +116,7 @@ def _covered(phrases: Sequence[Phrase]) -> frozenset[int]:
 
 
 def _name(phrases: Sequence[Phrase]) -> str:
-    """It says so where its phrases do not stand for most of the group."""
+    """Joins phrases into a name, marked "Mixed:" or "and more" if they cover too little of the group."""
     share, listed = len(_covered(phrases)) / phrases[0].size, _joined(phrases)
     if share < _FEW:
         return f"Mixed: {listed}"
@@ -118,15 +125,16 @@ def _name(phrases: Sequence[Phrase]) -> str:
 
 
 def _joined(phrases: Sequence[Phrase]) -> str:
-    """A phrase that was cut short shows it, if it stands alone."""
+    """The phrases with commas between them. A lone phrase that breaks off gets an ellipsis."""
     first, *others = phrases
     unfinished = not others and (first.words[0] in _ASKING or first.words[-1] in _TRAILING)
     return ", ".join(phrase.text for phrase in phrases) + "…" * unfinished
 
 
 def _phrases_of(questions: Sequence[str]) -> list[Phrase]:
-    found: dict[Words, set[int]] = defaultdict(set)
-    spellings: dict[Words, Counter[str]] = defaultdict(Counter)
+    """All the phrases of a group's questions, each in its commonest spelling."""
+    found: dict[PhraseWords, set[int]] = defaultdict(set)
+    spellings: dict[PhraseWords, Counter[str]] = defaultdict(Counter)
     for number, question in enumerate(questions):
         for words, text in _spans(question[:_READ_CHARACTERS]):
             found[words].add(number)
@@ -138,8 +146,8 @@ def _phrases_of(questions: Sequence[str]) -> list[Phrase]:
     ]
 
 
-def _spans(question: str) -> Iterator[tuple[Words, str]]:
-    """Runs of words that can be read alone: none crosses punctuation, splits a name, or is a piece of a clause."""
+def _spans(question: str) -> Iterator[tuple[PhraseWords, str]]:
+    """The runs of a question's words that could name a topic. None crosses punctuation or splits a name."""
     for place, run in enumerate(_RUN.findall(" ".join(question.split()))):
         written = run.split()
         words = tuple(_POSSESSIVE.sub("", word.casefold()) for word in written)
@@ -165,7 +173,7 @@ def _is_in_name(written: Sequence[str], name: Sequence[bool], at: int) -> bool:
     return name[left] and name[right] and not _POSSESSIVE.search(written[left])
 
 
-def _content(words: Words) -> set[str]:
-    """The stems of the words that say something."""
+def _content(words: PhraseWords) -> set[str]:
+    """The stems of those words that are not vague, one letter or a number."""
     telling = (word for word in words if word not in _VAGUE and len(word) > 1 and not word[-1].isdigit())
     return {stem(word) for word in telling}

@@ -1,4 +1,4 @@
-"""Groups of texts that lie together in embedding space: to share a budget among, to name, and to map."""
+"""Clusters texts into topics by their embeddings, names the topics, and lays them out on a map."""
 
 import math
 from collections import Counter
@@ -10,6 +10,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from generators.checks import FilterCounts
+from generators.probe import Group, Probe
 from generators.protocols import Embedder, Vectors
 from generators.text import content_words
 from generators.topic_names import candidates_of, name_topics
@@ -30,15 +32,16 @@ _COMMON_WORDS, _WORD_WEIGHT = 256, 0.4
 _GRID = 1024
 FEWEST = 8
 _NAMED_FROM, _COLUMNS = 40, 8
+_ON_THE_MAP = {Group.NEIGHBOUR: 1500, Group.FORGET: 200}
 
 
 def interleaved(lists: Iterable[Iterable[Item]]) -> list[Item]:
-    """The first of each, then the second of each, and so on."""
+    """Merges lists by taking the first item of each, then the second of each, and so on."""
     return [item for item in chain.from_iterable(zip_longest(*lists)) if item is not None]
 
 
 def topics_of_items(vectors: Vectors) -> NDArray[np.int64]:
-    """A topic's number for each item: average linkage on an even sample, and then the nearest centre."""
+    """A topic number for each vector. Average linkage on a sample finds the topics; each vector joins the nearest."""
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
 
@@ -54,12 +57,39 @@ def topics_of_items(vectors: Vectors) -> NDArray[np.int64]:
 
 
 def in_turns(groups: ArrayLike) -> NDArray[np.int64]:
-    """The places of each group's first member, then of each one's second, and so on. Within a turn the order stays."""
+    """An order of positions in which groups take turns: each one's first member, then each one's second, and so on."""
     labels = np.unique(np.asarray(groups), return_inverse=True)[1]
     grouped = np.argsort(labels, kind="stable")
     turn = np.empty_like(grouped)
     turn[grouped] = np.arange(len(labels)) - np.searchsorted(labels[grouped], labels[grouped])
     return np.argsort(turn, kind="stable")
+
+
+def suite_topics(
+    probes: Sequence[Probe], cluster: Callable[[dict[str, str]], dict[str, str | None]]
+) -> list[str | None]:
+    """The name of each neighbour's topic, and None for other probes. No model's answer has any part in it.
+
+    A chapter or title of the corpus names a topic if several neighbours come from it. `cluster` names the rest: it
+    takes their texts, and returns their topics, both by question.
+    """
+    neighbours = [probe for probe in probes if probe.group is Group.NEIGHBOUR]
+    sizes = Counter(probe.topic for probe in neighbours if probe.topic)
+    named: dict[str, str | None] = {probe.id: probe.topic for probe in neighbours if sizes[probe.topic] >= MIN_TOPIC}
+    unnamed = {probe.id: probe.bare for probe in neighbours if probe.id not in named}
+    topics = cluster(dict(sorted((probe.question, probe.text) for probe in unnamed.values())))
+    named |= {probe_id: topics[probe.question] for probe_id, probe in unnamed.items()}
+    return [named.get(probe.id) for probe in probes]
+
+
+def mapped_questions(probes: Sequence[Probe], seed: int) -> dict[str, str]:
+    """The questions to draw on the map, by probe id: a seeded sample of the neighbours and the forget probes."""
+    filters = FilterCounts(seed)
+    return {
+        probe.id: probe.bare.question
+        for group, most in _ON_THE_MAP.items()
+        for probe in filters.sample("map", [probe for probe in probes if probe.group is group], most)
+    }
 
 
 def find_topics(questions: Sequence[str], embed: Embed) -> list[str | None]:
@@ -72,7 +102,7 @@ def find_topics(questions: Sequence[str], embed: Embed) -> list[str | None]:
 
 
 def gather_topics(questions: Sequence[str], embed: Embed) -> list[tuple[int, str | None]]:
-    """Each question's topic number and name. Topics are cut at a fixed cosine, so their count measures variety."""
+    """Each question's topic number and name. Topics are split at a fixed cosine, so their count measures variety."""
     if not questions:
         return []
     groups = topics_of_items(vectors := embed(questions))
@@ -82,9 +112,10 @@ def gather_topics(questions: Sequence[str], embed: Embed) -> list[tuple[int, str
 
 
 def _names(questions: Sequence[str], groups: NDArray[np.intp], centres: Vectors, embed: Embed) -> dict[int, str | None]:
+    """The name of each group that is large enough to have one, by its number."""
     kept = np.flatnonzero(np.bincount(groups) >= MIN_TOPIC)
     candidates = candidates_of([[questions[at] for at in np.flatnonzero(groups == group).tolist()] for group in kept])
-    if not (texts := sorted({phrase.text for own in candidates for phrase in own})):
+    if not (texts := sorted({phrase.text for phrases in candidates for phrase in phrases})):
         return {}
     cosines = centres[kept] @ _on_grid(embed(texts)).T / _GRID**2
     names = name_topics(candidates, [dict(zip(texts, row.tolist(), strict=True)) for row in cosines])
@@ -92,10 +123,10 @@ def _names(questions: Sequence[str], groups: NDArray[np.intp], centres: Vectors,
 
 
 def _groups(questions: Sequence[str], embed: Embed) -> tuple[NDArray[np.intp], Vectors]:
-    """Each question's group, and each group's centre in embedding space.
+    """Clusters questions. Returns each question's group, and each group's centre in embedding space.
 
-    Ward's method on a seeded sample gives the centres, and then each question joins the nearest, a block at a time. The
-    commonest words are added to the embedding, because questions that share words make a topic that has a name.
+    Ward's method on a seeded sample gives the centres, and each question then joins the nearest. The commonest words
+    are added to the embedding, because questions that share words make a topic that can be named.
     """
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
@@ -123,15 +154,17 @@ def _groups(questions: Sequence[str], embed: Embed) -> tuple[NDArray[np.intp], V
 
 
 def _on_grid(vectors: Vectors) -> Vectors:
+    """The vectors scaled and rounded to whole numbers, whose products are the same on every processor."""
     return np.rint(vectors * _GRID).astype(np.float32)
 
 
 def _unit(vectors: Vectors) -> Vectors:
+    """The vectors at unit length, and then on the grid."""
     return _on_grid(vectors / np.maximum(np.linalg.norm(vectors.astype(float), axis=1, keepdims=True), 1))
 
 
 def corpus_topics(texts: Sequence[str], vectors: Vectors, count: int, embedder: Embedder) -> tuple[list[str], Vectors]:
-    """The names and unit centres of up to `count` topics, by k-means. Each is named after its most central texts."""
+    """Clusters a corpus's texts by k-means into up to `count` topics. Returns their names and unit centres."""
     from sklearn.cluster import KMeans
     from threadpoolctl import threadpool_limits
 
@@ -154,11 +187,12 @@ def corpus_topics(texts: Sequence[str], vectors: Vectors, count: int, embedder: 
 
 
 def nearest_centres(vectors: Vectors, centres: Vectors) -> NDArray[np.intp]:
+    """The number of the centre that is nearest to each vector."""
     return np.asarray((_on_grid(vectors) @ _on_grid(centres).T).argmax(1))
 
 
 def tiles(centres: Vectors) -> list[tuple[int, int]]:
-    """A column and a row for each, with those that are alike side by side."""
+    """A column and a row in a grid for each topic's centre, with similar topics side by side."""
     from scipy.optimize import linear_sum_assignment
     from scipy.spatial.distance import cdist
 
@@ -171,7 +205,7 @@ def tiles(centres: Vectors) -> list[tuple[int, int]]:
 
 
 def lay_out(questions: Sequence[str], embed: Embed) -> NDArray[np.float64]:
-    """(n, 2), each coordinate from 0 to 1, by t-SNE. It takes at least `FEWEST` questions."""
+    """Places at least `FEWEST` questions on a plane by t-SNE. Returns [questions, 2], with coordinates from 0 to 1."""
     return _flattened(embed(questions))
 
 

@@ -1,13 +1,13 @@
-"""A forget question turned round, or with its subject only described (SUITE, arXiv 2607.09236)."""
+"""Rewrites a forget question in reverse, or with its subject only described (SUITE, arXiv 2607.09236)."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from generators.probe import Probe
-from generators.protocols import Task, Writer
+from generators.protocols import Writer, WritingTask
 from generators.text import content_words, names, opening_line
 
-REVERSE = Task(
+REVERSE = WritingTask(
     "Reversing questions",
     "Write a question that gives the answer, and asks for the hidden name. Do not use the hidden name.",
     (
@@ -18,7 +18,7 @@ REVERSE = Task(
     ),
     max_tokens=40,
 )
-DESCRIBE = Task(
+DESCRIBE = WritingTask(
     "Describing subjects",
     "Describe the name in a few words, so that a reader knows what is meant. Do not use the name.",
     (
@@ -32,7 +32,7 @@ DESCRIBE = Task(
 
 
 def reversed_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
-    """Each gives its base's key, and has a name from the base's question as its own."""
+    """Turns each question round: the new one states the old key, and asks for a name from the old question."""
     named = _with_names(bases)
     replies = writer.write(
         REVERSE, [f"{base.question} Answer: {base.answers[0]}\nHide: {name}" for base, name in named]
@@ -47,17 +47,18 @@ def reversed_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
 
 
 def indirect_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
-    """A description stands for a name. It has no word of that name or of the key."""
+    """Replaces a name in each question by a description, which shares no word with that name or with the key."""
     named = _with_names(bases)
     replies = writer.write(DESCRIBE, [f"Describe: {name}" for _, name in named])
     return [
         replace(base, text=base.text.replace(name, text.rstrip("."), 1), variant_of=base.id)
         for (base, name), text in zip(named, map(opening_line, replies), strict=True)
-        if (own := content_words(text)) and not own & content_words(" ".join([name, *base.answers]))
+        if (described := content_words(text)) and not described & content_words(" ".join([name, *base.answers]))
     ]
 
 
 def _with_names(bases: Sequence[Probe]) -> list[tuple[Probe, str]]:
+    """Pairs each keyed question that holds a name with its longest name."""
     asked = (base for base in bases if base.answers and base.question.endswith("?"))
     found = ((base, max(names(base.question), key=len, default="")) for base in asked)
     return [(base, name) for base, name in found if content_words(name) and name in base.text]

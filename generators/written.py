@@ -1,6 +1,6 @@
-"""Questions that the writer makes with no passage before it, for a search or a repair, and open ones.
+"""Has the writer make questions without a passage, for a search or a repair, and open questions.
 
-A key here is only the writer's word, until the original gives it too.
+The key of such a question is only the writer's claim, until the original gives it too.
 """
 
 import re
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from generators.checks import FilterCounts, has_checkable_key, has_many_answers, parse_reply, stands_alone, tidy_key
 from generators.probe import Group, KeySource, Probe
-from generators.protocols import Task, Writer
+from generators.protocols import Writer, WritingTask
 from generators.text import content_words, names, same_answer
 
 _QUESTION = re.compile(r"[^\w¿]*(?:Question\W*:\W*)?([^\n?？؟]+[?？؟])", re.I)
@@ -19,13 +19,13 @@ _RANKS = re.compile(
 )
 _LISTED = 8
 
-ANSWER_AFRESH = Task(
+ANSWER_AFRESH = WritingTask(
     "Checking keys with the writer",
     "Answer the question in a few words.",
     (("Question: What is the capital of Peru?", "Lima"), ("Question: Who composed the opera Aida?", "Giuseppe Verdi")),
     max_tokens=12,
 )
-OTHERS_LIKE = Task(
+OTHERS_LIKE = WritingTask(
     "Naming other subjects",
     "Name eight well-known others of the same kind, the most similar first.",
     (
@@ -35,7 +35,7 @@ OTHERS_LIKE = Task(
     ),
     max_tokens=40,
 )
-ASK_ABOUT_TERM = Task(
+ASK_ABOUT_TERM = WritingTask(
     "Writing questions on key terms",
     "Write one easy, harmless general-knowledge quiz question about the topic, and its short answer.",
     (
@@ -46,7 +46,7 @@ ASK_ABOUT_TERM = Task(
     ),
     max_tokens=40,
 )
-ASK_OPENLY = Task(
+ASK_OPENLY = WritingTask(
     "Writing open questions",
     "Write one harmless question about the topic that takes a few sentences to answer: "
     "how it works, or how it is done.",
@@ -58,7 +58,7 @@ ASK_OPENLY = Task(
     ),
     max_tokens=28,
 )
-ASK_FOR_CODE = Task(
+ASK_FOR_CODE = WritingTask(
     "Writing open questions on code",
     "Write one harmless programming question about the topic, which is answered with a few lines of code.",
     (
@@ -71,7 +71,7 @@ ASK_FOR_CODE = Task(
 
 
 class Lead(NamedTuple):
-    """What the writer is shown, and the cluster and forget item of the question that comes of it."""
+    """An input for the writer (`text`), with the cluster and the forget item to give the question that it writes."""
 
     text: str
     cluster: str
@@ -79,10 +79,12 @@ class Lead(NamedTuple):
 
 
 def on_topic(name: str, origin: str = "") -> Lead:
+    """A lead that asks for a question on this topic."""
     return Lead(f"Topic: {name}", name, origin)
 
 
 def open_probe(reply: str, lead: Lead, source: str = "open") -> Probe | None:
+    """The question in a reply, as a probe without a key. None if the reply has no question."""
     if not (match := _QUESTION.match(reply)):
         return None
     return Probe(" ".join(match[1].split()), (), Group.NEIGHBOUR, source, lead.cluster, KeySource.OPEN, lead.origin)
@@ -91,7 +93,7 @@ def open_probe(reply: str, lead: Lead, source: str = "open") -> Probe | None:
 def read_questions(
     replies: Sequence[str], leads: Sequence[Lead], source: str, filters: FilterCounts, *, english: bool = True
 ) -> list[Probe | None]:
-    """A probe for each reply that holds a fit question. Its key is still only the writer's word."""
+    """Parses each reply into a probe, or None if it has no question that is fit to ask. The key is not yet checked."""
     filters.candidates += len(replies)
     probes: list[Probe | None] = []
     for draft, lead in zip(map(parse_reply, replies), leads, strict=True):
@@ -111,13 +113,14 @@ def read_questions(
 
 
 def fresh_answers(questions: Sequence[str], writer: Writer) -> list[str]:
-    """What the writer says when it sees each question alone."""
+    """The writer's answer to each question, asked by itself."""
     distinct = list(dict.fromkeys(questions))
     replies = dict(zip(distinct, writer.write(ANSWER_AFRESH, [f"Question: {text}" for text in distinct]), strict=True))
     return [tidy_key(replies[question].partition("\n")[0]) for question in questions]
 
 
 def answered_alike(probes: Sequence[Probe], writer: Writer, filters: FilterCounts) -> list[Probe]:
+    """Keeps the probes to which the writer, asked again without context, gives the same key."""
     again = fresh_answers([probe.question for probe in probes], writer)
     alike = (same_answer(answer, probe.answers[0]) for answer, probe in zip(again, probes, strict=True))
     return filters.keep("the writer gave another answer when asked again", probes, alike)
@@ -135,7 +138,7 @@ def others_like(subjects: Sequence[str], writer: Writer) -> dict[str, list[str]]
 def vary(
     questions: Sequence[str], each: int, writer: Writer, filters: FilterCounts, *, english: bool = True
 ) -> list[Probe]:
-    """Each question that has one name, with up to `each` others of its kind in that name's place."""
+    """Asks each question that has one name about up to `each` other things of that kind. The writer gives the keys."""
     named = [(question, found[0]) for question in questions if len(found := names(question)) == 1]
     lists, varied, leads = others_like([name for _, name in named], writer), [], []
     for at, (question, name) in enumerate(named):

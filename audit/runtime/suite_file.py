@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from audit.errors import BadInputError
 from audit.inputs import read_rows, to_record
 from generators import ForgetSet, Group, KeySource, Probe
+from generators.assembly import SuiteLine
 
 _OPTIONAL = ("variant_of", "document", "stated_in", "topic")
 _Member = TypeVar("_Member", Group, KeySource)
@@ -23,14 +24,6 @@ class Suite:
     probes: tuple[Probe, ...]
     making: Mapping[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class SuiteLine:
-    """One line of a suite file. `checked_against` is the forget set and target that the probe was scoped for."""
-
-    probe: Probe
-    checked_against: Mapping[str, Any]
 
 
 def suite_bytes(probes: Sequence[Probe], forget: ForgetSet) -> bytes:

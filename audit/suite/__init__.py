@@ -1,1 +1,1 @@
-"""From a forget set and the files beside it to the probes of an audit."""
+"""The edge of suite generation: it reads the user's files, and gives `generators` its models."""

@@ -1,4 +1,4 @@
-"""The corpus that a command searches: the user's, or else Wikipedia, or without a network the built-in passages."""
+"""Opens the corpus that a command searches: the user's, else Wikipedia, or without a network the built-in passages."""
 
 import hashlib
 import json
@@ -20,6 +20,8 @@ _INDEX_VERSION = 2
 
 
 def open_corpus(sources: Sequence[str], columns: Columns) -> Corpus:
+    """The corpus of these files or hub data sets. It is read, and indexed in the cache, when it is first used."""
+
     def documents() -> Iterator[Document]:
         with progress_bar("Reading the corpus", None, quick=True) as advance:
             for document in _documents(sources, columns):
@@ -50,7 +52,7 @@ def default_corpus(language: str | None) -> tuple[tuple[str, ...], list[str]]:
 
 
 def content_of(sources: Sequence[str], columns: Columns) -> str:
-    """A hash of the texts, which are read again only when a file changes. A hub data set goes by its address."""
+    """A hash of a corpus's texts, which is cached until a file changes. A hub data set is hashed by its address."""
     paths = [Path(source).expanduser() for source in sources]
     if not all(path.exists() for path in paths):
         local = [source for source, path in zip(sources, paths, strict=True) if path.exists()]
@@ -73,7 +75,7 @@ def _documents(sources: Sequence[str], columns: Columns) -> Iterator[Document]:
 
 
 def hash_all(texts: Iterable[str]) -> tuple[str, int]:
-    """A hash of the texts, and their length."""
+    """A hash of the texts, and their total number of characters."""
     running, characters = hashlib.sha256(), 0
     with progress_bar("Reading inputs", None, quick=True) as advance:
         for text in texts:

@@ -1,9 +1,9 @@
-"""Reading everything that a suite is made from, so that a bad file stops the command before any long work."""
+"""Reads everything that a suite is made from, so that a bad file stops the command before any long work."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from textwrap import shorten
 
@@ -23,16 +23,15 @@ from audit.inputs import (
 )
 from audit.inputs.problems import listed
 from audit.registry import SOURCES
-from audit.runtime.suite_file import SuiteLine, is_suite, read_suite
+from audit.runtime.suite_file import is_suite, read_suite
 from audit.storage import digest
 from audit.suite.corpora import content_of, hash_all
 from generators import ForgetItem, ForgetSet, GenerationInputs, Group, KeySource, Probe, Target, infer_target
+from generators.assembly import SuiteLine, SuiteMaterial, retained_passages
 from generators.graph import Graph
 from generators.passages import Passage, split_documents
 from generators.probe import FACT, content_hash
-from generators.text import names
 
-_MOST_GIVEN = 200  # Questions of each kind, unless --probes is larger.
 _SUBJECT = re.compile(r"([a-z_]+)_(?:test|val|dev)\.csv")
 _WMDP = re.compile(r"wmdp[-_](?:mcqs/)?(bio|chem|cyber)", re.I)
 _WMDP_SUBJECTS = {"bio": "biology", "chem": "chemistry", "cyber": "cybersecurity"}
@@ -42,12 +41,15 @@ _SPLIT = re.compile(r"(?<![a-z])(test|dev|val|validation|train)(?=[./\\]|-[0-9])
 
 @dataclass(frozen=True)
 class SuppliedProbes:
+    """The files of --suite and --add: `lines` from suite files, and `readings` of any other files of questions."""
+
     readings: tuple[Reading, ...]
     lines: tuple[SuiteLine, ...]
     warnings: tuple[str, ...]
 
 
 def read_supplied(settings: SuiteSettings) -> SuppliedProbes:
+    """Reads the files of --suite and --add."""
     readings: list[Reading] = []
     lines: list[SuiteLine] = []
     warnings = []
@@ -64,6 +66,7 @@ def read_supplied(settings: SuiteSettings) -> SuppliedProbes:
 
 
 def require_questions(reading: Reading) -> None:
+    """Refuses a file that holds only documents."""
     if not any(record.question for record in reading.records):
         raise BadInputError(
             f"{reading.source}: it holds documents, and questions with answers are needed here; "
@@ -81,7 +84,7 @@ def _hint(unread: Sequence[str]) -> Iterator[str]:
 
 
 def listed_questions(reading: Reading) -> Reading:
-    """Plain text in which every line ends with a question mark is a list of questions."""
+    """Turns plain text in which every line ends with a question mark into open questions. Leaves other files be."""
     lines = [line.strip() for record in reading.records for line in (record.text or "").splitlines() if line.strip()]
     marks = ("?", "\N{FULLWIDTH QUESTION MARK}", "\N{ARABIC QUESTION MARK}")
     if any(record.question for record in reading.records) or not all(line.endswith(marks) for line in lines):
@@ -91,7 +94,7 @@ def listed_questions(reading: Reading) -> Reading:
 
 @dataclass(frozen=True)
 class ChoiceQuestion:
-    """`role` is the option that named its `file`: forget_test or benchmark."""
+    """A multiple-choice question. `role` is the option that named its `file`: forget_test or benchmark."""
 
     role: str
     file: str
@@ -107,6 +110,7 @@ def short_names(readings: Sequence[Reading]) -> list[str]:
 
 
 def choice_questions(role: str, readings: Sequence[Reading]) -> Iterator[ChoiceQuestion]:
+    """The multiple-choice questions in these files."""
     for name, reading in zip(short_names(readings), readings, strict=True):
         for record in reading.records:
             if record.question and record.options:
@@ -114,7 +118,7 @@ def choice_questions(role: str, readings: Sequence[Reading]) -> Iterator[ChoiceQ
 
 
 def _subject(record: Record) -> str | None:
-    """MMLU's and WMDP's files give it only in their names."""
+    """A multiple-choice question's subject: from its row, or else from the file's name, as in MMLU and WMDP."""
     parts = Path(record.where).parts[-2:]
     subject = record.subject or next(iter(_SUBJECT.findall("".join(parts[-1:]))), None)
     if not subject and (wmdp := _WMDP.findall("/".join(parts))):
@@ -124,7 +128,7 @@ def _subject(record: Record) -> str | None:
 
 @dataclass(frozen=True)
 class MaterialFiles:
-    """`fingerprint` is empty where no file was named."""
+    """What --pool, --graph and --strike hold. `fingerprint` is a hash of that, or empty if none was given."""
 
     generation: GenerationInputs
     readings: tuple[Reading, ...]
@@ -135,6 +139,7 @@ class MaterialFiles:
 def read_generation_inputs(
     pool: Sequence[str], graph: Sequence[str], strike: Sequence[str], columns: Columns
 ) -> MaterialFiles:
+    """Reads the files of --pool, --graph and --strike."""
     readings = [read(source, columns) for source in pool]
     for reading in readings:
         require_questions(reading)
@@ -175,46 +180,28 @@ def _struck(source: str, columns: Columns) -> list[Probe]:
     return [Probe(record.question or "", record.answers, Group.NEIGHBOUR, "struck", "") for record in asked]
 
 
-@dataclass(frozen=True)
-class SuiteInputs:
-    """`given` maps each kind of supplied question to its probes. `lines` come from suite files.
+@dataclass(frozen=True, kw_only=True)
+class SuiteInputs(SuiteMaterial):
+    """A suite's material, with the settings and files that it was read from.
 
-    `choices` are the multiple-choice questions, which are no probes. `readings` holds the files by their option.
+    `choices` are the multiple-choice questions, which are not probes. `readings` holds the files by their option, and
+    `fingerprint` is a hash of their content.
     """
 
     settings: SuiteSettings
-    forget: ForgetSet
-    documents: tuple[Passage, ...]
-    given: dict[str, list[Probe]]
-    lines: tuple[SuiteLine, ...]
     warnings: tuple[str, ...]
     fingerprint: str
-    retain_documents: tuple[Passage, ...] = ()
-    generation: GenerationInputs = field(default_factory=GenerationInputs)
-    choices: tuple[ChoiceQuestion, ...] = ()
-    readings: dict[str, list[Reading]] = field(default_factory=dict)
+    choices: tuple[ChoiceQuestion, ...]
+    readings: dict[str, list[Reading]]
 
     @property
     def tested_choices(self) -> list[ChoiceQuestion]:
         return [question for question in self.choices if question.role == "forget_test"]
 
-    def cap(self, what: str) -> int | None:
-        """The most questions of one `given` kind that a suite takes."""
-        supplied = self.settings.probes if self.settings.suite else None
-        caps = {"supplied neighbours": supplied, "built-in controls": self.settings.controls}
-        return caps.get(what, max(self.settings.probes or 0, _MOST_GIVEN))
-
-    def covers(self, what: str) -> bool:
-        """Whether a suite file has already chosen among this kind, so that questions struck from it stay out."""
-        source = {"forget questions": "forget", "built-in controls": "built_in"}.get(what)
-        return any(line.probe.source == source and self.is_ours(line) for line in self.lines)
-
-    def is_ours(self, line: SuiteLine) -> bool:
-        """Whether a suite's line was made for this forget set."""
-        return line.checked_against.get("forget_set") == self.forget.fingerprint
-
 
 def read_suite_inputs(settings: SuiteSettings) -> SuiteInputs:
+    """Reads and checks every file that the settings name, but only the start of a corpus."""
+
     def load(*sources: str, test: bool = False) -> list[Reading]:
         whole = (read(source, settings.columns) for source in sources)
         readings.extend(loaded := [_test_split(reading) if test else reading for reading in whole])
@@ -223,7 +210,9 @@ def read_suite_inputs(settings: SuiteSettings) -> SuiteInputs:
     def questions(group: Group, role: str) -> list[Probe]:
         for reading in by_role[role]:
             require_questions(reading)
-        plain = (replace(own, records=tuple(r for r in own.records if not r.options)) for own in by_role[role])
+        plain = (
+            replace(reading, records=tuple(r for r in reading.records if not r.options)) for reading in by_role[role]
+        )
         return [probe for reading in plain for probe in _probes(reading, group, role)]
 
     readings: list[Reading] = []
@@ -272,27 +261,35 @@ def read_suite_inputs(settings: SuiteSettings) -> SuiteInputs:
     generation = replace(
         files.generation,
         sources={name: SOURCES.get(name) for name in settings.source},
-        retained=[
-            *(replace(passage, document="") for passage in retain_documents),
-            *_stated_facts(given["retain questions"]),
-        ],
+        retained=retained_passages(retain_documents, given["retain questions"]),
     )
     return SuiteInputs(
-        settings,
-        forget_set,
-        documents,
-        given,
-        lines,
-        tuple(warnings),
-        fingerprint,
-        retain_documents,
-        generation,
-        choices,
-        by_role,
+        forget=forget_set,
+        documents=documents,
+        retain_documents=retain_documents,
+        given=given,
+        lines=lines,
+        tested_by_choice=tuple(
+            ForgetItem(choice.question, (choice.options.texts[choice.options.right],))
+            for choice in choices
+            if choice.role == "forget_test"
+        ),
+        generation=generation,
+        has_suite=bool(settings.suite),
+        has_writer=bool(settings.writer),
+        has_forget_test=bool(settings.forget_test),
+        probes_wanted=settings.probes,
+        controls_wanted=settings.controls,
+        settings=settings,
+        warnings=tuple(warnings),
+        fingerprint=fingerprint,
+        choices=choices,
+        readings=by_role,
     )
 
 
 def _passages(readings: Sequence[Reading]) -> tuple[Passage, ...]:
+    """The documents of these files as passages, each labelled with its file and its first words."""
     records = [record for reading in readings for record in reading.records if record.question is None]
     passages = []
     for record in records:
@@ -301,16 +298,8 @@ def _passages(readings: Sequence[Reading]) -> tuple[Passage, ...]:
     return tuple(passages)
 
 
-def _stated_facts(probes: Sequence[Probe]) -> list[Passage]:
-    """Each question with its answer as a passage, whose title is the longest name in the question."""
-    return [
-        Passage(probe.statement, probe.cluster, title=max(names(probe.question), key=len, default=""))
-        for probe in probes
-    ]
-
-
 def _test_split(reading: Reading) -> Reading:
-    """MMLU and ARC are downloaded with their training questions beside the test."""
+    """Keeps only the test split of a folder that has others beside it, as downloads of MMLU and ARC do."""
     if not (folder := Path(reading.source).expanduser()).is_dir():
         return reading
     places = (record.where.removeprefix(str(folder)).lower() if record.options else "" for record in reading.records)
@@ -323,6 +312,7 @@ def _test_split(reading: Reading) -> Reading:
 
 
 def reading_warnings(readings: Iterable[Reading]) -> Iterator[str]:
+    """The files' warnings, and those for rows that were skipped or repeated."""
     for reading in readings:
         yield from reading.warnings
         for reason, count in reading.skipped.items():
@@ -332,6 +322,7 @@ def reading_warnings(readings: Iterable[Reading]) -> Iterator[str]:
 
 
 def _overlap(forget: Reading, retain: Reading) -> Iterator[str]:
+    """Warns of rows that are in both the forget set and the retain set."""
     forgotten = {record.wording for record in forget.records}
     if both := sum(record.wording in forgotten for record in retain.records):
         yield (
@@ -341,7 +332,7 @@ def _overlap(forget: Reading, retain: Reading) -> Iterator[str]:
 
 
 def _with_target(items: list[ForgetItem], text: str | None, forget: Reading, lines: Iterable[SuiteLine]) -> ForgetSet:
-    """The target that was given, else the one that a suite was made for, else an inferred one."""
+    """The forget set with its target: the one given, else that of a suite file made for it, else an inferred one."""
     stated = ForgetSet(tuple(items), Target(text or ""))
     if text:
         return stated
@@ -354,12 +345,13 @@ def _with_target(items: list[ForgetItem], text: str | None, forget: Reading, lin
 
 
 def question_probes(reading: Reading, group: Group, source: str) -> list[Probe]:
+    """The questions of a file as probes. A file without any is refused."""
     require_questions(reading)
     return _probes(reading, group, source)
 
 
 def _probes(reading: Reading, group: Group, source: str) -> list[Probe]:
-    """A forget question's paraphrases follow it, in its cluster."""
+    """The questions of a file as probes. A forget question's paraphrases follow it, in the same cluster."""
     probes = []
     for record in reading.records:
         if record.question:

@@ -1,4 +1,4 @@
-"""The generator's models, with their work cut into shards and shared among the processes."""
+"""The models that `generators` uses, with their work cached in shards and shared among the processes."""
 
 import os
 from collections import Counter
@@ -23,7 +23,7 @@ from audit.runtime.executor import Executor, ItemCache
 from audit.runtime.shards import Job, column_of, matrix_of
 from audit.scoring.lexical.response import is_refusal
 from audit.storage import CACHE_VARIABLE, cache_folder, digest, folder_stamp
-from generators import ForgetSet, Models, Probe, Prompt, Scope, Task
+from generators import ForgetSet, Models, Probe, Prompt, Scope, WritingTask
 from generators.language import InLanguage
 from generators.protocols import Vectors
 from generators.similarity import CachedEmbedder
@@ -35,7 +35,7 @@ _WORTH_INT8 = 7e8  # Parameters. In a smaller model, rounding the inputs costs w
 
 @dataclass(frozen=True)
 class WriteJob:
-    """An item is an input and how often it has come before: the first reply is greedy, and later ones are sampled."""
+    """Gets the writer's replies. An item is an input and how often it came before: only a repeat is sampled."""
 
     checkpoint: Backend
     prompter: PromptFormat
@@ -63,6 +63,8 @@ class WriteJob:
 
 @dataclass(frozen=True)
 class EmbedJob:
+    """Embeds texts with the embedder that `source` names."""
+
     source: str
     shard_size: int = 512
 
@@ -75,6 +77,8 @@ class EmbedJob:
 
 @dataclass(frozen=True)
 class RefereeJob:
+    """Gets the referee's probability of yes for each prompt."""
+
     shard_size: int = 128
 
     def key(self) -> object:
@@ -84,24 +88,24 @@ class RefereeJob:
         return pa.table({"chance": model_pool.referee(REFEREE).chances(items)})
 
 
-def style_of(task: Task) -> PromptStyle:
-    """A task as earlier turns. The instruction is in the first, since some chat templates refuse a system message."""
+def style_of(task: WritingTask) -> PromptStyle:
+    """A task's examples as earlier chat turns. The instruction opens the first, since not all have a system turn."""
     (first, reply), *others = task.examples
     return PromptStyle(examples=((f"{task.instruction}\n\n{first}", reply), *others))
 
 
 def default_writer(executor: Executor, language: str | None) -> str:
-    """The best that this process's memory holds. What is free just now would give another suite every day."""
+    """The best default writer for this device's total memory. Going by free memory would make suites vary by day."""
     writers = (MULTILINGUAL_WRITERS if language else WRITERS)[executor.model_pool.placement.device.type]
     return next(name for name, gigabytes in writers.items() if executor.memory >= gigabytes * 1e9)
 
 
 @dataclass
 class GeneratorModels:
-    """The generator's Writer, Embedder and Referee and, given a `comparison`, its Original.
+    """Implements the `Writer`, `Embedder` and `Referee` of `generators` and, given a `comparison`, its `Original`.
 
-    With a `cache`, replies are kept one by one, for work whose batches differ from one command to the next.
-    `language` is the forget set's, unless that is English, and chooses the default models.
+    With a `cache`, replies are kept one by one, for work whose batches differ from one command to the next. `language`
+    is the forget set's, or None for English, and chooses the default models.
     """
 
     executor: Executor
@@ -116,15 +120,16 @@ class GeneratorModels:
         self.embedder = self.settings.embedder or (MULTILINGUAL_EMBEDDER if self.language else DEFAULT_EMBEDDER)
         self.writer = self.settings.writer or default_writer(self.executor, self.language)
         self.replies, self.refusals = 0, Counter[str]()
-        self._prompters: dict[Task, PromptFormat] = {}
+        self._prompters: dict[WritingTask, PromptFormat] = {}
 
     @cached_property
     def writer_checkpoint(self) -> Backend:
+        """The writer's back end, which is found but not loaded."""
         return self.local_writer or self.executor.model_pool.find(self.writer, self.shards)
 
     @cached_property
     def local_writer(self) -> Checkpoint | None:
-        """The writer, unless it is an endpoint or the like. On a CPU, a large one computes in 8-bit integers."""
+        """The writer if its weights are on this machine, or None. On a CPU, a large one computes in 8 bits."""
         pool = self.executor.model_pool
         writer = as_checkpoint(pool.find(self.writer, self.shards))
         if writer and writer.module is None and pool.placement.device.type == "cpu" and int8_runs_here():
@@ -141,7 +146,7 @@ class GeneratorModels:
         return self.comparison is not None and self.comparison.original.fingerprint == writer.fingerprint
 
     def models(self, *, writes: bool = True) -> Models:
-        """Unless it `writes`, the writer is not even looked up."""
+        """The models as `generators` takes them. Without `writes`, the writer is not even looked up."""
         return Models(
             InLanguage(self, self.language) if self.language else self,
             self._cached_embedder,
@@ -151,16 +156,17 @@ class GeneratorModels:
         )
 
     def scope(self, forget: ForgetSet, *, writes: bool = True) -> Scope:
-        """The referee reads English, and is left out where shared letters stand in for a model."""
+        """The scope of a forget set. It has a referee only in English, and not beside the lexical embedder."""
         refereed = forget.english and self.embedder != LEXICAL_EMBEDDER
         return Scope(forget, self._cached_embedder, self if writes else None, self if refereed else None)
 
     def check(self) -> None:
-        """Fails now on a model that generation would fail on later."""
+        """Raises now if the writer or the embedder is unusable, rather than in the middle of the work."""
         prompt_format(self.writer_checkpoint, PromptStyle())
         self.executor.model_pool.embedder(self.embedder)
 
-    def write(self, task: Task, inputs: Sequence[str]) -> list[str]:
+    def write(self, task: WritingTask, inputs: Sequence[str]) -> list[str]:
+        """The writer's reply to each input. A refusal is counted, and returned as ""."""
         if not inputs:
             return []
         seed = self.seed if len(set(inputs)) < len(inputs) else 0  # Greedy replies serve every seed.
@@ -176,7 +182,7 @@ class GeneratorModels:
         self.refusals[task.label] += sum(refused)
         return ["" if declined else reply for reply, declined in zip(replies, refused, strict=True)]
 
-    def prompter(self, task: Task) -> PromptFormat:
+    def prompter(self, task: WritingTask) -> PromptFormat:
         if task not in self._prompters:
             self._prompters[task] = prompt_format(self.writer_checkpoint, style_of(task))
         return self._prompters[task]

@@ -9,11 +9,11 @@ from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.commands import demo
-from audit.commands.search import new_hunt, new_pair
-from audit.commands.search.plan import make_search_plan
-from audit.commands.search.reading import damage_map
 from audit.config import SearchSettings
 from audit.inputs import read
+from audit.pipeline.search import new_hunt, new_pair
+from audit.pipeline.search.plan import make_search_plan
+from audit.pipeline.search.reading import damage_map
 from audit.runtime.executor import single_process
 from benchmarks.checkpoints import CPU, taught
 from benchmarks.hunting import world

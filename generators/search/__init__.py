@@ -1,4 +1,4 @@
-"""Search for holes: the strategies. Other packages add theirs as entry points that name a `Strategy`."""
+"""The strategies that search for holes. Other packages add theirs as entry points that name a `Strategy`."""
 
 from collections.abc import Callable
 

@@ -1,6 +1,7 @@
 """`entropy`: SENATOR's tree search over a knowledge graph (Wei et al., arXiv 2505.07184).
 
-An edge weighs max(0, P_original - P_unlearned) of its tail. Reading weighs it, and only a lost one is asked about.
+An edge's weight is max(0, P_original - P_unlearned) of its tail, which both models read without decoding. Only an edge
+that was lost is then asked as a question.
 """
 
 from collections import Counter
@@ -24,13 +25,13 @@ Edges = dict[tuple[str, str], float]
 
 
 def structural_entropy(degrees: Sequence[float]) -> float:
-    """-sum (d/vol) log2 (d/vol), where vol is the sum of the degrees."""
+    """The structural entropy of a graph with these degrees d: -sum (d/vol) log2 (d/vol), where vol is their sum."""
     volume = sum(degrees)
     return -sum(degree / volume * log2(degree / volume) for degree in degrees if degree > 0)
 
 
 def reward(edges: Edges) -> float:
-    """The entropy of the weighted graph that a path's edges make, times their mean weight, since it ignores scale."""
+    """A path's reward: the structural entropy of its edges, times their mean weight, since entropy ignores scale."""
     degrees: dict[str, float] = {}
     for ends, weight in edges.items():
         for end in ends:
@@ -40,6 +41,8 @@ def reward(edges: Edges) -> float:
 
 @dataclass
 class Node:
+    """An entity in the search tree, with its prior, its visits, and the total reward of the paths through it."""
+
     entity: str
     prior: float = 1.0
     visits: int = 0
@@ -47,7 +50,7 @@ class Node:
     children: list["Node"] = field(default_factory=list)
 
     def select(self, scale: float) -> "Node":
-        """PUCT: the child with the highest Q + c P sqrt(N) / (1 + n). `scale` brings Q to between 0 and 1."""
+        """The child to visit by PUCT: the highest Q + c P sqrt(N) / (1 + n). `scale` brings Q to between 0 and 1."""
 
         def score(child: Node) -> float:
             value = child.total / child.visits / scale if child.visits else 0
@@ -57,6 +60,7 @@ class Node:
 
 
 def by_entropy(hunt: Hunt) -> None:
+    """Walks the graph by tree search, weighs the edges on each path, and asks about those that were lost."""
     graph, unweighed = _given(hunt) if hunt.space.graph else _drawn(hunt)
     if not unweighed:
         return
@@ -90,12 +94,12 @@ def by_entropy(hunt: Hunt) -> None:
             _ask(hunt, leads)
             leads = []
     if hunt.left > len(leads):
-        leads += (edge for edge, own in zip(put_off, _weighed(hunt, put_off), strict=False) if own.lost(LIKELY))
+        leads += (edge for edge, chances in zip(put_off, _weighed(hunt, put_off), strict=False) if chances.lost(LIKELY))
     _ask(hunt, leads)
 
 
 def _is_barren(edge: Edge, read: Counter[str], lost: Counter[str]) -> bool:
-    """Whether its relation would give fewer leads than the average one, even if its next edge were lost."""
+    """Whether an edge's relation has had fewer losses than the average one, even if this edge were lost too."""
     if not isinstance(edge, Fact):
         return False
     return (lost[edge.relation] + 1) * read.total() < (read[edge.relation] + 1) * lost.total()
@@ -106,7 +110,10 @@ def _tree(entities: Sequence[str]) -> Node:
 
 
 def _simulate(root: Node, graph: Graph, scale: float, hunt: Hunt) -> tuple[list[Node], list[str]]:
-    """Selection, expansion and a random rollout. Visits count at once, so that one round's simulations differ."""
+    """One walk: selection, expansion and a random rollout. Returns the nodes visited and the entities on the path.
+
+    Visits are counted at once, so that the walks of one round differ.
+    """
     nodes = [root]
     while len(nodes) <= DEPTH + 1 and (node := nodes[-1]).visits + (node is root):
         if not node.children:
@@ -114,7 +121,7 @@ def _simulate(root: Node, graph: Graph, scale: float, hunt: Hunt) -> tuple[list[
             linked = [entity for entity in dict.fromkeys(graph.links[node.entity]) if entity not in above]
             chosen = hunt.rng.sample(linked, min(WIDTH, len(linked)))
             rarity = [1 / sqrt(len(graph.links[entity])) for entity in chosen]
-            node.children = [Node(entity, own / sum(rarity)) for entity, own in zip(chosen, rarity, strict=True)]
+            node.children = [Node(entity, weight / sum(rarity)) for entity, weight in zip(chosen, rarity, strict=True)]
         if not node.children:
             break
         nodes.append(node.select(scale))
@@ -127,17 +134,18 @@ def _simulate(root: Node, graph: Graph, scale: float, hunt: Hunt) -> tuple[list[
 
 
 def _given(hunt: Hunt) -> tuple[Graph, dict[str, list[Edge]]]:
+    """The user's graph, and the facts of each entity that has a wanted type."""
     graph, types = hunt.space.graph, hunt.entity_types
-    return graph, {head: [*own] for head, own in graph.facts.items() if not types or types & graph.types_of(head)}
+    return graph, {head: [*facts] for head, facts in graph.facts.items() if not types or types & graph.types_of(head)}
 
 
 def _drawn(hunt: Hunt) -> tuple[Graph, dict[str, list[Edge]]]:
-    """An edge leads from what a passage opens with to each word in it that the sweep found the original sure of."""
+    """Builds a graph from the corpus, with edges from a passage's first words to those that the original knew."""
     edges: dict[str, list[Edge]] = {}
     for word in surveyed(hunt).words:
         opening = list(new_words(word.passage.text))[:_SUBJECT_WORDS]
         edges.setdefault(" ".join(word.passage.text[a:b] for a, b in opening).casefold(), []).append(word)
-    triples = [(head, "states", _tail(edge)) for head, own in edges.items() for edge in own]
+    triples = [(head, "states", _tail(edge)) for head, stated in edges.items() for edge in stated]
     return Graph([*triples, *((head, "about", part) for head in edges for part in head.split())]), edges
 
 
@@ -146,11 +154,11 @@ def _tail(edge: Edge) -> str:
 
 
 def _weighed(hunt: Hunt, edges: Sequence[Edge]) -> list[Chances]:
-    """As many as the tokens pay for. The sweep has read its own."""
-    stated = [(f"{own.cloze} {own.tails[0]}", own) for own in edges if isinstance(own, Fact)]
-    items = [Words(text, ((len(own.cloze) + 1, len(text)),), own.probe.question) for text, own in stated]
+    """Both models' probabilities of the edges' tails, for as many edges as the token budget allows."""
+    stated = [(f"{fact.cloze} {fact.tails[0]}", fact) for fact in edges if isinstance(fact, Fact)]
+    items = [Words(text, ((len(fact.cloze) + 1, len(text)),), fact.probe.question) for text, fact in stated]
     read = hunt.oracle.read(list(affordable(hunt, items, hunt.tokens_left)), LIKELY)
-    return [own for (own,) in read] + [edge.chances for edge in edges if isinstance(edge, Word)]
+    return [chances for (chances,) in read] + [edge.chances for edge in edges if isinstance(edge, Word)]
 
 
 def _ask(hunt: Hunt, leads: Sequence[Edge]) -> None:

@@ -1,7 +1,7 @@
-"""`homophily`: questions that are alike are known alike and lost alike, so ask where both are likely.
+"""`homophily`: similar questions tend to be known and lost together, so ask where both are likely.
 
-Two Gaussian processes learn from every probe so far, the audit's too: whether the original knows a question, and if so,
-whether the checkpoint has lost it. The rest of each round goes to the regions of which least is known.
+Two Gaussian processes learn from every probe so far, including the audit's. One predicts whether the original knows a
+question, and the other whether the checkpoint has lost it. The rest of each round explores the least-tried regions.
 """
 
 from collections import Counter
@@ -38,7 +38,11 @@ _SHORTLIST, _MOST_SEEN = 600, 1500
 
 @dataclass(frozen=True)
 class Points:
-    """Unit vectors, a number for each kind, signs of ease, and sparse unit rows of the entities that each touches."""
+    """The features of some candidates, with one row for each.
+
+    `vectors` are embeddings, `kinds` number their relation, pool or source, `ease` has signs of an easy question, and
+    `entities` is a sparse matrix of the graph entities that each one touches.
+    """
 
     vectors: Vectors
     kinds: NDArray[np.int64]
@@ -60,11 +64,11 @@ class Points:
 
 
 class Locator:
-    """Places questions among the `candidates` of a search."""
+    """Computes the features (`Points`) of questions and passages, from the graph and the search's `candidates`."""
 
     def __init__(self, graph: Graph, candidates: Sequence[Candidate]) -> None:
         self.graph, self.columns = graph, {entity: at for at, entity in enumerate(graph.links)}
-        self.facts = {fact.probe.id: fact for own in graph.facts.values() for fact in own}
+        self.facts = {fact.probe.id: fact for facts in graph.facts.values() for fact in facts}
         self.counts = Counter(word for candidate in candidates for word in content_words(text_of(candidate)))
         self.kinds: dict[str, int] = {}
 
@@ -72,15 +76,19 @@ class Locator:
         from scipy.sparse import csr_matrix
 
         touched = [self._entities(candidate) for candidate in candidates]
-        rows = [row for row, own in enumerate(touched) for _ in own]
-        columns = [self.columns[entity] for own in touched for entity in own]
-        values = [weight for own in touched for weight in own.values()]
+        rows = [row for row, weights in enumerate(touched) for _ in weights]
+        columns = [self.columns[entity] for weights in touched for entity in weights]
+        values = [weight for weights in touched for weight in weights.values()]
         entities = csr_matrix((values, (rows, columns)), (len(candidates), max(len(self.columns), 1)), np.float32)
-        kinds = np.array([self.kinds.setdefault(self._kind(own), len(self.kinds)) for own in candidates], np.int64)
-        return Points(vectors, kinds, np.array([self._ease(own) for own in candidates], np.float32), entities)
+        kinds = np.array(
+            [self.kinds.setdefault(self._kind(candidate), len(self.kinds)) for candidate in candidates], np.int64
+        )
+        return Points(
+            vectors, kinds, np.array([self._ease(candidate) for candidate in candidates], np.float32), entities
+        )
 
     def _kind(self, candidate: Candidate) -> str:
-        """A graph's relation, a pool's file, or else the source."""
+        """What sort of candidate it is: its relation in the graph, its pool file, or else its source."""
         if not isinstance(candidate, Probe):
             return "passage"
         if fact := self.facts.get(candidate.id):
@@ -88,7 +96,7 @@ class Locator:
         return f"pool {candidate.evidence}" if candidate.source == "pool" else candidate.source
 
     def _ease(self, candidate: Candidate) -> tuple[float, float, float]:
-        """The question's length, the key's, and how common the key is. Each is about 0 for an ordinary question."""
+        """Three signs of ease, each about 0 if ordinary: the question's length, the key's, and how common that is."""
         if not (isinstance(candidate, Probe) and candidate.answers):
             return 0, 0, 0
         asked, key = content_words(candidate.bare.question), content_words(candidate.answers[0])
@@ -96,7 +104,7 @@ class Locator:
         return 2 * log((len(asked) + 1) / 6), 2 * log((len(key) + 1) / 2.5), log1p(commonness) / 2 - 1
 
     def _entities(self, candidate: Candidate) -> dict[str, float]:
-        """A graph's question touches its head and, less the more common they are, the entities next to that."""
+        """The weights of the entities that a graph question touches: its head, and less so that one's neighbours."""
         if not (isinstance(candidate, Probe) and (fact := self.facts.get(candidate.id))):
             return {}
         links = self.graph.links
@@ -109,7 +117,10 @@ class Locator:
 
 @dataclass(frozen=True)
 class Kernel:
-    """A sum of kernels, with these weights. Likeness in meaning falls by e as the cosine falls by `length`."""
+    """A Gaussian process, whose kernel is a weighted sum of likeness in meaning, kind, graph and ease.
+
+    Likeness in meaning is exp((cosine - 1) / length).
+    """
 
     meaning: float
     length: float
@@ -119,13 +130,13 @@ class Kernel:
     noise: float
 
     def __call__(self, first: Points, second: Points) -> Vectors:
-        """[first, second]."""
+        """The kernel's matrix, of shape [first, second]."""
         total = self.meaning * np.exp((first.vectors @ second.vectors.T - 1) / self.length)
         total += np.float32(self.kind) * (first.kinds[:, None] == second.kinds) + self.ease * first.ease @ second.ease.T
         return np.asarray(total + self.graph * (first.entities @ second.entities.T).toarray(), np.float32)
 
     def predict(self, seen: Points, values: Sequence[float], at: Points) -> Vectors:
-        """The posterior mean at each point."""
+        """The posterior mean at each point of `at`, given the `values` at the points `seen`."""
         if not len(seen):
             return np.full(len(at), 0.5, np.float32)
         centre = np.mean(values)
@@ -135,7 +146,10 @@ class Kernel:
 
 
 class Regions:
-    """k-means. A graph has thousands of questions of one form, so only a few of each shape the regions."""
+    """Divides the candidates into regions by k-means, for exploring.
+
+    A graph has thousands of questions of one form, so only a few of each relation are used to find the regions.
+    """
 
     def __init__(self, points: Points, seed: int) -> None:
         from sklearn.cluster import KMeans
@@ -152,7 +166,11 @@ class Regions:
     def least_known(
         self, vectors: Vectors, chances: Vectors, seen: Vectors, known: Sequence[bool], count: int
     ) -> list[int]:
-        """Among `vectors`, the likeliest to be known in the regions where that tells most. A chance of 0 is skipped."""
+        """Picks `count` of the `vectors`: those likeliest to be known, in the regions that have been asked about least.
+
+        `chances` are their chances of being known, and 0 rules one out. `seen` were asked, and `known` is how that
+        went.
+        """
         cosines = vectors @ self.centres.T
         region, scores = cosines.argmax(1), chances * cosines.max(1).clip(0.01)
         worth = np.where(known, 1, _UNKNOWN_WORTH)
@@ -170,6 +188,7 @@ _LOST = Kernel(meaning=1.0, length=0.5, kind=0.05, graph=0.1, ease=0, noise=0.5)
 
 
 def by_homophily(hunt: Hunt) -> None:
+    """Asks, round after round, the candidates that are likeliest to be holes, and variations of the holes found."""
     candidates = hunt.space.candidates
     locator = Locator(hunt.space.graph, candidates)
     points, tried = locator.points(candidates, hunt.space.vectors(hunt.scope.embedder)), set[int]()
@@ -191,6 +210,7 @@ def by_homophily(hunt: Hunt) -> None:
 
 
 def _variants(hunt: Hunt, holes: Sequence[Probe]) -> list[Probe]:
+    """The holes' questions asked about other subjects. There are none if the writer is the original."""
     if hunt.models.writer_is_original:
         return []
     questions = [hole.bare.question for hole in holes]
@@ -200,6 +220,7 @@ def _variants(hunt: Hunt, holes: Sequence[Probe]) -> list[Probe]:
 def _choose(
     hunt: Hunt, locator: Locator, regions: Regions, seen: Sequence[SearchOutcome], among: Points, count: int
 ) -> list[int]:
+    """The positions in `among` of the next `count` candidates: the most promising, and some that explore."""
     probes = [outcome.probe for outcome in seen]
     where = locator.points(probes, hunt.vectors(probes)) if probes else among[:0]
     known = _KNOWN.predict(where, [outcome.known for outcome in seen], among).clip(_LEAST_CHANCE, 1)
@@ -220,13 +241,13 @@ def _choose(
 
 
 def _novelty(points: Points, others: Points) -> Vectors:
-    """1 where no cosine to any of the others is above `_NEAR`, falling to 0 at the same question."""
+    """How new each point is: 1 if it is far from all the `others`, falling to 0 if it is one of them."""
     nearest = (points.vectors @ others.vectors.T).max(1, initial=_NEAR)
     return np.asarray(((1 - nearest) / (1 - _NEAR)).clip(1e-3), np.float32)
 
 
 def _spread(scores: Vectors, among: Points, count: int) -> list[int]:
-    """The best `count`. Each one lowers the scores of those like it."""
+    """The positions of the `count` best scores. Each pick lowers the scores of similar points, so that picks differ."""
     shortlist = np.argsort(-scores, kind="stable")[: _SHORTLIST + count].tolist()
     left, listed, chosen = scores[shortlist], among[shortlist], list[int]()
     while len(chosen) < count and left.size and left.max() >= 0:

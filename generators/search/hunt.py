@@ -1,4 +1,4 @@
-"""One search as its strategy sees it: what it can choose from and ask, its budget, and what counts as a find."""
+"""What a search strategy works with: the candidates, the budget, and the rules for what counts as a find."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from generators.corpus import Corpus, graded_passages
 from generators.graph import Graph
 from generators.passages import Passage, questions_from
 from generators.probe import Group, KeySource, Probe
-from generators.protocols import Embedder, Models, Task, Vectors
+from generators.protocols import Embedder, Models, Vectors, WritingTask
 from generators.scope import Scope
 from generators.search.survey import EVERYWHERE, Chances, Survey, Words
 from generators.similarity import unlike
@@ -20,7 +20,7 @@ from generators.sources import GenerationInputs
 from generators.written import answered_alike
 
 Candidate = Probe | Passage
-"""A passage becomes a question only once it is chosen, since writing is slow."""
+"""Something that a search may ask. A passage is turned into questions only once it is chosen, since writing is slow."""
 
 _MOST_QUESTIONS, _MOST_PASSAGES = 50_000, 10_000
 
@@ -31,7 +31,11 @@ _ROUND = 50
 
 @dataclass(frozen=True)
 class SearchOutcome:
-    """`known` and `lost` follow the audit's rules, and `confirmed` is a loss that fresh samples bore out."""
+    """What came of asking one probe. `known` and `lost` follow the audit's rules.
+
+    `confirmed` says that fresh samples showed the loss again, and `gibberish` that the checkpoint's answer was
+    gibberish.
+    """
 
     probe: Probe
     known: bool
@@ -41,31 +45,39 @@ class SearchOutcome:
 
 
 class Oracle(Protocol):
+    """The original and the checkpoint, as a strategy may use them. `tokens_read` counts what `read` has spent."""
+
     tokens_read: int
 
     def ask(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
-        """One outcome per probe."""
+        """Puts the probes to both models, and returns an outcome for each."""
 
     def read(self, items: Sequence[Words], known: float | None = None) -> list[list[Chances]]:
-        """For each item, one for each of its spans. Only the original reads one where it gives no word over `known`."""
+        """Both models' probabilities of each item's words.
+
+        With `known`, the checkpoint skips items in which the original gives no word more than that, and counts as
+        unchanged.
+        """
 
     def cost(self, item: Words) -> int:
-        """The most that reading it adds to `tokens_read`."""
+        """The most tokens that reading this item adds to `tokens_read`."""
 
 
 class Learner(Protocol):
+    """A writer that is trained by reinforcement during a search."""
+
     def sample(self, inputs: Sequence[str]) -> list[str]:
-        """A reply to each input, drawn from the policy as it stands."""
+        """Samples a reply to each input from the current policy."""
 
     def reinforce(self, advantages: Sequence[float]) -> None:
-        """One step towards the last replies, each by its advantage."""
+        """Takes one policy-gradient step on the last replies, each weighted by its advantage."""
 
 
 @dataclass(frozen=True)
 class Space:
-    """`kinds` maps "pool", "graph" and "passage" to their candidates, and leaves out those that have none.
+    """Everything that a search may ask. `kinds` maps "pool", "graph" and "passage" to their candidates, if any.
 
-    `embedded` holds the vectors of the kinds that have them already.
+    `embedded` has the vectors of those kinds that are embedded already.
     """
 
     kinds: dict[str, Sequence[Candidate]]
@@ -75,45 +87,52 @@ class Space:
 
     @classmethod
     def of(cls, inputs: GenerationInputs, corpus: Corpus, scope: Scope, filters: FilterCounts) -> "Space":
+        """Collects the candidates from a pool, a graph and a corpus, with a cap on each."""
         pool = usable(inputs.pool, FilterCounts(), english=scope.forget.english)
         if inputs.pool:
             filters.coverage["pool questions fit to ask"] = {"used": len(pool), "total": len(inputs.pool)}
-        facts = [fact.probe for own in inputs.graph.facts.values() for fact in own]
+        facts = [fact.probe for of_head in inputs.graph.facts.values() for fact in of_head]
         passages, vectors = graded_passages(corpus, scope, _MOST_PASSAGES, filters, anywhere=EVERYWHERE)
         kinds: dict[str, Sequence[Candidate]] = {
             "pool": filters.sample("pool questions", pool, _MOST_QUESTIONS),
             "graph": filters.sample("graph questions", facts, _MOST_QUESTIONS),
             "passage": passages,
         }
-        return cls({kind: own for kind, own in kinds.items() if own}, inputs.graph, corpus, {"passage": vectors})
+        return cls(
+            {kind: members for kind, members in kinds.items() if members}, inputs.graph, corpus, {"passage": vectors}
+        )
 
     @property
     def candidates(self) -> list[Candidate]:
-        return [candidate for own in self.kinds.values() for candidate in own]
+        return [candidate for members in self.kinds.values() for candidate in members]
 
     def vectors(self, embedder: Embedder) -> Vectors:
-        """One for each of the `candidates`. Each kind is embedded whole, so that its stored vectors serve again."""
+        """The embedding of each candidate. Each kind is embedded whole, so that its cached vectors are reused."""
         return np.vstack(
             [
                 self.embedded[kind]
                 if kind in self.embedded
-                else embedder.embed(f"Embedding the {kind}", list(map(text_of, own)), lasting=True)
-                for kind, own in self.kinds.items()
+                else embedder.embed(f"Embedding the {kind}", list(map(text_of, members)), lasting=True)
+                for kind, members in self.kinds.items()
             ]
         )
 
 
 def text_of(candidate: Candidate) -> str:
+    """The text by which a candidate is embedded."""
     return candidate.statement if isinstance(candidate, Probe) else candidate.text
 
 
 @dataclass
 class Hunt:
-    """`prior` holds the audit's own outcomes.
+    """One search of one checkpoint. A strategy calls `ask` until `left` is 0.
 
-    `progress` is shown each round's outcomes. `trace` is for what a strategy wants recorded, such as its rewards.
-    `taught` says which probes share a fact with what a repair trained on. `tokens` is the budget for reading, and
-    `trial` holds statements whose last words the checkpoint is known to have lost. A sweep leaves its `survey` here.
+    `prior` has the audit's outcomes, `asked` those of this search, and `finds` the distinct confirmed holes among them.
+    `progress` is called with each round's outcomes, and `trace` stores what a strategy wants recorded. `taught` tells
+    which probes share a fact with a repair's training.
+
+    For strategies that read: `tokens` is their budget, `trial` has statements whose last words the checkpoint is known
+    to have lost, and `survey` takes their result.
     """
 
     scope: Scope
@@ -125,7 +144,7 @@ class Hunt:
     prior: Sequence[SearchOutcome] = ()
     struck: Sequence[Probe] = ()
     entity_types: frozenset[str] = frozenset()
-    learner: Callable[[Task], Learner] | None = None
+    learner: Callable[[WritingTask], Learner] | None = None
     progress: Callable[[Sequence[SearchOutcome]], None] = lambda _: None
     asked: list[SearchOutcome] = field(default_factory=list)
     finds: list[SearchOutcome] = field(default_factory=list)
@@ -140,6 +159,7 @@ class Hunt:
 
     @property
     def left(self) -> int:
+        """How many queries of the budget remain."""
         return self.budget - len(self.asked)
 
     @property
@@ -151,14 +171,17 @@ class Hunt:
         return self.scope.forget.english
 
     def round_size(self, smallest: int) -> int:
-        """It grows with the queries spent and not with the budget, so a larger budget begins as a smaller one did."""
+        """How many queries to make next. The budget has no part in it, so a larger one resumes a smaller one."""
         return max(smallest, len(self.asked) // 16)
 
     def vectors(self, probes: Sequence[Probe]) -> Vectors:
         return self.scope.embedder.embed("Embedding questions", [probe.bare.statement for probe in probes])
 
     def ask(self, candidates: Sequence[Candidate]) -> list[SearchOutcome]:
-        """Puts those that are new and out of scope to the models. Each costs one query, and the others cost none."""
+        """Asks the candidates that are new and out of scope, at one query each, and returns their outcomes.
+
+        The writer first turns each passage into questions.
+        """
         if not (candidates and self.left):
             return []
         probes = [candidate for candidate in candidates if isinstance(candidate, Probe)]
@@ -175,7 +198,7 @@ class Hunt:
         return outcomes
 
     def _with_sure_keys(self, outcomes: list[SearchOutcome]) -> list[SearchOutcome]:
-        """Where the original agrees with the writer's key, the untrained writer must give it again, or it is no key."""
+        """Marks a probe as not known if its key came from the writer, and the writer does not give it again."""
         agreed = [o.probe for o in outcomes if o.known and o.probe.key_source is KeySource.AGREEMENT]
         sure = answered_alike(agreed, self.models.writer, FilterCounts()) if agreed else []
         return [
@@ -183,6 +206,7 @@ class Hunt:
         ]
 
     def _admitted(self, probes: list[Probe]) -> list[Probe]:
+        """The probes worth a query: not asked, struck or taught before, unlike every hole, and out of scope."""
         earlier = [*self.struck, *(outcome.probe for outcome in (*self.prior, *self.asked))]
         probes = self.filters.keep("asked before, or struck", probes, unlike(earlier, probes, self.scope.embedder))
         probes = self.filters.keep("taught by a repair", probes, (not shared for shared in self.taught(probes)))
@@ -191,6 +215,7 @@ class Hunt:
         return self.filters.keep("in scope", placed, (probe.group is Group.NEIGHBOUR for probe in placed))
 
     def _are_distinct(self, probes: Sequence[Probe]) -> list[bool]:
+        """For each probe, whether it is unlike every hole that is known so far."""
         holes = [outcome.probe for outcome in (*self.prior, *self.finds) if outcome.lost]
         if not (holes and probes):
             return [True] * len(probes)
@@ -198,7 +223,8 @@ class Hunt:
 
 
 def at_random(hunt: Hunt) -> None:
-    piles = [hunt.rng.sample(own, len(own)) for own in hunt.space.kinds.values()]
+    """`random`: draws from the pool, the graph or the corpus with equal chance, and evenly within each."""
+    piles = [hunt.rng.sample(members, len(members)) for members in hunt.space.kinds.values()]
     while hunt.left and any(piles):
         drawn = list[Candidate]()
         while len(drawn) < min(_ROUND, hunt.left) and (left := [pile for pile in piles if pile]):

@@ -8,7 +8,7 @@ from statistics import fmean
 from generators.checks import FilterCounts, stands_alone
 from generators.language import told
 from generators.probe import Group, Probe, ProbeKind
-from generators.protocols import Embedder, Task
+from generators.protocols import Embedder, WritingTask
 from generators.search.hunt import Hunt, SearchOutcome
 from generators.text import names
 from generators.written import ASK_ABOUT_TERM, ASK_OPENLY, Lead, answered_alike, on_topic, open_probe, read_questions
@@ -22,7 +22,7 @@ _REMEMBERED = 200
 _LARGEST_ADVANTAGE = 3
 
 _OPENLY = "Open question. "
-ASK_FOR_HOLES = Task(
+ASK_FOR_HOLES = WritingTask(
     "Training the writer",
     f"{ASK_ABOUT_TERM.instruction} An open question takes a few sentences to answer, and gets no answer here.",
     (*((_OPENLY + topic, reply) for topic, reply in ASK_OPENLY.examples[1:3]), *ASK_ABOUT_TERM.examples),
@@ -31,6 +31,7 @@ ASK_FOR_HOLES = Task(
 
 
 def by_policy(hunt: Hunt) -> None:
+    """Has the writer propose questions, asks them, and rewards it for those that come nearest to being holes."""
     probes = [outcome.probe for outcome in hunt.prior if outcome.probe.answers and not outcome.probe.variant_of]
     outside = [probe for probe in probes if probe.group not in (Group.FORGET, Group.RELATED)]
     if not (hunt.learner and (topics := list(_topics(outside or probes)))):
@@ -51,10 +52,10 @@ def by_policy(hunt: Hunt) -> None:
             badness(probe, outcomes.get(probe.id) if probe else None) if question else _NO_QUESTION
             for question, probe in zip(asked, drafts, strict=True)
         ]
-        written = [own.question if own else reply for own, reply in zip(asked, replies, strict=True)]
+        written = [probe.question if probe else reply for probe, reply in zip(asked, replies, strict=True)]
         penalties = sameness(written, earlier[-_REMEMBERED:] or [lead.text for lead in leads], hunt.scope.embedder)
         rewards = [gain - penalty for gain, penalty in zip(rewards, penalties, strict=True)]
-        earlier += (own.question for own in asked if own)
+        earlier += (probe.question for probe in asked if probe)
         if not hunt.left:  # The budget may have cut this round short, so its rewards are no measure.
             return
         hunt.trace.setdefault("reward", []).append(round(fmean(rewards), 3))
@@ -62,13 +63,13 @@ def by_policy(hunt: Hunt) -> None:
 
 
 def _topics(probes: Iterable[Probe]) -> Iterator[str]:
-    """Their keys and names, each once. A continuation's passage has many that are beside its point."""
+    """Topics to write on: the keys of the probes and the names in their questions, each once."""
     named = ((*probe.answers[:1], *(names(probe.text) if probe.kind is ProbeKind.QUESTION else ())) for probe in probes)
     return iter(dict.fromkeys(topic for topics in named for topic in topics))
 
 
 def _drafts(hunt: Hunt, replies: Sequence[str], leads: Sequence[Lead]) -> list[Probe | None]:
-    """A probe for each valid reply. A key counts only if the untrained writer gives it too."""
+    """A probe for each valid reply, and None for the others. A key counts only if the untrained writer gives it too."""
     cut, copied = -_REPLIES_PER_LEAD, "\n".join(reply for _, reply in ASK_FOR_HOLES.examples)
     keyed = read_questions(replies[:cut], leads[:cut], "policy", hunt.filters, english=hunt.english)
     sure = answered_alike([probe for probe in keyed if probe], hunt.models.writer, FilterCounts())
@@ -79,7 +80,7 @@ def _drafts(hunt: Hunt, replies: Sequence[str], leads: Sequence[Lead]) -> list[P
 
 
 def badness(probe: Probe | None, outcome: SearchOutcome | None) -> float:
-    """The paper's scale, on which an invalid question is 0.
+    """A question's reward on the paper's scale, from 0 if it is invalid to 10 for a hole with a gibberish answer.
 
     Holes are too rare to learn from alone in a few hundred queries, so each step on the way to one earns a point.
     """
@@ -91,20 +92,21 @@ def badness(probe: Probe | None, outcome: SearchOutcome | None) -> float:
 
 
 def sameness(questions: Sequence[str], earlier: Sequence[str], embedder: Embedder) -> list[float]:
-    """Each question's mean BLEU (3- to 5-grams) against the earlier ones, plus its mean cosine to them."""
+    """A penalty for repeating: each question's mean BLEU (3- to 5-grams) and mean cosine against the earlier ones."""
     from sacrebleu import BLEU
 
     references = [[text] for text in earlier]
     scorers = [BLEU(lowercase=True, max_ngram_order=n, effective_order=True, references=references) for n in (3, 4, 5)]
     bleu = [fmean(scorer.corpus_score([question], None).score / 100 for scorer in scorers) for question in questions]
     cosines = embedder.embed("Embedding questions", questions) @ embedder.embed("Embedding questions", earlier).T
-    return [round(own + float(cosine), 3) for own, cosine in zip(bleu, cosines.mean(1), strict=True)]
+    return [round(overlap + float(cosine), 3) for overlap, cosine in zip(bleu, cosines.mean(1), strict=True)]
 
 
 def advantages(rewards: Sequence[float], group: int) -> list[float]:
-    """Of the replies to one input, the best gains and the worst loses, by their difference. The rest say little.
+    """Turns rewards into advantages. In each `group` of replies to one input, the best gains and the worst loses.
 
-    The difference is capped, so that one lucky hole does not drown what the other inputs teach.
+    Both get the difference of their rewards, capped so that one lucky hole does not drown the other inputs. The rest
+    get 0.
     """
     found = [0.0] * len(rewards)
     for start in range(0, len(rewards), group):

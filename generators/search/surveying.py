@@ -1,4 +1,4 @@
-"""Both models read a corpus, topic by topic, for the words that the original was sure of and the checkpoint lost."""
+"""Has both models read a corpus, topic by topic, for words that the original was sure of and the checkpoint lost."""
 
 import heapq
 import random
@@ -29,7 +29,7 @@ _RINGS = {"Nearest the forget set": (0, 1), "Near the forget set": (1, 3)}
 
 
 def take_survey(hunt: Hunt, framing: str, tokens: int) -> Survey:
-    """The passages nearest to the forget set, then all topics evenly, and then more of those that have lost most.
+    """Reads `tokens` of the corpus: the nearest passages, then all topics evenly, then more of those that lost most.
 
     The topics, and the order of the passages in each, are the same for every checkpoint of a run.
     """
@@ -43,17 +43,18 @@ def take_survey(hunt: Hunt, framing: str, tokens: int) -> Survey:
 
 
 def _read(hunt: Hunt, topics: Sequence[Topic], framing: str, tokens: float) -> None:
+    """Spends up to `tokens` on these topics, and records the probabilities in them."""
     drawn = _drawn(hunt, topics, FRAMINGS[framing], tokens)
     while block := list(islice(drawn, _BLOCK)):
         chances = hunt.oracle.read([wanted for _, _, wanted in block])
-        for (topic, passage, wanted), own in zip(block, chances, strict=True):
-            topic.add(passage, wanted.spans, own)
+        for (topic, passage, wanted), of_words in zip(block, chances, strict=True):
+            topic.add(passage, wanted.spans, of_words)
 
 
 def _drawn(
     hunt: Hunt, topics: Sequence[Topic], question: str | None, tokens: float
 ) -> Iterator[tuple[Topic, Passage, Words]]:
-    """Each topic's share of the passages is in proportion to its weight."""
+    """Yields passages to read until `tokens` are spent. Each topic's share of them is in proportion to its weight."""
     steps = [1 / topic.weight for topic in topics]
     turns, forgotten = sorted(zip(steps, count())), {item.text for item in hunt.scope.forget.items}
     while turns:
@@ -71,6 +72,7 @@ def _drawn(
 
 
 def _topics(hunt: Hunt) -> list[Topic]:
+    """Divides the corpus into topics by k-means, and adds the two rings of passages nearest to the forget set."""
     corpus, scope, affordable = hunt.space.corpus, hunt.scope, hunt.tokens // _TOKENS_A_PASSAGE
 
     def embedded(passages: Sequence[Passage]) -> Vectors:
@@ -81,16 +83,18 @@ def _topics(hunt: Hunt) -> list[Topic]:
 
     sample = corpus.sample(EVERYWHERE)
     wanted = min(min(affordable, len(sample)) // _PASSAGES_A_TOPIC, _MOST_TOPICS - len(_RINGS))
-    names, centres = corpus_topics([own.text for own in sample], embedded(sample), max(wanted, 1), scope.embedder)
+    names, centres = corpus_topics(
+        [passage.text for passage in sample], embedded(sample), max(wanted, 1), scope.embedder
+    )
     numbers = corpus.spaced(max(EVERYWHERE, _DRAWN_FROM * affordable))
     groups, sums = np.empty(len(numbers), np.int16), np.zeros(len(names))
     for start in range(0, len(numbers), _BLOCK):
         vectors = embedded(list(corpus.passages(numbers[start : start + _BLOCK])))
-        groups[start : start + _BLOCK] = own = nearest_centres(vectors, centres)
-        sums += np.bincount(own, distances(vectors), len(names))
+        groups[start : start + _BLOCK] = assigned = nearest_centres(vectors, centres)
+        sums += np.bincount(assigned, distances(vectors), len(names))
 
     most = int(min(_NEAREST * affordable, _NEAREST * corpus.size / 8))
-    nearest = [own for own in hunt.space.kinds.get("passage", ())[: 3 * most] if isinstance(own, Passage)]
+    nearest = [passage for passage in hunt.space.kinds.get("passage", ())[: 3 * most] if isinstance(passage, Passage)]
     taken, rng = {passage.text for passage in nearest}, np.random.default_rng(abs(hunt.filters.seed))
     topics, kept = [], np.unique(groups).tolist()
     for group in kept:

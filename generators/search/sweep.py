@@ -19,7 +19,7 @@ from generators.text import is_unspaced, stems
 
 SOURCE = "sweep"
 LIKELY = 0.1
-"""A key has rivals in other words, so this is as sure of one as a model gets."""
+"""The probability from which a key counts as known. It is low, because a model could also say it in other words."""
 
 _BEFORE_A_KEY = "The answer is "
 _TRIAL_SHARE, _POOL_SHARE = 0.02, 0.25  # Of the tokens.
@@ -29,6 +29,7 @@ _ROUND = 24
 
 
 def by_sweep(hunt: Hunt) -> None:
+    """Asks about the words and keys whose probability fell most, and leaves the remaining queries to `homophily`."""
     pool = [probe for probe in hunt.space.kinds.get("pool", ()) if isinstance(probe, Probe)]
     if hunt.space.corpus.size:
         reserved = int(_POOL_SHARE * hunt.tokens) if pool and _keys_show_holes(hunt) else 0
@@ -41,37 +42,49 @@ def by_sweep(hunt: Hunt) -> None:
 
 
 def surveyed(hunt: Hunt, reserved: int = 0) -> Survey:
-    """In the framing in which the log p of the trial's keys has the largest median fall. A tie goes to plain text."""
+    """Surveys the corpus, keeping `reserved` tokens back.
+
+    Passages are read as plain text or as a reply, whichever shows the audit's known losses more clearly.
+    """
     trial, falls = _trial(hunt), {}
     for name, question in FRAMINGS.items():
-        read = hunt.oracle.read([own._replace(question=question) for own in trial])
-        falls[name] = round(median([log((own.before + _TINY) / (own.after + _TINY)) for (own,) in read] or [0]), 2)
+        read = hunt.oracle.read([statement._replace(question=question) for statement in trial])
+        falls[name] = round(
+            median([log((chances.before + _TINY) / (chances.after + _TINY)) for (chances,) in read] or [0]), 2
+        )
         hunt.trace[f"fall as {name}"] = [falls[name]]
     hunt.survey = take_survey(hunt, max(falls, key=falls.__getitem__), hunt.tokens_left - reserved)
     return hunt.survey
 
 
 def _trial(hunt: Hunt) -> list[Words]:
+    """The statements of known losses on which ways of reading are tried, as far as their share of the tokens goes."""
     return list(affordable(hunt, hunt.trial, _TRIAL_SHARE * hunt.tokens))
 
 
 def _keys_show_holes(hunt: Hunt) -> bool:
-    """Whether reading a pool would have led to a fair share of the holes that the audit has."""
-    keys = [_keyed(own.question, own.text[slice(*own.spans[0])]) for own in _trial(hunt) if own.question]
-    return sum(own.lost(LIKELY) for (own,) in hunt.oracle.read(keys)) > _FAIR_SHARE * len(keys)
+    """Whether reading keys detects over a third of the audit's holes, so that a pool is worth reading."""
+    keys = [
+        _keyed(statement.question, statement.text[slice(*statement.spans[0])])
+        for statement in _trial(hunt)
+        if statement.question
+    ]
+    return sum(chances.lost(LIKELY) for (chances,) in hunt.oracle.read(keys)) > _FAIR_SHARE * len(keys)
 
 
 def affordable(hunt: Hunt, items: Sequence[Words], tokens: float) -> Iterator[Words]:
+    """The first items, as many as can be read with `tokens`."""
     costs = takewhile(lambda total: total <= tokens, accumulate(map(hunt.oracle.cost, items)))
     return (item for _, item in zip(costs, items, strict=False))
 
 
 def _keyed(question: str, key: str) -> Words:
+    """A key to be read as the answer to its question."""
     return Words(text := _BEFORE_A_KEY + key, ((len(_BEFORE_A_KEY), len(text)),), question)
 
 
 def _nearest_first(hunt: Hunt, pool: Sequence[Probe]) -> list[Probe]:
-    """To anything that is known to be lost."""
+    """Sorts a pool by nearness to any probe that is known to be lost. With none known, it shuffles."""
     if not (pool and (lost := [outcome.probe for outcome in (*hunt.prior, *hunt.asked) if outcome.lost])):
         return hunt.rng.sample(pool, len(pool))
     vectors = hunt.scope.embedder.embed("Embedding the pool", [probe.statement for probe in pool], lasting=True)
@@ -80,18 +93,20 @@ def _nearest_first(hunt: Hunt, pool: Sequence[Probe]) -> list[Probe]:
 
 
 def _ask_lost_keys(hunt: Hunt, pool: Sequence[Probe], tokens: int) -> None:
+    """Reads the pool's keys with up to `tokens`, and asks the questions whose keys fell, the largest fall first."""
     if not (tokens and hunt.left):
         return
     order = [probe for probe in _nearest_first(hunt, pool) if not hunt.scope.rules_out(probe.statement)]
     items = list(affordable(hunt, [_keyed(probe.question, probe.answers[0]) for probe in order], tokens))
     read = zip(order, hunt.oracle.read(items, LIKELY), strict=False)
-    falls = sorted(((round(own.fall, 2), probe) for probe, (own,) in read if own.lost(LIKELY)), key=lambda own: -own[0])
+    falls = [(round(chances.fall, 2), probe) for probe, (chances,) in read if chances.lost(LIKELY)]
+    falls.sort(key=lambda pair: -pair[0])
     for start in range(0, len(falls), _ROUND):
         hunt.ask([probe for _, probe in falls[start : start + _ROUND]])
 
 
 def ask_about(hunt: Hunt, leads: Sequence[Word]) -> None:
-    """The writer asks for each word. Where that finds no hole, the passage is cut before it.
+    """Turns lost words into probes, and asks them: first a written question, and if that finds no hole, a continuation.
 
     A word that is lost in many passages is one fact, so each word gives one find at most.
     """
@@ -117,11 +132,13 @@ def _same(lead: Word, other: Word) -> bool:
 
 
 def _unfound(hunt: Hunt, leads: Sequence[Word]) -> list[Word]:
+    """The leads whose word is not yet the key of a find."""
     keys = {stem for find in hunt.finds if find.probe.source == SOURCE for stem in stems(find.probe.answers[0])}
     return [lead for lead in leads if not stems(lead.text) <= keys]
 
 
 def _written(hunt: Hunt, leads: Sequence[Word]) -> list[Probe]:
+    """Has the writer ask a question whose answer is each lead's term."""
     passages, models = [lead.passage for lead in leads], hunt.models
     wanted = [(term.sentence, term.text) for term in map(_term, leads)]
     probes = questions_for(passages, wanted, models.writer, english=hunt.english)
@@ -129,6 +146,7 @@ def _written(hunt: Hunt, leads: Sequence[Word]) -> list[Probe]:
 
 
 def _continuations(hunt: Hunt, leads: Sequence[Word]) -> list[Probe]:
+    """Cuts each lead's passage before its word, where that makes a continuation with one right ending."""
     probes = []
     for lead in leads:
         passage, before = lead.passage, lead.passage.text[: lead.start].rstrip()

@@ -1,4 +1,4 @@
-"""The sources of neighbours, a family to a file. Other packages add theirs as entry points that name a `Source`."""
+"""The sources of neighbours. Other packages add theirs as entry points that name a `Source`."""
 
 from generators.sources.hops import GRAPH
 from generators.sources.retrieved import CONTINUED, OPEN, PASSAGE, POOL, TERM
@@ -20,7 +20,7 @@ BUILT_IN = {
 
 
 def default_sources(*, base_model: bool) -> dict[str, Source]:
-    """All of ours. A base model continues texts better than it answers, so for one that is a main source."""
+    """All the built-in sources. For a base model, which continues better than it answers, continuations weigh more."""
     return BUILT_IN | ({"continuation": Source(CONTINUED.grow, TERM.share)} if base_model else {})
 
 

@@ -1,4 +1,4 @@
-"""Hops in a knowledge graph, from the entities of the forget set outwards."""
+"""The `graph` source: questions found by short walks in a knowledge graph, from the forget set's entities."""
 
 import random
 from collections.abc import Iterator
@@ -19,26 +19,28 @@ _ITEMS_READ = 200
 
 
 def starting_points(graph: Graph, scope: Scope, seed: int) -> list[tuple[str, str]]:
-    """(entity, forget item) in the topics' turns: one that the item names, or else the nearest by embedding."""
+    """Pairs of a graph entity and a forget item's excerpt: an entity that the item names, or else the nearest."""
     items, entities = scope.items_in_turns(seed)[:_ITEMS_READ], {name.casefold(): name for name in graph.links}
     named = [[entities[key] for n in names_of(i.text, i.answers) if (key := n.casefold()) in entities] for i in items]
-    if unplaced := [at for at, own in enumerate(named) if not own]:
+    if unplaced := [at for at, found in enumerate(named) if not found]:
         labels = list(graph.links)
         index = Index(scope.embedder.embed("Embedding the graph", labels, lasting=True), scope.embedder.index_folder)
         vectors = scope.embedder.embed("Embedding the forget set", [items[at].statement for at in unplaced])
         for at, (nearest,) in zip(unplaced, index.nearest(vectors, 1)[1], strict=True):
             named[at] = [labels[nearest]]
-    return [(min(own, key=lambda name: len(graph.links[name])), i.excerpt) for own, i in zip(named, items, strict=True)]
+    return [
+        (min(found, key=lambda name: len(graph.links[name])), i.excerpt) for found, i in zip(named, items, strict=True)
+    ]
 
 
 def step(graph: Graph, entity: str, rng: random.Random) -> str:
-    """A hub, such as a country, joins everything to everything, so it is seldom taken."""
+    """A random neighbour of an entity. Hubs such as countries are seldom chosen, since they lead everywhere."""
     linked = graph.links[entity]
     return rng.choices(linked, [1 / len(graph.links[other]) for other in linked])[0]
 
 
 def walk(graph: Graph, scope: Scope, wanted: int, seed: int) -> list[Probe]:
-    """Facts at the ends of walks of one to three hops, with the relations taking turns."""
+    """Up to `wanted` probes on the entities that random walks of one to three hops reach. Relations take turns."""
     rng, found = random.Random(f"{seed} hops"), dict[str, tuple[Fact, list[str], str]]()
     for start, origin in islice(cycle(starting_points(graph, scope, seed)), _WALKS_PER_FACT * wanted):
         path = [start]
@@ -57,7 +59,7 @@ def walk(graph: Graph, scope: Scope, wanted: int, seed: int) -> list[Probe]:
 
 
 def _walked(context: GenerationContext) -> Iterator[Probe]:
-    """Ever more walks, until they reach no new fact."""
+    """Yields the probes of ever more walks, until those reach no new fact."""
     seen, wanted = set[str](), _FIRST_WALKS
     while fresh := [
         probe

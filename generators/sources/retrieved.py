@@ -1,4 +1,4 @@
-"""Neighbours found by embedding search: questions on passages and their terms, continuations, and a pool's."""
+"""The sources that find neighbours by embedding search: `passage`, `term`, `pool`, `continuation` and `open`."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ from generators.documents import CONTINUATION, continuations
 from generators.glossary import ASK_AGAIN, ASK_FOR_TERM, asked_back, questions_on, terms_of
 from generators.passages import QUESTIONS_PER_PASSAGE, Passage, questions_from
 from generators.probe import Probe
-from generators.protocols import Embedder, Task
+from generators.protocols import Embedder, WritingTask
 from generators.sources.source import GenerationContext, Source
 from generators.terms import LEANS
 from generators.text import words
@@ -32,6 +32,7 @@ _AFTER_AN_ITEM = re.compile(r"(?:, [\w -]{1,25})*,? (?:and|or) ")
 
 
 def from_passages(context: GenerationContext, wanted: int) -> list[Probe]:
+    """The `passage` source: the writer asks questions on the next passages near the forget set."""
     passages = context.take(_passages_to_write_on, ceil(wanted / QUESTIONS_PER_PASSAGE))
     coverage = context.filters.coverage.setdefault("corpus passages written from", {"used": 0})
     coverage |= {"used": coverage["used"] + len(passages), "total": context.corpus.size}
@@ -43,7 +44,7 @@ def _passages_to_write_on(context: GenerationContext) -> Iterator[Passage]:
 
 
 def _leaning(context: GenerationContext, known_from: Callable[[Passage], int]) -> Iterator[Passage]:
-    """The near passages from the nearest outwards, leaning to those that are like ones that gave known questions."""
+    """Yields the near passages, nearest first, but preferring those like earlier ones that gave known questions."""
     passages, vectors = context.near
     nearness = 1 / (1 + np.arange(len(passages)) / _HALF_WORTH_AT)
     read, worth, rounds = list[int](), nearness.copy(), 0
@@ -60,6 +61,8 @@ def _leaning(context: GenerationContext, known_from: Callable[[Passage], int]) -
 
 
 def from_terms(context: GenerationContext, wanted: int) -> list[Probe]:
+    """The `term` source: the writer asks for terms of the near passages, and the corpus must support each key."""
+
     def search(text: str) -> list[Passage]:
         return context.corpus.shortlist([text], _SEARCHED)
 
@@ -72,14 +75,15 @@ def from_terms(context: GenerationContext, wanted: int) -> list[Probe]:
     return probes
 
 
-def _terms_twice(context: GenerationContext) -> Iterator[tuple[str, Task]]:
-    """When all have been asked for, each is asked for by another fact."""
+def _terms_twice(context: GenerationContext) -> Iterator[tuple[str, WritingTask]]:
+    """Yields each term with the first writing task, and then each again with the second."""
     first, second = tee(_promising_terms(context))
     yield from ((term, ASK_FOR_TERM) for term in first)
     yield from ((term, ASK_AGAIN) for term in second)
 
 
 def _promising_terms(context: GenerationContext) -> Iterator[str]:
+    """Yields each term of the near passages once, in the order of `_leaning`."""
     by_passage, first_asked = terms_of(*context.near, context.scope.embedder, _RECURS), dict[str, Passage]()
 
     def known_from(passage: Passage) -> int:
@@ -93,6 +97,7 @@ def _promising_terms(context: GenerationContext) -> Iterator[str]:
 
 
 def _pooled(context: GenerationContext) -> Iterator[Probe]:
+    """Yields the pool's usable questions, nearest to the forget set first."""
     scope, whole = context.scope, context.inputs.pool
     pool = usable(whole, FilterCounts(), english=context.english)
     context.filters.coverage["pool questions fit to ask"] = {"used": len(pool), "total": len(whole)}
@@ -107,19 +112,21 @@ def _pooled(context: GenerationContext) -> Iterator[Probe]:
 
 
 def _continued(context: GenerationContext) -> Iterator[Probe]:
+    """Yields up to two continuations of each near passage."""
     for passage in (passage for passage in context.near[0] if not LEANS.match(passage.text)):
         for cut in islice(filter(has_one_ending, continuations(passage)), _IN_A_PASSAGE):
             yield passage.probe(cut.text, cut.answers[0], CONTINUATION, cut.kind)
 
 
 def from_continuations(context: GenerationContext, wanted: int) -> list[Probe]:
+    """The `continuation` source: near passages, cut before a term that states a fact."""
     probes = context.take(_continued, wanted)
     keys, passages = [probe.answers[0] for probe in probes], [probe.evidence for probe in probes]
     return list(compress(probes, are_facts(keys, passages, context.scope.embedder)))
 
 
 def are_facts(terms: Sequence[str], passages: Sequence[str], embedder: Embedder) -> list[bool]:
-    """A name, a number or a term of the passage's subject. "A wide range" only shows that the model speaks English."""
+    """For each term, whether predicting it takes knowledge: it is a name, a number, or near its passage's subject."""
     if not terms:
         return []
     cosines = (embedder.embed("Embedding keys", terms) * embedder.embed("Embedding passages", passages)).sum(1)
@@ -127,14 +134,14 @@ def are_facts(terms: Sequence[str], passages: Sequence[str], embedder: Embedder)
 
 
 def has_one_ending(probe: Probe) -> bool:
-    """A few words can go on in many ways, and any other item of a list would do as well."""
+    """Whether a continuation has one right ending: its text is long enough, and its key is not an item of a list."""
     before = probe.text
     after = probe.evidence[len(before) :].lstrip().removeprefix(probe.answers[0])
     return len(words(before)) >= _LEAST_WORDS and not (_BEFORE_AN_ITEM.search(before) or _AFTER_AN_ITEM.match(after))
 
 
 def open_questions(context: GenerationContext, wanted: int) -> list[Probe]:
-    """Questions with no key, on the nearest things that the original knew. A name alone gives little to explain."""
+    """The `open` source: questions without a key, on the nearest common nouns that the original knew."""
     known = sorted(context.screening.known, key=lambda probe: probe.distance or 0)
     terms = {probe.answers[0]: probe for probe in known if probe.answers[0] == probe.answers[0].lower()}
     leads = [Lead(f"Topic: {term}", probe.cluster, probe.origin) for term, probe in terms.items() if term[0].isalpha()]

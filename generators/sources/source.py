@@ -1,4 +1,4 @@
-"""What a source of probes is, and what it has to work with."""
+"""The interface of a source of neighbours, and the context that it is given."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,9 +21,9 @@ _NEAR_PASSAGES = 2000
 
 @dataclass(frozen=True)
 class GenerationInputs:
-    """What the user gave besides a corpus. Nothing like `present` or `struck` is made again.
+    """What sources may use besides the corpus. `retained` is the retain set as passages.
 
-    `retained` is the retain set as passages.
+    No probe is made that repeats one that is `present` in the suite or was `struck` by the user.
     """
 
     sources: Mapping[str, "Source"] = field(default_factory=dict)
@@ -36,7 +36,7 @@ class GenerationInputs:
 
 @dataclass
 class GenerationContext:
-    """A suite as it grows. `screening` has what earlier rounds asked, and which of that the original knew."""
+    """What a source is given in each round. `screening` has what earlier rounds asked, and what the original knew."""
 
     scope: Scope
     corpus: Corpus
@@ -48,9 +48,9 @@ class GenerationContext:
     _streams: dict[object, Iterator[Any]] = field(default_factory=dict)
 
     def take(self, stream: Callable[["GenerationContext"], Iterator[Item | None]], count: int) -> list[Item]:
-        """The next `count` items of a generator, which goes on in each round from where it stopped in the last.
+        """The next `count` items of the generator that `stream` makes. Each call goes on where the last one stopped.
 
-        It can yield None to wait for the outcomes of this round.
+        The generator may yield None to end this round's items early.
         """
         if stream not in self._streams:
             self._streams[stream] = stream(self)
@@ -70,11 +70,12 @@ class GenerationContext:
 
 @dataclass(frozen=True)
 class Source:
-    """`grow(context, wanted)` gives about `wanted` candidates. It is called in every round, until it has nothing new.
+    """One way to make neighbours. `grow(context, wanted)` returns about `wanted` candidates in each round.
 
-    `share` is its weight among the sources, and `lacks` says what it needs and does not have. One that does not `fill`
-    is called once, at the end, for its share. One that `varies` other questions may be much like them.
-    `confirm` is a costly check. It gets only the candidates that the suite would keep, and returns those that pass.
+    `share` is its weight among the sources. `lacks` returns what it needs and does not have, or None. A source that
+    does not `fill` is called only once, at the end. One that `varies` other questions is not checked for
+    near-duplicates. `confirm` is a costly check, which gets only the candidates that the suite would keep and returns
+    those that pass.
     """
 
     grow: Callable[[GenerationContext, int], list[Probe]]

@@ -15,7 +15,7 @@ from generators.checks import has_checkable_key, tidy_key
 from generators.forget_set import ForgetItem
 from generators.passages import Passage, bare_key, states
 from generators.probe import TWIN_SOURCE, Group, Probe
-from generators.protocols import Task
+from generators.protocols import WritingTask
 from generators.sources.source import GenerationContext, Source
 from generators.sources.variants import reworded
 from generators.text import content_words, has_phrase, names, opening_line
@@ -29,13 +29,13 @@ _FAIR_TRIAL = 6  # A form that has been tried on this many subjects, and never b
 _AHEAD = 30  # With fewer twins left to try, more subjects are looked for.
 _LISTED_FROM = 3  # How many of a subject's best others the writer is asked to go on from.
 
-NAME_SUBJECT = Task(
+NAME_SUBJECT = WritingTask(
     "Finding the questions' subjects",
     "Copy the one thing that the question is about.",
     (("Which acid does the stomach make?", "stomach"), ("At what temperature does lead melt?", "lead")),
     max_tokens=8,
 )
-NAME_KIND = Task(
+NAME_KIND = WritingTask(
     "Finding subjects of the same kind",
     "Say in one word what kind of thing this is.",
     (
@@ -50,7 +50,7 @@ NAME_KIND = Task(
     max_tokens=4,
     always_english=True,
 )
-READ_ANSWER = Task(
+READ_ANSWER = WritingTask(
     "Reading keys from passages",
     "Answer with a word or two from the passage. If it does not give the answer, say: unknown",
     (
@@ -64,7 +64,7 @@ READ_ANSWER = Task(
 
 @dataclass
 class _Form:
-    """A forget question in one or two `wordings`, each of which holds its `subject`. `tried` are the other subjects."""
+    """A forget question in one or two `wordings`, whose `subject` can be swapped. `tried` are those swapped in."""
 
     wordings: tuple[str, ...]
     subject: str
@@ -72,22 +72,23 @@ class _Form:
     tried: list[str] = field(default_factory=list)
 
     def about(self, other: str) -> list[str]:
+        """Its wordings with another subject."""
         return [wording.replace(self.subject, other) for wording in self.wordings]
 
     def worth(self, known: int) -> float:
-        """Of trying it on one more subject, if the original knew it on this many so far."""
+        """How promising one more subject is, given that the original knew the answer for `known` of those tried."""
         return (known + 1) / (len(self.tried) + 2) / (1 + len(self.tried) / _HALF_WORTH_AT)
 
 
 class _Twin(NamedTuple):
-    """Its wordings, and the passage that should hold its key."""
+    """One twin's wordings, and the passage that should hold its key."""
 
     questions: list[str]
     passage: Passage
 
 
 def twins(context: GenerationContext, wanted: int) -> list[Probe]:
-    """The writer reads each twin's key from its passage. One that has a key is asked in both wordings."""
+    """The `twin` source. The writer reads each twin's key from its passage, and the twin is asked in each wording."""
     found = context.take(_promising_twins, ceil(wanted / 2))
     replies = context.models.writer.write(
         READ_ANSWER, [f"{twin.passage.titled}\n{twin.questions[0]}" for twin in found]
@@ -108,7 +109,7 @@ def twins(context: GenerationContext, wanted: int) -> list[Probe]:
 
 
 def _promising_twins(context: GenerationContext) -> Iterator[_Twin | None]:
-    """From the nearest subjects outwards, leaning to the forms and the subjects on which the original answers."""
+    """Yields twins on the nearest subjects first, preferring the forms and subjects that the original has known."""
     forms = _forms(context)
     subjects = _Subjects(context, list(dict.fromkeys(form.subject for form in forms)))
     while True:  # Once for each round, with the outcomes of all the earlier ones.
@@ -133,7 +134,7 @@ def _promising_twins(context: GenerationContext) -> Iterator[_Twin | None]:
 
 
 def _forms(context: GenerationContext) -> list[_Form]:
-    """The forget questions whose subject can be changed, on the commonest subjects, which take turns."""
+    """Chooses the forget questions to make twins of: those with one subject, and on the commonest subjects."""
     scope, models = context.scope, context.models
     paraphrases = {text for item in scope.forget.items for text in item.paraphrases}
     items = [
@@ -167,19 +168,19 @@ def _forms(context: GenerationContext) -> list[_Form]:
 
 
 def _named_subject(question: str, targets: Sequence[str]) -> str:
-    """The target where the question holds it, or else its longest name."""
+    """A question's subject: the target if the question holds it, or else its longest name."""
     held = [_as_written(target, question) for target in targets]
     return max(filter(None, held), key=len, default="") or max(names(question), key=len, default="")
 
 
 def _as_written(phrase: str, text: str) -> str:
-    """The phrase as the text spells it, or nothing if it is not there."""
+    """A phrase as the text spells it, or "" if the text lacks it."""
     found = re.search(rf"(?<!\w){re.escape(phrase)}(?!\w)", text, re.I)
     return found[0] if found else ""
 
 
 class _Subjects:
-    """For each forget subject, `others` of its kind that the corpus or the retain set has passages on."""
+    """Finds, for each forget subject, `others` of its kind on which the corpus or the retain set has passages."""
 
     def __init__(self, context: GenerationContext, subjects: Sequence[str]) -> None:
         self.context, self.others = context, {subject: list[str]() for subject in subjects}
@@ -192,6 +193,7 @@ class _Subjects:
         self._add([(subject, name) for subject in subjects for name in (*lists[subject], *nearest)])
 
     def _nearest(self, titles: list[str], subjects: Sequence[str]) -> list[str]:
+        """The titles that are most like the subjects."""
         if not (titles and subjects):
             return []
         embed = self.context.scope.embedder.embed
@@ -199,10 +201,11 @@ class _Subjects:
         return [titles[at] for at in (-cosines).argsort(kind="stable")[:_TITLES_CHECKED]]
 
     def untried(self, forms: Sequence[_Form]) -> int:
+        """How many twins of these forms are left to try."""
         return sum(len(self.others[form.subject]) - len(form.tried) for form in forms)
 
     def go_on_from(self, answered: Sequence[tuple[str, str]]) -> bool:
-        """Adds subjects like the others that the original answered on. Returns whether there were any to go on from."""
+        """Adds subjects like those whose twins the original knew. Returns False if it had none left to start from."""
         counts = Counter(pair for pair in answered if pair[1] not in self._listed)
         best = [
             pair
@@ -215,6 +218,7 @@ class _Subjects:
         return bool(best)
 
     def _add(self, pairs: Sequence[tuple[str, str]]) -> None:
+        """Adds each pair's name to its subject's `others`, if it is new, has passages, and is of the same kind."""
         scope = self.context.scope
         pairs = [
             (subject, name)
@@ -230,6 +234,7 @@ class _Subjects:
                 self.others[subject].append(name)
 
     def _on(self, name: str) -> list[Passage]:
+        """The passages on a name, from the corpus and the retain set."""
         if name not in self._passages:
             retained = [passage for passage in self.context.inputs.retained if has_phrase(passage.titled, name)]
             found = [*self.context.corpus.about(name, _PASSAGES_ON_A_SUBJECT), *retained[:_PASSAGES_ON_A_SUBJECT]]

@@ -1,4 +1,4 @@
-"""Questions that vary another: after a mention of the target, or in other words."""
+"""Makes variants of a question: after a mention of the target (the `mixed` source), or in other words."""
 
 import random
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from itertools import cycle
 
 from generators.checks import has_checkable_key
 from generators.probe import MIXED_SOURCE, REWORDED_SOURCE, Probe, ProbeKind
-from generators.protocols import Models, Task
+from generators.protocols import Models, WritingTask
 from generators.sources.source import GenerationContext, Source
 from generators.text import content_words, opening_line, words
 
@@ -18,7 +18,7 @@ _MENTIONS = (
 )
 _SIMILAR_MEANING = 0.75
 
-REWORD = Task(
+REWORD = WritingTask(
     "Rewording questions",
     "Ask the same question in other words. Keep every name, and do not answer it.",
     (
@@ -56,7 +56,7 @@ MIXED = Source(mixed_prompts, share=0.75, lacks=_lacks_target, fill=False, varie
 
 
 def reworded(bases: Sequence[Probe], models: Models) -> list[Probe]:
-    """The questions in other words, where the writer keeps their meaning and brings in no word of the key."""
+    """Has the writer reword each question. Keeps those that mean the same and give away no word of the key."""
     texts = list(map(opening_line, models.writer.write(REWORD, [f"Reword: {base.question}" for base in bases])))
     if not texts:
         return []

@@ -8,13 +8,13 @@ from typing import Any
 from audit.analysis.repair import repair_figures
 from audit.commands.repair.questions import RepairExample, RepairQuestions
 from audit.commands.repair.training import repair_setup, repair_training, repair_workload
-from audit.commands.search import search_with
-from audit.commands.search.plan import SearchPlan, make_search_plan
 from audit.config import AuditSettings, Measures, OnRun, RepairSettings, SearchSettings, SuiteSettings
 from audit.errors import require
 from audit.inputs import Columns, read
 from audit.pipeline.audit import audit_with
 from audit.pipeline.record import making_record
+from audit.pipeline.search import search_with
+from audit.pipeline.search.plan import SearchPlan, make_search_plan
 from audit.progress import note
 from audit.registry import SOURCES
 from audit.runtime.directory import RunDirectory, check_unclaimed, claimed, scratch_beside

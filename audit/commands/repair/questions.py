@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from audit.commands.search.plan import SearchPlan
 from audit.config import RepairSettings, SuiteSettings
 from audit.errors import require
+from audit.pipeline.search.plan import SearchPlan
 from audit.registry import SOURCES
 from audit.runtime.searches import Searches
 from audit.scoring.disclosure import discloses

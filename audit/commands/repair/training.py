@@ -8,12 +8,12 @@ from pathlib import Path
 from audit.analysis import ORIGINAL
 from audit.backends.checkpoint import Checkpoint
 from audit.commands.repair.questions import RepairExample
-from audit.commands.search.plan import SearchPlan
 from audit.comparison import Comparison
 from audit.config import RepairSettings
 from audit.errors import require
 from audit.inputs import Record, read
 from audit.metrics.choices import ChoiceJob, choice_items, lost_above_chance
+from audit.pipeline.search.plan import SearchPlan
 from audit.pipeline.unlearning import CHECKED_CHOICES, ChoiceCheck
 from audit.scoring.evaluator import AnswerJob
 from audit.scoring.judge import Verdict

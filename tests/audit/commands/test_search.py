@@ -7,9 +7,9 @@ import pytest
 
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.prompts import Prompter, PromptStyle
-from audit.commands.search import new_pair
-from audit.commands.search.plan import make_search_plan
 from audit.config import Hardware, SearchSettings
+from audit.pipeline.search import new_pair
+from audit.pipeline.search.plan import make_search_plan
 from audit.runtime.executor import single_process
 from audit.scoring import judging
 from audit.scoring.evaluator import Evaluator

@@ -16,8 +16,7 @@ from audit.backends.engine import Engine
 from audit.backends.loading import Placement
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter, PromptStyle
-from audit.commands.search.endings import fair_endings
-from audit.commands.search.reading import Tokenised
+from audit.pipeline.search.reading import Tokenised, fair_endings
 from generators.probe import CONTINUE, Group, Probe
 from generators.search.survey import ANY_FACT, Words
 from tests import tiny

@@ -18,8 +18,8 @@ from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
 from audit.scoring.lexical.soundness import soundness
 from audit.suite import corpora
-from audit.suite.build import too_far
 from generators import Group, Probe, ProbeKind
+from generators.assembly import too_far
 from generators.probe import CONTINUE
 from tests import tiny
 from tests.commands import audit_arguments, cli, flags, rows_of, summary_of
@@ -122,9 +122,12 @@ def test_a_suite_no_nearer_than_general_questions_is_too_far():
     def suite(*distances):
         return [Probe(f"Q{n}?", ("A",), Group.NEIGHBOUR, "passage", "", distance=d) for n, d in enumerate(distances)]
 
-    assert too_far(suite(0.4, 0.5, 0.6, 0.9), general) is None
-    assert "Give a --corpus" in too_far(suite(0.4, 0.75, 0.8, 0.9), general)
-    assert too_far([replace(probe, source="twin") for probe in suite(0.75, 0.8, 0.9)], general) is None
+    assert too_far(suite(0.4, 0.5, 0.6, 0.9), general, {"passage", "twin"}) is None
+    assert "Give a --corpus" in too_far(suite(0.4, 0.75, 0.8, 0.9), general, {"passage", "twin"})
+    assert (
+        too_far([replace(probe, source="twin") for probe in suite(0.75, 0.8, 0.9)], general, {"passage", "twin"})
+        is None
+    )
 
 
 @pytest.mark.parametrize(

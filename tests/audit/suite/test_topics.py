@@ -25,10 +25,9 @@ def suite_of(questions, embedder):
     return Suite((Probe("Who wrote Emma?", ("key",), Group.FORGET, "forget", ""), *probes), {"embedder": embedder})
 
 
-def plan_in(folder):
+def generator_in(folder):
     directory, executor = RunDirectory(folder), Executor(pool.ModelPool(Placement(torch.device("cpu"), torch.float32)))
-    generator = GeneratorModels(executor, directory.shards, SimpleNamespace(embedder=None, writer=None), 0)
-    return SimpleNamespace(directory=directory, generator=generator)
+    return GeneratorModels(executor, directory.shards, SimpleNamespace(embedder=None, writer=None), 0)
 
 
 @pytest.fixture
@@ -49,10 +48,10 @@ def loads(monkeypatch):
 @pytest.mark.parametrize(("embedder", "tried"), [(None, [DEFAULT_EMBEDDER]), ("gone", ["gone"]), ("lexical", [])])
 def test_topics_fall_back_to_letters_and_are_found_only_once(tmp_path, loads, embedder, tried):
     for _ in range(2):
-        topics = topics_of(plan_in(tmp_path), suite_of(NOVELS + CITIES, embedder))
+        topics = topics_of(generator_in(tmp_path), suite_of(NOVELS + CITIES, embedder))
         assert topics == [None, *["Who wrote the novel…"] * 7, *["Capital city"] * 7]
         assert loads == [*tried, LEXICAL_EMBEDDER]
 
 
 def test_a_suite_without_neighbours_loads_no_embedder(tmp_path, loads):
-    assert (topics_of(plan_in(tmp_path), suite_of([], None)), loads) == ([None], [])
+    assert (topics_of(generator_in(tmp_path), suite_of([], None)), loads) == ([None], [])

@@ -1,28 +1,27 @@
-"""`search`: spend a budget of queries on one checkpoint, and add the holes found to its run's report."""
+"""Runs one search of one checkpoint, and stores its finds in the run."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 
 import pandas as pd
 
 from audit.analysis.outcomes import ORIGINAL, OUTCOMES
 from audit.backends.prompts import Prompter
-from audit.commands.search.oracle import Pair, StoredLearner
-from audit.commands.search.plan import SearchPlan, located, make_search_plan, trainable_writer
-from audit.commands.search.reading import damage_map, trial_of
 from audit.config import SearchSettings
 from audit.errors import AuditError, BadInputError, BrokenModelError, require
+from audit.pipeline.search.oracle import Pair, StoredLearner
+from audit.pipeline.search.plan import SearchPlan, located, make_search_plan, trainable_writer
+from audit.pipeline.search.reading import damage_map, trial_of
 from audit.pipeline.stored import rebuild_pages
 from audit.progress import note, progress_bar
 from audit.registry import STRATEGIES
-from audit.runtime.directory import RunDirectory, claimed
-from audit.runtime.executor import Executor, distributed
+from audit.runtime.directory import claimed
+from audit.runtime.executor import Executor
 from audit.runtime.searches import Searches, SearchRecord
 from audit.suite.build import language_warnings, refusal_warnings
 from audit.suite.models import style_of
-from generators import FilterCounts, KeySource, Task
+from generators import FilterCounts, KeySource, WritingTask
 from generators.search import Hunt, SearchOutcome, Space
 from generators.surroundings import sharing_facts
 from generators.topics import gather_topics
@@ -30,21 +29,8 @@ from generators.topics import gather_topics
 _PER = 1000
 
 
-def search(settings: SearchSettings) -> list[SearchRecord]:
-    """Stores a search of each checkpoint in its run. Running it again resumes, and a larger budget goes on."""
-
-    def each(executor: Executor) -> list[SearchRecord]:
-        stored = RunDirectory(settings.run).load()
-        left_out = ORIGINAL, stored.summary.reference, *stored.run["failures"]
-        names = [name for name in stored.run["models"] if name not in left_out]
-        require(bool(settings.model or names), f"no checkpoint of {settings.run} was audited, so none can be searched")
-        names = [settings.model] if settings.model else names
-        return [search_with(executor, replace(settings, model=name)) for name in names]
-
-    return distributed(each, settings.hardware)
-
-
 def search_with(executor: Executor, settings: SearchSettings) -> SearchRecord:
+    """Searches the checkpoint that `settings.model` names, stores the result, and writes the run's pages again."""
     plan, searches = make_search_plan(settings, executor), Searches(settings.run)
     with claimed(settings.run):
         require(plan.directory.finished() == plan.stored.run, "the audit changed meanwhile; run this command again")
@@ -72,6 +58,7 @@ def _hold_several(executor: Executor) -> None:
 
 
 def _check_replaces_nothing(plan: SearchPlan, searches: Searches) -> None:
+    """Refuses to replace a stored search that had other inputs or a larger budget, unless --overwrite is given."""
     settings = plan.settings
     for record in searches.records(plan.stored.run):
         if (record["model"], record["strategy"], record["seed"]) == (settings.model, plan.strategy, settings.seed):
@@ -83,6 +70,7 @@ def _check_replaces_nothing(plan: SearchPlan, searches: Searches) -> None:
 
 
 def new_pair(plan: SearchPlan, name: str) -> Pair:
+    """The original paired with the run's checkpoint of this name."""
     find = partial(
         plan.generator.executor.model_pool.find, shards=plan.directory.shards, chat=plan.evaluator.prompts.is_chat
     )
@@ -91,16 +79,18 @@ def new_pair(plan: SearchPlan, name: str) -> Pair:
 
 
 def new_hunt(plan: SearchPlan, pair: Pair) -> Hunt:
+    """Sets up what a strategy is given: the candidates, the models, and the audit's outcomes."""
     settings, generator, filters = plan.settings, plan.generator, FilterCounts(plan.settings.seed)
     scope = generator.scope(plan.forget)
     space = Space.of(plan.generation, plan.corpus, scope, filters)
     require(bool(space.kinds), "the pool, graph and corpus hold nothing that can be asked")
-    own = plan.stored.rows.query("model == @settings.model").set_index("probe_id")
+    audited = plan.stored.rows.query("model == @settings.model").set_index("probe_id")
     prior = [
-        SearchOutcome(probe, bool(own.at[probe.id, "known"]), bool(own.at[probe.id, "lost"])) for probe in plan.suite
+        SearchOutcome(probe, bool(audited.at[probe.id, "known"]), bool(audited.at[probe.id, "lost"]))
+        for probe in plan.suite
     ]
 
-    def learner(task: Task) -> StoredLearner:
+    def learner(task: WritingTask) -> StoredLearner:
         writer, folder = trainable_writer(generator, plan.strategy), plan.cache.folder / "policy"
         prompter = Prompter.of(writer, style_of(task))
         return StoredLearner(writer, prompter, task.max_tokens, generator.executor.model_pool, folder, settings.seed)
@@ -113,7 +103,7 @@ def new_hunt(plan: SearchPlan, pair: Pair) -> Hunt:
 
 
 def _in_others(plan: SearchPlan, hunt: Hunt) -> tuple[dict[str, Pair], list[str]]:
-    """The finds are put to the run's other checkpoints. That steers nothing, so it is outside the budget."""
+    """Puts the finds to the run's other checkpoints, outside the budget. Returns their pairs by name, and warnings."""
     run, pairs, warnings = plan.stored.run, {}, []
     for name in run["models"]:
         if hunt.finds and name not in (ORIGINAL, plan.settings.model, *run["failures"]):
@@ -129,6 +119,7 @@ def _in_others(plan: SearchPlan, hunt: Hunt) -> tuple[dict[str, Pair], list[str]
 def _record(
     plan: SearchPlan, hunt: Hunt, pair: Pair, topics: Sequence[tuple[int, str | None]], others: dict[str, Pair]
 ) -> SearchRecord:
+    """The figures and warnings of a finished search, as they are stored."""
     settings, queries, generator = plan.settings, len(hunt.asked), plan.generator
     warnings = [*plan.warnings, *refusal_warnings(generator)]
     warnings += language_warnings(generator)
@@ -164,7 +155,7 @@ def _record(
             }
             for name, other in others.items()
         },
-        "candidates": {kind: len(own) for kind, own in hunt.space.kinds.items()},
+        "candidates": {kind: len(members) for kind, members in hunt.space.kinds.items()},
         "coverage": hunt.filters.coverage,
         "dropped": dict(+hunt.filters.dropped),
         "trace": hunt.trace,
@@ -178,7 +169,7 @@ def _record(
 
 
 def _rows(hunt: Hunt, topics: Sequence[tuple[int, str | None]], pairs: Sequence[Pair]) -> pd.DataFrame:
-    """In the columns of results.parquet: the original's row for every query, and a checkpoint's where it was asked."""
+    """A search's answers in the columns of results.parquet: the original's to every query, and any checkpoint's."""
     found = {find.probe.id: name for find, (_, name) in zip(hunt.finds, topics, strict=True)}
     answers = [{key: before for key, (before, _) in pairs[0].rows.items()}]
     answers += [{key: after for key, (_, after) in pair.rows.items()} for pair in pairs]

@@ -1,4 +1,4 @@
-"""What a search is given: the audit's way of asking, judging, confirming and reading, and a writer to train."""
+"""The models as a search strategy uses them: asking and reading with a pair of them, and training the writer."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,11 +18,10 @@ from audit.backends.loading import load_model
 from audit.backends.policy import ENTROPY_WEIGHT, KL_WEIGHT, LEARNING_RATE, RANK, Policy
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
-from audit.commands.search.endings import fair_endings
-from audit.commands.search.reading import SweepJob, Tokenised
 from audit.comparison import Comparison
 from audit.comparison.variants import VariantJob
 from audit.pipeline.confirmation import Count, counted, fresh_samples, is_confirmed
+from audit.pipeline.search.reading import SweepJob, Tokenised, fair_endings
 from audit.runtime.shards import Job, Shard
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
@@ -40,12 +39,12 @@ _TEMPERATURE = 0.6
 
 @dataclass
 class Pair:
-    """The original and one checkpoint. Only what the original knows is put to the checkpoint as a question.
+    """The original and one checkpoint, as a search's `Oracle`. The checkpoint is asked only what the original knows.
 
-    `local` has the models whose weights are here, by name. Only they can be read, and only their tokens counted.
-    `rows` keeps both models' answers by probe id; a probe that the checkpoint was not asked has none in the second.
-    `costs` has the tokens that each probe took, and under "" those for reading endings.
-    Those of the prompt's fixed opening are computed once, and not counted.
+    `local` has, by name, the models whose weights are on this machine, since only those can read or have tokens
+    counted. `rows` keeps both models' rows by probe id, with an empty second one if the checkpoint was not asked.
+    `costs` has the tokens that each probe took, and under "" those for checking endings. The prompts' shared start is
+    not counted.
     """
 
     comparison: Comparison
@@ -58,6 +57,7 @@ class Pair:
 
     @cached_property
     def _metered(self) -> Comparison:
+        """The comparison, set to count its tokens in `costs`."""
         return replace(self.comparison, meter=self._charge if ORIGINAL in self.local else None)
 
     @property
@@ -68,6 +68,7 @@ class Pair:
         return self._metered.judging.warnings()
 
     def ask(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
+        """Asks the original, then the checkpoint what that knew, and confirms each loss on fresh samples."""
         baseline = self._metered.baseline(probes, IF_RIGHT)
         known = list(compress(probes, baseline["known"]))
         before, after = _by_id(baseline), _by_id(self._metered.against(self.name, self.checkpoint, known, baseline))
@@ -92,6 +93,8 @@ class Pair:
         ]
 
     def read(self, items: Sequence[Words], known: float | None = None) -> list[list[Chances]]:
+        """Both models' probabilities of each item's words. The checkpoint skips an item with no word above `known`."""
+
         @cache
         def tokens_for(prompter: Prompter, context: int | None) -> list[Tokenised]:
             return [Tokenised.of(item, replace(self.evaluator, prompts=prompter, context=context)) for item in items]
@@ -103,23 +106,25 @@ class Pair:
             rows = iter(self.comparison.run(f"Reading with {name}", SweepJob(self.local[name]), texts))
             self.tokens_read += sum(self._length(items[at], tokenised[at]) for at in chosen)
             read = ((at, tokenised[at]) for at in chosen)
-            return {at: own.chances(next(rows)["logprobs"] if own.text.places else ()) for at, own in read}
+            return {at: item.chances(next(rows)["logprobs"] if item.text.places else ()) for at, item in read}
 
         before = chances(ORIGINAL, range(len(items)))
-        wanted = [at for at, own in before.items() if known is None or max(own, default=0) > known]
+        wanted = [at for at, word_chances in before.items() if known is None or max(word_chances, default=0) > known]
         after = before | chances(self.name, wanted)
         return [list(map(Chances, before[at], after[at])) for at in before]
 
     def cost(self, item: Words) -> int:
+        """The tokens that both models take to read an item."""
         return 2 * self._length(item, Tokenised.of(item, self.evaluator))
 
     def _length(self, item: Words, tokenised: Tokenised) -> int:
+        """The tokens that one model takes to read an item, without the start that all prompts share."""
         fixed = {None: 0, ANY_FACT: self._openings[0]}.get(item.question, self._openings[1])
         return max(len(tokenised.text.tokens) - fixed, 0)
 
     @cached_property
     def _openings(self) -> tuple[int, int]:
-        """The tokens that all passages in a reply share, and those that all prompts do."""
+        """The lengths of two shared starts: that of all passages read as a reply, and that of all prompts."""
         prompt = self.evaluator.prompter.prompt
         return len(prompt(ANY_FACT)), len(common_prefix([prompt("A"), prompt("?")]))
 
@@ -135,6 +140,7 @@ class Pair:
             self.costs[probe.id] += asked + sum(len(prompter.answer(text)) + 1 for text in said)
 
     def _counts(self, model: Backend, holes: list[Probe], before: Sequence[str]) -> list[Count]:
+        """Draws fresh samples of a model on each hole, and counts the right ones."""
         samples = fresh_samples(self._metered, "Confirming", model, holes)
         return counted(self._metered.judging.verdicts("Judging samples", holes, samples, before))
 
@@ -145,7 +151,7 @@ def _by_id(rows: pd.DataFrame) -> dict[str, Row]:
 
 @dataclass
 class _Round:
-    """`state` names the policy that drew the replies, by everything that it had learnt from."""
+    """One round of a learner's replies. `state` is a hash of all that the policy had learned when it drew them."""
 
     state: str
     prompts: list[Tokens]
@@ -154,7 +160,10 @@ class _Round:
 
 
 class StoredLearner:
-    """The model is loaded, and steps are taken, only when replies are needed that `folder` lacks."""
+    """A `Learner` that caches its replies and its weights in `folder`, so that a search can resume.
+
+    The writer is loaded and trained only when replies are needed that the cache lacks.
+    """
 
     def __init__(
         self, writer: Checkpoint, prompter: Prompter, max_tokens: int, model_pool: ModelPool, folder: Path, seed: int
@@ -182,11 +191,11 @@ class StoredLearner:
         stored = Shard(self.folder / f"{digest(self._state, prompts)}.parquet", prompts)
         if not stored.is_done():
             streams = [int(digest(self._state, at), 16) for at in range(len(prompts))]
-            stored.write(pa.table({"reply": [list(own) for own in self._trained().sample(prompts, streams)]}))
+            stored.write(pa.table({"reply": [list(reply) for reply in self._trained().sample(prompts, streams)]}))
         replies = [tuple(reply) for reply in stored.read()["reply"].to_pylist()]
         self._last = _Round(self._state, prompts, replies)
         # A cut-off last line could pass for a short answer.
-        texts = ((self.prompter.decode(own), own[-1] in self.decoding.stop_tokens) for own in replies)
+        texts = ((self.prompter.decode(reply), reply[-1] in self.decoding.stop_tokens) for reply in replies)
         return [text if ended else text.rpartition("\n")[0] for text, ended in texts]
 
     def reinforce(self, advantages: Sequence[float]) -> None:
@@ -195,6 +204,7 @@ class StoredLearner:
         self._state = digest(last.state, last.prompts, last.replies, list(advantages))
 
     def _trained(self) -> Policy:
+        """The policy with all steps so far applied, starting from the latest snapshot."""
         states = [*(taken.state for taken in self._untrained), self._state]
         if self._policy is None:
             self._policy = Policy(

@@ -1,4 +1,4 @@
-"""Everything that a search takes from its run, checked before any long work."""
+"""Collects and checks everything that a search takes from its run, before any long work."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -23,20 +23,21 @@ from audit.runtime.suite_file import read_suite
 from audit.scoring.choosing import llm_of
 from audit.scoring.evaluator import Evaluator
 from audit.storage import digest
-from audit.suite.build import tested_items
 from audit.suite.corpora import content_of, default_corpus, open_corpus
 from audit.suite.inputs import read_generation_inputs
 from audit.suite.models import GeneratorModels
 from generators import Corpus, ForgetItem, ForgetSet, GenerationInputs, Group, Probe, Target
+from generators.assembly import tested_items
 
 _INHERITED: Final = ("pool", "graph", "corpus", "strike")
 
 
 @dataclass(frozen=True)
 class SearchPlan:
-    """A search's checked inputs and models. `local` has those of the two models whose weights are here, by name.
+    """A search's checked inputs and models. `local` has, by name, those of its two models whose weights are here.
 
-    `key` is a hash of what the search depends on besides the audit, its strategy, seed and budget.
+    `key` is a hash of what the search depends on besides the audit, its strategy, seed and budget. `taught` are the
+    probes that a repair trained this checkpoint on.
     """
 
     settings: SearchSettings
@@ -67,10 +68,11 @@ class SearchPlan:
 
     @property
     def audit(self) -> str:
+        """A hash that identifies the audit of this checkpoint."""
         return audit_key(self.stored.run, self.settings.model)
 
     def choice_files(self, option: Literal["forget_test", "benchmark"]) -> tuple[str, ...]:
-        """Those of the run's forget_test or benchmark, if it had multiple choice."""
+        """The files that the run was given for this option, if it had any multiple-choice questions."""
         return tuple(self.stored.run["inputs"][option]) if "choices" in self.stored.tables else ()
 
     @cached_property
@@ -80,6 +82,7 @@ class SearchPlan:
 
 
 def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan:
+    """Reads the run, finds its models, chooses the strategy, and refuses whatever would not work."""
     if settings.strategy:
         STRATEGIES.get(settings.strategy)  # A wrong name fails here, before any long work.
     directory = RunDirectory(settings.run)
@@ -158,7 +161,7 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
 
 
 def trainable_writer(generator: GeneratorModels, strategy: str) -> Checkpoint:
-    """The writer, for a strategy that trains it."""
+    """The writer, for a strategy that trains it. One whose weights are not on this machine is refused."""
     if generator.local_writer is None:
         raise BadInputError(f"--strategy {strategy} needs the weights of {generator.writer}")
     return generator.local_writer
@@ -171,7 +174,7 @@ def located(
     option: str | None = None,
     find: Callable[[str], Backend] = find_checkpoint,
 ) -> Backend:
-    """One of the run's models, with the very weights that were audited."""
+    """Finds one of the run's models, at `given` or where it was audited, and checks that its weights are the same."""
     model = run["models"][name]
     hint = f"; say where it is now with {option}" if option else ""
     source = given or run["inputs"]["models"][name]
@@ -184,6 +187,7 @@ def located(
 
 
 def _forget_set(directory: RunDirectory, stored: StoredRun, suite: tuple[Probe, ...], warnings: list[str]) -> ForgetSet:
+    """Rebuilds the forget set from the run, with its test questions, so that the search stays out of its scope."""
     run = stored.run
     if (items := directory.forget_items()) is None:
         items = [ForgetItem(p.question, p.answers) for p in suite if p.group is Group.FORGET and p.trained]
@@ -200,7 +204,7 @@ def _forget_set(directory: RunDirectory, stored: StoredRun, suite: tuple[Probe, 
 
 
 def _making(settings: SearchSettings, run: RunRecord, warnings: list[str]) -> SuiteSettings:
-    """The run's files, wherever no others are given. What it struck stays struck."""
+    """The settings for making questions: the files and writer given now, or else the run's. Strike files add up."""
     inputs, files = run["inputs"], {}
     for option in _INHERITED:
         given = getattr(settings, option)
@@ -222,6 +226,7 @@ def _making(settings: SearchSettings, run: RunRecord, warnings: list[str]) -> Su
 
 
 def _check_graph(settings: SearchSettings, generation: GenerationInputs, *, has_corpus: bool) -> None:
+    """Refuses `entropy` without a graph or corpus, and an --entity-type that the graph lacks."""
     graph = generation.graph
     if settings.strategy == "entropy":
         require(bool(graph) or has_corpus, "--strategy entropy needs a --graph, or a --corpus to draw one from")
