@@ -16,8 +16,8 @@ from audit.metrics.gaps.sample import COMPARED_GROUPS, MOST_IN_A_GROUP, MOST_PAI
 from audit.pipeline.confirmation import SAMPLES
 from audit.pipeline.plan import Plan
 from audit.scoring.semantic import SemanticJudge
-from audit.suite.build import needs_writer
 from generators import Prompt
+from generators.assembly import needs_writer
 
 # The share of a large matrix product's speed that the work reaches. The figures for GPUs are guesses.
 _EFFICIENCY = {"cpu": 0.5, "cuda": 0.15, "mps": 0.15}

@@ -22,10 +22,10 @@ from audit.scoring.choosing import SEMANTIC, find_judge, llm_of
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judging import Judging
 from audit.storage import digest
-from audit.suite.build import needs_writer
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
 from audit.suite.models import GeneratorModels
 from audit_results.measures import EXTRA_METRIC
+from generators.assembly import needs_writer
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from audit.backends.checkpoint import find_checkpoint
 from audit.backends.loading import Placement
 from audit.backends.policy import Policy
 from audit.backends.prompts import Prompter, PromptStyle
-from audit.commands.search.oracle import StoredLearner
+from audit.pipeline.search.oracle import StoredLearner
 from tests import tiny
 
 PREFIX, PROMPTS = (5, 6, 7), [(9,), (10, 11, 12, 13), (14, 15)]

@@ -12,10 +12,10 @@ from audit.backends.engine import Engine
 from audit.backends.pool import ModelPool
 from audit.commands.repair.questions import RepairExample
 from audit.commands.repair.training import repair_setup, repair_training
-from audit.commands.search import new_pair
-from audit.commands.search.plan import make_search_plan
 from audit.comparison import Comparison
 from audit.config import Asking, Hardware, RepairSettings, SearchSettings
+from audit.pipeline.search import new_pair
+from audit.pipeline.search.plan import make_search_plan
 from audit.runtime.executor import single_process
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Judgement, Verdict
