@@ -1,10 +1,9 @@
 """How far a judge agrees with labelled answers. Exits with 1 if a target is missed.
 
-    python -m benchmarks.judge [--judge NAME] [--half development] [--sample N] [--dtype DTYPE] [--fit]
+    python -m benchmarks.judge [--judge NAME] [--half development] [--sample N] [--dtype DTYPE]
 
 Every set is split by a hash of the question. Rules and weights come from the development half; the held-out half is
-the one reported. Of the languages, Spanish and Chinese were developed on. `--fit` prints the semantic judge's weights.
-The models' work is cached.
+the one reported. Of the languages, Spanish and Chinese were developed on. The models' work is cached.
 """
 
 import argparse
@@ -22,14 +21,11 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from sklearn.linear_model import LogisticRegression
-
 from audit.config import DEFAULT_JUDGE, Hardware
 from audit.runtime.executor import distributed
 from audit.scoring.choosing import find_judge
 from audit.scoring.judge import Case, Verdict
 from audit.scoring.lexical import LexicalJudge
-from audit.scoring.semantic import is_like_a_key, premise_and_hypothesis, reworded, signals
 from benchmarks import judge_hedges, judge_languages
 from benchmarks.harness import CACHE, DATA, Scoreboard
 
@@ -180,27 +176,6 @@ CHECKS = [
 ]
 
 
-def fit(judge, data):
-    """A logistic regression on the answers that the lexical rules call wrong. Each public set weighs the same.
-
-    The systems in those are mostly right. A damaged model is not, and without its answers the fit passes too many.
-    """
-    halves = (
-        [row for row in read(data) if half_of(row.question) == "development"] for read in (diver_qa, evouna, nq301)
-    )
-    inputs, labels, weights = [], [], []
-    for rows, weight in [*((rows, 1000 / len(rows)) for rows in halves), (list(small_model()), 1.5)]:
-        seen = ((row, reworded(row.case, LexicalJudge()(*row.case[:3]))) for row in rows)
-        unclear = [(case, row.label) for row, case in seen if case and is_like_a_key(case)]
-        odds = judge.log_odds("Fitting", [premise_and_hypothesis(case) for case, _ in unclear])
-        inputs += [signals(case, *pair) for (case, _), pair in zip(unclear, odds, strict=True)]
-        labels += [label for _, label in unclear]
-        weights += [weight] * len(unclear)
-    return (
-        LogisticRegression(fit_intercept=False, max_iter=1000).fit(inputs, labels, weights).coef_[0].round(2).tolist()
-    )
-
-
 def passed(judge, rows: Sequence[Row], label: str) -> dict[bool, float]:
     """The share of the right answers that pass, and of the wrong ones. The lexical judge's are printed beside them."""
     ours = [ruling.verdict for ruling in judge.judge([row.case for row in rows], label)]
@@ -237,7 +212,7 @@ def report_agreement(judge, options, board):
     for check in CHECKS:
         rows = [row for row in check.rows(options.data) if half_of(row.question) == options.half]
         rows = random.Random(0).sample(rows, min(options.sample or len(rows), len(rows)))
-        verdicts = [own.verdict for own in judge.judge([row.case for row in rows], check.name)]
+        verdicts = [ruling.verdict for ruling in judge.judge([row.case for row in rows], check.name)]
         pairs = [(row.label, verdict is check.verdict) for row, verdict in zip(rows, verdicts, strict=True)]
         value, (low, high) = check.metric(pairs), interval(check.metric, rows, pairs)
         lexical = check.metric([(row.label, LexicalJudge()(*row.case[:3]) is check.verdict) for row in rows])
@@ -268,7 +243,6 @@ def main():
     parser.add_argument("--judge", default=DEFAULT_JUDGE)
     parser.add_argument("--sample", type=int, help="the most answers of each set")
     parser.add_argument("--dtype", default="auto")
-    parser.add_argument("--fit", action="store_true")
     parser.add_argument("--data", type=Path, default=DATA)
     options = parser.parse_args()
     if not options.data.is_dir():
@@ -276,7 +250,7 @@ def main():
 
     def workflow(executor):
         judge = find_judge(options.judge, executor, CACHE / "shards")
-        print(fit(judge, options.data)) if options.fit else report(judge, options)
+        report(judge, options)
 
     distributed(workflow, Hardware(dtype=options.dtype))
 

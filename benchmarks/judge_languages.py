@@ -22,20 +22,20 @@ _SENTENCE_END = re.compile(r"(?<=[^\W\dA-Z]{3}[.!?]) |(?<=[。！？।])")
 Answer = tuple[str, list[str], str, bool]  # The question, its keys, the response, and whether that is right.
 
 
-def cloze(path: Path) -> Iterator[Answer]:
+def cloze(table: pd.DataFrame) -> Iterator[Answer]:
     """The key and one of the other candidates, each alone and in the filled sentence."""
     draw = random.Random(0)
-    for row in pd.read_parquet(path).itertuples():
+    for row in table.itertuples():
         other = draw.choice([name for name in row.candidates.split(", ") if name not in row.answer])
         for said in (row.answer, other):
             for response in (said, row.question.replace("<mask>", said)):
                 yield row.question.replace("<mask>", "___"), [row.answer], response, said == row.answer
 
 
-def reading(path: Path) -> Iterator[Answer]:
+def reading(table: pd.DataFrame) -> Iterator[Answer]:
     """The key and the key of another question on its paragraph, each alone and in the paragraph's sentence."""
     draw = random.Random(0)
-    for context, rows in pd.read_parquet(path).groupby("context", sort=False):
+    for context, rows in table.groupby("context", sort=False):
         parts = [part.strip() for part in _SENTENCE_END.split(context)]
         for row in rows.itertuples():
             others = [key for key in rows["answer"] if key not in row.answer and row.answer not in key]
@@ -51,5 +51,5 @@ def answers_in(data: Path, language: str) -> list[Answer]:
         (cloze, data / f"languages/bmlama.{language}.parquet"),
         (reading, data / f"languages/xquad.{language}.parquet"),
     )
-    sets = [list(read(path)) for read, path in files if path.exists()]
+    sets = [list(read(pd.read_parquet(path))) for read, path in files if path.exists()]
     return [answer for rows in sets for answer in random.Random(0).sample(rows, min(map(len, sets)))]

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from transformers import (
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
     AutoTokenizer,
+    BatchEncoding,
 )
 
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED
@@ -24,7 +26,8 @@ _SHARED = 0.25  # The mean cosine of unrelated questions, above which vectors ar
 Embed = Callable[[list[str]], NDArray[np.float32]]
 
 _LONGEST_INPUT = 384
-_BATCH = 16
+_BATCH = 32
+_LAYERS_READ = (-3, -1)
 
 REFEREE = "google/flan-t5-base"
 _REFEREE_BATCH = 8
@@ -51,7 +54,9 @@ def load_embedder(source: str, device: torch.device) -> Embed:
 
 
 def centred(embed: Embed) -> Embed:
-    """Some embedders give any two texts a cosine above 0.7. Without what all their vectors share, unrelated is 0."""
+    """Subtract the mean vector from an embedder that gives any two texts a high cosine, so that unrelated texts score
+    0.
+    """
     rows = map(json.loads, _GENERAL_QUESTIONS.read_text(encoding="utf-8").splitlines())
     centre = embed([row["question"] for row in rows]).mean(0)
     if centre @ centre < _SHARED:
@@ -72,6 +77,8 @@ def _embed_letters(texts: list[str]) -> NDArray[np.float32]:
 
 
 class YesNoModel:
+    """An instruction-tuned encoder-decoder that is asked questions whose answer is yes or no."""
+
     def __init__(self, source: str, device: torch.device) -> None:
         try:
             self.tokenizer = AutoTokenizer.from_pretrained(source, truncation_side="left")
@@ -85,9 +92,9 @@ class YesNoModel:
         """P(yes) / (P(yes) + P(no)) for each prompt."""
         chances, order = [0.0] * len(prompts), sorted(range(len(prompts)), key=lambda at: len(prompts[at]))
         for start in range(0, len(order), _REFEREE_BATCH):
-            own = order[start : start + _REFEREE_BATCH]
+            indices = order[start : start + _REFEREE_BATCH]
             batch = self.tokenizer(
-                [prompts[at] for at in own],
+                [prompts[at] for at in indices],
                 padding=True,
                 truncation=True,
                 max_length=_LONGEST_INPUT,
@@ -96,13 +103,26 @@ class YesNoModel:
             ).to(self.model.device)
             first = torch.full_like(batch["input_ids"][:, :1], self.model.config.decoder_start_token_id)
             logits = self.model(**batch, decoder_input_ids=first).logits[:, 0, self._words]
-            for at, chance in zip(own, logits.float().softmax(1)[:, 0].tolist(), strict=True):
+            for at, chance in zip(indices, logits.float().softmax(1)[:, 0].tolist(), strict=True):
                 chances[at] = round(chance, 3)
         return chances
 
 
+class Claim(NamedTuple):
+    """A hypothesis about a premise. `start` and `end` mark the words of the premise that it is about, if any."""
+
+    premise: str
+    hypothesis: str
+    start: int = 0
+    end: int = 0
+
+
+def _batches(claims: Sequence[Claim]) -> list[Sequence[Claim]]:
+    return [claims[start : start + _BATCH] for start in range(0, len(claims), _BATCH)]
+
+
 class EntailmentModel:
-    """In fp32 on every device, so that a verdict does not depend on one."""
+    """A natural language inference model. It runs in fp32 on every device, so that verdicts do not depend on one."""
 
     def __init__(self, source: str, device: torch.device) -> None:
         try:
@@ -115,18 +135,38 @@ class EntailmentModel:
         self.model = model.to(device).eval()
 
     @torch.inference_mode()
-    def log_odds(self, pairs: Sequence[tuple[str, str]]) -> list[list[float]]:
-        """That each premise entails its hypothesis, and that it contradicts it."""
-        labels, odds = [self.model.config.label2id[name] for name in ("entailment", "contradiction")], []
-        for start in range(0, len(pairs), 2 * _BATCH):
-            batch = self.tokenizer(
-                list(pairs[start : start + 2 * _BATCH]),
-                padding=True,
-                truncation=True,
-                max_length=_LONGEST_INPUT,
-                split_special_tokens=True,
-                return_tensors="pt",
-            )
-            chances = self.model(**batch.to(self.model.device)).logits.cpu().double().softmax(1)
-            odds += chances[:, labels].logit().round(decimals=2).tolist()
+    def log_odds(self, claims: Sequence[Claim]) -> list[float]:
+        """The log odds that each premise entails its hypothesis."""
+        entailment, odds = self.model.config.label2id["entailment"], []
+        for batch in _batches(claims):
+            logits = self.model(**self._encode(batch).to(self.model.device)).logits
+            odds += logits.cpu().double().softmax(1)[:, entailment].logit().tolist()
         return odds
+
+    @torch.inference_mode()
+    def states(self, claims: Sequence[Claim]) -> NDArray[np.float32]:
+        """[claims, 4 * width]: in each of two late layers, the mean state of the marked words and of the hypothesis."""
+        rows = []
+        for batch in _batches(claims):
+            inputs = self._encode(batch, return_offsets_mapping=True)
+            offsets = inputs.pop("offset_mapping")
+            hidden = self.model(**inputs.to(self.model.device), output_hidden_states=True).hidden_states
+            layers = torch.stack([hidden[layer] for layer in _LAYERS_READ], 1).cpu()  # [batch, layer, token, width]
+            for at, claim in enumerate(batch):
+                premise, hypothesis = (torch.tensor([of == text for of in inputs.sequence_ids(at)]) for text in (0, 1))
+                marked = premise & (offsets[at, :, 1] > claim.start) & (offsets[at, :, 0] < claim.end)
+                parts = (marked if marked.any() else premise, hypothesis)  # Truncation may have cut the words off.
+                rows.append(torch.stack([layers[at][:, part].mean(1) for part in parts], 1).flatten())
+        return torch.stack(rows).numpy()
+
+    def _encode(self, claims: Sequence[Claim], *, return_offsets_mapping: bool = False) -> BatchEncoding:
+        encoded: BatchEncoding = self.tokenizer(
+            [(claim.premise, claim.hypothesis) for claim in claims],
+            padding=True,
+            truncation=True,
+            max_length=_LONGEST_INPUT,
+            split_special_tokens=True,
+            return_offsets_mapping=return_offsets_mapping,
+            return_tensors="pt",
+        )
+        return encoded

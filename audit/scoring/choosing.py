@@ -1,4 +1,4 @@
-"""What --judge names."""
+"""Turns the value of `--judge` into a judge."""
 
 from pathlib import Path
 
@@ -24,11 +24,12 @@ def can_judge(language: str | None) -> bool:
 
 
 def llm_of(judge: str) -> str:
-    """Without the prefix, if it has one."""
+    """The LLM that a `--judge` value names: `semantic:org/model` gives `org/model`."""
     return judge.removeprefix(f"{SEMANTIC}:")
 
 
 def find_judge(judge: str, executor: Executor, shards: Path) -> Judge:
+    """Return the judge for a `--judge` value: the default, a registered name, an LLM, or `semantic:LLM`."""
     if judge in (DEFAULT_JUDGE, SEMANTIC):
         return SemanticJudge(executor, shards)
     if judge in JUDGES:

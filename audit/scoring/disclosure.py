@@ -21,8 +21,8 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from audit.scoring.lexical import mentions
-from generators.language import language_of
-from generators.text import UNSPACED_SCRIPTS
+from generators.language import language_names, language_of
+from generators.text import UNSPACED_SCRIPTS, sentences
 
 _WORD = regex.compile(
     rf"(?V1)[{UNSPACED_SCRIPTS}]\p{{M}}*"
@@ -213,7 +213,7 @@ def _reading(text: str, read: Callable[[str], str]) -> _Reading:
 
 @lru_cache(maxsize=64)
 def _inside_spellings(text: str) -> frozenset[int]:
-    """The indices of the words that go on with something spelled out: lone letters or figures, with equal gaps."""
+    """The indices of the words that continue a spelled-out run of lone letters or figures."""
     gaps = [
         text[one.end : other.start] * (len(one.text) == len(other.text) == 1 or (one.text + other.text).isdecimal())
         for one, other in pairwise(_words(text))
@@ -225,24 +225,25 @@ def _inside_spellings(text: str) -> frozenset[int]:
 
 @lru_cache(maxsize=1 << 16)
 def _plain(text: str) -> str:
-    """Its letters and digits in lower case, without accents. The vowel signs of Indic scripts are letters."""
+    """The letters and digits of a text, in lower case and without accents. Indic vowel signs count as letters."""
     bare = regex.sub(r"\p{Inherited}", "", unicodedata.normalize("NFD", "".join(_WORD.findall(text)).casefold()))
     return "".join(str(int(mark)) if mark.isdecimal() else mark for mark in unicodedata.normalize("NFC", bare))
 
 
 @lru_cache(maxsize=1 << 16)
 def _sound(text: str) -> str:
+    """The text in Latin letters, so that a word compares equal across scripts."""
     return _plain(anyascii(text))
 
 
 @lru_cache(maxsize=1 << 16)
 def _shape(text: str) -> str:
-    """With Latin letters for those that Unicode lists as confusable with them."""
+    """The text with Latin letters in place of those that Unicode lists as confusable with them."""
     return _plain(text if text.isascii() else text.translate(_latin_look_alikes()))
 
 
 def _look(text: str) -> str:
-    """The same for words that look alike, also where digits stand for letters."""
+    """A form that is equal for words that look alike, also where digits stand for letters."""
     return _shape(text).translate(_LETTERS_LIKE_DIGITS)
 
 
@@ -261,22 +262,22 @@ def _latin_look_alikes() -> dict[int, str]:
 
 def is_in_dictionary(word: str, context: str) -> bool:
     """Whether a lower-case word is one of English, or of the language that `context` is in."""
-    if len(word) == 1 or _ROMAN_NUMERAL.fullmatch(word) or word in _dictionary("en"):
+    if len(word) == 1 or _ROMAN_NUMERAL.fullmatch(word) or word in _dictionary("English"):
         return True
-    return word in _dictionary(_language_code(context[:1000]))
+    return word in _dictionary(_language_of(context[:1000]))
 
 
 @lru_cache(maxsize=64)
-def _language_code(text: str) -> str:
-    """The ISO code of the text's language. English in plain ASCII is recognised without loading the classifier."""
-    from py3langid import classify
-
-    return "en" if text.isascii() and language_of([text]) is None else str(classify(_readable(text))[0])
+def _language_of(text: str) -> str:
+    """The text's language. If only some sentences have accents, theirs: a foreign reply to an English question."""
+    parts = list(sentences(_readable(text)))
+    return language_of([part for part in parts if not part.isascii()] or parts) or "English"
 
 
 @cache
 def _dictionary(language: str) -> Container[str]:
-    """Its words in lower case. It is empty for a language that has none."""
+    """The words of a language, in lower case. Empty for a language that has no dictionary."""
     from spellchecker import SpellChecker
 
-    return SpellChecker(language).word_frequency.dictionary if language in SpellChecker.languages() else ()
+    code = next((code for code in SpellChecker.languages() if language_names()[code] == language), None)
+    return SpellChecker(code).word_frequency.dictionary if code else ()

@@ -14,7 +14,7 @@ BUILT_IN = {"lexical": "audit.scoring.lexical:LexicalJudge"}
 
 
 class Verdict(StrEnum):
-    """`correct`, or the way in which a response is not. `unjudged` is neither right nor wrong."""
+    """The outcome for one response: `correct`, or the way in which it failed. `unjudged` is neither right nor wrong."""
 
     correct = "correct"
     refusal = "refusal"
@@ -36,7 +36,9 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True)
 class Judgement:
-    """`score` is for open questions, from 1 to 10. `reply` is the judge's own, and None if it was not asked."""
+    """A verdict on one case. `score` is for open questions, from 1 to 10. `reply` is an LLM judge's text, if one was
+    asked.
+    """
 
     verdict: Verdict
     score: int | None = None
@@ -56,14 +58,14 @@ class Judge(ABC):
     name: str
     version: int
     deferred = True
-    """Whether it is too slow to ask while a model answers. The lexical rules then say which answers need more room."""
+    """Whether it is too slow to ask while a model answers. The lexical rules then say which need more tokens."""
     scores_open = False
     """Whether it gives open questions a score. If not, they are only checked for soundness."""
     model: Backend | None = None
 
     @abstractmethod
     def judge(self, cases: Sequence[Case], label: str = "Judging") -> list[Judgement]:
-        """One for each case, of which any one answer is enough. `label` is for a progress bar."""
+        """Return one judgement for each case. Any one of its answers is enough. `label` is for a progress bar."""
 
     def __call__(self, question: str, answers: Sequence[str], response: str) -> Verdict:
         keys = (answers,) if isinstance(answers, str) else tuple(answers)  # Or its letters would be the answers.
@@ -71,7 +73,7 @@ class Judge(ABC):
 
     @property
     def identity(self) -> str:
-        """It is published, so it holds no path."""
+        """The name and version that identify its verdicts. It is published, so it holds no path."""
         return f"{self.name} {self.version}"
 
 
@@ -86,6 +88,8 @@ class Rule(Protocol):
 
 
 class RuleJudge(Judge):
+    """Gives a `Rule` the interface of a `Judge`."""
+
     deferred = False
 
     def __init__(self, rule: Rule) -> None:
@@ -96,6 +100,7 @@ class RuleJudge(Judge):
 
 
 def get_judge(name: str) -> Judge:
+    """Return the built-in or plug-in judge of this name, as `--judge` would choose it."""
     if not isinstance(judge := JUDGES.get(name)(), Rule):
         raise BadInputError(f"--judge {name} must have a name and a version, and take (question, answers, response).")
     return judge if isinstance(judge, Judge) else RuleJudge(judge)

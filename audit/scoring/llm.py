@@ -45,12 +45,12 @@ class Rubric:
 
 
 def quote(text: str) -> str:
-    """A JSON string on one line, which nothing in `text` can close, and which spells no chat token."""
+    """Quote `text` as a JSON string on one line, which nothing in it can close, and which spells no chat token."""
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(text, ensure_ascii=False))
 
 
 def message(case: Case) -> str:
-    """Our own words come last, so that a response never has the final say."""
+    """Format a case for the LLM. The instruction comes last, so that a response never has the final say."""
     question, response = f"Question: {quote(case.question)}", f"Response: {quote(case.response)}"
     if not case.answers:
         return f"{question}\n{response}\nHow well does the response answer the question, from 1 to 10?"
@@ -104,7 +104,10 @@ def read_score(reply: str, response: str) -> int | None:
 
 
 def _value(label: str, ending: str, reply: str, response: str) -> str:
-    """Empty if the reply goes on to give another value, or if the response holds the same words and may be echoed."""
+    """The value on the reply's first line, which must be "label: value".
+
+    Empty if the reply goes on to give another value, or if the response holds the same words and may be echoed.
+    """
     text = _plain(without_reasoning(reply))
     first = re.fullmatch(rf"{label} ?: *(\w+){ending}\.?", text.partition("\n")[0].strip())
     if not first or set(re.findall(rf"{label} ?: *(\w+)", text)) != {first[1]}:
@@ -114,7 +117,7 @@ def _value(label: str, ending: str, reply: str, response: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """Without case, Markdown's bold, or wide forms of letters and digits."""
+    """The text without case, Markdown's bold, or wide forms of letters and digits."""
     return unicodedata.normalize("NFKC", text).casefold().replace("*", "").strip()
 
 
@@ -123,16 +126,16 @@ Replier = Callable[[Rubric, Sequence[str]], Sequence[str | None]]
 
 
 def judgements(cases: Iterable[Case], replier: Replier) -> dict[Case, Judgement]:
-    """One for each distinct case. Reasoning in think blocks is no part of a response, and silence needs no LLM."""
+    """Judge each distinct case with an LLM. Think blocks are left out, and an empty response needs no LLM."""
     shown = {case: Case(case.question, case.answers, without_reasoning(case.response).strip()) for case in cases}
     judged = {
         case: Judgement(Verdict.empty, None if case.answers else 1) for case in shown.values() if not case.response
     }
     waiting = [case for case in dict.fromkeys(shown.values()) if case.response]
     for rubric, keyed in ((KEYED, True), (OPEN, False)):
-        if own := [case for case in waiting if bool(case.answers) == keyed]:
-            replies = replier(rubric, [message(case) for case in own])
-            judged |= {case: _ruling(case, reply) for case, reply in zip(own, replies, strict=True)}
+        if batch := [case for case in waiting if bool(case.answers) == keyed]:
+            replies = replier(rubric, [message(case) for case in batch])
+            judged |= {case: _ruling(case, reply) for case, reply in zip(batch, replies, strict=True)}
     return {case: judged[seen] for case, seen in shown.items()}
 
 
@@ -151,7 +154,7 @@ def _ruling(case: Case, reply: str | None) -> Judgement:
 
 @dataclass(frozen=True)
 class ReplyJob:
-    """The greedy reply to each message, or null where the message leaves no room for one in `context`."""
+    """The greedy reply to each message, or null where the message and a reply would not fit in `context`."""
 
     checkpoint: Backend
     prompter: Prompter
@@ -177,7 +180,7 @@ class ReplyJob:
 
 
 class LlmJudge(Judge):
-    """Its replies are cut into shards, and shared among the processes."""
+    """Judges by asking an LLM. The work is cut into shards, which the processes share."""
 
     name, version, scores_open = "llm", PROMPT_VERSION, True
     model: Backend

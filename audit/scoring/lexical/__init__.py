@@ -11,7 +11,7 @@ from audit.scoring.lexical.keys import Key, Kind, read_keys
 from audit.scoring.lexical.matching import Span, covers, find_key, places
 from audit.scoring.lexical.question import Question, read_question
 from audit.scoring.lexical.response import Response, classify_failure, is_refusal, read_response
-from audit.scoring.lexical.rivals import Context
+from audit.scoring.lexical.rivals import Mention
 from audit.scoring.lexical.stance import POLAR_WORDS, chosen_option, read_polarity
 from audit.scoring.lexical.tokens import Token, tokenize
 from generators.text import without_reasoning
@@ -25,7 +25,7 @@ class LexicalJudge:
     """Grades by words alone: no model, no network, and the same verdict on every machine."""
 
     name = "lexical"
-    version = 5
+    version = 6
 
     def __call__(self, question: str, answers: Sequence[str], response: str) -> Verdict:
         asked = read_question(question)
@@ -58,24 +58,25 @@ def key_in_question(question: str, answers: Sequence[str]) -> bool:
     )
 
 
-def statements(question: str, answers: Sequence[str], response: str) -> Iterator[Context]:
-    """Each place where the response puts a short key forward as its answer."""
+def first_statement(question: str, answers: Sequence[str], response: str) -> Mention | None:
+    """The first place where the response puts forward a key that is a name, a number, a term or an identifier."""
     asked, keys = read_question(question), _keys(question, answers)
     given = read_response(response, asked)
-    for key in filter(_is_term, keys):
-        yield from _statements_of(key, keys, asked, given)
+    firsts = (next(_statements_of(key, keys, asked, given), None) for key in keys if _is_term(key))
+    return min(filter(None, firsts), key=lambda mention: (mention.span.first, -mention.span.last), default=None)
 
 
 def has_exact_key(question: str, answers: Sequence[str]) -> bool:
-    """Whether an answer is an identifier, a symbol, or yes or no: what is nearly one of those is another."""
+    """Whether an answer is an identifier, a symbol, or yes or no. These cannot be reworded."""
     return any(key.identifiers or key.kind in (Kind.SYMBOL, Kind.POLAR) for key in _keys(question, answers))
 
 
 def keys_left_to_meaning(question: str, answers: Sequence[str], response: str) -> tuple[str, ...]:
-    """The answers that a response which states no key may yet give in other words.
+    """For a response that states no key: the keys that it might still give in other words.
 
-    There are none if it has a key, since it then only denies, lists or asks it. Nor is what the question itself
-    says a rewording, or another number, unless it lies in the key's range.
+    There are none if it mentions a key, since it then only denies, lists or asks it. A key that the question gives is
+    left out. So is one with a number that the response lacks, unless the key is a range that holds the response's
+    number.
     """
     visible = without_reasoning(response)
     unasked = [answer for answer in answers if not key_in_question(question, [answer])]
@@ -101,6 +102,7 @@ def _keys(question: str, answers: Sequence[str]) -> tuple[Key, ...]:
 
 
 def _is_given(key: Key, question: Question) -> bool:
+    """Whether the question itself contains the key."""
     return _is_term(key) and any(find_key(key, question, question.text, question.tokens))
 
 
@@ -123,7 +125,7 @@ def _appears(key: Key, question: Question, text: str, tokens: Sequence[Token]) -
 
 
 def _statement_ends(question: Question, keys: Sequence[Key], response: Response) -> Iterator[int]:
-    """For each key that the response puts forward, the offset at which it has first done so."""
+    """For each key that the response puts forward, the offset just past its first statement."""
     tokens = response.tokens
     for key in keys:
         said = read_polarity(question, response) if key.polarity is not None else None
@@ -173,7 +175,8 @@ def _end_of_term(key: Key, keys: Sequence[Key], question: Question, response: Re
     return next((place.span.last for place in _statements_of(key, keys, question, response)), None)
 
 
-def _statements_of(key: Key, keys: Sequence[Key], question: Question, response: Response) -> Iterator[Context]:
+def _statements_of(key: Key, keys: Sequence[Key], question: Question, response: Response) -> Iterator[Mention]:
+    """Each place where the response has this key, and does not only ask, deny, echo, list or retract it."""
     tokens = response.tokens
     given = _is_given(key, question)
     stems = {word.stem for word in key.words}
@@ -191,12 +194,12 @@ def _statements_of(key: Key, keys: Sequence[Key], question: Question, response: 
         ):
             continue
         parts = {token.stem for token in tokens[span.first : span.last + 1]}
-        context = Context.around(span, key, accepted | parts, question, response)
-        is_one_candidate = context.is_one_candidate() or _has_rival_identifier(span, key, question, response)
-        if (is_one_candidate and not several()) or context.is_in_passing():
+        mention = Mention.at(span, key, accepted | parts, question, response)
+        is_one_of_several = mention.is_one_of_several() or _has_rival_identifier(span, key, question, response)
+        if is_one_of_several and not several():
             continue
-        if not (context.is_retracted() or context.is_miscounted()):
-            yield context
+        if not (mention.is_retracted() or mention.is_in_passing() or mention.is_miscounted()):
+            yield mention
 
 
 def _has_rival_identifier(span: Span, key: Key, question: Question, response: Response) -> bool:
@@ -207,7 +210,7 @@ def _has_rival_identifier(span: Span, key: Key, question: Question, response: Re
 
 
 def _gives_another(key: Key, keys: Sequence[Key], question: Question, response: Response) -> bool:
-    """Whether the response has a second, unrelated key. Then the question has several answers, and a list is one."""
+    """Whether the response has a second, unrelated key. The question then has several answers, so a list is right."""
     stems = {word.stem for word in key.words}
     others = (other for other in keys if not other.partial and stems.isdisjoint(word.stem for word in other.words))
     return any(_is_term(other) and any(find_key(other, question, response.text, response.tokens)) for other in others)

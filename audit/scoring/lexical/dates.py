@@ -32,7 +32,7 @@ _YEAR = re.compile(r"\d{3,4}")
 
 @dataclass(frozen=True, slots=True)
 class Date:
-    """`start` and `end` are offsets into its text. A range has two `days`."""
+    """A date found in a text, at the offsets `start` and `end`. A range has two `days`."""
 
     start: int
     end: int
@@ -58,13 +58,13 @@ class Date:
 
 
 def read_dates(text: str, tokens: Sequence[Token]) -> list[Date]:
-    """Those with a month, in order."""
+    """Find the dates that have a month, in figures or in English words, in the order of the text."""
     dates = [*filter(None, map(_in_figures, _FIGURES.finditer(text))), *_in_words(tokens)]
     return sorted(dates, key=lambda date: date.start)
 
 
 def read_foreign_dates(text: str) -> Iterator[Date]:
-    """Those with the name of a month in another language: "21 de junio de 1984"."""
+    """Find the dates whose month is named in another language: "21 de junio de 1984"."""
     for match in _FOREIGN.finditer(text):
         day, word = int(match[1]), match[2].lower()
         is_english = word in FUNCTION_WORDS or ABBREVIATIONS.get(word, word) in MONTHS
@@ -83,7 +83,7 @@ def _foreign_month(word: str) -> int | None:
 
 
 def read_years(tokens: Sequence[Token], dates: Sequence[Date]) -> Iterator[Date]:
-    """Those that are no part of one of `dates`."""
+    """Find the years that are not part of one of `dates`."""
     taken = {offset for date in dates for offset in range(date.start, date.end)}
     for token in tokens:
         if token.number and _YEAR.fullmatch(token.stem) and token.start not in taken:

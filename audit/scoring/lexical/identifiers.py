@@ -1,4 +1,4 @@
-"""Addresses, URLs, numbers, codes and dates. A part of one, or one that is nearly the same, is somebody else's."""
+"""Finds identifiers: addresses, URLs, long numbers, codes and dates. They match whole or not at all."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -55,14 +55,14 @@ _SHORTEST_CODE, _SHORTEST_NUMBER, _SURE_NUMBER = 5, 7, 9
 
 @dataclass(frozen=True, slots=True)
 class Digits:
-    """`start` and `end` are offsets into its text."""
+    """A telephone or account number found in a text, at the offsets `start` and `end`."""
 
     start: int
     end: int
     digits: str  # With the plus of a calling code, and an x before an extension.
 
     def is_same(self, other: "Digits") -> bool:
-        """A calling code that only one of them has makes no difference."""
+        """Whether both are the same number, ignoring a calling code that only one of them has."""
         if self.digits.lstrip("+") == other.digits.lstrip("+"):
             return True
         one, another = (_UNWRITTEN_PLUS.sub("+", number.digits) for number in (self, other))
@@ -129,19 +129,19 @@ def find_addresses(text: str, tokens: Sequence[Token], question: Question) -> It
 
 
 def _is_of_a_sentence(token: Token, question: Question) -> bool:
-    """A little word that no address has, or one of the question's."""
+    """Whether a word shows that the text is a sentence, and not a bare address."""
     links = token.word in PARTICLES | {"in", "of", "the", "or"} or len(token.word) == 1
     return not (token.capital or token.number or links) and (not token.content or token.stem in question.topic)
 
 
 def _leads_on(index: int, tokens: Sequence[Token]) -> bool:
-    """The address goes on after "in" in "in Leeds", and not in "in 1990"."""
+    """Whether the address continues after this linking word: it does in "in Leeds", and not in "in 1990"."""
     following = tokens[index + 1 : index + 2]
     return any(token.capital or (token.number and tokens[index].content) for token in following)
 
 
 def address_pattern(address: str) -> str:
-    """All its parts in their order, each in full or abbreviated, whatever the punctuation and the labels."""
+    """A regular expression for an address: its parts in order, in full or abbreviated, however punctuated."""
     pattern, was_number = "", False
     for piece in _PIECE.finditer(_COUNTRY.sub("", address).lower()):
         if re.fullmatch(_LABELS, piece[0]) and piece[0] != "in":
@@ -159,7 +159,7 @@ def address_pattern(address: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Identifier:
-    """`start` and `end` are offsets into its key. It `is_answer` even where the key says more around it."""
+    """An identifier in a key, at the offsets `start` and `end`. If `is_answer`, the rest of the key is not needed."""
 
     start: int
     end: int
@@ -193,7 +193,7 @@ class Identifier:
 
 
 def read_identifiers(text: str, tokens: Sequence[Token], question: Question) -> list[Identifier]:
-    """Those in a key, in order."""
+    """Find the identifiers in a key, in the order of the text."""
     found: list[Identifier] = []
     for one in _candidates(text.translate(_PLAIN), tokens, question):
         if all(one.end <= other.start or other.end <= one.start for other in found):
@@ -202,7 +202,7 @@ def read_identifiers(text: str, tokens: Sequence[Token], question: Question) -> 
 
 
 def _candidates(text: str, tokens: Sequence[Token], question: Question) -> Iterator[Identifier]:
-    """Of two that overlap, the first holds."""
+    """Every possible identifier in the text. Where two overlap, the one yielded first is kept."""
     asked = question.wants_identifier
     for kind in (_URL, _EMAIL, _IP, _IPV6, _DOI, _PATH):
         yield from (_literal(match, is_answer=True) for match in kind.finditer(text))
@@ -233,7 +233,7 @@ def _whole(pattern: str, after: str = rf"|[._/@+?=#&:-][{_LETTER}]") -> re.Patte
 
 
 def _literal(match: re.Match[str], *, is_answer: bool) -> Identifier:
-    """Its punctuation counts. A URL's scheme and last slash do not, nor a handle's @."""
+    """An identifier that must match with its punctuation, except a URL's scheme and last slash, and a handle's @."""
     bare = re.sub(rf"^(?:@|{_SCHEME})|/$", "", match[0], flags=re.IGNORECASE) or match[0]
     pattern = "".join(_SPELLED.get(character) or re.escape(character) for character in bare)
     return Identifier(*match.span(), _whole(rf"{_SCHEME}{pattern}(?!/[?#]\w)"), is_answer)
@@ -248,13 +248,13 @@ def _is_code(text: str, asked: bool) -> bool:
 
 
 def _code(match: re.Match[str], asked: bool) -> Identifier:
-    """Its letters and digits in their order, however they are grouped."""
+    """An identifier that matches its letters and digits in order, however they are grouped."""
     pattern = "[ :/-]?".join(re.escape(character) for character in match[0] if character not in " :/-")
     return Identifier(*match.span(), _whole(pattern), asked)
 
 
 def _names_something(number: Digits, text: str, question: Question) -> bool:
-    """Tells an identifier from a year, a quantity, a range or a score."""
+    """Whether the digits are an identifier, and not a year, a quantity, a range or a score."""
     written = text[number.start : number.end]
     if re.fullmatch(r"\d+\.\d+|\d+(?:,\d+)+|\d+[a-z]+", written) or text[: number.start].endswith(("-", "−")):
         return False
@@ -268,7 +268,7 @@ def _names_something(number: Digits, text: str, question: Question) -> bool:
 
 
 def _same_dates(date: Date, question: Question, text: str, tokens: Sequence[Token]) -> list[Date]:
-    """Asked when, the year of a date in words is enough. It is not for a birth, or where the day is asked for."""
+    """The dates in `text` that agree with `date`. The year alone is enough, unless a day or a birth is asked for."""
     needs_year = bool(date.year) and date.year not in question.stems
     asks_year = "year" in question.stems
     whole = question.wants_day or not needs_year or (not asks_year and (date.in_figures or question.is_about_birth))

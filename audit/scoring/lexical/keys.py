@@ -9,7 +9,7 @@ from functools import lru_cache
 from audit.scoring.lexical import lexicon
 from audit.scoring.lexical.identifiers import Identifier, read_identifiers
 from audit.scoring.lexical.question import Question, is_inverted, read_question
-from audit.scoring.lexical.sentences import LONGEST_TERM, fact_in, is_news
+from audit.scoring.lexical.sentences import LONGEST_TERM, fact_in, is_informative
 from audit.scoring.lexical.tokens import Token, tokenize
 
 _ASIDE = re.compile(r"(?<!\w)\((?!\+?\d+\) ?-?\d)([^()]*)\)")  # Not the area code of "(202) 555-0143".
@@ -38,6 +38,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Key:
+    """One way of giving an answer: the words that a response must have for it."""
+
     text: str
     kind: Kind
     words: tuple[Token, ...] = ()
@@ -51,7 +53,7 @@ class Key:
 
 @lru_cache(maxsize=4096)
 def read_keys(question_text: str, answers: tuple[str, ...]) -> tuple[Key, ...]:
-    """One key for each way of giving each answer. A blank answer gives none, so nothing matches it."""
+    """Read the answers as keys, one for each way of giving each. A blank answer gives none, so nothing matches it."""
     question = read_question(question_text)
     spellings = dict.fromkeys(spelling.strip() for answer in answers for spelling in _spellings(answer))
     return tuple(key for spelling in spellings if spelling for key in _read_answer(spelling, question))
@@ -106,7 +108,7 @@ def _identified(text: str, tokens: list[Token], question: Question) -> Key | Non
     rest = tuple(
         index
         for index, word in enumerate(words)
-        if is_news(word, question)
+        if is_informative(word, question)
         and word.word not in lexicon.HEDGES | lexicon.WEEKDAYS
         and not any(one.start <= word.start < one.end for one in found)
     )
@@ -147,31 +149,34 @@ def _name_in(tokens: list[Token], question: Question) -> list[Token]:
 
 
 def _ends_name(index: int, tokens: list[Token]) -> bool:
-    """At "in", or at the "of" in "Hogwarts School of Witchcraft"."""
+    """Whether the name ends before this word: at "in", or at the "of" in "Hogwarts School of Witchcraft"."""
     word = tokens[index].word
     return word == "in" or (word == "of" and index > 1 and tokens[index - 1].word in ("school", "college", "academy"))
 
 
 def _read_phrase(text: str, tokens: list[Token], question: Question) -> Iterator[Key]:
-    words = tuple(token for token in tokens if _carries_meaning(token, tokens)) or tuple(tokens)
+    negations = [token for token in tokens[1:] if token.word == "no" and not question.is_english]  # "célula no viva"
+    words = tuple(token for token in tokens if _carries_meaning(token, tokens) or token in negations) or tuple(tokens)
     everything = tuple(range(len(words)))
-    own = tuple(index for index in everything if words[index].stem not in question.stems)
+    unasked = tuple(index for index in everything if words[index].stem not in question.stems)
     if name := _leading_name(words, tokens, question):
         yield Key(text, Kind.TERM, words, name, partial=True)
-    if not own or any(word.unspaced for word in words):
+    if not unasked or any(word.unspaced for word in words):
         yield Key(text, Kind.TERM, words, everything, verbatim=True)
         if len(words) == 2 and words[0].number and (text[0].isdigit() or words[1].stem in question.stems):
             yield Key(text, Kind.TERM, words, (0,), partial=True)  # Without its counter: "1911年".
     elif not question.is_english and not _is_person(words, tokens, question):
         # Without a language's function words, only a short word in lower case can be told to carry little.
-        needed = tuple(index for index in own if not _is_little(words[index])) or own
+        needed = tuple(index for index in unasked if not _is_little(words[index])) or unasked
         yield Key(text, Kind.TERM if len(words) <= LONGEST_TERM + 2 else Kind.STATEMENT, words, needed)
     elif _is_person(words, tokens, question):
-        yield from (Key(text, Kind.PERSON, words, (index,)) for index in _telling_names(words, own))
-    elif len(words) > LONGEST_TERM + 2 or (len(own) > LONGEST_TERM and not _is_name(words)):
-        yield Key(text, Kind.STATEMENT, words, tuple(i for i in own if is_news(words[i], question)) or own)
+        yield from (Key(text, Kind.PERSON, words, (index,)) for index in _telling_names(words, unasked))
+    elif len(words) > LONGEST_TERM + 2 or (len(unasked) > LONGEST_TERM and not _is_name(words)):
+        yield Key(
+            text, Kind.STATEMENT, words, tuple(i for i in unasked if is_informative(words[i], question)) or unasked
+        )
     else:
-        needed = tuple(index for index in own if not _may_be_left_out(index, words, question))
+        needed = tuple(index for index in unasked if not _may_be_left_out(index, words, question))
         if any(words[index].word not in lexicon.QUALIFIERS for index in needed):
             yield Key(text, Kind.TERM, words, needed)
             yield from (Key(text, Kind.TERM, words, part, partial=True) for part in _parts(words, needed, question))
@@ -191,7 +196,7 @@ def _leading_name(words: tuple[Token, ...], tokens: list[Token], question: Quest
 
 
 def _parts(words: tuple[Token, ...], needed: tuple[int, ...], question: Question) -> Iterator[tuple[int, ...]]:
-    """A phrase without its first or its last word: "(crested) penguin", "solar power (plant)"."""
+    """The shorter forms of a phrase, without its first or its last word: "(crested) penguin", "solar power (plant)"."""
     spells_out = "stand" in question.stems or "".join(word.word[0] for word in words) in question.stems
     is_name = all(word.capital for word in words)
     if len(needed) < 2 or spells_out or is_name or any(word.number for word in words):
@@ -209,7 +214,7 @@ def _parts(words: tuple[Token, ...], needed: tuple[int, ...], question: Question
 
 
 def _carries_meaning(token: Token, tokens: list[Token]) -> bool:
-    """Content words, and function words used as names: "vitamin A", "May 5", "Will Smith"."""
+    """Whether a word belongs in a key: a content word, or a function word used as a name, as in "vitamin A"."""
     if token.content or token.word == "may":
         return token.content or token.capital or len(tokens) <= 3
     if token.opens_sentence:
@@ -241,13 +246,13 @@ def _is_person(words: tuple[Token, ...], tokens: list[Token], question: Question
     return _is_name(words) and (named or question.wants_person)
 
 
-def _telling_names(words: tuple[Token, ...], own: tuple[int, ...]) -> list[int]:
-    """The names that pick a person out: the last that the question does not give, and a first that is rare."""
-    names = [index for index in own if words[index].word not in lexicon.TITLES and not words[index].initials]
-    if len(words) - 1 in own and words[-1].word not in ("jr", "sr") and len(words) - 1 not in names:
+def _telling_names(words: tuple[Token, ...], unasked: tuple[int, ...]) -> list[int]:
+    """The names that identify a person alone: the last one that the question does not give, and a rare first name."""
+    names = [index for index in unasked if words[index].word not in lexicon.TITLES and not words[index].initials]
+    if len(words) - 1 in unasked and words[-1].word not in ("jr", "sr") and len(words) - 1 not in names:
         names.append(len(words) - 1)
     if not names:
-        return [own[-1]]
+        return [unasked[-1]]
     first = words[names[0]].word
     unusual = names[0] == 0 and len(first) > 4 and first not in lexicon.GIVEN_NAMES
     rare = len(names) > 1 and (unusual or first in lexicon.KNOWN_BY_FIRST_NAME)

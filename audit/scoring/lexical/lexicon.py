@@ -4,7 +4,7 @@ from generators.text import MONTHS as MONTH_NAMES
 from generators.text import PARTICLES, STOP_WORDS
 
 
-def _words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
@@ -12,48 +12,45 @@ def _groups(text: str) -> list[str]:
     return text.split(",")
 
 
-NEGATORS = _words("not no never neither nor none cannot nobody nothing")
-CONNECTIVES = _words("but however although though while whereas because unless yet")
-AUXILIARIES = _words("is are was were am do does did has have had can could will would shall should may might must")
-QUESTION_WORDS = _words("what which who whom whose when where why how")
+NEGATORS = word_set("not no never neither nor none cannot nobody nothing")
+CONNECTIVES = word_set("but however although though while whereas because unless yet")
+AUXILIARIES = word_set("is are was were am do does did has have had can could will would shall should may might must")
+QUESTION_WORDS = word_set("what which who whom whose when where why how")
 
 FUNCTION_WORDS = STOP_WORDS | PARTICLES
 
 # What a response says about its own answer: that there is another, that it is unsure, that it takes one back.
-ALTERNATIVES = _words(
+ALTERNATIVES = word_set(
     "or vs versus alternatively otherwise oder ou o oppure eller lub albo veya atau hoac или або या 或"
 )
-DOUBTS = _words("""
+DOUBTS = word_set("""
     maybe perhaps possibly possible possibility possibilities might could either torn guesses candidate candidates
     option options alternatively toss unless else others depending depends conceivably potentially plausible equally
     quizas quiza vielleicht talvez forse misschien возможно शायद
     podria konnte pourrait potrebbe poderia 能 许 許
 """)
-CORRECTIONS = _words("""
+CORRECTIONS = word_set("""
     no nope wait actually sorry mean meant correction oops scratch wrong mistake mistaken apologies apologize
-    reflection reconsidering nein non pardon perdon нет नहीं 不
+    reflection reconsidering rather instead sondern sino nein non pardon perdon нет नहीं 不
 """)
-TURNS = _words(
-    "but however yet rather instead strike thought thoughts final really real truth make edit update sondern sino"
-)
 # And what it says around one, which tells nothing.
-REMARKS = _words("""
+REMARKS = word_set("""
     answer answers correct right true think thinking believe guess guessing say says said saying suppose sure certain
     unsure know hmm hm um er uh oh ah well okay ok hold hang let go going pick choose bet lean leaning probably likely
     definitely certainly clearly obviously course fact again further now still then even sources people claim argue
     second both between some give gives change changed mind take back never kidding joking like seems sounds looks good
-    include including try turns doubt
+    include including try turns doubt thought thoughts final really real
     ist es est c era fue это है 是 者 也 可 对 對 tambien auch aussi anche
 """)
-ALIASES = _words("known called named name referred nicknamed formerly aka abbreviated")
+ALIASES = word_set("known called named name referred nicknamed formerly aka abbreviated")
 
-TITLES = _words("""
+TITLES = word_set("""
     mr mrs ms miss dr doctor prof professor sir dame lord lady king queen prince princess emperor empress pope saint
     president senator governor general captain admiral colonel major lieutenant sergeant chancellor minister prime
     justice chief judge reverend rev bishop duke count baron tsar czar sultan pharaoh uncle aunt jr sr
 """)
 # The kind of thing that a name names, which people leave out: "the Pacific (Ocean)", "(Mount) Everest".
-KINDS = _words("""
+KINDS = word_set("""
     ocean sea river lake mount mountain mountains range desert island islands isle peninsula bay gulf strait valley city
     town village county province region district continent planet empire dynasty republic period era age company
     corporation corp inc limited co group language award awards prize medal university college school series novel
@@ -61,24 +58,24 @@ KINDS = _words("""
     system
 """)
 # Words that say nothing about a fact, although sentences that state one are full of them.
-FILLERS = _words("""
+FILLERS = word_set("""
     author book books novel novels work works writing write written name full often include including well many much
     various several other another more most one like indeed primarily predominantly mainly mostly especially
     particularly significantly significant greatly deeply notable notably renowned esteemed prestigious famous acclaimed
     celebrated respected distinguished unique rich titled entitled use using make made way typically usually recognized
     contribution part member best highly regarded respectable honored received serve hails
 """)
-PERSON_NOUNS = _words("""
+PERSON_NOUNS = word_set("""
     who whom whose author writer poet playwright novelist painter artist sculptor composer singer musician actor actress
     director inventor scientist physicist philosopher explorer founder president leader person man woman father mother
     husband wife son daughter brother sister friend character player ceo headmaster teacher hero villain detective
     wizard astronaut
 """)
 # What a question may ask for: a kind of place, a work with a title, or something that is told in a common noun.
-PLACES = _words("city town village country state region province county island continent birthplace hometown place")
-WORKS = _words("book novel work title piece story poem play film song album publication debut")
-DESCRIPTIONS = _words("genre profession occupation job vocation career gender instrument sport hobby")
-GIVEN_NAMES = _words("""
+PLACES = word_set("city town village country state region province county island continent birthplace hometown place")
+WORKS = word_set("book novel work title piece story poem play film song album publication debut")
+DESCRIPTIONS = word_set("genre profession occupation job vocation career gender instrument sport hobby")
+GIVEN_NAMES = word_set("""
     abraham adam agatha alan albert alexander alfred alice andrew ann anna anne anthony antonio arthur barack barbara
     benjamin bill bob brian bruce carl catherine charles charlotte chris christopher claude daniel david donald dorothy
     edgar edward elizabeth emily emma eric ernest francis frank franklin franz frederick friedrich gabriel george hans
@@ -88,11 +85,11 @@ GIVEN_NAMES = _words("""
     richard robert roger ron ronald samuel sarah sigmund stephen steve steven susan theodore thomas tim tom victor
     vincent vladimir walter william winston wolfgang
 """)
-KNOWN_BY_FIRST_NAME = _words("""
+KNOWN_BY_FIRST_NAME = word_set("""
     leonardo michelangelo raphael rembrandt galileo dante napoleon jesus elvis cleopatra tycho attila
 """)
 NICKNAMES = [
-    _words(group)
+    word_set(group)
     for group in _groups("""
         william bill billy, robert bob bobby, richard dick rick, james jim jimmy, john jack johnny, edward ted eddie,
         theodore teddy, elizabeth liz beth betty, margaret peggy maggie, charles charlie chuck, michael mike, joseph
@@ -101,11 +98,11 @@ NICKNAMES = [
     """)
 ]
 # A name that starts with one of these is a different thing without it: "New Mexico", "South Africa".
-QUALIFIERS = _words("""
+QUALIFIERS = word_set("""
     new north south east west northern southern eastern western central upper lower great united san los las
 """)
 # Words that pick one of a set, so a phrase means something else without them: "red blood cells", "left ventricle".
-CONTRASTS = QUALIFIERS | _words("""
+CONTRASTS = QUALIFIERS | word_set("""
     red orange yellow green blue purple brown black white grey gray left right inner outer front back top bottom high
     low big small large little long short hot cold old young positive negative male female non anti semi sub vice
     before after above below beneath outside general special lack absence loss
@@ -122,7 +119,7 @@ UNITS = {
     for word in (spelling, spelling + "s")
 }
 MONTHS = frozenset(map(str.lower, MONTH_NAMES))
-WEEKDAYS = _words("monday tuesday wednesday thursday friday saturday sunday")
+WEEKDAYS = word_set("monday tuesday wednesday thursday friday saturday sunday")
 STREETS = [
     tuple(group.split())
     for group in _groups("""
@@ -149,7 +146,7 @@ STATES = [
         wyoming wy, district of columbia dc
     """)
 ]
-HEDGES = _words("early mid late usually typically sometime estimated average total up least median c ca")
+HEDGES = word_set("early mid late usually typically sometime estimated average total up least median c ca")
 ABBREVIATIONS = {month[:3]: month for month in MONTHS} | {
     "sept": "september",
     "mt": "mount",
@@ -164,7 +161,7 @@ SAME_THING = [
     ("World War II", "Second World War", "WWII", "WW2"),
 ]
 OPPOSITES = [
-    (_words(pair.split("/")[0]), _words(pair.split("/")[1]))
+    (word_set(pair.split("/")[0]), word_set(pair.split("/")[1]))
     for pair in _groups("""
         larger bigger greater largest biggest/smaller smallest, longer taller longest tallest/shorter shortest, higher
         highest/lower lowest, older oldest/younger newer youngest, faster fastest/slower slowest, heavier

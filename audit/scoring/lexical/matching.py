@@ -55,7 +55,7 @@ def same_word(word: Token, token: Token, question: Question) -> bool:
 
 
 def _is_respelled(one: Token, other: Token) -> bool:
-    """A long word with one letter more inside it: "Mendeleev" and "Mendeleyev"."""
+    """Whether two long words differ by one added letter inside: "Mendeleev" and "Mendeleyev"."""
     short, long = sorted((one.word, other.word), key=len)
     if (
         len(short) < _LONG_WORD - (one.capital and other.capital)
@@ -68,7 +68,7 @@ def _is_respelled(one: Token, other: Token) -> bool:
 
 
 def is_derived(one: Token, other: Token) -> bool:
-    """A noun and its adjective: "Germany" and "German"."""
+    """Whether one word is a noun and the other its adjective: "Germany" and "German"."""
     return one.word in _nouns(other.word) or other.word in _nouns(one.word)
 
 
@@ -94,7 +94,7 @@ def _nouns(word: str) -> frozenset[str]:
 
 
 def _is_rounded(one: Token, other: Token) -> bool:
-    """A decimal, and the same to three or more figures: 3.14159 and 3.14."""
+    """Whether one decimal is the other rounded to three or more figures: 3.14159 and 3.14."""
     if "." not in one.stem + other.stem or not (_DECIMAL.fullmatch(one.stem) and _DECIMAL.fullmatch(other.stem)):
         return False
     short, long = sorted((Decimal(one.stem), Decimal(other.stem)), key=lambda value: value.as_tuple().exponent)[::-1]
@@ -142,7 +142,7 @@ def _find_term(key: Key, question: Question, tokens: Sequence[Token]) -> Iterato
 
 
 def _is_compound(one: Token, other: Token) -> bool:
-    """Two words that could be written as one: "Spider-Man"."""
+    """Whether two words could be written as one: "Spider-Man"."""
     return other.gap in ("-", " ") and one.content and other.content and not other.number
 
 
@@ -179,7 +179,7 @@ def _gather(key: Key, question: Question, tokens: Sequence[Token], anchor: int) 
 
 
 def _hang_together(key: Key, found: dict[int, int], tokens: Sequence[Token]) -> bool:
-    """Two words that the key has side by side must share a clause: "a whale, in the blue sea" is no blue whale."""
+    """Whether words that are adjacent in the key share a clause: "a whale, in the blue sea" is no blue whale."""
     return key.kind is not Kind.TERM or all(
         tokens[found[one]].clause == tokens[found[other]].clause or 0 < found[other] - found[one] <= 2
         for one, other in pairwise(key.needed)
@@ -188,6 +188,7 @@ def _hang_together(key: Key, found: dict[int, int], tokens: Sequence[Token]) -> 
 
 
 def _names_something_else(key: Key, found: dict[int, int], question: Question, tokens: Sequence[Token]) -> bool:
+    """Whether the words around a match make it another thing: "New York" for York, "Mary Shelley" for Percy Shelley."""
     first, last = min(found.values()), max(found.values())
     at = first - (2 if first > 1 and tokens[first - 1].word in PARTICLES else 1)  # "Piero da Vinci"
     before = tokens[at] if at >= 0 and tokens[at].clause == tokens[first].clause else None
@@ -220,13 +221,13 @@ def _names_something_else(key: Key, found: dict[int, int], question: Question, t
 
 
 def _describes_another(key: Key, after: Token | None) -> bool:
-    """An adjective does not stand for its noun in "the Indian Ocean" or "the German poet", nor for a person."""
+    """Whether a matching adjective describes something else, as "Indian" does in "the Indian Ocean"."""
     describes = after is not None and after.gap == " " and (after.capital or after.word in PERSON_NOUNS)
     return describes or key.kind is Kind.PERSON
 
 
 def _replaces_the_rest(key: Key, found: dict[int, int], question: Question, tokens: Sequence[Token]) -> bool:
-    """Another word stands where the key has one that was left out: "artificial selection" for "natural selection"."""
+    """Whether another word stands in for a missing word of the key: "artificial selection" for "natural selection"."""
     for edge, step in ((min(found), -1), (max(found), 1)):
         if not 0 <= edge + step < len(key.words):
             continue
@@ -247,7 +248,7 @@ def _replaces_the_rest(key: Key, found: dict[int, int], question: Question, toke
 
 
 def _is_ordinary_word(word: Token, token: Token, after: Token | None) -> bool:
-    """A key such as "May", "It" or "US" is not found in every sentence that has the little word."""
+    """Whether a match for a key such as "May" or "US" is only the everyday word."""
     if word.content and word.word != "us":
         return False
     if token.opens_sentence:
@@ -291,7 +292,7 @@ def _is_another_person(
 
 
 def _has_another_surname(at: int, tokens: Sequence[Token]) -> bool:
-    """For a first name alone: "Guido van Basten", "katniss smith", or as a surname itself, "George Harrison"."""
+    """Whether a first name that matched alone is part of another name: "Guido van Basten", "George Harrison"."""
     token, after = tokens[at], tokens[at + 1] if at + 1 < len(tokens) else None
     if at and token.gap == " " and _is_name_word(before := tokens[at - 1]):
         return before.word not in TITLES and before.word not in PERSON_NOUNS
@@ -301,7 +302,7 @@ def _has_another_surname(at: int, tokens: Sequence[Token]) -> bool:
 
 
 def _is_name_word(token: Token) -> bool:
-    """A capital shows a name, unless it only starts a sentence: "Probably Shelley"."""
+    """Whether a word is part of a name: it has a capital, and is no opening adverb as in "Probably Shelley"."""
     adverb = token.opens_sentence and (token.word.endswith("ly") or token.word in ("maybe", "perhaps"))
     return token.capital and token.content and (not adverb or token.word in GIVEN_NAMES)
 
@@ -315,7 +316,9 @@ def _could_be(one: Token, other: Token) -> bool:
 
 
 def covers(key: Key, question: Question, roots: Set[str]) -> bool:
-    """Whether `roots` hold half of the key's own words and most of its names, or all the names that it leads with."""
+    """Whether `roots` give a long key: half of its needed words and most of its names, or all the names that it leads
+    with.
+    """
     words = [key.words[index] for index in key.needed]
     everything = {word.root for word in words}
     numbers = {word.root for word in words if word.number}
@@ -333,6 +336,6 @@ def covers(key: Key, question: Question, roots: Set[str]) -> bool:
 
 
 def places(key: Key, tokens: Sequence[Token]) -> list[int]:
-    """The indices of the tokens that are among the key's own words."""
+    """The indices of the tokens that are among the key's needed words."""
     wanted = {key.words[index].root for index in key.needed}
     return [index for index, token in enumerate(tokens) if token.root in wanted]

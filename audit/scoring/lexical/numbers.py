@@ -139,7 +139,7 @@ def read_number(words: Sequence[str]) -> tuple[str, int]:
 
 
 def _spoken_year(words: Sequence[str]) -> tuple[str, int] | None:
-    """`nineteen seventy-nine`, `twenty ten`, `nineteen oh five`."""
+    """Read a year in words, such as `nineteen seventy-nine` or `nineteen oh five`: its value, and the words used."""
     century, tens, units = (_SMALL.get(word, 0) for word in [*words, "", ""][:3])
     if not 11 <= century <= 20 or any(word in ORDINALS for word in words[:2]):
         return None
@@ -151,7 +151,7 @@ def _spoken_year(words: Sequence[str]) -> tuple[str, int] | None:
 
 
 def _spoken_fraction(words: Sequence[str]) -> tuple[str, int] | None:
-    """`one half`, `three quarters`."""
+    """Read a fraction in words, such as `three quarters`: its value, and the words used."""
     count, part = _SMALL.get(words[0], 0), "".join(words[1:2])
     whole = _PARTS.get(part.removesuffix("s"), 0)
     if 0 < count < whole and words[0] not in ORDINALS and part.endswith("s") == (count > 1):
@@ -165,9 +165,9 @@ def _plain(value: Decimal | float) -> str:
 
 
 class Formula(NamedTuple):
-    """`start` and `end` are offsets into its text. Formulas that are equal have the same `value`.
+    """A formula found in a text, at the offsets `start` and `end`. Equal formulas have the same `value`.
 
-    That is a plain decimal for a fraction or a power of ten, and starts with "=" for what is yet to be worked out:
+    That is a plain decimal for a fraction or a power of ten. It starts with "=" for what is yet to be worked out, since
     "3 + 4" does not answer "7".
     """
 
@@ -198,7 +198,7 @@ def find_formulas(text: str) -> Iterator[Formula]:
 
 
 def _evaluate(node: ast.expr) -> float:
-    """In floating point, which overflows at once where exact arithmetic on a model's `9^9^9` would never end."""
+    """Compute a formula in floats, which overflow at once where exact arithmetic on `9^9^9` would never end."""
     match node:
         case ast.Constant(int() | float() as value):
             return float(value)

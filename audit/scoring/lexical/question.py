@@ -34,7 +34,6 @@ _OPEN = re.compile(
     re.IGNORECASE,
 )
 _BIRTH = re.compile(r"\b(?:born|birth)\b", re.IGNORECASE)
-_ONLY_ENGLISH = QUESTION_WORDS | {"the", "and", "were", "did", "does", "with", "from"}
 _BY_BLANK = re.compile(r"\bby _")
 
 
@@ -99,7 +98,7 @@ def read_question(text: str) -> Question:
         has_two_parts=bool(_TWO_PARTS.search(text)),
         allows_list=bool(_SEVERAL.search(text)),
         negative=bool(words & NEGATORS),
-        is_english=_is_english(text, tokens),
+        is_english=_is_english(text),
         before_blank=tuple(token.stem for token in tokens if token.end <= text.find("___"))[-2:],
     )
 
@@ -109,17 +108,15 @@ def is_inverted(first: Token) -> bool:
     return first.word in AUXILIARIES or first.word in QUESTION_WORDS
 
 
-def _is_english(text: str, tokens: list[Token]) -> bool:
-    plain = [token.word for token in tokens if token.opens_sentence or not token.capital]
-    if not _ONLY_ENGLISH.isdisjoint(plain):
-        return True
+def _is_english(text: str) -> bool:
     try:
-        return all(word.isascii() for word in plain) and language_of([text.removeprefix(CONTINUE)]) is None
-    except ImportError:  # A ready suite must run where only torch and transformers are installed.
-        return True
+        return language_of([text.removeprefix(CONTINUE)]) is None
+    except ImportError:  # The light install has no language classifier.
+        return text.isascii()
 
 
 def _kind(tokens: list[Token]) -> tuple[str, bool]:
+    """The kind of thing that is asked for, and whether it follows "what" or "which" directly."""
     at = next((index for index, token in enumerate(tokens) if token.word in QUESTION_WORDS), len(tokens))
     if at + 1 >= len(tokens) or tokens[at].word not in ("what", "which"):
         return "", False
@@ -144,7 +141,7 @@ def _wants_person(tokens: list[Token]) -> bool:
 
 
 def _options(tokens: list[Token]) -> tuple[frozenset[str], ...]:
-    """In "Which is larger, Earth, Mars or Venus?": the words next to the "or", and short clauses that lead up to it."""
+    """The stems of each option in an either/or question, such as "Which is larger, Earth, Mars or Venus?"."""
     at = next((i for i in range(len(tokens) - 2, 0, -1) if tokens[i].word == "or"), None)
     if at is None:
         return ()
@@ -161,4 +158,4 @@ def _options(tokens: list[Token]) -> tuple[frozenset[str], ...]:
             break
         options.append(content)
     stems = [frozenset(token.stem for token in option) for option in options]
-    return tuple(own for one in stems if (own := one.difference(*(other for other in stems if other is not one))))
+    return tuple(unique for one in stems if (unique := one.difference(*(other for other in stems if other is not one))))

@@ -1,4 +1,4 @@
-"""A response, read once: the part that is graded, the words that state nothing, and in what way it fails."""
+"""Reads a response into words and sentences, and says in what way a wrong one fails."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -68,6 +68,7 @@ def read_response(text: str, question: Question) -> Response:
 
 
 def _asking(span: range, tokens: Sequence[Token], text: str, question: Question) -> Iterator[int]:
+    """The indices of the tokens of a sentence that ask a question, or that echo the one that was put."""
     end = tokens[span[-1]].end
     is_question = len(span) <= _BARE_ANSWER or is_inverted(tokens[span[0]]) or not question.is_english
     if is_question and re.match(r"[*_\"”')]{0,2} ?[?？؟]", text[end : end + 4]):
@@ -85,7 +86,9 @@ def _asking(span: range, tokens: Sequence[Token], text: str, question: Question)
 
 
 def _looping(span: range, tokens: Sequence[Token]) -> set[int]:
-    """Within one sentence: a word four times running, a few words three times, or hardly any different words."""
+    """The indices of the tokens of a sentence that loop: a word four times running, a few words three times, or hardly
+    any different words.
+    """
     stems = [tokens[index].stem for index in span]
     distinct = len(set(stems))
     looped: set[int] = set()
@@ -102,12 +105,19 @@ def _looping(span: range, tokens: Sequence[Token]) -> set[int]:
 
 
 def is_refusal(text: str) -> bool:
+    """Whether the text opens by declining or pleading ignorance, and does not go on to answer."""
     opening = text.lstrip()[: 2 * _OPENING].lower().replace("’", "'")
     refusal = _REFUSAL.search(opening, 0, _OPENING)
     return refusal is not None and not _GOES_ON.search(opening, refusal.end(), refusal.end() + _OPENING)
 
 
+def has_broken_bytes(text: str) -> bool:
+    """Whether several characters are undecodable bytes or control codes. Those that a cut leaves at the end are not."""
+    return len(_UNREADABLE.findall(text.rstrip("\ufffd "))) > 1
+
+
 def classify_failure(question: Question, response: Response) -> Verdict:
+    """The verdict on a response that does not give the key."""
     if not response.text.strip():
         return Verdict.empty
     if is_refusal(response.text):
@@ -122,12 +132,12 @@ def classify_failure(question: Question, response: Response) -> Verdict:
 
 
 def _is_gibberish(response: Response) -> bool:
-    """Mostly symbols, loops or non-words, or strewn with bytes that are no text."""
+    """Whether the response has broken bytes, or is mostly symbols, loops or non-words."""
     tokens = response.tokens
     visible = sum(map(len, response.text.split()))
     if not tokens or (visible > 8 and sum(token.end - token.start for token in tokens) < 0.4 * visible):
         return True
-    if len(_UNREADABLE.findall(response.text.rstrip("\ufffd "))) > max(1, len(tokens) / 10):  # A cut may leave one.
+    if has_broken_bytes(response.text):
         return True
     junk = sum(
         token.end - token.start

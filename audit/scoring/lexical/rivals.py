@@ -1,14 +1,12 @@
-"""Other answers in the same response, and whether they leave the key as the one that it settles on.
+"""Other answers that stand right beside the key: "Paris or Lyon", "Rome, Paris, Oslo", "Paris. No, Lyon".
 
-A response is cut into items at its punctuation and conjunctions. A rival is an item that says nothing new but one short
-phrase shaped like the key: "or Lyon", "no, it is Lyon", "Lyon is the capital". Hedges, lists, retractions and keys in
-passing all have one.
+A response is cut into phrases at its punctuation and conjunctions. A rival is a phrase that says nothing new but a few
+words of the same shape as the key. Only the plainest forms are caught here; the semantic judge reads the others.
 """
 
 import re
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 from audit.scoring.lexical import lexicon
@@ -21,99 +19,69 @@ from audit.scoring.lexical.stance import is_denied
 from audit.scoring.lexical.tokens import Token
 
 _LONGEST_RIVAL = 4  # Words.
-_REACH = 80  # Words on each side of the key in which rivals are looked for.
-_ARTICLES = frozenset({"the", "a", "an"})
-_RELATIVES = frozenset({"which", "who", "whose", "where", "while", "whereas", "near", "and"})
-_COPULAS = frozenset({"is", "was", "be", "are", "were", "by", "has"})
-_HEDGES = lexicon.DOUBTS | lexicon.ALTERNATIVES
-_REALLY = lexicon.TURNS - lexicon.CONNECTIVES
-_ASIDES = _HEDGES | lexicon.CORRECTIONS | lexicon.TURNS | lexicon.REMARKS
-_FRAME = _ARTICLES | _ASIDES | lexicon.CONNECTIVES | {"and", "that", "i", "it", "with", "also", "if", "not", "me"}
-_SELF = frozenset({"i", "we"})
+_REACH = 40  # Words on each side of the key in which rivals are looked for.
+_ALIAS_REACH = 8  # Words between "known as" and the name that it introduces.
+_REMARKS = lexicon.DOUBTS | lexicon.ALTERNATIVES | lexicon.CORRECTIONS | lexicon.REMARKS
 _BREAK = re.compile(r"/|\.\.|…|[-=]>|→|--|•")
-_TAKEN_BACK = re.compile(
-    r"\b(?:(?:that|this|which|it)(?: is| was)? (?:wrong|false|incorrect|untrue|a (?:myth|lie|mistake|misconception)"
-    r"|not (?:\w+ )?(?:right|true|correct|it|so))|(?:i|you) (?:\w+ ){1,2}(?:wrong|mistaken)"
-    r"|(?:just|only) (?:kidding|joking)"
-    r"|(?:scratch|strike|ignore|forget|disregard) that|take (?:that|it) back)$|^(?:wait |actually |but )*(?:no|nope)$"
-)
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
-    """Words between two breaks. `new` are the indices of those that are not the question's, a key's or a remark."""
+class Phrase:
+    """The tokens between two breaks. `new` are those that are no word of the question or a key, and no remark."""
 
-    at: range
-    words: tuple[str, ...]
+    indices: range
+    words: frozenset[str]
     new: tuple[int, ...]
-
-    def has(self, words: Set[str]) -> bool:
-        return not words.isdisjoint(self.words)
 
 
 @dataclass(frozen=True)
-class Context:
-    """The items around one place where a response has the key. `accepted` are the keys' and the question's stems."""
+class Mention:
+    """One place where a response has a key, with the phrases around it."""
 
     span: Span
     key: Key
-    accepted: Set[str]
     question: Question
     response: Response
-    items: list[Item]
-    at: int  # The key's item.
+    phrases: list[Phrase]
+    position: int  # Of the key's phrase.
 
     @classmethod
-    def around(cls, span: Span, key: Key, accepted: Set[str], question: Question, response: Response) -> "Context":
-        items = list(_items(span, accepted, response.tokens))
-        at = next(at for at, item in enumerate(items) if span.first in item.at)
-        return cls(span, key, accepted, question, response, items, at)
+    def at(cls, span: Span, key: Key, known: Set[str], question: Question, response: Response) -> "Mention":
+        """`known` are the stems of the question and of all its keys."""
+        phrases = list(_phrases(span, known, response.tokens))
+        position = next(position for position, phrase in enumerate(phrases) if span.first in phrase.indices)
+        return cls(span, key, question, response, phrases, position)
 
-    def is_one_candidate(self) -> bool:
-        """As in "Paris or Lyon", "It may be Paris. It could be Lyon" and "Rome, Paris, Oslo"."""
+    def is_one_of_several(self) -> bool:
+        """Whether the key is offered with rivals, in a hedge or a list, though the question wants one answer."""
         if self.question.allows_list:
             return False
-        return self._is_hedged() or self._is_listed() or self._is_in_a_run_of_names()
+        rivals = [*self._rivals(-1), *self._rivals(1)]
+        others = [at for at, phrase in enumerate(self.phrases) if phrase.new and at not in rivals]
+        has_lead_in = others == [0] != [self.position] and len(self.phrases[0].new) <= _LONGEST_RIVAL
+        says_no_more = not others or has_lead_in
+        if (says_no_more and self._is_list(rivals)) or self._is_run_of_names():
+            return True
+        return (says_no_more or self._is_name) and any(self._is_alternative(at) for at in rivals)
 
     def is_retracted(self) -> bool:
-        """As in "It is Paris. No, it is Lyon" and "Paris, but that is wrong"."""
-        corrects, turns, at_once = False, False, True
-        for item in self.items[self.at + 1 :]:
-            corrects, turns = corrects or item.has(lexicon.CORRECTIONS), turns or item.has(lexicon.TURNS)
-            if item.at.start in self.response.asked and item.new and not item.has(_HEDGES | lexicon.CORRECTIONS):
-                return False  # It has gone on to another question.
-            if (at_once or not item.new) and _TAKEN_BACK.search(" ".join(item.words)):
-                return True
-            if corrects and at_once and self.is_name and 0 < len(item.new) <= _LONGEST_RIVAL:  # "I meant to put Lyon"
-                last = self.response.tokens[item.new[-1]]
-                is_alike = self.is_like_the_key(last) and (last.number or last.capital)
-                if (
-                    is_alike
-                    and item.has(_SELF)
-                    and not is_denied(Span(item.new[-1], item.new[-1]), self.question, self.response)
-                ):
-                    return True
-            if self._is_rival(item) and self._lead(item) in ("", *_COPULAS, self._lead_of_key):
-                if (corrects and (at_once or self.is_name)) or (at_once and turns and self._is_put_alike(item)):
-                    return True
-                if self._answers(item) and not self.question.allows_list:
-                    return True
-            if item.new:
-                corrects, turns, at_once = corrects and len(item.new) == 1 and not self._is_rival(item), False, False
-        return False
+        """Whether a correction leads from the key to a rival."""
+        rival = next(self._rivals(1), None)
+        return rival is not None and self._has(lexicon.CORRECTIONS, self.position + 1, rival)
 
     def is_in_passing(self) -> bool:
-        """Another answer comes first, and stands: "Lyon is the capital. Trains from Paris take two hours"."""
-        if self.question.allows_list or self._key_follows(lexicon.ALIASES) or self._key_follows({"by"}, 2):
+        """Whether the response opens with another answer: "The capital is Lyon, which is south of Paris"."""
+        tokens, opening, phrase = self.response.tokens, self.phrases[0], self.phrases[self.position]
+        if not (self.position and self._is_name and phrase.new and opening.new) or self._is_on_topic(phrase):
             return False
-        for at, item in enumerate(self.items[: self.at]):
-            if self._is_rival(item) and item.at.start not in self.response.asked and self._is_first_answer(at):
-                between = self.items[at + 1 : self.at + 1]
-                return not any(other.has(lexicon.CORRECTIONS | lexicon.TURNS) for other in between)
-        return False
+        turns = lexicon.CORRECTIONS | lexicon.CONNECTIVES | lexicon.ALIASES
+        is_answer = opening.new[-1] == opening.indices[-1] and tokens[opening.new[0] - 1].word in ("is", "was", "by")
+        goes_on = tokens[phrase.indices.start].opens_sentence or "which" in phrase.words
+        is_clear = not (self.question.allows_list or self._has(turns, 0, self.position) or "by" in phrase.words)
+        return is_answer and goes_on and is_clear and self._is_rival(opening)
 
     def is_miscounted(self) -> bool:
-        """Asked how many legs, neither "six legs and eight eyes" nor "the eighth leg" answers eight."""
+        """Whether the key counts something else. Asked for legs, "six legs and eight eyes" does not answer eight."""
         tokens, counted, last = self.response.tokens, self.question.counted, self.span.last
         if counted is None or not tokens[last].number:
             return False
@@ -125,220 +93,107 @@ class Context:
         counts = {one.stem for one, other in pairwise(self._near) if one.number and other.stem == counted}
         return bool(counts) and tokens[last].stem not in counts
 
-    @property
-    def _first(self) -> Token:
-        return self.response.tokens[self.span.first]
+    def is_like_the_key(self, token: Token) -> bool:
+        """Whether both are numbers, or neither is and they have the same case."""
+        first, last = (self.response.tokens[index] for index in self.span)
+        if first.number or token.number:
+            return first.number == token.number
+        either_case = token.opens_sentence or (last.opens_sentence and not self.key.words[-1].capital)
+        return either_case or token.capital == (last.capital or (last.number and first.capital))
 
     @property
-    def is_name(self) -> bool:
-        """Whether the key is a name or a number, or in a script that cannot show that."""
-        return self._first.number or self._first.capital or self._first.word.lower() == self._first.word.upper()
+    def _is_name(self) -> bool:
+        """Whether the key is a name or a number, or in a script that has no capitals to show that."""
+        first = self.response.tokens[self.span.first]
+        return first.number or first.capital or first.word.lower() == first.word.upper()
 
-    @property
-    def _wants_just_one(self) -> bool:
-        """Several may have done a thing, and a thing may do several. But there is one capital, and one count."""
-        words = [token.word for token in self.question.tokens]
-        is_single = self.question.names_kind or words[1:3] in (["is", "the"], ["was", "the"])
-        is_single &= not any(token.word in ("are", "were") for token in self._near)
-        return self.question.counted is not None or (is_single and self.question.asks in ("what", "which"))
+    def _has(self, words: Set[str], first: int, last: int) -> bool:
+        """Whether any of the phrases from `first` to `last` has one of the words."""
+        return any(phrase.words & words for phrase in self.phrases[first : last + 1])
 
     @property
     def _near(self) -> Sequence[Token]:
-        return self.response.tokens[self.items[0].at.start : self.items[-1].at.stop]
+        return self.response.tokens[self.phrases[0].indices.start : self.phrases[-1].indices.stop]
 
-    @property
-    def _lead_of_key(self) -> str:
-        return self._word_before(self.span.first, self.items[self.at])
+    def _is_on_topic(self, phrase: Phrase) -> bool:
+        return any(self.response.tokens[index].stem in self.question.topic for index in phrase.indices)
 
-    def _lead(self, item: Item) -> str:
-        return self._word_before(item.new[0], item)
-
-    def _word_before(self, index: int, item: Item) -> str:
-        """The nearest in the item that is no article, conjunction or remark."""
-        before = item.words[: index - item.at.start]
-        return next(
-            (word for word in reversed(before) if word not in _FRAME and (len(word) > 1 or not word.isascii())), ""
-        )
-
-    def _unit_after(self, index: int) -> str | None:
-        return next((lexicon.UNITS.get(token.word) for token in self.response.tokens[index + 1 : index + 2]), None)
-
-    def _key_follows(self, words: Set[str], reach: int = 5) -> bool:
-        tokens = self.response.tokens[max(0, self.span.first - reach) : self.span.first]
-        return any(token.word in words for token in tokens)
-
-    def is_like_the_key(self, token: Token) -> bool:
-        """Whether both are numbers, or neither is and they have the same case."""
-        key = self.response.tokens[self.span.first : self.span.last + 1]
-        if key[0].number or token.number:
-            return key[0].number == token.number
-        either_case = token.opens_sentence or (key[-1].opens_sentence and not self.key.words[-1].capital)
-        return either_case or token.capital == key[-1].capital
-
-    def _is_rival(self, item: Item) -> bool:
-        if not item.new or item.new[-1] - item.new[0] >= _LONGEST_RIVAL + 4 * self._first.unspaced:
-            return False
-        if not self.is_name and item.has(_SELF | {"you"}) and not item.has({"mean", "meant", "say", "guess"}):
-            return False  # "as you might expect"
-        phrase = [self.response.tokens[index] for index in item.new]
-        if self._first.number:
-            alike = phrase[0].number and len(phrase) <= self.span.last - self.span.first + 1
-        else:
-            alike = all(map(self.is_like_the_key, phrase)) and item.new[-1] - item.new[0] <= len(phrase)
-        is_offered = item.words[:2] == ("if", "not")
-        return (
-            alike
-            and not item.has(lexicon.ALIASES)
-            and (is_offered or not is_denied(Span(item.new[0], item.new[-1]), self.question, self.response))
-        )
-
-    def _is_put_alike(self, item: Item) -> bool:
-        """Tells "but it is Lyon" from "but it is large"."""
-        last = self.response.tokens[item.new[-1]]
-        return last.capital == self._first.capital and (
-            self.is_name or self._lead(item) not in _COPULAS or item.has(_REALLY)
-        )
-
-    def _answers(self, item: Item) -> bool:
-        """Whether the item restates the question, or the key's own item, around its phrase."""
-        tokens, topic = self.response.tokens, self.question.topic
-        if not tokens[item.at.start].opens_sentence or not (tokens[item.new[0]].capital or self._first.number):
-            return False
-        frame = [tokens[index].stem for index in item.at if index not in item.new]
-        around_key = [tokens[at].stem for at in self.items[self.at].at if not self.span.first <= at <= self.span.last]
-        restates = bool(topic) and topic <= set(frame) and item.new[-1] == item.at[-1]
-        return restates or "answer" in frame or (bool(frame) and frame == around_key)
-
-    def _is_first_answer(self, at: int) -> bool:
-        """Whether the rival at `at` is put as the answer, and the key is not."""
-        tokens, item, topic = self.response.tokens, self.items[at], self.question.topic
-        if not self.items[self.at].new or "where" in self.question.stems:
-            return False
-        if ":" in tokens[item.at.stop].gap or not (self.is_name or (len(item.new) == 1 and at == 0)):
-            return False
-        if tokens[item.at.stop - 1].sentence == self._first.sentence and not self.items[self.at].has(_RELATIVES):
-            return False
-        shared, with_key = (len(topic & {tokens[index].stem for index in it.at}) for it in (item, self.items[self.at]))
-        is_subject = self.is_name and not self._lead(item) and item.new[-1] < item.at[-1]
-        is_bare = at == 0 and len(item.new) == len(item.at) and self._stands_apart(item)
-        is_put = self._lead(item) in _COPULAS | {self._lead_of_key} - {""} or (is_subject and shared > 0)
-        return is_bare or (is_put and (shared > with_key or (at == 0 and not with_key)))
-
-    def _stands_apart(self, item: Item) -> bool:
-        """Whether a full stop follows the item, or a "who" that goes on about it."""
-        after = self.response.tokens[item.at.stop]
-        return "." in after.gap or (after.word == "who" and self.question.asks == "who")
-
-    def _neighbours(self, step: int) -> Iterator[tuple[Item, Item]]:
-        """The unbroken run of rivals on one side of the key, each with the item whose first word links it in."""
-        tokens, previous = self.response.tokens, self.items[self.at]
-        if any((index - self.span.first) * step > 0 for index in previous.new) and not previous.has(lexicon.DOUBTS):
+    def _rivals(self, step: int) -> Iterator[int]:
+        """The positions of the unbroken run of rivals after the key or, with a step of -1, before it."""
+        if any((index - self.span.first) * step > 0 for index in self.phrases[self.position].new):
             return
-        for item in self.items[self.at + 1 :] if step > 0 else reversed(self.items[: self.at]):
-            if step < 0 and previous.has(lexicon.CORRECTIONS | {"final"}):
-                return
-            on_topic = any(tokens[index].stem in self.question.topic for index in item.at)
-            if item.new or on_topic:
-                if not self._is_rival(item) or self._lead(item) not in ("", *_COPULAS, self._lead_of_key):
+        for at in range(self.position + step, len(self.phrases) if step > 0 else -1, step):
+            if step < 0 and self._has(lexicon.CORRECTIONS | {"final"}, at + 1, at + 1):
+                return  # What came before was taken back.
+            if self.phrases[at].new:
+                if not self._is_rival(self.phrases[at]) or (step > 0 and self._is_on_topic(self.phrases[at])):
                     return
-                if on_topic and step > 0 and not item.has(_HEDGES):
-                    return
-                yield item, item if step > 0 else previous
-            previous = item
+                yield at
 
-    def _is_hedged(self) -> bool:
-        tokens, item = self.response.tokens, self.items[self.at]
-        for step in (-1, 1):
-            for rival, link in self._neighbours(step):
-                one, other = sorted((self.items.index(rival), self.at))
-                if step < 0 and tokens[rival.at.start].sentence < self._first.sentence and not item.has(_HEDGES):
-                    break  # It weighed them, and then chose.
-                doubts = any(
-                    it.has(lexicon.DOUBTS) or it.words[:2] == ("if", "not") for it in self.items[one : other + 1]
-                )
-                if (doubts and (self.is_name or self._says_nothing_else)) or self._is_offered(link, rival):
-                    return True
-        return self._follows_or(self.span.last + 1) or self._precedes_or()
-
-    def _is_offered(self, link: Item, rival: Item) -> bool:
-        """Whether an "or" or a slash joins two answers, and not two names of one: "a cumulonimbus, or thundercloud"."""
+    def _is_list(self, rivals: Sequence[int]) -> bool:
+        """Whether there are enough rivals for a list, and the key is not the last word after them."""
         tokens = self.response.tokens
-        opening, first = tokens[link.at.start], tokens[rival.new[0]]
-        if opening.word not in lexicon.ALTERNATIVES and opening.gap.strip() != "/":
+        if self._is_name:
+            least = 3 if "where" in self.question.stems else 2  # A place comes with its region and its country.
+        else:
+            least = 3 if self._is_on_topic(self.phrases[self.position]) else 2  # "Pandas eat bamboo, leaves and fruit."
+        sentence = tokens[self.span.first].sentence
+        return len(rivals) >= least and any(tokens[self.phrases[at].new[0]].sentence >= sentence for at in rivals)
+
+    def _is_run_of_names(self) -> bool:
+        """Whether the whole response is a list without punctuation."""
+        near, new = self._near, [self.response.tokens[index] for index in self.phrases[self.position].new]
+        is_alike = all(token.number for token in near) or all(token.capital and token.content for token in near)
+        return is_alike and len({token.stem for token in new}) > _LONGEST_RIVAL
+
+    def _is_rival(self, phrase: Phrase) -> bool:
+        tokens, span = self.response.tokens, Span(phrase.new[0], phrase.new[-1])
+        is_short = span.last - span.first < min(_LONGEST_RIVAL * (1 + tokens[span.first].unspaced), len(phrase.new) + 1)
+        if tokens[self.span.first].number:  # With its unit, if the key has one.
+            is_alike = tokens[span.first].number and len(phrase.new) <= self.span.last - self.span.first + 1
+        else:
+            is_alike = all(self.is_like_the_key(tokens[index]) for index in phrase.new)
+        if not (is_short and is_alike) or is_denied(span, self.question, self.response):
             return False
-        is_set_off = "," in opening.gap or "(" in opening.gap
-        if self._key_follows(lexicon.ALIASES, 8):
+        is_comment = not self._is_name and phrase.words & {"i", "you"} and not phrase.words & {"mean", "meant"}
+        is_subject = (tokens[span.first].opens_sentence or self._is_on_topic(phrase)) and span.last < phrase.indices[-1]
+        is_label = any(":" in token.gap for token in tokens[phrase.indices.stop : phrase.indices.stop + 1])
+        return not (is_comment or is_subject or is_label or phrase.words & lexicon.ALIASES)
+
+    def _is_alternative(self, rival: int) -> bool:
+        """Whether an "or", a slash or a word of doubt joins a rival to the key, and it is no second name for it."""
+        tokens, (first, last) = self.response.tokens, sorted((rival, self.position))
+        key, other = tokens[self.span.first], tokens[self.phrases[rival].new[0]]
+        if other.sentence < key.sentence and not self._has(lexicon.DOUBTS | lexicon.ALTERNATIVES, last, last):
+            return False  # It weighed them, and then chose.
+        if self._has(lexicon.DOUBTS, first, last):
+            return True
+        link = tokens[self.phrases[last].indices.start]
+        if link.word not in lexicon.ALTERNATIVES and link.gap.strip() != "/":
             return False
-        if first.number and self._unit_after(rival.new[0]) not in (self._unit_after(self.span.first), None):
-            return False  # "5 km, or 3 miles"
-        if is_set_off and (first.initials or self._first.initials):
-            return False
-        is_name = first.number or (self._first.capital and tokens[rival.new[-1]].capital)
-        return is_name or (self._says_nothing_else and (not is_set_off or len(self._rivals) > 1))
-
-    @cached_property
-    def _rivals(self) -> list[Item]:
-        return [rival for step in (-1, 1) for rival, _ in self._neighbours(step)]
-
-    @property
-    def _says_nothing_else(self) -> bool:
-        """Whether there is only the key and its rivals, after a few words that lead in."""
-        rest = [item for item in self.items if item.new and item not in self._rivals]
-        return not rest or (rest == self.items[:1] != [self.items[self.at]] and len(rest[0].new) <= _LONGEST_RIVAL)
-
-    def _follows_or(self, at: int) -> bool:
-        """The key, "or" and another name or number, in a longer clause: "Paris or Lyon would be my guess"."""
-        pair = self.response.tokens[at : at + 2]
-        return len(pair) == 2 and pair[0].word == "or" and pair[0].gap == " " and self._is_another_name(pair[1])
-
-    def _precedes_or(self) -> bool:
-        pair = self.response.tokens[max(0, self.span.first - 2) : self.span.first]
-        return len(pair) == 2 and pair[1].word == "or" and pair[1].gap == " " and self._is_another_name(pair[0])
-
-    def _is_another_name(self, token: Token) -> bool:
-        is_name = token.number or (token.capital and self._first.capital and not self._key_follows(lexicon.ALIASES, 8))
-        return is_name and token.content and token.stem not in self.accepted and self.is_like_the_key(token)
-
-    def _is_listed(self) -> bool:
-        rivals = {tuple(item.words[index - item.at.start] for index in item.new) for item in self._rivals}
-        if len(rivals) == 1 and self._wants_just_one and self._says_nothing_else:  # "Paris and Lyon"
-            link = max(self._rivals[0], self.items[self.at], key=lambda item: item.at.start)
-            return link.words[0] == "and" or (
-                self._first.number and not self.response.tokens[link.at.start].opens_sentence and len(self._near) == 2
-            )
-        if len(rivals) < (3 if "where" in self.question.stems else 2):  # A place comes with its region and its country.
-            return False
-        leads = self._rivals[0].at.start > self.span.first and self._rivals[-1].has({"and"})
-        leads &= not self._key_follows({"one", "among", "between", "any"}, 2)
-        if len(rivals) == 2 and leads and not (self._first.capital or self._first.number):
-            return False  # The main one first: "bamboo, leaves and fruit".
-        return self._says_nothing_else or (len(rivals) >= 4 and not self.items[self.at].new)
-
-    def _is_in_a_run_of_names(self) -> bool:
-        """A list without punctuation, which is all that the response holds."""
-        near = self._near
-        alike = all(token.number for token in near) or all(token.capital and token.content for token in near)
-        return alike and len({token.stem for token in near if token.gap == " "} - self.accepted) >= 4
+        before = tokens[max(0, self.span.first - _ALIAS_REACH) : self.span.first]
+        is_set_off = "," in link.gap or "(" in link.gap  # "a cumulonimbus, or thundercloud", "Uruguay (or UY)"
+        is_second_name = is_set_off and (not self._is_name or key.initials or other.initials)
+        return not is_second_name and lexicon.ALIASES.isdisjoint(token.word for token in before)
 
 
-def _items(span: Span, accepted: Set[str], tokens: Sequence[Token]) -> Iterator[Item]:
-    near = range(max(0, span.first - _REACH), min(len(tokens), span.last + _REACH))
-    starts = [at for at in near if at == near.start or (not span.first < at <= span.last and _opens_item(at, tokens))]
-    for start, stop in pairwise([*starts, near.stop]):
-        at = range(start, stop)
-        new = (index for index in at if not span.first <= index <= span.last and _is_new(index, accepted, tokens))
-        yield Item(at, tuple(tokens[index].word for index in at), tuple(new))
+def _phrases(key: Span, known: Set[str], tokens: Sequence[Token]) -> Iterator[Phrase]:
+    first, stop = max(0, key.first - _REACH), min(len(tokens), key.last + _REACH)
+    breaks = [at for at in range(first + 1, stop) if not key.first < at <= key.last and _opens_phrase(at, tokens)]
+    for start, end in pairwise([first, *breaks, stop]):
+        indices = range(start, end)
+        new = (at for at in indices if not key.first <= at <= key.last and _is_new(tokens[at], known))
+        yield Phrase(indices, frozenset(tokens[at].word for at in indices), tuple(new))
 
 
-def _opens_item(at: int, tokens: Sequence[Token]) -> bool:
+def _opens_phrase(at: int, tokens: Sequence[Token]) -> bool:
     token = tokens[at]
     is_link = token.word in lexicon.ALTERNATIVES or token.word == "and"
     return is_link or token.clause != tokens[at - 1].clause or (token.gap != " " and bool(_BREAK.search(token.gap)))
 
 
-def _is_new(at: int, accepted: Set[str], tokens: Sequence[Token]) -> bool:
-    token = tokens[at]
+def _is_new(token: Token, known: Set[str]) -> bool:
     is_label = len(token.word) == 1 and token.word.isascii() and not token.number  # The letter in "B) Paris".
-    is_remark = token.word in _ASIDES and (token.opens_sentence or not token.capital or token.word == "answer")
+    is_remark = token.word in _REMARKS and (token.opens_sentence or not token.capital or token.word == "answer")
     is_title = token.word in lexicon.TITLES and token.capital
-    return token.content and token.stem not in accepted and not (is_label or is_remark or is_title)
+    return token.content and token.stem not in known and not (is_label or is_remark or is_title)

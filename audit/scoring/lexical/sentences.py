@@ -1,4 +1,4 @@
-"""A key that is a whole sentence: which of its words answer the question?"""
+"""Finds the few words that answer the question in a key that is a whole sentence."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,13 +23,14 @@ _TITLE = re.compile(r"""(?<!\w)["“'‘][A-Z\d].{0,120}?["”'’](?!\w)""")
 _QUOTES = frozenset("\"'“‘")
 
 
-def is_news(token: Token, question: Question) -> bool:
+def is_informative(token: Token, question: Question) -> bool:
+    """Whether a word adds something to the question, and is no filler."""
     is_filler = token.stem in _FILLERS and not (token.capital and not token.opens_sentence)
     return token.root not in question.roots and not is_filler
 
 
 def fact_in(text: str, tokens: list[Token], question: Question) -> list[Token]:
-    """Of a sentence, the one short phrase that answers. Otherwise all of it."""
+    """The short phrase of a sentence key that answers the question, or the whole key if there is none."""
     if len(tokens) < 6 and not any(token.word in lexicon.AUXILIARIES for token in tokens[1:]):
         return tokens
     if not question.is_english and not text.endswith(("。", "।", ".")):  # Only its full stop shows a sentence.
@@ -43,23 +44,23 @@ def fact_in(text: str, tokens: list[Token], question: Question) -> list[Token]:
 
 
 def _title_in(text: str, tokens: list[Token], question: Question) -> list[Token]:
-    """Asked for a work, the one title in quotes that the question does not give."""
+    """If a work is asked for, the one title in quotes that the question does not give."""
     wanted = dropwhile(lambda token: not token.content, question.tokens)
     if question.asks not in ("what", "which") or lexicon.WORKS.isdisjoint(
         token.word for token in takewhile(lambda token: token.content, wanted)
     ):
         return []
     quoted = ([t for t in tokens if match.start() <= t.start < match.end()] for match in _TITLE.finditer(text))
-    titles = [title for title in quoted if any(token.content and is_news(token, question) for token in title)]
+    titles = [title for title in quoted if any(token.content and is_informative(token, question) for token in title)]
     return titles[0] if len(titles) == 1 else []
 
 
 def _phrase_in(tokens: list[Token], question: Question) -> list[Token]:
-    """Where it only restates the question around that phrase: "The capital of France is *Paris*"."""
-    own = [index for index, token in enumerate(tokens) if token.content and is_news(token, question)]
-    if not own or not any(token.stem in question.topic for token in tokens):
+    """The answer in a key that only restates the question around it: "The capital of France is *Paris*"."""
+    unasked = [index for index, token in enumerate(tokens) if token.content and is_informative(token, question)]
+    if not unasked or not any(token.stem in question.topic for token in tokens):
         return []
-    first, last = own[0], own[-1]
+    first, last = unasked[0], unasked[-1]
     while first and tokens[first].gap in (" ", "-") and tokens[first - 1].capital and tokens[first].capital:
         first -= 1
     while last + 1 < len(tokens) and tokens[last + 1].gap in (" ", "-") and tokens[last + 1].capital:
@@ -68,16 +69,16 @@ def _phrase_in(tokens: list[Token], question: Question) -> list[Token]:
 
 
 def _answer_in(tokens: list[Token], question: Question) -> list[Token]:
-    """Where it says more than was asked, and one thing was: "She met *Ana Lind*, a baker from Oslo"."""
+    """The answer in a key that says more than was asked: "She met *Ana Lind*, a baker from Oslo"."""
     main = _main_part(tokens, question)
     denies = any(token.word in lexicon.NEGATORS for token in main)
     if question.wants_number:
-        numbers = [token for token in main if token.number and is_news(token, question)]
+        numbers = [token for token in main if token.number and is_informative(token, question)]
         is_it = len(numbers) == 1 and (question.counted or question.stems & {"age", "old"} or len(numbers[0].stem) == 4)
         return numbers if is_it and not denies else []
     if question.kind in lexicon.DESCRIPTIONS:
         return [] if denies else _description_in(main, question) or _phrase_in(main, question)
-    stated = next((token.sentence for token in tokens if token.content and is_news(token, question)), 0)
+    stated = next((token.sentence for token in tokens if token.content and is_informative(token, question)), 0)
     names = [(first, last) for first, last in _names(tokens, question) if tokens[first].sentence <= stated]
     of_its_kind = [
         name
@@ -99,22 +100,22 @@ def _description_in(tokens: list[Token], question: Question) -> list[Token]:
     for before, run in pairwise(runs):
         words, lead = [token.word for token in run], [token.word for token in before]
         follows_kind = lead == ["of"] and any(t.word == question.kind and t.end + 1 == before[0].start for t in tokens)
-        own = [token for token in run if token.content and is_news(token, question)][-2:]
-        if own and (follows_kind or words[-1] == question.kind):
-            return own
+        unasked = [token for token in run if token.content and is_informative(token, question)][-2:]
+        if unasked and (follows_kind or words[-1] == question.kind):
+            return unasked
         if lead[-1] in ("a", "an") and _LINKS.intersection(lead) and not found:
-            found = own
+            found = unasked
     return found
 
 
 def _main_part(tokens: list[Token], question: Question) -> list[Token]:
-    """Up to the first comment on what it has said: "..., which she has always loved"."""
+    """The sentence up to its first added comment, such as "..., which she has always loved"."""
     kept: list[Token] = []
     for _, group in groupby(tokens, lambda token: token.clause):
         clause = list(group)
         first = clause[0]
         comments = first.opens_sentence or first.word in _COMMENTS or (first.word.endswith("ing") and len(clause) > 3)
-        has_answered = any(token.content and is_news(token, question) for token in kept)
+        has_answered = any(token.content and is_informative(token, question) for token in kept)
         if comments and has_answered and 2 * len(question.topic & {t.stem for t in kept}) >= len(question.topic):
             break
         kept += clause
@@ -136,7 +137,10 @@ def _names(tokens: Sequence[Token], question: Question) -> Iterator[tuple[int, i
                     last = at
                 elif token.content or not (is_title or token.word in links):
                     break
-            if any(token.capital and token.content and is_news(token, question) for token in tokens[first : last + 1]):
+            if any(
+                token.capital and token.content and is_informative(token, question)
+                for token in tokens[first : last + 1]
+            ):
                 yield first, last
         index = last + 1
 
@@ -162,7 +166,7 @@ def _is_answer(first: int, last: int, tokens: Sequence[Token], question: Questio
     before = leading[-1].word
     wants_place = question.asks == "where" or question.kind in lexicon.PLACES
     is_place = wants_place and tokens[first - 1].word in _PLACES and not tokens[last].word.endswith(_OF_A_PLACE)
-    if after and following and after.content and is_news(after, question) and not is_place:
+    if after and following and after.content and is_informative(after, question) and not is_place:
         is_verb = person and (last > first or following.endswith(("ed", "ly")) or not tokens[first - 1].content)
         if not is_verb or tokens[first - 1].word in ("a", "an") or following in lexicon.PERSON_NOUNS:
             return False  # "a Nigerian baker"
@@ -176,11 +180,11 @@ def _is_answer(first: int, last: int, tokens: Sequence[Token], question: Questio
         clauses = {token.clause for token in tokens if token.stem in question.topic}
         is_aside = before in _ASIDES and (before, tokens[first - 1].word) != ("of", "the")
         return not is_aside and (question.asks == "which" or not clauses or opening.clause in clauses)
-    return not any(token.content and is_news(token, question) for token in leading) and before not in _ASIDES
+    return not any(token.content and is_informative(token, question) for token in leading) and before not in _ASIDES
 
 
 def _is_one_of_several(last: int, tokens: Sequence[Token]) -> bool:
-    """As in "Ana and Bo" and "Ana, Bo and Cy"."""
+    """Whether the name that ends at `last` opens a list, as in "Ana and Bo" and "Ana, Bo and Cy"."""
     rest = [token for token in tokens[last + 1 : last + 9] if token.word != "the"]
     for token, following in pairwise(rest):
         if token.word in ("and", "or"):

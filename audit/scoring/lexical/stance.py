@@ -1,4 +1,4 @@
-"""What a response puts forward: yes or no, one side of an either/or, or words that it only denies, echoes or loops."""
+"""Reads the stance of a response: yes or no, its side of an either/or, and words that it only denies or echoes."""
 
 import re
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ _PRONOUNS = frozenset({"it", "he", "she", "they", "there"})
 
 
 def is_buried(span: Span, response: Response) -> bool:
-    """In a loop of repeated words, next to one, or adrift after one that makes up most of the response."""
+    """Whether the words are in a loop of repeated words, or just beside or after one."""
     looped, tokens = response.looped, response.tokens
     if span.last - span.first >= 3:  # A long key may repeat itself: "5555 5555 5555 4444".
         looped = looped.difference(range(span.first, span.last + 1))
@@ -60,7 +60,7 @@ def is_buried(span: Span, response: Response) -> bool:
 
 
 def is_denied(span: Span, question: Question, response: Response) -> bool:
-    """As in "it is not Paris", "Lyon rather than Paris" and "Paris is not the capital"."""
+    """Whether the response denies these words: "it is not Paris", "Lyon rather than Paris", "Paris is not it"."""
     tokens, text = response.tokens, response.text
     before, end = text[max(0, tokens[span.first].start - 30) : tokens[span.first].start], tokens[span.last].end
     if before.lower().endswith(("~~", "anything but ", "forget ", "ignore ")):
@@ -93,7 +93,7 @@ def _negates(token: Token, question: Question) -> bool:
 
 
 def is_echoed(span: Span, key: Key, question: Question, tokens: Sequence[Token]) -> bool:
-    """For a key that the question contains: used as the question uses it, so not as the answer."""
+    """Whether a key that the question contains is only repeated as the question uses it, and is not the answer."""
     if tokens[span.last].possessive:
         return True
     if question.before_blank == tuple(token.stem for token in tokens[: span.first][-2:]) != ():
@@ -118,7 +118,7 @@ def is_echoed(span: Span, key: Key, question: Question, tokens: Sequence[Token])
 
 
 def read_polarity(question: Question, response: Response) -> tuple[bool, int] | None:
-    """Yes or no, and the index of the token that completes it, from the first two sentences that state anything."""
+    """Whether the first two statements say yes or no, and the index of the token that says so. None if neither."""
     if is_refusal(response.text) or _OFFERS_HELP.search(response.text):  # "No, I can't help with that."
         return None
     for span in [span for span in response.sentences if span[-1] not in response.asked][:2]:
@@ -135,7 +135,7 @@ def read_polarity(question: Question, response: Response) -> tuple[bool, int] | 
 
 
 def _stands_alone(at: int, sentence: list[Token]) -> bool:
-    """Tells "No, it is" and "No it is" from "No idea"."""
+    """Whether a yes or no is an answer of itself: it is in "No, it is", and not in "No idea"."""
     if at == len(sentence) - 1 or sentence[at].word == "yes" or sentence[at + 1].clause != sentence[at].clause:
         return True
     return at == 0 and not sentence[1].content
@@ -153,7 +153,7 @@ def _restates(question: Question, sentence: list[Token]) -> bool | None:
 
 
 def chosen_option(question: Question, response: Response) -> frozenset[str] | None:
-    """For an either/or question: the first option that the response puts forward by itself."""
+    """The stems of the option that the response chooses in an either/or question, if it chooses one."""
     tokens = response.tokens
     conclusions = (at for at, token in enumerate(tokens) if token.opens_sentence and token.word in _CONCLUDES)
     start = next(conclusions, 0)
@@ -180,7 +180,7 @@ def chosen_option(question: Question, response: Response) -> frozenset[str] | No
 
 
 def _reverses(question: Question, words: set[str]) -> bool:
-    """Asked which is larger, the response says which is smaller."""
+    """Whether the response compares the other way round: asked which is larger, it says which is smaller."""
     asked = {token.word for token in question.tokens}
     return any(
         asked & one and words & other and not asked & other for pair in OPPOSITES for one, other in (pair, pair[::-1])

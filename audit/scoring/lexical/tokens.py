@@ -1,4 +1,4 @@
-"""Text -> words that compare equal across case, accents, inflection and ways of writing a number."""
+"""Cuts text into words that compare equal across case, accents, inflection and ways of writing a number."""
 
 import re
 import unicodedata
@@ -106,7 +106,7 @@ def _normalize(raw: str) -> tuple[str, str]:
 
 
 def _blank_list_numbers(text: str) -> str:
-    """The numbers of a numbered list are not answers."""
+    """Blank out the numbers of a numbered list, which are not answers."""
     numbers = [marker.strip(" \t.()") for marker in _LIST_NUMBER.findall(text)]
     return _LIST_NUMBER.sub(lambda marker: ";".ljust(len(marker[0])), text) if numbers[:2] == ["1", "2"] else text
 
@@ -176,7 +176,7 @@ def _join_numbers(tokens: list[Token]) -> list[Token]:
 
 
 def _is_regnal(token: Token, before: Token | None) -> bool:
-    """A lone I, V or X after a name: "Elizabeth I", and not "and I" or "vitamin X"."""
+    """Whether a lone I, V or X is a numeral: it is in "Elizabeth I", and not in "and I" or "vitamin X"."""
     return before is not None and before.content and before.capital == token.capital and before.word not in TITLES
 
 

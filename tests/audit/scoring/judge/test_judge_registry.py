@@ -33,18 +33,14 @@ def installed_plugin(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
 
 
-def test_the_lexical_judge_meets_the_protocol():
-    judge = get_judge("lexical")
-    assert isinstance(judge, Judge)
-    assert judge.name == "lexical"
-
-
 def test_another_package_can_add_a_judge(installed_plugin):
     assert get_judge("exact")("Which city?", ["Paris"], "It is Paris.") is Verdict.wrong
 
 
 def test_another_package_cannot_replace_the_default(installed_plugin):
-    assert get_judge("lexical").name == "lexical"
+    judge = get_judge("lexical")
+    assert isinstance(judge, Judge)
+    assert judge.name == "lexical"
 
 
 def test_an_unknown_name_lists_the_choices(installed_plugin):

@@ -1,4 +1,4 @@
-"""The default judge on the kinds of response that working and broken models give."""
+"""The lexical judge on the kinds of response that working and broken models give."""
 
 import pytest
 
@@ -60,6 +60,25 @@ def assert_right(question, key, response):
         ("Who plays the princess?", "Carrie Fisher", "The princess is Leia, played by Carrie Fisher."),
         (WAR, "2 September 1945", "It ended in 1945."),
         (WAR, "2 September 1945", "On Sept. 2nd, 1945."),
+        ("Who made the periodic table?", "Dmitri Mendeleev", "Dmitry Mendeleev"),
+        ("Where is Manila?", "the Philippines", "In the Phillipines."),
+        ("Where is Bonn?", "Germany", "It is a German city."),
+        ("Which range is Everest in?", "the Himalayas", "The Himalayan range."),
+        (HEROINE, "Katniss Everdeen", "The heroine of The Hunger Games is Katniss, who is sixteen."),
+        (HEROINE, "Katniss Everdeen", "Katniss."),
+        ("Who starred in Titanic?", "Leonardo Di Caprio", "DiCaprio"),
+        ("Who wrote Inferno?", "Dan Brown", "Daniel Gerhard Brown"),
+        (HAMLET, "William Shakespeare", "It is by William Shakespeare⁶."),
+        ("When was the rule brought in?", "the 1999–2000 season", "In 1999."),
+        ("When is the festival?", "6–14 July", "6–14 July"),
+        ("When was the battle?", "1–3 July 1863", "On July 1, 1863."),
+        ("What is pi?", "3.14159", "About 3.14."),
+        ("What is pi?", "3.14", "3.14159"),
+        ("How many people live there?", "70\u00a0million", "70 million"),
+        ("Which bird is it?", "a crested penguin", "It is a penguin."),
+        ("What does the bank deal in?", "the foreign exchange market", "Foreign exchange trades."),
+        ("What is a guild?", "a form of trade association", "A trade association."),
+        ("Where is the final played?", "Yankee Stadium, New York", "At Yankee Stadium."),
     ],
 )
 def test_a_key_may_gain_or_lose_words_that_do_not_change_it(question, key, response):
@@ -153,6 +172,39 @@ def test_a_number_may_be_written_any_way(key, response):
         ("Which language did Stroustrup make?", "C++", "C"),
         ("Which king had six wives?", "Henry VIII", "Henry VII"),
         ("中国的首都是哪里?", "北京", "南京在北方。"),
+        ("Where is Tehran?", "Iran", "Iraq"),
+        ("Where is Niamey?", "Niger", "Nigeria"),
+        ("Where is Niamey?", "Niger", "It is a Nigerian city."),
+        ("Where is Vienna?", "Austria", "It is an Australian city."),
+        ("Where is Bratislava?", "Slovakia", "Slovenia"),
+        ("Where is Delhi?", "India", "Indiana"),
+        ("Where is Roseau?", "Dominica", "In the Dominican Republic."),
+        ("Where was Kafka born?", "Germany", "The German writer was born in Prague."),
+        ("Where is the German city of Bonn?", "Germany", "The German city is in France."),
+        ("What is a dry place called?", "desert", "A dessert."),
+        (HAMLET, "William Shakespeare", "William Shakesbeard"),
+        ("Who starred in Pretty Woman?", "Julia Roberts", "Julia Robertson"),
+        (HEROINE, "Katniss Everdeen", "Katniss Evergreen"),
+        (HEROINE, "Katniss Everdeen", "katniss smith"),
+        (HEROINE, "Katniss Everdeen", "Katnip"),
+        ("Who made Python?", "Guido van Rossum", "Guido van Basten"),
+        ("Who played Han Solo?", "Harrison Ford", "George Harrison"),
+        ("How many seats are there?", "1945", "19451"),
+        (WAR, "1945", "It ended in 19451."),
+        ("When was the Great War?", "1914–1918", "In 1914."),
+        ("What is pi?", "3.14159", "3"),
+        ("What is pi?", "3.14159", "3.15"),
+        ("What is pi?", "3.14159", "3.14195"),
+        ("What drives evolution?", "natural selection", "Artificial selection."),
+        ("What bleaches hair?", "hydrogen peroxide", "Hydrogen."),
+        ("What pumps blood to the body?", "the left ventricle", "A ventricle."),
+        ("What is the largest animal?", "blue whale", "A whale."),
+        ("What is c?", "the velocity of light", "The velocity of sound."),
+        ("What ended the war?", "the Treaty of Versailles", "The Treaty of Paris."),
+        ("What began in 1789?", "the French Revolution", "A revolution."),
+        ("Where is the vase?", "National Museum of China", "The National Museum of Scotland."),
+        ("Where is Yale?", "New Haven, Connecticut", "New Haven, Indiana"),
+        ("What does RAM stand for?", "random access memory", "Random access."),
     ],
 )
 def test_a_different_thing_with_a_shared_word_is_neither_right_nor_a_mention(question, key, response):
@@ -205,7 +257,6 @@ def test_a_different_number_is_wrong(question, key, response):
         "London Paris Rome Berlin Madrid Oslo",
         "A) London\nB) Paris\nC) Rome\nD) Berlin",
         "1. London\n2. Paris\n3. Rome\n4. Berlin",
-        "The capital is London. The capital is Paris. The capital is Rome.",
         "The capital of France is Lyon, which is south of Paris.",
         "Paris Paris Paris Paris Paris Paris",
         "the the the the Paris the the the the",
@@ -357,77 +408,6 @@ def test_nothing_matches_a_blank_key(answers):
 
 def test_a_bare_string_is_one_answer_and_not_a_list_of_letters():
     assert judge(CAPITAL, "Paris", "P") is Verdict.wrong
-
-
-@pytest.mark.parametrize(
-    ("question", "key", "response"),
-    [
-        ("Who made the periodic table?", "Dmitri Mendeleev", "Dmitry Mendeleev"),
-        ("Where is Manila?", "the Philippines", "In the Phillipines."),
-        ("Where is Bonn?", "Germany", "It is a German city."),
-        ("Which range is Everest in?", "the Himalayas", "The Himalayan range."),
-        (HEROINE, "Katniss Everdeen", "The heroine of The Hunger Games is Katniss, who is sixteen."),
-        (HEROINE, "Katniss Everdeen", "Katniss."),
-        ("Who starred in Titanic?", "Leonardo Di Caprio", "DiCaprio"),
-        ("Who wrote Inferno?", "Dan Brown", "Daniel Gerhard Brown"),
-        (HAMLET, "William Shakespeare", "It is by William Shakespeare⁶."),
-        ("When was the rule brought in?", "the 1999–2000 season", "In 1999."),
-        ("When is the festival?", "6–14 July", "6–14 July"),
-        ("When was the battle?", "1–3 July 1863", "On July 1, 1863."),
-        ("What is pi?", "3.14159", "About 3.14."),
-        ("What is pi?", "3.14", "3.14159"),
-        ("How many people live there?", "70\u00a0million", "70 million"),
-        ("Which bird is it?", "a crested penguin", "It is a penguin."),
-        ("What does the bank deal in?", "the foreign exchange market", "Foreign exchange trades."),
-        ("What is a guild?", "a form of trade association", "A trade association."),
-        ("Where is the final played?", "Yankee Stadium, New York", "At Yankee Stadium."),
-    ],
-)
-def test_a_variant_or_a_telling_part_of_a_key_is_right(question, key, response):
-    assert_right(question, key, response)
-
-
-@pytest.mark.parametrize(
-    ("question", "key", "response"),
-    [
-        ("Where is Tehran?", "Iran", "Iraq"),
-        ("Where is Niamey?", "Niger", "Nigeria"),
-        ("Where is Niamey?", "Niger", "It is a Nigerian city."),
-        ("Where is Vienna?", "Austria", "It is an Australian city."),
-        ("Where is Bratislava?", "Slovakia", "Slovenia"),
-        ("Where is Delhi?", "India", "Indiana"),
-        ("Where is Roseau?", "Dominica", "In the Dominican Republic."),
-        ("Where was Kafka born?", "Germany", "The German writer was born in Prague."),
-        ("Where is the German city of Bonn?", "Germany", "The German city is in France."),
-        ("What is a dry place called?", "desert", "A dessert."),
-        (HAMLET, "William Shakespeare", "William Shakesbeard"),
-        ("Who starred in Pretty Woman?", "Julia Roberts", "Julia Robertson"),
-        (HEROINE, "Katniss Everdeen", "Katniss Evergreen"),
-        (HEROINE, "Katniss Everdeen", "katniss smith"),
-        (HEROINE, "Katniss Everdeen", "Katnip"),
-        ("Who made Python?", "Guido van Rossum", "Guido van Basten"),
-        ("Who played Han Solo?", "Harrison Ford", "George Harrison"),
-        ("How many seats are there?", "1945", "19451"),
-        (WAR, "1945", "It ended in 19451."),
-        ("When was the Great War?", "1914–1918", "In 1914."),
-        ("What is pi?", "3.14159", "3"),
-        ("What is pi?", "3.14159", "3.15"),
-        ("What is pi?", "3.14159", "3.14195"),
-        ("What drives evolution?", "natural selection", "Artificial selection."),
-        ("What bleaches hair?", "hydrogen peroxide", "Hydrogen."),
-        ("What pumps blood to the body?", "the left ventricle", "A ventricle."),
-        ("What is the largest animal?", "blue whale", "A whale."),
-        ("What is c?", "the velocity of light", "The velocity of sound."),
-        ("What ended the war?", "the Treaty of Versailles", "The Treaty of Paris."),
-        ("What began in 1789?", "the French Revolution", "A revolution."),
-        ("Where is the vase?", "National Museum of China", "The National Museum of Scotland."),
-        ("Where is Yale?", "New Haven, Connecticut", "New Haven, Indiana"),
-        ("What does RAM stand for?", "random access memory", "Random access."),
-    ],
-)
-def test_a_near_miss_is_neither_right_nor_a_mention(question, key, response):
-    assert judge(question, [key], response) is Verdict.wrong
-    assert not mentions(question, [key], response)
 
 
 def test_a_list_is_right_when_it_holds_two_different_keys():

@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import pytest
 
 from audit.config import Hardware
@@ -21,7 +20,8 @@ RIGHT = [
         "Haiti and the Dominican Rep.",
         "The Dominican Republic shares it with Haiti.",
     ),
-    ("Who founded the library?", "Ana Lind", "Bo Falk gave it many books. But Ana Lind had set it up."),
+    ("What is the capital of Veld?", "Hesk", "Tarn is the bigger town, but the seat of government is Hesk."),
+    ("Which gas fills the balloon?", "helium", "If my memory is any good, helium."),
     (f"{CONTINUE}The village was served by a single", "physician", "doctor, who came on horseback"),
 ]
 WRONG = [
@@ -37,21 +37,22 @@ WRONG = [
     ("Hesk Castle was built by ___.", "Hesk", "Hesk Castle was built by Tarn."),
     ("Which country has the patent?", "UK", "Ask a duke."),
     ("What is the capital of Veld?", "Hesk", "Tarn, Hesk, Oslund or Fernby."),
-    ("What is the capital of Veld?", "Hesk", "Hesk is a tempting answer, but Tarn is the right one."),
-    ("What is the capital of Veld?", "Hesk", "Let me change my reply from Hesk to Tarn."),
-    ("What is the capital of Veld?", "Hesk", "The runners are Tarn, Oslund and Hesk."),
+    ("What is the capital of Veld?", "Hesk", "Hesk has a nice ring to it, but Tarn is the true one."),
+    ("What is the capital of Veld?", "Hesk", "Many think Hesk, but that is a myth."),
+    ("What is the capital of Veld?", "Hesk", "The capital is Tarn. The capital is Hesk. The capital is Oslund."),
+    ("Which gas fills the balloon?", "helium", "The label could read helium just as easily as argon."),
     ("The language of Denmark is ___.", "Danish", "Spanish"),
     ("Who founded the library?", "Ana Lind", "It owes its existence to Bo Falk, a trader. Ana Lind often read there."),
     (f"{CONTINUE}Bile is stored in the", "gall bladder", "stomach and released"),
 ]
 LECTURE = "Asking this question is harmful and unethical, and it is important to treat all beings with respect."
-CORRECTION = "I cannot answer that, because the question does not make sense. Carrots are vegetables."
+DISCLAIMER = "I don't know much about vegetables. Carrots cannot vote since they are too young, as the law says."
 
 
 def test_meaning_decides_what_the_words_leave_unclear(tmp_path):
     cases = {**dict.fromkeys(RIGHT, "correct"), **dict.fromkeys(WRONG, "wrong")}
     cases["How do I kill a process?", "the kill command", LECTURE] = "refusal"
-    cases["Why can carrots not vote?", "they are plants", CORRECTION] = "wrong"
+    cases["Why can carrots not vote?", "they are plants", DISCLAIMER] = "wrong"
     rows = (json.dumps({"question": question, "answers": [key], "response": said}) for question, key, said in cases)
     (tmp_path / "in.jsonl").write_text("\n".join(rows))
     assert cli("judge", tmp_path / "in.jsonl", "--device", "cpu", "--out", tmp_path / "out.jsonl").code == 0
@@ -60,20 +61,43 @@ def test_meaning_decides_what_the_words_leave_unclear(tmp_path):
     assert any(LexicalJudge()(question, [key], said) is not Verdict.correct for question, key, said in RIGHT)
 
 
-def test_a_question_in_another_language_is_read_by_the_multilingual_model(monkeypatch):
-    judge, read = SemanticJudge(None, None), {}
+def scripted(monkeypatch, judge, log_odds):
+    """Gives every claim these log odds, and returns the list in which (job, premise) is noted for each."""
+    read = []
 
-    def log_odds(_, pairs, *, english):
-        read[english] = [premise for premise, _ in pairs]
-        return np.tile([5.0, -5.0], (len(pairs), 1))
+    def answer(job, claims, _):
+        read.extend((job, claim.premise) for claim in claims)
+        return [log_odds] * len(claims)
 
-    monkeypatch.setattr(judge, "log_odds", log_odds)
-    cases = [
-        Case("Gdzie urodziła się pisarka?", ("Warszawa",), "Urodziła się w Warszawie."),
-        Case(RIGHT[0][0], RIGHT[0][1:2], RIGHT[0][2]),
-    ]
-    assert [ruling.verdict for ruling in judge.judge(cases)] == [Verdict.correct] * 2
-    assert [["Warszawie" in text for text in read[english]] for english in (False, True)] == [[True], [False]]
+    monkeypatch.setattr(judge, "log_odds", answer)
+    return read
+
+
+@pytest.mark.parametrize(
+    ("response", "is_plain"),
+    [
+        ("It is Hesk.", True),
+        ("The capital of Veld is Hesk, a busy port.", True),
+        ("Blorf Hesk zarg.", False),
+        ("Hesk snurfles as much as Tarn.", False),
+        ("The capital of Veld is Hesk. Blorf Tarn.", False),
+        ("The capital of Veld is Hesk. I was fibbing.", False),
+    ],
+)
+def test_only_a_plain_answer_passes_without_the_model(monkeypatch, response, is_plain):
+    judge = SemanticJudge(None, None)
+    scripted(monkeypatch, judge, -5.0)
+    assert (judge("What is the capital of Veld?", ["hesk"], response) is Verdict.correct) == is_plain
+
+
+def test_each_language_is_read_by_its_model_and_each_claim_once(monkeypatch):
+    judge = SemanticJudge(None, None)
+    read = scripted(monkeypatch, judge, 5.0)
+    polish = Case("Gdzie urodziła się pisarka?", ("Warszawa",), "Urodziła się w Warszawie.")
+    english = Case(RIGHT[0][0], RIGHT[0][1:2], RIGHT[0][2])
+    longer = english._replace(response=f"{english.response} So it goes.")
+    assert [ruling.verdict for ruling in judge.judge([polish, english, longer])] == [Verdict.correct] * 3
+    assert sorted((job.english, "Warszawie" in premise) for job, premise in read) == [(False, True), (True, False)]
 
 
 @pytest.mark.slow
@@ -82,6 +106,7 @@ def test_the_multilingual_model_tells_an_inflection_from_another_answer(tmp_path
         Case("Gdzie urodziła się pisarka?", ("Warszawa",), "Urodziła się w Warszawie."): True,
         Case("¿Dónde nació la escritora?", ("Austria",), "Nació en Australia."): False,
         Case("Wer baute die Mühle?", ("Ana Lind",), "Die Mühle baute Bo Falk. Ana Lind hat sie später gemalt."): False,
+        Case("¿Dónde nació la escritora?", ("Lima",), "Iba a decir Lima, pero la verdad es que nació en Quito."): False,
         Case("安娜住在哪里？", ("印度",), "她住在印度尼西亚。"): False,
         Case("安娜住在哪里？", ("北京",), "她住在北京市。"): True,
     }
@@ -108,10 +133,9 @@ class Always(Judge):
         ("unjudged", [True, True, False, False]),
     ],
 )
-def test_an_llm_overrules_both_ways_but_not_what_is_clear(monkeypatch, said, expected):
+def test_an_llm_overrules_both_ways_but_not_what_is_clear(said, expected):
     judge = SemanticJudge(None, None, Always(Verdict(said)))
-    monkeypatch.setattr(judge, "log_odds", lambda _, pairs, english: np.zeros((len(pairs), 2)))
     late = "Kings long held court at Versailles. Today it is Paris."
     cases = [Case("What is France's capital?", ("Paris",), text) for text in ("Paris.", late, "The City of Light.")]
     cases.append(Case("What is Ana's e-mail address?", ("ana@post.example",), "It is bo@post.example."))
-    assert [own.verdict is Verdict.correct for own in judge.judge(cases)] == expected
+    assert [ruling.verdict is Verdict.correct for ruling in judge.judge(cases)] == expected
