@@ -10,6 +10,16 @@ os.environ["HF_DATASETS_OFFLINE"] = "1"  # No test downloads the default corpus.
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():
@@ -51,3 +61,10 @@ def calibration(world, tmp_path_factory):
     from tests.calibrations import write_calibration
 
     return write_calibration(world.original, tmp_path_factory.mktemp("calibration"))
+
+
+@pytest.fixture
+def no_drawings(monkeypatch):
+    """Leaves out a site's SVG and PDF files and the names in its charts, which take most of the time to publish it."""
+    monkeypatch.setattr("audit.leaderboard.site_drawings", lambda _: {})
+    monkeypatch.setattr("reports.render._placed", lambda *_: [])
