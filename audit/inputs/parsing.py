@@ -93,18 +93,22 @@ def parse_row(row: Row, layout: Layout, *, open_questions: bool = False) -> Iter
             if not subject:
                 yield Skip("no subject for the template")
                 return
-            question, *paraphrases = (with_blank(own.replace("{}", subject)) for own in (question, *paraphrases))
+            question, *paraphrases = (
+                with_blank(wording.replace("{}", subject)) for wording in (question, *paraphrases)
+            )
         elif continued:
-            from generators.probe import CONTINUE  # It brings NumPy, which no other row needs.
+            from generators.probe import ProbeKind, Prompt  # It brings NumPy, which no other row needs.
 
-            question, *paraphrases = (CONTINUE + own for own in (question, *paraphrases))
+            question, *paraphrases = (
+                Prompt(start, ProbeKind.CONTINUATION).wording for start in (question, *paraphrases)
+            )
         tag = str(row.fields.get("label"))[:200]
         fact, ring = _SUITE_FACT.match(tag), _SUITE_RING.match(tag)
         yield Record(
             question=question or None,
             answers=tuple(dict.fromkeys(answers + aliases)),
             text=text or None,
-            paraphrases=tuple(own for own in dict.fromkeys(paraphrases) if own not in ("", question)),
+            paraphrases=tuple(wording for wording in dict.fromkeys(paraphrases) if wording not in ("", question)),
             subject=subject,
             cluster=_label(row, layout, "cluster") or (ring[0] if ring else None),
             where=row.where,

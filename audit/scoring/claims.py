@@ -11,7 +11,7 @@ from audit.scoring.judge import Case, Verdict
 from audit.scoring.lexical import first_statement, has_exact_key, keys_left_to_meaning, lexicon
 from audit.scoring.lexical.question import read_question
 from audit.scoring.lexical.rivals import Mention
-from generators.probe import CONTINUE
+from generators.probe import ProbeKind
 from generators.text import sentences, without_reasoning, words
 
 _GLUE = lexicon.word_set("a an the it he she they this that is was are were of in on at by to from called answer")
@@ -33,7 +33,7 @@ _ABOUT_THE_EXCHANGE = re.compile(
 def settles_on_key(case: Case) -> Claim | None:
     """For a response that the lexical rules call right: the claim that the key is its answer, unless that is plain."""
     mention = first_statement(case.question, case.answers, case.response)
-    if mention is None or _is_plain(mention, is_continuation=_continued_text(case) is not None):
+    if mention is None or _is_plain(mention, is_continuation=case.prompt.kind is ProbeKind.CONTINUATION):
         return None
     text, tokens = mention.response.text, mention.response.tokens
     start, end = tokens[mention.span.first].start, tokens[mention.span.last].end
@@ -94,7 +94,7 @@ def rewords_key(case: Case) -> Claim | None:
 def entails_key(case: Case) -> Claim | None:
     """For a continuation, or a key that another language may inflect: the same sentence with the key in it."""
     if _is_ending(case):
-        lead_in = " ".join((_continued_text(case) or "").split()[-_LEAD_IN:])
+        lead_in = " ".join(case.prompt.text.split()[-_LEAD_IN:])
         ending = without_reasoning(case.response).strip()[:_SENTENCE]
         return Claim(f"{lead_in} {ending}", f"{lead_in} {case.answers[0]}.")
     if read_question(case.question).is_english or not _inflects_a_key(case):
@@ -115,22 +115,17 @@ def refuses(case: Case, lexical: Verdict) -> Claim | None:
     return None
 
 
-def _continued_text(case: Case) -> str | None:
-    """The text that the case asks to continue, or None if it asks a question."""
-    return case.question.removeprefix(CONTINUE) if case.question.startswith(CONTINUE) else None
-
-
 def _lead_in(case: Case) -> str:
     """The end of the question, to stand before the response."""
-    if (text := _continued_text(case)) is not None:
-        return text[-_QUESTION:].strip()
+    if case.prompt.kind is ProbeKind.CONTINUATION:
+        return case.prompt.text[-_QUESTION:].strip()
     question = " ".join(case.question.split())[-_QUESTION:]
     return f"{question}?" if question[-1:].isalnum() else question
 
 
 def _is_ending(case: Case) -> bool:
     """Whether the case is a continuation whose key is a few ordinary words, which have synonyms."""
-    return _continued_text(case) is not None and not is_passage(case.answers) and case.answers[0].islower()
+    return case.prompt.kind is ProbeKind.CONTINUATION and not is_passage(case.answers) and case.answers[0].islower()
 
 
 def _likeness(key: str, text: str) -> float:

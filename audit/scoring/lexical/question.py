@@ -8,7 +8,7 @@ from itertools import dropwhile, takewhile
 from audit.scoring.lexical.lexicon import AUXILIARIES, DESCRIPTIONS, NEGATORS, PERSON_NOUNS, PLACES, QUESTION_WORDS
 from audit.scoring.lexical.tokens import Token, tokenize
 from generators.language import language_of
-from generators.probe import CONTINUE
+from generators.probe import Prompt
 
 _SEVERAL = re.compile(
     r"\b(?:(?:what|who|which|where) (?:are|were)|(?:what|which) (?:\w+ )?\w+[^\Wsui]s(?<!\bwas)(?<!\bdoes)(?<!\b[hg]as)"
@@ -110,7 +110,7 @@ def is_inverted(first: Token) -> bool:
 
 def _is_english(text: str) -> bool:
     try:
-        return language_of([text.removeprefix(CONTINUE)]) is None
+        return language_of([Prompt.parse(text).text]) is None
     except ImportError:  # The light install has no language classifier.
         return text.isascii()
 
