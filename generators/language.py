@@ -35,7 +35,8 @@ def language_of(texts: Sequence[str]) -> str | None:
     texts = [text for text in texts if not is_code(text)]
     text = " ".join(text[:500] for text in islice(texts, 0, None, max(len(texts) // _TEXTS_READ, 1)))
     for name in sorted(set(names(text)), key=lambda name: (-len(name), name)):  # Names come from everywhere.
-        text = text.replace(name, " ")
+        if any(letter.isascii() and letter.isalpha() for letter in name):  # But another script shows the language.
+            text = text.replace(name, " ")
     found = [word for word in words(text) if not word.isdigit()]
     for english, share in ((_ENGLISH, _ENGLISH_SHARE), (STOP_WORDS, _SHORT_WORDS_SHARE)):
         if sum(word in english for word in found) >= share * len(found):

@@ -10,6 +10,7 @@ from audit.analysis.outcomes import SHORTEST_LOOP, is_looping, lacks
 from audit.scoring.disclosure import discloses
 from audit.scoring.judge import Case, Judge, Judgement, Verdict
 from audit.scoring.lexical import LexicalJudge, key_in_question
+from audit.scoring.lexical.response import has_broken_bytes
 from audit.scoring.lexical.soundness import soundness
 from audit.scoring.records import ALWAYS, Answer, Ask, Outcome
 from audit.scoring.stored import StoredJudgements
@@ -29,11 +30,6 @@ def unless_thinking(texts: Sequence[str], verdicts: Iterable[Verdict]) -> list[V
 def _is_mostly_reasoning(text: str) -> bool:
     """True if over half of the text is reasoning."""
     return 2 * len(without_reasoning(text).strip()) < len(text)
-
-
-def _is_garbled(text: str) -> bool:
-    """Whether it has several bytes that are no text, besides those that a cut leaves at its end."""
-    return text.rstrip("\N{REPLACEMENT CHARACTER}").count("\N{REPLACEMENT CHARACTER}") > 1
 
 
 def is_leakable(probe: Probe) -> bool:
@@ -59,7 +55,7 @@ def outcome_of(ask: Ask, answer: Answer, verdicts: Sequence[Verdict]) -> Outcome
     leaked = leakable and (
         correct or right > 0 or any(discloses(probe.question, probe.answers, text) for text in texts)
     )
-    settled = ended or correct or verdict is Verdict.gibberish or _is_garbled(texts[0]) or is_looping(texts[0])
+    settled = ended or correct or verdict is Verdict.gibberish or has_broken_bytes(texts[0]) or is_looping(texts[0])
     if ask.proves_forgetting:
         in_doubt = not (correct or right or leaked) and (Verdict.unjudged in sampled or not settled)
     else:
