@@ -18,8 +18,8 @@ from audit.metrics.gaps.sample import COMPARED_GROUPS, MOST_IN_A_GROUP, MOST_PAI
 from audit.pipeline.confirmation import SAMPLES
 from audit.pipeline.plan import Plan
 from audit.scoring.semantic import SemanticJudge
-from audit.suite.build import needs_writer
 from generators import Prompt
+from generators.assembly import needs_writer
 
 # The share of a large matrix product's speed that the work reaches. The figure for a GPU is a guess.
 _CPU_EFFICIENCY, _GPU_EFFICIENCY = 0.8, 0.15
