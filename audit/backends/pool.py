@@ -40,6 +40,7 @@ Held = TypeVar("Held")
 
 _INT8_BYTES, _QUANTISED_BYTES = 1.5, 0.5  # For a parameter. A checkpoint that was saved quantised takes at least that.
 _ENCODER_BYTES = {
+    LEXICAL_EMBEDDER: 0,
     DEFAULT_EMBEDDER: 0.1e9,
     REFEREE: 1e9,
     ENTAILMENT_MODEL: 0.75e9,
@@ -158,8 +159,6 @@ class ModelPool:
         return self._hold(("model", checkpoint.fingerprint), load, lambda: self.check_fits(checkpoint))
 
     def embedder(self, source: str) -> Embed:
-        if source == LEXICAL_EMBEDDER:  # It has no weights.
-            return load_embedder(source, self.placement.device)
         return self._encoder("embedder", source, load_embedder)
 
     def referee(self, source: str) -> YesNoModel:
