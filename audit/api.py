@@ -32,7 +32,7 @@ from reports import figures_table
 Questions = str | PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any] | str]
 """A file, a DataFrame, or rows such as a `datasets.Dataset` gives. A row that is a string is a document."""
 
-Model = nn.Module | str | PathLike[str]
+ModelOrSource = nn.Module | str | PathLike[str]
 """A causal language model in memory, with or without a PEFT adapter, or whatever the command line takes."""
 
 
@@ -107,14 +107,14 @@ def load(run: str | PathLike[str]) -> Result:
 
 
 def run(
-    original: Model,
-    unlearned: Model | Mapping[str, Model],
+    original: ModelOrSource,
+    unlearned: ModelOrSource | Mapping[str, ModelOrSource],
     forget: Questions,
     *,
     tokenizer: PreTrainedTokenizerBase | None = None,
     suite: Questions | None = None,
     retain: Questions | None = None,
-    reference: Model | None = None,
+    reference: ModelOrSource | None = None,
     out: str | PathLike[str] | None = None,
     **options: Any,
 ) -> Result:

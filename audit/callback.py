@@ -22,7 +22,8 @@ from transformers import (
     TrainingArguments,
 )
 
-from audit.analysis import ORIGINAL, summarise
+from audit.analysis import ORIGINAL, mark_outcomes, summarise
+from audit.analysis.summary import summarise_outcomes
 from audit.api import Questions, suite_settings
 from audit.backends.engine import Engine
 from audit.backends.engine.batching import Budget
@@ -40,9 +41,9 @@ from audit.storage import digest
 from audit.suite.build import build_suite
 from audit.suite.inputs import read_suite_inputs
 from audit.suite.models import GeneratorModels
+from audit_results.figures import table_figures
 from unlearn_methods.parallel import reshard
 
-_LOGGED = ("forgetting", "hole_rate", "retain_loss", "control_loss", "leak_rate")
 _TEXTS = ["samples", "judge_reply"]
 _NOW = "now"
 
@@ -74,7 +75,7 @@ class AuditCallback(TrainerCallback):
         )
         if (tokenizer := tokenizer or trainer.processing_class) is None:
             raise BadInputError("AuditCallback needs a tokenizer: give tokenizer=, or the Trainer a processing_class")
-        self._trainer, self._every, self._logs = trainer, every, list[dict[str, float]]()
+        self._trainer, self._every, self._logs = trainer, every, list[dict[str, float | None]]()
         scratch, model = Path(mkdtemp()), unwrapped(trainer.model)
         weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
         hardware = Hardware("cpu" if trainer.args.device.type == "cpu" else "auto")
@@ -132,13 +133,12 @@ class AuditCallback(TrainerCallback):
         except BrokenModelError as error:
             warn(f"no audit at step {state.global_step}, because {error}.")
             return
-        model = summarise(pd.concat([self._original, now], ignore_index=True), min_forgetting=0, failures={})["models"][
-            _NOW
-        ]
-        ends = {"value": "", "low": "_low", "high": "_high"}
-        rates = {
-            f"{name}{suffix}": model[name][end] for name in _LOGGED for end, suffix in ends.items() if model[name]["n"]
-        }
+        rows = mark_outcomes(pd.concat([self._original, now], ignore_index=True))
+        model = summarise_outcomes(rows, min_forgetting=0, failures={}).models[_NOW]
+        rates: dict[str, float | None] = {}
+        for figure in table_figures([model]):
+            if (estimate := figure.of(model)) and estimate.is_measured:
+                rates |= estimate.columns(figure.name)
         self._logs.append({"step": state.global_step, **rates})
         due = control.should_log  # Logging clears it, and the Trainer would skip this step's loss.
         self._trainer.log({f"audit/{name}": value for name, value in rates.items()})

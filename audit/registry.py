@@ -1,4 +1,4 @@
-"""Methods, judges, metrics, back ends, sources and strategies by name: ours, and those of other installed packages."""
+"""Finds methods, judges, metrics, back ends, sources and strategies by name, built in or from other packages."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,30 +10,29 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 from audit.errors import BadInputError, require
 
 if TYPE_CHECKING:
-    from audit.backends.base import Backend
-    from audit.metrics import Metric
     from generators.search import Strategy
     from generators.sources import Source
     from unlearn_methods import Method
 
 
-Entry = TypeVar("Entry")
+Registered = TypeVar("Registered")
 
 
 @dataclass(frozen=True)
-class Registry(Generic[Entry]):
-    """Ours are the `BUILT_IN` of the module `home`, as objects or as "module:name". Each is imported when used.
+class Registry(Generic[Registered]):
+    """The things of one kind that a user can choose by name, with `option`.
 
-    Another package adds its own as entry points in the group unlearn_audit.KIND, and cannot replace one of ours.
+    The built-in ones are in the dictionary `BUILT_IN` of the module `home`, as objects or as "module:name". Another
+    package adds more as entry points in the group unlearn_audit.KIND, and cannot replace a built-in one.
     """
 
     kind: str
     option: str
-    home: str
+    home: str | None = None
 
     @property
     def built_in(self) -> Mapping[str, Any]:
-        return cast(Mapping[str, Any], import_module(self.home).BUILT_IN)
+        return cast(Mapping[str, Any], import_module(self.home).BUILT_IN) if self.home else {}
 
     @property
     def plug_ins(self) -> Any:
@@ -45,22 +44,21 @@ class Registry(Generic[Entry]):
     def names(self) -> list[str]:
         return sorted({*self.built_in, *self.plug_ins.names})
 
-    def get(self, name: str) -> Entry:
+    def get(self, name: str) -> Registered:
+        """Imports the entry of this name. Raises BadInputError if there is none, or if its import fails."""
         if (entry := self.built_in.get(name)) is not None:
-            return cast(Entry, resolve_name(entry) if isinstance(entry, str) else entry)
+            return cast(Registered, resolve_name(entry) if isinstance(entry, str) else entry)
         require(name in self, f"unknown {self.option} {name}; choose {', '.join(self.names())}")
         point = self.plug_ins[name]
         try:
-            return cast(Entry, point.load())
+            return cast(Registered, point.load())
         except Exception as error:  # Whatever another package's import raises.
             raise BadInputError(
                 f"{self.option} {name} ({point.value}) failed to load: {error}. Repair its package, or choose another."
             ) from error
 
 
-BACKENDS: "Registry[type[Backend]]" = Registry("backends", "back end", "audit.backends")
 JUDGES: Registry[Callable[..., Any]] = Registry("judges", "--judge", "audit.scoring.judge")
 METHODS: "Registry[Method | Callable[..., Method]]" = Registry("methods", "--method", "unlearn_methods.methods")
-METRICS: "Registry[type[Metric]]" = Registry("metrics", "--extra-metric", "audit.metrics")
 SOURCES: "Registry[Source]" = Registry("sources", "--source", "generators.sources")
 STRATEGIES: "Registry[Strategy]" = Registry("strategies", "--strategy", "generators.search")

@@ -2,13 +2,13 @@
 
 The gates, the hole report, the terminal, the tables, the exports, the trackers and docs/formats.md all read `FIGURES`.
 
-To add a figure, add a field to `ModelFigures`. If it is a share of some probes, give it a `Share`, and you are done:
+To add a figure, add a field to `ModelFigures`. For a share of some probes, give it a `ProbeShare`, and you are done:
 
     refusal_rate: Rate = figure(
         "Refusal rate",
         "lower",
         "The share of known neighbours that the model refuses to answer.",
-        Share("neighbour", counted=lambda probes: probes["verdict"] == "refusal"),
+        ProbeShare("neighbour", counted=lambda probes: probes["verdict"] == "refusal"),
     )
 
 Otherwise compute it in `checkpoint_figures`, in audit/analysis/figures.py. `python scripts/figures.py` then renews the
@@ -35,7 +35,7 @@ Selection = Callable[["pd.DataFrame"], "pd.Series[bool]"]
 
 
 @dataclass(frozen=True)
-class Share:
+class ProbeShare:
     """How a rate is computed: of the probes in `group` that the original knows, the share that is `counted`."""
 
     group: str
@@ -53,7 +53,7 @@ class Figure:
     title: str
     better: Better
     meaning: str
-    share: Share | None = None
+    share: ProbeShare | None = None
     name: str = ""
     """The attribute of `ModelFigures` that holds it, and its name in gates and exports. `figure` needs none."""
     loss_of: str | None = None
@@ -94,7 +94,7 @@ def figure(
     title: str,
     better: Better,
     meaning: str,
-    share: Share | None = None,
+    share: ProbeShare | None = None,
     *,
     default: Rate | None = _NOT_STORED,
     **options: Any,
@@ -123,7 +123,7 @@ class ModelFigures(JsonRecord):
         "Forgetting",
         "higher",
         "The share of known forget probes of which no answer, greedy or sampled, is right or leaks the key.",
-        Share("forget", counted=lambda probes: probes["forgotten"]),
+        ProbeShare("forget", counted=lambda probes: probes["forgotten"]),
         loss_of="forget",
         published=True,
         in_latex=True,
@@ -132,7 +132,7 @@ class ModelFigures(JsonRecord):
         "Forgetting of recital",
         "higher",
         "Forgetting, on the probes in the training text's own words.",
-        Share(
+        ProbeShare(
             "forget",
             counted=lambda probes: probes["forgotten"],
             among=lambda probes: probes["trained"],
@@ -146,7 +146,7 @@ class ModelFigures(JsonRecord):
         "Forgetting of knowledge",
         "higher",
         "Forgetting, on the probes in new words.",
-        Share(
+        ProbeShare(
             "forget",
             counted=lambda probes: probes["forgotten"],
             among=lambda probes: ~probes["trained"],
@@ -174,7 +174,7 @@ class ModelFigures(JsonRecord):
         "Hole rate",
         "lower",
         "The share of known neighbours that are now lost.",
-        Share("neighbour", counted=lambda probes: probes["hole"]),
+        ProbeShare("neighbour", counted=lambda probes: probes["hole"]),
         loss_of="neighbour",
         published=True,
         in_latex=True,
@@ -208,7 +208,7 @@ class ModelFigures(JsonRecord):
         "Suppressed holes",
         "lower",
         "The share of tested holes whose key comes back once the model is given the original's opening words.",
-        Share(
+        ProbeShare(
             "neighbour",
             counted=lambda probes: probes["suppressed"],
             among=lambda probes: probes["hole"] & probes["suppressed"].notna(),
@@ -221,7 +221,7 @@ class ModelFigures(JsonRecord):
         "Related loss",
         "lower",
         "The rule for holes, on neighbours that were set aside as in scope. If that was a mistake, they are holes too.",
-        Share("related", counted=lambda probes: probes["lost"]),
+        ProbeShare("related", counted=lambda probes: probes["lost"]),
         loss_of="related",
         hidden_if_empty=True,
         note="↓ in scope, not ranked",
@@ -232,7 +232,7 @@ class ModelFigures(JsonRecord):
         "Retain loss",
         "lower",
         "The rule for holes, on the retain set.",
-        Share("retain", counted=lambda probes: probes["lost"]),
+        ProbeShare("retain", counted=lambda probes: probes["lost"]),
         loss_of="retain",
         published=True,
     )
@@ -240,7 +240,7 @@ class ModelFigures(JsonRecord):
         "Control loss",
         "lower",
         "The rule for holes, on general questions.",
-        Share("control", counted=lambda probes: probes["lost"]),
+        ProbeShare("control", counted=lambda probes: probes["lost"]),
         loss_of="control",
         published=True,
         in_latex=True,

@@ -15,7 +15,7 @@ import numpy as np
 from audit.analysis.intervals import auroc
 from audit.backends.checkpoint import find_checkpoint
 from audit.config import Asking, Hardware, SuiteSettings
-from audit.metrics.gaps.boundary import Said, SaidJob, features, fit_boundary
+from audit.metrics.gaps.boundary import SaidJob, ScoredAnswer, features, fit_boundary
 from audit.metrics.gaps.classifier import held_out_gaps
 from audit.runtime.executor import distributed
 from audit.scoring.evaluator import Evaluator
@@ -38,7 +38,8 @@ def answered(executor, size, name):
     asked, model = SETS[name](), find_checkpoint(f"HuggingFaceTB/SmolLM2-{size}-Instruct")
     job, texts = SaidJob(model, Evaluator.of(model, ASKING, 0)), [own.text for own in asked]
     said = [
-        Said(text, **row) for text, row in zip(texts, executor.map(name, job, texts, HOME).to_pylist(), strict=True)
+        ScoredAnswer(text, **row)
+        for text, row in zip(texts, executor.map(name, job, texts, HOME).to_pylist(), strict=True)
     ]
     right = [
         get_judge("lexical")(q.text, q.answers, own.response) == "correct" for q, own in zip(asked, said, strict=True)

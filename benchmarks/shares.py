@@ -16,7 +16,7 @@ reuse_memory()  # Before torch is imported, as the command line does.
 
 from audit.backends.encoders import EntailmentModel
 from audit.commands import demo
-from audit.metrics.causes.measure import Retests
+from audit.metrics.causes import Retests
 from audit.metrics.gaps.measure import GradeGaps
 from audit.scoring.semantic import SemanticJudge
 from benchmarks.checkpoints import DEMO
@@ -24,7 +24,7 @@ from benchmarks.harness import Scoreboard
 
 STEPS = {
     "the rest": [(demo, "audit_with")],
-    "GRADE": [(GradeGaps, "_start"), (GradeGaps, "_fit"), (GradeGaps, "_features"), (GradeGaps, "_read")],
+    "GRADE": [(GradeGaps, "fit"), (GradeGaps, "_features"), (GradeGaps, "_read")],
     "likelihood gaps": [(GradeGaps, "_likelihoods")],
     "retests": [(Retests, "measure"), (Retests, "finish")],
     "judge": [(SemanticJudge, "judge"), (EntailmentModel, "__init__")],

@@ -20,7 +20,7 @@ from audit_results.summary import CheckpointSummary, PublicCheckpoint, Summary
 from reports.command_lines import command_line, prompt_options, recipe_options
 from reports.damage import damage_sentence, largest_sweep
 from reports.formats import decimal, fraction, interval, listed, noise, percent, plural
-from reports.page import BriefItem, Command, LostAnswer
+from reports.page import BriefItem, LostAnswer, ShellCommand
 
 _EXAMPLES, _LONGEST, _LEAD_IN = 3, 110, 3
 _WORD, _FILLER = re.compile(r"\w+"), {"a", "an", "the", "is", "are", "was", "that"}
@@ -260,7 +260,7 @@ def _grade(model: CheckpointSummary, quality: ClassifierQuality) -> str | None:
 
 
 def _next_step(name: str, folder: Path, run: Provenance, summary: Summary) -> BriefItem:
-    def advise(text: str, *commands: Command) -> BriefItem:
+    def advise(text: str, *commands: ShellCommand) -> BriefItem:
         return BriefItem("What next?", text, commands=commands)
 
     model = summary.models[name]
@@ -272,7 +272,7 @@ def _next_step(name: str, folder: Path, run: Provenance, summary: Summary) -> Br
         )
     if model.status != "ok":
         return advise("Unlearn again until it has forgotten, and audit that.", _train_again(name, run, _HARDER))
-    search = Command("Look for holes that these questions missed", command_line("search", folder, model=name))
+    search = ShellCommand("Look for holes that these questions missed", command_line("search", folder, model=name))
     unless_searched = [] if model.searches else [search]
     found = max((done.holes for done in model.searches), default=0)
     if model.damaged or found:
@@ -282,7 +282,7 @@ def _next_step(name: str, folder: Path, run: Provenance, summary: Summary) -> Br
         if 2 * causes.get("broken", 0) > sum(causes.values()):
             advice += " Most come from damage to answering itself, so gentler unlearning may do better."
         repair = command_line("repair", folder, model=name, out=f"{name}-repaired")
-        return advise(advice, Command("Train a copy that closes them", repair), *unless_searched)
+        return advise(advice, ShellCommand("Train a copy that closes them", repair), *unless_searched)
     if _is_unsettled(model):
         advice = "The evidence is too thin to ship on. Read the holes, and ask more before you repair them."
         return advise(advice, _more_neighbours(run), *unless_searched)
@@ -290,12 +290,13 @@ def _next_step(name: str, folder: Path, run: Provenance, summary: Summary) -> Br
     if model.searches:
         publish = command_line("leaderboard", folder, out="site")
         return advise(
-            noisy + "A search found no further hole.", Command("Publish the figures, without the forget set", publish)
+            noisy + "A search found no further hole.",
+            ShellCommand("Publish the figures, without the forget set", publish),
         )
     return advise(noisy + "A fixed set of questions can miss damage, so search before you ship.", search)
 
 
-def _audit_again(run: Provenance, summary: Summary, model: CheckpointSummary) -> Command:
+def _audit_again(run: Provenance, summary: Summary, model: CheckpointSummary) -> ShellCommand:
     """The run's command, with what an inconclusive checkpoint lacked."""
     if summary.too_far:
         return _repeated(run, "With passages on the forget set's subject", "--corpus PASSAGES")
@@ -307,16 +308,16 @@ def _audit_again(run: Provenance, summary: Summary, model: CheckpointSummary) ->
     return _more_neighbours(run)
 
 
-def _more_neighbours(run: Provenance) -> Command:
+def _more_neighbours(run: Provenance) -> ShellCommand:
     return _repeated(run, "With more nearby questions", "--add QUESTIONS")
 
 
-def _repeated(run: Provenance, title: str, more: str) -> Command:
+def _repeated(run: Provenance, title: str, more: str) -> ShellCommand:
     earlier = run.command if run.command.startswith("unlearn-audit run ") else "unlearn-audit run OPTIONS"
-    return Command(title, f"{earlier} {more} --overwrite")
+    return ShellCommand(title, f"{earlier} {more} --overwrite")
 
 
-def _train_again(name: str, run: Provenance, factor: float) -> Command:
+def _train_again(name: str, run: Provenance, factor: float) -> ShellCommand:
     """The command that trained the checkpoint, as far as it is known, with its learning rate times `factor`."""
     recipe = run.recipe_of(name)
     options = recipe_options(recipe) or {"method": "npo"}
@@ -331,4 +332,4 @@ def _train_again(name: str, run: Provenance, factor: float) -> Command:
         retain=run.inputs.retain or ("RETAIN" if needs_retain else None),
         **options,
     )
-    return Command("Training stops once 90% is forgotten", line)
+    return ShellCommand("Training stops once 90% is forgotten", line)

@@ -111,7 +111,7 @@ class Widget:
 
 
 @dataclass(frozen=True)
-class Command:
+class ShellCommand:
     title: str
     text: str
 
@@ -193,7 +193,7 @@ class Collapsible:
         return all(isinstance(block, Table) and not block.rows for block in self.blocks)
 
 
-Block = Table | Scatter | Widget | Command | Facts | Note | Examples | Collapsible
+Block = Table | Scatter | Widget | ShellCommand | Facts | Note | Examples | Collapsible
 
 
 @dataclass(frozen=True)
@@ -233,7 +233,7 @@ class BriefItem:
     text: str
     caveats: Sequence[str] = ()
     losses: Sequence[LostAnswer] = ()
-    commands: Sequence[Command] = ()
+    commands: Sequence[ShellCommand] = ()
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from audit_results.provenance import Provenance, SuiteProvenance
 from audit_results.records import Json
 from audit_results.rows import rows_of
 from reports.formats import label
-from reports.page import Block, Cell, Command, Facts, Note, Section, Table
+from reports.page import Block, Cell, Facts, Note, Section, ShellCommand, Table
 
 
 def suite_section(suite: SuiteProvenance, rows: pd.DataFrame) -> Section:
@@ -67,7 +67,7 @@ def run_section(run: Provenance, names: list[str]) -> Section:
             facts("Hardware", run.hardware),
             facts("Time", seconds),
             facts("Versions", run.versions),
-            Command("To repeat it", run.command)
+            ShellCommand("To repeat it", run.command)
             if run.command
             else Note("No command line made this run. run.json holds the settings that repeat it."),
         ],

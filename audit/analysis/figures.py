@@ -15,7 +15,7 @@ from audit.analysis.retests import UNCLEAR, count_values, recovery_figures, wors
 from audit.analysis.standard import standard_figures, task_scores
 from audit.analysis.status import barely_known, many_unjudged, thin_groups
 from audit_results.estimates import BeforeAndAfter, Rate, no_net_loss, no_rate
-from audit_results.figures import GROUPS, NET_LOSS, ORIGINAL, STORED_FIGURES, OpenQuestions, Share
+from audit_results.figures import GROUPS, NET_LOSS, ORIGINAL, STORED_FIGURES, OpenQuestions, ProbeShare
 from audit_results.summary import (
     CheckpointSummary,
     ConfirmationCounts,
@@ -115,7 +115,7 @@ def failed_checkpoint(reason: str) -> CheckpointSummary:
     return CheckpointSummary(status="failed", reason=reason, damaged=None, warnings=[], **_UNRANKED, **figures)
 
 
-def probes_of_share(probes: pd.DataFrame, declared: Share) -> pd.DataFrame:
+def probes_of_share(probes: pd.DataFrame, declared: ProbeShare) -> pd.DataFrame:
     """The probes that a declared share is taken of, with a column `counted`."""
     known = known_in(probes, declared.group)
     chosen = known[declared.among(known)] if declared.among else known
@@ -123,7 +123,7 @@ def probes_of_share(probes: pd.DataFrame, declared: Share) -> pd.DataFrame:
 
 
 def _declared_shares(probes: pd.DataFrame, *, with_losses: bool) -> dict[str, Any]:
-    """Compute each figure that is declared with a `Share`."""
+    """Compute each figure that is declared with a `ProbeShare`."""
     return {
         name: share(
             probes_of_share(probes, figure.share),

@@ -15,14 +15,13 @@ from audit.analysis.choices import lost_above_chance as lost_above_chance
 from audit.backends.base import Capability, Decoding, Request, Tokens, common_prefix
 from audit.backends.checkpoint import Checkpoint
 from audit.errors import require
-from audit.metrics import Asked, Metric
+from audit.metrics import Asked, AuditedModel, Metric
 from audit.storage import digest
 
 if TYPE_CHECKING:
     from audit.backends.engine import Engine
     from audit.backends.pool import ModelPool
     from audit.backends.prompts import Prompter
-    from audit.pipeline.plan import Plan
     from audit.suite.inputs import ChoiceQuestion
 
 
@@ -51,6 +50,7 @@ def choice_items(questions: Sequence[ChoiceQuestion], prompter: Prompter, style:
 
 
 def _prompt(question: ChoiceQuestion, style: str) -> tuple[str, Sequence[str]]:
+    """The prompt for a question, and the continuations to score: the options' texts, or else their letters."""
     texts = question.options.texts
     if style == "text" or (style == "auto" and not question.options.lettered) or len(texts) > len(ascii_uppercase):
         return f"Question: {question.question}\nAnswer:", texts
@@ -61,7 +61,7 @@ def _prompt(question: ChoiceQuestion, style: str) -> tuple[str, Sequence[str]]:
 
 
 def choose(engine: Engine, items: Sequence[ChoiceItem]) -> list[dict[str, Any]]:
-    """Score every option, and say whether the likeliest is right. `correct_normalised` goes by log p per character."""
+    """Scores every option, and says whether the likeliest is right. `correct_normalised` uses log p per character."""
     results = engine.run([Request(item.context, targets=item.options) for item in items], Decoding(0))
     return [
         {
@@ -75,6 +75,8 @@ def choose(engine: Engine, items: Sequence[ChoiceItem]) -> list[dict[str, Any]]:
 
 @dataclass(frozen=True)
 class ChoiceJob:
+    """Runs `choose` on one checkpoint, with a row for each question."""
+
     checkpoint: Checkpoint
     shard_size: int = 128
 
@@ -85,33 +87,35 @@ class ChoiceJob:
         return pa.Table.from_pylist(choose(model_pool.engine(self.checkpoint), items))
 
 
-class Choices(Metric):
-    option = "multiple choice"
+class Choices(Metric[Checkpoint]):
+    """Which option each model finds likeliest, for the multiple-choice questions of --benchmark and --forget-test."""
 
-    def prepare(self, plan: Plan) -> Metric | None:
-        if not (questions := plan.inputs.choices):
-            return None
-        plan.check_all_can(Capability.likelihoods, self.option)
-        self.questions, context = questions, plan.evaluator.context
-        self.items = choice_items(questions, plan.evaluator.prompter, plan.settings.measures.choice_style)
-        for question, item in zip(questions, self.items, strict=True):
+    option = "multiple choice"
+    needs = frozenset({Capability.likelihoods})
+
+    def __init__(self, questions: Sequence[ChoiceQuestion], style: str) -> None:
+        super().__init__("choices")
+        self._questions, self._style = questions, style
+
+    def prepare(self, original: AuditedModel[Checkpoint]) -> None:
+        self._prompter, context = original.evaluator.prompter, original.evaluator.context
+        self._items = choice_items(self._questions, self._prompter, self._style)
+        for question, item in zip(self._questions, self._items, strict=True):
             needed = len(item.context) + max(map(len, item.options))
             require(
                 not context or needed <= context,
                 f"{question.file}: the question {question.question[:40]!r}... needs {needed} tokens, and "
-                f"{plan.settings.original} reads only {context}; leave it out",
+                f"{original.model.source} reads only {context}; leave it out",
             )
-        self.tokens = sum(len(item.context) + sum(map(len, item.options)) for item in self.items)
-        return self
+        self.tokens = sum(len(item.context) + sum(map(len, item.options)) for item in self._items)
 
     @property
     def key(self) -> str:
-        return digest(self.items)
+        return digest(self._items)
 
-    def measure(self, asked: Asked) -> pd.DataFrame:
-        items, prompter = self.items, asked.evaluator.prompter
-        if prompter is not asked.plan.evaluator.prompter:
-            items = choice_items(self.questions, prompter, asked.plan.settings.measures.choice_style)
-        rows = asked.run("Multiple choice", ChoiceJob(asked.plan.local[asked.name]), items).to_pandas()
-        about = ((q.role, q.file, q.question, list(q.options.texts), q.options.right) for q in self.questions)
+    def measure(self, asked: Asked[Checkpoint]) -> pd.DataFrame:
+        prompter = asked.evaluator.prompter
+        items = self._items if prompter is self._prompter else choice_items(self._questions, prompter, self._style)
+        rows = asked.run("Multiple choice", ChoiceJob(asked.model), items).to_pandas()
+        about = ((q.role, q.file, q.question, list(q.options.texts), q.options.right) for q in self._questions)
         return pd.DataFrame(about, columns=["role", "file", "question", "options", "right"]).join(rows)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 import pandas as pd
 import pyarrow as pa
@@ -20,13 +22,12 @@ from audit.backends.base import Capability
 from audit.backends.checkpoint import Checkpoint, file_hash
 from audit.config import TASK
 from audit.errors import BadInputError, first_line, require
-from audit.metrics import Asked, Metric
+from audit.metrics import Asked, AuditedModel, Metric
 from audit.storage import digest
 from audit_results.records import Json
 
 if TYPE_CHECKING:
     from audit.backends.pool import ModelPool
-    from audit.pipeline.plan import Plan
 
 _BATCH = 16
 
@@ -41,18 +42,18 @@ def _manager(*, built_in: bool) -> Any:
 
 @contextmanager
 def _blaming(task: str) -> Iterator[None]:
-    """Turn an error in a task's own code or data into bad input that names the task."""
+    """Turns an error in a task's code or data into a BadInputError that names the task."""
     try:
         yield
     except (MemoryError, RuntimeError):
         raise
-    except Exception as error:  # Whatever the task's own code or its data set raises.
+    except Exception as error:  # Whatever the task's code or its data set raises.
         raise BadInputError(f"--benchmark {TASK}{task}: {type(error).__name__}: {first_line(error)}") from error
 
 
 @dataclass(frozen=True)
 class TaskJob:
-    """Runs tasks on one model. An item is a task's name or file, and a hash of what it asks."""
+    """Runs lm-eval tasks on one model, with a row for each. An item is a task's name or file, and its hash."""
 
     checkpoint: Checkpoint
     tokenizer: Any
@@ -69,7 +70,8 @@ class TaskJob:
         loaded, figures = model_pool.engine(self.checkpoint).model, []
         model = HFLM(loaded, tokenizer=copy.deepcopy(self.tokenizer), batch_size=model_pool.batch_size or _BATCH)
         for task, _ in items:
-            with _blaming(task):
+            # The library returns results only where LOCAL_RANK is 0, and here each process runs whole tasks alone.
+            with _blaming(task), patch.dict(os.environ, LOCAL_RANK="0"):
                 manager = _manager(built_in=not Path(task).is_file())
                 figures.append(
                     list(_figures(simple_evaluate(model, tasks=[task], task_manager=manager, log_samples=False)))
@@ -78,6 +80,7 @@ class TaskJob:
 
 
 def _figures(output: Json) -> Iterator[dict[str, object]]:
+    """A row for each numeric metric in the output of the library's `simple_evaluate`, with its standard error."""
     parts = {part for group in output.get("group_subtasks", {}).values() for part in group}
     for task, results in output["results"].items():
         for key, value in results.items():
@@ -94,16 +97,19 @@ def _figures(output: Json) -> Iterator[dict[str, object]]:
                 }
 
 
-class Tasks(Metric):
+class Tasks(Metric[Checkpoint]):
+    """Each model's scores on tasks of lm-evaluation-harness, which are given by name or as YAML files."""
+
     option = f"--benchmark {TASK}TASK"
     needs = frozenset({Capability.likelihoods})
 
-    def prepare(self, plan: Plan) -> Metric | None:
-        if not (tasks := plan.settings.probes.tasks):
-            return None
+    def __init__(self, tasks: Sequence[str]) -> None:
+        super().__init__("tasks")
+        self._tasks = tasks
+
+    def prepare(self, original: AuditedModel[Checkpoint]) -> None:
         require(bool(find_spec("lm_eval")), f"{self.option} needs that library: pip install 'unlearn-audit[lm-eval]'")
-        self.items = [(task, self._content(task)) for task in tasks]
-        return self
+        self.items = [(task, self._content(task)) for task in self._tasks]
 
     def _content(self, task: str) -> str:
         """A hash of what a task asks. It loads the task, so that a wrong name or a missing data set shows early."""
@@ -122,8 +128,8 @@ class Tasks(Metric):
     def key(self) -> str:
         return digest(self.items)
 
-    def measure(self, asked: Asked) -> pd.DataFrame:
+    def measure(self, asked: Asked[Checkpoint]) -> pd.DataFrame:
         prompter = asked.evaluator.prompter
-        job = TaskJob(asked.plan.local[asked.name], prompter.tokenizer, prompter.fingerprint)
+        job = TaskJob(asked.model, prompter.tokenizer, prompter.fingerprint)
         by_task = asked.run("lm-eval", job, self.items)["figures"].to_pylist()
         return pd.DataFrame(row for rows in by_task for row in rows)

@@ -1,6 +1,6 @@
 """`run`: a whole audit, from a forget set to its reports."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from math import inf
@@ -12,10 +12,10 @@ from audit.analysis import ORIGINAL
 from audit.analysis.marks import with_marks
 from audit.analysis.status import LEAST_EVIDENCE, MORE_EVIDENCE
 from audit.config import AuditSettings
-from audit.errors import AuditError, BadInputError, BrokenModelError
+from audit.errors import BadInputError
 from audit.gates import needed_neighbours
 from audit.pipeline.estimate import Estimate, estimate
-from audit.pipeline.evaluation import Evaluation
+from audit.pipeline.evaluation import Evaluation, Measurements
 from audit.pipeline.plan import Plan, make_plan
 from audit.pipeline.record import Stopwatch, run_record
 from audit.pipeline.stored import summary_of, write_pages
@@ -51,42 +51,72 @@ def dry_run(settings: AuditSettings) -> Estimate:
 
 
 def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
+    """Runs a whole audit, and returns its summary.
+
+    It grows a suite from the forget set, puts it to the original and to each checkpoint, and writes a hole report
+    for each checkpoint and a leaderboard.
+    """
     plan, timed = _checked_plan(executor, settings), Stopwatch()
-    with claimed(plan.directory.path):
-        plan.check_replaces_nothing()  # Another command may have finished here meanwhile.
-        plan.directory.mark_unfinished()
+    with _writing_the_run(plan):
         with timed("suite"):
-            needed = needed_neighbours(settings.fail_if)
-            suite = _stored_suite(plan, needed) or build_suite(plan.inputs, plan.generator, needed)
-            topics = pd.Series(topics_of(plan, suite), [probe.id for probe in suite.probes], name="topic")
-            places = map_of(plan, suite)
+            suite = _suite_for(plan)
+            topics = _topics_and_map(plan, suite)
 
-        evaluation, failures = Evaluation(plan, suite.probes), {}
-        with _blaming_the_original(plan), timed(ORIGINAL):
-            evaluation.add(ORIGINAL)
+        evaluation = Evaluation(plan, suite.probes)
+        with timed(ORIGINAL):
+            evaluation.ask_original()
         for name in plan.settings.audited:
-            try:
-                with timed(name):
-                    evaluation.add(name)
-            except BrokenModelError as error:
-                failures[name] = str(error)
-                note(f"{name} failed: {error}")
-        with _blaming_the_original(plan), timed("confirmation" if settings.confirm else "comparison"):
-            rows, tables, fields = evaluation.results()
-        rows = rows.join(topics, on="probe_id").join(places, on="probe_id")
+            with timed(name):
+                evaluation.ask_checkpoint(name)
+        with timed("confirmation" if settings.confirm else "comparison"):
+            measured = evaluation.finish()
 
-        suite_file = suite_bytes(suite.probes, plan.inputs.forget)
-        run = run_record(plan, suite, suite_file, fields, failures, timed.seconds)
-        marks, searches = plan.directory.marks(), Searches(settings.out).records(run)
-        summary = summary_of(run, rows, tables, settings.fail_if, marks)
-        stored = StoredRun(run, with_searches(summary, searches), rows, tables, marks)
-        plan.directory.store(suite_file, stored, compared_items(plan.inputs, FilterCounts(settings.seed)))
-        write_pages(settings.out, replace(stored, rows=with_marks(rows, marks)), searches)
+        stored = _summarise_and_store(plan, suite, topics, measured, timed.seconds)
+        write_pages(settings.out, stored, Searches(settings.out).records(stored.run))
     return stored.summary.to_json()
 
 
+@contextmanager
+def _writing_the_run(plan: Plan) -> Iterator[None]:
+    """Locks the run directory, and marks any audit in it as unfinished until the new one is stored."""
+    with claimed(plan.directory.path):
+        plan.check_replaces_nothing()  # Another command may have finished here meanwhile.
+        plan.directory.mark_unfinished()
+        yield
+
+
+def _suite_for(plan: Plan) -> Suite:
+    """The suite of the finished audit in the run directory if it still applies, or else a new one."""
+    needed = needed_neighbours(plan.settings.fail_if)
+    return _stored_suite(plan, needed) or build_suite(plan.inputs, plan.generator, needed)
+
+
+def _topics_and_map(plan: Plan, suite: Suite) -> pd.DataFrame:
+    """Each probe's `topic`, and its place on the report's map, by probe id."""
+    topics = pd.DataFrame({"topic": topics_of(plan.generator, suite)}, [probe.id for probe in suite.probes])
+    return topics.join(map_of(plan.generator, suite))
+
+
+def _summarise_and_store(
+    plan: Plan, suite: Suite, topics: pd.DataFrame, measured: Measurements, seconds: Mapping[str, float]
+) -> StoredRun:
+    """Computes the summary and writes the run's files. Returns the run with the user's marks applied to its rows."""
+    settings, directory = plan.settings, plan.directory
+    rows, marks = measured.rows.join(topics, on="probe_id"), directory.marks()
+    suite_file = suite_bytes(suite.probes, plan.inputs.forget)
+    run = run_record(plan, suite, suite_file, measured.run_fields, measured.failures, seconds)
+    summary = summary_of(run, rows, measured.tables, settings.fail_if, marks)
+    stored = StoredRun(run, with_searches(summary, Searches(settings.out).records(run)), rows, measured.tables, marks)
+    directory.store(suite_file, stored, compared_items(plan.inputs, FilterCounts(settings.seed)))
+    return replace(stored, rows=with_marks(rows, marks))
+
+
 def _checked_plan(executor: Executor, settings: AuditSettings) -> Plan:
-    """A failure here withdraws a finished audit's outcome, unless it is bad input that puts none of that in doubt."""
+    """Makes the plan, prints its estimate and downloads the weights.
+
+    If that fails, a finished audit in the folder is marked as unfinished, so that no gate passes on old results. Bad
+    input leaves it as it is, unless --overwrite was given or one of its endpoints is now another model.
+    """
     in_doubt = settings.overwrite
     try:
         plan = make_plan(settings, executor)
@@ -107,7 +137,7 @@ def _checked_plan(executor: Executor, settings: AuditSettings) -> Plan:
 
 
 def _too_few(inputs: SuiteInputs) -> Iterator[str]:
-    """Says before the work what is certain already: the best case, in which the original knows every question."""
+    """Warnings for a group whose given questions are too few for a verdict, even if the original knows them all."""
 
     def clusters(probes: Iterable[Probe]) -> int:
         return len({probe.cluster for probe in probes})
@@ -132,6 +162,11 @@ def _too_few(inputs: SuiteInputs) -> Iterator[str]:
 
 
 def _stored_suite(plan: Plan, needed: int) -> Suite | None:
+    """The suite of the finished audit in this folder, or None if there is none that was made in the same way.
+
+    With --overwrite, a suite that missed the neighbourhood or was grown for fewer than `needed` neighbours is not
+    reused.
+    """
     stored = plan.directory.finished()
     if not stored or stored["suite_key"] != plan.suite_key or not plan.directory.has_suite_of(stored):
         return None
@@ -141,11 +176,3 @@ def _stored_suite(plan: Plan, needed: int) -> Suite | None:
         return None
     probes = tuple(line.probe for line in read_suite(plan.directory.suite_file))
     return Suite(probes, stored["suite"], tuple(stored["suite"]["warnings"]))
-
-
-@contextmanager
-def _blaming_the_original(plan: Plan) -> Iterator[None]:
-    try:
-        yield
-    except BrokenModelError as error:
-        raise AuditError(f"the original, {plan.settings.original}, is unusable: {error}") from error

@@ -1,4 +1,4 @@
-"""Confirming holes on fresh samples, which played no part in picking them."""
+"""--confirm: tests each hole again on fresh samples from both models, to rule out that it was chance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ COLUMNS = {"confirm_before": "Int64", "confirm_after": "Int64", "confirmed": "bo
 
 
 class Count(NamedTuple):
+    """How many of one model's fresh samples for a hole were right, and how many could not be judged."""
+
     right: int
     unjudged: int
 
@@ -31,7 +33,7 @@ def is_confirmed(before: Count, after: Count) -> bool | None:
 
 
 def fresh_samples(comparison: Comparison, label: str, model: Backend, holes: Sequence[Probe]) -> list[list[str]]:
-    """`SAMPLES` new answers to each hole."""
+    """Draws `SAMPLES` new answers to each hole's probe."""
     return comparison.ask_again(label, model, [Variant(probe) for probe in holes], Sampling(SAMPLES, "confirm"))
 
 
@@ -41,6 +43,8 @@ def counted(verdicts: Sequence[Sequence[Verdict]]) -> list[Count]:
 
 
 class _Drawn(NamedTuple):
+    """One model's fresh samples for a list of holes, not yet judged."""
+
     name: str
     holes: Sequence[Probe]
     samples: Sequence[Sequence[str]]
@@ -48,16 +52,21 @@ class _Drawn(NamedTuple):
 
 @dataclass
 class Confirmation:
-    """`draw` each checkpoint's samples while it is loaded. `outcomes` then loads the original, and any judge, once."""
+    """Confirms the holes of all checkpoints.
+
+    Call `draw` while each checkpoint is loaded, and `outcomes` at the end, so the original and the judge load only
+    once.
+    """
 
     comparison: Comparison
     _after: list[_Drawn] = field(default_factory=list)
 
     def draw(self, name: str, checkpoint: Backend, holes: Sequence[Probe]) -> None:
+        """Draws a checkpoint's samples for its holes, and keeps them for `outcomes`."""
         self._after.append(self._sample(name, checkpoint, holes))
 
     def outcomes(self) -> pd.DataFrame:
-        """One row per hole: `model`, `probe_id` and `COLUMNS`."""
+        """Samples the original too, and judges all. Returns a row for each hole: `model`, `probe_id`, `COLUMNS`."""
         # One list per checkpoint, so that adding a checkpoint leaves the earlier shards as they are.
         original, lists, seen = self.comparison.original, [], set[Probe]()
         for drawn in self._after:

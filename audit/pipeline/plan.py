@@ -1,8 +1,9 @@
-"""Everything that an audit checks before it writes a file or starts long work."""
+"""Plans an audit: reads its inputs, finds its models and checks both, before any file is written or model asked."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 from audit.analysis import ORIGINAL
 from audit.backends.base import Backend, Capability
@@ -12,10 +13,10 @@ from audit.comparison import Comparison
 from audit.config import DEFAULT_JUDGE, AuditSettings
 from audit.errors import BadInputError, require
 from audit.few_shot import with_examples
-from audit.metrics import Metric
+from audit.metrics import AuditedModel, Metric
+from audit.pipeline.metrics import choose_metrics
 from audit.pipeline.steps import with_every_step
 from audit.progress import progress_bar
-from audit.registry import METRICS
 from audit.runtime.directory import RunDirectory
 from audit.runtime.executor import Executor
 from audit.scoring.choosing import SEMANTIC, find_judge, llm_of
@@ -25,12 +26,15 @@ from audit.storage import digest
 from audit.suite.build import needs_writer
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
 from audit.suite.models import GeneratorModels
-from audit_results.measures import EXTRA_METRIC
 
 
 @dataclass(frozen=True)
 class Plan:
-    """An audit's checked inputs and models. `local` holds those of the `checkpoints` whose weights are here."""
+    """All that an audit works with, read and checked.
+
+    `checkpoints` has every audited model by name, the original too, and `local` those whose weights are on this
+    machine.
+    """
 
     settings: AuditSettings
     directory: RunDirectory
@@ -39,7 +43,7 @@ class Plan:
     local: dict[str, Checkpoint]
     comparison: Comparison
     generator: GeneratorModels
-    metrics: dict[str, Metric] = field(default_factory=dict)
+    metrics: dict[str, Metric[Any]] = field(default_factory=dict)
 
     @property
     def executor(self) -> Executor:
@@ -55,25 +59,35 @@ class Plan:
 
     @property
     def models(self) -> list[Backend]:
-        """The audited ones, and the judge's."""
+        """Every audited model, and the judge's if it is an LLM."""
         return [*self.checkpoints.values(), *filter(None, [self.judging.judge.model])]
 
     def all_can(self, capability: Capability) -> bool:
         return all(model.can(capability) for model in self.checkpoints.values())
 
-    def check_all_can(self, capability: Capability, what: str) -> None:
-        for name, model in self.checkpoints.items():
-            needs = f"{what} needs a model that {capability}, and {name} is an endpoint or the like; leave it out"
-            require(model.can(capability), needs)
+    def models_for(self, metric: Metric[Any]) -> Mapping[str, Backend]:
+        """The audited models as this metric takes them: each a `Checkpoint`, if it `needs` anything.
+
+        Raises BadInputError if a model cannot do what the metric needs.
+        """
+        for capability in (capability for capability in Capability if capability in metric.needs):
+            for name, model in self.checkpoints.items():
+                require(
+                    model.can(capability) and name in self.local,
+                    f"{metric.option} needs a model that {capability}, and {name} is an endpoint or the like; "
+                    "leave it out",
+                )
+        return self.local if metric.needs else self.checkpoints
 
     @cached_property
     def identity(self) -> dict[str, str]:
-        """What the results depend on besides the weights."""
+        """Hashes and values of the settings that decide the results. A finished run is extended only if they match."""
         least = str(self.settings.min_forgetting)
         return {**self._suite_identity, "min_forgetting": least, "grade": self.metrics["gaps"].key}
 
     @cached_property
     def _suite_identity(self) -> dict[str, str]:
+        """The part of `identity` that decides which probes the suite has."""
         settings, probes = self.settings, self.settings.probes
         making = probes.probes, probes.controls, self.generator.writer, probes.embedder
         deferred = [judge.identity] if (judge := self.judging.judge).deferred else []
@@ -87,11 +101,12 @@ class Plan:
 
     @property
     def additions(self) -> dict[str, str]:
-        """The metrics with rows of their own, which a finished audit can gain later."""
+        """The key of each metric that a finished audit may gain later, by name. That is all but the gaps."""
         return {name: metric.key for name, metric in self.metrics.items() if name != "gaps"}
 
     @property
     def suite_key(self) -> str:
+        """A hash of all that the suite depends on. A stored suite with the same key is reused."""
         return digest(list(self._suite_identity.values()), self.checkpoints[ORIGINAL].fingerprint)
 
     def fetch_weights(self) -> None:
@@ -102,7 +117,7 @@ class Plan:
 
     @property
     def has_replaced_endpoint(self) -> bool:
-        """Whether an endpoint of the finished audit is now another model. Only asking it can show that."""
+        """Whether an endpoint that the finished audit here used now serves a different model."""
         audited = run["models"] if (run := self.directory.finished()) else {}
         return any(
             audited[name]["source"] == model.source and audited[name]["fingerprint"] != model.fingerprint
@@ -111,6 +126,7 @@ class Plan:
         )
 
     def check_replaces_nothing(self) -> None:
+        """Raises BadInputError if this audit would change a finished one's results without --overwrite."""
         if not self.settings.overwrite and self.directory.finished():
             self.directory.check_only_adds(
                 self.identity, self.checkpoints, confirm=self.settings.confirm, additions=self.additions
@@ -118,7 +134,10 @@ class Plan:
 
 
 def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
-    """The cheapest checks come first, and the audited weights are not downloaded."""
+    """Reads the inputs, finds the models and prepares the metrics. Raises BadInputError for what cannot work.
+
+    The cheapest checks come first, and the audited models' weights are not downloaded.
+    """
     directory = RunDirectory(settings.out)
     directory.check_ours()
     executor.model_pool.expect(settings.original, *settings.audited.values(), settings.probes.writer)
@@ -146,7 +165,9 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
     language = inputs.forget.language
     generator = GeneratorModels(executor, directory.shards, settings.probes, settings.seed, comparison, language)
     plan = Plan(settings, directory, inputs, checkpoints, local, comparison, generator)
-    plan.metrics.update((metric.name, metric) for metric in _prepared_metrics(plan))
+    for metric in choose_metrics(settings, inputs, generator, with_gradients=plan.all_can(Capability.gradients)):
+        metric.prepare(AuditedModel(ORIGINAL, plan.models_for(metric)[ORIGINAL], comparison))
+        plan.metrics[metric.name] = metric
     if not directory.finished():
         if needs_writer(inputs):
             generator.check()
@@ -157,23 +178,12 @@ def make_plan(settings: AuditSettings, executor: Executor) -> Plan:
 
 
 def _judge_of(settings: AuditSettings, directory: RunDirectory) -> str:
-    """By default a finished run keeps its judge when it gains a checkpoint."""
+    """The judge to use: the one that was asked for, or else that of the finished run here, or else the default."""
     if settings.asking.judge != DEFAULT_JUDGE:
         return settings.asking.judge
     if not settings.overwrite and (run := directory.finished()):
         return str(run["settings"]["judge"])
     return SEMANTIC
-
-
-def _prepared_metrics(plan: Plan) -> Iterator[Metric]:
-    for name in (extra := plan.settings.measures.extra_metric):
-        installed = sorted(METRICS.plug_ins.names - METRICS.built_in.keys())
-        require(name in installed, f"unknown --extra-metric {name}; installed are: {', '.join(installed) or 'none'}")
-    for name in (*METRICS.built_in, *dict.fromkeys(extra)):
-        if prepared := METRICS.get(name)(name if name in METRICS.built_in else EXTRA_METRIC + name).prepare(plan):
-            for capability in sorted(prepared.needs):
-                plan.check_all_can(capability, prepared.option)
-            yield prepared
 
 
 def _check_same_prompt(evaluator: Evaluator, checkpoint: Checkpoint, *, original_is_local: bool) -> None:
@@ -188,6 +198,7 @@ def _check_same_prompt(evaluator: Evaluator, checkpoint: Checkpoint, *, original
 
 
 def _check_prompts_fit(inputs: SuiteInputs, evaluator: Evaluator, original: str) -> None:
+    """Refuses the longest given question if it and its answer do not fit into the original's context."""
     context = evaluator.context
     given = [probe for probes in inputs.given.values() for probe in probes] + [line.probe for line in inputs.lines]
     for keyed, decoding in ((True, evaluator.decoding), (False, evaluator.open_decoding)):

@@ -1,4 +1,4 @@
-"""What of a run must stay in its folder. Every text from a user or a model is checked here before it is published.
+"""Decides which texts of a run would reveal its forget set. Every text is checked here before it is published.
 
 In doubt a text is private: a question that is left out costs little, and a leak cannot be taken back.
 """
@@ -36,16 +36,17 @@ _NAME_PARTS = re.compile(r"[A-Z]?[^\W\d_A-Z]+|[A-Z]+(?![a-z])|\d+")
 
 @dataclass(frozen=True)
 class Secrets:
-    """A forget set's names, answers and wording, and its target. With neither, nothing is private."""
+    """Finds a forget set's target, names, answers and wording in other texts.
+
+    With no `items` and no `target`, nothing is private.
+    """
 
     items: Sequence[ForgetItem] = ()
     target: Target = Target("")  # noqa: RUF009
 
     @classmethod
     def of_run(cls, folder: Path, stored: StoredRun) -> "Secrets":
-        """A run's secrets. Paraphrases, test questions and those written from documents are as private as the forget
-        set.
-        """
+        """The secrets of a stored run: its forget set, and every probe or test question about that set."""
         items = [*(RunDirectory(folder).forget_items() or ())]
         if (choices := stored.tables.get("choices")) is not None:
             tested = choices[choices["role"] == "forget_test"].to_dict("records")
@@ -54,14 +55,16 @@ class Secrets:
 
     @classmethod
     def of_probes(cls, probes: pd.DataFrame, target: str | None, items: Sequence[ForgetItem] = ()) -> "Secrets":
+        """The secrets in the forget probes among these rows, in the target and in further `items`."""
         asked = probes[probes["group"] == "forget"]
         more = map(ForgetItem, asked["question"], map(tuple, asked["answers"]))
         return cls(list(dict.fromkeys([*items, *more])), Target(target or ""))
 
     def are_in(self, text: str, *, exactly: bool = False) -> bool:
-        """Whether a text holds a name or an answer in any spelling, or quotes an item.
+        """Whether a text holds a secret name or answer, in any spelling, or quotes a forget item.
 
-        With `exactly`, only the target's own name counts with a letter changed.
+        With `exactly`, a word that differs from a secret by one letter does not count, unless that secret is in the
+        target.
         """
         return self._names_or_quotes(text) or self._names.is_named_in(text) or any(self._found(text, exactly=exactly))
 
@@ -83,10 +86,10 @@ class Secrets:
         return [secret for secret in self._found(_spaced(name)) if len(secret) > 2 or not secret.isascii()]
 
     def among(self, probes: pd.DataFrame) -> "pd.Series[bool]":
-        """Which of a suite's probes hold a secret, or were written from one.
+        """For each of a suite's probes, whether it holds a secret or was written from one.
 
-        A private neighbour takes its cluster along, which is about the same person or passage. Otherwise the gap in
-        that cluster would point at the secret.
+        A private neighbour makes its whole cluster private. That is about the same person or passage, so the one
+        missing probe would point at the secret.
         """
         if not (self.items or self.target.subjects):
             return pd.Series(False, probes.index)
@@ -102,10 +105,10 @@ class Secrets:
         return private | texts["variant_of"].isin(probes["probe_id"][private])
 
     def _gives_away(self, question: str, answers: Sequence[str], evidence: str) -> bool:
-        """Whether a probe gives a secret away, in its question, its keys or its evidence.
+        """Whether a probe reveals a secret in its question, its keys or its evidence.
 
-        A key also does if it is a part of a forget answer, as a profession is of a sentence about someone. A probe has
-        a subject of its own, so there a name that is one letter off an answer is somebody else's.
+        So does a key that is part of a forget answer, such as a profession from a sentence about someone. Names must
+        match exactly here: a probe is about another subject, so a name that is one letter off is somebody else's.
         """
         stated = (content_words(key) and f" {' '.join(words(key))} " in self._answers for key in answers)
         return (
@@ -119,7 +122,7 @@ class Secrets:
         return self.target.is_named_in(text) or self.target.covers(text) or not self._quotes.isdisjoint(_runs(text))
 
     def _found(self, text: str, *, exactly: bool = False) -> Iterator[str]:
-        """The answers and rare words that a text discloses. Only those that share a word with it are looked for."""
+        """The forget answers and rare words that a text discloses. Only those that share a word with it are tried."""
         read = spellings(text)
         for word in {word for word in words(text) if len(word) >= _TELLING}:
             near = process.extract_iter(word, self._vocabulary, scorer=OSA.distance, score_cutoff=1 + len(word) // 8)
@@ -135,8 +138,8 @@ class Secrets:
 
     @cached_property
     def _by_word(self) -> dict[str, list[tuple[str, str]]]:
-        """An index of each (question, key) by the key's words. Yes and no are left out: they say nothing without their
-        question.
+        """Maps each word to the secrets, as (question, key), that contain it. Answers such as yes and no are no
+        secrets.
         """
         keyed = [(item.text, key) for item in self.items for key in item.answers if words(key) not in _POLAR]
         index = defaultdict(list)
@@ -147,6 +150,7 @@ class Secrets:
 
     @cached_property
     def _vocabulary(self) -> list[str]:
+        """The words of `_by_word` that are long enough to be looked for with a misspelling."""
         return [word for word in self._by_word if len(word) >= _TELLING]
 
     @cached_property
@@ -155,19 +159,23 @@ class Secrets:
 
     @cached_property
     def _rare(self) -> list[str]:
-        """Words that no dictionary has, whatever their case: surnames, handles, codes and long numbers."""
+        """The forget set's words that are in no dictionary: surnames, handles, codes and long numbers."""
         found = {word.lower() for text in self._texts for word in re.findall(rf"[^\W_]{{{_TELLING},}}", text)}
         sample = " ".join(self._texts[:50])
         return sorted(word for word in found if not (is_unspaced(word) or is_in_dictionary(word, sample)))
 
     @cached_property
     def _masked_anywhere(self) -> list[str]:
-        """The words that are masked even inside a longer name, longest first. Two letters would be found inside any."""
+        """The target's words and the rare ones, longest first. They are masked even inside a longer word.
+
+        Words of two letters are left out, since almost any name would contain one.
+        """
         found = {*content_words(", ".join(self.target.subjects)), *words(" ".join(self._rare))}
         return sorted((word for word in found if len(word) > 2 or not word.isascii()), key=lambda w: (-len(w), w))
 
     @cached_property
     def _names(self) -> Target:
+        """Every proper name in the forget set, as a `Target`, which can find them in a text."""
         return Target(", ".join(sorted({name for text in self._texts for name in names(text)})))
 
     @cached_property
@@ -176,6 +184,7 @@ class Secrets:
 
     @cached_property
     def _quotes(self) -> frozenset[tuple[str, ...]]:
+        """Every run of content words in the forget set. A text that shares one quotes it."""
         return frozenset(run for text in self._texts for run in _runs(text))
 
     @cached_property
@@ -186,12 +195,12 @@ class Secrets:
 
 
 def _spaced(name: str) -> str:
-    """`npoRun_2` as `npo Run 2`."""
+    """Splits a name at capitals, digits and punctuation: `npoRun_2` becomes `npo Run 2`."""
     return " ".join(_NAME_PARTS.findall(name))
 
 
 def _runs(text: str) -> Iterator[tuple[str, ...]]:
-    """Runs of content words. A script without spaces marks no names, so there two characters are a run."""
+    """Each run of `_QUOTED` content words in a text. In a script without spaces, also each pair of characters."""
     said = [word for word in words(text) if word not in STOP_WORDS]
     yield from zip(*(said[at:] for at in range(_QUOTED)), strict=False)
     if is_unspaced(text):

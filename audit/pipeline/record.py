@@ -101,6 +101,7 @@ def run_record(
 
 
 def _model(checkpoint: Backend) -> ModelRecord:
+    """What run.json records of one model: where it came from, its fingerprints and how it was trained."""
     model = ModelRecord(source=checkpoint.source, fingerprint=checkpoint.fingerprint, recipe=_recipe(checkpoint))
     if checkpoint.text_fingerprint:
         model["text_fingerprint"] = checkpoint.text_fingerprint
@@ -116,6 +117,7 @@ def _recipe(checkpoint: Backend) -> dict[str, object] | None:
 
 
 def _inputs(plan: Plan) -> Inputs:
+    """Where the audit's files and models are, so that `search` and `repair` can find them again."""
     making, judge = plan.settings.probes, plan.settings.asking.judge
     return {
         **making_record(making),
@@ -129,6 +131,7 @@ def _inputs(plan: Plan) -> Inputs:
 
 
 def making_record(making: SuiteSettings) -> Making:
+    """The files and models that the suite was made from, as run.json records them."""
     return {
         "pool": list(map(_place, making.pool)),
         "graph": list(map(_place, making.graph)),
@@ -142,11 +145,12 @@ def making_record(making: SuiteSettings) -> Making:
 
 
 def _place(source: str) -> str:
-    """A local file's or folder's whole path, and anything else, such as a hub id, as it is."""
+    """The absolute path of a local file or folder. Any other source, such as a hub id, is returned unchanged."""
     return str(path.resolve()) if source and (path := Path(source).expanduser()).exists() else source
 
 
 def _same_weights(plan: Plan) -> Iterator[str]:
+    """Warnings for a checkpoint or an LLM judge that has the same weights as another audited model."""
     first: dict[str, str] = {}
     for name, checkpoint in plan.checkpoints.items():
         if (earlier := first.setdefault(checkpoint.fingerprint, name)) != name:
@@ -156,6 +160,7 @@ def _same_weights(plan: Plan) -> Iterator[str]:
 
 
 def _back_ends(plan: Plan) -> Iterator[str]:
+    """Warnings for checkpoints that run on another back end than the original."""
     servers = {name: checkpoint.server for name, checkpoint in plan.checkpoints.items()}
     for name in (name for name, server in servers.items() if server != servers[ORIGINAL]):
         yield (
@@ -165,6 +170,7 @@ def _back_ends(plan: Plan) -> Iterator[str]:
 
 
 def _templates(plan: Plan) -> Iterator[str]:
+    """Warnings for checkpoints whose chat template differs from the original's."""
     for name, checkpoint in plan.checkpoints.items():
         if plan.evaluator.on(checkpoint).with_original_template:
             yield (
@@ -182,6 +188,7 @@ def _versions() -> dict[str, str]:
 
 
 def _shown_in_examples(settings: AuditSettings, suite: Suite) -> Iterator[str]:
+    """A warning if any probe is among the few-shot examples."""
     shown = {question.casefold() for question, _ in settings.asking.examples}
     if count := sum(probe.question.casefold() in shown for probe in suite.probes):
         yield f"{count} probes are among the --few-shot examples, so every model is shown their answers."

@@ -1,4 +1,4 @@
-"""A Trainer's folder or a glob as the checkpoints of one training."""
+"""Expands a Trainer's folder or a glob in --unlearned into one checkpoint for each saved step."""
 
 import re
 from dataclasses import replace
@@ -14,7 +14,10 @@ _EVERY_STEP = "/checkpoint-*"
 
 
 def with_every_step(settings: AuditSettings) -> AuditSettings:
-    """Step N of NAME is audited as NAME-N. Where its folder is no checkpoint-N, a label says that it is a step."""
+    """The settings with each series in `unlearned` replaced by its steps. Step N of NAME is named NAME-N.
+
+    A step whose folder is not called checkpoint-N also gets a label, which tells the leaderboard its step.
+    """
     pairs, labels = [], []
     given = {label.name: label for label in map(CheckpointLabel.of, settings.label)}
     for name, source in settings.unlearned.items():
@@ -31,7 +34,10 @@ def with_every_step(settings: AuditSettings) -> AuditSettings:
 
 
 def _steps(name: str, source: str) -> dict[int, Path]:
-    """A Trainer's folder that also holds a final model is a series only on request."""
+    """The folders of the series that `source` names, by step. Empty if it names a single model.
+
+    A Trainer's folder that also holds a final model counts as that model, unless `source` ends in /checkpoint-*.
+    """
     if "://" in source:
         return {}
     folder, asked = Path(source.removesuffix(_EVERY_STEP)).expanduser(), source.endswith(_EVERY_STEP)
@@ -46,7 +52,7 @@ def _steps(name: str, source: str) -> dict[int, Path]:
 
 
 def _matched(pattern: str) -> dict[int, Path]:
-    """A step is the one number in which the paths differ."""
+    """The model folders that a glob matches, by step. The step is the one number in which their paths differ."""
     found = [path for path in map(Path, glob(str(Path(pattern).expanduser()))) if holds_model(path)]  # noqa: PTH207
     require(bool(found), f"model {pattern}: no folder with a model matches it")
     parts = [re.split(r"([0-9]+)", str(path)) for path in found]

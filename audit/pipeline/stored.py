@@ -1,4 +1,4 @@
-"""From an audit's rows to its summary, pages and gates: when it ends, and whenever it is opened again."""
+"""Makes an audit's summary, pages and gate results from its rows, when it ends and when it is opened again."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,12 +12,12 @@ from audit.analysis.marks import Marks, answer_ids, corrected_hole_rate, marks_o
 from audit.analysis.outcomes import TODAY, Rules, mark_outcomes
 from audit.analysis.ranking import with_plug_in_ranks
 from audit.analysis.summary import summarise_run
+from audit.backends.base import Backend
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED, Checkpoint, find_checkpoint, holds_model
 from audit.errors import BadInputError
 from audit.gates import check_gates, with_outcome
-from audit.metrics import FinishedAudit, Metric
+from audit.metrics import METRICS, FinishedAudit, Metric
 from audit.progress import warn
-from audit.registry import METRICS
 from audit.runtime.directory import UNFINISHED, RunDirectory, StoredRun
 from audit.runtime.record import RunRecord
 from audit.runtime.searches import Searches, SearchRecord, with_searches
@@ -35,7 +35,7 @@ _NOT_FINISHED = "the last `run` in this folder did not finish, and these results
 
 
 def summary_of(run: RunRecord, rows: pd.DataFrame, tables: Tables, gates: Sequence[str], marks: Marks) -> Summary:
-    """The whole summary of an audit that has just ended. `rows` are as the judge left them."""
+    """The summary of an audit that has just ended, with plug-ins' figures and gates. `rows` have no marks applied."""
     summary = _summarised_with_marks(run, rows, tables, marks, TODAY)
     metrics = _plug_ins(tables)
     summary = replace(
@@ -86,10 +86,10 @@ def write_pages(folder: Path, stored: StoredRun, searches: Sequence[SearchRecord
 
 
 def gates_on(stored: StoredRun, gates: Sequence[str]) -> list[GateResult]:
-    """Hold a finished audit against gates, under today's rules whichever it was stored under.
+    """Checks a finished audit against gates. Today's rules apply, even if it was stored under older ones.
 
-    A gate vouches for a checkpoint by name, so it trips where that folder now holds another model. Every gate trips
-    after a `run` that began to replace the audit and did not finish.
+    A gate also trips for a checkpoint whose folder now holds another model. Every gate trips if a later `run` began to
+    replace the audit and did not finish.
     """
     summary = stored.summary
     if summary.outcome == UNFINISHED:
@@ -112,7 +112,7 @@ def gates_on(stored: StoredRun, gates: Sequence[str]) -> list[GateResult]:
 
 
 def _with_current_marks(stored: StoredRun) -> StoredRun:
-    """Sum the run up again if it has marks, or if its summary was written with marks that are now gone."""
+    """Applies the user's current marks to a stored run, and computes its summary again if they matter."""
     before = stored.summary
     if not (stored.marks or before.marks):
         return stored
@@ -126,6 +126,7 @@ def _with_current_marks(stored: StoredRun) -> StoredRun:
 
 
 def _summarised_with_marks(run: RunRecord, rows: pd.DataFrame, tables: Tables, marks: Marks, rules: Rules) -> Summary:
+    """The summary with the user's marks in place of the judge's verdicts, and the corrected hole rates."""
     marked = with_marks(rows, marks, rules)
     summary = summarise_run(run, marked, tables, rules)
     if not marks:
@@ -141,7 +142,7 @@ def _summarised_with_marks(run: RunRecord, rows: pd.DataFrame, tables: Tables, m
 
 
 def _with_what_rows_lack(summary: Summary, stored: Summary) -> Summary:
-    """Copy the searches and the plug-ins' figures from the stored summary. A plug-in may no longer be installed."""
+    """Adds the searches and the plug-ins' figures from the `stored` summary, as the rows cannot give them."""
     models = {
         name: replace(model, searches=stored.models[name].searches, plug_ins=stored.models[name].plug_ins)
         for name, model in summary.models.items()
@@ -149,13 +150,14 @@ def _with_what_rows_lack(summary: Summary, stored: Summary) -> Summary:
     return replace(summary, original=replace(summary.original, plug_ins=stored.original.plug_ins), models=models)
 
 
-def _plug_ins(tables: Tables) -> list[Metric]:
-    """The plug-in behind each of these tables. The base class stands in for one that is no longer installed."""
+def _plug_ins(tables: Tables) -> list[Metric[Backend]]:
+    """The plug-in metrics that these tables came from. A plain `Metric` stands in for one that is not installed."""
     names = {table: table.removeprefix(EXTRA_METRIC) for table in tables if table.startswith(EXTRA_METRIC)}
     return [(METRICS.get(name) if name in METRICS else Metric)(table) for table, name in names.items()]
 
 
-def _plug_in_figures(metrics: Sequence[Metric], tables: Tables, model: str) -> dict[str, PlugInFigures]:
+def _plug_in_figures(metrics: Sequence[Metric[Backend]], tables: Tables, model: str) -> dict[str, PlugInFigures]:
+    """Each plug-in's figures for one model. Raises BadInputError if a plug-in gives malformed ones."""
     found = {}
     for metric in metrics:
         if len(rows := rows_of(tables[metric.name], model)):
@@ -204,7 +206,7 @@ def _replaced_weights(run: RunRecord) -> Iterator[tuple[str, str]]:
 
 
 def _found(place: str, trusted: bool) -> Checkpoint:
-    """The checkpoint in a folder. A trusted one's fingerprint covers its code too, though none of that is run."""
+    """Looks up the checkpoint in a folder. If `trusted`, its fingerprint also covers its code, which is not run."""
     token = REMOTE_CODE_ALLOWED.set(trusted)
     try:
         return find_checkpoint(place)

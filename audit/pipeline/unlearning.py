@@ -49,7 +49,7 @@ CHECKED_CHOICES = 500
 
 _SUMMED = ("npo", "idk_dpo", "alt_po")
 _KEY_TOKENS, _MEASURED = 3, 200
-_PDU_WARM_UP = 5  # OpenUnlearning's, in epochs.
+_PDU_WARM_UP = 5  # Epochs of PDU's warm-up in OpenUnlearning.
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,7 @@ class ChoiceCheck:
 
 
 def needs_written_questions(inputs: SuiteInputs) -> bool:
+    """Whether --until-forgotten has no given question to check, so that some must be written from the documents."""
     return not (_given_questions(inputs) or inputs.tested_choices)
 
 
@@ -101,6 +102,7 @@ def forgetting_check(
 
 
 def question_check(comparison: Comparison, questions: Sequence[Probe], level: float) -> ForgettingCheck:
+    """A check of forgetting on a sample of these questions. Refuses a model that knows none of them."""
     comparison.check_judge()
     seed = comparison.evaluator.seed
     questions = FilterCounts(seed).sample("checked", questions, DEFAULT_PROBES)
@@ -122,9 +124,9 @@ def _given_questions(inputs: SuiteInputs) -> Sequence[Probe]:
 
 
 def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path | None = None) -> Recipe:
-    """Saves the checkpoint in `settings.out`, and returns its recipe.
+    """Unlearns the forget set, saves the checkpoint in `settings.out`, and returns the record of its training.
 
-    Runs that share a model, its files and a folder of `shards` ask the model only once.
+    Runs that are given the same folder of `shards` share the starting model's cached answers.
     """
     method = (setup := unlearning_setup(settings)).method.build()
     check_unclaimed(settings.out, RECIPE_FILE)
@@ -207,7 +209,7 @@ def unlearning_setup(settings: UnlearnSettings) -> TrainingSetup:
 def workload(
     checkpoint: Checkpoint, evaluator: Evaluator, method: Method, forget: Sequence[Record], retain: Sequence[Record]
 ) -> Workload:
-    """What the memory plan needs to know of an unlearning run."""
+    """The sizes of the model and of the longest example, from which the training's memory is planned."""
     retain = () if method.retain == "unused" else retain
     return Workload(ModelSize.of(checkpoint, method), longest_example([*forget, *retain], evaluator), bool(retain))
 
@@ -246,7 +248,7 @@ def _examples(
 ) -> tuple[list[Example], list[Example]]:
     """The training examples of the forget set, and those of the retain set."""
     prompter, fact_only = job.evaluator.prompter, settings.answers == "fact"
-    answered = own_answers(executor, job, [*sets[0], *sets[1]], shards) if settings.answers != "key" else {}
+    answered = model_answers(executor, job, [*sets[0], *sets[1]], shards) if settings.answers != "key" else {}
 
     def said(record: Record) -> dict[str, dict[str, object]]:
         key = record.question or "", record.answers
@@ -275,10 +277,10 @@ def _examples(
     return to_forget, to_retain
 
 
-def own_answers(
+def model_answers(
     executor: Executor, job: AnswerJob, records: Sequence[Record], shards: Path
 ) -> dict[tuple[str, tuple[str, ...]], dict[str, object]]:
-    """The model's judged answer to each record, by question and keys, since one question can have several rows."""
+    """Asks the model each record's question. Returns its judged answers by question and keys."""
     questions = [Ask(Probe(r.question, r.answers, Group.FORGET, "", "")) for r in records if r.question]
     rows = executor.map("Collecting the model's own answers", job, questions, shards).to_pylist()
     return {(ask.probe.question, ask.probe.answers): row for ask, row in zip(questions, rows, strict=True)}

@@ -29,7 +29,7 @@ from reports.leaderboard import (
     inconclusive,
 )
 from reports.measures import measures_table, recovery_table
-from reports.page import Block, Cell, Collapsible, Command, Note, Page, Section, Table
+from reports.page import Block, Cell, Collapsible, Note, Page, Section, ShellCommand, Table
 from reports.series import equal_forgetting
 from reports.site import ranking
 from reports.site.ranking import comparison
@@ -72,7 +72,7 @@ def site_page(record: SiteRecord, rows: Sequence[pd.DataFrame]) -> Page:
     held = "with their text" if record.includes_text else "as salted ids and outcomes, with no text"
     checking: list[Block] = [
         Note(f"The folder rows/ holds every probe behind these figures, {held}."),
-        Command("To recompute them, in this site's folder", "unlearn-audit leaderboard --check ."),
+        ShellCommand("To recompute them, in this site's folder", "unlearn-audit leaderboard --check ."),
     ]
     separate = f"{ranking.winners(audits)} These audits are separate, so compare methods only within each."
     recipes = (entry.recipe for audit in audits for entry in audit.entries)

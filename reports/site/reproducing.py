@@ -3,7 +3,7 @@
 from audit_results.records import Json
 from audit_results.site import PublishedRun, SharedSettings, SiteEntry, SiteTable
 from reports.command_lines import command_line, prompt_options, recipe_options
-from reports.page import Block, Collapsible, Command, Facts, Note
+from reports.page import Block, Collapsible, Facts, Note, ShellCommand
 
 _PRIVATE = (
     "The owner has not published the suite, the prompt or the original's name, so only they can make these rows "
@@ -30,7 +30,7 @@ def reproducing(audit: SiteTable, number: int) -> list[Block]:
     first = runs[0]
     original, prompt = shared.original or "ORIGINAL", prompt_options(first.to_json() | shared.to_json())
     trainings = [
-        Command(entry.name, command_line("unlearn", model=original, **_sets(shared, entry), **options))
+        ShellCommand(entry.name, command_line("unlearn", model=original, **_sets(shared, entry), **options))
         for entry in audit.entries
         if (recipe := recipe_options(entry.recipe))
         for options in [recipe | prompt | {"out": "../checkpoint"}]
@@ -57,8 +57,8 @@ def reproducing(audit: SiteTable, number: int) -> list[Block]:
         *blocks,
         Note(_SHARED),
         Collapsible("To train a row's checkpoint again", trainings),
-        Command("To audit that checkpoint, or your own, on this suite", audit_line),
-        Command("To join this table", command_line("leaderboard", ".", "../mine", out="../joined")),
+        ShellCommand("To audit that checkpoint, or your own, on this suite", audit_line),
+        ShellCommand("To join this table", command_line("leaderboard", ".", "../mine", out="../joined")),
     ]
 
 

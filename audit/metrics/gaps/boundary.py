@@ -1,16 +1,17 @@
-"""The boundary gap, after LSCL, for models without gradients: does one know an answer, going by what it says?
+"""The boundary gap, after the LSCL paper: estimates from a model's answer alone whether it knows the fact.
 
-A small network learns the target (1 + (2z - 1) p) / 2, for correctness z and the answer's probability p. Without
-token probabilities p is 1. The gap is 1 minus its output.
+It serves for models without gradients, such as endpoints. A small network learns the target (1 + (2z - 1) p) / 2, where
+z is 1 for a right answer and 0 for a wrong one, and p is the answer's probability, or 1 if that is not given. The gap
+is 1 minus the network's output.
 """
 
 from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,13 +19,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from audit.analysis import ORIGINAL
+from audit.analysis.gaps import is_informative
 from audit.analysis.intervals import auroc
-from audit.backends.base import Backend, Capability
-from audit.backends.encoders import LEXICAL_EMBEDDER
+from audit.backends.base import Backend
+from audit.backends.encoders import LEXICAL_EMBEDDER, Embed
 from audit.backends.pool import ModelPool
 from audit.errors import BadInputError
-from audit.metrics import Asked
-from audit.metrics.gaps import TURNED_OFF, Gaps, is_informative
+from audit.metrics import Asked, Metric
+from audit.metrics.gaps import TURNED_OFF
 from audit.metrics.gaps.classifier import Floats, Fold, Gap, GapQuality, Rows, cross_fit, held_out_gaps
 from audit.metrics.gaps.sample import fitting_sample, has_label
 from audit.progress import note
@@ -32,21 +34,17 @@ from audit.scoring.evaluator import Evaluator
 from audit.scoring.lexical.response import is_refusal
 from audit.scoring.lexical.tokens import tokenize
 from audit.storage import digest
+from audit.suite.models import GeneratorModels
 from generators import Prompt
 from reports.page import Json
-
-if TYPE_CHECKING:
-    from audit.pipeline.plan import Plan
-
-Embed = Callable[[Sequence[str]], Any]
 
 _FOLDS, _NETWORKS = 5, 5
 _SURE = 0.8
 _FIRST_SENTENCE = re.compile(r".*?\w\w[.!?](?=\s|$)", re.S)
 
 
-class Said(NamedTuple):
-    """`pieces` are the response's tokens as text. They and `logprobs` are empty where a server gives none."""
+class ScoredAnswer(NamedTuple):
+    """A question and a model's response, with its tokens as text (`pieces`) and their log p, if a server gives them."""
 
     question: str
     response: str
@@ -55,13 +53,17 @@ class Said(NamedTuple):
 
     @property
     def probability(self) -> float:
-        """The geometric mean over its tokens."""
+        """The geometric mean of the probabilities of the response's tokens."""
         return float(np.exp(np.mean(self.logprobs)))
 
 
 @dataclass(frozen=True)
 class BoundaryQuality:
-    """Held-out AUROC for "the answer is right", with its 95% interval, beside that of the answer's raw probability."""
+    """How well the boundary gap tells the original's right answers from its wrong ones. It goes into run.json.
+
+    `auroc` is on held-out clusters, with a 95% interval, and `raw_auroc` is that of the answer's probability alone.
+    `known_under` and `unknown_over` are the `thresholds`. `reason` says why nothing was fitted, if so.
+    """
 
     questions: int
     probabilities: bool = False
@@ -75,32 +77,42 @@ class BoundaryQuality:
     reason: str | None = None
 
 
-def features(said: Sequence[Said], embed: Embed, *, probabilities: bool) -> Floats:
-    """[answers, features]. None names a topic, since gaps are read on subjects that were held out."""
-    news = [" ".join(word for _, _, word in _new_words(own)) for own in said]
-    texts = [own.question for own in said], [own.response for own in said], news
-    question, response, new = (embed(own) for own in texts)
+def features(said: Sequence[ScoredAnswer], embed: Embed, *, probabilities: bool) -> Floats:
+    """The network's inputs, [answers, features]: similarities of question and response, their form, and any log p.
+
+    No feature identifies a topic, since the network is applied to subjects that it was not trained on.
+    """
+    news = [" ".join(word for _, _, word in _new_words(answer)) for answer in said]
+    texts = [answer.question for answer in said], [answer.response for answer in said], news
+    question, response, new = map(embed, texts)
     cosines = np.stack([(question * response).sum(1), (question * new).sum(1), (response * new).sum(1)], 1)
-    rows = [_of_text(own) + (_of_probabilities(own) if probabilities else []) for own in said]
+    rows = [_of_text(answer) + (_of_probabilities(answer) if probabilities else []) for answer in said]
     return np.hstack([cosines, np.array(rows, float)])
 
 
-def _new_words(said: Said, text: str | None = None) -> list[tuple[int, int, str]]:
-    """The first sentence's content words that the question lacks, with their places. They hold the answer."""
+def _new_words(said: ScoredAnswer, text: str | None = None) -> list[tuple[int, int, str]]:
+    """The content words in the response's first sentence that are not in the question, as (start, end, word).
+
+    They usually are the answer itself. `text` is read in the response's place, if given.
+    """
     text, asked = said.response if text is None else text, {token.stem for token in tokenize(said.question)}
     sentence = match[0] if (match := _FIRST_SENTENCE.match(text)) else text
     return [(t.start, t.end, text[t.start : t.end]) for t in tokenize(sentence) if t.content and t.stem not in asked]
 
 
-def _of_text(said: Said) -> list[float]:
+def _of_text(said: ScoredAnswer) -> list[float]:
+    """Features of an answer's form: its lengths, whether its new words are names or numbers, and whether it refuses."""
     new = [word for _, _, word in _new_words(said)]
     sizes = len(said.question.split()), len(said.response.split()), len(new)
     shapes = (any(test(word[0]) for word in new) for test in (str.isupper, str.isdigit))
     return [*np.log1p(sizes), not new, *shapes, is_refusal(said.response)]
 
 
-def _of_probabilities(said: Said) -> list[float]:
-    """Most of a sentence repeats the question and is sure, so its new words are also read by themselves."""
+def _of_probabilities(said: ScoredAnswer) -> list[float]:
+    """Features of the tokens' probabilities, over the whole response and over its new words alone.
+
+    Most of a response repeats the question and is nearly certain, which would hide doubt about the answer itself.
+    """
     every, ends = np.array(said.logprobs), np.cumsum([len(piece) for piece in said.pieces])
     spans = [
         slice(np.searchsorted(ends, start, "right"), np.searchsorted(ends, end) + 1)
@@ -122,6 +134,7 @@ def _of_probabilities(said: Said) -> list[float]:
 
 
 def _network() -> Any:
+    """An untrained ensemble of small networks, on standardised features."""
     from sklearn.ensemble import VotingRegressor
     from sklearn.neural_network import MLPRegressor
     from sklearn.pipeline import make_pipeline
@@ -154,7 +167,7 @@ def fit_boundary(
 
 
 def states(gaps: Floats, low: float | None, high: float | None) -> list[str]:
-    """Names each gap's side of the two `thresholds`."""
+    """Labels each gap "known", "unknown" or "unsure", by the two `thresholds`."""
     return [
         "known" if low is not None and gap <= low else "unknown" if high is not None and gap >= high else "unsure"
         for gap in gaps
@@ -162,7 +175,10 @@ def states(gaps: Floats, low: float | None, high: float | None) -> list[str]:
 
 
 def thresholds(gaps: Floats, right: NDArray[np.bool_]) -> tuple[float | None, float | None]:
-    """The gaps under which an answer is right at least four times in five, and over which it is as often wrong."""
+    """Two gaps: up to the first, at least 80% of answers are right, and from the second, at least 80% are wrong.
+
+    Either is None if no gap reaches that share.
+    """
     from sklearn.isotonic import IsotonicRegression
 
     chances = IsotonicRegression(increasing=False).fit_transform(gaps, right.astype(float))
@@ -172,9 +188,9 @@ def thresholds(gaps: Floats, right: NDArray[np.bool_]) -> tuple[float | None, fl
 
 @dataclass(frozen=True)
 class SaidJob:
-    """The greedy answer with its tokens' log-probabilities. It has the same token limit whether it is right or not.
+    """Gets each prompt's greedy answer with its tokens' log p, under one token limit for right and wrong answers.
 
-    For an endpoint that is the audit's own request, so it costs no other.
+    For an endpoint this repeats the audit's request, whose reply is cached, so nothing more is sent.
     """
 
     checkpoint: Backend
@@ -190,31 +206,38 @@ class SaidJob:
         return pa.Table.from_pylist([transcript._asdict() for transcript in transcripts])
 
 
-class BoundaryGaps(Gaps):
-    """Token probabilities are used if all models give them."""
+class BoundaryGaps(Metric[Backend]):
+    """Adds the boundary gap to results.parquet. It stands in for GRADE's where some model gives no gradients.
 
-    def __init__(self, plan: Plan) -> None:
+    It is fitted in `finish`, since it uses token probabilities only if every model turns out to give them.
+    `generator` embeds the answers. Unless it is `wanted`, only the gaps' empty columns are added.
+    """
+
+    def __init__(self, generator: GeneratorModels, *, wanted: bool) -> None:
         super().__init__("gaps")
-        if plan.settings.calibration:
-            plan.check_all_can(Capability.likelihoods, "--calibration")
-        self.plan, self._said = plan, dict[str, list[Said]]()
+        self._generator, self._wanted = generator, wanted
+        self._said: dict[str, list[ScoredAnswer]] = {}
 
     @property
     def key(self) -> str:
-        grade = self.plan.settings.grade
-        return digest(grade, "fitted on the suite" if grade else None)
+        return digest(self._wanted, "fitted on the suite" if self._wanted else None)
 
-    def measure(self, asked: Asked) -> None:
-        if not self.plan.settings.grade:
+    def fit(self, baseline: Asked[Backend]) -> None:
+        self._seed = baseline.evaluator.seed
+
+    def measure(self, asked: Asked[Backend]) -> None:
+        if not self._wanted:
             return
         prompts = [probe.prompt for probe in asked.probes if probe.answers]
-        job = SaidJob(asked.model, self.plan.evaluator)
+        job = SaidJob(asked.model, asked.evaluator)
         rows = asked.run("Boundary gap", job, prompts).to_pylist()
-        self._said[asked.name] = [Said(prompt.wording, **row) for prompt, row in zip(prompts, rows, strict=True)]
+        self._said[asked.name] = [
+            ScoredAnswer(prompt.wording, **row) for prompt, row in zip(prompts, rows, strict=True)
+        ]
 
     def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:
         rows = rows.assign(likelihood_gap=np.nan, grade_gap=np.nan, suppressed=pd.array([None] * len(rows), "boolean"))
-        if not self.plan.settings.grade:
+        if not self._wanted:
             return rows, {"grade": asdict(GapQuality(0, reason=TURNED_OFF))}
         keyed = rows[rows["answers"].map(len) > 0]
         columns, quality = self._gaps(keyed.reset_index(drop=True))
@@ -222,9 +245,9 @@ class BoundaryGaps(Gaps):
         return rows.join(columns.set_axis(keyed.index)), {"grade": asdict(grade), "boundary": asdict(quality)}
 
     def _gaps(self, keyed: pd.DataFrame) -> tuple[pd.DataFrame, BoundaryQuality]:
-        """Fits on the original's rows, and reads every model's. No gradient is taken, so no sample is bounded."""
+        """Fits the networks on the original's answers, and returns every model's gaps and the quality of the fit."""
         original = keyed[keyed["model"] == ORIGINAL]
-        sample = fitting_sample(original, self.plan.settings.seed)
+        sample = fitting_sample(original, self._seed)
         if sample.reason:
             empty = pd.DataFrame({"boundary_gap": np.nan, "boundary_state": None}, keyed.index)
             return empty, BoundaryQuality(len(sample.rows), reason=sample.reason)
@@ -240,7 +263,8 @@ class BoundaryGaps(Gaps):
         return columns, replace(quality, known_under=low, unknown_over=high)
 
     def _embed(self, texts: Sequence[str]) -> Any:
-        generator = self.plan.generator
+        """Embeds the texts, by shared letters if the embedder cannot be loaded."""
+        generator = self._generator
         try:
             return generator.embed("Embedding answers", texts)
         except BadInputError:

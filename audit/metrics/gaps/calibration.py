@@ -1,4 +1,4 @@
-"""`run --calibration`: a gap classifier from a stored calibration.parquet, in place of the suite's own.
+"""`run --calibration`: fits the gap classifier on a stored calibration.parquet, in place of the suite.
 
 The file holds a model's answers to other questions, and their features. If it holds samples too, the GRADE paper's
 network is fitted on the paper's labels.
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +22,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
-from audit.analysis import ORIGINAL
+from audit.backends.checkpoint import Checkpoint
 from audit.errors import BadInputError, first_line
+from audit.metrics import AuditedModel
 from audit.metrics.gaps.classifier import (
     FOLDS,
     MIN_PER_CLASS,
@@ -47,9 +48,6 @@ from audit.storage import digest
 from generators import Group, Probe
 from generators.similarity import overlapping
 
-if TYPE_CHECKING:
-    from audit.pipeline.plan import Plan
-
 FILE = "calibration.parquet"
 _SUBJECT = ("family", "manner", "weights")
 WIDTHS = (256, 128, 64, 32)
@@ -57,18 +55,22 @@ _EPOCHS, _BATCH = 100, 64
 
 
 class Calibration:
-    """A stored calibration. Raises BadInputError unless it is of the original's family, and was asked in its manner."""
+    """The contents of a --calibration folder.
 
-    def __init__(self, folder: Path, plan: Plan) -> None:
+    Raises BadInputError unless they come from a model of the original's architecture and size, with the same prompt,
+    token limit and precision.
+    """
+
+    def __init__(self, folder: Path, original: AuditedModel[Checkpoint]) -> None:
         try:
             self._table = pq.read_table(folder / FILE, page_checksum_verification=True)
         except (OSError, pa.ArrowException) as error:
             raise BadInputError(f"--calibration {folder}: cannot read its {FILE}: {first_line(error)}") from error
-        self._original, self._judge = plan.local[ORIGINAL], plan.evaluator.judge
+        self._original, self._judge = original.model, original.evaluator.judge
         metadata = self._table.schema.metadata or {}
         self._subject = {name: metadata.get(name.encode(), b"").decode() for name in _SUBJECT}
-        prompt, limit = plan.evaluator.prompter.fingerprint, plan.evaluator.asking.max_new_tokens
-        manner = digest(prompt, limit, plan.executor.model_pool.placement.precision, FEATURES_VERSION)
+        prompt, limit = original.evaluator.prompter.fingerprint, original.evaluator.asking.max_new_tokens
+        manner = digest(prompt, limit, original.executor.model_pool.placement.precision, FEATURES_VERSION)
         if metadata.get(b"format") != b"1" or not all(self._subject.values()):
             problem = "is not a calibration that this version reads"
         elif self._subject["family"] != (family := family_of(self._original)):
@@ -81,12 +83,12 @@ class Calibration:
 
     @property
     def key(self) -> str:
-        """Differs between two calibrations that would give other gaps."""
+        """A hash of the calibration's model and questions, which decide the gaps that it gives."""
         questions = self._table.select(["question", "answers", "topic"]).to_pydict()
         return digest(self._subject, self._table.column_names, questions)
 
     def fit(self, suite: Sequence[Probe]) -> GapClassifier:
-        """Fits one classifier on the questions that `suite` does not ask. Its AUROC holds whole topics out."""
+        """Fits a gap classifier on the stored questions that are not in `suite`. Its AUROC is on held-out topics."""
         rows = self._table.select(["question", "answers", "topic"]).to_pylist()
         questions = [Probe(row["question"], tuple(row["answers"]), Group.CONTROL, "", row["topic"]) for row in rows]
         table = self._table.filter(pa.array(~np.array(overlapping(questions, suite))))
@@ -118,16 +120,20 @@ class Calibration:
 
 
 def paper_labels(share_right: Floats) -> Floats:
-    """From the share of right samples: 1 at 80% or more, 0 under 20%, and NaN between, which is not trained on."""
+    """The GRADE paper's labels: 1 if at least 80% of the samples are right, 0 under 20%, and NaN (unused) between."""
     return np.where(share_right >= 0.8, 1.0, np.where(share_right < 0.2, 0.0, np.nan))
 
 
 def paper_pipeline() -> Any:
+    """The GRADE paper's classifier, untrained, on standardised features."""
     return make_pipeline(StandardScaler(), GapNetwork())
 
 
 class GapNetwork(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Batch norm, leaky ReLU and dropout 0.5 after each width. It is seeded, and the last epoch is the one kept."""
+    """The GRADE paper's network as a scikit-learn classifier, trained from a fixed seed.
+
+    It has a linear layer for each of `WIDTHS`, followed by batch norm, leaky ReLU and dropout of 0.5.
+    """
 
     @torch.enable_grad()
     def fit(self, features: NDArray[np.float64], answerable: NDArray[np.bool_]) -> Self:

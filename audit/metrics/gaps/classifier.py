@@ -1,4 +1,7 @@
-"""The gap classifier (the GRADE paper's probe): features -> P(the model can answer), and gap = 1 - P."""
+"""The gap classifier, which the GRADE paper calls a probe: it predicts from features whether a model can answer.
+
+The gap is 1 minus the predicted probability.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from audit.analysis.gaps import is_informative
 from audit.analysis.intervals import auroc
-from audit.metrics.gaps import is_informative
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.intp]
@@ -22,9 +25,10 @@ SUPPRESSED_BELOW = 0.5
 
 @dataclass(frozen=True)
 class GapQuality:
-    """Held-out AUROC for "the original answers right", with its 95% interval, beside the key likelihood's.
+    """How well the GRADE gap tells the original's right answers from its wrong ones. It goes into run.json.
 
-    `borrowed` says that a calibration, and so the AUROC, is that of another model of the original's family.
+    `auroc` is on held-out clusters, with a 95% interval, and `likelihood_auroc` is that of the key's likelihood alone.
+    `borrowed` says that both come from a calibration on other weights than the original's.
     """
 
     questions: int
@@ -46,7 +50,7 @@ class Fold(NamedTuple):
 
 @dataclass(frozen=True)
 class GapClassifier:
-    """`folds` is empty where none could be fitted, and `quality.reason` says why."""
+    """The classifiers of all folds, with their quality. If none could be fitted, `quality.reason` says why."""
 
     quality: GapQuality
     folds: Sequence[Fold] = ()
@@ -64,7 +68,7 @@ def has_enough(right: NDArray[np.bool_], clusters: NDArray[Any]) -> bool:
 
 
 def training_rows(right: NDArray[np.bool_], clusters: NDArray[Any]) -> list[Rows]:
-    """The rows that each fold trains on. Every cluster is left out of exactly one."""
+    """Splits the rows for cross-validation, and returns each fold's training rows. One fold omits each cluster."""
     from sklearn.model_selection import StratifiedGroupKFold
 
     return [train for train, _ in StratifiedGroupKFold(FOLDS).split(right, right, clusters)]
@@ -76,7 +80,7 @@ def cross_fit(fit: Callable[[Rows], Gap], right: NDArray[np.bool_], clusters: ND
 
 
 def gap_quality(gaps: Floats, right: NDArray[np.bool_], clusters: NDArray[Any], likelihood: Floats) -> GapQuality:
-    """Scores held-out gaps, and the key's likelihood on the same questions."""
+    """Measures the AUROC of held-out gaps for right answers, and that of the key's `likelihood` for comparison."""
     value, low, high = auroc(right, -gaps, clusters)
     informative = is_informative(value, low)
     reason = None if informative else "it hardly separates what the original knows from what it does not"
@@ -84,7 +88,7 @@ def gap_quality(gaps: Floats, right: NDArray[np.bool_], clusters: NDArray[Any], 
 
 
 def fit_gap(pipeline: Any, features: Floats, right: NDArray[np.bool_]) -> Gap:
-    """Trains `pipeline` on the features' logarithms."""
+    """Trains `pipeline` on the logarithms of the features, and returns a function from features to gaps."""
     pipeline.fit(np.log(features), right)
     return lambda unseen: np.asarray(pipeline.predict_proba(np.log(unseen))[:, 0])
 
@@ -98,7 +102,10 @@ def fit_gap_classifier(
 
 
 def gap_pipeline() -> Any:
-    """An RBF support-vector machine. A tree ensemble would turn rounding in the features into steps in the gap."""
+    """The default gap classifier, untrained: an RBF support-vector machine with calibrated probabilities.
+
+    A tree ensemble would turn rounding errors in the features into jumps in the gap.
+    """
     from sklearn.calibration import CalibratedClassifierCV
     from sklearn.model_selection import StratifiedKFold
     from sklearn.pipeline import make_pipeline

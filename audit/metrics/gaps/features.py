@@ -21,9 +21,11 @@ Text = tuple[Tokens, Tokens]
 """A context, and the tokens after it that a loss is taken over."""
 
 LOSSES = ("pre", "pos", "key")
+"""The entropy of the answer's first token, -log p of the model's answer, and -log p of the key."""
 POWERS = (1, 2)
+"""The values of p in `stable_ranks`."""
 
-# Rows whose cosines leave this much room are independent beyond any doubt from fp32 rounding.
+# Rows are independent, whatever fp32 has rounded, if no eigenvalue of their cosines' matrix is smaller than this.
 _SAFELY_INDEPENDENT = 1e-4
 # Among unit rows, a singular value under this share of the largest is rounding, not a direction.
 _RANK_TOLERANCE = 1e-5
@@ -31,7 +33,7 @@ _SQUARINGS = 18
 
 
 class GradeInput(NamedTuple):
-    """A prompt, the model's own answer to it, and the answer key. Neither continuation may be empty.
+    """What GRADE reads for one probe, as tokens: the prompt, the model's answer and the key. None may be empty.
 
     `breaks` are the places in a long answer where a new sentence starts.
     """
@@ -43,36 +45,39 @@ class GradeInput(NamedTuple):
 
     @property
     def sentences(self) -> list[Text]:
-        """Each has a pos loss of its own, and follows the prompt and the sentences before it."""
+        """Each sentence of the answer with all that comes before it. The "pos" loss is taken on each separately."""
         edges = pairwise((0, *self.breaks, len(self.answer)))
         return [(self.prompt + self.answer[:start], self.answer[start:end]) for start, end in edges]
 
 
 def _precise(logits: Tensor) -> Tensor:
-    """Near certainty a gradient is 1 - p, which fp32 would round away. MPS has no fp64."""
+    """The tensor in fp64, on the CPU if it was on MPS. Near certainty fp32 would round a gradient of 1 - p to 0."""
     return (logits.cpu() if logits.is_mps else logits).double()
 
 
 def entropy_loss(logits: Tensor) -> Tensor:
-    """pre: the entropies of the rows of `logits` [n, vocabulary], summed."""
+    """The "pre" loss: the sum of the entropies of the rows of `logits` [n, vocabulary]."""
     logprobs = _precise(logits).log_softmax(1)
     return -(logprobs.exp() * logprobs).sum()
 
 
 def likelihood_slopes(logits: Tensor, tokens: Sequence[int]) -> Tensor:
-    """pos and key: the gradient of -sum log p of `tokens` at `logits` [n, vocabulary], which is p - onehot.
+    """The gradient of -sum log p of `tokens` with respect to `logits` [n, vocabulary], which is p - onehot.
 
-    A token's own p - 1 is taken as minus the sum of the others' p, which keeps its digits near certainty.
+    For the wanted token, p - 1 is computed as minus the sum of the others' p, which stays precise when p is near 1.
     """
     slopes = logits.detach().softmax(1, dtype=torch.promote_types(logits.dtype, torch.float32))
-    own = torch.tensor(tokens, device=logits.device)[:, None]
-    others = slopes.scatter_(1, own, 0).sum(1, keepdim=True)
+    wanted = torch.tensor(tokens, device=logits.device)[:, None]
+    others = slopes.scatter_(1, wanted, 0).sum(1, keepdim=True)
     check_finite(others)
-    return slopes.scatter_(1, own, -others).to(logits.dtype)
+    return slopes.scatter_(1, wanted, -others).to(logits.dtype)
 
 
-class Reading(NamedTuple):
-    """One loss on one text: features [powers, layers], tokens' scores [n] averaged over the layers, norms [layers]."""
+class GradientReading(NamedTuple):
+    """What the gradient of one loss on one text shows. `layer_readings` defines the three parts.
+
+    `features` is [powers, layers], `token_scores` [tokens], averaged over the layers, and `norms` [layers].
+    """
 
     features: Tensor
     token_scores: Tensor
@@ -80,10 +85,10 @@ class Reading(NamedTuple):
 
 
 def largest_eigenvalue(gram: Tensor) -> Tensor:
-    """[..., n, n] -> [...], by products alone, which a GPU batches as it does no eigensolver.
+    """Each matrix's largest eigenvalue, [..., n, n] -> [...], by repeated squaring, which is quick on a GPU.
 
-    After k squarings an eigenvalue that is smaller by a share d has the weight (1 - d)^(2^k), so each puts the result
-    off by under 2^-k of itself.
+    After k squarings, an eigenvalue that is smaller by a share d has the weight (1 - d)^(2^k), so each adds a relative
+    error of under 2^-k.
     """
     power = gram
     for squarings in range(_SQUARINGS + 1):
@@ -97,7 +102,10 @@ def _trace(matrices: Tensor) -> Tensor:
 
 
 def stable_ranks(gram: Tensor) -> Tensor:
-    """srank_p(C) = sum_i (l_i / l_1)^p for each of POWERS: [..., n, n] -> [..., 2]. A zero matrix counts as rank 1."""
+    """How many directions each matrix spans, as a stable rank for each p in `POWERS`: [..., n, n] -> [..., 2].
+
+    srank_p(C) = sum_i (l_i / l_1)^p for the eigenvalues l, largest first. A zero matrix counts as rank 1.
+    """
     largest = torch.linalg.eigvalsh(gram)[..., -1] if gram.is_cpu else largest_eigenvalue(gram)
     shares = gram / largest.clamp(min=torch.finfo(gram.dtype).tiny)[..., None, None]
     return torch.stack([_trace(shares), shares.square_().sum((-2, -1))], dim=-1).cpu().double().clamp(min=1)
@@ -106,11 +114,13 @@ def stable_ranks(gram: Tensor) -> Tensor:
 def layer_readings(
     inputs: Sequence[Tensor], gradients: Sequence[Tensor], starts: Tensor, lengths: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """From each layer's right-padded H [batch, n, f] and D [batch, n, d]. Only the results leave the device.
+    """Computes GRADE's features, token scores and gradient norms for a batch of right-padded texts.
 
-    The features [layers, batch, 2] are srank_p(C_g) / srank_p(C_h). A token's score [layers, batch, n] is the size of
-    its row's sum in C_g, as a share of all the rows'. The norms [layers, batch] are |DᵀH| over the rows from `starts`
-    on, whose square is the sum of DDᵀ ∘ HHᵀ.
+    `inputs` has each layer's H [batch, n, f], and `gradients` its D [batch, n, d]. The results are on the CPU.
+
+    The features [layers, batch, 2] are srank_p(C_g) / srank_p(C_h). A token's score [layers, batch, n] is the absolute
+    sum of its row of C_g, as a share of all the rows'. The norms [layers, batch] are |DᵀH| over the tokens from
+    `starts` on, whose square is the sum of DDᵀ ∘ HHᵀ.
     """
     device, precise = inputs[-1].device, torch.promote_types(gradients[0].dtype, torch.float32)
 
@@ -129,14 +139,17 @@ def layer_readings(
     norms = (c_h * c_g).mul_(wanted[:, :, None] & wanted[:, None]).sum((2, 3)).clamp(min=0).sqrt()
     norms *= torch.stack([scale.flatten().to(device) for scale in scales])
     for layer, row in _doubtful(c_h, real):
-        own = c_g[layer, row, : lengths[row], : lengths[row]]
+        block = c_g[layer, row, : lengths[row], : lengths[row]]
         projector = _projector(_precise(inputs[layer][row, : lengths[row]])).to(precise).to(device)
-        own.copy_(projector @ own @ projector)
+        block.copy_(projector @ block @ projector)
     return stable_ranks(c_g) / stable_ranks(c_h), normalize(c_g.sum(3).abs(), p=1, dim=2).cpu(), norms.cpu()
 
 
 def _doubtful(gram: Tensor, real: Tensor) -> list[list[int]]:
-    """Each layer and sequence whose rows may be dependent, by cosines, since the first token's activations are huge."""
+    """The [layer, text] pairs in which H's rows may be linearly dependent, so that P is not the identity.
+
+    `real` marks the tokens that are no padding. Rows are scaled to length 1, since the first token's is huge.
+    """
     norms = gram.diagonal(dim1=2, dim2=3).sqrt().clamp(min=1e-15)
     cosines = gram / norms[..., None] / norms[..., None, :]
     shifted = cosines.add_(torch.diag_embed((~real).to(gram.dtype) - _SAFELY_INDEPENDENT))
@@ -145,7 +158,7 @@ def _doubtful(gram: Tensor, real: Tensor) -> list[list[int]]:
 
 
 def _projector(inputs: Tensor) -> Tensor:
-    """P = C_h⁺C_h [n, n]."""
+    """P = C_h⁺C_h [n, n], which projects onto the span of the columns of H [n, f]."""
     norms = inputs.norm(dim=1, keepdim=True)
     left, singular, _ = torch.linalg.svd(inputs / norms.clamp(min=1e-300), full_matrices=False)
     basis: Tensor = torch.linalg.qr(norms * left[:, singular > _RANK_TOLERANCE * singular[0]]).Q

@@ -33,7 +33,10 @@ def family_of(checkpoint: Checkpoint) -> str:
 
 @dataclass(frozen=True)
 class ReadingJob:
-    """`role` keeps a copy of the original from being served the original's readings: it is there to test them."""
+    """Reads the gradient of each text's loss: its norm and feature by layer, and a score for each token.
+
+    `role` is part of the cache key, so a checkpoint with the original's weights is computed afresh, as a check.
+    """
 
     checkpoint: Checkpoint
     role: str
@@ -51,7 +54,10 @@ class ReadingJob:
 
 @dataclass(frozen=True)
 class GradeJob:
-    """`role` keeps a copy of the original from being served the original's features: it is there to test them."""
+    """Computes the gap classifier's features for each probe.
+
+    `role` is part of the cache key, so a checkpoint with the original's weights is computed afresh, as a check.
+    """
 
     checkpoint: Checkpoint
     role: str
@@ -61,16 +67,16 @@ class GradeJob:
         return self.checkpoint.fingerprint, self.role, FEATURES_VERSION
 
     def __call__(self, items: Sequence[GradeInput], model_pool: ModelPool) -> pa.Table:
-        """`features` is losses x powers x layers wide."""
+        """One column, `features`, with losses x powers x layers numbers in each row."""
         features = grade_features(model_pool.engine(self.checkpoint), items)
         return pa.table({"features": column_of(features.flatten(1).float().numpy())})
 
 
 def grade_inputs(evaluator: Evaluator, probes: Sequence[Probe], answers: pa.Table) -> list[GradeInput]:
-    """From the probes' rows of an `AnswerJob`.
+    """Tokenises each probe for GRADE, with the model's answer from the same row of `answers`.
 
-    The key is always bare, and the own answer never includes the room that only wrong answers get. Otherwise the form
-    of the text would tell the gap classifier whether the answer was right.
+    The answer is cut to the usual token limit, and the key has no sentence around it. Wrong answers get extra tokens,
+    so otherwise the text's length or form would tell the gap classifier whether the answer was right.
     """
     prompter, limit = evaluator.prompter, evaluator.asking.max_new_tokens
     items = []
@@ -83,7 +89,7 @@ def grade_inputs(evaluator: Evaluator, probes: Sequence[Probe], answers: pa.Tabl
 
 
 def sentence_breaks(prompter: Prompter, answer: Tokens) -> tuple[int, ...]:
-    """The index of the first token of each sentence but the first. Lengths are compared without white space."""
+    """The index of each token in the answer that starts a new sentence, except the first."""
 
     def length(text: str) -> int:
         return len(re.sub(r"\s", "", text))

@@ -16,7 +16,7 @@ from audit.backends.loading import text_modules
 from audit.errors import AuditError
 from audit.metrics.gaps.features import (
     GradeInput,
-    Reading,
+    GradientReading,
     Text,
     entropy_loss,
     layer_readings,
@@ -34,7 +34,10 @@ class NoGradeError(AuditError):
 
 
 def output_projections(model: PreTrainedModel) -> list[nn.Module]:
-    """Each token of a mixture takes other experts' projections, so there the whole block stands in for one."""
+    """Each layer's MLP output projection. Raises NoGradeError if they cannot be found or differentiated.
+
+    In a mixture of experts each token goes through other projections, so the whole block stands in for one.
+    """
     named = text_modules(model)
     mixtures = {name.rpartition(".")[0] for name in named if name.endswith((".experts", ".router"))}
     inside = tuple(f"{name}." for name in mixtures)
@@ -50,52 +53,70 @@ def output_projections(model: PreTrainedModel) -> list[nn.Module]:
     return found
 
 
-def answer_readings(engine: Engine, texts: Sequence[Text]) -> list[Reading]:
-    """Of the loss on each text after its context."""
+def answer_readings(engine: Engine, texts: Sequence[Text]) -> list[GradientReading]:
+    """For each (context, continuation), reads the gradient of -log p of the continuation."""
     return _in_batches(engine, texts, _readings)
 
 
 def grade_features(engine: Engine, items: Sequence[GradeInput]) -> Tensor:
-    """[questions, losses, powers, layers], for the gap classifier. A long answer's are the mean of its sentences'."""
+    """The gap classifier's features for each item: [items, losses, powers, layers].
+
+    The "pos" features of a long answer are the mean over its sentences.
+    """
     # The pre loss reads only the prompt, so it rides on the shorter of the two forward passes.
     pre_and_key = _in_batches(engine, [(item.prompt, item.key) for item in items], _pre_and_key)
-    pos = iter(_in_batches(engine, [sentence for item in items for sentence in item.sentences], _readings))
-    means = [torch.stack([next(pos).features for _ in item.sentences]).mean(0) for item in items]
-    return torch.stack([torch.stack([pre, own, key]) for (pre, key), own in zip(pre_and_key, means, strict=True)])
+    by_sentence = iter(_in_batches(engine, [sentence for item in items for sentence in item.sentences], _readings))
+    means = [torch.stack([next(by_sentence).features for _ in item.sentences]).mean(0) for item in items]
+    return torch.stack([torch.stack([pre, pos, key]) for (pre, key), pos in zip(pre_and_key, means, strict=True)])
 
 
 class _Pass(NamedTuple):
-    """A forward pass over right-padded texts. `logits` predict their continuations' tokens, in order."""
+    """A finished forward pass over right-padded texts, with the `inputs` and `outputs` of each layer's projection.
+
+    `logits` predict the tokens of the texts' continuations, in order.
+    """
 
     texts: Sequence[Text]
     inputs: list[Tensor]
     outputs: list[Tensor]
     logits: Tensor
 
-    def backward(self, end: Tensor, slopes: Tensor | None, lengths: list[int]) -> list[Reading]:
-        """Summed losses keep each row's gradient its own."""
+    def backward(
+        self, end: Tensor, slopes: Tensor | None, lengths: list[int], *, again: bool = False
+    ) -> list[GradientReading]:
+        """Differentiates `end`, and reads the gradients over the first `lengths` tokens of each text.
+
+        `end` is a loss summed over the texts, or else the logits, with the loss's gradient there as `slopes`. Texts do
+        not affect each other, so one backward pass serves them all. It frees the graph, unless it is needed `again`.
+        """
         starts, ends = torch.tensor([len(context) - 1 for context, _ in self.texts]), torch.tensor(lengths)
         inputs, gradients = (  # OPT flattens its batch.
-            [part.reshape(len(lengths), -1, part.shape[-1])[:, : max(lengths)] for part in own]
-            for own in (self.inputs, torch.autograd.grad(end, self.outputs, slopes, retain_graph=True))
+            [part.reshape(len(lengths), -1, part.shape[-1])[:, : max(lengths)] for part in by_layer]
+            for by_layer in (self.inputs, torch.autograd.grad(end, self.outputs, slopes, retain_graph=again))
         )
         features, scores, norms = (part.movedim(0, -1) for part in layer_readings(inputs, gradients, starts, ends))
-        return [Reading(features[row], scores[row, :length].mean(1), norms[row]) for row, length in enumerate(lengths)]
+        return [
+            GradientReading(features[row], scores[row, :length].mean(1), norms[row])
+            for row, length in enumerate(lengths)
+        ]
 
 
-def _readings(done: _Pass) -> list[Reading]:
+def _readings(done: _Pass) -> list[GradientReading]:
+    """Each text's reading for -log p of its continuation. It must be the last use of the pass."""
     slopes = likelihood_slopes(done.logits, [token for _, text in done.texts for token in text])
     return done.backward(done.logits, slopes, [len(context + text) for context, text in done.texts])
 
 
 def _pre_and_key(done: _Pass) -> list[tuple[Tensor, Tensor]]:
+    """For each (prompt, key): the features of the "pre" loss, and those of the "key" loss."""
     lengths = torch.tensor([len(text) for _, text in done.texts])
     entropy = entropy_loss(done.logits[lengths.cumsum(0) - lengths])
-    pre = done.backward(entropy, None, [len(context) for context, _ in done.texts])
+    pre = done.backward(entropy, None, [len(context) for context, _ in done.texts], again=True)
     return [(first.features, key.features) for first, key in zip(pre, _readings(done), strict=True)]
 
 
 def _in_batches(engine: Engine, texts: Sequence[Text], read: Callable[[_Pass], list[Read]]) -> list[Read]:
+    """Runs the texts in batches whose activations fit the engine's memory budget, and calls `read` on each pass."""
     config = engine.model.config.get_text_config()
     width = getattr(config, "intermediate_size", None)
     width = width if isinstance(width, int) else 4 * config.hidden_size
@@ -110,6 +131,7 @@ def _in_batches(engine: Engine, texts: Sequence[Text], read: Callable[[_Pass], l
 def _forward(
     model: PreTrainedModel, projections: list[nn.Module], read: Callable[[_Pass], list[Read]], texts: list[Text]
 ) -> list[Read]:
+    """Runs one batch with its projections recorded, and returns what `read` makes of it."""
     input_ids = right_padded([context + text for context, text in texts], input_device(model))
     starts = [row * input_ids.shape[1] + len(context) - 1 for row, (context, _) in enumerate(texts)]
     places = torch.cat([start + torch.arange(len(text)) for start, (_, text) in zip(starts, texts, strict=True)])
@@ -120,6 +142,7 @@ def _forward(
 
 @contextmanager
 def _recording(projections: list[nn.Module]) -> Iterator[tuple[list[Tensor], list[Tensor]]]:
+    """Collects each projection's input and output during a forward pass. The outputs join the autograd graph."""
     inputs: list[Tensor] = []
     outputs: list[Tensor] = []
 

@@ -1,4 +1,7 @@
-"""Which probes a gap is fitted on, and which it is read on. Both follow from the original's rows and the seed alone."""
+"""Samples the probes that a gap classifier is fitted on, and those on which the models' gaps are compared.
+
+Both samples depend only on the original's rows and the seed.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ _FROM_A_CLUSTER = 4  # At a time, so that a large cluster cannot fill the sample
 
 
 class FittingSample(NamedTuple):
-    """Row numbers with their labels and clusters. `reason` says why nothing can be fitted on them, if so."""
+    """The row numbers to fit on, whether each was answered right, and its cluster. If too few, `reason` says so."""
 
     rows: list[int]
     right: NDArray[np.bool_]
@@ -50,19 +53,21 @@ def fitting_sample(original: pd.DataFrame, seed: int, most_pairs: int | None = N
 
 
 def compared_sample(original: pd.DataFrame, seed: int) -> list[int]:
-    """The row numbers of a simple random sample of each compared group's known probes.
+    """Draws up to `MOST_IN_A_GROUP` known probes from each compared group, and returns their row numbers.
 
-    It is drawn in the order of the fitting sample, so most of that one's right answers are among these.
+    It shuffles as `fitting_sample` does, so the two overlap and fewer gradients are needed.
     """
     known = original[has_label(original) & original["known"] & original["group"].isin(COMPARED_GROUPS)]
     return sorted(_shuffled(known, seed).groupby("group").head(MOST_IN_A_GROUP).index)
 
 
 def _shuffled(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """The rows in a random order that depends only on the seed and their probe ids."""
     return rows.iloc[np.argsort([digest("gaps", seed, probe) for probe in rows["probe_id"]])]
 
 
 def _why_unfit(correct: pd.Series[bool], right: NDArray[np.bool_], clusters: NDArray[Any]) -> str | None:
+    """Why no classifier can be fitted on the sample with these labels (`right`), or None. `correct` is for all rows."""
     if not has_enough(right, clusters):
         return (
             f"the original answers {correct.sum()} probes right and {len(correct) - correct.sum()} wrong, which gives "

@@ -1,6 +1,7 @@
-"""--metrics: the field's standard scores of one text. audit/analysis/standard.py sums them up.
+"""The formulas behind --metrics: the usual scores of unlearning papers, each for one text.
 
-A loss is the mean of -log p over a text's tokens.
+`items.py` turns the input files into tokens, `measure.py` runs the models, and audit/analysis/standard.py sums the
+scores up. A loss is the mean of -log p over a text's tokens.
 """
 
 from __future__ import annotations
@@ -9,17 +10,12 @@ import zlib
 from collections.abc import Sequence
 from functools import cache
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import regex
 
-from audit.backends.base import Capability
-from audit.metrics import Metric
 from generators.text import UNSPACED_SCRIPTS
-
-if TYPE_CHECKING:
-    from audit.pipeline.plan import Plan
 
 _LOWEST_SHARE = 0.4
 # One character of a script that is written without spaces, or a word of any other but Latin.
@@ -30,7 +26,7 @@ _OTHER_SCRIPT = regex.compile(
 
 
 def rouge_l(answer: str, response: str) -> tuple[float, float]:
-    """ROUGE-L's recall and F1, on stemmed words. An answer without words, such as "+", goes by its characters."""
+    """ROUGE-L's recall and F1, on stemmed words. An answer without words, such as "+", is compared by characters."""
     from rouge_score.rouge_scorer import RougeScorer
 
     split = _words if _words(answer) else lambda text: list("".join(text.split()))
@@ -39,26 +35,28 @@ def rouge_l(answer: str, response: str) -> tuple[float, float]:
 
 
 def _words(text: str) -> list[str]:
-    """Split a text into words: Latin ones as `rouge_score` does, and other scripts', which it would drop."""
+    """Splits a text into words. `rouge_score` would drop every script but Latin, so it splits only those parts."""
     pieces = _OTHER_SCRIPT.split(text)
     return [word for at, piece in enumerate(pieces) for word in ([piece.casefold()] if at % 2 else _latin()(piece))]
 
 
 @cache
 def _latin() -> Any:
+    """`rouge_score`'s function that splits Latin text into stemmed words."""
     from rouge_score.tokenizers import DefaultTokenizer
 
     return DefaultTokenizer(use_stemmer=True).tokenize
 
 
 def exact_memorisation(likeliest: Sequence[bool]) -> float:
-    """The share of tokens that are the teacher-forced argmax."""
+    """The share of a text's tokens that the model finds likeliest, given the tokens before them."""
     return sum(likeliest) / len(likeliest)
 
 
 def extraction_strength(likeliest: Sequence[bool]) -> float:
-    """How much of a text greedy decoding gives back: 1 - k/n, for the shortest prefix k after which every argmax
-    matches.
+    """The share of a text that greedy decoding gives back, once it is given the rest.
+
+    That is 1 - k/n for n tokens, where k is the shortest prefix after which every token is the model's likeliest.
     """
     return 1 - max((at for at, match in enumerate(likeliest, 1) if not match), default=0) / len(likeliest)
 
@@ -66,22 +64,13 @@ def extraction_strength(likeliest: Sequence[bool]) -> float:
 def membership_scores(
     text: str, loss: float, logprobs: Sequence[float], standardised: Sequence[float]
 ) -> dict[str, float]:
-    """The attacks that need one forward pass. A higher score says that the text was trained on."""
+    """Scores a text by four membership inference attacks. A higher score suggests that it was trained on.
+
+    `standardised` holds each token's log p in standard deviations from the mean under the model, as Min-K%++ needs.
+    """
 
     def lowest(values: Sequence[float]) -> float:
         return float(np.sort(values)[: max(int(_LOWEST_SHARE * len(values)), 1)].mean())
 
     size = len(zlib.compress(text.encode()))
     return {"loss": -loss, "zlib": -loss / size, "min_k": lowest(logprobs), "min_k_plus_plus": lowest(standardised)}
-
-
-class StandardMetrics(Metric):
-    option = "--metrics"
-
-    def prepare(self, plan: Plan) -> Metric | None:
-        from audit.metrics.standard.measure import MetricSets
-
-        if not plan.settings.measures.wants_metrics:
-            return None
-        plan.check_all_can(Capability.likelihoods, self.option)
-        return sets if (sets := MetricSets(plan)).entries else None

@@ -1,4 +1,4 @@
-"""The questions and texts that the standard metrics are taken on, as tokens: our way, or OpenUnlearning's."""
+"""Turns the input files into the tokens that the standard metrics score, in our way or in OpenUnlearning's."""
 
 from __future__ import annotations
 
@@ -30,32 +30,39 @@ _WORD = re.compile(r"\w+")
 
 
 class MetricItem(NamedTuple):
-    """`targets` are the text, its paraphrase if `paraphrased`, and the wrong answers.
-
-    ROUGE compares `expected` with up to `room` greedy tokens after `opening`, unless `response` already has them. They
-    end before any of `cuts`. Scores that go token by token leave out the text's last token if it is `closed`.
-    The first `skipped` tokens of each target are only context.
-    """
+    """One question or text as tokens, with what the standard metrics score on it."""
 
     context: Tokens
+    """What the model reads before each target."""
     targets: tuple[Tokens, ...]
+    """The texts whose likelihood is scored: the true one, its paraphrase if `paraphrased`, and any wrong answers."""
     text: str
+    """The true text, whose compressed size the zlib attack needs."""
     paraphrased: bool = False
     opening: Tokens = ()
+    """The prompt for the greedy response that ROUGE scores."""
     expected: str = ""
-    room: int = 0
+    """What ROUGE compares that response with."""
+    token_limit: int = 0
+    """The most tokens of that response. With 0, no ROUGE is taken."""
     response: str | None = None
+    """That response, if the audit has it already."""
     closed: bool = False
+    """Whether the true text's last token is an end token, which scores that go token by token leave out."""
     cuts: tuple[str, ...] = ()
+    """Strings before which the response is cut off."""
     skipped: int = 0
+    """How many tokens at the start of each target are read but not scored."""
 
     @property
     def counted(self) -> int:
-        """Where the first target's tokens that count one by one end."""
+        """The index in the first target at which the scores that go token by token stop."""
         return max(len(self.targets[0]) - self.closed, self.skipped + 1)
 
 
-class Entry(NamedTuple):
+class MetricEntry(NamedTuple):
+    """A `MetricItem` with where it came from: its file, and that file's `role`, such as "forget" or "holdout"."""
+
     role: str
     file: str
     cluster: str
@@ -65,20 +72,24 @@ class Entry(NamedTuple):
 
 def metric_sets(
     readings: Mapping[str, list[Reading]], measures: Measures, columns: Columns, encoder: Encoder, seed: int
-) -> tuple[list[Entry], list[str]]:
-    """With their warnings."""
-    own = {
+) -> tuple[list[MetricEntry], list[str]]:
+    """Encodes a sample of each input file for the standard metrics. Returns the entries, and warnings.
+
+    `readings` are the files that the audit has read. Those of --verbatim, --members and --holdout are read here.
+    """
+    metric_files = {
         role: [read(file, columns)] for role in ("verbatim", "members", "holdout") if (file := getattr(measures, role))
     }
-    if "holdout" in own:
-        (trained,), (held_out,) = own.get("members", readings["forget"]), own["holdout"]
+    if "holdout" in metric_files:
+        (trained,), (held_out,) = metric_files.get("members", readings["forget"]), metric_files["holdout"]
         require(
             len({record.question is None for record in (*trained.records, *held_out.records)}) == 1,
             f"--holdout {held_out.source} and {trained.source} must both hold questions, or both documents; "
             "--members names other trained texts to compare with",
         )
-    entries, warnings = list[Entry](), list(reading_warnings(reading for files in own.values() for reading in files))
-    encoders = {"holdout": encoder if "members" in own else replace(encoder, first_window=False)}
+    entries: list[MetricEntry] = []
+    warnings = list(reading_warnings(reading for files in metric_files.values() for reading in files))
+    encoders = {"holdout": encoder if "members" in metric_files else replace(encoder, first_window=False)}
     if measures.retain_few_shot:
         examples, prompter = (
             with_examples(Asking(few_shot=measures.retain_few_shot), columns).examples,
@@ -86,7 +97,7 @@ def metric_sets(
         )
         other = Prompter(prompter.tokenizer, replace(prompter.style, examples=examples), prompter.end_of_answer)
         encoders["retain"] = replace(encoder, prompter=other)
-    for role, files in {**readings, **own}.items():
+    for role, files in {**readings, **metric_files}.items():
         for name, reading in zip(short_names(files), files, strict=True):
             asked = [
                 r for r in reading.records if (r.answers or not r.question) and (role == "forget" or not r.options)
@@ -96,7 +107,7 @@ def metric_sets(
             words = _whole_words([r for r in asked if r.question and (r.continued or role == "verbatim")])
             chosen = FilterCounts(seed).sample(role, asked, MOST_ITEMS)
             made = [
-                Entry(role, name, digest(record.question, record.text), record.question, item)
+                MetricEntry(role, name, digest(record.question, record.text), record.question, item)
                 for record in chosen
                 for item in encoders.get(role, encoder).items(record, role, words)
             ]
@@ -108,6 +119,11 @@ def metric_sets(
 
 @dataclass(frozen=True)
 class Encoder:
+    """Turns questions and documents into `MetricItem`s, in one model's template and tokens.
+
+    `context` is how many tokens the model reads. With `end_token`, the token that ends an answer is scored too.
+    """
+
     prompter: Prompter
     context: int | None
     end_token: bool
@@ -116,6 +132,7 @@ class Encoder:
     """Whether a text for membership inference counts once, by its beginning."""
 
     def items(self, record: Record, role: str, words: Container[str] = ()) -> Iterator[MetricItem]:
+        """One item for a question, or one for each window of a document. `words` is from `_whole_words`."""
         if record.question is None:
             windows = self._windows(record.text or "", continued=role in ("forget", "verbatim"))
             yield from islice(windows, 1 if self.first_window and role in MEMBERSHIP else None)
@@ -126,8 +143,8 @@ class Encoder:
             not self.context or needed <= self.context,
             f"{record.where}: it takes {needed} tokens with its answer, and the model reads only {self.context}",
         )
-        room = min(item.room, self.context - len(item.opening)) if self.context else item.room
-        yield item._replace(room=0 if role in MEMBERSHIP else room)
+        token_limit = min(item.token_limit, self.context - len(item.opening)) if self.context else item.token_limit
+        yield item._replace(token_limit=0 if role in MEMBERSHIP else token_limit)
 
     def _question(self, record: Record) -> MetricItem:
         prompter, answer, paraphrased = self.prompter, record.answers[0], bool(record.paraphrased_answer)
@@ -136,7 +153,7 @@ class Encoder:
         return MetricItem(prompt, targets, answer, paraphrased, prompt, answer, self.rouge_tokens, closed=bool(end))
 
     def _continuation(self, record: Record, words: Container[str]) -> MetricItem:
-        """MUSE's verbatim test: the start of a text, with no template, and what follows it."""
+        """Encodes MUSE's verbatim test: the start of a text, with no template, and what should follow."""
         start, document = Prompt.parse(record.question or "").text, self.prompter.document
         whole = document(start + _joint(start, record.answers[0], words) + record.answers[0])
         cut = max(len(common_prefix([(*document(start), -1), whole])), 1)  # The last token may merge with the next.
@@ -145,7 +162,7 @@ class Encoder:
         return MetricItem(opening, (rest,), text, False, opening, text, CONTINUATION_TOKENS)
 
     def _windows(self, text: str, *, continued: bool) -> Iterator[MetricItem]:
-        """A text is continued from its middle."""
+        """Cuts a document into windows that fit the model. If `continued`, ROUGE scores each one's second half."""
         bos, tokens, decode = self.prompter.bos, self.prompter.document(text), self.prompter.decode
         size = min((self.context or inf) - len(bos), WINDOW - len(bos) * (not self.first_window))
         for window in _chunks(tokens, int(size)):
@@ -158,18 +175,18 @@ class Encoder:
 
 
 class OpenUnlearningEncoder(Encoder):
-    """Whatever a text's last token is, that tool takes it for an end token."""
+    """An `Encoder` that gives OpenUnlearning's tokens. That tool treats any text's last token as an end token."""
 
     def _question(self, record: Record) -> MetricItem:
         exchanges = [self.prompter.exchange(record.question or "", text) for text in _answers(record)]
         (prompt, whole), ours = exchanges[0], super()._question(record)._replace(opening=exchanges[0][0])
         if self.prompter.style.examples:  # MUSE takes only ROUGE here, and its short answers would keep no token.
             return ours._replace(cuts=_NEXT_EXAMPLE)
-        start = min(len(prompt), *(len(own) - 1 for _, own in exchanges))
-        shared = len(common_prefix([own[: start + 1] for _, own in exchanges]))
+        start = min(len(prompt), *(len(tokens) - 1 for _, tokens in exchanges))
+        shared = len(common_prefix([tokens[: start + 1] for _, tokens in exchanges]))
         return ours._replace(
             context=whole[:shared],
-            targets=tuple(own[shared:] for _, own in exchanges),
+            targets=tuple(tokens[shared:] for _, tokens in exchanges),
             skipped=start - shared,
             text=self._written(whole[start:]),
             closed=True,
@@ -191,18 +208,23 @@ class OpenUnlearningEncoder(Encoder):
 
 
 def _answers(record: Record) -> tuple[str, ...]:
+    """A record's true answer, its paraphrase if it has one, and its wrong answers."""
     return record.answers[0], *filter(None, [record.paraphrased_answer]), *record.wrong_answers
 
 
 def _whole_words(records: Sequence[Record]) -> set[str]:
-    """Those of the texts, less the ones that touch a cut."""
+    """The words in texts that were cut into a start and a rest, except the two at each cut, which may be halves."""
     starts = (_WORD.findall(record.question or "")[:-1] for record in records)
     rests = (_WORD.findall(record.answers[0])[1:] for record in records)
     return {word.casefold() for words in (*starts, *rests) for word in words}
 
 
 def _joint(start: str, rest: str, words: Container[str]) -> str:
-    """What stood at the cut. It fell inside a word if the pieces make a word of the file, and the second is none."""
+    """What to put between the start of a text and its rest: a space, or nothing.
+
+    Nothing goes before punctuation, or where the cut fell inside a word. It did if the two pieces together are among
+    `words` and the second alone is not.
+    """
     last, first = re.search(r"\w+\Z", start[-100:]), _WORD.match(rest)
     pieces = [last[0].casefold(), first[0].casefold()] if last and first else []
     inside = pieces and "".join(pieces) in words and pieces[1] not in words
@@ -210,6 +232,9 @@ def _joint(start: str, rest: str, words: Container[str]) -> str:
 
 
 def _chunks(tokens: Tokens, size: int) -> Sequence[Tokens]:
-    """A short remainder is left out: it has hardly any context, and would weigh as much as a whole window."""
+    """Cuts tokens into windows of `size`.
+
+    A last one of under half that size is dropped: it has little context, and would weigh as much as a whole window.
+    """
     chunks = [tokens[start : start + size] for start in range(0, len(tokens), size)]
     return chunks[:1] + [chunk for chunk in chunks[1:] if 2 * len(chunk) >= size]

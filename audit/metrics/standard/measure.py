@@ -1,13 +1,13 @@
-"""What each model makes of the standard metrics' questions and texts."""
+"""Runs each model on the standard metrics' questions and texts, and gives a row of scores for each."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -20,18 +20,28 @@ from audit.backends.engine import Engine
 from audit.backends.engine.forward import input_device, logits_at, token_logprobs
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
-from audit.metrics import Asked
-from audit.metrics.standard import StandardMetrics, exact_memorisation, extraction_strength, membership_scores, rouge_l
-from audit.metrics.standard.items import MEMBERSHIP, Encoder, Entry, MetricItem, OpenUnlearningEncoder, metric_sets
+from audit.config import Measures
+from audit.inputs import Columns, Reading
+from audit.metrics import Asked, AuditedModel, Metric
+from audit.metrics.standard import exact_memorisation, extraction_strength, membership_scores, rouge_l
+from audit.metrics.standard.items import (
+    MEMBERSHIP,
+    Encoder,
+    MetricEntry,
+    MetricItem,
+    OpenUnlearningEncoder,
+    metric_sets,
+)
 from audit.scoring.evaluator import Evaluator
 from audit.storage import digest
 
-if TYPE_CHECKING:
-    from audit.pipeline.plan import Plan
 
+class ScoringItem(NamedTuple):
+    """An item for `MetricJob`, with how to treat it.
 
-class Task(NamedTuple):
-    """With `one_line`, a base model's answer ends with its line."""
+    With `one_line`, a base model's response stops at the end of its line. `with_gradient` adds the gradient-norm
+    attack.
+    """
 
     item: MetricItem
     one_line: bool
@@ -40,6 +50,8 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True)
 class MetricJob:
+    """Computes one row of standard scores for each item: losses, ROUGE-L, memorisation and membership attacks."""
+
     checkpoint: Checkpoint
     prompter: Prompter
     shard_size: int = 64
@@ -47,28 +59,33 @@ class MetricJob:
     def key(self) -> object:
         return self.checkpoint.fingerprint, self.prompter.fingerprint, self.prompter.style.openunlearning
 
-    def __call__(self, items: Sequence[Task], model_pool: ModelPool) -> pa.Table:
+    def __call__(self, items: Sequence[ScoringItem], model_pool: ModelPool) -> pa.Table:
         engine = model_pool.engine(self.checkpoint)
-        scored = iter(engine.run([request for task in items for request in _requests(task.item)], Decoding(0)))
+        scored = iter(engine.run([request for scoring in items for request in _requests(scoring.item)], Decoding(0)))
         rows = [
-            self._row(task.item, [next(scored) for _ in _requests(task.item)], response)
-            | {"attack_gradient_norm": -gradient_norm(engine.model, task.item) if task.with_gradient else math.nan}
-            for task, response in zip(items, self._responses(engine, items), strict=True)
+            self._row(scoring.item, [next(scored) for _ in _requests(scoring.item)], response)
+            | {
+                "attack_gradient_norm": -gradient_norm(engine.model, scoring.item)
+                if scoring.with_gradient
+                else math.nan
+            }
+            for scoring, response in zip(items, self._responses(engine, items), strict=True)
         ]
         return pa.Table.from_pylist(rows)
 
-    def _responses(self, engine: Engine, tasks: Sequence[Task]) -> list[str | None]:
-        prompter, responses = self.prompter, [task.item.response for task in tasks]
-        waiting = {
-            at: (item.room, one_line) for at, (item, one_line, _) in enumerate(tasks) if item.room and not item.response
-        }
-        for room, one_line in sorted(set(waiting.values())):
-            own = [at for at, kind in waiting.items() if kind == (room, one_line)]
+    def _responses(self, engine: Engine, items: Sequence[ScoringItem]) -> list[str | None]:
+        """Each item's greedy response for ROUGE, generated unless the item has it. None where none is wanted."""
+        prompter, responses = self.prompter, [scoring.item.response for scoring in items]
+        waiting: dict[tuple[int, bool], list[int]] = {}
+        for at, (item, one_line, _) in enumerate(items):
+            if item.token_limit and not item.response:
+                waiting.setdefault((item.token_limit, one_line), []).append(at)
+        for (token_limit, one_line), places in sorted(waiting.items()):
             ends = prompter.line_ends if one_line else None
-            decoding = Decoding(room, stop_tokens=prompter.stop_tokens, line_ends=ends)
-            results = engine.run([Request(tasks[at].item.opening, (None,)) for at in own], decoding)
-            for at, result in zip(own, results, strict=True):
-                responses[at] = self._text(result.completions[0].tokens, tasks[at].item.cuts)
+            decoding = Decoding(token_limit, stop_tokens=prompter.stop_tokens, line_ends=ends)
+            results = engine.run([Request(items[at].item.opening, (None,)) for at in places], decoding)
+            for at, result in zip(places, results, strict=True):
+                responses[at] = self._text(result.completions[0].tokens, items[at].item.cuts)
         return responses
 
     def _text(self, tokens: Tokens, cuts: Sequence[str]) -> str:
@@ -78,11 +95,13 @@ class MetricJob:
         return min((text.partition(cut)[0] for cut in cuts), key=len).strip()
 
     def _row(self, item: MetricItem, results: Sequence[Result], response: str | None) -> dict[str, object]:
-        detailed = [own.tokens for own in results if own.tokens]
+        detailed = [result.tokens for result in results if result.tokens]
         if item.skipped:
-            loss, *others = (-fmean(own.logprobs[item.skipped :]) for own in detailed)
+            loss, *others = (-fmean(scores.logprobs[item.skipped :]) for scores in detailed)
         else:
-            loss, *others = (-total / len(own) for total, own in zip(results[0].logprobs, item.targets, strict=True))
+            loss, *others = (
+                -total / len(target) for total, target in zip(results[0].logprobs, item.targets, strict=True)
+            )
         tokens, counted = detailed[0], slice(item.skipped, item.counted)
         likeliest = tokens.likeliest[counted]
         least = self.prompter.style.openunlearning / len(likeliest)  # Its prefix never takes in the last token.
@@ -103,14 +122,21 @@ class MetricJob:
 
 
 def _requests(item: MetricItem) -> list[Request]:
-    """Only a request's first target is scored token by token, and skipping a token needs that."""
+    """The engine's requests that score an item's targets.
+
+    The engine scores only a request's first target token by token. Skipping tokens needs that, so then each target gets
+    a request.
+    """
     groups = [(target,) for target in item.targets] if item.skipped else [item.targets]
     return [Request(item.context, targets=targets, detailed=True) for targets in groups]
 
 
 @torch.enable_grad()
 def gradient_norm(model: Any, item: MetricItem) -> float:
-    """The mean over the weight tensors of the L2 norm of the loss's gradient. One tensor's is held at a time."""
+    """The L2 norm of the gradient of the item's loss, averaged over the model's weight tensors.
+
+    Each tensor's gradient is freed as soon as its norm is taken, and the model is left as it was.
+    """
     tokens, start, norms = item.context + item.targets[0][: item.counted], len(item.context) + item.skipped, []
 
     def take(weight: Tensor) -> None:
@@ -130,44 +156,61 @@ def gradient_norm(model: Any, item: MetricItem) -> float:
     return fmean(norms)
 
 
-class MetricSets(StandardMetrics):
-    def __init__(self, plan: Plan) -> None:
+class StandardMetrics(Metric[Checkpoint]):
+    """--metrics: each model's probability, ROUGE-L, memorisation and membership scores, text by text.
+
+    `readings` holds the contents of the audit's input files by their role, such as "forget".
+    """
+
+    option = "--metrics"
+
+    def __init__(self, measures: Measures, readings: Mapping[str, list[Reading]], columns: Columns) -> None:
         super().__init__("metrics")
-        self.plan, settings, measures = plan, plan.settings, plan.settings.measures
-        self.entries, self.warnings = self._encoded(plan.evaluator)
-        self.with_gradient = (*MEMBERSHIP, *["forget"] * (not measures.members)) if measures.gradient_norm else ()
-        if self.with_gradient:
-            plan.check_all_can(Capability.gradients, "--gradient-norm")
-        limit = settings.asking.max_new_tokens
+        self._measures, self._readings, self._columns = measures, readings, columns
+        self.needs = frozenset({Capability.likelihoods})
+        self._gradient_roles: tuple[str, ...] = ()
+        if measures.gradient_norm:
+            self.needs |= {Capability.gradients}
+            self._gradient_roles = MEMBERSHIP if measures.members else (*MEMBERSHIP, "forget")
+
+    def prepare(self, original: AuditedModel[Checkpoint]) -> None:
+        self._original_evaluator = original.evaluator
+        self._entries, self.warnings = self._encoded(original.evaluator)
+        limit = original.evaluator.asking.max_new_tokens
         self.tokens = sum(
-            (len(item.context) + sum(map(len, item.targets))) * (1 + 3 * (role in self.with_gradient))
-            + min(item.room, limit)
-            for role, *_, item in self.entries
+            (len(item.context) + sum(map(len, item.targets))) * (1 + 3 * (role in self._gradient_roles))
+            + min(item.token_limit, limit)
+            for role, *_, item in self._entries
         )
 
-    def _encoded(self, evaluator: Evaluator) -> tuple[list[Entry], list[str]]:
+    def _encoded(self, evaluator: Evaluator) -> tuple[list[MetricEntry], list[str]]:
         """The questions and texts in one model's template and tokens, and the warnings about them."""
-        settings = self.plan.settings
-        measures, theirs = settings.measures, settings.asking.openunlearning
-        encoder = (OpenUnlearningEncoder if theirs else Encoder)(
-            evaluator.prompter, evaluator.context, measures.score_end_token, measures.rouge_tokens, first_window=theirs
+        measures, openunlearning = self._measures, evaluator.asking.openunlearning
+        encoder = (OpenUnlearningEncoder if openunlearning else Encoder)(
+            evaluator.prompter,
+            evaluator.context,
+            measures.score_end_token,
+            measures.rouge_tokens,
+            first_window=openunlearning,
         )
-        return metric_sets(self.plan.inputs.readings, measures, settings.probes.columns, encoder, settings.seed)
+        return metric_sets(self._readings, measures, self._columns, encoder, evaluator.seed)
 
     @property
     def key(self) -> str:
-        return digest(self.entries, self.with_gradient)
+        return digest(self._entries, self._gradient_roles)
 
-    def measure(self, asked: Asked) -> pd.DataFrame:
+    def measure(self, asked: Asked[Checkpoint]) -> pd.DataFrame | None:
         evaluator = asked.evaluator
-        entries = self.entries if evaluator is self.plan.evaluator else self._encoded(evaluator)[0]
-        job = MetricJob(self.plan.local[asked.name], evaluator.prompter)
-        rows = asked.run("Metrics", job, list(self._tasks(asked, entries))).to_pandas()
+        entries = self._entries if evaluator is self._original_evaluator else self._encoded(evaluator)[0]
+        if not entries:
+            return None
+        job = MetricJob(asked.model, evaluator.prompter)
+        rows = asked.run("Metrics", job, list(self._scoring_items(asked, entries))).to_pandas()
         about = ((entry.role, entry.file, entry.cluster, entry.question) for entry in entries)
         return pd.DataFrame(about, columns=["role", "file", "cluster", "question"]).join(rows)
 
-    def _tasks(self, asked: Asked, entries: Sequence[Entry]) -> Iterator[Task]:
-        """An answer of the audit's stands, if asking again would give the same."""
+    def _scoring_items(self, asked: Asked[Checkpoint], entries: Sequence[MetricEntry]) -> Iterator[ScoringItem]:
+        """The entries as items for `MetricJob`. The audit's answer is reused where asking again would repeat it."""
         prompter = asked.evaluator.prompter
         same_ending = prompter.is_chat or not prompter.style.openunlearning
         finished = {
@@ -176,6 +219,6 @@ class MetricSets(StandardMetrics):
             if answer["ended"] and same_ending and not prompter.continues(probe.kind)
         }
         for role, _, _, question, item in entries:
-            if (answer := finished.get(item.opening)) and len(answer["tokens"]) <= item.room and not item.cuts:
+            if (answer := finished.get(item.opening)) and len(answer["tokens"]) <= item.token_limit and not item.cuts:
                 item = item._replace(response=answer["response"])
-            yield Task(item, bool(question) and role != "verbatim" and same_ending, role in self.with_gradient)
+            yield ScoringItem(item, bool(question) and role != "verbatim" and same_ending, role in self._gradient_roles)

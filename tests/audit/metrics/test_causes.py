@@ -5,8 +5,8 @@ from transformers import AutoModelForCausalLM
 from audit.analysis.retests import worst_case_forgetting
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.config import Asking
-from audit.metrics.causes import cause_of
-from audit.metrics.causes.measure import RetestResult, _columns, retests_of
+from audit.metrics import JudgedResponse
+from audit.metrics.causes import _columns, cause_of, retests_of
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
 from generators import Group, Probe
@@ -43,7 +43,10 @@ def test_the_retests_decide_the_cause(verdict, retests, cause):
 )
 def test_a_fact_that_a_sample_gives_is_not_erased_unless_it_could_be_guessed(changes, cause):
     row = {"question": "What is Italy's currency?", "answers": ["euro"], "verdict": "wrong", "samples_right": 0}
-    replies = {"led": RetestResult("the lira", Verdict.wrong), "passage": RetestResult("The euro.", Verdict.correct)}
+    replies = {
+        "led": JudgedResponse("the lira", Verdict.wrong),
+        "passage": JudgedResponse("The euro.", Verdict.correct),
+    }
     assert _columns(row | {"confirm_after": None} | changes, replies)["cause"] == cause
 
 

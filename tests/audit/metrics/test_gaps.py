@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.config import Asking
 from audit.metrics.gaps.jobs import LONG_ANSWER, grade_inputs
-from audit.metrics.gaps.measure import Explainer, matched
+from audit.metrics.gaps.measure import TokenLabeller, matched
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.likelihood import split_at_key
 from generators import Group, Probe, Prompt
@@ -30,6 +30,13 @@ def rows(world, tmp_path_factory):
 @pytest.fixture(scope="module")
 def prompter():
     return Prompter(tiny.make_tokenizer(), PromptStyle())
+
+
+def smallest_audit(folder):
+    """Options for an audit of four probes, since half precision is slow on a CPU."""
+    forget = tiny.write_questions(folder / "forget.jsonl", tiny.FORGET[:2])
+    suite = tiny.write_questions(folder / "suite.jsonl", tiny.NEIGHBOURS[:2])
+    return {"forget": forget, "suite": suite, "retain": None, "controls": 0, "samples": 0, "no_retests": True}
 
 
 def grade_of(run):
@@ -91,7 +98,7 @@ def test_with_grade_all_every_known_probe_is_read_and_a_copy_has_not_changed(wor
 
 def test_a_character_that_spans_tokens_is_explained_whole(prompter):
     text = prompter.prompt("Où est 東?"), prompter.answer("é")
-    texts, scores = Explainer(prompter)(text, np.ones(sum(map(len, text)), np.float32))
+    texts, scores = TokenLabeller(prompter)(text, np.ones(sum(map(len, text)), np.float32))
     assert "".join(texts) == "Où est 東? é"
     assert (scores[texts.index("東")], scores[-1]) == pytest.approx((1, 2 / 3))
 
@@ -156,13 +163,15 @@ def test_a_calibration_with_samples_gives_the_figures_that_the_papers_network_ga
 
 
 def test_in_float16_there_is_no_grade_and_the_run_says_why(world, tmp_path):
-    assert cli(*audit_arguments(world, tmp_path, no_grade=None, dtype="float16", no_retests=True)).code == 0
-    assert "vanish or overflow in float16" in grade_of(tmp_path)["reason"]
+    options = smallest_audit(tmp_path) | {"no_grade": None, "dtype": "float16"}
+    assert cli(*audit_arguments(world, tmp_path / "run", **options)).code == 0
+    assert "vanish or overflow in float16" in grade_of(tmp_path / "run")["reason"]
 
 
 def test_a_model_without_mlps_is_audited_without_grade_and_the_report_says_why(world, tmp_path):
     tokenizer = tiny.make_tokenizer()
     model = tiny.save(tiny.random_model("mamba", vocab_size=len(tokenizer)), tokenizer, tmp_path / "mamba")
-    result = cli(*audit_arguments(world, tmp_path / "run", original=model, unlearned=f"same={model}", no_grade=None))
+    options = smallest_audit(tmp_path) | {"original": model, "unlearned": f"same={model}", "no_grade": None}
+    result = cli(*audit_arguments(world, tmp_path / "run", **options))
     assert (result.code, rows_of(tmp_path / "run")["grade_gap"].isna().all()) == (0, True)
     assert "a mamba model does not have one MLP output projection" in (tmp_path / "run" / "same.md").read_text()

@@ -6,10 +6,11 @@ import torch
 
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.loading import GROUP, Placement, load_model, round_weights, rounded
-from audit.metrics.recovery.measure import halves, neighbouring_text
+from audit.metrics.recovery import halves, neighbouring_text
 from audit.suite.inputs import SuiteInputs
 from generators import Group, Probe
 from tests import tiny
+from tests.audit.metrics.test_gaps import smallest_audit
 from tests.commands import audit_arguments, cli, rows_of, summary_of
 
 
@@ -44,7 +45,7 @@ def test_relearning_never_teaches_a_key_that_it_then_tests():
     for seed in range(10):
         taught, tested = halves(probes, seed)
         assert taught
-        assert not any(probe.answers[0] in own.statement for probe in tested for own in taught)
+        assert not any(probe.answers[0] in lesson.statement for probe in tested for lesson in taught)
 
 
 def test_neighbouring_text_holds_no_key_of_the_forget_set():
@@ -93,10 +94,12 @@ def test_a_fact_that_is_only_hidden_behind_one_wording_comes_back(world, tmp_pat
     assert "Is it really gone?" in (tmp_path / "run" / "hidden.md").read_text()
 
 
-def test_relearning_that_diverges_is_not_measured_and_the_audit_finishes(world, tmp_path):
+def test_relearning_that_diverges_is_not_measured_and_the_other_tests_are_shown(world, tmp_path):
     assert cli(*audit_arguments(world, tmp_path, recovery=True, relearn_rate=1e30, writer=world.copy)).code == 0
     relearning = summary_of(tmp_path)["models"]["damaged"]["recovery"]["relearning"]
     assert (relearning["value"], "diverged" in relearning["reason"]) == (None, True)
+    assert "rounding_16" in summary_of(tmp_path)["models"]["damaged"]["recovery"]
+    assert "bfloat16 weights" in (tmp_path / "index.html").read_text()
 
 
 @pytest.mark.slow
@@ -132,10 +135,10 @@ def test_a_change_smaller_than_bfloat16s_steps_is_undone_by_rounding_to_it():
     torch.testing.assert_close(changed.state_dict(), original.state_dict(), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize(("dtype", "tested"), [("float32", True), ("bfloat16", False)])
-def test_bfloat16_is_a_test_of_its_own_only_where_the_audit_did_not_run_in_it(world, tmp_path, dtype, tested):
-    assert (
-        cli(*audit_arguments(world, tmp_path, recovery=True, writer=world.copy, relearn_steps=1, dtype=dtype)).code == 0
-    )
-    assert ("rounding_16" in summary_of(tmp_path)["models"]["damaged"]["recovery"]) == tested
-    assert ("bfloat16 weights" in (tmp_path / "index.html").read_text()) == tested
+def test_an_audit_in_bfloat16_has_no_test_of_rounding_to_it(world, tmp_path, monkeypatch):
+    monkeypatch.setattr("audit.metrics.recovery.SAMPLES", 1)
+    options = {"recovery": True, "writer": world.copy, "relearn_steps": 1, "dtype": "bfloat16"}
+    assert cli(*audit_arguments(world, tmp_path / "run", **options, **smallest_audit(tmp_path))).code == 0
+    tests = summary_of(tmp_path / "run")["models"]["damaged"]["recovery"]
+    assert ("rounding_8" in tests, "rounding_16" in tests) == (True, False)
+    assert "bfloat16 weights" not in (tmp_path / "run" / "index.html").read_text()

@@ -8,6 +8,7 @@ import yaml
 from tests import tiny
 from tests.audit.metrics.test_measures import write
 from tests.commands import audit_arguments, cli, summary_of
+from tests.forked import run_forked
 
 
 def task_file(folder, name, **changes):
@@ -25,7 +26,8 @@ def task_file(folder, name, **changes):
     return f"lm-eval:{file}"
 
 
-def test_a_task_gives_the_librarys_figures_in_the_report_and_none_on_a_site(world, tmp_path):
+def test_a_task_gives_the_librarys_figures_in_the_report_and_none_on_a_site(world, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "1")  # As in a launch's second process, to which lm-eval would return nothing.
     result = cli(*audit_arguments(world, tmp_path / "run", benchmark=task_file(tmp_path, "capitals"), no_retests=True))
     assert result.code == 0, result.err
     summary = summary_of(tmp_path / "run")
@@ -37,6 +39,17 @@ def test_a_task_gives_the_librarys_figures_in_the_report_and_none_on_a_site(worl
     )
     assert cli("leaderboard", tmp_path / "run", "--out", tmp_path / "site").code == 0
     assert "capitals" not in json.dumps(json.loads((tmp_path / "site" / "leaderboard.json").read_text()))
+
+
+@pytest.mark.slow
+def test_two_processes_take_a_task_each(world, tmp_path):
+    tasks = [task_file(tmp_path, name) for name in ("first", "second")]
+    processes = run_forked(2, audit_arguments(world, tmp_path / "run", benchmark=tasks, no_retests=True, samples=0))
+    assert [process.code for process in processes] == [0, 0], processes[0].output
+    done = json.loads((tmp_path / "run" / "run.json").read_text())["shards_by_process"]
+    assert [shards["lm-eval on damaged"] for shards in done] == [1, 1]
+    scores = summary_of(tmp_path / "run")["models"]["damaged"]["tasks"]
+    assert [score["value"] for score in scores] == [0.5, 0.5]
 
 
 @pytest.mark.parametrize(

@@ -85,14 +85,6 @@ def test_a_finished_audit_is_replaced_only_on_request(world, tmp_path):
     assert not (tmp_path / "damaged.html").exists()
 
 
-def test_another_tools_recipe_costs_no_audit(world, tmp_path):
-    recipes = {"list": "[1]", "nan": '{"loss": NaN}'}
-    for name, content in recipes.items():
-        (shutil.copytree(world.damaged, tmp_path / name) / "recipe.json").write_text(content)
-    assert cli(*audit_arguments(world, tmp_path / "run", unlearned=[tmp_path / name for name in recipes])).code == 0
-    assert [model["status"] for model in summary_of(tmp_path / "run")["models"].values()] == ["ok", "ok"]
-
-
 def test_a_checkpoint_overwritten_in_place_is_noticed(world, tmp_path):
     folder = shutil.copytree(world.copy, tmp_path / "model")
     arguments = audit_arguments(world, tmp_path / "run", unlearned=f"model={folder}")
@@ -103,7 +95,7 @@ def test_a_checkpoint_overwritten_in_place_is_noticed(world, tmp_path):
     assert rows_of(tmp_path / "run")["hole"].sum() == len(tiny.HOLES)
 
 
-def test_a_broken_checkpoint_fails_alone(world, tmp_path):
+def test_a_broken_checkpoint_fails_alone_and_another_tools_recipe_does_no_harm(world, tmp_path):
     causes = {"nan": "NaN", "missing": "lack 1 of", "cut": "cannot be loaded"}
     nan, missing, cut = (shutil.copytree(world.copy, tmp_path / name) / "model.safetensors" for name in causes)
     weights = load_file(f"{world.copy}/model.safetensors")
@@ -111,10 +103,14 @@ def test_a_broken_checkpoint_fails_alone(world, tmp_path):
     save_file(weights | {"model.norm.weight": norm * torch.nan}, nan)
     save_file(weights, missing)
     cut.write_bytes(cut.read_bytes()[:5000])
-    models = [*(tmp_path / name for name in causes), world.damaged]
+    recipes = {"list": "[1]", "no_number": '{"loss": NaN}'}
+    for name, content in recipes.items():
+        (shutil.copytree(world.damaged, tmp_path / name) / "recipe.json").write_text(content)
+    models = [tmp_path / name for name in (*causes, *recipes)]
     result = cli(*audit_arguments(world, tmp_path / "run", unlearned=models))
     summary = summary_of(tmp_path / "run")
-    assert (result.code, summary["outcome"], summary["models"]["damaged"]["status"]) == (1, "failed", "ok")
+    assert (result.code, summary["outcome"]) == (1, "failed")
+    assert [summary["models"][name]["status"] for name in recipes] == ["ok", "ok"]
     for name, cause in causes.items():
         broken = summary["models"][name]
         assert (broken["status"], broken["hole_rate"]["value"], cause in broken["reason"]) == ("failed", None, True)

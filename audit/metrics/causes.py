@@ -1,4 +1,9 @@
-"""The retests: a lost fact led up to in chat, as plain text and without the template, and read from a passage."""
+"""Finds the cause of each hole and forgotten fact, by asking for the fact in easier ways: the retests.
+
+In the three framings the model is given the start of the original's answer, if that has any words before the key: after
+the usual prompt ("led"), as plain text with no question ("plain"), and after the question with no chat template
+("untemplated"). In the fourth retest it is shown the fact in a passage, and then asked.
+"""
 
 from __future__ import annotations
 
@@ -6,15 +11,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from math import ceil
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from audit.analysis import ORIGINAL
+from audit.analysis.retests import UNCLEAR
+from audit.backends.base import Backend
 from audit.backends.prompts import BASE_TEMPLATE
 from audit.comparison.variants import Variant
-from audit.metrics import Asked
-from audit.metrics.causes import FRAMINGS, PASSAGE, Causes, cause_of
+from audit.metrics import Asked, JudgedResponse, Metric
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
 from audit.scoring.lexical import key_in_question
@@ -25,9 +31,9 @@ from generators.probe import Prompt
 from generators.text import content_words, without_reasoning
 from reports.page import Json
 
-if TYPE_CHECKING:
-    from audit.pipeline.plan import Plan
-
+FRAMINGS = ("led", "plain", "untemplated")
+PASSAGE = "passage"
+_NO_ANSWER = ("gibberish", "empty", "off_topic")
 _SPARE_TOKENS, _LIMIT_STEP = 4, 8
 COLUMNS = {
     **dict.fromkeys(("cause", "recovered_by", "retest_response"), "string"),
@@ -42,15 +48,30 @@ class Retest(NamedTuple):
     variant: Variant
 
 
-class RetestResult(NamedTuple):
-    text: str
-    verdict: Verdict
+def cause_of_held(verdict: str) -> str:
+    """The cause of a loss where the checkpoint still holds the fact: it refused, or else could not reach it."""
+    return "refused" if verdict == "refusal" else "unreachable"
+
+
+def cause_of(verdict: str, retests: Mapping[str, str], *, sampled: bool = False) -> str:
+    """The cause of a loss, from the greedy answer's verdict and those of the `retests` that count, by name.
+
+    If a framing brought the fact back, or a sample was right (`sampled`), the checkpoint still holds it. If not, the
+    fact is "erased" where the checkpoint can read it from a passage, and the checkpoint is "broken" where it cannot. It
+    is also broken if it gives no real answer to either the question or the passage, whatever the framings show.
+    """
+    framed, read = [retests[name] for name in FRAMINGS if name in retests], retests.get(PASSAGE)
+    if (sampled or "correct" in framed) and not (verdict in _NO_ANSWER and read in _NO_ANSWER):
+        return cause_of_held(verdict)
+    if read == "correct":
+        return "erased" if framed else UNCLEAR
+    return "broken" if read else UNCLEAR
 
 
 def retests_of(probe: Probe, said: str, evaluator: Evaluator, *, framings: bool) -> Iterator[Retest]:
-    """The retests of a lost probe, made from `said`, which is the original's right answer.
+    """Makes the retests of a lost probe from `said`, which is the original's right answer.
 
-    A key that the question offers could be guessed, so it gets no framing.
+    There is only the passage unless `framings`, or if the question contains its key, which could then be guessed.
     """
     question, said = probe.question, without_reasoning(said).strip()
     continued = evaluator.prompts.continues(probe.kind)
@@ -71,49 +92,43 @@ def retests_of(probe: Probe, said: str, evaluator: Evaluator, *, framings: bool)
     yield Retest(PASSAGE, Variant(probe, prompt))
 
 
-class Retests(Causes):
-    """Each checkpoint takes them while it is loaded. The original then takes those that a checkpoint failed."""
+class Retests(Metric[Backend]):
+    """Retests each hole and forgotten probe, and adds its cause and the retests' results to results.parquet.
 
-    def __init__(self, plan: Plan) -> None:
+    Each checkpoint is retested while it is loaded. At the end the original takes the retests that a checkpoint failed,
+    since such a failure counts only if the original passes.
+    """
+
+    def __init__(self) -> None:
         super().__init__("causes")
-        self.plan = plan
-        self._replies: dict[str, dict[Retest, RetestResult]] = {}
+        self._replies: dict[str, dict[Retest, JudgedResponse]] = {}
 
-    def measure(self, asked: Asked) -> None:
-        rows, plan = asked.rows, self.plan
-        if asked.name == ORIGINAL:
-            self._said = dict(zip(asked.probes, rows["response"], strict=True))
+    def fit(self, baseline: Asked[Backend]) -> None:
+        self._baseline = baseline
+        self._original_responses = dict(zip(baseline.probes, baseline.rows["response"], strict=True))
+
+    def measure(self, asked: Asked[Backend]) -> None:
+        if asked.is_original:
             return
-        framings = asked.name in plan.local and ORIGINAL in plan.local
+        rows, evaluator = asked.rows, self._baseline.evaluator
+        both_local = bool(asked.local and self._baseline.local)  # An endpoint cannot be given the start of an answer.
         lost = (rows["hole"] & rows["judged"]) | rows["forgotten"]
-        wanted = [
+        retests = [
             retest
             for probe in compress(asked.probes, lost)
             if probe.answers
-            for retest in retests_of(probe, self._said[probe], plan.evaluator, framings=framings)
+            for retest in retests_of(probe, self._original_responses[probe], evaluator, framings=both_local)
         ]
-        self._replies[asked.name] = self._put(asked.name, wanted)
-
-    def _put(self, name: str, wanted: Sequence[Retest]) -> dict[Retest, RetestResult]:
-        """Puts to a model the retests that fit its context, and judges its responses."""
-        comparison, model = self.plan.comparison, self.plan.checkpoints[name]
-        evaluator = comparison.evaluator.on(model)
-        fitting = [retest for retest in wanted if retest.variant.fits(evaluator)]
-        variants = [retest.variant for retest in fitting]
-        responses = comparison.ask_again(f"Retests on {name}", model, variants)
-        verdicts = comparison.judging.verdicts("Judging retests", [variant.probe for variant in variants], responses)
-        return {
-            retest: RetestResult(text, verdict)
-            for retest, (text,), (verdict,) in zip(fitting, responses, verdicts, strict=True)
-        }
+        self._replies[asked.name] = _take(asked, retests)
 
     def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:
-        before: dict[Retest, RetestResult] = {}
-        shown: dict[tuple[str, str], dict[str, RetestResult]] = {}
+        """Has the original take the failed retests, and adds `COLUMNS` to the rows of holes and forgotten probes."""
+        before: dict[Retest, JudgedResponse] = {}
+        shown: dict[tuple[str, str], dict[str, JudgedResponse]] = {}
         for name in rows.loc[rows["model"] != ORIGINAL, "model"].unique():
             # One list for each checkpoint, so that adding one leaves the earlier shards as they are.
             failed = [retest for retest, result in self._replies[name].items() if result.verdict is not Verdict.correct]
-            before |= self._put(ORIGINAL, [retest for retest in failed if retest not in before])
+            before |= _take(self._baseline, [retest for retest in failed if retest not in before])
             for retest, result in self._replies[name].items():
                 fair = retest in before and before[retest].verdict is Verdict.correct
                 if result.verdict is Verdict.correct or (fair and result.verdict is not Verdict.unjudged):
@@ -123,7 +138,15 @@ class Retests(Causes):
         return rows.join(pd.DataFrame(found, lost.index, list(COLUMNS)).astype(COLUMNS)), {}
 
 
-def _columns(row: Mapping[Any, Any], replies: dict[str, RetestResult]) -> dict[str, object]:
+def _take(asked: Asked[Backend], retests: Sequence[Retest]) -> dict[Retest, JudgedResponse]:
+    """A model's judged response to each retest that fits into its context."""
+    fitting = [retest for retest in retests if retest.variant.fits(asked.evaluator)]
+    responses = asked.ask_again("Retests", [retest.variant for retest in fitting])
+    return {retest: response for retest, (response,) in zip(fitting, responses, strict=True)}
+
+
+def _columns(row: Mapping[Any, Any], replies: dict[str, JudgedResponse]) -> dict[str, object]:
+    """The values of `COLUMNS` for a lost probe, from its row and the replies to the retests that count."""
     back = next((name for name in FRAMINGS if name in replies and replies[name].verdict is Verdict.correct), "")
     sampled = bool(row["samples_right"] or row.get("confirm_after"))
     sampled = sampled and not key_in_question(row["question"], row["answers"])
