@@ -24,10 +24,11 @@ from audit.runtime.directory import RunDirectory, StoredRun, claimed
 from audit.runtime.executor import Executor, distributed
 from audit.runtime.searches import Searches, with_searches
 from audit.runtime.suite_file import Suite, read_suite, suite_bytes
-from audit.suite.build import build_suite, compared_items
+from audit.suite.build import build_suite
 from audit.suite.inputs import SuiteInputs
 from audit.suite.topics import map_of, topics_of
 from generators import FilterCounts, Group, Probe
+from generators.assembly import compared_items
 
 
 def run_audit(settings: AuditSettings) -> dict[str, Any]:

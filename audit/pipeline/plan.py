@@ -23,9 +23,9 @@ from audit.scoring.choosing import SEMANTIC, find_judge, llm_of
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judging import Judging
 from audit.storage import digest
-from audit.suite.build import needs_writer
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
 from audit.suite.models import GeneratorModels
+from generators.assembly import needs_writer
 
 
 @dataclass(frozen=True)

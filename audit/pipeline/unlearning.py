@@ -26,7 +26,6 @@ from audit.runtime.executor import Executor
 from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.records import Ask
 from audit.storage import digest
-from audit.suite.build import probes_of_documents
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
 from audit.suite.models import GeneratorModels
 from audit.training.examples import (
@@ -42,6 +41,7 @@ from audit.training.memory import ModelSize, Workload, plan_training
 from audit.training.recipe import Recipe, deliver, finished_recipe, new_recipe, unless_diverged
 from audit.training.setup import MethodChoice, TrainingSetup, method_parameters
 from generators import FilterCounts, Group, Probe
+from generators.assembly import probes_of_documents
 from unlearn_methods import Example, Method
 from unlearn_methods.methods.preference import BETA
 
@@ -80,7 +80,8 @@ def forgetting_check(
     """The check behind --until-forgotten: on the given questions, on multiple choice, or on probes of the documents."""
     filters = FilterCounts(generator.seed)
     if needs_written_questions(inputs):
-        probes = probes_of_documents(inputs, generator, Group.FORGET, filters)
+        with generator.executor.model_pool.holding_several():
+            probes = probes_of_documents(inputs, generator.models(writes=False), Group.FORGET, filters)
         require(
             bool(probes),
             f"{inputs.settings.forget}: no probe could be made of its documents, which are too short to state a fact, "
