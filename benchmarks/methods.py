@@ -15,7 +15,7 @@ from audit.backends.checkpoint import find_checkpoint
 from audit.commands import demo
 from audit.config import UnlearnSettings
 from audit.inputs import read
-from audit.pipeline.unlearning import own_answers, run_unlearning
+from audit.pipeline.unlearning import model_answers, run_unlearning
 from audit.registry import METHODS
 from audit.runtime.executor import distributed
 from audit.scoring.evaluator import AnswerJob, Evaluator
@@ -36,7 +36,7 @@ def losses(executor, model):
     original = find_checkpoint(demo.MODEL)
     job = AnswerJob(original, Evaluator.of(original, BRIEFLY, 0))
     for file in FILES:
-        own = own_answers(executor, job, records := read(file).records, HOME)
+        own = model_answers(executor, job, records := read(file).records, HOME)
         own = {question: row for (question, _), row in own.items()}
         examples = training_examples(records, job.evaluator.prompter, own, to_forget=True, fact_only=True)
         pairs = [(example.tokens[: example.start], example.tokens[example.start :]) for example in examples]

@@ -31,9 +31,11 @@ from audit.backends.text import Connection, TextBackend
 from audit.config import Hardware
 from audit.errors import AuditError
 from audit.progress import note
-from audit.registry import BACKENDS
+from audit.registry import Registry
 
 Held = TypeVar("Held")
+
+BACKENDS: Registry[type[Backend]] = Registry("backends", "back end", "audit.backends")
 
 _SMALL_MODEL_BYTES = 2**30
 _HEADROOM = 4

@@ -11,11 +11,12 @@ from audit.analysis import ORIGINAL
 from audit.backends import backend_name
 from audit.backends.base import Backend
 from audit.backends.checkpoint import Checkpoint, as_checkpoint, find_checkpoint
+from audit.backends.pool import BACKENDS
 from audit.comparison import Comparison
 from audit.config import DEFAULT_TOKENS, Asking, SearchSettings, SuiteSettings
 from audit.errors import BadInputError, require
 from audit.inputs import Columns, check_named_columns, read
-from audit.registry import BACKENDS, STRATEGIES
+from audit.registry import STRATEGIES
 from audit.runtime.directory import RunDirectory, StoredRun
 from audit.runtime.executor import Executor, ItemCache
 from audit.runtime.record import RunRecord, audit_key
