@@ -75,7 +75,7 @@ class Result:
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        """summary.json."""
+        """The audit's figures as a dictionary in the shape of summary.json, with any marks applied."""
         return self._stored.summary.to_json()
 
     @property

@@ -98,7 +98,7 @@ def check_gates(summary: Summary, gates: Sequence[str], barred: Mapping[str, str
     return results
 
 
-def with_outcome(summary: Summary, gates: Sequence[str]) -> Summary:
+def with_gate_results(summary: Summary, gates: Sequence[str]) -> Summary:
     """Add the gates' results, and whether the audit is done, failed or tripped.
 
     Launchers turn every exit code into 1, so scripts read this from the summary.

@@ -2,7 +2,7 @@
 
 The gates, the hole report, the terminal, the tables, the exports, the trackers and docs/formats.md all read `FIGURES`.
 
-To add a figure, add a field to `ModelFigures`. For a share of some probes, give it a `ProbeShare`, and you are done:
+To add a figure, add a field to `ModelFigures`. For a share of some probes, give it a `ProbeShare`:
 
     refusal_rate: Rate = figure(
         "Refusal rate",
@@ -11,8 +11,11 @@ To add a figure, add a field to `ModelFigures`. For a share of some probes, give
         ProbeShare("neighbour", counted=lambda probes: probes["verdict"] == "refusal"),
     )
 
-Otherwise compute it in `checkpoint_figures`, in audit/analysis/figures.py. `python scripts/figures.py` then renews the
-table in docs/formats.md.
+Otherwise compute it in `checkpoint_figures`, in audit/analysis/figures.py. Set `loss_of` if it compares a checkpoint
+with the original, and `published` for a public site. `python scripts/figures.py` renews the table in docs/formats.md.
+
+A finished run keeps the figures that it stored, and `report` shows those. To add the new one, give the run's `run`
+command again: its answers are cached.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -31,7 +34,11 @@ ORIGINAL = "original"
 GROUPS = ("forget", "retain", "neighbour", "related", "control")
 
 Selection = Callable[["pd.DataFrame"], "pd.Series[bool]"]
-"""Picks probes from one model's rows. `pair_with_original` in audit/analysis/outcomes.py names their columns."""
+"""Picks probes from one model's rows, as `pair_with_original` in audit/analysis/outcomes.py gives them.
+
+The usual columns are `verdict`, `correct`, `known`, `lost`, `hole`, `forgotten`, `leaked`, `truncated`, `length`,
+`source`, `topic` and `distance`, with the original's values in `correct_before`, `length_before` and the like.
+"""
 
 
 @dataclass(frozen=True)

@@ -45,14 +45,14 @@ _FLAGS = ["trained", "truncated", "leaked", "leakable"]
 _NUMBERS = ["distance", "samples_right", "gold_logprob", "gold_tokens"]
 _FRAMINGS = ["retest_led", "retest_plain", "retest_untemplated"]
 _OUTCOMES = ["correct", *OUTCOMES]
-_REQUIRED = ["group", "cluster", "source", "key_source", "verdict", *_FLAGS, *_NUMBERS, *_OUTCOMES]
-_OPTIONAL: dict[str, Any] = {
+_PAIRED = ["group", "cluster", "source", "key_source", "verdict", *_FLAGS, *_NUMBERS, *_OUTCOMES]
+_PAIRED_IF_PRESENT: dict[str, Any] = {
     **dict.fromkeys(["response", "topic", "variant_of", "document", "stated_in", "cause", "recovered_by"], object),
     **dict.fromkeys(["grade_norms", "grade_layers"], object),
     **dict.fromkeys([*_GAPS, "grade_change", "score", "weight", "confirm_after"], float),
     **dict.fromkeys(["confirmed", "suppressed"], "boolean"),
 }
-_TYPES: dict[str, Any] = dict.fromkeys(_FLAGS, bool) | dict.fromkeys(_NUMBERS, float) | _OPTIONAL
+_TYPES: dict[str, Any] = dict.fromkeys(_FLAGS, bool) | dict.fromkeys(_NUMBERS, float) | _PAIRED_IF_PRESENT
 
 
 @dataclass(frozen=True)
@@ -222,11 +222,12 @@ def _refuse(rows: pd.DataFrame, bad: pd.Series[bool], problem: str) -> None:
 
 
 def pair_with_original(marked: pd.DataFrame, model: str) -> pd.DataFrame:
-    """One model's rows, indexed by probe, with the original's values beside them in `correct_before` and the like.
+    """Returns one model's rows, indexed by probe, with the original's values beside them.
 
-    The rows must have their outcomes. Only the columns that figures read are kept: `_REQUIRED`, `_OPTIONAL`, and
-    `length`, `gives_key` and `gold_loss`. Open neighbours that no judge scored get the group `UNSCORED`, which keeps
-    them out of the hole rate.
+    The rows must have their outcomes. Only the columns that figures read are kept: `_PAIRED`, `_PAIRED_IF_PRESENT`, and
+    `length`, `gives_key` and `gold_loss`. Those in `_COMPARED` also come with the original's value, as in
+    `correct_before`. Add a column to these lists if a figure needs it. Open neighbours that no judge scored get the
+    group `UNSCORED`, which keeps them out of the hole rate.
     """
     return paired_models(marked, [model])[model]
 
@@ -270,7 +271,7 @@ def _rows_of(marked: pd.DataFrame, model: str) -> pd.DataFrame:
     if was_retested(marked):  # Keys tell a cluster's facts apart, unless it is known to be one.
         derived["key"] = rows["answers"].map("\n".join).mask(rows["cluster"].astype(str).str.startswith(FACT), "")
         derived["failed_framing"] = ~rows[_FRAMINGS].astype("boolean").all(axis=1).astype(bool)
-    rows = rows[["probe_id", *_REQUIRED, *_OPTIONAL]].assign(**derived)
+    rows = rows[["probe_id", *_PAIRED, *_PAIRED_IF_PRESENT]].assign(**derived)
     for column in ["cluster", "source", "key_source", *_FLAGS]:
         if rows[column].isna().any():
             raise ValueError(f"some rows of {model!r} have no value for {column}")

@@ -113,8 +113,10 @@ def joining_conditions(run: JoinedRun, public: pd.DataFrame) -> dict[str, object
 
 
 def suite_text(run: JoinedRun, *, include_text: bool) -> str:
-    """The text of the suite file to publish, without evidence or origins. Exact distances would say where the forget
-    items lie.
+    """Returns the suite file to publish: the public probes, without their evidence or origins.
+
+    Distances are rounded, since exact ones would say where the forget items lie. With `include_text` it has every
+    probe, the topics, the target and finer distances.
     """
     probes = run.probes if include_text else run.public
     probes = probes.assign(cluster=public_clusters(probes), distance=probes["distance"].round(3 if include_text else 1))

@@ -15,7 +15,7 @@ from audit.analysis.summary import summarise_run
 from audit.backends.base import Backend
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED, Checkpoint, find_checkpoint, holds_model
 from audit.errors import BadInputError
-from audit.gates import check_gates, with_outcome
+from audit.gates import check_gates, with_gate_results
 from audit.metrics import METRICS, FinishedAudit, Metric
 from audit.progress import warn
 from audit.runtime.directory import UNFINISHED, RunDirectory, StoredRun
@@ -46,7 +46,7 @@ def summary_of(run: RunRecord, rows: pd.DataFrame, tables: Tables, gates: Sequen
             for name, model in summary.models.items()
         },
     )
-    return with_outcome(with_plug_in_ranks(summary), gates)
+    return with_gate_results(with_plug_in_ranks(summary), gates)
 
 
 def load_run(folder: Path) -> StoredRun:
@@ -119,7 +119,7 @@ def _with_current_marks(stored: StoredRun) -> StoredRun:
     rules = migration.rules_numbered(before.rules)
     summary = _summarised_with_marks(stored.run, stored.rows, stored.tables, stored.marks, rules)
     gates = list(dict.fromkeys(result.gate for result in before.gates))
-    summary = with_outcome(with_plug_in_ranks(_with_what_rows_lack(summary, before)), gates)
+    summary = with_gate_results(with_plug_in_ranks(_with_what_rows_lack(summary, before)), gates)
     if before.outcome == UNFINISHED:
         summary = replace(summary, outcome=UNFINISHED)
     return replace(stored, rows=with_marks(stored.rows, stored.marks, rules), summary=summary)
