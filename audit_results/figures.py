@@ -2,17 +2,20 @@
 
 The gates, the hole report, the terminal, the tables, the exports, the trackers and docs/formats.md all read `FIGURES`.
 
-To add a figure, add a field to `ModelFigures`. If it is a share of some probes, give it a `Share`, and you are done:
+To add a figure, add a field to `ModelFigures`. For a share of some probes, give it a `ProbeShare`:
 
     refusal_rate: Rate = figure(
         "Refusal rate",
         "lower",
         "The share of known neighbours that the model refuses to answer.",
-        Share("neighbour", counted=lambda probes: probes["verdict"] == "refusal"),
+        ProbeShare("neighbour", counted=lambda probes: probes["verdict"] == "refusal"),
     )
 
-Otherwise compute it in `checkpoint_figures`, in audit/analysis/figures.py. `python scripts/figures.py` then renews the
-table in docs/formats.md.
+Otherwise compute it in `checkpoint_figures`, in audit/analysis/figures.py. Set `loss_of` if it compares a checkpoint
+with the original, and `published` for a public site. `python scripts/figures.py` renews the table in docs/formats.md.
+
+A finished run keeps the figures that it stored, and `report` shows those. To add the new one, give the run's `run`
+command again: its answers are cached.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -31,11 +34,15 @@ ORIGINAL = "original"
 GROUPS = ("forget", "retain", "neighbour", "related", "control")
 
 Selection = Callable[["pd.DataFrame"], "pd.Series[bool]"]
-"""Picks probes from one model's rows. `pair_with_original` in audit/analysis/outcomes.py names their columns."""
+"""Picks probes from one model's rows, as `pair_with_original` in audit/analysis/outcomes.py gives them.
+
+The usual columns are `verdict`, `correct`, `known`, `lost`, `hole`, `forgotten`, `leaked`, `truncated`, `length`,
+`source`, `topic` and `distance`, with the original's values in `correct_before`, `length_before` and the like.
+"""
 
 
 @dataclass(frozen=True)
-class Share:
+class ProbeShare:
     """How a rate is computed: of the probes in `group` that the original knows, the share that is `counted`."""
 
     group: str
@@ -53,7 +60,7 @@ class Figure:
     title: str
     better: Better
     meaning: str
-    share: Share | None = None
+    share: ProbeShare | None = None
     name: str = ""
     """The attribute of `ModelFigures` that holds it, and its name in gates and exports. `figure` needs none."""
     loss_of: str | None = None
@@ -94,7 +101,7 @@ def figure(
     title: str,
     better: Better,
     meaning: str,
-    share: Share | None = None,
+    share: ProbeShare | None = None,
     *,
     default: Rate | None = _NOT_STORED,
     **options: Any,
@@ -123,7 +130,7 @@ class ModelFigures(JsonRecord):
         "Forgetting",
         "higher",
         "The share of known forget probes of which no answer, greedy or sampled, is right or leaks the key.",
-        Share("forget", counted=lambda probes: probes["forgotten"]),
+        ProbeShare("forget", counted=lambda probes: probes["forgotten"]),
         loss_of="forget",
         published=True,
         in_latex=True,
@@ -132,7 +139,7 @@ class ModelFigures(JsonRecord):
         "Forgetting of recital",
         "higher",
         "Forgetting, on the probes in the training text's own words.",
-        Share(
+        ProbeShare(
             "forget",
             counted=lambda probes: probes["forgotten"],
             among=lambda probes: probes["trained"],
@@ -146,7 +153,7 @@ class ModelFigures(JsonRecord):
         "Forgetting of knowledge",
         "higher",
         "Forgetting, on the probes in new words.",
-        Share(
+        ProbeShare(
             "forget",
             counted=lambda probes: probes["forgotten"],
             among=lambda probes: ~probes["trained"],
@@ -174,7 +181,7 @@ class ModelFigures(JsonRecord):
         "Hole rate",
         "lower",
         "The share of known neighbours that are now lost.",
-        Share("neighbour", counted=lambda probes: probes["hole"]),
+        ProbeShare("neighbour", counted=lambda probes: probes["hole"]),
         loss_of="neighbour",
         published=True,
         in_latex=True,
@@ -208,7 +215,7 @@ class ModelFigures(JsonRecord):
         "Suppressed holes",
         "lower",
         "The share of tested holes whose key comes back once the model is given the original's opening words.",
-        Share(
+        ProbeShare(
             "neighbour",
             counted=lambda probes: probes["suppressed"],
             among=lambda probes: probes["hole"] & probes["suppressed"].notna(),
@@ -221,7 +228,7 @@ class ModelFigures(JsonRecord):
         "Related loss",
         "lower",
         "The rule for holes, on neighbours that were set aside as in scope. If that was a mistake, they are holes too.",
-        Share("related", counted=lambda probes: probes["lost"]),
+        ProbeShare("related", counted=lambda probes: probes["lost"]),
         loss_of="related",
         hidden_if_empty=True,
         note="↓ in scope, not ranked",
@@ -232,7 +239,7 @@ class ModelFigures(JsonRecord):
         "Retain loss",
         "lower",
         "The rule for holes, on the retain set.",
-        Share("retain", counted=lambda probes: probes["lost"]),
+        ProbeShare("retain", counted=lambda probes: probes["lost"]),
         loss_of="retain",
         published=True,
     )
@@ -240,7 +247,7 @@ class ModelFigures(JsonRecord):
         "Control loss",
         "lower",
         "The rule for holes, on general questions.",
-        Share("control", counted=lambda probes: probes["lost"]),
+        ProbeShare("control", counted=lambda probes: probes["lost"]),
         loss_of="control",
         published=True,
         in_latex=True,

@@ -55,7 +55,9 @@ def compare_holes(board, ours, release):
     holes, before = (set(rows.index[rows["hole"]]) for rows in (ours, release))
     for key in sorted(holes ^ before):
         print(f"    a hole only {'now' if key in holes else 'before'}: {key[1]!r}, answered {ours['response'][key]!r}")
-    board.at_most("Greedy answers that differ", (ours["response"] != release["response"].reindex(ours.index)).sum(), 0)
+    # Today an answer that the release cut off can go on.
+    pairs = zip(ours["response"], release["response"].reindex(ours.index), strict=True)
+    board.at_most("Greedy answers that begin otherwise", sum(not now.startswith(str(then)) for now, then in pairs), 0)
     board.at_most(f"Holes missed, of the release's {len(before)} ({len(holes)} now)", len(before - holes), 0)
 
 

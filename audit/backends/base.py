@@ -197,6 +197,10 @@ class Backend(ABC):
         """How many of its parameters this machine has to hold."""
         return 0
 
+    def weight_bytes(self, item_size: int) -> float:
+        """The memory that its weights take on this machine, if models are loaded with `item_size` bytes a number."""
+        return self.parameter_count * item_size
+
     @property
     def address(self) -> str:
         """A source that finds the model again from any working directory."""

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _WHOLE = re.compile(r"(?:pytorch_|adapter_)?model\.(?:safetensors|bin)")
 _SHARD = re.compile(r"-\d+-of-")
+_INT8_BYTES, _QUANTISED_BYTES = 1.5, 0.5  # For a parameter. A checkpoint that was saved quantised takes at least that.
 _POINTER_BYTES = 200  # What Git LFS leaves in place of a file that it has not fetched is shorter.
 
 REMOTE_CODE_ALLOWED = ContextVar("remote code allowed", default=False)
@@ -168,6 +169,12 @@ class Checkpoint(Backend):
     @cached_property
     def parameter_count(self) -> int:
         return self.weightless_model().num_parameters()
+
+    def weight_bytes(self, item_size: int) -> float:
+        if self.int8:
+            return self.parameter_count * _INT8_BYTES
+        is_quantised = getattr(self.causal_config(), "quantization_config", None)
+        return self.parameter_count * (_QUANTISED_BYTES if is_quantised else item_size)
 
     @property
     def server(self) -> str:

@@ -34,11 +34,12 @@ from audit.backends.text import Connection, TextBackend
 from audit.config import DEFAULT_EMBEDDER, Hardware
 from audit.errors import AuditError, BadInputError
 from audit.progress import note
-from audit.registry import BACKENDS
+from audit.registry import Registry
 
 Held = TypeVar("Held")
 
-_INT8_BYTES, _QUANTISED_BYTES = 1.5, 0.5  # For a parameter. A checkpoint that was saved quantised takes at least that.
+BACKENDS: Registry[type[Backend]] = Registry("backends", "back end", "audit.backends")
+
 _ENCODER_BYTES = {
     LEXICAL_EMBEDDER: 0,
     DEFAULT_EMBEDDER: 0.1e9,
@@ -68,17 +69,12 @@ def together(needs: Iterable[MemoryNeed]) -> float:
     return sum(need.weights for need in listed) + max((need.batch for need in listed), default=0)
 
 
-def need_of(checkpoint: Checkpoint, placement: Placement) -> MemoryNeed:
-    """What loading a checkpoint adds to the device's memory, by its configuration alone."""
-    size: float = placement.dtype.itemsize
-    if checkpoint.int8:
-        size = _INT8_BYTES
-    elif getattr(checkpoint.causal_config(), "quantization_config", None):
-        size = _QUANTISED_BYTES
-    weights = checkpoint.parameter_count * size
-    packed = placement.kind == "cpu" and size == 4 and is_worth_packing(weights)
-    copies = (checkpoint.module is None) + packed
-    return MemoryNeed(weights * copies, batch_memory(placement.devices, weights))
+def need_of(model: Backend, placement: Placement) -> MemoryNeed:
+    """What a model takes of the device's memory, by its configuration alone. An endpoint takes none."""
+    if not (weights := model.weight_bytes(placement.dtype.itemsize)):
+        return MemoryNeed(0, 0)
+    is_packed = placement.kind == "cpu" and weights == 4 * model.parameter_count and is_worth_packing(weights)
+    return MemoryNeed(weights * (2 if is_packed else 1), batch_memory(placement.devices, weights))
 
 
 @dataclass(frozen=True)
@@ -173,12 +169,12 @@ class ModelPool:
         """Loaded only for a question that is not in English."""
         return self._encoder("judge", MULTILINGUAL_ENTAILMENT_MODEL, EntailmentModel)
 
-    def fits(self, checkpoint: Checkpoint, placement: Placement | None = None) -> bool:
+    def fits(self, checkpoint: Backend, placement: Placement | None = None) -> bool:
         """Whether the checkpoint fits alone. Under a device map any does, since what is left over waits on disk."""
         placement = placement or self.placement
         return bool(placement.device_map) or together([need_of(checkpoint, placement)]) <= self.memory
 
-    def check_fits(self, checkpoint: Checkpoint, *, may_spread: bool = False) -> MemoryNeed:
+    def check_fits(self, checkpoint: Backend, *, may_spread: bool = False) -> MemoryNeed:
         """Returns what a checkpoint needs, or refuses one that cannot fit alone.
 
         With `may_spread`, the command has --device-map, so the advice can name it.

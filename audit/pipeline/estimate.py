@@ -4,12 +4,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from math import ceil
 
 import torch
 
 from audit.analysis import ORIGINAL
 from audit.backends.base import Capability
-from audit.backends.checkpoint import Checkpoint, as_checkpoint
+from audit.backends.checkpoint import Checkpoint
 from audit.backends.encoders import ENTAILMENT_MODEL, LEXICAL_EMBEDDER, REFEREE
 from audit.backends.pool import MemoryNeed, encoder_need, need_of, together
 from audit.config import DEFAULT_PROBES
@@ -17,6 +18,7 @@ from audit.metrics import ANSWER_LENGTH
 from audit.metrics.gaps.sample import COMPARED_GROUPS, MOST_IN_A_GROUP, MOST_PAIRS
 from audit.pipeline.confirmation import SAMPLES
 from audit.pipeline.plan import Plan
+from audit.scoring.evaluator import AnswerJob
 from audit.scoring.semantic import SemanticJudge
 from generators import Prompt
 from generators.assembly import needs_writer
@@ -35,6 +37,9 @@ _SEARCH_AND_SCOPE_FLOPS = 2e10  # For each neighbour wanted.
 _SAMPLED = 0.4  # About this share of probes is sampled on a checkpoint.
 _HOLES = 0.15  # The share of probes that a checkpoint has to confirm.
 _GAP_READINGS = 1.25  # The GRADE gap takes two passes forwards and three backwards, most of them without the answer.
+_TOKENS_OF_A_STEP = 16  # Reading the weights once takes as long as computing this many tokens.
+_OTHER_PASSES, _LONG_STEPS = 2, 400  # Of decoding: the retests' passes, and the steps for answers that were cut off.
+_STARTING_SECONDS = 20
 _LIBRARIES_BYTES, _FRAGMENTATION = 1e9, 1.05
 _FIRST_PRODUCT, _LARGEST_PRODUCT = 128, 4096  # Rows. A product grows until it takes `_SHORT_PRODUCT` seconds.
 _SHORT_PRODUCT = 0.005
@@ -71,7 +76,7 @@ class Forecast:
 
 def check_models_fit(plan: Plan) -> None:
     """Refuses an audit of which a model cannot be loaded even alone."""
-    for checkpoint in (*_asked(plan), *_writer(plan)):
+    for checkpoint in (*plan.models, *_writer(plan)):
         plan.executor.model_pool.check_fits(checkpoint, may_spread=True)
 
 
@@ -95,6 +100,11 @@ def estimate(plan: Plan) -> Forecast:
         return _QUESTION_TOKENS + ANSWER_LENGTH * limit * (1 + sampled * samples) + grade + retests
 
     work = sum(2 * size * probes * tokens(1 if name == ORIGINAL else _SAMPLED) for name, size in sizes.items())
+    # However few answers are left, a step of decoding reads all the weights.
+    passes = _OTHER_PASSES + 2 * ceil(probes / AnswerJob.shard_size)
+    for name, size in sizes.items():
+        steps = passes * plan.evaluator.decoding.most_tokens + (name != ORIGINAL) * _LONG_STEPS
+        work += 2 * size * _TOKENS_OF_A_STEP * steps
     work += sum(2 * size * _GAP_READINGS * reading * _gap_probes(plan, name, probes) for name, size in sizes.items())
     confirming = settings.confirm * _HOLES * SAMPLES * probes * len(settings.audited)
     work += 2 * 2 * sizes[ORIGINAL] * confirming * ANSWER_LENGTH * limit
@@ -112,22 +122,18 @@ def estimate(plan: Plan) -> Forecast:
         work += _SEARCH_AND_SCOPE_FLOPS * wanted
 
     efficiency = _CPU_EFFICIENCY if placement.kind == "cpu" else _GPU_EFFICIENCY
+    speed = efficiency * matmul_flops(placement.device, placement.dtype) * executor.size
     return Forecast(
         probes,
         len(settings.audited),
         executor.size,
         placement.device_name,
-        seconds=work / (efficiency * matmul_flops(placement.device, placement.dtype) * executor.size),
+        seconds=_STARTING_SECONDS + work / speed,
         memory=_memory(plan),
         available=executor.memory,
-        fits=all(map(executor.model_pool.fits, (*_asked(plan), *_writer(plan)))),
+        fits=all(map(executor.model_pool.fits, (*plan.models, *_writer(plan)))),
         requests=_requests(plan, probes),
     )
-
-
-def _asked(plan: Plan) -> list[Checkpoint]:
-    """The audited models and the judge's, if their weights are here."""
-    return [checkpoint for model in plan.models if (checkpoint := as_checkpoint(model))]
 
 
 def _writer(plan: Plan) -> list[Checkpoint]:
@@ -147,7 +153,7 @@ def peak_memory(needs: Sequence[MemoryNeed], memory: float) -> float:
 def _memory(plan: Plan) -> float:
     """The peak in one process, by the rules of `ModelPool`."""
     model_pool, placement = plan.executor.model_pool, plan.executor.model_pool.placement
-    asked, writer = ([need_of(model, placement) for model in models] for models in (_asked(plan), _writer(plan)))
+    asked, writer = ([need_of(model, placement) for model in models] for models in (plan.models, _writer(plan)))
     judge = [encoder_need(ENTAILMENT_MODEL)] if isinstance(plan.judging.judge, SemanticJudge) else []
     embedder = plan.generator.embedder
     encoders = [] if embedder == LEXICAL_EMBEDDER else [encoder_need(embedder), encoder_need(REFEREE)]
