@@ -65,7 +65,7 @@ def refusing(folder):
 
 
 def test_the_example_of_a_new_figure_is_shown_exported_and_gated_on_with_no_other_change(tmp_path):
-    example = audit_results.figures.__doc__.split("you are done:\n\n")[1].split("\n\n")[0]
+    example = audit_results.figures.__doc__.split("a `ProbeShare`:\n\n")[1].split("\n\n")[0]
     file = shutil.copytree(ROOT / "audit_results", tmp_path / "audit_results") / "figures.py"
     after = "    open_questions: OpenQuestions"
     file.write_text(file.read_text().replace(after, f"{example}\n{after}"))
