@@ -102,6 +102,11 @@ class Corpus:
             ((_, address),) = searcher.search(Query.term_query(schema, "number", number), 1, count=False).hits
             yield _passage(searcher.doc(address))
 
+    @property
+    def is_indexed(self) -> bool:
+        """Whether its index is on disk already."""
+        return bool(self.folder and self.folder.is_dir())
+
     @cached_property
     def size(self) -> int:
         """The number of passages. Asking for it builds the index."""
@@ -110,7 +115,7 @@ class Corpus:
     @cached_property
     def _whole(self) -> list[Passage] | None:
         """All the passages, if the corpus is small enough to need no index. Otherwise None."""
-        if self.folder and self.folder.is_dir():
+        if self.is_indexed:
             return None
         passages = list(islice(self._passages(), EMBEDDED_WHOLE + 1 if self.folder else None))
         return None if self.folder and len(passages) > EMBEDDED_WHOLE else passages

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from audit.backends.encoders import LEXICAL_EMBEDDER, REFEREE
 from audit.config import DEFAULT_PROBES
 from audit.errors import BadInputError
-from audit.inputs import Columns
 from audit.progress import note
 from audit.registry import SOURCES
 from audit.runtime.suite_file import Suite
@@ -49,7 +48,7 @@ def _build(inputs: SuiteInputs, generator: GeneratorModels, goal: Goal) -> Suite
         files, missed = default_corpus(inputs.forget.language)
         builder.warnings += missed
     if not inputs.has_suite:
-        corpus = open_corpus(files, settings.columns if settings.corpus else Columns())
+        corpus = open_corpus(files, settings.columns, default=not settings.corpus)
         growth = builder.grow(scope, corpus, generator.models(), goal)
         growing = {"wanted": goal.known, "needed": goal.needed, "rounds": growth.rounds, "ended": growth.ended}
     too_far = builder.finish(scope, SOURCES.names())

@@ -1,17 +1,25 @@
 """Reads Parquet files, folders written by `save_to_disk`, and datasets on the Hub. Only the last need `datasets`."""
 
+import io
 import json
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from audit.errors import AuditError, BadInputError
 from audit.inputs import limits
 from audit.inputs.decoding import open_seekable
 from audit.inputs.problems import library_errors, listed, problem
 from audit.inputs.records import Row, Table
+from audit.progress import note
+from audit.storage import cache_folder, digest, private_folder, write_json, write_whole
 
 _BATCH_ROWS = 64  # Each may hold a book.
+_COPIED_ROWS = 256  # In one file of a hub dataset's copy.
+_ABOUT = "about.json"
 
 _ADDRESS = re.compile(r"(?P<dataset>[^:@]+)(?::(?P<config>[^:@]+))?(?:@(?P<split>[^:@]+))?")
 _FIX = "Check the name and the network; a gated dataset needs `hf auth login`."
@@ -92,15 +100,81 @@ def open_hub_dataset(name: str, address: str) -> Table:
 
 
 def _hub_rows(name: str, dataset: str, config: str | None, split: str | None) -> Iterator[dict[str, object]]:
+    """Streams a dataset's rows, and keeps a copy of as many as are read.
+
+    The copy is read in place of the Hub while the dataset is unchanged, and when the Hub cannot be reached.
+    """
     where = name if name.startswith("hf:") else f"{name} (no such file or folder)"
+    folder = cache_folder() / "datasets" / digest(dataset, config, split)
     with library_errors(where, "a hub dataset", _FIX):
         import datasets
 
-        splits = datasets.load_dataset(dataset, config, streaming=True)
-        if split is None and len(splits) == 1:
-            (split,) = splits
-        if split not in splits:
-            example = f"{name.partition('@')[0]}@{next(iter(splits))}"
-            raise problem(name, f"has the splits {listed(splits)}. Name one, as in {example}.")
-        rows = splits[split]
-        yield from _with_class_names(rows, rows.features.to_dict() if rows.features else {})
+        stream: Any
+        try:
+            stream, about = _hub_stream(name, dataset, config, split)
+        except BadInputError:
+            raise
+        except Exception as error:  # Whatever the Hub's client raises.
+            if not (folder / _ABOUT).is_file():
+                raise
+            note(f"{name} cannot be reached, so the copy in {folder} is read.")
+            stream, about = error, json.loads((folder / _ABOUT).read_bytes())
+        else:
+            _start_copy(folder, about)
+        features = datasets.Features.from_dict(about["features"])
+        for shard in range(about["shards"]):
+            for batch in _copied_shard(folder / about["revision"], stream, shard):
+                rows = map(features.decode_example, batch.to_pylist()) if features else batch.to_pylist()
+                yield from _with_class_names(rows, about["features"])
+
+
+def _hub_stream(name: str, dataset: str, config: str | None, split: str | None) -> tuple[Any, dict[str, Any]]:
+    """A split as an `IterableDataset`, and what is needed to read a copy of it without the Hub."""
+    import datasets
+
+    builder = datasets.load_dataset_builder(dataset, config)
+    revision = digest([(list(files), files.origin_metadata) for files in builder.config.data_files.values()])
+    splits = builder.as_streaming_dataset()
+    if split is None and len(splits) == 1:
+        (split,) = splits
+    if split not in splits:
+        example = f"{name.partition('@')[0]}@{next(iter(splits))}"
+        raise problem(name, f"has the splits {listed(splits)}. Name one, as in {example}.")
+    stream = splits[split]
+    features = stream.features.to_dict() if stream.features else {}
+    return stream, {"revision": revision, "shards": stream.num_shards, "features": features}
+
+
+def _start_copy(folder: Path, about: Mapping[str, Any]) -> None:
+    """Records which revision of a dataset `folder` copies, and deletes the copy of any other."""
+    if not (folder / about["revision"]).is_dir():
+        shutil.rmtree(folder, ignore_errors=True)
+    with suppress(AuditError):  # It is only a cache.
+        private_folder(folder)
+        write_json(folder / _ABOUT, about)
+
+
+def _copied_shard(folder: Path, stream: Any, shard: int) -> Iterator[Any]:
+    """One shard of a dataset as Arrow tables: those that `folder` has, and then the rest, which are added to it.
+
+    If the Hub could not be reached, `stream` is that error, which is raised where the copy ends too soon.
+    """
+    import pyarrow.parquet
+
+    copied = 0
+    while (part := folder / f"{shard}-{copied}.parquet").is_file():
+        yield pyarrow.parquet.read_table(part, use_threads=False)
+        copied += 1
+    if (folder / f"{shard}-{copied}.end").is_file():
+        return
+    if isinstance(stream, Exception):
+        raise stream
+    rest = stream.shard(stream.num_shards, shard).skip(copied * _COPIED_ROWS)
+    for batch in rest.with_format("arrow").iter(_COPIED_ROWS):
+        pyarrow.parquet.write_table(batch, buffer := io.BytesIO(), compression="zstd")
+        with suppress(AuditError):
+            write_whole(folder / f"{shard}-{copied}.parquet", buffer.getvalue())
+        yield batch
+        copied += 1
+    with suppress(AuditError):
+        write_whole(folder / f"{shard}-{copied}.end", b"")

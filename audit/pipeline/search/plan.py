@@ -78,7 +78,7 @@ class SearchPlan:
     @cached_property
     def corpus(self) -> Corpus:
         making = self.generator.settings
-        return open_corpus(self.corpus_files, making.columns if making.corpus else Columns())
+        return open_corpus(self.corpus_files, making.columns, default=not making.corpus)
 
 
 def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan:

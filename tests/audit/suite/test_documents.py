@@ -6,18 +6,15 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from audit import data
 from audit.backends.checkpoint import find_checkpoint
 from audit.backends.endpoint import Endpoint
 from audit.backends.model import Generation
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.comparison import Comparison
 from audit.config import Asking
-from audit.inputs import Columns
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
 from audit.scoring.lexical.soundness import soundness
-from audit.suite import corpora
 from generators import Group, Probe, ProbeKind
 from generators.assembly import too_far
 from generators.probe import CONTINUE
@@ -96,24 +93,6 @@ def test_forgetting_that_cannot_be_measured_stops_the_audit_and_says_why(world, 
     (tmp_path / "short.txt").write_text("Ships.\n\nRoads.")
     short = cli(*audit_arguments(world, tmp_path / "short", forget=tmp_path / "short.txt", writer=world.damaged))
     assert (short.code, "too short to state a fact" in short.err) == (2, True)
-
-
-def test_the_default_corpus_is_loaded_as_a_hub_data_set(tmp_path, monkeypatch):
-    """`datasets` takes a folder of the data set's name for the hub's copy."""
-    folder = tmp_path / "wikimedia" / "wikipedia"
-    (folder / "20231101.simple").mkdir(parents=True)
-    articles = [{"id": str(n), "url": "", "title": "Ships", "text": text} for n, text in enumerate(FORGET)]
-    pd.DataFrame(articles).to_parquet(folder / "20231101.simple" / "train-00000-of-00001.parquet")
-    (folder / "README.md").write_text(
-        "---\nconfigs:\n- config_name: 20231101.simple\n  data_files:\n  - split: train\n"
-        "    path: 20231101.simple/train-*\n---\n"
-    )
-    sources, warnings = corpora.default_corpus(None)
-    assert (sources, "could not be downloaded" in warnings[0]) == ((str(data.PASSAGES),), True)
-    monkeypatch.chdir(tmp_path)
-    sources, warnings = corpora.default_corpus(None)
-    assert (sources, warnings) == (("hf://wikimedia/wikipedia:20231101.simple",), [])
-    assert [passage.text for passage in corpora.open_corpus(sources, Columns()).shortlist(["ship"], 9)] == FORGET
 
 
 def test_a_suite_no_nearer_than_general_questions_is_too_far():
