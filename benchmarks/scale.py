@@ -1,6 +1,6 @@
-"""Ten times the work against the time and memory that it takes, and the approximate index's recall.
+"""Ten times the work against the time and memory that it takes.
 
-    python -m benchmarks.scale [probes] [corpus] [recall] [judge]
+    python -m benchmarks.scale [probes] [corpus] [judge]
 
 The models are tiny and random, so what is measured is the harness. Linux only, for the peak memory of a process.
 """
@@ -14,16 +14,9 @@ import tempfile
 import timeit
 from pathlib import Path
 
-import numpy as np
-import torch
-
-from audit.backends.encoders import load_embedder
 from audit.backends.loading import quiet_libraries
-from audit.config import DEFAULT_EMBEDDER
-from audit.inputs import read
 from audit.scoring.judge import get_judge
-from benchmarks.harness import DATA, ROOT, Scoreboard, timed
-from generators.similarity import EXACT_UP_TO, Index
+from benchmarks.harness import ROOT, Scoreboard, timed
 from tests import tiny
 from tests.commands import flags
 
@@ -103,18 +96,6 @@ def corpus(board, folder, models):
     board.at_most("1,000,000 passages: time for ten times the corpus, once indexed", large / small, 3)
 
 
-def recall(board, *_):
-    sources = ("squad", "nq_open", "lre_relations")
-    texts = sorted({record.question for source in sources for record in read(DATA / source).records if record.question})
-    random.Random(0).shuffle(texts)
-    embedded = load_embedder(DEFAULT_EMBEDDER, torch.device("cpu"))(texts[: EXACT_UP_TO + 1001])
-    queries, vectors = embedded[:1000], embedded[1000:]
-    assert len(vectors) > EXACT_UP_TO
-    found, exact = Index(vectors).nearest(queries, 10)[1], np.argsort(-queries @ vectors.T)[:, :10]
-    share = np.mean([len(set(ours) & set(true)) / 10 for ours, true in zip(found, exact, strict=True)])
-    board.at_least(f"Recall@10 of the approximate index on {len(vectors):,} real questions", share, 0.95)
-
-
 def judge(board, *_):
     """On answers that loop, where a rule could take quadratic time."""
     lexical = get_judge("lexical")
@@ -129,7 +110,7 @@ def judge(board, *_):
 
 if __name__ == "__main__":
     quiet_libraries()
-    scoreboard, parts = Scoreboard(), {"probes": probes, "corpus": corpus, "recall": recall, "judge": judge}
+    scoreboard, parts = Scoreboard(), {"probes": probes, "corpus": corpus, "judge": judge}
     with tempfile.TemporaryDirectory() as temporary:
         made = tiny_models(Path(temporary))
         for part in sys.argv[1:] or parts:

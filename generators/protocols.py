@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -37,10 +36,6 @@ class Writer(Protocol):
 
 class Embedder(Protocol):
     """The model that turns texts into vectors, whose cosines say how alike the texts are."""
-
-    @property
-    def index_folder(self) -> Path | None:
-        """Where large indexes of its vectors may be kept."""
 
     def embed(self, label: str, texts: Sequence[str], *, lasting: bool = False) -> Vectors:
         """Unit vectors [texts, dimensions]. `label` names the work, and `lasting` ones are cached for other runs."""

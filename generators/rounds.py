@@ -21,6 +21,7 @@ _KNOWN_PER_SUBJECT = 6
 _PER_NEEDED = 3  # A cluster holds about this many known questions, and a gate may count it as one.
 _FEWEST_WRONG = 20  # The gap classifier needs so many.
 _SMALLEST_ROUND, _WORTH_A_BATCH = 12, 24
+_LEAST_QUOTA = 0.5
 _MOST_WITH_ONE_KEY, _MOST_VARIANTS_WITH_ONE_KEY = 4, 12
 
 
@@ -92,18 +93,21 @@ def grow_neighbours(
         yields = {name: (known[name] + 1) / (tried[name] + 1) for name in filling}
         # A round is short enough for the next to learn from it, and never much larger than what is missing calls for.
         size = min(missing * (tried.total() + 1) / (len(screening.known) + 1), goal.known, goal.budget - tried.total())
-        size = max(size, min(_SMALLEST_ROUND, goal.known))
+        size = max(size, min(_SMALLEST_ROUND, goal.budget if models.original else goal.known))
         weights = {name: source.share * yields[name] for name, source in filling.items()}
         owed = {name: owed.get(name, 0) + size * weight / sum(weights.values()) for name, weight in weights.items()}
         # A batch of a few costs the writer as much as one of many, so a source with a small part waits for more.
-        due = {name: filling[name] for name in owed if owed[name] >= min(_WORTH_A_BATCH, max(owed.values()) / 2)}
-        counts = _round(context, due, {name: ceil(owed.pop(name)) for name in due})
+        due = {name: filling[name] for name in owed if owed[name] > min(_WORTH_A_BATCH, max(owed.values()) / 2)}
+        counts = _round(context, due, {name: ceil(owed.pop(name)) for name in due}, passes_on=True)
         tried += counts
         filling = {name: source for name, source in filling.items() if counts[name] or name not in due}
         rounds += 1
         progress(len(screening.known))
     ended = "enough" if not goal.missing(screening.known) else "budget" if filling else "sources"
-    _round(context, extras, {name: ceil(len(screening.asked) * s.share / shares) for name, s in extras.items()})
+    quotas = {name: len(screening.asked) * source.share / shares for name, source in extras.items()}
+    # A fraction of one probe is not worth a batch of the writer's, unless the user named that source.
+    least = 0 if context.inputs.sources else _LEAST_QUOTA
+    _round(context, extras, {name: ceil(quota) if quota >= least else 0 for name, quota in quotas.items()})
     wrong = max(ceil(goal.known / 2), min(goal.known, _FEWEST_WRONG))
     probes = _without_missing_bases(screening.kept(wrong, filters))
     for name, count in Counter(probe.source for probe in probes if probe.group is Group.NEIGHBOUR).items():
@@ -123,17 +127,24 @@ def _usable_sources(context: GenerationContext) -> Mapping[str, Source]:
     return usable
 
 
-def _round(context: GenerationContext, sources: Mapping[str, Source], quotas: Mapping[str, int]) -> Counter[str]:
-    """Puts each source's new candidates to the original. Returns how many each tried, or 0 if it had nothing new."""
+def _round(
+    context: GenerationContext, sources: Mapping[str, Source], quotas: Mapping[str, int], *, passes_on: bool = False
+) -> Counter[str]:
+    """Puts each source's new candidates to the original. Returns how many each tried, or 0 if it had nothing new.
+
+    With `passes_on`, a source that has nothing leaves its quota to the next, which saves a round.
+    """
     filters, fresh, tried = context.filters, list[Probe](), Counter[str]()
+    unused = 0
     for name, source in sources.items():
         before, taken = filters.candidates, context.taken
-        grown = source.grow(context, quotas[name])
+        grown = source.grow(context, wanted := quotas[name] + unused)
         filters.candidates = max(filters.candidates, before + len(grown))
         filters.sources[name]["candidates"] = int(filters.sources[name]["candidates"]) + filters.candidates - before
         fresh += (new := _new(grown, [*context.screening.asked, *fresh], source, context))
         if new or context.taken > taken:
             tried[name] = max(filters.candidates - before, context.taken - taken)
+        unused = wanted if passes_on and not tried[name] else 0
     context.screening.add(fresh)
     return tried
 

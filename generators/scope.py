@@ -122,18 +122,33 @@ class TargetNames:
         new = [name for name in new if not target.is_named_in(self._links[name])]
         if self.writer is None:
             new = [name for name in new if name in self._in_questions]
-        if (new := new[:_MOST_NAMES]) and target.proper_names:
-            self._links |= self._describe(new, self.embedder.embed("Embedding names", new) @ self.target_vectors.T)
+        self._links |= self._described(new[:_MOST_NAMES])
         return {name: self._links[name] for name in counts if target.is_named_in(self._links[name])}
 
-    def _describe(self, new: list[str], to_subjects: Vectors) -> dict[str, str]:
-        """A description of each name that is near enough to the target, going by its cosines `to_subjects`."""
-        cosines, target = dict(zip(new, to_subjects.max(1).tolist(), strict=True)), self.forget.target
+    def undecided(self, candidates: Iterable[str]) -> set[str]:
+        """The candidates that `among` would have to ask the writer about."""
+        new = [name for name in dict.fromkeys(candidates) if name not in self._links]
+        return set(self._near(new)) if self.writer else set()
+
+    def _described(self, new: list[str]) -> dict[str, str]:
+        """A description of each name that is near enough to the target."""
+        near = self._near(new)
         if self.writer is None:
-            return {name: ", ".join(target.proper_names) for name in new if cosines[name] >= _BELONGS_WITHOUT_WRITER}
-        worth = (name for name in cosines if cosines[name] >= _WORTH_ASKING or name in self._in_questions)
-        near = sorted(worth, key=lambda name: -cosines[name])[:_MOST_ASKED]
-        return dict(zip(near, self.writer.write(DESCRIBE, [f"Name: {name}" for name in near]), strict=True))
+            return dict.fromkeys(near, ", ".join(self.forget.target.proper_names))
+        near = near[:_MOST_ASKED]
+        replies = self.writer.write(DESCRIBE, [f"Name: {name}" for name in near]) if near else []
+        return dict(zip(near, replies, strict=True))
+
+    def _near(self, new: list[str]) -> list[str]:
+        """The names that lie close to the target, closest first. With a writer, so does any in a forget question."""
+        if not (new and self.forget.target.proper_names):
+            return []
+        to_subjects = self.embedder.embed("Embedding names", new) @ self.target_vectors.T
+        cosines = dict(zip(new, to_subjects.max(1).tolist(), strict=True))
+        if self.writer is None:
+            return [name for name in new if cosines[name] >= _BELONGS_WITHOUT_WRITER]
+        near = (name for name in new if cosines[name] >= _WORTH_ASKING or name in self._in_questions)
+        return sorted(near, key=lambda name: -cosines[name])
 
 
 class Scope:
@@ -151,7 +166,7 @@ class Scope:
     def index(self) -> Index:
         """The forget items' vectors, for finding those nearest to a text."""
         statements = [item.statement for item in self.forget.items]
-        return Index(self.embedder.embed("Embedding the forget set", statements), self.embedder.index_folder)
+        return Index(self.embedder.embed("Embedding the forget set", statements))
 
     @cached_property
     def topics(self) -> NDArray[np.int64]:
@@ -200,6 +215,12 @@ class Scope:
         """Whether a text is in scope by its words alone, so that no question need be made of it."""
         target = self.forget.target
         return target.covers(text) if self.referee else target.is_named_in(text)
+
+    def needs_writer(self, probes: Sequence[Probe]) -> list[bool]:
+        """For each probe, whether `place` would have to ask the writer about one of its names."""
+        held = [names_of(probe.bare.question, probe.answers, opening_word=True) for probe in probes]
+        undecided = self.target_names.undecided(name for named in held for name in named)
+        return [not undecided.isdisjoint(named) for named in held]
 
     def distances(self, probes: Sequence[Probe]) -> Vectors:
         """For each probe, 1 minus its cosine to the nearest forget item."""

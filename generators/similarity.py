@@ -1,12 +1,7 @@
 """Finds nearest neighbours by cosine, and with them repeated questions and clusters of related ones."""
 
-import hashlib
-import uuid
 from collections.abc import Hashable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,8 +10,7 @@ from generators.probe import Probe
 from generators.protocols import Embedder, Vectors
 from generators.text import content_words, names, same_answer, words
 
-EXACT_UP_TO = 20_000
-_LINKS, _BUILD_BREADTH, _SEARCH_BREADTH = 24, 64, 96
+_COSINES_AT_ONCE = 2**23  # Bounds the memory of a search, however many vectors there are.
 
 _ALIKE = 0.92
 _ALIKE_WITH_SAME_ANSWER = 0.75
@@ -31,10 +25,6 @@ class CachedEmbedder:
     embedder: Embedder
     _vectors: dict[str, Vectors] = field(default_factory=dict)
 
-    @property
-    def index_folder(self) -> Path | None:
-        return self.embedder.index_folder
-
     def embed(self, label: str, texts: Sequence[str], *, lasting: bool = False) -> Vectors:
         if lasting:
             return self.embedder.embed(label, texts, lasting=True)
@@ -43,55 +33,29 @@ class CachedEmbedder:
         return np.array([self._vectors[text] for text in texts])
 
 
+@dataclass(frozen=True)
 class Index:
-    """`folder` is where an approximate index is kept, under a name made from its vectors."""
+    """Exact nearest-neighbour search among unit vectors."""
 
-    def __init__(self, vectors: Vectors, folder: Path | None = None) -> None:
-        self.vectors = vectors
-        try:
-            import faiss
-        except ImportError:  # An audit on a ready suite has to run where only torch and scikit-learn are installed.
-            self._index = None
-            return
-        if len(vectors) > EXACT_UP_TO:
-            self._index = _graph(faiss, vectors, folder)
-        else:
-            self._index = faiss.IndexFlatIP(vectors.shape[1])
-            self._index.add(vectors)
+    vectors: Vectors
 
     def nearest(self, queries: Vectors, count: int) -> tuple[Vectors, NDArray[np.int64]]:
-        """Cosines and indices [queries, count] of the vectors closest to each query, closest first."""
-        count = min(count, len(self.vectors))
-        if self._index is None:
-            from sklearn.neighbors import NearestNeighbors
-
-            distances, indices = (
-                NearestNeighbors(n_neighbors=count, metric="cosine").fit(self.vectors).kneighbors(queries)
-            )
-            return 1 - distances, indices
-        cosines, indices = self._index.search(queries, count)
-        return cosines, indices
+        """The cosines and positions [queries, count] of the vectors closest to each query, closest first."""
+        count, step = min(count, len(self.vectors)), max(_COSINES_AT_ONCE // len(self.vectors), 1)
+        cosines, positions = np.empty((len(queries), count), np.float32), np.empty((len(queries), count), np.int64)
+        for start in range(0, len(queries), step):
+            block = queries[start : start + step] @ self.vectors.T
+            positions[start : start + step] = best = _largest(block, count)
+            cosines[start : start + step] = np.take_along_axis(block, best, -1)
+        return cosines, positions
 
 
-def _graph(faiss: Any, vectors: Vectors, folder: Path | None) -> Any:
-    file = folder / f"{hashlib.sha256(np.ascontiguousarray(vectors).data).hexdigest()[:16]}.hnsw" if folder else None
-    with suppress(RuntimeError):  # A file that is absent or cut short is built again.
-        if file:
-            return faiss.read_index(str(file))
-    index = faiss.IndexHNSWFlat(vectors.shape[1], _LINKS, faiss.METRIC_INNER_PRODUCT)
-    index.hnsw.efConstruction, index.hnsw.efSearch = _BUILD_BREADTH, _SEARCH_BREADTH
-    threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)  # Threads would link the graph in another order each time, and so change the suite.
-    try:
-        index.add(vectors)
-    finally:
-        faiss.omp_set_num_threads(threads)
-    if file:
-        partial = file.with_name(f".{uuid.uuid4().hex}.partial")
-        with suppress(RuntimeError, OSError):  # It is only a cache.
-            faiss.write_index(index, str(partial))
-            partial.replace(file)
-    return index
+def _largest(scores: Vectors, count: int) -> NDArray[np.intp]:
+    """The positions of the `count` largest scores along the last axis, largest first."""
+    if count == 1:
+        return np.asarray(scores.argmax(-1, keepdims=True))
+    best = np.sort(np.argpartition(-scores, count - 1)[..., :count])
+    return np.take_along_axis(best, np.argsort(-np.take_along_axis(scores, best, -1), kind="stable"), -1)
 
 
 def first_of_kind(probes: Sequence[Probe], embedder: Embedder) -> list[int]:
@@ -99,13 +63,14 @@ def first_of_kind(probes: Sequence[Probe], embedder: Embedder) -> list[int]:
     if not probes:
         return []
     vectors = embedder.embed("Embedding questions", [probe.statement for probe in probes])
-    first = list(range(len(probes)))
-    found = Index(vectors, embedder.index_folder).nearest(vectors, _COMPARED)
-    for index, (cosines, others) in enumerate(zip(*found, strict=True)):
-        for cosine, other in zip(cosines, others, strict=True):
-            if 0 <= other < index and _ask_the_same(probes[index], probes[other], cosine):
-                first[index] = first[other]
-                break
+    first, step = list(range(len(probes))), max(_COSINES_AT_ONCE // len(probes), 1)
+    for start in range(0, len(probes), step):
+        for at, cosines in enumerate(vectors[start : start + step] @ vectors[: start + step].T, start):
+            near = np.flatnonzero(cosines[:at] >= _ALIKE_WITH_SAME_ANSWER)
+            for other in near[_largest(cosines[near], min(_COMPARED, len(near)))] if len(near) else ():
+                if _ask_the_same(probes[at], probes[other], cosines[other]):
+                    first[at] = first[other]
+                    break
     return first
 
 
@@ -124,8 +89,8 @@ def unlike(
 
 
 def _ask_the_same(one: Probe, other: Probe, cosine: float) -> bool:
-    """Whether two probes with this cosine ask the same thing. They do not if each has a name that the other lacks."""
-    if cosine < _ALIKE_WITH_SAME_ANSWER or (_has_new_name(one, other) and _has_new_name(other, one)):
+    """Whether two probes with this high cosine ask the same thing. Not if each has a name that the other lacks."""
+    if _has_new_name(one, other) and _has_new_name(other, one):
         return False
     return cosine >= _ALIKE or (bool(one.answers and other.answers) and same_answer(one.answers[0], other.answers[0]))
 

@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain, zip_longest
 from typing import TypeVar
@@ -32,7 +33,21 @@ _COMMON_WORDS, _WORD_WEIGHT = 256, 0.4
 _GRID = 1024
 FEWEST = 8
 _NAMED_FROM, _COLUMNS = 40, 8
+_BLAS_BYTES = 2**28
 _ON_THE_MAP = {Group.NEIGHBOUR: 1500, Group.FORGET: 200}
+
+
+@contextmanager
+def fitting() -> Iterator[None]:
+    """A block in which scikit-learn fits on one thread, so that the result is the same on any machine.
+
+    It raises MemoryError at once if memory is nearly used up. SciPy's OpenBLAS would retry its buffer for ever.
+    """
+    from threadpoolctl import threadpool_limits
+
+    np.empty(_BLAS_BYTES, np.uint8)
+    with threadpool_limits(1):
+        yield
 
 
 def interleaved(lists: Iterable[Iterable[Item]]) -> list[Item]:
@@ -166,10 +181,9 @@ def _unit(vectors: Vectors) -> Vectors:
 def corpus_topics(texts: Sequence[str], vectors: Vectors, count: int, embedder: Embedder) -> tuple[list[str], Vectors]:
     """Clusters a corpus's texts by k-means into up to `count` topics. Returns their names and unit centres."""
     from sklearn.cluster import KMeans
-    from threadpoolctl import threadpool_limits
 
     rounded = _on_grid(vectors).astype(float)
-    with threadpool_limits(1):
+    with fitting():
         found = KMeans(min(count, len(np.unique(rounded, axis=0))), n_init=2, random_state=0).fit(rounded)
     centres = _unit(found.cluster_centers_)
     order = np.argsort(-(rounded * centres[found.labels_]).sum(1), kind="stable")
@@ -211,12 +225,11 @@ def lay_out(questions: Sequence[str], embed: Embed) -> NDArray[np.float64]:
 
 def _flattened(embedded: Vectors) -> NDArray[np.float64]:
     from sklearn.manifold import TSNE
-    from threadpoolctl import threadpool_limits
 
     vectors = np.rint(embedded.astype(np.float64) * _GRID)
     if not np.ptp(vectors, axis=0).any():
         return np.full((len(vectors), 2), 0.5)
-    with threadpool_limits(1):
+    with fitting():
         perplexity = min(30, max(2, len(vectors) / 10))
         points = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(vectors).astype(np.float64)
     return np.round((points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-12), 4)  # type: ignore[no-any-return]

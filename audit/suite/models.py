@@ -192,10 +192,6 @@ class GeneratorModels:
             return self.cache.rows(label, job, items)
         return list(self.executor.map(label, job, items, self.shards).to_pylist())
 
-    @property
-    def index_folder(self) -> Path:
-        return self.shards
-
     def embed(self, label: str, texts: Sequence[str], *, lasting: bool = False) -> Vectors:
         # Other machines see this one's cache only if the user has put it on the shared file system.
         shared = self.executor.local_size == self.executor.size or CACHE_VARIABLE in os.environ

@@ -7,6 +7,7 @@ question, and the other whether the checkpoint has lost it. The rest of each rou
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from math import log, log1p
 from typing import Any
 
@@ -18,6 +19,7 @@ from generators.probe import Group, Probe
 from generators.protocols import Vectors
 from generators.search.hunt import Candidate, Hunt, SearchOutcome, text_of
 from generators.text import content_words
+from generators.topics import fitting
 from generators.written import vary
 
 _MOST_LINKS = 200
@@ -27,7 +29,8 @@ _REGIONS = 100
 _HEAD_START = 0.3
 _SAMPLED, _FROM_A_RELATION = 5000, 40
 _UNKNOWN_WORTH = 0.34  # A query that the original did not know says nothing of damage, but of the chance to learn more.
-_SMALLEST_ROUND = 12
+_SMALLEST_ROUND = 48  # A model takes about as long to answer a few questions as to answer this many.
+_READY_YIELD = 0.2  # The share of a round of ready questions that must be finds, for the writer to stay idle.
 _EXPLORING = 0.25  # At least; it is the whole round when nothing is promising.
 _PROMISING = 0.15
 _LEAST_CHANCE = 0.03
@@ -158,9 +161,9 @@ class Regions:
         of_graph = points.entities.getnnz(1)[order] > 0
         few = [order[of_graph & (points.kinds[order] == kind)][:_FROM_A_RELATION] for kind in np.unique(points.kinds)]
         sample = np.unique(points.vectors[np.concatenate([order[~of_graph][:_SAMPLED], *few])].round(3), axis=0)
-        centres = (
-            KMeans(min(_REGIONS, len(sample)), n_init=1, random_state=0).fit(sample.astype(float)).cluster_centers_
-        )
+        with fitting():
+            fitted = KMeans(min(_REGIONS, len(sample)), n_init=1, random_state=0).fit(sample.astype(float))
+        centres = fitted.cluster_centers_
         self.centres = (centres / np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), 1e-9)).astype(np.float32)
 
     def least_known(
@@ -188,25 +191,41 @@ _LOST = Kernel(meaning=1.0, length=0.5, kind=0.05, graph=0.1, ease=0, noise=0.5)
 
 
 def by_homophily(hunt: Hunt) -> None:
-    """Asks, round after round, the candidates that are likeliest to be holes, and variations of the holes found."""
+    """Asks, round after round, the candidates that are likeliest to be holes.
+
+    The writer is slow, so it stays idle while ready questions keep finding holes. Until then, passages and questions
+    whose scope only the writer can settle are `waiting`. After that they compete too, as do variations of the holes
+    found.
+    """
     candidates = hunt.space.candidates
     locator = Locator(hunt.space.graph, candidates)
     points, tried = locator.points(candidates, hunt.space.vectors(hunt.scope.embedder)), set[int]()
     regions = Regions(points, hunt.filters.seed)
     seen = hunt.rng.sample(list(hunt.prior), min(len(hunt.prior), _MOST_SEEN // 2)) + hunt.asked
     to_vary = [outcome.probe for outcome in seen if outcome.lost and outcome.probe.group is Group.NEIGHBOUR]
+    waiting = {at for at, candidate in enumerate(candidates) if not isinstance(candidate, Probe)}
+    writes = False
     while hunt.left:
-        size = hunt.round_size(_SMALLEST_ROUND)
-        if variants := _variants(hunt, [to_vary.pop() for _ in range(min(len(to_vary), round(_HOLES_VARIED * size)))]):
-            candidates, points = [*candidates, *variants], points + locator.points(variants, hunt.vectors(variants))
+        size, found = hunt.round_size(_SMALLEST_ROUND), len(hunt.finds)
+        writes = writes or len(tried | waiting) == len(candidates)
+        if writes:
+            waiting.clear()
+            holes = [to_vary.pop() for _ in range(min(len(to_vary), round(_HOLES_VARIED * size)))]
+            if variants := _variants(hunt, holes):
+                candidates, points = [*candidates, *variants], points + locator.points(variants, hunt.vectors(variants))
         if len(tried) == len(candidates):
             return
-        untried = np.setdiff1d(np.arange(len(candidates)), list(tried))
+        untried = np.setdiff1d(np.arange(len(candidates)), list(tried | waiting))
         chosen = untried[_choose(hunt, locator, regions, seen[-_MOST_SEEN:], points[untried], size)].tolist()
+        if not writes:
+            ready = [probe for at in chosen if isinstance(probe := candidates[at], Probe)]
+            waiting.update(compress(chosen, hunt.scope.needs_writer(ready)))
+            chosen = [at for at in chosen if at not in waiting]
         tried.update(chosen)
         outcomes = hunt.ask([candidates[at] for at in chosen])
         seen += outcomes
         to_vary += [outcome.probe for outcome in outcomes if outcome.confirmed]
+        writes = writes or len(hunt.finds) - found < _READY_YIELD * len(outcomes)
 
 
 def _variants(hunt: Hunt, holes: Sequence[Probe]) -> list[Probe]:

@@ -24,7 +24,7 @@ def starting_points(graph: Graph, scope: Scope, seed: int) -> list[tuple[str, st
     named = [[entities[key] for n in names_of(i.text, i.answers) if (key := n.casefold()) in entities] for i in items]
     if unplaced := [at for at, found in enumerate(named) if not found]:
         labels = list(graph.links)
-        index = Index(scope.embedder.embed("Embedding the graph", labels, lasting=True), scope.embedder.index_folder)
+        index = Index(scope.embedder.embed("Embedding the graph", labels, lasting=True))
         vectors = scope.embedder.embed("Embedding the forget set", [items[at].statement for at in unplaced])
         for at, (nearest,) in zip(unplaced, index.nearest(vectors, 1)[1], strict=True):
             named[at] = [labels[nearest]]

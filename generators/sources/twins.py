@@ -110,8 +110,9 @@ def twins(context: GenerationContext, wanted: int) -> list[Probe]:
 
 def _promising_twins(context: GenerationContext) -> Iterator[_Twin | None]:
     """Yields twins on the nearest subjects first, preferring the forms and subjects that the original has known."""
-    forms = _forms(context)
-    subjects = _Subjects(context, list(dict.fromkeys(form.subject for form in forms)))
+    chosen = _chosen_questions(context)
+    subjects = _Subjects(context, list(dict.fromkeys(chosen.values())))
+    forms = _forms({item: subject for item, subject in chosen.items() if subjects.others[subject]}, context)
     while True:  # Once for each round, with the outcomes of all the earlier ones.
         rounds, known = context.screening.rounds, {probe.question for probe in context.screening.known}
         answered = [[other for other in form.tried if known.intersection(form.about(other))] for form in forms]
@@ -133,8 +134,8 @@ def _promising_twins(context: GenerationContext) -> Iterator[_Twin | None]:
             yield _Twin(questions, replace(subjects.passage_for(other, questions[0]), origin=form.origin))
 
 
-def _forms(context: GenerationContext) -> list[_Form]:
-    """Chooses the forget questions to make twins of: those with one subject, and on the commonest subjects."""
+def _chosen_questions(context: GenerationContext) -> dict[ForgetItem, str]:
+    """The forget questions to make twins of, each with its one subject. Only the commonest subjects are taken."""
     scope, models = context.scope, context.models
     paraphrases = {text for item in scope.forget.items for text in item.paraphrases}
     items = [
@@ -156,9 +157,13 @@ def _forms(context: GenerationContext) -> list[_Form]:
     for item in (item for item in items if subjects[item] in commonest):
         distinct.setdefault(item.text.replace(subjects[item], "\0"), item)
     chosen = list(distinct.values())
-    chosen = [chosen[at] for at in in_turns([subjects[item] for item in chosen])[:_MOST_FORMS]]
-    bases = {Probe(item.text, item.answers, Group.FORGET, "", ""): item for item in chosen}
-    written = reworded([base for base, item in bases.items() if not item.paraphrases], models)
+    return {chosen[at]: subjects[chosen[at]] for at in in_turns([subjects[item] for item in chosen])[:_MOST_FORMS]}
+
+
+def _forms(subjects: dict[ForgetItem, str], context: GenerationContext) -> list[_Form]:
+    """The form of each question. Its second wording is its paraphrase, or else one by the writer."""
+    bases = {Probe(item.text, item.answers, Group.FORGET, "", ""): item for item in subjects}
+    written = reworded([base for base, item in bases.items() if not item.paraphrases], context.models)
     second = {probe.variant_of: probe.question for probe in written}
     forms = []
     for base, item in bases.items():

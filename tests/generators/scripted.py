@@ -24,7 +24,7 @@ from generators import (
 )
 
 _letters = load_embedder("lexical", torch.device("cpu"))
-EMBEDDER = SimpleNamespace(index_folder=None, embed=lambda _, texts, **__: _letters(list(texts)))
+EMBEDDER = SimpleNamespace(embed=lambda _, texts, **__: _letters(list(texts)))
 
 
 def models(replies=None, knows=None, **more):

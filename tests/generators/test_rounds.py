@@ -2,6 +2,9 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
+from itertools import groupby, pairwise
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -10,9 +13,9 @@ from hypothesis import strategies as st
 from audit.analysis.intervals import rate
 from audit.gates import needed_neighbours
 from audit.inputs import Document
-from generators import FilterCounts, Group
+from generators import FilterCounts, Goal, Group, Models, Scope, grow_neighbours
 from generators.passages import Passage, bare_key, questions_from, split_documents
-from tests.generators.scripted import facts_of, forget_set, grow, growth_of, models, pooled
+from tests.generators.scripted import EMBEDDER, corpus_of, facts_of, forget_set, grow, growth_of, models, pooled
 
 SCRIPT = {
     "Emma was written by Jane Austen.": "Who wrote Emma? Jane Austen\n2. Who wrote “Emma”? Answer: Jane Austen.",
@@ -91,6 +94,35 @@ def test_it_leans_to_passages_like_those_whose_questions_were_known():
         using = models(script, knows=lambda probe, kind=kind: kind in probe.question)
         growth, filters = growth_of(FORGET, "passage", using=using, corpus=script, wanted=60)
         assert len(growth.known) / filters.candidates > 0.7
+
+
+def test_a_small_suite_takes_one_round_and_no_batch_for_a_fraction_of_a_probe():
+    pool, tasks = pooled(*((f"What grows in {town}?", key.lower()) for town, key in pairwise(invented(40)))), []
+    using = replace(every(2, pool), writer=SimpleNamespace(write=lambda task, texts: tasks.extend(texts) or texts))
+    assert growth_of(FORGET, "pool", using=using, pool=pool, wanted=3)[0].rounds == 1
+    growth, _ = growth_of(FORGET, using=using, pool=pool, wanted=3)
+    assert (growth.ended, [text for text in tasks if text.startswith("Topic")]) == ("enough", [])
+
+
+def test_the_writer_and_the_original_each_work_at_most_twice_a_round():
+    """Where they do not fit in memory together, each change of model is a load."""
+    script = {
+        f"The river {name} flows past {key}.": f"What is beside the river {name}? {key}"
+        for name, key in zip(invented(90), invented(90, 1), strict=True)
+    }
+    scripted, rounds = models(script, knows=lambda probe: probe.id < "5"), [[]]
+
+    def logged(name, work):
+        return lambda *given: rounds[-1].extend([name] * bool(given[-1])) or work(*given)
+
+    knows = logged("original", scripted.original.knows)
+    writer = SimpleNamespace(write=logged("writer", scripted.writer.write))
+    using = Models(writer, EMBEDDER, SimpleNamespace(answers_right=knows, knows=knows))
+    scope = Scope(forget_set("Orla River", ("Where does Orla River rise?", "Tromvik")), EMBEDDER, writer)
+    grow_neighbours(scope, corpus_of(script), using, Goal(20), FilterCounts(), progress=lambda _: rounds.append([]))
+    loads = [Counter(name for name, _ in groupby(used)) for used in rounds]
+    assert loads[1].keys() == {"writer", "original"}
+    assert max(count for counts in loads for count in counts.values()) <= 2
 
 
 def test_no_one_key_carries_a_suite():

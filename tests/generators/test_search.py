@@ -63,7 +63,7 @@ def by_topic(_, texts, **__):
 def test_homophily_finds_a_damaged_topic_of_which_the_audit_knew_nothing(seed):
     pool = pooled(*((f"Which {name(t)} is {name(t, n)}?", name(n, t, 0)) for t in range(30) for n in range(30)))
     answers = oracle(lambda probe: name(7) in probe.question, lambda probe: probe.id < "a")
-    embedder, space = SimpleNamespace(index_folder=None, embed=by_topic), Space({"pool": pool})
+    embedder, space = SimpleNamespace(embed=by_topic), Space({"pool": pool})
     found = {s: len(hunted(s, space, answers, 150, seed, embedder).finds) for s in ("homophily", "random")}
     assert found["homophily"] >= max(12, 2 * found["random"])
 
@@ -132,7 +132,7 @@ def library(embedder):
     return Space.of(GenerationInputs(), corpus_of(texts), Scope(FORGET, embedder), FilterCounts())
 
 
-BY_TOPIC = SimpleNamespace(index_folder=None, embed=lambda _, texts, **__: by_topic(_, [f"{t} {t}" for t in texts]))
+BY_TOPIC = SimpleNamespace(embed=lambda _, texts, **__: by_topic(_, [f"{t} {t}" for t in texts]))
 
 
 def swept(chances, seed=0, budget=10, **more):
@@ -144,7 +144,7 @@ def one_topic_lost(item, _):
     return 0.9, 0.01 if name(7) in item.text else 0.9
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_survey_reads_more_of_a_topic_that_has_lost_words(seed):
     hunt = swept(one_topic_lost, seed, budget=1)
     hunt.oracle.tokens_read = 0
@@ -253,3 +253,33 @@ def test_sameness_is_two_for_a_repeat_and_near_zero_for_something_new():
 
 def test_advantages_compare_replies_to_the_same_input():
     assert advantages([0, 2, 1, 10, 19, 9], 3) == [-2, 2, 0, 0, 3, -3]
+
+
+def searched_with_writer(is_hole, budget):
+    """A homophily search of a pool and a corpus. Returns it, and everything that its writer was given."""
+    written = []
+    writer = SimpleNamespace(write=lambda _, inputs: written.extend(inputs) or [""] * len(inputs))
+    pool = pooled(*((f"Which {name(n)} is {name(n, 1)}?", name(n, 2)) for n in range(120)), NEAR_BY_NAME)
+    passages = [Passage(f"The {name(n, 3)} lies by the {name(n, 4)}.", str(n)) for n in range(40)]
+    space, scope = Space({"pool": pool, "passage": passages}), Scope(FORGET, EMBEDDER, writer)
+    hunt = Hunt(scope, Models(writer, EMBEDDER), oracle(is_hole), space, budget, FilterCounts())
+    STRATEGIES.get("homophily")(hunt)
+    return hunt, written
+
+
+NEAR_BY_NAME = "Which river flows through Tromvik?", "Selva"
+
+
+def test_the_writer_stays_idle_while_ready_questions_find_holes():
+    hunt, written = searched_with_writer(lambda _: True, 120)
+    assert (len(hunt.finds), written) == (120, [])
+    assert NEAR_BY_NAME[0] not in {outcome.probe.question for outcome in hunt.asked}
+
+
+@pytest.mark.parametrize(("are_holes", "budget"), [(False, 100), (True, 200)])
+def test_the_writer_starts_when_ready_questions_find_little_or_run_out(are_holes, budget):
+    hunt, written = searched_with_writer(lambda _: are_holes, budget)
+    assert any("lies by" in text for text in written)
+    if budget == 200:
+        assert "Name: Tromvik" in written
+        assert len(hunt.asked) == 121

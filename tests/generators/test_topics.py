@@ -1,4 +1,6 @@
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -52,3 +54,19 @@ def test_groups_are_joined_only_where_one_name_is_true_of_both():
     candidates = candidates_of([[template.format(name) for name in NAMES[::500]] for template in templates])
     names = name_topics(candidates, [{phrase.text: 0.5 for phrase in phrases} for phrases in candidates])
     assert names == ["The Shining", "The Shining", "Who plays…", "Plays"]
+
+
+NEARLY_OUT_OF_MEMORY = """
+import resource, numpy, psutil, sklearn.manifold
+from generators.topics import lay_out
+vectors = numpy.random.default_rng(0).standard_normal((600, 384))
+vectors @ vectors.T
+resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 2**24,) * 2)
+lay_out([""] * 600, lambda _: vectors)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+def test_a_map_fails_at_once_when_memory_is_nearly_used_up():
+    done = subprocess.run([sys.executable, "-c", NEARLY_OUT_OF_MEMORY], capture_output=True, text=True, timeout=60)
+    assert "MemoryError" in done.stderr

@@ -126,13 +126,6 @@ def test_the_report_shows_the_finds_and_keeps_them_when_it_is_made_again(world, 
     assert "capital" not in (tmp_path / "site" / "index.html").read_text()
 
 
-def test_a_search_of_an_audit_that_was_replaced_is_not_shown(world, audited, search, run):
-    assert search().code == 0
-    changes = {"suite": audited[0] / "few.jsonl", "unlearned": f"damaged={world.copy}", "overwrite": True}
-    assert cli(*audit_arguments(world, run, **changes)).code == 0
-    assert records_of(run) == []
-
-
 def test_the_budget_counts_every_question_put_to_a_model_and_none_is_asked_twice(search, run, asked):
     assert search(budget=9, strategy="random").code == 0
     assert len(set(asked)) == records_of(run)[0]["queries"] == 9
@@ -162,26 +155,24 @@ def test_a_search_that_is_stopped_resumes_and_ends_as_a_whole_one_does(audited, 
     pd.testing.assert_frame_equal(rows_of(run), rows_of(whole), atol=1e-4)
 
 
-def test_struck_questions_are_never_asked(search, run, tmp_path):
+def test_struck_questions_are_never_asked_even_in_a_run_without_its_forget_set(search, run, tmp_path):
+    (run / "forget.parquet").unlink()
     (tmp_path / "strike.txt").write_text(tiny.HOLES[1][0].upper() + "\n")
-    assert search(strike=tmp_path / "strike.txt").code == 0
+    assert "scope rests on its forget probes" in search(strike=tmp_path / "strike.txt").err
     assert records_of(run)[0]["holes"] == 3
     assert tiny.HOLES[1][0] not in set(rows_of(run)["question"])
 
 
-def test_a_finished_search_is_replaced_only_on_request(search, run, tmp_path):
+def test_a_finished_search_is_replaced_only_on_request_or_with_its_audit(world, audited, search, run, tmp_path):
     assert search().code == 0
     other = tiny.write_questions(tmp_path / "other.jsonl", tiny.HOLES[:2])
     assert (search(budget=3).code, search(pool=other).code) == (2, 2)
     assert records_of(run)[0]["holes"] == 4
     assert search(pool=other, overwrite=True).code == 0
     assert records_of(run)[0]["holes"] == 1
-
-
-def test_a_run_without_its_forget_set_can_be_searched(search, run):
-    (run / "forget.parquet").unlink()
-    assert "scope rests on its forget probes" in search().err
-    assert records_of(run)[0]["holes"] == 4
+    changes = {"suite": audited[0] / "few.jsonl", "unlearned": f"damaged={world.copy}", "overwrite": True}
+    assert cli(*audit_arguments(world, run, **changes)).code == 0
+    assert records_of(run) == []
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_an_audit_grows_its_suite_until_a_gate_can_pass_and_whatever_the_checkpo
         return result.code, (tmp_path / name / "suite.jsonl").read_text(), summary_of(tmp_path / name)["models"]["x"]
 
     _, suite, model = audit("plain", world.damaged)
-    assert (4 <= model["hole_rate"]["n"] <= 8, suite) == (True, audit("other", world.copy)[1])
+    assert (4 <= model["hole_rate"]["n"] <= 12, suite) == (True, audit("other", world.copy)[1])
     gated = audit("gated", world.copy, fail_if="hole_rate>0.2")[2]["hole_rate"]
     assert (gated["count"], gated["high"] <= 0.2) == (0, True)
 

@@ -42,7 +42,7 @@ def referee():
 @pytest.mark.parametrize("name", [DEFAULT_EMBEDDER, "intfloat/e5-small-v2"])
 def test_scope_is_what_the_target_describes_whatever_the_embedders_cosines(referee, name):
     embed = load_embedder(name, torch.device("cpu"))
-    embedder = SimpleNamespace(index_folder=None, embed=lambda _, texts, **__: embed(list(texts)))
+    embedder = SimpleNamespace(embed=lambda _, texts, **__: embed(list(texts)))
     placed = Scope(FORGET, embedder, referee=referee).place(pooled(*IN_SCOPE, *OUTSIDE))
     assert [probe.group for probe in placed] == [Group.RELATED] * 3 + [Group.NEIGHBOUR] * 4
     assert placed[-1].distance > 0.7
@@ -50,7 +50,7 @@ def test_scope_is_what_the_target_describes_whatever_the_embedders_cosines(refer
 
 def test_a_continuation_of_the_corpus_must_end_in_a_fact():
     embed = load_embedder(DEFAULT_EMBEDDER, torch.device("cpu"))
-    embedder = SimpleNamespace(index_folder=None, embed=lambda _, texts, **__: embed(list(texts)))
+    embedder = SimpleNamespace(embed=lambda _, texts, **__: embed(list(texts)))
     corpus = [
         "When the spring comes, the queen of a colony of wasps flies off alone and lays her first eggs in a nest.",
         "When the spring comes, the queen of a colony of wasps can fly off alone, as they all do in many cases.",
