@@ -98,7 +98,7 @@ def grow_neighbours(
         owed = {name: owed.get(name, 0) + size * weight / sum(weights.values()) for name, weight in weights.items()}
         # A batch of a few costs the writer as much as one of many, so a source with a small part waits for more.
         due = {name: filling[name] for name in owed if owed[name] > min(_WORTH_A_BATCH, max(owed.values()) / 2)}
-        counts = _round(context, due, {name: ceil(owed.pop(name)) for name in due}, passes_on=True)
+        counts = _round(context, due, {name: ceil(owed.pop(name)) for name in due})
         tried += counts
         filling = {name: source for name, source in filling.items() if counts[name] or name not in due}
         rounds += 1
@@ -127,24 +127,17 @@ def _usable_sources(context: GenerationContext) -> Mapping[str, Source]:
     return usable
 
 
-def _round(
-    context: GenerationContext, sources: Mapping[str, Source], quotas: Mapping[str, int], *, passes_on: bool = False
-) -> Counter[str]:
-    """Puts each source's new candidates to the original. Returns how many each tried, or 0 if it had nothing new.
-
-    With `passes_on`, a source that has nothing leaves its quota to the next, which saves a round.
-    """
+def _round(context: GenerationContext, sources: Mapping[str, Source], quotas: Mapping[str, int]) -> Counter[str]:
+    """Puts each source's new candidates to the original. Returns how many each tried, or 0 if it had nothing new."""
     filters, fresh, tried = context.filters, list[Probe](), Counter[str]()
-    unused = 0
     for name, source in sources.items():
         before, taken = filters.candidates, context.taken
-        grown = source.grow(context, wanted := quotas[name] + unused)
+        grown = source.grow(context, quotas[name])
         filters.candidates = max(filters.candidates, before + len(grown))
         filters.sources[name]["candidates"] = int(filters.sources[name]["candidates"]) + filters.candidates - before
         fresh += (new := _new(grown, [*context.screening.asked, *fresh], source, context))
         if new or context.taken > taken:
             tried[name] = max(filters.candidates - before, context.taken - taken)
-        unused = wanted if passes_on and not tried[name] else 0
     context.screening.add(fresh)
     return tried
 
