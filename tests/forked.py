@@ -19,7 +19,6 @@ _CONTEXT.set_forkserver_preload(
     [
         "audit.pipeline.audit",
         "audit.commands.unlearn",
-        "faiss",
         "scipy.cluster.hierarchy",
         "sklearn.calibration",
         "torch._dynamo",

@@ -84,12 +84,12 @@ def test_a_saved_dataset_gives_class_names_and_its_splits_are_not_merged(tmp_pat
 def test_a_hub_address_picks_its_config_and_split(write, tmp_path, monkeypatch, datasets, pairs, refusal):
     for split in ("train", "test"):
         write(f"hub/owner/quiz/{split}.jsonl", [{"question": f"{split}?", "answer": "x"}])
-    load = datasets.load_dataset
+    load = datasets.load_dataset_builder
 
     def load_locally(name, config, **options):
         return load(str(tmp_path / "hub" / name), config, cache_dir=str(tmp_path / "cache"), **options)
 
-    monkeypatch.setattr(datasets, "load_dataset", load_locally)
+    monkeypatch.setattr(datasets, "load_dataset_builder", load_locally)
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     monkeypatch.chdir(tmp_path)
     assert pairs("hf://owner/quiz:default@test") == pairs("owner/quiz@test") == [("test?", "x")]
