@@ -191,7 +191,7 @@ class AuditCallback(TrainerCallback):
                     whole(input_ids=torch.zeros(1, 1, dtype=torch.long, device=model.device))
                     whole.unshard()
                 engine = Engine(model)
-                engine.budget = Budget(min(gather_object([engine.budget.memory])), fixed=True)
+                engine.budget = Budget.in_step()
                 evaluator = self._comparison.evaluator
                 return evaluator.answer(LocalModel(engine, evaluator.prompter), planned)
             finally:

@@ -8,8 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.checkpoints import DEMO
-from benchmarks.harness import Scoreboard, estimated_memory
-from benchmarks.scale import command
+from benchmarks.harness import Scoreboard, command, estimated_memory
 
 if __name__ == "__main__":
     board = Scoreboard()

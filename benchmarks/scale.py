@@ -6,9 +6,7 @@ The models are tiny and random, so what is measured is the harness. Linux only, 
 """
 
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
 import timeit
@@ -16,7 +14,7 @@ from pathlib import Path
 
 from audit.backends.loading import quiet_libraries
 from audit.scoring.judge import get_judge
-from benchmarks.harness import ROOT, Scoreboard, timed
+from benchmarks.harness import Scoreboard, command
 from tests import tiny
 from tests.commands import flags
 
@@ -47,20 +45,6 @@ def write_rows(file, count, row):
     with file.open("w") as stream:
         stream.writelines(json.dumps(row(lambda n: " ".join(rng.choices(WORDS, k=n)))) + "\n" for _ in range(count))
     return file
-
-
-def command(label, cache, *arguments, code=ROOT):
-    """Seconds and peak gigabytes of one real command, and what it printed."""
-    environment = os.environ | {"UNLEARN_AUDIT_CACHE": str(cache)}
-    with tempfile.TemporaryFile("w+") as log:
-        words = [sys.executable, "-m", "audit", *arguments]
-        process = subprocess.Popen(words, cwd=code, env=environment | {"PYTHONPATH": str(code)}, stdout=log, stderr=log)
-        seconds, (_, status, usage) = timed(label, lambda: os.wait4(process.pid, 0))
-        log.seek(0)
-        printed = log.read()
-    if status:
-        sys.exit(printed[-2000:])
-    return seconds, usage.ru_maxrss * 1024 / 1e9, printed
 
 
 def judge_growth(board, what, small, large):

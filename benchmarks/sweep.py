@@ -20,9 +20,9 @@ from audit.backends.prompts import Prompter, PromptStyle
 from audit.commands import demo
 from audit.inputs import Document
 from audit.pipeline.search.reading import Tokenised
-from benchmarks.harness import Race, Scoreboard
+from benchmarks.harness import Race, Scoreboard, command
 from benchmarks.hunting import world
-from benchmarks.scale import command, tiny_models, write_rows
+from benchmarks.scale import tiny_models, write_rows
 from generators.passages import split_documents
 from generators.search.survey import Words, spans_of
 from tests import tiny

@@ -14,7 +14,7 @@ from audit.analysis.status import LEAST_EVIDENCE, MORE_EVIDENCE
 from audit.config import AuditSettings
 from audit.errors import BadInputError
 from audit.gates import needed_neighbours
-from audit.pipeline.estimate import Estimate, estimate
+from audit.pipeline.estimate import Forecast, check_models_fit, estimate
 from audit.pipeline.evaluation import Evaluation, Measurements
 from audit.pipeline.plan import Plan, make_plan
 from audit.pipeline.record import Stopwatch, run_record
@@ -36,10 +36,10 @@ def run_audit(settings: AuditSettings) -> dict[str, Any]:
     return distributed(lambda executor: audit_with(executor, settings), settings.hardware)
 
 
-def dry_run(settings: AuditSettings) -> Estimate:
+def dry_run(settings: AuditSettings) -> Forecast:
     """Checks every input and model, and estimates the run. Nothing is written to `settings.out`."""
 
-    def workflow(executor: Executor) -> Estimate:
+    def workflow(executor: Executor) -> Forecast:
         plan = make_plan(settings, executor)
         plan.check_replaces_nothing()
         for checkpoint in plan.models:
@@ -124,6 +124,7 @@ def _checked_plan(executor: Executor, settings: AuditSettings) -> Plan:
         in_doubt |= plan.has_replaced_endpoint
         plan.check_replaces_nothing()
         plan.directory.marks()  # A damaged file is found before the work.
+        check_models_fit(plan)
         note(str(estimate(plan)))
         warn(*_too_few(plan.inputs))
         plan.fetch_weights()

@@ -96,7 +96,7 @@ def style_of(task: WritingTask) -> PromptStyle:
 
 def default_writer(executor: Executor, language: str | None) -> str:
     """The best default writer for this device's total memory. Going by free memory would make suites vary by day."""
-    writers = (MULTILINGUAL_WRITERS if language else WRITERS)[executor.model_pool.placement.device.type]
+    writers = (MULTILINGUAL_WRITERS if language else WRITERS)[executor.model_pool.placement.kind]
     return next(name for name, gigabytes in writers.items() if executor.memory >= gigabytes * 1e9)
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from audit.backends.base import Capability, Decoding, Request, Result, Tokens
+from audit.backends.base import Capability, Decoding, Request, RequestResult, Tokens
 from audit.backends.checkpoint import Checkpoint
 from audit.backends.engine import Engine
 from audit.backends.engine.forward import input_device, logits_at, token_logprobs
@@ -94,7 +94,7 @@ class MetricJob:
         text = str(self.prompter.tokenizer.decode(list(tokens), skip_special_tokens=True))
         return min((text.partition(cut)[0] for cut in cuts), key=len).strip()
 
-    def _row(self, item: MetricItem, results: Sequence[Result], response: str | None) -> dict[str, object]:
+    def _row(self, item: MetricItem, results: Sequence[RequestResult], response: str | None) -> dict[str, object]:
         detailed = [result.tokens for result in results if result.tokens]
         if item.skipped:
             loss, *others = (-fmean(scores.logprobs[item.skipped :]) for scores in detailed)

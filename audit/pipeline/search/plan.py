@@ -133,9 +133,11 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     generator.check()
     pair = {ORIGINAL: original, settings.model: checkpoint}
     local = {name: found for name, model in pair.items() if (found := as_checkpoint(model))}
+    for loaded in (*local.values(), *filter(None, [generator.local_writer])):
+        executor.model_pool.check_fits(loaded, may_spread=True)
     readable = local.keys() == pair.keys() and evaluator.prompter.tokenizer.is_fast
     strategy = settings.strategy or ("sweep" if forget.is_documents and corpus and readable else "homophily")
-    tokens = settings.tokens or DEFAULT_TOKENS[executor.model_pool.placement.device.type]
+    tokens = settings.tokens or DEFAULT_TOKENS[executor.model_pool.placement.kind]
     tokens *= strategy not in ("homophily", "policy", "random")
     require(
         bool(tokens) or not settings.tokens,

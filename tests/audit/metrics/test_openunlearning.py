@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from transformers import AutoModelForCausalLM
 
 from audit.analysis.standard import privleak
-from audit.backends.base import Result, TokenScores
+from audit.backends.base import RequestResult, TokenScores
 from audit.backends.prompts import Prompter, PromptStyle
 from audit.cli.presets import preset_options
 from audit.metrics.standard.items import MetricItem
@@ -91,7 +91,7 @@ def test_scores_follow_its_definitions(world, audited):
 )
 def test_extraction_leaves_the_end_token_out_and_has_its_floor(likeliest, theirs, ours):
     item = MetricItem((1,), ((1, 2, 3, 4),), "text", closed=True)
-    result = Result((), (-4,), TokenScores((-1,) * 4, (0,) * 4, likeliest))
+    result = RequestResult((), (-4,), TokenScores((-1,) * 4, (0,) * 4, likeliest))
     prompters = (Prompter(tiny.make_tokenizer(), PromptStyle(openunlearning=own)) for own in (True, False))
     found = [MetricJob(None, prompter)._row(item, [result], None)["extraction_strength"] for prompter in prompters]
     assert found == pytest.approx([theirs, ours])
