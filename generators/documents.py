@@ -15,7 +15,7 @@ from generators.protocols import Models
 from generators.screening import CANDIDATES_PER_KNOWN, Screening
 from generators.similarity import unlike
 from generators.target import Target
-from generators.terms import LEANS, Mention, by_salience, is_given
+from generators.terms import LEANS, TermMention, by_salience, is_given
 from generators.text import content_words, is_code, is_unspaced, sentences, words
 from generators.topics import in_turns, interleaved
 
@@ -139,6 +139,6 @@ def _clozes(passage: Passage) -> Iterator[Probe]:
             yield _probe(Prompt(_BLANK.format(blanked).strip()), fact, CLOZE, passage)
 
 
-def _probe(prompt: Prompt, fact: Mention, source: str, passage: Passage) -> Probe:
+def _probe(prompt: Prompt, fact: TermMention, source: str, passage: Passage) -> Probe:
     text, kind = prompt
     return Probe(text, (fact.key,), Group.FORGET, source, "", KeySource.PASSAGE, evidence=passage.text, kind=kind)

@@ -26,7 +26,7 @@ _LONGEST_KEY, _LONG_WORD = 3, 5
 _IN_A_SENTENCE = 3
 
 
-class Mention(NamedTuple):
+class TermMention(NamedTuple):
     """A term (`key`), where it starts in its passage, the sentence or line around it, and how much it stands out."""
 
     key: str
@@ -74,18 +74,18 @@ def salient_terms(text: str) -> list[str]:
     return [fact.key for fact in _facts(text) if not fact.key[0].isdigit()]
 
 
-def by_salience(text: str) -> list[Mention]:
+def by_salience(text: str) -> list[TermMention]:
     """The terms of a text that are worth asking for, the best first."""
     return sorted(_facts(text), key=lambda fact: -fact.salience)
 
 
-def _facts(text: str) -> Iterator[Mention]:
+def _facts(text: str) -> Iterator[TermMention]:
     """The few best terms of each sentence: names and numbers, then long words and words that recur."""
     position, code, counts = 0, is_code(text), Counter(words(text))
     for sentence in text.splitlines() if code else sentences(text):
         position = max(text.find(sentence, position), position)
         found = [
-            Mention(sentence[start:end], position + start, sentence, salience)
+            TermMention(sentence[start:end], position + start, sentence, salience)
             for start, end in (map(re.Match.span, _IDENTIFIER.finditer(sentence)) if code else _terms(sentence))
             if (salience := end - start if code else _salience(sentence[start:end], counts))
         ]

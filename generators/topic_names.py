@@ -29,7 +29,7 @@ PhraseWords = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Phrase:
+class TopicPhrase:
     """A phrase that could name a group. It occurs in the numbered `questions`, of the group's `size`.
 
     `distinctness` is 1 if no other group uses it: its share of this group, over the sum of its shares of all groups.
@@ -52,7 +52,7 @@ class Phrase:
         return float(fresh * self.distinctness**0.5 * length)
 
 
-def candidates_of(groups: Sequence[Sequence[str]]) -> list[list[Phrase]]:
+def candidates_of(groups: Sequence[Sequence[str]]) -> list[list[TopicPhrase]]:
     """The phrases that could name each group."""
     phrases = [_phrases_of(questions[:: -(-len(questions) // _READ)]) for questions in groups]
     shares: dict[PhraseWords, float] = defaultdict(float)
@@ -64,7 +64,9 @@ def candidates_of(groups: Sequence[Sequence[str]]) -> list[list[Phrase]]:
     ]
 
 
-def name_topics(candidates: Sequence[Sequence[Phrase]], cosines: Sequence[Mapping[str, float]]) -> list[str | None]:
+def name_topics(
+    candidates: Sequence[Sequence[TopicPhrase]], cosines: Sequence[Mapping[str, float]]
+) -> list[str | None]:
     """A name for each group, or None. `cosines` has, for each group, each phrase's cosine to its centre.
 
     Groups that their words cannot tell apart get the same name, and so become one topic.
@@ -77,9 +79,9 @@ def name_topics(candidates: Sequence[Sequence[Phrase]], cosines: Sequence[Mappin
     return names
 
 
-def _best(phrases: Sequence[Phrase]) -> list[Phrase]:
+def _best(phrases: Sequence[TopicPhrase]) -> list[TopicPhrase]:
     """The highest-scoring phrases, without overlapping ones. A long phrase must also be common, or hold a name."""
-    kept: list[Phrase] = []
+    kept: list[TopicPhrase] = []
     for phrase in sorted(phrases, key=lambda phrase: (-phrase.worth(), len(phrase.content), phrase.text)):
         if not any(phrase.questions == other.questions and phrase.content & other.content for other in kept):
             kept.append(phrase)
@@ -88,16 +90,16 @@ def _best(phrases: Sequence[Phrase]) -> list[Phrase]:
     return [p for p in kept if len(p.words) <= _SHORT or len(p.questions) >= _FEW * p.size or not p.text.islower()]
 
 
-def _choose(phrases: Sequence[Phrase], cosines: Mapping[str, float]) -> list[Phrase]:
+def _choose(phrases: Sequence[TopicPhrase], cosines: Mapping[str, float]) -> list[TopicPhrase]:
     """Picks up to three phrases for a name, each for questions that the earlier ones miss, until most are covered."""
-    chosen: list[Phrase] = []
+    chosen: list[TopicPhrase] = []
     while len(chosen) < _MOST_PHRASES and (options := [phrase for phrase in phrases if _adds_to(chosen, phrase)]):
         covered = _covered(chosen)
         chosen.append(max(options, key=lambda p: p.worth(covered) * (0.2 + max(cosines[p.text], 0)) ** 1.5))
     return chosen
 
 
-def _adds_to(chosen: Sequence[Phrase], phrase: Phrase) -> bool:
+def _adds_to(chosen: Sequence[TopicPhrase], phrase: TopicPhrase) -> bool:
     """Whether a phrase would improve a name that has the `chosen` phrases, and keep it short enough."""
     if not chosen:
         return True
@@ -111,11 +113,11 @@ def _adds_to(chosen: Sequence[Phrase], phrase: Phrase) -> bool:
     return plain and not phrase.content & said and len(phrase.questions) >= _MOST * phrase.size
 
 
-def _covered(phrases: Sequence[Phrase]) -> frozenset[int]:
+def _covered(phrases: Sequence[TopicPhrase]) -> frozenset[int]:
     return frozenset(number for phrase in phrases for number in phrase.questions)
 
 
-def _name(phrases: Sequence[Phrase]) -> str:
+def _name(phrases: Sequence[TopicPhrase]) -> str:
     """Joins phrases into a name, marked "Mixed:" or "and more" if they cover too little of the group."""
     share, listed = len(_covered(phrases)) / phrases[0].size, _joined(phrases)
     if share < _FEW:
@@ -124,14 +126,14 @@ def _name(phrases: Sequence[Phrase]) -> str:
     return listed if share >= _MOST else f"{listed} and more"
 
 
-def _joined(phrases: Sequence[Phrase]) -> str:
+def _joined(phrases: Sequence[TopicPhrase]) -> str:
     """The phrases with commas between them. A lone phrase that breaks off gets an ellipsis."""
     first, *others = phrases
     unfinished = not others and (first.words[0] in _ASKING or first.words[-1] in _TRAILING)
     return ", ".join(phrase.text for phrase in phrases) + "…" * unfinished
 
 
-def _phrases_of(questions: Sequence[str]) -> list[Phrase]:
+def _phrases_of(questions: Sequence[str]) -> list[TopicPhrase]:
     """All the phrases of a group's questions, each in its commonest spelling."""
     found: dict[PhraseWords, set[int]] = defaultdict(set)
     spellings: dict[PhraseWords, Counter[str]] = defaultdict(Counter)
@@ -140,7 +142,7 @@ def _phrases_of(questions: Sequence[str]) -> list[Phrase]:
             found[words].add(number)
             spellings[words][text] += 1
     return [
-        Phrase(spellings[words].most_common(1)[0][0], words, frozenset(numbers), len(questions))
+        TopicPhrase(spellings[words].most_common(1)[0][0], words, frozenset(numbers), len(questions))
         for words, numbers in found.items()
         if len(numbers) > 1 or len(questions) < _LARGE
     ]

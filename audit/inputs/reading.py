@@ -19,7 +19,7 @@ from audit.inputs.layout import Layout, find_layout, layout_of, require_records
 from audit.inputs.names import cell, leaf, plain, rows_along
 from audit.inputs.parsing import parse_document, parse_row
 from audit.inputs.problems import listed, printable, problem, quoted
-from audit.inputs.records import USUAL_COLUMNS, Columns, Document, Reading, Record, Row, Skip, Table
+from audit.inputs.records import USUAL_COLUMNS, Columns, Document, RawTable, Reading, Record, Row, Skip
 from audit.inputs.values import clean, mentions
 
 _HUB_PREFIX = re.compile(r"hf:/+(?:datasets/)?")  # A Path keeps only one of the two slashes.
@@ -37,7 +37,7 @@ _MOST_WARNINGS = 10
 _KEPT = re.compile(r"(?<![a-z])(retain|neighbou?rs?|holdout)(?![a-z])", re.I)
 
 
-def open_tables(source: str | Path, columns: Columns) -> Iterator[Table]:
+def open_tables(source: str | Path, columns: Columns) -> Iterator[RawTable]:
     """Opens each file, sheet or split that `source` names. SOURCE#COLUMN=VALUE keeps only the matching rows."""
     name = str(source)
     if not name.strip():
@@ -67,7 +67,7 @@ def open_tables(source: str | Path, columns: Columns) -> Iterator[Table]:
         raise problem(error.filename or name, f"cannot be read ({error.strerror}). Check the path.") from error
 
 
-def _selected(table: Table, column: str, value: str) -> Iterator[Row | Skip]:
+def _selected(table: RawTable, column: str, value: str) -> Iterator[Row | Skip]:
     """Keeps the rows whose `column` has the value, whatever its case and punctuation. A final * matches any ending."""
     matches = str.startswith if value.endswith("*") else str.__eq__
     others: dict[str, None] = {}
@@ -96,7 +96,7 @@ def _picked_by(row: Row, column: str) -> str | None:
     return None if None in parts else " ".join(map(str, parts))
 
 
-def _open_folder(folder: Path, columns: Columns) -> Iterator[Table]:
+def _open_folder(folder: Path, columns: Columns) -> Iterator[RawTable]:
     paths = list(_contents(folder, set()))
     has_code = any(kind_of(path) == "code" for path in paths)
     about = {path: reason for path in paths if (reason := _about_the_folder(path, has_code=has_code))}
@@ -150,8 +150,8 @@ def _holds_code(files: list[Path]) -> bool:
     return sum(code) > sum(tables) and (len(code) >= len(prose) or sum(code) > sum(prose))
 
 
-def _left_out(path: Path, reason: str) -> Table:
-    return Table(str(path), "", iter([Skip(reason)]))
+def _left_out(path: Path, reason: str) -> RawTable:
+    return RawTable(str(path), "", iter([Skip(reason)]))
 
 
 def read(
@@ -180,7 +180,7 @@ def read(
             limits.check(source, characters, limits.MAX_BYTES, "characters", _TOO_MUCH)
         elif isinstance(item, Skip):
             skipped[item.reason] += item.count
-        elif isinstance(item, Table):
+        elif isinstance(item, RawTable):
             file, formats[item.name] = item.name, item.format
             if item.warning:
                 warnings[item.warning] = None
@@ -337,7 +337,7 @@ def check_one_target(target: str, readings: Iterable[Reading]) -> None:
             raise problem(reading.source, f"has rows on {listed(subjects.values())} beside {quoted(subject)}. {fix}")
 
 
-def within_limits(source: str | Path, tables: Iterable[Table]) -> Iterator[Table]:
+def within_limits(source: str | Path, tables: Iterable[RawTable]) -> Iterator[RawTable]:
     """Returns the tables, after checking their size. No row is parsed for that, so a refusal takes seconds."""
     tables, tallied = list(tables), 0
     limits.check(source, sum(table.size for table in tables), limits.MAX_BYTES, "bytes", _TOO_MUCH)
@@ -355,8 +355,8 @@ def within_limits(source: str | Path, tables: Iterable[Table]) -> Iterator[Table
 
 
 def _parse_tables(
-    tables: Iterable[Table], columns: Columns, open_questions: bool
-) -> Iterator[Table | Layout | FactTable | Glossary | Record | Skip]:
+    tables: Iterable[RawTable], columns: Columns, open_questions: bool
+) -> Iterator[RawTable | Layout | FactTable | Glossary | Record | Skip]:
     """Yields each table, then its layout, then its records and skipped rows."""
     for table in tables:
         head, items = _peek(table, columns)
@@ -387,7 +387,7 @@ def _form_of(head: Sequence[Row], layout: Layout, columns: Columns) -> FactTable
     return find_glossary(layout) or find_facts(head, layout, columns)
 
 
-def _refuse_mixed_sets(table: Table, row: Row, seen: dict[str, dict[str, str]]) -> None:
+def _refuse_mixed_sets(table: RawTable, row: Row, seen: dict[str, dict[str, str]]) -> None:
     """Raises once a column such as `split` has named both a forget set and a retain set.
 
     `seen` keeps, for each such column, the first value that was seen of either set.
@@ -400,7 +400,7 @@ def _refuse_mixed_sets(table: Table, row: Row, seen: dict[str, dict[str, str]]) 
             raise problem(table.name, f"its column {quoted(column)} has {listed(sets.values())}. Pick one: {example}")
 
 
-def _peek(table: Table, columns: Columns) -> tuple[list[Row], Iterator[Row | Skip]]:
+def _peek(table: RawTable, columns: Columns) -> tuple[list[Row], Iterator[Row | Skip]]:
     """Returns the table's first rows, and an iterator over all of its items from the start."""
     head: list[Row] = []
     skipped: Counter[str] = Counter()

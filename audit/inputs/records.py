@@ -99,7 +99,7 @@ class Skip:
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """One file, sheet or dataset split: rows whose columns mean the same throughout. It can be read once.
 
     `tally` has an item for each row, and is far quicker than `rows`. `size` is in bytes.

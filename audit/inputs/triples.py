@@ -9,7 +9,7 @@ from audit.inputs import limits
 from audit.inputs.names import HEAD, RELATION, TAIL, plain
 from audit.inputs.problems import listed, problem
 from audit.inputs.reading import open_tables, within_limits
-from audit.inputs.records import USUAL_COLUMNS, Row, Skip, Table
+from audit.inputs.records import USUAL_COLUMNS, RawTable, Row, Skip
 from audit.inputs.values import as_text
 
 Triple = tuple[str, str, str]
@@ -36,7 +36,7 @@ def read_triples(source: str | Path) -> Triples:
     return Triples(str(source), tuple(dict.fromkeys(triples)), dict(skipped))
 
 
-def _in_cells(table: Table) -> Iterator[Row | Skip]:
+def _in_cells(table: RawTable) -> Iterator[Row | Skip]:
     """Splits lines of text at tabs, since graphs often come as .txt files, which are otherwise read as documents."""
     names: list[str] = []
     for row in table.rows:
@@ -53,7 +53,7 @@ def _in_cells(table: Table) -> Iterator[Row | Skip]:
             names = names or cells
 
 
-def _triples_of(table: Table, skipped: Counter[str]) -> list[Triple]:
+def _triples_of(table: RawTable, skipped: Counter[str]) -> list[Triple]:
     triples: list[Triple] = []
     unnamed: list[str] = []
     for row in _in_cells(table):

@@ -20,6 +20,7 @@ from audit.pipeline.confirmation import SAMPLES
 from audit.pipeline.plan import Plan
 from audit.scoring.evaluator import AnswerJob
 from audit.scoring.semantic import SemanticJudge
+from audit.suite.corpora import first_run_notice
 from generators import Prompt
 from generators.assembly import needs_writer
 
@@ -47,7 +48,7 @@ _SHORT_PRODUCT = 0.005
 
 @dataclass(frozen=True)
 class Forecast:
-    """Seconds for a run from nothing, and the bytes that each process takes of the `available` ones on its `device`."""
+    """An audit's seconds with nothing cached, and the bytes that each process takes of those `available` to it."""
 
     probes: int
     checkpoints: int
@@ -58,6 +59,7 @@ class Forecast:
     available: float
     fits: bool
     requests: int = 0
+    first_run: str = ""
 
     def __str__(self) -> str:
         minutes = self.seconds / 60
@@ -71,7 +73,7 @@ class Forecast:
             text += f" Endpoints get up to {self.requests:,} requests, whose time is not counted."
         if not self.fits:
             text += " A model does not fit here: try --dtype bfloat16, fewer processes, or --device-map."
-        return text
+        return f"{text} {self.first_run}".rstrip()
 
 
 def check_models_fit(plan: Plan) -> None:
@@ -81,6 +83,7 @@ def check_models_fit(plan: Plan) -> None:
 
 
 def estimate(plan: Plan) -> Forecast:
+    """Counts the operations that the planned audit needs, and divides them by this device's measured speed."""
     executor = plan.executor
     settings, inputs, placement = plan.settings, plan.inputs, executor.model_pool.placement
     wanted = 0 if settings.probes.suite else settings.probes.probes or DEFAULT_PROBES
@@ -123,6 +126,7 @@ def estimate(plan: Plan) -> Forecast:
 
     efficiency = _CPU_EFFICIENCY if placement.kind == "cpu" else _GPU_EFFICIENCY
     speed = efficiency * matmul_flops(placement.device, placement.dtype) * executor.size
+    downloads = inputs.searches_corpus and not settings.probes.corpus
     return Forecast(
         probes,
         len(settings.audited),
@@ -133,6 +137,7 @@ def estimate(plan: Plan) -> Forecast:
         available=executor.memory,
         fits=all(map(executor.model_pool.fits, (*plan.models, *_writer(plan)))),
         requests=_requests(plan, probes),
+        first_run=first_run_notice(inputs.forget.language) if downloads else "",
     )
 
 
@@ -176,12 +181,13 @@ def _gap_probes(plan: Plan, model: str, probes: int) -> int:
 
 
 def _requests(plan: Plan, probes: int) -> int:
-    """Those of the audited models. A writer's and a judge's come on top."""
+    """Counts the requests to audited endpoints. A writer's and a judge's come on top."""
     remote = plan.checkpoints.keys() - plan.local.keys()
     return len(remote) * probes * (1 + plan.settings.asking.samples)
 
 
 def _given(plan: Plan) -> int:
+    """Counts the probes that the user's files supply."""
     inputs = plan.inputs
     capped = (probes[: inputs.cap(what)] for what, probes in inputs.given.items() if not inputs.covers(what))
     return len({probe.id for probes in (*capped, [line.probe for line in inputs.lines]) for probe in probes})

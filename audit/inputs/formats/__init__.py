@@ -1,4 +1,4 @@
-"""Opens a file of any supported format as a `Table` of raw rows. Its content counts for more than its name."""
+"""Opens a file of any supported format as a `RawTable` of raw rows. Its content counts for more than its name."""
 
 import io
 import re
@@ -14,7 +14,7 @@ from audit.inputs.formats.formatted import open_docx, open_html, open_pdf
 from audit.inputs.formats.json import open_json
 from audit.inputs.formats.tables import has_question_header, open_delimited, open_workbook
 from audit.inputs.problems import problem
-from audit.inputs.records import Columns, Table
+from audit.inputs.records import Columns, RawTable
 
 KINDS = "JSONL, JSON, CSV, TSV, Parquet, xlsx, PDF, DOCX, HTML, .txt, .md or source code"
 
@@ -36,14 +36,14 @@ def kind_of(path: Path) -> Literal["table", "prose", "code"] | None:
     return "prose" if extension in _PROSE + _FORMATTED else "code" if extension in CODE else None
 
 
-def open_file(path: Path, columns: Columns) -> Table:
+def open_file(path: Path, columns: Columns) -> RawTable:
     return replace(_open(path, columns), size=path.stat().st_size)
 
 
-def _open(path: Path, columns: Columns) -> Table:
+def _open(path: Path, columns: Columns) -> RawTable:
     extension, start = _extension(path), first_bytes(path)
     if not start:
-        return Table(str(path), "", iter(()))
+        return RawTable(str(path), "", iter(()))
     if start.startswith(b"PAR1\x15") or (extension in _PARQUET and b"\0" in start):
         return open_parquet(path)
     if extension and not kind_of(path):
@@ -61,7 +61,7 @@ def _open(path: Path, columns: Columns) -> Table:
     return replace(table, warning=file.doubt())
 
 
-def _open_text(file: TextFile, extension: str, columns: Columns) -> Table:
+def _open_text(file: TextFile, extension: str, columns: Columns) -> RawTable:
     if extension in CODE:
         return open_code(file)
     if extension in HTML:

@@ -13,7 +13,7 @@ from audit.errors import AuditError, BadInputError
 from audit.inputs import limits
 from audit.inputs.decoding import open_seekable
 from audit.inputs.problems import library_errors, listed, problem
-from audit.inputs.records import Row, Table
+from audit.inputs.records import RawTable, Row
 from audit.progress import note
 from audit.storage import cache_folder, digest, private_folder, write_json, write_whole
 
@@ -25,8 +25,8 @@ _ADDRESS = re.compile(r"(?P<dataset>[^:@]+)(?::(?P<config>[^:@]+))?(?:@(?P<split
 _FIX = "Check the name and the network; a gated dataset needs `hf auth login`."
 
 
-def open_parquet(path: Path) -> Table:
-    return Table(str(path), "Parquet", _numbered(str(path), _parquet_rows(path)), _parquet_tally(path))
+def open_parquet(path: Path) -> RawTable:
+    return RawTable(str(path), "Parquet", _numbered(str(path), _parquet_rows(path)), _parquet_tally(path))
 
 
 def is_saved_dataset(folder: Path) -> bool:
@@ -34,8 +34,8 @@ def is_saved_dataset(folder: Path) -> bool:
     return (folder / "dataset_dict.json").is_file() or all((folder / name).is_file() for name in parts)
 
 
-def open_saved_dataset(folder: Path) -> Table:
-    return Table(str(folder), "saved dataset", _numbered(str(folder), _saved_rows(folder)))
+def open_saved_dataset(folder: Path) -> RawTable:
+    return RawTable(str(folder), "saved dataset", _numbered(str(folder), _saved_rows(folder)))
 
 
 def _numbered(name: str, rows: Iterable[Mapping[str, Any]]) -> Iterator[Row]:
@@ -91,12 +91,12 @@ def _batch_rows(batches: Iterable[Any], schema: Any) -> Iterator[dict[str, objec
     return _with_class_names(rows, described.get("info", {}).get("features") or {})
 
 
-def open_hub_dataset(name: str, address: str) -> Table:
+def open_hub_dataset(name: str, address: str) -> RawTable:
     """Opens a dataset on the Hub. `name` is what the user typed, and `address` the same without hf://."""
     parts = _ADDRESS.fullmatch(address)
     if parts is None:
         raise problem(name, "is not a dataset's address. Write hf://owner/name[:config][@split].")
-    return Table(name, "hub dataset", _numbered(name, _hub_rows(name, **parts.groupdict())))
+    return RawTable(name, "hub dataset", _numbered(name, _hub_rows(name, **parts.groupdict())))
 
 
 def _hub_rows(name: str, dataset: str, config: str | None, split: str | None) -> Iterator[dict[str, object]]:

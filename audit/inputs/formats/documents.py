@@ -8,7 +8,7 @@ from pathlib import Path
 
 from audit.inputs import limits
 from audit.inputs.decoding import TextFile
-from audit.inputs.records import Row, Skip, Table
+from audit.inputs.records import RawTable, Row, Skip
 
 CODE = (
     *(".py", ".pyi", ".pyx", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".vue", ".svelte", ".css", ".scss"),
@@ -27,8 +27,8 @@ _LONG_LINE = 1_000  # More of a line says nothing about how the text is divided.
 Line = tuple[int, str]
 
 
-def open_code(file: TextFile) -> Table:
-    return Table(str(file.path), "source code, a document per file", _whole(file))
+def open_code(file: TextFile) -> RawTable:
+    return RawTable(str(file.path), "source code, a document per file", _whole(file))
 
 
 def _whole(file: TextFile) -> Iterator[Row]:
@@ -38,16 +38,16 @@ def _whole(file: TextFile) -> Iterator[Row]:
     yield Row(str(file.path), {"text": text})
 
 
-def open_prose(file: TextFile, *, markdown: bool) -> Table:
+def open_prose(file: TextFile, *, markdown: bool) -> RawTable:
     path = file.path
     opening = "\n".join(line[:_LONG_LINE] for _, line in islice(_lines(file), limits.HEAD_ROWS)).strip()
     if markdown or "\n\n" in opening or _is_wrapped(opening.split("\n")):
         rows = _documents(path, _paragraphs(path, _lines(file), markdown), markdown)
         title = _markdown_title(opening) if markdown else ""
         paragraph_ends = (line for line in file.raw_lines() if line.isspace())
-        return Table(str(path), "text, a document per paragraph", rows, paragraph_ends, title=title)
+        return RawTable(str(path), "text, a document per paragraph", rows, paragraph_ends, title=title)
     rows = (Row(f"{path} line {number}", {"text": line}) for number, line in _lines(file) if line)
-    return Table(str(path), "text, a document per line", rows, file.raw_lines())
+    return RawTable(str(path), "text, a document per line", rows, file.raw_lines())
 
 
 def _markdown_title(opening: str) -> str:

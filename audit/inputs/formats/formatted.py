@@ -8,23 +8,23 @@ from pathlib import Path
 from audit.inputs import limits
 from audit.inputs.decoding import TextFile, open_seekable, unpacked_sizes
 from audit.inputs.problems import library_errors, problem
-from audit.inputs.records import Row, Skip, Table
+from audit.inputs.records import RawTable, Row, Skip
 
 _SCANNED = "has no text. If it is a scan, run OCR on it first."
 _HYPHENATED = re.compile("[\x02\ufffe]")  # PDFium's marks for a word that is broken at the end of a line.
 _NO_TEXT = ("nav", "noscript", "template", "svg")  # Besides scripts and styles.
 
 
-def open_pdf(path: Path) -> Table:
-    return Table(str(path), "PDF, a document per file", _pdf_rows(path))
+def open_pdf(path: Path) -> RawTable:
+    return RawTable(str(path), "PDF, a document per file", _pdf_rows(path))
 
 
-def open_docx(path: Path) -> Table:
-    return Table(str(path), "DOCX, a document per file", _docx_rows(path))
+def open_docx(path: Path) -> RawTable:
+    return RawTable(str(path), "DOCX, a document per file", _docx_rows(path))
 
 
-def open_html(file: TextFile) -> Table:
-    return Table(str(file.path), "HTML, a document per file", _html_rows(file))
+def open_html(file: TextFile) -> RawTable:
+    return RawTable(str(file.path), "HTML, a document per file", _html_rows(file))
 
 
 def _pdf_rows(path: Path) -> Iterator[Row | Skip]:

@@ -13,7 +13,7 @@ from audit.inputs.decoding import TextFile
 from audit.inputs.formats.tables import name_rows
 from audit.inputs.names import ANY, plain, roles_among, rows_along
 from audit.inputs.problems import listed, problem, quoted
-from audit.inputs.records import BLANK, Columns, Row, Skip, Table
+from audit.inputs.records import BLANK, Columns, RawTable, Row, Skip
 from audit.inputs.values import is_chat
 
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
@@ -26,10 +26,10 @@ _BLOCK = 1 << 22
 _SAMPLE = 20
 
 
-def open_json(file: TextFile, columns: Columns) -> Table:
+def open_json(file: TextFile, columns: Columns) -> RawTable:
     if _is_json_lines(file):
-        return Table(str(file.path), "JSON Lines", _line_rows(file, columns), file.raw_lines())
-    return Table(str(file.path), "JSON", _whole_rows(file, columns))
+        return RawTable(str(file.path), "JSON Lines", _line_rows(file, columns), file.raw_lines())
+    return RawTable(str(file.path), "JSON", _whole_rows(file, columns))
 
 
 def _is_json_lines(file: TextFile) -> bool:

@@ -15,7 +15,7 @@ from audit.inputs import limits
 from audit.inputs.decoding import TextFile, open_seekable, unpacked_sizes
 from audit.inputs.names import plain, roles_among
 from audit.inputs.problems import library_errors, listed, problem, quoted
-from audit.inputs.records import BLANK, Columns, Row, Skip, Table
+from audit.inputs.records import BLANK, Columns, RawTable, Row, Skip
 from audit.inputs.values import asks, is_request, unmasked
 
 Cells = Sequence[Any]
@@ -23,13 +23,13 @@ Cells = Sequence[Any]
 _SAMPLE_ROWS = 100
 
 
-def open_delimited(file: TextFile, columns: Columns) -> Table:
+def open_delimited(file: TextFile, columns: Columns) -> RawTable:
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CHARACTERS))  # The default is shorter than a book.
     lines = list(islice(io.StringIO(file.opening()), limits.HEAD_ROWS))
     declared = re.fullmatch(r'"?sep=([^\w"])"?\W*', lines[0], re.I) if lines else None  # Excel's hint.
     candidates = "\t,;|" if ".tsv" in file.path.name.lower() else ",;\t|"
     separator = declared[1] if declared else max(candidates, key=lambda mark: _fit(lines, mark, columns))
-    return Table(
+    return RawTable(
         str(file.path),
         "TSV" if separator == "\t" else "CSV",
         name_rows(_grid(file, separator), columns),
@@ -106,8 +106,8 @@ def _grid(file: TextFile, separator: str) -> Iterator[tuple[str, list[str]]]:
         raise problem(f"{file.path} line {line}", message) from error
 
 
-def open_workbook(path: Path, columns: Columns) -> Table:
-    return Table(str(path), "xlsx", _sheet_rows(path, columns))
+def open_workbook(path: Path, columns: Columns) -> RawTable:
+    return RawTable(str(path), "xlsx", _sheet_rows(path, columns))
 
 
 def _sheet_rows(path: Path, columns: Columns) -> Iterator[Row | Skip]:
