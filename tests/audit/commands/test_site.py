@@ -66,7 +66,6 @@ def test_each_site_has_its_own_salt(made, tmp_path):
     assert (len(first), first & second) == (80, set())
 
 
-@pytest.mark.usefixtures("no_drawings")
 def test_publishing_again_without_text_leaves_none_and_keeps_the_hosts_files(made, tmp_path):
     (tmp_path / "CNAME").write_text("example.invalid")
     other = stored_run(made / "other", losing({"c": ()}, question=SECRET))
