@@ -142,7 +142,7 @@ def test_a_search_that_is_stopped_resumes_and_ends_as_a_whole_one_does(audited, 
 
     def failing(*arguments):
         calls.append(arguments)
-        if len(calls) == 4:
+        if len(calls) == 2:
             raise KeyboardInterrupt
         return evaluate(*arguments)
 

@@ -71,7 +71,7 @@ def test_a_process_that_fails_ends_the_job_with_its_error(world, tmp_path, fault
 
 
 def test_a_free_process_takes_the_shards_that_a_stalled_one_has_not_reached(world, tmp_path):
-    suite = tiny.write_questions(tmp_path / "many.jsonl", [(f"Who is number {n}?", "Balka") for n in range(300)])
+    suite = tiny.write_questions(tmp_path / "many.jsonl", [(f"Who is number {n}?", "Balka") for n in range(600)])
     options = {"suite": suite, "samples": 0, "max_new_tokens": 2, "no_retests": True}
     cli(*audit_arguments(world, tmp_path / "one", **options))
     assert [own.code for own in run_forked(2, audit_arguments(world, tmp_path / "two", **options), "stall")] == [0, 0]
