@@ -67,7 +67,7 @@ def test_any_table_gives_exactly_its_filled_cells_in_every_format(write, tmp_pat
 
     grid, text = [header, *(list(row.values()) for row in rows)], io.StringIO()
     csv.writer(text, delimiter=rng.choice(",;\t")).writerows(grid)
-    pyarrow.parquet.write_table(pyarrow.RawTable.from_pylist(rows), tmp_path / "a.parquet")
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet")
     frame = write("frame.jsonl", pd.DataFrame(rows).to_json(orient="records", lines=True))  # A gap makes 2020.0.
     paths = write("a.csv", text.getvalue()), write("a.jsonl", rows), workbook(tmp_path / "a.xlsx", crew=grid)
     for path in (*paths, tmp_path / "a.parquet", frame):

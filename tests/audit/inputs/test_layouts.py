@@ -176,7 +176,7 @@ def test_a_path_through_a_list_gives_its_items_without_the_rows_own_answers(writ
     rows = [{"question": ASKED, "answer": KEY, "answer_alias": ["the quay"], "hops": hops}]
     path = write(name, rows)
     if name.endswith("parquet"):
-        pyarrow.parquet.write_table(pyarrow.RawTable.from_pylist(rows), path)
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
     assert pairs(path) == [(ASKED, KEY, "the quay")]
     assert pairs(path, Columns("hops.ask")) == [("Who built it?", "Orrin"), ("When?", "1931")]
     assert pairs(path, Columns("hops.1.ask", "hops.1.answer")) == [("When?", "1931")]
