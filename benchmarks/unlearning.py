@@ -17,7 +17,7 @@ from benchmarks.harness import LAST_RELEASE, ROOT, Scoreboard, command, unpack_r
 from tests.commands import flags
 
 FILES = {"forget": data.STUDY / "water_cycle.jsonl", "retain": data.STUDY / "retain_documents.jsonl"}
-RECIPE = {"method": "npo", "learning_rate": 6e-5, "batch_size": 4, "until_forgotten": 0.8}
+RECIPE = {"method": "npo", "learning_rate": 6e-5, "batch_size": 4, "until_forgotten": 0.7}
 
 
 def unlearned(folder, name, code):
