@@ -99,7 +99,10 @@ class Credentials:
         return cls(variable, key, is_theirs)
 
     def restrict(self, headers: MutableMapping[str, str]) -> None:
-        """Takes from a request's headers whatever the OpenAI client added from the environment for another host."""
+        """Edits a request's headers so that a server gets only its own key.
+
+        Any server but the one that OpenAI's variables are for keeps only `_PLAIN_HEADERS`, with our user agent.
+        """
         if not self.is_their_server:
             for name in {name.lower() for name in headers} - _PLAIN_HEADERS:
                 del headers[name]
