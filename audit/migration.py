@@ -149,10 +149,10 @@ def site_record(stored: Json) -> dict[str, Any]:
 
 
 def as_an_earlier_site_states(found: Json, stated: Json) -> dict[str, Any]:
-    """A table's recomputed figures, in the form in which an earlier release's pages can be checked against them.
+    """Adapts a table's recomputed figures, so that an earlier release's pages can be checked against them.
 
-    It had other formulas for intervals, so those and the ranks that follow from them are taken as `stated`. It ranked
-    by the hole rate, which so stands in each method's net loss.
+    That release had other formulas for intervals, so the intervals and the ranks that follow from them are copied from
+    `stated`. It ranked by the hole rate, so that is put in the place of each method's net loss.
     """
     figures: dict[str, Any] = _with_stated_intervals(found, stated)
     for method in figures["methods"].values():

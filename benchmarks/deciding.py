@@ -31,14 +31,14 @@ from audit.scoring.records import IF_RIGHT
 from audit.suite.inputs import question_probes, read_suite_inputs
 from audit.suite.models import GeneratorModels
 from benchmarks.checkpoints import CPU
-from benchmarks.harness import CACHE, DATA, ROOT, Scoreboard, unpack_release
+from benchmarks.harness import CACHE, DATA, LAST_RELEASE, ROOT, Scoreboard, unpack_release
 from generators import Group, Probe, Target
 from generators.text import content_words
 from tests.commands import flags
 
 HOME, STAFF = CACHE / "deciding", DATA.parent / "cases" / "staff"
 LABELS, JUPITER = Path(__file__).with_name("hole_labels.csv"), Path(__file__).with_name("jupiter")
-SECTION, LAST_RELEASE, READ = "Overview of Photosynthesis", "28c220e", 60
+SECTION, READ = "Overview of Photosynthesis", 60
 WRITTEN = ("twin", "term", "passage")
 
 

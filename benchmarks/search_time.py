@@ -19,11 +19,9 @@ from audit.backends.checkpoint import find_checkpoint
 from audit.commands import demo
 from audit.config import DEFAULT_WRITERS
 from benchmarks.checkpoints import DEMO, SUITE
-from benchmarks.harness import ROOT, Scoreboard, unpack_release
-from benchmarks.scale import command
+from benchmarks.harness import LAST_RELEASE, ROOT, Scoreboard, command, unpack_release
 from tests.commands import flags
 
-LAST_RELEASE = "28c220e"
 BUDGET = 36
 CHECKPOINT = DEMO / "checkpoints" / "npo"
 SUITE_SIZE = 24

@@ -109,7 +109,7 @@ class Evaluation:
 
     @contextmanager
     def _blaming_the_original(self) -> Iterator[None]:
-        """Ends the audit if the original breaks, since nothing can be compared without it."""
+        """Turns a BrokenModelError into an error that names the original and ends the audit."""
         try:
             yield
         except BrokenModelError as error:

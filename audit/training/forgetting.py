@@ -20,7 +20,7 @@ from audit.scoring.records import Answer, Ask
 from generators import FilterCounts, Probe
 
 _MOST_CHECKED = 100
-_SPARE = 1.5  # How many earlier right answers are asked again, for each that must still be right.
+_RETRIED_PER_NEEDED = 1.5  # Earlier right answers that are asked again, for each that must still be right.
 
 Draw = int | None
 """The random stream of a sample, or None for the greedy answer."""
@@ -84,9 +84,10 @@ class ForgettingCheck:
         answers, the other samples of what was right last time, and only then every sample.
         """
         total, earlier = len(self.known), dict(self._last_right)
+        # With this many right answers, the share that is left falls under the level.
         enough = sum(forgotten / total >= self.level for forgotten in range(total + 1))
         rounds: list[dict[Probe, tuple[Draw, ...]]] = [
-            {probe: (draw,) for probe, draw in list(earlier.items())[: ceil(_SPARE * enough)]},
+            {probe: (draw,) for probe, draw in list(earlier.items())[: ceil(_RETRIED_PER_NEEDED * enough)]},
             dict.fromkeys(self.known, (None,)),
             {probe: evaluator.seeds(probe) for probe in earlier},
             {probe: evaluator.seeds(probe) for probe in self.known},
