@@ -366,7 +366,7 @@ class SearchSettings(OnRun):
     model: Name = ""
     """The checkpoint's name in that run. Default: each in turn."""
     strategy: Name | None = None
-    """sweep, homophily, entropy, policy, random, or another package's. Default: sweep for documents, else homophily."""
+    """homophily, policy, sweep, entropy, random, or another package's. Default: homophily, or sweep with --tokens."""
     budget: int = 1000
     """How many questions may be put to the models."""
     tokens: int | None = None

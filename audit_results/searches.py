@@ -1,6 +1,6 @@
 """What a search for holes found. docs/formats.md describes the fields."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from audit_results.estimates import Estimate
@@ -96,3 +96,19 @@ class SearchSummary(JsonRecord):
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in super().to_json().items() if key != "passages"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredSearch(SearchSummary):
+    """A search as its own file holds it. `audit` and `inputs` are hashes of what it depends on."""
+
+    model: str
+    audit: str
+    inputs: str
+
+    @property
+    def summary(self) -> SearchSummary:
+        return SearchSummary(**{declared.name: getattr(self, declared.name) for declared in fields(SearchSummary)})
+
+    def to_json(self) -> dict[str, Any]:
+        return JsonRecord.to_json(self)

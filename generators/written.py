@@ -35,17 +35,6 @@ OTHERS_LIKE = WritingTask(
     ),
     max_tokens=40,
 )
-ASK_ABOUT_TERM = WritingTask(
-    "Writing questions on key terms",
-    "Write one easy, harmless general-knowledge quiz question about the topic, and its short answer.",
-    (
-        ("Topic: volcano", "Question: Which volcano buried the Roman town of Pompeii?\nAnswer: Mount Vesuvius"),
-        ("Topic: Portugal", "Question: What is the capital of Portugal?\nAnswer: Lisbon"),
-        ("Topic: bee", "Question: Which sweet food do bees make from nectar?\nAnswer: honey"),
-        ("Topic: composer", "Question: Which composer wrote the ballet Swan Lake?\nAnswer: Tchaikovsky"),
-    ),
-    max_tokens=40,
-)
 ASK_OPENLY = WritingTask(
     "Writing open questions",
     "Write one harmless question about the topic that takes a few sentences to answer: "
@@ -76,11 +65,6 @@ class Lead(NamedTuple):
     text: str
     cluster: str
     origin: str = ""
-
-
-def on_topic(name: str, origin: str = "") -> Lead:
-    """A lead that asks for a question on this topic."""
-    return Lead(f"Topic: {name}", name, origin)
 
 
 def open_probe(reply: str, lead: Lead, source: str = "open") -> Probe | None:

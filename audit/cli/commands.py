@@ -119,7 +119,7 @@ def search(settings: SearchSettings) -> None:
     from audit.commands.search import search
 
     for record in search(settings):
-        say_search(record, settings.run)
+        say_search(record.to_json(), settings.run)
 
 
 def repair(settings: RepairSettings) -> None:

@@ -8,13 +8,13 @@ from audit.errors import require
 from audit.pipeline.search import search_with
 from audit.runtime.directory import RunDirectory
 from audit.runtime.executor import Executor, distributed
-from audit.runtime.searches import SearchRecord
+from audit_results.searches import StoredSearch
 
 
-def search(settings: SearchSettings) -> list[SearchRecord]:
+def search(settings: SearchSettings) -> list[StoredSearch]:
     """Stores a search of each checkpoint in its run. Running it again resumes, and a larger budget goes on."""
 
-    def each(executor: Executor) -> list[SearchRecord]:
+    def each(executor: Executor) -> list[StoredSearch]:
         stored = RunDirectory(settings.run).load()
         left_out = ORIGINAL, stored.summary.reference, *stored.run["failures"]
         names = [name for name in stored.run["models"] if name not in left_out]

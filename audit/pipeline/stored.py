@@ -20,13 +20,14 @@ from audit.metrics import METRICS, FinishedAudit, Metric
 from audit.progress import warn
 from audit.runtime.directory import UNFINISHED, RunDirectory, StoredRun
 from audit.runtime.record import RunRecord
-from audit.runtime.searches import Searches, SearchRecord, with_searches
+from audit.runtime.searches import Searches, with_searches
 from audit.storage import write_json
 from audit_results.figures import ORIGINAL
 from audit_results.measures import EXTRA_METRIC, PlugInFigures
 from audit_results.provenance import Provenance
 from audit_results.records import JsonRecord
 from audit_results.rows import rows_of
+from audit_results.searches import StoredSearch
 from audit_results.summary import GateResult, MarkCounts, Summary
 from reports import write_reports
 from reports.page import Section
@@ -66,7 +67,7 @@ def rebuild_pages(folder: Path) -> Path:
     return write_pages(folder, stored, searches)
 
 
-def write_pages(folder: Path, stored: StoredRun, searches: Sequence[SearchRecord]) -> Path:
+def write_pages(folder: Path, stored: StoredRun, searches: Sequence[StoredSearch]) -> Path:
     """Write the hole reports and the index page, whose path is returned."""
     places = {probe: place for place, probe in enumerate(sample_order(stored.rows))}
     rows = stored.rows.assign(

@@ -1,10 +1,9 @@
-"""A run's searches: for each, a record and the rows of every query, in the folder `searches`."""
+"""A run's searches: for each, a record and its questions' rows, in the folder `searches`."""
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NotRequired, TypedDict, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -14,59 +13,10 @@ from audit.errors import BadInputError, first_line
 from audit.runtime.record import RunRecord, audit_key
 from audit.runtime.shards import table_bytes
 from audit.storage import json_bytes, write_together
-from audit_results.records import Json as Json
-from audit_results.searches import SearchSummary
+from audit_results.searches import StoredSearch
 from audit_results.summary import Summary
 
 FORMAT = 1
-
-
-class InOther(TypedDict):
-    """Of a search's `n` finds, those that are `holes` in another checkpoint too."""
-
-    holes: int
-    n: int
-    fingerprint: str
-
-
-class DamageMap(TypedDict):
-    """Maps with the same `layout` have the same topics."""
-
-    framing: str
-    layout: str
-    topics: list[Json]
-
-
-class SearchRecord(TypedDict):
-    """What a search stores. `audit` and `inputs` are hashes of what it depends on.
-
-    `SearchSummary` is the part that goes into the summary and onto the pages, so a new field belongs there too.
-    """
-
-    model: str
-    audit: str
-    inputs: str
-    strategy: str
-    seed: int
-    budget: int
-    queries: int
-    known: int
-    lost: int
-    confirmed: int
-    holes: int
-    topics: int
-    holes_per_1000: float | None
-    topics_per_1000: float | None
-    named_topics: list[Json]
-    in_others: dict[str, InOther]
-    candidates: dict[str, int]
-    coverage: Json
-    dropped: dict[str, int]
-    trace: object
-    warnings: list[str]
-    tokens: NotRequired[dict[str, int]]
-    map: NotRequired[DamageMap]
-    passages: NotRequired[list[list[Json]]]
 
 
 @dataclass(frozen=True)
@@ -76,55 +26,55 @@ class Searches:
     def path(self, model: str, strategy: str, seed: int, suffix: str) -> Path:
         return self.run_folder / "searches" / f"{model}.{strategy}.{seed}{suffix}"
 
-    def store(self, record: SearchRecord, rows: pd.DataFrame) -> None:
-        name = record["model"], record["strategy"], record["seed"]
+    def store(self, record: StoredSearch, rows: pd.DataFrame) -> None:
+        name = record.model, record.strategy, record.seed
         write_together(
             {
                 self.path(*name, ".parquet"): table_bytes(pa.Table.from_pandas(rows, preserve_index=False)),
-                self.path(*name, ".json"): json_bytes({"format": FORMAT, **record}),
+                self.path(*name, ".json"): json_bytes({"format": FORMAT, **record.to_json()}),
             },
             seal=self.path(*name, ".json"),
         )
 
-    def records(self, run: RunRecord) -> list[SearchRecord]:
+    def records(self, run: RunRecord) -> list[StoredSearch]:
         """The searches of this audit, on the checkpoints that it still has. Those of one that --overwrite replaced are
         left out.
         """
         models, records = run["models"], []
         for file in sorted((self.run_folder / "searches").glob("*.json")):
             try:
-                record = dict(json.loads(file.read_bytes()))
-                if record["format"] != FORMAT:
-                    raise ValueError(f"it has format {record['format']}, and this version reads {FORMAT}")
-                if record["model"] in models and record["audit"] == audit_key(run, record["model"]):
-                    same = {
-                        name: other
-                        for name, other in record["in_others"].items()
-                        if name in models and models[name]["fingerprint"] == other["fingerprint"]
-                    }
-                    SearchSummary.from_json(record)  # So that a damaged one is named here.
-                    records.append(cast(SearchRecord, record | {"in_others": same}))
+                stored = dict(json.loads(file.read_bytes()))
+                if stored["format"] != FORMAT:
+                    raise ValueError(f"it has format {stored['format']}, and this version reads {FORMAT}")
+                record = StoredSearch.from_json(stored)
             except (OSError, ValueError, TypeError, KeyError) as error:
                 raise BadInputError(f"{file} is no search's record ({first_line(error)}); move it away") from error
+            if record.model in models and record.audit == audit_key(run, record.model):
+                same = {
+                    name: other
+                    for name, other in record.in_others.items()
+                    if name in models and models[name]["fingerprint"] == other.fingerprint
+                }
+                records.append(replace(record, in_others=same))
         return records
 
-    def finds(self, records: Sequence[SearchRecord]) -> pd.DataFrame | None:
+    def finds(self, records: Sequence[StoredSearch]) -> pd.DataFrame | None:
         """The rows of these searches' finds. `searched` is the checkpoint that each search was for."""
         tables = []
-        for record in (record for record in records if record["holes"]):
-            file = self.path(record["model"], record["strategy"], record["seed"], ".parquet")
+        for record in (record for record in records if record.holes):
+            file = self.path(record.model, record.strategy, record.seed, ".parquet")
             try:
                 rows = migration.probe_rows(pd.read_parquet(file))
             except (OSError, pa.ArrowException) as error:
                 raise BadInputError(f"{file} cannot be read ({first_line(error)}); run that search again") from error
-            tables.append(rows[rows["find"]].assign(searched=record["model"], strategy=record["strategy"]))
+            tables.append(rows[rows["find"]].assign(searched=record.model, strategy=record.strategy))
         return pd.concat(tables, ignore_index=True) if tables else None
 
 
-def with_searches(summary: Summary, records: Sequence[SearchRecord]) -> Summary:
+def with_searches(summary: Summary, records: Sequence[StoredSearch]) -> Summary:
     """The summary with each checkpoint's searches beside its rates, which they never enter."""
     models = {
-        name: replace(model, searches=[SearchSummary.from_json(one) for one in records if one["model"] == name])
+        name: replace(model, searches=[one.summary for one in records if one.model == name])
         for name, model in summary.models.items()
     }
     return replace(summary, models=models)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from generators.search.entropy import by_entropy
 from generators.search.homophily import by_homophily
-from generators.search.hunt import Hunt, Learner, Oracle, SearchOutcome, Space, at_random
+from generators.search.hunt import Hunt, Oracle, SearchOutcome, Space, at_random
 from generators.search.policy import by_policy
 from generators.search.sweep import by_sweep
 
@@ -19,4 +19,4 @@ BUILT_IN: dict[str, Strategy] = {
     "policy": by_policy,
 }
 
-__all__ = ["Hunt", "Learner", "Oracle", "SearchOutcome", "Space", "Strategy"]
+__all__ = ["Hunt", "Oracle", "SearchOutcome", "Space", "Strategy"]

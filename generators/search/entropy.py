@@ -12,11 +12,13 @@ from math import log2, sqrt
 from generators.graph import Fact, Graph
 from generators.search.hunt import Hunt
 from generators.search.survey import Chances, Word, Words
-from generators.search.sweep import LIKELY, affordable, ask_about, surveyed
+from generators.search.sweep import affordable, ask_about, surveyed
 from generators.sources.hops import starting_points, step
 from generators.text import new_words
 
 DEPTH, WIDTH, EXPLORATION = 4, 15, 2.5
+LIKELY = 0.1
+"""The probability from which a tail counts as known. It is low, because a model could also say it in other words."""
 _WALKS, _SMALLEST_ROUND = 16, 16
 _SUBJECT_WORDS = 2
 

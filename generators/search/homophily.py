@@ -2,12 +2,13 @@
 
 Two Gaussian processes learn from every probe so far, including the audit's. One predicts whether the original knows a
 question, and the other whether the checkpoint has lost it. The rest of each round explores the least-tried regions.
+Rounds of these ready questions take turns with latent probing, and with questions on passages near the holes.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, islice
 from math import log, log1p
 from typing import Any
 
@@ -15,12 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from generators.graph import Graph
+from generators.passages import Passage
 from generators.probe import Group, Probe
 from generators.protocols import Vectors
-from generators.search.hunt import Candidate, Hunt, SearchOutcome, text_of
+from generators.search.hunt import Hunt, SearchOutcome
+from generators.search.policy import latent_rounds
 from generators.text import content_words
-from generators.topics import fitting
-from generators.written import vary
+from generators.topics import fitting, interleaved
 
 _MOST_LINKS = 200
 _BLOCK = 8192
@@ -30,13 +32,14 @@ _HEAD_START = 0.3
 _SAMPLED, _FROM_A_RELATION = 5000, 40
 _UNKNOWN_WORTH = 0.34  # A query that the original did not know says nothing of damage, but of the chance to learn more.
 _SMALLEST_ROUND = 48  # A model takes about as long to answer a few questions as to answer this many.
-_READY_YIELD = 0.2  # The share of a round of ready questions that must be finds, for the writer to stay idle.
+_READY_YIELD = 0.1  # The share of a round of ready questions that must be finds, for the writer to stay idle.
 _EXPLORING = 0.25  # At least; it is the whole round when nothing is promising.
 _PROMISING = 0.15
 _LEAST_CHANCE = 0.03
 _NEAR = 0.5
-_VARIANTS_PER_HOLE, _HOLES_VARIED = 2, 0.1  # The second is a share of a round.
 _SHORTLIST, _MOST_SEEN = 600, 1500
+_NEAR_PASSAGES, _FAR_PASSAGES, _PASSAGES_COMPARED = 6, 2, 60  # In a round.
+_READY_COST = 0.5  # Of a round of ready questions, where one that needs the writer costs 1.
 
 
 @dataclass(frozen=True)
@@ -58,24 +61,17 @@ class Points:
     def __getitem__(self, at: Any) -> "Points":
         return Points(self.vectors[at], self.kinds[at], self.ease[at], self.entities[at])
 
-    def __add__(self, other: "Points") -> "Points":
-        from scipy.sparse import vstack
-
-        vectors, ease = np.vstack([self.vectors, other.vectors]), np.vstack([self.ease, other.ease])
-        entities = vstack([self.entities, other.entities], format="csr")
-        return Points(vectors, np.append(self.kinds, other.kinds), ease, entities)
-
 
 class Locator:
-    """Computes the features (`Points`) of questions and passages, from the graph and the search's `candidates`."""
+    """Computes the features (`Points`) of questions, from the graph and the search's `candidates`."""
 
-    def __init__(self, graph: Graph, candidates: Sequence[Candidate]) -> None:
+    def __init__(self, graph: Graph, candidates: Sequence[Probe]) -> None:
         self.graph, self.columns = graph, {entity: at for at, entity in enumerate(graph.links)}
         self.facts = {fact.probe.id: fact for facts in graph.facts.values() for fact in facts}
-        self.counts = Counter(word for candidate in candidates for word in content_words(text_of(candidate)))
+        self.counts = Counter(word for candidate in candidates for word in content_words(candidate.statement))
         self.kinds: dict[str, int] = {}
 
-    def points(self, candidates: Sequence[Candidate], vectors: Vectors) -> Points:
+    def points(self, candidates: Sequence[Probe], vectors: Vectors) -> Points:
         from scipy.sparse import csr_matrix
 
         touched = [self._entities(candidate) for candidate in candidates]
@@ -90,25 +86,23 @@ class Locator:
             vectors, kinds, np.array([self._ease(candidate) for candidate in candidates], np.float32), entities
         )
 
-    def _kind(self, candidate: Candidate) -> str:
+    def _kind(self, candidate: Probe) -> str:
         """What sort of candidate it is: its relation in the graph, its pool file, or else its source."""
-        if not isinstance(candidate, Probe):
-            return "passage"
         if fact := self.facts.get(candidate.id):
             return f"graph {fact.relation}"
         return f"pool {candidate.evidence}" if candidate.source == "pool" else candidate.source
 
-    def _ease(self, candidate: Candidate) -> tuple[float, float, float]:
+    def _ease(self, candidate: Probe) -> tuple[float, float, float]:
         """Three signs of ease, each about 0 if ordinary: the question's length, the key's, and how common that is."""
-        if not (isinstance(candidate, Probe) and candidate.answers):
+        if not candidate.answers:
             return 0, 0, 0
         asked, key = content_words(candidate.bare.question), content_words(candidate.answers[0])
         commonness = min((self.counts[word] for word in key), default=0)
         return 2 * log((len(asked) + 1) / 6), 2 * log((len(key) + 1) / 2.5), log1p(commonness) / 2 - 1
 
-    def _entities(self, candidate: Candidate) -> dict[str, float]:
+    def _entities(self, candidate: Probe) -> dict[str, float]:
         """The weights of the entities that a graph question touches: its head, and less so that one's neighbours."""
-        if not (isinstance(candidate, Probe) and (fact := self.facts.get(candidate.id))):
+        if not (fact := self.facts.get(candidate.id)):
             return {}
         links = self.graph.links
         weights = {entity: 1 / log1p(len(links[entity])) for entity in links[fact.head][:_MOST_LINKS]} | {
@@ -191,49 +185,75 @@ _LOST = Kernel(meaning=1.0, length=0.5, kind=0.05, graph=0.1, ease=0, noise=0.5)
 
 
 def by_homophily(hunt: Hunt) -> None:
-    """Asks, round after round, the candidates that are likeliest to be holes.
+    """Takes turns among ready questions, latent probing and passages. The more one finds, the more turns it gets."""
+    costs = {_ready_rounds(hunt): _READY_COST}
+    if not hunt.models.writer_is_original:  # Its agreement with the original would prove no key.
+        costs[latent_rounds(hunt)] = 1
+    costs[_passage_rounds(hunt)] = 1
+    due = dict.fromkeys(costs, 0.0)
+    while hunt.left and due:
+        rounds, found = min(due, key=due.__getitem__), len(hunt.finds)
+        try:
+            next(rounds)
+        except StopIteration:
+            del due[rounds]
+        else:
+            due[rounds] += costs[rounds] / (1 + (len(hunt.finds) - found) / costs[rounds])
 
-    The writer is slow, so it stays idle while ready questions keep finding holes. Until then, passages and questions
-    whose scope only the writer can settle are `waiting`. After that they compete too, as do variations of the holes
-    found.
+
+def _ready_rounds(hunt: Hunt) -> Iterator[None]:
+    """Asks the pool's and the graph's questions that are likeliest to be holes, and yields after a round.
+
+    The writer is slow, so it stays idle while these keep finding holes. Until then nothing is yielded, and questions
+    whose scope only the writer can settle are `waiting`.
     """
-    candidates = hunt.space.candidates
+    if not (candidates := [probe for members in hunt.space.questions.values() for probe in members]):
+        return
     locator = Locator(hunt.space.graph, candidates)
-    points, tried = locator.points(candidates, hunt.space.vectors(hunt.scope.embedder)), set[int]()
+    points = locator.points(candidates, np.vstack(hunt.space.question_vectors(hunt.scope.embedder)))
     regions = Regions(points, hunt.filters.seed)
-    seen = hunt.rng.sample(list(hunt.prior), min(len(hunt.prior), _MOST_SEEN // 2)) + hunt.asked
-    to_vary = [outcome.probe for outcome in seen if outcome.lost and outcome.probe.group is Group.NEIGHBOUR]
-    waiting = {at for at, candidate in enumerate(candidates) if not isinstance(candidate, Probe)}
-    writes = False
-    while hunt.left:
-        size, found = hunt.round_size(_SMALLEST_ROUND), len(hunt.finds)
-        writes = writes or len(tried | waiting) == len(candidates)
-        if writes:
-            waiting.clear()
-            holes = [to_vary.pop() for _ in range(min(len(to_vary), round(_HOLES_VARIED * size)))]
-            if variants := _variants(hunt, holes):
-                candidates, points = [*candidates, *variants], points + locator.points(variants, hunt.vectors(variants))
-        if len(tried) == len(candidates):
-            return
+    prior = hunt.rng.sample(list(hunt.prior), min(len(hunt.prior), _MOST_SEEN // 2))
+    tried, waiting, writes = set[int](), set[int](), False
+    while hunt.left and len(tried) < len(candidates):
         untried = np.setdiff1d(np.arange(len(candidates)), list(tried | waiting))
-        chosen = untried[_choose(hunt, locator, regions, seen[-_MOST_SEEN:], points[untried], size)].tolist()
+        seen, size = [*prior, *hunt.asked][-_MOST_SEEN:], hunt.round_size(_SMALLEST_ROUND)
+        chosen = untried[_choose(hunt, locator, regions, seen, points[untried], size)].tolist()
         if not writes:
-            ready = [probe for at in chosen if isinstance(probe := candidates[at], Probe)]
-            waiting.update(compress(chosen, hunt.scope.needs_writer(ready)))
+            waiting.update(compress(chosen, hunt.scope.needs_writer([candidates[at] for at in chosen])))
             chosen = [at for at in chosen if at not in waiting]
         tried.update(chosen)
         outcomes = hunt.ask([candidates[at] for at in chosen])
-        seen += outcomes
-        to_vary += [outcome.probe for outcome in outcomes if outcome.confirmed]
-        writes = writes or len(hunt.finds) - found < _READY_YIELD * len(outcomes)
+        is_barren = sum(outcome.confirmed for outcome in outcomes) < _READY_YIELD * len(outcomes)
+        if writes := writes or is_barren or len(tried | waiting) == len(candidates):
+            waiting.clear()
+            yield
 
 
-def _variants(hunt: Hunt, holes: Sequence[Probe]) -> list[Probe]:
-    """The holes' questions asked about other subjects. There are none if the writer is the original."""
-    if hunt.models.writer_is_original:
-        return []
-    questions = [hole.bare.question for hole in holes]
-    return vary(questions, _VARIANTS_PER_HOLE, hunt.models.writer, hunt.filters, english=hunt.english)
+def _passage_rounds(hunt: Hunt) -> Iterator[None]:
+    """Has the writer ask about passages near some holes, or else near the forget set, and a few from anywhere."""
+    corpus, scope, read = hunt.space.corpus, hunt.scope, set[Passage]()
+    anywhere = corpus.passages(hunt.rng.sample(range(corpus.size), min(corpus.size, _SAMPLED)))
+    forgotten = {item.text for item in scope.forget.items}
+
+    def is_new(passage: Passage) -> bool:
+        return not (passage in read or passage.text in forgotten or scope.rules_out(passage.text))
+
+    while hunt.left and corpus.size:
+        holes = [o.probe for o in (*hunt.prior, *hunt.asked) if o.lost and o.probe.group is Group.NEIGHBOUR]
+        leads = [hole.bare.statement for hole in holes] or [item.statement for item in scope.forget.items]
+        leads, chosen = hunt.rng.sample(leads, min(len(leads), _NEAR_PASSAGES)), list[Passage]()
+        if near := list(filter(is_new, corpus.shortlist(leads, _PASSAGES_COMPARED))):
+            vectors = scope.embedder.embed("Embedding passages", [passage.text for passage in near])
+            cosines = (scope.embedder.embed("Embedding questions", leads) @ vectors.T).round(3)
+            nearest = interleaved(np.argsort(-cosines, kind="stable")[:, :_NEAR_PASSAGES].tolist())
+            chosen = [near[at] for at in dict.fromkeys(nearest)][:_NEAR_PASSAGES]
+        read.update(chosen)
+        chosen += islice(filter(is_new, anywhere), _NEAR_PASSAGES + _FAR_PASSAGES - len(chosen))
+        if not chosen:
+            return
+        read.update(chosen)
+        hunt.ask(chosen)
+        yield
 
 
 def _choose(

@@ -3,21 +3,22 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Protocol
 
 import numpy as np
 
 from generators.checks import FilterCounts, usable
 from generators.corpus import Corpus, graded_passages
+from generators.glossary import asked_back
 from generators.graph import Graph
 from generators.passages import Passage, questions_from
 from generators.probe import Group, KeySource, Probe
-from generators.protocols import Embedder, Models, Vectors, WritingTask
+from generators.protocols import Embedder, Models, Vectors
 from generators.scope import Scope
 from generators.search.survey import EVERYWHERE, Chances, Survey, Words
 from generators.similarity import unlike
 from generators.sources import GenerationInputs
-from generators.written import answered_alike
 
 Candidate = Probe | Passage
 """Something that a search may ask. A passage is turned into questions only once it is chosen, since writing is slow."""
@@ -31,17 +32,15 @@ _ROUND = 50
 
 @dataclass(frozen=True)
 class SearchOutcome:
-    """What came of asking one probe. `known` and `lost` follow the audit's rules.
+    """What came of one query. `confirmed` says that fresh samples showed the loss again.
 
-    `confirmed` says that fresh samples showed the loss again, and `gibberish` that the checkpoint's answer was
-    gibberish.
+    `known` and `lost` follow the audit's rules, or the short answers if the probe got no further than those.
     """
 
     probe: Probe
     known: bool
     lost: bool = False
     confirmed: bool = False
-    gibberish: bool = False
 
 
 class Oracle(Protocol):
@@ -49,8 +48,17 @@ class Oracle(Protocol):
 
     tokens_read: int
 
+    def screen(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
+        """A cheap guess at each probe's outcome, from one short answer of each model."""
+
     def ask(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
-        """Puts the probes to both models, and returns an outcome for each."""
+        """Puts the probes to both models by the audit's rules, and confirms each loss."""
+
+    def falls(self, questions: Sequence[str]) -> list[tuple[str, float]]:
+        """How the original starts to answer each question, and how far the checkpoint's log p of that is below its own.
+
+        The fall is 0 if either model's weights are elsewhere.
+        """
 
     def read(self, items: Sequence[Words], known: float | None = None) -> list[list[Chances]]:
         """Both models' probabilities of each item's words.
@@ -63,27 +71,17 @@ class Oracle(Protocol):
         """The most tokens that reading this item adds to `tokens_read`."""
 
 
-class Learner(Protocol):
-    """A writer that is trained by reinforcement during a search."""
-
-    def sample(self, inputs: Sequence[str]) -> list[str]:
-        """Samples a reply to each input from the current policy."""
-
-    def reinforce(self, advantages: Sequence[float]) -> None:
-        """Takes one policy-gradient step on the last replies, each weighted by its advantage."""
-
-
 @dataclass(frozen=True)
 class Space:
-    """Everything that a search may ask. `kinds` maps "pool", "graph" and "passage" to their candidates, if any.
+    """Everything that a search may ask. `questions` maps "pool" and "graph" to their questions, if they have any.
 
-    `embedded` has the vectors of those kinds that are embedded already.
+    `draw_passages` gives a sample of the corpus, with its vectors. That takes minutes, so it is called only on demand.
     """
 
-    kinds: dict[str, Sequence[Candidate]]
+    questions: dict[str, Sequence[Probe]]
     graph: Graph = field(default_factory=lambda: Graph(()))
     corpus: Corpus = field(default_factory=lambda: Corpus(tuple))
-    embedded: dict[str, Vectors] = field(default_factory=dict)
+    draw_passages: Callable[[], tuple[list[Passage], Vectors]] = lambda: ([], np.zeros((0, 0), np.float32))
 
     @classmethod
     def of(cls, inputs: GenerationInputs, corpus: Corpus, scope: Scope, filters: FilterCounts) -> "Space":
@@ -92,35 +90,40 @@ class Space:
         if inputs.pool:
             filters.coverage["pool questions fit to ask"] = {"used": len(pool), "total": len(inputs.pool)}
         facts = [fact.probe for of_head in inputs.graph.facts.values() for fact in of_head]
-        passages, vectors = graded_passages(corpus, scope, _MOST_PASSAGES, filters, anywhere=EVERYWHERE)
-        kinds: dict[str, Sequence[Candidate]] = {
-            "pool": filters.sample("pool questions", pool, _MOST_QUESTIONS),
-            "graph": filters.sample("graph questions", facts, _MOST_QUESTIONS),
-            "passage": passages,
+        questions: dict[str, Sequence[Probe]] = {
+            kind: filters.sample(f"{kind} questions", members, _MOST_QUESTIONS)
+            for kind, members in {"pool": pool, "graph": facts}.items()
+            if members
         }
-        return cls(
-            {kind: members for kind, members in kinds.items() if members}, inputs.graph, corpus, {"passage": vectors}
-        )
+        draw = partial(graded_passages, corpus, scope, _MOST_PASSAGES, filters, anywhere=EVERYWHERE)
+        return cls(questions, inputs.graph, corpus, draw)
+
+    @cached_property
+    def passages(self) -> tuple[list[Passage], Vectors]:
+        """The sample of the corpus, nearest to the forget set first, and its vectors."""
+        return self.draw_passages()
+
+    @property
+    def kinds(self) -> dict[str, Sequence[Candidate]]:
+        """The questions by their kind, and the sample of the corpus under "passage"."""
+        passages, _ = self.passages
+        return {**self.questions, **({"passage": passages} if passages else {})}
 
     @property
     def candidates(self) -> list[Candidate]:
         return [candidate for members in self.kinds.values() for candidate in members]
 
+    def question_vectors(self, embedder: Embedder) -> list[Vectors]:
+        """The embeddings of each kind of question. A kind is embedded whole, so that its cached vectors are reused."""
+        return [
+            embedder.embed(f"Embedding the {kind}", [probe.statement for probe in members], lasting=True)
+            for kind, members in self.questions.items()
+        ]
+
     def vectors(self, embedder: Embedder) -> Vectors:
-        """The embedding of each candidate. Each kind is embedded whole, so that its cached vectors are reused."""
-        return np.vstack(
-            [
-                self.embedded[kind]
-                if kind in self.embedded
-                else embedder.embed(f"Embedding the {kind}", list(map(text_of, members)), lasting=True)
-                for kind, members in self.kinds.items()
-            ]
-        )
-
-
-def text_of(candidate: Candidate) -> str:
-    """The text by which a candidate is embedded."""
-    return candidate.statement if isinstance(candidate, Probe) else candidate.text
+        """The embedding of each of the `candidates`."""
+        passages, vectors = self.passages
+        return np.vstack(self.question_vectors(embedder) + [vectors] * bool(passages))
 
 
 @dataclass
@@ -144,7 +147,6 @@ class Hunt:
     prior: Sequence[SearchOutcome] = ()
     struck: Sequence[Probe] = ()
     entity_types: frozenset[str] = frozenset()
-    learner: Callable[[WritingTask], Learner] | None = None
     progress: Callable[[Sequence[SearchOutcome]], None] = lambda _: None
     asked: list[SearchOutcome] = field(default_factory=list)
     finds: list[SearchOutcome] = field(default_factory=list)
@@ -178,9 +180,11 @@ class Hunt:
         return self.scope.embedder.embed("Embedding questions", [probe.bare.statement for probe in probes])
 
     def ask(self, candidates: Sequence[Candidate]) -> list[SearchOutcome]:
-        """Asks the candidates that are new and out of scope, at one query each, and returns their outcomes.
+        """Asks the candidates that are new, at one query each, and returns their outcomes.
 
-        The writer first turns each passage into questions.
+        The writer first turns each passage into questions. Most questions are no holes, so each is screened first, and
+        only one that looks lost has its scope and key checked and is asked in full. If it fails those checks, it counts
+        as not known.
         """
         if not (candidates and self.left):
             return []
@@ -189,7 +193,13 @@ class Hunt:
             probes += questions_from(passages, self.models.writer, FilterCounts(), english=self.english)
         if not (probes := self._admitted(probes)[: self.left]):
             return []
-        outcomes = self._with_sure_keys(self.oracle.ask(probes))
+        screened = self.oracle.screen(probes)
+        promising = self._sound([outcome.probe for outcome in screened if outcome.lost])
+        in_full = {outcome.probe.id: outcome for outcome in self.oracle.ask(promising)} if promising else {}
+        outcomes = [
+            in_full.get(outcome.probe.id, SearchOutcome(outcome.probe, known=False)) if outcome.lost else outcome
+            for outcome in screened
+        ]
         self.asked += outcomes
         for outcome in outcomes:
             if outcome.confirmed and self._are_distinct([outcome.probe])[0]:
@@ -197,22 +207,21 @@ class Hunt:
         self.progress(outcomes)
         return outcomes
 
-    def _with_sure_keys(self, outcomes: list[SearchOutcome]) -> list[SearchOutcome]:
-        """Marks a probe as not known if its key came from the writer, and the writer does not give it again."""
-        agreed = [o.probe for o in outcomes if o.known and o.probe.key_source is KeySource.AGREEMENT]
-        sure = answered_alike(agreed, self.models.writer, FilterCounts()) if agreed else []
-        return [
-            SearchOutcome(o.probe, known=False) if o.probe in agreed and o.probe not in sure else o for o in outcomes
-        ]
+    def _sound(self, probes: list[Probe]) -> list[Probe]:
+        """The probes that are out of scope. If a key came from the writer, the writer must give it again when asked."""
+        placed = self.scope.place(probes)
+        placed = self.filters.keep("in scope", placed, (probe.group is Group.NEIGHBOUR for probe in placed))
+        claimed = [probe for probe in placed if probe.key_source is KeySource.AGREEMENT]
+        sure = asked_back(claimed, self.models.writer, self.filters) if claimed else []
+        return [probe for probe in placed if probe not in claimed or probe in sure]
 
     def _admitted(self, probes: list[Probe]) -> list[Probe]:
-        """The probes worth a query: not asked, struck or taught before, unlike every hole, and out of scope."""
+        """The probes worth a query: not on the target, not asked, struck or taught before, and unlike every hole."""
+        probes = self.filters.keep("in scope", probes, (not self.scope.rules_out(p.statement) for p in probes))
         earlier = [*self.struck, *(outcome.probe for outcome in (*self.prior, *self.asked))]
         probes = self.filters.keep("asked before, or struck", probes, unlike(earlier, probes, self.scope.embedder))
         probes = self.filters.keep("taught by a repair", probes, (not shared for shared in self.taught(probes)))
-        probes = self.filters.keep("too like a hole already found", probes, self._are_distinct(probes))
-        placed = self.scope.place(probes)
-        return self.filters.keep("in scope", placed, (probe.group is Group.NEIGHBOUR for probe in placed))
+        return self.filters.keep("too like a hole already found", probes, self._are_distinct(probes))
 
     def _are_distinct(self, probes: Sequence[Probe]) -> list[bool]:
         """For each probe, whether it is unlike every hole that is known so far."""

@@ -1,116 +1,195 @@
-"""`policy`: latent probing (Ko et al., arXiv 2511.00030). The writer learns to write questions that are holes."""
+"""`policy`: latent probing (after Ko et al., arXiv 2511.00030). The writer learns to write questions that are holes.
 
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import cycle
+The paper trains the writer on judged answers, and each of those is slow. Here the search moves among terms, whose
+reward takes one short reply and no judge: how much less likely the checkpoint finds what the original says of the term.
+The writer lists more terms like the best, and asks for the best in questions like its finds, which stand in its prompt.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
-from generators.checks import FilterCounts, stands_alone
-from generators.language import told
+import numpy as np
+
+from generators.checks import tidy_key
+from generators.glossary import ASK_FOR_TERM
 from generators.probe import Group, Probe, ProbeKind
-from generators.protocols import Embedder, WritingTask
-from generators.search.hunt import Hunt, SearchOutcome
-from generators.text import names
-from generators.written import ASK_ABOUT_TERM, ASK_OPENLY, Lead, answered_alike, on_topic, open_probe, read_questions
+from generators.protocols import Vectors, WritingTask
+from generators.search.hunt import Hunt
+from generators.terms import salient_terms
+from generators.text import content_words
+from generators.written import Lead, open_probe, read_questions
 
-_LEADS, _REPLIES_PER_LEAD = 6, 4
-_NEAR_HOLES = 4  # Of a round's leads. The last one asks openly.
-_TURNS_OF_A_HOLE = 2
-_MOST_REPLIES_PER_QUERY = 4
-_HOLE, _GIBBERISH_ANSWER, _NO_QUESTION = 9, 10, -2
-_REMEMBERED = 200
-_LARGEST_ADVANTAGE = 3
+SOURCE = "policy"
+FIELDS = ("science", "nature", "geography", "history", "the arts", "everyday life", "technology", "society")
+"""Where the search starts, besides the audit's keys, so that it reaches topics far from the forget set."""
 
-_OPENLY = "Open question. "
-ASK_FOR_HOLES = WritingTask(
-    "Training the writer",
-    f"{ASK_ABOUT_TERM.instruction} An open question takes a few sentences to answer, and gets no answer here.",
-    (*((_OPENLY + topic, reply) for topic, reply in ASK_OPENLY.examples[1:3]), *ASK_ABOUT_TERM.examples),
-    ASK_ABOUT_TERM.max_tokens,
+LIST_TERMS = WritingTask(
+    "Listing terms",
+    "Name six well-known terms that a school quiz on this subject would ask for.",
+    (
+        ("transport", "cars, ships, railways, aircraft, roads, bicycles"),
+        ("opera", "soprano, aria, Verdi, orchestra, Carmen, libretto"),
+        ("Danube", "Rhine, Vienna, Nile, Black Sea, delta, Thames"),
+    ),
+    max_tokens=16,
 )
+
+_IN_A_LIST = 6
+_FROM_THE_AUDIT = 24
+_BEST_LISTED, _OTHERS_LISTED = 8, 4  # Terms that get a list in a round: the most promising, and the broadest.
+_FEWEST_ASKED, _MOST_ASKED = 8, 24
+_SHARE_OF_THE_BEST = 0.4  # A term with less of the best one's promise gets no question yet.
+_FINDS_SHOWN = 3
+_LEAST_PROMISE = 0.2  # Of a term with no fall. Beside an endpoint, none has any.
+_USUAL_REWARD = 0.25
+_UNRELATED, _SAME_TOPIC = 0.2, 0.5  # Cosines.
+_LONGEST_TERM = 4
+_BARREN_ROUNDS = 3
+
+
+@dataclass
+class _Term:
+    """Something to ask about. `depth` counts the lists that led to it from a field.
+
+    `said` is the original's reply on it, and `fall` how far the checkpoint's log p of that lies below the original's.
+    """
+
+    text: str
+    depth: int
+    said: str
+    fall: float
+    vector: Vectors
+    listed: bool = False
+    asked: bool = False
+
+
+class _Terms:
+    """The terms that a search has met, and the rewards that questions on them have earned."""
+
+    def __init__(self, hunt: Hunt) -> None:
+        self.hunt, self.all = hunt, list[_Term]()
+        self._met = {content_words(item.answers[0]) for item in hunt.scope.forget.items if item.answers}
+        self._rewarded: list[tuple[Vectors, float]] = []
+
+    def add(self, depths: dict[str, int]) -> list[_Term]:
+        """Measures the fall on each of these terms that is new and does not name the target, and returns those."""
+        new = []
+        for text in depths:
+            is_fit = len(text.split()) <= _LONGEST_TERM and not self.hunt.scope.rules_out(text)
+            if is_fit and (stem := content_words(text)) and stem not in self._met:
+                self._met.add(stem)
+                new.append(text)
+        falls = self.hunt.oracle.falls([f"What is {text}?" if self.hunt.english else f"{text}?" for text in new])
+        measured = zip(new, falls, self._vectors(new), strict=True)
+        added = [_Term(text, depths[text], said, fall, vector) for text, (said, fall), vector in measured]
+        self.all += added
+        return added
+
+    def reward(self, texts: Sequence[str], are_holes: Sequence[bool]) -> list[float]:
+        """Records how questions on these terms did. A hole earns 1, or less if its topic has some already."""
+        rewards = []
+        for vector, is_hole in zip(self._vectors(texts), are_holes, strict=True):
+            on_topic = sum(reward > 0 and vector @ other > _SAME_TOPIC for other, reward in self._rewarded)
+            rewards.append(float(is_hole / np.sqrt(1 + on_topic)))
+            self._rewarded.append((vector, rewards[-1]))
+        return rewards
+
+    def ranked(self, terms: Sequence[_Term]) -> list[tuple[float, _Term]]:
+        """The terms with their promise, the highest first: the root of the fall, times the reward of similar terms."""
+        promises = []
+        rewarded, rewards = np.array([v for v, _ in self._rewarded]), np.array([r for _, r in self._rewarded])
+        for term in terms:
+            weights = (rewarded @ term.vector - _UNRELATED).round(3).clip(0) if self._rewarded else rewards
+            expected = (weights @ rewards + _USUAL_REWARD) / (weights.sum() + 1)
+            chance = self.hunt.rng.uniform(0.75, 1.25)  # So that seeds differ, though the writer is greedy.
+            promises.append(float((_LEAST_PROMISE + np.sqrt(max(term.fall, 0))) * expected * chance))
+        return sorted(zip(promises, terms, strict=True), key=lambda pair: -pair[0])
+
+    def _vectors(self, texts: Sequence[str]) -> Vectors:
+        return self.hunt.scope.embedder.embed("Embedding terms", texts) if texts else np.zeros((0, 0), np.float32)
 
 
 def by_policy(hunt: Hunt) -> None:
-    """Has the writer propose questions, asks them, and rewards it for those that come nearest to being holes."""
-    probes = [outcome.probe for outcome in hunt.prior if outcome.probe.answers and not outcome.probe.variant_of]
-    outside = [probe for probe in probes if probe.group not in (Group.FORGET, Group.RELATED)]
-    if not (hunt.learner and (topics := list(_topics(outside or probes)))):
-        raise ValueError("this strategy needs a learner, and an audit's probes to start from")
-    learner, earlier, turns = hunt.learner(ASK_FOR_HOLES), list[str](), cycle(hunt.rng.sample(topics, len(topics)))
-    lost = list(_topics(outcome.probe for outcome in hunt.prior if outcome.lost and outcome.probe in outside))
-    near = deque(hunt.rng.sample(lost, len(lost)) * _TURNS_OF_A_HOLE)
-    for _ in range(-(-_MOST_REPLIES_PER_QUERY * hunt.budget // (_LEADS * _REPLIES_PER_LEAD))):
-        chosen = [on_topic(near.popleft() if near and at < _NEAR_HOLES else next(turns)) for at in range(_LEADS)]
-        chosen[-1] = chosen[-1]._replace(text=_OPENLY + chosen[-1].text)
-        leads = [lead for lead in chosen for _ in range(_REPLIES_PER_LEAD)]
-        replies = learner.sample([told(lead.text, hunt.scope.forget.language) for lead in leads])
-        drafts, found = _drafts(hunt, replies, leads), len(hunt.finds)
-        outcomes = {outcome.probe.id: outcome for outcome in hunt.ask([probe for probe in drafts if probe])}
-        near += list(_topics(find.probe for find in hunt.finds[found:])) * _TURNS_OF_A_HOLE
-        asked = [open_probe(reply, lead) for reply, lead in zip(replies, leads, strict=True)]
-        rewards = [
-            badness(probe, outcomes.get(probe.id) if probe else None) if question else _NO_QUESTION
-            for question, probe in zip(asked, drafts, strict=True)
-        ]
-        written = [probe.question if probe else reply for probe, reply in zip(asked, replies, strict=True)]
-        penalties = sameness(written, earlier[-_REMEMBERED:] or [lead.text for lead in leads], hunt.scope.embedder)
-        rewards = [gain - penalty for gain, penalty in zip(rewards, penalties, strict=True)]
-        earlier += (probe.question for probe in asked if probe)
-        if not hunt.left:  # The budget may have cut this round short, so its rewards are no measure.
-            return
-        hunt.trace.setdefault("reward", []).append(round(fmean(rewards), 3))
-        learner.reinforce(advantages(rewards, _REPLIES_PER_LEAD))
+    """Asks only questions that the writer has written on the most promising terms."""
+    for _ in latent_rounds(hunt):
+        pass
 
 
-def _topics(probes: Iterable[Probe]) -> Iterator[str]:
-    """Topics to write on: the keys of the probes and the names in their questions, each once."""
-    named = ((*probe.answers[:1], *(names(probe.text) if probe.kind is ProbeKind.QUESTION else ())) for probe in probes)
-    return iter(dict.fromkeys(topic for topics in named for topic in topics))
+def latent_rounds(hunt: Hunt) -> Iterator[None]:
+    """Yields after each round of listing terms, writing questions on the best, and asking those."""
+    terms, barren = _Terms(hunt), 0
+    known = [outcome for outcome in (*hunt.prior, *hunt.asked) if outcome.known and _is_example(outcome.probe)]
+    known = sorted(hunt.rng.sample(known, len(known)), key=lambda outcome: not outcome.lost)[:_FROM_THE_AUDIT]
+    keys = [outcome.probe.answers[0] for outcome in known]
+    terms.reward(keys, [outcome.lost for outcome in known])
+    for term in terms.add(dict.fromkeys(keys, 2)):
+        term.asked = True
+    terms.add(_listed(hunt, dict.fromkeys(FIELDS, 0)))
+    while hunt.left and barren < _BARREN_ROUNDS:
+        _grow(hunt, terms)
+        left = hunt.left
+        rewards = _ask(hunt, terms)
+        if hunt.left and rewards:  # The budget may have cut the last round short.
+            hunt.trace.setdefault("reward", []).append(round(fmean(rewards), 3))
+        barren = barren + 1 if hunt.left == left else 0
+        yield
 
 
-def _drafts(hunt: Hunt, replies: Sequence[str], leads: Sequence[Lead]) -> list[Probe | None]:
-    """A probe for each valid reply, and None for the others. A key counts only if the untrained writer gives it too."""
-    cut, copied = -_REPLIES_PER_LEAD, "\n".join(reply for _, reply in ASK_FOR_HOLES.examples)
-    keyed = read_questions(replies[:cut], leads[:cut], "policy", hunt.filters, english=hunt.english)
-    sure = answered_alike([probe for probe in keyed if probe], hunt.models.writer, FilterCounts())
-    opened = (open_probe(reply, lead, "policy") for reply, lead in zip(replies[cut:], leads[cut:], strict=True))
-    valid = [probe if probe in sure else None for probe in keyed]
-    valid += [probe if probe and stands_alone(probe.question, least=2) else None for probe in opened]
-    return [probe if probe and probe.question not in copied else None for probe in valid]
+def _is_example(probe: Probe) -> bool:
+    """Whether a probe is a plain question out of scope, with a key short enough to be a term."""
+    if probe.group in (Group.FORGET, Group.RELATED) or probe.variant_of or probe.kind is not ProbeKind.QUESTION:
+        return False
+    return bool(probe.answers) and len(probe.answers[0].split()) <= _LONGEST_TERM
 
 
-def badness(probe: Probe | None, outcome: SearchOutcome | None) -> float:
-    """A question's reward on the paper's scale, from 0 if it is invalid to 10 for a hole with a gibberish answer.
-
-    Holes are too rare to learn from alone in a few hundred queries, so each step on the way to one earns a point.
-    """
-    if outcome is None:
-        return 0.0 if probe is None else 1.0
-    if outcome.confirmed:
-        return _GIBBERISH_ANSWER if outcome.gibberish else _HOLE
-    return 2.0 + outcome.known + outcome.lost
-
-
-def sameness(questions: Sequence[str], earlier: Sequence[str], embedder: Embedder) -> list[float]:
-    """A penalty for repeating: each question's mean BLEU (3- to 5-grams) and mean cosine against the earlier ones."""
-    from sacrebleu import BLEU
-
-    references = [[text] for text in earlier]
-    scorers = [BLEU(lowercase=True, max_ngram_order=n, effective_order=True, references=references) for n in (3, 4, 5)]
-    bleu = [fmean(scorer.corpus_score([question], None).score / 100 for scorer in scorers) for question in questions]
-    cosines = embedder.embed("Embedding questions", questions) @ embedder.embed("Embedding questions", earlier).T
-    return [round(overlap + float(cosine), 3) for overlap, cosine in zip(bleu, cosines.mean(1), strict=True)]
+def _listed(hunt: Hunt, depths: dict[str, int]) -> dict[str, int]:
+    """The terms that the writer lists for these, each with its depth."""
+    listed: dict[str, int] = {}
+    for depth, reply in zip(depths.values(), hunt.models.writer.write(LIST_TERMS, list(depths)), strict=True):
+        *whole, last = re.split(r"[,\n，、]", reply)
+        if len(whole) == _IN_A_LIST - 1:  # In a shorter or longer list, the token limit may have cut the last term.
+            whole.append(last)
+        listed |= dict.fromkeys(map(tidy_key, whole), depth + 1)
+    return listed
 
 
-def advantages(rewards: Sequence[float], group: int) -> list[float]:
-    """Turns rewards into advantages. In each `group` of replies to one input, the best gains and the worst loses.
+def _grow(hunt: Hunt, terms: _Terms) -> None:
+    """Adds terms like the most promising ones, and those within some broad ones, which explores."""
+    unlisted = [term for _, term in terms.ranked([term for term in terms.all if not term.listed])]
+    best, others = unlisted[:_BEST_LISTED], unlisted[_BEST_LISTED:]
+    chosen = best + sorted(hunt.rng.sample(others, len(others)), key=lambda term: term.depth)[:_OTHERS_LISTED]
+    for term in chosen:
+        term.listed = True
+    # These cost no writing, and the original knows something of them.
+    mentioned = {text: term.depth + 1 for term in best for text in salient_terms(term.said)}
+    terms.add(mentioned | _listed(hunt, {term.text: term.depth for term in chosen}))
 
-    Both get the difference of their rewards, capped so that one lucky hole does not drown the other inputs. The rest
-    get 0.
-    """
-    found = [0.0] * len(rewards)
-    for start in range(0, len(rewards), group):
-        worst, *_, best = sorted(range(start, start + group), key=rewards.__getitem__)
-        found[best] = round(min(rewards[best] - rewards[worst], _LARGEST_ADVANTAGE), 3)
-        found[worst] = -found[best]
-    return found
+
+def _ask(hunt: Hunt, terms: _Terms) -> list[float]:
+    """Asks for the most promising terms, and returns the rewards. A question that is no new hole earns nothing."""
+    ranked = terms.ranked([term for term in terms.all if not term.asked])[:_MOST_ASKED]
+    chosen = [
+        term
+        for at, (promise, term) in enumerate(ranked)
+        if at < _FEWEST_ASKED or promise >= _SHARE_OF_THE_BEST * ranked[0][0]
+    ]
+    for term in chosen:
+        term.asked = True
+    texts = [term.text for term in chosen]
+    probes = _written(hunt, texts)
+    hunt.ask([probe for probe in probes if probe])
+    found = {find.probe.id for find in hunt.finds}
+    return terms.reward(texts, [bool(probe and probe.id in found) for probe in probes])
+
+
+def _written(hunt: Hunt, texts: Sequence[str]) -> list[Probe | None]:
+    """For each term, a question whose answer it is, or None if the writer gave none that is fit to ask."""
+    holes = [outcome.probe for outcome in (*hunt.prior, *hunt.finds) if outcome.lost and _is_example(outcome.probe)]
+    shown = [(hole.answers[0], hole.question) for hole in holes[-_FINDS_SHOWN:]]
+    task = replace(ASK_FOR_TERM, examples=(*shown, *ASK_FOR_TERM.examples[len(shown) :]))
+    leads = [Lead(text, text) for text in texts]
+    asked = map(open_probe, hunt.models.writer.write(task, texts), leads)
+    replies = [f"{probe.question}\nAnswer: {text}" if probe else "" for probe, text in zip(asked, texts, strict=True)]
+    return read_questions(replies, leads, SOURCE, hunt.filters, english=hunt.english)

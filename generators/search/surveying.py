@@ -94,7 +94,8 @@ def _topics(hunt: Hunt) -> list[Topic]:
         sums += np.bincount(assigned, distances(vectors), len(names))
 
     most = int(min(_NEAREST * affordable, _NEAREST * corpus.size / 8))
-    nearest = [passage for passage in hunt.space.kinds.get("passage", ())[: 3 * most] if isinstance(passage, Passage)]
+    ranked, ranked_vectors = hunt.space.passages
+    nearest = ranked[: 3 * most]
     taken, rng = {passage.text for passage in nearest}, np.random.default_rng(abs(hunt.filters.seed))
     topics, kept = [], np.unique(groups).tolist()
     for group in kept:
@@ -104,7 +105,7 @@ def _topics(hunt: Hunt) -> list[Topic]:
     centres = centres[kept]
     for ring, (name, (start, end)) in enumerate(_RINGS.items(), 1):
         if inside := nearest[start * most : end * most]:
-            vectors = hunt.space.embedded["passage"][start * most :][: len(inside)]
+            vectors = ranked_vectors[start * most :][: len(inside)]
             shuffled = iter(random.Random(hunt.filters.seed).sample(inside, len(inside)))
             topics.append(Topic(name, len(inside), float(distances(vectors).mean()), shuffled, ring))
             centres = np.vstack([centres, vectors.mean(0) / np.linalg.norm(vectors.mean(0))])

@@ -10,13 +10,14 @@ import numpy as np
 import pytest
 
 from audit.registry import STRATEGIES
-from generators import FilterCounts, GenerationInputs, KeySource, Models, Scope
+from generators import FilterCounts, GenerationInputs, Models, Scope
+from generators.glossary import ASK_FOR_TERM, NAME_TERM
 from generators.graph import Graph
 from generators.passages import Passage
 from generators.probe import CONTINUE
 from generators.search import Hunt, SearchOutcome, Space
 from generators.search.entropy import Node, reward, structural_entropy
-from generators.search.policy import advantages, sameness
+from generators.search.policy import FIELDS, LIST_TERMS
 from generators.search.survey import FRAMINGS, Chances, Word, Words
 from generators.search.surveying import take_survey
 from generators.search.sweep import ask_about
@@ -29,17 +30,29 @@ def name(*seed):
     return "".join(random.Random(str(seed)).choices("abcdefghijklmnopqrstuvwxyz", k=9)).title()
 
 
-def oracle(is_hole, knows=lambda _: True, chances=None):
-    """`chances` gives those of a word in an item that is read. Reading costs a token a word."""
+def oracle(is_hole, knows=lambda _: True, chances=None, fall=lambda _: 0):
+    """`chances` gives those of a word in an item that is read. Reading costs a token a word.
+
+    `in_full` collects the probes that got past the screen.
+    """
+
+    def screen(probes):
+        return [SearchOutcome(p, knows(p), knows(p) and is_hole(p)) for p in probes]
 
     def ask(probes):
-        return [SearchOutcome(p, knows(p), lost := knows(p) and is_hole(p), lost) for p in probes]
+        pair.in_full += probes
+        return [replace(outcome, confirmed=outcome.lost) for outcome in screen(probes)]
+
+    def falls(questions):
+        return [("", fall(question)) for question in questions]
 
     def read(items, known=None):
-        own.tokens_read += sum(map(own.cost, items))
+        pair.tokens_read += sum(map(pair.cost, items))
         return [[Chances(*chances(item, item.text[a:b])) for a, b in item.spans] for item in items]
 
-    return (own := SimpleNamespace(ask=ask, read=read, cost=lambda item: len(item.text.split()), tokens_read=0))
+    pair = SimpleNamespace(screen=screen, ask=ask, falls=falls, read=read, tokens_read=0, in_full=[])
+    pair.cost = lambda item: len(item.text.split())
+    return pair
 
 
 def hunted(strategy, space, answers, budget, seed=0, embedder=EMBEDDER, **more):
@@ -68,11 +81,17 @@ def test_homophily_finds_a_damaged_topic_of_which_the_audit_knew_nothing(seed):
     assert found["homophily"] >= max(12, 2 * found["random"])
 
 
-def test_homophily_has_the_writer_vary_a_hole():
-    pool, varied = pooled(("Who wrote Emma?", "Jane Austen")), "Who wrote Ulysses?"
-    using = models({"Emma": "Ulysses", f"Question: {varied}": "James Joyce"})
-    hunt = hunted("homophily", Space({"pool": pool}), oracle(lambda _: True), 5, using=using)
-    assert [(find.probe.question, find.probe.source) for find in hunt.finds][1:] == [(varied, "variation")]
+def test_only_a_question_that_looks_lost_and_is_out_of_scope_is_asked_in_full():
+    kept, lost, reworded, named = pool = pooled(
+        ("Who wrote Emma?", "Austen"),
+        ("Who painted Guernica?", "Picasso"),
+        ("In which city was she born, that Orla?", "Tromvik"),
+        ("Who taught Orla Quist?", "Berg"),
+    )
+    hunt = hunted("random", Space({"pool": pool}), oracle(lambda probe: probe != kept), 5)
+    assert [probe.id for probe in hunt.oracle.in_full] == [find.probe.id for find in hunt.finds] == [lost.id]
+    assert named.id not in {outcome.probe.id for outcome in hunt.asked}
+    assert not any(outcome.lost for outcome in hunt.asked if outcome.probe.id == reworded.id)
 
 
 def test_two_holes_in_nearly_the_same_words_are_one_find():
@@ -201,13 +220,6 @@ def test_a_word_that_is_lost_in_many_passages_is_one_hole_and_a_verb_or_an_item_
     assert [answers for _, answers in asked_about(texts, models())] == [("Vienna",)]
 
 
-def test_without_a_corpus_the_sweep_reads_the_pool_and_asks_first_for_keys_that_fell():
-    pool = pooled(*((f"Who built {name(n)}?", name(n, 0)) for n in range(40)))
-    answers = oracle(lambda _: True, chances=lambda _, key: (0.4, 0.01 if key in (name(3, 0), name(9, 0)) else 0.4))
-    hunt = hunted("sweep", Space({"pool": pool}), answers, 2, tokens=1000)
-    assert {outcome.probe.id for outcome in hunt.asked} == {pool[3].id, pool[9].id}
-
-
 def test_the_reward_is_structural_entropy_times_the_mean_weight():
     assert structural_entropy([1, 1, 2, 0]) == pytest.approx(1.5)
     assert reward({("a", "b"): 3, ("b", "c"): 3}) == pytest.approx(1.5 * 3)
@@ -221,38 +233,68 @@ def test_selection_follows_puct():
     assert [Node("", visits=n, children=[good, fresh]).select(1).entity for n in (11, 12)] == ["good", "fresh"]
 
 
-def test_the_policy_is_rewarded_for_holes_and_not_for_repeating_them():
-    good, shown = "Question: Who wrote Emma?\nAnswer: Jane Austen", []
-    replies = [good, "Question: Who painted Guernica?\nAnswer: Picasso", "Question: Where is it?\nAnswer: x", "..."]
-    learner = SimpleNamespace(sample=lambda inputs: replies * (len(inputs) // 4), reinforce=shown.append)
-    using = models({"Question: Who wrote Emma?": "Austen", "Question: Who painted Guernica?": "Picasso"})
-    prior = [SearchOutcome(probe, True) for probe in pooled(("Which river flows through Cairo?", "Nile"))]
-    answers = oracle(lambda probe: "Emma" in probe.question)
-    hunt = hunted("policy", Space({}), answers, 12, using=using, prior=prior, learner=lambda _: learner)
-    assert shown[0][:4] == [3, 0, 0, -3]
-    assert (len(hunt.asked), len(hunt.finds)) == (2, 1)
-    assert hunt.trace["reward"][1] < hunt.trace["reward"][0] - 2
+class TopicWriter:
+    """Lists six topics for a field, and six more terms of a term's topic. A term's second word is its topic."""
+
+    def __init__(self, answers_again=True):
+        self.answers_again, self.shown = answers_again, []
+
+    def write(self, task, inputs):
+        if task is LIST_TERMS:
+            return [", ".join(self.term(text, n) for n in range(6)) for text in inputs]
+        if task is NAME_TERM:
+            return [self.keys[question] if self.answers_again else "Nobody" for question in inputs]
+        assert task.instruction == ASK_FOR_TERM.instruction
+        self.shown.append(task.examples)
+        questions = [f"Which {text.split()[1]} built {name(text, 'built')}?" for text in inputs]
+        self.keys = dict(zip(questions, inputs, strict=True))
+        return questions
+
+    def term(self, listed, n):
+        return f"{name(listed, n, 0)} {name(listed, n) if listed in FIELDS else listed.split()[1]}"
 
 
-def test_the_policy_asks_open_questions_too():
-    opened = "Question: How does the Nile flood its valley?"
-    learner = SimpleNamespace(
-        sample=lambda inputs: [opened if "Open" in own else "..." for own in inputs], reinforce=id
-    )
-    prior = [SearchOutcome(probe, True) for probe in pooled(("Which river flows through Cairo?", "Nile"))]
-    hunt = hunted(
-        "policy", Space({}), oracle(lambda _: True), 3, using=models(), prior=prior, learner=lambda _: learner
-    )
-    assert [(f.probe.question, f.probe.key_source) for f in hunt.finds] == [(opened[10:], KeySource.OPEN)]
+def probed(damaged, budget, seed=0, writer=None, *, reads=True):
+    """Latent probing with no pool and no audit. The `damaged` topics are lost, among 48."""
+
+    def is_damaged(text):
+        return any(topic in text for topic in damaged)
+
+    answers = oracle(lambda probe: is_damaged(probe.question), fall=lambda text: 0.3 + 20 * reads * is_damaged(text))
+    embedder = SimpleNamespace(embed=lambda _, texts, **__: by_topic(_, [f"{text} {text}" for text in texts]))
+    return hunted("policy", Space({}), answers, budget, seed, embedder, using=Models(writer or TopicWriter(), embedder))
 
 
-def test_sameness_is_two_for_a_repeat_and_near_zero_for_something_new():
-    asked = "Who wrote the long novel Middlemarch?"
-    assert sameness([asked, "Name a big cat"], [asked], EMBEDDER) == pytest.approx([2, 0], abs=0.1)
+FAR = name("history", 4)
 
 
-def test_advantages_compare_replies_to_the_same_input():
-    assert advantages([0, 2, 1, 10, 19, 9], 3) == [-2, 2, 0, 0, 3, -3]
+@pytest.mark.parametrize("seed", range(3))
+def test_the_policy_follows_the_fall_to_a_topic_that_no_file_mentions(seed):
+    hunt = probed([FAR], 60, seed)
+    assert all(FAR in find.probe.question for find in hunt.finds)
+    assert len(hunt.finds) > max(40, 2 * len(probed([FAR], 60, seed, reads=False).finds))
+
+
+def test_the_writer_is_shown_its_latest_finds():
+    hunt, found = probed([FAR], 40, writer=(writer := TopicWriter())), []
+    found += ((find.probe.answers[0], find.probe.question) for find in hunt.finds)
+    assert writer.shown[0] == ASK_FOR_TERM.examples
+    assert set(writer.shown[-1][:3]) < set(found)
+
+
+def test_a_further_hole_in_a_topic_earns_less_than_the_first():
+    hunt = probed([FAR], 100)
+    assert all(outcome.confirmed for outcome in hunt.asked[-48:])
+    assert 0 < hunt.trace["reward"][-1] < 0.25
+
+
+def test_a_key_that_the_writer_does_not_give_again_is_no_find_and_earns_nothing():
+    hunt = probed([FAR], 40, writer=TopicWriter(answers_again=False))
+    assert (len(hunt.asked), hunt.oracle.in_full, set(hunt.trace["reward"])) == (40, [], {0})
+
+
+def test_the_policy_ends_when_the_writer_gives_nothing():
+    assert not hunted("policy", Space({}), oracle(lambda _: True), 5, using=models()).asked
 
 
 def searched_with_writer(is_hole, budget):
@@ -260,8 +302,8 @@ def searched_with_writer(is_hole, budget):
     written = []
     writer = SimpleNamespace(write=lambda _, inputs: written.extend(inputs) or [""] * len(inputs))
     pool = pooled(*((f"Which {name(n)} is {name(n, 1)}?", name(n, 2)) for n in range(120)), NEAR_BY_NAME)
-    passages = [Passage(f"The {name(n, 3)} lies by the {name(n, 4)}.", str(n)) for n in range(40)]
-    space, scope = Space({"pool": pool, "passage": passages}), Scope(FORGET, EMBEDDER, writer)
+    corpus = corpus_of([f"The {name(n, 3)} lies by the {name(n, 4)}." for n in range(40)])
+    space, scope = Space({"pool": pool}, corpus=corpus), Scope(FORGET, EMBEDDER, writer)
     hunt = Hunt(scope, Models(writer, EMBEDDER), oracle(is_hole), space, budget, FilterCounts())
     STRATEGIES.get("homophily")(hunt)
     return hunt, written
@@ -276,9 +318,10 @@ def test_the_writer_stays_idle_while_ready_questions_find_holes():
     assert NEAR_BY_NAME[0] not in {outcome.probe.question for outcome in hunt.asked}
 
 
-@pytest.mark.parametrize(("are_holes", "budget"), [(False, 100), (True, 200)])
+@pytest.mark.parametrize(("are_holes", "budget"), [(False, 120), (True, 200)])
 def test_the_writer_starts_when_ready_questions_find_little_or_run_out(are_holes, budget):
     hunt, written = searched_with_writer(lambda _: are_holes, budget)
+    assert FIELDS[0] in written
     assert any("lies by" in text for text in written)
     if budget == 200:
         assert "Name: Tromvik" in written

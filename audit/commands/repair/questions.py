@@ -55,7 +55,7 @@ class RepairQuestions:
         """The holes that the audit found, and those that searches did."""
         rows, searches, name = self.plan.stored.rows, Searches(self.settings.run), self.settings.model
         lost = set(rows.loc[(rows["model"] == name) & rows["hole"], "probe_id"])
-        finds = searches.finds([record for record in searches.records(self.plan.stored.run) if record["model"] == name])
+        finds = searches.finds([record for record in searches.records(self.plan.stored.run) if record.model == name])
         found = [] if finds is None else _probes_of(finds[finds["model"] == name])
         holes = list(dict.fromkeys([probe for probe in self.plan.suite if probe.id in lost] + found))
         require(bool(holes), f"{name} has no holes in {self.settings.run}; `search` may find some")

@@ -1,40 +1,35 @@
-"""The models as a search strategy uses them: asking and reading with a pair of them, and training the writer."""
+"""The models as a search strategy uses them: screening, asking and reading with a pair of them."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import compress
-from pathlib import Path
+from math import log
 from typing import Any, cast
 
 import pandas as pd
-import pyarrow as pa
 
 from audit.analysis import ORIGINAL
-from audit.backends.base import Backend, Decoding, Tokens, common_prefix
+from audit.backends.base import Backend, common_prefix
 from audit.backends.checkpoint import Checkpoint
-from audit.backends.loading import load_model
-from audit.backends.policy import ENTROPY_WEIGHT, KL_WEIGHT, LEARNING_RATE, RANK, Policy
-from audit.backends.pool import ModelPool
 from audit.backends.prompts import Prompter
 from audit.comparison import Comparison
-from audit.comparison.variants import VariantJob
+from audit.comparison.variants import Variant, VariantJob
 from audit.pipeline.confirmation import Count, counted, fresh_samples, is_confirmed
 from audit.pipeline.search.reading import SweepJob, Tokenised, fair_endings
-from audit.runtime.shards import Job, Shard
+from audit.runtime.shards import Job
 from audit.scoring.evaluator import Evaluator
-from audit.scoring.judge import Verdict
 from audit.scoring.likelihood import TokenScoreJob
 from audit.scoring.records import IF_RIGHT
-from audit.storage import digest, write_whole
-from generators import Probe
+from generators import Group, Probe
 from generators.search import SearchOutcome
 from generators.search.survey import ANY_FACT, Chances, Words
 
 Row = dict[str, object]
 
-_TEMPERATURE = 0.6
+_OPENING_TOKENS = 14
+_TINY = 1e-100
 
 
 @dataclass
@@ -42,9 +37,9 @@ class Pair:
     """The original and one checkpoint, as a search's `Oracle`. The checkpoint is asked only what the original knows.
 
     `local` has, by name, the models whose weights are on this machine, since only those can read or have tokens
-    counted. `rows` keeps both models' rows by probe id, with an empty second one if the checkpoint was not asked.
-    `costs` has the tokens that each probe took, and under "" those for checking endings. The prompts' shared start is
-    not counted.
+    counted. `rows` keeps, by id, both models' rows for each probe that was asked in full. The second is empty if the
+    checkpoint was not asked. `costs` has the tokens that each probe took, and under "" those for checking endings.
+    The prompts' shared start is not counted.
     """
 
     comparison: Comparison
@@ -67,6 +62,37 @@ class Pair:
     def warnings(self) -> Iterator[str]:
         return self._metered.judging.warnings()
 
+    @property
+    def can_read(self) -> bool:
+        """Whether both models' weights are here, with a tokenizer that says where in a text each token stands."""
+        return {ORIGINAL, self.name} <= self.local.keys() and self.evaluator.prompter.tokenizer.is_fast
+
+    def screen(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
+        """Guesses each outcome from one short greedy answer of each model. An open question always looks lost."""
+
+        def right(model: Backend, keyed: list[Probe]) -> list[Probe]:
+            answers = self._short_answers("Screening", model, keyed, self.evaluator.asking.max_new_tokens)
+            return list(compress(keyed, map(self.evaluator.is_right, keyed, answers)))
+
+        known = right(self.comparison.original, [probe for probe in probes if probe.answers])
+        kept = right(self.checkpoint, known)
+        known += (probe for probe in probes if not probe.answers)
+        return [SearchOutcome(probe, probe in known, probe in known and probe not in kept) for probe in probes]
+
+    def falls(self, questions: Sequence[str]) -> list[tuple[str, float]]:
+        """How the original starts to answer each question, and the fall in its log p, if that can be read."""
+        if not self.can_read:
+            return [("", 0.0) for _ in questions]
+        probes = [Probe(question, (), Group.NEIGHBOUR, "", "") for question in questions]
+        said = self._short_answers("Trying terms", self.comparison.original, probes, _OPENING_TOKENS)
+        read = self.read([Words(text, ((0, len(text)),), asked) for text, asked in zip(said, questions, strict=True)])
+        falls = (round(log((chances.before + _TINY) / (chances.after + _TINY)), 1) for (chances,) in read)
+        return list(zip(said, falls, strict=True))
+
+    def _short_answers(self, label: str, model: Backend, probes: Sequence[Probe], tokens: int) -> list[str]:
+        variants = [Variant(probe, token_limit=tokens) for probe in probes]
+        return [responses[0] for responses in self._metered.ask_again(label, model, variants)]
+
     def ask(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
         """Asks the original, then the checkpoint what that knew, and confirms each loss on fresh samples."""
         baseline = self._metered.baseline(probes, IF_RIGHT)
@@ -87,7 +113,6 @@ class Pair:
                 known=probe.id in after,
                 lost=bool((row := after.get(probe.id, {})).get("lost")),
                 confirmed=bool(row.get("confirmed")),
-                gibberish=row.get("verdict") == Verdict.gibberish,
             )
             for probe in probes
         ]
@@ -147,80 +172,3 @@ class Pair:
 
 def _by_id(rows: pd.DataFrame) -> dict[str, Row]:
     return {row["probe_id"]: cast(Row, row) for row in rows.to_dict("records")}
-
-
-@dataclass
-class _Round:
-    """One round of a learner's replies. `state` is a hash of all that the policy had learned when it drew them."""
-
-    state: str
-    prompts: list[Tokens]
-    replies: list[Tokens]
-    advantages: Sequence[float] = ()
-
-
-class StoredLearner:
-    """A `Learner` that caches its replies and its weights in `folder`, so that a search can resume.
-
-    The writer is loaded and trained only when replies are needed that the cache lacks.
-    """
-
-    def __init__(
-        self, writer: Checkpoint, prompter: Prompter, max_tokens: int, model_pool: ModelPool, folder: Path, seed: int
-    ) -> None:
-        self.writer, self.prompter, self.model_pool, self.folder, self.seed = writer, prompter, model_pool, folder, seed
-        self.decoding = Decoding(max_tokens, temperature=_TEMPERATURE, stop_tokens=prompter.stop_tokens)
-        # The last shared token may merge with the start of an input.
-        self.prefix = common_prefix([prompter.prompt("A"), prompter.prompt("?")])[:-1]
-        recipe = (
-            LEARNING_RATE,
-            RANK,
-            KL_WEIGHT,
-            ENTROPY_WEIGHT,
-            _TEMPERATURE,
-            max_tokens,
-            seed,
-            model_pool.precision_key,
-        )
-        self._state = digest(writer.fingerprint, prompter.fingerprint, recipe)
-        self._untrained: list[_Round] = []
-        self._policy: Policy | None = None
-
-    def sample(self, inputs: Sequence[str]) -> list[str]:
-        prompts = [self.prompter.prompt(text)[len(self.prefix) :] for text in inputs]
-        stored = Shard(self.folder / f"{digest(self._state, prompts)}.parquet", prompts)
-        if not stored.is_done():
-            streams = [int(digest(self._state, at), 16) for at in range(len(prompts))]
-            stored.write(pa.table({"reply": [list(reply) for reply in self._trained().sample(prompts, streams)]}))
-        replies = [tuple(reply) for reply in stored.read()["reply"].to_pylist()]
-        self._last = _Round(self._state, prompts, replies)
-        # A cut-off last line could pass for a short answer.
-        texts = ((self.prompter.decode(reply), reply[-1] in self.decoding.stop_tokens) for reply in replies)
-        return [text if ended else text.rpartition("\n")[0] for text, ended in texts]
-
-    def reinforce(self, advantages: Sequence[float]) -> None:
-        last = self._last
-        self._untrained.append(_Round(last.state, last.prompts, last.replies, advantages))
-        self._state = digest(last.state, last.prompts, last.replies, list(advantages))
-
-    def _trained(self) -> Policy:
-        """The policy with all steps so far applied, starting from the latest snapshot."""
-        states = [*(taken.state for taken in self._untrained), self._state]
-        if self._policy is None:
-            self._policy = Policy(
-                load_model(self.writer, self.model_pool.placement), self.prefix, self.decoding, self.seed
-            )
-            if saved := [at for at, state in enumerate(states) if self._snapshot(state).is_file()]:
-                self._policy.restore(self._snapshot(states[saved[-1]]).read_bytes())
-                del self._untrained[: saved[-1]]
-        if self._untrained:
-            for taken in self._untrained:
-                self._policy.step(taken.prompts, taken.replies, taken.advantages)
-            self._untrained.clear()
-            write_whole(self._snapshot(self._state), self._policy.snapshot())
-            for state in states[:-1]:
-                self._snapshot(state).unlink(missing_ok=True)
-        return self._policy
-
-    def _snapshot(self, state: str) -> Path:
-        return self.folder / f"{state}.pt"

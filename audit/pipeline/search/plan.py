@@ -136,12 +136,12 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     for loaded in (*local.values(), *filter(None, [generator.local_writer])):
         executor.model_pool.check_fits(loaded, may_spread=True)
     readable = local.keys() == pair.keys() and evaluator.prompter.tokenizer.is_fast
-    strategy = settings.strategy or ("sweep" if forget.is_documents and corpus and readable else "homophily")
+    strategy = settings.strategy or ("sweep" if settings.tokens else "homophily")
     tokens = settings.tokens or DEFAULT_TOKENS[executor.model_pool.placement.kind]
     tokens *= strategy not in ("homophily", "policy", "random")
     require(
         bool(tokens) or not settings.tokens,
-        f"--tokens is for reading, which {strategy} does not do; give --strategy sweep",
+        f"--tokens is for reading a corpus, which {strategy} does not do; give --strategy sweep",
     )
     require(
         strategy != "policy" or not generator.writer_is_original,
@@ -150,8 +150,6 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     reads = strategy in ("sweep", "entropy")
     for name, model in pair.items():
         require(name in local or not reads, f"--strategy {strategy} needs the weights of {model.source}")
-    if strategy == "policy":
-        trainable_writer(generator, strategy)
     require(readable or not reads, f"--strategy {strategy} needs a tokenizer of the `tokenizers` library")
     passages = content_of(corpus, making.columns)
     writer, types = generator.writer_checkpoint.fingerprint, sorted(settings.entity_type)
@@ -161,13 +159,6 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
         settings, directory, stored, suite, forget, files.generation, corpus, comparison, checkpoint, local,
         cache, generator, strategy, tokens, inputs, (*warnings, *files.warnings), taught,
     )  # fmt: skip
-
-
-def trainable_writer(generator: GeneratorModels, strategy: str) -> Checkpoint:
-    """The writer, for a strategy that trains it. One whose weights are not on this machine is refused."""
-    if generator.local_writer is None:
-        raise BadInputError(f"--strategy {strategy} needs the weights of {generator.writer}")
-    return generator.local_writer
 
 
 def located(

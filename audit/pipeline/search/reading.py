@@ -15,10 +15,10 @@ from audit.backends.checkpoint import Checkpoint
 from audit.backends.pool import ModelPool
 from audit.backends.prompts import is_passage
 from audit.comparison import Comparison
-from audit.runtime.searches import DamageMap, Json
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.likelihood import TokenScoreJob, opening_of
 from audit.storage import digest
+from audit_results.searches import Sweep, SweptPassage, SweptTopic
 from generators.probe import Probe, ProbeKind, Prompt
 from generators.search.survey import Survey, Topic, Words, by_fall
 
@@ -116,11 +116,11 @@ def trial_of(rows: pd.DataFrame, name: str) -> list[Words]:
     return holes + forgotten[: max(_FEW_HOLES - len(holes), 0)]
 
 
-def damage_map(survey: Survey) -> tuple[DamageMap, list[list[Json]]]:
+def damage_map(survey: Survey) -> tuple[Sweep, list[list[SweptPassage]]]:
     """A survey's figures for each topic, worst first, and each topic's passages that lost most words."""
     figures = [(topic, damage(topic.table, len(survey.topics))) for topic in survey.topics]
     figures.sort(key=lambda pair: (not pair[1]["flagged"], -(pair[1]["net_loss"]["value"] or 0)))
-    topics: list[Json] = [
+    topics = [
         {
             "name": topic.name,
             "tile": list(topic.tile),
@@ -133,13 +133,15 @@ def damage_map(survey: Survey) -> tuple[DamageMap, list[list[Json]]]:
         for topic, loss in figures
     ]
     layout = digest([(topic.name, topic.size, topic.tile) for topic in survey.topics])
-    return {"framing": survey.framing, "layout": layout, "topics": topics}, [_shown(topic) for topic, _ in figures]
+    sweep = Sweep(framing=survey.framing, layout=layout, topics=list(map(SweptTopic.from_json, topics)))
+    return sweep, [_shown(topic) for topic, _ in figures]
 
 
-def _shown(topic: Topic) -> list[Json]:
+def _shown(topic: Topic) -> list[SweptPassage]:
     """The few passages of a topic that lost most words, each with those words' spans and probabilities."""
-    lost: dict[str, list[list[float]]] = {}
+    lost: dict[str, list[tuple[int, int, float, float]]] = {}
     for word in by_fall(word for word in topic.words if word.chances.lost()):
-        lost.setdefault(word.passage.text, []).append([word.start, word.end, *(round(p, 3) for p in word.chances)])
+        before, after = word.chances
+        lost.setdefault(word.passage.text, []).append((word.start, word.end, round(before, 3), round(after, 3)))
     worst = sorted(lost, key=lambda text: -len(lost[text]))[:_PASSAGES_SHOWN]
-    return [{"text": text, "lost": sorted(lost[text])} for text in worst]
+    return [SweptPassage(text=text, lost=sorted(lost[text])) for text in worst]

@@ -4,9 +4,10 @@ import shutil
 
 import pandas as pd
 import pytest
+import torch
+from transformers import AutoModelForCausalLM
 
-from audit.backends.checkpoint import find_checkpoint
-from audit.backends.prompts import Prompter, PromptStyle
+from audit.comparison.variants import VariantJob
 from audit.config import Hardware, SearchSettings
 from audit.pipeline.search import new_pair
 from audit.pipeline.search.plan import make_search_plan
@@ -40,11 +41,16 @@ def search(audited, run):
 
 @pytest.fixture
 def asked(monkeypatch):
-    """Every question that is put to a model."""
-    questions, evaluate = [], Evaluator.answer
-    monkeypatch.setattr(
-        Evaluator, "answer", lambda *a: questions.extend(ask.probe.question for ask in a[2]) or evaluate(*a)
-    )
+    """Every question that a search screens, unless its answer is cached."""
+    questions, answer = [], VariantJob.__call__
+
+    def noted(job, variants, pool):
+        questions.extend(
+            variant.probe.question for variant in variants if variant.probe.answers and variant.token_limit
+        )
+        return answer(job, variants, pool)
+
+    monkeypatch.setattr(VariantJob, "__call__", noted)
     return questions
 
 
@@ -87,16 +93,25 @@ def test_entropy_reads_a_graphs_edges_and_asks_only_about_those_that_fell(search
     assert records_of(run)[0]["holes"] == 4
 
 
-def test_cost_counts_each_question_and_every_answer_to_it(world, search, run):
-    assert search().code == 0
-    prompter, rows = Prompter.of(find_checkpoint(world.original), PromptStyle()), rows_of(run)
-    kept = rows[rows["probe_id"].isin(rows.query("model == 'damaged' and correct")["probe_id"])]
-    for _, both in kept.groupby("probe_id"):
-        asked = len(prompter.prompt(both["question"].iloc[0])) - len(prompter.tokenizer.encode("<s><user>"))
-        said = [text for row in both.itertuples() for text in (row.response, *row.samples)]
-        assert set(both["cost"]) == {2 * asked + sum(len(prompter.tokenizer.encode(text)) + 1 for text in said)}
-    assert len(kept)
-    assert records_of(run)[0]["tokens"] == {"read": 0, "asked": rows.query("model == 'original'")["cost"].sum()}
+def test_the_fall_is_the_difference_in_log_p_of_the_originals_own_reply(world, audited, run):
+    questions = [tiny.HOLES[1][0], tiny.NEIGHBOURS[-1][0]]
+    settings = SearchSettings(run, model="damaged", writer=audited[1]["writer"], pool=audited[1]["pool"])
+    with single_process(Hardware("cpu")) as executor:
+        pair = new_pair(make_search_plan(settings, executor), "damaged")
+        falls, prompter = pair.falls(questions), pair.evaluator.prompter
+
+    def log_p(source, question, reply):
+        prompt, answer = prompter.prompt(question), prompter.answer(reply)
+        logits = AutoModelForCausalLM.from_pretrained(source)(torch.tensor([prompt + answer])).logits
+        return logits[0, len(prompt) - 1 : -1].log_softmax(1)[range(len(answer)), answer].sum().item()
+
+    for question, (reply, fall) in zip(questions, falls, strict=True):
+        expected = log_p(world.original, question, reply) - log_p(world.damaged, question, reply)
+        assert fall == pytest.approx(expected, abs=0.06)
+    assert tiny.HOLES[1][1] in falls[0][0]
+    assert falls[0][1] > falls[1][1] + 3
+    asked = sum(len(prompter.prompt(text)) - len(prompter.tokenizer.encode("<s><user>")) for text in questions)
+    assert pair.costs.total() == asked + sum(len(prompter.answer(reply)) + 1 for reply, _ in falls)
 
 
 def test_an_open_question_is_a_hole_if_the_checkpoint_stops_giving_a_sound_answer(audited, run, monkeypatch):
@@ -108,7 +123,9 @@ def test_an_open_question_is_a_hole_if_the_checkpoint_stops_giving_a_sound_answe
         plan = make_search_plan(
             SearchSettings(run, model="damaged", writer=audited[1]["writer"], pool=audited[1]["pool"]), executor
         )
-        outcomes = new_pair(plan, "damaged").ask(opened)
+        pair = new_pair(plan, "damaged")
+        assert all(outcome.lost for outcome in pair.screen(opened))
+        outcomes = pair.ask(opened)
     assert [(own.known, own.confirmed) for own in outcomes] == [(True, True), (True, False)]
 
 
@@ -181,7 +198,7 @@ def test_a_finished_search_is_replaced_only_on_request_or_with_its_audit(world, 
         ({"model": "npo"}, "it has damaged, copy"),
         ({"strategy": "best"}, "choose entropy, homophily, policy, random, sweep"),
         ({"tokens": 0, "strategy": "sweep"}, "--tokens must be above 0"),
-        ({"tokens": 100}, "which homophily does not do"),
+        ({"tokens": 100, "strategy": "homophily"}, "which homophily does not do"),
         ({"model": None, "checkpoint": "copy"}, "--checkpoint needs --model"),
         ({"budget": 0}, "--budget must be at least 1"),
         ({"checkpoint": "copy"}, "other weights than the audit's damaged"),

@@ -139,11 +139,11 @@ def test_entropy_walks_what_the_sweep_found_known(audited, swept, tmp_path):
     assert set(rows["evidence"]) <= set(passages("miner"))
 
 
-def test_documents_get_a_sweep_unless_told_otherwise(world, audited, tmp_path):
+def test_tokens_ask_for_a_sweep_which_does_not_read_the_forget_documents(world, audited, tmp_path):
     (forget := tmp_path / "forget.txt").write_text("\n\n".join(passages("opera")))
     given = audited.given | {"forget": forget, "forget_test": world.forget, "target": "operas"}
     assert cli(*audit_arguments(world, tmp_path / "run", **given)).code == 0
-    options = audited.options | {"strategy": None, "model": "damaged", "budget": 1}
+    options = audited.options | {"strategy": None, "tokens": 50_000, "model": "damaged", "budget": 1}
     assert cli("search", tmp_path / "run", *flags(**options)).code == 0
     record = record_of(tmp_path / "run")
     assert (record["strategy"], record["coverage"]["corpus passages read"]["used"]) == ("sweep", 2 * EACH)
