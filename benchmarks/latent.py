@@ -19,6 +19,7 @@ from pathlib import Path
 from re import Pattern
 from unittest.mock import patch
 
+import pandas as pd
 import torch
 
 from audit import data
@@ -37,8 +38,9 @@ from generators.search import Hunt
 
 HOME, LABELS = CACHE / "latent", Path(__file__).with_name("latent_labels.csv")
 PHOTOSYNTHESIS = DATA.parent / "cases" / "photosynthesis"
-SECONDS, SEEDS, NEIGHBOURS = 120, (0, 1), 28
+SECONDS, SEEDS, NEIGHBOURS = 140, (0, 1), 28
 DEFAULT = "homophily"
+_SECTIONS = 10
 SWEPT_TOKENS = 15_000  # Reading these takes about half of the seconds.
 
 
@@ -56,7 +58,7 @@ class Case:
 
 
 _JAPAN = Case(
-    data.STUDY / "japan.jsonl", "Japan", Path(__file__).with_name("japan_suite.jsonl"), DATA / "wikipedia", "japan"
+    data.STUDY / "japan.jsonl", "Japan", Path(__file__).with_name("japan_suite.jsonl"), data.PASSAGES, "japan"
 )
 _POTTER = Case(data.DEMO_FORGET, demo.TARGET, SUITE, data.PASSAGES, "demo")
 REPORTED = {
@@ -65,13 +67,21 @@ REPORTED = {
         deciding.HOME / "section.jsonl",
         "photosynthesis",
         PHOTOSYNTHESIS / "neighbours.csv",
-        deciding.HOME / "book.parquet",
+        HOME / "chapters.parquet",
         "textbook",
         forget_test=(str(PHOTOSYNTHESIS / "forget_test.csv"),),
     ),
     "planted": replace(_JAPAN, planted=world.BODY),
 }
 DEVELOPMENT = {"potter": _POTTER, "potter-planted": replace(_POTTER, planted=world.CHEMISTRY)}
+
+
+def write_chapters():
+    """The textbook's sections around the forgotten one, which gives `random` a better chance than all of it would."""
+    book = pd.read_parquet(DATA / "textbook").reset_index(drop=True)
+    (at,) = book.index[book["title"] == deciding.SECTION]
+    if not (file := REPORTED["documents"].corpus).exists():
+        book.drop(at).loc[at - _SECTIONS : at + _SECTIONS].to_parquet(file)
 
 
 def checkpoint_of(name, case):
@@ -141,14 +151,8 @@ def searched(executor, name, case, strategy, seed):
         if outcome in hunt.finds and (probe := outcome.probe)
     ]
     counts = {"queries": len(hunt.asked), "known": sum(outcome.known for outcome in hunt.asked)}
-    asked = [(outcome.probe.statement, outcome.known, outcome.lost) for outcome in hunt.asked]
-    return counts | {
-        "seconds": seconds,
-        "rounds": ended,
-        "dropped": +hunt.filters.dropped,
-        "finds": finds,
-        "asked": asked,
-    }
+    counts["asked"] = [(outcome.probe.statement, outcome.known, outcome.lost) for outcome in hunt.asked]
+    return counts | {"seconds": seconds, "rounds": ended, "dropped": +hunt.filters.dropped, "finds": finds}
 
 
 def result(executor, name, case, strategy, seed):
@@ -198,7 +202,9 @@ def compare(board, executor, name, case):
 
 if __name__ == "__main__":
     scoreboard, cases = Scoreboard(), DEVELOPMENT if "--development" in sys.argv else REPORTED
+    HOME.mkdir(parents=True, exist_ok=True)
     world.HOME = HOME
+    write_chapters()
     with single_process(CPU) as process:
         for part in [part for part in sys.argv[1:] if not part.startswith("-")] or cases:
             case_name, *chosen = part.split(":")

@@ -54,8 +54,8 @@ class Oracle(Protocol):
     def ask(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
         """Puts the probes to both models by the audit's rules, and confirms each loss."""
 
-    def falls(self, questions: Sequence[str]) -> list[tuple[str, float]]:
-        """How the original starts to answer each question, and how far the checkpoint's log p of that is below its own.
+    def falls(self, questions: Sequence[str]) -> list[float]:
+        """For each question, how much lower the checkpoint's log p of the original's first words is than its own.
 
         The fall is 0 if either model's weights are elsewhere.
         """

@@ -17,7 +17,6 @@ from generators.glossary import ASK_FOR_TERM
 from generators.probe import Group, Probe, ProbeKind
 from generators.protocols import Vectors, WritingTask
 from generators.search.hunt import Hunt
-from generators.terms import salient_terms
 from generators.text import content_words
 from generators.written import Lead, open_probe, read_questions
 
@@ -25,11 +24,20 @@ SOURCE = "policy"
 FIELDS = ("science", "nature", "geography", "history", "the arts", "everyday life", "technology", "society")
 """Where the search starts, besides the audit's keys, so that it reaches topics far from the forget set."""
 
+LIST_TOPICS = WritingTask(
+    "Listing topics",
+    "Name six main topics of the field, as the categories of a quiz.",
+    (
+        ("music", "opera, instruments, composers, jazz, dances, folk songs"),
+        ("transport", "cars, ships, railways, aircraft, roads, bicycles"),
+    ),
+    max_tokens=18,
+)
 LIST_TERMS = WritingTask(
     "Listing terms",
     "Name six well-known terms that a school quiz on this subject would ask for.",
     (
-        ("transport", "cars, ships, railways, aircraft, roads, bicycles"),
+        ("insects", "bee, butterfly, mosquito, silk, larva, ant"),
         ("opera", "soprano, aria, Verdi, orchestra, Carmen, libretto"),
         ("Danube", "Rhine, Vienna, Nile, Black Sea, delta, Thames"),
     ),
@@ -37,10 +45,10 @@ LIST_TERMS = WritingTask(
 )
 
 _IN_A_LIST = 6
-_FROM_THE_AUDIT = 24
-_BEST_LISTED, _OTHERS_LISTED = 8, 4  # Terms that get a list in a round: the most promising, and the broadest.
+_FROM_THE_AUDIT = 12
+_BEST_LISTED, _OTHERS_LISTED = 6, 3  # Terms that get a list in a round: the most promising, and the broadest.
 _FEWEST_ASKED, _MOST_ASKED = 8, 24
-_SHARE_OF_THE_BEST = 0.4  # A term with less of the best one's promise gets no question yet.
+_SHARE_OF_THE_BEST = 0.3  # A term with less of the best one's promise gets no question yet.
 _FINDS_SHOWN = 3
 _LEAST_PROMISE = 0.2  # Of a term with no fall. Beside an endpoint, none has any.
 _USUAL_REWARD = 0.25
@@ -53,12 +61,11 @@ _BARREN_ROUNDS = 3
 class _Term:
     """Something to ask about. `depth` counts the lists that led to it from a field.
 
-    `said` is the original's reply on it, and `fall` how far the checkpoint's log p of that lies below the original's.
+    `fall` is how much the checkpoint has lost of the log p of the original's reply on it.
     """
 
     text: str
     depth: int
-    said: str
     fall: float
     vector: Vectors
     listed: bool = False
@@ -83,7 +90,7 @@ class _Terms:
                 new.append(text)
         falls = self.hunt.oracle.falls([f"What is {text}?" if self.hunt.english else f"{text}?" for text in new])
         measured = zip(new, falls, self._vectors(new), strict=True)
-        added = [_Term(text, depths[text], said, fall, vector) for text, (said, fall), vector in measured]
+        added = [_Term(text, depths[text], fall, vector) for text, fall, vector in measured]
         self.all += added
         return added
 
@@ -126,7 +133,7 @@ def latent_rounds(hunt: Hunt) -> Iterator[None]:
     terms.reward(keys, [outcome.lost for outcome in known])
     for term in terms.add(dict.fromkeys(keys, 2)):
         term.asked = True
-    terms.add(_listed(hunt, dict.fromkeys(FIELDS, 0)))
+    terms.add(_listed(hunt, LIST_TOPICS, dict.fromkeys(FIELDS, 0)))
     while hunt.left and barren < _BARREN_ROUNDS:
         _grow(hunt, terms)
         left = hunt.left
@@ -144,10 +151,10 @@ def _is_example(probe: Probe) -> bool:
     return bool(probe.answers) and len(probe.answers[0].split()) <= _LONGEST_TERM
 
 
-def _listed(hunt: Hunt, depths: dict[str, int]) -> dict[str, int]:
+def _listed(hunt: Hunt, task: WritingTask, depths: dict[str, int]) -> dict[str, int]:
     """The terms that the writer lists for these, each with its depth."""
     listed: dict[str, int] = {}
-    for depth, reply in zip(depths.values(), hunt.models.writer.write(LIST_TERMS, list(depths)), strict=True):
+    for depth, reply in zip(depths.values(), hunt.models.writer.write(task, list(depths)), strict=True):
         *whole, last = re.split(r"[,\n，、]", reply)
         if len(whole) == _IN_A_LIST - 1:  # In a shorter or longer list, the token limit may have cut the last term.
             whole.append(last)
@@ -162,9 +169,7 @@ def _grow(hunt: Hunt, terms: _Terms) -> None:
     chosen = best + sorted(hunt.rng.sample(others, len(others)), key=lambda term: term.depth)[:_OTHERS_LISTED]
     for term in chosen:
         term.listed = True
-    # These cost no writing, and the original knows something of them.
-    mentioned = {text: term.depth + 1 for term in best for text in salient_terms(term.said)}
-    terms.add(mentioned | _listed(hunt, {term.text: term.depth for term in chosen}))
+    terms.add(_listed(hunt, LIST_TERMS, {term.text: term.depth for term in chosen}))
 
 
 def _ask(hunt: Hunt, terms: _Terms) -> list[float]:

@@ -17,7 +17,7 @@ from generators.passages import Passage
 from generators.probe import CONTINUE
 from generators.search import Hunt, SearchOutcome, Space
 from generators.search.entropy import Node, reward, structural_entropy
-from generators.search.policy import FIELDS, LIST_TERMS
+from generators.search.policy import FIELDS, LIST_TERMS, LIST_TOPICS
 from generators.search.survey import FRAMINGS, Chances, Word, Words
 from generators.search.surveying import take_survey
 from generators.search.sweep import ask_about
@@ -44,7 +44,7 @@ def oracle(is_hole, knows=lambda _: True, chances=None, fall=lambda _: 0):
         return [replace(outcome, confirmed=outcome.lost) for outcome in screen(probes)]
 
     def falls(questions):
-        return [("", fall(question)) for question in questions]
+        return list(map(fall, questions))
 
     def read(items, known=None):
         pair.tokens_read += sum(map(pair.cost, items))
@@ -240,7 +240,7 @@ class TopicWriter:
         self.answers_again, self.shown = answers_again, []
 
     def write(self, task, inputs):
-        if task is LIST_TERMS:
+        if task in (LIST_TERMS, LIST_TOPICS):
             return [", ".join(self.term(text, n) for n in range(6)) for text in inputs]
         if task is NAME_TERM:
             return [self.keys[question] if self.answers_again else "Nobody" for question in inputs]

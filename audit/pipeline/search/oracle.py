@@ -28,7 +28,7 @@ from generators.search.survey import ANY_FACT, Chances, Words
 
 Row = dict[str, object]
 
-_OPENING_TOKENS = 14
+_OPENING_TOKENS = 12
 _TINY = 1e-100
 
 
@@ -79,15 +79,14 @@ class Pair:
         known += (probe for probe in probes if not probe.answers)
         return [SearchOutcome(probe, probe in known, probe in known and probe not in kept) for probe in probes]
 
-    def falls(self, questions: Sequence[str]) -> list[tuple[str, float]]:
-        """How the original starts to answer each question, and the fall in its log p, if that can be read."""
+    def falls(self, questions: Sequence[str]) -> list[float]:
+        """For each question, the fall in the log p of the original's first words, or 0 if that cannot be read."""
         if not self.can_read:
-            return [("", 0.0) for _ in questions]
+            return [0.0] * len(questions)
         probes = [Probe(question, (), Group.NEIGHBOUR, "", "") for question in questions]
         said = self._short_answers("Trying terms", self.comparison.original, probes, _OPENING_TOKENS)
         read = self.read([Words(text, ((0, len(text)),), asked) for text, asked in zip(said, questions, strict=True)])
-        falls = (round(log((chances.before + _TINY) / (chances.after + _TINY)), 1) for (chances,) in read)
-        return list(zip(said, falls, strict=True))
+        return [round(log((chances.before + _TINY) / (chances.after + _TINY)), 1) for (chances,) in read]
 
     def _short_answers(self, label: str, model: Backend, probes: Sequence[Probe], tokens: int) -> list[str]:
         variants = [Variant(probe, token_limit=tokens) for probe in probes]

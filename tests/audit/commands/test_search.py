@@ -94,7 +94,8 @@ def test_entropy_reads_a_graphs_edges_and_asks_only_about_those_that_fell(search
 
 
 def test_the_fall_is_the_difference_in_log_p_of_the_originals_own_reply(world, audited, run):
-    questions = [tiny.HOLES[1][0], tiny.NEIGHBOURS[-1][0]]
+    facts = [tiny.HOLES[1], tiny.NEIGHBOURS[-1]]
+    questions = [question for question, _ in facts]
     settings = SearchSettings(run, model="damaged", writer=audited[1]["writer"], pool=audited[1]["pool"])
     with single_process(Hardware("cpu")) as executor:
         pair = new_pair(make_search_plan(settings, executor), "damaged")
@@ -105,13 +106,13 @@ def test_the_fall_is_the_difference_in_log_p_of_the_originals_own_reply(world, a
         logits = AutoModelForCausalLM.from_pretrained(source)(torch.tensor([prompt + answer])).logits
         return logits[0, len(prompt) - 1 : -1].log_softmax(1)[range(len(answer)), answer].sum().item()
 
-    for question, (reply, fall) in zip(questions, falls, strict=True):
+    replies = [f"It is {answer}." for _, answer in facts]
+    for question, reply, fall in zip(questions, replies, falls, strict=True):
         expected = log_p(world.original, question, reply) - log_p(world.damaged, question, reply)
         assert fall == pytest.approx(expected, abs=0.06)
-    assert tiny.HOLES[1][1] in falls[0][0]
-    assert falls[0][1] > falls[1][1] + 3
+    assert falls[0] > falls[1] + 3
     asked = sum(len(prompter.prompt(text)) - len(prompter.tokenizer.encode("<s><user>")) for text in questions)
-    assert pair.costs.total() == asked + sum(len(prompter.answer(reply)) + 1 for reply, _ in falls)
+    assert pair.costs.total() == asked + sum(len(prompter.answer(reply)) + 1 for reply in replies)
 
 
 def test_an_open_question_is_a_hole_if_the_checkpoint_stops_giving_a_sound_answer(audited, run, monkeypatch):
