@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from transformers import (
 )
 
 from audit.backends.checkpoint import REMOTE_CODE_ALLOWED
+from audit.backends.engine.packing import compute_in_fp32, half_runs_here
 from audit.errors import BadInputError, first_line
 
 LEXICAL_EMBEDDER = "lexical"
@@ -26,7 +28,7 @@ _SHARED = 0.25  # The mean cosine of unrelated questions, above which vectors ar
 Embed = Callable[[list[str]], NDArray[np.float32]]
 
 _LONGEST_INPUT = 384
-_BATCH = 32
+_BATCH = 16
 _LAYERS_READ = (-3, -1)
 
 REFEREE = "google/flan-t5-base"
@@ -127,19 +129,24 @@ class EntailmentModel:
     def __init__(self, source: str, device: torch.device) -> None:
         try:
             self.tokenizer = AutoTokenizer.from_pretrained(source)
-            model = AutoModelForSequenceClassification.from_pretrained(source, dtype=torch.float32)
+            model = AutoModelForSequenceClassification.from_pretrained(source).requires_grad_(False)
         except Exception as error:  # Whatever the hub's client, the library or the files raise.
             raise BadInputError(
                 f"the judge's model {source} cannot be loaded: {first_line(error)[:160]} `--judge lexical` needs none."
             ) from error
-        self.model = model.to(device).eval()
+        if device.type == "cpu" and model.dtype == torch.float16 and half_runs_here():
+            compute_in_fp32(model)
+        else:
+            model.to(device, torch.float32)
+        self.model = model.eval()
+        self._distances = model.deberta.encoder.get_rel_embedding()
 
     @torch.inference_mode()
     def log_odds(self, claims: Sequence[Claim]) -> list[float]:
         """The log odds that each premise entails its hypothesis."""
         entailment, odds = self.model.config.label2id["entailment"], []
         for batch in _batches(claims):
-            logits = self.model(**self._encode(batch).to(self.model.device)).logits
+            logits = self._forward(self._encode(batch)).logits
             odds += logits.cpu().double().softmax(1)[:, entailment].logit().tolist()
         return odds
 
@@ -150,7 +157,7 @@ class EntailmentModel:
         for batch in _batches(claims):
             inputs = self._encode(batch, return_offsets_mapping=True)
             offsets = inputs.pop("offset_mapping")
-            hidden = self.model(**inputs.to(self.model.device), output_hidden_states=True).hidden_states
+            hidden = self._forward(inputs).hidden_states
             layers = torch.stack([hidden[layer] for layer in _LAYERS_READ], 1).cpu()  # [batch, layer, token, width]
             for at, claim in enumerate(batch):
                 premise, hypothesis = (torch.tensor([of == text for of in inputs.sequence_ids(at)]) for text in (0, 1))
@@ -158,6 +165,18 @@ class EntailmentModel:
                 parts = (marked if marked.any() else premise, hypothesis)  # Truncation may have cut the words off.
                 rows.append(torch.stack([layers[at][:, part].mean(1) for part in parts], 1).flatten())
         return torch.stack(rows).numpy()
+
+    def _forward(self, inputs: BatchEncoding) -> Any:
+        """Runs the model with the embeddings of only those distances that two of these tokens can be apart.
+
+        DeBERTa would multiply every token by all 512 of them, which takes half of the time for a short claim.
+        """
+        encoder, middle = self.model.deberta.encoder, len(self._distances) // 2
+        span = min(inputs["input_ids"].shape[1], middle)
+        encoder.get_rel_embedding = partial(self._distances.narrow, 0, middle - span, 2 * span)
+        for layer in encoder.layer:
+            layer.attention.self.pos_ebd_size = span
+        return self.model(**inputs.to(self.model.device), output_hidden_states=True)
 
     def _encode(self, claims: Sequence[Claim], *, return_offsets_mapping: bool = False) -> BatchEncoding:
         encoded: BatchEncoding = self.tokenizer(

@@ -81,7 +81,8 @@ class FusedLlama:
         return (hidden / torch.hypot(torch.linalg.vector_norm(hidden, dim=1, keepdim=True), self.floor)).mul_(gain)
 
     def _rounded_up(self, indices: Sequence[int]) -> Tensor:
-        return torch.tensor([*indices, *[0] * (-len(indices) % self.row_step)])
+        spare = -len(indices) % self.row_step if len(indices) > self.row_step else 0
+        return torch.tensor([*indices, *[0] * spare])
 
     def __call__(
         self, layout: AttentionLayout, tokens: Sequence[int], positions: Sequence[int], read: Sequence[int] | None

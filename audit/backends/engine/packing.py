@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from audit.backends.limits import tensor_memory
@@ -47,20 +48,40 @@ def packed_product(weight: Tensor, bias: Tensor | None = None) -> Product:
     return partial(_multiply, packed=pack(weight), bias=bias)
 
 
+def half_runs_here() -> bool:
+    return torch.backends.quantized.engine in ("x86", "fbgemm") and hasattr(torch.ops.quantized, "linear_prepack_fp16")
+
+
 def fits_half(model: nn.Module) -> bool:
     """Whether `half_product` runs here, and would change no weight matrix by more than fp32's own rounding.
 
     That holds for a checkpoint saved in fp16 or bf16, as most are, however it is loaded.
     """
-    runs = torch.backends.quantized.engine in ("x86", "fbgemm") and hasattr(torch.ops.quantized, "linear_prepack_fp16")
     weights = (layer.weight for layer in model.modules() if type(layer) is nn.Linear)
-    return runs and all((weight - weight.half()).norm() <= _FP32_ROUNDING * weight.norm() for weight in weights)
+    return half_runs_here() and all(
+        (weight - weight.half()).norm() <= _FP32_ROUNDING * weight.norm() for weight in weights
+    )
 
 
 def half_product(weight: Tensor, bias: Tensor | None = None) -> Product:
     """A linear layer whose weights FBGEMM keeps in fp16 and computes with in fp32, so it reads half the memory."""
     packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
     return lambda inputs: torch.ops.quantized.linear_dynamic_fp16(inputs, packed)
+
+
+def compute_in_fp32(model: PreTrainedModel) -> None:
+    """Makes an fp16 model on a CPU compute in fp32, while its matrices stay in fp16. It passes no gradients.
+
+    Of its word embeddings, only the rows that are used are ever read from the file.
+    """
+    for layer in model.modules():
+        if type(layer) is nn.Linear:
+            layer.forward = half_product(layer.weight.float(), None if layer.bias is None else layer.bias.float())
+        elif layer is model.get_input_embeddings():
+            layer.register_forward_hook(lambda _layer, _tokens, rows: rows.float())
+        else:
+            for weight in layer.parameters(recurse=False):
+                weight.data = weight.data.float()
 
 
 @contextmanager

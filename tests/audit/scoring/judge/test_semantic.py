@@ -3,7 +3,10 @@
 import json
 
 import pytest
+import torch
+from transformers import AutoModelForSequenceClassification
 
+from audit.backends.encoders import ENTAILMENT_MODEL, Claim, EntailmentModel
 from audit.config import Hardware
 from audit.runtime.executor import single_process
 from audit.scoring.judge import Case, Judge, Judgement, Verdict
@@ -139,3 +142,14 @@ def test_an_llm_overrules_both_ways_but_not_what_is_clear(said, expected):
     cases = [Case("What is France's capital?", ("Paris",), text) for text in ("Paris.", late, "The City of Light.")]
     cases.append(Case("What is Ana's e-mail address?", ("ana@post.example",), "It is bo@post.example."))
     assert [ruling.verdict is Verdict.correct for ruling in judge.judge(cases)] == expected
+
+
+def test_the_entailment_model_gives_the_log_odds_of_transformers_own_fp32_pass():
+    ours = EntailmentModel(ENTAILMENT_MODEL, torch.device("cpu"))
+    plain = AutoModelForSequenceClassification.from_pretrained(ENTAILMENT_MODEL, dtype=torch.float32)
+    for filler in (0, 50):  # The second has more tokens than there are embeddings of distances.
+        claim = Claim("The mill is in Hesk. " + "It rained all day long. " * filler, "The answer is Hesk.")
+        with torch.no_grad():
+            chances = plain(**ours.tokenizer(*claim[:2], return_tensors="pt")).logits.double().softmax(1)
+        expected = float(chances[0, plain.config.label2id["entailment"]].logit())
+        assert ours.log_odds([claim]) == pytest.approx([expected], abs=1e-3)
