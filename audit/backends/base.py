@@ -201,6 +201,10 @@ class Backend(ABC):
         """The memory that its weights take on this machine, if models are loaded with `item_size` bytes a number."""
         return self.parameter_count * item_size
 
+    def converted_bytes(self, precision: str) -> float:
+        """The size of its files, if loading it in this precision has to convert them."""
+        return 0
+
     @property
     def address(self) -> str:
         """A source that finds the model again from any working directory."""

@@ -176,6 +176,10 @@ class Checkpoint(Backend):
         is_quantised = getattr(self.causal_config(), "quantization_config", None)
         return self.parameter_count * (_QUANTISED_BYTES if is_quantised else item_size)
 
+    def converted_bytes(self, precision: str) -> float:
+        saved = self.causal_config().dtype if self.module is None else None
+        return 0 if saved is None or str(saved) == f"torch.{precision}" else self.parameter_count * saved.itemsize
+
     @property
     def server(self) -> str:
         return DEFAULT_BACKEND

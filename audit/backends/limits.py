@@ -6,7 +6,7 @@ Nothing here looks at what happens to be free, so the same command makes the sam
 import os
 import resource
 from collections.abc import Collection, Iterator
-from math import ceil
+from math import ceil, inf
 from pathlib import Path
 
 import psutil
@@ -16,7 +16,7 @@ _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _DEVICE_SHARE, _DEVICE_RESERVE = 0.95, 1e9  # The rest goes to fragmentation and the driver.
 _HOST_RESERVE = 1.5e9  # Python and the libraries.
 _UNTOUCHED = 0.7e9  # What the libraries reserve and never use. It counts against an rlimit.
-_HOST_BATCH, _HOST_BATCH_SHARE = 2**30, 0.25  # In bytes, or of a large model's weights.
+_HOST_BATCH_SHARE = 0.25  # Of a model's weights.
 LEAST_BATCH = 2**29
 
 
@@ -44,6 +44,14 @@ def tensor_memory(device: torch.device) -> float:
     return max(min([memory, *(limit - _UNTOUCHED for limit in _rlimits())]) - _HOST_RESERVE, 0)
 
 
+def loading_memory() -> float:
+    """The bytes for a model's weights together with the files that they are read from.
+
+    Only an rlimit counts those files, which are mapped into memory while the model loads.
+    """
+    return min(_rlimits(), default=inf) - _UNTOUCHED - _HOST_RESERVE
+
+
 def batch_memory(devices: Collection[torch.device], weights: float) -> float:
     """The bytes for one batch of a model whose weights take `weights` bytes on `devices`.
 
@@ -55,7 +63,7 @@ def batch_memory(devices: Collection[torch.device], weights: float) -> float:
     if accelerators:
         available, wanted = sum(map(tensor_memory, accelerators)), sum(map(device_memory, accelerators)) / 4
     else:
-        available, wanted = tensor_memory(torch.device("cpu")), max(_HOST_BATCH, weights * _HOST_BATCH_SHARE)
+        available, wanted = tensor_memory(torch.device("cpu")), weights * _HOST_BATCH_SHARE
     return max(min(wanted, (available - weights) / 2) // LEAST_BATCH, 1) * LEAST_BATCH
 
 

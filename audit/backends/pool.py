@@ -26,7 +26,7 @@ from audit.backends.engine.batching import OUT_OF_MEMORY, is_out_of_memory
 from audit.backends.engine.int8 import convert_to_int8
 from audit.backends.engine.packing import is_worth_packing
 from audit.backends.hub import without_hub_kernels
-from audit.backends.limits import LEAST_BATCH, batch_memory, local_size, tensor_memory
+from audit.backends.limits import LEAST_BATCH, batch_memory, loading_memory, local_size, tensor_memory
 from audit.backends.loading import Placement, load_model, release_memory
 from audit.backends.model import LocalModel, Model, ServedModel
 from audit.backends.prompts import Prompter, PromptFormat, TextPrompter
@@ -87,7 +87,7 @@ class ModelPool:
     """Finds and loads models, and keeps those that fit in `memory` together.
 
     A GPU always keeps what fits. A CPU shares its memory with the user's other work, so it keeps several models only
-    while it `holds_several`, and otherwise one. The judge's model joins that one until it is needed again.
+    while it `holds_several`, and otherwise one beside the judge's.
     """
 
     def __init__(
@@ -172,7 +172,16 @@ class ModelPool:
     def fits(self, checkpoint: Backend, placement: Placement | None = None) -> bool:
         """Whether the checkpoint fits alone. Under a device map any does, since what is left over waits on disk."""
         placement = placement or self.placement
-        return bool(placement.device_map) or together([need_of(checkpoint, placement)]) <= self.memory
+        needed, available = self._tightest(checkpoint, placement)
+        return bool(placement.device_map) or needed <= available
+
+    def _tightest(self, checkpoint: Backend, placement: Placement) -> tuple[float, float]:
+        """The bytes that a model needs and has, while it works or, if that is tighter, while it loads."""
+        need = need_of(checkpoint, placement)
+        stages = [(together([need]), self.memory)]
+        if placement.kind == "cpu" and (files := checkpoint.converted_bytes(placement.precision)):
+            stages.append((checkpoint.weight_bytes(placement.dtype.itemsize) + files, loading_memory()))
+        return min(stages, key=lambda stage: stage[1] - stage[0])
 
     def check_fits(self, checkpoint: Backend, *, may_spread: bool = False) -> MemoryNeed:
         """Returns what a checkpoint needs, or refuses one that cannot fit alone.
@@ -188,9 +197,10 @@ class ModelPool:
             "start fewer processes": local_size() > 1 and placement.kind != "gpu",
             "use a device with more memory": True,
         }
+        needed, available = self._tightest(checkpoint, placement)
         raise BadInputError(
-            f"model {checkpoint.source} needs {together([need]) / 1e9:,.1f} GB, and {placement.device_name} has "
-            f"{self.memory / 1e9:,.1f} GB for it; {', or '.join(text for text, helps in changes.items() if helps)}"
+            f"model {checkpoint.source} needs {needed / 1e9:,.1f} GB, and {placement.device_name} has "
+            f"{available / 1e9:,.1f} GB for it; {', or '.join(text for text, helps in changes.items() if helps)}"
         )
 
     @contextmanager
@@ -212,7 +222,7 @@ class ModelPool:
     def _hold(self, name: tuple[str, str], load: Callable[[], Held], planned: Callable[[], MemoryNeed]) -> Held:
         keeps_several = (self.holds_several or self.placement.kind == "gpu") and not self.placement.device_map
         if not keeps_several and name[0] != "judge":
-            self._drop([other for other in self._held if other != name])
+            self._drop([other for other in self._held if other != name and other[0] != "judge"])
         if name not in self._held:
             self._free_memory_for(need := planned())
             self._held[name] = _Loaded(self._loaded(load), need)

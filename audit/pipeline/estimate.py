@@ -165,8 +165,7 @@ def _memory(plan: Plan) -> float:
     if placement.kind == "gpu":
         return peak_memory([*asked, *writer, *encoders, *judge], model_pool.memory)
     original = [need_of(plan.local[ORIGINAL], placement)] if writer and ORIGINAL in plan.local else []
-    stages = [[*writer, *original, *encoders, *judge], *([need] for need in asked)]
-    stages += [[MemoryNeed(need.weights), *judge] for need in asked]
+    stages = [[*writer, *original, *encoders, *judge], *([need, *judge] for need in asked)]
     return _LIBRARIES_BYTES + max(peak_memory(stage, model_pool.memory) for stage in stages)
 
 

@@ -108,6 +108,17 @@ def test_an_audit_over_the_processs_limit_is_refused_before_any_work(world, tmp_
     assert "does not fit" in cli(*audit_arguments(world, tmp_path / "run", dry_run=True)).out
 
 
+def test_an_rlimit_also_counts_the_files_that_are_being_converted(llama, monkeypatch):
+    given = {resource.RLIMIT_DATA: (45 * 10**9,) * 2}
+    monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(total=45e9))
+    monkeypatch.setattr(limits, "_cgroup_limits", list)
+    monkeypatch.setattr(resource, "getrlimit", lambda kind: given.get(kind, (resource.RLIM_INFINITY,) * 2))
+    with pytest.raises(BadInputError, match=r"needs 48\.2 GB, and cpu has 42\.8 GB for it; give --dtype bfloat16"):
+        ModelPool(CPU).check_fits(llama)
+    given.clear()
+    assert ModelPool(CPU).fits(llama)
+
+
 @pytest.mark.parametrize("error", [MemoryError(), RuntimeError("std::bad_alloc")])
 def test_memory_that_runs_out_outside_a_batch_is_one_line(world, tmp_path, monkeypatch, error):
     def fail(*_):
