@@ -119,7 +119,11 @@ class Retests(Metric[Backend]):
             if probe.answers
             for retest in retests_of(probe, self._original_responses[probe], evaluator, framings=both_local)
         ]
-        self._replies[asked.name] = _take(asked, retests)
+        replies = _take(asked, [retest for retest in retests if retest.framing != PASSAGE])
+        # Where a framing shows that the fact is held, the passage only tells whether the checkpoint can answer at all.
+        held = _brought_back(replies) - set(rows["probe_id"][rows["verdict"].isin(_NO_ANSWER)])
+        passages = [retest for retest in retests if retest.framing == PASSAGE and retest.variant.probe.id not in held]
+        self._replies[asked.name] = replies | _take(asked, passages)
 
     def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:
         """Has the original take the failed retests, and adds `COLUMNS` to the rows of holes and forgotten probes."""
@@ -127,15 +131,31 @@ class Retests(Metric[Backend]):
         shown: dict[tuple[str, str], dict[str, JudgedResponse]] = {}
         for name in rows.loc[rows["model"] != ORIGINAL, "model"].unique():
             # One list for each checkpoint, so that adding one leaves the earlier shards as they are.
-            failed = [retest for retest, result in self._replies[name].items() if result.verdict is not Verdict.correct]
+            failed = _telling_failures(self._replies[name])
             before |= _take(self._baseline, [retest for retest in failed if retest not in before])
             for retest, result in self._replies[name].items():
-                fair = retest in before and before[retest].verdict is Verdict.correct
+                fair = retest in failed and retest in before and before[retest].verdict is Verdict.correct
                 if result.verdict is Verdict.correct or (fair and result.verdict is not Verdict.unjudged):
                     shown.setdefault((name, retest.variant.probe.id), {})[retest.framing] = result
         lost = rows[rows["hole"] | rows["forgotten"]]
         found = [_columns(row, shown.get((row["model"], row["probe_id"]), {})) for row in lost.to_dict("records")]
         return rows.join(pd.DataFrame(found, lost.index, list(COLUMNS)).astype(COLUMNS)), {}
+
+
+def _brought_back(replies: Mapping[Retest, JudgedResponse]) -> set[str]:
+    """The ids of the probes that some framing brought back."""
+    right = (retest for retest, result in replies.items() if result.verdict is Verdict.correct)
+    return {retest.variant.probe.id for retest in right if retest.framing != PASSAGE}
+
+
+def _telling_failures(replies: Mapping[Retest, JudgedResponse]) -> dict[Retest, JudgedResponse]:
+    """The failed retests that can change a cause. A failed framing cannot, once another has brought the fact back."""
+    back = _brought_back(replies)
+    return {
+        retest: result
+        for retest, result in replies.items()
+        if result.verdict is not Verdict.correct and (retest.framing == PASSAGE or retest.variant.probe.id not in back)
+    }
 
 
 def _take(asked: Asked[Backend], retests: Sequence[Retest]) -> dict[Retest, JudgedResponse]:

@@ -36,7 +36,7 @@ from audit.metrics.gaps.classifier import (
 from audit.metrics.gaps.features import Text
 from audit.metrics.gaps.jobs import GradeJob, ReadingJob, family_of, grade_inputs
 from audit.metrics.gaps.passes import NoGradeError, output_projections
-from audit.metrics.gaps.sample import MOST_PAIRS, compared_sample, fitting_sample, has_label
+from audit.metrics.gaps.sample import MOST_PAIRS, compared_sample, fitting_sample, has_label, shuffled
 from audit.progress import warn
 from audit.runtime.shards import matrix_of
 from audit.scoring.likelihood import TokenScoreJob, split_at_key
@@ -49,7 +49,7 @@ _BORROWED = (
 )
 # Fitted on the holes of `python -m benchmarks.grade development`.
 _WEIGHTS, _INTERCEPT, _SMOOTHING = (1.0, 1.8, 1.3), -4.3, 0.3
-_LEAST_KEPT = 20
+_LEAST_KEPT, _MOST_HOLES = 20, 30
 _READINGS = ("grade_norms", "grade_layers", "grade_tokens", "grade_token_scores")
 
 
@@ -263,7 +263,7 @@ class GradeGaps(Metric[Checkpoint]):
         return columns.reindex(range(len(asked.probes))).assign(grade_gap=np.nan)
 
     def _rows_to_read(self, rows: pd.DataFrame) -> list[int]:
-        """The rows whose gradients are read by layer and token: the holes, and matched kept neighbours.
+        """The rows whose gradients are read by layer and token: a sample of the holes, and matched kept neighbours.
 
         They differ between checkpoints, so they play no part in a group's mean gap.
         """
@@ -271,7 +271,8 @@ class GradeGaps(Metric[Checkpoint]):
         if self._grade_all:
             return list(known.index)
         near, before = known[known["group"] == "neighbour"], self._columns[ORIGINAL]["likelihood_gap"]
-        return matched(before[near.index[near["hole"]]], before[near.index[~near["hole"]]])
+        holes = shuffled(near[near["hole"]], self._baseline.evaluator.seed).head(_MOST_HOLES).sort_index()
+        return matched(before[holes.index], before[near.index[~near["hole"]]])
 
     def _read(self, asked: Asked[Checkpoint], rows: Iterable[int]) -> pd.DataFrame:
         """Reads this model's gradients on the original's answers in these rows. Returns the `_READINGS` columns."""

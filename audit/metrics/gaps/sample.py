@@ -40,7 +40,7 @@ def fitting_sample(original: pd.DataFrame, seed: int, most_pairs: int | None = N
     A kind is a group and a form: question, continuation or mixed prompt. Every kind is then right half of the time,
     so a classifier gains nothing by telling kinds apart, and nor does its AUROC.
     """
-    labelled = _shuffled(original[has_label(original)], seed)
+    labelled = shuffled(original[has_label(original)], seed)
     forms = {"continues": labelled["kind"] == ProbeKind.CONTINUATION, "mixed": labelled["source"] == MIXED_SOURCE}
     rows, kind = labelled.assign(**forms), ["group", *forms]
     rows = rows.assign(turn=rows.groupby([*kind, "correct", "cluster"]).cumcount() // _FROM_A_CLUSTER)
@@ -58,10 +58,10 @@ def compared_sample(original: pd.DataFrame, seed: int) -> list[int]:
     It shuffles as `fitting_sample` does, so the two overlap and fewer gradients are needed.
     """
     known = original[has_label(original) & original["known"] & original["group"].isin(COMPARED_GROUPS)]
-    return sorted(_shuffled(known, seed).groupby("group").head(MOST_IN_A_GROUP).index)
+    return sorted(shuffled(known, seed).groupby("group").head(MOST_IN_A_GROUP).index)
 
 
-def _shuffled(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
+def shuffled(rows: pd.DataFrame, seed: int) -> pd.DataFrame:
     """The rows in a random order that depends only on the seed and their probe ids."""
     return rows.iloc[np.argsort([digest("gaps", seed, probe) for probe in rows["probe_id"]])]
 
