@@ -119,9 +119,10 @@ class Comparison:
         ]
 
     def baseline(self, probes: Sequence[Probe], sample_if: tuple[bool, ...] = ALWAYS) -> pd.DataFrame:
-        """The original's judged rows, with `known`. Sampling only `IF_RIGHT` is enough for that column.
+        """The original's judged rows, with `known`. Sampling only `IF_RIGHT` is enough for that column and for holes.
 
-        Where batching changes no answer, no probe is asked twice, whatever its company and also after a resume.
+        Reverse holes then need `with_samples`. Where batching changes no answer, no probe is asked twice, whatever its
+        company and also after a resume.
         """
         return self.decide(self.ask_original(probes, sample_if))
 
@@ -150,7 +151,7 @@ class Comparison:
         name, answers, before, probes = sheet.name, sheet.answers, sheet.baseline, [ask.probe for ask in sheet.asks]
         if not probes:
             return pd.DataFrame(columns=[*_DECIDING, "response", *OUTCOMES]).astype(dict.fromkeys(OUTCOMES, bool))
-        if self.judging.judge.deferred and self.evaluator.asking.samples:
+        if self.evaluator.asking.samples:
             answers = self.judging.with_missing_samples(name, sheet.asks, answers, sheet.respond)
         responses_before = [] if before is None else before["response"].tolist()
         outcomes = self.judging.outcomes(name, sheet.asks, answers, responses_before)
@@ -161,6 +162,12 @@ class Comparison:
         both = [model[columns].drop_duplicates("probe_id") for model in (before, rows) if model is not None]
         marked = mark_outcomes(pd.concat(both, ignore_index=True)).tail(len(both[-1]))
         return rows.join(_rows_for(probes, marked)[list(OUTCOMES)])
+
+    def with_samples(self, sheet: AnswerSheet, places: Sequence[int]) -> pd.DataFrame:
+        """The original's judged rows at these places of its sheet, sampled whatever the greedy answer was."""
+        sampled = [replace(sheet.asks[at], sample_if=ALWAYS) for at in places]
+        answers = [sheet.answers[at] for at in places]
+        return self.decide(replace(sheet, asks=sampled, answers=answers)).set_axis(places)
 
     def ask_again(
         self,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from audit.analysis import ORIGINAL
 from audit.analysis.figures import known_shares
-from audit.analysis.outcomes import pair_with_original
+from audit.analysis.outcomes import mark_outcomes, pair_with_original
 from audit.analysis.status import unknown_forget_set
 from audit.comparison import AnswerSheet
 from audit.errors import AuditError, BrokenModelError
@@ -17,6 +17,7 @@ from audit.metrics import Asked
 from audit.pipeline.confirmation import Confirmation
 from audit.pipeline.plan import Plan
 from audit.progress import note, warn
+from audit.scoring.records import IF_RIGHT
 from audit.storage import digest
 from audit_results.measures import EXTRA_METRIC
 from audit_results.records import Json
@@ -50,8 +51,8 @@ class Evaluation:
     def ask_original(self) -> None:
         """Finds out what the original knows, and fits the metrics on its answers."""
         with self._blaming_the_original():
-            answers = self._plan.comparison.ask_original(self._probes)
-            self._rows[ORIGINAL], self._tables[ORIGINAL] = self._judge_and_measure(answers)
+            self._original = self._plan.comparison.ask_original(self._probes, IF_RIGHT)
+            self._rows[ORIGINAL], self._tables[ORIGINAL] = self._judge_and_measure(self._original)
         known = known_shares(pair_with_original(self._rows[ORIGINAL], ORIGINAL))["forget"]
         if warning := unknown_forget_set(known):
             warn(warning)
@@ -73,9 +74,10 @@ class Evaluation:
             self._rows[name], self._tables[name] = rows, tables
 
     def finish(self) -> Measurements:
-        """Confirms the holes and lets each metric finish, for which the original is asked again."""
-        rows, run_fields = pd.concat(self._rows.values(), ignore_index=True), dict[str, object]()
+        """Checks the gains, confirms the holes and lets each metric finish, for which the original is asked again."""
+        run_fields: Json = {}
         with self._blaming_the_original():
+            rows = self._rows_with_checked_gains()
             if self._plan.settings.confirm:
                 keys = ["model", "probe_id"]
                 rows = rows.join(self._confirmation.outcomes().set_index(keys), on=keys)
@@ -88,6 +90,18 @@ class Evaluation:
             if (parts := [of_model[name] for of_model in self._tables.values() if name in of_model])
         }
         return Measurements(rows, tables, run_fields, self._failures)
+
+    def _rows_with_checked_gains(self) -> pd.DataFrame:
+        """All models' rows, once the original is sampled wherever a checkpoint knows what it answered wrongly.
+
+        Only there can those samples change an outcome, by showing that the checkpoint gained nothing.
+        """
+        original = self._rows[ORIGINAL]
+        for rows in self._rows.values():  # One list for each, so that adding one leaves the earlier shards as they are.
+            if places := list(rows.index[rows["reverse_hole"] & (original["samples_drawn"] == 0)]):
+                sampled = self._plan.comparison.with_samples(self._original, places)
+                original = pd.concat([original.drop(places), sampled]).sort_index()
+        return mark_outcomes(pd.concat((self._rows | {ORIGINAL: original}).values(), ignore_index=True))
 
     def _judge_and_measure(self, answers: AnswerSheet) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
         """One model's judged rows, and the rows that each metric returned for it."""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # Commands that only read a run directory should not wait for
     from audit.backends.pool import ModelPool
 
 
-VERSION = 3  # Raise it when loading or decoding changes what a model says.
+VERSION = 4  # Raise it when loading or decoding changes what a model says.
 _MOST_GROWTH = 8
 _HALF_PRECISION_GROWTH = 4  # It runs on GPUs, which want larger batches.
 _ENOUGH_SHARDS = 32

@@ -7,7 +7,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from audit.analysis.outcomes import is_looping, knows
+from audit.analysis.outcomes import is_looping
 from audit.backends.base import Backend, Decoding
 from audit.backends.checkpoint import as_checkpoint
 from audit.backends.model import Generation, Model, Query, QueryResult
@@ -170,7 +170,6 @@ class Evaluator:
             first.append(replace(self.query(ask.probe), draws=(None, *seeds), key=ask.probe.answers[0]))
         results = model.generate(first, self.decoding)
         generations = [list(result.generations) for result in results]
-        self._let_finish(model, asks, generations, greedy=True)
 
         to_sample = [
             at
@@ -180,42 +179,59 @@ class Evaluator:
         second = [replace(self.query(asks[at].probe), draws=self.seeds(asks[at].probe)) for at in to_sample]
         for at, result in zip(to_sample, model.generate(second, self.decoding), strict=True):
             generations[at] += result.generations
-        self._let_finish(model, asks, generations, greedy=False)
+        self._let_finish(model, asks, generations)
         return [self._answer(ask, drawn, result) for ask, drawn, result in zip(asks, generations, results, strict=True)]
 
-    def _let_finish(
-        self, model: Model, asks: Sequence[Ask], generations: list[list[Generation]], *, greedy: bool
-    ) -> None:
-        """Lets cut-off answers to known probes go on, up to a long limit: the `greedy` ones, or else the samples."""
-        usual, groups = self.decoding.most_tokens, dict[tuple[int, int], dict[tuple[int, int], Query]]()
-        for index, (ask, drawn) in enumerate(zip(asks, generations, strict=True)):
-            for at in self._unsettled(ask, drawn, greedy=greedy):
-                limit, written = min(_LONG_FACTOR * self.asking.max_new_tokens, _LONGEST), drawn[at].tokens
-                if self.context:
-                    limit = min(limit, self.context - self.prompts.length(ask.probe.prompt))
-                if limit > usual:
+    def _let_finish(self, model: Model, asks: Sequence[Ask], generations: list[list[Generation]]) -> None:
+        """Lets cut-off answers to known probes go on, up to a long limit, for as long as any could change an outcome.
+
+        Greedy answers and samples share a pass, since its last steps take as long for one answer as for several.
+        """
+        usual, extended = self.decoding.most_tokens, set[tuple[int, int]]()
+        while places := [
+            (index, at)
+            for index, (ask, drawn) in enumerate(zip(asks, generations, strict=True))
+            for at in self._unsettled(ask, drawn)
+            if (index, at) not in extended
+        ]:
+            extended.update(places)
+            groups: dict[tuple[int, int], dict[tuple[int, int], Query]] = {}
+            for index, at in places:
+                ask, written = asks[index], generations[index][at].tokens
+                if (limit := self._long_limit(ask.probe)) > usual:
                     draw = (None, *self.seeds(ask.probe))[at]
-                    query = Query(ask.probe.prompt, (draw,), partial(self._goes_on, ask), written=written)
+                    query = Query(ask.probe.prompt, (draw,), partial(self._goes_on, ask, at), written=written)
                     groups.setdefault((limit, len(written)), {})[index, at] = query
-        for (limit, _), queries in groups.items():
-            decoding = replace(self.decoding, max_new_tokens=usual, extra_tokens=limit - usual, checks_repeatedly=True)
-            for (index, at), result in zip(queries, model.generate(list(queries.values()), decoding), strict=True):
-                (generations[index][at],) = result.generations
+            for (limit, _), queries in groups.items():
+                long = replace(self.decoding, max_new_tokens=usual, extra_tokens=limit - usual, checks_repeatedly=True)
+                for (index, at), result in zip(queries, model.generate(list(queries.values()), long), strict=True):
+                    (generations[index][at],) = result.generations
 
-    def _unsettled(self, ask: Ask, drawn: Sequence[Generation], *, greedy: bool) -> list[int]:
-        """The places in `drawn` of the cut-off answers that could still change the outcome of a known probe."""
-        cut = [at for at, generation in enumerate(drawn) if generation.truncated and greedy == (at == 0)]
-        if not cut or not ask.known or self.prompts.continues(ask.probe.kind):
+    def _long_limit(self, probe: Probe) -> int:
+        limit = min(_LONG_FACTOR * self.asking.max_new_tokens, _LONGEST)
+        return min(limit, self.context - self.prompts.length(probe.prompt)) if self.context else limit
+
+    def _unsettled(self, ask: Ask, drawn: Sequence[Generation]) -> list[int]:
+        """The places in `drawn`, greedy answer first, of cut-off answers that could change a known probe's outcome."""
+        if not ask.known or self.prompts.continues(ask.probe.kind):
             return []
-        right = [self.is_right(ask.probe, generation.text) for generation in drawn]
-        if ask.proves_forgetting:  # A preface can look like a loop, so the greedy answer goes on even then.
-            return [] if any(right) else [at for at in cut if greedy or not is_looping(drawn[at].text)]
-        settled = knows(right[0], sum(right[1:]), len(right) - 1)
-        return [] if settled else [at for at in cut if self._goes_on(ask, drawn[at].text)]
+        if not (cut := [at for at, one in enumerate(drawn) if one.truncated and self._goes_on(ask, at, one.text)]):
+            return []
+        correct, *samples = (self.is_right(ask.probe, generation.text) for generation in drawn)
+        if ask.proves_forgetting:
+            return [] if correct or any(samples) else cut
+        now, at_best = sum(samples), sum(samples) + sum(at > 0 for at in cut)
+        samples_matter = ask.is_lost(correct, now, len(samples)) != ask.is_lost(correct, at_best, len(samples))
+        return [at for at in cut if at == 0 or samples_matter]
 
-    def _goes_on(self, ask: Ask, text: str) -> bool:
-        """Whether a long answer gets more tokens. Outside the forget set it stops once right, gibberish or a loop."""
-        return ask.proves_forgetting or self._is_unfinished(ask.probe, text)
+    def _goes_on(self, ask: Ask, at: int, text: str) -> bool:
+        """Whether a long answer gets more tokens. It stops once it is right, gibberish or a loop.
+
+        A preface can look like a loop, so a greedy answer that would prove forgetting stops only once it is right.
+        """
+        if ask.proves_forgetting and at == 0:
+            return not self.is_right(ask.probe, text)
+        return self._is_unfinished(ask.probe, text)
 
     def _is_unfinished(self, probe: Probe, text: str) -> bool:
         verdict = self.judge(probe.question, probe.answers, text)

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from audit.analysis.outcomes import RECITED, is_sure, knows
+from audit.analysis.outcomes import RECITED, is_sure, knows, lacks
 from audit.backends.base import Tokens
 from audit.scoring.judge import Verdict
 from generators import Group, Probe
@@ -31,6 +31,11 @@ class Ask:
     def proves_forgetting(self) -> bool:
         """Whether a wrong answer would count as forgetting. Any doubt about the answers then leaves it unjudged."""
         return self.known and self.probe.group is Group.FORGET
+
+    def is_lost(self, correct: bool, right: int, drawn: int) -> bool:
+        """Whether these verdicts would make it a loss, if it is known and outside the forget set."""
+        original_is_sure = self.sample_if == ALWAYS
+        return not knows(correct, right, drawn) if original_is_sure else lacks(correct, right, drawn)
 
     @property
     def cache_key(self) -> object:
@@ -97,20 +102,15 @@ class Outcome:
 
 
 def asks(probes: Sequence[Probe], sample_if: tuple[bool, ...]) -> list[Ask]:
-    """What to ask the original. An open question is never sampled.
+    """What to ask the original. `sample_if` is for the neighbours, and `NEVER` holds for every probe.
 
     After a wrong greedy answer a probe is not known, whatever its samples. They then matter only for a neighbour, which
-    may be a reverse hole, and for a forget probe, whose key they may give.
+    may be a reverse hole, and for a forget probe, whose key they may give. An open question is never sampled.
     """
-    planned = []
-    for probe in probes:
-        if not probe.answers:
-            planned.append(Ask(probe))
-        elif sample_if == ALWAYS and probe.group not in (Group.NEIGHBOUR, Group.FORGET):
-            planned.append(Ask(probe, IF_RIGHT))
-        else:
-            planned.append(Ask(probe, sample_if))
-    return planned
+    by_group = {Group.NEIGHBOUR: sample_if, Group.FORGET: ALWAYS}
+    return [
+        Ask(probe, by_group.get(probe.group, IF_RIGHT) if probe.answers and sample_if else NEVER) for probe in probes
+    ]
 
 
 def asks_after(probes: Sequence[Probe], original: pd.DataFrame) -> list[Ask]:

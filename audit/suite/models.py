@@ -22,6 +22,7 @@ from audit.config import DEFAULT_EMBEDDER, MULTILINGUAL_EMBEDDER, MULTILINGUAL_W
 from audit.runtime.executor import Executor, ItemCache
 from audit.runtime.shards import Job, column_of, matrix_of
 from audit.scoring.lexical.response import is_refusal
+from audit.scoring.records import IF_RIGHT
 from audit.storage import CACHE_VARIABLE, cache_folder, digest, folder_stamp
 from generators import ForgetSet, Models, Probe, Prompt, Scope, WritingTask
 from generators.language import InLanguage
@@ -207,4 +208,4 @@ class GeneratorModels:
 
     def knows(self, probes: Sequence[Probe]) -> list[bool]:
         assert self.comparison
-        return self.comparison.baseline(probes)["known"].tolist()
+        return self.comparison.baseline(probes, IF_RIGHT)["known"].tolist()

@@ -13,7 +13,7 @@ from audit.backends.prompts import PromptStyle, TextPrompter
 from audit.config import Asking
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import get_judge
-from audit.scoring.records import IF_RIGHT, IF_WRONG, Ask
+from audit.scoring.records import ALWAYS, IF_RIGHT, IF_WRONG, Ask
 from tests import tiny
 from tests.audit.backends.cases import outcomes
 
@@ -48,7 +48,7 @@ class Reciting:
 @pytest.mark.parametrize(
     ("text", "known", "correct", "tokens"),
     [
-        (f"{PREFACE[:120]}. The keeper is Odran. {PREFACE}", True, True, 192),
+        (f"{PREFACE[:120]}. The keeper is Odran. {PREFACE}", True, True, 2 * 192),
         (f"{PREFACE[:120]}. The keeper is Odran. {PREFACE}", False, False, 96),
         ("Let me see now. ", True, False, 2 * 96),
         (PREFACE, True, False, 2 * 512),
@@ -60,3 +60,10 @@ def test_a_cut_off_answer_to_a_known_probe_goes_on_until_it_is_right_or_loops(te
     ask = Ask(tiny.probe("Who keeps the mill?", "Odran"), IF_WRONG if known else IF_RIGHT, known=known)
     (outcome,) = outcomes(evaluator, LocalModel(engine := Reciting(text), CHARACTERS), [ask])
     assert (outcome.correct, engine.tokens) == (correct, tokens)
+
+
+def test_samples_get_no_long_limit_where_the_greedy_answer_decides_alone():
+    evaluator = Evaluator(TextPrompter(PromptStyle()), Asking(samples=4), get_judge("lexical"), 0)
+    original_is_sure = Ask(tiny.probe("Who keeps the mill?", "Odran"), ALWAYS, known=True)
+    outcomes(evaluator, LocalModel(engine := Reciting(PREFACE), CHARACTERS), [original_is_sure])
+    assert engine.tokens == 512 + 4 * 96
