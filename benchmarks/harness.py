@@ -13,7 +13,8 @@ from pathlib import Path
 from statistics import median
 
 ROOT = Path(__file__).resolve().parents[1]
-DATA = ROOT.parent / "shared" / "data"
+DATA = Path(os.environ.get("UNLEARN_AUDIT_DATA") or ROOT.parent / "shared" / "data").expanduser().absolute()
+"""The folder of public data sets, for benchmarks and tests. docs/evidence.md lists its files and their sources."""
 CACHE = ROOT / ".cache" / "benchmarks"
 RELEASE, LAST_RELEASE = "2f14915", "28c220e"
 

@@ -2,7 +2,8 @@
 
     python -m benchmarks.openunlearning [--small] [speed] [tofu] [muse] [training] [mask]
 
-It installs that tool from ../shared/peers/open-unlearning. `--small` takes a tiny model in place of SmolLM2-135M.
+It installs that tool from peers/open-unlearning, beside the folder that UNLEARN_AUDIT_DATA names.
+`--small` takes a tiny model in place of SmolLM2-135M.
 """
 
 import json

@@ -1,13 +1,13 @@
 import gc
 import os
 import shutil
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.harness import DATA
+
 os.environ["HF_DATASETS_OFFLINE"] = "1"  # No test downloads the default corpus.
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
 def pytest_addoption(parser):
@@ -24,9 +24,9 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session")
 def shared_data():
-    if not SHARED_DATA.is_dir():
-        pytest.skip("the public data is not at ../shared/data")
-    return SHARED_DATA
+    if not DATA.is_dir():
+        pytest.skip("UNLEARN_AUDIT_DATA names no folder of the public data; see docs/evidence.md")
+    return DATA
 
 
 @pytest.fixture(scope="session", autouse=True)
