@@ -15,15 +15,26 @@ validation:
   anchors: warn
 nav:
   - Tutorial: index.md
-  - concepts.md
-  - auditing.md
-  - inputs.md
-  - suites.md
-  - metrics.md
-  - unlearning.md
-  - publishing.md
-  - scaling.md
-  - reference.md
-  - formats.md
-  - extending.md
-  - evidence.md
+  - Audit:
+      - auditing.md
+      - inputs.md
+      - models.md
+      - suites.md
+      - report.md
+      - release.md
+  - Go further:
+      - search.md
+      - unlearning.md
+      - metrics.md
+      - judge.md
+      - publishing.md
+      - python.md
+      - scaling.md
+      - troubleshooting.md
+  - Look up:
+      - concepts.md
+      - gaps.md
+      - evidence.md
+      - reference.md
+      - formats.md
+      - extending.md

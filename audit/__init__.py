@@ -1,6 +1,6 @@
 """Find the harmless knowledge that a language model lost when it unlearned something else.
 
-docs/auditing.md describes these names. Each is imported when it is first used, so that `--help` needs no torch.
+docs/python.md describes these names. Each is imported when it is first used, so that `--help` needs no torch.
 """
 
 from importlib import import_module

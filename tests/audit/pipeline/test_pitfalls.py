@@ -1,4 +1,4 @@
-"""Checkpoints as users bring them, and the faults that users of such tools report. docs/extending.md lists them."""
+"""Checkpoints as users bring them, and the faults that users of such tools report."""
 
 import json
 import re
