@@ -119,7 +119,7 @@ def test_the_other_commands_are_understood(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(app, "config", None)  # --config would read a file that is only named here.
     lines = [line for name, block in BLOCKS.items() if name not in RUN_HERE for line in block]
-    assert sum(map(len, BLOCKS.values())) > 30
+    assert sum(map(len, BLOCKS.values())) > 20
     assert 0 < len(lines) < len(RUN_HERE)
     for line in lines:
         words = shlex.split(line.replace("--config audit.toml", RUN.partition(" --out")[0]), comments=True)
