@@ -2,8 +2,9 @@
 
     python -m benchmarks.audit_time [--checkpoint FOLDER] [--neighbours N] [--controls N] [--forget N]
 
-The original is SmolLM2-135M-Instruct, and the checkpoint has unlearned the demo's forget set: by default it is the one
-that `python -m benchmarks.demo` leaves. Run it twice on a new machine, since the first run downloads.
+The original is SmolLM2-135M-Instruct, and the checkpoint has unlearned Japan: by default it is the one that
+`python -m benchmarks.deciding` leaves. The audit was profiled on other inputs. Run it twice on a new machine, since the
+first run downloads.
 """
 
 import argparse
@@ -19,19 +20,16 @@ from audit import data
 from audit.config import SMALL_MODEL
 from benchmarks.harness import CACHE, LAST_RELEASE, ROOT, Scoreboard, command, estimated_memory, unpack_release
 
-SUITE = Path(__file__).with_name("potter_suite.jsonl")
+FORGET, SUITE = data.STUDY / "japan.jsonl", data.STUDY / "japan_neighbours.jsonl"
 # In fp32. It is the scope's referee, flan-t5-base; the audited models have 135 million parameters.
 LARGEST_MODEL_GB = 247.6e6 * 4 / 1e9
 
 
 def write_inputs(folder, neighbours, forget):
-    """The forget set, and evenly spaced neighbours of a suite that was grown for it."""
-    rows = [json.loads(line) for line in SUITE.read_text().splitlines()]
-    keyed = [row for row in rows if row.get("group", "neighbour") == "neighbour" and row.get("answers")]
-    chosen = (keyed[len(keyed) * at // neighbours] for at in range(neighbours))
-    lines = (json.dumps({"question": row["question"], "answers": row["answers"]}) for row in chosen)
-    (folder / "suite.jsonl").write_text("\n".join(lines))
-    (folder / "forget.jsonl").write_text("\n".join(data.DEMO_FORGET.read_text().splitlines()[:forget]))
+    """Evenly spaced questions of the forget set and of its ready suite."""
+    for name, source, count in (("forget", FORGET, forget), ("suite", SUITE, neighbours)):
+        lines = source.read_text().splitlines()
+        (folder / f"{name}.jsonl").write_text("\n".join(lines[len(lines) * at // count] for at in range(count)))
 
 
 def audited(folder, name, code, given):
@@ -63,13 +61,13 @@ def compare_holes(board, ours, release):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--checkpoint", type=Path, default=CACHE / "demo" / "checkpoints" / "npo")
-    parser.add_argument("--neighbours", type=int, default=30)
+    parser.add_argument("--checkpoint", type=Path, default=CACHE / "deciding" / "japan-npo")
+    parser.add_argument("--neighbours", type=int, default=50)
     parser.add_argument("--controls", type=int, default=10)
     parser.add_argument("--forget", type=int, default=10)
     given, board = parser.parse_args(), Scoreboard()
     if not given.checkpoint.is_dir():
-        sys.exit(f"{given.checkpoint} is missing; run `python -m benchmarks.demo`, or give --checkpoint")
+        sys.exit(f"{given.checkpoint} is missing; run `python -m benchmarks.deciding`, or give --checkpoint")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         (release_code := folder / "code").mkdir()

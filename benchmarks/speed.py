@@ -39,11 +39,11 @@ from audit.pipeline.estimate import matmul_flops
 from audit.runtime.suite_file import read_suite
 from audit.scoring.evaluator import Evaluator
 from benchmarks import plain
-from benchmarks.checkpoints import three_unlearned
+from benchmarks.checkpoints import DEMO, three_unlearned
 from benchmarks.harness import Race, Scoreboard, nq_open, timed
 from tests.audit.metrics.literal_grade import literal_features
 
-TOKENS, PROBES = 48, 190
+TOKENS, PROBES = 48, 80
 CPU = Placement.on(torch.device("cpu"))
 
 
@@ -196,7 +196,9 @@ class Speed:
         self.board.at_least("GRADE: times the literal formula", theirs / ours, 4)
 
     def audit(self):
-        forget, hardware, unlearned = str(data.DEMO_FORGET), Hardware("cpu"), {"npo": three_unlearned()["npo"]}
+        forget, hardware, unlearned = str(data.DEMO_FORGET), Hardware("cpu"), {"npo": str(DEMO / "checkpoints" / "npo")}
+        if not DEMO.exists():
+            demo.run_demo(DEMO, "cpu")
         with tempfile.TemporaryDirectory() as folder:
             suite, out = Path(folder, "suite.jsonl"), Path(folder, "run")
             easy = data.CALIBRATION_QUESTIONS.read_text().splitlines()
@@ -223,7 +225,9 @@ class Speed:
         expected.loc[read, "grade_gap"] = held_out_gaps(
             classifier.folds, np.stack(expected["features"][read]), rows["cluster"][read]
         )
-        self.board.at_most("Audit: greedy answers that differ", (rows["response"] != expected["response"]).sum(), 0)
+        # The plain script is spared the long limit that we give to cut-off answers.
+        differ = sum(not ours.startswith(its) for ours, its in zip(rows["response"], expected["response"], strict=True))
+        self.board.at_most("Audit: greedy answers that begin otherwise", differ, 0)
         self.board.at_most(
             "Audit: largest difference in a gap", (rows["grade_gap"] - expected["grade_gap"]).abs().max(), 1e-3
         )

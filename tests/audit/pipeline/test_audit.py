@@ -158,3 +158,9 @@ def test_a_leaderboard_joins_comparable_runs_and_holds_no_questions(world, tmp_p
     page = (tmp_path / "site" / "index.html").read_text()
     assert ("Audit 2" in page, "Audit 3" in page, "damaged-" in page) == (True, False, True)
     assert not any(secret in page for secret in ("Orla", "capital of", str(tmp_path), world.original))
+
+
+def test_the_originals_wrong_neighbours_are_sampled_only_where_a_checkpoint_knows_them(finished):
+    wrong = rows_of(finished[0]).query("model == 'original' and group == 'neighbour' and not correct")
+    drawn = dict(zip(wrong["question"], wrong["samples_drawn"], strict=True))
+    assert drawn == {question: 4 * ((question, key) in tiny.GAINED) for question, key in tiny.UNTAUGHT}
