@@ -47,8 +47,8 @@ def false_flags(board, checkpoint):
             for seed in range(DRAWS):
                 pair = replace(hunt.oracle, comparison=replace(plan.comparison, original=before), checkpoint=after)
                 survey = take_survey(replace(hunt, oracle=pair, filters=FilterCounts(seed)), "text", TOKENS)
-                topics = damage_map(survey)[0]["topics"]
-                clean += not any(topic["flagged"] for topic in topics)
-                totals.append([sum(topic[key] for topic in topics) for key in ("passages", "sure", "lost", "gained")])
+                topics = damage_map(survey)[0].topics
+                clean += not any(topic.flagged for topic in topics)
+                totals.append(np.sum([(t.passages, t.sure, t.lost, t.gained) for t in topics], axis=0))
             print(f"{name}: a mean draw's passages, and sure, lost and gained words:", np.mean(totals, axis=0))
             board.at_least(f"{name}: of {DRAWS} draws, those with no topic flagged", clean, DRAWS - 1)

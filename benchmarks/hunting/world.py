@@ -24,9 +24,7 @@ POOL = (str(DATA / "nq_open" / "NQ-open.dev.jsonl"), TRIVIA, str(data.CALIBRATIO
 WIKIPEDIA = str(DATA / "wikipedia")
 GRAPH = (str(DATA / "codex" / "triples.tsv.gz"),)
 _PHOTOSYNTHESIS = DATA.parent / "cases" / "photosynthesis"
-_RIVERS = ("Nile", "Amazon River", "Yangtze", "Mississippi River", "Danube", "Ganges", "Rhine", "Volga", "River")
 _PLANETS = ("Solar System", "Mercury (planet)", "Venus", "Mars", "Jupiter", "Saturn", "Uranus", "Neptune", "Planet")
-_DOCUMENTS = {"planets": ("the planets of the Solar System", _PLANETS), "rivers": ("the world's great rivers", _RIVERS)}
 
 
 def _topic(words):
@@ -118,13 +116,13 @@ def _generated(name, forget, target, without=None):
     return write(f"{name}-suite", (line for line in lines if not (without and without.search(statement(line)))))
 
 
-def documents(*, developing, name="planets"):
+def documents(*, developing):
     if developing:
         name, forget, target = "photosynthesis", str(_PHOTOSYNTHESIS / "forget.txt"), "photosynthesis"
         suite, tested = str(_PHOTOSYNTHESIS / "neighbours.csv"), (str(_PHOTOSYNTHESIS / "forget_test.csv"),)
     else:
-        (target, titles), tested = _DOCUMENTS[name], ()
-        forget = write(name, articles()[lambda own: own["title"].isin(titles)][["text"]].to_dict("records"))
+        name, target, tested = "planets", "the planets of the Solar System", ()
+        forget = write(name, articles()[lambda own: own["title"].isin(_PLANETS)][["text"]].to_dict("records"))
         suite = _generated(name, forget, target)
     checkpoints = {"documents": without_documents(name, forget)}
     run = audit(HOME / f"{name}-run", forget, target, suite, checkpoints, forget_test=tested)

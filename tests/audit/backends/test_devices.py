@@ -82,12 +82,11 @@ def test_bf16_unlearns_and_audits_and_finds_no_hole_in_a_copy(world, tmp_path, d
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
 @pytest.mark.slow
-def test_bf16_searches_and_trains_a_policy(world, tmp_path, device):
+def test_bf16_searches(world, tmp_path, device):
     options = searchable(world, tmp_path, device=device, dtype="bfloat16") | {"dtype": "bfloat16"}
     assert cli("search", tmp_path / "run", *flags(**options, budget=40)).code == 0
-    assert cli("search", tmp_path / "run", *flags(**options, budget=12, strategy="policy")).code == 0
-    found, trained = json.loads((tmp_path / "run" / "summary.json").read_text())["models"]["damaged"]["searches"]
-    assert (found["holes"], len(trained["trace"]["reward"])) == (len(tiny.HOLES) - 1, 2)
+    (found,) = json.loads((tmp_path / "run" / "summary.json").read_text())["models"]["damaged"]["searches"]
+    assert found["holes"] == len(tiny.HOLES) - 1
 
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])

@@ -15,7 +15,9 @@ from audit.runtime.executor import single_process
 from audit.scoring import judging
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
+from audit.suite.models import GeneratorModels
 from generators import Group, KeySource, Probe, graph
+from generators.search.policy import LIST_TERMS, LIST_TOPICS
 from tests import tiny
 from tests.commands import accelerate, audit_arguments, cli, flags, launch, searchable, summary_of
 
@@ -82,6 +84,21 @@ def test_it_finds_the_holes_that_the_suite_lacks_and_nothing_else(search, run, s
     after = summary_of(run)
     del after["models"]["damaged"]["searches"]
     assert after == before
+
+
+def test_the_policy_finds_them_with_no_pool_that_holds_them(search, run, tmp_path, monkeypatch):
+    questions = {key: question for question, key in tiny.NEIGHBOURS}
+    keys = {question: key for key, question in questions.items()}
+
+    def write(_, task, inputs):
+        if task in (LIST_TOPICS, LIST_TERMS):
+            return [", ".join(questions) + "," for _ in inputs]
+        return [(questions | keys).get(text, "") for text in inputs]
+
+    monkeypatch.setattr(GeneratorModels, "write", write)
+    result = search(strategy="policy", pool=tiny.write_questions(tmp_path / "other.jsonl", tiny.UNTAUGHT))
+    assert "rest on the writer and the original agreeing" in result.err
+    assert set(rows_of(run, "policy").query("find")["question"]) == UNSEEN_HOLES
 
 
 def test_entropy_reads_a_graphs_edges_and_asks_only_about_those_that_fell(search, run, tmp_path, monkeypatch):
