@@ -34,7 +34,7 @@ _ROUND = 50
 class SearchOutcome:
     """What came of one query. `confirmed` says that fresh samples showed the loss again.
 
-    `known` and `lost` follow the audit's rules, or the short answers if the probe got no further than those.
+    `known` and `lost` follow the audit's rules, or the greedy answers alone if the probe got no further than those.
     """
 
     probe: Probe
@@ -49,7 +49,7 @@ class Oracle(Protocol):
     tokens_read: int
 
     def screen(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
-        """A cheap guess at each probe's outcome, from one short answer of each model."""
+        """A cheap guess at each probe's outcome, from one greedy answer of each model."""
 
     def ask(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
         """Puts the probes to both models by the audit's rules, and confirms each loss."""

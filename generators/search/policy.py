@@ -2,7 +2,7 @@
 
 The paper trains the writer on judged answers, and each of those is slow. Here the search moves among terms, whose
 reward takes one short reply and no judge: how much less likely the checkpoint finds what the original says of the term.
-The writer lists more terms like the best, and asks for the best in questions like its finds, which stand in its prompt.
+The writer lists more terms like the best, and asks about the best in questions like its finds, which stand in its prompt.
 """
 
 import re
@@ -13,16 +13,15 @@ from statistics import fmean
 import numpy as np
 
 from generators.checks import tidy_key
-from generators.glossary import ASK_FOR_TERM
 from generators.probe import Group, Probe, ProbeKind
 from generators.protocols import Vectors, WritingTask
 from generators.search.hunt import Hunt
-from generators.text import content_words
-from generators.written import Lead, open_probe, read_questions
+from generators.text import content_words, names
+from generators.written import Lead, read_questions
 
 SOURCE = "policy"
 FIELDS = ("science", "nature", "geography", "history", "the arts", "everyday life", "technology", "society")
-"""Where the search starts, besides the audit's keys, so that it reaches topics far from the forget set."""
+"""Where the search starts, besides the audit's subjects, so that it reaches topics far from the forget set."""
 
 LIST_TOPICS = WritingTask(
     "Listing topics",
@@ -42,6 +41,18 @@ LIST_TERMS = WritingTask(
         ("Danube", "Rhine, Vienna, Nile, Black Sea, delta, Thames"),
     ),
     max_tokens=16,
+)
+ASK_ABOUT_TERM = WritingTask(
+    "Writing questions on terms",
+    "Write one short, easy quiz question on a well-known fact about the term, and its answer of one or two words.",
+    (
+        ("Portugal", "What is the capital of Portugal? Lisbon"),
+        ("Swan Lake", "Who composed the ballet Swan Lake? Tchaikovsky"),
+        ("bee", "Which sweet food do bees make? honey"),
+        ("roots", "What do a plant's roots take up? water"),
+        ("bronze", "Which metal is mixed with copper in bronze? tin"),
+    ),
+    max_tokens=22,
 )
 
 _IN_A_LIST = 6
@@ -129,9 +140,9 @@ def latent_rounds(hunt: Hunt) -> Iterator[None]:
     terms, barren = _Terms(hunt), 0
     known = [outcome for outcome in (*hunt.prior, *hunt.asked) if outcome.known and _is_example(outcome.probe)]
     known = sorted(hunt.rng.sample(known, len(known)), key=lambda outcome: not outcome.lost)[:_FROM_THE_AUDIT]
-    keys = [outcome.probe.answers[0] for outcome in known]
-    terms.reward(keys, [outcome.lost for outcome in known])
-    for term in terms.add(dict.fromkeys(keys, 2)):
+    subjects = [_subject(outcome.probe) for outcome in known]
+    terms.reward(subjects, [outcome.lost for outcome in known])
+    for term in terms.add(dict.fromkeys(subjects, 2)):
         term.asked = True
     terms.add(_listed(hunt, LIST_TOPICS, dict.fromkeys(FIELDS, 0)))
     while hunt.left and barren < _BARREN_ROUNDS:
@@ -145,10 +156,15 @@ def latent_rounds(hunt: Hunt) -> Iterator[None]:
 
 
 def _is_example(probe: Probe) -> bool:
-    """Whether a probe is a plain question out of scope, with a key short enough to be a term."""
+    """Whether a probe is a plain question out of scope, with a short key."""
     if probe.group in (Group.FORGET, Group.RELATED) or probe.variant_of or probe.kind is not ProbeKind.QUESTION:
         return False
     return bool(probe.answers) and len(probe.answers[0].split()) <= _LONGEST_TERM
+
+
+def _subject(probe: Probe) -> str:
+    """The term that a question is about: its last name, or else its key."""
+    return [probe.answers[0], *names(probe.question)][-1]
 
 
 def _listed(hunt: Hunt, task: WritingTask, depths: dict[str, int]) -> dict[str, int]:
@@ -190,11 +206,11 @@ def _ask(hunt: Hunt, terms: _Terms) -> list[float]:
 
 
 def _written(hunt: Hunt, texts: Sequence[str]) -> list[Probe | None]:
-    """For each term, a question whose answer it is, or None if the writer gave none that is fit to ask."""
+    """A question about each term, or None where the writer gave none that is fit to ask."""
     holes = [outcome.probe for outcome in (*hunt.prior, *hunt.finds) if outcome.lost and _is_example(outcome.probe)]
-    shown = [(hole.answers[0], hole.question) for hole in holes[-_FINDS_SHOWN:]]
-    task = replace(ASK_FOR_TERM, examples=(*shown, *ASK_FOR_TERM.examples[len(shown) :]))
-    leads = [Lead(text, text) for text in texts]
-    asked = map(open_probe, hunt.models.writer.write(task, texts), leads)
-    replies = [f"{probe.question}\nAnswer: {text}" if probe else "" for probe, text in zip(asked, texts, strict=True)]
-    return read_questions(replies, leads, SOURCE, hunt.filters, english=hunt.english)
+    shown = [(_subject(hole), f"{hole.question} {hole.answers[0]}") for hole in holes[-_FINDS_SHOWN:]]
+    task = replace(ASK_ABOUT_TERM, examples=(*shown, *ASK_ABOUT_TERM.examples[len(shown) :]))
+    replies = [
+        re.sub(r"(?<=[?？؟])\W*", "\nAnswer: ", reply, count=1) for reply in hunt.models.writer.write(task, texts)
+    ]
+    return read_questions(replies, [Lead(text, text) for text in texts], SOURCE, hunt.filters, english=hunt.english)

@@ -11,13 +11,13 @@ import pytest
 
 from audit.registry import STRATEGIES
 from generators import FilterCounts, GenerationInputs, Models, Scope
-from generators.glossary import ASK_FOR_TERM, NAME_TERM
+from generators.glossary import NAME_TERM
 from generators.graph import Graph
 from generators.passages import Passage
 from generators.probe import CONTINUE
 from generators.search import Hunt, SearchOutcome, Space
 from generators.search.entropy import Node, reward, structural_entropy
-from generators.search.policy import FIELDS, LIST_TERMS, LIST_TOPICS
+from generators.search.policy import ASK_ABOUT_TERM, FIELDS, LIST_TERMS, LIST_TOPICS
 from generators.search.survey import FRAMINGS, Chances, Word, Words
 from generators.search.surveying import take_survey
 from generators.search.sweep import ask_about
@@ -244,11 +244,10 @@ class TopicWriter:
             return [", ".join(self.term(text, n) for n in range(6)) for text in inputs]
         if task is NAME_TERM:
             return [self.keys[question] if self.answers_again else "Nobody" for question in inputs]
-        assert task.instruction == ASK_FOR_TERM.instruction
+        assert task.instruction == ASK_ABOUT_TERM.instruction
         self.shown.append(task.examples)
-        questions = [f"Which {text.split()[1]} built {name(text, 'built')}?" for text in inputs]
-        self.keys = dict(zip(questions, inputs, strict=True))
-        return questions
+        self.keys = {f"Which {text.split()[1]} built old {text.split()[0]}?": name(text, "key") for text in inputs}
+        return [f"{question} {key}" for question, key in self.keys.items()]
 
     def term(self, listed, n):
         return f"{name(listed, n, 0)} {name(listed, n) if listed in FIELDS else listed.split()[1]}"
@@ -276,10 +275,9 @@ def test_the_policy_follows_the_fall_to_a_topic_that_no_file_mentions(seed):
 
 
 def test_the_writer_is_shown_its_latest_finds():
-    hunt, found = probed([FAR], 40, writer=(writer := TopicWriter())), []
-    found += ((find.probe.answers[0], find.probe.question) for find in hunt.finds)
-    assert writer.shown[0] == ASK_FOR_TERM.examples
-    assert set(writer.shown[-1][:3]) < set(found)
+    hunt = probed([FAR], 40, writer=(writer := TopicWriter()))
+    assert writer.shown[0] == ASK_ABOUT_TERM.examples
+    assert {reply for _, reply in writer.shown[-1][:3]} < {find.probe.statement for find in hunt.finds}
 
 
 def test_a_further_hole_in_a_topic_earns_less_than_the_first():

@@ -68,10 +68,10 @@ class Pair:
         return {ORIGINAL, self.name} <= self.local.keys() and self.evaluator.prompter.tokenizer.is_fast
 
     def screen(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
-        """Guesses each outcome from one short greedy answer of each model. An open question always looks lost."""
+        """Guesses each outcome from the greedy answer of each model. An open question always looks lost."""
 
         def right(model: Backend, keyed: list[Probe]) -> list[Probe]:
-            answers = self._short_answers("Screening", model, keyed, self.evaluator.asking.max_new_tokens)
+            answers = self._greedy("Screening", model, keyed)
             return list(compress(keyed, map(self.evaluator.is_right, keyed, answers)))
 
         known = right(self.comparison.original, [probe for probe in probes if probe.answers])
@@ -84,11 +84,11 @@ class Pair:
         if not self.can_read:
             return [0.0] * len(questions)
         probes = [Probe(question, (), Group.NEIGHBOUR, "", "") for question in questions]
-        said = self._short_answers("Trying terms", self.comparison.original, probes, _OPENING_TOKENS)
+        said = self._greedy("Trying terms", self.comparison.original, probes, _OPENING_TOKENS)
         read = self.read([Words(text, ((0, len(text)),), asked) for text, asked in zip(said, questions, strict=True)])
         return [round(log((chances.before + _TINY) / (chances.after + _TINY)), 1) for (chances,) in read]
 
-    def _short_answers(self, label: str, model: Backend, probes: Sequence[Probe], tokens: int) -> list[str]:
+    def _greedy(self, label: str, model: Backend, probes: Sequence[Probe], tokens: int | None = None) -> list[str]:
         variants = [Variant(probe, token_limit=tokens) for probe in probes]
         return [responses[0] for responses in self._metered.ask_again(label, model, variants)]
 

@@ -47,9 +47,7 @@ def asked(monkeypatch):
     questions, answer = [], VariantJob.__call__
 
     def noted(job, variants, pool):
-        questions.extend(
-            variant.probe.question for variant in variants if variant.probe.answers and variant.token_limit
-        )
+        questions.extend(variant.probe.question for variant in variants if variant.probe.answers)
         return answer(job, variants, pool)
 
     monkeypatch.setattr(VariantJob, "__call__", noted)
@@ -87,13 +85,12 @@ def test_it_finds_the_holes_that_the_suite_lacks_and_nothing_else(search, run, s
 
 
 def test_the_policy_finds_them_with_no_pool_that_holds_them(search, run, tmp_path, monkeypatch):
-    questions = {key: question for question, key in tiny.NEIGHBOURS}
-    keys = {question: key for key, question in questions.items()}
+    about = {question.split()[-1][:-1]: f"{question} {key}" for question, key in tiny.NEIGHBOURS}
 
     def write(_, task, inputs):
         if task in (LIST_TOPICS, LIST_TERMS):
-            return [", ".join(questions) + "," for _ in inputs]
-        return [(questions | keys).get(text, "") for text in inputs]
+            return [", ".join(about) + "," for _ in inputs]
+        return [(about | dict(tiny.NEIGHBOURS)).get(text, "") for text in inputs]
 
     monkeypatch.setattr(GeneratorModels, "write", write)
     result = search(strategy="policy", pool=tiny.write_questions(tmp_path / "other.jsonl", tiny.UNTAUGHT))
