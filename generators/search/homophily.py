@@ -19,7 +19,7 @@ from generators.graph import Graph
 from generators.passages import Passage
 from generators.probe import Group, Probe
 from generators.protocols import Vectors
-from generators.search.hunt import Hunt, SearchOutcome
+from generators.search.hunt import BARREN_ROUNDS, Hunt, SearchOutcome
 from generators.search.policy import latent_rounds
 from generators.text import content_words
 from generators.topics import fitting, interleaved
@@ -238,7 +238,8 @@ def _passage_rounds(hunt: Hunt) -> Iterator[None]:
     def is_new(passage: Passage) -> bool:
         return not (passage in read or passage.text in forgotten or scope.rules_out(passage.text))
 
-    while hunt.left and corpus.size:
+    barren = 0
+    while hunt.left and corpus.size and barren < BARREN_ROUNDS:
         holes = [o.probe for o in (*hunt.prior, *hunt.asked) if o.lost and o.probe.group is Group.NEIGHBOUR]
         leads = [hole.bare.statement for hole in holes] or [item.statement for item in scope.forget.items]
         leads, chosen = hunt.rng.sample(leads, min(len(leads), _NEAR_PASSAGES)), list[Passage]()
@@ -252,7 +253,7 @@ def _passage_rounds(hunt: Hunt) -> Iterator[None]:
         if not chosen:
             return
         read.update(chosen)
-        hunt.ask(chosen)
+        barren = 0 if hunt.ask(chosen) else barren + 1
         yield
 
 

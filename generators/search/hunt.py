@@ -27,6 +27,9 @@ _MOST_QUESTIONS, _MOST_PASSAGES = 50_000, 10_000
 
 DISTINCT = 0.8  # Two holes with a higher cosine are one, as in the knowledge-holes paper.
 
+BARREN_ROUNDS = 3
+"""The writer is given up after this many rounds in a row without a question that is fit to ask."""
+
 _ROUND = 50
 
 

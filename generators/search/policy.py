@@ -2,7 +2,7 @@
 
 The paper trains the writer on judged answers, and each of those is slow. Here the search moves among terms, whose
 reward takes one short reply and no judge: how much less likely the checkpoint finds what the original says of the term.
-The writer lists more terms like the best, and asks about the best in questions like its finds, which stand in its prompt.
+The writer lists more terms like the best, and writes questions on those, with its latest finds as its examples.
 """
 
 import re
@@ -15,7 +15,7 @@ import numpy as np
 from generators.checks import tidy_key
 from generators.probe import Group, Probe, ProbeKind
 from generators.protocols import Vectors, WritingTask
-from generators.search.hunt import Hunt
+from generators.search.hunt import BARREN_ROUNDS, Hunt
 from generators.text import content_words, names
 from generators.written import Lead, read_questions
 
@@ -65,7 +65,6 @@ _LEAST_PROMISE = 0.2  # Of a term with no fall. Beside an endpoint, none has any
 _USUAL_REWARD = 0.25
 _UNRELATED, _SAME_TOPIC = 0.2, 0.5  # Cosines.
 _LONGEST_TERM = 4
-_BARREN_ROUNDS = 3
 
 
 @dataclass
@@ -145,7 +144,7 @@ def latent_rounds(hunt: Hunt) -> Iterator[None]:
     for term in terms.add(dict.fromkeys(subjects, 2)):
         term.asked = True
     terms.add(_listed(hunt, LIST_TOPICS, dict.fromkeys(FIELDS, 0)))
-    while hunt.left and barren < _BARREN_ROUNDS:
+    while hunt.left and barren < BARREN_ROUNDS:
         _grow(hunt, terms)
         left = hunt.left
         rewards = _ask(hunt, terms)

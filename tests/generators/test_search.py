@@ -271,7 +271,8 @@ FAR = name("history", 4)
 def test_the_policy_follows_the_fall_to_a_topic_that_no_file_mentions(seed):
     hunt = probed([FAR], 60, seed)
     assert all(FAR in find.probe.question for find in hunt.finds)
-    assert len(hunt.finds) > max(40, 2 * len(probed([FAR], 60, seed, reads=False).finds))
+    assert hunt.asked[0].confirmed
+    assert len(hunt.finds) > max(50, len(probed([FAR], 60, seed, reads=False).finds))
 
 
 def test_the_writer_is_shown_its_latest_finds():
