@@ -6,7 +6,7 @@ Rounds of these ready questions take turns with latent probing, and with questio
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress, islice
 from math import log, log1p
@@ -19,8 +19,8 @@ from generators.graph import Graph
 from generators.passages import Passage
 from generators.probe import Group, Probe
 from generators.protocols import Vectors
-from generators.search.hunt import BARREN_ROUNDS, Hunt, SearchOutcome
-from generators.search.policy import latent_rounds
+from generators.search.hunt import BARREN_ROUNDS, Hunt, Rounds, SearchOutcome, take_turns
+from generators.search.policy import latent_probing
 from generators.text import content_words
 from generators.topics import fitting, interleaved
 
@@ -185,23 +185,13 @@ _LOST = Kernel(meaning=1.0, length=0.5, kind=0.05, graph=0.1, ease=0, noise=0.5)
 
 
 def by_homophily(hunt: Hunt) -> None:
-    """Takes turns among ready questions, latent probing and passages. The more one finds, the more turns it gets."""
-    costs = {_ready_rounds(hunt): _READY_COST}
-    if not hunt.models.writer_is_original:  # Its agreement with the original would prove no key.
-        costs[latent_rounds(hunt)] = 1
-    costs[_passage_rounds(hunt)] = 1
-    due = dict.fromkeys(costs, 0.0)
-    while hunt.left and due:
-        rounds, found = min(due, key=due.__getitem__), len(hunt.finds)
-        try:
-            next(rounds)
-        except StopIteration:
-            del due[rounds]
-        else:
-            due[rounds] += costs[rounds] / (1 + (len(hunt.finds) - found) / costs[rounds])
+    """Takes turns among ready questions, latent probing and passages."""
+    # If the writer is the original, their agreement proves no key.
+    latent = {} if hunt.models.writer_is_original else latent_probing(hunt)
+    take_turns(hunt, {_ready_rounds(hunt): _READY_COST, **latent, _passage_rounds(hunt): 1})
 
 
-def _ready_rounds(hunt: Hunt) -> Iterator[None]:
+def _ready_rounds(hunt: Hunt) -> Rounds:
     """Asks the pool's and the graph's questions that are likeliest to be holes, and yields after a round.
 
     The writer is slow, so it stays idle while these keep finding holes. Until then nothing is yielded, and questions
@@ -229,7 +219,7 @@ def _ready_rounds(hunt: Hunt) -> Iterator[None]:
             yield
 
 
-def _passage_rounds(hunt: Hunt) -> Iterator[None]:
+def _passage_rounds(hunt: Hunt) -> Rounds:
     """Has the writer ask about passages near some holes, or else near the forget set, and a few from anywhere."""
     corpus, scope, read = hunt.space.corpus, hunt.scope, set[Passage]()
     anywhere = corpus.passages(hunt.rng.sample(range(corpus.size), min(corpus.size, _SAMPLED)))
