@@ -163,7 +163,7 @@ class Comparison:
         marked = mark_outcomes(pd.concat(both, ignore_index=True)).tail(len(both[-1]))
         return rows.join(_rows_for(probes, marked)[list(OUTCOMES)])
 
-    def with_samples(self, sheet: AnswerSheet, places: Sequence[int]) -> pd.DataFrame:
+    def with_samples(self, sheet: AnswerSheet, places: list[int]) -> pd.DataFrame:
         """The original's judged rows at these places of its sheet, sampled whatever the greedy answer was."""
         sampled = [replace(sheet.asks[at], sample_if=ALWAYS) for at in places]
         answers = [sheet.answers[at] for at in places]

@@ -75,7 +75,7 @@ class Evaluation:
 
     def finish(self) -> Measurements:
         """Checks the gains, confirms the holes and lets each metric finish, for which the original is asked again."""
-        run_fields: Json = {}
+        run_fields: dict[str, object] = {}
         with self._blaming_the_original():
             rows = self._rows_with_checked_gains()
             if self._plan.settings.confirm:

@@ -76,7 +76,8 @@ def compute_in_fp32(model: PreTrainedModel) -> None:
     """
     for layer in model.modules():
         if type(layer) is nn.Linear:
-            layer.forward = half_product(layer.weight.float(), None if layer.bias is None else layer.bias.float())
+            bias = None if layer.bias is None else layer.bias.float()
+            vars(layer)["forward"] = half_product(layer.weight.float(), bias)
         elif layer is model.get_input_embeddings():
             layer.register_forward_hook(lambda _layer, _tokens, rows: rows.float())
         else:
