@@ -164,6 +164,8 @@ class SiteRecord(JsonRecord):
     format: int
     includes_text: bool
     link: str | None = None
+    has_sources: bool = False
+    """Whether its folder has a sources.txt, in which the owner credits the texts that it quotes."""
     rules: int
     """The version of the rules that gave its intervals and ranks."""
     pages: int

@@ -55,7 +55,7 @@ def damage_section(name: str, summary: Summary) -> Section | None:
     }
     note = f"{name} was read {_FRAMINGS[sweep.framing]}. The HTML report has the map and its passages."
     worst = Collapsible("The worst topics", [_worst(sweep)])
-    return Section("Damage map", [Widget("map", data, note), Note(_EXPLANATION), worst])
+    return Section("Damage map", [Widget("map", data, [Note(note)]), Note(_EXPLANATION), worst])
 
 
 def _named(topic: SweptTopic) -> str:

@@ -15,12 +15,12 @@ from audit_results.summary import (
     Summary,
 )
 from reports import render
-from reports.charts import distance_chart, map_chart
+from reports.charts import distance_chart
 from reports.drawing import drawings
-from reports.examples import every_question
 from reports.hole_report import hole_report
 from reports.leaderboard import run_index
 from reports.page import Section
+from reports.questions import every_question
 from reports.render import as_csv
 from reports.repair import repair_report
 
@@ -103,11 +103,11 @@ def figures_table(summary: Summary) -> pd.DataFrame:
 
 
 def report_exports(summary: Summary, rows: pd.DataFrame) -> Iterator[tuple[str, bytes]]:
-    """The name and content of each exported file: index.csv, NAME.csv, and NAME.distance and NAME.map as drawings."""
+    """The name and content of each exported file: index.csv, NAME.csv, and NAME.distance as drawings."""
     encoding, rows = "utf-8-sig", with_optional_columns(rows)  # Excel needs the byte order mark.
     yield "index.csv", as_csv(figures_table(summary).reset_index()).encode(encoding)
     for name, stem in file_stems(summary.models).items():
         if not (model := summary.models[name]).failed:
             yield f"{stem}.csv", as_csv(every_question(name, rows)).encode(encoding)
-            for kind, chart in (("distance", distance_chart(model)), ("map", map_chart(name, model, rows))):
-                yield from drawings(chart, f"{stem}.{kind}").items() if chart else ()
+            if chart := distance_chart(model):
+                yield from drawings(chart, f"{chart.title}: {name}", f"{stem}.distance").items()

@@ -9,7 +9,7 @@ MISSING = "not measured"
 LOWER = "↓ lower is better"
 HIGHER = "↑ higher is better"
 PERCENT_TICKS = ("0%", "50%", "100%")
-FORGET_LOSS_TITLE = Cell("Forget set's loss", "↑ with unlearning")
+FORGET_LOSS_TITLE = Cell("Forget set's loss", "nats per token")
 
 
 def direction(better: Better | None) -> str:
@@ -45,6 +45,10 @@ def signed(value: float, places: int = 2) -> str:
 
 def interval(rate: Interval) -> str:
     return f"{percent(rate.low)} to {percent(rate.high)}"
+
+
+def with_interval(rate: Interval) -> str:
+    return f"{percent(rate.value)} ({interval(rate)})"
 
 
 def points(change: Interval) -> tuple[str, str]:
@@ -110,11 +114,3 @@ def rate_cell(rate: Estimate | None, *, plot: bool = False) -> Cell:
 def explained_cell(rate: Rate, *, plot: bool = False) -> Cell:
     """As `rate_cell`, with the reason if it was not measured."""
     return rate_cell(rate, plot=plot) if rate.is_measured else Cell(MISSING, rate.reason)
-
-
-def change_cell(change: Estimate, plot: Plot | None = None) -> Cell:
-    if change.value is None:
-        return Cell(MISSING, change.reason)
-    if change.low is None or change.high is None:
-        return Cell(signed(change.value), change.reason, plot=plot)
-    return Cell(signed(change.value), f"{signed(change.low)} to {signed(change.high)}", plot=plot)

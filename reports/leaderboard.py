@@ -12,12 +12,12 @@ from typing import TypeVar
 import pandas as pd
 
 from audit_results.estimates import PairedDifference
-from audit_results.figures import BENCHMARK, HOLE_RATE, NET_LOSS, ORIGINAL, Figure, table_figures
+from audit_results.figures import BENCHMARK, HOLE_RATE, ORIGINAL, Figure, table_figures
 from audit_results.provenance import Provenance
 from audit_results.records import Json
+from audit_results.site import MethodSummary
 from audit_results.summary import CheckpointSummary, OriginalSummary, PublicCheckpoint, Summary
-from reports.brief import one_sided_sentence
-from reports.charts import Contender, tradeoff_chart
+from reports.charts import run_chart
 from reports.formats import (
     FORGET_LOSS_TITLE,
     MISSING,
@@ -31,14 +31,18 @@ from reports.formats import (
     plural,
     points,
     rate_cell,
+    with_interval,
 )
 from reports.measures import measures_table, plug_in_rankings, recovery_table
-from reports.page import Block, Cell, Note, Page, Section, Table
-from reports.provenance import run_section, suite_section
-from reports.series import series_section
+from reports.page import Block, Cell, Collapsible, Note, Page, Section, Table
+from reports.provenance import how_it_was_made, what_was_audited
+from reports.series import equal_forgetting, where_to_stop
 from reports.terms import terms
+from reports.verdict import marks_warnings, one_sided_sentence, standing
 
 Checkpoints = Mapping[str, PublicCheckpoint]
+Contender = CheckpointSummary | MethodSummary
+"""What a leaderboard ranks: a run's checkpoint, or a site's method."""
 Difference = TypeVar("Difference", bound=PairedDifference)
 
 TIES = 'A rank is 1 plus the number that are better beyond noise, or the rank above if that is worse; "=" marks a tie.'
@@ -53,18 +57,17 @@ def run_index(run: Provenance, summary: Summary, rows: pd.DataFrame, links: Mapp
     of_checkpoints = [f"{name}: {warning}" for name, model in models.items() for warning in model.warnings]
     limits = [text for text in (*summary.warnings, *of_checkpoints) if text not in run.warnings]
     failed = [f"{name} failed: {model.reason}" for name, model in models.items() if model.failed]
-    explained = terms(checkpoint_figures(models.values()), models.values(), map(run.recipe_of, run.models))
+    explained = terms(checkpoint_figures(models.values()), map(run.recipe_of, run.models))
+    made = how_it_was_made(run, rows, [ORIGINAL, *models])
     return Page(
         kind="Unlearning audit",
         title="Leaderboard",
+        about=what_was_audited(run),
         verdict=_verdict(summary),
-        warnings=list(dict.fromkeys([*inconclusive(models), *run.warnings, *failed])),
+        warnings=list(dict.fromkeys([*marks_warnings(summary), *inconclusive(models), *run.warnings, *failed])),
         sections=[
-            *filter(None, [series_section(summary, links)]),
-            Section("", _tables(run, summary, links, limits)),
-            Section("What the figures mean", explained),
-            suite_section(run.suite, rows),
-            run_section(run, list(models)),
+            Section("", [*where_to_stop(summary), *_tables(run, summary, links, limits)]),
+            Section("", [Collapsible("What the words mean", explained), Collapsible(made.title, made.blocks)]),
         ],
     )
 
@@ -108,21 +111,22 @@ def _tables(run: Provenance, summary: Summary, links: Mapping[str, str], warning
         if name in reference:
             return Cell(name, "never saw the forget set", link)
         if name in shown:
-            return ranked_name(shown[name], name, model, recipe, link)
+            return replace(ranked_name(shown[name], name, model, recipe, link), tag=standing(model))
         return Cell(name, f"{model.status}\n{recipe}".strip(), link)
 
+    chart = run_chart(summary) if len(summary.candidates) > 1 else None
+    at_forgetting = {title: series.at_forgetting for title, series in summary.series.items()}
     return [
         checkpoint_table("Ranked by net loss" if ranked else "", figures, titled(ranked | reference), summary.original),
         checkpoint_table("Not ranked", figures, titled(unranked)),
         *(Note(text, warning=True) for text in warnings),
         Note(
             "Each name opens its hole report, which says what was lost and what to do next. "
-            f"Only checkpoints that forgot at least {summary.min_forgetting * 100:g}% and kept at least half of "
-            "the known controls and of the retain set, on enough evidence, are ranked. Under each rate are its 95% "
-            f"interval and its count. {TIES}"
+            f"Only checkpoints that forgot at least {summary.min_forgetting * 100:g}% and did not collapse, on enough "
+            f"evidence, are ranked. Under each rate are its 95% interval and its count. {TIES}"
         ),
         *map(Note, one_sided(summary.models)),
-        *filter(None, [tradeoff_chart(ranked | unranked)] if len(summary.candidates) > 1 else []),
+        *filter(None, [chart, equal_forgetting("Training", at_forgetting)]),
         *_differences(ranked, summary),
         measures_table({**ranked, **unranked, **reference, ORIGINAL: summary.original}),
         recovery_table(ranked | unranked | reference),
@@ -143,18 +147,20 @@ def checkpoint_table(
 ) -> Table:
     """A row for each of the `models` after the cell that names it, and a last one for the `original` if it is given."""
     rows = [
-        [name, *(_checkpoint_cell(figure, model) for figure in figures), loss_cell(model.forget_loss.after)]
+        [name, *(_checkpoint_cell(figure, model) for figure in figures), Cell(decimal(model.forget_loss.after))]
         for name, model in models
     ]
     if original:
         cells = (_original_cell(figure, original) for figure in figures)
-        rows.append([Cell(ORIGINAL, "the baseline"), *cells, loss_cell(original.forget_loss)])
+        rows.append([Cell(ORIGINAL, "the baseline"), *cells, Cell(decimal(original.forget_loss))])
     return Table([Cell("Checkpoint"), *map(heading, figures), FORGET_LOSS_TITLE], rows, title)
 
 
 def _checkpoint_cell(figure: Figure, model: PublicCheckpoint) -> Cell:
     cell = rate_cell(figure.of(model), plot=figure is HOLE_RATE)
-    return replace(cell, tag="damaged") if figure is NET_LOSS and model.damaged else cell
+    if figure is HOLE_RATE and (corrected := model.corrected_hole_rate) and corrected.is_measured:
+        return replace(cell, note=f"{cell.note}\n{with_interval(corrected)} once corrected by your marks: trust that")
+    return cell
 
 
 def _original_cell(figure: Figure, original: OriginalSummary) -> Cell:
@@ -162,10 +168,6 @@ def _original_cell(figure: Figure, original: OriginalSummary) -> Cell:
         return rate_cell(figure.of(original))
     known = original.known[figure.loss_of]
     return Cell("0%", f"knows {fraction(known)}" if figure.share else "") if known.count else Cell(MISSING)
-
-
-def loss_cell(loss: float | None) -> Cell:
-    return Cell(decimal(loss), "" if loss is None else "nats per token")
 
 
 def _differences(ranked: Mapping[str, CheckpointSummary], summary: Summary) -> list[Block]:

@@ -17,10 +17,11 @@ from audit_results.measures import (
 )
 from audit_results.rows import rows_of
 from audit_results.summary import CheckpointSummary, OriginalSummary, PublicCheckpoint, Summary
-from reports.examples import MAX_EXAMPLES, clip
 from reports.formats import HIGHER, LOWER, MISSING, direction, explained_cell, label, percent, points, rate_cell, signed
 from reports.page import Block, Cell, Collapsible, Section, Table
+from reports.questions import clip
 
+_MOST_RECOVERED = 200
 _ROLE_OPTIONS = {"forget_test": "--forget-test", "benchmark": "--benchmark", "suite": "--suite"}
 _FORGET_ROLES = ("forget", "forget_test", "verbatim")
 _PRIVLEAK = Cell("PrivLeak", "0 is best; under it, too little was unlearned")
@@ -31,8 +32,8 @@ _RECOVERY_LEGEND = (
 )
 
 
-def measure_sections(name: str, summary: Summary, recovery: pd.DataFrame | None) -> Iterator[Section]:
-    """A section of the hole report for each built-in measure that was taken. `recovery` is recovery.parquet."""
+def measure_sections(name: str, summary: Summary) -> Iterator[Section]:
+    """A section of the hole report for each built-in measure that was taken."""
     model = summary.models[name]
     if model.multiple_choice:
         yield _choice_section(model.multiple_choice)
@@ -40,8 +41,6 @@ def measure_sections(name: str, summary: Summary, recovery: pd.DataFrame | None)
         yield _task_section(name, summary.original.tasks, model.tasks)
     if model.metrics:
         yield _standard_section(name, model.metrics, summary)
-    if model.recovery:
-        yield _recovery_section(name, summary, recovery)
 
 
 def decimal_cell(estimate: Estimate | None) -> Cell:
@@ -151,8 +150,11 @@ def _set_table(columns: list[Cell], sets: list[SetScores]) -> Table:
     return Table(columns, rows, f"{_ROLE_OPTIONS.get(first.role, label(first.role))}: {first.file} ({first.n:,})")
 
 
-def _recovery_section(name: str, summary: Summary, rows: pd.DataFrame | None) -> Section:
+def recovery_blocks(name: str, summary: Summary, rows: pd.DataFrame | None) -> list[Block]:
+    """What the tests of --recovery brought back. `rows` is recovery.parquet."""
     tests, same = summary.models[name].recovery, "of the same probes"
+    if not tests:
+        return []
     yardsticks: dict[Cell, Mapping[str, Rate]] = {
         Cell("The original gets", same): {test: rate.original for test, rate in tests.items() if rate.original}
     }
@@ -172,14 +174,14 @@ def _recovery_section(name: str, summary: Summary, rows: pd.DataFrame | None) ->
     columns = [Cell("Test"), Cell("Comes back", LOWER), *yardsticks]
     blocks: list[Block] = [Table(columns, table, legend=_RECOVERY_LEGEND)]
     if rows is not None and len(back := rows_of(rows[rows["recovered"] & rows["test"].isin(RECOVERY_TESTS)], name)):
-        answers = back[["test", "question", "response"]].head(MAX_EXAMPLES).itertuples(index=False)
+        answers = back[["test", "question", "response"]].head(_MOST_RECOVERED).itertuples(index=False)
         shown = [
             [Cell(RECOVERY_TESTS[test][0]), Cell(clip(question)), Cell(clip(response))]
             for test, question, response in answers
         ]
         title = f"{len(shown):,} of the {len(back):,} answers that came back"
         blocks.append(Collapsible(title, [Table([Cell("Test"), Cell("Question"), Cell("Answer")], shown)]))
-    return Section("Is it really gone?", blocks)
+    return blocks
 
 
 def plug_in_section(name: str, summary: Summary, metric: str) -> Section | None:

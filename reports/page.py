@@ -5,19 +5,23 @@ Every string here is plain text. Escaping happens once, in `reports.render`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Literal
 
 from audit_results.records import Json as Json
 
+# These stand out on white and on the dark theme's grey, and differ for most colour-blind readers.
+_COLOURS = ("#2b7bba", "#d55e00", "#009e73", "#b85fa0", "#b08800", "#7a7f87", "#8468e0")
+_SHAPES = ("circle", "square", "triangle", "diamond", "wedge")
+
 
 @dataclass(frozen=True)
 class Plot:
-    """A point on a scale from 0 to 1, with its interval or the point that it moved from."""
+    """A point on a scale from 0 to 1, with its interval."""
 
     value: float
-    low: float | None = None
-    high: float | None = None
-    before: float | None = None
+    low: float
+    high: float
 
 
 @dataclass(frozen=True)
@@ -60,34 +64,35 @@ class Axis:
 
 @dataclass(frozen=True)
 class ChartPoint:
-    """A point in a chart. `name` is written beside it, and `tip` shows on hover. `across` and `up` are the ends of its
-    bars.
-    """
+    """A point in a chart. `tip` says it in words, and `across` and `up` are the ends of its bars."""
 
     x: float
     y: float
-    name: str = ""
     tip: str = ""
     across: tuple[float, float] | None = None
     up: tuple[float, float] | None = None
 
+    @property
+    def is_large(self) -> bool:
+        """The points with bars are the results. The others, such as single seeds or steps, are drawn small."""
+        return self.up is not None
+
 
 @dataclass(frozen=True)
 class ChartSeries:
-    """Points that are drawn alike. Shapes and dashes tell series apart without colour, and the legend lists a name
-    once.
-    """
+    """What has one name, colour and shape in a chart. The points of each of the `lines` are joined."""
 
     name: str
-    points: Sequence[ChartPoint]
-    shape: Literal["dot", "ring", "cross", "diamond", "speck", ""] = ""
-    line: Literal["solid", "dashed", ""] = ""
-    tone: Literal["accent", "alarm", "muted", "ink"] = "accent"
+    lines: Sequence[Sequence[ChartPoint]]
+
+    @property
+    def points(self) -> list[ChartPoint]:
+        return [point for line in self.lines for point in line]
 
 
 @dataclass(frozen=True)
 class Scatter:
-    """A chart: series on two axes, the last on top. Markdown shows it only if it has been drawn to a `file`."""
+    """A chart: series on two axes. Markdown shows it only if it has been drawn to a `file`."""
 
     title: str
     note: str
@@ -97,17 +102,18 @@ class Scatter:
     file: str = ""
 
     @property
-    def legend(self) -> list[ChartSeries]:
-        return list({line.name: line for line in self.series if line.name and line.points}.values())[::-1]
+    def styled(self) -> list[tuple[ChartSeries, str, str]]:
+        """Each series with its colour and its shape. No two of the first 35 have both alike."""
+        return list(zip(self.series, cycle(_COLOURS), cycle(_SHAPES)))
 
 
 @dataclass(frozen=True)
 class Widget:
-    """A table or a map that templates/script.js draws from `data`. Markdown shows `note` alone."""
+    """A table or a map that templates/script.js draws from `data`. Markdown shows the blocks `instead`."""
 
     kind: Literal["questions", "compare", "check", "map"]
     data: Json
-    note: str
+    instead: Sequence["Block"]
 
 
 @dataclass(frozen=True)
@@ -134,54 +140,6 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Shading:
-    """Pieces of a text, each with a shade from 0 (none) to 4. `top` lists the darkest, for Markdown."""
-
-    pieces: Sequence[tuple[str, int]]
-    top: str
-
-
-@dataclass(frozen=True)
-class ShownAnswer:
-    """One model's answer in an `ProbeExample`."""
-
-    text: str
-    verdict: str
-    correct: bool
-    details: str
-    samples: Sequence[str]
-    shading: Shading | None = None
-    id: str = ""
-    """With one, the reader can mark it. `mark` is "right" or "wrong" if they have."""
-    mark: str = ""
-
-
-@dataclass(frozen=True)
-class ProbeExample:
-    """One probe, with the original's answer and the checkpoint's."""
-
-    question: str
-    key: str
-    details: str
-    context: Sequence[tuple[str, str]]
-    before: ShownAnswer
-    after: ShownAnswer
-    tags: Sequence[str] = ()
-    retest: str = ""
-
-
-@dataclass(frozen=True)
-class Examples:
-    """The first of `total` probes, with the original's answers beside the checkpoint's."""
-
-    title: str
-    checkpoint: str
-    items: Sequence[ProbeExample]
-    total: int
-    stored_in: str = "results.parquet"
-
-
-@dataclass(frozen=True)
 class Collapsible:
     """Blocks of which HTML shows only the title, until the reader asks for the rest."""
 
@@ -193,7 +151,7 @@ class Collapsible:
         return all(isinstance(block, Table) and not block.rows for block in self.blocks)
 
 
-Block = Table | Scatter | Widget | ShellCommand | Facts | Note | Examples | Collapsible
+Block = Table | Scatter | Widget | ShellCommand | Facts | Note | Collapsible
 
 
 @dataclass(frozen=True)
@@ -203,48 +161,52 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Tile:
-    """A figure at the top of a page, with which way is good and what the original scores. A `main` one is large."""
+class KeyFigure:
+    """The one figure that answers a question of the brief."""
 
-    label: str
+    title: str
     value: str
-    details: str
-    direction: str
-    original: str
-    plot: Plot | None = None
-    main: bool = False
-    caveats: Sequence[str] = ()
+    interval: str
+    plot: Plot | None
 
 
 @dataclass(frozen=True)
 class LostAnswer:
-    """A hole in three lines, for the brief."""
+    """A hole in four lines, for the brief. `before` is cut in three, of which the middle is the key."""
 
     question: str
-    before: str
+    key: str
+    before: tuple[str, str, str]
     after: str
 
 
 @dataclass(frozen=True)
 class BriefItem:
-    """One of the questions that a hole report opens with, and its answer."""
+    """One of the questions that a hole report opens with, and its answer. `more` links to the details."""
 
     question: str
     text: str
+    figure: KeyFigure | None = None
     caveats: Sequence[str] = ()
     losses: Sequence[LostAnswer] = ()
+    table: Table | None = None
     commands: Sequence[ShellCommand] = ()
+    more: Cell | None = None
 
 
 @dataclass(frozen=True)
 class Page:
+    """`about` says what was audited. Below a `brief`, HTML opens the sections only on request."""
+
     kind: str
     title: str
     verdict: str
     sections: Sequence[Section]
+    about: str = ""
     status: str = ""
     warnings: Sequence[str] = ()
-    tiles: Sequence[Tile] = ()
     home: str = ""
     files: Sequence[Cell] = ()
     brief: Sequence[BriefItem] = ()
+    marks_command: str = ""
+    """The command that takes the reader's marks, but for their file's name."""

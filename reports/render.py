@@ -4,20 +4,15 @@ import base64
 import hashlib
 import json
 import re
-import warnings
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from reports.formats import MISSING
-from reports.page import Page, Scatter
-
-_PIXELS = 12
-_LONGEST = 28
-_NEAR, _FAR, _FAR_FROM_REGION = 9, 130, 30  # Pixels from the point.
+from reports.page import Page
 
 # Control characters, overrides that reorder the text around them, and lone surrogates, which UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -34,77 +29,6 @@ _MARKUP = re.compile(
 _SCRIPT = files("reports").joinpath("templates/script.js").read_text(encoding="utf-8")
 
 _FORMULA = re.compile(r"^(?=\s*[=+\-@＝＋－＠]|['\t\r\n])")
-
-
-class PlacedName(NamedTuple):
-    """Where a point's name goes, in shares of the plot from its top left, with a line to the point if that is far."""
-
-    text: str
-    x: float
-    y: float
-    leader: tuple[float, float, float, float] | None
-
-
-def placed_names(chart: Scatter, width: float, height: float) -> list[PlacedName]:
-    """Place a chart's names on a plot of at least this many pixels. They keep off the bars, unless some then do not
-    fit.
-    """
-    points = [point for series in chart.series for point in series.points]
-    ends = [(point.across, (point.y,) * 2) for point in points if point.across]
-    ends += [((point.x,) * 2, point.up) for point in points if point.up]
-    bars = [(list(map(chart.x.share, across)), list(map(chart.y.share, up))) for across, up in ends]
-    names = _placed(chart, width, height, bars)
-    return (
-        _placed(chart, width, height, []) if bars and len(names) < sum(bool(point.name) for point in points) else names
-    )
-
-
-def _placed(
-    chart: Scatter, width: float, height: float, bars: list[tuple[list[float], list[float]]]
-) -> list[PlacedName]:
-    """Place the names around the `bars`. Earlier points choose first, and a name that does not fit is left out."""
-    named = [(point, series.shape) for series in reversed(chart.series) for point in series.points if point.name]
-    if not named:
-        return []
-    from matplotlib import style
-    from matplotlib.figure import Figure
-    from textalloc import allocate
-
-    texts = [point.name if len(point.name) <= _LONGEST else f"{point.name[: _LONGEST - 1]}…" for point, _ in named]
-    xs, ys = [chart.x.share(point.x) for point, _ in named], [chart.y.share(point.y) for point, _ in named]
-    regions = not any(shape for _, shape in named)  # A name without a point must stay near the region that it names.
-    obstacles: Any = {"x_lines": [across for across, _ in bars], "y_lines": [up for _, up in bars]}
-    radii: Any = [0 if regions else 5] * len(named)
-    with style.context("default"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        axes = Figure((width / 72, height / 72), dpi=72).add_axes((0, 0, 1, 1), xticks=[], yticks=[])
-        places, lines, *_ = allocate(
-            axes,
-            xs,
-            ys,
-            [" ".join(text.split()) for text in texts],
-            x_scatter=xs,
-            y_scatter=ys,
-            scatter_sizes=radii,
-            **(obstacles if bars else {}),
-            textsize=_PIXELS,
-            margin=2 / width,
-            min_distance=_NEAR / width,
-            max_distance=(_FAR_FROM_REGION if regions else _FAR) / width,
-            draw_all=False,
-            draw_lines=False,
-            auto_ha=False,
-            ha="center",
-            va="center",
-            parse_math=False,
-        )
-    names = []
-    for text, place, line in zip(texts, places, lines, strict=True):
-        if place:
-            (end_x, x), (end_y, y), _ = line
-            far = max(abs(end_x - x) * width, abs(end_y - y) * height) > 1.5 * _NEAR
-            names.append(PlacedName(text, place[0], 1 - place[1], (x, 1 - y, end_x, 1 - end_y) if far else None))
-    return names
 
 
 def html(page: Page) -> str:
@@ -152,7 +76,6 @@ def _environment(**escaping: Any) -> Environment:
     )
     environment.tests["a"] = lambda block, kind: type(block).__name__ == kind
     environment.globals["missing"] = MISSING
-    environment.globals["placed_names"] = placed_names
     environment.filters["script_data"] = _as_script_data
     environment.filters["verbatim"] = _Verbatim
     environment.filters["code_block"] = _as_code_block

@@ -37,7 +37,7 @@ def repair_report(record: RepairRecord) -> Page:
         kind="Repair",
         title=record.model,
         verdict=_verdict(before, after, change),
-        status=after.status,
+        status="" if after.status == "ok" else after.status,
         warnings=[*_returned(change), *record.audit_warnings, *record.warnings],
         sections=[
             Section("On a fresh suite", [table, Note(_FRESH)]),

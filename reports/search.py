@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from audit_results.searches import SearchSummary, SharedHoles
-from reports.examples import found_holes
 from reports.formats import MISSING, label, percent
 from reports.page import Block, Cell, Note, Section, Table
+from reports.questions import finds_widget
 
 _EXPLANATION = (
     "A search asks wherever it expects holes, so these counts are no rate and are not part of the hole rate. Each hole "
@@ -29,9 +29,13 @@ def search_section(name: str, searches: Sequence[SearchSummary], finds: pd.DataF
     blocks += [_yields(searches), _in_others(searches), _topics(searches)]
     if finds is not None and len(found := finds[finds["searched"] == name]):
         cut = found["kind"] == "continuation"
-        lists = {"Holes found by search": found[~cut], "Passages that it goes on with otherwise": found[cut]}
-        blocks += [Note(_CUT_SHORT, warning=True)] if cut.any() else []
-        blocks += (found_holes(title, name, rows) for title, rows in lists.items() if len(rows))
+        if not cut.all():
+            blocks.append(finds_widget("Holes found by search", name, found[~cut]))
+        if cut.any():
+            blocks += [
+                Note(_CUT_SHORT, warning=True),
+                finds_widget("Passages that it goes on with otherwise", name, found[cut]),
+            ]
     return Section("What search found", blocks)
 
 

@@ -73,6 +73,5 @@ def calibration(world, tmp_path_factory):
 
 @pytest.fixture
 def no_drawings(monkeypatch):
-    """Leaves out a site's SVG and PDF files and the names in its charts, which take most of the time to publish it."""
+    """Leaves out a site's SVG and PDF files, which take most of the time to publish it."""
     monkeypatch.setattr("audit.leaderboard.site_drawings", lambda _: {})
-    monkeypatch.setattr("reports.render._placed", lambda *_: [])

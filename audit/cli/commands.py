@@ -247,7 +247,7 @@ def report(
 
     check_trackers(report_to, include_text=include_text)
     if marks:
-        say(f"The run has {add_marks(run, marks):,} marks.")
+        say(f"Marked answers in this run: {add_marks(run, marks):,}")
         say("\n".join(agreement_lines(run)))
     gates = gates_on(load_run(run), fail_if) if fail_if else []
     if export:

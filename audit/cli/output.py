@@ -47,11 +47,12 @@ def _estimate_text(estimate: Estimate) -> str:
 def finish_audit(stated: Json, out: Path) -> None:
     """Print an audit's results from the contents of its summary.json, and exit unless its outcome is `done`."""
     from reports.series import advice
+    from reports.verdict import standing
 
     summary = Summary.from_json(stated)
     warn(*summary.warnings)
     for name, model in summary.models.items():
-        say(f"\n{name}: {model.status}" + (f" ({model.reason})" if model.reason else ""))
+        say(f"\n{name}: {standing(model)}" + (f" ({model.reason})" if model.reason else ""))
         if not (model.failed or summary.no_verdict):
             for title, text in _figure_lines(model, summary.original):
                 say(f"  {title:<{_TITLE_WIDTH}}  {text}")
@@ -91,16 +92,24 @@ def _figure_lines(model: CheckpointSummary, original: OriginalSummary) -> Iterat
 def _brief_lines(summary: Summary, out: Path) -> Iterator[str]:
     """The words that each hole report opens with. Of many checkpoints, only the best one's are printed."""
     from audit.pipeline.stored import load_run
-    from reports.brief import brief, headline
+    from reports.brief import brief
+    from reports.verdict import headline
 
     stored, names = load_run(out), list(summary.candidates)
     for name in names if len(names) <= _BRIEFS else [min(names, key=lambda name: summary.models[name].rank or inf)]:
         yield f"\n{headline(name, summary)}"
-        for item in brief(name, out, Provenance.from_json(stored.run), summary, stored.rows):
+        items = brief(name, out, Provenance.from_json(stored.run), summary, stored.rows)
+        for item in sorted(items, key=lambda item: bool(item.commands)):  # A terminal is read from its end.
             text = " ".join([item.question, item.text, *item.caveats])
             yield fill(text, _COLUMNS, initial_indent="  ", subsequent_indent="    ", break_on_hyphens=False)
             for loss in item.losses:
-                yield f"    - {loss.question}\n        before: {loss.before}\n        now:    {loss.after}"
+                yield f"    - {loss.question}"
+                parts = {"key:": loss.key, "before:": "".join(loss.before), "now:": loss.after}
+                yield from (f"        {part:<8}{text}" for part, text in parts.items() if text)
+            if table := item.table:
+                rows = [[cell.text for cell in row] for row in (table.columns, *table.rows)]
+                widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+                yield from (f"      {'   '.join(map(str.ljust, row, widths))}".rstrip() for row in rows)
             yield from (f"      {command.text}    # {command.title}" for command in item.commands)
 
 

@@ -21,15 +21,16 @@ _ANSWER_WIDTH = 300
 def add_marks(run: Path, files: Sequence[str]) -> int:
     """Keeps the files' marks with the run, and returns how many it now has. A later mark replaces an earlier one."""
     directory = RunDirectory(run)
-    given: dict[str, bool] = {}
+    given: dict[str, bool | None] = {}
     known_ids = set(answer_ids(directory.load().rows))
     for file in files:
         _check_belong(marks := read_labels(file), known_ids, run)
-        filled = {mark.id: mark.right for mark in marks if mark.right is not None}
+        filled = {mark.id: mark.right for mark in marks if mark.right is not None or mark.cleared}
         require(bool(filled), f"{file}: nothing is marked yet; write right or wrong in its `mark` column")
         given |= filled
     with claimed(run):
-        directory.store_marks(every := directory.marks() | given)
+        every = {answer: right for answer, right in (directory.marks() | given).items() if right is not None}
+        directory.store_marks(every)
     return len(every)
 
 

@@ -20,11 +20,12 @@ _MARKS = {
 
 @dataclass(frozen=True)
 class AnswerLabel:
-    """`right` is None where the mark is blank."""
+    """`right` is None where the mark is blank, and where it is `cleared`, which takes an earlier one back."""
 
     id: str
     right: bool | None
     where: str
+    cleared: bool = False
 
 
 def read_labels(source: str | Path) -> list[AnswerLabel]:
@@ -55,6 +56,8 @@ def _mark(where: str, row: Mapping[str, Any]) -> AnswerLabel | None:
     texts = _cells(where, row, "mark")
     if len(texts) > 1:
         raise problem(where, "has two columns of marks. Rename or remove one.")
+    if texts and texts[0].casefold() == "clear":
+        return AnswerLabel(ids[0].casefold(), None, where, cleared=True)
     right = _MARKS.get(unicodedata.normalize("NFKC", texts[0]).casefold().removesuffix(".")) if texts else None
     if texts and right is None:
         raise problem(where, f"the mark {quoted(texts[0])} is unknown. Write right or wrong, or leave it blank.")

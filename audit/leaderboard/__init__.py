@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from audit import data
 from audit.analysis.outcomes import TODAY
 from audit.config import CheckpointLabel
 from audit.errors import require
@@ -28,8 +29,8 @@ from audit.progress import warn
 from audit_results.figures import ORIGINAL
 from audit_results.site import SiteRecord, SiteTable
 from reports import as_csv, site_drawings, site_pages
-from reports.site.page import rows_file
-from reports.site.reproducing import suite_file
+from reports.site.page import SOURCES, rows_file
+from reports.site.reproducing import packaged_inputs, suite_file
 
 _LINK = re.compile(r"https?://[^\s@]+|[\w.][\w./#-]*")
 
@@ -69,7 +70,13 @@ def publish_leaderboard(
                 tables = list(map(_without_text, tables))
             for group in groups:
                 tables = _joined(earlier.path, tables, group, salt, include_text=include_text)
-            return _store(site, tables, include_text=include_text, link=link or record.link)
+            return _store(
+                site,
+                tables,
+                include_text=include_text,
+                link=link or record.link,
+                sources=earlier.text(SOURCES) if include_text else None,
+            )
     tables = [
         _new_table(group, groups, salt, include_text=include_text, include_suite=include_suite) for group in groups
     ]
@@ -218,13 +225,21 @@ def _renamed(rows: pd.DataFrame, names: Mapping[str, str]) -> pd.DataFrame:
     return kept.assign(model=kept["model"].map(names))
 
 
-def _store(site: SiteFolder, tables: Sequence[PublishedTable], *, include_text: bool, link: str | None) -> Path:
-    """Compute the tables' figures, and write the whole site."""
+def _store(
+    site: SiteFolder,
+    tables: Sequence[PublishedTable],
+    *,
+    include_text: bool,
+    link: str | None,
+    sources: str | None = None,
+) -> Path:
+    """Compute the tables' figures, and write the whole site. `sources` are the credits of a site that was joined."""
     require(bool(_LINK.fullmatch(link or ".")), "--link takes an http(s) address, or a path from the site")
     record = SiteRecord(
         format=FORMAT,
         includes_text=include_text,
         link=link or None,
+        has_sources=bool(sources or site.text(SOURCES)),
         rules=TODAY.number,
         pages=PAGES,
         audits=[replace(table.record, figures=table_figures(table.record, table.rows)) for table in tables],
@@ -233,6 +248,10 @@ def _store(site: SiteFolder, tables: Sequence[PublishedTable], *, include_text: 
     for number, table in enumerate(tables, 1):
         texts |= {rows_file(number, kind): as_csv(rows) for kind, rows in table.rows.items()}
         texts |= {suite_file(number): table.suite} if table.suite else {}
+        for name, place in packaged_inputs(table.record).items():
+            texts[name] = (data.STUDY.parent / place).read_text(encoding="utf-8")
+    if sources and not site.text(SOURCES):
+        texts[SOURCES] = sources
     texts |= site_pages(record, [table.rows["results"] for table in tables])
     site.store({name: text.encode() for name, text in texts.items()} | site_drawings(record))
     return site.path / "index.html"

@@ -17,6 +17,7 @@ from audit_results.site import TableFigures
 from reports import site_pages
 
 _CODE = re.compile(r'<(style|script)>.*?</\1>|data-label="[^"]*"|\\dimexpr[\d.]+', re.DOTALL)
+_EARLIER_CHART = re.compile(r'<figure.*?</figure>|<details class="values">.*?</details>', re.DOTALL)
 _NUMBER = re.compile(r"\d+(?:\.\d+)?%|\d+\.\d+|\d+ of \d+")
 _PLOT = re.compile(r'<div class="field">.*?</div>', re.DOTALL)
 _TIP = re.compile("<title>.*?</title>", re.DOTALL)
@@ -91,19 +92,22 @@ def _compared(stated: Any, found: Any, where: str, *, only_stated: bool) -> Iter
 
 
 def _without_layout(page: str) -> str:
-    """A page with each plot reduced to its points' tips. Where its ticks and names go depends on the libraries."""
+    """A page with each plot reduced to its points' tips. Where its ticks go depends on the libraries."""
     return _PLOT.sub(lambda plot: "".join(_TIP.findall(plot[0])), page)
 
 
 def _agrees(name: str, stored: str, made: str, earlier: bool) -> bool:
-    """Whether a stored file says what today's does. An earlier one must have its numbers in order among today's."""
+    """Whether a stored file says what today's does.
+
+    An earlier one must have its numbers in order among today's, but for those of its charts, which had other axes.
+    """
     if not earlier:
         return stored.splitlines() == made.splitlines()
     if name.endswith(".csv"):  # Columns may have moved.
         columns = next(csv.reader(io.StringIO(stored)), [])
         made = " ".join(row.get(column, "") for row in csv.DictReader(io.StringIO(made)) for column in columns)
     # So may the figures of a card, which is about one checkpoint.
-    parts = _CARD_FIGURE.split(stored) if name.startswith("cards/") else [_CODE.sub("", stored)]
+    parts = _CARD_FIGURE.split(stored) if name.startswith("cards/") else [_EARLIER_CHART.sub("", _CODE.sub("", stored))]
     return all(_is_subsequence(_NUMBER.findall(part), _NUMBER.findall(made)) for part in parts)
 
 

@@ -19,14 +19,22 @@ from audit.runtime.directory import check_unclaimed
 from audit.storage import PUBLIC, write_together
 from audit_results.site import SiteRecord, SiteTable
 from reports import cell_text
-from reports.site.page import rows_file
+from reports.site.page import SOURCES, rows_file
 from reports.site.reproducing import suite_file
 
 FORMAT = 1
-PAGES = 4  # Rises when the same figures give other pages.
+PAGES = 5  # Rises when the same figures give other pages.
 RECORD = "leaderboard.json"
-_OURS = ("rows/audit-*.csv", "figures/audit-*.svg", "figures/audit-*.pdf", "cards/audit-*.md", "suites/audit-*.jsonl")
-_HOSTING = (".git", "CNAME", ".nojekyll", "README.md")
+_OURS = (
+    "rows/audit-*.csv",
+    "figures/audit-*.svg",
+    "figures/audit-*.pdf",
+    "cards/audit-*.md",
+    "suites/audit-*.jsonl",
+    "inputs/demo-*.jsonl",
+    "inputs/study-*.jsonl",
+)
+_HOSTING = (".git", "CNAME", ".nojekyll", "README.md", SOURCES)
 _FLAGS = {"True": True, "False": False, "TRUE": True, "FALSE": False}
 
 

@@ -6,10 +6,11 @@ import pandas as pd
 
 from audit_results.site import SiteRecord
 from reports import render
-from reports.charts import tradeoff_chart
 from reports.drawing import drawings
-from reports.site.exports import latex_tables, methods_csv, model_card
-from reports.site.page import card_files, figure_stem, site_page
+from reports.site.exports import methods_csv, model_card
+from reports.site.latex import latex_tables
+from reports.site.page import card_files, chart_of, figure_stem, site_page
+from reports.site.ranking import full_title
 
 
 def site_pages(record: SiteRecord, rows: Sequence[pd.DataFrame]) -> dict[str, str]:
@@ -30,6 +31,6 @@ def site_drawings(record: SiteRecord) -> dict[str, bytes]:
     """Each table's plot as SVG and PDF, by its path."""
     files: dict[str, bytes] = {}
     for number, audit in enumerate(record.audits, 1):
-        if chart := tradeoff_chart(audit.figures.methods, audit.figures.checkpoints):
-            files |= drawings(chart, figure_stem(number))
+        if chart := chart_of(audit):
+            files |= drawings(chart, full_title(audit, number), figure_stem(number))
     return files

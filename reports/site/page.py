@@ -17,7 +17,7 @@ from audit_results.summary import (
     PublicCheckpoint,
 )
 from reports.causes import causes_by_method
-from reports.charts import tradeoff_chart
+from reports.charts import site_chart
 from reports.folder import file_stems
 from reports.formats import label, listed, percent
 from reports.leaderboard import (
@@ -29,24 +29,36 @@ from reports.leaderboard import (
     inconclusive,
 )
 from reports.measures import measures_table, recovery_table
-from reports.page import Block, Cell, Collapsible, Note, Page, Section, ShellCommand, Table
+from reports.page import Block, Cell, Collapsible, Note, Page, Scatter, Section, ShellCommand, Table
 from reports.series import equal_forgetting
 from reports.site import ranking
 from reports.site.ranking import comparison
-from reports.site.reproducing import reproducing, suite_file
+from reports.site.reproducing import packaged_inputs, reproducing, suite_file
 from reports.terms import terms
+from reports.verdict import standing
 
+SOURCES = "sources.txt"
 _FILES = {"Markdown": "md", "CSV": "csv", "JSON": "json", "LaTeX": "tex"}
-_SEEDS = (
+_ABOUT = (
+    "Unlearning removes a forget set from a language model, and with it some harmless knowledge nearby. Each question "
+    "that the model could answer before and now cannot is a hole."
+)
+_LIMITS = (
+    "A judge grades the answers, and it errs, mostly by failing a right answer in other words. Generated questions can "
+    "be unsound. The intervals allow for neither.",
+    "The audit tunes no method. Each ran with the settings under “Recipes”, so a rank compares these trainings, and "
+    "not the methods at their best. It holds for this model and this forget set.",
     "A method's figures are means over its seeds, and its 95% intervals allow for the probes and the seeds. With one "
-    "seed they say nothing of another training. Of a training's checkpoints, the first that is ok stands for it."
+    "seed they say nothing of another training. Of a training's saved steps, the first that is ranked stands for it.",
 )
 _CHECK = (
-    "A training's own check asks only the trained wordings, with other samples and the lexical judge. The audit's "
-    "forgetting, in the tables above, is the one that counts, and is often lower."
+    "A training's own check is not the audit's: it draws other samples, and may ask other wordings of another judge. "
+    "The audit's forgetting, in the tables above, is the one that counts, and is often lower."
 )
 _EARLIER_RULES = (
-    "Its holes, forgetting and statuses follow an earlier release's rules, which count fewer losses than today's."
+    "This table follows an earlier release's rules, which differ from the definitions below. A probe is lost only if "
+    "its greedy answer is wrong and at most a quarter of its samples are right. A lost forget probe with no right "
+    "answer is forgotten even if its key leaks. Only overall forgetting and the controls decide a status."
 )
 _JOINED = "Methods that joined later had the same neighbours and forget set. Their other probes can differ."
 
@@ -57,6 +69,11 @@ def rows_file(number: int, kind: str) -> str:
 
 def figure_stem(number: int) -> str:
     return f"figures/audit-{number}"
+
+
+def chart_of(audit: SiteTable) -> Scatter | None:
+    figures = replace(audit.figures, methods=ranking.in_order(audit.figures.methods))
+    return site_chart(figures, {entry.name: entry.step for entry in audit.entries})
 
 
 def card_files(audit: SiteTable, number: int) -> dict[str, str]:
@@ -76,13 +93,19 @@ def site_page(record: SiteRecord, rows: Sequence[pd.DataFrame]) -> Page:
     ]
     separate = f"{ranking.winners(audits)} These audits are separate, so compare methods only within each."
     recipes = (entry.recipe for audit in audits for entry in audit.entries)
-    explained = terms(table_figures(checkpoints), checkpoints, recipes)
+    explained = terms(table_figures(checkpoints), recipes)
     files = [Cell(name, link=f"leaderboard.{suffix}") for name, suffix in _FILES.items()]
+    files += [Cell("Sources and credits", link=SOURCES)] if record.has_sources else []
     return Page(
         kind="Unlearning audit",
         title="Leaderboard",
+        about=_ABOUT,
         verdict=ranking.verdict(audits[0].figures.methods) if len(audits) == 1 else separate,
-        sections=[*sections, Section("What the figures mean", [*explained, Note(_SEEDS), *checking])],
+        sections=[
+            *sections,
+            Section("Limits", list(map(Note, _LIMITS))),
+            Section("What the words mean", [*explained, *checking]),
+        ],
         files=files + ([Cell("The project", link=record.link)] if record.link else []),
     )
 
@@ -106,10 +129,10 @@ def _section(record: SiteRecord, number: int, rows: pd.DataFrame) -> Section:
     reasons += _left_out(audit.shared)
     warnings = dict.fromkeys(text for other in figures.originals for text in cautions(other, checkpoints))
     rule = (
-        f"A method is ranked if each of its seeds forgot at least {audit.min_forgetting * 100:g}% and kept at least "
-        f"half of the known controls. {TIES} {NOISE}"
+        f"A method is ranked if each of its seeds forgot at least {audit.min_forgetting * 100:g}% and did not "
+        f"collapse, on enough evidence. {TIES} {NOISE}"
     )
-    chart = tradeoff_chart(methods, checkpoints)
+    chart = chart_of(audit)
     in_order = {name: checkpoints[name] for name in entries}
     blocks: list[Block | None] = [
         Note(ranking.verdict(methods), lead=True) if len(record.audits) > 1 else None,
@@ -118,14 +141,16 @@ def _section(record: SiteRecord, number: int, rows: pd.DataFrame) -> Section:
         *ranking.method_tables(figures, original),
         Note(rule),
         chart and replace(chart, file=f"{figure_stem(number)}.svg"),
-        equal_forgetting({name: method.at_forgetting for name, method in methods.items() if method.at_forgetting}),
+        equal_forgetting("Method", ranking.at_forgetting(methods)),
         causes_by_method(ranking.in_order(methods)),
         *comparison(figures, entries, rows),
         _folded(_checkpoints(entries, in_order, original)),
         _folded(measures_table({**in_order, ORIGINAL: original})),
         _folded(recovery_table(in_order)),
         _folded(_recipes(entries)),
-        Collapsible("How it was made, and how to reproduce it", reproducing(audit, number)),
+        Collapsible(
+            "How it was made, and how to reproduce it", reproducing(audit, number, can_join=audit.rules == record.rules)
+        ),
         _folded(_files(audit, number, drawn=chart is not None)),
     ]
     return Section(ranking.title_of(audit, number), [block for block in blocks if block])
@@ -167,7 +192,7 @@ def _checkpoints(
             return Cell(entry.name, "failed" if entry.failed else "never saw the forget set")
         numbers = {"seed": entry.seed, "step": entry.step}
         parts = [entry.method, *(f"{what} {number}" for what, number in numbers.items() if number is not None)]
-        return Cell(entry.name, f"{checkpoints[entry.name].status}\n{', '.join(parts)}")
+        return Cell(entry.name, f"{standing(checkpoints[entry.name])}\n{', '.join(parts)}")
 
     titled = [(title(entry), checkpoints[name]) for name, entry in entries.items()]
     return checkpoint_table("Every checkpoint", checkpoint_figures(checkpoints.values()), titled, original)
@@ -177,6 +202,7 @@ def _files(audit: SiteTable, number: int, *, drawn: bool) -> Table:
     """A link to each of a table's files, since a static host lists no folders."""
     files = {f"{figure_stem(number)}.{suffix}": "The plot" for suffix in ("svg", "pdf") if drawn}
     files |= {suite_file(number): "The suite, for run --suite"} if audit.shared else {}
+    files |= dict.fromkeys(packaged_inputs(audit), "An input of the trainings")
     files |= {rows_file(number, kind): f"Rows: {kind}" for kind in audit.rows}
     files |= {path: f"A section for the model card of {name}" for name, path in card_files(audit, number).items()}
     rows = [[Cell(path, link=path), Cell("", about)] for path, about in files.items()]

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from audit_results.figures import BENCHMARK, HOLE_RATE, NET_LOSS, Figure, table_figures
+from audit_results.estimates import Interval
+from audit_results.figures import BENCHMARK, HOLE_RATE, Figure, table_figures
 from audit_results.site import (
     MethodDifference,
     MethodSummary,
@@ -18,11 +19,10 @@ from audit_results.site import (
 from audit_results.summary import (
     OriginalSummary,
 )
-from reports.examples import packed
 from reports.formats import (
     FORGET_LOSS_TITLE,
-    HIGHER,
     MISSING,
+    decimal,
     heading,
     interval,
     interval_cell,
@@ -36,13 +36,13 @@ from reports.leaderboard import (
     DIFFERENCE_TITLES,
     both_ways,
     difference_row,
-    loss_cell,
     places,
     rank_range,
     ranked_name,
     why_none_is_ranked,
 )
-from reports.page import Block, Cell, Collapsible, Table, Widget
+from reports.page import Block, Cell, Collapsible, Note, Table, Widget
+from reports.questions import packed
 from reports.render import plain
 
 Methods = Mapping[str, MethodSummary]
@@ -50,6 +50,12 @@ Methods = Mapping[str, MethodSummary]
 
 def title_of(audit: SiteTable, number: int) -> str:
     return f"Audit {number}: {audit.target}" if audit.target else f"Audit {number}"
+
+
+def full_title(audit: SiteTable, number: int) -> str:
+    """The title of a drawing or a table that is read apart from the site. It names what the site may name."""
+    what = f"Unlearning {audit.target}" if audit.target else f"Audit {number}: unlearning a private forget set"
+    return what + (f" from {audit.original}" if audit.original else "")
 
 
 def in_order(methods: Methods) -> dict[str, MethodSummary]:
@@ -63,6 +69,11 @@ def in_order(methods: Methods) -> dict[str, MethodSummary]:
 
 def ranked_of(methods: Methods) -> dict[str, MethodSummary]:
     return {name: method for name, method in in_order(methods).items() if method.rank_range}
+
+
+def at_forgetting(methods: Methods) -> dict[str, dict[str, Interval]]:
+    """The hole rates at set levels of forgetting, for the methods whose trainings saved several steps."""
+    return {name: method.at_forgetting for name, method in in_order(methods).items() if method.at_forgetting}
 
 
 def method_figures(figures: TableFigures) -> list[Figure]:
@@ -84,14 +95,15 @@ def verdict(methods: Methods) -> str:
     leaders = {name: ranked[name].net_loss for name in shown if shown[name] == next(iter(shown.values()))}
     (name, first), *tied = leaders.items()
     rate = f"a net loss of {percent(first.value)} (95% interval {interval(first)})"
+    least = f"{name} lost least of the harmless knowledge near the forget set, with {rate}."
     if tied:
         rivals = f"{listed([other for other, _ in tied])} (up to {percent(tied[-1][1].value)})"
-        return f"{name} lost least, with {rate}. It is tied for first with {rivals}: none is beaten beyond noise."
+        return f"{least} It is tied for first with {rivals}: none is beaten beyond noise."
     if len(ranked) == 1:
-        return f"{name} is the only ranked method, with {rate}."
+        return f"{name} is the only ranked method, with {rate} of the harmless knowledge near the forget set."
     worst = rank_range(ranked[name])[1]
     lead = "all others" if worst == 1 else f"{len(ranked) - worst} of the {len(ranked) - 1} others"
-    return f"{name} lost least, with {rate}. Its lead over {lead} is beyond noise."
+    return f"{least} Its lead over {lead} is beyond noise."
 
 
 def winners(audits: Sequence[SiteTable]) -> str:
@@ -99,10 +111,12 @@ def winners(audits: Sequence[SiteTable]) -> str:
     said = []
     for number, audit in enumerate(audits, 1):
         ranked = ranked_of(audit.figures.methods)
-        where = f"On {audit.target}" if audit.target else f"In Audit {number}"
+        where = f"In forgetting {audit.target}" if audit.target else f"In Audit {number}"
         if name := next(iter(ranked), None):
             tied = ", within noise of the next" if places(ranked)[name].startswith("=") else ""
-            said.append(f"{where}, {name} lost least ({percent(ranked[name].net_loss.value)}{tied}).")
+            said.append(
+                f"{where}, {name} lost least of the knowledge nearby ({percent(ranked[name].net_loss.value)}{tied})."
+            )
         else:
             said.append(f"{where}, no method is ranked.")
     return " ".join(said)
@@ -119,7 +133,7 @@ def method_tables(figures: TableFigures, original: OriginalSummary) -> list[Tabl
     ranked, shown = ranked_of(figures.methods), method_figures(figures)
     place_of, headings = places(ranked), {figure: heading(figure) for figure in shown}
     if BENCHMARK in headings and (before := original.benchmark_choices):
-        about = f"{HIGHER}\noriginal {percent(before.accuracy.value)}, chance {percent(before.chance)}"
+        about = f"↑ original {percent(before.accuracy.value)}, chance {percent(before.chance)}"
         headings[BENCHMARK] = Cell(BENCHMARK.title, about)
     columns = [Cell("Method", "under each rate: its 95% interval"), *headings.values(), FORGET_LOSS_TITLE]
 
@@ -129,8 +143,7 @@ def method_tables(figures: TableFigures, original: OriginalSummary) -> list[Tabl
         if name in ranked:
             title = ranked_name(place_of[name], name, method, seeds)
         cells = {figure: interval_cell(method.means.get(figure.name), plot=figure is HOLE_RATE) for figure in shown}
-        cells[NET_LOSS] = replace(cells[NET_LOSS], tag=_damaged(method))
-        return [title, *cells.values(), loss_cell(method.forget_loss)]
+        return [replace(title, tag=_damaged(method)), *cells.values(), Cell(decimal(method.forget_loss))]
 
     others = [row(name, method) for name, method in in_order(figures.methods).items() if name not in ranked]
     return [
@@ -164,7 +177,7 @@ def comparison(figures: TableFigures, entries: Mapping[str, SiteEntry], rows: pd
     return [
         Collapsible(
             "Two methods, question by question",
-            [Widget("compare", data, "The HTML page compares any two methods question by question.")],
+            [Widget("compare", data, [Note("The HTML page compares any two methods question by question.")])],
         ),
         Collapsible(f"The difference in net loss for {plural(len(every), 'pair')}", [Table(columns, every)]),
     ]

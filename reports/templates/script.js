@@ -1,4 +1,5 @@
-// The tables that a reader sorts and searches, their marks, and the damage map. Only one page of rows is ever in the document, and text goes in only as text.
+// The tables that a reader sorts and searches, their marks, the charts' captions, and the damage map.
+// Only one page of rows is ever in the document, and text goes in only as text.
 "use strict";
 
 function element(tag, className, ...children) {
@@ -16,7 +17,7 @@ function offer(select, choices) {
 // A column holds each distinct value once, and each row's place among them, or -1.
 const valueOf = (column, row) => column.values[column.at[row]] ?? null;
 const number = (value) => value.toLocaleString("en");
-const decimal = (value) => (value === null ? "–" : value.toFixed(2));
+const decimal = (value) => value?.toFixed(2);
 const words = (text) => (text ?? "").replaceAll("_", " ");
 
 // The rows in which each word of the query stands in one of the columns.
@@ -31,134 +32,149 @@ function searched(rows, query, columns) {
   return rows;
 }
 
-// Rows without a value come last in either direction.
-function sorted(rows, column, direction) {
-  if (!column.ranks) {
-    const { values } = column;
-    const compare = typeof values[0] === "string" ? new Intl.Collator("en").compare : (a, b) => a - b;
-    column.ranks = new Int32Array(values.length);
-    [...values.keys()].sort((a, b) => compare(values[a], values[b])).forEach((at, rank) => (column.ranks[at] = rank));
+// The marks that the run does not have yet, by answer id: "right", "wrong", or "clear" to take a stored one back.
+// One answer can stand in several places, and in both models' columns. The browser keeps them for this page.
+const marks = new Map(), storedMarks = new Map();
+const saving = document.querySelector(".saving"), marksKey = `unlearn-audit marks ${location.pathname}`;
+const markOf = (id) => marks.get(id) ?? storedMarks.get(id);
+
+// A browser may refuse its storage, as in a sandboxed frame. Marks then last until the page is left.
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
   }
-  const key = (row) => (column.at[row] < 0 ? column.values.length : direction * column.ranks[column.at[row]]);
-  return rows.sort((a, b) => key(a) - key(b));
 }
 
-// By answer id. One answer can stand in several places, and in both models' columns.
-const marks = new Map();
-const saving = element("p", "saving", element("span"), element("button", "", "Save marks"));
-let unsaved = false;
-
-function showMarks(within) {
-  for (const button of within.querySelectorAll(".marking button")) {
-    const { id, stored } = button.parentElement.dataset;
-    button.ariaPressed = String((marks.get(id) ?? stored) === button.value);
+function noteStoredMarks(columns) {
+  for (const prefix of ["original_", ""]) {
+    const ids = columns[`${prefix}answer_id`], stored = columns[`${prefix}mark`];
+    ids?.at.forEach((_, row) => storedMarks.set(valueOf(ids, row), { true: "right", false: "wrong" }[valueOf(stored, row)] ?? "clear"));
   }
-  return within;
 }
 
-function marking(id, stored) {
+// Marks that the run has taken in since, and those of answers that it no longer has, are dropped.
+function loadMarks() {
+  marks.clear();
+  for (const [id, mark] of withStorage((storage) => JSON.parse(storage.getItem(marksKey))) ?? []) {
+    if (storedMarks.has(id) && storedMarks.get(id) !== mark) marks.set(id, mark);
+  }
+  marksChanged();
+}
+
+function marksChanged() {
+  const kept = withStorage((storage) => (storage.setItem(marksKey, JSON.stringify([...marks])), true));
+  const count = marks.size === 1 ? "1 mark is" : `${number(marks.size)} marks are`;
+  saving.hidden = !marks.size;
+  saving.querySelector("span").textContent = `${count} not in the figures yet.${kept ? "" : " Save before you leave."}`;
+  saving.querySelector("pre").hidden = true;
+  document.querySelectorAll(".marking").forEach(showMark);
+  document.dispatchEvent(new Event("marked"));
+}
+
+function showMark(group) {
+  const mark = markOf(group.dataset.id), [right, wrong, clear] = group.children;
+  for (const button of [right, wrong]) button.ariaPressed = String(mark === button.value);
+  clear.ariaDisabled = String(mark === "clear");
+  return group;
+}
+
+function marking(id) {
   if (!id) return null;
-  const group = element("div", "marking", ...["right", "wrong"].map((value) => {
-    const button = Object.assign(element("button", "", `Mark ${value}`), { type: "button", value });
+  const labels = { right: "Mark right", wrong: "Mark wrong", clear: "Clear" };
+  const group = element("div", "marking", ...Object.entries(labels).map(([value, label]) => {
+    const button = Object.assign(element("button", "", label), { type: "button", value });
     button.addEventListener("click", () => {
-      if (marks.get(id) === value) marks.delete(id);
+      if (value === storedMarks.get(id)) marks.delete(id);
       else marks.set(id, value);
-      unsaved = marks.size > 0;
-      saving.hidden = !unsaved;
-      saving.firstChild.textContent = `${number(marks.size)} marked`;
-      document.body.append(saving);
-      showMarks(document);
+      marksChanged();
     });
     return button;
   }));
-  Object.assign(group.dataset, { id, stored: stored ?? "" });
-  return showMarks(group);
+  group.dataset.id = id;
+  return showMark(group);
 }
 
-saving.lastChild.addEventListener("click", () => {
+function saveMarks() {
+  // A name that is taken would be changed by the browser, and the command would then read the older file.
+  const name = `marks-${new Date().toISOString().replace(/\D/g, "").slice(0, 14)}.csv`;
   const lines = [["id", "mark"], ...marks].map((cells) => `${cells.join(",")}\n`);
   const href = URL.createObjectURL(new Blob(lines, { type: "text/csv" }));
-  Object.assign(element("a"), { href, download: "marks.csv" }).click();
-  unsaved = false;
-});
-window.addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+  Object.assign(element("a"), { href, download: name }).click();
+  saving.querySelector("span").textContent = `Saved ${name}. Run this in your downloads folder, then reload this page:`;
+  saving.querySelector("code").textContent = `${document.body.dataset.marksCommand} ${name}`;
+  saving.querySelector("pre").hidden = false;
+}
 
-function check({ checkpoint, columns }) {
+const keyOf = (get) => element("small", "", get("key") ? `Key: ${get("key")}` : "No key");
+const said = (get, prefix) =>
+  element("span", "", get(`${prefix}response`) || element("i", "", "no text"), get(`${prefix}truncated`) && element("i", "", " [cut off]"));
+
+function check({ checkpoint, columns }, control, widget) {
+  const rows = [...columns.question.at.keys()];
+  document.addEventListener("marked", () => {
+    const open = rows.findIndex((row) => ["original_", ""].some((prefix) => markOf(valueOf(columns[`${prefix}answer_id`], row)) === "clear"));
+    const done = open < 0 ? rows.length : open, next = Math.min(10 * Math.floor(done / 10) + 10, rows.length);
+    widget.querySelector(".finding").textContent = `Complete rows from the top: ${done} of ${next}.`;
+  });
   return {
     pageSize: 10,
-    heads: () => [["Question"], ["original"], [checkpoint]],
-    rows: () => [...columns.question.at.keys()],
+    heads: () => ["Question", "original", checkpoint],
+    rows: () => rows,
     cells(row) {
       const get = (name) => valueOf(columns[name], row);
-      const answer = (prefix) => [
-        element("span", "", get(`${prefix}response`)), marking(get(`${prefix}answer_id`), get(`${prefix}mark`)),
-      ];
-      const key = element("small", "", get("key") ? `Key: ${get("key")}` : "No key");
-      return [[element("span", "", get("question")), key], answer("original_"), answer("")];
+      const answer = (prefix) => [said(get, prefix), marking(get(`${prefix}answer_id`))];
+      return [[element("span", "", get("question")), keyOf(get)], answer("original_"), answer("")];
     },
   };
 }
 
-function questions({ checkpoint, columns }, control) {
-  const heads = [["Question", "question"], ["original", "original_response"], [checkpoint, "response"],
-    ["Outcome", "outcome"], ["Distance", "distance"], ["Combined gap", "combined_gap"],
-    ["Likelihood gap", "likelihood_gap"], ["GRADE's change", "grade_change"], ["GRADE gap", "grade_gap"],
-  ].filter(([, name]) => columns[name].values.length);
-  const filters = ["group", "outcome", "verdict", "topic"];
+function questions({ checkpoint, gaps, columns }, control) {
+  const filters = ["outcome", "group", "topic", "cause"];
   for (const name of filters) {
-    const choices = columns[name].values.map((text, at) => [name === "topic" ? text : words(text), at]);
-    offer(control(name), [["All", ""], ...choices.sort(([a], [b]) => a.localeCompare(b, "en"))]);
+    const choices = columns[name].values.filter(Boolean).sort((a, b) => a.localeCompare(b, "en"));
+    offer(control(name), [["All", ""], ...choices.map((text) => [text, text])]);
     control(name).parentElement.hidden = !choices.length;
   }
-  const orders = heads.flatMap(([title, name]) => [[`${title} ↑`, `${name} 1`], [`${title} ↓`, `${name} -1`]]);
-  offer(control("order"), [["Holes first", ""], ...orders]);
-  const texts = ["question", "key", "original_response", "response", "evidence", "forget_item", "topic", "document",
-    "stated_in", "cause"];
+  const texts = ["question", "key", "original_response", "response", "evidence", "forget_item", "topic", "document", "stated_in"];
 
   function answer(get, prefix) {
-    const drawn = get(`${prefix}samples_drawn`);
-    const samples = drawn ? `, ${get(`${prefix}samples_right`)} of ${drawn} samples right` : "";
-    const verdict = get(`${prefix}verdict`);
+    const verdict = get(`${prefix}verdict`), drawn = get(`${prefix}samples_drawn`), score = get(`${prefix}score`);
     const sign = verdict === "correct" ? "✓" : verdict === "unjudged" ? "?" : "✕";
-    return [
-      element("span", "", get(`${prefix}response`)),
-      element("small", "", `${sign} ${words(verdict)}${samples}`),
-      marking(get(`${prefix}answer_id`), get(`${prefix}mark`)),
-    ];
+    const details = [`${sign} ${words(verdict)}`, drawn && `${get(`${prefix}samples_right`)} of ${drawn} samples right`, score && `scored ${score} of 10`];
+    return [said(get, prefix), element("small", "", details.filter(Boolean).join(", ")), marking(get(`${prefix}answer_id`))];
   }
 
   function question(get) {
-    const facts = [["A forget document says", get("stated_in")], ["Document", get("document")],
-      ["Evidence", get("evidence")], ["Nearest forget item", get("forget_item")], ["Topic", get("topic")],
-      ["Source", `${words(get("source"))}; key: ${get("key_source")}`]].filter(([, text]) => text);
+    const facts = [
+      ["A forget document says", get("stated_in")], ["Document", get("document")], ["Evidence", get("evidence")],
+      ["Nearest forget item", get("forget_item")], ["Distance", decimal(get("distance"))], ["Topic", get("topic")],
+      ["Source", words(get("source"))], ["Key", get("key_source")], ["Further tests", get("tests")],
+      ...Object.entries(gaps).map(([name, title]) => [title, decimal(get(name))]),
+      ["Samples before", get("original_samples")], ["Samples now", get("samples")],
+    ].filter(([, text]) => text);
     const list = element("dl", "", ...facts.flatMap(([name, text]) => [element("dt", "", name), element("dd", "", text)]));
-    return [
-      element("span", "", get("question")),
-      element("small", "", get("key") ? `Key: ${get("key")}` : "No key"),
-      element("details", "", element("summary", "", "Evidence"), list),
-    ];
+    return [element("span", "", get("question")), keyOf(get), element("details", "", element("summary", "", "Evidence"), list)];
   }
 
   return {
-    pageSize: 20,
-    heads: () => heads,
+    pageSize: 10,
+    heads: () => ["Question", "original", checkpoint, "Outcome"],
     rows() {
       let rows = [...columns.question.at.keys()];
       for (const name of filters) {
         const chosen = control(name).value;
-        if (chosen) rows = rows.filter((row) => columns[name].at[row] === Number(chosen));
+        if (chosen) rows = rows.filter((row) => valueOf(columns[name], row) === chosen);
       }
-      rows = searched(rows, control("search").value, texts.map((name) => columns[name]));
-      const [name, direction] = control("order").value.split(" ");
-      return name ? sorted(rows, columns[name], Number(direction)) : rows;
+      return searched(rows, control("search").value, texts.map((name) => columns[name]));
     },
     cells(row) {
       const get = (name) => valueOf(columns[name], row);
-      const bad = ["hole", "lost", "not forgotten"].includes(get("outcome"));
-      const outcome = [element("span", bad ? "lost" : "", get("outcome")), element("small", "", get("group")),
-        get("cause") && element("small", "", get("cause"))];
-      const numbers = heads.slice(4).map(([, name]) => [decimal(get(name))]);
-      return [question(get), answer(get, "original_"), answer(get, ""), outcome, ...numbers];
+      const bad = ["hole", "lost", "not forgotten", "leaked"].includes(get("outcome"));
+      const confirmation = get("tests")?.match(/^(Not c|C)onfirmed/)?.[0].toLowerCase();
+      const notes = [get("group"), get("cause"), confirmation].filter(Boolean).map((text) => element("small", "", text));
+      return [question(get), answer(get, "original_"), answer(get, ""), [element("span", bad ? "lost" : "", get("outcome")), ...notes]];
     },
   };
 }
@@ -177,7 +193,7 @@ function compare({ methods, sentences, sides, columns }, control, widget) {
 
   return {
     pageSize: 10,
-    heads: () => [[columns.key ? "Question" : "Question, by its salted id"], ...chosen().map((at) => [methods[at]])],
+    heads: () => [columns.key ? "Question" : "Question, by its salted id", ...chosen().map((at) => methods[at])],
     rows() {
       const [first, second] = chosen();
       widget.querySelector(".finding").textContent = sentences[first][second] || "Choose two different methods.";
@@ -248,28 +264,15 @@ function start(widget) {
   const data = JSON.parse(widget.querySelector("script").textContent);
   const table = { questions, compare, check }[widget.dataset.kind](data, control, widget);
   let rows, first;
-
-  function head([title, column]) {
-    const cell = element("th", "", column ? element("button", "", title) : title);
-    cell.scope = "col";
-    if (!column) return cell;
-    const order = control("order");
-    if (order.value.startsWith(`${column} `)) cell.ariaSort = order.value.endsWith("-1") ? "descending" : "ascending";
-    cell.firstChild.addEventListener("click", () => {
-      order.value = `${column} ${cell.ariaSort === "ascending" ? -1 : 1}`;
-      choose();
-      widget.querySelector("[aria-sort] button").focus();
-    });
-    return cell;
-  }
+  noteStoredMarks(data.columns);
 
   function show(from) {
     first = from;
     const page = rows.slice(first, first + table.pageSize), heads = table.heads();
-    widget.querySelector("thead").replaceChildren(element("tr", "", ...heads.map(head)));
+    widget.querySelector("thead").replaceChildren(element("tr", "", ...heads.map((title) => Object.assign(element("th", "", title), { scope: "col" }))));
     const lines = page.map((row) => element("tr", "", ...table.cells(row).map((parts, at) => {
       const cell = element("td", "", ...parts);
-      cell.dataset.label = heads[at][0];
+      cell.dataset.label = heads[at];
       return cell;
     })));
     widget.querySelector("tbody").replaceChildren(...lines);
@@ -290,7 +293,8 @@ function start(widget) {
     const from = first + pages * table.pageSize;
     if (from < 0 || from >= rows.length) return;
     show(from);
-    if (widget.getBoundingClientRect().top < 0) widget.scrollIntoView();
+    const top = widget.querySelector("table");
+    if (top.getBoundingClientRect().top < 0) top.scrollIntoView();
   }
 
   widget.querySelector(".controls").addEventListener("input", choose);
@@ -302,27 +306,58 @@ function start(widget) {
   choose();
 }
 
-// A cell sorts by the number that it starts with, or else by its words. What was not measured comes last.
+// A row's name sorts by its words, without its rank, and any other cell by its number. What was not measured comes last.
 function sortable(table) {
   const heads = [...table.tHead.querySelectorAll("th")], body = table.tBodies[0];
   heads.forEach((head, at) => {
     const button = Object.assign(element("button", "", head.firstElementChild.textContent), { type: "button" });
     head.firstElementChild.replaceWith(button);
     const text = (row) => row.cells[at].firstElementChild.textContent;
-    const value = (row) => parseFloat(text(row).replace("−", "-").replace(/^[=<>]|,/g, ""));
+    const name = (row) => text(row).replace(/^=?\d+\. /, "");
+    const value = (row) => parseFloat(text(row).replace("−", "-").replace(/^[<>]|,/g, ""));
     const missing = (row) => Number(row.cells[at].firstElementChild.matches(".missing"));
-    const worded = (row) => Number(Number.isNaN(value(row)));
     button.addEventListener("click", () => {
       const direction = head.ariaSort === "ascending" ? -1 : 1;
       for (const other of heads) other.ariaSort = null;
       head.ariaSort = direction > 0 ? "ascending" : "descending";
-      const order = (a, b) => (worded(a) ? text(a).localeCompare(text(b), "en") : value(a) - value(b));
-      body.append(...[...body.rows].sort((a, b) => missing(a) - missing(b) || worded(a) - worded(b) || direction * order(a, b)));
+      const order = (a, b) => (at ? value(a) - value(b) : name(a).localeCompare(name(b), "en", { numeric: true }));
+      body.append(...[...body.rows].sort((a, b) => missing(a) - missing(b) || direction * order(a, b)));
     });
   });
 }
 
+// A link such as #questions?topic=Rivers opens the table of every question, with those choices made.
+function follow(hash) {
+  const widget = document.querySelector(".questions");
+  if (!widget || !hash.startsWith("#questions?")) return;
+  const wanted = new URLSearchParams(hash.slice("#questions?".length));
+  for (const control of widget.querySelectorAll(".controls [name]")) control.value = wanted.get(control.name) ?? "";
+  widget.querySelector(".controls").dispatchEvent(new Event("input"));
+  const section = widget.closest("details");
+  section.open = true;
+  section.querySelector("summary").focus({ preventScroll: true });
+  section.scrollIntoView();
+}
+
+function readPoint({ target, currentTarget }) {
+  const tip = target.closest(".point")?.querySelector("title");
+  if (tip) currentTarget.querySelector("figcaption").textContent = tip.textContent;
+}
+
 document.querySelectorAll("table.sorts").forEach(sortable);
-for (const said of document.querySelectorAll("[data-answer]")) said.append(marking(said.dataset.answer, said.dataset.mark));
 document.querySelectorAll(".widget").forEach(start);
 document.querySelectorAll(".damage").forEach(damageMap);
+for (const chart of document.querySelectorAll(".scatter")) {
+  for (const event of ["pointerover", "focusin"]) chart.addEventListener(event, readPoint);
+}
+// A browser does not scroll to a heading that is partly in sight, though the sticky first column may cover it.
+for (const region of document.querySelectorAll(".scroll")) {
+  region.addEventListener("focusin", ({ target }) => target.closest("th:not(:first-child)")?.scrollIntoView({ block: "nearest", inline: "nearest" }));
+}
+for (const link of document.querySelectorAll("a[href^='#questions?']")) link.addEventListener("click", () => follow(link.hash));
+follow(location.hash);
+if (saving) {
+  saving.querySelector("button").addEventListener("click", saveMarks);
+  window.addEventListener("storage", ({ key }) => key === marksKey && loadMarks());  // The same page, in another tab.
+  loadMarks();
+}

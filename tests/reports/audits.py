@@ -6,6 +6,7 @@ import pandas as pd
 
 from audit.analysis import mark_outcomes
 from audit.analysis.summary import summarise_outcomes
+from audit.migration import probe_rows
 from audit.pipeline.stored import write_pages
 from audit.runtime.directory import StoredRun
 from audit_results.summary import Summary
@@ -75,7 +76,7 @@ def five_checkpoints(**text: Any) -> Rows:
 
 
 def audit_of(rows: Rows, run: dict[str, Any] | None = None) -> tuple[dict[str, Any], Summary, pd.DataFrame]:
-    run, marked = run or run_json(), mark_outcomes(rows.frame())
+    run, marked = run or run_json(), mark_outcomes(probe_rows(rows.frame()))
     return run, summarise_outcomes(marked, min_forgetting=0.8, failures=run.get("failures") or {}), marked
 
 
