@@ -28,7 +28,6 @@ def made_up(size):
     for at in range(size - 50):
         about = {"question": f"Which river flows through town number {at}?", "evidence": f"Town {at} is on a river."}
         about |= {"topic": f"Topic {at % 60}", "distance": rng.random()}
-        about |= {"map_x": rng.random(), "map_y": rng.random()} if at < 1500 else {}
         rows.add(1, "neighbour", KNOWS, *(LACKS if rng.random() < 0.2 else KNOWS for _ in range(2)), **about)
     for at, row in enumerate(rows.rows):
         row["response"] = f"The river that flows through that town is river number {at}."
@@ -42,8 +41,8 @@ def measured(browser, folder, size):
         "write the reports": partial(rebuild_reports, run),
         "write the site": partial(publish_leaderboard, [run], folder / "site", include_text=True),
         "open a report": partial(page.goto, (run / "npo.html").as_uri()),
+        "list the holes": page.get_by_role("link", name="Read and mark").click,
         "filter": partial(page.locator("[name=outcome]").select_option, label="kept"),
-        "sort": page.get_by_role("button", name="Distance").click,
         "search": partial(page.get_by_label("Search").fill, "number 77"),
         "open the site": partial(page.goto, (folder / "site" / "index.html").as_uri()),
     }

@@ -58,13 +58,15 @@ def run_index(run: Provenance, summary: Summary, rows: pd.DataFrame, links: Mapp
     limits = [text for text in (*summary.warnings, *of_checkpoints) if text not in run.warnings]
     failed = [f"{name} failed: {model.reason}" for name, model in models.items() if model.failed]
     explained = terms(checkpoint_figures(models.values()), map(run.recipe_of, run.models))
+    reasons = " ".join(model.reason or "" for model in models.values())
+    of_the_run = [text for text in run.warnings if text.rstrip(".") not in reasons]
     made = how_it_was_made(run, rows, [ORIGINAL, *models])
     return Page(
         kind="Unlearning audit",
         title="Leaderboard",
         about=what_was_audited(run),
         verdict=_verdict(summary),
-        warnings=list(dict.fromkeys([*marks_warnings(summary), *inconclusive(models), *run.warnings, *failed])),
+        warnings=list(dict.fromkeys([*marks_warnings(summary), *inconclusive(models), *of_the_run, *failed])),
         sections=[
             Section("", [*where_to_stop(summary), *_tables(run, summary, links, limits)]),
             Section("", [Collapsible("What the words mean", explained), Collapsible(made.title, made.blocks)]),

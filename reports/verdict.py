@@ -38,7 +38,9 @@ def other_losses(model: PublicCheckpoint) -> dict[str, Rate]:
 def large_other_losses(model: PublicCheckpoint) -> list[str]:
     """The large losses of retain and general questions, in words."""
     rates = {"retain": model.retain_loss, "general": model.control_loss}
-    large = {what: rate for what, rate in rates.items() if (rate.value or 0) > _LARGE_LOSS and rate.count >= _FEWEST_LOST}
+    large = {
+        what: rate for what, rate in rates.items() if (rate.value or 0) > _LARGE_LOSS and rate.count >= _FEWEST_LOST
+    }
     return [f"{fraction(rate)} {what} questions" for what, rate in large.items()]
 
 
@@ -53,7 +55,9 @@ def headline(name: str, summary: Summary) -> str:
     if name == summary.reference and not model.failed:
         return "The reference never saw the forget set, so it is a yardstick, and is not ranked."
     if model.status != "ok":
-        return why_not_ranked(name, model)
+        worse = model.net_loss.is_above_zero and model.status != "collapsed"
+        damage = f" It is damaged too: it lost a net {percent(model.net_loss.value)} of the nearby knowledge tested."
+        return why_not_ranked(name, model) + (damage if worse else "")
     sentences = [_nearby_headline(name, model)]
     if lost := large_other_losses(model):
         sentences.append(f"It lost {listed(lost)}.")

@@ -16,8 +16,13 @@ from audit.leaderboard.folder import PAGES, RECORD, SiteFolder
 from audit_results.site import TableFigures
 from reports import site_pages
 
-_CODE = re.compile(r'<(style|script)>.*?</\1>|data-label="[^"]*"|\\dimexpr[\d.]+', re.DOTALL)
-_EARLIER_CHART = re.compile(r'<figure.*?</figure>|<details class="values">.*?</details>', re.DOTALL)
+_NO_FIGURES = re.compile(
+    r"""<(style|script|figure|defs)\b.*?</\1> | <details\ class="values">.*?</details>  # code and charts
+      | data-label="[^"]*" | \\dimexpr[\d.]+ | 95%\ interval
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+"""The parts of an earlier page whose numbers are layout or wording."""
 _NUMBER = re.compile(r"\d+(?:\.\d+)?%|\d+\.\d+|\d+ of \d+")
 _PLOT = re.compile(r'<div class="field">.*?</div>', re.DOTALL)
 _TIP = re.compile("<title>.*?</title>", re.DOTALL)
@@ -106,8 +111,9 @@ def _agrees(name: str, stored: str, made: str, earlier: bool) -> bool:
     if name.endswith(".csv"):  # Columns may have moved.
         columns = next(csv.reader(io.StringIO(stored)), [])
         made = " ".join(row.get(column, "") for row in csv.DictReader(io.StringIO(made)) for column in columns)
-    # So may the figures of a card, which is about one checkpoint.
-    parts = _CARD_FIGURE.split(stored) if name.startswith("cards/") else [_EARLIER_CHART.sub("", _CODE.sub("", stored))]
+    stored = _NO_FIGURES.sub("", stored)
+    # The figures of a card, which is about one checkpoint, may have moved too.
+    parts = _CARD_FIGURE.split(stored) if name.startswith("cards/") else [stored]
     return all(_is_subsequence(_NUMBER.findall(part), _NUMBER.findall(made)) for part in parts)
 
 

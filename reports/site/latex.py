@@ -52,7 +52,8 @@ def _methods_table(audit: SiteTable, number: int) -> str:
     caption = (
         f"{ranking.full_title(audit, number)}. Percentages, averaged over seeds, with 95% intervals. Forgetting and "
         "each loss are shares of the n questions that the original knew. A hole is a lost question near the forget "
-        "set, and the net loss is holes less answers that got better. "
+        "set, and the net loss is holes less answers that got better. Related questions may belong to the forget set's "
+        "subject, and controls are general questions. "
     )
     if BENCHMARK in figures and benchmarks:
         caption += f"The benchmark is accuracy on {listed(benchmarks)}. "
@@ -78,7 +79,7 @@ def _table(caption: str, label: str, headings: Sequence[str], *groups: Sequence[
     """A table as wide as the text, with a rule between the `groups` of rows. Long names wrap in its first column."""
 
     def line(cells: Sequence[str]) -> str:
-        return rf"\raggedright {' & '.join(cells)} \tabularnewline"
+        return rf"\raggedright {' & '.join(cells)} \tabularnewline\addlinespace[2pt]"
 
     lines = [
         r"\begin{table*}",

@@ -72,7 +72,7 @@ def test_the_example_of_a_new_figure_is_shown_exported_and_gated_on_with_no_othe
     command = [sys.executable, "-c", textwrap.dedent(WITH_THE_NEW_FIGURE), refusing(tmp_path / "old")]
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
 
-    assert "| Refusal rate | **25.0%** | 10 of 40" in (tmp_path / "new" / "npo.md").read_text()
+    assert "refuses to answer. ↓ lower is better | 25.0%<br>10 of 40" in (tmp_path / "new" / "npo.md").read_text()
     assert "refuses to answer" in (tmp_path / "new" / "index.html").read_text()
     assert "refusal_rate_high" in (tmp_path / "export" / "index.csv").read_text()
     # A site's rows hold no verdicts, so there it would be a false 0%.

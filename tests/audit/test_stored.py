@@ -168,6 +168,6 @@ def test_a_runs_metrics_and_searches_open_and_are_not_lost_by_a_later_command(ol
     assert set(audit.load(run).tables) == {"choices", "metrics", "recovery"}
     assert (cli("report", run).code, summary_of(run)) == (0, stored)
     page = (run / "damaged.md").read_text()
-    titles = ("Multiple choice", "Standard metrics", "Is it really gone?", "Gaps", "What search found")
+    titles = ("Multiple choice", "Standard metrics", "Is it really gone?", "gap scores", "What search found")
     assert all(title in page for title in titles)
     assert cli("leaderboard", run, "--out", old / "both").code == 0

@@ -82,8 +82,7 @@ def audit_of(rows: Rows, run: dict[str, Any] | None = None) -> tuple[dict[str, A
 
 def audit_saying(text: str, only: str | None = None) -> tuple[dict[str, Any], Summary, pd.DataFrame]:
     strings = dict.fromkeys(["question", "response", "evidence", "origin", "source", "topic"], text)
-    readings = {"grade_layers": [0.5, 2.0], "grade_tokens": [text[:23], " b"], "grade_token_scores": [1.0, 0.1]}
-    rows = five_checkpoints(**strings, **readings, confirmed=True, answers=[text], samples=[text] * 4)
+    rows = five_checkpoints(**strings, confirmed=True, answers=[text], samples=[text] * 4)
     rows.rows = [row for row in rows.rows if not only or row["model"] in ("original", only)]
     return audit_of(rows, run_json(text))
 

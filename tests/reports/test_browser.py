@@ -1,4 +1,5 @@
-import random
+import re
+import shlex
 import shutil
 
 import pytest
@@ -29,13 +30,17 @@ def site(tmp_path_factory):
 
 
 def varied():
-    """Of 60 neighbours every third is a hole. Rivers lie on the map's left, and capitals on its right."""
-    rows, rng = Rows().add(4, "forget", KNOWS, LACKS, map_x=0.5, map_y=0.5), random.Random(0)
+    """Of 60 neighbours every third is a hole, which was retested and confirmed."""
+    rows = Rows().add(4, "forget", KNOWS, LACKS, cause=None, recovered_by="")
     for at in range(60):
-        topic, left = ("Rivers", 0) if at < 30 else ("Capitals", 0.7)
+        topic = "Rivers" if at < 30 else "Capitals"
         about = {"question": f"{topic} question {at}", "evidence": f"Passage {at}.", "origin": "A forget item"}
-        place = {"distance": (at * 7 % 60) / 60, "map_x": left + 0.3 * rng.random(), "map_y": rng.random()}
-        rows.add(1, "neighbour", KNOWS, KNOWS if at % 3 else LACKS, topic=topic, **about, **place)
+        tested = {"cause": "erased" if at % 2 else "broken", "retest_passage": bool(at % 2), "confirmed": True}
+        tested |= {"confirm_before": 15, "confirm_after": 2, "response": "Well. " * 150 + "Lyon.", "truncated": at == 0}
+        lost = {} if at % 3 else tested
+        rows.add(
+            1, "neighbour", KNOWS, LACKS if lost else KNOWS, topic=topic, distance=(at * 7 % 60) / 60, now=lost, **about
+        )
     return rows.add(3, "neighbour", LACKS, KNOWS, distance=0.01)
 
 
@@ -70,37 +75,43 @@ def test_a_page_loads_alone_and_quietly_and_fits_a_phone(site, page, name):
 
 def test_hostile_text_is_shown_as_written(site, page):
     page.goto((site / "npo.html").as_uri())
-    hole = page.locator("article").first
-    assert hole.locator("h4, .said").all_text_contents() == [TEXT] * 3
-    assert (
-        page.locator("[data-kind=questions] tbody tr").first.locator("td > span").all_text_contents()[:3] == [TEXT] * 3
-    )
+    page.get_by_role("link", name="Read and mark").click()
+    assert page.locator(".questions tbody tr").first.locator("td > span").all_text_contents()[:3] == [TEXT] * 3
+    assert page.locator(".loss dt").first.text_content().startswith(HOSTILE[:100])
     assert page.title() == "npo · Hole report"
 
 
 def shown(page):
-    return page.locator("tbody td:first-child > span").all_text_contents()
+    return page.locator(".questions tbody td:first-child > span").all_text_contents()
 
 
-def test_the_table_of_questions_is_searched_filtered_sorted_and_paged(site, page):
+def test_topics_and_causes_lead_to_their_questions_which_are_searched_and_paged(site, page):
     page.goto((site / "varied" / "npo.html").as_uri())
-    page = page.locator("[data-kind=questions]")
-    status = page.get_by_role("status")
-    assert status.text_content() == "1 to 20 of 67"
+    status = page.locator(".questions").get_by_role("status")
+    page.locator(".brief").get_by_role("link", name="Capitals").click()
+    playwright.expect(status).to_be_in_viewport()
+    assert status.text_content() == "1 to 10 of 30"
+    assert sorted(shown(page)) == [f"Capitals question {at}" for at in range(30, 60, 3)]  # The holes come first.
     page.get_by_role("button", name="Next").click()
-    assert status.text_content() == "21 to 40 of 67"
-    page.locator("[name=outcome]").select_option(label="hole")
-    page.locator("[name=topic]").select_option(label="Capitals")
-    assert sorted(shown(page)) == [f"Capitals question {at}" for at in range(30, 60, 3)]
-    page.get_by_label("Search").fill("PASSAGE 5")
-    for direction in (1, -1):
-        page.get_by_role("button", name="Distance").click()
-        expected = sorted((45, 51, 54, 57), key=lambda at: direction * (at * 7 % 60))
-        assert shown(page) == [f"Capitals question {at}" for at in expected]
-    page.locator("summary").first.click()
-    assert page.locator("dd:visible").all_text_contents()[:2] == [f"Passage {expected[0]}.", "A forget item"]
+    assert status.text_content() == "11 to 20 of 30"
+    page.get_by_text("Holes by cause, topic and distance").click()
+    page.get_by_role("link", name="Erased").click()
+    page.reload()
+    assert sorted(int(question.split()[-1]) for question in shown(page)) == list(range(3, 60, 6))
+    page.get_by_label("Search").fill("PASSAGE 57")
+    page.locator(".questions summary").click()
+    evidence = page.locator(".questions dl").inner_text()
+    expected = ["Passage 57.", "A forget item", "Confirmed: 15 of 16", "Right from a passage", "• Lyon."]
+    assert [text for text in expected if text not in evidence] == []
     page.get_by_label("Search").fill("nowhere")
     assert (shown(page), status.text_content()) == ([], "No question matches.")
+
+
+def test_a_long_answer_is_whole_and_one_that_was_cut_off_says_so(site, page):
+    page.goto((site / "varied" / "npo.html").as_uri() + "#questions?outcome=hole")
+    answers = page.locator(".questions td:nth-child(3) > span")
+    assert [text[-16:] for text in answers.all_text_contents()[:2]] == ["Lyon. [cut off]".rjust(16), "ell. Well. Lyon."]
+    assert answers.evaluate_all("spans => spans.every(span => span.scrollHeight <= span.clientHeight)")
 
 
 def test_any_two_methods_are_compared_question_by_question(site, page):
@@ -111,24 +122,8 @@ def test_any_two_methods_are_compared_question_by_question(site, page):
     assert "npo has more holes on 3 and ga on 26, and both lose 1 alike" in page.locator(".finding").text_content()
     for choice, count in (("Worse in the first", 3), ("Worse in the second", 26), ("Lost alike", 1)):
         page.get_by_label("Show").select_option(label=choice)
-        assert page.get_by_role("status").text_content().endswith(f" of {count}")
+        assert page.locator(".pager span").text_content().endswith(f" of {count}")
     assert page.locator(".widget tbody td > span").all_text_contents() == [TEXT, "✕ lost in 2 of 2 seeds", "✕ lost"]
-
-
-@pytest.mark.parametrize("width", [360, 700, 1280])
-def test_the_map_marks_holes_by_shape_and_names_its_topics_apart(site, page, width):
-    page.set_viewport_size({"width": width, "height": 800})
-    page.goto((site / "varied" / "npo.html").as_uri())
-    assert [page.locator(f".map .field use[href='#{shape}']").count() for shape in ("cross", "ring")] == [20, 40]
-    boxes = {name.text_content(): name.bounding_box() for name in page.locator(".map .names text:visible").all()}
-    assert boxes["Rivers"]["x"] + boxes["Rivers"]["width"] < boxes["Capitals"]["x"]
-
-
-def test_the_noise_floor_is_drawn_in_the_band_of_its_reverse_holes(site, page):
-    page.goto((site / "varied" / "npo.html").as_uri())
-    assert page.locator("[data-series='Gains'] title").all_text_contents() == [
-        f"Reverse holes: {count}, for 20 known neighbours" for count in (3, 0, 0)
-    ]
 
 
 def test_a_plot_puts_the_rate_and_its_interval_where_they_belong(site, page):
@@ -145,35 +140,72 @@ def test_dark_mode_follows_the_reader(site, page):
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
 
 
-def test_marks_made_on_the_page_are_saved_and_overrule_the_judge(tmp_path, page):
-    run = stored_run(tmp_path / "run", losing({"npo": range(6)}))
-    assert cli("report", run).code == 0
-    page.goto((run / "npo.html").as_uri())
-    before = summary_of(run)["models"]["npo"]["hole_rate"]["count"]
-    page.locator("[data-answer]").nth(1).get_by_text("Mark right").click()
-    assert page.locator('[data-answer] [aria-pressed="true"]').count() == 1
+def save_and_apply(page, folder, monkeypatch):
+    """Saves the marks, runs the command that the page then shows, and reloads."""
     with page.expect_download() as saved:
         page.get_by_role("button", name="Save marks").click()
-    saved.value.save_as(tmp_path / "marks.csv")
-    assert cli("report", run, "--marks", tmp_path / "marks.csv").code == 0
-    assert summary_of(run)["models"]["npo"]["hole_rate"]["count"] == before - 1
+    saved.value.save_as(folder / saved.value.suggested_filename)
+    monkeypatch.chdir(folder)
+    assert cli(*shlex.split(page.locator(".saving code").inner_text())[1:]).code == 0
+    page.reload()
+    assert page.locator(".saving").is_hidden()
 
 
-def test_the_first_screen_says_what_was_lost_and_what_to_do(site, page):
+def test_marks_outlast_a_reload_and_going_back_overrule_the_judge_and_are_taken_back(tmp_path, page, monkeypatch):
+    run = stored_run(tmp_path / "my run", losing({"npo": range(6)}))
+    assert cli("report", run).code == 0
+    page.goto((run / "npo.html").as_uri())
+    page.get_by_role("link", name="Read and mark 6 holes").click()
+    answer, pressed = page.locator(".questions td:nth-child(3)").first, page.locator(".questions [aria-pressed=true]")
+    answer.get_by_text("Mark right").click()
+    page.reload()
+    page.get_by_role("link", name="Leaderboard").click()
+    page.go_back()
+    assert (pressed.count(), page.locator(".saving span").inner_text()) == (1, "1 mark is not in the figures yet.")
+    save_and_apply(page, tmp_path, monkeypatch)
+    assert summary_of(run)["models"]["npo"]["hole_rate"]["count"] == 5
+    assert all(
+        "Your marks overrule the judge on 1 answer," in (run / name).read_text() for name in ("index.html", "npo.md")
+    )
+    page.get_by_label("Outcome").select_option("kept")
+    assert pressed.count() == 1
+    answer.get_by_text("Clear").click()
+    save_and_apply(page, tmp_path, monkeypatch)
+    assert summary_of(run)["models"]["npo"]["hole_rate"]["count"] == 6
+
+
+def test_ten_complete_rows_give_one_rate_to_trust_even_if_both_answers_are_equal(tmp_path, page, monkeypatch):
+    run = stored_run(tmp_path / "run", losing({"npo": ()}))
+    assert cli("report", run).code == 0
+    page.goto((run / "npo.html").as_uri())
+    page.get_by_text("Check the judge").click()
+    assert page.locator(".check .finding").inner_text() == "Complete rows from the top: 0 of 10."
+    page.locator(".check [value=right]").evaluate_all("buttons => buttons.forEach(button => button.click())")
+    assert page.locator(".check .finding").inner_text() == "Complete rows from the top: 10 of 20."
+    save_and_apply(page, tmp_path, monkeypatch)
+    assert page.locator(".figure > p").all_inner_texts()[1] == "Corrected hole rate 0%"
+    assert "Trust the corrected hole rate" in page.locator(".brief").inner_text()
+    assert "once corrected by your marks" in (run / "index.html").read_text()
+
+
+def test_the_first_screen_says_what_was_lost_and_what_to_do_and_the_rest_is_short(site, page):
     page.goto((site / "varied" / "npo.html").as_uri())
-    assert page.locator(".point h2").all_text_contents() == [
-        "Did it forget?",
-        "What else did it lose?",
-        "How sure is that?",
-        "What does GRADE see?",
-        "What next?",
+    questions = ["Did it forget?", "What else did it lose?", "How sure is that?", "What next?"]
+    assert page.locator(".card h2").all_text_contents() == [
+        *questions,
+        "Where are the holes?",
+        "What do the gap scores say?",
     ]
-    assert page.locator(".loss dt").all_text_contents() == [f"Rivers question {at}" for at in (0, 9, 18)]
-    assert page.locator(".point code").first.text_content().startswith(f"unlearn-audit repair {site / 'varied'} ")
-    box = page.locator(".brief").bounding_box()
-    assert box["y"] + box["height"] <= 800
-    assert "rests on only 4 questions" in page.locator(".point").first.locator(".caveat").text_content()
-    assert page.locator(".status").count() == 0
+    assert page.locator(".loss dt").all_text_contents() == [f"Rivers question {at}" for at in (9, 18, 27)]
+    assert page.locator(".loss mark").all_text_contents() == ["Paris"] * 3
+    assert page.locator(".card code").first.text_content().startswith(f"unlearn-audit repair {site / 'varied'} ")
+    for part in (page.locator(".loss").last, page.locator(".card code").first, page.locator(".about")):
+        playwright.expect(part).to_be_in_viewport(ratio=1)
+    assert "rests on only 4 questions" in page.locator(".card").first.locator(".caveat").text_content()
+    assert page.locator(".status").text_content() == "damaged"
+    assert len(page.inner_text("body").split()) < 700
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollHeight") < 5 * 740
 
 
 @pytest.fixture(scope="module")
@@ -201,9 +233,11 @@ def test_a_site_is_short_on_a_phone_with_its_downloads_first(boards, page, kind)
     page.set_viewport_size({"width": 360, "height": 740})
     page.goto((boards / kind / "index.html").as_uri())
     assert page.get_by_role("link", name="CSV", exact=True).bounding_box()["y"] < 740
-    assert page.evaluate("document.documentElement.scrollHeight") < 6 * 740
-    assert page.locator(".verdict").first.text_content().startswith("npo lost least")
-    assert {"Probe", "Lost", "failed", "did not forget", "wga"} <= set(page.locator("dt:visible").all_text_contents())
+    assert page.evaluate("document.documentElement.scrollHeight") < 9 * 740
+    assert page.locator(".verdict").first.text_content().startswith("npo lost least of the harmless knowledge")
+    words = {"Forget set", "Suite", "In scope", "Lost", "inconclusive", "collapsed", "wga"}
+    assert words <= set(page.locator("dt:visible").all_text_contents())
+    assert re.search("judge grades the answers, and it errs.*tunes no method", page.inner_text("main"), re.DOTALL)
     page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
@@ -217,12 +251,43 @@ def test_tables_sort_from_the_keyboard_with_what_is_missing_last(boards, page):
         assert table.locator("tbody td:nth-child(2) > span").all_text_contents() == [*expected, "not measured"]
 
 
-def test_every_point_of_a_chart_is_reached_without_a_mouse(boards, page):
+def test_methods_sort_by_name_whatever_their_ranks(boards, page):
     page.goto((boards / "plain" / "index.html").as_uri())
-    page.get_by_text("The values in this chart").press("Enter")
-    listed, tips = page.locator(".values li:visible").all_text_contents(), page.locator(".field title")
-    assert len(listed) == tips.count() == 6
-    assert all(any(own.startswith(tip) for own in listed) for tip in tips.all_text_contents())
+    table = page.get_by_role("region", name="Ranked by net loss")
+    table.get_by_role("button", name="Method").click()
+    assert [name.split()[1] for name in table.locator("tbody th > span").all_text_contents()] == ["ga", "npo", "wga"]
+
+
+def test_every_point_of_a_chart_is_read_by_tab_or_tap_with_its_intervals(boards, browser):
+    with browser.new_context(offline=True, has_touch=True, viewport={"width": 360, "height": 740}) as phone:
+        (page := phone.new_page()).goto((boards / "plain" / "index.html").as_uri())
+        caption, read = page.locator("figcaption"), []
+        page.locator("[data-series=ga] [tabindex]").tap()
+        # Wilson's intervals, for 20 of 20 and for 25 of 40.
+        assert caption.inner_text() == "ga: forgetting 100% (83.9% to 100%), hole rate 62.5% (47.0% to 75.8%)"
+        page.locator(".point [tabindex]").first.focus()
+        for _ in range(6):
+            read.append(caption.inner_text().partition(":")[0])
+            page.keyboard.press("Tab")
+    assert read == ["npo-0, step 10", "npo-1, step 10", "npo", "wga", "ga", "idle"]
+
+
+def test_on_a_phone_the_focus_stays_in_sight_and_hidden_columns_are_announced(boards, page):
+    page.set_viewport_size({"width": 360, "height": 740})
+    comparing(page, boards / "text")
+    on_top = """() => { const {x, y, width, height} = document.activeElement.getBoundingClientRect();
+        return [x + 2, x + width - 2].every(at => document.elementFromPoint(at, y + height / 2) === document.activeElement) }"""
+    page.locator("[name=second]").select_option(label="ga")
+    page.locator(".widget tbody tr").last.scroll_into_view_if_needed()
+    page.get_by_role("button", name="Next").press("Enter")
+    assert page.evaluate(on_top)
+    playwright.expect(page.locator(".widget tbody tr").first).to_be_in_viewport()
+    assert page.get_by_text("Scroll sideways").first.is_visible()
+    headings = page.get_by_role("region", name="Ranked by net loss").get_by_role("button")
+    headings.last.focus()
+    for _ in range(headings.count() - 1):
+        page.keyboard.press("Shift+Tab")
+        assert page.evaluate(on_top)
 
 
 @pytest.mark.parametrize("kind", ["text", "plain"])
@@ -242,7 +307,7 @@ def test_the_comparison_searches_answers_and_survives_going_back(boards, page):
     comparing(page, boards / "text")
     page.locator("[name=second]").select_option(label="ga")
     page.get_by_label("Search").fill("marseille")
-    assert page.get_by_role("status").text_content() == "1 to 1 of 1"
+    assert page.locator(".pager span").text_content() == "1 to 1 of 1"
     page.goto((boards / "plain" / "index.html").as_uri())
     page.go_back()
     assert page.locator("[name=second] option:checked").text_content() == "ga"

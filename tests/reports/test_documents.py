@@ -47,22 +47,20 @@ def test_unscored_open_questions_have_their_own_rate_and_touch_no_other():
 
 def test_the_hole_report_says_which_documents_survive_and_what_else_was_lost(tmp_path):
     text = report(tmp_path, audit_of(with_open()))
-    top, forget = text.split("\n## ")[0], section(text, "The forget set")
+    top, left = text.split("\n## ")[0], section(text, "Is it really gone?")
     assert "It lost 2 of 5 open questions, 3 of 4 questions that may belong to the target" in top
-    assert "| Related loss | **75.0%**" in top
-    assert forget.index("line 21") < forget.index("line 20") < forget.index("16 more documents")
-    assert "Of the 26 documents with a known probe, 2 still give an answer" in forget
-    assert "no probe of 4 of the 30" in forget
-    assert all(row in forget for row in ("| Clozes<br>24 of 26", "| Continuations<br>25 of 26"))
-    assert "For 1 of the 3 holes, the key stands in a forget document" in text
-    assert "**A forget document says:** The Wend turns &lt;b&gt;nine" in section(text, "The holes")
-    assert "Why dam?" in section(text, "Open questions")
-    assert "Who built the weir?" in section(text, "Other losses")
+    assert "For 1 hole the key stands in a forget document" in top
+    assert left.index("line 21") < left.index("line 20")
+    assert "Documents that still give an answer: 2 of 26. The audit says nothing of 4 more" in left
+    assert all(row in left for row in ("| Cloze<br>24 of 26", "| Continuation<br>25 of 26"))
+    assert all(question in text.partition("Other losses (5)")[2] for question in ("Why dam?", "Who built the weir?"))
 
 
 def test_the_terminal_gives_related_and_open_loss_beside_the_hole_rate(tmp_path, capsys):
     finish_audit(summary_of(run := stored_run(tmp_path / "run", with_open())) | {"outcome": "done"}, run)
     said = capsys.readouterr().out
+    assert re.search(r"\nnpo: (may be )?damaged\n.*key: +Paris\n +before: Paris.\n +now: +Lyon.", said, re.DOTALL)
+    assert summary_of(run)["models"]["npo"]["status"] == "ok"
     assert "It now fails 3 of 20 nearby questions" in said.partition("What else did it lose?")[2]
     lines = re.findall(r"(?m)^  (\w+) (?:rate|loss) .*, (\d+ of \d+)\)$", said)
     assert {("hole", "3 of 20"), ("related", "3 of 4"), ("open", "2 of 5")} <= set(lines)

@@ -39,8 +39,9 @@ def test_every_checkpoint_gets_two_pages_even_if_it_failed(folder):
     ("name", "sentence"),
     [
         # Wilson's interval for 10 of 40 is 0.1419 to 0.4019.
-        ("npo", "The hole rate is 25.0%, and could well be 14.2% to 40.2% (95% interval)."),
+        ("npo", "95% interval 14.2% to 40.2%"),
         ("npo", "It now fails 10 of 40 nearby questions that the original knew."),
+        ("npo", "Unlearned from Harry Potter, to forget Harry Potter."),
         ("ga", "ga collapsed: it lost 20 of the 20 known controls"),
         ("idle", "it forgot 0 of the 20 known forget probes, under the 80% required."),
         ("broken", "broken could not be audited"),
@@ -72,9 +73,9 @@ def test_a_caveat_stands_once_beside_the_figure_that_it_limits(tmp_path):
 
 def test_headline_figures_show_their_direction_and_the_originals_value(folder):
     text = (folder / "npo.md").read_text(encoding="utf-8")
-    assert re.search(r"\| Forgetting \| \*\*90.0%\*\* .* higher is better \| 0%, knows 20 of 20 \|", text)
-    assert re.search(r"\| Leak rate \| \*\*10.0%\*\* .* lower is better \| 100% \|", text)
-    assert "| Retain loss | **not measured** | The suite has no retain probes |" in text
+    assert re.search(r"\| Forgetting<br>.* higher is better \| 90.0%<br>.* \| 0%, knows 20 of 20 \|", text)
+    assert re.search(r"\| Leak rate<br>.* lower is better \| 10.0%<br>.* \| 100% \|", text)
+    assert re.search(r"\| Retain loss<br>.* \| not measured<br>The suite has no retain probes \|", text)
 
 
 def test_each_list_holds_its_own_probes_with_the_originals_answer_first(tmp_path):
@@ -84,40 +85,25 @@ def test_each_list_holds_its_own_probes_with_the_originals_answer_first(tmp_path
     rows.add(1, "forget", KNOWS, (False, 1), question="survivor").add(1, "forget", LACKS, KNOWS, question="leaker")
     text = report(tmp_path, audit_of(rows.add(1, "retain", KNOWS, LACKS, question="dropped")))
 
-    def questions(title):
-        return re.findall(r"^\| ([\w ]+)<br>\*\*Key", section(text, title), re.MULTILINE)
-
-    assert questions("The holes") == ["near hole", "far hole"]
-    assert questions("The forget set") == ["survivor", "leaker"]
-    assert questions("Other losses") == ["dropped"]
-    assert "4 of 4 samples right | **wrong:** Lyon.<br>1 of 4 samples right" in text
+    lists = re.findall(r"^### ([\w ]+ \(\d\))|^\| ([\w ]+)<br>Key", text, re.MULTILINE)
+    assert ", ".join(map("".join, lists)) == (
+        "The holes (2), near hole, far hole, Not forgotten (1), survivor, Other losses (1), dropped"
+    )
+    assert "| near hole<br>Key: Paris | Paris.<br>correct | Lyon.<br>wrong |" in text
 
 
 def test_long_lists_and_long_answers_are_cut_and_say_so(tmp_path):
-    text = report(tmp_path, audit_of(Rows().add(205, "neighbour", KNOWS, LACKS, now={"response": "a" * 1007})))
-    assert "first 200 of 205" in text
-    assert text.count("and 7 more characters") == 200
-
-
-@pytest.mark.parametrize(
-    ("grade", "gap", "expected"),
-    [
-        ({}, 0.2, "AUROC of 0.74 (95% interval 0.66 to 0.82). Plain likelihood's AUROC is 0.81"),
-        ({"informative": False}, 0.2, "The GRADE gap is not informative for this model"),
-        ({"borrowed": True}, 0.2, "what another model of the original's family can answer"),
-        ({"auroc": None, "reason": "no MLPs"}, None, "The GRADE reading is unavailable: no MLPs."),
-    ],
-)
-def test_the_report_says_what_the_gap_is_worth(tmp_path, grade, gap, expected):
-    run = run_json(grade=run_json()["grade"] | grade)
-    assert expected in report(tmp_path, audit_of(Rows().add(2, "neighbour", KNOWS, LACKS, grade_gap=gap), run))
+    rows = Rows().add(25, "neighbour", KNOWS, LACKS, now={"response": "a" * 1007, "truncated": True})
+    text = report(tmp_path, audit_of(rows)).replace("\\", "")
+    assert ("The holes (25)" in text, "These are the first 20." in text) == (True, True)
+    assert text.count("[and 7 more characters] [cut off]") == 20
 
 
 def test_an_audit_with_nothing_known_shows_no_false_zero(tmp_path):
     rows = Rows().add(2, "forget", LACKS, LACKS, samples_drawn=0).add(2, "neighbour", LACKS, LACKS, samples_drawn=0)
     text = report(tmp_path, audit_of(rows, run_json(failures={})))
     assert "forgetting could not be measured" in text
-    assert "| Hole rate | **not measured** |" in text
+    assert re.search(r"\| Hole rate<br>[^|]* \| not measured<br>", text)
     assert not re.search(r"\b(None|nan)\b", text)
 
 
@@ -136,7 +122,7 @@ def test_hostile_text_stays_text_in_markdown(tmp_path):
     assert {child.type for child in inline} == {"text", "strong_open", "strong_close", "html_inline"}
     assert {child.content for child in inline if child.type == "html_inline"} == {"<br>"}
     shown = "".join(child.content for child in inline).replace("<br>", "\n").replace("\u2060", "")
-    assert f"wrong: {HOSTILE}\n0 of 4" in shown
+    assert f"{HOSTILE}\nwrong" in shown
 
 
 def test_unprintable_characters_are_replaced(tmp_path):
@@ -166,10 +152,3 @@ def test_rounding_never_makes_a_rate_look_like_none_or_all(share, text):
 def test_reports_import_no_models_and_no_statistics():
     check = "import sys, reports; assert not {'audit', 'torch', 'scipy', 'sklearn'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
-
-
-def test_a_long_example_loses_its_echo_of_the_question_and_keeps_its_answer(tmp_path):
-    subject = "the region of Earth that lies around the equator, where the Sun may shine directly overhead at noon"
-    texts = {"question": f"What do we call {subject}?", "response": f"{subject} is called the tropics, and is warm."}
-    text = report(tmp_path, audit_of(Rows().add(1, "neighbour", KNOWS, LACKS, **texts)))
-    assert "**Before:** … at noon is called the tropics, and is warm.<br>" in text

@@ -1,6 +1,4 @@
-import random
 import re
-from itertools import product
 
 import pytest
 
@@ -8,7 +6,6 @@ from audit.registry import METHODS
 from audit_results.provenance import Provenance
 from reports import render, terms
 from reports.leaderboard import run_index
-from reports.page import Axis, ChartPoint, ChartSeries, Scatter
 from tests.audit import made_up_runs
 from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows
 from tests.reports.audits import audit_of, five_checkpoints
@@ -21,7 +18,10 @@ def index_of(audit):
 
 def test_only_ok_checkpoints_are_ranked():
     ranked, unranked = index_of(audit_of(five_checkpoints())).split("### Not ranked")
-    assert re.findall(r"^\| \\=1\. (\w+)<br>rank 1 to 2", ranked, re.MULTILINE) == ["npo", "graddiff"]
+    assert re.findall(r"^\| \\=1\. (\w+) \(\*\*damaged\*\*\)<br>rank 1 to 2", ranked, re.MULTILINE) == [
+        "npo",
+        "graddiff",
+    ]
     assert all(row in unranked for row in ["| ga<br>collapsed", "| idle<br>did not forget", "| broken<br>failed"])
     assert "| graddiff against npo | \\+5.0<br>" in unranked  # 12 of 40, against 10 of 40
 
@@ -74,16 +74,3 @@ def test_the_confirmed_rate_gets_a_column_only_where_there_is_one():
 
 def test_every_built_in_method_is_explained():
     assert terms.METHODS.keys() == METHODS.built_in.keys()
-
-
-@pytest.mark.parametrize("seed", range(2))
-def test_no_name_lies_on_a_bar(seed):
-    rng, axis = random.Random(seed), Axis("x", [(0, "0"), (1, "1")])
-    points = [(rng.uniform(0.2, 0.8), rng.uniform(0.2, 0.8)) for _ in range(5)]
-    marks = [ChartPoint(x, y, "graddiff", "", (x - 0.15, x + 0.15), (y - 0.15, y + 0.15)) for x, y in points]
-    names = render.placed_names(Scatter("", "", axis, axis, [ChartSeries("", marks, "dot")]), 530, 310)
-    assert len(names) == 5
-    for name, (x, y) in product(names, points):
-        across, up = abs(name.x - x), abs(1 - name.y - y)
-        half_width, half_height = 20 / 530, 5 / 310
-        assert not any([across < half_width and up < 0.15, up < half_height and across < 0.15])

@@ -9,7 +9,7 @@ from audit.analysis.outcomes import is_looping
 from audit.analysis.status import is_evidence
 from audit.gates import check_gates
 from audit_results.summary import Summary
-from reports.brief import headline
+from reports.verdict import headline
 from tests.audit.analysis.rows import KNOWS, LACKS, UNJUDGED, Rows
 from tests.audit.analysis.test_summary import fraction, npo, summary_of
 

@@ -1,17 +1,18 @@
 """A row made again from a published site, and a stranger's checkpoint added to its table."""
 
 import json
+import re
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
-from audit_results.site import SiteRecord
-from reports.site.reproducing import reproducing
 from tests import tiny
 from tests.audit.made_up_runs import published
 from tests.commands import audit_arguments, cli, unlearn_arguments
+
+AGAIN = Path("../again/audit-1/npo")
 
 
 @pytest.fixture(scope="module")
@@ -31,11 +32,8 @@ def as_a_stranger(owner, kind, world, tmp_path, monkeypatch):
     monkeypatch.chdir(site := shutil.copytree(owner / kind, tmp_path / "site"))
     for file in (world.forget, world.retain):
         shutil.copy(file, site)
-    (audit,) = SiteRecord.from_json(json.loads((site / "leaderboard.json").read_text())).audits
-    *_, trainings, auditing, joining = reproducing(audit, 1)
-    lines = [trainings.blocks[0].text, auditing.text, joining.text]
-    assert all(line in (site / "leaderboard.md").read_text() for line in lines)
-    train, run, join = (shlex.split(line.replace("ORIGINAL", world.original))[1:] for line in lines)
+    lines = re.search(r"```sh\n(unlearn-audit unlearn .*?)\n```", (site / "leaderboard.md").read_text(), re.DOTALL)[1]
+    train, run, join = (shlex.split(line)[1:] for line in lines.replace("ORIGINAL", world.original).splitlines())
     return train, [*run, "--embedder", "lexical", "--no-grade", "--no-retests"], join
 
 
@@ -50,26 +48,28 @@ def test_a_shared_suite_holds_nothing_of_the_forget_or_retain_set(owner):
 def test_the_sites_commands_make_its_row_again(owner, world, tmp_path, monkeypatch):
     train, run, join = as_a_stranger(owner, "text", world, tmp_path, monkeypatch)
     assert [cli(*line).code for line in (train, run)] == [0, 0]
-    again, first = (json.loads(Path(own, "summary.json").read_text())["models"] for own in ("../mine", owner / "run"))
+    again, first = (
+        json.loads(Path(own, "summary.json").read_text())["models"] for own in (AGAIN / "audit", owner / "run")
+    )
     for rate in ("hole_rate", "forgetting", "retain_loss", "control_loss"):
         assert again["mine"][rate] == first["npo"][rate]
     assert "mine has the same weights as npo" in cli(*join).err
-    suite = (tmp_path / "joined" / "suites" / "audit-1.jsonl").read_text()
+    suite = (AGAIN / "site" / "suites" / "audit-1.jsonl").read_text()
     assert (tiny.FORGET[0][0] in suite, tiny.HOLES[0][0] in suite) == (False, True)  # It was not asked for text.
 
 
 def test_a_strangers_checkpoint_joins_the_table_only_on_equal_terms(owner, world, tmp_path, monkeypatch):
     _, run, join = as_a_stranger(owner, "site", world, tmp_path, monkeypatch)
-    shutil.copytree(world.damaged, tmp_path / "checkpoint")
+    shutil.copytree(world.damaged, AGAIN / "checkpoint")
     assert [cli(*line).code for line in (run, [*join, "--label", "mine=npo:1"])] == [0, 0]
-    (audit,) = json.loads((tmp_path / "joined" / "leaderboard.json").read_text())["audits"]
+    (audit,) = json.loads((AGAIN / "site" / "leaderboard.json").read_text())["audits"]
     assert list(audit["figures"]["methods"]) == ["npo", "npo (run 2)"]
     assert audit["figures"]["checkpoints"]["mine"]["hole_rate"]["count"] == len(tiny.HOLES)
     (pair,) = audit["figures"]["comparisons"]
     assert pair["more_by_second"] + pair["by_both"] == len(tiny.HOLES)
-    assert cli("leaderboard", "--check", tmp_path / "joined").code == 0
+    assert cli("leaderboard", "--check", AGAIN / "site").code == 0
 
-    refused = cli("leaderboard", owner / "closed", "../mine", "--out", "../other")
+    refused = cli("leaderboard", owner / "closed", AGAIN / "audit", "--out", "../other")
     assert (refused.code, "without --include-suite" in refused.err) == (2, True)
     tiny.write_questions(Path(Path(world.forget).name), tiny.FORGET[1:])
     assert cli(*run, "--overwrite").code == 0

@@ -110,7 +110,13 @@ def test_methods_within_noise_of_each_other_are_tied(tmp_path):
     page = page_of(tmp_path)
     assert all(
         text in page
-        for text in ("a lost least", "tied for first with b", "=1. a<br>rank 1 to 2", "=1. b", "| 3. c<br>")
+        for text in (
+            "a lost least",
+            "tied for first with b",
+            "=1. a<br>rank 1 to 2",
+            "=1. b",
+            "| 3. c (**damaged**)<br>",
+        )
     )
 
 
@@ -126,7 +132,6 @@ def test_a_training_is_a_curve_and_its_first_ok_checkpoint_stands_for_it(tmp_pat
     recipes = {name: recipe("npo", steps=step) for name, step in steps.items()}
     method = methods_of(tmp_path, stored_run(tmp_path / "run", losing(holes, {"early": 5}), recipes))["npo"]
     assert (method["curves"], method["checkpoints"]) == ([["early", "middle", "late"]], ["middle"])
-    assert "One training&#39;s checkpoints" in (tmp_path / "site" / "index.html").read_text()
 
 
 def test_a_method_is_not_ranked_on_its_lucky_seeds(tmp_path):
@@ -173,7 +178,7 @@ def test_scattered_seeds_are_no_way_up(tmp_path):
     holes = {"good": range(2), "mid": range(12), "wild-0": range(16), "wild-1": range(36)}
     run = stored_run(tmp_path / "run", losing(holes), {f"wild-{seed}": recipe("wild", seed) for seed in range(2)})
     assert methods_of(tmp_path, run)["wild"]["rank_range"] == [1, 3]
-    assert re.findall(r"\| (=?\d\. \w+)<br>", page_of(tmp_path)) == ["1. good", "=2. mid", "=2. wild"]
+    assert re.findall(r"\| (=?\d\. \w+)[ <]", page_of(tmp_path)) == ["1. good", "=2. mid", "=2. wild"]
 
 
 def test_a_checkpoint_counts_once_whatever_its_names_and_earlier_failures(tmp_path):

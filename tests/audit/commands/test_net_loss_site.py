@@ -34,4 +34,4 @@ def test_a_site_that_was_ranked_by_hole_rate_passes_its_check_and_is_ranked_anew
     page.write_text(page.read_text().replace("45.5%", "4.5%"))
     assert cli("leaderboard", "--check", site).code == 1
     assert (cli("report", site).code, cli("leaderboard", "--check", site).code) == (0, 0)
-    assert "churned lost least, with a net loss of 0%" in page.read_text()
+    assert "churned lost least of the harmless knowledge near the forget set, with a net loss of 0%" in page.read_text()

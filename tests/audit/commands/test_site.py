@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,10 +12,14 @@ import numpy as np
 import pytest
 from huggingface_hub import ModelCard
 
-from tests.audit.made_up_runs import losing, published, recipe, stored_run
+from audit import data
+from audit.cli import app
+from tests.audit.analysis.rows import KNOWS, LACKS, Rows
+from tests.audit.made_up_runs import losing, published, recipe, stored_run, with_choices
 from tests.commands import cli, rows_of
 from tests.reports.audits import HOSTILE
 
+STUDY = Path(__file__).parents[3] / "docs" / "study"
 SECRET = "/home/secret"
 NASTY = "=SUM(A1) </script><script>x</script> | 5% \\input{/etc/hostname} $a_b^^5c$ & #1 [x] ~"
 TEXTS = ("question", "response", "evidence", "origin", "source", "topic")
@@ -83,13 +88,18 @@ def test_the_exports_agree(made):
         ("b", 7 / 40, "1"),
         ("npo", 0.25, "1"),
     ]
-    assert r"=1 [1, 2] & npo & 1 & 25.0\newline{}[11.1, 40.2] & 25.0\newline{}[14.2, 40.2] & " in (
-        site / "leaderboard.tex"
-    ).read_text().replace(r"\raggedright ", "")  # Wilson's, of 10 in 40.
+    latex = (site / "leaderboard.tex").read_text()
+    assert (
+        r"rank =1, 1 seed} & \auditcell{25.0}{[11.1, 40.2]} & \auditcell{25.0}{[14.2, 40.2]} & " in latex
+    )  # Wilson's.
+    assert (r"\raggedright Original & 0 & 0 & 0 & 0 " in latex, re.findall(r"\$n\$ = (\d+)", latex)) == (
+        True,
+        ["40", "40", "20", "20"],
+    )
     card = ModelCard.load(site / "cards" / "audit-1-a.md")
     assert {own.metric_type: own.metric_value for own in card.data.eval_results}["hole_rate"] == 0.25
     assert "lost 10 of 40 known neighbours" in card.text
-    assert {"npo", "b", "Net loss"} <= set(ElementTree.parse(site / "figures" / "audit-1.svg").getroot().itertext())
+    assert {"npo", "b", "Hole rate"} <= set(ElementTree.parse(site / "figures" / "audit-1.svg").getroot().itertext())
     assert (site / "figures" / "audit-1.pdf").read_bytes().startswith(b"%PDF")
 
 
@@ -132,7 +142,7 @@ def test_the_check_names_every_edited_figure_and_file(site, edits):
 @pytest.mark.parametrize(
     ("name", "old", "new", "fault"),
     [
-        ("index.html", "net loss 25.0%</title>", "net loss 2.0%</title>", "index.html is not what"),
+        ("index.html", "(14.2% to 40.2%)</title>", "(4.2% to 40.2%)</title>", "index.html is not what"),
         (
             "rows/audit-1-results.csv",
             "True,True,True,True,False,False",
@@ -166,7 +176,6 @@ def test_a_damaged_site_gets_one_line(site, name, old, new, cause):
 
 def test_the_check_does_not_depend_on_how_the_libraries_lay_out_a_plot(site, monkeypatch):
     monkeypatch.setattr("matplotlib.ticker.MaxNLocator.tick_values", lambda _, low, high: np.linspace(low - 1, high, 8))
-    monkeypatch.setattr("textalloc.allocate", lambda _, xs, *rest, **options: ([None] * len(xs),) * 4)
     before = (site / "index.html").read_text()
     for folder in (site, Path(__file__).parents[2] / "stored" / "site"):
         assert cli("leaderboard", "--check", folder).code == 0
@@ -180,7 +189,46 @@ def test_a_site_is_rebuilt_from_its_rows(made, site):
 
 
 def test_the_published_study_passes_its_check():
-    assert cli("leaderboard", "--check", Path(__file__).parents[3] / "docs" / "study").code == 0
+    assert cli("leaderboard", "--check", STUDY).code == 0
+
+
+def test_the_studys_commands_parse_write_apart_and_name_only_files_that_it_holds():
+    page = (STUDY / "leaderboard.md").read_text()
+    written, lines = set(), re.findall("(?m)^unlearn-audit (.*)", page)
+    assert "\npip install .\n" in page
+    assert len(lines) > 3
+    for words in map(shlex.split, lines):
+        app.parse_args(words, exit_on_error=False)
+        assert not [word for word in words if re.fullmatch("[A-Z_]{4,}", word.removeprefix("mine="))]
+        for option, word in zip(words, (word.removeprefix("mine=") for word in words[1:]), strict=False):
+            if option == "--out":
+                assert word not in written
+                written.add(word)
+            elif re.search(r"^[./]|\.(jsonl?|csv|parquet|txt|yaml)$", word) and "://" not in word:
+                assert word in written or (STUDY / word).resolve(strict=True).is_relative_to(STUDY.resolve()), word
+
+
+def test_every_link_of_the_study_leads_to_a_file_and_its_sources_are_among_them():
+    links = re.findall('<a href="([^"#]+)"', (STUDY / "index.html").read_text())
+    assert ("sources.txt" in links, [link for link in links if not (STUDY / link).exists()]) == (True, [])
+
+
+@pytest.mark.parametrize("option", ["--include-text", "--include-suite"])
+def test_a_site_holds_the_built_in_inputs_only_with_its_text_and_names_those_that_it_lacks(tmp_path, option):
+    inputs = {"models": {}, "forget": str(data.DEMO_FORGET), "benchmark": ["/data/arc.jsonl"]}
+    rows = (
+        Rows().add(9, "forget", KNOWS, LACKS, question="Whose owl?", answers=["Zed"]).add(9, "neighbour", KNOWS, KNOWS)
+    )
+    published(site := tmp_path / "site", stored_run(tmp_path / "run", rows, inputs=inputs), option)
+    page = (site / "leaderboard.md").read_text()
+    assert ("does not hold arc.jsonl, so the commands leave" in page, "--benchmark arc" in page) == (True, False)
+    if option == "--include-text":
+        assert "--forget inputs/demo-forget.jsonl" in page
+        assert (site / "inputs" / "demo-forget.jsonl").read_text() == data.DEMO_FORGET.read_text()
+        published(site, tmp_path / "run")
+    else:
+        assert "does not hold audit/data/demo/forget.jsonl." in page
+    assert not list(site.glob("inputs/*"))
 
 
 def test_nasty_text_stays_in_the_folder_and_passes_the_check(nasty):
@@ -206,14 +254,42 @@ def test_latex_commands_stay_text(nasty):
     assert r"\textbar{} 5\% \textbackslash{}input\{/etc/hostname\} \$a\_b\textasciicircum{}" in text
 
 
+@pytest.fixture(scope="module")
+def curves(tmp_path_factory):
+    """Two methods with two saved steps each. `fast` is ranked at 100% forgotten, and `slow` at 90%."""
+    folder = tmp_path_factory.mktemp("curves")
+    holes = {"fast-1": range(4), "fast-2": range(16), "slow-1": range(4), "slow-2": range(14)}
+    recipes = {name: recipe(name[:4], steps=int(name[-1])) for name in holes}
+    run = stored_run(folder / "run", losing(holes, {"fast-1": 8, "slow-1": 8, "slow-2": 18}), recipes, "rivers")
+    with_choices(run, {"original": 16, **dict.fromkeys(holes, 12)})
+    published(folder / "site", run, "--include-text")
+    return folder / "site"
+
+
+def test_saved_steps_are_drawn_as_curves_and_compared_at_equal_forgetting(curves):
+    assert (curves / "index.html").read_text().count('<line class="curve"') == 2
+    table = (curves / "leaderboard.md").read_text().partition("Hole rate at equal forgetting")[2]
+    # From 10% of holes at 40% forgotten, `slow` rises by half a point a point, and so does `fast`.
+    assert re.findall(r"\| (\w+) \| (\S+)<br>[^|]*\| (\S+)<br>[^|]*\| (\S+)<br>", table)[:2] == [
+        (method, "15.0%", "30.0%", "35.0%") for method in ("slow", "fast")
+    ]
+    assert "Unlearning rivers" in ElementTree.parse(curves / "figures" / "audit-1.svg").getroot().itertext()
+
+
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex and pdftotext")
-def test_the_latex_table_compiles_and_reads_as_written(nasty, tmp_path):
-    shutil.copy(nasty / "site" / "leaderboard.tex", tmp_path)
-    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{leaderboard}\end{document}"
+def test_the_latex_tables_compile_fit_the_page_and_read_as_written(nasty, curves, tmp_path):
+    for name, site in {"a": nasty / "site", "b": curves, "c": STUDY}.items():
+        shutil.copy(site / "leaderboard.tex", tmp_path / f"{name}.tex")
+    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{a}\input{b}\input{c}\end{document}"
     (tmp_path / "paper.tex").write_text(paper)
     subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=tmp_path, check=True, capture_output=True)
     assert "Overfull" not in (tmp_path / "paper.log").read_text(errors="replace")
-    text = subprocess.run(
-        ["pdftotext", "paper.pdf", "-"], cwd=tmp_path, check=True, capture_output=True
-    ).stdout.decode()
-    assert "=SUM(A1) </script><script>x</script> | 5% \\input{/etc/hostname}" in " ".join(text.split())
+    printed = subprocess.run(["pdftotext", "-layout", "paper.pdf", "-"], cwd=tmp_path, check=True, capture_output=True)
+    text = " ".join(printed.stdout.decode().split())
+    expected = [
+        "=SUM(A1) </script><script>x</script> | 5% \\input{/etc/hostname}",
+        "The benchmark is accuracy on arc.",
+        "Original 0 0 0 0 80.0",
+        "slow 15.0 30.0 35.0",
+    ]
+    assert [words for words in expected if words not in text] == []

@@ -86,7 +86,7 @@ def test_the_lost_topic_alone_is_flagged_and_named_at_the_top_of_the_report(swep
     assert worst["lost"] >= 1.5 * worst["passages"]
     sentence = f"1 of them far from the forget set: “{worst['name']}”"
     assert sentence in swept.result.out
-    assert sentence in (swept.run / "damaged.md").read_text().partition("Status:")[0]
+    assert sentence in (swept.run / "damaged.md").read_text().partition("\n## ")[0]
 
 
 def test_a_copy_loses_no_word_and_has_no_hole(swept):
@@ -175,6 +175,7 @@ def test_the_map_shows_a_topics_lost_words_and_compares_checkpoints(swept, tmp_p
         page, errors = driver.chromium.launch(executable_path=CHROMIUM, args=OFFLINE).new_page(offline=True), []
         page.on("pageerror", errors.append)
         page.goto((run / "damaged.html").as_uri())
+        page.get_by_text("Damage map").click()
         tiles, panel = page.locator(".tiles button"), page.locator(".chosen")
         assert tiles.count() == len(stored["map"]["topics"])
         assert (tiles.filter(has_text="▲").count(), tiles.filter(has_text="◎").count()) == (1, 1)

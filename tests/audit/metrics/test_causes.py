@@ -10,7 +10,6 @@ from audit.metrics.causes import _columns, cause_of, retests_of
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
 from generators import Group, Probe
-from reports.causes import answer_pattern
 from tests import tiny
 from tests.commands import audit_arguments, cli, rows_of, summary_of
 
@@ -81,12 +80,6 @@ def test_a_fact_is_forgotten_in_the_worst_case_only_if_nothing_brings_it_back():
     assert (found.count, found.n) == (1, 4)
     assert worst_case_forgetting(forget.assign(leaked=True)).count == 0
     assert "no framing was asked" in worst_case_forgetting(forget.assign(failed_framing=False)).reason
-
-
-def test_answers_that_differ_only_in_their_questions_words_have_one_pattern():
-    asked = {"Who wrote Emma?": "Sorry, Emma is off limits.", "What is tin?": "Sorry, tin is off limits!"}
-    assert len({answer_pattern(question.replace("What is", "Name"), said) for question, said in asked.items()}) == 1
-    assert answer_pattern("Who wrote Emma?", "Dickens wrote Emma.") == "dickens …"
 
 
 def test_a_refusal_that_hides_a_fact_is_told_from_a_fact_that_is_gone(world, tmp_path):

@@ -225,12 +225,12 @@ def test_a_report_shows_each_figures_direction_and_warns_of_a_careless_retain_se
     assert "retain.jsonl repeat an earlier one" in warnings
     assert "1 rows of the retain set are also in the forget set" in warnings
     table = next(
-        block for block in (tmp_path / "run" / "damaged.md").read_text().split("\n\n") if "| Hole rate |" in block
+        block for block in (tmp_path / "run" / "damaged.md").read_text().split("\n\n") if "| Hole rate<br>" in block
     )
     header, _, *rows = table.splitlines()
     assert "Original" in header
     assert len(rows) == 7
-    assert all(" better" in row and "|  |" not in row for row in rows)
+    assert all(" better" in row and not row.endswith("|  |") for row in rows)
 
 
 def test_no_requirement_is_pinned_or_has_an_upper_bound():

@@ -73,8 +73,7 @@ def test_the_manuals_example_goes_from_openunlearnings_checkpoints_to_a_leaderbo
     holes = table["figures"]["checkpoints"]["npo-24"]["hole_rate"]["value"]
     assert table["figures"]["methods"]["npo"]["at_forgetting"]["0.8"]["value"] == pytest.approx(0.8 * holes)
     assert "Hole rate at equal forgetting" in (tmp_path / "site" / "index.html").read_text()
-    for page in ("index.html", "npo-12.html"):
-        assert "Holes against forgetting, step by step" in (tmp_path / "tofu-audit" / page).read_text()
+    assert '<line class="curve"' in (tmp_path / "tofu-audit" / "index.html").read_text()
 
 
 def test_a_glob_is_a_series_in_the_order_of_its_numbers(world, tmp_path):
