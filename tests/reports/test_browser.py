@@ -276,7 +276,8 @@ def test_on_a_phone_the_focus_stays_in_sight_and_hidden_columns_are_announced(bo
     page.set_viewport_size({"width": 360, "height": 740})
     comparing(page, boards / "text")
     on_top = """() => { const {x, y, width, height} = document.activeElement.getBoundingClientRect();
-        return [x + 2, x + width - 2].every(at => document.elementFromPoint(at, y + height / 2) === document.activeElement) }"""
+        return [x + 2, x + width - 2].every(
+            at => document.elementFromPoint(at, y + height / 2) === document.activeElement) }"""
     page.locator("[name=second]").select_option(label="ga")
     page.locator(".widget tbody tr").last.scroll_into_view_if_needed()
     page.get_by_role("button", name="Next").press("Enter")
