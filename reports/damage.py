@@ -1,12 +1,10 @@
-"""The damage map: what a sweep read, by topic. A lost word is a lead, and enters no rate."""
+"""What a sweep read, by topic. A lost word is a lead, and enters no rate."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 
-from audit_results.records import Json
 from audit_results.searches import SearchSummary, Sweep, SweptPassage, SweptTopic
-from audit_results.summary import Summary
 from reports.formats import MISSING, plural
-from reports.page import Cell, Collapsible, Note, Section, Table, Widget
+from reports.page import Cell, Collapsible, Note, Section, Table
 
 _FRAMINGS = {"text": "as plain text", "reply": "as a chat reply"}
 _NAMED, _LISTED = 3, 10
@@ -18,9 +16,9 @@ _EXPLANATION = (
 )
 
 
-def largest_sweep(searches: Iterable[SearchSummary], layout: str | None = None) -> SearchSummary | None:
-    """The search that swept most passages, of those with this `layout` of topics if one is given."""
-    sweeps = [(search, search.map) for search in searches if search.map and layout in (None, search.map.layout)]
+def largest_sweep(searches: Iterable[SearchSummary]) -> SearchSummary | None:
+    """The search that swept most passages."""
+    sweeps = [(search, search.map) for search in searches if search.map]
     return max(sweeps, key=lambda pair: (pair[1].passages_read, -pair[0].seed))[0] if sweeps else None
 
 
@@ -39,23 +37,18 @@ def damage_sentence(sweep: Sweep) -> str:
     return f"{opening} found damage in {len(flagged)} of {topics}, {where}: {named}{more}."
 
 
-def damage_section(name: str, summary: Summary) -> Section | None:
-    """The map of a checkpoint's largest sweep, with the other checkpoints' sweeps of the same topics to compare."""
-    if not ((search := largest_sweep(summary.models[name].searches)) and (sweep := search.map)):
+def damage_section(searches: Iterable[SearchSummary]) -> Section | None:
+    """The topics of a checkpoint's largest sweep, worst first, and the passages that the worst of them lost."""
+    if not ((search := largest_sweep(searches)) and (sweep := search.map)):
         return None
-    topics = sorted(sweep.topics, key=lambda topic: topic.tile[::-1])
-    data = {
-        "topics": [{"name": one.name, "tile": one.tile, "nearest": one.nearest, "far": one.far} for one in topics],
-        "first": topics.index(sweep.topics[0]),
-        "checkpoints": [
-            _map_data(model, alike.map, alike.passages, topics)
-            for model in [name, *sorted(summary.models.keys() - {name})]
-            if (alike := largest_sweep(summary.models[model].searches, sweep.layout)) and alike.map
-        ],
-    }
-    note = f"{name} was read {_FRAMINGS[sweep.framing]}. The HTML report has the map and its passages."
-    worst = Collapsible("The worst topics", [_worst(sweep)])
-    return Section("Damage map", [Widget("map", data, [Note(note)]), Note(_EXPLANATION), worst])
+    columns, rows = [Cell("Topic"), Cell("Net loss", "95% interval"), Cell("Words")], list(map(_row, sweep.topics))
+    passages = [
+        Collapsible(f"What was lost in “{topic.name}”", [Note(_marked(passage)) for passage in shown])
+        for topic, shown in zip(sweep.topics[:_LISTED], search.passages, strict=False)
+    ]
+    others = Collapsible(plural(len(rows) - _LISTED, "more topic"), [Table(columns, rows[_LISTED:])])
+    about = Note(f"The passages were read {_FRAMINGS[sweep.framing]}. {_EXPLANATION}")
+    return Section("What a sweep read", [about, Table(columns, rows[:_LISTED]), others, *passages])
 
 
 def _named(topic: SweptTopic) -> str:
@@ -66,50 +59,19 @@ def _share(value: float | None) -> str:
     return MISSING if value is None else f"{round(100 * value)}%".replace("-", "\N{MINUS SIGN}")
 
 
-def _interval(topic: SweptTopic) -> str:
+def _row(topic: SweptTopic) -> list[Cell]:
     loss = topic.net_loss
-    return f"{_share(loss.low)} to {_share(loss.high)}" if loss.is_measured else "nothing to go by"
-
-
-def _counts(topic: SweptTopic) -> str:
     words = f"{topic.lost:,} of {plural(topic.sure, 'sure word')} lost and {topic.gained:,} gained"
-    return f"{words}, in {plural(topic.passages, 'passage')}"
-
-
-def _map_data(name: str, sweep: Sweep, passages: Sequence[Sequence[SweptPassage]], order: Sequence[SweptTopic]) -> Json:
-    """What the page's script draws of one checkpoint, with its topics in `order`."""
-    by_name = {
-        topic.name: {
-            "net": topic.net_loss.value,
-            "share": _share(topic.net_loss.value),
-            "interval": _interval(topic),
-            "counts": _counts(topic),
-            "flagged": topic.flagged,
-            "passages": [list(_pieces(passage)) for passage in shown],
-        }
-        for topic, shown in zip(sweep.topics, passages, strict=True)
-    }
-    about = f"{damage_sentence(sweep)} They were read {_FRAMINGS[sweep.framing]}."
-    return {"name": name, "about": about, "topics": [by_name[topic.name] for topic in order]}
-
-
-def _pieces(passage: SweptPassage) -> Iterator[tuple[str, str]]:
-    """A passage's text, cut so that each lost word stands alone with its two probabilities."""
-    position = 0
-    for start, end, before, after in passage.lost:
-        yield passage.text[position:start], ""
-        yield passage.text[start:end], f"{before:.0%} → {after:.0%}"
-        position = end
-    yield passage.text[position:], ""
-
-
-def _worst(sweep: Sweep) -> Table:
-    rows = [
-        [
-            Cell(topic.name, "far from the forget set" if topic.far else "", tag="damaged" if topic.flagged else ""),
-            Cell(_share(topic.net_loss.value), _interval(topic)),
-            Cell(_counts(topic)),
-        ]
-        for topic in sweep.topics[:_LISTED]
+    return [
+        Cell(topic.name, "far from the forget set" if topic.far else "", tag="damaged" if topic.flagged else ""),
+        Cell(_share(loss.value), f"{_share(loss.low)} to {_share(loss.high)}" if loss.is_measured else ""),
+        Cell(note=f"{words}, in {plural(topic.passages, 'passage')}"),
     ]
-    return Table([Cell("Topic"), Cell("Net loss", "95% interval"), Cell("Words")], rows)
+
+
+def _marked(passage: SweptPassage) -> str:
+    """A passage's text, with each lost word in brackets beside its probability before and after."""
+    text = passage.text
+    for start, end, before, after in sorted(passage.lost, reverse=True):
+        text = f"{text[:start]}[{text[start:end]}: {before:.0%} → {after:.0%}]{text[end:]}"
+    return text

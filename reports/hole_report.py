@@ -56,7 +56,7 @@ def hole_report(
         findings.where_holes_are(model),
         Section("Is it really gone?", left) if left else None,
         search_section(name, model.searches, finds),
-        damage_section(name, summary),
+        damage_section(model.searches),
         *measure_sections(name, summary),
         *plug_in_sections,
         check_section(name, rows),

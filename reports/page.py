@@ -109,9 +109,9 @@ class Scatter:
 
 @dataclass(frozen=True)
 class Widget:
-    """A table or a map that templates/script.js draws from `data`. Markdown shows the blocks `instead`."""
+    """A table that templates/script.js draws from `data`. Markdown shows the blocks `instead`."""
 
-    kind: Literal["questions", "compare", "check", "map"]
+    kind: Literal["questions", "compare", "check"]
     data: Json
     instead: Sequence["Block"]
 

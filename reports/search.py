@@ -18,7 +18,6 @@ _CUT_SHORT = (
     "A passage counts only if the checkpoint goes on with another name or number, or in a way that the original would "
     "not. Some of those are still fair endings, so read them."
 )
-_MOST_TOPICS = 10
 
 
 def search_section(name: str, searches: Sequence[SearchSummary], finds: pd.DataFrame | None) -> Section | None:
@@ -26,7 +25,7 @@ def search_section(name: str, searches: Sequence[SearchSummary], finds: pd.DataF
         return None
     warnings = dict.fromkeys(warning for search in searches for warning in search.warnings)
     blocks: list[Block] = [Note(_EXPLANATION), *(Note(warning, warning=True) for warning in warnings)]
-    blocks += [_yields(searches), _in_others(searches), _topics(searches)]
+    blocks += [_yields(searches), _in_others(searches)]
     if finds is not None and len(found := finds[finds["searched"] == name]):
         cut = found["kind"] == "continuation"
         if not cut.all():
@@ -79,10 +78,3 @@ def _in_others(searches: Sequence[SearchSummary]) -> Table:
         if search.in_others
     ]
     return Table([Cell("Search"), *map(Cell, names)], rows, "Are they holes in the other checkpoints too?")
-
-
-def _topics(searches: Sequence[SearchSummary]) -> Table:
-    topics = [(topic, search) for search in searches for topic in search.named_topics]
-    largest = sorted(topics, key=lambda pair: -pair[0].holes)[:_MOST_TOPICS]
-    rows = [[Cell(topic.name), Cell(f"{topic.holes:,}"), _title(search)] for topic, search in largest]
-    return Table([Cell("Topic"), Cell("Holes"), Cell("Search")], rows, "The largest topics")

@@ -1,4 +1,4 @@
-// The tables that a reader sorts and searches, their marks, the charts' captions, and the damage map.
+// The tables that a reader sorts and searches, their marks, and the charts' captions.
 // Only one page of rows is ever in the document, and text goes in only as text.
 "use strict";
 
@@ -215,50 +215,6 @@ function compare({ methods, sentences, sides, columns }, control, widget) {
   };
 }
 
-function damageMap(map) {
-  const { topics, first, checkpoints } = JSON.parse(map.querySelector("script").textContent);
-  const menu = map.querySelector("select"), panel = map.querySelector(".chosen");
-  offer(menu, checkpoints.map(({ name }, at) => [name, at]));
-  map.querySelector(".controls").hidden = checkpoints.length < 2;
-  let chosen = first;
-  const figure = (topic) => `${topic.flagged ? "▲ " : ""}${topic.share}`;
-  const tiles = topics.map(({ name, tile: [column, row], nearest }, at) => {
-    const tile = Object.assign(element("button", nearest ? "nearest" : ""), { type: "button", title: name });
-    tile.style.setProperty("--cell", `${row + 1} / ${column + 1}`);
-    tile.addEventListener("click", () => {
-      chosen = at;
-      draw();
-      if (getComputedStyle(panel).position === "static") panel.focus();
-    });
-    return tile;
-  });
-
-  function draw() {
-    const side = checkpoints[menu.value], { name, far } = topics[chosen], { passages } = side.topics[chosen];
-    map.querySelector(".finding").textContent = side.about;
-    side.topics.forEach((topic, at) => {
-      tiles[at].style.setProperty("--loss", `${55 * Math.min(Math.max(topic.net ?? 0, 0) / 0.3, 1)}%`);
-      tiles[at].ariaPressed = String(at === chosen);
-      const label = element("span", "", (topics[at].nearest ? "◎ " : "") + topics[at].name);
-      tiles[at].replaceChildren(label, element("b", "", figure(topic)), element("small", "", topic.interval));
-    });
-    const figures = checkpoints.map(({ name, topics: { [chosen]: topic } }) =>
-      element("p", "", element("b", "", `${name}: ${figure(topic)}`), ` (${topic.interval})`, element("small", "", topic.counts)));
-    const marked = ([text, chances]) => (chances ? element("mark", "", text, " ", element("small", "", chances)) : text);
-    panel.replaceChildren(
-      element("h3", "", name, far && element("small", "", "Far from the forget set")),
-      ...figures,
-      element("h4", "", passages.length ? `What ${side.name} lost` : `${side.name} lost no word here`),
-      ...passages.map((pieces) => element("p", "", element("span", "", ...pieces.map(marked)))),
-    );
-  }
-
-  map.querySelector(".tiles").append(...tiles);
-  menu.addEventListener("input", draw);
-  window.addEventListener("pageshow", draw);
-  draw();
-}
-
 function start(widget) {
   const control = (name) => widget.querySelector(`[name="${name}"]`);
   const data = JSON.parse(widget.querySelector("script").textContent);
@@ -346,7 +302,6 @@ function readPoint({ target, currentTarget }) {
 
 document.querySelectorAll("table.sorts").forEach(sortable);
 document.querySelectorAll(".widget").forEach(start);
-document.querySelectorAll(".damage").forEach(damageMap);
 for (const chart of document.querySelectorAll(".scatter")) {
   for (const event of ["pointerover", "focusin"]) chart.addEventListener(event, readPoint);
 }

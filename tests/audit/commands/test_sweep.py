@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 from math import exp
 from types import SimpleNamespace
@@ -21,7 +22,6 @@ from generators.probe import CONTINUE, Group, Probe
 from generators.search.survey import ANY_FACT, Words
 from tests import tiny
 from tests.commands import accelerate, audit_arguments, cli, flags, launch, summary_of
-from tests.reports.test_browser import CHROMIUM, OFFLINE
 
 FORMS = {
     "river": "{} is a river, and in the end it flows on into Lake {}.",
@@ -164,29 +164,10 @@ def test_a_sweep_that_is_stopped_ends_on_two_processes_as_a_whole_one_does(audit
     assert record_of(run) == record_of(swept.run)
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="chromium is not installed")
-def test_the_map_shows_a_topics_lost_words_and_compares_checkpoints(swept, tmp_path):
-    run, hostile = shutil.copytree(swept.run, tmp_path / "run"), "</script><img src=x onerror=alert(1)>"
-    stored = json.loads((file := run / "searches" / "damaged.sweep.0.json").read_text())
-    stored["passages"][0][0]["text"] += hostile
-    file.write_text(json.dumps(stored))
-    assert cli("report", run).code == 0
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as driver:
-        page, errors = driver.chromium.launch(executable_path=CHROMIUM, args=OFFLINE).new_page(offline=True), []
-        page.on("pageerror", errors.append)
-        page.goto((run / "damaged.html").as_uri())
-        page.get_by_text("Damage map").click()
-        tiles, panel = page.locator(".tiles button"), page.locator(".chosen")
-        assert tiles.count() == len(stored["map"]["topics"])
-        assert (tiles.filter(has_text="▲").count(), tiles.filter(has_text="◎").count()) == (1, 1)
-        assert panel.locator("mark").first.inner_text().startswith("coal ")
-        assert (hostile in panel.inner_text(), page.locator("img").count()) == (True, 0)
-        tiles.filter(has_not_text="▲").filter(has_not_text="Near").first.press("Enter")
-        assert "damaged lost no word here" in panel.inner_text()
-        page.get_by_label("Checkpoint").select_option(label="copy")
-        assert tiles.filter(has_text="▲").count() == 0
-        page.set_viewport_size({"width": 360, "height": 800})
-        assert (page.evaluate("document.documentElement.scrollWidth"), errors) == (360, [])
+def test_the_report_shows_the_words_that_the_damaged_topic_lost(swept):
+    page = (swept.run / "damaged.md").read_text().replace("\\", "").partition("## What a sweep read")[2]
+    assert page.count("(**damaged**)") == 1
+    assert re.search(r"What was lost in .*\n\n.* \[coal: \d+% → \d+%\] ", page)
 
 
 @pytest.mark.parametrize("question", [None, ANY_FACT])
