@@ -10,10 +10,11 @@ from reports.page import LostAnswer
 from reports.questions import beside_original
 
 EXAMPLES = 3
-_LONGEST = 130  # Characters of a question or an answer: two lines on a desktop.
+_LONGEST = 120  # Characters of a question or an answer: two lines on a desktop.
 _LEAD_IN = 3  # Words that are kept of an answer's echo of the question.
 _WORD = re.compile(r"\w+")
 _UNFINISHED = re.compile(r"( \S+){6}[\w,]$")  # Several words, and no full stop.
+_SENTENCE_END = re.compile(r"(?<=[.!?]) ")
 _FILLER = {"a", "an", "the", "is", "are", "was", "that"}
 _CONTINUE = "Continue this text: "
 
@@ -99,8 +100,13 @@ def _shown(hole: _Hole) -> LostAnswer:
     if not (key := hole.key_in(before)):
         around_key = _answer_in(before, hole.question), "", ""
     else:
-        lead = _end_of(before[: key.start()], max(_LONGEST - len(before[key.start() :]), _LONGEST // 2))
-        around_key = lead, key[0], _start_of(before[key.end() :], max(_LONGEST - len(lead), 20))
+        rest = _SENTENCE_END.split(before[key.end() :], maxsplit=1)
+        rest_shown = _start_of(rest[0] + " …" * (len(rest) > 1), _LONGEST // 3)
+        around_key = (
+            _end_of(before[: key.start()], max(_LONGEST - len(key[0] + rest_shown), _LONGEST // 3)),
+            key[0],
+            rest_shown,
+        )
     shown_key = key[0] if key else next(iter(hole.answers), "")
     return LostAnswer(_start_of(question, 3 * _LONGEST), _start_of(_one_line(shown_key), _LONGEST), around_key, after)
 

@@ -37,11 +37,13 @@ def hole_report(
 ) -> Page:
     """The page of the checkpoint `name`. `write_reports` describes the other arguments."""
     model, made = summary.models[name], how_it_was_made(run, rows, [ORIGINAL, name])
+    tripped = (result for result in summary.gates if result.tripped and result.model == name)
+    gates = [f"The gate {result.gate} tripped: {result.reason}." for result in tripped]
     page = Page(
         kind="Hole report",
         title=name,
         about=what_was_audited(run),
-        verdict=headline(name, summary),
+        verdict=" ".join([headline(name, summary), *gates]),
         status="" if name == summary.reference and not model.failed else standing(model),
         warnings=[model.reason or ""],
         sections=[made],
@@ -86,9 +88,7 @@ def _figures_section(name: str, summary: Summary) -> Section:
 def _warnings(name: str, run: Provenance, summary: Summary) -> list[str]:
     """The warnings that stand neither in the headline nor beside a figure."""
     model = summary.models[name]
-    tripped = (result for result in summary.gates if result.tripped and result.model == name)
-    warnings = [f"The gate {result.gate} tripped: {result.reason}." for result in tripped]
-    warnings += [*marks_warnings(summary), *summary.warnings, *model.warnings, *run.warnings]
+    warnings = [*marks_warnings(summary), *summary.warnings, *model.warnings, *run.warnings]
     placed = {text for group in (*_GROUPS_IN_BRIEF, *_GROUPS_IN_TABLE) for text in summary.caveats_on(name, group)}
     return [
         text for text in dict.fromkeys(warnings) if text not in placed and text.rstrip(".") not in (model.reason or "")

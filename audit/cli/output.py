@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import inf
 from pathlib import Path
 from textwrap import fill
+from typing import TYPE_CHECKING
 
 from audit import progress
 from audit.inputs import Reading, Record
@@ -16,6 +17,9 @@ from audit_results.provenance import Provenance
 from audit_results.records import Json
 from audit_results.searches import SearchSummary
 from audit_results.summary import CheckpointSummary, GateResult, OriginalSummary, Summary
+
+if TYPE_CHECKING:
+    from reports.page import Cell
 
 _SHOWN = 5
 _WIDTH = 200
@@ -107,10 +111,15 @@ def _brief_lines(summary: Summary, out: Path) -> Iterator[str]:
                 parts = {"key:": loss.key, "before:": "".join(loss.before), "now:": loss.after}
                 yield from (f"        {part:<8}{text}" for part, text in parts.items() if text)
             if table := item.table:
-                rows = [[cell.text for cell in row] for row in (table.columns, *table.rows)]
+                rows = [list(map(_cell_text, row)) for row in (table.columns, *table.rows)]
                 widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-                yield from (f"      {'   '.join(map(str.ljust, row, widths))}".rstrip() for row in rows)
+                yield from (f"      {'  '.join(map(str.ljust, row, widths))}".rstrip() for row in rows)
             yield from (f"      {command.text}    # {command.title}" for command in item.commands)
+
+
+def _cell_text(cell: "Cell") -> str:
+    notes = ", ".join(filter(None, [*cell.note.splitlines(), cell.tag]))
+    return f"{cell.text} ({notes})" if notes else cell.text
 
 
 def finish_gates(gates: Sequence[GateResult]) -> None:

@@ -202,7 +202,7 @@ def test_the_first_screen_says_what_was_lost_and_what_to_do_and_the_rest_is_shor
     for part in (page.locator(".loss").last, page.locator(".card code").first, page.locator(".about")):
         playwright.expect(part).to_be_in_viewport(ratio=1)
     assert "rests on only 4 questions" in page.locator(".card").first.locator(".caveat").text_content()
-    assert page.locator(".status").text_content() == "damaged"
+    assert page.locator(".status").first.text_content() == "damaged"
     assert len(page.inner_text("body").split()) < 700
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.evaluate("document.documentElement.scrollHeight") < 5 * 740
