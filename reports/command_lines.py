@@ -30,12 +30,13 @@ def prompt_options(settings: Json) -> dict[str, object]:
 
 def recipe_options(recipe: Json) -> dict[str, object] | None:
     """The options of `unlearn` that train a checkpoint again, or None if `unlearn` did not make it."""
-    if not recipe.keys() >= {"method", "most_epochs", "check_every"} or recipe.keys() & {"loss", "repairs"}:
-        return None
-    if recipe["method"] == "finetune":
+    method = recipe.get("method")
+    # OpenUnlearning's recipes have no checks of forgetting. Nor has the guarded method's, which checks in every round.
+    ours = "most_epochs" in recipe and ("check_every" in recipe or method == "guarded")
+    if not ours or method in (None, "finetune") or recipe.keys() & {"loss", "repairs"}:
         return None
     return {
-        "method": recipe["method"],
+        "method": method,
         **{name: recipe.get(name) for name in _RECIPE},
         "epochs": recipe["most_epochs"],
         # A recipe without a judge is from a release that checked forgetting by the lexical rules.

@@ -1,8 +1,9 @@
 """How a table's runs were made, and the commands that make a row again or add one."""
 
 import re
+from math import gcd
 
-from audit_results.site import PublishedRun, SharedSettings, SiteTable
+from audit_results.site import PublishedRun, SharedSettings, SiteEntry, SiteTable
 from reports.command_lines import command_line, prompt_options, recipe_options
 from reports.folder import file_stems
 from reports.formats import listed
@@ -56,11 +57,12 @@ def reproducing(audit: SiteTable, number: int, *, can_join: bool) -> list[Block]
         return [*blocks, Note(_PRIVATE)]
     trainings = _trainings(audit, shared)
     stems, rows = file_stems(trainings), []
-    for name, options in (trainings or {"A checkpoint of your own": {}}).items():
+    for name, (options, kept) in (trainings or {"A checkpoint of your own": ({}, [])}).items():
         folder = f"../again/audit-{number}/{stems.get(name, 'mine')}"
         checkpoint = f"{folder}/checkpoint" if options else "CHECKPOINT"
-        lines = [command_line("unlearn", **options, out=checkpoint)] if options else []
-        lines.append(_audit_line(audit, shared, number, checkpoint, f"{folder}/audit"))
+        lines = [command_line("unlearn", **options, keep_every=gcd(*kept) or None, out=checkpoint)] if options else []
+        unlearned = [*(f"mine-{step}={checkpoint}/checkpoint-{step}" for step in kept), f"mine={checkpoint}"]
+        lines.append(_audit_line(audit, shared, number, unlearned, f"{folder}/audit"))
         lines.append(command_line("leaderboard", *["."] * can_join, f"{folder}/audit", out=f"{folder}/site"))
         rows.append(ShellCommand(name, "\n".join(lines)))
     last = "add it to a copy of this table" if can_join else "make a table of it, under today's rules"
@@ -74,24 +76,28 @@ def reproducing(audit: SiteTable, number: int, *, can_join: bool) -> list[Block]
     ]
 
 
-def _trainings(audit: SiteTable, shared: SharedSettings) -> dict[str, dict[str, object]]:
-    """The options of `unlearn` for each training, by its last checkpoint's name. Saved steps share one command."""
-    prompt, trainings = prompt_options(audit.runs[0].to_json() | shared.to_json()), {}
+def _trainings(audit: SiteTable, shared: SharedSettings) -> dict[str, tuple[dict[str, object], list[int]]]:
+    """Each training's options of `unlearn`, and the earlier steps that it kept, by its last checkpoint's name."""
+    prompt = prompt_options(audit.runs[0].to_json() | shared.to_json())
+    alike: dict[str, tuple[dict[str, object], list[SiteEntry]]] = {}
     for entry in audit.entries:
         if recipe := recipe_options(entry.recipe):
             retain = _on_site(shared, shared.retain or "RETAIN") if entry.recipe.get("retain_examples") else None
             sets = {"forget": _on_site(shared, shared.forget), "retain": retain}
             options = {"model": shared.original or "ORIGINAL", **sets, **recipe, **prompt}
-            trainings[repr(options)] = entry.name, options
-    return dict(trainings.values())
+            alike.setdefault(repr([entry.method, options]), (options, []))[1].append(entry)
+    return {
+        last.name: (options, [entry.step for entry in earlier if entry.step])
+        for options, (*earlier, last) in alike.values()
+    }
 
 
-def _audit_line(audit: SiteTable, shared: SharedSettings, number: int, checkpoint: str, out: str) -> str:
+def _audit_line(audit: SiteTable, shared: SharedSettings, number: int, unlearned: list[str], out: str) -> str:
     first = audit.runs[0]
     return command_line(
         "run",
         original=shared.original or "ORIGINAL",
-        unlearned=f"mine={checkpoint}",
+        unlearned=unlearned,
         suite=suite_file(number),
         target=audit.target,
         forget=_on_site(shared, shared.forget),

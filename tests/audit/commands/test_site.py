@@ -200,7 +200,8 @@ def test_the_studys_commands_parse_write_apart_and_name_only_files_that_it_holds
     for words in map(shlex.split, lines):
         app.parse_args(words, exit_on_error=False)
         assert not [word for word in words if re.fullmatch("[A-Z_]{4,}", word.removeprefix("mine="))]
-        for option, word in zip(words, (word.removeprefix("mine=") for word in words[1:]), strict=False):
+        paths = (re.sub(r"^mine[-\d]*=|/checkpoint-\d+$", "", word) for word in words[1:])
+        for option, word in zip(words, paths, strict=False):
             if option == "--out":
                 assert word not in written
                 written.add(word)
@@ -259,7 +260,7 @@ def curves(tmp_path_factory):
     """Two methods with two saved steps each. `fast` is ranked at 100% forgotten, and `slow` at 90%."""
     folder = tmp_path_factory.mktemp("curves")
     holes = {"fast-1": range(4), "fast-2": range(16), "slow-1": range(4), "slow-2": range(14)}
-    recipes = {name: recipe(name[:4], steps=int(name[-1])) for name in holes}
+    recipes = {name: recipe(name[:4], steps=3 * int(name[-1]), most_epochs=9, check_every=2) for name in holes}
     run = stored_run(folder / "run", losing(holes, {"fast-1": 8, "slow-1": 8, "slow-2": 18}), recipes, "rivers")
     with_choices(run, {"original": 16, **dict.fromkeys(holes, 12)})
     published(folder / "site", run, "--include-text")
@@ -274,6 +275,13 @@ def test_saved_steps_are_drawn_as_curves_and_compared_at_equal_forgetting(curves
         (method, "15.0%", "30.0%", "35.0%") for method in ("slow", "fast")
     ]
     assert "Unlearning rivers" in ElementTree.parse(curves / "figures" / "audit-1.svg").getroot().itertext()
+
+
+def test_a_training_with_saved_steps_has_one_command_that_keeps_them_and_one_that_audits_them(curves):
+    page, folder = (curves / "leaderboard.md").read_text(), "../again/audit-1/slow-2/checkpoint"
+    assert page.count("unlearn-audit unlearn ") == 2
+    assert f"--keep-every 3 --out {folder}\n" in page
+    assert f"--unlearned mine-3={folder}/checkpoint-3 --unlearned mine={folder} " in page
 
 
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex and pdftotext")
