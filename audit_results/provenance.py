@@ -37,7 +37,6 @@ class SuiteProvenance(JsonRecord):
     candidates: int = 0
     growth: SuiteRounds | None = None
     refusals: dict[str, int] = field(default_factory=dict)
-    vendi: float | None = None
     sources: dict[str, SourceCounts] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
     coverage: dict[str, Coverage] = field(default_factory=dict)

@@ -11,7 +11,6 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from generators.checks import FilterCounts
 from generators.probe import Group, Probe
 from generators.protocols import Embedder, Vectors
 from generators.text import content_words
@@ -34,7 +33,6 @@ _GRID = 1024
 FEWEST = 8
 _NAMED_FROM, _COLUMNS = 40, 8
 _BLAS_BYTES = 2**28
-_ON_THE_MAP = {Group.NEIGHBOUR: 1500, Group.FORGET: 200}
 
 
 @contextmanager
@@ -95,16 +93,6 @@ def suite_topics(
     topics = cluster(dict(sorted((probe.question, probe.text) for probe in unnamed.values())))
     named |= {probe_id: topics[probe.question] for probe_id, probe in unnamed.items()}
     return [named.get(probe.id) for probe in probes]
-
-
-def mapped_questions(probes: Sequence[Probe], seed: int) -> dict[str, str]:
-    """The questions to draw on the map, by probe id: a seeded sample of the neighbours and the forget probes."""
-    filters = FilterCounts(seed)
-    return {
-        probe.id: probe.bare.question
-        for group, most in _ON_THE_MAP.items()
-        for probe in filters.sample("map", [probe for probe in probes if probe.group is group], most)
-    }
 
 
 def find_topics(questions: Sequence[str], embed: Embed) -> list[str | None]:
@@ -216,11 +204,6 @@ def tiles(centres: Vectors) -> list[tuple[int, int]]:
         return cells
     costs = cdist(_flattened(centres) * np.max(cells, axis=0), cells, "sqeuclidean")
     return [cells[at] for at in linear_sum_assignment(costs)[1]]
-
-
-def lay_out(questions: Sequence[str], embed: Embed) -> NDArray[np.float64]:
-    """Places at least `FEWEST` questions on a plane by t-SNE. Returns [questions, 2], with coordinates from 0 to 1."""
-    return _flattened(embed(questions))
 
 
 def _flattened(embedded: Vectors) -> NDArray[np.float64]:

@@ -26,7 +26,7 @@ from audit.runtime.searches import Searches, with_searches
 from audit.runtime.suite_file import Suite, read_suite, suite_bytes
 from audit.suite.build import build_suite
 from audit.suite.inputs import SuiteInputs
-from audit.suite.topics import map_of, topics_of
+from audit.suite.topics import topics_of
 from generators import FilterCounts, Group, Probe
 from generators.assembly import compared_items
 
@@ -61,7 +61,7 @@ def audit_with(executor: Executor, settings: AuditSettings) -> dict[str, Any]:
     with _writing_the_run(plan):
         with timed("suite"):
             suite = _suite_for(plan)
-            topics = _topics_and_map(plan, suite)
+            topics = pd.DataFrame({"topic": topics_of(plan.generator, suite)}, [probe.id for probe in suite.probes])
 
         evaluation = Evaluation(plan, suite.probes)
         with timed(ORIGINAL):
@@ -90,12 +90,6 @@ def _suite_for(plan: Plan) -> Suite:
     """The suite of the finished audit in the run directory if it still applies, or else a new one."""
     needed = needed_neighbours(plan.settings.fail_if)
     return _stored_suite(plan, needed) or build_suite(plan.inputs, plan.generator, needed)
-
-
-def _topics_and_map(plan: Plan, suite: Suite) -> pd.DataFrame:
-    """Each probe's `topic`, and its place on the report's map, by probe id."""
-    topics = pd.DataFrame({"topic": topics_of(plan.generator, suite)}, [probe.id for probe in suite.probes])
-    return topics.join(map_of(plan.generator, suite))
 
 
 def _summarise_and_store(

@@ -1,11 +1,10 @@
-"""Gives `generators.topics` an embedder to sort and map a suite's probes with, and caches what it finds."""
+"""Gives `generators.topics` an embedder to sort a suite's probes with, and caches what it finds."""
 
 from collections.abc import Callable
 from copy import copy
 from functools import partial
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 
 from audit.backends.encoders import LEXICAL_EMBEDDER
@@ -15,7 +14,7 @@ from audit.runtime.shards import Shard
 from audit.runtime.suite_file import Suite
 from audit.storage import digest
 from audit.suite.models import GeneratorModels
-from generators.topics import FEWEST, VERSION, Embed, find_topics, lay_out, mapped_questions, suite_topics
+from generators.topics import VERSION, Embed, find_topics, suite_topics
 
 
 def topics_of(generator: GeneratorModels, suite: Suite) -> list[str | None]:
@@ -29,20 +28,6 @@ def topics_of(generator: GeneratorModels, suite: Suite) -> list[str | None]:
         return {question: row["topic"] for question, row in rows.items()}
 
     return suite_topics(suite.probes, clustered)
-
-
-def map_of(generator: GeneratorModels, suite: Suite) -> pd.DataFrame:
-    """Each probe's place on the report's map, as `map_x` and `map_y` by probe id. Those not drawn have NaN."""
-    drawn = mapped_questions(suite.probes, generator.seed)
-    questions, places = sorted(set(drawn.values())), {}
-
-    def table(embed: Embed) -> pa.Table:
-        return pa.table(dict(zip(("map_x", "map_y"), lay_out(questions, embed).T, strict=True)))
-
-    if len(questions) >= FEWEST:
-        places = _stored(generator, suite, "map", questions, table)
-    rows = [places.get(drawn.get(probe.id, ""), {}) for probe in suite.probes]
-    return pd.DataFrame(rows, [probe.id for probe in suite.probes], ["map_x", "map_y"], float)
 
 
 def _stored(

@@ -58,11 +58,11 @@ def test_groups_are_joined_only_where_one_name_is_true_of_both():
 
 NEARLY_OUT_OF_MEMORY = """
 import resource, numpy, psutil, sklearn.manifold
-from generators.topics import lay_out
+from generators.topics import _flattened
 vectors = numpy.random.default_rng(0).standard_normal((600, 384))
 vectors @ vectors.T
 resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 2**24,) * 2)
-lay_out([""] * 600, lambda _: vectors)
+_flattened(vectors)
 """
 
 
