@@ -178,7 +178,8 @@ class Checkpoint(Backend):
 
     def converted_bytes(self, precision: str) -> float:
         saved = self.causal_config().dtype if self.module is None else None
-        return 0 if saved is None or str(saved) == f"torch.{precision}" else self.parameter_count * saved.itemsize
+        is_converted = self.int8 or str(saved) != f"torch.{precision}"
+        return self.parameter_count * saved.itemsize if saved and is_converted else 0
 
     @property
     def server(self) -> str:

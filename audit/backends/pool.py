@@ -1,6 +1,6 @@
 """One process's device, and the models that it keeps loaded."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -52,10 +52,11 @@ _OTHER_ENCODER_BYTES = 0.5e9
 
 @dataclass(frozen=True)
 class MemoryNeed:
-    """The bytes that a loaded model keeps, and those that one of its batches takes besides."""
+    """The bytes that a loaded model keeps, and besides those of one batch, and of the `files` mapped to load it."""
 
     weights: float
     batch: float = LEAST_BATCH
+    files: float = 0
 
 
 def encoder_need(source: str) -> MemoryNeed:
@@ -74,7 +75,8 @@ def need_of(model: Backend, placement: Placement) -> MemoryNeed:
     if not (weights := model.weight_bytes(placement.dtype.itemsize)):
         return MemoryNeed(0, 0)
     is_packed = placement.kind == "cpu" and weights == 4 * model.parameter_count and is_worth_packing(weights)
-    return MemoryNeed(weights * (2 if is_packed else 1), batch_memory(placement.devices, weights))
+    files = model.converted_bytes(placement.precision) if placement.kind == "cpu" else 0
+    return MemoryNeed(weights * (2 if is_packed else 1), batch_memory(placement.devices, weights), files)
 
 
 @dataclass(frozen=True)
@@ -172,15 +174,17 @@ class ModelPool:
     def fits(self, checkpoint: Backend, placement: Placement | None = None) -> bool:
         """Whether the checkpoint fits alone. Under a device map any does, since what is left over waits on disk."""
         placement = placement or self.placement
-        needed, available = self._tightest(checkpoint, placement)
-        return bool(placement.device_map) or needed <= available
+        return bool(placement.device_map) or self._has_space_for(need_of(checkpoint, placement))
 
-    def _tightest(self, checkpoint: Backend, placement: Placement) -> tuple[float, float]:
-        """The bytes that a model needs and has, while it works or, if that is tighter, while it loads."""
-        need = need_of(checkpoint, placement)
-        stages = [(together([need]), self.memory)]
-        if placement.kind == "cpu" and (files := checkpoint.converted_bytes(placement.precision)):
-            stages.append((checkpoint.weight_bytes(placement.dtype.itemsize) + files, loading_memory()))
+    def _has_space_for(self, new: MemoryNeed, held: Sequence[MemoryNeed] = ()) -> bool:
+        needed, available = self._tightest(new, held)
+        return needed <= available
+
+    def _tightest(self, new: MemoryNeed, held: Sequence[MemoryNeed] = ()) -> tuple[float, float]:
+        """The bytes needed and available beside the `held` models, while a new one works or, if tighter, loads."""
+        stages = [(together([new, *held]), self.memory)]
+        if new.files:
+            stages.append((sum(need.weights for need in (new, *held)) + new.files, loading_memory()))
         return min(stages, key=lambda stage: stage[1] - stage[0])
 
     def check_fits(self, checkpoint: Backend, *, may_spread: bool = False) -> MemoryNeed:
@@ -197,7 +201,7 @@ class ModelPool:
             "start fewer processes": local_size() > 1 and placement.kind != "gpu",
             "use a device with more memory": True,
         }
-        needed, available = self._tightest(checkpoint, placement)
+        needed, available = self._tightest(need)
         raise BadInputError(
             f"model {checkpoint.source} needs {needed / 1e9:,.1f} GB, and {placement.device_name} has "
             f"{available / 1e9:,.1f} GB for it; {', or '.join(text for text, helps in changes.items() if helps)}"
@@ -233,7 +237,7 @@ class ModelPool:
         """Drops models until one more fits: language models before the small encoders, and the longest unused first."""
         if self._held:
             release_memory()  # What their last batches left with the allocator.
-        while self._held and together([need, *(held.need for held in self._held.values())]) > self.memory:
+        while self._held and not self._has_space_for(need, [held.need for held in self._held.values()]):
             self._drop([min(self._held, key=lambda name: name[0] != "model")])
 
     def _loaded(self, load: Callable[[], Held]) -> Held:

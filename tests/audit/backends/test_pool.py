@@ -115,6 +115,9 @@ def test_an_rlimit_also_counts_the_files_that_are_being_converted(llama, monkeyp
     monkeypatch.setattr(resource, "getrlimit", lambda kind: given.get(kind, (resource.RLIM_INFINITY,) * 2))
     with pytest.raises(BadInputError, match=r"needs 48\.2 GB, and cpu has 42\.8 GB for it; give --dtype bfloat16"):
         ModelPool(CPU).check_fits(llama)
+    beside, writer = [pool.MemoryNeed(20e9)], pool.need_of(replace(llama, int8=True), CPU)
+    assert pool.together([writer, *beside]) < ModelPool(CPU).memory
+    assert (ModelPool(CPU)._has_space_for(writer), ModelPool(CPU)._has_space_for(writer, beside)) == (True, False)
     given.clear()
     assert ModelPool(CPU).fits(llama)
 
