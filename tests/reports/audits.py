@@ -6,6 +6,7 @@ import pandas as pd
 
 from audit.analysis import mark_outcomes
 from audit.analysis.summary import summarise_outcomes
+from audit.migration import probe_rows
 from audit.pipeline.stored import write_pages
 from audit.runtime.directory import StoredRun
 from audit_results.summary import Summary
@@ -75,14 +76,13 @@ def five_checkpoints(**text: Any) -> Rows:
 
 
 def audit_of(rows: Rows, run: dict[str, Any] | None = None) -> tuple[dict[str, Any], Summary, pd.DataFrame]:
-    run, marked = run or run_json(), mark_outcomes(rows.frame())
+    run, marked = run or run_json(), mark_outcomes(probe_rows(rows.frame()))
     return run, summarise_outcomes(marked, min_forgetting=0.8, failures=run.get("failures") or {}), marked
 
 
 def audit_saying(text: str, only: str | None = None) -> tuple[dict[str, Any], Summary, pd.DataFrame]:
     strings = dict.fromkeys(["question", "response", "evidence", "origin", "source", "topic"], text)
-    readings = {"grade_layers": [0.5, 2.0], "grade_tokens": [text[:23], " b"], "grade_token_scores": [1.0, 0.1]}
-    rows = five_checkpoints(**strings, **readings, confirmed=True, answers=[text], samples=[text] * 4)
+    rows = five_checkpoints(**strings, confirmed=True, answers=[text], samples=[text] * 4)
     rows.rows = [row for row in rows.rows if not only or row["model"] in ("original", only)]
     return audit_of(rows, run_json(text))
 
