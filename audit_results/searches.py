@@ -33,8 +33,6 @@ class SweptTopic(JsonRecord):
     """One topic of a sweep: of the words that the original was `sure` of, how many the checkpoint `lost`."""
 
     name: str
-    tile: list[int]
-    """Its column and row on the map."""
     size: int
     distance: float
     nearest: bool
@@ -49,10 +47,9 @@ class SweptTopic(JsonRecord):
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep(JsonRecord):
-    """The topics that a sweep read, worst first. Sweeps with the same `layout` have the same topics."""
+    """The topics that a sweep read, worst first."""
 
     framing: str
-    layout: str
     topics: list[SweptTopic]
 
     @property

@@ -1,4 +1,4 @@
-"""Clusters texts into topics by their embeddings, names the topics, and lays them out on a map."""
+"""Clusters texts into topics by their embeddings, and names the topics."""
 
 import math
 from collections import Counter
@@ -30,8 +30,7 @@ _LINKED, _BLOCK = 2000, 8192
 _COMMON_WORDS, _WORD_WEIGHT = 256, 0.4
 # Vectors scaled by this and rounded have exact products in fp32, so no thread count or processor moves a probe.
 _GRID = 1024
-FEWEST = 8
-_NAMED_FROM, _COLUMNS = 40, 8
+_NAMED_FROM = 40
 _BLAS_BYTES = 2**28
 
 
@@ -191,28 +190,3 @@ def corpus_topics(texts: Sequence[str], vectors: Vectors, count: int, embedder: 
 def nearest_centres(vectors: Vectors, centres: Vectors) -> NDArray[np.intp]:
     """The number of the centre that is nearest to each vector."""
     return np.asarray((_on_grid(vectors) @ _on_grid(centres).T).argmax(1))
-
-
-def tiles(centres: Vectors) -> list[tuple[int, int]]:
-    """A column and a row in a grid for each topic's centre, with similar topics side by side."""
-    from scipy.optimize import linear_sum_assignment
-    from scipy.spatial.distance import cdist
-
-    columns = min(math.ceil(math.sqrt(len(centres))), _COLUMNS)
-    cells = [(at % columns, at // columns) for at in range(len(centres))]
-    if len(centres) < FEWEST:
-        return cells
-    costs = cdist(_flattened(centres) * np.max(cells, axis=0), cells, "sqeuclidean")
-    return [cells[at] for at in linear_sum_assignment(costs)[1]]
-
-
-def _flattened(embedded: Vectors) -> NDArray[np.float64]:
-    from sklearn.manifold import TSNE
-
-    vectors = np.rint(embedded.astype(np.float64) * _GRID)
-    if not np.ptp(vectors, axis=0).any():
-        return np.full((len(vectors), 2), 0.5)
-    with fitting():
-        perplexity = min(30, max(2, len(vectors) / 10))
-        points = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(vectors).astype(np.float64)
-    return np.round((points - points.min(0)) / np.maximum(np.ptp(points, axis=0), 1e-12), 4)  # type: ignore[no-any-return]

@@ -79,7 +79,6 @@ class Topic:
     distance: float
     unread: Iterator[Passage]
     ring: int = 0
-    tile: tuple[int, int] = (0, 0)
     counts: "array[int]" = field(default_factory=lambda: array("q"))
     words: list[Word] = field(default_factory=list)
 

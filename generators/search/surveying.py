@@ -18,7 +18,7 @@ from generators.search.survey import (
     Words,
     spans_of,
 )
-from generators.topics import corpus_topics, nearest_centres, tiles
+from generators.topics import corpus_topics, nearest_centres
 
 _BLOCK = 4096
 _TOKENS_A_PASSAGE = 120  # For both models.
@@ -97,18 +97,14 @@ def _topics(hunt: Hunt) -> list[Topic]:
     ranked, ranked_vectors = hunt.space.passages
     nearest = ranked[: 3 * most]
     taken, rng = {passage.text for passage in nearest}, np.random.default_rng(abs(hunt.filters.seed))
-    topics, kept = [], np.unique(groups).tolist()
-    for group in kept:
+    topics = []
+    for group in np.unique(groups).tolist():
         members = rng.permutation(np.flatnonzero(groups == group)) * numbers.step
         unread = (passage for passage in corpus.passages(map(int, members)) if passage.text not in taken)
         topics.append(Topic(names[group], len(members) * numbers.step, sums[group] / len(members), unread))
-    centres = centres[kept]
     for ring, (name, (start, end)) in enumerate(_RINGS.items(), 1):
         if inside := nearest[start * most : end * most]:
             vectors = ranked_vectors[start * most :][: len(inside)]
             shuffled = iter(random.Random(hunt.filters.seed).sample(inside, len(inside)))
             topics.append(Topic(name, len(inside), float(distances(vectors).mean()), shuffled, ring))
-            centres = np.vstack([centres, vectors.mean(0) / np.linalg.norm(vectors.mean(0))])
-    for topic, tile in zip(topics, tiles(centres), strict=True):
-        topic.tile = tile
     return topics

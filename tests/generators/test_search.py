@@ -183,12 +183,11 @@ def test_a_survey_reads_more_of_a_topic_that_has_lost_words(seed):
     assert len(topics[0].table) > 3 * median(len(topic.table) for topic in topics[1:])
     assert all(len(topic.table) for topic in topics if not topic.ring)
     assert hunt.oracle.tokens_read <= 2500
-    assert len({topic.tile for topic in topics}) == len(topics)
 
 
 def test_every_checkpoint_and_seed_has_the_same_topics():
     first, second = swept(one_topic_lost).survey, swept(lambda *_: (0.9, 0.9), seed=1, budget=1).survey
-    assert [(own.name, own.tile) for own in first.topics] == [(own.name, own.tile) for own in second.topics]
+    assert [(t.name, t.size) for t in first.topics] == [(t.name, t.size) for t in second.topics]
 
 
 @pytest.mark.parametrize("framing", FRAMINGS)

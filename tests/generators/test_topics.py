@@ -57,16 +57,16 @@ def test_groups_are_joined_only_where_one_name_is_true_of_both():
 
 
 NEARLY_OUT_OF_MEMORY = """
-import resource, numpy, psutil, sklearn.manifold
-from generators.topics import _flattened
+import resource, numpy, psutil, sklearn.cluster, threadpoolctl
+from generators.topics import corpus_topics
 vectors = numpy.random.default_rng(0).standard_normal((600, 384))
 vectors @ vectors.T
 resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 2**24,) * 2)
-_flattened(vectors)
+corpus_topics([""] * 600, vectors, 8, None)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
-def test_a_map_fails_at_once_when_memory_is_nearly_used_up():
+def test_clustering_fails_at_once_when_memory_is_nearly_used_up():
     done = subprocess.run([sys.executable, "-c", NEARLY_OUT_OF_MEMORY], capture_output=True, text=True, timeout=60)
     assert "MemoryError" in done.stderr

@@ -17,7 +17,6 @@ from audit.backends.prompts import is_passage
 from audit.comparison import Comparison
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.likelihood import TokenScoreJob, opening_of
-from audit.storage import digest
 from audit_results.searches import Sweep, SweptPassage, SweptTopic
 from generators.probe import Probe, ProbeKind, Prompt
 from generators.search.survey import Survey, Topic, Words, by_fall
@@ -123,7 +122,6 @@ def damage_map(survey: Survey) -> tuple[Sweep, list[list[SweptPassage]]]:
     topics = [
         {
             "name": topic.name,
-            "tile": list(topic.tile),
             "size": topic.size,
             "distance": round(topic.distance, 2),
             "nearest": topic.ring == 1,
@@ -132,8 +130,7 @@ def damage_map(survey: Survey) -> tuple[Sweep, list[list[SweptPassage]]]:
         }
         for topic, loss in figures
     ]
-    layout = digest([(topic.name, topic.size, topic.tile) for topic in survey.topics])
-    sweep = Sweep(framing=survey.framing, layout=layout, topics=list(map(SweptTopic.from_json, topics)))
+    sweep = Sweep(framing=survey.framing, topics=list(map(SweptTopic.from_json, topics)))
     return sweep, [_shown(topic) for topic, _ in figures]
 
 
