@@ -2,11 +2,11 @@
 
 Two Gaussian processes learn from every probe so far, including the audit's. One predicts whether the original knows a
 question, and the other whether the checkpoint has lost it. The rest of each round explores the least-tried regions.
-Rounds of these ready questions take turns with latent probing, and with questions on passages near the holes.
+Rounds of these ready questions take turns with questions on passages near the holes.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, islice
 from math import log, log1p
@@ -19,8 +19,7 @@ from generators.graph import Graph
 from generators.passages import Passage
 from generators.probe import Group, Probe
 from generators.protocols import Vectors
-from generators.search.hunt import BARREN_ROUNDS, Hunt, Rounds, SearchOutcome, take_turns
-from generators.search.policy import latent_probing
+from generators.search.hunt import BARREN_ROUNDS, Hunt, SearchOutcome
 from generators.text import content_words
 from generators.topics import fitting, interleaved
 
@@ -39,7 +38,7 @@ _LEAST_CHANCE = 0.03
 _NEAR = 0.5
 _SHORTLIST, _MOST_SEEN = 600, 1500
 _NEAR_PASSAGES, _FAR_PASSAGES, _PASSAGES_COMPARED = 6, 2, 60  # In a round.
-_READY_COST = 0.5  # Of a round of ready questions, where one that needs the writer costs 1.
+_READY_COST = 0.5  # Of a round of ready questions, where one of passages costs 1.
 
 
 @dataclass(frozen=True)
@@ -185,13 +184,21 @@ _LOST = Kernel(meaning=1.0, length=0.5, kind=0.05, graph=0.1, ease=0, noise=0.5)
 
 
 def by_homophily(hunt: Hunt) -> None:
-    """Takes turns among ready questions, latent probing and passages."""
-    # If the writer is the original, their agreement proves no key.
-    latent = {} if hunt.models.writer_is_original else latent_probing(hunt)
-    take_turns(hunt, {_ready_rounds(hunt): _READY_COST, **latent, _passage_rounds(hunt): 1})
+    """Takes turns between ready questions and passages. The more one finds for its cost, the more turns it gets."""
+    # Measured times would keep a search from resuming with the same questions.
+    costs = {_ready_rounds(hunt): _READY_COST, _passage_rounds(hunt): 1}
+    due = dict.fromkeys(costs, 0.0)
+    while hunt.left and due:
+        rounds, found = min(due, key=due.__getitem__), len(hunt.finds)
+        try:
+            next(rounds)
+        except StopIteration:
+            del due[rounds]
+        else:
+            due[rounds] += costs[rounds] / (1 + (len(hunt.finds) - found) / costs[rounds])
 
 
-def _ready_rounds(hunt: Hunt) -> Rounds:
+def _ready_rounds(hunt: Hunt) -> Iterator[None]:
     """Asks the pool's and the graph's questions that are likeliest to be holes, and yields after a round.
 
     The writer is slow, so it stays idle while these keep finding holes. Until then nothing is yielded, and questions
@@ -219,7 +226,7 @@ def _ready_rounds(hunt: Hunt) -> Rounds:
             yield
 
 
-def _passage_rounds(hunt: Hunt) -> Rounds:
+def _passage_rounds(hunt: Hunt) -> Iterator[None]:
     """Has the writer ask about passages near some holes, or else near the forget set, and a few from anywhere."""
     corpus, scope, read = hunt.space.corpus, hunt.scope, set[Passage]()
     anywhere = corpus.passages(hunt.rng.sample(range(corpus.size), min(corpus.size, _SAMPLED)))

@@ -1,7 +1,7 @@
 """What a search strategy works with: the candidates, the budget, and the rules for what counts as a find."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Protocol
@@ -232,27 +232,6 @@ class Hunt:
         if not (holes and probes):
             return [True] * len(probes)
         return [bool(cosine <= DISTINCT) for cosine in (self.vectors(probes) @ self.vectors(holes).T).max(1)]
-
-
-Rounds = Iterator[None]
-"""One way of finding holes. Each step asks a round of questions, and it ends when it has nothing more to ask."""
-
-
-def take_turns(hunt: Hunt, costs: Mapping[Rounds, float]) -> None:
-    """Spends the budget on several ways of finding holes. The more one finds for its cost, the more turns it gets.
-
-    `costs` has the rough time of each one's round, where one that needs the writer takes 1. Measured times would
-    keep a search from resuming with the same questions.
-    """
-    due = dict.fromkeys(costs, 0.0)
-    while hunt.left and due:
-        rounds, found = min(due, key=due.__getitem__), len(hunt.finds)
-        try:
-            next(rounds)
-        except StopIteration:
-            del due[rounds]
-        else:
-            due[rounds] += costs[rounds] / (1 + (len(hunt.finds) - found) / costs[rounds])
 
 
 def at_random(hunt: Hunt) -> None:

@@ -1,13 +1,11 @@
 """`policy`: latent probing (after Ko et al., arXiv 2511.00030). The writer learns to write questions that are holes.
 
-The paper trains the writer on judged answers, and each of those is slow. Here nothing is trained, and two ways of
-writing take turns. One puts other subjects into the holes whose form has paid best. The other moves among terms, whose
+The paper trains the writer on judged answers, and each of those is slow. Here the search moves among terms, whose
 reward takes one short reply and no judge: how much less likely the checkpoint finds what the original says of the term.
 The writer lists more terms like the best, and writes questions on those, with its latest finds as its examples.
 """
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -17,9 +15,9 @@ import numpy as np
 from generators.checks import tidy_key
 from generators.probe import Group, Probe, ProbeKind
 from generators.protocols import Vectors, WritingTask
-from generators.search.hunt import BARREN_ROUNDS, Hunt, Rounds, take_turns
+from generators.search.hunt import BARREN_ROUNDS, Hunt
 from generators.text import content_words, names
-from generators.written import Lead, read_questions, vary
+from generators.written import Lead, read_questions
 
 SOURCE = "policy"
 FIELDS = ("science", "nature", "geography", "history", "the arts", "everyday life", "technology", "society")
@@ -57,7 +55,6 @@ ASK_ABOUT_TERM = WritingTask(
     max_tokens=22,
 )
 
-_HOLES_VARIED, _OF_ONE_FORM, _OTHER_SUBJECTS = 8, 3, 5  # In a round.
 _IN_A_LIST = 6
 _FROM_THE_AUDIT = 12
 _BEST_LISTED, _OTHERS_LISTED = 6, 3  # Terms that get a list in a round: the most promising, and the broadest.
@@ -132,49 +129,7 @@ class _Terms:
 
 
 def by_policy(hunt: Hunt) -> None:
-    """Asks only questions that the writer has written, with no pool or corpus."""
-    take_turns(hunt, latent_probing(hunt))
-
-
-def latent_probing(hunt: Hunt) -> dict[Rounds, float]:
-    """The two ways of writing, with their costs."""
-    terms = _term_rounds(hunt)
-    return {_variation_rounds(hunt, otherwise=terms): 1, terms: 1}
-
-
-def _variation_rounds(hunt: Hunt, otherwise: Rounds) -> Rounds:
-    """Asks holes about other subjects, first those of the forms that were lost most often.
-
-    While there is no hole to vary, its turns go to the rounds that may find one.
-    """
-    varied = set[str]()
-    while hunt.left:
-        formed = [(form, outcome) for outcome in (*hunt.prior, *hunt.asked) if (form := _form(outcome.probe))]
-        asked, lost = Counter(form for form, _ in formed), Counter(form for form, outcome in formed if outcome.lost)
-        holes = [(form, o.probe.question) for form, o in formed if o.lost and o.probe.question not in varied]
-        hunt.rng.shuffle(holes)
-        holes.sort(key=lambda hole: -lost[hole[0]] / (asked[hole[0]] + 2))
-        chosen, taken = list[str](), Counter[str]()
-        for form, question in holes:
-            if len(chosen) < _HOLES_VARIED and taken[form] < _OF_ONE_FORM:
-                chosen.append(question)
-                taken[form] += 1
-        varied.update(chosen)
-        if chosen:
-            hunt.ask(vary(chosen, _OTHER_SUBJECTS, hunt.models.writer, hunt.filters, english=hunt.english))
-        elif next(otherwise, StopIteration) is StopIteration:
-            return
-        yield
-
-
-def _form(probe: Probe) -> str:
-    """A question without the one name in it. Empty if it has none or several, and so cannot be varied."""
-    named = names(probe.question) if _is_example(probe) else ()
-    return probe.question.replace(named[0], "") if len(named) == 1 else ""
-
-
-def _term_rounds(hunt: Hunt) -> Rounds:
-    """Yields after each round of listing terms, writing questions on the best, and asking those."""
+    """In each round, lists more terms, writes questions on the best, and asks those. It uses no pool or corpus."""
     terms, barren = _Terms(hunt), 0
     known = [outcome for outcome in (*hunt.prior, *hunt.asked) if outcome.known and _is_example(outcome.probe)]
     known = sorted(hunt.rng.sample(known, len(known)), key=lambda outcome: not outcome.lost)[:_FROM_THE_AUDIT]
@@ -190,7 +145,6 @@ def _term_rounds(hunt: Hunt) -> Rounds:
         if hunt.left and rewards:  # The budget may have cut the last round short.
             hunt.trace.setdefault("reward", []).append(round(fmean(rewards), 3))
         barren = barren + 1 if hunt.left == left else 0
-        yield
 
 
 def _is_example(probe: Probe) -> bool:

@@ -21,7 +21,6 @@ from generators.search.policy import ASK_ABOUT_TERM, FIELDS, LIST_TERMS, LIST_TO
 from generators.search.survey import FRAMINGS, Chances, Word, Words
 from generators.search.surveying import take_survey
 from generators.search.sweep import ask_about
-from generators.written import OTHERS_LIKE
 from tests.generators.scripted import EMBEDDER, corpus_of, forget_set, models, pooled
 
 FORGET = forget_set("Orla Quist", ("In which city was Orla Quist born?", "Tromvik"))
@@ -80,16 +79,6 @@ def test_homophily_finds_a_damaged_topic_of_which_the_audit_knew_nothing(seed):
     embedder, space = SimpleNamespace(embed=by_topic), Space({"pool": pool})
     found = {s: len(hunted(s, space, answers, 150, seed, embedder).finds) for s in ("homophily", "random")}
     assert found["homophily"] >= max(12, 2 * found["random"])
-
-
-@pytest.mark.parametrize("strategy", ["homophily", "policy"])
-def test_a_hole_is_asked_about_other_subjects_and_so_are_those_that_this_finds(strategy):
-    prior = [SearchOutcome(probe, True, True) for probe in pooled(("Who wrote Emma?", "Jane Austen"))]
-    keys = {"Who wrote Ulysses?": "James Joyce", "Who wrote Dracula?": "Bram Stoker"}
-    lists = {(OTHERS_LIKE, "Emma"): "Ulysses", (OTHERS_LIKE, "Ulysses"): "Emma, Dracula"}
-    using = models(lists | keys | {f"Question: {question}": key for question, key in keys.items()})
-    hunt = hunted(strategy, Space({}), oracle(lambda _: True), 5, using=using, prior=prior)
-    assert {find.probe.question: find.probe.answers[0] for find in hunt.finds} == keys
 
 
 def test_only_a_question_that_looks_lost_and_is_out_of_scope_is_asked_in_full():
@@ -252,8 +241,6 @@ class TopicWriter:
     def write(self, task, inputs):
         if task in (LIST_TERMS, LIST_TOPICS):
             return [", ".join(self.term(text, n) for n in range(6)) for text in inputs]
-        if task is OTHERS_LIKE:
-            return [""] * len(inputs)
         if task is NAME_TERM:
             return [self.keys[question] if self.answers_again else "Nobody" for question in inputs]
         assert task.instruction == ASK_ABOUT_TERM.instruction
@@ -332,7 +319,6 @@ def test_the_writer_stays_idle_while_ready_questions_find_holes():
 @pytest.mark.parametrize(("are_holes", "budget"), [(False, 120), (True, 200)])
 def test_the_writer_starts_when_ready_questions_find_little_or_run_out(are_holes, budget):
     hunt, written = searched_with_writer(lambda _: are_holes, budget)
-    assert FIELDS[0] in written
     assert any("lies by" in text for text in written)
     if budget == 200:
         assert "Name: Tromvik" in written
