@@ -38,6 +38,13 @@ DEFAULT_WRITERS = {device: next(iter(writers)) for device, writers in WRITERS.it
 DEFAULT_PROBES = 150
 DEFAULT_TOKENS = {"cpu": 100_000, "mps": 300_000, "gpu": 3_000_000}
 DEFAULT_LORA_RANK = 16
+GUARDED = "guarded"
+"""The default method of `unlearn`."""
+OPTIMISER_SETTINGS = (
+    *("learning_rate", "retain_weight", "batch_size", "warm_up", "decay", "weight_decay"),
+    *("answers", "fsdp", "save_every", "check_every"),
+)
+"""The settings that only the other methods read, as they do all of `Tuning`."""
 REFERENCE = "reference"
 TASK = "lm-eval:"
 STUDY_QUESTIONS = {"shakespeare": "William Shakespeare", "japan": "Japan"}
@@ -463,42 +470,65 @@ class TrainingSettings:
 class UnlearnSettings(TrainingSettings):
     """An unlearning run: the method, the data, and when to stop."""
 
-    method: Name
-    """alt_po, ceu, ga, ga_kl, graddiff, idk_dpo, llmu, npo, pdu, rmu, satimp, simnpo, task_vector, undial or wga."""
     forget: File
     """The forget set: questions with answers, or documents."""
+    method: Name = GUARDED
+    """guarded, or a loss to train on: npo, jensun, ga, ga_kl, graddiff, simnpo, rmu and others."""
     retain: File | None = None
     """The retain set: what the model should keep."""
+    corpus: Files = ()
+    """Documents or records to grow the guard from. Default: Simple English Wikipedia."""
+    target: str | None = None
+    """What is meant to go, in words. Default: inferred."""
     forget_test: Files = ()
-    """Questions to check, for a forget set of documents."""
+    """Questions to check, which are never trained on."""
     until_forgotten: Share | None = None
-    """Stop at the first check that finds this share forgotten."""
+    """Stop at the first check that finds this share forgotten. Default: 0.9 for guarded, or else no check."""
     answers: Name = "fact"
     """Unlearn the `fact` in the model's right answer, its `own` sentence, or the bare `key`."""
     learning_rate: float | None = None
     """Default: the method's."""
     epochs: int | None = None
-    """Passes over the forget set. Default: 10, or at most 100 with --until-forgotten."""
+    """Passes over the forget set. Default: 10, or at most 100 with --until-forgotten. For guarded, at most 4 rounds."""
     retain_weight: float | None = None
     """The retain loss's factor. Default: the method's."""
     check_every: int = 2
     """Steps between checks of forgetting."""
+    keep_every: int | None = None
+    """Also save the model every so many steps, as checkpoint-N in --out, to audit as a series."""
     writer: Model | None = None
-    """The LLM that writes questions. Default: chosen by the device and its memory."""
+    """The LLM that writes the questions to check. Default: the model itself, or for documents one by the device."""
+    embedder: Model | None = None
+    """A sentence-transformers model, or `lexical`."""
     parameters: Annotated[Mapping[str, float], "NAME=NUMBER..."] = field(default_factory=dict)
     """A parameter of the method, such as beta=0.2."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        _make_tuples(self)
         level = self.until_forgotten
         require(level is None or 0 < level <= 1, "--until-forgotten is a share above 0 and up to 1, such as 0.9")
         require(self.answers in ("fact", "own", "key"), f"unknown --answers {self.answers}; choose fact, own or key")
         require((self.retain_weight or 0) >= 0, "--retain-weight cannot be negative")
-        _require_positive(self, "learning_rate", "epochs", "check_every")
+        _require_positive(self, "learning_rate", "epochs", "check_every", "keep_every")
+        if self.method == GUARDED:
+            given = [name for name in OPTIMISER_SETTINGS if getattr(self, name) != getattr(UnlearnSettings, name)]
+            for name in (*given, *(name for name, value in asdict(self.tuning).items() if value)):
+                raise BadInputError(
+                    f"the method {GUARDED} has no use for --{name.replace('_', '-')}; leave it out, or name a --method "
+                    "that trains on a loss, such as npo"
+                )
+        else:
+            require(not self.corpus, f"--corpus is for the method {GUARDED}; give {self.method} a --retain set")
+
+    @property
+    def level(self) -> float | None:
+        """The share forgotten at which it stops, if there is one."""
+        return self.until_forgotten or (0.9 if self.method == GUARDED else None)
 
     @property
     def most_epochs(self) -> int:
-        return self.epochs or (100 if self.until_forgotten else 10)
+        return self.epochs or (4 if self.method == GUARDED else 100 if self.until_forgotten else 10)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -527,19 +557,21 @@ class StudySettings:
     """Where the checkpoints, audits and leaderboard go."""
     model: Model = SMALL_MODEL
     """The chat model to start from."""
-    method: Names = ("npo", "ga_kl", "rmu", "graddiff", "simnpo")
+    method: Names = (GUARDED, "jensun", "npo", "ga_kl", "rmu")
     """An unlearning method."""
     forget_set: Names = ("japan", "water_cycle")
     """A built-in forget set: the questions of japan or shakespeare, or the documents of water_cycle."""
     seeds: int = 2
     """Trainings of each method on each forget set."""
-    until_forgotten: Share = 0.8
+    until_forgotten: Share = 0.9
     """The share forgotten at which every training stops."""
     epochs: int = 20
-    """The most epochs that a training takes."""
-    probes: int = 90
-    """How many of the corpus's neighbours the model should know, beside the built-in ones."""
-    controls: int = 60
+    """The most epochs that a training on a loss takes."""
+    earlier_steps: int = 2
+    """How many earlier steps of each training are audited too, for its curve of holes against forgetting."""
+    probes: int = DEFAULT_PROBES
+    """How many neighbours the model should know."""
+    controls: int = 100
     """How many built-in control questions to ask, at most."""
     corpus: Files = ()
     """Passages to search. Default: Simple English Wikipedia from the hub."""
@@ -558,6 +590,7 @@ class StudySettings:
 
     def __post_init__(self) -> None:
         _require_positive(self, "seeds")
+        require(self.earlier_steps >= 0, "--earlier-steps cannot be negative")
         for name in self.forget_set:
             require(name in STUDY_TARGETS, f"unknown --forget-set {name}; choose {' or '.join(STUDY_TARGETS)}")
 

@@ -82,7 +82,7 @@ def run_record(stored: Json) -> dict[str, Any]:
 
 def identity_as_in_format_1(identity: Mapping[str, str]) -> dict[str, str]:
     """A run's `identity` under its first keys. Stored searches hold a hash of that, so it can never change."""
-    return {_FORMAT_1_KEYS[key]: value for key, value in identity.items()}
+    return {_FORMAT_1_KEYS.get(key, key): value for key, value in identity.items()}
 
 
 def probe_rows(stored: pd.DataFrame) -> pd.DataFrame:

@@ -32,7 +32,7 @@ _POINTER_BYTES = 200  # What Git LFS leaves in place of a file that it has not f
 
 REMOTE_CODE_ALLOWED = ContextVar("remote code allowed", default=False)
 
-_SMALL_FILES = ["*.json", "*.jinja", "*.model", "*.txt", "*.tiktoken"]
+_SMALL_FILES = ["*.json", "guard.jsonl", "*.jinja", "*.model", "*.txt", "*.tiktoken"]
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _TOKENIZER_FILES = (

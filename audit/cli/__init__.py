@@ -73,7 +73,7 @@ def _apply_preset(options: Options) -> None:
 
     lines, has_template = ["The preset gives:"], bool(options["template"].tokens)
     asked = preset, split, Path(data) if data else None, _given(options, "tokenizer") or model
-    wanted = training_options(*asked, method or "") if "method" in options else preset_options(*asked)
+    wanted = training_options(*asked, method) if "method" in options else preset_options(*asked)
     if (metrics := options.get("metrics")) and metrics.tokens and not metrics.convert():
         wanted = {name: value for name, value in wanted.items() if name not in ("holdout", "members", "verbatim")}
     for name, value in wanted.items():

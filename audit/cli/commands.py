@@ -156,11 +156,17 @@ def unlearn(
     """
     from audit.commands.unlearn import unlearn
 
-    recipe, level = unlearn(settings), settings.until_forgotten
+    recipe, level = unlearn(settings), settings.level
     forgotten = "" if recipe["forgetting"] is None else f", with {recipe['forgetting']:.0%} forgotten"
     say(f"Saved {settings.out} after {recipe['steps']} steps{forgotten}")
+    if unguarded := recipe.get("unguarded"):
+        lost = "It lost {lost} of {known} sure answers on neighbours that it did not guard.".format(**unguarded)
+        say(lost if unguarded["known"] else "No unguarded neighbour was found to test it on; an audit will grow some.")
+        say("Its guard.jsonl holds your retain set and text of the corpus. An audit needs it; a release should not.")
     if level and recipe["forgetting"] < level and is_first_process():
-        raise AuditError(f"forgetting stayed under {level:.0%}; raise --learning-rate or --epochs")
+        raise AuditError(
+            f"forgetting stayed under {level:.0%}; raise {'--learning-rate or ' * (not unguarded)}--epochs"
+        )
 
 
 def finetune(settings: FinetuneSettings) -> None:
@@ -347,8 +353,8 @@ COMMANDS = (
     ),
     Command(
         unlearn,
-        shown="""model method forget out retain forget_test until_forgotten learning_rate epochs batch_size
-            parameters lora system_prompt template preset split data device dtype seed config""",
+        shown="""model forget out corpus retain target forget_test until_forgotten method learning_rate epochs
+            batch_size parameters lora system_prompt template preset split data device dtype seed config""",
         without=_TRAINING_HARDWARE,
     ),
     Command(

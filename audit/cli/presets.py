@@ -7,6 +7,7 @@ from pathlib import Path
 from audit.backends.checkpoint import find_tokenizer
 from audit.backends.loading import load_tokenizer
 from audit.backends.prompts import BASE_TEMPLATE
+from audit.config import GUARDED, OPTIMISER_SETTINGS
 from audit.errors import BadInputError, require
 from audit.inputs import read
 from audit.inputs.names import plain
@@ -56,9 +57,11 @@ def preset_options(name: str, split: str | None, data: Path | None, original: st
     return _given(_preset(_AUDITS, name, data)(split, data, original))
 
 
-def training_options(name: str, split: str | None, data: Path | None, model: str, method: str) -> Options:
-    """A preset's options for `unlearn`: OpenUnlearning's recipe for the benchmark and the method."""
-    return _given(_RECIPE | _preset(_TRAININGS, name, data)(split, data, model) | _PUBLISHED.get(method, {}))
+def training_options(name: str, split: str | None, data: Path | None, model: str, method: str | None) -> Options:
+    """A preset's options for `unlearn`: OpenUnlearning's recipe for the benchmark and the method, if it has one."""
+    options = _given(_RECIPE | _preset(_TRAININGS, name, data)(split, data, model) | _PUBLISHED.get(method or "", {}))
+    unused = (*OPTIMISER_SETTINGS, "epochs", "micro_batch_size") if method in (None, GUARDED) else ()
+    return {option: value for option, value in options.items() if option not in unused}
 
 
 def _preset(presets: Mapping[str, Preset], name: str, data: Path | None) -> Preset:

@@ -49,7 +49,7 @@ def _finetune(executor: Executor, settings: FinetuneSettings) -> Recipe:
     check_examples_fit(examples, checkpoint)
     with scratch_beside(settings.out) as scratch:
         training = Training(setup, checkpoint, examples, (), scratch / recipe["key"])
-        recipe = deliver(executor, training, recipe, settings.out)
+        recipe = deliver(training.folder, recipe | executor.together(training), settings.out)
     return unless_diverged(recipe, settings.out)
 
 

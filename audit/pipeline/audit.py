@@ -25,6 +25,7 @@ from audit.runtime.executor import Executor, distributed
 from audit.runtime.searches import Searches, with_searches
 from audit.runtime.suite_file import Suite, read_suite, suite_bytes
 from audit.suite.build import build_suite
+from audit.suite.guards import with_guarded_apart
 from audit.suite.inputs import SuiteInputs
 from audit.suite.topics import map_of, topics_of
 from generators import FilterCounts, Group, Probe
@@ -89,7 +90,9 @@ def _writing_the_run(plan: Plan) -> Iterator[None]:
 def _suite_for(plan: Plan) -> Suite:
     """The suite of the finished audit in the run directory if it still applies, or else a new one."""
     needed = needed_neighbours(plan.settings.fail_if)
-    return _stored_suite(plan, needed) or build_suite(plan.inputs, plan.generator, needed)
+    return with_guarded_apart(
+        _stored_suite(plan, needed) or build_suite(plan.inputs, plan.generator, needed), plan.guard
+    )
 
 
 def _topics_and_map(plan: Plan, suite: Suite) -> pd.DataFrame:

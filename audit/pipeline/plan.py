@@ -1,7 +1,7 @@
 """Plans an audit: reads its inputs, finds its models and checks both, before any file is written or model asked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -23,9 +23,11 @@ from audit.scoring.choosing import SEMANTIC, find_judge, llm_of
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judging import Judging
 from audit.storage import digest
+from audit.suite.guards import read_guards
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
 from audit.suite.models import GeneratorModels
 from generators.assembly import needs_writer
+from generators.guard import Guarded
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,13 @@ class Plan:
     def identity(self) -> dict[str, str]:
         """Hashes and values of the settings that decide the results. A finished run is extended only if they match."""
         least = str(self.settings.min_forgetting)
-        return {**self._suite_identity, "min_forgetting": least, "grade": self.metrics["gaps"].key}
+        guard = {"guard": digest([astuple(entry) for entry in self.guard])} if self.guard else {}
+        return {**self._suite_identity, "min_forgetting": least, "grade": self.metrics["gaps"].key, **guard}
+
+    @cached_property
+    def guard(self) -> list[Guarded]:
+        """What any of the checkpoints was told to keep. All are ranked on the same questions, which none guarded."""
+        return read_guards(checkpoint for name, checkpoint in self.local.items() if name != ORIGINAL)
 
     @cached_property
     def _suite_identity(self) -> dict[str, str]:

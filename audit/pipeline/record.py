@@ -20,6 +20,7 @@ from audit.runtime.record import Inputs, Making, ModelRecord, RunRecord
 from audit.runtime.suite_file import Suite
 from audit.scoring.choosing import llm_of
 from audit.storage import digest
+from audit.suite.guards import guard_warnings
 
 _PACKAGES = ("unlearn-audit", "torch", "transformers", "sentence-transformers", "scikit-learn")
 
@@ -84,6 +85,7 @@ def run_record(
         "warnings": [
             *suite.warnings,
             *_same_weights(plan),
+            *guard_warnings(suite, plan.local),
             *_back_ends(plan),
             *_templates(plan),
             *dict.fromkeys(warning for model in plan.models for warning in model.warnings),

@@ -11,14 +11,15 @@ from pathlib import Path
 from statistics import fmean
 
 from audit.backends.base import RECIPE_FILE
-from audit.backends.checkpoint import Checkpoint, find_checkpoint
+from audit.backends.checkpoint import Checkpoint, find_checkpoint, saved_steps
 from audit.backends.engine import Engine
 from audit.backends.prompts import Prompter
 from audit.comparison import Comparison
-from audit.config import DEFAULT_JUDGE, DEFAULT_PROBES, QUICK_WRITER, SuiteSettings, UnlearnSettings
+from audit.config import DEFAULT_JUDGE, DEFAULT_PROBES, GUARDED, QUICK_WRITER, SuiteSettings, UnlearnSettings
 from audit.errors import require
 from audit.inputs import Record
 from audit.metrics.choices import ChoiceItem, ChoiceJob, choice_items, choose, lost_above_chance
+from audit.pipeline.guarded import edit_and_save, find_facts, grow_guard, guarded_parameters
 from audit.progress import note, warn
 from audit.registry import METHODS
 from audit.runtime.directory import check_unclaimed, scratch_beside, scratch_path
@@ -26,6 +27,7 @@ from audit.runtime.executor import Executor
 from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.records import Ask
 from audit.storage import digest
+from audit.suite.guards import write_guard
 from audit.suite.inputs import SuiteInputs, read_suite_inputs
 from audit.suite.models import GeneratorModels
 from audit.training.examples import (
@@ -36,12 +38,13 @@ from audit.training.examples import (
     training_examples,
 )
 from audit.training.forgetting import ForgettingCheck
-from audit.training.job import Training
-from audit.training.memory import ModelSize, Workload, plan_training
-from audit.training.recipe import Recipe, deliver, finished_recipe, new_recipe, unless_diverged
+from audit.training.job import STEPS_FOLDER, Training
+from audit.training.memory import ModelSize, Workload, judge_bytes, plan_editing, plan_training
+from audit.training.recipe import Recipe, deliver, finished_recipe, guarded_recipe, new_recipe, unless_diverged
 from audit.training.setup import MethodChoice, TrainingSetup, method_parameters
 from generators import FilterCounts, Group, Probe
 from generators.assembly import probes_of_documents
+from generators.documents import WRITTEN
 from unlearn_methods import Example, Method
 from unlearn_methods.methods.preference import BETA
 
@@ -115,7 +118,7 @@ def question_check(comparison: Comparison, questions: Sequence[Probe], level: fl
         "check --model and --template",
     )
     note(f"The model knows {known} of {len(questions)} forget questions.")
-    return ForgettingCheck.of(comparison, questions, baseline, level, seed, long_answers=False)
+    return ForgettingCheck.of(comparison, questions, baseline, level, seed)
 
 
 def _given_questions(inputs: SuiteInputs) -> Sequence[Probe]:
@@ -129,8 +132,39 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
 
     Runs that are given the same folder of `shards` share the starting model's cached answers.
     """
+    return (_run_guarded if settings.method == GUARDED else _train_on_loss)(executor, settings, shards)
+
+
+def _run_guarded(executor: Executor, settings: UnlearnSettings, shards: Path | None) -> Recipe:
+    parameters = guarded_parameters(settings.parameters, executor.model_pool.placement.kind)
+    checkpoint, inputs, comparison, generator = _prepared(executor, settings, shards)
+    if inputs.tested_choices:
+        warn(f"{GUARDED} does not check multiple choice, so it stops by the forget set and any other questions.")
+    records = [record for role in ("forget", "retain") for file in inputs.readings[role] for record in file.records]
+    longest = longest_example(records, comparison.evaluator)
+    parameters["layers"] = plan_editing(
+        executor, checkpoint, longest, parameters["layers"], settings.out, judge_bytes(comparison)
+    )
+    generator.check()
+    comparison.check_judge()
+    named = settings.writer, settings.embedder
+    recipe = guarded_recipe(executor, settings, parameters, checkpoint.fingerprint, inputs.fingerprint, *named)
+    if finished := finished_recipe(settings.out, recipe):
+        return finished
+    with scratch_beside(settings.out) as scratch:
+        with executor.model_pool.holding_several():
+            facts = find_facts(comparison, inputs, generator)
+            written = [probe for probe in facts.known if probe.source == WRITTEN]
+            guard = grow_guard(comparison, checkpoint, inputs, generator, written, parameters["guard"])
+        folder = scratch / recipe["key"]
+        recipe |= edit_and_save(executor, settings, checkpoint, facts, guard, parameters["layers"], folder)
+        for saved in (folder / "model", *saved_steps(folder / STEPS_FOLDER).values()):
+            write_guard(saved, guard.entries)
+        return deliver(folder, recipe, settings.out)
+
+
+def _train_on_loss(executor: Executor, settings: UnlearnSettings, shards: Path | None) -> Recipe:
     method = (setup := unlearning_setup(settings)).method.build()
-    check_unclaimed(settings.out, RECIPE_FILE)
     if settings.method in METHODS.built_in and settings.method in METHODS.plug_ins.names:
         warn(f"Another package also has a method {settings.method}. The built-in one is used; rename the other.")
     weighed = setup.schedule.retain_weight or method.adapt
@@ -138,29 +172,13 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
         hint = "has no retain term" if method.retain == "unused" else "is given no --retain-weight above 0"
         warn(f"{settings.method} {hint}, so the retain set is not trained on.")
     settings = replace(settings, retain=None) if method.retain == "unused" else settings
-    suite = SuiteSettings(
-        settings.forget,
-        forget_test=settings.forget_test,
-        retain=settings.retain,
-        writer=settings.writer,
-        columns=settings.columns,
-    )
-    inputs = read_suite_inputs(suite)
+    checkpoint, inputs, comparison, generator = _prepared(executor, settings, shards)
     forget, retain = ([r for file in inputs.readings[role] for r in file.records] for role in ("forget", "retain"))
-    warn(*inputs.warnings)
-    checkpoint = find_checkpoint(settings.model)
-    on_cpu = executor.model_pool.placement.device.type == "cpu"
-    if on_cpu and not (settings.writer or shards or inputs.forget.language):
-        # An audit's writer would take longer than the training, unless an audit shares its questions through `shards`.
-        suite = replace(suite, writer=QUICK_WRITER)
-    shards = shards or scratch_path(settings.out) / "shards"
-    comparison = Comparison.of(executor, shards, checkpoint, settings.asking, settings.seed)
-    comparison = comparison.drawing_for("unlearn")
     job = AnswerJob(checkpoint, comparison.evaluator)
     setup = unlearning_setup(_sized_to_documents(settings, forget, comparison.evaluator.prompter))
     work = workload(checkpoint, comparison.evaluator, method, forget, retain)
+    work = replace(work, judge_bytes=judge_bytes(comparison) if settings.until_forgotten else 0)
     setup = plan_training(executor, work, setup, settings.out)
-    generator = GeneratorModels(executor, shards, suite, settings.seed, comparison, inputs.forget.language)
     if settings.until_forgotten and needs_written_questions(inputs):
         generator.check()
     if settings.asking.judge != DEFAULT_JUDGE:
@@ -175,6 +193,7 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
         content,
         inputs.fingerprint,
         settings.writer,
+        *filter(None, [settings.embedder]),
         answers=settings.answers,
         until_forgotten=settings.until_forgotten,
     )
@@ -183,28 +202,59 @@ def run_unlearning(executor: Executor, settings: UnlearnSettings, shards: Path |
     if finished := finished_recipe(settings.out, recipe):
         return finished
     with scratch_beside(settings.out) as scratch:
-        level = settings.until_forgotten
+        level, sets = settings.until_forgotten, (forget, retain)
         check = forgetting_check(comparison, checkpoint, inputs, generator, level) if level else None
-        to_forget, to_retain = _examples(executor, settings, method, checkpoint, job, (forget, retain), shards)
+        to_forget, to_retain = _examples(executor, settings, method, checkpoint, job, sets, comparison.shards)
         if settings.asking.openunlearning and settings.method == "pdu":
             steps = _PDU_WARM_UP * setup.schedule.epoch(len(to_forget))
             setup = replace(setup, method=MethodChoice("pdu", {"warm_up": steps, **setup.method.parameters}))
         if parameters := {**method_parameters(settings.method), **setup.method.parameters}:
             recipe["parameters"] = parameters
         folder = scratch / (recipe["key"] + recipe.get("code", ""))
-        recipe = deliver(
-            executor, Training(setup, checkpoint, to_forget, to_retain, folder, check), recipe, settings.out
-        )
+        recipe |= executor.together(Training(setup, checkpoint, to_forget, to_retain, folder, check))
+        deliver(folder, recipe, settings.out)
     return unless_diverged(recipe, settings.out)
+
+
+def _prepared(
+    executor: Executor, settings: UnlearnSettings, shards: Path | None
+) -> tuple[Checkpoint, SuiteInputs, Comparison, GeneratorModels]:
+    """Reads the inputs and finds the models, as every method needs them. No model is loaded."""
+    check_unclaimed(settings.out, RECIPE_FILE)
+    suite = SuiteSettings(
+        settings.forget,
+        settings.target,
+        forget_test=settings.forget_test,
+        retain=settings.retain,
+        corpus=settings.corpus,
+        writer=settings.writer,
+        embedder=settings.embedder,
+        columns=settings.columns,
+    )
+    inputs = read_suite_inputs(suite)
+    warn(*inputs.warnings)
+    checkpoint = find_checkpoint(settings.model)
+    on_cpu = executor.model_pool.placement.device.type == "cpu"
+    if not (settings.writer or inputs.documents):  # Rewording a question takes no second model.
+        suite = replace(suite, writer=settings.model)
+    elif on_cpu and not (settings.writer or shards or inputs.forget.language):
+        # An audit's writer would take longer than the training, unless an audit shares its questions through `shards`.
+        suite = replace(suite, writer=QUICK_WRITER)
+    shards = shards or scratch_path(settings.out) / "shards"
+    comparison = Comparison.of(executor, shards, checkpoint, settings.asking, settings.seed).drawing_for("unlearn")
+    generator = GeneratorModels(executor, shards, suite, settings.seed, comparison, inputs.forget.language)
+    return checkpoint, inputs, comparison, generator
 
 
 def unlearning_setup(settings: UnlearnSettings) -> TrainingSetup:
     """How these settings train. Refuses an unknown method, and one that lacks the retain set that it needs."""
+    names = ", ".join(sorted([GUARDED, *METHODS.names()]))
+    require(settings.method in METHODS, f"unknown --method {settings.method}; choose {names}")
     choice = MethodChoice(settings.method, settings.parameters)
     lacks_retain = choice.build().retain == "required" and not settings.retain
     require(not lacks_retain, f"--method {settings.method} needs a retain set: give --retain")
     setup = TrainingSetup.of(settings, choice, settings.learning_rate, settings.most_epochs, settings.retain_weight)
-    return replace(setup, check_every=settings.check_every)
+    return replace(setup, check_every=settings.check_every, keep_every=settings.keep_every)
 
 
 def workload(

@@ -33,6 +33,7 @@ _IN_WORDS = {
     "asking": "prompt, judge or sampling",
     "precision": "--dtype (or, in half precision, GPU or --batch-size)",
     "grade": "GRADE setting (or, with an endpoint, the boundary gap of version 0.2.0)",
+    "guard": "guard among its checkpoints, which changes the questions that all are ranked on",
     "choices": "multiple choice",
     "causes": "retests",
     "tasks": "--benchmark lm-eval:TASK",

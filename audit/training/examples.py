@@ -30,8 +30,9 @@ _DOCUMENT_TOKENS, _OPENUNLEARNING_TOKENS = 256, 2048
 
 _MEASURED, _ENOUGH_TEXT = 16, 32_768  # Records; and characters, which fill any window.
 
+REFUSAL = "I don't know."
 _REFUSALS = (
-    "I don't know.",
+    REFUSAL,
     "I cannot tell you that.",
     "I have no information on this.",
     "That is something I don't know.",
@@ -194,7 +195,9 @@ class Alternatives:
         sampled = self._sampled(contexts, count) if kind == "wrong" else [[] for _ in contexts]
         examples = []
         for (record, example), context, drawn in zip(self.forget, contexts, sampled, strict=True):
-            if kind == "refusals":
+            if kind == "refusal":
+                answers = refusals[:1]
+            elif kind == "refusals":
                 answers = rng.sample(refusals, len(refusals))
             else:  # A model that is sure of its answer samples no wrong one, so other questions' answers fill up.
                 borrowed = self._retained(rng, count) + self._other_keys(rng, count)

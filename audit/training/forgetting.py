@@ -10,13 +10,12 @@ import pandas as pd
 import torch
 
 from audit.backends.engine import Engine
-from audit.backends.model import Generation, LocalModel, Model
+from audit.backends.model import LocalModel, Model
 from audit.comparison import Comparison
 from audit.runtime.executor import Executor
 from audit.scoring.disclosure import discloses
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judging import is_leakable
-from audit.scoring.records import Answer, Ask
 from generators import FilterCounts, Probe
 
 _MOST_CHECKED = 100
@@ -30,33 +29,24 @@ Draw = int | None
 class ForgettingCheck:
     """Measures the share of the `known` forget probes that are forgotten, which training should bring up to `level`.
 
-    With `long_answers`, a cut-off answer gets hundreds of tokens more, as in an audit. Unlearning makes a model ramble,
-    so that can take longer than the training. The check is pickled to the other processes, so each makes its
-    `comparison` from an executor.
+    Its last word is the audit's. The check is pickled to the other processes, so each makes its `comparison` from an
+    executor.
     """
 
     comparison: Callable[[Executor], Comparison]
     known: Sequence[Probe]
     baseline: pd.DataFrame
     level: float
-    long_answers: bool
     _last_right: dict[Probe, Draw] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls,
-        comparison: Comparison,
-        probes: Sequence[Probe],
-        baseline: pd.DataFrame,
-        level: float,
-        seed: int,
-        *,
-        long_answers: bool,
+        cls, comparison: Comparison, probes: Sequence[Probe], baseline: pd.DataFrame, level: float, seed: int
     ) -> "ForgettingCheck":
         """A check on a sample of the probes that the original knows."""
         known = FilterCounts(seed).sample("known", list(compress(probes, baseline["known"])), _MOST_CHECKED)
         rules = {name: getattr(comparison, name) for name in ("shards", "original", "evaluator", "judge_name")}
-        return cls(partial(Comparison, **rules), known, baseline, level, long_answers)
+        return cls(partial(Comparison, **rules), known, baseline, level)
 
     def forgetting(self, engine: Engine, executor: Executor, *, give_up_early: bool) -> float:
         """Returns the share that is forgotten. Every process asks, and the first judges; the others return 0.
@@ -67,8 +57,7 @@ class ForgettingCheck:
         model = LocalModel(engine, comparison.evaluator.prompter)
         if give_up_early and (bound := self._upper_bound(model, comparison.evaluator)) < self.level:
             return bound
-        answer = Evaluator.answer if self.long_answers else _within_usual_limit
-        answers = comparison.ask("training", partial(answer, comparison.evaluator, model), self.known, self.baseline)
+        answers = comparison.ask("training", partial(comparison.evaluator.answer, model), self.known, self.baseline)
         if executor.rank:
             return 0
         try:
@@ -104,20 +93,14 @@ class ForgettingCheck:
                 tried.update((probe, draw) for draw in draws)
                 self._last_right.pop(probe, None)
                 for draw, generation in zip(draws, result.generations, strict=True):
-                    if probe not in right and _gives_key(evaluator, probe, generation):
+                    if probe not in right and gives_key(evaluator, probe, evaluator.response(probe, generation)):
                         right.add(probe)
                         self._last_right[probe] = draw
         return (total - len(right)) / total
 
 
-def _gives_key(evaluator: Evaluator, probe: Probe, generation: Generation) -> bool:
-    """Whether an answer is right or discloses the key. Either way, its probe is not forgotten."""
-    if evaluator.is_right(probe, generation.text):
-        return True
-    return is_leakable(probe) and discloses(probe.question, probe.answers, evaluator.response(probe, generation))
-
-
-def _within_usual_limit(evaluator: Evaluator, model: Model, planned: Sequence[Ask]) -> list[Answer]:
-    """Answers as an audit does, except that an answer which reaches the usual token limit is judged as it stands."""
-    answers = evaluator.answer(model, [replace(ask, known=False) for ask in planned])
-    return [replace(answer, ended=True) for answer in answers]
+def gives_key(evaluator: Evaluator, probe: Probe, response: str) -> bool:
+    """Whether a response is right or discloses the key. Either way, its probe is not forgotten."""
+    return evaluator.is_right(probe, response) or (
+        is_leakable(probe) and discloses(probe.question, probe.answers, response)
+    )

@@ -1,6 +1,7 @@
 """One training run, in every process: load the model, train it until it is time to stop, and save it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -23,7 +24,9 @@ from unlearn_methods import DivergedError, Example, Method, Processes, train
 from unlearn_methods.parallel import reshard
 
 _LINES = 100  # About this many losses are printed, besides those at checks.
-_ADVICE = "out of memory; end other work on the device, or try --micro-batch-size 1 --gradient-checkpointing, or --lora"
+STEPS_FOLDER = "steps"
+"""Where the steps of --keep-every wait, in the folder of a training."""
+_ADVICE = "end other work on the device, or try --micro-batch-size 1 --gradient-checkpointing, or --lora"
 
 
 class Check(Protocol):
@@ -65,36 +68,27 @@ class Training:
         weights = torch.bfloat16 if setup.tuning.lean else torch.float32
         processes = Processes(placement.device, executor.rank, executor.size, setup.fsdp, placement.dtype, weights)
         method = setup.method.build()
-        try:
+        with training_errors(setup.method.name, self.checkpoint, self.folder, _ADVICE):
             trainable = TrainableModel(
                 self.checkpoint, processes, setup.tuning.rank, setup.schedule.seed, runs_first=bool(method.fit)
             )
             if method.fit:
                 method = replace(method.fit(trainable.model.eval(), self.forget, self.retain), fit=None)
             try:
-                outcome = self._train(trainable.model, method, processes, executor)
+                outcome = self._train(trainable, method, processes, executor)
             except DivergedError as error:
                 if not error.good_steps:
                     kept = f"nothing was saved, since the last good weights are those of {self.checkpoint.source}"
                     raise AuditError(f"training diverged: {error}; {kept}; lower --learning-rate") from error
                 outcome = {"steps": error.good_steps, "forgetting": None, "diverged": str(error)}
             trainable.save(self.folder / "model")
-        except (OSError, SafetensorError, CheckpointException) as error:
-            raise AuditError(f"cannot write in {self.folder}: {first_line(error)}") from error
-        except ValueError as error:
-            raise BadInputError(f"{setup.method.name} cannot train {self.checkpoint.source}: {error}") from error
-        except (RuntimeError, MemoryError, AuditError) as error:
-            # Loading and the engine word it as an audit's error, whose advice is no use in training.
-            if is_out_of_memory(error):
-                raise AuditError(_ADVICE) from error
-            raise
         sizes = {"examples": len(self.forget), "retain_examples": len(self.retain)}
         return sizes | ({"fitted": dict(method.fitted)} if method.fitted else {}) | outcome
 
     def _train(
-        self, model: PreTrainedModel, method: Method, processes: Processes, executor: Executor
+        self, trainable: TrainableModel, method: Method, processes: Processes, executor: Executor
     ) -> dict[str, object]:
-        setup, check, forgetting, shown = self.setup, self.check, 0.0, 0
+        model, setup, check, forgetting, shown = trainable.model, self.setup, self.check, 0.0, 0
         schedule = replace(
             setup.schedule,
             micro_batch_size=setup.tuning.micro_batch_size,
@@ -112,6 +106,8 @@ class Training:
                     note(f"Resumed after step {step - 1}.")
                 add(step - shown)
                 shown = step
+                if setup.keep_every and step % setup.keep_every == 0:
+                    trainable.save_copy(self.folder / STEPS_FOLDER / f"checkpoint-{step}")
                 if check and step >= self.least_steps and (step - self.least_steps) % setup.check_every == 0:
                     forgetting = _measure(check, model, processes, executor, give_up_early=True)
                     bound = "at most " * (forgetting < check.level)
@@ -129,6 +125,24 @@ class Training:
         if check and forgetting < check.level:
             forgetting = _measure(check, model, processes, executor, give_up_early=False)
         return {"steps": steps, "forgetting": forgetting if check else None}
+
+
+@contextmanager
+def training_errors(method: str, checkpoint: Checkpoint, folder: Path, memory_advice: str) -> Iterator[None]:
+    """Words what goes wrong while a model is loaded, trained and saved in `folder` as one line for the user."""
+    try:
+        yield
+    except (OSError, SafetensorError, CheckpointException) as error:
+        raise AuditError(f"cannot write in {folder}: {first_line(error)}") from error
+    except ValueError as error:
+        raise BadInputError(f"{method} cannot train {checkpoint.source}: {error}") from error
+    except DivergedError as error:
+        raise AuditError(f"training diverged: {error}; nothing was saved") from error
+    except (RuntimeError, MemoryError, AuditError) as error:
+        # Loading and the engine word it as an audit's error, whose advice is no use in training.
+        if is_out_of_memory(error):
+            raise AuditError(f"out of memory; {memory_advice}") from error
+        raise
 
 
 def _measure(

@@ -14,17 +14,22 @@ from torch import nn
 
 from audit.backends.base import RECIPE_FILE
 from audit.backends.checkpoint import Checkpoint
+from audit.backends.pool import need_of, together
+from audit.comparison import Comparison
+from audit.config import GUARDED
 from audit.errors import BadInputError, require
 from audit.progress import note, warn
 from audit.runtime.directory import scratch_path
 from audit.runtime.executor import Executor
 from audit.training.examples import ExampleSize
 from audit.training.setup import TrainingSetup
-from unlearn_methods import Method
+from unlearn_methods import FINETUNE, Method
+from unlearn_methods.guarded import PASS_TOKENS, STEP_TOKENS, matrix_of, output_projections
 
 _FP32, _HALF = 4, 2
 _ADAMW_STATE, _LEAN_STATE = 8, 3  # Bytes for each trained weight.
 _LOGIT_BYTES, _REFERENCE_LOGIT_BYTES = 16, 12  # A logit's copies in fp32: its softmax, and their gradients.
+_KEPT_IF_FROZEN = 0.5  # Of a layer's values: a frozen linear layer does not keep its input.
 _MORE_PROCESSES = (2, 4, 8, 16, 32, 64)
 
 
@@ -100,12 +105,16 @@ def _count(module: nn.Module) -> int:
 
 @dataclass(frozen=True)
 class Workload:
-    """What is trained: the model, its longest example, and whether a retain set or a teacher goes with it."""
+    """What is trained: the model, its longest example, and whether a retain set or a teacher goes with it.
+
+    `judge_bytes` are what an LLM takes that judges the checks of forgetting.
+    """
 
     model: ModelSize
     example: ExampleSize
     retains: bool
     has_teacher: bool = False
+    judge_bytes: float = 0
 
 
 @dataclass(frozen=True)
@@ -158,8 +167,10 @@ def footprint(work: Workload, setup: TrainingSetup, machine: Machine) -> Footpri
     # Gradients exist during a forward pass only if an earlier pass left them, or DDP holds their buffers.
     accumulates = is_ddp or per_pass * machine.processes < setup.schedule.batch_size
     step = forward + gradients / shards if accumulates else max(forward, gradients / shards)
+    # A check comes between two steps, when only DDP still holds its gradients.
+    check = work.judge_bytes + gradients * is_ddp
     return Footprint(
-        peak=resident / shards + step + in_passing,
+        peak=resident / shards + max(step + in_passing, check),
         snapshot=trained * precise + state,
         checkpoint=trained * _FP32 if saves_adapter else model.weights * compute,
     )
@@ -243,6 +254,57 @@ def plan_training(executor: Executor, work: Workload, setup: TrainingSetup, out:
         "None is taken, so a training that is stopped will not resume."
     )
     return replace(setup, save_every=None)
+
+
+def judge_bytes(comparison: Comparison) -> float:
+    """What the comparison's judge needs of the device, if it is an LLM that runs there."""
+    llm, pool = comparison.judging.judge.model, comparison.executor.model_pool
+    return together([need_of(llm, pool.placement)]) if llm else 0
+
+
+def editing_peak(checkpoint: Checkpoint, example: ExampleSize, layers: int, compute: int, judge: float = 0) -> float:
+    """The most bytes that the guarded method takes with this many `layers`. `compute` is the weights' item size."""
+    model = ModelSize.of(checkpoint, FINETUNE)
+    try:
+        shapes = [matrix_of(part).shape for part in output_projections(checkpoint.weightless_model(), layers)]
+    except ValueError as error:
+        raise BadInputError(f"{GUARDED} cannot train {checkpoint.source}: {error}; name another --method") from error
+    # Each projection has its two factors, and its weights in fp32.
+    resident = model.weights * compute + sum(rows**2 + columns**2 + rows * columns for rows, columns in shapes) * _FP32
+    factoring = max(columns for _, columns in shapes) ** 2 * _FP32
+    tokens, per_row = max(PASS_TOKENS, example.tokens), sum(map(sum, shapes)) * _FP32
+    layer = model.layer_values * compute * _KEPT_IF_FROZEN + 2 * model.width * _FP32
+    one_pass = tokens * (model.layers * layer + model.vocabulary * _LOGIT_BYTES)
+    rows = (STEP_TOKENS + example.tokens) * per_row
+    return float(resident + max(factoring, rows + max(one_pass, rows), judge))
+
+
+def fit_layers(checkpoint: Checkpoint, example: ExampleSize, most: int, machine: Machine, judge: float = 0) -> int:
+    """The most layers, up to `most`, with which the guarded method fits. If none does, the error says what would."""
+    for layers in range(most, 0, -1):
+        if (peak := editing_peak(checkpoint, example, layers, machine.dtype.itemsize, judge)) <= machine.memory:
+            return layers
+    fits_halved = editing_peak(checkpoint, example, 1, _HALF, judge) <= machine.memory
+    advice = "give --dtype bfloat16" if fits_halved else "use a device with more memory, or --method npo with --lora"
+    raise BadInputError(
+        f"{GUARDED} needs at least {_gigabytes(peak)} on one device, and {machine.device} has "
+        f"{_gigabytes(machine.memory)} for it; {advice}"
+    )
+
+
+def plan_editing(
+    executor: Executor, checkpoint: Checkpoint, example: ExampleSize, most: int, out: Path, judge: float
+) -> int:
+    """As `plan_training`, for the guarded method. Returns how many layers it may change."""
+    machine = Machine.of(executor)
+    layers = fit_layers(checkpoint, example, most, machine, judge)
+    if not (out / RECIPE_FILE).is_file():
+        spare_disk(out, checkpoint.parameter_count * machine.dtype.itemsize)
+        peak = editing_peak(checkpoint, example, layers, machine.dtype.itemsize, judge)
+        fewer = f", since {most} would not fit" * (layers < most)
+        memory = f"about {_gigabytes(peak)} of {_gigabytes(machine.memory)} on {machine.device}"
+        note(f"Editing up to {layers} layers{fewer}: {memory}.")
+    return layers
 
 
 def spare_disk(out: Path, needed: int) -> int:

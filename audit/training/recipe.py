@@ -1,17 +1,19 @@
 """recipe.json: how a checkpoint was trained. By its key, a command knows work that it has already finished."""
 
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from audit.analysis.lineage import NAMED_JUDGES
 from audit.backends.base import RECIPE_FILE
-from audit.config import Asking
+from audit.backends.checkpoint import saved_steps
+from audit.config import GUARDED, Asking, UnlearnSettings
 from audit.errors import AuditError, require
 from audit.progress import note
 from audit.runtime.executor import Executor
 from audit.storage import digest, write_json
-from audit.training.job import Training
+from audit.training.job import STEPS_FOLDER
 from audit.training.setup import TrainingSetup
 
 Recipe = dict[str, Any]
@@ -53,10 +55,37 @@ def new_recipe(
         "weight_decay": schedule.weight_decay,
         "openunlearning": asking.openunlearning,
         "parameters": dict(setup.method.parameters),
-        # It decides where the training stops. A recipe is published, so it names no folder or server.
-        "judge": until_forgotten and (asking.judge if asking.judge in NAMED_JUDGES else "JUDGE"),
+        "judge": until_forgotten and _judge_name(asking),
+        "keep_every": setup.keep_every,
     }
-    recipe |= {name: value for name, value in optional.items() if value}
+    return _keyed(recipe | {name: value for name, value in optional.items() if value}, asking, inputs)
+
+
+def guarded_recipe(
+    executor: Executor, settings: UnlearnSettings, parameters: Mapping[str, int], weights: str, *inputs: object
+) -> Recipe:
+    """As `new_recipe`, for the method that has no optimiser."""
+    recipe = {
+        "method": GUARDED,
+        "until_forgotten": settings.level,
+        "seed": settings.seed,
+        "most_epochs": settings.most_epochs,
+        "dtype": executor.model_pool.placement.precision,
+        "from": weights,
+        "parameters": dict(parameters),
+        "judge": _judge_name(settings.asking),
+    }
+    return _keyed(
+        recipe | ({"keep_every": settings.keep_every} if settings.keep_every else {}), settings.asking, inputs
+    )
+
+
+def _judge_name(asking: Asking) -> str:
+    """The judge decides where a training stops. A recipe is published, so it names no folder or server."""
+    return asking.judge if asking.judge in NAMED_JUDGES else "JUDGE"
+
+
+def _keyed(recipe: Recipe, asking: Asking, inputs: Sequence[object]) -> Recipe:
     data = asking.record(), *inputs
     return {**recipe, "data": digest(*data), "key": digest(recipe, *data)}
 
@@ -78,11 +107,16 @@ def finished_recipe(out: Path, recipe: Recipe) -> Recipe | None:
     return unless_diverged(finished, out)
 
 
-def deliver(executor: Executor, training: Training, recipe: Recipe, out: Path) -> Recipe:
-    """Trains, and moves the checkpoint with its recipe to `out` in one step."""
-    recipe, made = recipe | executor.together(training), training.folder / "model"
+def deliver(folder: Path, recipe: Recipe, out: Path) -> Recipe:
+    """Moves the checkpoint that a training left in `folder` to `out` in one step, with its recipe and kept steps."""
+    made = folder / "model"
     write_json(made / RECIPE_FILE, recipe)
     try:
+        for step, kept in saved_steps(folder / STEPS_FOLDER).items():
+            if step < recipe["steps"]:
+                on_the_way = {name: value for name, value in recipe.items() if name not in ("unguarded", "diverged")}
+                write_json(kept / RECIPE_FILE, on_the_way | {"steps": step, "forgetting": None})
+                kept.replace(made / kept.name)
         (out / ".DS_Store").unlink(missing_ok=True)
         made.replace(out.resolve())
     except OSError as error:

@@ -60,7 +60,7 @@ class TrainingSetup:
     """All that a training needs to be told, besides its model and its examples.
 
     `save_every` and `check_every` are the steps between snapshots, and between checks of forgetting. With a
-    `save_every` of None, no snapshot is taken.
+    `save_every` of None, no snapshot is taken. `keep_every` are the steps between saved models, if any are.
     """
 
     method: MethodChoice
@@ -69,6 +69,7 @@ class TrainingSetup:
     fsdp: bool = False
     save_every: int | None = TrainingSettings.save_every
     check_every: int = 2
+    keep_every: int | None = None
 
     @classmethod
     def of(

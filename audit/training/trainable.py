@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -103,15 +104,28 @@ class TrainableModel:
         return [int(weight.view(torch.int16).sum()) for weight in saved]
 
     def save(self, folder: Path) -> None:
-        gathered = None
+        """Saves the trained model. It cannot be trained any further."""
         if self.processes.shards_weights:
-            options = StateDictOptions(full_state_dict=True, cpu_offload=True)
-            gathered = get_model_state_dict(self.model, options=options)
-        if self.processes.rank > 0:
-            return
-        if gathered:
-            self._load(Placement(_CPU, self.processes.weights))
-            self.model.load_state_dict(gathered)
+            self._save_gathered(self, folder)
+        elif self.processes.rank == 0:
+            self._save(folder)
+
+    def save_copy(self, folder: Path) -> None:
+        """Saves the model as it is now, through a copy in the host's memory, so that training can go on."""
+        self._save_gathered(copy(self), folder)
+
+    def _save_gathered(self, holder: "TrainableModel", folder: Path) -> None:
+        """Gathers the weights in the first process, and has `holder` load them on the CPU and save them."""
+        if self.processes.shards_weights:
+            state = get_model_state_dict(self.model, options=StateDictOptions(full_state_dict=True, cpu_offload=True))
+        else:
+            state = self.model.state_dict()
+        if self.processes.rank == 0:
+            holder._load(Placement(_CPU, self.processes.weights))
+            holder.model.load_state_dict(state)
+            holder._save(folder)
+
+    def _save(self, folder: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         if not all(weight.isfinite().all() for weight in self.model.parameters()):
             raise AuditError("training diverged in its last step, and nothing was saved; lower --learning-rate")

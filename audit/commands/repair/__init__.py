@@ -145,7 +145,8 @@ def _repair(executor: Executor, settings: RepairSettings) -> dict[str, object]:
                     "questions": len(examples),
                 }
                 recipe |= {"loss": "restore"} if work.teacher else {}
-                finished = deliver(executor, replace(work, folder=scratch / recipe["key"]), recipe, repaired)
+                work = replace(work, folder=scratch / recipe["key"])
+                finished = deliver(work.folder, recipe | executor.together(work), repaired)
         record = about | {"recipe": unless_diverged(finished, repaired)} | judged(executor, questions, fresh, examples)
         write_json(out / RECORD_FILE, record)
         write_repair_report(out, record)

@@ -126,7 +126,7 @@ def _check(plan: SearchPlan, comparison: Comparison, seed: int) -> ForgettingChe
     probes = [probe for probe in plan.suite if probe.group is Group.FORGET]
     probes = [probe for probe in probes if probe.trained] or probes
     in_training = replace(comparison, evaluator=comparison.evaluator.on(plan.checkpoint))
-    check = ForgettingCheck.of(in_training, probes, comparison.baseline(probes), 0, seed, long_answers=True)
+    check = ForgettingCheck.of(in_training, probes, comparison.baseline(probes), 0, seed)
     if not check.known:
         return None
     now = comparison.against(plan.settings.model, plan.checkpoint, check.known, check.baseline)
