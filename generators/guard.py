@@ -7,7 +7,7 @@ questions about the names that lie nearest to their subjects. Every second name 
 import random
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from math import ceil
@@ -59,11 +59,17 @@ def subjects_of(question: str, target: Target) -> list[str]:
 
 
 def plan_guard(
-    scope: Scope, corpus: Corpus, retained: Sequence[Passage], forms: Sequence[str], general: Sequence[str], size: int
+    scope: Scope,
+    corpus: Corpus,
+    retained: Sequence[Passage],
+    forms: Mapping[str, bool],
+    general: Sequence[str],
+    size: int,
 ) -> GuardPlan:
     """Plans a guard of about `size` questions, or of half as many passages for a forget set of documents.
 
-    `forms` are the forget questions, and `general` are questions on anything, of which a few are taken.
+    `forms` are the forget questions, each with whether the original knows it. `general` are questions on anything, of
+    which a few are taken.
     """
     rng, target = random.Random(0), scope.forget.target
     queries = [item.statement for item in rng.sample(scope.forget.items, min(_QUERIES, len(scope.forget.items)))]
@@ -96,7 +102,7 @@ def plan_guard(
         cut = ((passage, next(continuations(passage), None)) for passage in texts[1::2][:_TESTED])
         neighbours = [passage.probe(p.text, p.answers[0], CONTINUATION, p.kind) for passage, p in cut if p]
     else:
-        asked = _twins(chosen, tested, _TESTED)[:_TESTED]
+        asked = _twins({form: its for form, its in chosen.items() if forms[form]}, tested, _TESTED)[:_TESTED]
         neighbours = [Probe(text, (), Group.NEIGHBOUR, TWIN_SOURCE, text, KeySource.OPEN) for text in asked]
     return GuardPlan(
         [*twins, *rng.sample(general, min(size // 4, len(general)))],

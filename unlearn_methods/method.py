@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from random import Random
 from typing import Literal
 
 import torch
@@ -15,11 +16,13 @@ class Example:
     """The loss covers `tokens[start:]`: an answer after its prompt, or a document after its first token.
 
     `alternatives` are other answers to the same prompt. All forget examples have the same number of them.
+    `labels`, if any, are scored in place of `tokens[start:]`.
     """
 
     tokens: tuple[int, ...]
     start: int
     alternatives: tuple["Example", ...] = ()
+    labels: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if not 0 < self.start < len(self.tokens):
@@ -89,6 +92,9 @@ class Method:
     needs_reference   the reference's sums of log p, which are taken once
     runs_reference    the batch for which its logits or states are needed, and so a frozen copy of what is trained
     alternatives      which other answers each forget example comes with, and how many
+    draw              (forget example, random stream) -> what a step scores in place of it and its alternatives
+    paired            whether a step's retain examples are chosen to be like its forget examples
+    balance           scales the forget loss in each step, to this share of the retain loss's gradient at the logits
     layer             the decoder layer whose output is `Scored.hidden`
     token_mean        whether `forget_loss` is a mean over tokens, which a Trainer would take over its whole pass
     skips             how many of an answer's first tokens `forget_loss` leaves out
@@ -105,7 +111,7 @@ class Method:
     needs_reference: bool = False
     retain_loss: Loss = nll
     runs_reference: Literal["forget", "retain"] | None = None
-    alternatives: tuple[Literal["refusals", "wrong", "random"], int] | None = None
+    alternatives: tuple[Literal["refusal", "refusals", "wrong", "random"], int] | None = None
     layer: int | None = None
     skips: int = 0
     fit: Callable[[nn.Module, Sequence[Example], Sequence[Example]], "Method"] | None = None
@@ -116,6 +122,9 @@ class Method:
     fitted: tuple[tuple[str, float], ...] = ()
     token_mean: bool = False
     freeze: Callable[[nn.Module], object] | None = None
+    draw: Callable[[Example, Random], Example] | None = None
+    paired: bool = False
+    balance: float | None = None
 
 
 FINETUNE = Method(nll, retain="optional", token_mean=True)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from math import ceil
+from random import Random
 from typing import Any
 
 import torch
@@ -45,6 +46,7 @@ class Objective:
             method.alternatives and not self.others
         ):
             raise ValueError("every forget example needs the same number of alternatives, and this method needs some")
+        self.others *= method.draw is None
         self.frozen = None
         if teacher:
             self.frozen = processes.prepare(teacher) if processes.shards_weights else teacher.to(processes.device)
@@ -55,9 +57,30 @@ class Objective:
         if method.needs_reference:
             self.reference = self._reference_logprobs(model, pass_size * processes.size).view_as(self.reference)
 
-    def losses(self, indices: list[int], retain: list[Example]) -> tuple[Tensor, Tensor]:
-        """The forget loss of each of these forget examples, and the retain loss of each of `retain`."""
+    def losses(self, indices: list[int], retain: list[Example], seed: str = "") -> tuple[Tensor, Tensor]:
+        """The forget loss of each of these forget examples, and the retain loss of each of `retain`.
+
+        `seed` fixes what a method draws.
+        """
+        forgetting, retaining = self._scored(indices, retain, seed)
+        return _each(self.method.forget_loss, forgetting), _each(self.method.retain_loss, retaining)
+
+    def logit_gradients(self, indices: list[int], retain: list[Example], seed: str) -> Tensor:
+        """[2]: the squared norm of each loss's gradient at the logits, summed over the examples of `losses`."""
+        with torch.no_grad():
+            batches = self._scored(indices, retain, seed)
+        reshard(self.model)
+        squares = []
+        for loss, batch in zip((self.method.forget_loss, self.method.retain_loss), batches, strict=True):
+            logits = batch.logits.detach().requires_grad_()
+            (gradient,) = torch.autograd.grad(_each(loss, replace(batch, logits=logits)).sum(), logits)
+            squares.append(gradient.square().sum())
+        return torch.stack(squares)
+
+    def _scored(self, indices: list[int], retain: list[Example], seed: str) -> tuple[Scored, Scored]:
         forget = [self.forget[index] for index in indices]
+        if draw := self.method.draw:
+            forget = [draw(example, Random(f"{seed} {at}")) for at, example in zip(indices, forget, strict=True)]
         others = [other for example in forget for other in example.alternatives]
         first, second, shape = len(forget), len(forget) + len(others), (len(forget), self.others)
         if self._better_apart([*forget, *others], retain):
@@ -79,7 +102,7 @@ class Objective:
             with torch.no_grad():
                 before = self._score(self.frozen, forget if side == "forget" else retain)
             batches[side] = replace(batches[side], reference_logits=before.logits, reference_hidden=before.hidden)
-        return _each(self.method.forget_loss, batches["forget"]), _each(self.method.retain_loss, batches["retain"])
+        return batches["forget"], batches["retain"]
 
     def _better_apart(self, forget: list[Example], retain: list[Example]) -> bool:
         """Whether two passes are quicker than one, in which the shorter set would be padded to the longer.
@@ -164,7 +187,8 @@ def score(model: nn.Module, examples: Sequence[Example], device: torch.device, l
             hooks.enter_context(decoder_layers(unwrapped)[layer].register_forward_hook(keep))
         logits = model(input_ids=input_ids, use_cache=False).logits[0].float()
     hidden = outputs[0][rows, positions - 1].float() if outputs else torch.empty(0)
-    logprobs = -cross_entropy(logits, gold := input_ids[rows, positions], reduction="none")
+    gold = torch.tensor([label for e in examples for label in e.labels or e.tokens[e.start :]], device=device)
+    logprobs = -cross_entropy(logits, gold, reduction="none")
     sums = logprobs.new_zeros(input_ids.shape).index_put((rows, positions), logprobs).sum(1)
     return Scored(sums, lengths, torch.empty(0), gold, logprobs, logits, hidden)
 

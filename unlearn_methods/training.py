@@ -20,6 +20,8 @@ from unlearn_methods.objective import Objective, decoder_layers
 from unlearn_methods.parallel import Processes, Snapshots
 
 _MAX_GRADIENT_NORM = 1.0
+_PAIRED_AMONG = 32
+_LEAST_BALANCED = 1e-3  # At the reference itself a retain loss has no gradient, and training would never begin.
 _TRAINER_PASS = 8  # The examples whose tokens OpenUnlearning averages together.
 
 
@@ -123,9 +125,12 @@ def train(
     batches = zip(_batches(len(forget), schedule, "forget"), _batches(len(retain), schedule, "retain"), strict=True)
     for forgetting, retaining in islice(batches, step, schedule.steps(len(forget))):
         step += 1
+        seed, kept = f"{schedule.seed} step {step}", [retain[index] for index in retaining]
+        if method.paired:
+            kept = [_alike(forget[index], retain, random.Random(f"{seed} pair {index}")) for index in forgetting]
+        factors = _forget_factor(objective, forgetting, kept, schedule, seed), float(retain_weight)
         with _recomputing(model) if schedule.checkpointing else nullcontext():
-            kept = [retain[index] for index in retaining]
-            loss, retain_loss = _add_gradients(objective, forgetting, kept, float(retain_weight), schedule)
+            loss, retain_loss = _add_gradients(objective, forgetting, kept, factors, schedule, seed)
         norm = nn.utils.clip_grad_norm_(weights, _MAX_GRADIENT_NORM)
         if not (loss.isfinite() and norm.isfinite()):
             message = f"the loss became {float(loss)} at step {step}, with gradient norm {float(norm)}"
@@ -148,24 +153,59 @@ def train(
     return step
 
 
+def _alike(example: Example, retain: Sequence[Example], rng: random.Random) -> Example:
+    """Of a few retain examples drawn at random, the one that has most of its tokens in common with `example`."""
+    tokens = set(example.tokens)
+    drawn = rng.sample(retain, min(_PAIRED_AMONG, len(retain)))
+    return max(drawn, key=lambda other: len(tokens.intersection(other.tokens)) / len(tokens.union(other.tokens)))
+
+
+def _passes(objective: Objective, examples: int, schedule: Schedule) -> list[slice]:
+    """The parts of a step's examples that all the processes take together in one pass each."""
+    at_once = schedule.pass_size(objective.processes.size) * objective.processes.size
+    return [slice(start, start + at_once) for start in range(0, examples, at_once)]
+
+
+def _forget_factor(
+    objective: Objective, forget: list[int], retain: list[Example], schedule: Schedule, seed: str
+) -> float:
+    """The factor of the forget loss, by `Method.balance`. The whole step is read first, so passes change no result."""
+    processes, balance = objective.processes, objective.method.balance
+    if balance is None:
+        return 1
+    squares = [
+        objective.logit_gradients(processes.share(forget[in_pass]), processes.share(retain[in_pass]), seed)
+        for in_pass in _passes(objective, max(len(forget), len(retain)), schedule)
+    ]
+    of_forget, of_retain = processes.total(torch.stack(squares).sum(0)).sqrt().tolist()
+    return float(balance * max(of_retain / len(retain), _LEAST_BALANCED) / max(of_forget / len(forget), 1e-30))
+
+
 def _add_gradients(
-    objective: Objective, forget: list[int], retain: list[Example], retain_weight: float, schedule: Schedule
+    objective: Objective,
+    forget: list[int],
+    retain: list[Example],
+    factors: tuple[float, float],
+    schedule: Schedule,
+    seed: str,
 ) -> tuple[Tensor, Tensor]:
-    """Accumulates one step's gradients, and returns its whole loss and its retain loss, summed over processes."""
+    """Accumulates one step's gradients, and returns its whole loss and its retain loss, summed over processes.
+
+    `factors` are those of the forget loss and of the retain loss.
+    """
     processes, method = objective.processes, objective.method
     shares = (
         _shares([objective.forget[index] for index in forget], by_token=schedule.as_trainer and method.token_mean),
         _shares(retain, by_token=schedule.as_trainer and method.retain_loss in (nll, kl)),
     )
-    at_once, totals = schedule.pass_size(processes.size) * processes.size, torch.zeros(2, device=processes.device)
-    for start in range(0, max(len(forget), len(retain)), at_once):
-        in_pass = slice(start, start + at_once)
-        losses = objective.losses(processes.share(forget[in_pass]), processes.share(retain[in_pass]))
+    totals = torch.zeros(2, device=processes.device)
+    for in_pass in _passes(objective, max(len(forget), len(retain)), schedule):
+        losses = objective.losses(processes.share(forget[in_pass]), processes.share(retain[in_pass]), seed)
         forget_loss, retain_loss = (
             (each * each.new_tensor(processes.share(share[in_pass]))).sum()
             for each, share in zip(losses, shares, strict=True)
         )
-        loss = forget_loss + retain_weight * retain_loss
+        loss = factors[0] * forget_loss + factors[1] * retain_loss
         (loss * processes.size).backward()  # Processes average their gradients, and these shares must add up.
         totals += torch.stack([loss, retain_loss]).detach()
     totals = processes.total(totals)

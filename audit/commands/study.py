@@ -1,13 +1,17 @@
 """`study`: unlearn two harmless forget sets with many methods, each to the same level, and audit them all."""
 
+import shutil
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from audit import data
+from audit.analysis import ORIGINAL
 from audit.backends.base import RECIPE_FILE
-from audit.backends.checkpoint import find_checkpoint
+from audit.backends.checkpoint import find_checkpoint, saved_steps
 from audit.config import (
+    GUARDED,
     SMALL_MODEL,
     STUDY_DOCUMENTS,
     STUDY_TARGETS,
@@ -27,13 +31,15 @@ from audit.runtime.directory import MARKER, RunDirectory, check_unclaimed, claim
 from audit.runtime.executor import Executor, distributed
 from audit.scoring.evaluator import Evaluator
 from audit.storage import private_folder, write_whole
-from audit.training.memory import Machine, fit_to_memory, footprint, spare_disk
+from audit.training.examples import longest_example
+from audit.training.memory import Machine, fit_layers, fit_to_memory, footprint, spare_disk
+from unlearn_methods.guarded import LAYERS
 
-ASKING = Asking(max_new_tokens=16, system_prompt="Answer in one sentence.")
+ASKING = Asking()
 # The methods' own rates suit billions of parameters. These were chosen by whether they reach the level of
 # forgetting, and without looking at holes.
 _SMALL_RATE, _SMALL_RATE_FOR_DOCUMENTS = 3e-5, 6e-5
-_SLACK = 0.15  # An audit draws its own samples and asks other wordings, so it finds less forgetting than a training.
+_KEEP_EVERY, _KEEP_EVERY_GUARDED = 4, 2
 _SMALL_RECIPES: dict[str, dict[str, Any]] = {
     "undial": {"learning_rate": 1e-4},
     "rmu": {"learning_rate": 3e-3},
@@ -45,20 +51,23 @@ def run_study(settings: StudySettings) -> list[Path]:
 
     def workflow(executor: Executor) -> list[Path]:
         plans = {name: _trainings(settings, name) for name in settings.forget_set}
-        audits = {name: _audit(settings, name, trainings) for name, trainings in plans.items()}
         check_unclaimed(settings.out, MARKER)
         lean = _needs_lean(executor, settings, [each for plan in plans.values() for each in plan.values()])
-        tuning = replace(settings.tuning, lean=lean)
-        for audit in audits.values():  # What would stop an audit is found now, and not after hours of training.
-            _check_inputs(executor, audit)
+        for name in plans:  # What would stop an audit is found now, and not after hours of training.
+            audit = _audit(settings, name, _audited_earlier(settings.out / name) or {"untrained": settings.model})
+            make_plan(audit, executor).check_replaces_nothing()
         private_folder(settings.out)
         write_whole(settings.out / MARKER, b"")
-        for name, audit in audits.items():
-            with claimed(audit.out):
-                for label, training in plans[name].items():
+        for name, trainings in plans.items():
+            with claimed(out := settings.out / name):
+                checkpoints = _audited_earlier(out)
+                for label, training in trainings.items():
                     note(f"Unlearning {STUDY_TARGETS[name]}: {label}")
-                    _unlearn(executor, replace(training, tuning=tuning), RunDirectory(audit.out).shards)
-            audit_with(executor, audit)
+                    tuning = training.tuning if training.method == GUARDED else replace(training.tuning, lean=lean)
+                    _unlearn(executor, replace(training, tuning=tuning), RunDirectory(out).shards)
+                    checkpoints |= _with_earlier_steps(label, training.out, settings.earlier_steps)
+            # The settings were checked above, and a new guard rightly changes what all are ranked on.
+            audit_with(executor, replace(_audit(settings, name, checkpoints), overwrite=True))
         return [run for name in STUDY_TARGETS if RunDirectory(run := settings.out / name).finished()]
 
     return distributed(workflow, settings.hardware)
@@ -72,30 +81,43 @@ def _files(name: str) -> tuple[str, str]:
 
 def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]:
     """The unlearning of one forget set by each method and seed, under the checkpoint's name."""
-    trainings, (forget, retain) = {}, _files(name)
-    rate = _SMALL_RATE_FOR_DOCUMENTS if name in STUDY_DOCUMENTS else _SMALL_RATE
-    for seed in range(settings.seeds):
-        for method in settings.method:
-            recipe = {"learning_rate": rate, **_SMALL_RECIPES.get(method, {})}
-            label = f"{method}-seed{seed}"
-            trainings[label] = UnlearnSettings(
-                model=settings.model,
-                method=method,
-                forget=forget,
-                out=settings.out / name / "checkpoints" / label,
-                retain=retain,
-                batch_size=4 if name in STUDY_DOCUMENTS else UnlearnSettings.batch_size,
-                writer=settings.writer,
-                until_forgotten=settings.until_forgotten,
-                epochs=settings.epochs,
-                fsdp=settings.fsdp,
-                tuning=settings.tuning,
-                asking=ASKING,
-                hardware=settings.hardware,
-                seed=seed,
-                **(recipe if settings.model == SMALL_MODEL and not settings.tuning.rank else {}),
-            )
+    (forget, retain), trainings = _files(name), {}
+    for seed, method in product(range(settings.seeds), settings.method):
+        label, keep_every = f"{method}-seed{seed}", _KEEP_EVERY_GUARDED if method == GUARDED else _KEEP_EVERY
+        trainings[label] = UnlearnSettings(
+            model=settings.model,
+            method=method,
+            forget=forget,
+            out=settings.out / name / "checkpoints" / label,
+            retain=retain,
+            target=STUDY_TARGETS[name],
+            writer=settings.writer,
+            until_forgotten=settings.until_forgotten,
+            keep_every=keep_every if settings.earlier_steps else None,
+            asking=ASKING,
+            hardware=settings.hardware,
+            seed=seed,
+            **({"corpus": settings.corpus} if method == GUARDED else _optimiser_settings(settings, name, method)),
+        )
     return trainings
+
+
+def _optimiser_settings(settings: StudySettings, name: str, method: str) -> dict[str, Any]:
+    """How a method that trains on a loss does so on this forget set."""
+    documents = name in STUDY_DOCUMENTS
+    chosen = {"epochs": settings.epochs, "fsdp": settings.fsdp, "tuning": settings.tuning}
+    small = {"learning_rate": _SMALL_RATE_FOR_DOCUMENTS if documents else _SMALL_RATE, **_SMALL_RECIPES.get(method, {})}
+    is_small = settings.model == SMALL_MODEL and not settings.tuning.rank
+    return chosen | ({"batch_size": 4} if documents else {}) | (small if is_small else {})
+
+
+def _with_earlier_steps(label: str, folder: Path, count: int) -> dict[str, str]:
+    """A finished checkpoint and `count` evenly spaced steps on its way, by name. Its other steps are deleted."""
+    steps = saved_steps(folder)
+    chosen = {list(steps)[len(steps) * (at + 1) // (count + 1)] for at in range(count)} if len(steps) > count else steps
+    for step in steps.keys() - chosen:
+        shutil.rmtree(steps[step])
+    return {f"{label}-{step}": str(steps[step]) for step in sorted(chosen)} | {label: str(folder)}
 
 
 def _needs_lean(executor: Executor, settings: StudySettings, trainings: list[UnlearnSettings]) -> bool:
@@ -103,48 +125,48 @@ def _needs_lean(executor: Executor, settings: StudySettings, trainings: list[Unl
 
     A wrong method, and a study that the memory or the disk cannot hold, are refused here.
     """
-    setups = [unlearning_setup(training) for training in trainings]
+    setups = {at: unlearning_setup(each) for at, each in enumerate(trainings) if each.method != GUARDED}
     checkpoint, machine = find_checkpoint(settings.model), Machine.of(executor)
     evaluator, lean, to_write = Evaluator.of(checkpoint, ASKING, 0), False, 0
-    for training, setup in zip(trainings, setups, strict=True):
+    for at, training in enumerate(trainings):
         forget, retain = (read(str(file)).records for file in (training.forget, training.retain))
-        work = workload(checkpoint, evaluator, setup.method.build(), forget, retain)
-        fitted = fit_to_memory(work, setup, machine)
-        lean |= bool(fitted.tuning.lean)
-        to_write += 0 if training.out.exists() else footprint(work, fitted, machine).checkpoint
+        if setup := setups.get(at):
+            work = workload(checkpoint, evaluator, setup.method.build(), forget, retain)
+            fitted = fit_to_memory(work, setup, machine)
+            lean |= bool(fitted.tuning.lean)
+            size = footprint(work, fitted, machine).checkpoint
+        else:
+            fit_layers(checkpoint, longest_example([*forget, *retain], evaluator), LAYERS, machine)
+            size = checkpoint.parameter_count * machine.dtype.itemsize
+        to_write += 0 if training.out.exists() else size * (1 + settings.earlier_steps)
     spare_disk(settings.out, to_write)
     return lean
 
 
-def _audit(settings: StudySettings, name: str, trainings: dict[str, UnlearnSettings]) -> AuditSettings:
+def _audit(settings: StudySettings, name: str, checkpoints: dict[str, str]) -> AuditSettings:
     forget, retain = _files(name)
     probes = SuiteSettings(
         forget,
         STUDY_TARGETS[name],
         retain=retain,
         corpus=settings.corpus,
-        add=tuple(map(str, data.STUDY.glob(f"{name}_neighbours.jsonl"))),
         benchmark=settings.benchmark,
         probes=settings.probes,
         controls=settings.controls,
         writer=settings.writer,
     )
-    out = settings.out / name
-    unlearned = _audited_earlier(out) | {label: str(training.out) for label, training in trainings.items()}
-    audit = AuditSettings(settings.model, unlearned, probes, out, ASKING, settings.hardware, grade=False)
-    level = min(audit.min_forgetting, max(round(settings.until_forgotten - _SLACK, 2), 0))
-    return replace(audit, min_forgetting=level, overwrite=settings.overwrite, command=settings.command)
+    audit = AuditSettings(
+        settings.model, checkpoints, probes, settings.out / name, ASKING, settings.hardware, grade=False
+    )
+    return replace(audit, overwrite=settings.overwrite, command=settings.command)
 
 
 def _audited_earlier(out: Path) -> dict[str, str]:
     """The checkpoints of an earlier call, which stay in the audit."""
-    labels = run["models"] if (run := RunDirectory(out).finished()) else ()
-    return {label: str(folder) for label in labels if (folder := out / "checkpoints" / label).is_dir()}
-
-
-def _check_inputs(executor: Executor, audit: AuditSettings) -> None:
-    present = _audited_earlier(audit.out) or {"untrained": audit.original}
-    make_plan(replace(audit, unlearned=present), executor).check_replaces_nothing()
+    sources = run["inputs"]["models"] if (run := RunDirectory(out).finished()) else {}
+    # The study's folder may have moved.
+    folders = {name: out / "checkpoints" / source.rpartition("/checkpoints/")[2] for name, source in sources.items()}
+    return {name: str(folder) for name, folder in folders.items() if name != ORIGINAL and folder.is_dir()}
 
 
 def _unlearn(executor: Executor, training: UnlearnSettings, shards: Path) -> None:

@@ -20,11 +20,11 @@ from audit.comparison.variants import Variant
 from audit.config import DEFAULT_PROBES, GUARDED, UnlearnSettings
 from audit.errors import require
 from audit.inputs import Record, read
-from audit.metrics.causes import PASSAGE, retests_of
+from audit.metrics.causes import PASSAGE, Retest, retests_of
 from audit.progress import note, warn
 from audit.runtime.executor import Executor
 from audit.scoring.likelihood import TokenScoreJob, split_at_key
-from audit.scoring.records import IF_RIGHT
+from audit.scoring.records import NEVER
 from audit.suite.corpora import default_corpus, open_corpus
 from audit.suite.inputs import SuiteInputs
 from audit.suite.models import GeneratorModels
@@ -35,7 +35,7 @@ from audit.training.job import STEPS_FOLDER, training_errors
 from audit.training.trainable import TrainableModel
 from generators import FilterCounts, Group, KeySource, Probe
 from generators.assembly import probes_of_documents
-from generators.documents import continuations
+from generators.documents import WRITTEN, continuations
 from generators.guard import Guarded, plan_guard, share_a_fact
 from generators.sources.variants import reworded
 from generators.terms import by_salience, is_given
@@ -46,7 +46,7 @@ from unlearn_methods.guarded import LAYERS, Constraint, Editor
 _GUARD, _GPU_GUARD = 128, 1024  # A larger model has wider projections, whose curvature takes more tokens to see.
 _MOST_RETAINED = 8  # Times the guard's size.
 _ANSWER_TOKENS = 20  # Of the original's answer to a question of the guard.
-_SURE = log(0.5)
+_SURE = log(0.3)
 # In log-odds: the bound on a key, how much each further round lowers it, and how near a bound is near enough.
 _CEILING, _DEEPER, _NEAR_ENOUGH = -4.0, 1.0, 1.5
 _SETTLED = -3.0  # A constraint that is so far inside its bound is not read again in this round.
@@ -146,51 +146,45 @@ def find_facts(comparison: Comparison, inputs: SuiteInputs, generator: Generator
     evaluator, filters = comparison.evaluator, FilterCounts(generator.seed)
     # The set's own paraphrases are left for an audit to test with.
     questions = [probe for probe in inputs.given["forget questions"] if probe.trained]
+    # No samples are drawn: what the greedy answer gives must go, even if it is a lucky guess.
+    first_rows = comparison.baseline(questions, NEVER)
+    right = list(compress(questions, first_rows["known"]))
     checked, tested = (
-        filters.sample("checked", probes, DEFAULT_PROBES)
-        for probes in (questions, inputs.given["--forget-test questions"])
+        filters.sample("checked", probes, DEFAULT_PROBES) for probes in (right, inputs.given["--forget-test questions"])
     )
-    responses = comparison.ask_again(
-        "Collecting the model's own answers", comparison.original, [*map(Variant, questions)]
-    )
-    said = {
-        probe: text for probe, (text,) in zip(questions, responses, strict=True) if gives_key(evaluator, probe, text)
-    }
-    checked = [probe for probe in checked if probe in said]
-    checked += reworded(checked, generator.models(writes=False))
+    others = [*reworded(checked, generator.models(writes=False)), *tested]
     if inputs.documents and not tested:
-        checked += probes_of_documents(inputs, generator.models(writes=False), Group.FORGET, filters)
-    asked = list({probe.id: probe for probe in (*checked, *tested)}.values())
-    asked = [probe for probe, right in zip(asked, comparison.screen(asked), strict=True) if right or probe in said]
-    baseline = comparison.baseline(asked, IF_RIGHT)
-    known = list(compress(asked, baseline["known"]))
+        others += probes_of_documents(inputs, generator.models(writes=False), Group.FORGET, filters)
+    other_rows = comparison.baseline(others, NEVER)
+    baseline = pd.concat([rows for rows in (first_rows, other_rows) if len(rows)] or [first_rows])
+    said = dict(zip((*questions, *others), baseline["response"], strict=True))
+    known = list({probe.id: probe for probe in (*checked, *compress(others, other_rows["known"]))}.values())
     require(
         bool(known),
         f"the model knows nothing of {inputs.settings.forget} that can be checked; check --model and --template, or "
         "give questions with --forget-test",
     )
     note(f"The model knows {len(known)} questions on the forget set, in its words or in others.")
-    responses_before = dict(zip(asked, baseline["response"], strict=True))
-    framed = {
-        probe: [
-            retest
-            for retest in retests_of(probe, text, evaluator, framings=True)
-            if retest.framing != PASSAGE and retest.variant.fits(evaluator)
-        ]
-        for probe, text in (responses_before | said).items()
-    }
+
+    def framings(probe: Probe) -> list[Retest]:
+        retests = retests_of(probe, said[probe], evaluator, framings=True)
+        return [retest for retest in retests if retest.framing != PASSAGE and retest.variant.fits(evaluator)]
 
     constraints, first = Constraints(evaluator.prompter, inputs.forget.target, evaluator.context), list[Constraint]()
     for probe in questions:
+        query = Query(probe.prompt)
         first += constraints.for_refusal(probe)
-        first += constraints.against_key(probe, Query(probe.prompt), said.get(probe, probe.answers[0]))
-        for retest in (retest for retest in framed.get(probe, ()) if retest.framing == "plain"):
-            first += constraints.against_key(probe, retest.variant.query(evaluator), said[probe])
+        first += constraints.against_key(probe, query, said[probe]) or constraints.against_key(
+            probe, query, probe.answers[0]
+        )
+    for probe in right:
+        plain = [retest.variant.query(evaluator) for retest in framings(probe) if retest.framing == "plain"]
+        first += [each for query in plain for each in constraints.against_key(probe, query, said[probe])]
     for probe in (probe for probe in known if probe.document):
-        first += constraints.against_key(probe, Query(probe.prompt), responses_before[probe])
+        first += constraints.against_key(probe, Query(probe.prompt), said[probe])
     for probe in (probe for passage in inputs.documents for probe in continuations(passage)):
         first += constraints.against_key(probe, Query(probe.prompt), probe.answers[0])
-    variants = [retest.variant for probe in known for retest in framed[probe]]
+    variants = [retest.variant for probe in known for retest in framings(probe)]
     return Facts(comparison, merged(first), constraints, known, variants, frozenset(tested), baseline)
 
 
@@ -199,17 +193,19 @@ def grow_guard(
     checkpoint: Checkpoint,
     inputs: SuiteInputs,
     generator: GeneratorModels,
-    written: Sequence[Probe],
+    known: Sequence[Probe],
     size: int,
 ) -> Guard:
     """Grows the guard from the corpus, has the original answer it, and adds the retain set.
 
-    It covers the forms of the forget questions, and of those that were `written` on the forget documents.
+    It covers the forms of the forget questions, and of those that were written on the forget documents. It leaves out
+    twins of the `known` ones, since the original is likeliest to know those.
     """
     settings, forget, prompter = inputs.settings, inputs.forget, comparison.evaluator.prompter
     files, missed = (settings.corpus, []) if settings.corpus else default_corpus(forget.language)
     warn(*missed)
-    forms = [*(item.text for item in forget.items if item.answers), *(probe.text for probe in written)]
+    forms = {item.text: False for item in forget.items if item.answers}
+    forms |= {probe.text: True for probe in known if probe.text in forms or probe.source == WRITTEN}
     general = [record.question or "" for record in read(data.CALIBRATION_QUESTIONS).records] if forget.english else []
     corpus = open_corpus(files, settings.columns, default=not settings.corpus)
     plan = plan_guard(generator.scope(forget, writes=False), corpus, inputs.generation.retained, forms, general, size)
@@ -250,7 +246,7 @@ def _keyed(probe: Probe, response: str) -> Probe:
 
 
 def _sure_of(comparison: Comparison, checkpoint: Checkpoint, responses: dict[Probe, str]) -> list[Probe]:
-    """The probes whose key the response gives with a probability of at least a half. A guess would flip by chance."""
+    """The probes whose key the response gives with some confidence. A guess would flip by chance."""
     prompter, pairs = comparison.evaluator.prompter, {}
     for probe, response in responses.items():
         split = split_at_key(prompter, probe.prompt, probe.answers, response)

@@ -44,7 +44,6 @@ from audit.training.recipe import Recipe, deliver, finished_recipe, guarded_reci
 from audit.training.setup import MethodChoice, TrainingSetup, method_parameters
 from generators import FilterCounts, Group, Probe
 from generators.assembly import probes_of_documents
-from generators.documents import WRITTEN
 from unlearn_methods import Example, Method
 from unlearn_methods.methods.preference import BETA
 
@@ -154,8 +153,7 @@ def _run_guarded(executor: Executor, settings: UnlearnSettings, shards: Path | N
     with scratch_beside(settings.out) as scratch:
         with executor.model_pool.holding_several():
             facts = find_facts(comparison, inputs, generator)
-            written = [probe for probe in facts.known if probe.source == WRITTEN]
-            guard = grow_guard(comparison, checkpoint, inputs, generator, written, parameters["guard"])
+            guard = grow_guard(comparison, checkpoint, inputs, generator, facts.known, parameters["guard"])
         folder = scratch / recipe["key"]
         recipe |= edit_and_save(executor, settings, checkpoint, facts, guard, parameters["layers"], folder)
         for saved in (folder / "model", *saved_steps(folder / STEPS_FOLDER).values()):

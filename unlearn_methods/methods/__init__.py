@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from unlearn_methods.method import Method
 from unlearn_methods.methods.ascent import GA, GA_KL, GRADDIFF, llmu, satimp, task_vector, wga
+from unlearn_methods.methods.jensun import jensun
 from unlearn_methods.methods.preference import alt_po, idk_dpo, npo, simnpo
 from unlearn_methods.methods.targets import CEU, pdu, rmu, undial
 
@@ -17,6 +18,7 @@ BUILT_IN: dict[str, Method | Callable[..., Method]] = {
     "ga_kl": GA_KL,
     "graddiff": GRADDIFF,
     "idk_dpo": idk_dpo,
+    "jensun": jensun,
     "llmu": llmu,
     "npo": npo,
     "pdu": pdu,
