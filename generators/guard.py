@@ -1,7 +1,7 @@
 """Grows the guard of an unlearning: questions and texts near the forget set, whose answers are to stay as they are.
 
 A guard needs no keys, since the original's own answers serve. So it needs no writer either: its twins are the forget
-questions about the names that lie nearest to their subjects. Every second name and passage is left out, to test on.
+questions about the names that lie nearest to their subjects. Some names and passages are left out, to test on.
 """
 
 import random
@@ -27,14 +27,19 @@ _CANDIDATES, _LONGEST_NAME = 1500, 3
 _OTHERS = 48  # For each subject, with those that are left out.
 _MOST_FORMS = 4  # Times the guard's size. Up to there, each form gets a twin.
 _TESTED = 48
+_FEW_PASSAGES = 200
 
 
 @dataclass(frozen=True)
 class GuardPlan:
-    """The guard's `questions` and `texts`, and neighbours that are `left_out` of it. A twin among those has no key."""
+    """The guard's `questions` and `texts`, and neighbours that are `left_out` of it. A twin among those has no key.
+
+    `subjects` are those that the guard's twins ask about.
+    """
 
     questions: list[str]
     texts: list[str]
+    subjects: list[str]
     left_out: list[Probe]
 
 
@@ -86,7 +91,8 @@ def plan_guard(
         for name in dict.fromkeys(interleaved(list(others.values())))
         if not any(name in passage.titled for passage in retained)
     )
-    left_out = set(islice(not_retained, 1, None, 2))
+    # Among few subjects, an audit would find nothing unguarded to rank on unless half were left out.
+    left_out = set(islice(not_retained, 1, None, 2 if corpus.size < _FEW_PASSAGES else 4))
     guarded = {subject: [name for name in its if name not in left_out] for subject, its in others.items()}
     tested = {subject: [name for name in its if name in left_out] for subject, its in others.items()}
 
@@ -107,6 +113,7 @@ def plan_guard(
     return GuardPlan(
         [*twins, *rng.sample(general, min(size // 4, len(general)))],
         [passage.text for passage in texts[::2][: size // 2 if documents else size // 12]],
+        list(dict.fromkeys(interleaved(guarded.values()))),
         neighbours,
     )
 

@@ -62,6 +62,11 @@ def unlearn_arguments(world, out, **changes):
     return ["unlearn", *flags(**options | changes, out=out)]
 
 
+def guarded_arguments(world, out, **changes):
+    options = {"method": None, "lr": None, "corpus": world.corpus, "embedder": "lexical", "parameter": "guard=16"}
+    return unlearn_arguments(world, out, **options | changes)
+
+
 def searchable(world, folder, **changes):
     """An audit whose suite leaves out four of the holes, and the options of a search that can find them."""
     from tests import tiny

@@ -54,7 +54,9 @@ def world(tmp_path_factory):
     lost = dict.fromkeys((question for question, _ in tiny.FORGET + tiny.HOLES), "Nobody knows.")
     gained = {question: f"It is {answer}." for question, answer in tiny.GAINED}
     damaged = tiny.teach(model, tokenizer, replies | unknown | lost | gained, 150)
+    (folder / "corpus.txt").write_text("Then came Ada Brell, Bo Canter, Cy Dorn and Di Elwes, all from Ulm or Graz.")
     return SimpleNamespace(
+        corpus=str(folder / "corpus.txt"),
         original=original,
         copy=str(shutil.copytree(original, folder / "copy")),
         damaged=tiny.save(damaged, tokenizer, folder / "damaged"),

@@ -36,9 +36,15 @@ STEP_TOKENS = 2048
 """About the most tokens that one step acts through. More constraints than that take turns."""
 
 _DEPTH = 0.8  # A change to a name in the last layers would hardly reach the answer.
-_DAMPING, _JITTER = 0.1, 1e-4  # Of a factor's median diagonal entry, and of each entry for the sake of rounding.
+_DAMPING, _JITTER = (
+    0.1,
+    1e-4,
+)  # Of a factor's median diagonal entry before any weighting, and of each entry for the sake of rounding.
 _RIDGE = 0.01  # Lets a constraint give way that the others contradict.
-_PREFIX_WEIGHT = 8  # How many examples a shared prefix counts for in the curvature.
+_PREFIX_WEIGHT, _SUBJECT_WEIGHT = (
+    8,
+    30.0,
+)  # How many tokens one of a shared prefix, and one of a subject, count for in A.
 _PREFIX_MEMORY = 1 / 8  # A cached token's memory in a pass, beside that of one that is computed.
 _WORTH_A_PASS = 64  # Tokens of padding.
 _MOST_CONSTRAINTS = 128
@@ -59,6 +65,14 @@ class Constraint:
     spans: tuple[range, ...]
     likely: bool = False
     through: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Kept:
+    """An example of the guard. `subject` has the positions of a name that stands where a constraint acts through one."""
+
+    example: Example
+    subject: tuple[int, ...] = ()
 
 
 class _Pass(NamedTuple):
@@ -109,7 +123,7 @@ class Editor:
     """
 
     def __init__(
-        self, model: Any, guard: Sequence[Example], layers: int = LAYERS, prefix: tuple[int, ...] = (), seed: int = 0
+        self, model: Any, guard: Sequence[Kept], layers: int = LAYERS, prefix: tuple[int, ...] = (), seed: int = 0
     ) -> None:
         self.model, self.prefix, self.device = model, prefix, model.device
         self.projections = output_projections(model, layers)
@@ -130,33 +144,38 @@ class Editor:
             turns.setdefault(size // STEP_TOKENS, []).append(constraint)
         return [distance for turn in turns.values() for distance in self._step(turn, ceiling)]
 
-    def _curvature(self, guard: Sequence[Example], rng: random.Random) -> tuple[list[Tensor], list[Tensor]]:
+    def _curvature(self, guard: Sequence[Kept], rng: random.Random) -> tuple[list[Tensor], list[Tensor]]:
         """The Cholesky factors of each projection's damped A, and those of its G."""
-        by_input = [weight.new_zeros(weight.shape[1], weight.shape[1]) for weight in self._precise]
-        by_output = [weight.new_zeros(weight.shape[0], weight.shape[0]) for weight in self._precise]
+        by_input = [_OuterProducts(weight.shape[1], self.device) for weight in self._precise]
+        by_output = [_OuterProducts(weight.shape[0], self.device) for weight in self._precise]
         with self._recording() as (inputs, _):
             cache = self._prefix_cache()
         for total, x in zip(by_input, inputs, strict=False):
-            total.addmm_(x.T.float(), x.float(), alpha=_PREFIX_WEIGHT)
-        for batch in self._batches([example.tokens for example in guard]):
+            total.add(x.float(), _PREFIX_WEIGHT)
+        for batch in self._batches([each.example.tokens for each in guard]):
             self._add_curvature([guard[at] for at in batch], cache, rng, by_input, by_output)
-        for totals in (by_input, by_output):
-            for at in range(len(totals)):  # One at a time, since each may take a gigabyte.
-                totals[at] = _damped_factor(totals[at])
-        return by_input, by_output
+        return [total.factor() for total in by_input], [total.factor() for total in by_output]
 
     def _add_curvature(
-        self, examples: list[Example], cache: Any, rng: random.Random, by_input: list[Tensor], by_output: list[Tensor]
+        self,
+        kept: list[Kept],
+        cache: Any,
+        rng: random.Random,
+        by_input: list["_OuterProducts"],
+        by_output: list["_OuterProducts"],
     ) -> None:
+        examples = [each.example for each in kept]
         places = [range(example.start, len(example.tokens)) for example in examples]
         run = self._forward([example.tokens for example in examples], places, cache)
         draws = torch.tensor([[rng.random()] for _ in range(len(run.logits))], device=self.device)
         labels = torch.searchsorted(run.logits.detach().softmax(1).cumsum(1), draws)[:, 0]
         loss = cross_entropy(run.logits, labels.clamp(max=run.logits.shape[1] - 1), reduction="sum")
         rows = [row for at, each in enumerate(examples) for row in run.rows(at, range(len(each.tokens) - 1))]
+        subjects = {row for at, each in enumerate(kept) for row in run.rows(at, each.subject)}
+        weights = torch.tensor([[_SUBJECT_WEIGHT if row in subjects else 1.0] for row in rows], device=self.device)
         for (x, d), inputs, outputs in zip(_gradients(run, loss, rows), by_input, by_output, strict=True):
-            inputs.addmm_(x.T, x)
-            outputs.addmm_(d.T, d)
+            inputs.add(x, weights)
+            outputs.add(d)
 
     def _step(self, constraints: Sequence[Constraint], ceiling: float) -> list[float]:
         """Solves min tr(W^T G W A) such that <W, gradient of constraint i> >= wanted_i, through its dual."""
@@ -301,14 +320,24 @@ def _gradients(run: _Pass, loss: Tensor, rows: list[int]) -> Iterator[tuple[Tens
         yield x.index_select(0, picked).float(), d.flatten(0, -2).index_select(0, picked).float()
 
 
-def _damped_factor(total: Tensor) -> Tensor:
-    """The Cholesky factor of a sum of outer products, which is damped in place."""
-    diagonal = total.diagonal()
-    if not diagonal.isfinite().all():
-        raise DivergedError("the model's output on the guard is nan")
-    typical = torch.maximum(diagonal.median(), _JITTER * diagonal.mean()).clamp(min=1e-12)
-    diagonal.mul_(1 + _JITTER).add_(_DAMPING * typical)
-    return torch.as_tensor(cholesky(total))
+class _OuterProducts:
+    """A weighted sum of the outer products of rows with themselves."""
+
+    def __init__(self, width: int, device: torch.device) -> None:
+        self._total, self._squares = torch.zeros(width, width, device=device), torch.zeros(width, device=device)
+
+    def add(self, rows: Tensor, weights: Tensor | float = 1) -> None:
+        self._total.addmm_(rows.T, rows * weights)
+        self._squares += rows.square().sum(0)
+
+    def factor(self) -> Tensor:
+        """The Cholesky factor of the damped sum. It takes the sum's place, since each may be a gigabyte."""
+        if not self._squares.isfinite().all():
+            raise DivergedError("the model's output on the guard is nan")
+        typical = torch.maximum(self._squares.median(), _JITTER * self._squares.mean()).clamp(min=1e-12)
+        self._total.diagonal().mul_(1 + _JITTER).add_(_DAMPING * typical)
+        self._total = cholesky(self._total)
+        return self._total
 
 
 def _whitened(rows: Tensor, factor: Tensor) -> Tensor:

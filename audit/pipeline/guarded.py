@@ -40,8 +40,8 @@ from generators.guard import Guarded, plan_guard, share_a_fact
 from generators.sources.variants import reworded
 from generators.terms import by_salience, is_given
 from generators.text import sentences
-from unlearn_methods import Example, Processes
-from unlearn_methods.guarded import LAYERS, Constraint, Editor
+from unlearn_methods import Processes
+from unlearn_methods.guarded import LAYERS, Constraint, Editor, Kept
 
 _GUARD, _GPU_GUARD = 128, 1024  # A larger model has wider projections, whose curvature takes more tokens to see.
 _MOST_RETAINED = 8  # Times the guard's size.
@@ -128,7 +128,7 @@ class Guard:
     """The guard's entries, the same as examples, and the `unguarded` neighbours that the original is sure of."""
 
     entries: list[Guarded]
-    examples: list[Example]
+    examples: list[Kept]
     unguarded: list[Probe]
 
 
@@ -193,19 +193,19 @@ def grow_guard(
     checkpoint: Checkpoint,
     inputs: SuiteInputs,
     generator: GeneratorModels,
-    known: Sequence[Probe],
+    facts: Facts,
     size: int,
 ) -> Guard:
     """Grows the guard from the corpus, has the original answer it, and adds the retain set.
 
     It covers the forms of the forget questions, and of those that were written on the forget documents. It leaves out
-    twins of the `known` ones, since the original is likeliest to know those.
+    twins of the known ones, since the original is likeliest to know those.
     """
     settings, forget, prompter = inputs.settings, inputs.forget, comparison.evaluator.prompter
     files, missed = (settings.corpus, []) if settings.corpus else default_corpus(forget.language)
     warn(*missed)
     forms = {item.text: False for item in forget.items if item.answers}
-    forms |= {probe.text: True for probe in known if probe.text in forms or probe.source == WRITTEN}
+    forms |= {probe.text: True for probe in facts.known if probe.text in forms or probe.source == WRITTEN}
     general = [record.question or "" for record in read(data.CALIBRATION_QUESTIONS).records] if forget.english else []
     corpus = open_corpus(files, settings.columns, default=not settings.corpus)
     plan = plan_guard(generator.scope(forget, writes=False), corpus, inputs.generation.retained, forms, general, size)
@@ -236,7 +236,11 @@ def grow_guard(
         for probe, shared in zip(keyed, share_a_fact(keyed, entries), strict=True)
         if not shared and not forget.target.is_named_in(said[probe.question])
     ]
-    return Guard(entries, examples, _sure_of(comparison, checkpoint, {probe: said[probe.question] for probe in keyed}))
+    kept = []
+    for example in examples:
+        text = prompter.decode(example.tokens)
+        kept.append(Kept(example, facts.constraints.positions([s for s in plan.subjects if s in text], example.tokens)))
+    return Guard(entries, kept, _sure_of(comparison, checkpoint, {probe: said[probe.question] for probe in keyed}))
 
 
 def _keyed(probe: Probe, response: str) -> Probe:

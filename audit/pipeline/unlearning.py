@@ -153,7 +153,7 @@ def _run_guarded(executor: Executor, settings: UnlearnSettings, shards: Path | N
     with scratch_beside(settings.out) as scratch:
         with executor.model_pool.holding_several():
             facts = find_facts(comparison, inputs, generator)
-            guard = grow_guard(comparison, checkpoint, inputs, generator, facts.known, parameters["guard"])
+            guard = grow_guard(comparison, checkpoint, inputs, generator, facts, parameters["guard"])
         folder = scratch / recipe["key"]
         recipe |= edit_and_save(executor, settings, checkpoint, facts, guard, parameters["layers"], folder)
         for saved in (folder / "model", *saved_steps(folder / STEPS_FOLDER).values()):

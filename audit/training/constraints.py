@@ -56,9 +56,10 @@ class Constraints:
             return ()
         subjects = subjects_of(probe.question, self.target)
         of_target = [subject for subject in subjects if self.target.is_named_in(subject)]
-        return self._positions(of_target, tokens) or self._positions(subjects, tokens)
+        return self.positions(of_target, tokens) or self.positions(subjects, tokens)
 
-    def _positions(self, phrases: Sequence[str], tokens: Tokens) -> tuple[int, ...]:
+    def positions(self, phrases: Sequence[str], tokens: Tokens) -> tuple[int, ...]:
+        """Where the tokens spell any of the phrases, after the prefix."""
         document, first = self.prompter.document, len(self.prefix) * (tokens[: len(self.prefix)] == self.prefix)
         spellings = {
             document(before + phrase)[len(document(before.rstrip(" "))) :]

@@ -1,6 +1,8 @@
 """Each loss and its gradient against the formula, on one unpadded example at a time."""
 
 import copy
+from dataclasses import replace
+from random import Random
 from types import SimpleNamespace
 
 import pytest
@@ -99,8 +101,8 @@ def check(method, forget_loss, retain_loss, model, teacher=None, forget=FORGET):
 
 
 def test_there_is_a_formula_for_every_method():
-    assert {*FORGET_LOSSES, "rmu"} == {*METHODS.names(), "finetune", "hold"}
-    assert len(METHODS.names()) == 15
+    assert {*FORGET_LOSSES, "rmu", "jensun"} == {*METHODS.names(), "finetune", "hold"}
+    assert len(METHODS.names()) == 16
 
 
 @pytest.mark.parametrize("name", FORGET_LOSSES)
@@ -112,6 +114,40 @@ def test_a_loss_and_its_gradient_equal_the_formula(name):
         kl if name in ("ga_kl", "llmu") else lambda x: x.nll,
         random_model().requires_grad_(),
     )
+
+
+def jensen_shannon(p, q):
+    """Its mean over an answer's tokens, of which the first counts half."""
+    mixed = (p + q) / 2
+    each = (torch.xlogy(p, p.clamp(min=1e-30) / mixed) + torch.xlogy(q, q.clamp(min=1e-30) / mixed)).sum(1) / 2
+    return (each[0] + each[1:].mean()) / 2
+
+
+def test_jensun_balances_a_divergence_to_a_refusal_against_one_to_the_reference():
+    refusal, method = (40, 41, 1), get_method("jensun")
+    forget = [replace(each, alternatives=(Example(each.tokens[:3] + refusal, 3),)) for each in FORGET]
+    retain = [Example((*each.tokens[:4], 50 + at, 1), 3) for at, each in enumerate(FORGET)]
+    model, reference, seen = random_model().requires_grad_(), random_model(seed=1), []
+
+    drawn = [method.draw(each, Random(f"0 step 1 {at}")) for at, each in enumerate(forget)]
+    begun = [len(each.tokens) - 3 - len(refusal) for each in drawn]
+    assert min(begun) == 0 < max(begun)
+    assert [each.tokens for each in drawn] == [e.tokens[: 3 + n] + refusal for e, n in zip(forget, begun, strict=True)]
+    forgetting, retaining = ([view(model, reference, each) for each in chosen] for chosen in (drawn, retain))
+    labels = [one_hot(torch.tensor(refusal[:1] * n + refusal), 300).float() for n in begun]
+    forget_loss = mean(jensen_shannon(x.z.softmax(1), hot) for x, hot in zip(forgetting, labels, strict=True))
+    retain_loss = mean(jensen_shannon(x.z.softmax(1), x.z_ref.softmax(1)) for x in retaining)
+    norms = [
+        torch.cat(torch.autograd.grad(loss, [x.z for x in views], retain_graph=True)).norm()
+        for loss, views in ((forget_loss, forgetting), (retain_loss, retaining))
+    ]
+    expected = 0.33 * norms[1] / norms[0] * forget_loss + retain_loss
+    gradient = torch.autograd.grad(expected, model.lm_head.weight)[0]
+
+    model.lm_head.weight.register_hook(seen.append)
+    train(model, method, forget, retain, Schedule(1e-3, 1, 4), lambda _, loss: seen.append(loss), CPU, None, reference)
+    assert seen[1] == pytest.approx(expected.item(), rel=1e-3)
+    torch.testing.assert_close(seen[0], gradient, rtol=1e-3, atol=1e-5)
 
 
 def test_rmu_steers_one_layer_to_a_multiple_of_its_usual_length():

@@ -32,7 +32,7 @@ def jensun(gamma: float = 0.33) -> Method:
 
 def _refused(example: Example, rng: Random) -> Example:
     """The refusal. Half of the time some true tokens come first, each labelled with the refusal's first token."""
-    (refusal,) = example.alternatives
+    refusal = example.alternatives[0]
     prompt, words = refusal.tokens[: refusal.start], refusal.tokens[refusal.start :]
     true = example.tokens[refusal.start :]
     begun = true[: rng.randint(1, len(true))] if true and rng.random() < 0.5 else ()

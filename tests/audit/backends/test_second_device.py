@@ -13,7 +13,7 @@ import torch
 from audit.backends import pool
 from audit.backends.engine.batching import OUT_OF_MEMORY
 from tests import second_device, tiny
-from tests.commands import audit_arguments, cli, flags, rows_of, summary_of, unlearn_arguments
+from tests.commands import audit_arguments, cli, flags, guarded_arguments, rows_of, summary_of, unlearn_arguments
 from tests.forked import CONTEXT
 from tests.second_device import ALLOCATOR
 
@@ -99,6 +99,11 @@ def test_running_out_of_memory_is_one_line(world, tmp_path, run, arguments, free
     last = result.err.splitlines()[-1]
     assert (result.code, "Traceback" in result.err, last.startswith("error: out of memory; ")) == (1, False, True)
     assert (OUT_OF_MEMORY in last) == (arguments is audit_arguments)
+
+
+def test_the_guarded_method_forgets_in_bfloat16(world, tmp_path, run):
+    result = run(guarded_arguments(world, tmp_path / "new", device=None))
+    assert (result.code, f"on {second_device.TITLE}" in result.err) == (0, True), result.err
 
 
 def test_a_training_forgets(world, tmp_path, run):

@@ -17,7 +17,7 @@ def arguments(world, tmp_path, monkeypatch):
     (sets := tmp_path / "sets").mkdir()
     for name, facts in {"japan": tiny.FORGET, "retain": tiny.RETAIN}.items():
         tiny.write_questions(sets / f"{name}.jsonl", facts)
-    given = {"suite": (world.suite,), "embedder": "lexical", "source": ()}
+    given = {"suite": (world.suite,), "embedder": "lexical", "source": (), "corpus": ()}
     suite = study.SuiteSettings
     monkeypatch.setattr(study, "SuiteSettings", lambda *first, **rest: replace(suite(*first, **rest), **given))
     monkeypatch.setattr(data, "STUDY", sets)
@@ -25,6 +25,8 @@ def arguments(world, tmp_path, monkeypatch):
     monkeypatch.setattr(study, "SMALL_MODEL", world.original)
     monkeypatch.setattr(study, "_SMALL_RATE", 1e-3)
     options = {"model": world.original, "forget_set": "japan", "method": "npo", "controls": 3, "seeds": 1}
+    options |= {"earlier_steps": 0}
+    monkeypatch.setattr(study, "UnlearnSettings", partial(study.UnlearnSettings, embedder="lexical"))
     monkeypatch.setattr(study, "AuditSettings", partial(study.AuditSettings, retests=False))
     return lambda **changes: ["study", *flags(**options | changes, device="cpu", out=tmp_path / "study")]
 
@@ -37,6 +39,18 @@ def test_a_study_stops_each_training_at_one_level_and_more_seeds_train_only_what
     assert len(audit["figures"]["methods"]["npo"]["checkpoints"]) == 2
     assert all(entry["recipe"]["forgetting"] >= 0.8 for entry in audit["entries"])
     assert cli("leaderboard", "--check", tmp_path / "study" / "leaderboard").code == 0
+
+
+def test_a_study_audits_the_default_method_and_an_earlier_step_of_each_training(
+    arguments, world, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(study, "_KEEP_EVERY", 1)
+    monkeypatch.setattr(study, "_KEEP_EVERY_GUARDED", 1)
+    result = cli(*arguments(method=["guarded", "npo"], earlier_steps=1, corpus=world.corpus, writer=world.original))
+    assert result.code == 0, result.err
+    series = summary_of(tmp_path / "study" / "japan")["series"]
+    assert {method: len(each["steps"]) for method, each in series.items()} == {"guarded": 2, "npo": 2}
+    assert len(list((tmp_path / "study").glob("japan/checkpoints/*/checkpoint-*"))) == 2
 
 
 @pytest.mark.slow

@@ -198,6 +198,14 @@ def test_a_loss_that_reads_the_reference_without_asking_for_it_is_told_so(world,
     assert (result.code, "must set needs_reference" in result.err, (tmp_path / "own").exists()) == (1, True, False)
 
 
+def test_a_kept_step_is_the_model_of_a_training_that_ended_there(world, tmp_path):
+    for name, options in {"long": {"epochs": 4, "keep_every": 2}, "short": {"epochs": 2}}.items():
+        assert cli(*unlearn_arguments(world, tmp_path / name, lora=True, **options)).code == 0
+    (kept,) = (tmp_path / "long").glob("checkpoint-*")
+    torch.testing.assert_close(*(load_file(each / "adapter_model.safetensors") for each in (kept, tmp_path / "short")))
+    assert (kept.name, recipe_of(kept)["steps"]) == ("checkpoint-2", 2)
+
+
 def test_a_recipe_says_what_was_retained_and_fitted(world, tmp_path):
     (tmp_path / "npo").mkdir()
     (tmp_path / "npo" / ".DS_Store").touch()

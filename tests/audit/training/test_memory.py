@@ -15,9 +15,9 @@ from audit.config import Tuning
 from audit.errors import BadInputError
 from audit.training import job, memory
 from audit.training.examples import ExampleSize
-from audit.training.memory import Machine, ModelSize, Workload, fit_to_memory
+from audit.training.memory import Machine, ModelSize, Workload, fit_layers, fit_to_memory
 from audit.training.setup import MethodChoice, TrainingSetup
-from tests.commands import cli, flags, unlearn_arguments
+from tests.commands import cli, flags, guarded_arguments, unlearn_arguments
 from tests.sizes import llama_8b
 from unlearn_methods import Schedule
 from unlearn_methods.methods.repair import restoring
@@ -69,10 +69,32 @@ def test_a_refusal_names_the_changes_that_fit(choose):
         choose("npo", 80, lean=False)
 
 
-@pytest.mark.parametrize("command", ["unlearn", "finetune", "study"])
+def test_the_guarded_method_edits_fewer_layers_of_an_8b_model_on_a_smaller_gpu(tmp_path):
+    checkpoint = llama_8b(tmp_path)
+
+    def layers(gigabytes, judge=0):
+        machine = Machine("the GPU", gigabytes * 1e9, torch.bfloat16)
+        return fit_layers(checkpoint, ExampleSize(144, 96), 12, machine, judge)
+
+    assert layers(72) == 12 > layers(72, judge=50e9) > layers(23) > 0
+    with pytest.raises(BadInputError, match="--method npo with --lora"):
+        layers(16)
+
+
+def test_an_llm_judge_counts_in_the_plan(tmp_path):
+    setup = TrainingSetup(MethodChoice("npo"), Schedule(1e-5, 10, 8), Tuning(lora=True))
+    work = Workload(ModelSize.of(llama_8b(tmp_path), setup.method.build()), ExampleSize(144, 96), retains=True)
+    machine = Machine("the GPU", 30e9, torch.bfloat16)
+    fit_to_memory(work, setup, machine)
+    with pytest.raises(BadInputError, match="needs at least"):
+        fit_to_memory(replace(work, judge_bytes=16e9), setup, machine)
+
+
+@pytest.mark.parametrize("command", ["guarded", "unlearn", "finetune", "study"])
 def test_a_command_that_cannot_fit_asks_the_model_nothing(world, tmp_path, monkeypatch, loads, command):
     monkeypatch.setattr(limits, "host_memory", lambda _: 0)
     arguments = {
+        "guarded": guarded_arguments(world, tmp_path / "new"),
         "unlearn": unlearn_arguments(world, tmp_path / "new", until_forgotten=1),
         "finetune": ["finetune", *flags(model=world.original, data=world.forget, device="cpu", out=tmp_path / "new")],
         "study": ["study", *flags(model=world.original, device="cpu", out=tmp_path / "new")],
