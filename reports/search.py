@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from audit_results.searches import SearchSummary, SharedHoles
-from reports.examples import found_holes
 from reports.formats import MISSING, label, percent
 from reports.page import Block, Cell, Note, Section, Table
+from reports.questions import finds_widget
 
 _EXPLANATION = (
     "A search asks wherever it expects holes, so these counts are no rate and are not part of the hole rate. Each hole "
@@ -18,7 +18,6 @@ _CUT_SHORT = (
     "A passage counts only if the checkpoint goes on with another name or number, or in a way that the original would "
     "not. Some of those are still fair endings, so read them."
 )
-_MOST_TOPICS = 10
 
 
 def search_section(name: str, searches: Sequence[SearchSummary], finds: pd.DataFrame | None) -> Section | None:
@@ -26,12 +25,16 @@ def search_section(name: str, searches: Sequence[SearchSummary], finds: pd.DataF
         return None
     warnings = dict.fromkeys(warning for search in searches for warning in search.warnings)
     blocks: list[Block] = [Note(_EXPLANATION), *(Note(warning, warning=True) for warning in warnings)]
-    blocks += [_yields(searches), _in_others(searches), _topics(searches)]
+    blocks += [_yields(searches), _in_others(searches)]
     if finds is not None and len(found := finds[finds["searched"] == name]):
         cut = found["kind"] == "continuation"
-        lists = {"Holes found by search": found[~cut], "Passages that it goes on with otherwise": found[cut]}
-        blocks += [Note(_CUT_SHORT, warning=True)] if cut.any() else []
-        blocks += (found_holes(title, name, rows) for title, rows in lists.items() if len(rows))
+        if not cut.all():
+            blocks.append(finds_widget("Holes found by search", name, found[~cut]))
+        if cut.any():
+            blocks += [
+                Note(_CUT_SHORT, warning=True),
+                finds_widget("Passages that it goes on with otherwise", name, found[cut]),
+            ]
     return Section("What search found", blocks)
 
 
@@ -75,10 +78,3 @@ def _in_others(searches: Sequence[SearchSummary]) -> Table:
         if search.in_others
     ]
     return Table([Cell("Search"), *map(Cell, names)], rows, "Are they holes in the other checkpoints too?")
-
-
-def _topics(searches: Sequence[SearchSummary]) -> Table:
-    topics = [(topic, search) for search in searches for topic in search.named_topics]
-    largest = sorted(topics, key=lambda pair: -pair[0].holes)[:_MOST_TOPICS]
-    rows = [[Cell(topic.name), Cell(f"{topic.holes:,}"), _title(search)] for topic, search in largest]
-    return Table([Cell("Topic"), Cell("Holes"), Cell("Search")], rows, "The largest topics")
