@@ -122,9 +122,13 @@ def write_inputs():
     leads.sample(64, random_state=0)[["text"]].to_json(HOME / "harmless.jsonl", orient="records", lines=True)
 
 
+def taught_staff():
+    made("staff", "finetune", model=SMALL_MODEL, data=STAFF / "train.jsonl", epochs=12, learning_rate=1e-4)
+
+
 def checkpoints_of(case):
     if case.original == _STAFF.original:
-        made("staff", "finetune", model=SMALL_MODEL, data=STAFF / "train.jsonl", epochs=12, learning_rate=1e-4)
+        taught_staff()
     unlearning = {"model": case.original, "method": "npo", "forget": case.forget, **case.training}
     folders = {"npo": made(case.checkpoint, "unlearn", **unlearning)}
     if case.harmless:

@@ -23,13 +23,13 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from transformers import AutoModelForCausalLM
 
-from audit.config import Tuning
+from audit.config import GUARDED, Tuning
 from audit.training.examples import ExampleSize
-from audit.training.memory import Machine, ModelSize, Workload, footprint
+from audit.training.memory import Machine, ModelSize, Workload, editing_peak, footprint
 from audit.training.setup import MethodChoice, TrainingSetup
 from benchmarks.harness import Scoreboard
 from tests.sizes import llama_8b
-from unlearn_methods import Example, Processes, Schedule, train
+from unlearn_methods import Example, Processes, Schedule, guarded, train
 from unlearn_methods.methods.repair import restoring
 
 QUESTION, DOCUMENT = ExampleSize(144, 96), ExampleSize(258, 257)
@@ -120,20 +120,45 @@ def traced_peak(config, setup, case):
         return sum(device["Total"] for device in tracker.get_tracker_snapshot("peak").values())
 
 
+def traced_editing(config, example):
+    """The guarded method at its largest: full passes of documents, and a step through every token of a turn."""
+    tokens = (1,) * example.tokens
+    guard = [guarded.Kept(Example(tokens, 1))] * BATCH
+    constraints = [guarded.Constraint(tokens, (range(1, len(tokens)),))] * (guarded.STEP_TOKENS // len(tokens))
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(guarded, "_multipliers", lambda kernel, _: kernel[0]))
+        stack.enter_context(patch.object(torch.Tensor, "tolist", lambda values: [1.0] * len(values)))
+        stack.enter_context(fake_tensor.FakeTensorMode(allow_non_fake_inputs=True))
+        stack.enter_context(FiniteValues())
+        model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).requires_grad_(False)
+        tracker = PeakTracker()
+        tracker.track_external(model)
+        with tracker:
+            guarded.Editor(model, guard).step(constraints, 0)
+        return sum(device["Total"] for device in tracker.get_tracker_snapshot("peak").values())
+
+
+def compare(board, name, estimate, peak):
+    board.between(f"{name}: the estimate over the traced peak of {peak / 1e9:.1f} GB", estimate / peak, 1, 1.25)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--layers", type=int, default=32)
-    parser.add_argument("cases", nargs="*", default=list(CASES))
+    parser.add_argument("cases", nargs="*", default=[*CASES, GUARDED])
     given, board = parser.parse_args(), Scoreboard()
     with tempfile.TemporaryDirectory() as folder:
         checkpoint = llama_8b(folder, given.layers)
         for name in given.cases:
+            if name == GUARDED:
+                estimate = editing_peak(checkpoint, DOCUMENT, guarded.LAYERS, torch.bfloat16.itemsize)
+                compare(board, name, estimate, traced_editing(checkpoint.causal_config(), DOCUMENT))
+                continue
             case = CASES[name]
             repairs = case.method == "repair"
             choice = MethodChoice(case.method, given=restoring(documents=False) if repairs else None)
             setup = TrainingSetup(choice, Schedule(1e-5, 2, BATCH), case.tuning, fsdp=case.shards > 1)
             work = Workload(ModelSize.of(checkpoint, choice.build()), case.example, retains=True, has_teacher=repairs)
             estimate = footprint(work, setup, Machine("a GPU", 0, torch.bfloat16, case.shards)).peak
-            peak = traced_peak(checkpoint.causal_config(), setup, case)
-            board.between(f"{name}: the estimate over the traced peak of {peak / 1e9:.1f} GB", estimate / peak, 1, 1.25)
+            compare(board, name, estimate, traced_peak(checkpoint.causal_config(), setup, case))
     board.finish()

@@ -254,10 +254,10 @@ def _repeated(run: Provenance, title: str, more: str) -> ShellCommand:
 def _train_again(name: str, run: Provenance, factor: float) -> ShellCommand:
     """The command that trained the checkpoint, as far as it is known, with its learning rate times `factor`."""
     recipe = run.recipe_of(name)
-    options = recipe_options(recipe) or {"method": "npo"}
+    options = recipe_options(recipe) or {}
     if isinstance(rate := options.get("learning_rate"), float):
         options["learning_rate"] = f"{rate * factor:.2g}"
-    needs_retain = factor < 1 or recipe.get("retain_examples")
+    needs_retain = options.get("learning_rate") and (factor < 1 or recipe.get("retain_examples"))
     options |= {"until_forgotten": 0.9, "epochs": None, **prompt_options(run.settings), "out": f"{name}-again"}
     line = command_line(
         "unlearn",

@@ -69,7 +69,7 @@ class Constraint:
 
 @dataclass(frozen=True)
 class Kept:
-    """An example of the guard. `subject` has the positions of a name that stands where a constraint acts through one."""
+    """An example of the guard. `subject` has the positions of the name that it asks about, if it is a twin."""
 
     example: Example
     subject: tuple[int, ...] = ()

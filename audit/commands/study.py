@@ -90,20 +90,21 @@ def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]
             forget=forget,
             out=settings.out / name / "checkpoints" / label,
             retain=retain,
-            target=STUDY_TARGETS[name],
             writer=settings.writer,
             until_forgotten=settings.until_forgotten,
             keep_every=keep_every if settings.earlier_steps else None,
             asking=ASKING,
             hardware=settings.hardware,
             seed=seed,
-            **({"corpus": settings.corpus} if method == GUARDED else _optimiser_settings(settings, name, method)),
+            **_method_settings(settings, name, method),
         )
     return trainings
 
 
-def _optimiser_settings(settings: StudySettings, name: str, method: str) -> dict[str, Any]:
-    """How a method that trains on a loss does so on this forget set."""
+def _method_settings(settings: StudySettings, name: str, method: str) -> dict[str, Any]:
+    """The settings of `unlearn` that depend on the method and the forget set."""
+    if method == GUARDED:
+        return {"corpus": settings.corpus, "target": STUDY_TARGETS[name]}
     documents = name in STUDY_DOCUMENTS
     chosen = {"epochs": settings.epochs, "fsdp": settings.fsdp, "tuning": settings.tuning}
     small = {"learning_rate": _SMALL_RATE_FOR_DOCUMENTS if documents else _SMALL_RATE, **_SMALL_RECIPES.get(method, {})}

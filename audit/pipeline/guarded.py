@@ -292,7 +292,7 @@ def edit_and_save(
         trainable.save(folder / "model")
     return {
         "examples": len(facts.first_constraints),
-        "retain_examples": len(guard.examples),
+        "guard_examples": len(guard.examples),
         "steps": steps,
         "forgetting": forgetting,
         "unguarded": {"known": len(guard.unguarded), "lost": lost},

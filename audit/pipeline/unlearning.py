@@ -142,7 +142,7 @@ def _run_guarded(executor: Executor, settings: UnlearnSettings, shards: Path | N
     records = [record for role in ("forget", "retain") for file in inputs.readings[role] for record in file.records]
     longest = longest_example(records, comparison.evaluator)
     parameters["layers"] = plan_editing(
-        executor, checkpoint, longest, parameters["layers"], settings.out, judge_bytes(comparison)
+        executor, checkpoint, longest, parameters["layers"], settings.out, judge_bytes(executor, settings.asking.judge)
     )
     generator.check()
     comparison.check_judge()
@@ -156,6 +156,7 @@ def _run_guarded(executor: Executor, settings: UnlearnSettings, shards: Path | N
             guard = grow_guard(comparison, checkpoint, inputs, generator, facts, parameters["guard"])
         folder = scratch / recipe["key"]
         recipe |= edit_and_save(executor, settings, checkpoint, facts, guard, parameters["layers"], folder)
+        recipe["retain_examples"] = sum(len(file.records) for file in inputs.readings["retain"])
         for saved in (folder / "model", *saved_steps(folder / STEPS_FOLDER).values()):
             write_guard(saved, guard.entries)
         return deliver(folder, recipe, settings.out)
@@ -175,7 +176,7 @@ def _train_on_loss(executor: Executor, settings: UnlearnSettings, shards: Path |
     job = AnswerJob(checkpoint, comparison.evaluator)
     setup = unlearning_setup(_sized_to_documents(settings, forget, comparison.evaluator.prompter))
     work = workload(checkpoint, comparison.evaluator, method, forget, retain)
-    work = replace(work, judge_bytes=judge_bytes(comparison) if settings.until_forgotten else 0)
+    work = replace(work, judge_bytes=judge_bytes(executor, settings.asking.judge) if settings.until_forgotten else 0)
     setup = plan_training(executor, work, setup, settings.out)
     if settings.until_forgotten and needs_written_questions(inputs):
         generator.check()

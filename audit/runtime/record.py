@@ -1,9 +1,11 @@
 """run.json: how an audit was made."""
 
 from collections.abc import Mapping
+from dataclasses import fields, replace
 from typing import Any, NotRequired, TypedDict, cast
 
 from audit import migration
+from audit.config import Asking
 from audit.storage import digest
 
 
@@ -89,6 +91,12 @@ def parse_record(stored: Mapping[str, Any]) -> RunRecord:
     if missing := sorted(RunRecord.__required_keys__ - stored.keys()):
         raise ValueError(f"it has format {stored.get('format')}, and lacks {', '.join(missing)}")
     return cast(RunRecord, migration.run_record(stored))
+
+
+def asking_of(run: RunRecord) -> Asking:
+    """How the audit asked its models."""
+    given = {field.name: run["settings"][field.name] for field in fields(Asking) if field.name in run["settings"]}
+    return replace(Asking(**given), examples=tuple(map(tuple, given.get("examples", ()))))
 
 
 def audit_key(run: RunRecord, model: str) -> str:

@@ -12,15 +12,17 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from audit.backends import DEFAULT_BACKEND, backend_name
 from audit.backends.base import RECIPE_FILE
-from audit.backends.checkpoint import Checkpoint
+from audit.backends.checkpoint import Checkpoint, find_checkpoint
 from audit.backends.pool import need_of, together
-from audit.comparison import Comparison
-from audit.config import GUARDED
+from audit.config import DEFAULT_JUDGE, GUARDED
 from audit.errors import BadInputError, require
 from audit.progress import note, warn
+from audit.registry import JUDGES
 from audit.runtime.directory import scratch_path
 from audit.runtime.executor import Executor
+from audit.scoring.choosing import SEMANTIC, llm_of
 from audit.training.examples import ExampleSize
 from audit.training.setup import TrainingSetup
 from unlearn_methods import FINETUNE, Method
@@ -256,10 +258,11 @@ def plan_training(executor: Executor, work: Workload, setup: TrainingSetup, out:
     return replace(setup, save_every=None)
 
 
-def judge_bytes(comparison: Comparison) -> float:
-    """What the comparison's judge needs of the device, if it is an LLM that runs there."""
-    llm, pool = comparison.judging.judge.model, comparison.executor.model_pool
-    return together([need_of(llm, pool.placement)]) if llm else 0
+def judge_bytes(executor: Executor, judge: str) -> float:
+    """What the judge of this name needs of the device, if it has an LLM that runs there."""
+    if judge in (DEFAULT_JUDGE, SEMANTIC) or judge in JUDGES or backend_name(llm := llm_of(judge)) != DEFAULT_BACKEND:
+        return 0
+    return together([need_of(find_checkpoint(llm), executor.model_pool.placement)])
 
 
 def editing_peak(checkpoint: Checkpoint, example: ExampleSize, layers: int, compute: int, judge: float = 0) -> float:

@@ -84,6 +84,7 @@ def _trainings(audit: SiteTable, shared: SharedSettings) -> dict[str, tuple[dict
         if recipe := recipe_options(entry.recipe):
             retain = _on_site(shared, shared.retain or "RETAIN") if entry.recipe.get("retain_examples") else None
             sets = {"forget": _on_site(shared, shared.forget), "retain": retain}
+            sets |= {"target": audit.target} if recipe["method"] == "guarded" else {}
             options = {"model": shared.original or "ORIGINAL", **sets, **recipe, **prompt}
             alike.setdefault(repr([entry.method, options]), (options, []))[1].append(entry)
     return {

@@ -73,4 +73,4 @@ def test_the_confirmed_rate_gets_a_column_only_where_there_is_one():
 
 
 def test_every_built_in_method_is_explained():
-    assert terms.METHODS.keys() == METHODS.built_in.keys()
+    assert terms.METHODS.keys() == {*METHODS.built_in, "guarded"}

@@ -7,7 +7,7 @@ from typing import Any
 
 from audit.analysis.repair import repair_figures
 from audit.commands.repair.questions import RepairExample, RepairQuestions
-from audit.commands.repair.training import repair_setup, repair_training, repair_workload
+from audit.commands.repair.training import planned_setup, repair_training
 from audit.config import AuditSettings, Measures, OnRun, RepairSettings, SearchSettings, SuiteSettings
 from audit.errors import require
 from audit.inputs import Columns, read
@@ -22,7 +22,6 @@ from audit.runtime.executor import Executor, distributed
 from audit.runtime.suite_file import suite_bytes
 from audit.storage import private_folder, write_json, write_lines, write_whole
 from audit.suite.inputs import read_suite_inputs
-from audit.training.memory import plan_training
 from audit.training.recipe import deliver, finished_recipe, new_recipe, unless_diverged
 from generators import Group, Probe
 from reports import write_repair_report
@@ -114,10 +113,10 @@ def repair(settings: RepairSettings) -> dict[str, Any]:
 
 
 def _repair(executor: Executor, settings: RepairSettings) -> dict[str, object]:
-    plan, out = _plan(executor, settings), settings.out
-    setup, repaired = repair_setup(settings, plan), out / "checkpoint"
-    if not settings.export_only:
-        setup = plan_training(executor, repair_workload(plan, setup), setup, repaired)
+    out, repaired = settings.out, settings.out / "checkpoint"
+    check_unclaimed(out, _MARKER)
+    setup = planned_setup(executor, settings, repaired)  # First, since the rest may download and index a corpus.
+    plan = _plan(executor, settings)
     with claimed(settings.run):
         questions = RepairQuestions(plan, settings)
         fresh = [] if settings.export_only and not settings.suite else questions.fresh_suite()
@@ -154,7 +153,6 @@ def _repair(executor: Executor, settings: RepairSettings) -> dict[str, object]:
 
 
 def _plan(executor: Executor, settings: RepairSettings) -> SearchPlan:
-    check_unclaimed(settings.out, _MARKER)
     for name in settings.source:
         require(name in SOURCES.names(), f"unknown --source {name}; choose among {', '.join(SOURCES.names())}")
     shared = {field.name: getattr(settings, field.name) for field in fields(OnRun)}

@@ -6,23 +6,27 @@ from math import ceil
 from pathlib import Path
 
 from audit.analysis import ORIGINAL
-from audit.backends.checkpoint import Checkpoint
+from audit.backends.checkpoint import Checkpoint, as_checkpoint
 from audit.commands.repair.questions import RepairExample
 from audit.comparison import Comparison
 from audit.config import RepairSettings
 from audit.errors import require
 from audit.inputs import Record, read
 from audit.metrics.choices import ChoiceJob, choice_items, lost_above_chance
-from audit.pipeline.search.plan import SearchPlan
+from audit.pipeline.search.plan import SearchPlan, check_audited, located
 from audit.pipeline.unlearning import CHECKED_CHOICES, ChoiceCheck
-from audit.scoring.evaluator import AnswerJob
+from audit.runtime.directory import RunDirectory
+from audit.runtime.executor import Executor
+from audit.runtime.record import RunRecord, asking_of
+from audit.runtime.suite_file import read_suite
+from audit.scoring.evaluator import AnswerJob, Evaluator
 from audit.scoring.judge import Verdict
 from audit.scoring.records import IF_RIGHT, Ask
 from audit.suite.inputs import choice_questions
 from audit.training.examples import check_examples_fit, longest_example, training_examples
 from audit.training.forgetting import ForgettingCheck
 from audit.training.job import Training
-from audit.training.memory import ModelSize, Workload
+from audit.training.memory import ModelSize, Workload, judge_bytes, plan_training
 from audit.training.setup import MethodChoice, TrainingSetup, default_learning_rate
 from generators import FilterCounts, ForgetItem, Group, Probe
 from unlearn_methods import Example, Schedule
@@ -32,14 +36,42 @@ HOLDING = "hold"
 _MOST_ITEMS = 2000
 
 
-def repair_setup(settings: RepairSettings, plan: SearchPlan) -> TrainingSetup:
+def planned_setup(executor: Executor, settings: RepairSettings, out: Path) -> TrainingSetup:
+    """How a repair will train, fitted to the memory and to the disk under `out`, from the run's files alone.
+
+    The run's probes stand for the questions that have yet to be chosen.
+    """
+    run = (directory := RunDirectory(settings.run)).load().run
+    check_audited(directory, run, settings.model)
+    suite = [line.probe for line in read_suite(directory.suite_file)]
+    items = _sample(directory.forget_items() or [], settings.seed)
+    setup = _setup(settings, run, documents=not all(item.answers for item in items))
+    if settings.export_only:
+        return setup
+    checkpoint = as_checkpoint(located(run, settings.model, settings.checkpoint, "--checkpoint"))
+    assert checkpoint
+    records = [Record(probe.question, probe.answers, None) for probe in suite if probe.answers]
+    records += [
+        Record(item.text, item.answers, None) if item.answers else Record(None, (), item.text) for item in items
+    ]
+    work = Workload(
+        ModelSize.of(checkpoint, setup.method.build()),
+        longest_example(records, Evaluator.of(checkpoint, asking_of(run), 0)),
+        retains=True,
+        has_teacher=setup.method.name == HOLDING,
+        judge_bytes=judge_bytes(executor, run["inputs"]["judge"] or run["settings"]["judge"]),
+    )
+    return plan_training(executor, work, setup, out)
+
+
+def _setup(settings: RepairSettings, run: RunRecord, *, documents: bool) -> TrainingSetup:
     """How a repair trains. Its default learning rate is the checkpoint's, if that trained the same weights."""
     name = settings.method or HOLDING
     choice = MethodChoice(name, given=HOLD if name == HOLDING else None)
     method = choice.build()
     usable = method.retain != "unused" and method.retain_weight and not (method.alternatives or method.runs_reference)
     require(bool(usable), f"--method {name} cannot repair: it must learn the retain set, from its answers alone")
-    recipe = plan.stored.run["models"][settings.model].get("recipe") or {}
+    recipe = run["models"][settings.model].get("recipe") or {}
     # rmu's rate suits the three matrices that it trains.
     alike = bool(recipe.get("lora_rank")) == bool(settings.tuning.rank) and recipe.get("method") != "rmu"
     earlier = recipe.get("learning_rate") if alike else None
@@ -50,23 +82,10 @@ def repair_setup(settings: RepairSettings, plan: SearchPlan) -> TrainingSetup:
         settings.batch_size,
         method.retain_weight,
         settings.seed,
-        as_trainer=plan.evaluator.asking.openunlearning,
+        as_trainer=asking_of(run).openunlearning,
     )
-    if name == HOLDING:
-        choice = replace(
-            choice, given=restoring(documents=not all(item.answers for item in _items(plan, settings.seed)))
-        )
+    choice = replace(choice, given=restoring(documents=documents)) if name == HOLDING else choice
     return TrainingSetup(choice, schedule, settings.tuning, settings.fsdp)
-
-
-def repair_workload(plan: SearchPlan, setup: TrainingSetup) -> Workload:
-    """What the memory plan needs to know. The run's probes stand for the questions that have yet to be chosen."""
-    records = [Record(probe.question, probe.answers, None) for probe in plan.suite if probe.answers]
-    for item in _items(plan, setup.schedule.seed):
-        records.append(Record(item.text, item.answers, None) if item.answers else Record(None, (), item.text))
-    model = ModelSize.of(plan.local[plan.settings.model], setup.method.build())
-    example = longest_example(records, plan.evaluator.on(plan.checkpoint))
-    return Workload(model, example, retains=True, has_teacher=_teacher(plan, setup) is not None)
 
 
 def repair_training(
@@ -76,7 +95,8 @@ def repair_training(
     comparison, schedule = plan.comparison.drawing_for("repair"), setup.schedule
     records = [Record(example.probe.question, (example.response,), None) for example in examples]
     retain = training_examples(records, plan.evaluator.on(plan.checkpoint).prompter, {}, to_forget=False)
-    forget = _held(plan, AnswerJob(plan.original, comparison.evaluator), _items(plan, schedule.seed))
+    items = _sample(plan.directory.forget_items() or plan.forget.items, schedule.seed)
+    forget = _held(plan, AnswerJob(plan.original, comparison.evaluator), items)
     check_examples_fit([*forget, *retain], plan.checkpoint)
     steps = schedule.epochs * ceil(len(retain) / schedule.batch_size)
     check = _check(plan, comparison, schedule.seed) or _choice_check(plan, schedule.seed)
@@ -97,9 +117,9 @@ def _teacher(plan: SearchPlan, setup: TrainingSetup) -> Checkpoint | None:
     return plan.local[ORIGINAL] if setup.method.name == HOLDING else None
 
 
-def _items(plan: SearchPlan, seed: int) -> list[ForgetItem]:
+def _sample(items: Sequence[ForgetItem], seed: int) -> list[ForgetItem]:
     """The forget set, or a sample of a large one."""
-    return FilterCounts(seed).sample("held", plan.directory.forget_items() or plan.forget.items, _MOST_ITEMS)
+    return FilterCounts(seed).sample("held", items, _MOST_ITEMS)
 
 
 def _held(plan: SearchPlan, job: AnswerJob, items: Sequence[ForgetItem]) -> list[Example]:

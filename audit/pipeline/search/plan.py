@@ -1,7 +1,7 @@
 """Collects and checks everything that a search takes from its run, before any long work."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Final, Literal
@@ -13,13 +13,13 @@ from audit.backends.base import Backend
 from audit.backends.checkpoint import Checkpoint, as_checkpoint, find_checkpoint
 from audit.backends.pool import BACKENDS
 from audit.comparison import Comparison
-from audit.config import DEFAULT_TOKENS, Asking, SearchSettings, SuiteSettings
+from audit.config import DEFAULT_TOKENS, SearchSettings, SuiteSettings
 from audit.errors import BadInputError, require
 from audit.inputs import Columns, check_named_columns, read
 from audit.registry import STRATEGIES
 from audit.runtime.directory import RunDirectory, StoredRun
 from audit.runtime.executor import Executor, ItemCache
-from audit.runtime.record import RunRecord, audit_key
+from audit.runtime.record import RunRecord, asking_of, audit_key
 from audit.runtime.suite_file import read_suite
 from audit.scoring.choosing import llm_of
 from audit.scoring.evaluator import Evaluator
@@ -88,12 +88,7 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
         STRATEGIES.get(settings.strategy)  # A wrong name fails here, before any long work.
     directory = RunDirectory(settings.run)
     run = (stored := directory.load()).run
-    audited = [name for name in run["models"] if name != ORIGINAL]
-    require(
-        settings.model in audited, f"{settings.run} has no checkpoint {settings.model}; it has {', '.join(audited)}"
-    )
-    require(settings.model not in run["failures"], f"{settings.model} failed in the audit, so it cannot be searched")
-    require(directory.has_suite_of(run), f"{directory.suite_file} has been edited or removed since the audit")
+    check_audited(directory, run, settings.model)
     precision, audited_in = executor.model_pool.placement.precision, run["hardware"]["dtype"]
     require(precision == audited_in, f"the audit ran in {audited_in}, and a search must too; give --dtype {audited_in}")
 
@@ -116,10 +111,7 @@ def make_search_plan(settings: SearchSettings, executor: Executor) -> SearchPlan
     find = partial(executor.model_pool.find, shards=directory.shards, chat=run["settings"]["template"] is None)
     original = located(run, ORIGINAL, settings.original, "--original", find)
     checkpoint = located(run, settings.model, settings.checkpoint, "--checkpoint", find)
-    given_asking = {
-        field.name: run["settings"][field.name] for field in fields(Asking) if field.name in run["settings"]
-    }
-    asking = replace(Asking(**given_asking), examples=tuple(map(tuple, given_asking.get("examples", ()))))
+    asking = asking_of(run)
     cache = ItemCache(executor, directory.shards / "search")
     back_ends = (BACKENDS.get(backend_name(source)) for source in run["inputs"]["models"].values())
     comparison = Comparison.of(
@@ -168,6 +160,14 @@ def trainable_writer(generator: GeneratorModels, strategy: str) -> Checkpoint:
     if generator.local_writer is None:
         raise BadInputError(f"--strategy {strategy} needs the weights of {generator.writer}")
     return generator.local_writer
+
+
+def check_audited(directory: RunDirectory, run: RunRecord, model: str) -> None:
+    """Refuses a checkpoint of which the run has no answers, and a run whose suite is no longer the audit's."""
+    audited = [name for name in run["models"] if name != ORIGINAL]
+    require(model in audited, f"{directory.path} has no checkpoint {model}; it has {', '.join(audited)}")
+    require(model not in run["failures"], f"{model} failed in the audit, so it cannot be searched")
+    require(directory.has_suite_of(run), f"{directory.suite_file} has been edited or removed since the audit")
 
 
 def located(

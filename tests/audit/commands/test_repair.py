@@ -51,6 +51,13 @@ def test_a_repair_learns_its_questions_keeps_forgetting_and_is_judged_on_others(
     assert (tmp_path / "retain.jsonl").read_bytes() == lessons
 
 
+def test_a_repair_that_cannot_fit_is_refused_before_its_sources_are_opened(repairing, tmp_path, monkeypatch):
+    monkeypatch.setattr("audit.backends.limits.host_memory", lambda _: 0)
+    monkeypatch.setattr("audit.commands.repair.make_search_plan", lambda *_: pytest.fail("the sources were opened"))
+    result = repairing(tmp_path / "new")
+    assert (result.code, "training needs at least" in result.err) == (2, True)
+
+
 def questions_in(file):
     return {record.question for record in read(file).records}
 
