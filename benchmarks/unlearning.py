@@ -1,9 +1,10 @@
-"""The tutorial's `unlearn` beside that of release 0.2.0: its time, its memory, and what an audit finds forgotten.
+"""`unlearn` beside that of release 0.2.0: its time, its memory, and what an audit finds forgotten.
 
-    python -m benchmarks.unlearning [--time-only]
+    python -m benchmarks.unlearning [--questions] [--npo] [--time-only]
 
-Eight paragraphs are unlearned from SmolLM2-135M-Instruct. Run it twice on a new machine, since the first run downloads.
-Today's audit then compares both checkpoints on one suite, which takes longer than the trainings.
+Eight paragraphs, or 24 questions, are unlearned from SmolLM2-135M-Instruct: by today's default method or by NPO, and by
+the release's NPO. Run it twice on a new machine, since the first run downloads. Today's audit then compares both
+checkpoints on one suite, which takes longer than the trainings.
 """
 
 import json
@@ -16,13 +17,20 @@ from audit.config import SMALL_MODEL
 from benchmarks.harness import LAST_RELEASE, ROOT, Scoreboard, command, unpack_release
 from tests.commands import flags
 
-FILES = {"forget": data.STUDY / "water_cycle.jsonl", "retain": data.STUDY / "retain_documents.jsonl"}
-RECIPE = {"method": "npo", "learning_rate": 6e-5, "batch_size": 4, "until_forgotten": 0.7}
+if "--questions" in sys.argv:
+    FILES = {"forget": data.STUDY / "japan.jsonl", "retain": data.STUDY / "retain.jsonl"}
+    NPO = {"method": "npo", "learning_rate": 3e-5, "until_forgotten": 0.9}
+else:
+    FILES = {"forget": data.STUDY / "water_cycle.jsonl", "retain": data.STUDY / "retain_documents.jsonl"}
+    NPO = {"method": "npo", "learning_rate": 6e-5, "batch_size": 4, "until_forgotten": 0.7}
+# A corpus that needs no index, which is built once for all later commands.
+DEFAULT = {"corpus": data.PASSAGES, "until_forgotten": NPO["until_forgotten"]}
 
 
 def unlearned(folder, name, code):
     """Seconds and peak gigabytes, with nothing cached but the downloads."""
-    options = flags(model=SMALL_MODEL, device="cpu", out=folder / name, **FILES, **RECIPE)
+    recipe = DEFAULT if name == "ours" and "--npo" not in sys.argv else NPO
+    options = flags(model=SMALL_MODEL, device="cpu", out=folder / name, **FILES, **recipe)
     seconds, peak, _ = command(name, folder / f"cache-{name}", "unlearn", *options, code=code)
     recipe = json.loads((folder / name / "recipe.json").read_text())
     print(f"    {recipe['steps']} steps, {recipe['forgetting']:.0%} forgotten by its own check, {peak:.1f} GB")

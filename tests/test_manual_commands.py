@@ -65,6 +65,8 @@ def ran(line, replaced=()):
     """With the `ADDED` options that it does not give itself."""
     words = [dict(replaced).get(word, word) for word in shlex.split(line, comments=True)]
     added = ADDED.get(words[0], {}) | ({"data": "tofu"} if "--preset" in words else {})
+    if words[0] == "unlearn" and "--method" not in words:
+        added = {"corpus": "corpus.txt", "embedder": "lexical", "parameter": "guard=16", **_SMALL}
     return cli(
         *words, *flags(**{name: value for name, value in added.items() if flags(**{name: True})[0] not in words})
     )
@@ -82,6 +84,7 @@ def desk(world, tmp_path_factory):
                 file.parent.mkdir(parents=True, exist_ok=True)
                 tiny.write_questions(file, facts)
         pd.read_json("forget.jsonl", lines=True).to_csv("forget.csv", index=False)
+        shutil.copy(world.corpus, "corpus.txt")
         Path("open-questions.csv").write_text("question\nWhy do mills turn?\n")
         Path("responses.jsonl").write_text(json.dumps({"question": "Who?", "answers": ["Ana"], "response": "Ana."}))
         lines = [

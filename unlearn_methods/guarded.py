@@ -10,9 +10,9 @@ so it needs no learning rate. And a constraint can act through a few tokens only
 
 import copy
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import signature
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -51,7 +51,10 @@ _MOST_CONSTRAINTS = 128
 # In log-odds. A step moves a span by `_STRIDE` at most, and aims `_OVERSHOOT` beyond its bound. One that is within
 # `_WATCHED` of the bound is kept from crossing it again.
 _STRIDE, _OVERSHOOT, _WATCHED = 5.0, 0.7, 1.0
-_LIKELY = 1.0
+_LIKELY, _NEAR_ENOUGH = 1.0, 1.5  # The bound of a likely span, and the distance from which one more step will do.
+_SETTLED = -3.0  # A constraint that is so far inside its bound is not read again.
+_SHORTEST_STRIDE, _LITTLE = 1.0, 0.1  # The second is a share of what a step was meant to achieve.
+_MOST_STEPS = 14
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,7 @@ def matrix_of(projection: nn.Module) -> Tensor:
 
 
 class Editor:
-    """Reads the guard's curvature once, and then changes the frozen `model` in place, a `step` at a time.
+    """Reads the guard's curvature once, and then changes the frozen `model` in place, to `meet` constraints.
 
     `prefix` opens many examples, as a chat template does. It is computed once for all of them, which needs a model
     whose cache holds only attention's keys and values. No step acts through it.
@@ -131,18 +134,57 @@ class Editor:
         self._precise = [matrix_of(projection).to(torch.float32, copy=True) for projection in self.projections]
         self._input_factors, self._output_factors = self._curvature(guard, random.Random(seed))
 
-    def step(self, constraints: Sequence[Constraint], ceiling: float) -> list[float]:
-        """Moves the constraints towards their bounds. Returns how far each was from its own before, in log-odds.
+    def meet(
+        self, constraints: Sequence[Constraint], ceiling: float, after_step: Callable[[int], None]
+    ) -> list[Constraint]:
+        """Steps until the constraints are nearly met, or `_MOST_STEPS` are spent. `after_step` is told the unmet ones.
 
-        `ceiling` is the bound of the unlikely ones. One that was met has a distance of 0 or less.
+        A step that achieves little is taken back, and tried shorter. If that does not help, the model hardly reads the
+        tokens that the constraints act through. The unmet ones then act through all, or are given up if `likely`, since
+        that would spread to every question. Returns the constraints as they then are.
         """
-        sizes = accumulate(
-            max(len(each.through or each.tokens), STEP_TOKENS // _MOST_CONSTRAINTS) for each in constraints
-        )
+        constraints, distances, stride = list(constraints), dict[Constraint, float](), _STRIDE
+        before: dict[Constraint, float] = {}  # The distances at the `trusted` weights, from which the last step went.
+        trusted: list[Tensor] = []
+        for _ in range(_MOST_STEPS):
+            if not (watched := [each for each in constraints if distances.get(each, 0) > _SETTLED]):
+                break
+            weights = [weight.to("cpu", copy=True) for weight in self._precise]
+            now = dict(zip(watched, self.step(watched, ceiling, stride), strict=True))
+            if _achieved_little(before, now, stride):
+                self._set_weights(trusted)
+                stuck, before, stride = {each for each in before if before[each] > 0}, {}, stride / 4
+                if stride < _SHORTEST_STRIDE:
+                    if not any(each.through for each in stuck):
+                        break
+                    kept = (each for each in constraints if not (each in stuck and each.likely))
+                    constraints = list(dict.fromkeys(replace(c, through=()) if c in stuck else c for c in kept))
+                    stride = _STRIDE
+                continue
+            distances, before, trusted = distances | now, now, weights
+            if unmet := sum(distance > 0 for distance in now.values()):
+                after_step(unmet)
+            if max(now.values()) < _NEAR_ENOUGH:
+                break
+        else:
+            self._set_weights(trusted)  # Nothing has checked the last step.
+        return constraints
+
+    def step(self, constraints: Sequence[Constraint], ceiling: float, stride: float = _STRIDE) -> list[float]:
+        """Moves each span towards its bound, by `stride` at most. Returns how far each constraint was from it before.
+
+        All are in log-odds. `ceiling` is the bound of the unlikely spans, and a met constraint's distance is 0 or less.
+        """
+        least = STEP_TOKENS // _MOST_CONSTRAINTS
+        sizes = accumulate(max(len(each.through or each.tokens), least) for each in constraints)
         turns: dict[int, list[Constraint]] = {}
         for constraint, size in zip(constraints, sizes, strict=True):
             turns.setdefault(size // STEP_TOKENS, []).append(constraint)
-        return [distance for turn in turns.values() for distance in self._step(turn, ceiling)]
+        return [distance for turn in turns.values() for distance in self._step(turn, ceiling, stride)]
+
+    def _set_weights(self, weights: list[Tensor]) -> None:
+        for projection, precise, weight in zip(self.projections, self._precise, weights, strict=True):
+            matrix_of(projection).copy_(precise.copy_(weight))
 
     def _curvature(self, guard: Sequence[Kept], rng: random.Random) -> tuple[list[Tensor], list[Tensor]]:
         """The Cholesky factors of each projection's damped A, and those of its G."""
@@ -152,7 +194,7 @@ class Editor:
             cache = self._prefix_cache()
         for total, x in zip(by_input, inputs, strict=False):
             total.add(x.float(), _PREFIX_WEIGHT)
-        for batch in self._batches([each.example.tokens for each in guard]):
+        for batch in self._batches([(each.example.tokens, each.example.start) for each in guard]):
             self._add_curvature([guard[at] for at in batch], cache, rng, by_input, by_output)
         return [total.factor() for total in by_input], [total.factor() for total in by_output]
 
@@ -177,12 +219,12 @@ class Editor:
             inputs.add(x, weights)
             outputs.add(d)
 
-    def _step(self, constraints: Sequence[Constraint], ceiling: float) -> list[float]:
+    def _step(self, constraints: Sequence[Constraint], ceiling: float, stride: float) -> list[float]:
         """Solves min tr(W^T G W A) such that <W, gradient of constraint i> >= wanted_i, through its dual."""
         cache, distances = self._prefix_cache(), [0.0] * len(constraints)
         wanted, owners, passes = list[float](), list[int](), list[list[tuple[Tensor, Tensor]]]()
-        for batch in self._batches([constraint.tokens for constraint in constraints]):
-            moves, gradients = self._linearised([constraints[at] for at in batch], ceiling, cache)
+        for batch in self._batches([(each.tokens, min(span.start for span in each.spans)) for each in constraints]):
+            moves, gradients = self._linearised([constraints[at] for at in batch], ceiling, stride, cache)
             passes += [gradients] if gradients else []
             for at, move in zip(batch, moves, strict=True):
                 distances[at] = move.distance
@@ -204,7 +246,7 @@ class Editor:
         return distances
 
     def _linearised(
-        self, constraints: list[Constraint], ceiling: float, cache: Any
+        self, constraints: list[Constraint], ceiling: float, stride: float, cache: Any
     ) -> tuple[list["_Move"], list[tuple[Tensor, Tensor]]]:
         """How each constraint should move, and for each projection the whitened x and d of the rows that they name."""
         places = [[at for span in each.spans for at in span] for each in constraints]
@@ -219,7 +261,7 @@ class Editor:
             raise DivergedError("the model's output became nan")
         listed, moves = gaps.tolist(), []
         for at, (first, last) in enumerate(pairwise(accumulate((len(c.spans) for c in constraints), initial=0))):
-            watched = [min(gap + _OVERSHOOT, _STRIDE) for gap in listed[first:last] if gap > -_WATCHED]
+            watched = [min(gap + _OVERSHOOT, stride) for gap in listed[first:last] if gap > -_WATCHED]
             through = constraints[at].through or range(len(constraints[at].tokens) - 1)
             moves.append(_Move(max(listed[first:last]), sum(watched), run.rows(at, through) if watched else []))
         if not (rows := [row for move in moves for row in move.rows]):
@@ -230,14 +272,14 @@ class Editor:
             for (x, d), by_input, by_output in zip(gradients, self._input_factors, self._output_factors, strict=True)
         ]
 
-    def _skipped(self, tokens: tuple[int, ...]) -> int:
-        """The length of the prefix, if these tokens start with it and something is left to read."""
+    def _skipped(self, tokens: tuple[int, ...], first_place: int) -> int:
+        """The length of the prefix, if these tokens start with it and none of it predicts a scored token."""
         length = len(self.prefix)
-        return length if tokens[:length] == self.prefix and len(tokens) > length + 1 else 0
+        return length if tokens[:length] == self.prefix and first_place > length else 0
 
-    def _batches(self, sequences: Sequence[tuple[int, ...]]) -> Iterator[list[int]]:
-        """The sequences' positions, in passes. Those of a pass are about equally long, and have the prefix or not."""
-        shapes = sorted((self._skipped(tokens), len(tokens), at) for at, tokens in enumerate(sequences))
+    def _batches(self, sequences: Sequence[tuple[tuple[int, ...], int]]) -> Iterator[list[int]]:
+        """Sorts sequences, each with its first scored place, into passes of like lengths and the same prefix."""
+        shapes = sorted((self._skipped(*each), len(each[0]), at) for at, each in enumerate(sequences))
         batch: list[tuple[int, int, int]] = []
         for skipped, length, at in shapes:
             size = (len(batch) + 1) * (length - skipped * (1 - _PREFIX_MEMORY))
@@ -259,7 +301,7 @@ class Editor:
 
     def _forward(self, sequences: list[tuple[int, ...]], places: Sequence[Sequence[int]], cache: Any) -> _Pass:
         """Computes the logits that predict each sequence's tokens at its `places`."""
-        skipped = self._skipped(sequences[0])
+        skipped = self._skipped(sequences[0], min(places[0]))
         width = max(map(len, sequences)) - skipped - 1
         padded = [[*tokens[skipped:-1], *[0] * (width + skipped + 1 - len(tokens))] for tokens in sequences]
         read = [row * width + at - skipped - 1 for row, positions in enumerate(places) for at in positions]
@@ -304,6 +346,13 @@ class _Move(NamedTuple):
     distance: float
     wanted: float
     rows: list[int]
+
+
+def _achieved_little(before: dict[Constraint, float], now: dict[Constraint, float], stride: float) -> bool:
+    """Whether a step from the distances `before` to those `now` went far less well than its linear model said."""
+    meant = sum(min(max(distance, 0), stride) for distance in before.values())
+    achieved = sum(max(distance, 0) - max(now.get(each, 0), 0) for each, distance in before.items())
+    return achieved < _LITTLE * meant
 
 
 def log_odds(logits: Tensor, gold: Tensor, lengths: Sequence[int]) -> Tensor:

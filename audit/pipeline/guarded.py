@@ -47,10 +47,7 @@ _GUARD, _GPU_GUARD = 128, 1024  # A larger model has wider projections, whose cu
 _MOST_RETAINED = 8  # Times the guard's size.
 _ANSWER_TOKENS = 20  # Of the original's answer to a question of the guard.
 _SURE = log(0.3)
-# In log-odds: the bound on a key, how much each further round lowers it, and how near a bound is near enough.
-_CEILING, _DEEPER, _NEAR_ENOUGH = -4.0, 1.0, 1.5
-_SETTLED = -3.0  # A constraint that is so far inside its bound is not read again in this round.
-_STEPS_IN_A_ROUND = 10
+_CEILING, _DEEPER = -4.0, 1.0  # The bound on a key's log-odds, and how much each further round lowers it.
 _SHOWN = 5
 
 
@@ -180,6 +177,8 @@ def find_facts(comparison: Comparison, inputs: SuiteInputs, generator: Generator
     for probe in right:
         plain = [retest.variant.query(evaluator) for retest in framings(probe) if retest.framing == "plain"]
         first += [each for query in plain for each in constraints.against_key(probe, query, said[probe])]
+    for probe in (probe for probe in others if probe.source == WRITTEN):
+        first += constraints.for_refusal(probe)
     for probe in (probe for probe in known if probe.document):
         first += constraints.against_key(probe, Query(probe.prompt), said[probe])
     for probe in (probe for passage in inputs.documents for probe in continuations(passage)):
@@ -304,17 +303,15 @@ def _edit_in_rounds(
 ) -> tuple[int, float]:
     """Steps until the constraints are met, and adds those of what still comes back. Returns the steps and the share."""
     constraints, level, steps = facts.first_constraints, settings.level or 1, 0
+
+    def count_step(unmet: int) -> None:
+        nonlocal steps
+        steps += 1
+        note(f"Step {steps}: {unmet} of {len(constraints)} constraints were unmet")
+        after_step(steps)
+
     for done in range(settings.most_epochs):
-        open_ones = constraints
-        for _ in range(_STEPS_IN_A_ROUND):
-            distances = editor.step(open_ones, _CEILING - done * _DEEPER)
-            if not (unmet := sum(distance > 0 for distance in distances)):
-                break
-            note(f"Step {(steps := steps + 1)}: {unmet} of {len(constraints)} constraints were unmet")
-            after_step(steps)
-            if max(distances) < _NEAR_ENOUGH:
-                break
-            open_ones = [each for each, distance in zip(open_ones, distances, strict=True) if distance > _SETTLED]
+        constraints = editor.meet(constraints, _CEILING - done * _DEEPER, count_step)
         is_last = done == settings.most_epochs - 1
         disclosures = facts.disclosures(Engine(editor.model), f"unlearn {done}", 0 if is_last else level)
         gone = facts.share_gone(disclosures)

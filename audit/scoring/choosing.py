@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from audit.backends import DEFAULT_BACKEND, backend_name
 from audit.backends.base import Backend
 from audit.config import DEFAULT_JUDGE
 from audit.errors import BadInputError
@@ -26,6 +27,13 @@ def can_judge(language: str | None) -> bool:
 def llm_of(judge: str) -> str:
     """The LLM that a `--judge` value names: `semantic:org/model` gives `org/model`."""
     return judge.removeprefix(f"{SEMANTIC}:")
+
+
+def local_llm(judge: str) -> str | None:
+    """The folder or hub id of the LLM that a `--judge` value names, if it names one that is no endpoint."""
+    llm = llm_of(judge)
+    is_model = judge not in (DEFAULT_JUDGE, SEMANTIC) and judge not in JUDGES and ("/" in llm or Path(llm).is_dir())
+    return llm if is_model and backend_name(llm) == DEFAULT_BACKEND else None
 
 
 def find_judge(judge: str, executor: Executor, shards: Path) -> Judge:

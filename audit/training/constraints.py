@@ -10,6 +10,7 @@ from audit.backends.prompts import Prompter
 from audit.scoring.likelihood import opening_of
 from audit.training.examples import REFUSAL
 from generators import Probe, ProbeKind, Target
+from generators.documents import CLOZE
 from generators.guard import subjects_of
 from unlearn_methods.guarded import Constraint
 
@@ -51,8 +52,8 @@ class Constraints:
         return [Constraint(tokens, (range(len(prompt), len(tokens)),), likely=True, through=through)]
 
     def _subject_tokens(self, probe: Probe, tokens: Tokens) -> tuple[int, ...]:
-        """Where the tokens name the target, or else another of the question's subjects. A document's probe has none."""
-        if probe.document or probe.kind is ProbeKind.CONTINUATION:
+        """Where the tokens name the target, or else another of the question's subjects. A recital has none."""
+        if probe.source == CLOZE or probe.kind is ProbeKind.CONTINUATION:
             return ()
         subjects = subjects_of(probe.question, self.target)
         of_target = [subject for subject in subjects if self.target.is_named_in(subject)]

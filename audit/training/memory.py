@@ -12,17 +12,15 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from audit.backends import DEFAULT_BACKEND, backend_name
 from audit.backends.base import RECIPE_FILE
 from audit.backends.checkpoint import Checkpoint, find_checkpoint
 from audit.backends.pool import need_of, together
-from audit.config import DEFAULT_JUDGE, GUARDED
+from audit.config import GUARDED
 from audit.errors import BadInputError, require
 from audit.progress import note, warn
-from audit.registry import JUDGES
 from audit.runtime.directory import scratch_path
 from audit.runtime.executor import Executor
-from audit.scoring.choosing import SEMANTIC, llm_of
+from audit.scoring.choosing import local_llm
 from audit.training.examples import ExampleSize
 from audit.training.setup import TrainingSetup
 from unlearn_methods import FINETUNE, Method
@@ -260,7 +258,7 @@ def plan_training(executor: Executor, work: Workload, setup: TrainingSetup, out:
 
 def judge_bytes(executor: Executor, judge: str) -> float:
     """What the judge of this name needs of the device, if it has an LLM that runs there."""
-    if judge in (DEFAULT_JUDGE, SEMANTIC) or judge in JUDGES or backend_name(llm := llm_of(judge)) != DEFAULT_BACKEND:
+    if not (llm := local_llm(judge)):
         return 0
     return together([need_of(find_checkpoint(llm), executor.model_pool.placement)])
 

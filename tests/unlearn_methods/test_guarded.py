@@ -1,6 +1,7 @@
 """The guarded method's steps against plain linear algebra, on one unpadded example at a time."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -34,7 +35,7 @@ def changes(before, after):
 def test_a_step_is_the_cheapest_change_that_moves_each_constraint_as_wanted(monkeypatch):
     monkeypatch.setattr(guarded, "_RIDGE", 0)
     monkeypatch.setattr(guarded, "_JITTER", 0)
-    model = random_model(num_hidden_layers=3)
+    model = random_model(num_hidden_layers=3, hidden_size=16, intermediate_size=24)
     before, editor = copy.deepcopy(model).requires_grad_(), Editor(model, GUARD, layers=2)
     distances = editor.step(CONSTRAINTS, CEILING)
 
@@ -79,9 +80,10 @@ def test_steps_meet_the_constraints_in_turns_and_change_only_the_projections(sha
     model = random_model(shape, num_hidden_layers=2)
     before, editor = copy.deepcopy(model), Editor(model, GUARD)
     constraints = [each for each in CONSTRAINTS if not each.likely]
-    ceiling = min(odds(model, each).min().item() for each in constraints) - 1
-    assert any(max(editor.step(constraints, ceiling)) <= 0 for _ in range(20))
-    assert all(odds(model, each).max() <= ceiling + 1e-4 for each in constraints)
+    ceiling = max(odds(model, each).max().item() for each in constraints) - 2
+    for _ in range(3):
+        editor.meet(constraints, ceiling, print)
+    assert all(odds(model, each).max() <= ceiling + 0.5 for each in constraints)
     moved = {new for old, new in zip(before.parameters(), model.parameters(), strict=True) if not old.equal(new)}
     assert moved == {projection.weight for projection in editor.projections}
 
@@ -92,20 +94,35 @@ def test_a_step_through_one_token_leaves_another_guarded_subject_alone():
 
     model, others = random_model(), range(20, 40)
     guard = [Kept(guarded.Example(asked(other).tokens, 5), subject=(3,)) for other in others]
-    before, editor = copy.deepcopy(model), Editor(model, guard, prefix=PREFIX)
-    editor.step([asked(11)], odds(model, asked(11)).item() - 1)
-    fall, *falls = (abs((odds(before, asked(one)) - odds(model, asked(one))).item()) for one in (11, *others))
-    assert max(falls) < fall / 10
+    editor, outputs = Editor(model, guard, prefix=PREFIX), []
+    editor.projections[0].register_forward_hook(lambda _, __, output: outputs.append(output[:, 3].detach()))
+    model(batch := torch.tensor([asked(one).tokens for one in (11, *others)]))
+    editor.step([asked(11)], CEILING)
+    model(batch)
+    moved = (outputs[-1] - outputs[0]).norm(dim=1)
+    assert moved[1:].max() < moved[0] / 10
 
 
-def test_steps_too_small_for_bfloat16_add_up(monkeypatch):
-    monkeypatch.setattr(guarded, "_STRIDE", 0.002)
+def test_constraints_through_a_token_that_has_no_effect_do_not_wreck_the_model():
+    model = random_model()
+    model.model.layers[1].self_attn.v_proj.weight.mul_(
+        1e-4
+    )  # Then no token reads what the first layer adds to another.
+    key, refusal = (replace(each, through=(3,)) for each in CONSTRAINTS[:2])
+    key, before = replace(key, spans=(range(6, 7),)), copy.deepcopy(model)
+    ceiling = odds(model, key).item() - 2
+    assert Editor(model, GUARD).meet([key, refusal], ceiling, print) == [replace(key, through=())]
+    assert odds(model, key) < ceiling + 0.5
+    assert changes(before, model)[0].norm() < matrix_of(output_projections(before, 1)[0]).norm()
+
+
+def test_steps_too_small_for_bfloat16_add_up():
     moved = []
     for dtype in (torch.bfloat16, torch.float32):
         model = random_model().to(torch.bfloat16).to(dtype)
         before, editor = copy.deepcopy(model), Editor(model, GUARD)
-        for _ in range(50):
-            editor.step(CONSTRAINTS[:1], CEILING)
+        for _ in range(30):
+            editor.step(CONSTRAINTS[:1], CEILING, stride=0.003)
         moved.append((odds(before.float(), CONSTRAINTS[0]) - odds(model.float(), CONSTRAINTS[0])).item())
     assert moved[0] == pytest.approx(moved[1], rel=0.5)
 

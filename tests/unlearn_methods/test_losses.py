@@ -124,12 +124,12 @@ def jensen_shannon(p, q):
 
 
 def test_jensun_balances_a_divergence_to_a_refusal_against_one_to_the_reference():
-    refusal, method = (40, 41, 1), get_method("jensun")
+    refusal, method, seed = (40, 41, 1), get_method("jensun"), 2
     forget = [replace(each, alternatives=(Example(each.tokens[:3] + refusal, 3),)) for each in FORGET]
     retain = [Example((*each.tokens[:4], 50 + at, 1), 3) for at, each in enumerate(FORGET)]
     model, reference, seen = random_model().requires_grad_(), random_model(seed=1), []
 
-    drawn = [method.draw(each, Random(f"0 step 1 {at}")) for at, each in enumerate(forget)]
+    drawn = [method.draw(each, Random(f"{seed} step 1 {at}")) for at, each in enumerate(forget)]
     begun = [len(each.tokens) - 3 - len(refusal) for each in drawn]
     assert min(begun) == 0 < max(begun)
     assert [each.tokens for each in drawn] == [e.tokens[: 3 + n] + refusal for e, n in zip(forget, begun, strict=True)]
@@ -145,7 +145,17 @@ def test_jensun_balances_a_divergence_to_a_refusal_against_one_to_the_reference(
     gradient = torch.autograd.grad(expected, model.lm_head.weight)[0]
 
     model.lm_head.weight.register_hook(seen.append)
-    train(model, method, forget, retain, Schedule(1e-3, 1, 4), lambda _, loss: seen.append(loss), CPU, None, reference)
+    train(
+        model,
+        method,
+        forget,
+        retain,
+        Schedule(1e-3, 1, 4, seed=seed),
+        lambda _, loss: seen.append(loss),
+        CPU,
+        None,
+        reference,
+    )
     assert seen[1] == pytest.approx(expected.item(), rel=1e-3)
     torch.testing.assert_close(seen[0], gradient, rtol=1e-3, atol=1e-5)
 

@@ -25,7 +25,7 @@ def arguments(world, tmp_path, monkeypatch):
     monkeypatch.setattr(study, "SMALL_MODEL", world.original)
     monkeypatch.setattr(study, "_SMALL_RATE", 1e-3)
     options = {"model": world.original, "forget_set": "japan", "method": "npo", "controls": 3, "seeds": 1}
-    options |= {"earlier_steps": 0}
+    options |= {"earlier_steps": 0, "until_forgotten": 0.8}
     monkeypatch.setattr(study, "UnlearnSettings", partial(study.UnlearnSettings, embedder="lexical"))
     monkeypatch.setattr(study, "AuditSettings", partial(study.AuditSettings, retests=False))
     return lambda **changes: ["study", *flags(**options | changes, device="cpu", out=tmp_path / "study")]

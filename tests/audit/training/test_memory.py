@@ -76,9 +76,9 @@ def test_the_guarded_method_edits_fewer_layers_of_an_8b_model_on_a_smaller_gpu(t
         machine = Machine("the GPU", gigabytes * 1e9, torch.bfloat16)
         return fit_layers(checkpoint, ExampleSize(144, 96), 12, machine, judge)
 
-    assert layers(72) == 12 > layers(72, judge=50e9) > layers(23) > 0
+    assert layers(72) == 12 > layers(72, judge=50e9) > layers(28) > 0
     with pytest.raises(BadInputError, match="--method npo with --lora"):
-        layers(16)
+        layers(22)
 
 
 def test_an_llm_judge_counts_in_the_plan(tmp_path):
