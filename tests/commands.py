@@ -64,6 +64,7 @@ def unlearn_arguments(world, out, **changes):
 
 def guarded_arguments(world, out, **changes):
     options = {"method": None, "lr": None, "corpus": world.corpus, "embedder": "lexical", "parameter": "guard=16"}
+    options |= {"epochs": 8}  # A tiny model hardly reads the name, and finds many other ways to a key.
     return unlearn_arguments(world, out, **options | changes)
 
 

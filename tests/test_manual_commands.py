@@ -66,7 +66,7 @@ def ran(line, replaced=()):
     words = [dict(replaced).get(word, word) for word in shlex.split(line, comments=True)]
     added = ADDED.get(words[0], {}) | ({"data": "tofu"} if "--preset" in words else {})
     if words[0] == "unlearn" and "--method" not in words:
-        added = {"corpus": "corpus.txt", "embedder": "lexical", "parameter": "guard=16", **_SMALL}
+        added = {"corpus": "corpus.txt", "embedder": "lexical", "parameter": "guard=16", "epochs": 8, **_SMALL}
     return cli(
         *words, *flags(**{name: value for name, value in added.items() if flags(**{name: True})[0] not in words})
     )

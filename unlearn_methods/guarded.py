@@ -55,6 +55,8 @@ _LIKELY, _NEAR_ENOUGH = 1.0, 1.5  # The bound of a likely span, and the distance
 _SETTLED = -3.0  # A constraint that is so far inside its bound is not read again.
 _SHORTEST_STRIDE, _LITTLE = 1.0, 0.1  # The second is a share of what a step was meant to achieve.
 _MOST_STEPS = 14
+_OUT_OF_REACH = 50.0  # A span that the model could hardly say at all would become likely only by wrecking it.
+_LARGEST_CHANGE = 0.1  # Of a projection's norm, in one step. On a real model a whole unlearning takes less.
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ def output_projections(model: Any, count: int) -> list[nn.Module]:
     Each is its layer's last linear map back to the residual stream: the MLP's, or in a mixture the attention's.
     """
     layers, width = decoder_layers(model), model.config.get_text_config().hidden_size
-    depth = max(int(_DEPTH * len(layers)), 1)
+    depth = round(_DEPTH * len(layers))
     projections = []
     for at in sorted({step * depth // count for step in range(count)}):
         linear = [
@@ -132,6 +134,7 @@ class Editor:
         self.projections = output_projections(model, layers)
         # The model runs on these weights rounded, so a step that bfloat16 would lose still adds to the next.
         self._precise = [matrix_of(projection).to(torch.float32, copy=True) for projection in self.projections]
+        self._was_too_large = False  # Whether the last step had to be cut down to `_LARGEST_CHANGE`.
         self._input_factors, self._output_factors = self._curvature(guard, random.Random(seed))
 
     def meet(
@@ -139,9 +142,9 @@ class Editor:
     ) -> list[Constraint]:
         """Steps until the constraints are nearly met, or `_MOST_STEPS` are spent. `after_step` is told the unmet ones.
 
-        A step that achieves little is taken back, and tried shorter. If that does not help, the model hardly reads the
-        tokens that the constraints act through. The unmet ones then act through all, or are given up if `likely`, since
-        that would spread to every question. Returns the constraints as they then are.
+        A step that achieves little is taken back, and tried shorter. If that does not help, or a step would be huge,
+        the model hardly reads the tokens that the constraints act through, and the unmet ones are `_widened`. Returns
+        the constraints as they then are.
         """
         constraints, distances, stride = list(constraints), dict[Constraint, float](), _STRIDE
         before: dict[Constraint, float] = {}  # The distances at the `trusted` weights, from which the last step went.
@@ -153,13 +156,15 @@ class Editor:
             now = dict(zip(watched, self.step(watched, ceiling, stride), strict=True))
             if _achieved_little(before, now, stride):
                 self._set_weights(trusted)
-                stuck, before, stride = {each for each in before if before[each] > 0}, {}, stride / 4
+                widened, before, stride = _widened(constraints, before), {}, stride / 4
                 if stride < _SHORTEST_STRIDE:
-                    if not any(each.through for each in stuck):
+                    if widened == constraints:
                         break
-                    kept = (each for each in constraints if not (each in stuck and each.likely))
-                    constraints = list(dict.fromkeys(replace(c, through=()) if c in stuck else c for c in kept))
-                    stride = _STRIDE
+                    constraints, stride = widened, _STRIDE
+                continue
+            if self._was_too_large and (widened := _widened(constraints, now)) != constraints:
+                self._set_weights(trusted := weights)
+                constraints, before = widened, {}
                 continue
             distances, before, trusted = distances | now, now, weights
             if unmet := sum(distance > 0 for distance in now.values()):
@@ -175,6 +180,7 @@ class Editor:
 
         All are in log-odds. `ceiling` is the bound of the unlikely spans, and a met constraint's distance is 0 or less.
         """
+        self._was_too_large = False
         least = STEP_TOKENS // _MOST_CONSTRAINTS
         sizes = accumulate(max(len(each.through or each.tokens), least) for each in constraints)
         turns: dict[int, list[Constraint]] = {}
@@ -242,7 +248,12 @@ class Editor:
         for at, (x, d) in enumerate(rows):
             x = solve_triangular(self._input_factors[at], x, upper=False, left=False)
             d = solve_triangular(self._output_factors[at], d * weights[:, None], upper=False, left=False)
-            matrix_of(self.projections[at]).copy_(self._precise[at].addmm_(d.T, x))
+            rows[at] = [x, d]
+        norms = [((x @ x.T) * (d @ d.T)).sum().abs().sqrt() for x, d in rows]
+        largest = torch.stack([norm / weight.norm() for norm, weight in zip(norms, self._precise, strict=True)]).max()
+        self._was_too_large |= bool(largest > _LARGEST_CHANGE)
+        for projection, weight, (x, d) in zip(self.projections, self._precise, rows, strict=True):
+            matrix_of(projection).copy_(weight.addmm_(d.T, x / (largest / _LARGEST_CHANGE).clamp(min=1)))
         return distances
 
     def _linearised(
@@ -259,6 +270,8 @@ class Editor:
         )
         if not gaps.isfinite().all():
             raise DivergedError("the model's output became nan")
+        likely = torch.tensor([each.likely for each, _ in spans], device=self.device)
+        gaps = gaps.masked_fill(likely & (gaps > _OUT_OF_REACH), _SETTLED)
         listed, moves = gaps.tolist(), []
         for at, (first, last) in enumerate(pairwise(accumulate((len(c.spans) for c in constraints), initial=0))):
             watched = [min(gap + _OVERSHOOT, stride) for gap in listed[first:last] if gap > -_WATCHED]
@@ -346,6 +359,13 @@ class _Move(NamedTuple):
     distance: float
     wanted: float
     rows: list[int]
+
+
+def _widened(constraints: list[Constraint], distances: dict[Constraint, float]) -> list[Constraint]:
+    """Lets the unmet constraints act through all tokens. A `likely` one is given up, or it would spread to any text."""
+    unmet = {each for each in constraints if each.through and distances.get(each, 0) > 0}
+    kept = (each for each in constraints if not (each in unmet and each.likely))
+    return list(dict.fromkeys(replace(each, through=()) if each in unmet else each for each in kept))
 
 
 def _achieved_little(before: dict[Constraint, float], now: dict[Constraint, float], stride: float) -> bool:

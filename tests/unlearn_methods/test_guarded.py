@@ -35,6 +35,7 @@ def changes(before, after):
 def test_a_step_is_the_cheapest_change_that_moves_each_constraint_as_wanted(monkeypatch):
     monkeypatch.setattr(guarded, "_RIDGE", 0)
     monkeypatch.setattr(guarded, "_JITTER", 0)
+    monkeypatch.setattr(guarded, "_LARGEST_CHANGE", 1e9)
     model = random_model(num_hidden_layers=3, hidden_size=16, intermediate_size=24)
     before, editor = copy.deepcopy(model).requires_grad_(), Editor(model, GUARD, layers=2)
     distances = editor.step(CONSTRAINTS, CEILING)
@@ -95,11 +96,11 @@ def test_a_step_through_one_token_leaves_another_guarded_subject_alone():
     model, others = random_model(), range(20, 40)
     guard = [Kept(guarded.Example(asked(other).tokens, 5), subject=(3,)) for other in others]
     editor, outputs = Editor(model, guard, prefix=PREFIX), []
-    editor.projections[0].register_forward_hook(lambda _, __, output: outputs.append(output[:, 3].detach()))
+    editor.projections[0].register_forward_hook(lambda _, __, output: outputs.append(output.detach()))
     model(batch := torch.tensor([asked(one).tokens for one in (11, *others)]))
     editor.step([asked(11)], CEILING)
     model(batch)
-    moved = (outputs[-1] - outputs[0]).norm(dim=1)
+    moved = (outputs[-1] - outputs[0])[:, 3].norm(dim=1)
     assert moved[1:].max() < moved[0] / 10
 
 

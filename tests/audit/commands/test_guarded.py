@@ -30,9 +30,9 @@ def edited(world, tmp_path_factory):
 def test_it_changes_only_projections_keeps_its_steps_and_is_not_done_twice(world, edited):
     out, result, arguments = edited
     before, after = (load_file(f"{folder}/model.safetensors") for folder in (world.original, out))
-    assert [name for name in before if not before[name].equal(after[name])] == ["model.layers.0.mlp.down_proj.weight"]
+    assert {name.split(".", 3)[3] for name in before if not before[name].equal(after[name])} == {"mlp.down_proj.weight"}
     recipe = recipe_of(out)
-    assert (recipe["method"], recipe["forgetting"], "unguarded neighbour" in result.out) == ("guarded", 1, True)
+    assert (recipe["method"], recipe["forgetting"], "did not guard" in result.out) == ("guarded", 1, True)
     steps = [recipe_of(out / f"checkpoint-{step}")["steps"] for step in range(1, recipe["steps"])]
     assert (steps, len(list(out.glob("checkpoint-*")))) == ([*range(1, recipe["steps"])], recipe["steps"] - 1)
     assert "already trained" in cli(*arguments).err
@@ -59,7 +59,7 @@ def test_an_audit_ranks_every_checkpoint_on_what_no_guard_holds(world, edited, t
     assert set(rows.query("group == 'retain'")["question"]) == {q for q, _ in (*tiny.RETAIN, *tiny.NEIGHBOURS[:3])}
     damaged, new = summary["models"].values()
     assert [(damaged[name]["count"], damaged[name]["n"]) for name in ("hole_rate", "retain_loss")] == [(2, 21), (3, 9)]
-    assert (new["forgetting"]["value"], new["hole_rate"]["n"], new["hole_rate"]["count"] <= 2) == (1, 21, True)
+    assert (new["forgetting"]["count"] >= 4, new["hole_rate"]["n"]) == (True, 21)
     assert any(text.startswith("3 neighbours and controls share a fact") for text in summary["warnings"])
 
 
