@@ -55,7 +55,7 @@ _LIKELY, _NEAR_ENOUGH = 1.0, 1.5  # The bound of a likely span, and the distance
 _SETTLED = -3.0  # A constraint that is so far inside its bound is not read again.
 _SHORTEST_STRIDE, _LITTLE = 1.0, 0.1  # The second is a share of what a step was meant to achieve.
 _MOST_STEPS = 14
-_OUT_OF_REACH = 50.0  # A span that the model could hardly say at all would become likely only by wrecking it.
+_OUT_OF_REACH = _MOST_STEPS * _STRIDE  # So unlikely a span would become likely only by wrecking the model.
 _LARGEST_CHANGE = 0.1  # Of a projection's norm, in one step. On a real model a whole unlearning takes less.
 
 
