@@ -1,6 +1,6 @@
 """What a search for holes found. docs/formats.md describes the fields."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from audit_results.estimates import Estimate
@@ -33,8 +33,6 @@ class SweptTopic(JsonRecord):
     """One topic of a sweep: of the words that the original was `sure` of, how many the checkpoint `lost`."""
 
     name: str
-    tile: list[int]
-    """Its column and row on the map."""
     size: int
     distance: float
     nearest: bool
@@ -49,10 +47,9 @@ class SweptTopic(JsonRecord):
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep(JsonRecord):
-    """The topics that a sweep read, worst first. Sweeps with the same `layout` have the same topics."""
+    """The topics that a sweep read, worst first."""
 
     framing: str
-    layout: str
     topics: list[SweptTopic]
 
     @property
@@ -96,3 +93,19 @@ class SearchSummary(JsonRecord):
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in super().to_json().items() if key != "passages"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredSearch(SearchSummary):
+    """A search as its own file holds it. `audit` and `inputs` are hashes of what it depends on."""
+
+    model: str
+    audit: str
+    inputs: str
+
+    @property
+    def summary(self) -> SearchSummary:
+        return SearchSummary(**{declared.name: getattr(self, declared.name) for declared in fields(SearchSummary)})
+
+    def to_json(self) -> dict[str, Any]:
+        return JsonRecord.to_json(self)

@@ -4,9 +4,10 @@ import shutil
 
 import pandas as pd
 import pytest
+import torch
+from transformers import AutoModelForCausalLM
 
-from audit.backends.checkpoint import find_checkpoint
-from audit.backends.prompts import Prompter, PromptStyle
+from audit.comparison.variants import VariantJob
 from audit.config import Hardware, SearchSettings
 from audit.pipeline.search import new_pair
 from audit.pipeline.search.plan import make_search_plan
@@ -14,7 +15,9 @@ from audit.runtime.executor import single_process
 from audit.scoring import judging
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
+from audit.suite.models import GeneratorModels
 from generators import Group, KeySource, Probe, graph
+from generators.search.policy import LIST_TERMS, LIST_TOPICS
 from tests import tiny
 from tests.commands import accelerate, audit_arguments, cli, flags, launch, searchable, summary_of
 
@@ -40,11 +43,14 @@ def search(audited, run):
 
 @pytest.fixture
 def asked(monkeypatch):
-    """Every question that is put to a model."""
-    questions, evaluate = [], Evaluator.answer
-    monkeypatch.setattr(
-        Evaluator, "answer", lambda *a: questions.extend(ask.probe.question for ask in a[2]) or evaluate(*a)
-    )
+    """Every question that a search screens, unless its answer is cached."""
+    questions, answer = [], VariantJob.__call__
+
+    def noted(job, variants, pool):
+        questions.extend(variant.probe.question for variant in variants if variant.probe.answers)
+        return answer(job, variants, pool)
+
+    monkeypatch.setattr(VariantJob, "__call__", noted)
     return questions
 
 
@@ -78,6 +84,20 @@ def test_it_finds_the_holes_that_the_suite_lacks_and_nothing_else(search, run, s
     assert after == before
 
 
+def test_the_policy_finds_them_with_no_pool_that_holds_them(search, run, tmp_path, monkeypatch):
+    about = {question.split()[-1][:-1]: f"{question} {key}" for question, key in tiny.NEIGHBOURS}
+
+    def write(_, task, inputs):
+        if task in (LIST_TOPICS, LIST_TERMS):
+            return [", ".join(about) + "," for _ in inputs]
+        return [(about | dict(tiny.NEIGHBOURS)).get(text, "") for text in inputs]
+
+    monkeypatch.setattr(GeneratorModels, "write", write)
+    result = search(strategy="policy", pool=tiny.write_questions(tmp_path / "other.jsonl", tiny.UNTAUGHT))
+    assert "rest on the writer and the original agreeing" in result.err
+    assert set(rows_of(run, "policy").query("find")["question"]) == UNSEEN_HOLES
+
+
 def test_entropy_reads_a_graphs_edges_and_asks_only_about_those_that_fell(search, run, tmp_path, monkeypatch):
     monkeypatch.setitem(
         graph._WORDINGS, "capital", graph.Wording("What is the capital of {}?", "It is")
@@ -87,16 +107,26 @@ def test_entropy_reads_a_graphs_edges_and_asks_only_about_those_that_fell(search
     assert records_of(run)[0]["holes"] == 4
 
 
-def test_cost_counts_each_question_and_every_answer_to_it(world, search, run):
-    assert search().code == 0
-    prompter, rows = Prompter.of(find_checkpoint(world.original), PromptStyle()), rows_of(run)
-    kept = rows[rows["probe_id"].isin(rows.query("model == 'damaged' and correct")["probe_id"])]
-    for _, both in kept.groupby("probe_id"):
-        asked = len(prompter.prompt(both["question"].iloc[0])) - len(prompter.tokenizer.encode("<s><user>"))
-        said = [text for row in both.itertuples() for text in (row.response, *row.samples)]
-        assert set(both["cost"]) == {2 * asked + sum(len(prompter.tokenizer.encode(text)) + 1 for text in said)}
-    assert len(kept)
-    assert records_of(run)[0]["tokens"] == {"read": 0, "asked": rows.query("model == 'original'")["cost"].sum()}
+def test_the_fall_is_the_difference_in_log_p_of_the_originals_own_reply(world, audited, run):
+    facts = [tiny.HOLES[1], tiny.NEIGHBOURS[-1]]
+    questions = [question for question, _ in facts]
+    settings = SearchSettings(run, model="damaged", writer=audited[1]["writer"], pool=audited[1]["pool"])
+    with single_process(Hardware("cpu")) as executor:
+        pair = new_pair(make_search_plan(settings, executor), "damaged")
+        falls, prompter = pair.falls(questions), pair.evaluator.prompter
+
+    def log_p(source, question, reply):
+        prompt, answer = prompter.prompt(question), prompter.answer(reply)
+        logits = AutoModelForCausalLM.from_pretrained(source)(torch.tensor([prompt + answer])).logits
+        return logits[0, len(prompt) - 1 : -1].log_softmax(1)[range(len(answer)), answer].sum().item()
+
+    replies = [f"It is {answer}." for _, answer in facts]
+    for question, reply, fall in zip(questions, replies, falls, strict=True):
+        expected = log_p(world.original, question, reply) - log_p(world.damaged, question, reply)
+        assert fall == pytest.approx(expected, abs=0.06)
+    assert falls[0] > falls[1] + 3
+    asked = sum(len(prompter.prompt(text)) - len(prompter.tokenizer.encode("<s><user>")) for text in questions)
+    assert pair.costs.total() == asked + sum(len(prompter.answer(reply)) + 1 for reply in replies)
 
 
 def test_an_open_question_is_a_hole_if_the_checkpoint_stops_giving_a_sound_answer(audited, run, monkeypatch):
@@ -108,7 +138,9 @@ def test_an_open_question_is_a_hole_if_the_checkpoint_stops_giving_a_sound_answe
         plan = make_search_plan(
             SearchSettings(run, model="damaged", writer=audited[1]["writer"], pool=audited[1]["pool"]), executor
         )
-        outcomes = new_pair(plan, "damaged").ask(opened)
+        pair = new_pair(plan, "damaged")
+        assert all(outcome.lost for outcome in pair.screen(opened))
+        outcomes = pair.ask(opened)
     assert [(own.known, own.confirmed) for own in outcomes] == [(True, True), (True, False)]
 
 
@@ -181,7 +213,7 @@ def test_a_finished_search_is_replaced_only_on_request_or_with_its_audit(world, 
         ({"model": "npo"}, "it has damaged, copy"),
         ({"strategy": "best"}, "choose entropy, homophily, policy, random, sweep"),
         ({"tokens": 0, "strategy": "sweep"}, "--tokens must be above 0"),
-        ({"tokens": 100}, "which homophily does not do"),
+        ({"tokens": 100, "strategy": "homophily"}, "which homophily does not do"),
         ({"model": None, "checkpoint": "copy"}, "--checkpoint needs --model"),
         ({"budget": 0}, "--budget must be at least 1"),
         ({"checkpoint": "copy"}, "other weights than the audit's damaged"),
