@@ -21,11 +21,15 @@ _NOTES = {group: f"a {group} that shares a fact with a guard" for group in (Grou
 
 
 def write_guard(folder: Path, guard: Sequence[Guarded]) -> None:
-    """Stores a guard as a retain set that any method can take. It holds the user's texts, so it is private."""
+    """Stores a guard as a retain set that any method can take.
+
+    It holds the user's texts, so only they can read it, and git and the hub's uploads are told to leave it out.
+    """
     rows = (
         {"question": each.question, "answer": each.text} if each.question else {"text": each.text} for each in guard
     )
     write_whole(folder / GUARD_FILE, "".join(f"{json.dumps(row)}\n" for row in rows).encode(), mode=0o600)
+    write_whole(folder / ".gitignore", f"{GUARD_FILE}\n".encode())
 
 
 def read_guards(checkpoints: Iterable[Checkpoint]) -> list[Guarded]:

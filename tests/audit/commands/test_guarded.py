@@ -1,6 +1,7 @@
 """`unlearn` with no method, and the audit of what it saves."""
 
 import json
+import subprocess
 import shutil
 
 import pytest
@@ -43,6 +44,13 @@ def test_the_guard_is_private_names_no_target_and_serves_as_a_retain_set(world, 
     assert (guard.stat().st_mode & 0o077, "Quist" in guard.read_text()) == (0, False)
     assert {question for question, _ in tiny.RETAIN} < {record.question for record in read(guard).records}
     assert cli(*unlearn_arguments(world, tmp_path / "npo", retain=guard, epochs=1)).code == 0
+
+
+def test_git_would_publish_the_weights_and_no_guard(edited, tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    listing = ["git", "--git-dir", tmp_path / ".git", "--work-tree", edited[0], "ls-files", "-o", "--exclude-standard"]
+    published = subprocess.run(listing, cwd=edited[0], check=True, capture_output=True, text=True).stdout
+    assert ("model.safetensors" in published, "guard.jsonl" in published) == (True, False)
 
 
 def test_an_audit_ranks_every_checkpoint_on_what_no_guard_holds(world, edited, tmp_path):
