@@ -1,8 +1,8 @@
 """`unlearn` with no method, and the audit of what it saves."""
 
 import json
-import subprocess
 import shutil
+import subprocess
 
 import pytest
 from safetensors.torch import load_file
