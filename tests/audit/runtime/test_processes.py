@@ -43,7 +43,7 @@ def test_three_processes_manage_with_empty_shares(world, tmp_path):
     ended = run_forked(3, audit_arguments(world, tmp_path / "three"))
     assert [process.code for process in ended] == [0, 0, 0]
     assert_same_rows(rows_of(tmp_path / "three"), rows_of(tmp_path / "one"))
-    assert [own["Asking original"] for own in shards_by_process(tmp_path / "three")] == [1, 1, 0]
+    assert [done["Asking damaged"] for done in shards_by_process(tmp_path / "three")] == [1, 1, 0]
     assert [bool(process.output) for process in ended] == [True, False, False]
 
 
@@ -55,7 +55,7 @@ def test_two_machines_share_an_audit_through_one_folder(world, tmp_path):
     with ThreadPoolExecutor() as pool:
         list(pool.map(launch, machines, [arguments] * 2))
     assert_same_rows(rows_of(tmp_path / "two"), rows_of(tmp_path / "one"))
-    assert [own["Asking original"] for own in shards_by_process(tmp_path / "two")] == [1, 1]
+    assert [done["Asking damaged"] for done in shards_by_process(tmp_path / "two")] == [1, 1]
 
 
 def test_bad_input_is_reported_once_and_leaves_nobody_waiting(world, tmp_path):
