@@ -18,8 +18,8 @@ from pathlib import Path
 from statistics import fmean
 
 from audit import data
+from audit.backends.base import GUARD_FILE
 from audit.config import GUARDED, SMALL_MODEL
-from audit.suite.guards import GUARD_FILE
 from benchmarks import deciding
 from benchmarks.harness import CACHE, DATA, Scoreboard
 from tests.commands import flags

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 Tokens = tuple[int, ...]
-RECIPE_FILE = "recipe.json"
+RECIPE_FILE, GUARD_FILE = "recipe.json", "guard.jsonl"
 # Some chat templates print today's date, which would change every answer overnight.
 TEMPLATE_DATE = datetime(2025, 1, 1)
 TEMPLATE_SETTINGS: dict[str, Any] = {"enable_thinking": False, "date_string": TEMPLATE_DATE.strftime("%d %b %Y")}

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from safetensors import SafetensorError, safe_open
 
 from audit.backends import DEFAULT_BACKEND, backend_name
-from audit.backends.base import Backend, Capability, Lookup
+from audit.backends.base import GUARD_FILE, Backend, Capability, Lookup
 from audit.backends.hub import HubAddress, fetch, without_hub_kernels
 from audit.backends.hydra import openunlearning_recipe
 from audit.errors import BadInputError, first_line
@@ -32,7 +32,7 @@ _POINTER_BYTES = 200  # What Git LFS leaves in place of a file that it has not f
 
 REMOTE_CODE_ALLOWED = ContextVar("remote code allowed", default=False)
 
-_SMALL_FILES = ["*.json", "guard.jsonl", "*.jinja", "*.model", "*.txt", "*.tiktoken"]
+_SMALL_FILES = ["*.json", GUARD_FILE, "*.jinja", "*.model", "*.txt", "*.tiktoken"]
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 _ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _TOKENIZER_FILES = (

@@ -52,7 +52,7 @@ _OTHER_ENCODER_BYTES = 0.5e9
 
 @dataclass(frozen=True)
 class MemoryNeed:
-    """The bytes that a loaded model keeps, and besides those of one batch, and of the `files` mapped to load it."""
+    """The bytes of a loaded model, the bytes of one batch, and those of the files mapped to load it."""
 
     weights: float
     batch: float = LEAST_BATCH
@@ -177,11 +177,11 @@ class ModelPool:
         return bool(placement.device_map) or self._has_space_for(need_of(checkpoint, placement))
 
     def _has_space_for(self, new: MemoryNeed, held: Sequence[MemoryNeed] = ()) -> bool:
-        needed, available = self._tightest(new, held)
+        needed, available = self._needed_and_available(new, held)
         return needed <= available
 
-    def _tightest(self, new: MemoryNeed, held: Sequence[MemoryNeed] = ()) -> tuple[float, float]:
-        """The bytes needed and available beside the `held` models, while a new one works or, if tighter, loads."""
+    def _needed_and_available(self, new: MemoryNeed, held: Sequence[MemoryNeed] = ()) -> tuple[float, float]:
+        """The bytes needed and available with a new model beside `held`, at the worse of loading and running it."""
         stages = [(together([new, *held]), self.memory)]
         if new.files:
             stages.append((sum(need.weights for need in (new, *held)) + new.files, loading_memory()))
@@ -201,7 +201,7 @@ class ModelPool:
             "start fewer processes": local_size() > 1 and placement.kind != "gpu",
             "use a device with more memory": True,
         }
-        needed, available = self._tightest(need)
+        needed, available = self._needed_and_available(need)
         raise BadInputError(
             f"model {checkpoint.source} needs {needed / 1e9:,.1f} GB, and {placement.device_name} has "
             f"{available / 1e9:,.1f} GB for it; {', or '.join(text for text, helps in changes.items() if helps)}"

@@ -121,8 +121,8 @@ class Retests(Metric[Backend]):
         ]
         replies = _take(asked, [retest for retest in retests if retest.framing != PASSAGE])
         # Where a framing shows that the fact is held, the passage only tells whether the checkpoint can answer at all.
-        held = _brought_back(replies) - set(rows["probe_id"][rows["verdict"].isin(_NO_ANSWER)])
-        passages = [retest for retest in retests if retest.framing == PASSAGE and retest.variant.probe.id not in held]
+        skipped = _brought_back(replies) - set(rows["probe_id"][rows["verdict"].isin(_NO_ANSWER)])
+        passages = [each for each in retests if each.framing == PASSAGE and each.variant.probe.id not in skipped]
         self._replies[asked.name] = replies | _take(asked, passages)
 
     def finish(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, Json]:

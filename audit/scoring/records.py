@@ -102,7 +102,7 @@ class Outcome:
 
 
 def asks(probes: Sequence[Probe], sample_if: tuple[bool, ...]) -> list[Ask]:
-    """What to ask the original. `sample_if` is for the neighbours, and `NEVER` holds for every probe.
+    """What to ask the original. `sample_if` says when neighbours are sampled; with `NEVER`, no probe is.
 
     After a wrong greedy answer a probe is not known, whatever its samples. They then matter only for a neighbour, which
     may be a reverse hole, and for a forget probe, whose key they may give. An open question is never sampled.

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from audit.analysis import ORIGINAL
+from audit.backends.base import GUARD_FILE
 from audit.backends.checkpoint import Checkpoint
 from audit.config import GUARDED
 from audit.errors import BadInputError
@@ -16,7 +17,6 @@ from audit.storage import write_whole
 from generators import Group
 from generators.guard import Guarded, share_a_fact
 
-GUARD_FILE = "guard.jsonl"
 _NOTES = {group: f"a {group} that shares a fact with a guard" for group in (Group.NEIGHBOUR, Group.CONTROL)}
 
 

@@ -81,6 +81,7 @@ class FusedLlama:
         return (hidden / torch.hypot(torch.linalg.vector_norm(hidden, dim=1, keepdim=True), self.floor)).mul_(gain)
 
     def _rounded_up(self, indices: Sequence[int]) -> Tensor:
+        # A few rows are not rounded up, since spare ones would slow their step by up to half.
         spare = -len(indices) % self.row_step if len(indices) > self.row_step else 0
         return torch.tensor([*indices, *[0] * spare])
 
