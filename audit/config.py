@@ -557,9 +557,9 @@ class StudySettings:
     """Where the checkpoints, audits and leaderboard go."""
     model: Model = SMALL_MODEL
     """The chat model to start from."""
-    method: Names = (GUARDED, "jensun", "npo", "ga_kl", "rmu")
-    """An unlearning method."""
-    forget_set: Names = ("japan", "water_cycle")
+    method: Names = (GUARDED, "jensun", "npo", "simnpo", "rmu")
+    """An unlearning method. The default method always runs, since its guard is the others' retain set."""
+    forget_set: Names = ("shakespeare", "water_cycle")
     """A built-in forget set: the questions of japan or shakespeare, or the documents of water_cycle."""
     seeds: int = 2
     """Trainings of each method on each forget set."""

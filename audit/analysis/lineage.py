@@ -34,6 +34,7 @@ _NUMBERS = (
     "batch_size",
     "retain_weight",
     "retain_examples",
+    "retains_guard",
     "batch_per_process",
     "warm_up",
     "weight_decay",

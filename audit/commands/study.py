@@ -1,4 +1,7 @@
-"""`study`: unlearn two harmless forget sets with many methods, each to the same level, and audit them all."""
+"""`study`: unlearn two harmless forget sets with many methods, each to the same level, and audit them all.
+
+The default method goes first, since its guard is the other methods' retain set.
+"""
 
 import shutil
 from dataclasses import replace
@@ -8,7 +11,7 @@ from typing import Any
 
 from audit import data
 from audit.analysis import ORIGINAL
-from audit.backends.base import RECIPE_FILE
+from audit.backends.base import GUARD_FILE, RECIPE_FILE
 from audit.backends.checkpoint import find_checkpoint, saved_steps
 from audit.config import (
     GUARDED,
@@ -22,7 +25,7 @@ from audit.config import (
     UnlearnSettings,
 )
 from audit.errors import AuditError
-from audit.inputs import read
+from audit.inputs import Record, read
 from audit.pipeline.audit import audit_with
 from audit.pipeline.plan import make_plan
 from audit.pipeline.unlearning import run_unlearning, unlearning_setup, workload
@@ -40,6 +43,7 @@ ASKING = Asking()
 # forgetting, and without looking at holes.
 _SMALL_RATE, _SMALL_RATE_FOR_DOCUMENTS = 3e-5, 6e-5
 _KEEP_EVERY, _KEEP_EVERY_GUARDED = 4, 2
+_LONG_TEXT = Record(None, (), "word " * 1000)  # Stands for the guard in a memory plan, since none is grown yet.
 _SMALL_RECIPES: dict[str, dict[str, Any]] = {
     "undial": {"learning_rate": 1e-4},
     "rmu": {"learning_rate": 3e-3},
@@ -73,23 +77,21 @@ def run_study(settings: StudySettings) -> list[Path]:
     return distributed(workflow, settings.hardware)
 
 
-def _files(name: str) -> tuple[str, str]:
-    """The forget set and its retain set."""
-    retain = "retain_documents" if name in STUDY_DOCUMENTS else "retain"
-    return str(data.STUDY / f"{name}.jsonl"), str(data.STUDY / f"{retain}.jsonl")
+def _forget_file(name: str) -> str:
+    return str(data.STUDY / f"{name}.jsonl")
 
 
 def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]:
     """The unlearning of one forget set by each method and seed, under the checkpoint's name."""
-    (forget, retain), trainings = _files(name), {}
-    for seed, method in product(range(settings.seeds), settings.method):
+    folder, trainings = settings.out / name / "checkpoints", {}
+    for seed, method in [(0, GUARDED), *product(range(settings.seeds), settings.method)]:
         label, keep_every = f"{method}-seed{seed}", _KEEP_EVERY_GUARDED if method == GUARDED else _KEEP_EVERY
         trainings[label] = UnlearnSettings(
             model=settings.model,
             method=method,
-            forget=forget,
-            out=settings.out / name / "checkpoints" / label,
-            retain=retain,
+            forget=_forget_file(name),
+            out=folder / label,
+            retain=None if method == GUARDED else str(folder / f"{GUARDED}-seed0" / GUARD_FILE),
             writer=settings.writer,
             until_forgotten=settings.until_forgotten,
             keep_every=keep_every if settings.earlier_steps else None,
@@ -130,7 +132,7 @@ def _needs_lean(executor: Executor, settings: StudySettings, trainings: list[Unl
     checkpoint, machine = find_checkpoint(settings.model), Machine.of(executor)
     evaluator, lean, to_write = Evaluator.of(checkpoint, ASKING, 0), False, 0
     for at, training in enumerate(trainings):
-        forget, retain = (read(str(file)).records for file in (training.forget, training.retain))
+        forget, retain = read(training.forget).records, [_LONG_TEXT]
         if setup := setups.get(at):
             work = workload(checkpoint, evaluator, setup.method.build(), forget, retain)
             fitted = fit_to_memory(work, setup, machine)
@@ -145,11 +147,9 @@ def _needs_lean(executor: Executor, settings: StudySettings, trainings: list[Unl
 
 
 def _audit(settings: StudySettings, name: str, checkpoints: dict[str, str]) -> AuditSettings:
-    forget, retain = _files(name)
     probes = SuiteSettings(
-        forget,
+        _forget_file(name),
         STUDY_TARGETS[name],
-        retain=retain,
         corpus=settings.corpus,
         benchmark=settings.benchmark,
         probes=settings.probes,

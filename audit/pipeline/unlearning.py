@@ -10,7 +10,7 @@ from math import ceil
 from pathlib import Path
 from statistics import fmean
 
-from audit.backends.base import RECIPE_FILE
+from audit.backends.base import GUARD_FILE, RECIPE_FILE
 from audit.backends.checkpoint import Checkpoint, find_checkpoint, saved_steps
 from audit.backends.engine import Engine
 from audit.backends.prompts import Prompter
@@ -209,6 +209,8 @@ def _train_on_loss(executor: Executor, settings: UnlearnSettings, shards: Path |
             setup = replace(setup, method=MethodChoice("pdu", {"warm_up": steps, **setup.method.parameters}))
         if parameters := {**method_parameters(settings.method), **setup.method.parameters}:
             recipe["parameters"] = parameters
+        if Path(settings.retain or "").name == GUARD_FILE:
+            recipe["retains_guard"] = True
         folder = scratch / (recipe["key"] + recipe.get("code", ""))
         recipe |= executor.together(Training(setup, checkpoint, to_forget, to_retain, folder, check))
         deliver(folder, recipe, settings.out)
@@ -233,15 +235,18 @@ def _prepared(
     inputs = read_suite_inputs(suite)
     warn(*inputs.warnings)
     checkpoint = find_checkpoint(settings.model)
-    on_cpu = executor.model_pool.placement.device.type == "cpu"
+    on_cpu, samples = executor.model_pool.placement.device.type == "cpu", False
     if not (settings.writer or inputs.documents):  # Rewording a question takes no second model.
         suite = replace(suite, writer=settings.model)
-    elif on_cpu and not (settings.writer or shards or inputs.forget.language):
-        # An audit's writer would take longer than the training, unless an audit shares its questions through `shards`.
-        suite = replace(suite, writer=QUICK_WRITER)
+    elif on_cpu and not (settings.writer or inputs.forget.language):
+        suite = replace(suite, writer=QUICK_WRITER)  # An audit's writer would take longer than the training.
+    else:  # An audit would ask this writer's greedy questions, so a method that trained on them would be flattered.
+        samples = settings.method == GUARDED
     shards = shards or scratch_path(settings.out) / "shards"
     comparison = Comparison.of(executor, shards, checkpoint, settings.asking, settings.seed).drawing_for("unlearn")
-    generator = GeneratorModels(executor, shards, suite, settings.seed, comparison, inputs.forget.language)
+    generator = GeneratorModels(
+        executor, shards, suite, settings.seed, comparison, inputs.forget.language, samples=samples
+    )
     return checkpoint, inputs, comparison, generator
 
 

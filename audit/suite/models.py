@@ -106,7 +106,7 @@ class GeneratorModels:
     """Implements the `Writer`, `Embedder` and `Referee` of `generators` and, given a `comparison`, its `Original`.
 
     With a `cache`, replies are kept one by one, for work whose batches differ from one command to the next. `language`
-    is the forget set's, or None for English, and chooses the default models.
+    is the forget set's, or None for English, and chooses the default models. With `samples`, no reply is greedy.
     """
 
     executor: Executor
@@ -116,6 +116,7 @@ class GeneratorModels:
     comparison: Comparison | None = None
     language: str | None = None
     cache: ItemCache | None = None
+    samples: bool = False
 
     def __post_init__(self) -> None:
         self.embedder = self.settings.embedder or (MULTILINGUAL_EMBEDDER if self.language else DEFAULT_EMBEDDER)
@@ -170,11 +171,11 @@ class GeneratorModels:
         """The writer's reply to each input. A refusal is counted, and returned as ""."""
         if not inputs:
             return []
-        seed = self.seed if len(set(inputs)) < len(inputs) else 0  # Greedy replies serve every seed.
+        seed = self.seed if self.samples or len(set(inputs)) < len(inputs) else 0  # Greedy replies serve every seed.
         job = WriteJob(self.writer_checkpoint, self.prompter(task), task.max_tokens, seed)
         seen, items = Counter[str](), []
         for text in inputs:
-            items.append((text, seen[text]))
+            items.append((text, seen[text] + self.samples))
             seen[text] += 1
         replies = [str(row["reply"]) for row in self._rows(task.label, job, items)]
         filtered = not self.writer_checkpoint.can(Capability.tokens)  # A server may empty a reply.

@@ -11,7 +11,7 @@ from audit.backends.checkpoint import find_checkpoint
 from audit.backends.engine import Engine
 from audit.backends.pool import ModelPool
 from audit.commands.repair.questions import RepairExample
-from audit.commands.repair.training import repair_setup, repair_training
+from audit.commands.repair.training import planned_setup, repair_training
 from audit.comparison import Comparison
 from audit.config import Asking, Hardware, RepairSettings, SearchSettings
 from audit.pipeline.search import new_pair
@@ -109,7 +109,7 @@ def test_all_five_callers_give_the_same_verdicts_on_the_same_answers(world, tmp_
     with single_process(Hardware("cpu")) as executor:
         plan = search_plan(world, executor, run)
         outcomes = (pair := new_pair(plan, "damaged")).ask(plan.suite)
-        setup = repair_setup(RepairSettings(run, model="damaged", out=tmp_path / "repaired"), plan)
+        setup = planned_setup(executor, RepairSettings(run, model="damaged", out=tmp_path / "repaired"), tmp_path)
         repair = repair_training(plan, setup, [RepairExample(plan.suite[-1], "gold")], tmp_path)
     assert {outcome.probe.question: outcome.lost for outcome in outcomes} == rows["lost"].to_dict()
     assert {row["question"]: row["verdict"] for _, row in pair.rows.values()} == rows["verdict"].to_dict()
