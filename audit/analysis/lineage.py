@@ -34,7 +34,6 @@ _NUMBERS = (
     "batch_size",
     "retain_weight",
     "retain_examples",
-    "retains_guard",
     "batch_per_process",
     "warm_up",
     "weight_decay",
@@ -85,7 +84,7 @@ def public_recipe(recipe: object) -> dict[str, Any]:
         **{name: recipe.get(name) for name in _NUMBERS if _is_number(recipe.get(name))},
         **{name: recipe[name] for name, choices in _CHOICES.items() if recipe.get(name) in choices},
         "parameters": {name: value for name, value in named if _WORD.fullmatch(name) and _is_number(value)} or None,
-        **{name: True for name in ("decay", "openunlearning", "lean") if recipe.get(name) is True},
+        **{name: True for name in ("decay", "openunlearning", "lean", "retains_guard") if recipe.get(name) is True},
         "diverged": "diverged" in recipe or None,
     }
     return {name: value for name, value in kept.items() if value is not None}

@@ -20,6 +20,11 @@ _STEPS = (
     "A word in capitals is for you to fill in. Training is taken to have had the audit's prompt. Another machine or "
     "version trains slightly different weights, so expect figures within the intervals."
 )
+_GUARD = "GUARD"
+_GROWN_AGAIN = (
+    "The guard is not published, so the commands grow one from the default corpus. If yours holds more of the suite's "
+    "facts, those count apart too, and a guarded row gets a table of its own."
+)
 
 
 def suite_file(number: int) -> str:
@@ -57,10 +62,16 @@ def reproducing(audit: SiteTable, number: int, *, can_join: bool) -> list[Block]
         return [*blocks, Note(_PRIVATE)]
     trainings = _trainings(audit, shared)
     stems, rows = file_stems(trainings), []
+    guarded = next((options for options, _ in trainings.values() if options["method"] == "guarded"), None)
     for name, (options, kept) in (trainings or {"A checkpoint of your own": ({}, [])}).items():
         folder = f"../again/audit-{number}/{stems.get(name, 'mine')}"
         checkpoint = f"{folder}/checkpoint" if options else "CHECKPOINT"
-        lines = [command_line("unlearn", **options, keep_every=gcd(*kept) or None, out=checkpoint)] if options else []
+        lines = []
+        if guarded and options.get("retain") == _GUARD:
+            lines.append(command_line("unlearn", **guarded, out=f"{folder}/guarded"))
+            options |= {"retain": f"{folder}/guarded/guard.jsonl"}
+        if options:
+            lines.append(command_line("unlearn", **options, keep_every=gcd(*kept) or None, out=checkpoint))
         unlearned = [*(f"mine-{step}={checkpoint}/checkpoint-{step}" for step in kept), f"mine={checkpoint}"]
         lines.append(_audit_line(audit, shared, number, unlearned, f"{folder}/audit"))
         lines.append(command_line("leaderboard", *["."] * can_join, f"{folder}/audit", out=f"{folder}/site"))
@@ -70,6 +81,7 @@ def reproducing(audit: SiteTable, number: int, *, can_join: bool) -> list[Block]
         *blocks,
         ShellCommand("To install, in a clone of unlearn-audit", "pip install ."),
         Note(_STEPS.format(last=last)),
+        *([Note(_GROWN_AGAIN)] if guarded else []),
         *(Note(text, warning=True) for text in _missing_inputs(shared)),
         rows[0],
         *([Collapsible("The other rows' commands", rows[1:])] if rows[1:] else []),
@@ -83,6 +95,7 @@ def _trainings(audit: SiteTable, shared: SharedSettings) -> dict[str, tuple[dict
     for entry in audit.entries:
         if recipe := recipe_options(entry.recipe):
             retain = _on_site(shared, shared.retain or "RETAIN") if entry.recipe.get("retain_examples") else None
+            retain = _GUARD if entry.recipe.get("retains_guard") else retain
             sets = {"forget": _on_site(shared, shared.forget), "retain": retain}
             sets |= {"target": audit.target} if recipe["method"] == "guarded" else {}
             options = {"model": shared.original or "ORIGINAL", **sets, **recipe, **prompt}

@@ -200,7 +200,7 @@ def test_the_studys_commands_parse_write_apart_and_name_only_files_that_it_holds
     for words in map(shlex.split, lines):
         app.parse_args(words, exit_on_error=False)
         assert not [word for word in words if re.fullmatch("[A-Z_]{4,}", word.removeprefix("mine="))]
-        paths = (re.sub(r"^mine[-\d]*=|/checkpoint-\d+$", "", word) for word in words[1:])
+        paths = (re.sub(r"^mine[-\d]*=|/checkpoint-\d+$|/guard\.jsonl$", "", word) for word in words[1:])
         for option, word in zip(words, paths, strict=False):
             if option == "--out":
                 assert word not in written
