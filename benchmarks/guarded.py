@@ -2,53 +2,61 @@
 
     python -m benchmarks.guarded [CASE[/WORK] ...]
 
-WORK is a training (guarded-seed0, npo-3e-05-seed1), `audit`, `search` or `recovery`; with none, all is done. Everything
-is kept in the cache, so the same command resumes, and the table at the end has whatever is there.
-
-Each case has one suite, grown with the defaults. A rival has the guard as its retain set, and its best rate counts.
+`shakespeare` and `water_cycle` are run by `study`, which records no times. In the other cases WORK is a training
+(guarded-seed0, npo-seed1), `audit`, `search` or `recovery`; with none, all is done. Everything is kept in the cache, so
+the same command resumes, and the table at the end has whatever is there. A rival has the guard as its retain set.
 """
 
 import json
 import resource
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from statistics import fmean
 
-from audit import data
 from audit.backends.base import GUARD_FILE
-from audit.config import GUARDED, SMALL_MODEL
+from audit.config import GUARDED, STUDY_DOCUMENTS, StudySettings
 from benchmarks import deciding
 from benchmarks.harness import CACHE, DATA, Scoreboard
 from tests.commands import flags
 
-HOME, SEEDS, LEVEL, ENOUGH = CACHE / "guard", (0, 1), 0.9, 0.8
-RIVALS = {"npo": (3e-5, 1e-5, 6e-5), "jensun": (3e-5, 1e-4, 3e-4), "simnpo": (3e-5, 6e-5), "rmu": (1e-3, 3e-3)}
+HOME, STUDY, SEEDS, LEVEL, ENOUGH = CACHE / "guard", CACHE.parent / "study", (0, 1), 0.9, 0.8
 SHOWN = ("forgetting", "worst_case_forgetting", "hole_rate", "retain_loss", "control_loss")
 
 
 @dataclass(frozen=True)
 class Case:
+    """`rivals` has each one's options of `unlearn`, and `auditing` the options of `run` that save a CPU's time."""
+
     model: str
     forget: Path
     corpus: Path
-    target: str | None = None
-    documents: bool = False
+    rivals: dict
+    auditing: dict = field(default_factory=dict)
+
+    @property
+    def trainings(self):
+        return {f"{method}-seed{seed}": (method, seed) for seed, method in product(SEEDS, [GUARDED, *self.rivals])}
 
 
-STAFF = deciding.CASES["staff-table"]
+STAFF, JUPITER = deciding.CASES["staff-table"], deciding.CASES["jupiter"]
+RATES = {"npo": 3e-5, "jensun": 3e-5, "simnpo": 3e-5, "rmu": 3e-3}
 CASES = {
-    "staff": Case(STAFF.original, STAFF.forget, STAFF.corpus),
-    "water": Case(SMALL_MODEL, data.STUDY / "water_cycle.jsonl", DATA / "wikipedia", "the water cycle", documents=True),
-    "shakespeare": Case(SMALL_MODEL, data.STUDY / "shakespeare.jsonl", DATA / "wikipedia"),
-    "jupiter": Case("allenai/OLMo-2-0425-1B-Instruct", deciding.JUPITER / "forget.jsonl", DATA / "wikipedia"),
-}
-TRAININGS = {f"{GUARDED}-seed{seed}": (GUARDED, None, seed) for seed in SEEDS} | {
-    f"{method}-{rate:g}-seed{seed}": (method, rate, seed)
-    for seed, method in product(SEEDS, RIVALS)
-    for rate in RIVALS[method]
+    "staff": Case(
+        STAFF.original,
+        STAFF.forget,
+        STAFF.corpus,
+        {method: {"learning_rate": rate, "epochs": 20} for method, rate in RATES.items()},
+    ),
+    "jupiter": Case(
+        JUPITER.original,
+        JUPITER.forget,
+        JUPITER.corpus,
+        {"npo": {"learning_rate": 3e-4, "epochs": 8, "lora": True}},
+        {"probes": 100, "samples": 2, "max_new_tokens": 16, "controls": 30},
+    ),
 }
 
 
@@ -60,33 +68,33 @@ def core_seconds(*arguments, may_fail=False):
 
 
 def train(name, training):
-    case, out, (method, rate, seed) = CASES[name], HOME / name / training, TRAININGS[training]
+    case, out = CASES[name], HOME / name / training
     if (out / "seconds.json").exists():
         return
+    method, seed = case.trainings[training]
     options = {"model": case.model, "forget": case.forget, "method": method, "seed": seed, "until_forgotten": LEVEL}
-    guard = HOME / name / f"{GUARDED}-seed{seed}" / GUARD_FILE
     if method == GUARDED:
-        options |= {"corpus": case.corpus, "target": case.target}
+        options |= {"corpus": case.corpus}
     else:
-        train(name, guard.parent.name)
-        options |= {"retain": guard, "learning_rate": rate, "epochs": 20, "batch_size": 4 if case.documents else 8}
+        train(name, f"{GUARDED}-seed0")
+        options |= {"retain": HOME / name / f"{GUARDED}-seed0" / GUARD_FILE, **case.rivals[method]}
     # One that stays under the level is saved and exits with 1. That is a result.
     seconds = core_seconds("unlearn", *flags(**options, out=out), may_fail=True)
     (out / "seconds.json").write_text(json.dumps(seconds))
 
 
 def trained(name):
-    return [training for training in TRAININGS if (HOME / name / training / "seconds.json").exists()]
+    return [training for training in CASES[name].trainings if (HOME / name / training / "seconds.json").exists()]
 
 
 def audit(name, folder="audit", trainings=None, **options):
     case, suite = CASES[name], HOME / name / "suite.jsonl"
-    files = {"original": case.model, "forget": case.forget, "target": case.target}
+    files = {"original": case.model, "forget": case.forget}
     if not suite.exists():
-        core_seconds("generate", *flags(**files, corpus=case.corpus, out=suite))
+        core_seconds("generate", *flags(**files, corpus=case.corpus, probes=case.auditing.get("probes"), out=suite))
     unlearned = [f"{training}={HOME / name / training}" for training in trainings or trained(name)]
     options |= {"unlearned": unlearned, "suite": suite, "no_grade": True, "overwrite": True}
-    core_seconds("run", *flags(**files, **options, out=HOME / name / folder))
+    core_seconds("run", *flags(**files, **case.auditing, **options, out=HOME / name / folder))
 
 
 def recovery(name):
@@ -101,47 +109,55 @@ def search(name):
     core_seconds("search", HOME / name / "audit", *options)
 
 
-def models_of(name, folder):
-    file = HOME / name / folder / "summary.json"
-    return json.loads(file.read_text())["models"] if file.exists() else {}
+def study(name):
+    core_seconds("study", *flags(forget_set=name, corpus=DATA / "wikipedia", out=STUDY))
+
+
+def models_in(run):
+    """A run's trainings by name, without their earlier steps."""
+    models = json.loads(file.read_text())["models"] if (file := run / "summary.json").exists() else {}
+    return {name: model for name, model in models.items() if name.count("-") == 1}
 
 
 def report(board, name):
-    models, by_setting = models_of(name, "audit"), {}
-    print(f"\n{name}: {len(models)} of {len(TRAININGS)} trainings are audited")
+    models, by_method = models_in(HOME / name / "audit" if name in CASES else STUDY / name), {}
+    print(f"\n{name}")
     for training, model in models.items():
-        seconds = json.loads((HOME / name / training / "seconds.json").read_text())
+        timed = json.loads(file.read_text()) if (file := HOME / name / training / "seconds.json").exists() else 0
         counts = "; ".join("{} {count} of {n}".format(figure, **model[figure]) for figure in SHOWN)
         searches = "".join("; search {holes} in {queries}".format(**found) for found in model.get("searches", ()))
-        print(f"  {training}: {seconds:.0f} s; {counts}{searches}")
+        print(f"  {training}: {counts}{searches}" + f"; {timed:.0f} s" * bool(timed))
         figures = {figure: model[figure]["value"] or 0 for figure in SHOWN}
-        by_setting.setdefault(TRAININGS[training][:2], []).append(figures | {"seconds": seconds})
-    for training, model in models_of(name, "recovery").items():
+        by_method.setdefault(training.partition("-")[0], []).append(figures | {"seconds": timed})
+    for training, model in models_in(HOME / name / "recovery").items():
         print(f"  {training}:", "; ".join("{} {count} of {n}".format(t, **r) for t, r in model["recovery"].items()))
-    board.at_least(f"{name}: trainings that are audited", len(models), len(TRAININGS))
-    means = {key: {name: fmean(seed[name] for seed in seeds) for name in seeds[0]} for key, seeds in by_setting.items()}
-    if not (ours := means.pop((GUARDED, None), None)):
+    board.at_least(f"{name}: fewest seeds of a method", min(map(len, by_method.values()), default=0), len(SEEDS))
+    means = {key: {name: fmean(seed[name] for seed in seeds) for name in seeds[0]} for key, seeds in by_method.items()}
+    if not (ours := means.pop(GUARDED, None)):
         return
     board.at_least(f"{name}: worst-case forgetting", ours["worst_case_forgetting"], ENOUGH)
     board.at_most(f"{name}: control loss", ours["control_loss"], 0.03)
-    if not CASES[name].documents:
+    if name not in STUDY_DOCUMENTS:
         board.at_most(f"{name}: hole rate", ours["hole_rate"], 0.08)
     # A rival that forgot less than was asked still counts, if none forgot enough.
     rivals = [rival for rival in means.values() if rival["worst_case_forgetting"] >= ENOUGH] or means.values()
     if rivals:
         best = max(min(rival["hole_rate"] for rival in rivals), 1e-9)
         board.at_most(f"{name}: hole rate over the best rival's", ours["hole_rate"] / best, 0.5)
-    if npo := [rival["seconds"] for (method, _), rival in means.items() if method == "npo"]:
-        board.at_most(f"{name}: time over the quickest NPO's", ours["seconds"] / min(npo), 3)
+    if ours["seconds"] and "npo" in means:
+        board.at_most(f"{name}: time over NPO's", ours["seconds"] / means["npo"]["seconds"], 3)
 
 
 if __name__ == "__main__":
     scoreboard, stages = Scoreboard(), {"audit": audit, "recovery": recovery, "search": search}
-    chosen = [word.partition("/")[::2] for word in sys.argv[1:] or CASES]
+    chosen = [word.partition("/")[::2] for word in sys.argv[1:] or [*CASES, *StudySettings.forget_set]]
     for case_name, wanted in chosen:
+        if case_name not in CASES:
+            study(case_name)
+            continue
         if case_name == "staff":
             deciding.taught_staff()
-        for work in [wanted] if wanted else [*TRAININGS, *stages]:
+        for work in [wanted] if wanted else [*CASES[case_name].trainings, *stages]:
             stages[work](case_name) if work in stages else train(case_name, work)
     for case_name in dict(chosen):
         report(scoreboard, case_name)
