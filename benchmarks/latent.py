@@ -135,7 +135,8 @@ def searched(executor, name, case, strategy, seed):
             _ = hunt.space.passages  # Only these embed the corpus, and they are not charged.
         start, ended = time.process_time(), []
         hunt.progress = lambda _: ended.append((time.process_time() - start, len(hunt.asked), len(hunt.finds)))
-        with patch.object(Hunt, "left", property(lambda _: 0 if ended and ended[-1][0] > case.seconds else 1000)):
+        left = property(lambda _: 0 if ended and ended[-1][0] > case.seconds else hunt.budget - len(hunt.asked))
+        with patch.object(Hunt, "left", left):
             STRATEGIES.get(strategy)(hunt)
         seconds = time.process_time() - start
     finds = [
