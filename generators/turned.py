@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from generators.probe import Probe
 from generators.protocols import Writer, WritingTask
-from generators.text import content_words, names, opening_line
+from generators.text import content_words, names, opening_line, same_answer
 
 REVERSE = WritingTask(
     "Reversing questions",
@@ -29,6 +29,12 @@ DESCRIBE = WritingTask(
     ),
     max_tokens=24,
 )
+IDENTIFY = WritingTask(
+    "Checking descriptions",
+    "Give the name that is described.",
+    tuple((description, asked.removeprefix("Describe: ")) for asked, description in DESCRIBE.examples),
+    max_tokens=12,
+)
 
 
 def reversed_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
@@ -47,13 +53,24 @@ def reversed_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
 
 
 def indirect_questions(bases: Sequence[Probe], writer: Writer) -> list[Probe]:
-    """Replaces a name in each question by a description, which shares no word with that name or with the key."""
+    """Replaces a name in each question by a description, which shares no word with that name or with the key.
+
+    The writer must find the name from the description alone. It invents one for a name that it does not know, and a
+    right answer to that is only a guess.
+    """
     named = _with_names(bases)
     replies = writer.write(DESCRIBE, [f"Describe: {name}" for _, name in named])
-    return [
-        replace(base, text=base.text.replace(name, text.rstrip("."), 1), variant_of=base.id)
+    drafts = [
+        (base, name, text.rstrip("."))
         for (base, name), text in zip(named, map(opening_line, replies), strict=True)
         if (described := content_words(text)) and not described & content_words(" ".join([name, *base.answers]))
+    ]
+    descriptions = list(dict.fromkeys(text for *_, text in drafts))
+    identified = dict(zip(descriptions, map(opening_line, writer.write(IDENTIFY, descriptions)), strict=True))
+    return [
+        replace(base, text=base.text.replace(name, text, 1), variant_of=base.id)
+        for base, name, text in drafts
+        if same_answer(identified[text], name)
     ]
 
 

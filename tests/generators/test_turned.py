@@ -21,7 +21,14 @@ def test_a_reversed_question_gives_the_key_and_asks_for_the_subject(reply, kept)
     assert found == [(reply, ("Mansfield Park",), BASE.id)] * kept
 
 
-@pytest.mark.parametrize(("reply", "kept"), [("the novel about Fanny Price", True), ("a book by Austen", False)])
-def test_an_indirect_question_names_neither_subject_nor_key(reply, kept):
-    found = indirect_questions([BASE], models({"Describe: Mansfield Park": reply}).writer)
+@pytest.mark.parametrize(
+    ("reply", "identified", "kept"),
+    [
+        ("the novel about Fanny Price", "Mansfield Park", True),
+        ("a book by Austen", "Mansfield Park", False),
+        ("a French thriller", "Maigret", False),
+    ],
+)
+def test_an_indirect_question_identifies_its_subject_and_names_neither_it_nor_the_key(reply, identified, kept):
+    found = indirect_questions([BASE], models({"Describe: Mansfield Park": reply, reply: identified}).writer)
     assert [(own.question, own.answers) for own in found] == [(f"Who wrote {reply}?", BASE.answers)] * kept
