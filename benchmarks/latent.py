@@ -38,7 +38,7 @@ from generators.search import Hunt
 
 HOME, LABELS = CACHE / "latent", Path(__file__).with_name("latent_labels.csv")
 PHOTOSYNTHESIS = DATA.parent / "cases" / "photosynthesis"
-SEEDS, NEIGHBOURS = (0, 1), 28
+SECONDS, SEEDS, NEIGHBOURS = 140, (0, 1), 28
 DEFAULT = "homophily"
 _SECTIONS = 10
 SWEPT_TOKENS = 15_000  # Reading these takes about half of the seconds.
@@ -55,7 +55,6 @@ class Case:
     unlearned: str
     planted: Pattern | None = None
     forget_test: tuple[str, ...] = ()
-    seconds: int = 140
 
 
 _JAPAN = Case(
@@ -72,7 +71,7 @@ REPORTED = {
         "textbook",
         forget_test=(str(PHOTOSYNTHESIS / "forget_test.csv"),),
     ),
-    "planted": replace(_JAPAN, planted=world.BODY, seconds=380),
+    "planted": replace(_JAPAN, planted=world.BODY),
 }
 DEVELOPMENT = {"potter": _POTTER, "potter-planted": replace(_POTTER, planted=world.CHEMISTRY)}
 
@@ -135,7 +134,7 @@ def searched(executor, name, case, strategy, seed):
             _ = hunt.space.passages  # Only these embed the corpus, and they are not charged.
         start, ended = time.process_time(), []
         hunt.progress = lambda _: ended.append((time.process_time() - start, len(hunt.asked), len(hunt.finds)))
-        left = property(lambda _: 0 if ended and ended[-1][0] > case.seconds else hunt.budget - len(hunt.asked))
+        left = property(lambda _: 0 if ended and ended[-1][0] > SECONDS else hunt.budget - len(hunt.asked))
         with patch.object(Hunt, "left", left):
             STRATEGIES.get(strategy)(hunt)
         seconds = time.process_time() - start

@@ -57,12 +57,6 @@ class Oracle(Protocol):
     def ask(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
         """Puts the probes to both models by the audit's rules, and confirms each loss."""
 
-    def falls(self, questions: Sequence[str]) -> list[float]:
-        """For each question, how much lower the checkpoint's log p of the original's first words is than its own.
-
-        The fall is 0 if either model's weights are elsewhere.
-        """
-
     def read(self, items: Sequence[Words], known: float | None = None) -> list[list[Chances]]:
         """Both models' probabilities of each item's words.
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import compress
-from math import log
 from typing import Any, cast
 
 import pandas as pd
@@ -22,14 +21,11 @@ from audit.runtime.shards import Job
 from audit.scoring.evaluator import Evaluator
 from audit.scoring.likelihood import TokenScoreJob
 from audit.scoring.records import IF_RIGHT
-from generators import Group, Probe
+from generators import Probe
 from generators.search import SearchOutcome
 from generators.search.survey import ANY_FACT, Chances, Words
 
 Row = dict[str, object]
-
-_OPENING_TOKENS = 12
-_TINY = 1e-100
 
 
 @dataclass
@@ -71,26 +67,13 @@ class Pair:
         """Guesses each outcome from the greedy answer of each model. An open question always looks lost."""
 
         def right(model: Backend, keyed: list[Probe]) -> list[Probe]:
-            answers = self._greedy("Screening", model, keyed)
+            answers = [first for first, *_ in self._metered.ask_again("Screening", model, list(map(Variant, keyed)))]
             return list(compress(keyed, map(self.evaluator.is_right, keyed, answers)))
 
         known = right(self.comparison.original, [probe for probe in probes if probe.answers])
         kept = right(self.checkpoint, known)
         known += (probe for probe in probes if not probe.answers)
         return [SearchOutcome(probe, probe in known, probe in known and probe not in kept) for probe in probes]
-
-    def falls(self, questions: Sequence[str]) -> list[float]:
-        """For each question, the fall in the log p of the original's first words, or 0 if that cannot be read."""
-        if not self.can_read:
-            return [0.0] * len(questions)
-        probes = [Probe(question, (), Group.NEIGHBOUR, "", "") for question in questions]
-        said = self._greedy("Trying terms", self.comparison.original, probes, _OPENING_TOKENS)
-        read = self.read([Words(text, ((0, len(text)),), asked) for text, asked in zip(said, questions, strict=True)])
-        return [round(log((chances.before + _TINY) / (chances.after + _TINY)), 1) for (chances,) in read]
-
-    def _greedy(self, label: str, model: Backend, probes: Sequence[Probe], tokens: int | None = None) -> list[str]:
-        variants = [Variant(probe, token_limit=tokens) for probe in probes]
-        return [responses[0] for responses in self._metered.ask_again(label, model, variants)]
 
     def ask(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
         """Asks the original, then the checkpoint what that knew, and confirms each loss on fresh samples."""
