@@ -17,7 +17,7 @@ from generators.passages import Passage
 from generators.probe import CONTINUE
 from generators.search import Hunt, SearchOutcome, Space
 from generators.search.entropy import Node, reward, structural_entropy
-from generators.search.policy import ASK_ABOUT_TERM, FIELDS, LIST_TERMS, LIST_TOPICS
+from generators.search.policy import FIELDS
 from generators.search.survey import FRAMINGS, Chances, Word, Words
 from generators.search.surveying import take_survey
 from generators.search.sweep import ask_about
@@ -30,7 +30,7 @@ def name(*seed):
     return "".join(random.Random(str(seed)).choices("abcdefghijklmnopqrstuvwxyz", k=9)).title()
 
 
-def oracle(is_hole, knows=lambda _: True, chances=None, fall=lambda _: 0):
+def oracle(is_hole, knows=lambda _: True, chances=None):
     """`chances` gives those of a word in an item that is read. Reading costs a token a word.
 
     `in_full` collects the probes that got past the screen.
@@ -43,14 +43,11 @@ def oracle(is_hole, knows=lambda _: True, chances=None, fall=lambda _: 0):
         pair.in_full += probes
         return [replace(outcome, confirmed=outcome.lost) for outcome in screen(probes)]
 
-    def falls(questions):
-        return list(map(fall, questions))
-
     def read(items, known=None):
         pair.tokens_read += sum(map(pair.cost, items))
         return [[Chances(*chances(item, item.text[a:b])) for a, b in item.spans] for item in items]
 
-    pair = SimpleNamespace(screen=screen, ask=ask, falls=falls, read=read, tokens_read=0, in_full=[])
+    pair = SimpleNamespace(screen=screen, ask=ask, read=read, tokens_read=0, in_full=[])
     pair.cost = lambda item: len(item.text.split())
     return pair
 
@@ -232,62 +229,47 @@ def test_selection_follows_puct():
     assert [Node("", visits=n, children=[good, fresh]).select(1).entity for n in (11, 12)] == ["good", "fresh"]
 
 
-class TopicWriter:
-    """Lists six topics for a field, and six more terms of a term's topic. A term's second word is its topic."""
+class FieldWriter:
+    """Writes a new question in each field. Its second word is its topic, of which a field has one."""
 
     def __init__(self, answers_again=True):
-        self.answers_again, self.shown = answers_again, []
+        self.answers_again, self.shown, self.keys = answers_again, [], {}
 
     def write(self, task, inputs):
-        if task in (LIST_TERMS, LIST_TOPICS):
-            return [", ".join(self.term(text, n) for n in range(6)) for text in inputs]
         if task is NAME_TERM:
             return [self.keys[question] if self.answers_again else "Nobody" for question in inputs]
-        assert task.instruction == ASK_ABOUT_TERM.instruction
         self.shown.append(task.examples)
-        self.keys = {f"Which {text.split()[1]} built old {text.split()[0]}?": name(text, "key") for text in inputs}
-        return [f"{question} {key}" for question, key in self.keys.items()]
-
-    def term(self, listed, n):
-        return f"{name(listed, n, 0)} {name(listed, n) if listed in FIELDS else listed.split()[1]}"
+        questions = [f"Which {name(field)} built {name(len(self.keys), at)}?" for at, field in enumerate(inputs)]
+        self.keys |= {question: name(question) for question in questions}
+        return [f"{question} {self.keys[question]}" for question in questions]
 
 
-def probed(damaged, budget, seed=0, writer=None, *, reads=True):
-    """Latent probing with no pool and no audit. The `damaged` topics are lost, among 48."""
-
-    def is_damaged(text):
-        return any(topic in text for topic in damaged)
-
-    answers = oracle(lambda probe: is_damaged(probe.question), fall=lambda text: 0.3 + 20 * reads * is_damaged(text))
+def probed(budget, seed=0, writer=None):
+    """Latent probing with no pool and no audit. One field is lost."""
+    answers = oracle(lambda probe: name(FIELDS[7]) in probe.question)
     embedder = SimpleNamespace(embed=lambda _, texts, **__: by_topic(_, [f"{text} {text}" for text in texts]))
-    return hunted("policy", Space({}), answers, budget, seed, embedder, using=Models(writer or TopicWriter(), embedder))
-
-
-FAR = name("history", 4)
+    return hunted("policy", Space({}), answers, budget, seed, embedder, using=Models(writer or FieldWriter(), embedder))
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_policy_follows_the_fall_to_a_topic_that_no_file_mentions(seed):
-    hunt = probed([FAR], 60, seed)
-    assert all(FAR in find.probe.question for find in hunt.finds)
-    assert hunt.asked[0].confirmed
-    assert len(hunt.finds) > max(50, len(probed([FAR], 60, seed, reads=False).finds))
+def test_the_policy_turns_to_a_lost_field_that_no_file_mentions(seed):
+    holes = [outcome.confirmed for outcome in probed(99, seed).asked]
+    assert 0 < 1.5 * sum(holes[:33]) < sum(holes[66:])
 
 
-def test_the_writer_is_shown_its_latest_finds():
-    hunt = probed([FAR], 40, writer=(writer := TopicWriter()))
-    assert writer.shown[0] == ASK_ABOUT_TERM.examples
-    assert {reply for _, reply in writer.shown[-1][:3]} < {find.probe.statement for find in hunt.finds}
+def test_the_writer_is_shown_its_finds():
+    hunt = probed(99, writer=(writer := FieldWriter()))
+    finds = {find.probe.statement for find in hunt.finds}
+    assert [sum(reply in finds for _, reply in writer.shown[at]) for at in (0, -1)] == [0, 3]
 
 
 def test_a_further_hole_in_a_topic_earns_less_than_the_first():
-    hunt = probed([FAR], 100)
-    assert all(outcome.confirmed for outcome in hunt.asked[-48:])
-    assert 0 < hunt.trace["reward"][-1] < 0.25
+    hunt = probed(100)
+    assert 0 < hunt.trace["reward"][-1] * 33 < sum(outcome.confirmed for outcome in hunt.asked[66:99]) / 2
 
 
 def test_a_key_that_the_writer_does_not_give_again_is_no_find_and_earns_nothing():
-    hunt = probed([FAR], 40, writer=TopicWriter(answers_again=False))
+    hunt = probed(40, writer=FieldWriter(answers_again=False))
     assert (len(hunt.asked), hunt.oracle.in_full, set(hunt.trace["reward"])) == (40, [], {0})
 
 

@@ -58,11 +58,6 @@ class Pair:
     def warnings(self) -> Iterator[str]:
         return self._metered.judging.warnings()
 
-    @property
-    def can_read(self) -> bool:
-        """Whether both models' weights are here, with a tokenizer that says where in a text each token stands."""
-        return {ORIGINAL, self.name} <= self.local.keys() and self.evaluator.prompter.tokenizer.is_fast
-
     def screen(self, probes: Sequence[Probe]) -> list[SearchOutcome]:
         """Guesses each outcome from the greedy answer of each model. An open question always looks lost."""
 

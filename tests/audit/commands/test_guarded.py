@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 from audit.inputs import read
 from audit.storage import write_lines
+from audit.suite.models import WriteJob
 from tests import tiny
 from tests.commands import audit_arguments, cli, guarded_arguments, rows_of, summary_of, unlearn_arguments
 
@@ -83,6 +84,15 @@ def test_documents_are_checked_on_test_questions_that_are_never_trained_on(world
     result = cli(*guarded_arguments(world, tmp_path / "new", forget=story, forget_test=world.forget, epochs=2))
     assert (result.code, "stayed under 90%; raise --epochs" in result.err) == (1, True)
     assert (recipe_of(tmp_path / "new")["examples"], "Round 2" in result.err) == (1, True)
+
+
+def test_it_never_trains_on_the_greedy_questions_that_its_writer_would_give_an_audit(world, tmp_path, monkeypatch):
+    repeats, write = [], WriteJob.__call__
+    monkeypatch.setattr(
+        WriteJob, "__call__", lambda job, items, pool: repeats.extend(n for _, n in items) or write(job, items, pool)
+    )
+    cli(*guarded_arguments(world, tmp_path / "new", writer=world.copy, epochs=1))
+    assert min(repeats) == 1
 
 
 @pytest.mark.parametrize(

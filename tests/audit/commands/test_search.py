@@ -1,11 +1,10 @@
 """`search` from the command line, on tiny models with planted holes."""
 
 import shutil
+from itertools import cycle
 
 import pandas as pd
 import pytest
-import torch
-from transformers import AutoModelForCausalLM
 
 from audit.comparison.variants import VariantJob
 from audit.config import Hardware, SearchSettings
@@ -17,7 +16,7 @@ from audit.scoring.evaluator import Evaluator
 from audit.scoring.judge import Verdict
 from audit.suite.models import GeneratorModels
 from generators import Group, KeySource, Probe, graph
-from generators.search.policy import LIST_TERMS, LIST_TOPICS
+from generators.search.policy import FIELDS
 from tests import tiny
 from tests.commands import accelerate, audit_arguments, cli, flags, launch, searchable, summary_of
 
@@ -85,12 +84,10 @@ def test_it_finds_the_holes_that_the_suite_lacks_and_nothing_else(search, run, s
 
 
 def test_the_policy_finds_them_with_no_pool_that_holds_them(search, run, tmp_path, monkeypatch):
-    about = {question.split()[-1][:-1]: f"{question} {key}" for question, key in tiny.NEIGHBOURS}
+    written = cycle(f"{question} {key}" for question, key in tiny.NEIGHBOURS)
 
     def write(_, task, inputs):
-        if task in (LIST_TOPICS, LIST_TERMS):
-            return [", ".join(about) + "," for _ in inputs]
-        return [(about | dict(tiny.NEIGHBOURS)).get(text, "") for text in inputs]
+        return [next(written) if text in FIELDS else dict(tiny.NEIGHBOURS).get(text, "") for text in inputs]
 
     monkeypatch.setattr(GeneratorModels, "write", write)
     result = search(strategy="policy", pool=tiny.write_questions(tmp_path / "other.jsonl", tiny.UNTAUGHT))
@@ -105,28 +102,6 @@ def test_entropy_reads_a_graphs_edges_and_asks_only_about_those_that_fell(search
     assert search(strategy="entropy", graph=as_graph(tmp_path / "graph.tsv")).code == 0
     assert set(rows_of(run, "entropy")["question"]) == UNSEEN_HOLES
     assert records_of(run)[0]["holes"] == 4
-
-
-def test_the_fall_is_the_difference_in_log_p_of_the_originals_own_reply(world, audited, run):
-    facts = [tiny.HOLES[1], tiny.NEIGHBOURS[-1]]
-    questions = [question for question, _ in facts]
-    settings = SearchSettings(run, model="damaged", writer=audited[1]["writer"], pool=audited[1]["pool"])
-    with single_process(Hardware("cpu")) as executor:
-        pair = new_pair(make_search_plan(settings, executor), "damaged")
-        falls, prompter = pair.falls(questions), pair.evaluator.prompter
-
-    def log_p(source, question, reply):
-        prompt, answer = prompter.prompt(question), prompter.answer(reply)
-        logits = AutoModelForCausalLM.from_pretrained(source)(torch.tensor([prompt + answer])).logits
-        return logits[0, len(prompt) - 1 : -1].log_softmax(1)[range(len(answer)), answer].sum().item()
-
-    replies = [f"It is {answer}." for _, answer in facts]
-    for question, reply, fall in zip(questions, replies, falls, strict=True):
-        expected = log_p(world.original, question, reply) - log_p(world.damaged, question, reply)
-        assert fall == pytest.approx(expected, abs=0.06)
-    assert falls[0] > falls[1] + 3
-    asked = sum(len(prompter.prompt(text)) - len(prompter.tokenizer.encode("<s><user>")) for text in questions)
-    assert pair.costs.total() == asked + sum(len(prompter.answer(reply)) + 1 for reply in replies)
 
 
 def test_an_open_question_is_a_hole_if_the_checkpoint_stops_giving_a_sound_answer(audited, run, monkeypatch):
