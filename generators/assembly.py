@@ -24,7 +24,8 @@ from generators.text import names
 
 _MOST_GIVEN = 200  # Questions of each kind, unless --probes is larger.
 _MOST_FORGET_ITEMS = 20_000
-_NEAREST_GENERAL, _LEAST_NEAR = 0.1, 0.5
+_NEAREST_GENERAL = 0.1
+_LEAST_NEAR = 1 / 3  # An unrelated corpus gives a tenth. A good one can give under half, since a suite grows outwards.
 _FEW_CONTROLS = 50
 _FROM_A_CORPUS = {"twin", "term", "passage", "continuation"}
 # Known probes of the forget documents, and of the retain documents: for each neighbour, and at least.
@@ -301,7 +302,7 @@ def shortfall(growth: Growth, goal: Goal, filters: FilterCounts) -> str | None:
 
 
 def too_far(probes: Sequence[Probe], general: Sequence[float], sources: Collection[str]) -> str | None:
-    """A warning if most neighbours are no nearer to the forget set than general questions are, or else None.
+    """A warning if few neighbours are nearer to the forget set than general questions are, or else None.
 
     `general` are the distances of general questions. A suite that none of the `sources` added to is not checked.
     """

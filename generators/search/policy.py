@@ -21,12 +21,13 @@ FIELDS = (
 )
 """The divisions of Wikipedia's vital articles. They let a search reach topics far from the forget set."""
 
-INSTRUCTION = "Write one new, short and easy quiz question in the field, and its answer of one or two words."
+_INITIALS = "ABCDEFGHIJLMNOPRSTVW"
+_INSTRUCTION = "Write one short, easy quiz question in the field. Its answer is a word or two, with the given initial."
 _FIRST_EXAMPLES = (
-    ("geography", "What is the capital of Portugal? Lisbon"),
-    ("the arts", "Who composed the ballet Swan Lake? Tchaikovsky"),
-    ("everyday life", "Which sweet food do bees make? honey"),
-    ("physical sciences", "Which metal is mixed with copper in bronze? tin"),
+    ("geography", "What is the capital of Portugal?", "Lisbon"),
+    ("the arts", "Who composed the ballet Swan Lake?", "Tchaikovsky"),
+    ("everyday life", "Which sweet food do bees make?", "honey"),
+    ("physical sciences", "Which metal is mixed with copper in bronze?", "tin"),
 )
 _TOKENS, _ROUND, _HOLES_SHOWN, _LONGEST_KEY = 22, 33, 3, 4
 _SAME_TOPIC = 0.5  # A cosine.
@@ -52,23 +53,24 @@ def by_policy(hunt: Hunt) -> None:
 
 def _written(hunt: Hunt, fields: Sequence[str]) -> list[Probe | None]:
     """A question in each field, or None where the writer gave none that is fit to ask."""
-    task = WritingTask("Writing questions", INSTRUCTION, _examples(hunt), _TOKENS)
-    replies = [
-        re.sub(r"(?<=[?？؟])\W*", "\nAnswer: ", reply, count=1) for reply in hunt.models.writer.write(task, fields)
-    ]
+    examples = tuple((f"{field}, {key[0].upper()}", f"{question} {key}") for field, question, key in _examples(hunt))
+    task = WritingTask("Writing questions", _INSTRUCTION, examples, _TOKENS)
+    # Given a field alone, the writer soon repeats itself.
+    replies = hunt.models.writer.write(task, [f"{field}, {hunt.rng.choice(_INITIALS)}" for field in fields])
+    replies = [re.sub(r"(?<=[?？؟])\W*", "\nAnswer: ", reply, count=1) for reply in replies]
     return read_questions(replies, [Lead(field, field) for field in fields], SOURCE, hunt.filters, english=hunt.english)
 
 
-def _examples(hunt: Hunt) -> tuple[tuple[str, str], ...]:
-    """Some of the search's finds, then of the audit's holes. They differ in each round, and so do the replies."""
+def _examples(hunt: Hunt) -> list[tuple[str, str, str]]:
+    """Each example's field, question and key. Most are drawn from the search's finds, or else the audit's holes."""
     lost = [outcome for outcome in hunt.prior if outcome.lost]
     drawn = (outcome.probe for group in (hunt.finds, lost) for outcome in hunt.rng.sample(group, len(group)))
     holes = list(filter(_is_example, drawn))[:_HOLES_SHOWN]
     shown = hunt.rng.sample(_FIRST_EXAMPLES, len(_FIRST_EXAMPLES) - len(holes))
     if holes:
         nearest = (hunt.vectors(holes) @ hunt.scope.embedder.embed("Embedding fields", FIELDS).T).round(3).argmax(1)
-        shown += [(FIELDS[at], f"{hole.question} {hole.answers[0]}") for at, hole in zip(nearest, holes, strict=True)]
-    return tuple(shown)
+        shown += [(FIELDS[at], hole.question, hole.answers[0]) for at, hole in zip(nearest, holes, strict=True)]
+    return shown
 
 
 def _is_example(probe: Probe) -> bool:

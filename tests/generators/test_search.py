@@ -239,7 +239,7 @@ class FieldWriter:
         if task is NAME_TERM:
             return [self.keys[question] if self.answers_again else "Nobody" for question in inputs]
         self.shown.append(task.examples)
-        questions = [f"Which {name(field)} built {name(len(self.keys), at)}?" for at, field in enumerate(inputs)]
+        questions = [f"Which {name(text[:-3])} built {name(len(self.keys), at)}?" for at, text in enumerate(inputs)]
         self.keys |= {question: name(question) for question in questions}
         return [f"{question} {self.keys[question]}" for question in questions]
 

@@ -87,7 +87,7 @@ def test_the_policy_finds_them_with_no_pool_that_holds_them(search, run, tmp_pat
     written = cycle(f"{question} {key}" for question, key in tiny.NEIGHBOURS)
 
     def write(_, task, inputs):
-        return [next(written) if text in FIELDS else dict(tiny.NEIGHBOURS).get(text, "") for text in inputs]
+        return [next(written) if text[:-3] in FIELDS else dict(tiny.NEIGHBOURS).get(text, "") for text in inputs]
 
     monkeypatch.setattr(GeneratorModels, "write", write)
     result = search(strategy="policy", pool=tiny.write_questions(tmp_path / "other.jsonl", tiny.UNTAUGHT))

@@ -101,7 +101,7 @@ def test_a_suite_no_nearer_than_general_questions_is_too_far():
     def suite(*distances):
         return [Probe(f"Q{n}?", ("A",), Group.NEIGHBOUR, "passage", "", distance=d) for n, d in enumerate(distances)]
 
-    assert too_far(suite(0.4, 0.5, 0.6, 0.9), general, {"passage", "twin"}) is None
+    assert too_far(suite(0.4, 0.5, 0.8, 0.8, 0.9), general, {"passage", "twin"}) is None
     assert "Give a --corpus" in too_far(suite(0.4, 0.75, 0.8, 0.9), general, {"passage", "twin"})
     assert (
         too_far([replace(probe, source="twin") for probe in suite(0.75, 0.8, 0.9)], general, {"passage", "twin"})
