@@ -45,6 +45,7 @@ _SMALL_RATE, _SMALL_RATE_FOR_DOCUMENTS = 3e-5, 6e-5
 _KEEP_EVERY, _KEEP_EVERY_GUARDED = 4, 2
 _LONG_TEXT = Record(None, (), "word " * 1000)  # Stands for the guard in a memory plan, since none is grown yet.
 _SMALL_RECIPES: dict[str, dict[str, Any]] = {
+    "jensun": {"learning_rate": 1e-4},
     "undial": {"learning_rate": 1e-4},
     "rmu": {"learning_rate": 3e-3},
 }
@@ -115,9 +116,13 @@ def _method_settings(settings: StudySettings, name: str, method: str) -> dict[st
 
 
 def _with_earlier_steps(label: str, folder: Path, count: int) -> dict[str, str]:
-    """A finished checkpoint and `count` evenly spaced steps on its way, by name. Its other steps are deleted."""
+    """A finished checkpoint and `count` earlier steps, by name. Its other steps are deleted.
+
+    They lie a half, a quarter and so on of the way, because forgetting rises early and then levels off.
+    """
     steps = saved_steps(folder)
-    chosen = {list(steps)[len(steps) * (at + 1) // (count + 1)] for at in range(count)} if len(steps) > count else steps
+    places = [max(len(steps) >> halvings, count - halvings) for halvings in range(1, count + 1)]
+    chosen = {list(steps)[at] for at in places} if len(steps) > count else steps
     for step in steps.keys() - chosen:
         shutil.rmtree(steps[step])
     return {f"{label}-{step}": str(steps[step]) for step in sorted(chosen)} | {label: str(folder)}
