@@ -157,7 +157,7 @@ def _twins(forms: dict[str, list[str]], others: dict[str, list[str]], wanted: in
             its_twins.append(_about(form, {s: others[s][taken[s] % len(others[s])] for s in subjects}))
             taken.update(subjects)
         twins.append(its_twins)
-    return list(dict.fromkeys(interleaved(twins)))
+    return list({twin.casefold(): twin for twin in interleaved(twins)}.values())
 
 
 def _about(question: str, others: dict[str, str]) -> str:

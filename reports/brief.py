@@ -208,12 +208,18 @@ def _next_step(name: str, folder: Path, run: Provenance, summary: Summary) -> Br
     search = ShellCommand("Look for holes that these questions missed", command_line("search", folder, model=name))
     unless_searched = [] if model.searches else [search]
     if model.damaged or verdict.found_by_search(model):
-        advice = "Read the holes. If they matter, repair them before you ship."
+        advice = "Read the holes. If they matter, do not ship it as it is."
         causes = model.hole_causes or {}
         if 2 * causes.get("broken", 0) > sum(causes.values()):
             advice += " Most come from damage to answering itself, so gentler unlearning may do better."
-        repair = command_line("repair", folder, model=name, out=f"{name}-repaired")
-        return advise(advice, ShellCommand("Train a copy that closes them", repair), *unless_searched)
+        line = command_line("repair", folder, model=name, out=f"{name}-repaired")
+        repair = ShellCommand("Train a copy that closes them", line)
+        if run.recipe_of(name).get("method") == "guarded":
+            return advise(advice, repair, *unless_searched)
+        guarded = _unlearning(run, retain=run.inputs.retain, out="guarded")
+        return advise(
+            advice, ShellCommand("Unlearn again with the default method, which guards neighbours", guarded), repair
+        )
     if verdict.is_unsettled(model):
         advice = "The evidence is too thin to ship on. Read the holes, and ask more before you repair them."
         return advise(advice, _more_neighbours(run), *unless_searched)
@@ -258,12 +264,12 @@ def _train_again(name: str, run: Provenance, factor: float) -> ShellCommand:
     if isinstance(rate := options.get("learning_rate"), float):
         options["learning_rate"] = f"{rate * factor:.2g}"
     needs_retain = options.get("learning_rate") and (factor < 1 or recipe.get("retain_examples"))
-    options |= {"until_forgotten": 0.9, "epochs": None, **prompt_options(run.settings), "out": f"{name}-again"}
-    line = command_line(
-        "unlearn",
-        model=run.inputs.models.get(ORIGINAL, "ORIGINAL"),
-        forget=run.inputs.forget or "FORGET",
-        retain=run.inputs.retain or ("RETAIN" if needs_retain else None),
-        **options,
-    )
+    options |= {"until_forgotten": 0.9, "epochs": None, "out": f"{name}-again"}
+    line = _unlearning(run, retain=run.inputs.retain or ("RETAIN" if needs_retain else None), **options)
     return ShellCommand("Training stops once 90% is forgotten", line)
+
+
+def _unlearning(run: Provenance, out: object, **options: object) -> str:
+    """An `unlearn` command with the run's original, forget set and prompt."""
+    model, forget = run.inputs.models.get(ORIGINAL, "ORIGINAL"), run.inputs.forget or "FORGET"
+    return command_line("unlearn", model=model, forget=forget, **options, **prompt_options(run.settings), out=out)

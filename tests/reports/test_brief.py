@@ -31,8 +31,8 @@ def first_screen(rows, run=None):
         (flipping(52, 45, 308), ["[no damage found]", "Net loss 2.3%", "large loss is ruled out"], ["search"]),
         (flipping(3, 2, 52), ["[may be damaged]", "Not sure.", "3 got worse, and 2 got better"], ["run", "search"]),
         (staff(), ["may be damaged: it has 8 holes", "too thin to ship", "Gains can hardly show"], ["run", "search"]),
-        (flipping(60, 2, 170, weight=4), ["[damaged]", "a net 30.6%", "is real", "about 8"], ["repair", "search"]),
-        (wrecked_topic(), ["[damaged]", "in 1 topic it is real", "Valves 100%", "−4.7%"], ["repair", "search"]),
+        (flipping(60, 2, 170, weight=4), ["[damaged]", "a net 30.6%", "is real", "about 8"], ["unlearn", "repair"]),
+        (wrecked_topic(), ["[damaged]", "in 1 topic it is real", "Valves 100%", "−4.7%"], ["unlearn", "repair"]),
         (
             flipping(3, 2, 52).add(2, "control", KNOWS, LACKS).add(9, "control", KNOWS, KNOWS),
             ["lost at least as often"],
@@ -53,6 +53,11 @@ def first_screen(rows, run=None):
 def test_the_headline_and_the_advice_follow_the_net_loss(rows, said, commands):
     text, advised = first_screen(rows)
     assert ([words for words in said if words not in text], advised) == ([], commands)
+
+
+def test_the_default_method_is_not_advised_for_its_own_holes():
+    run = run_json(models={"npo": {"recipe": {"method": "guarded"}}})
+    assert first_screen(flipping(60, 2, 170, weight=4), run)[1] == ["repair", "search"]
 
 
 @pytest.mark.parametrize(

@@ -198,7 +198,7 @@ def test_the_first_screen_says_what_was_lost_and_what_to_do_and_the_rest_is_shor
     ]
     assert page.locator(".loss dt").all_text_contents() == [f"Rivers question {at}" for at in (9, 18, 27)]
     assert page.locator(".loss mark").all_text_contents() == ["Paris"] * 3
-    assert page.locator(".card code").first.text_content().startswith(f"unlearn-audit repair {site / 'varied'} ")
+    assert page.locator(".card code").nth(1).text_content().startswith(f"unlearn-audit repair {site / 'varied'} ")
     for part in (page.locator(".loss").last, page.locator(".card code").first, page.locator(".about")):
         playwright.expect(part).to_be_in_viewport(ratio=1)
     assert "rests on only 4 questions" in page.locator(".card").first.locator(".caveat").text_content()

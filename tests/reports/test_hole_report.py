@@ -62,7 +62,7 @@ def test_the_next_step_is_a_command_that_fits_the_status(folder, tmp_path):
     for neighbours in (20, 2):
         rows = Rows().add(20, "forget", KNOWS, LACKS).add(neighbours, "neighbour", KNOWS, KNOWS)
         pages.append(report(tmp_path / "my audit", audit_of(rows, run)))
-    assert list(map(next_command, pages)) == ["repair", "unlearn", "unlearn", "search", "run"]
+    assert list(map(next_command, pages)) == ["unlearn", "unlearn", "unlearn", "search", "run"]
 
 
 def test_a_caveat_stands_once_beside_the_figure_that_it_limits(tmp_path):
