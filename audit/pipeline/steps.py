@@ -1,6 +1,7 @@
 """Expands a Trainer's folder or a glob in --unlearned into one checkpoint for each saved step."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from glob import glob
 from pathlib import Path
@@ -21,7 +22,8 @@ def with_every_step(settings: AuditSettings) -> AuditSettings:
     pairs, labels = [], []
     given = {label.name: label for label in map(CheckpointLabel.of, settings.label)}
     for name, source in settings.unlearned.items():
-        steps, label = _steps(name, source), given.get(name, CheckpointLabel(name, name))
+        steps = _steps(name, source, settings.unlearned.values())
+        label = given.get(name, CheckpointLabel(name, name))
         pairs += [(f"{name}-{step}", str(path)) for step, path in steps.items()] or [(name, source)]
         seed = "" if label.seed is None else label.seed
         labels += [
@@ -33,7 +35,7 @@ def with_every_step(settings: AuditSettings) -> AuditSettings:
     return replace(settings, unlearned=dict(pairs), label=(*labels, *settings.label))
 
 
-def _steps(name: str, source: str) -> dict[int, Path]:
+def _steps(name: str, source: str, audited: Collection[str]) -> dict[int, Path]:
     """The folders of the series that `source` names, by step. Empty if it names a single model.
 
     A Trainer's folder that also holds a final model counts as that model, unless `source` ends in /checkpoint-*.
@@ -46,7 +48,8 @@ def _steps(name: str, source: str) -> dict[int, Path]:
     steps = saved_steps(folder)
     require(bool(steps) or not asked, f"model {source}: {folder} holds no checkpoint-N with a model in it")
     if steps and not asked and holds_model(folder):
-        note(f"{source} also holds {len(steps)} earlier checkpoints; for those give '{name}={folder}{_EVERY_STEP}'.")
+        if left_out := sum(str(step) not in audited for step in steps.values()):
+            note(f"{source} also holds {left_out} earlier checkpoints; for those give '{name}={folder}{_EVERY_STEP}'.")
         return {}
     return steps
 

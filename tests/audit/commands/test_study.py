@@ -39,6 +39,7 @@ def test_a_study_trains_rivals_on_the_guard_to_one_level_and_more_seeds_train_on
     first, second = cli(*arguments(earlier_steps=1)), cli(*arguments(earlier_steps=1, seeds=2))
     assert (first.code, second.code) == (0, 0), second.err
     assert [result.err.count("The model knows") for result in (first, second)] == [2, 1]
+    assert "also holds" not in second.err
     assert len(list((tmp_path / "study").glob("japan/checkpoints/*/checkpoint-*"))) == 3
     (audit,) = json.loads(((site := tmp_path / "study" / "leaderboard") / "leaderboard.json").read_text())["audits"]
     last = [entry["recipe"] for entry in audit["entries"] if "forgetting" in entry["recipe"]]
