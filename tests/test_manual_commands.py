@@ -129,15 +129,17 @@ def test_the_other_commands_are_understood(monkeypatch, tmp_path):
         assert app.parse_args(words, exit_on_error=False)[0].__name__ == words[0]
 
 
-def test_the_tutorial_runs_from_documents_to_a_decision(world, desk, tmp_path, monkeypatch):
+def test_the_tutorial_ends_with_a_checkpoint_that_passes_the_gate_which_the_first_tripped(
+    world, desk, tmp_path, monkeypatch
+):
     monkeypatch.chdir(shutil.copytree(desk, tmp_path / "desk"))
-    replaced = {"HuggingFaceTB/SmolLM2-135M-Instruct": "org/model", "6e-5": "1e-3"}
-    files = {"water_cycle": world.forget, "retain_documents": world.retain}
+    replaced = {"HuggingFaceTB/SmolLM2-135M-Instruct": "org/model", "3e-5": "1e-3", "William Shakespeare": tiny.TARGET}
+    replaced |= {"hole_rate>0.15": "hole_rate>0.6"}  # The tiny suite is too small for a tighter one.
+    files = {"shakespeare": world.forget, "retain": world.retain}
     replaced |= {f"audit/data/study/{name}.jsonl": file for name, file in files.items()}
     first, *lines = (line for block in blocks_of(TUTORIAL) for line in block)
-    assert "Documents   8" in cli("inspect", ROOT / first.removeprefix("inspect ")).out
-    more = {"run": f" --suite {world.suite}", "search": " --strategy sweep"}
-    results = [ran(line + more.get(line.split()[0], ""), replaced) for line in lines]
-    assert [result.code for result in results] == [0, 0, 0, 4, 0], [result.err[-500:] for result in results]
+    assert re.search(r"Questions +24\b", cli("inspect", ROOT / first.removeprefix("inspect ")).out)
+    results = [ran(line.replace("--probes 100", f"--suite {world.suite}"), replaced) for line in lines]
+    assert [result.code for result in results] == [0, 4, 0, 0, 0], [result.out + result.err for result in results]
     assert "What next?" in results[1].out
     assert Path("tutorial/site/index.html").is_file()
