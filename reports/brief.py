@@ -216,7 +216,7 @@ def _next_step(name: str, folder: Path, run: Provenance, summary: Summary) -> Br
         repair = ShellCommand("Train a copy that closes them", line)
         if run.recipe_of(name).get("method") == "guarded":
             return advise(advice, repair, *unless_searched)
-        guarded = _unlearning(run, retain=run.inputs.retain, out="guarded")
+        guarded = _unlearn_line(run, retain=run.inputs.retain, out="guarded")
         return advise(
             advice, ShellCommand("Unlearn again with the default method, which guards neighbours", guarded), repair
         )
@@ -265,11 +265,11 @@ def _train_again(name: str, run: Provenance, factor: float) -> ShellCommand:
         options["learning_rate"] = f"{rate * factor:.2g}"
     needs_retain = options.get("learning_rate") and (factor < 1 or recipe.get("retain_examples"))
     options |= {"until_forgotten": 0.9, "epochs": None, "out": f"{name}-again"}
-    line = _unlearning(run, retain=run.inputs.retain or ("RETAIN" if needs_retain else None), **options)
+    line = _unlearn_line(run, retain=run.inputs.retain or ("RETAIN" if needs_retain else None), **options)
     return ShellCommand("Training stops once 90% is forgotten", line)
 
 
-def _unlearning(run: Provenance, out: object, **options: object) -> str:
+def _unlearn_line(run: Provenance, out: object, **options: object) -> str:
     """An `unlearn` command with the run's original, forget set and prompt."""
     model, forget = run.inputs.models.get(ORIGINAL, "ORIGINAL"), run.inputs.forget or "FORGET"
     return command_line("unlearn", model=model, forget=forget, **options, **prompt_options(run.settings), out=out)

@@ -118,10 +118,11 @@ def _method_settings(settings: StudySettings, name: str, method: str) -> dict[st
 def _with_earlier_steps(label: str, folder: Path, count: int) -> dict[str, str]:
     """A finished checkpoint and `count` earlier steps, by name. Its other steps are deleted.
 
-    They lie a half, a quarter and so on of the way, because forgetting rises early and then levels off.
+    They lie halfway, a quarter of the way and so on, because forgetting rises early and then levels off.
     """
     steps = saved_steps(folder)
-    places = [max(len(steps) >> halvings, count - halvings) for halvings in range(1, count + 1)]
+    # Each place leaves room before it for the steps that are still to be chosen.
+    places = [max(len(steps) // 2**halvings, count - halvings) for halvings in range(1, count + 1)]
     chosen = {list(steps)[at] for at in places} if len(steps) > count else steps
     for step in steps.keys() - chosen:
         shutil.rmtree(steps[step])

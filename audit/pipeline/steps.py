@@ -39,6 +39,7 @@ def _steps(name: str, source: str, audited: Collection[str]) -> dict[int, Path]:
     """The folders of the series that `source` names, by step. Empty if it names a single model.
 
     A Trainer's folder that also holds a final model counts as that model, unless `source` ends in /checkpoint-*.
+    A note then points out its steps, except those among the `audited` sources.
     """
     if "://" in source:
         return {}
