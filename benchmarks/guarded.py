@@ -16,7 +16,7 @@ from itertools import product
 from pathlib import Path
 from statistics import fmean
 
-from audit.backends.base import GUARD_FILE
+from audit.backends.base import GUARD_FILE, RECIPE_FILE
 from audit.config import GUARDED, STUDY_DOCUMENTS, StudySettings
 from benchmarks import deciding
 from benchmarks.harness import CACHE, DATA, Scoreboard
@@ -80,6 +80,7 @@ def train(name, training):
         options |= {"retain": HOME / name / f"{GUARDED}-seed0" / GUARD_FILE, **case.rivals[method]}
     # One that stays under the level is saved and exits with 1. That is a result.
     seconds = core_seconds("unlearn", *flags(**options, out=out), may_fail=True)
+    assert (out / RECIPE_FILE).exists(), f"{training} saved no checkpoint"
     (out / "seconds.json").write_text(json.dumps(seconds))
 
 

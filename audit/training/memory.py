@@ -14,7 +14,8 @@ from torch import nn
 
 from audit.backends.base import RECIPE_FILE
 from audit.backends.checkpoint import Checkpoint, find_checkpoint
-from audit.backends.pool import need_of, together
+from audit.backends.encoders import ENTAILMENT_MODEL
+from audit.backends.pool import encoder_need, need_of, together
 from audit.config import GUARDED
 from audit.errors import BadInputError, require
 from audit.progress import note, warn
@@ -44,8 +45,10 @@ class Machine:
 
     @classmethod
     def of(cls, executor: Executor) -> "Machine":
+        """The executor's, less the entailment model, which stays loaded for the checks of forgetting."""
         placement = executor.model_pool.placement
-        return cls(placement.device_name, executor.model_pool.memory, placement.dtype, executor.size)
+        memory = max(executor.model_pool.memory - encoder_need(ENTAILMENT_MODEL).weights, 0)
+        return cls(placement.device_name, memory, placement.dtype, executor.size)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from audit.config import Tuning
 from audit.errors import BadInputError
 from audit.training import job, memory
 from audit.training.examples import ExampleSize
-from audit.training.memory import Machine, ModelSize, Workload, fit_layers, fit_to_memory
+from audit.training.memory import Machine, ModelSize, Workload, editing_peak, fit_layers, fit_to_memory
 from audit.training.setup import MethodChoice, TrainingSetup
 from tests.commands import cli, flags, guarded_arguments, unlearn_arguments
 from tests.sizes import llama_8b
@@ -25,7 +25,7 @@ from unlearn_methods.methods.repair import restoring
 
 @pytest.fixture(scope="module")
 def choose(tmp_path_factory):
-    """The way that Llama-3-8B is trained on GPUs of so many gigabytes."""
+    """The way that Llama-3-8B is trained on GPUs of so many gigabytes, which their makers count in powers of two."""
     checkpoint = llama_8b(tmp_path_factory.mktemp("llama"))
     size_for = cache(lambda name: ModelSize.of(checkpoint, choice_of(name).build()))
 
@@ -34,7 +34,7 @@ def choose(tmp_path_factory):
 
     def chosen(name, gigabytes, processes=1, **tuning):
         placement = SimpleNamespace(device=torch.device("cuda"), device_name="the GPU", dtype=torch.bfloat16)
-        with patch.object(limits, "device_memory", lambda _: gigabytes * 1e9):
+        with patch.object(limits, "device_memory", lambda _: gigabytes * 2**30):
             model_pool = SimpleNamespace(placement=placement, memory=limits.tensor_memory(placement.device))
         executor = SimpleNamespace(model_pool=model_pool, size=processes)
         work = Workload(size_for(name), ExampleSize(144, 96), retains=True, has_teacher=name == "repair")
@@ -79,6 +79,17 @@ def test_the_guarded_method_edits_fewer_layers_of_an_8b_model_on_a_smaller_gpu(t
     assert layers(72) == 12 > layers(72, judge=50e9) > layers(28) > 0
     with pytest.raises(BadInputError, match="--method npo with --lora"):
         layers(22)
+
+
+def test_the_entailment_model_counts_in_the_plan(tmp_path):
+    checkpoint, example = llama_8b(tmp_path), ExampleSize(144, 96)
+    placement = SimpleNamespace(device_name="the GPU", dtype=torch.bfloat16)
+
+    def layers(to_spare):
+        model_pool = SimpleNamespace(placement=placement, memory=editing_peak(checkpoint, example, 12, 2) + to_spare)
+        return fit_layers(checkpoint, example, 12, Machine.of(SimpleNamespace(model_pool=model_pool, size=1)))
+
+    assert (layers(0.1e9), layers(0.8e9)) == (11, 12)
 
 
 def test_an_llm_judge_counts_in_the_plan(tmp_path):
