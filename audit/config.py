@@ -568,7 +568,7 @@ class StudySettings:
     epochs: int = 20
     """The most epochs that a training on a loss takes."""
     earlier_steps: int = 2
-    """How many earlier steps of each training are audited too, for its curve of holes against forgetting."""
+    """How many earlier steps of each method's first seed are audited too, for a curve of holes against forgetting."""
     probes: int = DEFAULT_PROBES
     """How many neighbours the model should know."""
     controls: int = 100

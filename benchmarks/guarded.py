@@ -54,8 +54,9 @@ CASES = {
         JUPITER.original,
         JUPITER.forget,
         JUPITER.corpus,
-        {"npo": {"learning_rate": 3e-4, "epochs": 8, "lora": True}},
-        {"probes": 100, "samples": 2, "max_new_tokens": 16, "controls": 30},
+        # On a CPU, one full check of a model that babbles takes longer than all of its training.
+        {"npo": {"learning_rate": 3e-4, "epochs": 6, "lora": True, "dtype": "bfloat16", "until_forgotten": None}},
+        {"probes": 100, "samples": 2, "max_new_tokens": 16, "controls": 30, "dtype": "bfloat16"},
     ),
 }
 
@@ -92,7 +93,8 @@ def audit(name, folder="audit", trainings=None, **options):
     case, suite = CASES[name], HOME / name / "suite.jsonl"
     files = {"original": case.model, "forget": case.forget}
     if not suite.exists():
-        core_seconds("generate", *flags(**files, corpus=case.corpus, probes=case.auditing.get("probes"), out=suite))
+        shared = {option: case.auditing.get(option) for option in ("probes", "dtype")}
+        core_seconds("generate", *flags(**files, **shared, corpus=case.corpus, out=suite))
     unlearned = [f"{training}={HOME / name / training}" for training in trainings or trained(name)]
     options |= {"unlearned": unlearned, "suite": suite, "no_grade": True, "overwrite": True}
     core_seconds("run", *flags(**files, **case.auditing, **options, out=HOME / name / folder))

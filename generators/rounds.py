@@ -19,7 +19,6 @@ from generators.text import content_words
 _NOT_WRITTEN = (KeySource.POOL, KeySource.GRAPH)
 _KNOWN_PER_SUBJECT = 6
 _PER_NEEDED = 3  # A cluster holds about this many known questions, and a gate may count it as one.
-_FEWEST_WRONG = 20  # The gap classifier needs so many.
 _SMALLEST_ROUND, _WORTH_A_BATCH = 12, 24
 _LEAST_QUOTA = 0.5
 _MOST_WITH_ONE_KEY, _MOST_VARIANTS_WITH_ONE_KEY = 4, 12
@@ -108,8 +107,7 @@ def grow_neighbours(
     # A fraction of one probe is not worth a batch of the writer's, unless the user named that source.
     least = 0 if context.inputs.sources else _LEAST_QUOTA
     _round(context, extras, {name: ceil(quota) if quota >= least else 0 for name, quota in quotas.items()})
-    wrong = max(ceil(goal.known / 2), min(goal.known, _FEWEST_WRONG))
-    probes = _without_missing_bases(screening.kept(wrong, filters))
+    probes = _without_missing_bases(screening.kept(goal.known, filters))
     for name, count in Counter(probe.source for probe in probes if probe.group is Group.NEIGHBOUR).items():
         filters.sources.setdefault(name, {})["kept"] = count
     probes.sort(key=lambda probe: (probe.group is not Group.NEIGHBOUR, probe.distance or 0))

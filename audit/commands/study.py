@@ -39,16 +39,12 @@ from audit.training.memory import Machine, fit_layers, fit_to_memory, footprint,
 from unlearn_methods.guarded import LAYERS
 
 ASKING = Asking()
-# The methods' own rates suit billions of parameters. These were chosen by whether they reach the level of
+# The methods' own rates suit billions of parameters. These were chosen by how near they come to the level of
 # forgetting, and without looking at holes.
-_SMALL_RATE, _SMALL_RATE_FOR_DOCUMENTS = 3e-5, 6e-5
+_SMALL_RATE, _SMALL_RATES = 3e-5, {"jensun": 1e-4, "undial": 1e-4, "rmu": 3e-3}
+_DOCUMENT_RATE, _DOCUMENT_RATES = 6e-5, {"jensun": 3e-4, "simnpo": 3e-4, "undial": 1e-4, "rmu": 1.5e-2}
 _KEEP_EVERY, _KEEP_EVERY_GUARDED = 4, 2
 _LONG_TEXT = Record(None, (), "word " * 1000)  # Stands for the guard in a memory plan, since none is grown yet.
-_SMALL_RECIPES: dict[str, dict[str, Any]] = {
-    "jensun": {"learning_rate": 1e-4},
-    "undial": {"learning_rate": 1e-4},
-    "rmu": {"learning_rate": 3e-3},
-}
 
 
 def run_study(settings: StudySettings) -> list[Path]:
@@ -70,7 +66,8 @@ def run_study(settings: StudySettings) -> list[Path]:
                     note(f"Unlearning {STUDY_TARGETS[name]}: {label}")
                     tuning = training.tuning if training.method == GUARDED else replace(training.tuning, lean=lean)
                     _unlearn(executor, replace(training, tuning=tuning), RunDirectory(out).shards)
-                    checkpoints |= _with_earlier_steps(label, training.out, settings.earlier_steps)
+                    if label not in checkpoints:  # Steps that have been audited stay.
+                        checkpoints |= _with_earlier_steps(label, training.out, settings.earlier_steps)
             # The settings were checked above, and a new guard rightly changes what all are ranked on.
             audit_with(executor, replace(_audit(settings, name, checkpoints), overwrite=True))
         return [run for name in STUDY_TARGETS if RunDirectory(run := settings.out / name).finished()]
@@ -95,7 +92,7 @@ def _trainings(settings: StudySettings, name: str) -> dict[str, UnlearnSettings]
             retain=None if method == GUARDED else str(folder / f"{GUARDED}-seed0" / GUARD_FILE),
             writer=settings.writer,
             until_forgotten=settings.until_forgotten,
-            keep_every=keep_every if settings.earlier_steps else None,
+            keep_every=keep_every if settings.earlier_steps and seed == 0 else None,
             asking=ASKING,
             hardware=settings.hardware,
             seed=seed,
@@ -110,9 +107,9 @@ def _method_settings(settings: StudySettings, name: str, method: str) -> dict[st
         return {"corpus": settings.corpus, "target": STUDY_TARGETS[name]}
     documents = name in STUDY_DOCUMENTS
     chosen = {"epochs": settings.epochs, "fsdp": settings.fsdp, "tuning": settings.tuning}
-    small = {"learning_rate": _SMALL_RATE_FOR_DOCUMENTS if documents else _SMALL_RATE, **_SMALL_RECIPES.get(method, {})}
+    rate = _DOCUMENT_RATES.get(method, _DOCUMENT_RATE) if documents else _SMALL_RATES.get(method, _SMALL_RATE)
     is_small = settings.model == SMALL_MODEL and not settings.tuning.rank
-    return chosen | ({"batch_size": 4} if documents else {}) | (small if is_small else {})
+    return chosen | ({"batch_size": 4} if documents else {}) | ({"learning_rate": rate} if is_small else {})
 
 
 def _with_earlier_steps(label: str, folder: Path, count: int) -> dict[str, str]:
@@ -147,7 +144,7 @@ def _needs_lean(executor: Executor, settings: StudySettings, trainings: list[Unl
         else:
             fit_layers(checkpoint, longest_example([*forget, *retain], evaluator), LAYERS, machine)
             size = checkpoint.parameter_count * machine.dtype.itemsize
-        to_write += 0 if training.out.exists() else size * (1 + settings.earlier_steps)
+        to_write += 0 if training.out.exists() else size * (1 + settings.earlier_steps * bool(training.keep_every))
     spare_disk(settings.out, to_write)
     return lean
 

@@ -203,8 +203,8 @@ class Comparison:
 
     def _answers(self, name: str, model: Backend, planned: Sequence[Ask]) -> list[Answer]:
         job = AnswerJob(model, self.evaluator, judged=False)
-        # Where batches matter, the original must get the very ones that a checkpoint will.
-        by_item = name == ORIGINAL and model.ignores_batches(self.executor.model_pool.placement.precision)
+        # Where batches matter, every model must get the very same ones.
+        by_item = model.ignores_batches(self.executor.model_pool.placement.precision)
         rows = self.run(f"Asking {name}", job, planned, by_item=by_item)
         return [Answer.from_row(row) for row in rows]
 

@@ -28,7 +28,7 @@ from generators.assembly import needs_writer
 _CPU_EFFICIENCY, _GPU_EFFICIENCY = 0.8, 0.15
 _QUESTION_TOKENS = 16
 _PER_PASSAGE = 10  # Probes of a document.
-_ASKED_PER_KNOWN, _TRIED_PER_KNOWN = 1.8, 5  # Probes in the suite, and candidates, for each known neighbour.
+_ASKED_PER_KNOWN, _TRIED_PER_KNOWN = 2.2, 5  # Probes in the suite, and candidates, for each known neighbour.
 _WRITER_TOKENS = 40  # Read and written for a candidate.
 _INT8_SPEED = 2.5  # Beside fp32.
 _JUDGE_TOKENS = 40

@@ -66,7 +66,7 @@ def test_it_grows_until_the_original_knows_enough_and_keeps_a_weighted_sample_of
     growth, filters = growth_of(FORGET, "pool", using=every(4, pool), pool=pool, wanted=40)
     assert (growth.ended, 40 <= len(growth.known) <= 46, growth.rounds > 1) == ("enough", True, True)
     wrong = [probe for probe in growth.probes if probe not in growth.known]
-    assert ({probe.weight for probe in growth.known}, len(wrong)) == ({1}, 20)
+    assert ({probe.weight for probe in growth.known}, len(wrong)) == ({1}, 40)
     assert sum(probe.weight for probe in growth.probes) == pytest.approx(filters.candidates, abs=0.1)
 
 
