@@ -13,7 +13,8 @@ _RULE = (
 )
 BETWEEN_STEPS = (
     "Each rate and its 95% interval lie on the line between the two saved steps that first cross that level, so they "
-    "are rough where those are far apart. A level with no step on one side of it is not measured."
+    "are rough where those are far apart. A level with no step on one side of it is not measured. "
+    "Only seeds with saved steps count here."
 )
 
 

@@ -165,15 +165,16 @@ def _method(curves: list[list[str]], checkpoints: Checkpoints) -> MethodSummary:
         estimates = [estimate for seed in seeds if (estimate := figure.of(seed))]
         if figure.shown == "everywhere" and len(estimates) == len(seeds):
             means[name] = mean_over_seeds(estimates, least=-1.0 if figure is NET_LOSS else 0.0)
-    along = [at_forgetting([checkpoints[name] for name in curve]) for curve in curves]
-    levels = along[0] if all(len(curve) > 1 for curve in curves) else {}
+    with_steps = [curve for curve in curves if len(curve) > 1]
+    along = [at_forgetting([checkpoints[name] for name in curve]) for curve in with_steps]
+    levels = along[0] if along else {}
     losses = [seed.forget_loss.after for seed in seeds if seed.forget_loss.after is not None]
     causes = sum((Counter(seed.hole_causes) for seed in seeds), Counter[str]())
     return MethodSummary(
         status=status,
         seeds_with_status=sum(seed.status == status for seed in seeds),
         checkpoints=names,
-        curves=[curve for curve in curves if len(curve) > 1],
+        curves=with_steps,
         means=means,
         seeds_damaged=sum(bool(seed.damaged) for seed in seeds),
         forget_loss=fmean(losses) if len(losses) == len(seeds) else None,

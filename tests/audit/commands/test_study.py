@@ -44,6 +44,8 @@ def test_a_study_trains_rivals_on_the_guard_to_one_level_and_more_seeds_train_on
     (audit,) = json.loads(((site := tmp_path / "study" / "leaderboard") / "leaderboard.json").read_text())["audits"]
     last = [entry["recipe"] for entry in audit["entries"] if "forgetting" in entry["recipe"]]
     assert [(recipe["method"], recipe["forgetting"] >= 0.8) for recipe in last].count(("npo", True)) == 2
+    npo = audit["figures"]["methods"]["npo"]
+    assert (len(npo["checkpoints"]), len(npo["curves"]), list(npo["at_forgetting"])) == (2, 1, ["0.5", "0.8", "0.9"])
     guard = (tmp_path / "study" / "japan" / "checkpoints" / "guarded-seed0" / "guard.jsonl").read_text()
     assert {recipe["retain_examples"] for recipe in last if recipe["method"] == "npo"} == {guard.count("\n")}
     commands = r"--method guarded .* --out (\S+)\nunlearn-audit unlearn .*--retain \1/guard.jsonl --method npo"
