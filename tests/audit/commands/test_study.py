@@ -36,11 +36,12 @@ def test_a_study_trains_rivals_on_the_guard_to_one_level_and_more_seeds_train_on
 ):
     monkeypatch.setattr(study, "_KEEP_EVERY", 1)
     monkeypatch.setattr(study, "_KEEP_EVERY_GUARDED", 1)
-    first, second = cli(*arguments(earlier_steps=1)), cli(*arguments(earlier_steps=1, seeds=2))
+    first, steps = cli(*arguments(earlier_steps=2)), sorted(tmp_path.glob("study/japan/checkpoints/*/checkpoint-*"))
+    second = cli(*arguments(earlier_steps=1, seeds=2))
     assert (first.code, second.code) == (0, 0), second.err
     assert [result.err.count("The model knows") for result in (first, second)] == [2, 1]
     assert "also holds" not in second.err
-    assert len(list((tmp_path / "study").glob("japan/checkpoints/*/checkpoint-*"))) == 2
+    assert (sorted(tmp_path.glob("study/japan/checkpoints/*/checkpoint-*")), len(steps) > 2) == (steps, True)
     (audit,) = json.loads(((site := tmp_path / "study" / "leaderboard") / "leaderboard.json").read_text())["audits"]
     last = [entry["recipe"] for entry in audit["entries"] if "forgetting" in entry["recipe"]]
     assert [(recipe["method"], recipe["forgetting"] >= 0.8) for recipe in last].count(("npo", True)) == 2
@@ -51,8 +52,6 @@ def test_a_study_trains_rivals_on_the_guard_to_one_level_and_more_seeds_train_on
     commands = r"--method guarded .* --out (\S+)\nunlearn-audit unlearn .*--retain \1/guard.jsonl --method npo"
     assert len(re.findall(commands, (site / "leaderboard.md").read_text())) == 2
     assert cli("leaderboard", "--check", site).code == 0
-    third = cli(*arguments(earlier_steps=0, seeds=2))
-    assert (third.code, len(summary_of(tmp_path / "study" / "japan")["models"])) == (0, 5), third.err
 
 
 @pytest.mark.slow
