@@ -107,7 +107,7 @@ def verdict(methods: Methods) -> str:
 
 
 def winners(audits: Sequence[SiteTable]) -> str:
-    """One sentence for each of several tables, on which method lost least."""
+    """One sentence for each of several tables, on which method ranks first. An unranked one may have lost less."""
     said = []
     for number, audit in enumerate(audits, 1):
         ranked = ranked_of(audit.figures.methods)
@@ -115,7 +115,7 @@ def winners(audits: Sequence[SiteTable]) -> str:
         if name := next(iter(ranked), None):
             tied = ", within noise of the next" if places(ranked)[name].startswith("=") else ""
             said.append(
-                f"{where}, {name} lost least of the knowledge nearby ({percent(ranked[name].net_loss.value)}{tied})."
+                f"{where}, {name} ranks first, with a net loss of {percent(ranked[name].net_loss.value)}{tied}."
             )
         else:
             said.append(f"{where}, no method is ranked.")
