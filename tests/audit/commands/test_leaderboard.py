@@ -101,6 +101,7 @@ def test_runs_that_cannot_be_compared_get_their_own_table_and_the_reason(tmp_pat
     runs.append(stored_run(tmp_path / "suite", losing({"b": ()}, cluster="one")))
     assert published(tmp_path / "site", *runs)[0]["differs_from"] == [[], *([run.name] for run in runs[1:])]
     assert "Separate from Audit 1, because the precision differs." in page_of(tmp_path)
+    assert "b ranks first, with a net loss of 0%." in page_of(tmp_path)
 
 
 def test_methods_within_noise_of_each_other_are_tied(tmp_path):
