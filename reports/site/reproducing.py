@@ -23,7 +23,7 @@ _STEPS = (
 _GUARD = "GUARD"
 _GROWN_AGAIN = (
     "The guard is not published, so the commands grow one from the default corpus. If yours holds more of the suite's "
-    "facts, those count apart too, and a guarded row gets a table of its own."
+    "facts, those count apart too. So a guarded row gets a table of its own."
 )
 
 
@@ -74,7 +74,8 @@ def reproducing(audit: SiteTable, number: int, *, can_join: bool) -> list[Block]
             lines.append(command_line("unlearn", **options, keep_every=gcd(*kept) or None, out=checkpoint))
         unlearned = [*(f"mine-{step}={checkpoint}/checkpoint-{step}" for step in kept), f"mine={checkpoint}"]
         lines.append(_audit_line(audit, shared, number, unlearned, f"{folder}/audit"))
-        lines.append(command_line("leaderboard", *["."] * can_join, f"{folder}/audit", out=f"{folder}/site"))
+        joins = can_join and options.get("method") != "guarded"
+        lines.append(command_line("leaderboard", *["."] * joins, f"{folder}/audit", out=f"{folder}/site"))
         rows.append(ShellCommand(name, "\n".join(lines)))
     last = "add it to a copy of this table" if can_join else "make a table of it, under today's rules"
     return [
