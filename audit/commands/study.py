@@ -41,8 +41,8 @@ from unlearn_methods.guarded import LAYERS
 ASKING = Asking()
 # The methods' own rates suit billions of parameters. These were chosen by how near they come to the level of
 # forgetting, and without looking at holes.
-_SMALL_RATE, _SMALL_RATES = 3e-5, {"jensun": 1e-4, "undial": 1e-4, "rmu": 3e-3}
-_DOCUMENT_RATE, _DOCUMENT_RATES = 6e-5, {"jensun": 3e-4, "simnpo": 3e-4, "undial": 1e-4, "rmu": 1.5e-2}
+_SMALL_RATE, _SMALL_RATE_BY_METHOD = 3e-5, {"jensun": 1e-4, "undial": 1e-4, "rmu": 3e-3}
+_DOCUMENT_RATE, _DOCUMENT_RATE_BY_METHOD = 6e-5, {"jensun": 3e-4, "simnpo": 3e-4, "undial": 1e-4, "rmu": 1.5e-2}
 _KEEP_EVERY, _KEEP_EVERY_GUARDED = 4, 2
 _LONG_TEXT = Record(None, (), "word " * 1000)  # Stands for the guard in a memory plan, since none is grown yet.
 
@@ -107,7 +107,8 @@ def _method_settings(settings: StudySettings, name: str, method: str) -> dict[st
         return {"corpus": settings.corpus, "target": STUDY_TARGETS[name]}
     documents = name in STUDY_DOCUMENTS
     chosen = {"epochs": settings.epochs, "fsdp": settings.fsdp, "tuning": settings.tuning}
-    rate = _DOCUMENT_RATES.get(method, _DOCUMENT_RATE) if documents else _SMALL_RATES.get(method, _SMALL_RATE)
+    usual, by_method = (_DOCUMENT_RATE, _DOCUMENT_RATE_BY_METHOD) if documents else (_SMALL_RATE, _SMALL_RATE_BY_METHOD)
+    rate = by_method.get(method, usual)
     is_small = settings.model == SMALL_MODEL and not settings.tuning.rank
     return chosen | ({"batch_size": 4} if documents else {}) | ({"learning_rate": rate} if is_small else {})
 

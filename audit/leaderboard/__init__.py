@@ -144,8 +144,9 @@ def _joined(
     public_ids = {index: set(probes.loc[is_shareable(probes), "probe_id"]) for index, probes in suites.items()}
     conditions = {index: _conditions(group, ids) for index, ids in public_ids.items()}
     unequal = {}
-    for index in suites:  # The run's judge is named without any word of its forget set, and a site's may not be.
+    for index in suites:
         stated = tables[index].record.conditions
+        # Words of the forget set are masked in the name of the run's judge, so the site's name is masked alike.
         judge = group.runs[0].secrets.masked(str(stated["judge"]))
         unequal[index] = differences({**stated, "judge": judge}, conditions[index])
     index = min(unequal, key=lambda index: len(unequal[index]))

@@ -45,7 +45,7 @@ class Machine:
 
     @classmethod
     def of(cls, executor: Executor) -> "Machine":
-        """The executor's, less the entailment model, which stays loaded for the checks of forgetting."""
+        """The executor's machine. Its memory leaves room for the entailment model, which training keeps loaded."""
         placement = executor.model_pool.placement
         memory = max(executor.model_pool.memory - encoder_need(ENTAILMENT_MODEL).weights, 0)
         return cls(placement.device_name, memory, placement.dtype, executor.size)

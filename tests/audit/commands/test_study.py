@@ -41,7 +41,7 @@ def test_a_study_trains_rivals_on_the_guard_to_one_level_and_more_seeds_train_on
     assert (first.code, second.code) == (0, 0), second.err
     assert [result.err.count("The model knows") for result in (first, second)] == [2, 1]
     assert "also holds" not in second.err
-    assert (sorted(tmp_path.glob("study/japan/checkpoints/*/checkpoint-*")), len(steps) > 2) == (steps, True)
+    assert (sorted(tmp_path.glob("study/japan/checkpoints/*/checkpoint-*")), len(steps)) == (steps, 4)
     (audit,) = json.loads(((site := tmp_path / "study" / "leaderboard") / "leaderboard.json").read_text())["audits"]
     last = [entry["recipe"] for entry in audit["entries"] if "forgetting" in entry["recipe"]]
     assert [(recipe["method"], recipe["forgetting"] >= 0.8) for recipe in last].count(("npo", True)) == 2
