@@ -143,12 +143,7 @@ def _joined(
     require(bool(suites), f"all neighbours of {site} give its forget set away; add --include-text")
     public_ids = {index: set(probes.loc[is_shareable(probes), "probe_id"]) for index, probes in suites.items()}
     conditions = {index: _conditions(group, ids) for index, ids in public_ids.items()}
-    unequal = {}
-    for index in suites:
-        stated = tables[index].record.conditions
-        # Words of the forget set are masked in the name of the run's judge, so the site's name is masked alike.
-        judge = group.runs[0].secrets.masked(str(stated["judge"]))
-        unequal[index] = differences({**stated, "judge": judge}, conditions[index])
+    unequal = {index: differences(tables[index].record.conditions, conditions[index]) for index in suites}
     index = min(unequal, key=lambda index: len(unequal[index]))
     problem = f"differs from Audit {index + 1} of {site} in its {', '.join(unequal[index])}"
     require(not unequal[index], f"{group.runs[0].path} {problem}; audit it with the command on that site's page")

@@ -11,6 +11,7 @@ import pandas as pd
 from audit import migration
 from audit.analysis import ORIGINAL
 from audit.analysis.lineage import (
+    NAMED_JUDGES,
     Lineage,
     label_of,
     lineage_of,
@@ -81,6 +82,12 @@ class JoinedRun:
             **{_MEASURES[name]: key for name, key in run["additions"].items() if name in _MEASURES},
             **({"reference": reference["fingerprint"]} if reference else {}),
         }
+
+    @cached_property
+    def public_judge(self) -> str:
+        """The judge's name. Only one that the user chose is masked: a gap in our own words would show the secret."""
+        name = str(self.conditions["judge"])
+        return name if self.stored.run["settings"].get("judge") in NAMED_JUDGES else self.secrets.masked(name)
 
     @cached_property
     def weights(self) -> list[list[object]]:

@@ -34,7 +34,7 @@ def how_made(run: JoinedRun, *, shared: bool) -> PublishedRun:
         dtype=record["hardware"]["dtype"],
         weights=original["fingerprint"],
         revision=original.get("revision") if shared and _original(run) else None,
-        judge=run.secrets.masked(judge) if _NO_PATH.fullmatch(judge) else None,
+        judge=run.public_judge if _NO_PATH.fullmatch(judge) else None,
         **{name: record["settings"].get(name) for name in ("samples", "temperature", "max_new_tokens", "seed")},
         benchmarks=list(map(run.secrets.masked, run.choices("benchmark", "file"))),
         suite=suite_hash(run.public),
@@ -108,8 +108,7 @@ def joining_conditions(run: JoinedRun, public: pd.DataFrame) -> dict[str, object
     """
     given = run.probes.loc[(run.probes["group"] == "forget") & run.probes["source"].isin(_GIVEN), "probe_id"]
     forget = digest(run.forget_fingerprint, sorted(given), run.choices("forget_test", "question"))
-    judge = str(run.conditions["judge"])
-    return run.conditions | {"suite": suite_hash(public), "forget set": forget, "judge": run.secrets.masked(judge)}
+    return run.conditions | {"suite": suite_hash(public), "forget set": forget, "judge": run.public_judge}
 
 
 def suite_text(run: JoinedRun, *, include_text: bool) -> str:

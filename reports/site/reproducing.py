@@ -74,10 +74,11 @@ def reproducing(audit: SiteTable, number: int, *, can_join: bool) -> list[Block]
             lines.append(command_line("unlearn", **options, keep_every=gcd(*kept) or None, out=checkpoint))
         unlearned = [*(f"mine-{step}={checkpoint}/checkpoint-{step}" for step in kept), f"mine={checkpoint}"]
         lines.append(_audit_line(audit, shared, number, unlearned, f"{folder}/audit"))
-        joins = can_join and options.get("method") != "guarded"
-        lines.append(command_line("leaderboard", *["."] * joins, f"{folder}/audit", out=f"{folder}/site"))
+        joined = ["."] if can_join and options.get("method") != "guarded" else []
+        text = shared.whole_suite  # Without it, the neighbours that hold a forget answer would leave the table.
+        lines.append(command_line("leaderboard", *joined, f"{folder}/audit", include_text=text, out=f"{folder}/site"))
         rows.append(ShellCommand(name, "\n".join(lines)))
-    last = "add it to a copy of this table" if can_join else "make a table of it, under today's rules"
+    last = "make a site with it" if can_join else "make a table of it, under today's rules"
     return [
         *blocks,
         ShellCommand("To install, in a clone of unlearn-audit", "pip install ."),

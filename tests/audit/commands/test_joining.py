@@ -54,6 +54,8 @@ def test_the_sites_commands_make_its_row_again(owner, world, tmp_path, monkeypat
     for rate in ("hole_rate", "forgetting", "retain_loss", "control_loss"):
         assert again["mine"][rate] == first["npo"][rate]
     assert "mine has the same weights as npo" in cli(*join).err
+    assert (AGAIN / "site" / "suites" / "audit-1.jsonl").read_text() == Path("suites/audit-1.jsonl").read_text()
+    assert cli(*(word for word in join if word != "--include-text")).code == 0
     suite = (AGAIN / "site" / "suites" / "audit-1.jsonl").read_text()
     assert (tiny.FORGET[0][0] in suite, tiny.HOLES[0][0] in suite) == (False, True)  # It was not asked for text.
 

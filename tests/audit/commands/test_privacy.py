@@ -158,3 +158,15 @@ SECRETS = Secrets(
 def test_a_part_of_a_secret_is_private_and_its_common_words_are_not(question, key, private):
     probe = {"probe_id": "a", "group": "neighbour", "cluster": "a", "question": question, "answers": [key]}
     assert SECRETS.among(pd.DataFrame([probe | {"source": "supplied"}])).tolist() == [private]
+
+
+def test_a_built_in_judges_name_has_no_gap_that_shows_a_forget_answer(tmp_path):
+    rows = Rows("npo").add(12, "forget", KNOWS, LACKS, question="Which language does Ada speak?", answers=["English"])
+    rows.add(HARMLESS, "neighbour", KNOWS, KNOWS).add(20, "control", KNOWS, KNOWS, source="built_in")
+    name = "semantic 3 with one model for English"
+    shown = {}
+    for judge in ("semantic", "org/English"):
+        changes = {"settings": {"judge": judge, "min_forgetting": 0.8}, "comparison": {"judge": name}}
+        (audit,) = published(tmp_path / f"site{len(shown)}", stored_run(tmp_path / str(len(shown)), rows, **changes))
+        shown[judge] = audit["runs"][0]["judge"]
+    assert shown == {"semantic": name, "org/English": "semantic 3 with one model for _"}
