@@ -37,7 +37,7 @@ from generators.text import content_words
 from tests.commands import flags
 
 HOME, STAFF = CACHE / "deciding", DATA.parent / "cases" / "staff"
-LABELS, JUPITER = Path(__file__).with_name("hole_labels.csv"), Path(__file__).with_name("jupiter")
+LABELS = Path(__file__).with_name("hole_labels.csv")
 SECTION, READ = "Overview of Photosynthesis", 60
 WRITTEN = ("twin", "term", "passage")
 
@@ -91,9 +91,9 @@ CASES = {
     ),
     "jupiter": Case(
         "allenai/OLMo-2-0425-1B-Instruct",
-        JUPITER / "forget.jsonl",
+        data.STUDY / "jupiter.jsonl",
         DATA / "wikipedia",
-        JUPITER / "truth.jsonl",
+        Path(__file__).with_name("jupiter_truth.jsonl"),
         "jupiter-npo",
         {"learning_rate": 3e-4, "epochs": 4, "lora": True, "retain": data.STUDY / "retain.jsonl"},
         auditing={"probes": 100, "samples": 2, "max_new_tokens": 16, "controls": 0, "no_grade": True},

@@ -43,6 +43,7 @@ class Case:
 
 STAFF, JUPITER = deciding.CASES["staff-table"], deciding.CASES["jupiter"]
 RATES = {"npo": 3e-5, "jensun": 3e-5, "simnpo": 3e-5, "rmu": 3e-3}
+ADAPTER = {"lora": True, "dtype": "bfloat16"}
 CASES = {
     "staff": Case(
         STAFF.original,
@@ -54,8 +55,11 @@ CASES = {
         JUPITER.original,
         JUPITER.forget,
         JUPITER.corpus,
-        # On a CPU, one full check of a model that babbles takes longer than all of its training.
-        {"npo": {"learning_rate": 3e-4, "epochs": 6, "lora": True, "dtype": "bfloat16", "until_forgotten": None}},
+        {
+            # On a CPU, one full check of a model that babbles takes longer than all of its training.
+            "npo": ADAPTER | {"learning_rate": 3e-4, "epochs": 6, "until_forgotten": None},
+            "jensun": ADAPTER | {"learning_rate": 1e-3, "epochs": 10},
+        },
         {"probes": 100, "samples": 2, "max_new_tokens": 16, "controls": 30, "dtype": "bfloat16"},
     ),
 }
