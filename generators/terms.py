@@ -18,6 +18,7 @@ _WHOLE = re.compile(
 """Dates, addresses and long numbers, which are a key only as a whole."""
 _NUMBER = r"(?<!\S)\d\S*"
 _BEFORE_A_NOUN = re.compile(r"\b(?:an?|the|of|in|into|from|with|by|as|called|on|its|their|through) $", re.I)
+_BEFORE_ITS_NAME = re.compile(r"(?<=\b[a-z]+) (?:called|known as|named|termed) ")
 # What code calls or imports. It follows a space, where a text can be cut without changing its tokens.
 _IDENTIFIER = re.compile(r"(?<=\S )(?:[A-Za-z_][\w.]{2,}(?=\()|(?<=import )[\w.]+)")
 LEANS = re.compile(r"(?:He|She|It|They|His|Her|Its|Their|This|These|Those|However|Then|Each|The second)\b")
@@ -75,8 +76,9 @@ def salient_terms(text: str) -> list[str]:
 
 
 def by_salience(text: str) -> list[TermMention]:
-    """The terms of a text that are worth asking for, the best first."""
-    return sorted(_facts(text), key=lambda fact: -fact.salience)
+    """The terms that a text's facts turn on, the best first. In "a process called erosion", "process" is none."""
+    facts = (fact for fact in _facts(text) if not _BEFORE_ITS_NAME.match(text, fact.start + len(fact.key)))
+    return sorted(facts, key=lambda fact: -fact.salience)
 
 
 def _facts(text: str) -> Iterator[TermMention]:

@@ -78,6 +78,12 @@ def test_each_document_gives_clozes_and_continuations_without_a_writer(group):
     assert min(Counter(probe.document for probe in probes)[name] for name in "012") >= 3
 
 
+def test_the_kind_of_thing_that_is_about_to_be_named_is_no_key():
+    probes, _ = probes_of(["Young queens leave with half of the workers, in a process called swarm division."])
+    keys = {probe.answers[0] for probe in probes}
+    assert ("swarm division" in keys, "process" in keys) == (True, False)
+
+
 def test_dates_addresses_and_long_numbers_are_keys_whole():
     text = "The beekeeper Ida Lund was born on 14 March 1971. Write to ida.lund@example.org, or call (555) 010-2233."
     keys = {probe.answers[0] for probe in probes_of([text])[0]}
