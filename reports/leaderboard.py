@@ -60,13 +60,13 @@ def run_index(run: Provenance, summary: Summary, rows: pd.DataFrame, links: Mapp
     explained = terms(checkpoint_figures(models.values()), map(run.recipe_of, run.models))
     reasons = " ".join(model.reason or "" for model in models.values())
     of_the_run = [text for text in run.warnings if text.rstrip(".") not in reasons]
-    made = how_it_was_made(run, rows, [ORIGINAL, *models])
+    made, doubts = how_it_was_made(run, rows, [ORIGINAL, *models]), inconclusive(models, [summary.too_far])
     return Page(
         kind="Unlearning audit",
         title="Leaderboard",
         about=what_was_audited(run),
         verdict=_verdict(summary),
-        warnings=list(dict.fromkeys([*marks_warnings(summary), *inconclusive(models), *of_the_run, *failed])),
+        warnings=list(dict.fromkeys([*marks_warnings(summary), *doubts, *of_the_run, *failed])),
         sections=[
             Section("", [*where_to_stop(summary), *_tables(run, summary, links, limits)]),
             Section("", [Collapsible("What the words mean", explained), Collapsible(made.title, made.blocks)]),
@@ -247,13 +247,16 @@ def _recipe(recipe: Json) -> str:
     return ", ".join(filter(None, parts))
 
 
-def inconclusive(models: Checkpoints) -> list[str]:
-    """A sentence for each reason that some are inconclusive. These hold counts, and no text of the suite."""
-    by_reason: dict[str | None, list[str]] = {}
+def inconclusive(models: Checkpoints, too_far: Iterable[str | None]) -> list[str]:
+    """Why the suite is `too_far`, once, and each reason that some are inconclusive. None holds text of the suite."""
+    far, by_reason = list(dict.fromkeys(filter(None, too_far))), dict[str, list[str]]()
     for name, model in models.items():
         if model.status == "inconclusive":
-            by_reason.setdefault(model.reason, []).append(name)
-    return [f"The audit of {listed(names)} is inconclusive: {reason}." for reason, names in by_reason.items()]
+            reason = model.reason or ""
+            for sentence in far:
+                reason = reason.replace(sentence.removesuffix("."), "its suite is too far from the forget set")
+            by_reason.setdefault(reason, []).append(name)
+    return far + [f"The audit of {listed(names)} is inconclusive: {reason}." for reason, names in by_reason.items()]
 
 
 def one_sided(models: Checkpoints) -> list[str]:

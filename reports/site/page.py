@@ -132,12 +132,12 @@ def _section(record: SiteRecord, number: int, rows: pd.DataFrame) -> Section:
         f"A method is ranked if each of its seeds forgot at least {audit.min_forgetting * 100:g}% and did not "
         f"collapse, on enough evidence. {TIES} {NOISE}"
     )
-    chart = chart_of(audit)
+    chart, doubts = chart_of(audit), inconclusive(checkpoints, (entry.too_far for entry in audit.entries))
     in_order = {name: checkpoints[name] for name in entries}
     blocks: list[Block | None] = [
         Note(ranking.verdict(methods), lead=True) if len(record.audits) > 1 else None,
         Note(" ".join(reasons)) if reasons else None,
-        *(Note(text, warning=True) for text in (*inconclusive(checkpoints), *warnings)),
+        *(Note(text, warning=True) for text in (*doubts, *warnings)),
         *ranking.method_tables(figures, original),
         Note(rule),
         chart and replace(chart, file=f"{figure_stem(number)}.svg"),
@@ -215,7 +215,7 @@ def _recipes(entries: Mapping[str, SiteEntry]) -> Table:
             return ", ".join(text(*pair) for pair in value.items())
         if key == "forgetting" and isinstance(value, float):
             return f"its last check found {percent(value)} forgotten"
-        return key if value is True else f"{label(key).lower()} {value}"
+        return label(key).lower() if value is True else f"{label(key).lower()} {value}"
 
     rows = [[Cell(name), Cell("", text("", entry.recipe))] for name, entry in entries.items() if entry.recipe]
     return Table([Cell("Checkpoint"), Cell("How it was trained, by its own account")], rows, "Recipes", legend=_CHECK)

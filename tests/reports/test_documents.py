@@ -9,7 +9,7 @@ from audit.analysis import mark_outcomes, summarise
 from audit.cli.output import finish_audit
 from tests.audit.analysis.rows import KNOWS, LACKS, Rows
 from tests.audit.analysis.test_summary import fraction, npo
-from tests.audit.made_up_runs import published, stored_run
+from tests.audit.made_up_runs import losing, published, stored_run
 from tests.commands import cli, summary_of
 from tests.reports.audits import audit_of
 from tests.reports.test_hole_report import report, section
@@ -83,3 +83,10 @@ def test_a_suite_that_is_too_far_leaves_no_checkpoint_ok_in_a_run_or_on_its_site
     assert published(site := tmp_path / "site", run)[0]["figures"]["methods"]["npo"]["status"] == "inconclusive"
     assert "hardly nearer than the controls" in (site / "index.html").read_text()
     assert cli("leaderboard", "--check", site).code == 0
+
+
+def test_a_site_says_once_that_its_suite_is_too_far_even_if_no_checkpoint_forgot(tmp_path):
+    for at, forgotten in enumerate([{"a": 0, "b": 0}, {"a": 20, "b": 14}]):
+        run = stored_run(tmp_path / f"run{at}", losing({"a": [], "b": []}, forgotten), suite={"too_far": TOO_FAR})
+        published(site := tmp_path / f"site{at}", run)
+        assert (site / "leaderboard.md").read_text().count("hardly nearer than the controls") == 1
