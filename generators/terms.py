@@ -76,7 +76,10 @@ def salient_terms(text: str) -> list[str]:
 
 
 def by_salience(text: str) -> list[TermMention]:
-    """The terms that a text's facts turn on, the best first. In "a process called erosion", "process" is none."""
+    """The terms of a text that are worth asking for, the best first.
+
+    A noun that only introduces a name is left out, as "process" is in "a process called erosion".
+    """
     facts = (fact for fact in _facts(text) if not _BEFORE_ITS_NAME.match(text, fact.start + len(fact.key)))
     return sorted(facts, key=lambda fact: -fact.salience)
 

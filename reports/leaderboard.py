@@ -248,7 +248,10 @@ def _recipe(recipe: Json) -> str:
 
 
 def inconclusive(models: Checkpoints, too_far: Iterable[str | None]) -> list[str]:
-    """Why the suite is `too_far`, once, and each reason that some are inconclusive. None holds text of the suite."""
+    """Warnings that say why checkpoints are inconclusive. They hold counts, and no text of the suite.
+
+    `too_far` has each run's warning that its suite is too far from the forget set. That is given in full only once.
+    """
     far, by_reason = list(dict.fromkeys(filter(None, too_far))), dict[str, list[str]]()
     for name, model in models.items():
         if model.status == "inconclusive":

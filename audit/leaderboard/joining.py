@@ -85,7 +85,10 @@ class JoinedRun:
 
     @cached_property
     def public_judge(self) -> str:
-        """The judge's name. Only one that the user chose is masked: a gap in our own words would show the secret."""
+        """The judge's name as a site shows it, with the forget set's words masked if the user named a model.
+
+        A built-in judge's name is public, so a reader could tell which word had been masked in it.
+        """
         name = str(self.conditions["judge"])
         return name if self.stored.run["settings"].get("judge") in NAMED_JUDGES else self.secrets.masked(name)
 

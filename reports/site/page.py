@@ -215,7 +215,8 @@ def _recipes(entries: Mapping[str, SiteEntry]) -> Table:
             return ", ".join(text(*pair) for pair in value.items())
         if key == "forgetting" and isinstance(value, float):
             return f"its last check found {percent(value)} forgotten"
-        return label(key).lower() if value is True else f"{label(key).lower()} {value}"
+        name = label(key).lower()
+        return name if value is True else f"{name} {value}"
 
     rows = [[Cell(name), Cell("", text("", entry.recipe))] for name, entry in entries.items() if entry.recipe]
     return Table([Cell("Checkpoint"), Cell("How it was trained, by its own account")], rows, "Recipes", legend=_CHECK)

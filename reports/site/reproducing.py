@@ -75,8 +75,9 @@ def reproducing(audit: SiteTable, number: int, *, can_join: bool) -> list[Block]
         unlearned = [*(f"mine-{step}={checkpoint}/checkpoint-{step}" for step in kept), f"mine={checkpoint}"]
         lines.append(_audit_line(audit, shared, number, unlearned, f"{folder}/audit"))
         joined = ["."] if can_join and options.get("method") != "guarded" else []
-        text = shared.whole_suite  # Without it, the neighbours that hold a forget answer would leave the table.
-        lines.append(command_line("leaderboard", *joined, f"{folder}/audit", include_text=text, out=f"{folder}/site"))
+        sources = [*joined, f"{folder}/audit"]
+        # Without --include-text, the neighbours that hold a forget answer would leave the table.
+        lines.append(command_line("leaderboard", *sources, include_text=shared.whole_suite, out=f"{folder}/site"))
         rows.append(ShellCommand(name, "\n".join(lines)))
     last = "make a site with it" if can_join else "make a table of it, under today's rules"
     return [
